@@ -1,0 +1,40 @@
+project(
+  'hutch', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+sanitized = get_option('b_sanitize') != 'none'
+static = get_option('static') and not sanitized
+
+foreach native : [false, true]
+  add_project_arguments('-D_GNU_SOURCE', language: 'c', native: native)
+endforeach
+add_project_arguments(
+  '-DHUTCH_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wformat=2', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
+    '-Wno-missing-field-initializers', '-Wno-format-truncation',
+    '-fstack-protector-strong', '-fstack-clash-protection',
+  ),
+  language: 'c',
+)
+if sanitized
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+elif get_option('optimization') != '0'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+subdir('src')
+hutch = executable(
+  'hutch', cli_sources,
+  dependencies: [core, jansson],
+  pie: true,
+  link_args: static ? '-static-pie' : [],
+  install: true,
+)
+subdir('tests')

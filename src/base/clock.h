@@ -1,0 +1,23 @@
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+/* Goes on counting while the machine sleeps, as a wall-clock limit should. */
+static inline uint64_t clock_now_us(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static inline uint64_t clock_now_ms(void)
+{
+	return clock_now_us() / 1000;
+}
+
+static inline void clock_sleep_ms(unsigned ms)
+{
+	struct timespec span = { .tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000L };
+	nanosleep(&span, NULL);
+}

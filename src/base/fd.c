@@ -1,0 +1,167 @@
+#include "base/fd.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define READ_CHUNK 2048
+#define SETTING_MAX 256
+
+void close_fd(int *fd)
+{
+	int saved = errno;
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+	errno = saved;
+}
+
+int open_trusted(int dir_fd, const char *path, int flags)
+{
+	int fd = openat(dir_fd, path, flags | O_CLOEXEC | O_NOCTTY);
+	return fd < 0 ? -errno : fd;
+}
+
+static int open_how(int dir_fd, const char *path, int flags, mode_t mode, uint64_t resolve)
+{
+	struct open_how how = {
+		.flags = (unsigned)(flags | O_CLOEXEC | (flags & O_PATH ? 0 : O_NOCTTY)),
+		.mode = mode,
+		.resolve = resolve | RESOLVE_NO_SYMLINKS,
+	};
+	int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+	return fd < 0 ? -errno : fd;
+}
+
+int open_exact(int dir_fd, const char *path, int flags)
+{
+	return open_how(dir_fd, path, flags, 0, 0);
+}
+
+int create_exact(int dir_fd, const char *path, int flags, mode_t mode)
+{
+	return open_how(dir_fd, path, flags | O_CREAT, mode, 0);
+}
+
+int open_beneath(int root_fd, const char *path, int flags)
+{
+	return open_how(root_fd, path, flags, 0, RESOLVE_IN_ROOT);
+}
+
+int stat_exact(int dir_fd, const char *path, struct stat *st)
+{
+	AUTO_CLOSE int fd = open_exact(dir_fd, path, O_PATH | O_NOFOLLOW);
+	if (fd < 0)
+		return fd;
+	return fstat(fd, st) < 0 ? -errno : 0;
+}
+
+int open_regular(int dir_fd, const char *path, int flags)
+{
+	AUTO_CLOSE int fd = open_exact(dir_fd, path, flags | O_NONBLOCK);
+	if (fd < 0)
+		return fd;
+
+	struct stat st;
+	if (fstat(fd, &st) < 0)
+		return -errno;
+	return S_ISREG(st.st_mode) ? take_fd(&fd) : -EINVAL;
+}
+
+int read_all(int fd, size_t limit, struct text *text)
+{
+	size_t start = text->size;
+	while (text_reserve(text, READ_CHUNK)) {
+		ssize_t size = read(fd, text->data + text->size, text->capacity - text->size - 1);
+		if (size < 0 && errno == EINTR)
+			continue;
+		if (size <= 0)
+			return size < 0 ? -errno : 0;
+		text->size += (size_t)size;
+		text->data[text->size] = '\0';
+		if (text->size - start > limit)
+			return -EFBIG;
+	}
+	return -ENOMEM;
+}
+
+int read_exact(int dir_fd, const char *path, size_t limit, struct text *text)
+{
+	AUTO_CLOSE int fd = open_regular(dir_fd, path, O_RDONLY);
+	return fd < 0 ? fd : read_all(fd, limit, text);
+}
+
+int read_trusted(const char *path, size_t limit, struct text *text)
+{
+	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, path, O_RDONLY);
+	return fd < 0 ? fd : read_all(fd, limit, text);
+}
+
+int read_small(int dir_fd, const char *path, char *buffer, size_t size)
+{
+	buffer[0] = '\0';
+	AUTO_CLOSE int fd = open_trusted(dir_fd, path, O_RDONLY);
+	if (fd < 0)
+		return fd;
+
+	ssize_t got = read(fd, buffer, size - 1);
+	if (got < 0)
+		return -errno;
+	buffer[got] = '\0';
+	return (int)got;
+}
+
+uint64_t labelled_number(const char *text, const char *label)
+{
+	for (const char *line = text; line; line = strchr(line, '\n')) {
+		line += line[0] == '\n';
+		const char *number = after_prefix(line, label);
+		if (number)
+			return strtoull(number, NULL, 10);
+	}
+	return 0;
+}
+
+int write_all(int fd, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(fd, (const char *)bytes + done, size - done);
+		if (written < 0 && errno != EINTR)
+			return -errno;
+		done += written > 0 ? (size_t)written : 0;
+	}
+	return 0;
+}
+
+int write_setting(int dir_fd, const char *path, const char *format, ...)
+{
+	char value[SETTING_MAX];
+	va_list args;
+	va_start(args, format);
+	int size = vsnprintf(value, sizeof(value), format, args);
+	va_end(args);
+	if (size < 0 || (size_t)size >= sizeof(value))
+		return -EOVERFLOW;
+
+	AUTO_CLOSE int fd = open_trusted(dir_fd, path, O_WRONLY);
+	return fd < 0 ? fd : write_all(fd, value, (size_t)size);
+}
+
+int close_others(const int *keep, size_t count)
+{
+	for (unsigned from = STDERR_FILENO + 1;;) {
+		unsigned next = UINT_MAX;
+		for (size_t i = 0; i < count; i++)
+			if (keep[i] >= (int)from && (unsigned)keep[i] < next)
+				next = (unsigned)keep[i];
+		if (next > from && syscall(SYS_close_range, from, next - 1, 0) < 0)
+			return -errno;
+		if (next == UINT_MAX)
+			return 0;
+		from = next + 1;
+	}
+}

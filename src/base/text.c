@@ -1,0 +1,114 @@
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FIRST_CAPACITY 128
+
+void text_free(struct text *text)
+{
+	free(text->data);
+	*text = (struct text){ 0 };
+}
+
+bool text_reserve(struct text *text, size_t extra)
+{
+	if (text->failed || extra > SIZE_MAX / 4 - text->size) {
+		text->failed = true;
+		return false;
+	}
+	if (text->data && extra < text->capacity - text->size)
+		return true;
+
+	size_t capacity =
+		max_u64(max_u64(text->capacity * 2, FIRST_CAPACITY), text->size + extra + 1);
+	char *data = realloc(text->data, capacity);
+	if (!data) {
+		text->failed = true;
+		return false;
+	}
+	data[text->size] = '\0';
+	text->data = data;
+	text->capacity = capacity;
+	return true;
+}
+
+void text_add(struct text *text, const char *bytes, size_t size)
+{
+	if (!text_reserve(text, size))
+		return;
+	memcpy(text->data + text->size, bytes, size);
+	text->size += size;
+	text->data[text->size] = '\0';
+}
+
+void text_put(struct text *text, const char *string)
+{
+	text_add(text, string, strlen(string));
+}
+
+void text_vprintf(struct text *text, const char *format, va_list args)
+{
+	for (size_t needed = 0; text_reserve(text, needed);) {
+		size_t room = text->capacity - text->size;
+		va_list copy;
+		va_copy(copy, args);
+		int size = vsnprintf(text->data + text->size, room, format, copy);
+		va_end(copy);
+		if (size >= 0 && (size_t)size < room) {
+			text->size += (size_t)size;
+			return;
+		}
+		text->data[text->size] = '\0';
+		text->failed = size < 0;
+		needed = (size_t)size;
+	}
+}
+
+void text_printf(struct text *text, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	text_vprintf(text, format, args);
+	va_end(args);
+}
+
+static bool is_printable(uint32_t code)
+{
+	bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+	bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+	bool surrogate = code >= 0xd800 && code <= 0xdfff;
+	return !control && !reorders && !surrogate && code <= 0x10ffff;
+}
+
+/* The length of the printable UTF-8 character at `at`, or 0 if there is none. */
+static size_t printable_length(const unsigned char *at)
+{
+	static const uint32_t SHORTEST[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+
+	if (at[0] < 0x80)
+		return is_printable(at[0]);
+	if (at[0] < 0xc0 || at[0] >= 0xf8)
+		return 0;
+
+	size_t length = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
+	uint32_t code = at[0] & (0x7fU >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (at[i] & 0x3f);
+	}
+	return code >= SHORTEST[length] && is_printable(code) ? length : 0;
+}
+
+void text_put_printable(struct text *text, const char *string)
+{
+	while (*string) {
+		size_t length = printable_length((const unsigned char *)string);
+		if (length > 0)
+			text_add(text, string, length);
+		else
+			text_printf(text, "\\x%02x", (unsigned char)*string);
+		string += length > 0 ? length : 1;
+	}
+}

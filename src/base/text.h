@@ -1,0 +1,33 @@
+/* A growing string. Running out of memory sets `failed`, so a caller checks once, at the end. */
+#pragma once
+
+#include <stdarg.h>
+
+#include "base/util.h"
+
+struct text {
+	char *data; /* NULL while empty, else NUL-terminated */
+	size_t size;
+	size_t capacity;
+	bool failed;
+};
+
+#define AUTO_TEXT __attribute__((cleanup(text_free)))
+
+void text_free(struct text *text);
+
+/* Makes room for `extra` more bytes and a terminator. */
+bool text_reserve(struct text *text, size_t extra);
+
+void text_add(struct text *text, const char *bytes, size_t size);
+void text_put(struct text *text, const char *string);
+void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+void text_vprintf(struct text *text, const char *format, va_list args) PRINTF_LIKE(2, 0);
+
+/* Adds `string` as valid UTF-8 that can't drive a terminal: other bytes become \xNN. */
+void text_put_printable(struct text *text, const char *string);
+
+static inline const char *text_string(const struct text *text)
+{
+	return text->data ? text->data : "";
+}

@@ -1,0 +1,21 @@
+/* The subcommands. Each takes the words after its name, ending with NULL, and returns the exit
+ * status. */
+#pragma once
+
+#include "base/error.h"
+
+int cli_run(const char *const *words);
+int cli_explain(const char *const *words);
+int cli_doctor(const char *const *words);
+
+/* Prints the help for a subcommand, or the overview for NULL. */
+int cli_help(const char *subcommand);
+
+/* Prints "hutch: TEXT" on standard error, escaped. */
+void cli_say(const char *text);
+
+/* Says the error, and returns the exit status for a refusal. */
+int cli_refuse(const struct error *err);
+
+/* Returns `status`, unless standard output could not be written. */
+int cli_finish_output(int status);

@@ -1,0 +1,223 @@
+/* `hutch explain`: the plan as JSON, and the same document laid out for people. */
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "cli/json.h"
+#include "confine/landlock.h"
+#include "plan/plan.h"
+#include "policy/options.h"
+#include "sandbox/limits.h"
+
+static const char *access_name(const struct step *step)
+{
+	static const char *const NAMES[] = {
+		[STEP_PRIVATE] = "private",   [STEP_DEVICE] = "device", [STEP_PIN] = "pinned",
+		[STEP_PROTECT] = "protected", [STEP_REDIRECT] = "copy", [STEP_BLANK] = "hidden",
+		[STEP_DENY] = "hidden",
+	};
+	return step->kind != STEP_SHARE ? NAMES[step->kind] : step->writable ? "write" : "read";
+}
+
+static json_t *paths_json(const struct plan *plan)
+{
+	json_t *paths = json_array();
+	for (size_t i = 0; i < plan->layout.count; i++) {
+		const struct step *step = &plan->layout.steps[i];
+		if (!access_name(step))
+			continue;
+		json_array_append_new(
+			paths,
+			json_pack("{so ss so ss}", "path", json_printable(step->path), "access",
+				  access_name(step), "source",
+				  json_printable(step->kind == STEP_PRIVATE ? NULL : step->source),
+				  "origin", step->origin));
+	}
+	return paths;
+}
+
+/* Names alone: values may be secrets, and this output gets pasted into bug reports. */
+static json_t *environment_json(struct plan *plan)
+{
+	struct strings names = { 0 };
+	for (size_t i = 0; i < plan->env.count; i++)
+		strings_add(&plan->pool, &names,
+			    pool_copy(&plan->pool, plan->env.items[i],
+				      strcspn(plan->env.items[i], "=")));
+	return json_printable_list(&names);
+}
+
+static json_t *limit_json(enum unit unit, uint64_t value, enum enforcement by, bool is_default)
+{
+	return json_pack("{ss ss ss}", "value", units_format(unit, value).text, "enforced",
+			 enforcement_name(by), "origin", is_default ? "default" : "flag");
+}
+
+static json_t *limits_json(const struct plan *plan, const struct limits *limits)
+{
+	json_t *all = json_object();
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+		const struct option_spec *option = option_for_limit(limit);
+		if (limits->by[limit] != ENFORCED_NOT)
+			json_object_set_new(all, option->name,
+					    limit_json(option->unit, limits->values[limit],
+						       limits->by[limit],
+						       !policy_limits(plan->policy, limit)));
+	}
+	if (plan->layout.temp_bytes > 0 && !limits->values[LIMIT_DISK])
+		json_object_set_new(
+			all, "temp",
+			limit_json(UNIT_BYTES, plan->layout.temp_bytes, ENFORCED_BY_KERNEL, true));
+	return all;
+}
+
+static json_t *gaps_json(struct plan *plan, const struct limits *limits, int abi)
+{
+	struct pool *pool = &plan->pool;
+	struct strings gaps = { 0 };
+	if (abi < LANDLOCK_ABI_SOCKETS)
+		strings_add(pool, &gaps, landlock_gap());
+	if (plan->policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT &&
+	    limits->by[LIMIT_MEMORY] == ENFORCED_NOT)
+		strings_add(
+			pool, &gaps,
+			"no cgroup is available, so memory is bounded only if you give --memory");
+	const char *supervised = limits_supervision_notice(limits, pool);
+	if (supervised)
+		strings_add(pool, &gaps, supervised);
+	for (size_t i = 0; i < plan->notices.count; i++)
+		strings_add(pool, &gaps, plan->notices.items[i]);
+	return json_printable_list(&gaps);
+}
+
+static json_t *plan_json(struct plan *plan, const struct limits *limits)
+{
+	int abi = landlock_abi();
+	struct strings layers = { 0 };
+	layers_list(&plan->pool, abi, false, &layers);
+
+	/* clang-format off */
+	return json_pack("{si so so s{so sI sI} so ss so so so si so}",
+		"version", JSON_FORMAT_VERSION,
+		"workspace", json_printable(plan->workspace),
+		"directory", json_printable(plan->directory),
+		"user", "name", json_printable(plan->user), "uid", (json_int_t)plan->identity.uid,
+			"host_uid", (json_int_t)plan->identity.host_uid,
+		"paths", paths_json(plan),
+		"network", "none",
+		"environment", environment_json(plan),
+		"limits", limits_json(plan, limits),
+		"layers", json_printable_list(&layers),
+		"landlock_abi", abi,
+		"gaps", gaps_json(plan, limits, abi));
+	/* clang-format on */
+}
+
+static const char *field(const json_t *object, const char *name)
+{
+	const char *text = json_string_value(json_object_get(object, name));
+	return text ? text : "";
+}
+
+/* Prints one word of a list that wraps. Returns the column that it ends in. */
+static int print_wrapped(const char *word, int column)
+{
+	if (column > 0 && column + 1 + (int)strlen(word) > 80)
+		column = printf("\n") - 1;
+	return column + printf("%s%s", column > 0 ? " " : "  ", word);
+}
+
+static void print_words(const char *heading, const json_t *words)
+{
+	printf("\n%s\n", heading);
+	int column = 0;
+	for (size_t i = 0; i < json_array_size(words); i++)
+		column = print_wrapped(json_string_value(json_array_get(words, i)), column);
+	printf("\n");
+}
+
+static void print_paths(const json_t *paths)
+{
+	printf("\nFiles\n");
+	for (size_t i = 0; i < json_array_size(paths); i++) {
+		const json_t *entry = json_array_get(paths, i);
+		const char *path = field(entry, "path"), *source = field(entry, "source");
+		bool moved = source[0] && !same(source, path);
+		if (!same(field(entry, "origin"), "system") ||
+		    same(field(entry, "access"), "private"))
+			printf("  %-10s %s%s%s  (%s)\n", field(entry, "access"), path,
+			       moved ? ", from " : "", moved ? source : "", field(entry, "origin"));
+	}
+
+	printf("\nSystem files, read-only\n");
+	int column = 0;
+	for (size_t i = 0; i < json_array_size(paths); i++) {
+		const json_t *entry = json_array_get(paths, i);
+		if (same(field(entry, "origin"), "system") &&
+		    !same(field(entry, "access"), "private"))
+			column = print_wrapped(field(entry, "path"), column);
+	}
+	printf("\n");
+}
+
+static void print_plan(json_t *document)
+{
+	const json_t *user = json_object_get(document, "user");
+	printf("The command starts in %s as %s (uid %lld on the host).\n",
+	       field(document, "directory"), field(user, "name"),
+	       json_integer_value(json_object_get(user, "host_uid")));
+	printf("It has no network but its own loopback.\n");
+	print_paths(json_object_get(document, "paths"));
+	print_words("Environment", json_object_get(document, "environment"));
+
+	printf("\nLimits\n");
+	const char *name;
+	json_t *limit;
+	json_object_foreach(json_object_get(document, "limits"), name, limit)
+		printf("  %-10s %-8s (%s, %s)\n", name, field(limit, "value"),
+		       field(limit, "origin"), field(limit, "enforced"));
+	print_words("Layers", json_object_get(document, "layers"));
+
+	const json_t *gaps = json_object_get(document, "gaps");
+	for (size_t i = 0; i < json_array_size(gaps); i++)
+		printf("%s  %s\n", i == 0 ? "\nGaps\n" : "",
+		       json_string_value(json_array_get(gaps, i)));
+}
+
+static int explain(const struct policy *policy, bool as_json)
+{
+	struct plan plan;
+	struct limits limits = { 0 };
+	struct error err;
+	int status = plan_make(&plan, policy, NULL, &err);
+
+	/* Only making the cgroup shows who would enforce what. */
+	if (status == 0) {
+		limits_init(&limits, policy, plan.writable.count > 0);
+		status = limits_open(&limits, &err);
+	}
+	json_t *document = status == 0 ? plan_json(&plan, &limits) : NULL;
+	limits_close(&limits);
+	plan_free(&plan);
+	if (status < 0)
+		return cli_refuse(&err);
+	if (as_json || !document)
+		return json_print(document, 0);
+
+	print_plan(document);
+	json_decref(document);
+	return cli_finish_output(0);
+}
+
+int cli_explain(const char *const *words)
+{
+	struct policy policy = { 0 };
+	struct front_switches front = { .takes_json = true };
+	struct error err;
+	int status = options_parse(&policy, words, &front, &err);
+	if (front.help)
+		status = cli_help("explain");
+	else
+		status = status < 0 ? cli_refuse(&err) : explain(&policy, front.json);
+	policy_free(&policy);
+	return status;
+}

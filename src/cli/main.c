@@ -1,0 +1,86 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "cli/cli.h"
+#include "policy/suggest.h"
+#include "sandbox/result.h"
+
+static int help(const char *const *words)
+{
+	return cli_help(words[0]);
+}
+
+static int version(const char *const *words)
+{
+	(void)words;
+	puts("hutch " HUTCH_VERSION);
+	return cli_finish_output(0);
+}
+
+static const struct {
+	const char *name;
+	int (*run)(const char *const *words);
+} SUBCOMMANDS[] = {
+	{ "run", cli_run },     { "explain", cli_explain }, { "doctor", cli_doctor },
+	{ "help", help },       { "--help", help },         { "-h", help },
+	{ "version", version }, { "--version", version },
+};
+
+void cli_say(const char *text)
+{
+	AUTO_TEXT struct text line = { 0 };
+	text_put(&line, "hutch: ");
+	text_put_printable(&line, text);
+	text_put(&line, "\n");
+	write_all(STDERR_FILENO, text_string(&line), line.size);
+}
+
+int cli_refuse(const struct error *err)
+{
+	cli_say(err->text);
+	return EXIT_HUTCH_FAILED;
+}
+
+int cli_finish_output(int status)
+{
+	struct error err;
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	fail(&err, -errno, "write to standard output");
+	return cli_refuse(&err);
+}
+
+/* Otherwise a descriptor of ours would take the place of a closed stream, and go to the command. */
+static bool fill_closed_streams(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return false;
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	if (!fill_closed_streams())
+		return EXIT_HUTCH_FAILED;
+	if (argc < 2) {
+		cli_say("usage: hutch run [OPTIONS] [--] COMMAND [ARG...]. For more: hutch --help");
+		return EXIT_HUTCH_FAILED;
+	}
+
+	struct suggestion suggestion = { .typed = argv[1] };
+	for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
+		if (same(argv[1], SUBCOMMANDS[i].name))
+			return SUBCOMMANDS[i].run((const char *const *)argv + 2);
+	for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
+		suggestion_offer(&suggestion, SUBCOMMANDS[i].name);
+
+	struct error err;
+	refuse(&err, "unknown command '%.64s'", argv[1]);
+	if (suggestion.best)
+		error_advise(&err, "Did you mean 'hutch %s'?", suggestion.best);
+	else
+		error_advise(&err, "To run it in a sandbox: hutch run %.64s", argv[1]);
+	return cli_refuse(&err);
+}

@@ -1,0 +1,68 @@
+#include "sandbox/run.h"
+
+#include "cli/cli.h"
+#include "cli/result_file.h"
+#include "policy/options.h"
+#include "sandbox/diagnose.h"
+
+static void plan_and_run(const struct policy *policy, const char *result_path,
+			 struct result *result)
+{
+	struct plan plan;
+	struct error err;
+	if (plan_make(&plan, policy, result_path, &err) < 0) {
+		if (err.code == -ENOSYS)
+			diagnose_here(&err);
+		result_end(result, OUTCOME_ERROR, "%s", err.text);
+	} else {
+		for (size_t i = 0; i < plan.notices.count; i++)
+			cli_say(plan.notices.items[i]);
+		sandbox_run(&plan, cli_say, result);
+	}
+	plan_free(&plan);
+}
+
+static void tell(const struct result *result)
+{
+	for (size_t i = 0; i < result->notes.count; i++)
+		cli_say(result->notes.items[i]);
+	for (size_t i = 0; i < result->denial_count; i++)
+		cli_say(result->denials[i].message);
+	if (result->message)
+		cli_say(result->message);
+}
+
+/* `refusal` is what was wrong with the command line, or NULL. Even that goes in the result. */
+static int run_and_record(struct policy *policy, const struct error *refusal)
+{
+	struct result result = { 0 };
+	struct result_file file;
+	struct error err;
+	if (result_file_open(&file, policy, &err) < 0 && !refusal)
+		refusal = &err;
+	if (refusal)
+		result_end(&result, OUTCOME_ERROR, "%s", refusal->text);
+	else
+		plan_and_run(policy, file.path, &result);
+
+	int status = result_file_write(&file, &result, &err);
+	tell(&result);
+	status = status < 0 ? cli_refuse(&err) : result.exit_code;
+	result_free(&result);
+	return status;
+}
+
+int cli_run(const char *const *words)
+{
+	struct policy policy = { 0 };
+	struct front_switches front = { 0 };
+	struct error err;
+	int status = options_parse(&policy, words, &front, &err);
+	if (status == 0 && policy.command.count == 0)
+		status = refuse(&err, "there is no command to run. Usage: hutch run [OPTIONS] [--] "
+				      "COMMAND [ARG...]");
+
+	status = front.help ? cli_help("run") : run_and_record(&policy, status < 0 ? &err : NULL);
+	policy_free(&policy);
+	return status;
+}

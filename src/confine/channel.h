@@ -1,0 +1,51 @@
+/* The messages between the supervisor and the sandbox's init. Nothing here takes the heap. */
+#pragma once
+
+#include "base/error.h"
+
+#define CHANNEL_FDS_MAX 8
+
+enum message_kind {
+	/* To init. */
+	MESSAGE_MAPPED,     /* its ids are mapped; sent by root alone */
+	MESSAGE_JOIN,       /* join the v1 cgroup whose `tasks` file is attached */
+	MESSAGE_SHOW,       /* show the cgroup hierarchy named in the text */
+	MESSAGE_GO,         /* start the command */
+	MESSAGE_SIGNAL,     /* send signal `value` to the command's process group */
+	MESSAGE_SIGNAL_ALL, /* send signal `value` to every process */
+
+	/* From init. */
+	MESSAGE_FAILED,      /* the command was not started; `error` says why */
+	MESSAGE_READY,       /* see enum ready_fd; `value` is the KiB of private space in use */
+	MESSAGE_EXEC_FAILED, /* `value` is an errno */
+	MESSAGE_STOPPED,     /* the command was stopped by signal `value` */
+	MESSAGE_EXITED,      /* all processes are gone; `value` is the command's wait status */
+};
+
+enum ready_fd {
+	READY_ROOT,
+	READY_STAGE,
+	READY_USER_NAMESPACE,
+	READY_MOUNT_NAMESPACE,
+	READY_SYSV_MEMORY, /* /proc/sysvipc/shm, if asked for */
+	READY_TERMINAL,    /* the pty's master, if asked for */
+	READY_COUNT,
+};
+
+struct message {
+	enum message_kind kind;
+	int value;
+	int fds[CHANNEL_FDS_MAX]; /* -1 where there is none; the receiver owns them */
+	struct error error;
+};
+
+struct message message_new(enum message_kind kind, int value);
+void message_close_fds(struct message *message);
+
+int channel_send(int channel_fd, const struct message *message);
+
+/* Sends a message that has only a kind and a value. */
+int channel_tell(int channel_fd, enum message_kind kind, int value);
+
+/* Waits for a message. Returns -EPIPE once the other side is gone. */
+int channel_receive(int channel_fd, struct message *message);

@@ -1,0 +1,98 @@
+#include "confine/cover.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "confine/mounts.h"
+
+/* Each pair is a file and a folder. */
+static const char *const BLANK[] = { "blank", "blank.d" };
+static const char *const DENIED[] = { "denied", "denied.d" };
+static const char *const PINS[] = { "pins", "pins.d" };
+
+static int make_pair(int stage_fd, const char *const pair[2], mode_t mode)
+{
+	if (mknodat(stage_fd, pair[0], S_IFREG | (mode & 0444), 0) < 0 ||
+	    mkdirat(stage_fd, pair[1], mode) < 0)
+		return -errno;
+	return 0;
+}
+
+int cover_prepare_stage(int stage_fd, struct error *err)
+{
+	int status = make_pair(stage_fd, BLANK, 0555);
+	if (status == 0)
+		status = make_pair(stage_fd, DENIED, 0);
+	if (status == 0)
+		status = make_pair(stage_fd, PINS, 0);
+	return status < 0 ? fail(err, status, "prepare the covers") : 0;
+}
+
+static int lay(int dir_fd, const char *name, int target_fd, const char *target_name)
+{
+	AUTO_CLOSE int tree_fd = mount_clone(dir_fd, name, MOUNT_READ_ONLY);
+	return tree_fd < 0 ? tree_fd : mount_attach(tree_fd, target_fd, target_name);
+}
+
+/*
+ * The kernel won't rename or remove a name that is a mount point anywhere in the caller's mount
+ * namespace. So we make it one out of sight, in the stage. A mount in the view itself would do too,
+ * but then renames into and out of the folder would fail with EXDEV.
+ */
+static int pin(int stage_fd, int target_fd, bool is_dir)
+{
+	int status = lay(target_fd, "", stage_fd, PINS[is_dir]);
+	return status < 0 ? status : lay(stage_fd, DENIED[is_dir], stage_fd, PINS[is_dir]);
+}
+
+/* A link, unlike a mounted file, lets a program lock and replace the file that it names. */
+static int redirect(int stage_fd, int target_fd, const char *destination, size_t index)
+{
+	char name[32];
+	snprintf(name, sizeof(name), "link.%zu", index);
+	struct stat st;
+	if (stat_exact(stage_fd, name, &st) < 0 && symlinkat(destination, stage_fd, name) < 0)
+		return -errno;
+	return lay(stage_fd, name, target_fd, "");
+}
+
+int cover_with_blank(int stage_fd, int target_fd)
+{
+	struct stat st;
+	if (fstat(target_fd, &st) < 0)
+		return -errno;
+	return lay(stage_fd, BLANK[S_ISDIR(st.st_mode)], target_fd, "");
+}
+
+static int apply_to(int stage_fd, int target_fd, const struct step *step, size_t index)
+{
+	struct stat st;
+	if (fstat(target_fd, &st) < 0)
+		return -errno;
+	if (step->kind == STEP_PIN)
+		return pin(stage_fd, target_fd, S_ISDIR(st.st_mode));
+
+	/* Covering a link would leave what it names in the open. */
+	if (S_ISLNK(st.st_mode))
+		return -ELOOP;
+	if (step->kind == STEP_PROTECT)
+		return lay(target_fd, "", target_fd, "");
+	if (step->kind == STEP_REDIRECT)
+		return redirect(stage_fd, target_fd, step->text, index);
+	return lay(stage_fd, (step->kind == STEP_BLANK ? BLANK : DENIED)[S_ISDIR(st.st_mode)],
+		   target_fd, "");
+}
+
+int cover_apply(int stage_fd, int root_fd, const struct layout *layout, size_t index,
+		struct error *err)
+{
+	const struct step *step = &layout->steps[index];
+	AUTO_CLOSE int target_fd = open_exact(root_fd, step->path + 1, O_PATH | O_NOFOLLOW);
+	int status = target_fd < 0 ? target_fd : apply_to(stage_fd, target_fd, step, index);
+	if (status == -ELOOP)
+		return refuse(err, "cannot cover %s: it has been replaced by a link", step->source);
+	if (status < 0 && !(status == -ENOENT && target_fd < 0) && status != -ENOTDIR)
+		return fail(err, status, "cover %s", step->source);
+	return 0;
+}

@@ -1,0 +1,206 @@
+/*
+ * Builds the sandbox around its own process, so that the command inherits every layer and init
+ * keeps no right that the command lacks. If any step fails, the command never starts. This is a
+ * copy of a process that may have had threads: no heap, stdio or locks.
+ */
+#include "confine/init.h"
+
+#include <net/if.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "confine/channel.h"
+#include "confine/command.h"
+#include "confine/landlock.h"
+#include "confine/privileges.h"
+#include "confine/root.h"
+
+static int wait_for(int channel_fd, struct message *message, struct error *err)
+{
+	int status = channel_receive(channel_fd, message);
+	return status < 0 ? fail(err, status, "hear from the supervisor") : 0;
+}
+
+static int make_network(struct error *err)
+{
+	if (unshare(CLONE_NEWNET) < 0)
+		return fail(err, -errno, "create a network namespace");
+
+	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING };
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
+		return fail(err, -errno, "bring up the sandbox's loopback");
+	return 0;
+}
+
+static int take_identity(const struct spec *spec, int channel_fd, struct error *err)
+{
+	struct message mapped;
+	if (spec->identity->by_root ? wait_for(channel_fd, &mapped, err) < 0
+				    : identity_map(spec->identity, 0, err) < 0)
+		return err->code;
+	if (identity_assume(spec->identity, err) < 0)
+		return err->code;
+
+	/* A change of ids clears this. A supervisor that died before it shows as a closed channel.
+	 */
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
+		return fail(err, -errno, "tie the sandbox's life to hutch");
+	if (sethostname(SPEC_HOSTNAME, strlen(SPEC_HOSTNAME)) < 0)
+		return fail(err, -errno, "name the sandbox");
+	return 0;
+}
+
+/* Joins the cgroups that the supervisor has made meanwhile, until it says to go on. */
+static int join_cgroups(const struct root *root, int channel_fd, struct error *err)
+{
+	struct message message;
+	int status;
+	while ((status = wait_for(channel_fd, &message, err)) == 0 &&
+	       message.kind == MESSAGE_JOIN) {
+		/* "0" is this thread. Moving just that spares the kernel's costly global lock. */
+		status = write_all(message.fds[0], "0", 1);
+		message_close_fds(&message);
+		if (status < 0)
+			return fail(err, status, "join the sandbox's cgroup");
+	}
+	if (status == 0 && unshare(CLONE_NEWCGROUP) < 0)
+		return fail(err, -errno, "create a cgroup namespace");
+
+	while (status == 0 && message.kind == MESSAGE_SHOW) {
+		status = root_show_cgroup(root, message.error.text, err);
+		if (status == 0)
+			status = wait_for(channel_fd, &message, err);
+	}
+	if (status == 0 && message.kind != MESSAGE_GO)
+		return refuse(err, "the run was called off");
+	return status;
+}
+
+/* Returns the far side of a new pty, which becomes this session's terminal. */
+static int open_terminal(const struct spec *spec, int *master_fd)
+{
+	*master_fd = open_exact(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NONBLOCK);
+	if (*master_fd < 0)
+		return *master_fd;
+	if (ioctl(*master_fd, TIOCSPTLCK, &(int){ 0 }) < 0)
+		return -errno;
+
+	AUTO_CLOSE int fd = ioctl(*master_fd, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	if (fd < 0 || tcsetattr(fd, TCSANOW, &spec->terminal_mode) < 0 ||
+	    ioctl(fd, TIOCSWINSZ, &spec->terminal_size) < 0 || ioctl(fd, TIOCSCTTY, 0) < 0)
+		return -errno;
+	return take_fd(&fd);
+}
+
+/* A session of its own parts the sandbox from the host's terminal. */
+static int attach_streams(const struct spec *spec, struct message *ready, int *terminal_fd,
+			  struct error *err)
+{
+	if (setsid() < 0)
+		return fail(err, -errno, "start a session");
+	if (spec->has_terminal &&
+	    (*terminal_fd = open_terminal(spec, &ready->fds[READY_TERMINAL])) < 0)
+		return fail(err, *terminal_fd, "open a terminal for the sandbox");
+
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		int from = spec->streams[fd] == STREAM_TERMINAL ? *terminal_fd : spec->streams[fd];
+		if (from != fd && dup2(from, fd) < 0)
+			return fail(err, -errno, "attach the command's streams");
+	}
+	return 0;
+}
+
+/* What the supervisor needs to watch the sandbox and to restore a cover. */
+static int open_handles(const struct spec *spec, const struct root *root, struct message *ready,
+			struct error *err)
+{
+	struct statvfs stage;
+	if (fstatvfs(root->stage_fd, &stage) < 0)
+		return fail(err, -errno, "measure the sandbox's private space");
+	ready->value = (int)((stage.f_blocks - stage.f_bfree) * stage.f_frsize / KIB);
+	ready->fds[READY_ROOT] = root->root_fd;
+	ready->fds[READY_STAGE] = root->stage_fd;
+	int user_fd = open_trusted(AT_FDCWD, "/proc/self/ns/user", O_RDONLY);
+	int mount_fd = open_trusted(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY);
+	if (user_fd < 0 || mount_fd < 0)
+		return fail(err, user_fd < 0 ? user_fd : mount_fd, "open the sandbox's namespaces");
+	ready->fds[READY_USER_NAMESPACE] = user_fd;
+	ready->fds[READY_MOUNT_NAMESPACE] = mount_fd;
+
+	/* This file lists the segments of the namespace that opened it. Some kernels have none. */
+	int fd = spec->counts_memory ? open_trusted(AT_FDCWD, "/proc/sysvipc/shm", O_RDONLY)
+				     : -ENOENT;
+	if (fd < 0 && fd != -ENOENT)
+		return fail(err, fd, "open /proc/sysvipc/shm");
+	ready->fds[READY_SYSV_MEMORY] = fd < 0 ? -1 : fd;
+	return 0;
+}
+
+static int lower_limit(int resource, uint64_t most)
+{
+	struct rlimit limit;
+	if (getrlimit(resource, &limit) < 0)
+		return -errno;
+	limit.rlim_cur = min_u64(limit.rlim_cur, most);
+	limit.rlim_max = min_u64(limit.rlim_max, most);
+	return setrlimit(resource, &limit) < 0 ? -errno : 0;
+}
+
+static int lock_down(const struct spec *spec, struct error *err)
+{
+	/* The kernel counts RLIMIT_NPROC for each user namespace, so it bounds just this tree. */
+	int status = spec->tasks_max > 0 ? lower_limit(RLIMIT_NPROC, spec->tasks_max) : 0;
+
+	/* A core dump would go to the host's handler, outside every limit. */
+	if (status == 0)
+		status = lower_limit(RLIMIT_CORE, 0);
+	if (status < 0)
+		return fail(err, status, "set the sandbox's resource limits");
+
+	if (privileges_drop(err) < 0)
+		return err->code;
+	if (chdir(spec->directory) < 0)
+		return fail(err, -errno, "enter %s", spec->directory);
+	if (spec->landlock_abi > 0 && landlock_restrict(spec->landlock_abi, spec->layout, err) < 0)
+		return err->code;
+	return privileges_filter_syscalls(spec->counts_disk, err);
+}
+
+static int confine(const struct spec *spec, int channel_fd, int *terminal_fd, struct error *err)
+{
+	struct root root;
+	struct message ready = message_new(MESSAGE_READY, 0);
+	if (make_network(err) < 0 || take_identity(spec, channel_fd, err) < 0 ||
+	    privileges_forget_launcher(err) < 0 || root_build(&root, spec->layout, err) < 0 ||
+	    join_cgroups(&root, channel_fd, err) < 0 || root_enter(&root, err) < 0 ||
+	    attach_streams(spec, &ready, terminal_fd, err) < 0 ||
+	    open_handles(spec, &root, &ready, err) < 0 || lock_down(spec, err) < 0)
+		return err->code;
+
+	int status = channel_send(channel_fd, &ready);
+	if (status == 0)
+		status = close_others((int[]){ channel_fd, *terminal_fd }, 2);
+	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;
+}
+
+void init_run(const struct spec *spec, int channel_fd)
+{
+	/* The launcher's handlers must not run here, whatever the command sends. */
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+
+	struct message failed = message_new(MESSAGE_FAILED, 0);
+	int terminal_fd = -1;
+	if (confine(spec, channel_fd, &terminal_fd, &failed.error) < 0 ||
+	    command_run(spec, channel_fd, terminal_fd, &failed.error) < 0)
+		channel_send(channel_fd, &failed);
+	_exit(0);
+}

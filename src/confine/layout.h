@@ -1,0 +1,64 @@
+/* The sandbox's file view, as a list of steps that is built first and carried out later. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/util.h"
+
+/* Steps at one path are carried out in this order. */
+enum step_kind {
+	STEP_SEALED,  /* an empty folder, read-only once the steps below it are done */
+	STEP_PRIVATE, /* an empty, writable folder that goes with the sandbox */
+	STEP_PROC,
+	STEP_PTYS,
+	STEP_SHARE, /* a host file or folder */
+	STEP_DEVICE,
+	STEP_FOLDER,
+	STEP_FILE,
+	STEP_LINK,
+
+	/* Covers lie over something that is shared. */
+	STEP_PIN,      /* unchanged, but it can't be renamed or removed */
+	STEP_PROTECT,  /* read-only */
+	STEP_REDIRECT, /* a link to a private copy */
+	STEP_BLANK,    /* empty */
+	STEP_DENY,     /* unreadable */
+};
+
+struct step {
+	enum step_kind kind;
+	const char *path;   /* inside; clean */
+	const char *source; /* the host's path; for SEALED and PRIVATE, a name in the stage */
+	const char *text;   /* FILE: the content; LINK and REDIRECT: the target */
+	const char *origin; /* why the step exists */
+	bool writable;
+	bool is_dir;
+	bool requested; /* by the user; other steps give way to it */
+	bool as_owner;  /* started by root, the command has the owner's rights here */
+	bool in_host;   /* the step lies in a host folder, where nothing may be created */
+
+	/* Of a share's source when it was planned. */
+	dev_t dev;
+	ino_t ino;
+	uid_t uid;
+	gid_t gid;
+
+	int tree_fd; /* a share that root has cloned ahead, else -1 */
+};
+
+/* Sorted with path_compare(); the first step is for "/". */
+struct layout {
+	struct step *steps;
+	size_t count;
+	uint64_t temp_bytes; /* for all private folders together; 0 for no bound */
+};
+
+static inline bool step_is_cover(const struct step *step)
+{
+	return step->kind >= STEP_PIN;
+}
+
+static inline bool step_is_writable_share(const struct step *step)
+{
+	return step->kind == STEP_SHARE && step->writable;
+}

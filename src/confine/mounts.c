@@ -1,0 +1,85 @@
+#include "confine/mounts.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+static int set_attributes(int tree_fd, unsigned flags, struct mount_attr attributes)
+{
+	return mount_setattr(tree_fd, "", AT_EMPTY_PATH | flags, &attributes, sizeof(attributes)) <
+			       0
+		       ? -errno
+		       : 0;
+}
+
+int mount_clone(int dir_fd, const char *name, uint64_t attributes)
+{
+	AUTO_CLOSE int tree_fd = open_tree(dir_fd, name,
+					   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE |
+						   AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+	if (tree_fd < 0)
+		return -errno;
+
+	/* The clone of a shared mount is its peer: what we mount on it would appear on the host. */
+	int status = set_attributes(
+		tree_fd, AT_RECURSIVE,
+		(struct mount_attr){ .attr_set = attributes, .propagation = MS_PRIVATE });
+	return status < 0 ? status : take_fd(&tree_fd);
+}
+
+int mount_clone_share(const struct step *step, struct error *err)
+{
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, step->source, O_PATH);
+	if (fd < 0)
+		return fail(err, fd, "open %s", step->source);
+
+	/* Files are saved over all the time. A folder that was swapped is not the one checked. */
+	struct stat st;
+	if (fstat(fd, &st) < 0)
+		return fail(err, -errno, "inspect %s", step->source);
+	if (step->is_dir ? st.st_dev != step->dev || st.st_ino != step->ino : S_ISDIR(st.st_mode))
+		return refuse(err, "%s was replaced while the sandbox was starting", step->source);
+
+	uint64_t attributes = step->writable ? MOUNT_WRITABLE : MOUNT_READ_ONLY;
+	if (step->kind == STEP_DEVICE)
+		attributes = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID;
+	int tree_fd = mount_clone(fd, "", attributes);
+	return tree_fd < 0 ? fail(err, tree_fd, "share %s", step->source) : tree_fd;
+}
+
+int mount_create(const char *type, const char *const *options, unsigned attributes)
+{
+	AUTO_CLOSE int context_fd = fsopen(type, FSOPEN_CLOEXEC);
+	if (context_fd < 0)
+		return -errno;
+	for (; options && options[0]; options += 2)
+		if (fsconfig(context_fd, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG,
+			     options[0], options[1], 0) < 0)
+			return -errno;
+	if (fsconfig(context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -errno;
+
+	int tree_fd = fsmount(context_fd, FSMOUNT_CLOEXEC, attributes);
+	return tree_fd < 0 ? -errno : tree_fd;
+}
+
+int mount_attach(int tree_fd, int dir_fd, const char *name)
+{
+	unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
+	return move_mount(tree_fd, "", dir_fd, name, flags) < 0 ? -errno : 0;
+}
+
+int mount_seal(int tree_fd)
+{
+	return set_attributes(tree_fd, 0, (struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY });
+}
+
+int mount_map_owners(int tree_fd, int userns_fd)
+{
+	struct mount_attr map = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)userns_fd };
+
+	/* A mount further down may not support it. Unmapped, it grants less, never more. */
+	return set_attributes(tree_fd, AT_RECURSIVE, map) == 0 ? 0
+							       : set_attributes(tree_fd, 0, map);
+}

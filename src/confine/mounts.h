@@ -1,0 +1,28 @@
+/* Mounting by descriptor. Each function returns a negative errno on failure, and takes no heap. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/mount.h>
+
+#include "base/error.h"
+#include "confine/layout.h"
+
+#define MOUNT_WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define MOUNT_READ_ONLY (MOUNT_WRITABLE | MOUNT_ATTR_RDONLY)
+
+/* A detached, private copy of the mounts at `name`, which is not followed; "" means `dir_fd`. */
+int mount_clone(int dir_fd, const char *name, uint64_t attributes);
+
+/* A detached copy of a share's source, which must still be the file that was planned. */
+int mount_clone_share(const struct step *step, struct error *err);
+
+/* A new, detached file system. `options` holds pairs of key and value (or NULL), then NULL. */
+int mount_create(const char *type, const char *const *options, unsigned attributes);
+
+int mount_attach(int tree_fd, int dir_fd, const char *name);
+
+/* Makes this one mount read-only, leaving those beneath it as they are. */
+int mount_seal(int tree_fd);
+
+/* Shows the files of a detached tree with their owners mapped through a user namespace. */
+int mount_map_owners(int tree_fd, int userns_fd);

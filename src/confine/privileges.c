@@ -1,0 +1,85 @@
+#include "confine/privileges.h"
+
+#include <linux/capability.h>
+#include <linux/seccomp.h>
+#include <linux/securebits.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "seccomp_filters.h"
+
+#if defined(__x86_64__)
+#define FILTER FILTER_X86_64
+#define FILTER_DISK FILTER_X86_64_DISK
+#elif defined(__aarch64__)
+#define FILTER FILTER_ARM64
+#define FILTER_DISK FILTER_ARM64_DISK
+#else
+#error "there is no seccomp table for this architecture"
+#endif
+
+#define STAT_FIELD_ARG_START 48
+#define INIT_NAME "hutch-init"
+
+int privileges_drop(struct error *err)
+{
+	int capability = 0;
+	while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+		capability++;
+	if (errno != EINVAL || capability <= CAP_SETFCAP)
+		return fail(err, -errno, "empty the capability bounding set");
+
+	unsigned long bits = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED | SECBIT_NO_CAP_AMBIENT_RAISE |
+			     SECBIT_NO_CAP_AMBIENT_RAISE_LOCKED;
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	if (prctl(PR_SET_SECUREBITS, bits, 0, 0, 0) < 0 || syscall(SYS_capset, &header, none) < 0)
+		return fail(err, -errno, "drop capabilities");
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return fail(err, -errno, "set no_new_privs");
+	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+		return fail(err, -errno, "shield the sandbox's init from debuggers");
+	return 0;
+}
+
+int privileges_filter_syscalls(bool counts_disk, struct error *err)
+{
+	struct sock_fprog program = {
+		.len = counts_disk ? COUNT_OF(FILTER_DISK) : COUNT_OF(FILTER),
+		.filter = (struct sock_filter *)(counts_disk ? FILTER_DISK : FILTER),
+	};
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
+		return fail(err, -errno, "load the seccomp filter");
+	return 0;
+}
+
+int privileges_forget_launcher(struct error *err)
+{
+	char text[1024];
+	int status = read_small(AT_FDCWD, "/proc/self/stat", text, sizeof(text));
+	char *at = strrchr(text, ')');
+	for (int field = 2; at && field < STAT_FIELD_ARG_START; field++)
+		at = strchr(at + 1, ' ');
+
+	/* The start and end of the arguments, then of the environment. */
+	char *bounds[4] = { 0 };
+	for (size_t i = 0; at && i < COUNT_OF(bounds); i++)
+		bounds[i] = (char *)strtoull(at, &at, 10); /* NOLINT(performance-no-int-to-ptr) */
+	if (!bounds[0] || !bounds[2] || bounds[1] < bounds[0] || bounds[3] < bounds[2])
+		return fail(err, status < 0 ? status : -EINVAL, "read /proc/self/stat");
+
+	size_t size = (size_t)(bounds[1] - bounds[0]);
+	explicit_bzero(bounds[0], size);
+	explicit_bzero(bounds[2], (size_t)(bounds[3] - bounds[2]));
+
+	/* With a last byte that is not NUL, the kernel shows the first string alone. */
+	if (size > sizeof(INIT_NAME)) {
+		memcpy(bounds[0], INIT_NAME, sizeof(INIT_NAME));
+		bounds[0][size - 1] = ' ';
+	}
+	prctl(PR_SET_NAME, INIT_NAME, 0, 0, 0);
+	return 0;
+}

@@ -1,0 +1,13 @@
+/* What a process gives up for good before the command starts. Nothing here takes the heap. */
+#pragma once
+
+#include "base/error.h"
+
+/* Empties every capability set, sets no_new_privs, and shuts debuggers out of the caller. */
+int privileges_drop(struct error *err);
+
+/* With `counts_disk`, space can only be had by writing it, which is slow enough to sample. */
+int privileges_filter_syscalls(bool counts_disk, struct error *err);
+
+/* Blanks the caller's arguments and environment, which /proc would show. */
+int privileges_forget_launcher(struct error *err);

@@ -1,0 +1,206 @@
+/*
+ * Build-time program: prints the seccomp filters as C. libseccomp supplies the system call numbers.
+ * The program is laid out here, as a search tree over runs of numbers with one verdict, because the
+ * kernel's time to load a filter grows with its length, and libseccomp spends a test on each call.
+ */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/personality.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "confine/syscalls.h"
+
+/* Higher numbers, those of the x32 ABI among them, fall into the last run, which is unknown. */
+#define NUMBERS 1024
+#define PROGRAM_MAX 256 /* keeps every jump within BPF's reach */
+
+#define NAMESPACE_FLAGS                                                                            \
+	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
+	 CLONE_NEWCGROUP | CLONE_NEWTIME)
+
+/* BPF jumps only forward, so a program is written from its end. A label is a length so far. */
+struct program {
+	struct sock_filter reversed[PROGRAM_MAX];
+	unsigned size;
+};
+
+struct run {
+	unsigned first, label;
+};
+
+_Noreturn static void stop(const char *why, const char *detail)
+{
+	fprintf(stderr, "seccomp_generate: %s%s\n", why, detail);
+	exit(EXIT_FAILURE);
+}
+
+static unsigned emit(struct program *program, struct sock_filter instruction)
+{
+	if (program->size == PROGRAM_MAX)
+		stop("the filter is too long", "");
+	program->reversed[program->size++] = instruction;
+	return program->size;
+}
+
+static unsigned give(struct program *program, uint32_t action)
+{
+	return emit(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
+}
+
+static unsigned jump(struct program *program, unsigned test, uint32_t value, unsigned yes,
+		     unsigned no)
+{
+	return emit(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value,
+							  program->size - yes, program->size - no));
+}
+
+/* Runs into the instruction written before it. */
+static unsigned load(struct program *program, size_t offset)
+{
+	return emit(program, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset));
+}
+
+/* The kernel ignores the upper half of each argument tested, and both targets are little-endian. */
+static unsigned load_argument(struct program *program, unsigned index)
+{
+	return load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
+}
+
+static unsigned if_any_bit(struct program *program, unsigned argument, uint32_t bits, unsigned yes,
+			   unsigned no)
+{
+	jump(program, BPF_JSET, bits, yes, no);
+	return load_argument(program, argument);
+}
+
+static unsigned if_one_of(struct program *program, unsigned argument, const uint32_t *values,
+			  size_t count, unsigned yes, unsigned no)
+{
+	for (size_t i = 0; i < count; i++)
+		no = jump(program, BPF_JEQ, values[i], yes, no);
+	return load_argument(program, argument);
+}
+
+/* Other families either ignore network namespaces (vsock) or are rarely audited kernel code. */
+static unsigned check_socket(struct program *program, unsigned allow)
+{
+	static const uint32_t IP[] = { 0, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP, IPPROTO_ICMPV6 };
+	static const uint32_t NETLINK[] = { NETLINK_ROUTE, NETLINK_SOCK_DIAG };
+
+	unsigned no_family = give(program, SECCOMP_RET_ERRNO | EAFNOSUPPORT);
+	unsigned no_protocol = give(program, SECCOMP_RET_ERRNO | EPROTONOSUPPORT);
+	unsigned ip = if_one_of(program, 2, IP, COUNT_OF(IP), allow, no_protocol);
+	unsigned netlink = if_one_of(program, 2, NETLINK, COUNT_OF(NETLINK), allow, no_protocol);
+	unsigned next = jump(program, BPF_JEQ, AF_NETLINK, netlink, no_family);
+	next = jump(program, BPF_JEQ, AF_INET6, ip, next);
+	next = jump(program, BPF_JEQ, AF_INET, ip, next);
+	jump(program, BPF_JEQ, AF_UNIX, allow, next);
+	return load_argument(program, 0);
+}
+
+static void write_verdicts(struct program *program, bool counts_disk,
+			   unsigned labels[VERDICT_COUNT])
+{
+	/* Typing into a terminal, pasting on a console, and loading line disciplines. */
+	static const uint32_t IOCTLS[] = { TIOCSTI, TIOCLINUX, TIOCSETD };
+
+	/* These reserve disk space without writing it: FS_IOC_RESVSP, _RESVSP64 and _ZERO_RANGE. */
+	static const uint32_t RESERVING[] = { 0x40305828, 0x4030582a, 0x40305839 };
+	static const uint32_t PERSONAS[] = { PER_LINUX, PER_LINUX32, ADDR_NO_RANDOMIZE,
+					     UINT32_MAX };
+
+	unsigned allow = labels[VERDICT_ALLOW] = give(program, SECCOMP_RET_ALLOW);
+	unsigned forbid = labels[VERDICT_FORBID] = give(program, SECCOMP_RET_ERRNO | EPERM);
+	labels[VERDICT_UNKNOWN] = give(program, SECCOMP_RET_ERRNO | ENOSYS);
+	labels[VERDICT_NO_NAMESPACES] = if_any_bit(program, 0, NAMESPACE_FLAGS, forbid, allow);
+	for (unsigned argument = 1; argument <= 3; argument++)
+		labels[VERDICT_NO_SETID_IN_1 + argument - 1] =
+			if_any_bit(program, argument, S_ISUID | S_ISGID, forbid, allow);
+	labels[VERDICT_SOCKET] = check_socket(program, allow);
+	labels[VERDICT_PERSONALITY] =
+		if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);
+
+	unsigned other_ioctl = labels[VERDICT_FALLOCATE] = allow;
+	if (counts_disk) {
+		unsigned unsupported = give(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
+		labels[VERDICT_FALLOCATE] = unsupported;
+		other_ioctl =
+			if_one_of(program, 1, RESERVING, COUNT_OF(RESERVING), unsupported, allow);
+	}
+	labels[VERDICT_IOCTL] =
+		if_one_of(program, 1, IOCTLS, COUNT_OF(IOCTLS), forbid, other_ioctl);
+}
+
+static void look_up(uint32_t arch, enum verdict verdicts[NUMBERS])
+{
+	for (const struct syscall_group *group = SYSCALL_GROUPS; group->names; group++) {
+		for (const char *at = group->names; *at; at += strspn(at, " ")) {
+			char name[64];
+			int size = (int)strcspn(at, " ");
+			snprintf(name, sizeof(name), "%.*s", size, at);
+			at += size;
+
+			int number = seccomp_syscall_resolve_name_arch(arch, name);
+			if (number == __NR_SCMP_ERROR || number >= NUMBERS - 1)
+				stop("libseccomp does not know ", name);
+			if (number >= 0)
+				verdicts[number] = group->verdict;
+		}
+	}
+}
+
+static unsigned write_tree(struct program *program, const struct run *runs, size_t count)
+{
+	if (count == 1)
+		return runs[0].label;
+	size_t half = count / 2;
+	unsigned upper = write_tree(program, runs + half, count - half);
+	unsigned lower = write_tree(program, runs, half);
+	return jump(program, BPF_JGE, runs[half].first, upper, lower);
+}
+
+static void print_filter(const char *name, uint32_t arch, bool counts_disk)
+{
+	struct program program = { 0 };
+	unsigned labels[VERDICT_COUNT];
+	write_verdicts(&program, counts_disk, labels);
+
+	enum verdict verdicts[NUMBERS] = { VERDICT_UNKNOWN };
+	struct run runs[NUMBERS];
+	size_t count = 0;
+	look_up(arch, verdicts);
+	for (unsigned number = 0; number < NUMBERS; number++)
+		if (count == 0 || runs[count - 1].label != labels[verdicts[number]])
+			runs[count++] = (struct run){ number, labels[verdicts[number]] };
+
+	write_tree(&program, runs, count);
+	unsigned native = load(&program, offsetof(struct seccomp_data, nr));
+	jump(&program, BPF_JEQ, arch, native, labels[VERDICT_UNKNOWN]);
+	load(&program, offsetof(struct seccomp_data, arch));
+
+	printf("static const struct sock_filter %s[] __attribute__((unused)) = {\n", name);
+	while (program.size > 0) {
+		struct sock_filter step = program.reversed[--program.size];
+		printf("\t{ 0x%02x, %u, %u, 0x%x },\n", step.code, step.jt, step.jf, step.k);
+	}
+	printf("};\n");
+}
+
+int main(void)
+{
+	printf("/* Generated from src/confine/syscalls.c. */\n#include <linux/filter.h>\n");
+	print_filter("FILTER_X86_64", SCMP_ARCH_X86_64, false);
+	print_filter("FILTER_X86_64_DISK", SCMP_ARCH_X86_64, true);
+	print_filter("FILTER_ARM64", SCMP_ARCH_AARCH64, false);
+	print_filter("FILTER_ARM64_DISK", SCMP_ARCH_AARCH64, true);
+	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,56 @@
+#include "confine/spawn.h"
+
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "confine/channel.h"
+#include "confine/init.h"
+
+/* Init adds the network and cgroup namespaces itself. */
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
+
+/* Like fork(). Container runtimes often block clone3, so it is used only when it is needed. */
+static pid_t clone_init(int cgroup_fd, int *pidfd)
+{
+	if (cgroup_fd < 0)
+		return (pid_t)syscall(SYS_clone, NAMESPACES | CLONE_PIDFD, NULL, pidfd, NULL, NULL);
+
+	struct clone_args arguments = {
+		.flags = NAMESPACES | CLONE_PIDFD | CLONE_INTO_CGROUP,
+		.pidfd = (uintptr_t)pidfd,
+		.cgroup = (uint64_t)cgroup_fd,
+	};
+	return (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+}
+
+int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, struct error *err)
+{
+	*init = (struct spawned){ .pidfd = -1, .channel_fd = -1 };
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail(err, -errno, "create a channel to the sandbox");
+	init->channel_fd = ends[0];
+	AUTO_CLOSE int far_end = ends[1];
+
+	init->pid = clone_init(cgroup_fd, &init->pidfd);
+	if (init->pid < 0) {
+		init->pidfd = -1;
+		return fail(err, -errno, "create the sandbox's namespaces");
+	}
+	if (init->pid == 0) {
+		close(init->channel_fd);
+		init_run(spec, far_end);
+	}
+	if (!spec->identity->by_root)
+		return 0;
+
+	/* Only a process outside the namespace may map ids other than its own. */
+	if (identity_map(spec->identity, init->pid, err) < 0)
+		return err->code;
+	channel_tell(init->channel_fd, MESSAGE_MAPPED, 0);
+	return 0;
+}

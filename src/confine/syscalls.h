@@ -1,0 +1,29 @@
+/* Which system calls a sandbox may make. The filter is generated from this at build time. */
+#pragma once
+
+#include "base/util.h"
+
+enum verdict {
+	VERDICT_UNKNOWN, /* ENOSYS, so that programs fall back as on an older kernel */
+	VERDICT_ALLOW,
+	VERDICT_FORBID, /* EPERM */
+
+	/* These depend on an argument. */
+	VERDICT_NO_NAMESPACES,
+	VERDICT_NO_SETID_IN_1,
+	VERDICT_NO_SETID_IN_2,
+	VERDICT_NO_SETID_IN_3,
+	VERDICT_IOCTL,
+	VERDICT_SOCKET,
+	VERDICT_PERSONALITY,
+	VERDICT_FALLOCATE,
+	VERDICT_COUNT,
+};
+
+struct syscall_group {
+	enum verdict verdict;
+	const char *names; /* parted by spaces */
+};
+
+/* Ends with a group that has no names. */
+extern const struct syscall_group SYSCALL_GROUPS[];

@@ -1,0 +1,295 @@
+/* Finds the repositories in reach, shares what git needs of them, and guards what it would run. */
+#include "base/dir.h"
+#include "plan/git_view.h"
+#include "plan/parts.h"
+
+#define TREES_MAX 512
+#define MODULE_DEPTH_MAX 16
+
+struct git_plan {
+	struct plan *plan;
+	struct gitconfig personal;
+	struct strings guarded; /* git folders */
+	size_t folders_seen;
+};
+
+static int guard_git_dir(struct git_plan *git, const char *git_dir, struct tree *tree, int depth,
+			 struct error *err);
+
+static bool is_writable(const struct plan *plan, const char *path)
+{
+	return path_holder(path, &plan->writable) != NULL;
+}
+
+static void protect_if_present(struct plan *plan, const char *folder, const char *name,
+			       const char *origin)
+{
+	if (gitrepo_has(&plan->pool, folder, name))
+		plan_protect(plan, path_join(&plan->pool, folder, name), origin);
+}
+
+/* A repository above the workspace is its own only if it is no home folder's, and no one else's. */
+static void find_enclosing(struct plan *plan, struct gitrepo *repo)
+{
+	struct stat own, st;
+	if (stat_exact(AT_FDCWD, plan->workspace, &own) < 0)
+		return;
+	for (const char *top = path_parent(&plan->pool, plan->workspace);
+	     !path_within(plan->real_home, top); top = path_parent(&plan->pool, top)) {
+		if (!gitrepo_open(&plan->pool, top, repo))
+			continue;
+		if (!repo->top || !gitrepo_has(&plan->pool, repo->git_dir, "HEAD") ||
+		    stat_exact(AT_FDCWD, top, &st) < 0 || st.st_uid != own.st_uid ||
+		    stat_exact(AT_FDCWD, repo->common_dir, &st) < 0 || st.st_uid != own.st_uid)
+			*repo = (struct gitrepo){ 0 };
+		return;
+	}
+}
+
+static void share_folder(struct plan *plan, const char *path, bool writable, const char *origin)
+{
+	struct resolved folder;
+	if (!is_writable(plan, path) && resolve_path(&plan->pool, path, &folder) == 0 &&
+	    folder.links.count == 0 && !path_within(plan->real_home, folder.path))
+		plan_add_share(
+			plan, &folder,
+			(struct step){ .origin = origin, .writable = writable, .as_owner = true });
+}
+
+static void find_workspace_repo(struct plan *plan, struct gitrepo *repo)
+{
+	if (!gitrepo_open(&plan->pool, plan->workspace, repo))
+		find_enclosing(plan, repo);
+	else if (!repo->top)
+		plan_notice(
+			plan,
+			"%s/.git does not lead to a git folder that points back to it, so git won't "
+			"work inside. If you trust it, share that folder with --write",
+			plan->workspace);
+	if (!repo->top)
+		return;
+
+	/* Were the rest of the working tree missing, git would take it for deleted. */
+	share_folder(plan, repo->top, false, "the rest of the git working tree");
+	share_folder(plan, repo->common_dir, true, "the workspace's git folder");
+}
+
+/* A link that stands in for a folder is pinned. What it leads to is inspected after the run. */
+static void pin_if_link(struct plan *plan, const char *path)
+{
+	struct resolved route;
+	resolve_path(&plan->pool, path, &route);
+	plan_pin_links(plan, &route, "git folder");
+}
+
+static int guard_modules(struct git_plan *git, const char *folder, int depth, struct error *err)
+{
+	struct plan *plan = git->plan;
+	AUTO_DIR struct dir dir;
+	if (dir_open(&dir, AT_FDCWD, folder) == -ELOOP)
+		pin_if_link(plan, folder);
+
+	for (const char *name; (name = dir_next(&dir));) {
+		const char *path = path_join(&plan->pool, folder, name);
+		if (dir.type == DT_LNK)
+			pin_if_link(plan, path);
+		if (dir.type != DT_DIR)
+			continue;
+		if (depth > MODULE_DEPTH_MAX || ++git->folders_seen > PLAN_STEPS_MAX)
+			return refuse(err, "there are too many submodule folders at %s", folder);
+		int status = gitrepo_has(&plan->pool, path, "HEAD")
+				     ? guard_git_dir(git, path, NULL, depth + 1, err)
+				     : guard_modules(git, path, depth + 1, err);
+		if (status < 0)
+			return status;
+	}
+	return 0;
+}
+
+/* A worktree that is out of the command's reach looks stale to git, which would prune it. */
+static int guard_worktrees(struct git_plan *git, const char *common_dir, int depth,
+			   struct error *err)
+{
+	struct plan *plan = git->plan;
+	const char *folder = path_join(&plan->pool, common_dir, "worktrees");
+	AUTO_DIR struct dir dir;
+	if (dir_open(&dir, AT_FDCWD, folder) == -ELOOP)
+		pin_if_link(plan, folder);
+
+	for (const char *name; (name = dir_next(&dir)) && plan->guard_count <= PLAN_STEPS_MAX;) {
+		const char *own = path_join(&plan->pool, folder, name);
+		const char *back =
+			gitrepo_pointer(&plan->pool, path_join(&plan->pool, own, "gitdir"), "");
+		struct stat st;
+		if (back && !is_writable(plan, back) && lstat(back, &st) == 0)
+			plan_protect(plan, own, "another git worktree");
+		git_view_copy_config(plan, own, "config.worktree", NULL);
+		if (guard_modules(git, path_join(&plan->pool, own, "modules"), depth + 1, err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+/* Hooks may have been moved into the working tree, and config may include files from there. */
+static void guard_configured_paths(struct git_plan *git, const struct gitload *load,
+				   const char *top)
+{
+	struct plan *plan = git->plan;
+	for (size_t i = 1; i < load->files.count; i++)
+		git_view_guard_include(plan, load->files.items[i]);
+
+	static const char *const KEYS[] = { "hookspath", "fsmonitor" };
+	for (size_t i = 0; top && i < COUNT_OF(KEYS); i++) {
+		const char *value = gitconfig_get(&load->config, "core", KEYS[i]);
+		if (!value)
+			value = gitconfig_get(&git->personal, "core", KEYS[i]);
+		if (value && value[0] && (i == 0 || strchr(value, '/')))
+			plan_protect(plan, gitload_path(load, top, value), "git hooks");
+	}
+}
+
+static const char *submodule_top(struct plan *plan, const char *git_dir,
+				 const struct gitconfig *config)
+{
+	const char *worktree = gitconfig_get(config, "core", "worktree");
+	if (!worktree)
+		return NULL;
+	struct resolved top;
+	resolve_path(&plan->pool, path_join(&plan->pool, git_dir, worktree), &top);
+	return top.path;
+}
+
+/* `tree` is NULL for a git folder that was found beneath another. */
+static int guard_git_dir(struct git_plan *git, const char *git_dir, struct tree *tree, int depth,
+			 struct error *err)
+{
+	struct plan *plan = git->plan;
+	if (!is_writable(plan, git_dir))
+		return 0;
+	bool is_new = strings_add_new(&plan->pool, &git->guarded, git_dir);
+	if (!is_new && !tree)
+		return 0;
+
+	struct gitload load = git_view_load(plan, git_dir, tree ? tree->repo.git_dir : git_dir);
+	const char *top = tree ? tree->repo.top : submodule_top(plan, git_dir, &load.config);
+	guard_configured_paths(git, &load, top);
+	if (tree) {
+		tree->hash_size = gitrepo_hash_size(&load.config);
+		const char *split = gitconfig_get(&load.config, "core", "splitindex");
+		tree->split_index = split && !same(split, "false");
+	}
+	if (!is_new)
+		return 0;
+
+	if (tree)
+		tree->ignore_path = git_view_add_ignores(plan);
+	git_view_copy_config(plan, git_dir, "config", &(struct git_view){ &load.config, tree });
+	git_view_copy_config(plan, git_dir, "config.worktree", NULL);
+	protect_if_present(plan, git_dir, "hooks", "git hooks");
+	plan_add_guard(plan, (struct guard){ STEP_PIN, git_dir, .origin = "git folder" });
+
+	if (guard_modules(git, path_join(&plan->pool, git_dir, "modules"), depth + 1, err) < 0)
+		return err->code;
+	return guard_worktrees(git, git_dir, depth, err);
+}
+
+static void guard_pointers(struct plan *plan, const struct tree *tree)
+{
+	struct stat st;
+	const char *dot_git = path_join(&plan->pool, tree->top, ".git");
+	if (stat(dot_git, &st) == 0 && !S_ISDIR(st.st_mode))
+		plan_protect(plan, dot_git, "git's pointer to its folder");
+	else
+		pin_if_link(plan, dot_git);
+
+	const struct gitrepo *repo = &tree->repo;
+	if (repo->top && !same(repo->git_dir, repo->common_dir)) {
+		protect_if_present(plan, repo->git_dir, "commondir", "git's pointer to its folder");
+		protect_if_present(plan, repo->git_dir, "gitdir", "git's pointer to its folder");
+	}
+}
+
+static void list_submodules(struct plan *plan, struct tree *tree)
+{
+	struct gitconfig modules = { 0 };
+	struct error ignored;
+	gitrepo_read_config(&plan->pool, path_join(&plan->pool, tree->repo.top, ".gitmodules"),
+			    &modules, &ignored);
+	for (size_t i = 0; i < modules.count && tree->submodules.count <= TREES_MAX; i++) {
+		const struct gitconfig_entry *entry = &modules.entries[i];
+		if (!entry->name || !entry->value || !same(entry->name, "path"))
+			continue;
+		struct resolved top;
+		resolve_path(&plan->pool, path_join(&plan->pool, tree->repo.top, entry->value),
+			     &top);
+		if (is_writable(plan, top.path))
+			strings_add(&plan->pool, &tree->submodules, top.path);
+	}
+}
+
+static int add_tree(struct git_plan *git, struct tree tree, struct error *err)
+{
+	struct plan *plan = git->plan;
+	for (size_t i = 0; i < plan->tree_count; i++)
+		if (same(plan->trees[i].top, tree.top))
+			return 0;
+	if (plan->tree_count >= TREES_MAX)
+		return refuse(err, "more than %d git working trees are in reach", TREES_MAX);
+
+	tree.hash_size = GITINDEX_SHA1_BYTES;
+	guard_pointers(plan, &tree);
+	if (tree.repo.top) {
+		if (guard_git_dir(git, tree.repo.common_dir, &tree, 0, err) < 0)
+			return err->code;
+		lstat(path_join(&plan->pool, tree.repo.git_dir, "index"), &tree.index);
+		list_submodules(plan, &tree);
+	}
+
+	struct tree *trees = pool_grow(&plan->pool, plan->trees, plan->tree_count, sizeof(tree));
+	if (!trees)
+		return pool_check(&plan->pool, err);
+	trees[plan->tree_count++] = tree;
+	plan->trees = trees;
+	return 0;
+}
+
+/* Only the workspace brings its git folder along. Any other is guarded if it is in reach anyway. */
+static int add_other_tree(struct git_plan *git, const char *top, bool is_granted, struct error *err)
+{
+	struct tree tree = { .top = top, .is_granted = is_granted };
+	bool has_git = gitrepo_open(&git->plan->pool, top, &tree.repo);
+	if (has_git && !tree.repo.top) {
+		const char *claimed = gitrepo_claimed_dir(&git->plan->pool, top);
+		if (claimed && is_writable(git->plan, claimed))
+			tree.repo = (struct gitrepo){ top, claimed, claimed };
+	}
+	return has_git || is_granted ? add_tree(git, tree, err) : 0;
+}
+
+int plan_git(struct plan *plan, struct error *err)
+{
+	struct git_plan git = { .plan = plan };
+	size_t granted_count = plan->layout.count;
+	struct tree own = { .top = plan->workspace, .is_granted = true };
+	if (plan->workspace)
+		find_workspace_repo(plan, &own.repo);
+	git_view_personal(plan, own.repo.git_dir, &git.personal);
+
+	int status = 0;
+	if (plan->workspace)
+		status = own.repo.top ? add_tree(&git, own, err)
+				      : add_other_tree(&git, own.top, true, err);
+	for (size_t i = 0; status == 0 && i < granted_count; i++) {
+		const struct step *step = &plan->layout.steps[i];
+		if (step_is_writable_share(step) && step->is_dir)
+			status = add_other_tree(&git, step->source, true, err);
+	}
+
+	/* The list grows as submodules, and then theirs, are added. */
+	for (size_t i = 0; i < plan->tree_count; i++) {
+		struct strings submodules = plan->trees[i].submodules;
+		for (size_t j = 0; status == 0 && j < submodules.count; j++)
+			status = add_other_tree(&git, submodules.items[j], false, err);
+	}
+	return status;
+}

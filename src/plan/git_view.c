@@ -1,0 +1,164 @@
+#include "plan/git_view.h"
+
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "git/keys.h"
+#include "plan/parts.h"
+
+#define IGNORES_BYTES_MAX (256 * KIB)
+
+static const char *config_text(struct plan *plan, const struct gitconfig *config)
+{
+	AUTO_TEXT struct text text = { 0 };
+	gitconfig_write(config, &text);
+	return pool_text(&plan->pool, &text);
+}
+
+static void set_ignore_file(struct plan *plan, struct gitconfig *config, const char *path)
+{
+	gitconfig_add(&plan->pool, config,
+		      &(struct gitconfig_entry){
+			      .section = "core", .name = "excludesfile", .value = path });
+}
+
+static void load_or_notice(struct plan *plan, struct gitload *load, const char *path)
+{
+	struct error err;
+	if (gitload_file(load, path, &err) < 0 && err.code != -EACCES)
+		plan_notice(plan, "%s. Git in the sandbox goes without those settings", err.text);
+}
+
+static void read_personal_ignores(struct plan *plan, const struct gitload *load, const char *folder)
+{
+	const char *named = gitconfig_get(&load->config, "core", "excludesfile");
+	const char *path =
+		gitload_path(load, named ? plan->home : folder, named ? named : "git/ignore");
+
+	struct resolved file;
+	AUTO_TEXT struct text text = { 0 };
+	bool found = resolve_path(&plan->pool, path, &file) == 0 &&
+		     !resolved_link_in(&file, &plan->writable) &&
+		     read_exact(AT_FDCWD, file.path, IGNORES_BYTES_MAX, &text) == 0;
+	plan->personal_ignores = found ? pool_text(&plan->pool, &text) : "";
+}
+
+void git_view_personal(struct plan *plan, const char *git_dir, struct gitconfig *personal)
+{
+	struct pool *pool = &plan->pool;
+	struct gitload load = { .pool = pool, .home = plan->real_home, .git_dir = git_dir };
+	const char *folder = plan_xdg_folder(plan, "XDG_CONFIG_HOME", ".config");
+	const char *system = getenv("GIT_CONFIG_SYSTEM"), *global = getenv("GIT_CONFIG_GLOBAL");
+	if (!getenv("GIT_CONFIG_NOSYSTEM"))
+		load_or_notice(plan, &load, system && system[0] == '/' ? system : "/etc/gitconfig");
+	if (global && global[0] == '/') {
+		load_or_notice(plan, &load, global);
+	} else {
+		load_or_notice(plan, &load, path_join(pool, folder, "git/config"));
+		load_or_notice(plan, &load, path_join(pool, plan->real_home, ".gitconfig"));
+	}
+	for (size_t i = 0; plan->writable.count > 0 && i < load.files.count; i++)
+		plan_protect(plan, load.files.items[i], "git config");
+	*personal = load.config;
+
+	struct gitconfig shown = { 0 };
+	gitkeys_show_personal(pool, personal, &shown);
+	read_personal_ignores(plan, &load, folder);
+	if (plan->personal_ignores[0]) {
+		set_ignore_file(plan, &shown, PLAN_GUIDE_FOLDER "/gitignore");
+		plan_add_file(plan, PLAN_GUIDE_FOLDER "/gitignore", plan->personal_ignores, "git");
+	}
+	plan_add_file(plan, GIT_VIEW_SYSTEM_CONFIG, config_text(plan, &shown), "git");
+	plan_add(plan, (struct step){ STEP_LINK, "/etc/gitconfig", .text = GIT_VIEW_SYSTEM_CONFIG,
+				      .origin = "git" });
+}
+
+struct gitload git_view_load(struct plan *plan, const char *common_dir, const char *git_dir)
+{
+	struct gitload load = { .pool = &plan->pool,
+				.home = plan->real_home,
+				.git_dir = git_dir,
+				.bounds = &plan->writable };
+	load_or_notice(plan, &load, path_join(&plan->pool, common_dir, "config"));
+	return load;
+}
+
+/* An included file in the git folder is only there for config, and often for its credentials. */
+void git_view_guard_include(struct plan *plan, const char *path)
+{
+	struct resolved file;
+	plan_protect(plan, path, "git config");
+	if (resolve_path(&plan->pool, path, &file) == 0 && S_ISREG(file.st.st_mode) &&
+	    strstr(file.path, ".git/") && path_holder(file.path, &plan->writable))
+		plan_add_guard(plan,
+			       (struct guard){ STEP_BLANK, file.path, .origin = "git config" });
+}
+
+void git_view_copy_config(struct plan *plan, const char *git_dir, const char *name,
+			  const struct git_view *view)
+{
+	struct pool *pool = &plan->pool;
+	struct resolved file;
+	int status = resolve_path(pool, path_join(pool, git_dir, name), &file);
+	plan_pin_links(plan, &file, "git config");
+	if (status < 0 || !S_ISREG(file.st.st_mode) || !path_holder(file.path, &plan->writable))
+		return;
+
+	struct config_copy copy = { .host_path = file.path };
+	struct error ignored;
+	gitrepo_read_config(pool, file.path, &copy.host, &ignored);
+	gitkeys_show_repository(pool, view ? view->config : &copy.host, &copy.shown);
+	if (view && view->tree)
+		set_ignore_file(plan, &copy.shown, view->tree->ignore_path);
+
+	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%zu.config", plan->copy_count);
+	copy.stage_path = inside[0] ? inside + 1 : inside; /* the stage calls /run "run" */
+	plan_add_file(plan, inside, config_text(plan, &copy.shown), "git");
+	plan_add_guard(plan, (struct guard){ STEP_REDIRECT, file.path, "git config", inside });
+
+	struct config_copy *copies = pool_grow(pool, plan->copies, plan->copy_count, sizeof(copy));
+	if (!copies)
+		return;
+	copies[plan->copy_count++] = copy;
+	plan->copies = copies;
+}
+
+const char *git_view_add_ignores(struct plan *plan)
+{
+	const char *path =
+		pool_printf(&plan->pool, PLAN_GUIDE_FOLDER "/gitignore.%zu", plan->tree_count);
+	plan_add_file(plan, path, "", "git");
+	return path;
+}
+
+static void add_ignore_line(struct text *text, const char *path)
+{
+	text_put(text, "/");
+	for (; *path; path++) {
+		if (strchr("\\*?[ ", *path))
+			text_put(text, "\\");
+		text_add(text, *path == '\n' || *path == '\r' ? "?" : path, 1);
+	}
+	text_put(text, "\n");
+}
+
+/* Git can neither add nor stash away an untracked file that is covered, so it must not try. */
+void plan_git_ignores(struct plan *plan)
+{
+	for (const struct tree *tree = plan->trees; tree < plan->trees + plan->tree_count; tree++) {
+		if (!tree->ignore_path)
+			continue;
+		AUTO_TEXT struct text text = { 0 };
+		text_printf(&text, "%s\n", plan->personal_ignores);
+		for (size_t i = 0; i < plan->layout.count; i++) {
+			const struct step *step = &plan->layout.steps[i];
+			bool is_fixed =
+				step_is_cover(step) && !(step->kind == STEP_PIN && step->is_dir);
+			const char *below =
+				is_fixed ? path_below(step->source, tree->repo.top) : NULL;
+			if (below && below[0] && !path_within(below, ".git"))
+				add_ignore_line(&text, below);
+		}
+		plan_set_file(plan, tree->ignore_path, pool_text(&plan->pool, &text));
+	}
+}

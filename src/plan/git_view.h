@@ -1,0 +1,27 @@
+/* The git config that the sandbox sees in place of the host's. Private to src/plan. */
+#pragma once
+
+#include "git/load.h"
+#include "plan/plan.h"
+
+#define GIT_VIEW_SYSTEM_CONFIG PLAN_GUIDE_FOLDER "/gitconfig"
+
+struct git_view {
+	const struct gitconfig *config; /* with its includes */
+	const struct tree *tree;        /* or NULL */
+};
+
+/* Reads the system's and the user's config into `personal`, and adds the sandbox's version. */
+void git_view_personal(struct plan *plan, const char *git_dir, struct gitconfig *personal);
+
+/* Reads a repository's config with its includes. A fault in it becomes a notice. */
+struct gitload git_view_load(struct plan *plan, const char *common_dir, const char *git_dir);
+
+/* Puts a private copy in place of `git_dir`/`name`. Without `view`, it shows just that file. */
+void git_view_copy_config(struct plan *plan, const char *git_dir, const char *name,
+			  const struct git_view *view);
+
+void git_view_guard_include(struct plan *plan, const char *path);
+
+/* Adds a file for plan_git_ignores() to fill, and returns its path inside. */
+const char *git_view_add_ignores(struct plan *plan);

@@ -1,0 +1,216 @@
+/* The workspace, --read, --write and --hide. */
+#include "base/expand.h"
+#include "plan/parts.h"
+#include "plan/places.h"
+
+/* Too broad to become the workspace just because hutch was started there. */
+static const char *const NO_PROJECT[] = {
+	"/usr", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/local", "/usr/local/bin",
+	"/var", "/var/lib", "/run",      "/home",    "/opt",       NULL,
+};
+
+static const char *const KERNEL_FOLDERS[] = { "/proc", "/dev", "/sys" };
+
+static bool is_kernel_path(const char *path)
+{
+	for (size_t i = 0; i < COUNT_OF(KERNEL_FOLDERS); i++)
+		if (path_within(path, KERNEL_FOLDERS[i]))
+			return !path_within(path, "/dev/shm");
+	return false;
+}
+
+static int refuse_default_workspace(const struct plan *plan, const char *path, struct error *err)
+{
+	const char *what = NULL;
+	if (same(path, "/"))
+		what = "the whole file system";
+	else if (same(path, plan->real_home))
+		what = "your home folder";
+	else if (path_within(plan->real_home, path))
+		what = "a folder that contains your home folder";
+	else if (listed(NO_PROJECT, path) || path_within(path, "/etc") ||
+		 path_within(path, "/boot"))
+		what = "a system folder";
+	if (!what)
+		return 0;
+	return refuse(
+		err,
+		"the workspace would be %s, %s. Run hutch in a project folder, or pass "
+		"--no-workspace. To let the command read and change all of it: --workspace %s",
+		path, what, path);
+}
+
+int plan_workspace(struct plan *plan, struct error *err)
+{
+	const struct policy *policy = plan->policy;
+	plan->directory = plan->real_home;
+	if (policy->no_workspace)
+		return 0;
+
+	struct resolved folder;
+	if (places_resolve(&plan->pool, policy, policy->workspace ? policy->workspace : ".",
+			   &folder, err) < 0)
+		return error_prefix(err, "the workspace");
+	if (!S_ISDIR(folder.st.st_mode) || is_kernel_path(folder.path))
+		return refuse(err, "%s can't be the workspace: it is not an ordinary folder",
+			      folder.path);
+	if (!policy->workspace && refuse_default_workspace(plan, folder.path, err) < 0)
+		return err->code;
+
+	plan->workspace = folder.path;
+	plan->directory =
+		plan->cwd && path_within(plan->cwd, folder.path) ? plan->cwd : folder.path;
+	plan_add_share(plan, &folder,
+		       (struct step){ .origin = "workspace",
+				      .writable = true,
+				      .requested = true,
+				      .as_owner = true });
+	return 0;
+}
+
+static int check_grant(const struct resolved *source, const char *dest, bool writable,
+		       struct error *err)
+{
+	if (S_ISSOCK(source->st.st_mode))
+		return refuse(err, "%s is a socket, and host sockets stay out of reach",
+			      source->path);
+	if (!S_ISDIR(source->st.st_mode) && !S_ISREG(source->st.st_mode))
+		return refuse(err, "%s is not a file or a folder", source->path);
+
+	bool reads_sys = !writable && path_within(source->path, "/sys");
+	if (is_kernel_path(source->path) && !reads_sys)
+		return refuse(err, "%s belongs to the host's kernel, and can't be shared",
+			      source->path);
+	if ((is_kernel_path(dest) && !reads_sys) || same(dest, "/run") ||
+	    path_within(dest, PLAN_GUIDE_FOLDER) || path_within(dest, PLAN_GIT_COPIES))
+		return refuse(err, "the sandbox has its own %s; choose another DEST", dest);
+	if (same(dest, "/") && !same(source->path, "/"))
+		return refuse(err, "DEST can't be /");
+	return 0;
+}
+
+static int add_grant(struct plan *plan, const struct grant *grant, struct error *err)
+{
+	struct resolved source;
+	const char *dest = grant->dest ? path_clean(&plan->pool, grant->dest) : NULL;
+	int status = places_resolve(&plan->pool, plan->policy, grant->source, &source, err);
+	if (status == -ENOENT && strchr(grant->source, ':'))
+		return error_advise(err, "In PATH:DEST, DEST must be an absolute path");
+	if (status == -ENOENT && grant->writable)
+		return error_advise(err, "Create it first");
+	if (status < 0 || check_grant(&source, dest ? dest : source.path, grant->writable, err) < 0)
+		return err->code;
+
+	const char *below_home = dest ? path_below(dest, plan->home) : NULL;
+	if (below_home)
+		dest = path_join(&plan->pool, plan->real_home, below_home);
+	plan_add_share(plan, &source,
+		       (struct step){ .path = dest,
+				      .origin = grant_flag(grant),
+				      .writable = grant->writable,
+				      .requested = true,
+				      .as_owner = !is_kernel_path(source.path) });
+	return 0;
+}
+
+int plan_grants(struct plan *plan, struct error *err)
+{
+	for (size_t i = 0; i < plan->policy->grant_count; i++) {
+		const struct grant *grant = &plan->policy->grants[i];
+		if (add_grant(plan, grant, err) < 0)
+			return error_prefix(err, "%s %s", grant_flag(grant), grant->source);
+	}
+	return 0;
+}
+
+static int hide(struct plan *plan, const struct resolved *target, const char *origin,
+		struct error *err)
+{
+	if (is_kernel_path(target->path) || same(target->path, "/"))
+		return refuse(err, "the sandbox has its own %s, which can't be hidden",
+			      target->path);
+	if (plan->workspace && path_within(plan->workspace, target->path))
+		return refuse(err,
+			      "%s holds the workspace; to run without one, pass --no-workspace",
+			      target->path);
+
+	strings_add(&plan->pool, &plan->hidden, target->path);
+	plan_add_guard(plan, (struct guard){ STEP_DENY, target->path, .origin = origin });
+	plan_pin_links(plan, target, origin);
+	return 0;
+}
+
+/* Adds what `pattern` names beneath `folder`: the name itself, and all that it matches. */
+static int find_hides(struct plan *plan, const char *folder, const char *pattern,
+		      struct strings *matches, struct error *err)
+{
+	if (gitrepo_has(&plan->pool, folder, pattern))
+		strings_add(&plan->pool, matches, path_join(&plan->pool, folder, pattern));
+	if (!expand_has_pattern(pattern))
+		return 0;
+	return expand_pattern(&plan->pool, folder, pattern, matches, err);
+}
+
+/* A path to hide may be spelled as the host sees it, or as the command does. */
+static int find_all_hides(struct plan *plan, const char *typed, struct strings *matches,
+			  struct error *err)
+{
+	const char *path, *folder = "/";
+	if (places_absolute(&plan->pool, typed, &path, err) < 0)
+		return err->code;
+
+	/* The folder that a pattern starts from may itself have brackets in its name. */
+	if (typed[0] != '/')
+		folder = path_within(path, plan->home) && typed[0] == '~' ? plan->home : plan->cwd;
+	const char *pattern = folder ? path_below(path, folder) : NULL;
+	int status = find_hides(plan, pattern ? folder : "/", pattern ? pattern : path + 1, matches,
+				err);
+
+	for (size_t i = 0; status == 0 && i < plan->layout.count; i++) {
+		const struct step *step = &plan->layout.steps[i];
+		if (step->kind == STEP_SHARE && !same(step->path, step->source) &&
+		    (pattern = path_below(path, step->path)))
+			status = find_hides(plan, step->source, pattern, matches, err);
+	}
+	return status;
+}
+
+static int add_hide(struct plan *plan, const char *typed, struct error *err)
+{
+	struct strings matches = { 0 };
+	if (find_all_hides(plan, typed, &matches, err) < 0)
+		return err->code;
+	if (matches.count == 0 && !expand_has_pattern(typed))
+		return refuse(err, "there is no such file or folder");
+	if (matches.count == 0)
+		plan_notice(plan,
+			    "--hide %s matches nothing (to look in subfolders, start with **/)",
+			    typed);
+
+	for (size_t i = 0; i < matches.count; i++) {
+		struct resolved target;
+		int status = resolve_path(&plan->pool, matches.items[i], &target);
+		if (status == -ENOENT || status == -ELOOP)
+			continue;
+		if (status < 0)
+			return fail(err, status, "inspect %s", matches.items[i]);
+		if (hide(plan, &target, "--hide", err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+int plan_hides(struct plan *plan, struct error *err)
+{
+	for (size_t i = 0; i < plan->policy->hides.count; i++)
+		if (add_hide(plan, plan->policy->hides.items[i], err) < 0)
+			return error_prefix(err, "--hide %s", plan->policy->hides.items[i]);
+
+	const char *state = plan_xdg_folder(plan, "XDG_STATE_HOME", ".local/state");
+	struct resolved own;
+	if (resolve_path(&plan->pool, path_join(&plan->pool, state, "hutch"), &own) == 0)
+		return hide(plan, &own, "hutch's own state", err);
+	if (path_holder(own.path, &plan->writable))
+		strings_add(&plan->pool, &plan->absent, own.path);
+	return 0;
+}

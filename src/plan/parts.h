@@ -1,0 +1,49 @@
+/* The stages of making a plan, and the tools that they share. Private to src/plan. */
+#pragma once
+
+#include "base/path.h"
+#include "plan/plan.h"
+
+int plan_workspace(struct plan *plan, struct error *err);
+int plan_grants(struct plan *plan, struct error *err);
+int plan_hides(struct plan *plan, struct error *err);
+void plan_system(struct plan *plan);
+void plan_toolchains(struct plan *plan);
+int plan_git(struct plan *plan, struct error *err);
+void plan_settings(struct plan *plan);
+int plan_dotenv(struct plan *plan, struct error *err);
+int plan_environment(struct plan *plan, struct error *err);
+int plan_arrange(struct plan *plan, struct error *err);
+
+/* These read the arranged layout. */
+void plan_git_ignores(struct plan *plan);
+void plan_guide(struct plan *plan);
+
+/* Whether a host path is, or lies in, a folder that every sandbox sees. */
+bool plan_is_system_path(const char *path);
+
+/* Notices for hidden paths whose content git could give away. */
+void plan_warn_of_tracked_hides(struct plan *plan);
+
+void plan_add(struct plan *plan, struct step step);
+void plan_add_file(struct plan *plan, const char *path, const char *text, const char *origin);
+void plan_set_file(struct plan *plan, const char *path, const char *text);
+
+/* Adds the links on a route, so that the path works inside as it was spelled. */
+void plan_add_links(struct plan *plan, const struct resolved *route, const char *origin);
+
+/* Shares `source` with the rights and origin in `how`; at its own path unless `how` gives one. */
+void plan_add_share(struct plan *plan, const struct resolved *source, struct step how);
+
+void plan_add_guard(struct plan *plan, struct guard guard);
+
+/* Pins each link on a route that the command could otherwise point elsewhere. */
+void plan_pin_links(struct plan *plan, const struct resolved *route, const char *origin);
+
+/* Makes a path read-only, with what its links lead to; or notes that nothing is there yet. */
+void plan_protect(struct plan *plan, const char *path, const char *origin);
+
+void plan_notice(struct plan *plan, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The folder that an XDG variable names, or `fallback` beneath the home folder. */
+const char *plan_xdg_folder(struct plan *plan, const char *variable, const char *fallback);

@@ -1,0 +1,130 @@
+#include "plan/places.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/path.h"
+
+#define FALLBACK_USER "hutch"
+#define USER_NAME_MAX 64
+
+const char *places_cwd(struct pool *pool)
+{
+	char path[PATH_MAX];
+	return getcwd(path, sizeof(path)) ? pool_string(pool, path) : NULL;
+}
+
+/* From the file alone: getpwuid() may load plug-ins, and ask the network. */
+static bool find_account(struct pool *pool, uid_t uid, const char **name, const char **home)
+{
+	FILE *file = fopen("/etc/passwd", "re");
+	if (!file)
+		return false;
+
+	char buffer[4096];
+	struct passwd entry, *found = NULL;
+	while (fgetpwent_r(file, &entry, buffer, sizeof(buffer), &found) == 0 &&
+	       entry.pw_uid != uid)
+		found = NULL;
+	fclose(file);
+	if (found) {
+		*name = pool_string(pool, entry.pw_name);
+		*home = pool_string(pool, entry.pw_dir);
+	}
+	return found != NULL;
+}
+
+const char *places_home(struct pool *pool)
+{
+	const char *home = getenv("HOME"), *name;
+	if ((!home || home[0] != '/') && !find_account(pool, geteuid(), &name, &home))
+		home = "/";
+	home = path_clean(pool, home);
+	return same(home, "/") || strpbrk(home, ":\n") ? "/home/" FALLBACK_USER : home;
+}
+
+static bool is_user_name(const char *name)
+{
+	for (const char *at = name; *at; at++)
+		if (!isalnum((unsigned char)*at) && !strchr("._-@", *at))
+			return false;
+	return name[0] && strlen(name) <= USER_NAME_MAX && !same(name, "root");
+}
+
+const char *places_user(struct pool *pool, const struct identity *identity)
+{
+	const char *name = identity->by_root ? NULL : getenv("USER"), *home;
+	if (!name)
+		find_account(pool, identity->host_uid, &name, &home);
+	return name && is_user_name(name) ? name : FALLBACK_USER;
+}
+
+int places_absolute(struct pool *pool, const char *typed, const char **path, struct error *err)
+{
+	/* A shell leaves "~" alone in quotes, and after "--read=". */
+	bool from_home = same(typed, "~") || after_prefix(typed, "~/");
+	const char *folder = from_home         ? places_home(pool)
+			     : typed[0] == '/' ? "/"
+					       : places_cwd(pool);
+	if (!folder)
+		return fail(err, -ENOENT, "find the current folder");
+	if (from_home)
+		typed += 1 + strspn(typed + 1, "/");
+	*path = path_join(pool, folder, same(typed, ".") ? "" : typed);
+	return pool_check(pool, err);
+}
+
+static int check_route(struct pool *pool, const char *writable, const struct resolved *route,
+		       struct error *err)
+{
+	const char *path;
+	struct resolved folder;
+	if (places_absolute(pool, writable, &path, err) < 0)
+		return err->code;
+	resolve_path(pool, path, &folder);
+
+	const char *link = resolved_link_in(route, &(struct strings){ &folder.path, 1 });
+	if (!link || path_within(route->path, folder.path))
+		return 0;
+	return refuse(err,
+		      "%s is a link that leads out of the writable folder %s, where a sandboxed "
+		      "command could have planted it. If you mean %s, name that",
+		      link, folder.path, route->path);
+}
+
+int places_resolve(struct pool *pool, const struct policy *policy, const char *typed,
+		   struct resolved *resolved, struct error *err)
+{
+	const char *path;
+	*resolved = (struct resolved){ 0 };
+	if (places_absolute(pool, typed, &path, err) < 0)
+		return err->code;
+	int status = resolve_path(pool, path, resolved);
+
+	if (resolved->links.count > 0) {
+		const char *workspace = policy->workspace ? policy->workspace : ".";
+		if (!policy->no_workspace && check_route(pool, workspace, resolved, err) < 0)
+			return err->code;
+		for (size_t i = 0; i < policy->grant_count; i++)
+			if (policy->grants[i].writable &&
+			    check_route(pool, policy->grants[i].source, resolved, err) < 0)
+				return err->code;
+	}
+	return status < 0 ? fail(err, status, "find %s", resolved->path) : pool_check(pool, err);
+}
+
+bool places_is_stream(const char *typed)
+{
+	const char *number = after_prefix(typed, "/dev/fd/");
+	if (!number)
+		number = after_prefix(typed, "/proc/self/fd/");
+	if (number)
+		return number[strspn(number, "0123456789")] == '\0';
+	return listed((const char *const[]){ "/dev/stdin", "/dev/stdout", "/dev/stderr",
+					     "/dev/null", NULL },
+		      typed);
+}

@@ -1,0 +1,28 @@
+/* Who launched hutch and from where, and what the paths that they typed mean. */
+#pragma once
+
+#include "base/resolve.h"
+#include "confine/identity.h"
+#include "policy/policy.h"
+
+/* NULL if the current folder is gone. */
+const char *places_cwd(struct pool *pool);
+
+/* Clean, absolute, and never "/". */
+const char *places_home(struct pool *pool);
+
+/* The name of the command's user. */
+const char *places_user(struct pool *pool, const struct identity *identity);
+
+/* Makes a typed path absolute, with "~" for the home folder. */
+int places_absolute(struct pool *pool, const char *typed, const char **path, struct error *err);
+
+/*
+ * Resolves a typed path, refusing a route that leaves a writable folder through a link in it: the
+ * command could have planted that link in an earlier run. A missing path gives -ENOENT.
+ */
+int places_resolve(struct pool *pool, const struct policy *policy, const char *typed,
+		   struct resolved *resolved, struct error *err);
+
+/* Whether a typed path names one of the launcher's own descriptors, as `<(...)` gives. */
+bool places_is_stream(const char *typed);

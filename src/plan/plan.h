@@ -1,0 +1,85 @@
+/*
+ * A plan is a policy applied to this host at this moment: every path resolved, every default filled
+ * in. Making one changes nothing. Whatever lies in a writable folder is taken to have been written
+ * by an earlier sandbox, so nothing found there ever widens the plan.
+ */
+#pragma once
+
+#include "base/resolve.h"
+#include "confine/identity.h"
+#include "confine/layout.h"
+#include "git/repo.h"
+#include "policy/policy.h"
+
+#define PLAN_STEPS_MAX 8192
+
+#define PLAN_GUIDE_FOLDER "/run/hutch"
+#define PLAN_GIT_COPIES "/run/hutch-git"
+
+/* A cover that a host path needs, wherever it shows inside. */
+struct guard {
+	enum step_kind kind;
+	const char *path;
+	const char *origin;
+	const char *text;
+};
+
+/* A git config file that the sandbox gets a private, writable copy of. */
+struct config_copy {
+	const char *host_path;
+	const char *stage_path;
+	struct gitconfig host;  /* the file as it was at the start */
+	struct gitconfig shown; /* the copy as it was at the start */
+};
+
+/* A folder whose `.git` is inspected when the run ends, whether it has one yet or not. */
+struct tree {
+	const char *top;
+	bool is_granted; /* by name, as against a submodule that was found in one */
+	struct gitrepo repo;
+	size_t hash_size;
+	bool split_index;
+	struct stat index;         /* at the start */
+	struct strings submodules; /* working trees that .gitmodules named at the start */
+	const char *ignore_path; /* inside: the file that keeps covered paths out of git's sight */
+};
+
+struct plan {
+	struct pool pool;
+	const struct policy *policy;
+
+	const char *cwd;       /* the launcher's; NULL if it is gone */
+	const char *home;      /* as $HOME spells it */
+	const char *real_home; /* with links resolved */
+	const char *user;
+	const char *workspace; /* or NULL */
+	const char *directory; /* where the command starts */
+	struct identity identity;
+	struct layout layout;
+	struct strings env;
+
+	struct strings writable; /* host paths that the command can change */
+	struct strings hidden;   /* host paths that no grant may show */
+	struct strings absent;   /* protected places where nothing is yet */
+	struct guard *guards;
+	size_t guard_count;
+	struct config_copy *copies;
+	size_t copy_count;
+	struct tree *trees;
+	size_t tree_count;
+	const char *personal_ignores; /* the user's own list of names for git to ignore */
+
+	struct strings notices; /* what the user should know before the run */
+};
+
+/* `result_path` is the result file's resolved path, or NULL. Free the plan even if this fails. */
+int plan_make(struct plan *plan, const struct policy *policy, const char *result_path,
+	      struct error *err);
+void plan_free(struct plan *plan);
+
+uint64_t plan_ram_bytes(void);
+
+bool plan_guards_path(const struct plan *plan, const char *host_path);
+
+/* The step that decides what lies at a path inside. */
+const struct step *plan_step_at(const struct plan *plan, const char *path);

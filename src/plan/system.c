@@ -1,0 +1,176 @@
+/* What every sandbox has: system folders, a little of /etc, /dev, /proc and private space. */
+#include <fnmatch.h>
+
+#include "base/dir.h"
+#include "confine/spec.h"
+#include "plan/parts.h"
+
+static const char *const SYSTEM_FOLDERS[] = {
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store",
+};
+
+/* Runtimes size their thread pools and heaps from these. */
+static const char *const HARDWARE_FACTS[] = {
+	"/sys/devices/system/cpu",
+	"/sys/kernel/mm/transparent_hugepage",
+};
+
+/*
+ * Patterns for names in /etc, or for paths below a name. Nothing here holds credentials as
+ * distributions ship it. /etc/profile is left out because it would reset PATH in login shells.
+ */
+static const char *const ETC[] = {
+	"alternatives",
+	"ld.so.cache",
+	"ld.so.conf",
+	"ld.so.conf.d",
+	"ld-musl-*.path",
+	"localtime",
+	"timezone",
+	"os-release",
+	"debian_version",
+	"lsb-release",
+	"redhat-release",
+	"protocols",
+	"services",
+	"mime.types",
+	"inputrc",
+	"terminfo",
+	"fonts",
+	"groff",
+	"manpath.config",
+	"ssl/certs",
+	"ssl/cert.pem",
+	"ssl/openssl.cnf",
+	"pki/tls/certs",
+	"pki/tls/cert.pem",
+	"pki/tls/openssl.cnf",
+	"pki/ca-trust",
+	"pki/java",
+	"ca-certificates/extracted",
+	"crypto-policies",
+	"python3*",
+	"java",
+	"java-*",
+	"maven/m2.conf",
+	"maven/logging",
+	"R",
+	"php",
+	"texmf",
+	"clang",
+	"fpc*.cfg",
+	"gnucobol",
+};
+
+static const char *const DEVICES[] = {
+	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+};
+
+/* clang-format off */
+static const struct step FIXTURES[] = {
+	{ STEP_SEALED,  "/",               .source = "root" },
+	{ STEP_SEALED,  "/dev",            .source = "dev" },
+	{ STEP_SEALED,  PLAN_GUIDE_FOLDER, .source = "guide" },
+	{ STEP_PRIVATE, "/tmp",            .source = "tmp" },
+	{ STEP_PRIVATE, "/var/tmp",        .source = "tmp-var" },
+	{ STEP_PRIVATE, "/dev/shm",        .source = "tmp-shm" },
+	{ STEP_PRIVATE, "/run",            .source = "run" },
+	{ STEP_PROC,    "/proc",           .source = NULL },
+	{ STEP_PTYS,    "/dev/pts",        .source = NULL },
+	{ STEP_LINK,    "/dev/ptmx",       .text = "pts/ptmx" },
+	{ STEP_LINK,    "/dev/fd",         .text = "/proc/self/fd" },
+	{ STEP_LINK,    "/dev/stdin",      .text = "/proc/self/fd/0" },
+	{ STEP_LINK,    "/dev/stdout",     .text = "/proc/self/fd/1" },
+	{ STEP_LINK,    "/dev/stderr",     .text = "/proc/self/fd/2" },
+	{ STEP_LINK,    "/var/run",        .text = "../run" },
+	{ STEP_LINK,    "/etc/mtab",       .text = "/proc/self/mounts" },
+	{ STEP_FILE,    "/etc/hostname",   .text = SPEC_HOSTNAME "\n" },
+	{ STEP_FILE,    "/etc/hosts",      .text = "127.0.0.1 localhost " SPEC_HOSTNAME "\n"
+						   "::1 localhost ip6-localhost\n" },
+	{ STEP_FILE,    "/etc/nsswitch.conf", .text = "passwd: files\ngroup: files\nhosts: files\n" },
+	{ STEP_FILE,    PLAN_GUIDE_FOLDER "/README", .text = "" },
+};
+/* clang-format on */
+
+bool plan_is_system_path(const char *path)
+{
+	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
+		if (path_within(path, SYSTEM_FOLDERS[i]))
+			return true;
+	return false;
+}
+
+static void share_if_present(struct plan *plan, const char *path)
+{
+	struct resolved source;
+	if (resolve_path(&plan->pool, path, &source) == 0 && !same(source.path, "/") &&
+	    !resolved_link_in(&source, &plan->writable))
+		plan_add_share(plan, &source, (struct step){ .origin = "system" });
+}
+
+static bool names_etc_entry(const char *pattern, const char *name)
+{
+	const char *rest = after_prefix(pattern, name);
+	if (rest)
+		return rest[0] == '\0' || rest[0] == '/' || rest[0] == '*';
+	return strchr(pattern, '*') && fnmatch(pattern, name, 0) == 0;
+}
+
+static void share_etc(struct plan *plan)
+{
+	AUTO_DIR struct dir dir;
+	dir_open(&dir, AT_FDCWD, "/etc");
+	for (const char *name; (name = dir_next(&dir));)
+		for (size_t i = 0; i < COUNT_OF(ETC); i++)
+			if (ETC[i][0] == name[0] && names_etc_entry(ETC[i], name))
+				share_if_present(plan,
+						 path_join(&plan->pool, "/etc",
+							   strchr(ETC[i], '/') ? ETC[i] : name));
+}
+
+static void add_accounts(struct plan *plan)
+{
+	const struct identity *identity = &plan->identity;
+	plan_add_file(plan, "/etc/passwd",
+		      pool_printf(&plan->pool,
+				  "root:x:0:0:root:/root:/bin/sh\n%s:x:%u:%u:%s:%s:/bin/sh\n"
+				  "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
+				  plan->user, identity->uid, identity->gid, plan->user, plan->home),
+		      "system");
+	plan_add_file(plan, "/etc/group",
+		      pool_printf(&plan->pool, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n",
+				  plan->user, identity->gid),
+		      "system");
+}
+
+/* Someone who grants a folder that holds their home means their real one. */
+static bool home_is_granted(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->layout.count; i++)
+		if (plan->layout.steps[i].requested &&
+		    path_within(plan->real_home, plan->layout.steps[i].path))
+			return true;
+	return false;
+}
+
+void plan_system(struct plan *plan)
+{
+	for (size_t i = 0; i < COUNT_OF(FIXTURES); i++) {
+		struct step step = FIXTURES[i];
+		step.origin = "system";
+		plan_add(plan, step);
+	}
+	if (!home_is_granted(plan))
+		plan_add(plan, (struct step){ STEP_PRIVATE, plan->real_home, .source = "home",
+					      .origin = "home" });
+	add_accounts(plan);
+
+	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
+		share_if_present(plan, SYSTEM_FOLDERS[i]);
+	for (size_t i = 0; i < COUNT_OF(HARDWARE_FACTS); i++)
+		share_if_present(plan, HARDWARE_FACTS[i]);
+	for (size_t i = 0; i < COUNT_OF(DEVICES); i++)
+		plan_add(plan,
+			 (struct step){ STEP_DEVICE, DEVICES[i], DEVICES[i], .origin = "system" });
+	share_etc(plan);
+}

@@ -1,0 +1,253 @@
+/*
+ * The toolchains on PATH, read-only. A folder of programs is shared, and so are listed subfolders
+ * of the installation that it belongs to. The installation's own folder never is: credentials lie
+ * there.
+ */
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/dir.h"
+#include "plan/parts.h"
+
+#define PATH_ENTRIES_MAX 256
+
+struct manager {
+	const char *folder;   /* beneath the home folder */
+	const char *variable; /* that moves it elsewhere */
+	const char *parts;    /* names parted by spaces */
+	bool always; /* reached through programs that lie elsewhere, so PATH doesn't tell */
+};
+
+#define SHIM_PARTS "bin libexec shims versions plugins version "
+
+static const struct manager MANAGERS[] = {
+	{ ".pyenv", "PYENV_ROOT", SHIM_PARTS "pyenv.d", false },
+	{ ".rbenv", "RBENV_ROOT", SHIM_PARTS "rbenv.d", false },
+	{ ".nodenv", "NODENV_ROOT", SHIM_PARTS "nodenv.d", false },
+	{ ".cargo", "CARGO_HOME", "bin registry", false },
+	{ ".rustup", "RUSTUP_HOME", "toolchains settings.toml", true },
+	{ ".local/share/uv", NULL, "python", true },
+	{ ".local/share/mise", "MISE_DATA_DIR", "shims installs", false },
+	{ ".asdf", "ASDF_DATA_DIR", "bin lib libexec shims installs plugins ../.tool-versions",
+	  false },
+	{ ".volta", "VOLTA_HOME", "bin tools", false },
+};
+
+/* Beside the bin folder of an installation: those that have `marker`, or all. */
+static const struct {
+	const char *marker;
+	const char *parts;
+} INSTALLATIONS[] = {
+	{ NULL, "bin lib lib64 libexec include share pyvenv.cfg" },
+	{ "conda-meta", "condabin ssl/cacert.pem ssl/openssl.cnf x86_64-conda-linux-gnu "
+			"aarch64-conda-linux-gnu" },
+	{ "pkg/tool", "pkg src go.env VERSION" },
+	{ "lib/modules", "conf jmods release" },
+	{ "bin/m2.conf", "boot conf/logging" },
+	{ "Cellar", "Cellar opt" },
+};
+
+/* Beneath the home folder. These are no toolchains, even on PATH. */
+static const char *const PRIVATE_FOLDERS[] = {
+	".local", ".local/share", ".local/state", ".config", ".cache", ".ssh",
+	".gnupg", ".aws",         ".docker",      ".kube",   NULL,
+};
+
+struct survey {
+	struct plan *plan;
+	const char *manager_roots[COUNT_OF(MANAGERS)];
+	struct strings seen;
+	struct strings installations;
+};
+
+static void add_installation(struct survey *survey, const char *prefix);
+
+static bool is_too_broad(const struct survey *survey, const char *path)
+{
+	const char *home = survey->plan->real_home, *below = path_below(path, home);
+	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
+		if (path_within(survey->manager_roots[i], path))
+			return true;
+	return path_within(home, path) || (below && listed(PRIVATE_FOLDERS, below)) ||
+	       listed((const char *const[]){ "/tmp", "/var", "/var/tmp", "/run", "/etc", NULL },
+		      path) ||
+	       path_within(path, "/proc") || path_within(path, "/dev") || path_within(path, "/sys");
+}
+
+/* Resolves a path, unless the command could have changed where it leads. */
+static bool find(const struct survey *survey, const char *path, struct resolved *found)
+{
+	struct plan *plan = survey->plan;
+	return resolve_path(&plan->pool, path, found) == 0 &&
+	       !resolved_link_in(found, &plan->writable) &&
+	       !path_holder(found->path, &plan->writable) && !is_too_broad(survey, found->path) &&
+	       (S_ISDIR(found->st.st_mode) || S_ISREG(found->st.st_mode));
+}
+
+static bool is_shared_anyway(const struct survey *survey, const char *path)
+{
+	return plan_is_system_path(path) && !path_within(path, survey->plan->real_home);
+}
+
+static void share(struct survey *survey, const struct resolved *found)
+{
+	struct plan *plan = survey->plan;
+	if (is_shared_anyway(survey, found->path) || path_holder(found->path, &survey->seen)) {
+		plan_add_links(plan, found, "toolchain");
+		return;
+	}
+	strings_add(&plan->pool, &survey->seen, found->path);
+	plan_add_share(plan, found,
+		       (struct step){ .origin = "toolchain",
+				      .as_owner = path_within(found->path, plan->real_home) });
+}
+
+static void share_parts(struct survey *survey, const char *folder, const char *parts)
+{
+	struct pool *pool = &survey->plan->pool;
+	for (size_t size; *(parts += strspn(parts, " ")); parts += size) {
+		size = strcspn(parts, " ");
+		struct resolved found;
+		if (find(survey, path_join(pool, folder, pool_copy(pool, parts, size)), &found))
+			share(survey, &found);
+	}
+}
+
+static void add_manager(struct survey *survey, size_t index)
+{
+	const char *root = survey->manager_roots[index];
+	if (strings_add_new(&survey->plan->pool, &survey->installations, root))
+		share_parts(survey, root, MANAGERS[index].parts);
+}
+
+/* Shares what the programs in `folder` need around them. */
+static void add_surroundings(struct survey *survey, const char *folder)
+{
+	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++) {
+		if (path_within(folder, survey->manager_roots[i])) {
+			add_manager(survey, i);
+			return;
+		}
+	}
+	if (listed((const char *const[]){ "bin", "sbin", "condabin", NULL }, path_name(folder)))
+		add_installation(survey, path_parent(&survey->plan->pool, folder));
+}
+
+/* Shares the program that a link names, and the installation that it is part of. */
+static void add_linked_program(struct survey *survey, const char *link)
+{
+	struct pool *pool = &survey->plan->pool;
+	struct resolved program, package;
+	if (!find(survey, link, &program) || !S_ISREG(program.st.st_mode) ||
+	    !(program.st.st_mode & S_IXUSR))
+		return;
+
+	if (!is_shared_anyway(survey, program.path)) {
+		const char *modules = strstr(program.path, "/node_modules/");
+		size_t size =
+			modules ? (size_t)(modules - program.path) + strlen("/node_modules") : 0;
+		if (!modules)
+			add_surroundings(survey, path_parent(pool, program.path));
+		else if (find(survey, pool_copy(pool, program.path, size), &package))
+			share(survey, &package);
+	}
+	share(survey, &program);
+}
+
+static void add_installation(struct survey *survey, const char *prefix)
+{
+	struct plan *plan = survey->plan;
+	if (path_within(plan->real_home, prefix) || is_shared_anyway(survey, prefix) ||
+	    !strings_add_new(&plan->pool, &survey->installations, prefix))
+		return;
+
+	/* ~/.local is everyone's; its lib folder is where pip and npm put a user's packages. */
+	if (is_too_broad(survey, prefix)) {
+		if (same(path_name(prefix), ".local"))
+			share_parts(survey, prefix, "lib");
+		return;
+	}
+	for (size_t i = 0; i < COUNT_OF(INSTALLATIONS); i++)
+		if (!INSTALLATIONS[i].marker ||
+		    gitrepo_has(&plan->pool, prefix, INSTALLATIONS[i].marker))
+			share_parts(survey, prefix, INSTALLATIONS[i].parts);
+
+	/* A virtual environment borrows its interpreter from another installation. */
+	if (gitrepo_has(&plan->pool, prefix, "pyvenv.cfg"))
+		add_linked_program(survey, path_join(&plan->pool, prefix, "bin/python"));
+}
+
+static void follow_links(struct survey *survey, const char *folder)
+{
+	AUTO_DIR struct dir dir;
+	dir_open(&dir, AT_FDCWD, folder);
+	for (const char *name; (name = dir_next(&dir));) {
+		char target[PATH_MAX];
+		ssize_t size =
+			dir.type == DT_LNK ? readlinkat(dir.fd, name, target, sizeof(target)) : 0;
+		if (size > 0 && memchr(target, '/', (size_t)size))
+			add_linked_program(survey, path_join(&survey->plan->pool, folder, name));
+	}
+}
+
+/* WSL puts dozens of Windows folders on PATH. Their programs can't run in a sandbox. */
+static bool is_windows_drive(const char *entry)
+{
+	const char *drive = after_prefix(entry, "/mnt/");
+	return drive && drive[0] && drive[1] == '/';
+}
+
+static void add_path_entry(struct survey *survey, const char *entry)
+{
+	struct resolved folder;
+	if (entry[0] != '/' || is_windows_drive(entry) || !find(survey, entry, &folder) ||
+	    !S_ISDIR(folder.st.st_mode))
+		return;
+
+	add_surroundings(survey, folder.path);
+	share(survey, &folder);
+
+	/* The distribution's own folders hold thousands of links, and those stay within them. */
+	if (!is_shared_anyway(survey, folder.path) || path_within(folder.path, "/usr/local"))
+		follow_links(survey, folder.path);
+}
+
+static void find_managers(struct survey *survey)
+{
+	struct plan *plan = survey->plan;
+	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++) {
+		const char *moved = MANAGERS[i].variable ? getenv(MANAGERS[i].variable) : NULL;
+		struct resolved root;
+		const char *path = path_join(&plan->pool, plan->real_home,
+					     moved && moved[0] == '/' ? moved : MANAGERS[i].folder);
+		int status = resolve_path(&plan->pool, path, &root);
+		survey->manager_roots[i] =
+			resolved_link_in(&root, &plan->writable) ? path : root.path;
+		if (status == 0)
+			plan_add_links(plan, &root, "toolchain");
+	}
+}
+
+void plan_toolchains(struct plan *plan)
+{
+	struct survey survey = { .plan = plan };
+	find_managers(&survey);
+	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
+		if (MANAGERS[i].always)
+			add_manager(&survey, i);
+
+	struct strings entries = { 0 };
+	const char *path = getenv("PATH");
+	for (size_t size; path && *(path += strspn(path, ":")); path += size) {
+		size = strcspn(path, ":");
+		const char *entry = pool_copy(&plan->pool, path, size);
+		if (entries.count < PATH_ENTRIES_MAX &&
+		    strings_add_new(&plan->pool, &entries, entry))
+			add_path_entry(&survey, entry);
+	}
+
+	const char *java = getenv("JAVA_HOME");
+	if (java && java[0] == '/')
+		add_path_entry(&survey, path_join(&plan->pool, java, "bin"));
+}

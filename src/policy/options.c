@@ -1,0 +1,222 @@
+#include "policy/options.h"
+
+#include "policy/envfile.h"
+#include "policy/suggest.h"
+
+#define YEAR_MS (UINT64_C(365) * 86400 * 1000)
+
+static int set_workspace(struct policy *policy, const struct option_spec *option, const char *value,
+			 struct error *err)
+{
+	if (option->argument)
+		policy->workspace = value;
+	else
+		policy->no_workspace = true;
+	if (policy->workspace && policy->no_workspace)
+		return refuse(err, "give --workspace or --no-workspace, not both");
+	return 0;
+}
+
+static int add_grant(struct policy *policy, const struct option_spec *option, const char *value,
+		     struct error *err)
+{
+	if (policy->grant_count >= POLICY_GRANTS_MAX)
+		return refuse(err, "more than %d paths are shared; share their folder instead",
+			      POLICY_GRANTS_MAX);
+
+	/* DEST is absolute, so only ":/" parts the two, and a path may hold other colons. */
+	struct grant grant = { .source = value, .writable = same(option->name, "write") };
+	const char *colon = strstr(value, ":/");
+	if (colon == value)
+		return refuse(err, "'%s' has no path before the colon", value);
+	if (colon) {
+		grant.source = pool_copy(&policy->pool, value, (size_t)(colon - value));
+		grant.dest = colon + 1;
+		if (ends_with(grant.dest, ":ro") || ends_with(grant.dest, ":rw"))
+			return refuse(err, "'%s' ends in a mode; --read and --write set that",
+				      value);
+	}
+
+	struct grant *grants =
+		pool_grow(&policy->pool, policy->grants, policy->grant_count, sizeof(grant));
+	if (!grants)
+		return pool_check(&policy->pool, err);
+	grants[policy->grant_count++] = grant;
+	policy->grants = grants;
+	return 0;
+}
+
+static int add_hide(struct policy *policy, const struct option_spec *option, const char *value,
+		    struct error *err)
+{
+	(void)option;
+	strings_add(&policy->pool, &policy->hides, value);
+	return pool_check(&policy->pool, err);
+}
+
+static int add_env(struct policy *policy, const struct option_spec *option, const char *value,
+		   struct error *err)
+{
+	(void)option;
+	size_t size = strcspn(value, "=");
+	if (!env_name_is_valid(value, size))
+		return refuse(err, "'%.*s' is not a variable name", (int)min_u64(size, 64), value);
+	strings_add(&policy->pool, &policy->env, value);
+	return pool_check(&policy->pool, err);
+}
+
+static int add_env_file(struct policy *policy, const struct option_spec *option, const char *value,
+			struct error *err)
+{
+	(void)option;
+	strings_add(&policy->pool, &policy->env_files, value);
+	return pool_check(&policy->pool, err);
+}
+
+static int set_limit(struct policy *policy, const struct option_spec *option, const char *text,
+		     struct error *err)
+{
+	uint64_t value = LIMIT_NONE;
+	if (!same(text, "none")) {
+		if (units_parse(option->unit, text, &value, err) < 0)
+			return err->code;
+		if (value < option->least)
+			return refuse(err, "'%s' is too small; the least is %s", text,
+				      units_format(option->unit, option->least).text);
+		if (value > option->most)
+			return refuse(err, "'%s' is too large; the most is %s", text,
+				      units_format(option->unit, option->most).text);
+	}
+	policy->limits[option->limit] = value;
+	return 0;
+}
+
+static int set_result(struct policy *policy, const struct option_spec *option, const char *value,
+		      struct error *err)
+{
+	(void)option;
+	policy->result_path = value;
+	return pool_check(&policy->pool, err);
+}
+
+#define PLAIN(function) .apply = (function)
+#define LIMITS(which, in_unit, from, to)                                                           \
+	.apply = set_limit, .limit = (which), .unit = (in_unit), .least = (from), .most = (to)
+
+/* clang-format off */
+const struct option_spec OPTIONS[] = {
+	{ "workspace", "DIR", "Files", "the writable project folder (default: the current one)",
+	  PLAIN(set_workspace) },
+	{ "no-workspace", NULL, "Files", "share no project folder",
+	  PLAIN(set_workspace) },
+	{ "read", "PATH[:DEST]", "Files", "share a host path read-only, at DEST if given",
+	  PLAIN(add_grant) },
+	{ "write", "PATH[:DEST]", "Files", "share a host path writable, at DEST if given",
+	  PLAIN(add_grant) },
+	{ "hide", "PATH", "Files", "keep a path or glob out of reach; beats any grant",
+	  PLAIN(add_hide) },
+	{ "env", "NAME[=VALUE]", "Environment", "pass a variable in, or set it",
+	  PLAIN(add_env) },
+	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",
+	  PLAIN(add_env_file) },
+	{ "memory", "SIZE", "Limits", "memory, such as 512M (default: 75% of RAM)",
+	  LIMITS(LIMIT_MEMORY, UNIT_BYTES, MIB, UNITS_VALUE_MAX) },
+	{ "cpus", "N", "Limits", "processor cores, such as 1.5",
+	  LIMITS(LIMIT_CPUS, UNIT_THOUSANDTHS, 10, 65536000) },
+	{ "pids", "N", "Limits", "processes and threads at once (default: 4096)",
+	  LIMITS(LIMIT_PIDS, UNIT_COUNT, 1, 4000000) },
+	{ "disk", "SIZE", "Limits", "space that the run may fill, such as 1G",
+	  LIMITS(LIMIT_DISK, UNIT_BYTES, 4 * KIB, UNITS_VALUE_MAX) },
+	{ "io-rate", "SIZE", "Limits", "disk bytes a second, each way, such as 50M",
+	  LIMITS(LIMIT_IO_RATE, UNIT_RATE, 4 * KIB, UINT64_C(1) << 40) },
+	{ "timeout", "TIME", "Limits", "wall-clock time, such as 60s or 1h30m",
+	  LIMITS(LIMIT_TIMEOUT, UNIT_MILLISECONDS, 1, 10 * YEAR_MS) },
+	{ "cpu-time", "TIME", "Limits", "processor time, such as 30s",
+	  LIMITS(LIMIT_CPU_TIME, UNIT_MILLISECONDS, 1, 10 * YEAR_MS) },
+	{ "result", "FILE", "Output", "write how the run ended, as JSON",
+	  PLAIN(set_result) },
+	{ 0 },
+};
+/* clang-format on */
+
+const struct option_spec *option_for_limit(enum limit limit)
+{
+	const struct option_spec *option = OPTIONS;
+	while (option->apply != set_limit || option->limit != limit)
+		option++;
+	return option;
+}
+
+static const struct option_spec *find_option(const char *flag)
+{
+	const char *name = after_prefix(flag, "--");
+	for (const struct option_spec *option = OPTIONS; name && option->name; option++)
+		if (same(option->name, name))
+			return option;
+	return NULL;
+}
+
+static int refuse_unknown(const char *flag, struct error *err)
+{
+	struct suggestion suggestion = { .typed = flag + strspn(flag, "-") };
+	for (const struct option_spec *option = OPTIONS; option->name; option++)
+		suggestion_offer(&suggestion, option->name);
+	suggestion_offer(&suggestion, "help");
+
+	refuse(err, "unknown option %.64s", flag);
+	if (suggestion.best)
+		return error_advise(err, "Did you mean --%s?", suggestion.best);
+	return error_advise(err, "'hutch run --help' lists the options");
+}
+
+/* Reads the option at *words, and its value, and moves past them. */
+static int parse_one(struct policy *policy, const char *const **words, struct error *err)
+{
+	const char *word = *(*words)++;
+	const char *equals = strchr(word, '=');
+	const char *flag = pool_copy(&policy->pool, word, strcspn(word, "="));
+	const struct option_spec *option = find_option(flag);
+	if (!option)
+		return refuse_unknown(flag, err);
+	if (!option->argument && equals)
+		return refuse(err, "%s takes no value", flag);
+
+	const char *value = equals ? equals + 1 : "";
+	if (option->argument && !equals && **words && !after_prefix(**words, "--"))
+		value = *(*words)++;
+	if (option->argument && value[0] == '\0')
+		return refuse(err, "%s needs a value: %s %s", flag, flag, option->argument);
+
+	if (option->apply(policy, option, pool_string(&policy->pool, value), err) < 0)
+		return error_prefix(err, "%s", flag);
+	return 0;
+}
+
+static bool parse_front(struct front_switches *front, const char *word)
+{
+	if (same(word, "--help") || same(word, "-h"))
+		return front->help = true;
+	if (front->takes_json && same(word, "--json"))
+		return front->json = true;
+	return false;
+}
+
+int options_parse(struct policy *policy, const char *const *words, struct front_switches *front,
+		  struct error *err)
+{
+	int status = 0;
+	while (*words && (*words)[0] == '-' && !same(*words, "--")) {
+		struct error later;
+		if (parse_front(front, *words))
+			words++;
+		else if (status == 0)
+			status = parse_one(policy, &words, err);
+		else
+			parse_one(policy, &words, &later);
+	}
+	if (*words && same(*words, "--"))
+		words++;
+	for (; *words; words++)
+		strings_add(&policy->pool, &policy->command, pool_string(&policy->pool, *words));
+	return status < 0 ? status : pool_check(&policy->pool, err);
+}

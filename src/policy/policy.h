@@ -1,0 +1,58 @@
+/* What the user asked for, as typed. Paths are looked up later, when a plan is made from it. */
+#pragma once
+
+#include "base/pool.h"
+#include "policy/units.h"
+
+#define POLICY_GRANTS_MAX 256
+
+/* A limit's value when no flag set it, and when a flag said "none". */
+#define LIMIT_DEFAULT UINT64_C(0)
+#define LIMIT_NONE UINT64_MAX
+
+enum limit {
+	LIMIT_MEMORY,
+	LIMIT_CPUS,
+	LIMIT_PIDS,
+	LIMIT_DISK,
+	LIMIT_IO_RATE,
+	LIMIT_TIMEOUT,
+	LIMIT_CPU_TIME,
+	LIMIT_COUNT,
+};
+
+struct grant {
+	const char *source;
+	const char *dest; /* NULL: the same path inside */
+	bool writable;
+};
+
+struct policy {
+	struct pool pool;
+	const char *workspace; /* NULL: the current folder */
+	bool no_workspace;
+	struct grant *grants;
+	size_t grant_count;
+	struct strings hides;
+	struct strings env; /* NAME or NAME=VALUE */
+	struct strings env_files;
+	uint64_t limits[LIMIT_COUNT];
+	const char *result_path;
+	struct strings command;
+};
+
+static inline void policy_free(struct policy *policy)
+{
+	pool_free(&policy->pool);
+}
+
+/* Whether a flag set this limit to a value. */
+static inline bool policy_limits(const struct policy *policy, enum limit limit)
+{
+	return policy->limits[limit] != LIMIT_DEFAULT && policy->limits[limit] != LIMIT_NONE;
+}
+
+static inline const char *grant_flag(const struct grant *grant)
+{
+	return grant->writable ? "--write" : "--read";
+}

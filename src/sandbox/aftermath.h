@@ -1,0 +1,18 @@
+/*
+ * What happens to the host's folders once the last process of a run is gone. All that is found
+ * there is hostile, and git itself is never run.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "plan/plan.h"
+#include "sandbox/result.h"
+
+#define AFTERMATH_CONFIG_CHANGES_MAX 1024
+
+/* Takes the safe changes in the private copy of a git config over to the host's file. */
+void aftermath_carry_config(const struct config_copy *copy, int stage_fd, struct result *result);
+
+/* Disarms or reports whatever is new at the places that the host would run. */
+void aftermath_inspect(const struct plan *plan, struct timespec started_at, struct result *result);

@@ -1,0 +1,183 @@
+#include "sandbox/census.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/dir.h"
+#include "base/pool.h"
+
+#define RETRIES_MAX 3
+#define NAMELESS_REMEMBERED 1024
+#define STAT_FIELD_UTIME 14
+#define STATUS_BYTES 4096
+
+static int list_processes(const struct census *census, struct pool *pool, struct strings *pids)
+{
+	AUTO_DIR struct dir dir;
+	dir_open(&dir, census->proc_fd, ".");
+	for (const char *name; (name = dir_next(&dir));)
+		if (isdigit((unsigned char)name[0]))
+			strings_add(pool, pids, pool_string(pool, name));
+	return pool->failed ? -ENOMEM : dir.error;
+}
+
+static int read_of(int proc_fd, const char *pid, const char *file, char *text, size_t size)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "%s/%s", pid, file);
+	return read_small(proc_fd, path, text, size);
+}
+
+/* Adds the ticks of a process and of the children that it has reaped. Init's own are hutch's. */
+static bool add_ticks(int proc_fd, const char *pid, uint64_t *ticks)
+{
+	char text[1024];
+	read_of(proc_fd, pid, "stat", text, sizeof(text));
+	char *at = strrchr(text, ')');
+	for (int field = 2; at && field < STAT_FIELD_UTIME; field++)
+		at = strchr(at + 1, ' ');
+	for (int i = 0; at && i < 4; i++) {
+		uint64_t value = strtoull(at, &at, 10);
+		*ticks += i >= 2 || !same(pid, "1") ? value : 0;
+	}
+	return at != NULL;
+}
+
+static bool add_writes(int proc_fd, const char *pid, uint64_t *bytes)
+{
+	char text[512];
+	bool found = read_of(proc_fd, pid, "io", text, sizeof(text)) > 0;
+	*bytes += labelled_number(text, "write_bytes:");
+	return found;
+}
+
+static void tally_observe(struct tally *tally, uint64_t sum)
+{
+	tally->total += excess(sum, tally->last_sum);
+	tally->last_sum = sum;
+}
+
+int census_update(struct census *census, bool with_writes)
+{
+	uint64_t ticks = 0, bytes = 0;
+
+	/* A child reaped midway is in neither count, and would later seem to be new use. */
+	bool whole = false;
+	for (int attempt = 0; !whole && attempt < RETRIES_MAX; attempt++) {
+		AUTO_POOL struct pool pool = { 0 };
+		struct strings pids = { 0 };
+		int status = list_processes(census, &pool, &pids);
+		if (status < 0)
+			return status;
+
+		ticks = bytes = 0;
+		whole = true;
+		for (size_t i = 0; i < pids.count; i++) {
+			whole &= add_ticks(census->proc_fd, pids.items[i], &ticks);
+			whole &= !with_writes || add_writes(census->proc_fd, pids.items[i], &bytes);
+		}
+	}
+	tally_observe(&census->cpu_ms, ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK));
+	tally_observe(&census->written_bytes, bytes);
+	return 0;
+}
+
+/*
+ * Opens the folder of a thread of `pid` that is alive, and reads its status. A process whose first
+ * thread has exited shows no memory and no descriptors under its own number.
+ */
+static int open_live_thread(int proc_fd, const char *pid, char status[STATUS_BYTES])
+{
+	if (same(pid, "1") || read_of(proc_fd, pid, "status", status, STATUS_BYTES) < 0)
+		return -ESRCH;
+	if (strstr(status, "\nRssAnon:"))
+		return open_exact(proc_fd, pid, O_PATH);
+
+	char path[32];
+	snprintf(path, sizeof(path), "%s/task", pid);
+	AUTO_DIR struct dir threads;
+	dir_open(&threads, proc_fd, path);
+	for (const char *name; (name = dir_next(&threads));)
+		if (read_of(threads.fd, name, "status", status, STATUS_BYTES) > 0 &&
+		    strstr(status, "\nRssAnon:"))
+			return open_exact(threads.fd, name, O_PATH);
+	return -ESRCH;
+}
+
+int census_memory(const struct census *census, bool exact, struct census_memory *memory)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings pids = { 0 };
+	int status = list_processes(census, &pool, &pids);
+
+	*memory = (struct census_memory){ 0 };
+	for (size_t i = 0; i < pids.count; i++) {
+		char text[STATUS_BYTES], shares[STATUS_BYTES];
+		AUTO_CLOSE int fd = open_live_thread(census->proc_fd, pids.items[i], text);
+		if (fd < 0)
+			continue;
+		uint64_t own = labelled_number(text, "RssAnon:") + labelled_number(text, "VmSwap:");
+		uint64_t shared = labelled_number(text, "RssShmem:");
+		if (exact && read_small(fd, "smaps_rollup", shares, sizeof(shares)) > 0) {
+			own = labelled_number(shares, "Pss_Anon:") +
+			      labelled_number(shares, "SwapPss:");
+			shared = labelled_number(shares, "Pss_Shmem:");
+		}
+		memory->private_bytes += (own + labelled_number(text, "VmPTE:")) * KIB;
+		memory->shared_bytes += shared * KIB;
+	}
+	return status;
+}
+
+struct seen_files {
+	struct {
+		dev_t dev;
+		ino_t ino;
+	} files[NAMELESS_REMEMBERED];
+	size_t count;
+};
+
+/* Past what we can remember, a file counts for each descriptor: too much, never too little. */
+static bool first_sight(struct seen_files *seen, const struct stat *st)
+{
+	for (size_t i = 0; i < seen->count; i++)
+		if (seen->files[i].ino == st->st_ino && seen->files[i].dev == st->st_dev)
+			return false;
+	if (seen->count < NAMELESS_REMEMBERED) {
+		seen->files[seen->count].dev = st->st_dev;
+		seen->files[seen->count++].ino = st->st_ino;
+	}
+	return true;
+}
+
+int census_nameless(const struct census *census, struct census_nameless *nameless)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings pids = { 0 };
+	int status = list_processes(census, &pool, &pids);
+
+	struct seen_files seen;
+	seen.count = 0;
+	*nameless = (struct census_nameless){ 0 };
+	for (size_t i = 0; i < pids.count; i++) {
+		char text[STATUS_BYTES];
+		AUTO_CLOSE int fd = open_live_thread(census->proc_fd, pids.items[i], text);
+		if (fd < 0)
+			continue;
+		AUTO_DIR struct dir open_files;
+		nameless->incomplete |= dir_open(&open_files, fd, "fd") == -EACCES;
+		for (const char *name; (name = dir_next(&open_files));) {
+			struct stat st;
+			if (fstatat(open_files.fd, name, &st, 0) < 0 || !S_ISREG(st.st_mode) ||
+			    st.st_nlink > 0 || st.st_dev == census->temp_dev ||
+			    !first_sight(&seen, &st))
+				continue;
+			*(st.st_dev == census->memfd_dev ? &nameless->memory_bytes
+							 : &nameless->disk_bytes) +=
+				(uint64_t)st.st_blocks * S_BLKSIZE;
+		}
+	}
+	return status;
+}

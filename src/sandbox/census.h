@@ -1,0 +1,40 @@
+/* Adds up what a sandbox's processes use, from its own /proc, for limits that no cgroup enforces.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/util.h"
+
+/* A total over processes that come and go. It counts rises only, so an exit takes nothing back. */
+struct tally {
+	uint64_t total, last_sum;
+};
+
+struct census {
+	int proc_fd;
+	dev_t temp_dev; /* files there are counted elsewhere */
+	dev_t memfd_dev;
+	struct tally cpu_ms, written_bytes;
+};
+
+struct census_memory {
+	uint64_t private_bytes; /* resident or swapped, page tables included */
+	uint64_t shared_bytes;  /* mapped shared memory */
+};
+
+/* Files that have no name, and last only while a process holds them open. */
+struct census_nameless {
+	uint64_t memory_bytes, disk_bytes;
+	bool incomplete; /* a process keeps its descriptors from us */
+};
+
+/* Each function returns a negative errno if the processes can't be listed. */
+
+/* Brings `cpu_ms` up to date, and `written_bytes` too if asked, which needs root. */
+int census_update(struct census *census, bool with_writes);
+
+/* Unless `exact`, a page that several processes share counts once for each. That is much faster. */
+int census_memory(const struct census *census, bool exact, struct census_memory *memory);
+
+int census_nameless(const struct census *census, struct census_nameless *nameless);

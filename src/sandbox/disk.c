@@ -1,0 +1,153 @@
+#include "sandbox/disk.h"
+
+#include <limits.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/dir.h"
+#include "base/path.h"
+
+#define DEPTH_MAX 128
+#define ENTRY_BYTES_MIN 512 /* an empty file takes an inode, which can run out too */
+
+/* Others may free space as fast as the run fills it, so there is a walk now and then regardless. */
+#define WALK_EVERY_MS 1000
+#define WALK_SHARE_OF_TIME 20 /* a twentieth */
+
+static void count_entry(const struct stat *st, struct disk_survey *survey)
+{
+	uint64_t names = S_ISDIR(st->st_mode) ? 1 : max_u64(st->st_nlink, 1);
+	survey->bytes += max_u64((uint64_t)st->st_blocks * S_BLKSIZE / names, ENTRY_BYTES_MIN);
+}
+
+static void walk(int parent_fd, const char *name, int depth, struct disk_survey *survey)
+{
+	AUTO_DIR struct dir dir;
+	bool blocked = dir_open(&dir, parent_fd, name) == 0 && depth > DEPTH_MAX;
+	for (const char *child; !blocked && (child = dir_next(&dir));) {
+		struct stat st;
+		if (fstatat(dir.fd, child, &st, AT_SYMLINK_NOFOLLOW) < 0) {
+			blocked = errno == EACCES;
+			continue;
+		}
+		count_entry(&st, survey);
+		if (S_ISDIR(st.st_mode))
+			walk(dir.fd, child, depth + 1, survey);
+	}
+	survey->unreadable += blocked || (dir.error < 0 && dir.error != -ENOENT);
+}
+
+static uint64_t free_bytes(const struct disk_meter *meter)
+{
+	dev_t seen[DISK_PLACES_MAX];
+	size_t seen_count = 0;
+	uint64_t total = 0;
+	for (size_t i = 0; i < meter->count; i++) {
+		struct stat st;
+		struct statvfs fs;
+		if (fstat(meter->fds[i], &st) < 0)
+			continue;
+		size_t at = 0;
+		while (at < seen_count && seen[at] != st.st_dev)
+			at++;
+		if (at == seen_count && fstatvfs(meter->fds[i], &fs) == 0) {
+			seen[seen_count++] = st.st_dev;
+			total += (uint64_t)fs.f_bfree * fs.f_frsize;
+		}
+	}
+	return total;
+}
+
+static void survey_all(struct disk_meter *meter)
+{
+	uint64_t start_ms = clock_now_ms();
+	meter->last = (struct disk_survey){ .free_bytes = free_bytes(meter) };
+	for (size_t i = 0; i < meter->count; i++) {
+		struct stat st;
+		if (fstat(meter->fds[i], &st) < 0)
+			continue;
+		count_entry(&st, &meter->last);
+		if (S_ISDIR(st.st_mode))
+			walk(meter->fds[i], ".", 0, &meter->last);
+	}
+	uint64_t end_ms = clock_now_ms();
+	meter->next_walk_ms =
+		end_ms + max_u64(WALK_EVERY_MS, (end_ms - start_ms) * WALK_SHARE_OF_TIME);
+}
+
+/* Whether a walk of the writable shares, other than `self`, comes across `path`. */
+static bool is_walked(const struct layout *layout, const struct step *self, const char *path)
+{
+	for (const struct step *step = layout->steps; step < layout->steps + layout->count; step++)
+		if (step != self && step_is_writable_share(step) &&
+		    path_within(path, step->source) &&
+		    (!self || step < self || !same(path, step->source)))
+			return true;
+	return false;
+}
+
+/* Output that the launcher has sent to a file is written by the run too. */
+static void add_output(struct disk_meter *meter, const struct layout *layout, int fd)
+{
+	struct stat st, other;
+	if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
+		return;
+	if (meter->count > 0 && fstat(meter->fds[meter->count - 1], &other) == 0 &&
+	    other.st_dev == st.st_dev && other.st_ino == st.st_ino)
+		return;
+
+	char path[PATH_MAX] = "";
+	const char *link = fd == STDOUT_FILENO ? "/proc/self/fd/1" : "/proc/self/fd/2";
+	if (readlink(link, path, sizeof(path) - 1) > 0 && is_walked(layout, NULL, path))
+		return;
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	if (copy >= 0)
+		meter->fds[meter->count++] = copy;
+}
+
+int disk_open(struct disk_meter *meter, const struct layout *layout, struct error *err)
+{
+	meter->count = 0;
+	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
+	     step++) {
+		if (!step_is_writable_share(step) || is_walked(layout, step, step->source))
+			continue;
+		int fd = meter->count + 2 < DISK_PLACES_MAX
+				 ? open_exact(AT_FDCWD, step->source, O_PATH)
+				 : -EMFILE;
+		if (fd < 0)
+			return fail(err, fd, "measure %s for --disk", step->source);
+		meter->fds[meter->count++] = fd;
+	}
+	add_output(meter, layout, STDOUT_FILENO);
+	add_output(meter, layout, STDERR_FILENO);
+	survey_all(meter);
+	meter->first = meter->last;
+	meter->growth_bytes = 0;
+	return 0;
+}
+
+void disk_close(struct disk_meter *meter)
+{
+	while (meter->count > 0)
+		close_fd(&meter->fds[--meter->count]);
+}
+
+bool disk_is_due(const struct disk_meter *meter, uint64_t room_bytes)
+{
+	return meter->count > 0 &&
+	       (clock_now_ms() >= meter->next_walk_ms ||
+		meter->growth_bytes + excess(meter->last.free_bytes, free_bytes(meter)) >
+			room_bytes);
+}
+
+uint64_t disk_measure(struct disk_meter *meter, uint64_t nameless_bytes, bool incomplete)
+{
+	survey_all(meter);
+	meter->growth_bytes = excess(meter->last.bytes + nameless_bytes, meter->first.bytes);
+	if (incomplete || meter->last.unreadable > meter->first.unreadable)
+		meter->growth_bytes = max_u64(meter->growth_bytes, excess(meter->first.free_bytes,
+									  meter->last.free_bytes));
+	return meter->growth_bytes;
+}

@@ -1,0 +1,122 @@
+#include "sandbox/limits.h"
+
+#include <unistd.h>
+
+#include "confine/cgroup_files.h"
+#include "plan/plan.h"
+#include "policy/options.h"
+
+void limits_init(struct limits *limits, const struct policy *policy, bool writes_to_host)
+{
+	*limits = (struct limits){ .policy = policy };
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		limits->values[limit] = policy_limits(policy, limit) ? policy->limits[limit] : 0;
+	if (policy->limits[LIMIT_PIDS] == LIMIT_DEFAULT)
+		limits->values[LIMIT_PIDS] = LIMITS_DEFAULT_PIDS;
+	if (policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT)
+		limits->values[LIMIT_MEMORY] =
+			plan_ram_bytes() / 100 * LIMITS_DEFAULT_MEMORY_PERCENT / MIB * MIB;
+
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		limits->by[limit] = limits->values[limit] ? ENFORCED_BY_SUPERVISION : ENFORCED_NOT;
+	if (limits->values[LIMIT_PIDS])
+		limits->by[LIMIT_PIDS] = ENFORCED_BY_KERNEL;
+	if (limits->values[LIMIT_DISK] && !writes_to_host)
+		limits->by[LIMIT_DISK] = ENFORCED_BY_KERNEL;
+}
+
+static unsigned wanted_controllers(const struct limits *limits)
+{
+	/* RLIMIT_NPROC bounds the processes. The controller adds only a count of refusals. */
+	return (limits->values[LIMIT_MEMORY] ? CONTROLLER_MEMORY : 0) |
+	       (policy_limits(limits->policy, LIMIT_PIDS) ? CONTROLLER_PIDS : 0) |
+	       (limits->values[LIMIT_CPUS] ? CONTROLLER_CPU : 0) |
+	       (limits->values[LIMIT_CPU_TIME] ? CONTROLLER_CPU_TIME : 0) |
+	       (limits->values[LIMIT_IO_RATE] ? CONTROLLER_IO : 0);
+}
+
+static int limit_io(struct limits *limits, struct error *err)
+{
+	const struct cgroup *cgroup = &limits->cgroup;
+	if (cgroup->version == 2 && (cgroup->held & CONTROLLER_IO))
+		limits->by[LIMIT_IO_RATE] = ENFORCED_BY_KERNEL;
+
+	/* Version 1 leaves buffered writes to us, and only root can see every process's count. */
+	else if (!(cgroup->held & CONTROLLER_IO) || geteuid() != 0)
+		return refuse(
+			err,
+			"--io-rate needs the kernel's io controller, which this user doesn't have. "
+			"Run hutch as root%s",
+			cgroup->version == 2 ? ", or set Delegate=cpu io memory pids in "
+					       "`systemctl edit user@.service`, and log in again"
+					     : "");
+	return cgroup_limit_io(cgroup, limits->values[LIMIT_IO_RATE], err);
+}
+
+int limits_open(struct limits *limits, struct error *err)
+{
+	struct cgroup *cgroup = &limits->cgroup;
+	const uint64_t *values = limits->values;
+	unsigned wanted = wanted_controllers(limits);
+	cgroup_open(cgroup, wanted);
+	unsigned usable = wanted & cgroup->held;
+
+	if (usable & CONTROLLER_MEMORY) {
+		limits->by[LIMIT_MEMORY] = ENFORCED_BY_KERNEL;
+		if (cgroup_limit_memory(cgroup, values[LIMIT_MEMORY], err) < 0)
+			return err->code;
+	} else if (!policy_limits(limits->policy, LIMIT_MEMORY)) {
+		limits->values[LIMIT_MEMORY] = 0;
+		limits->by[LIMIT_MEMORY] = ENFORCED_NOT;
+	}
+	if ((usable & CONTROLLER_PIDS) &&
+	    cgroup_limit_tasks(cgroup, values[LIMIT_PIDS] + 1, err) < 0)
+		return err->code;
+	if (usable & CONTROLLER_CPU) {
+		limits->by[LIMIT_CPUS] = ENFORCED_BY_KERNEL;
+		if (cgroup_limit_cpus(cgroup, values[LIMIT_CPUS], err) < 0)
+			return err->code;
+	}
+	return values[LIMIT_IO_RATE] ? limit_io(limits, err) : 0;
+}
+
+void limits_close(struct limits *limits)
+{
+	cgroup_close(&limits->cgroup);
+}
+
+const char *limits_supervision_notice(const struct limits *limits, struct pool *pool)
+{
+	const bool lacking[LIMIT_COUNT] = {
+		[LIMIT_MEMORY] = true,
+		[LIMIT_CPUS] = true,
+		[LIMIT_CPU_TIME] = !(limits->cgroup.held & CONTROLLER_CPU_TIME),
+	};
+	const char *flags = NULL;
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (lacking[limit] && limits->by[limit] == ENFORCED_BY_SUPERVISION)
+			flags = pool_printf(pool, "%s%s--%s", flags ? flags : "", flags ? ", " : "",
+					    option_for_limit(limit)->name);
+	if (!flags)
+		return NULL;
+	return pool_printf(pool,
+			   "no cgroup is available for %s: enforcing by supervision, which can "
+			   "overshoot ('hutch doctor' says more)",
+			   flags);
+}
+
+const char *limits_cgroup_advice(void)
+{
+	if (!cgroup_is_unified())
+		return "cgroup v1 is for root alone: run hutch as root, or boot with "
+		       "systemd.unified_cgroup_hierarchy=1";
+	return "run hutch in a systemd login session (install dbus-user-session; after su or sudo -u, "
+	       "use `machinectl shell`), or alone in a delegated cgroup";
+}
+
+const char *limits_flag_text(const struct limits *limits, enum limit limit, struct pool *pool)
+{
+	const struct option_spec *option = option_for_limit(limit);
+	return pool_printf(pool, "--%s %s", option->name,
+			   units_format(option->unit, limits->values[limit]).text);
+}

@@ -1,0 +1,31 @@
+/* Decides who enforces each limit on this host, and sets up those that the kernel does. */
+#pragma once
+
+#include "confine/cgroup.h"
+#include "sandbox/result.h"
+
+#define LIMITS_DEFAULT_PIDS 4096
+#define LIMITS_DEFAULT_MEMORY_PERCENT 75
+
+struct limits {
+	const struct policy *policy;
+	uint64_t values[LIMIT_COUNT]; /* with defaults filled in; 0 where there is no limit */
+	enum enforcement by[LIMIT_COUNT];
+	struct cgroup cgroup;
+};
+
+/* Fills in the values, and touches nothing. */
+void limits_init(struct limits *limits, const struct policy *policy, bool writes_to_host);
+
+/* Makes the cgroup. Refuses a limit that can be neither enforced nor supervised. */
+int limits_open(struct limits *limits, struct error *err);
+void limits_close(struct limits *limits);
+
+/* The one line that says which limits are supervised for want of a cgroup; or NULL. */
+const char *limits_supervision_notice(const struct limits *limits, struct pool *pool);
+
+/* How to get a cgroup on this host. */
+const char *limits_cgroup_advice(void);
+
+/* As the user would type it, such as "--memory 512M". */
+const char *limits_flag_text(const struct limits *limits, enum limit limit, struct pool *pool);

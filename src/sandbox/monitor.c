@@ -1,0 +1,267 @@
+#include "sandbox/monitor.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "confine/cgroup_files.h"
+
+#define SAMPLE_SHARE_OF_TIME 5 /* sampling many processes takes at most a fifth of a core */
+#define CONFIRM_AFTER_MS 2
+#define PACE_BURST_MS 100
+#define PACE_SAMPLES_IN_DEBT_MAX 250
+#define SYSV_LIST_BYTES_MAX MIB
+#define SYSV_FIELD_RSS 14
+
+static bool is_supervised(const struct monitor *monitor, enum limit limit)
+{
+	return monitor->limits->by[limit] == ENFORCED_BY_SUPERVISION;
+}
+
+static bool samples_often(const struct monitor *monitor)
+{
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (limit != LIMIT_TIMEOUT && is_supervised(monitor, limit))
+			return true;
+	return monitor->limits->values[LIMIT_DISK] > 0;
+}
+
+int monitor_open(struct monitor *monitor, const struct limits *limits, const struct layout *layout,
+		 struct error *err)
+{
+	*monitor = (struct monitor){
+		.limits = limits,
+		.census.proc_fd = -1,
+		.stage_fd = -1,
+		.sysv_fd = -1,
+	};
+	return limits->values[LIMIT_DISK] ? disk_open(&monitor->disk, layout, err) : 0;
+}
+
+int monitor_attach(struct monitor *monitor, int root_fd, int stage_fd, int sysv_fd,
+		   uint64_t temp_start_bytes, struct error *err)
+{
+	monitor->stage_fd = stage_fd;
+	monitor->sysv_fd = sysv_fd;
+	monitor->temp_start_bytes = temp_start_bytes;
+	monitor->last_ms = clock_now_ms();
+	monitor->next_ms = monitor->last_ms + MONITOR_SAMPLE_MS;
+	if (!samples_often(monitor))
+		return 0;
+
+	struct census *census = &monitor->census;
+	census->proc_fd = open_exact(root_fd, "proc", O_PATH | O_DIRECTORY);
+	if (census->proc_fd < 0)
+		return fail(err, census->proc_fd, "open the sandbox's /proc");
+
+	struct stat stage, memory;
+	AUTO_CLOSE int memory_fd = memfd_create("hutch", MFD_CLOEXEC);
+	if (memory_fd < 0 || fstat(memory_fd, &memory) < 0 || fstat(stage_fd, &stage) < 0)
+		return fail(err, -errno, "prepare to watch the sandbox's use of space");
+	census->temp_dev = stage.st_dev;
+	census->memfd_dev = memory.st_dev;
+	return 0;
+}
+
+void monitor_close(struct monitor *monitor)
+{
+	if (!monitor->limits)
+		return;
+	close_fd(&monitor->census.proc_fd);
+	disk_close(&monitor->disk);
+}
+
+static uint64_t temp_bytes(const struct monitor *monitor, bool *is_full)
+{
+	struct statvfs fs = { 0 };
+	fstatvfs(monitor->stage_fd, &fs);
+	*is_full = fs.f_blocks > 0 && (fs.f_bfree == 0 || fs.f_ffree == 0);
+	return excess((uint64_t)(fs.f_blocks - fs.f_bfree) * fs.f_frsize,
+		      monitor->temp_start_bytes);
+}
+
+/* System V segments outlive the processes that made them. */
+static uint64_t sysv_bytes(const struct monitor *monitor)
+{
+	AUTO_TEXT struct text list = { 0 };
+	if (monitor->sysv_fd < 0 || lseek(monitor->sysv_fd, 0, SEEK_SET) < 0)
+		return 0;
+	read_all(monitor->sysv_fd, SYSV_LIST_BYTES_MAX, &list);
+
+	uint64_t total = 0;
+	for (char *at = list.data; at && (at = strchr(at, '\n')) && *++at;) {
+		for (int field = 0; field < SYSV_FIELD_RSS; field++)
+			strtoll(at, &at, 10);
+		total += strtoull(at, &at, 10);
+	}
+	return total;
+}
+
+static int measure_memory(struct monitor *monitor, bool exact, uint64_t *bytes)
+{
+	struct census_memory memory;
+	struct census_nameless nameless;
+	int status = census_memory(&monitor->census, exact, &memory);
+	if (status < 0 || (status = census_nameless(&monitor->census, &nameless)) < 0)
+		return status;
+
+	/* Mapped shared memory is mostly those same files and segments, seen again. */
+	bool is_full;
+	uint64_t files =
+		temp_bytes(monitor, &is_full) + nameless.memory_bytes + sysv_bytes(monitor);
+	*bytes = memory.private_bytes + max_u64(memory.shared_bytes, files);
+	return 0;
+}
+
+static bool end_blind(struct result *result, int status)
+{
+	result_end(result, OUTCOME_ERROR, "ended the run: its processes can't be measured: %s",
+		   error_reason(status));
+	return true;
+}
+
+static bool end_at(const struct monitor *monitor, enum limit limit, enum outcome outcome,
+		   const char *what, struct result *result)
+{
+	result_end(result, outcome, "%s: the run reached its limit, %s%s", what,
+		   limits_flag_text(monitor->limits, limit, &result->pool),
+		   policy_limits(monitor->limits->policy, limit) ? "" : " (the default)");
+	return true;
+}
+
+static bool check_memory_kills(const struct monitor *monitor, struct result *result)
+{
+	return monitor->limits->by[LIMIT_MEMORY] == ENFORCED_BY_KERNEL &&
+	       cgroup_memory_kills(&monitor->limits->cgroup) > 0 &&
+	       end_at(monitor, LIMIT_MEMORY, OUTCOME_OUT_OF_MEMORY, "out of memory", result);
+}
+
+static bool check_memory(struct monitor *monitor, struct result *result)
+{
+	if (!is_supervised(monitor, LIMIT_MEMORY))
+		return check_memory_kills(monitor, result);
+
+	/* A quick count, an exact one, and another: during vfork, two processes show one memory. */
+	uint64_t most = monitor->limits->values[LIMIT_MEMORY], bytes = UINT64_MAX;
+	for (int round = 0; round < 3 && bytes > most; round++) {
+		if (round == 2)
+			clock_sleep_ms(CONFIRM_AFTER_MS);
+		int status = measure_memory(monitor, round > 0, &bytes);
+		if (status < 0)
+			return end_blind(result, status);
+	}
+	monitor->peak_memory_bytes = max_u64(monitor->peak_memory_bytes, bytes);
+	return bytes > most &&
+	       end_at(monitor, LIMIT_MEMORY, OUTCOME_OUT_OF_MEMORY, "out of memory", result);
+}
+
+static bool check_disk(struct monitor *monitor, bool is_last, struct result *result)
+{
+	uint64_t most = monitor->limits->values[LIMIT_DISK];
+	if (most == 0)
+		return false;
+
+	bool is_full;
+	uint64_t used = temp_bytes(monitor, &is_full);
+	if (is_last || disk_is_due(&monitor->disk, excess(most, used))) {
+		struct census_nameless nameless = { 0 };
+		if (!is_last && census_nameless(&monitor->census, &nameless) < 0)
+			nameless.incomplete = true;
+		used += disk_measure(&monitor->disk, nameless.disk_bytes, nameless.incomplete);
+	}
+	return (is_full || used > most) &&
+	       end_at(monitor, LIMIT_DISK, OUTCOME_DISK_FULL, "disk full", result);
+}
+
+static uint64_t cpu_ms(const struct monitor *monitor)
+{
+	const struct cgroup *cgroup = &monitor->limits->cgroup;
+	return cgroup->held & CONTROLLER_CPU_TIME ? cgroup_cpu_ms(cgroup)
+						  : monitor->census.cpu_ms.total;
+}
+
+/* `rate` is for each second. Returns true if the run must end because it won't stay paused. */
+static bool keep_pace(struct monitor *monitor, enum limit limit, struct pace *pace, uint64_t total,
+		      uint64_t elapsed_ms, struct result *result)
+{
+	double rate = (double)monitor->limits->values[limit];
+	uint64_t used = excess(total, pace->last_total);
+	pace->last_total = total;
+	pace->samples_in_debt = pace->balance < 0 ? pace->samples_in_debt + (used > 0) : 0;
+	pace->balance += rate * (double)elapsed_ms / 1000 - (double)used;
+	if (pace->balance > rate * PACE_BURST_MS / 1000)
+		pace->balance = rate * PACE_BURST_MS / 1000;
+
+	monitor->wants_pause |= pace->balance < 0;
+	if (pace->samples_in_debt <= PACE_SAMPLES_IN_DEBT_MAX)
+		return false;
+	result_end(result, OUTCOME_ERROR, "ended the run: it kept going while paused for %s",
+		   limits_flag_text(monitor->limits, limit, &result->pool));
+	return true;
+}
+
+static bool check_work(struct monitor *monitor, uint64_t elapsed_ms, struct result *result)
+{
+	bool paces_cpu = is_supervised(monitor, LIMIT_CPUS);
+	bool paces_writes = is_supervised(monitor, LIMIT_IO_RATE);
+	uint64_t most_ms = monitor->limits->values[LIMIT_CPU_TIME];
+	bool counts_cpu =
+		(paces_cpu || most_ms) && !(monitor->limits->cgroup.held & CONTROLLER_CPU_TIME);
+	int status = counts_cpu || paces_writes ? census_update(&monitor->census, paces_writes) : 0;
+	if (status < 0)
+		return end_blind(result, status);
+
+	uint64_t used_ms = paces_cpu || most_ms ? cpu_ms(monitor) : 0;
+	if (most_ms > 0 && used_ms >= most_ms)
+		return end_at(monitor, LIMIT_CPU_TIME, OUTCOME_CPU_TIME, "out of processor time",
+			      result);
+
+	/* Thousandths of a core are milliseconds for each second. */
+	monitor->wants_pause = false;
+	return (paces_cpu &&
+		keep_pace(monitor, LIMIT_CPUS, &monitor->cpu_pace, used_ms, elapsed_ms, result)) ||
+	       (paces_writes && keep_pace(monitor, LIMIT_IO_RATE, &monitor->write_pace,
+					  monitor->census.written_bytes.total, elapsed_ms, result));
+}
+
+bool monitor_sample(struct monitor *monitor, struct result *result)
+{
+	uint64_t start_ms = clock_now_ms();
+	bool ends = check_memory(monitor, result) ||
+		    check_work(monitor, start_ms - monitor->last_ms, result);
+	uint64_t cost_ms = clock_now_ms() - start_ms;
+	monitor->last_ms = start_ms;
+	monitor->next_ms =
+		start_ms + max_u64(samples_often(monitor) ? MONITOR_SAMPLE_MS : MONITOR_IDLE_MS,
+				   cost_ms * SAMPLE_SHARE_OF_TIME);
+	return ends || check_disk(monitor, false, result);
+}
+
+void monitor_finish(struct monitor *monitor, struct result *result)
+{
+	const struct limits *limits = monitor->limits;
+	uint64_t peak = cgroup_peak_memory_bytes(&limits->cgroup);
+	result->peak_memory_bytes =
+		peak > 0 ? peak : max_u64(result->peak_memory_bytes, monitor->peak_memory_bytes);
+	result->cpu_ms = max_u64(result->cpu_ms, cpu_ms(monitor));
+	if (cgroup_refused_tasks(&limits->cgroup) > 0)
+		result_deny(result, "refused", "--pids",
+			    "the command tried to start more processes "
+			    "or threads than %s allows",
+			    limits_flag_text(limits, LIMIT_PIDS, &result->pool));
+
+	if (result->message || check_memory_kills(monitor, result) || monitor->stage_fd < 0 ||
+	    check_disk(monitor, true, result))
+		return;
+	bool is_full;
+	uint64_t used = temp_bytes(monitor, &is_full);
+	if (is_full && result->exit_code != 0)
+		result_end(
+			result, OUTCOME_DISK_FULL,
+			"disk full: the private home and temp folders hold %s, all that they may by "
+			"default. To allow more: --disk SIZE",
+			units_format(UNIT_BYTES, used).text);
+}

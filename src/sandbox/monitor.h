@@ -1,0 +1,45 @@
+/* Samples a running sandbox, and says when a limit ends the run or should hold it back. */
+#pragma once
+
+#include "sandbox/census.h"
+#include "sandbox/disk.h"
+#include "sandbox/limits.h"
+
+#define MONITOR_SAMPLE_MS 20
+#define MONITOR_IDLE_MS 250 /* when the kernel enforces everything, and we only look for news */
+
+/* A token bucket for a rate that the kernel doesn't enforce. */
+struct pace {
+	double balance;
+	uint64_t last_total;
+	unsigned samples_in_debt; /* in which use went on, though the sandbox was paused */
+};
+
+struct monitor {
+	const struct limits *limits;
+	struct disk_meter disk;
+	struct census census;
+	int stage_fd, sysv_fd; /* borrowed */
+	uint64_t temp_start_bytes;
+	uint64_t last_ms, next_ms;
+	uint64_t peak_memory_bytes;
+	struct pace cpu_pace, write_pace;
+	bool wants_pause;
+};
+
+/* Before the command starts. Call monitor_close() even if this fails. */
+int monitor_open(struct monitor *monitor, const struct limits *limits, const struct layout *layout,
+		 struct error *err);
+
+/* Once the sandbox stands. `temp_start_bytes` is what set-up put in the private space. */
+int monitor_attach(struct monitor *monitor, int root_fd, int stage_fd, int sysv_fd,
+		   uint64_t temp_start_bytes, struct error *err);
+
+/* Call at `next_ms`. Returns true, with the reason in `result`, if the run must end. */
+bool monitor_sample(struct monitor *monitor, struct result *result);
+
+/* After the last process has gone: the figures, and a limit that was passed since the last sample.
+ */
+void monitor_finish(struct monitor *monitor, struct result *result);
+
+void monitor_close(struct monitor *monitor);

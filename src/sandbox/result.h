@@ -1,0 +1,70 @@
+/* How a run ended. */
+#pragma once
+
+#include "policy/policy.h"
+
+#define EXIT_TIME_LIMIT 124
+#define EXIT_HUTCH_FAILED 125
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+#define EXIT_SIGNAL_BASE 128
+#define EXIT_SPACE_LIMIT 137
+
+#define RESULT_DENIALS_MAX 200
+
+enum outcome {
+	OUTCOME_EXITED,
+	OUTCOME_SIGNALED,
+	OUTCOME_TIMEOUT,
+	OUTCOME_CPU_TIME,
+	OUTCOME_OUT_OF_MEMORY,
+	OUTCOME_DISK_FULL,
+	OUTCOME_CANCELLED,
+	OUTCOME_ERROR,
+};
+
+enum enforcement {
+	ENFORCED_NOT,
+	ENFORCED_BY_KERNEL,
+	ENFORCED_BY_SUPERVISION,
+};
+
+/* Something that the command did, or could have done, that the user should hear of. */
+struct denial {
+	const char *action; /* "disarmed", "reported", "held-back", "covered-again" or "refused" */
+	const char *target;
+	const char *message;
+};
+
+struct result {
+	struct pool pool;
+	bool started;
+	enum outcome outcome;
+	int exit_code;
+	const char *message; /* why hutch ended or refused the run; else NULL */
+	uint64_t wall_ms, cpu_ms, peak_memory_bytes, scope_us;
+	enum enforcement limits[LIMIT_COUNT];
+	bool bounds_temp;
+	struct strings layers;
+	struct denial *denials;
+	size_t denial_count;
+	struct strings notes; /* what hutch did on the command's behalf */
+};
+
+static inline void result_free(struct result *result)
+{
+	pool_free(&result->pool);
+}
+
+const char *outcome_name(enum outcome outcome);
+const char *enforcement_name(enum enforcement enforcement);
+
+/* Sets the outcome, its exit code, and the message. */
+void result_end(struct result *result, enum outcome outcome, const char *format, ...)
+	PRINTF_LIKE(3, 4);
+
+void result_deny(struct result *result, const char *action, const char *target, const char *format,
+		 ...) PRINTF_LIKE(4, 5);
+
+/* The names of the layers that a sandbox has on this host. */
+void layers_list(struct pool *pool, int landlock_abi, bool has_terminal, struct strings *layers);

@@ -1,0 +1,117 @@
+#include "sandbox/streams.h"
+
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+static const char *const NAMES[] = { "input", "output", "error" };
+
+/* A pipe has no name, so its mode matters only to those who hold it already. */
+static void open_up_pipe(int fd, bool is_input)
+{
+	struct stat st;
+	struct statfs fs;
+	if (fstatfs(fd, &fs) == 0 && fs.f_type == PIPEFS_MAGIC && fstat(fd, &st) == 0)
+		fchmod(fd, (st.st_mode & 0777) | (is_input ? 0444 : 0222));
+}
+
+static int add_relay(struct streams *streams, struct pool *pool, int fd, struct error *err)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return fail(err, -errno, "relay standard %s", NAMES[fd]);
+
+	bool is_input = fd == STDIN_FILENO;
+	int ours = streams->our_ends[fd] = ends[is_input];
+	streams->their_ends[fd] = ends[!is_input];
+	fcntl(ours, F_SETFL, O_NONBLOCK);
+	open_up_pipe(ours, is_input);
+	streams->pumps[fd] = (struct pump){ .from = is_input ? fd : ours,
+					    .to = is_input ? ours : fd,
+					    .bytes = pool_alloc(pool, PUMP_BYTES) };
+	return pool_check(pool, err);
+}
+
+int streams_open(struct streams *streams, struct pool *pool, struct spec *spec, struct error *err)
+{
+	*streams = (struct streams){ .our_ends = { -1, -1, -1 }, .their_ends = { -1, -1, -1 } };
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		streams->pumps[fd].from = -1;
+
+	struct stat files[3];
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		struct stat *st = &files[fd];
+		if (fstat(fd, st) < 0)
+			return fail(err, -errno, "inspect standard %s", NAMES[fd]);
+		if (S_ISDIR(st->st_mode))
+			return refuse(
+				err, "standard %s is a folder, which would lead out of the sandbox",
+				NAMES[fd]);
+		if (!spec->identity->by_root)
+			continue;
+
+		if (S_ISFIFO(st->st_mode))
+			open_up_pipe(fd, fd == STDIN_FILENO);
+		if (!S_ISREG(st->st_mode) || (fd == STDIN_FILENO && (st->st_mode & S_IROTH)))
+			continue;
+
+		/* One pipe for both keeps their order. */
+		bool follows_output = fd == STDERR_FILENO && st->st_ino == files[1].st_ino &&
+				      st->st_dev == files[1].st_dev;
+		if (!follows_output && add_relay(streams, pool, fd, err) < 0)
+			return err->code;
+		spec->streams[fd] = streams->their_ends[follows_output ? STDOUT_FILENO : fd];
+	}
+	return 0;
+}
+
+void streams_close_theirs(struct streams *streams)
+{
+	for (size_t i = 0; i < STREAMS_WAITS; i++)
+		close_fd(&streams->their_ends[i]);
+}
+
+void streams_waits(const struct streams *streams, struct pollfd waits[STREAMS_WAITS])
+{
+	for (size_t i = 0; i < STREAMS_WAITS; i++)
+		waits[i] = pump_wait(&streams->pumps[i]);
+}
+
+/* Returns whether anything moved. */
+static bool relay(struct streams *streams, size_t index)
+{
+	struct pump *pump = &streams->pumps[index];
+	ssize_t size = pump_is_empty(pump) ? pump_fill(pump) : 1;
+	if (size > 0 && !pump_flush(pump)) {
+		streams->write_error = index == STDIN_FILENO ? streams->write_error : -errno;
+		size = 0;
+	}
+	if (size <= 0 && size != -EAGAIN) {
+		pump->from = -1;
+		close_fd(&streams->our_ends[index]);
+	}
+	return size > 0;
+}
+
+void streams_relay(struct streams *streams, const struct pollfd waits[STREAMS_WAITS])
+{
+	for (size_t i = 0; i < STREAMS_WAITS; i++)
+		if (waits[i].revents)
+			relay(streams, i);
+}
+
+void streams_drain(struct streams *streams)
+{
+	for (size_t i = STDOUT_FILENO; i < STREAMS_WAITS; i++)
+		while (streams->pumps[i].from >= 0 && relay(streams, i))
+			continue;
+}
+
+void streams_close(struct streams *streams)
+{
+	streams_close_theirs(streams);
+	for (size_t i = 0; i < STREAMS_WAITS; i++)
+		close_fd(&streams->our_ends[i]);
+}

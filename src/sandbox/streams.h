@@ -1,0 +1,32 @@
+/*
+ * Standard streams that aren't terminals go to the command as they are, but for one case. Opening
+ * /dev/stdout checks the owner of what it leads to, and a command that root started doesn't own
+ * root's pipes and files. So those pipes are opened up, and the files are relayed through pipes.
+ */
+#pragma once
+
+#include "base/pool.h"
+#include "confine/spec.h"
+#include "sandbox/pump.h"
+
+#define STREAMS_WAITS 3
+
+struct streams {
+	struct pump pumps[STREAMS_WAITS];
+	int our_ends[STREAMS_WAITS], their_ends[STREAMS_WAITS];
+	int write_error; /* a negative errno, if output was lost */
+};
+
+/* Call after terminal_open(). Close it even if this fails. */
+int streams_open(struct streams *streams, struct pool *pool, struct spec *spec, struct error *err);
+
+/* Once init has its copies. */
+void streams_close_theirs(struct streams *streams);
+
+void streams_waits(const struct streams *streams, struct pollfd waits[STREAMS_WAITS]);
+void streams_relay(struct streams *streams, const struct pollfd waits[STREAMS_WAITS]);
+
+/* Passes on the last output, once the sandbox is gone. */
+void streams_drain(struct streams *streams);
+
+void streams_close(struct streams *streams);

@@ -1,0 +1,286 @@
+/* The loop that attends a running sandbox. It trusts init no further than the command. */
+#include "sandbox/supervisor.h"
+
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "sandbox/diagnose.h"
+
+/* Init is asked to kill, so that it can account for the dead. If it doesn't, it goes itself. */
+#define INIT_PATIENCE_MS 250
+
+enum kill_stage {
+	KILL_NOT_YET,
+	KILL_ASKED_NICELY,
+	KILL_ASKED_INIT,
+	KILL_DONE,
+};
+
+enum wait_slot {
+	WAIT_CHANNEL,
+	WAIT_SIGNALS,
+	WAIT_TERMINAL,
+	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
+	WAIT_COUNT = WAIT_STREAMS + STREAMS_WAITS,
+};
+
+void supervisor_signals(sigset_t *signals)
+{
+	static const int TAKEN[] = { SIGHUP,  SIGINT,   SIGQUIT,     SIGTERM, SIGUSR1,
+				     SIGUSR2, SIGPIPE,  SIGTSTP,     SIGTTIN, SIGTTOU,
+				     SIGCONT, SIGWINCH, WATCH_SIGNAL };
+	sigemptyset(signals);
+	for (size_t i = 0; i < COUNT_OF(TAKEN); i++)
+		sigaddset(signals, TAKEN[i]);
+}
+
+static void signal_all(const struct supervisor *supervisor, int signal)
+{
+	channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL_ALL, signal);
+}
+
+static void set_paused(struct supervisor *supervisor, bool paused)
+{
+	if (supervisor->is_paused != paused)
+		signal_all(supervisor, paused ? SIGSTOP : SIGCONT);
+	supervisor->is_paused = paused;
+}
+
+static void end_run(struct supervisor *supervisor, enum kill_stage stage)
+{
+	if ((int)stage <= supervisor->kill_stage)
+		return;
+	supervisor->kill_stage = stage;
+	supervisor->kill_at_ms = clock_now_ms() + (stage == KILL_ASKED_NICELY ? SUPERVISOR_GRACE_MS
+									      : INIT_PATIENCE_MS);
+
+	if (stage == KILL_DONE) {
+		syscall(SYS_pidfd_send_signal, supervisor->init.pidfd, SIGKILL, NULL, 0);
+		supervisor->kill_at_ms = 0;
+	} else {
+		signal_all(supervisor, stage == KILL_ASKED_NICELY ? SIGTERM : SIGKILL);
+		set_paused(supervisor, false);
+	}
+}
+
+/* A guard has failed, so the command gets no further instruction that we can deny it. */
+static void abort_run(struct supervisor *supervisor, const struct error *err)
+{
+	end_run(supervisor, KILL_DONE);
+	if (!supervisor->result->message)
+		result_end(supervisor->result, OUTCOME_ERROR, "ended the run: %s", err->text);
+}
+
+static void check_covers(struct supervisor *supervisor)
+{
+	struct error err;
+	if (supervisor->watch.plan && watch_check(&supervisor->watch, &err) < 0)
+		abort_run(supervisor, &err);
+}
+
+/* Stops the sandbox, then ourselves, as the shell expects of a job; returns when we are resumed. */
+static void suspend(struct supervisor *supervisor, bool whole_job)
+{
+	set_paused(supervisor, true);
+	terminal_drain(&supervisor->terminal);
+	terminal_release(&supervisor->terminal);
+
+	sigset_t stop;
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTSTP);
+	kill(whole_job ? 0 : getpid(), SIGTSTP);
+	sigprocmask(SIG_UNBLOCK, &stop, NULL);
+	sigprocmask(SIG_BLOCK, &stop, NULL);
+
+	check_covers(supervisor);
+	terminal_recheck(&supervisor->terminal);
+	terminal_resize(&supervisor->terminal);
+	set_paused(supervisor, false);
+}
+
+static void on_ready(struct supervisor *supervisor, struct message *message)
+{
+	int *handles = supervisor->handles;
+	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
+		handles[i] = take_fd(&message->fds[i]);
+	supervisor->result->started = true;
+
+	struct error err;
+	if (watch_start(&supervisor->watch, supervisor->plan, handles, &err) < 0 ||
+	    monitor_attach(&supervisor->monitor, handles[READY_ROOT], handles[READY_STAGE],
+			   handles[READY_SYSV_MEMORY], (uint64_t)message->value * KIB, &err) < 0)
+		abort_run(supervisor, &err);
+	terminal_attach(&supervisor->terminal, handles[READY_TERMINAL]);
+}
+
+/* Only the user's key suspends hutch. Were the command able to, it could stop its own guard. */
+static void on_stopped(struct supervisor *supervisor, int signal)
+{
+	if (supervisor->is_paused)
+		return;
+	if (supervisor->terminal.saw_suspend_key)
+		suspend(supervisor, true);
+	else if (signal == SIGTSTP && supervisor->spec.has_terminal)
+		channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, SIGCONT);
+}
+
+/* Returns false when the run is over. */
+static bool on_message(struct supervisor *supervisor)
+{
+	struct message message;
+	int status = channel_receive(supervisor->init.channel_fd, &message);
+	if (status < 0) {
+		if (status != -EPIPE) {
+			fail(&message.error, status, "hear from the sandbox");
+			abort_run(supervisor, &message.error);
+		}
+		return false;
+	}
+
+	if (message.kind == MESSAGE_READY && !supervisor->result->started) {
+		on_ready(supervisor, &message);
+	} else if (message.kind == MESSAGE_FAILED) {
+		supervisor->result->started = false;
+		diagnose_here(&message.error);
+		result_end(supervisor->result, OUTCOME_ERROR, "%s", message.error.text);
+	} else if (message.kind == MESSAGE_EXEC_FAILED) {
+		supervisor->exec_error = message.value;
+	} else if (message.kind == MESSAGE_STOPPED) {
+		on_stopped(supervisor, message.value);
+	} else if (message.kind == MESSAGE_EXITED) {
+		supervisor->has_status = true;
+		supervisor->wait_status = message.value;
+	}
+	message_close_fds(&message);
+	return !supervisor->has_status;
+}
+
+static bool asks_to_end(int signal)
+{
+	return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+}
+
+/* The next signal that we did not inherit as ignored, as under nohup; 0 if there is none. */
+static int next_signal(const struct supervisor *supervisor)
+{
+	struct signalfd_siginfo info;
+	while (read(supervisor->signal_fd, &info, sizeof(info)) == sizeof(info)) {
+		struct sigaction action;
+		int signal = (int)info.ssi_signo;
+		if (signal == WATCH_SIGNAL ||
+		    (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN))
+			return signal;
+	}
+	return 0;
+}
+
+static void on_signal(struct supervisor *supervisor, int signal)
+{
+	if (signal == WATCH_SIGNAL) {
+		check_covers(supervisor);
+	} else if (signal == SIGWINCH || signal == SIGCONT) {
+		terminal_resize(&supervisor->terminal);
+	} else if (signal == SIGTSTP) {
+		suspend(supervisor, false);
+	} else if (asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2) {
+		supervisor->cancelled_by = asks_to_end(signal) ? signal : supervisor->cancelled_by;
+		if (asks_to_end(signal) && !supervisor->result->started)
+			end_run(supervisor, KILL_DONE);
+		channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, signal);
+	}
+}
+
+void supervisor_note_timeout(struct supervisor *supervisor)
+{
+	struct result *result = supervisor->result;
+	if (!result->message)
+		result_end(result, OUTCOME_TIMEOUT, "out of time: the run reached its limit, %s",
+			   limits_flag_text(&supervisor->limits, LIMIT_TIMEOUT, &result->pool));
+}
+
+static void sample(struct supervisor *supervisor)
+{
+	check_covers(supervisor);
+	if (supervisor->kill_stage != KILL_NOT_YET)
+		supervisor->monitor.next_ms = clock_now_ms() + MONITOR_IDLE_MS;
+	else if (monitor_sample(&supervisor->monitor, supervisor->result))
+		end_run(supervisor, KILL_ASKED_INIT);
+	else
+		set_paused(supervisor, supervisor->monitor.wants_pause);
+}
+
+/* Does what is due, and returns how long it is until the next thing is. */
+static int attend_clock(struct supervisor *supervisor)
+{
+	bool is_running = supervisor->result->started && supervisor->kill_stage != KILL_DONE;
+	if (is_running && clock_now_ms() >= supervisor->monitor.next_ms)
+		sample(supervisor);
+	else if (is_running && supervisor->watch.must_poll)
+		check_covers(supervisor);
+
+	uint64_t now_ms = clock_now_ms(), wait_ms = MONITOR_IDLE_MS;
+	if (supervisor->kill_at_ms > 0 && now_ms >= supervisor->kill_at_ms)
+		end_run(supervisor, supervisor->kill_stage + 1);
+	if (supervisor->deadline_ms > 0 && supervisor->kill_stage == KILL_NOT_YET) {
+		wait_ms = min_u64(wait_ms, excess(supervisor->deadline_ms, now_ms));
+		if (wait_ms == 0) {
+			supervisor_note_timeout(supervisor);
+			end_run(supervisor, is_running ? KILL_ASKED_NICELY : KILL_DONE);
+		}
+	}
+
+	if (supervisor->kill_at_ms > 0)
+		wait_ms = min_u64(wait_ms, excess(supervisor->kill_at_ms, now_ms));
+	if (is_running)
+		wait_ms = min_u64(wait_ms, excess(supervisor->monitor.next_ms, now_ms));
+	if (supervisor->watch.must_poll)
+		wait_ms = min_u64(wait_ms, WATCH_POLL_MS);
+	if (terminal_recheck(&supervisor->terminal))
+		wait_ms = min_u64(wait_ms, TERMINAL_RECHECK_MS);
+	return (int)wait_ms;
+}
+
+void supervise(struct supervisor *supervisor)
+{
+	for (int wait_ms = attend_clock(supervisor);;) {
+		struct pollfd waits[WAIT_COUNT] = {
+			[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
+			[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
+		};
+		terminal_waits(&supervisor->terminal, &waits[WAIT_TERMINAL]);
+		streams_waits(&supervisor->streams, &waits[WAIT_STREAMS]);
+		if (poll(waits, WAIT_COUNT, wait_ms) < 0 && errno != EINTR) {
+			struct error err;
+			fail(&err, -errno, "wait for the sandbox");
+			abort_run(supervisor, &err);
+			return;
+		}
+
+		if (waits[WAIT_CHANNEL].revents && !on_message(supervisor))
+			return;
+		if (waits[WAIT_SIGNALS].revents)
+			on_signal(supervisor, next_signal(supervisor));
+		terminal_relay(&supervisor->terminal, &waits[WAIT_TERMINAL]);
+		streams_relay(&supervisor->streams, &waits[WAIT_STREAMS]);
+
+		/* News of a command that ended in time goes before the clock. */
+		bool more_news = waits[WAIT_CHANNEL].revents &&
+				 supervisor->kill_stage == KILL_NOT_YET && wait_ms > 0;
+		wait_ms = more_news ? 0 : attend_clock(supervisor);
+	}
+}
+
+void supervisor_drain(struct supervisor *supervisor)
+{
+	streams_drain(&supervisor->streams);
+	while (!terminal_drain(&supervisor->terminal)) {
+		struct pollfd waits[] = { pump_wait(&supervisor->terminal.output),
+					  { .fd = supervisor->signal_fd, .events = POLLIN } };
+		if ((poll(waits, COUNT_OF(waits), -1) < 0 && errno != EINTR) ||
+		    asks_to_end(next_signal(supervisor)))
+			return;
+	}
+}

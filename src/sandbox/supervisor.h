@@ -1,0 +1,48 @@
+/* The state of one run, shared by its start, its loop and its end. Private to src/sandbox. */
+#pragma once
+
+#include "confine/spawn.h"
+#include "sandbox/monitor.h"
+#include "sandbox/streams.h"
+#include "sandbox/terminal.h"
+#include "sandbox/watch.h"
+
+/* After SIGTERM at the time limit, the command has this long before it is killed. */
+#define SUPERVISOR_GRACE_MS 500
+
+struct supervisor {
+	struct pool pool;
+	struct plan *plan;
+	struct result *result;
+	struct spec spec;
+	struct limits limits;
+	struct monitor monitor;
+	struct watch watch;
+	struct terminal terminal;
+	struct streams streams;
+
+	struct spawned init;
+	int signal_fd;
+	int handles[CHANNEL_FDS_MAX]; /* indexed by enum ready_fd */
+
+	uint64_t start_ms;
+	uint64_t deadline_ms; /* or 0 */
+	uint64_t kill_at_ms;  /* once the run is being ended: when to press harder; else 0 */
+	int kill_stage;
+	bool is_paused;
+	int cancelled_by; /* the last signal that asked the run to end, or 0 */
+	int exec_error;
+	bool has_status;
+	int wait_status;
+};
+
+/* The signals that supervise() reads from `signal_fd`. */
+void supervisor_signals(sigset_t *signals);
+
+/* Runs until init reports the end, or is gone. */
+void supervise(struct supervisor *supervisor);
+
+/* Passes on the last of the command's output. */
+void supervisor_drain(struct supervisor *supervisor);
+
+void supervisor_note_timeout(struct supervisor *supervisor);

@@ -1,0 +1,234 @@
+#include "sandbox/terminal.h"
+
+#include <stdio.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+#define PTY_MULTIPLEXER makedev(5, 2)
+#define MODE_FLAGS (ICANON | ECHO)
+
+/* The descriptor that we were given is shared with the shell, so it can't be made non-blocking. */
+static int reopen(int fd, int flags)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	struct stat st;
+	bool is_master = fstat(fd, &st) == 0 && st.st_rdev == PTY_MULTIPLEXER;
+	int own = is_master ? -1 : open_trusted(AT_FDCWD, path, flags | O_NONBLOCK);
+
+	/* After su, the terminal still belongs to the first user. */
+	if (own < 0 && !is_master && tcgetpgrp(fd) >= 0)
+		own = open_trusted(AT_FDCWD, "/dev/tty", flags | O_NONBLOCK);
+	return own >= 0 ? own : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
+static bool is_foreground(int fd)
+{
+	pid_t group = tcgetpgrp(fd);
+	return group <= 0 || group == getpgrp();
+}
+
+/* What a fresh terminal has, for when ours is in the mode of some other program. */
+static void make_ordinary(struct termios *mode)
+{
+	mode->c_iflag |= ICRNL;
+	mode->c_oflag |= OPOST | ONLCR;
+	mode->c_lflag |= MODE_FLAGS | ISIG | IEXTEN;
+}
+
+int terminal_open(struct terminal *terminal, struct pool *pool, struct spec *spec,
+		  struct error *err)
+{
+	*terminal = (struct terminal){
+		.in_fd = -1,
+		.out_fd = -1,
+		.master_fd = -1,
+		.input.from = -1,
+		.output.from = -1,
+	};
+	int shown_on = -1;
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		spec->streams[fd] = isatty(fd) ? STREAM_TERMINAL : fd;
+		if (spec->streams[fd] == STREAM_TERMINAL && shown_on <= STDIN_FILENO)
+			shown_on = fd;
+	}
+	spec->has_terminal = shown_on >= 0;
+	if (!spec->has_terminal)
+		return 0;
+
+	bool has_input = spec->streams[STDIN_FILENO] == STREAM_TERMINAL;
+	terminal->wants_raw = has_input && shown_on == STDOUT_FILENO;
+	terminal->in_fd = has_input ? reopen(STDIN_FILENO, O_RDONLY) : -1;
+	terminal->out_fd = reopen(shown_on, O_WRONLY);
+	if ((has_input && terminal->in_fd < 0) || terminal->out_fd < 0 ||
+	    tcgetattr(shown_on, &spec->terminal_mode) < 0)
+		return fail(err, -errno, "open the terminal");
+	if (!terminal->wants_raw || !is_foreground(shown_on))
+		make_ordinary(&spec->terminal_mode);
+	ioctl(shown_on, TIOCGWINSZ, &spec->terminal_size);
+
+	terminal->input.bytes = pool_alloc(pool, PUMP_BYTES);
+	terminal->output.bytes = pool_alloc(pool, PUMP_BYTES);
+	return pool_check(pool, err);
+}
+
+void terminal_attach(struct terminal *terminal, int master_fd)
+{
+	if (master_fd < 0)
+		return;
+	terminal->master_fd = terminal->input.to = terminal->output.from = master_fd;
+	terminal->input.from = terminal->in_fd;
+	terminal->output.to = terminal->out_fd;
+	terminal_recheck(terminal);
+}
+
+static bool has_ordinary_mode(int fd)
+{
+	struct termios mode;
+	return tcgetattr(fd, &mode) == 0 && (mode.c_lflag & MODE_FLAGS) == MODE_FLAGS;
+}
+
+bool terminal_recheck(struct terminal *terminal)
+{
+	if (terminal->input.from < 0 || terminal->is_raw)
+		return false;
+	terminal->wants_raw |= !has_ordinary_mode(terminal->master_fd);
+	terminal->may_read = is_foreground(terminal->in_fd) &&
+			     (terminal->wants_raw || has_ordinary_mode(terminal->in_fd));
+
+	if (terminal->may_read && terminal->wants_raw &&
+	    tcgetattr(terminal->in_fd, &terminal->saved) == 0) {
+		struct termios raw = terminal->saved;
+		cfmakeraw(&raw);
+
+		/* The rest of a pipeline still needs its newlines turned into new lines. */
+		if (!isatty(STDOUT_FILENO))
+			raw.c_oflag = terminal->saved.c_oflag;
+		terminal->is_raw = tcsetattr(terminal->in_fd, TCSANOW, &raw) == 0;
+		terminal_resize(terminal);
+	}
+	return !terminal->is_raw;
+}
+
+void terminal_release(struct terminal *terminal)
+{
+	if (terminal->is_raw)
+		tcsetattr(terminal->in_fd, TCSANOW, &terminal->saved);
+	terminal->is_raw = terminal->may_read = terminal->saw_suspend_key = false;
+}
+
+void terminal_resize(const struct terminal *terminal)
+{
+	struct winsize size;
+	if (terminal->master_fd >= 0 && ioctl(terminal->out_fd, TIOCGWINSZ, &size) == 0)
+		ioctl(terminal->master_fd, TIOCSWINSZ, &size);
+}
+
+void terminal_waits(const struct terminal *terminal, struct pollfd waits[TERMINAL_WAITS])
+{
+	waits[0] = pump_wait(&terminal->input);
+	if (pump_is_empty(&terminal->input) && !terminal->may_read)
+		waits[0].fd = -1;
+	waits[1] = pump_wait(&terminal->output);
+}
+
+static void push_end_of_file(struct terminal *terminal)
+{
+	struct termios mode;
+	if (tcgetattr(terminal->master_fd, &mode) < 0)
+		return;
+	terminal->input.bytes[0] = (char)mode.c_cc[VEOF];
+	terminal->input.size = 1;
+}
+
+static void read_input(struct terminal *terminal, short events)
+{
+	terminal_recheck(terminal);
+	if (!terminal->may_read)
+		return;
+
+	struct pump *input = &terminal->input;
+	ssize_t size = pump_fill(input);
+	if (size == 0)
+		push_end_of_file(terminal);
+	if (size < 0 && size != -EAGAIN)
+		terminal_release(terminal);
+	if (size <= 0 && (events & (POLLHUP | POLLERR | POLLNVAL)))
+		input->from = -1;
+	if (size <= 0)
+		return;
+
+	if (!terminal->is_raw && terminal->echo.size < PUMP_BYTES)
+		text_add(&terminal->echo, input->bytes, input->size);
+	if (terminal->is_raw && memchr(input->bytes, terminal->saved.c_cc[VSUSP], input->size))
+		terminal->saw_suspend_key = true;
+}
+
+/* A terminal that isn't raw adds its own carriage returns, and has echoed the input itself. */
+static void undo_pty_processing(struct terminal *terminal)
+{
+	struct pump *output = &terminal->output;
+	size_t kept = 0;
+	for (size_t i = 0; i < output->size; i++)
+		if (output->bytes[i] != '\r' || i + 1 == output->size ||
+		    output->bytes[i + 1] != '\n')
+			output->bytes[kept++] = output->bytes[i];
+	output->size = kept;
+
+	struct text *echo = &terminal->echo;
+	size_t size = min_u64(echo->size, output->size);
+	if (size > 0 && memcmp(echo->data, output->bytes, size) == 0) {
+		output->at = size;
+		echo->size -= size;
+		memmove(echo->data, echo->data + size, echo->size);
+	} else {
+		echo->size = 0;
+	}
+}
+
+/* Returns whether there was anything to read. */
+static bool read_output(struct terminal *terminal)
+{
+	ssize_t size = pump_fill(&terminal->output);
+	if (size <= 0 && size != -EAGAIN)
+		terminal->output.from = -1;
+	if (size <= 0)
+		return false;
+
+	/* A prompt for a password turns the echo off first. */
+	terminal_recheck(terminal);
+	if (!terminal->is_raw)
+		undo_pty_processing(terminal);
+	return true;
+}
+
+void terminal_relay(struct terminal *terminal, const struct pollfd waits[TERMINAL_WAITS])
+{
+	if (waits[0].revents && pump_is_empty(&terminal->input))
+		read_input(terminal, waits[0].revents);
+	if (waits[0].revents)
+		pump_flush(&terminal->input);
+	if (waits[1].revents && pump_is_empty(&terminal->output))
+		read_output(terminal);
+	if (waits[1].revents)
+		pump_flush(&terminal->output);
+}
+
+bool terminal_drain(struct terminal *terminal)
+{
+	struct pump *output = &terminal->output;
+	do
+		pump_flush(output);
+	while (pump_is_empty(output) && output->from >= 0 && read_output(terminal));
+	return pump_is_empty(output);
+}
+
+void terminal_close(struct terminal *terminal)
+{
+	terminal_release(terminal);
+	close_fd(&terminal->in_fd);
+	close_fd(&terminal->out_fd);
+	text_free(&terminal->echo);
+}

@@ -1,0 +1,47 @@
+/*
+ * Relays between the user's terminal and the sandbox's own pty, so that the command never holds the
+ * user's. When input and output both go to the terminal, it is put in raw mode and the pty does the
+ * editing. In a pipeline, a pager may be using it too: then it is left as it is and whole lines are
+ * passed on, until the command changes the pty's mode.
+ */
+#pragma once
+
+#include "base/pool.h"
+#include "confine/spec.h"
+#include "sandbox/pump.h"
+
+#define TERMINAL_WAITS 2
+#define TERMINAL_RECHECK_MS 50
+
+struct terminal {
+	int in_fd, out_fd; /* our own descriptors for the user's terminal, or -1 */
+	int master_fd;
+	struct termios saved;
+	struct pump input, output;
+	struct text echo; /* what the pty is about to echo, though the user has seen it already */
+	bool wants_raw, is_raw;
+	bool may_read;
+	bool saw_suspend_key;
+};
+
+/* Points each of the spec's streams that is a terminal at the pty. Close it even if this fails. */
+int terminal_open(struct terminal *terminal, struct pool *pool, struct spec *spec,
+		  struct error *err);
+
+/* Borrows the pty's master. */
+void terminal_attach(struct terminal *terminal, int master_fd);
+
+/* Catches up with the foreground and with the pty's mode. Returns whether to call it again soon. */
+bool terminal_recheck(struct terminal *terminal);
+
+void terminal_waits(const struct terminal *terminal, struct pollfd waits[TERMINAL_WAITS]);
+void terminal_relay(struct terminal *terminal, const struct pollfd waits[TERMINAL_WAITS]);
+void terminal_resize(const struct terminal *terminal);
+
+/* Passes on what output there is now. Returns false if it must wait for the terminal to take it. */
+bool terminal_drain(struct terminal *terminal);
+
+/* Gives the user's terminal its mode back, until the next terminal_recheck(). */
+void terminal_release(struct terminal *terminal);
+
+void terminal_close(struct terminal *terminal);

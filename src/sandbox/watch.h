@@ -1,0 +1,46 @@
+/*
+ * Keeps covers in place. When the host renames a new file over a covered one, the kernel drops the
+ * mount, and the sandbox sees the new file as it is.
+ *
+ * Folders are watched with dnotify, whose signal is WATCH_SIGNAL. Closing an inotify descriptor
+ * waits about 10 ms for the kernel, longer than a whole run, and a user may have only 128 of them.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "confine/channel.h"
+#include "plan/plan.h"
+#include "sandbox/result.h"
+
+#define WATCH_SIGNAL SIGURG
+#define WATCH_FOLDERS_MAX 256
+#define WATCH_POLL_MS 10 /* for folders that give no signal */
+
+struct watched {
+	uint64_t inode, born_ns; /* of what a pin holds */
+	bool needs_cover;
+	bool was_replaced;
+};
+
+struct watch {
+	struct pool pool;
+	const struct plan *plan;
+	const int *handles;      /* borrowed; indexed by enum ready_fd */
+	struct watched *watched; /* one for each step */
+	int folder_fds[WATCH_FOLDERS_MAX];
+	size_t folder_count;
+	bool must_poll;
+};
+
+/* The caller has WATCH_SIGNAL blocked. */
+int watch_start(struct watch *watch, const struct plan *plan, const int *handles,
+		struct error *err);
+
+/* Covers again whatever has lost its cover. If that fails, the run must end. */
+int watch_check(struct watch *watch, struct error *err);
+
+/* Reports what was replaced during the run. */
+void watch_report(const struct watch *watch, struct result *result);
+
+void watch_close(struct watch *watch);
