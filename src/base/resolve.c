@@ -21,45 +21,56 @@ static int follow(struct pool *pool, struct resolved *out, const char **rest)
 	strings_add(pool, &out->links, out->path);
 	strings_add(pool, &out->targets, target);
 	out->path = target[0] == '/' ? "/" : path_parent(pool, out->path);
-	*rest = pool_printf(pool, "%s/%s", target, *rest);
+	*rest = pool_printf(pool, "%s%s", target, *rest);
 	return pool->failed ? -ENOMEM : 0;
 }
 
-static int walk(struct pool *pool, struct resolved *out, const char **rest)
+/* Most paths hold no link before their last part, and the kernel can say so in one call. */
+static bool leap(struct pool *pool, struct resolved *out, const char **rest, int *status)
 {
-	while (*(*rest += strspn(*rest, "/"))) {
-		size_t size = strcspn(*rest, "/");
-		const char *part = pool_copy(pool, *rest, size);
-		*rest += size;
-		if (same(part, "."))
-			continue;
+	const char *whole = path_join(pool, out->path, *rest);
+	if (!strchr(*rest, '/') || !path_is_clean(whole))
+		return false;
+	*status = stat_exact(AT_FDCWD, whole, &out->st);
+	if (*status < 0 && *status != -ENOENT)
+		return false;
+	out->path = whole;
+	*rest = "";
+	return true;
+}
 
-		out->path = same(part, "..") ? path_parent(pool, out->path)
-					     : path_join(pool, out->path, part);
-		if (lstat(out->path, &out->st) < 0)
-			return -errno;
-		int status = S_ISLNK(out->st.st_mode) ? follow(pool, out, rest) : 0;
-		if (status < 0)
-			return status;
-	}
+static int step(struct pool *pool, struct resolved *out, const char **rest)
+{
+	size_t size = strcspn(*rest, "/");
+	const char *part = pool_copy(pool, *rest, size);
+	*rest += size;
+	if (!same(part, "."))
+		out->path = same(part, "..") ? path_parent(pool, out->path) : path_join(pool, out->path, part);
 	return lstat(out->path, &out->st) < 0 ? -errno : 0;
+}
+
+int resolve_from(struct pool *pool, const char *folder, const char *path, struct resolved *out)
+{
+	*out = (struct resolved){ .path = path[0] == '/' ? "/" : folder };
+	int status = 0;
+	bool has_status = false;
+	while (status == 0 && *(path += strspn(path, "/"))) {
+		if (!leap(pool, out, &path, &status))
+			status = step(pool, out, &path);
+		has_status = status == 0 && !S_ISLNK(out->st.st_mode);
+		if (status == 0 && !has_status)
+			status = follow(pool, out, &path);
+	}
+	if (status == 0 && !has_status && lstat(out->path, &out->st) < 0)
+		status = -errno;
+	if (status < 0 && path[0])
+		out->path = path_clean(pool, pool_printf(pool, "%s/%s", out->path, path));
+	return status;
 }
 
 int resolve_path(struct pool *pool, const char *path, struct resolved *out)
 {
-	*out = (struct resolved){ .path = path };
-	if (path_is_clean(path)) {
-		/* Most paths hold no link, and the kernel can say so in one call. */
-		int status = stat_exact(AT_FDCWD, path, &out->st);
-		if (status == -ENOENT || (status == 0 && !S_ISLNK(out->st.st_mode)))
-			return status;
-	}
-
-	out->path = "/";
-	int status = walk(pool, out, &path);
-	if (status < 0)
-		out->path = path_clean(pool, pool_printf(pool, "%s/%s", out->path, path));
-	return status;
+	return resolve_from(pool, "/", path, out);
 }
 
 const char *resolved_link_in(const struct resolved *resolved, const struct strings *folders)

@@ -17,5 +17,8 @@ struct resolved {
 /* `path` is absolute. On failure, out->path is where the route would have ended. */
 int resolve_path(struct pool *pool, const char *path, struct resolved *out);
 
+/* The same for a path that may be relative to `folder`, which is itself resolved. */
+int resolve_from(struct pool *pool, const char *folder, const char *path, struct resolved *out);
+
 /* The first link on the route that lies within one of `folders`, or NULL. */
 const char *resolved_link_in(const struct resolved *resolved, const struct strings *folders);

@@ -10,7 +10,7 @@ enum message_kind {
 	MESSAGE_MAPPED,     /* its ids are mapped; sent by root alone */
 	MESSAGE_JOIN,       /* join the v1 cgroup whose `tasks` file is attached */
 	MESSAGE_SHOW,       /* show the cgroup hierarchy named in the text */
-	MESSAGE_GO,         /* start the command */
+	MESSAGE_GO,         /* enter the network namespace that is attached, and start the command */
 	MESSAGE_SIGNAL,     /* send signal `value` to the command's process group */
 	MESSAGE_SIGNAL_ALL, /* send signal `value` to every process */
 

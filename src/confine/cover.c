@@ -57,12 +57,9 @@ static int redirect(int stage_fd, int target_fd, const char *destination, size_t
 	return lay(stage_fd, name, target_fd, "");
 }
 
-int cover_with_blank(int stage_fd, int target_fd)
+int cover_with_blank_folder(int stage_fd, int dir_fd, const char *name)
 {
-	struct stat st;
-	if (fstat(target_fd, &st) < 0)
-		return -errno;
-	return lay(stage_fd, BLANK[S_ISDIR(st.st_mode)], target_fd, "");
+	return lay(stage_fd, BLANK[true], dir_fd, name);
 }
 
 static int apply_to(int stage_fd, int target_fd, const struct step *step, size_t index)

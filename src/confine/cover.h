@@ -15,5 +15,5 @@ int cover_prepare_stage(int stage_fd, struct error *err);
 int cover_apply(int stage_fd, int root_fd, const struct layout *layout, size_t index,
 		struct error *err);
 
-/* Mounts something empty and read-only on `target_fd`. Returns a negative errno on failure. */
-int cover_with_blank(int stage_fd, int target_fd);
+/* Mounts an empty, read-only folder on `name`. Returns a negative errno on failure. */
+int cover_with_blank_folder(int stage_fd, int dir_fd, const char *name);

@@ -5,12 +5,10 @@
  */
 #include "confine/init.h"
 
-#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -27,17 +25,6 @@ static int wait_for(int channel_fd, struct message *message, struct error *err)
 	return status < 0 ? fail(err, status, "hear from the supervisor") : 0;
 }
 
-static int make_network(struct error *err)
-{
-	if (unshare(CLONE_NEWNET) < 0)
-		return fail(err, -errno, "create a network namespace");
-
-	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING };
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
-		return fail(err, -errno, "bring up the sandbox's loopback");
-	return 0;
-}
 
 static int take_identity(const struct spec *spec, int channel_fd, struct error *err)
 {
@@ -57,8 +44,8 @@ static int take_identity(const struct spec *spec, int channel_fd, struct error *
 	return 0;
 }
 
-/* Joins the cgroups that the supervisor has made meanwhile, until it says to go on. */
-static int join_cgroups(const struct root *root, int channel_fd, struct error *err)
+/* Joins the cgroups and the network that the supervisor has made meanwhile. */
+static int join_the_rest(const struct root *root, int channel_fd, struct error *err)
 {
 	struct message message;
 	int status;
@@ -78,9 +65,11 @@ static int join_cgroups(const struct root *root, int channel_fd, struct error *e
 		if (status == 0)
 			status = wait_for(channel_fd, &message, err);
 	}
-	if (status == 0 && message.kind != MESSAGE_GO)
+	if (status < 0)
+		return status;
+	if (message.kind != MESSAGE_GO)
 		return refuse(err, "the run was called off");
-	return status;
+	return setns(message.fds[0], CLONE_NEWNET) < 0 ? fail(err, -errno, "enter the network namespace") : 0;
 }
 
 /* Returns the far side of a new pty, which becomes this session's terminal. */
@@ -177,9 +166,9 @@ static int confine(const struct spec *spec, int channel_fd, int *terminal_fd, st
 {
 	struct root root;
 	struct message ready = message_new(MESSAGE_READY, 0);
-	if (make_network(err) < 0 || take_identity(spec, channel_fd, err) < 0 ||
+	if ( take_identity(spec, channel_fd, err) < 0 ||
 	    privileges_forget_launcher(err) < 0 || root_build(&root, spec->layout, err) < 0 ||
-	    join_cgroups(&root, channel_fd, err) < 0 || root_enter(&root, err) < 0 ||
+	    join_the_rest(&root, channel_fd, err) < 0 || root_enter(&root, err) < 0 ||
 	    attach_streams(spec, &ready, terminal_fd, err) < 0 ||
 	    open_handles(spec, &root, &ready, err) < 0 || lock_down(spec, err) < 0)
 		return err->code;

@@ -13,7 +13,6 @@ enum step_kind {
 	STEP_PTYS,
 	STEP_SHARE, /* a host file or folder */
 	STEP_DEVICE,
-	STEP_FOLDER,
 	STEP_FILE,
 	STEP_LINK,
 
@@ -35,7 +34,10 @@ struct step {
 	bool is_dir;
 	bool requested; /* by the user; other steps give way to it */
 	bool as_owner;  /* started by root, the command has the owner's rights here */
+	bool trusted;   /* only root can change the way to its source */
 	bool in_host;   /* the step lies in a host folder, where nothing may be created */
+	bool past_host; /* the way to it leads through a host folder, which others may change */
+	size_t outer;   /* the index of the nearest step that holds it */
 
 	/* Of a share's source when it was planned. */
 	dev_t dev;

@@ -28,6 +28,22 @@ int mount_clone(int dir_fd, const char *name, uint64_t attributes)
 	return status < 0 ? status : take_fd(&tree_fd);
 }
 
+uint64_t mount_attributes(const struct step *step)
+{
+	if (step->kind == STEP_DEVICE)
+		return MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID;
+	return step->writable ? MOUNT_WRITABLE : MOUNT_READ_ONLY;
+}
+
+int mount_bind(const char *source, const char *target, uint64_t attributes)
+{
+	struct mount_attr more = { .attr_set = attributes };
+	if (mount(source, target, NULL, MS_BIND | MS_REC, NULL) < 0 ||
+	    (attributes && mount_setattr(AT_FDCWD, target, AT_RECURSIVE, &more, sizeof(more)) < 0))
+		return -errno;
+	return 0;
+}
+
 int mount_clone_share(const struct step *step, struct error *err)
 {
 	AUTO_CLOSE int fd = open_exact(AT_FDCWD, step->source, O_PATH);
@@ -38,13 +54,11 @@ int mount_clone_share(const struct step *step, struct error *err)
 	struct stat st;
 	if (fstat(fd, &st) < 0)
 		return fail(err, -errno, "inspect %s", step->source);
-	if (step->is_dir ? st.st_dev != step->dev || st.st_ino != step->ino : S_ISDIR(st.st_mode))
+	bool is_same = step->trusted || (st.st_dev == step->dev && st.st_ino == step->ino);
+	if (step->is_dir ? !is_same : S_ISDIR(st.st_mode))
 		return refuse(err, "%s was replaced while the sandbox was starting", step->source);
 
-	uint64_t attributes = step->writable ? MOUNT_WRITABLE : MOUNT_READ_ONLY;
-	if (step->kind == STEP_DEVICE)
-		attributes = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID;
-	int tree_fd = mount_clone(fd, "", attributes);
+	int tree_fd = mount_clone(fd, "", mount_attributes(step));
 	return tree_fd < 0 ? fail(err, tree_fd, "share %s", step->source) : tree_fd;
 }
 

@@ -13,6 +13,12 @@
 /* A detached, private copy of the mounts at `name`, which is not followed; "" means `dir_fd`. */
 int mount_clone(int dir_fd, const char *name, uint64_t attributes);
 
+/* Those that a share or a device must have. */
+uint64_t mount_attributes(const struct step *step);
+
+/* By path, which takes fewer calls. Only for paths that nothing untrusted can change. */
+int mount_bind(const char *source, const char *target, uint64_t attributes);
+
 /* A detached copy of a share's source, which must still be the file that was planned. */
 int mount_clone_share(const struct step *step, struct error *err);
 

@@ -22,11 +22,8 @@ static const char *const PROC_MASKS[] = {
 	"acpi",       "scsi",        "asound",
 };
 
-/* Steps are sorted, so most have the same parent folder as the one before. */
-struct parent {
-	int fd;
-	char path[PATH_MAX];
-};
+/* The root is built here, in the stage, which is the current folder meanwhile. */
+#define VIEW "view"
 
 static int make_stage(const struct layout *layout)
 {
@@ -42,68 +39,48 @@ static int make_stage(const struct layout *layout)
 
 	/* On top of "/" it hides nothing: a lookup starts from the mount that lies under it. */
 	int status = mount_attach(stage_fd, AT_FDCWD, "/");
+	if (status == 0 && fchdir(stage_fd) < 0)
+		return -errno;
 	return status < 0 ? status : take_fd(&stage_fd);
 }
 
-/* Opens a folder of the new root, and makes what is missing of it if `create` is set. */
-static int open_folder(int root_fd, char *path, bool create)
+static int make_one(const char *path, const struct step *step)
 {
-	int fd = open_exact(root_fd, path[0] ? path : ".", O_PATH | O_DIRECTORY);
-	if (fd != -ENOENT || !create)
-		return fd;
-
-	char *slash = strrchr(path, '/');
-	if (slash)
-		*slash = '\0';
-	AUTO_CLOSE int parent_fd = open_folder(root_fd, slash ? path : (char[]){ "" }, true);
-	if (slash)
-		*slash = '/';
-	if (parent_fd < 0)
-		return parent_fd;
-
-	const char *name = slash ? slash + 1 : path;
-	return mkdirat(parent_fd, name, 0755) < 0
-		       ? -errno
-		       : open_exact(parent_fd, name, O_PATH | O_DIRECTORY);
-}
-
-static int open_parent(const struct root *root, const struct step *step, struct parent *parent)
-{
-	const char *path = step->path + 1;
-	size_t size = excess((size_t)(path_name(step->path) - path), 1);
-	if (size >= sizeof(parent->path))
-		return -ENAMETOOLONG;
-	if (parent->fd >= 0 && strncmp(parent->path, path, size) == 0 && !parent->path[size])
-		return 0;
-
-	close_fd(&parent->fd);
-	memcpy(parent->path, path, size);
-	parent->path[size] = '\0';
-	parent->fd = open_folder(root->root_fd, parent->path, !step->in_host);
-	return parent->fd < 0 ? parent->fd : 0;
-}
-
-static int make_node(int parent_fd, const struct step *step)
-{
-	const char *name = path_name(step->path);
 	if (step->kind == STEP_LINK)
-		return symlinkat(step->text, parent_fd, name) < 0 ? -errno : 0;
+		return symlink(step->text, path) < 0 ? -errno : 0;
 	if (step->kind == STEP_FILE) {
-		AUTO_CLOSE int fd = create_exact(parent_fd, name, O_WRONLY | O_EXCL, 0644);
+		AUTO_CLOSE int fd = create_exact(AT_FDCWD, path, O_WRONLY | O_EXCL, 0644);
 		return fd < 0 ? fd : write_all(fd, step->text, strlen(step->text));
 	}
-	int status = step->is_dir ? mkdirat(parent_fd, name, 0755)
-				  : mknodat(parent_fd, name, S_IFREG | 0444, 0);
+	int status = step->is_dir ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0);
 	return status < 0 && errno != EEXIST ? -errno : 0;
 }
 
-static int make_private(const struct root *root, const struct step *step)
+/* Makes a step's file, link or mount point, and the folders above it. `path` is in the stage. */
+static int make_node(char *path, const struct step *step)
+{
+	int status = make_one(path, step);
+	char *slash = strrchr(path, '/');
+	if (status != -ENOENT || !slash)
+		return status;
+
+	*slash = '\0';
+	status = make_node(path, &(struct step){ .is_dir = true });
+	*slash = '/';
+	return status < 0 ? status : make_one(path, step);
+}
+
+
+static int locate(char path[PATH_MAX], const char *folder, const char *below)
+{
+	return snprintf(path, PATH_MAX, "%s/%s", folder, below) < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
+
+static int make_private(const struct step *step)
 {
 	bool is_temp = after_prefix(step->source, "tmp");
 	mode_t mode = is_temp ? 01777 : same(step->source, "home") ? 0700 : 0755;
-	if (mkdirat(root->stage_fd, step->source, mode) < 0)
-		return -errno;
-	return mount_clone(root->stage_fd, step->source, MOUNT_WRITABLE);
+	return mkdir(step->source, mode) < 0 ? -errno : 0;
 }
 
 /* Returns the detached mount that a step puts in place. */
@@ -123,7 +100,9 @@ static int make_tree(const struct root *root, const struct step *step, struct er
 		break;
 	case STEP_SEALED:
 	case STEP_PRIVATE:
-		tree_fd = make_private(root, step);
+		tree_fd = make_private(step);
+		if (tree_fd == 0)
+			tree_fd = mount_clone(root->stage_fd, step->source, MOUNT_WRITABLE);
 		break;
 	default:
 		return step->tree_fd >= 0 ? step->tree_fd : mount_clone_share(step, err);
@@ -133,14 +112,16 @@ static int make_tree(const struct root *root, const struct step *step, struct er
 
 static int mask_proc(const struct root *root, int proc_fd)
 {
-	for (size_t i = 0; i < COUNT_OF(PROC_MASKS); i++) {
-		AUTO_CLOSE int fd = open_exact(proc_fd, PROC_MASKS[i], O_PATH);
-		int status = fd < 0 ? fd : cover_with_blank(root->stage_fd, fd);
-		if (status < 0 && fd != -ENOENT)
-			return status;
+	if (fchdir(proc_fd) < 0)
+		return -errno;
+	int status = mount_bind("sys", "sys", MOUNT_READ_ONLY);
+	for (size_t i = 0; status == 0 && i < COUNT_OF(PROC_MASKS); i++) {
+		status = mount_bind("/dev/null", PROC_MASKS[i], 0);
+		if (status == -ENOTDIR)
+			status = cover_with_blank_folder(root->stage_fd, proc_fd, PROC_MASKS[i]);
+		status = status == -ENOENT ? 0 : status;
 	}
-	AUTO_CLOSE int settings_fd = mount_clone(proc_fd, "sys", MOUNT_READ_ONLY);
-	return settings_fd < 0 ? settings_fd : mount_attach(settings_fd, proc_fd, "sys");
+	return fchdir(root->stage_fd) < 0 ? -errno : status;
 }
 
 static int seal_later(struct root *root, int *tree_fd)
@@ -151,25 +132,40 @@ static int seal_later(struct root *root, int *tree_fd)
 	return 0;
 }
 
-static int place(struct root *root, const struct step *step, struct parent *parent,
-		 struct error *err)
+static int place_by_descriptor(struct root *root, const struct step *step, struct error *err)
 {
-	int status = open_parent(root, step, parent);
-	if (status == 0 && !step->in_host)
-		status = make_node(parent->fd, step);
-	if (status < 0)
-		return fail(err, status, "make %s in the sandbox", step->path);
-	if (step->kind == STEP_FOLDER || step->kind == STEP_FILE || step->kind == STEP_LINK)
-		return 0;
-
 	AUTO_CLOSE int tree_fd = make_tree(root, step, err);
 	if (tree_fd < 0)
 		return tree_fd;
-	status = mount_attach(tree_fd, parent->fd, path_name(step->path));
+	AUTO_CLOSE int target_fd = open_exact(root->root_fd, step->path + 1, O_PATH);
+	int status = target_fd < 0 ? target_fd : mount_attach(tree_fd, target_fd, "");
 	if (status == 0 && step->kind == STEP_PROC)
 		status = mask_proc(root, tree_fd);
 	if (status == 0 && step->kind == STEP_SEALED)
 		status = seal_later(root, &tree_fd);
+	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
+}
+
+static int place(struct root *root, const struct layout *layout, const struct step *step, struct error *err)
+{
+	/* Nodes are made in the stage's own folders, not through the view, which has the host's. */
+	char path[PATH_MAX];
+	const struct step *outer = &layout->steps[step->outer];
+	int status = step->in_host ? 0 : locate(path, outer->source, path_below(step->path, outer->path));
+	if (status == 0 && !step->in_host)
+		status = make_node(path, step);
+	if (status < 0)
+		return fail(err, status, "make %s in the sandbox", step->path);
+	if (step->kind == STEP_FILE || step->kind == STEP_LINK)
+		return 0;
+	if (step->past_host || !(step->trusted || step->kind == STEP_PRIVATE))
+		return place_by_descriptor(root, step, err);
+
+	status = locate(path, VIEW, step->path + 1);
+	if (status == 0 && step->kind == STEP_PRIVATE)
+		status = make_private(step);
+	if (status == 0)
+		status = mount_bind(step->source, path, step->trusted ? mount_attributes(step) : 0);
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
 }
 
@@ -188,9 +184,9 @@ static int place_base(struct root *root, const struct layout *layout, struct err
 	if (base->kind != STEP_SHARE && (root->root_fd = make_tree(root, base, err)) < 0)
 		return root->root_fd;
 
-	int status = mkdirat(root->stage_fd, "view", 0755) < 0
+	int status = mkdirat(root->stage_fd, VIEW, 0755) < 0
 			     ? -errno
-			     : mount_attach(root->root_fd, root->stage_fd, "view");
+			     : mount_attach(root->root_fd, root->stage_fd, VIEW);
 	if (status == 0 && base->kind == STEP_SEALED)
 		root->sealed_fds[root->sealed_count++] = root->root_fd;
 	return status < 0 ? fail(err, status, "mount the sandbox's root")
@@ -201,15 +197,13 @@ int root_build(struct root *root, const struct layout *layout, struct error *err
 {
 	*root = (struct root){ .stage_fd = -1, .root_fd = -1 };
 	mode_t mask = umask(0);
-	struct parent parent = { .fd = -1 };
 	int status = place_base(root, layout, err);
 	for (size_t i = 1; status == 0 && i < layout->count; i++) {
 		if (step_is_cover(&layout->steps[i]))
 			status = cover_apply(root->stage_fd, root->root_fd, layout, i, err);
 		else
-			status = place(root, &layout->steps[i], &parent, err);
+			status = place(root, layout, &layout->steps[i], err);
 	}
-	close_fd(&parent.fd);
 	umask(mask);
 	return status;
 }
@@ -217,7 +211,7 @@ int root_build(struct root *root, const struct layout *layout, struct error *err
 int root_show_cgroup(const struct root *root, const char *hierarchy, struct error *err)
 {
 	char path[NAME_MAX], names[NAME_MAX];
-	snprintf(path, sizeof(path), "sys/fs/cgroup%s%s", hierarchy[0] ? "/" : "", hierarchy);
+	snprintf(path, sizeof(path), VIEW "/sys/fs/cgroup%s%s", hierarchy[0] ? "/" : "", hierarchy);
 	snprintf(names, sizeof(names), "%s", hierarchy);
 
 	const char *options[16] = { "source", "cgroup" };
@@ -227,13 +221,13 @@ int root_show_cgroup(const struct root *root, const char *hierarchy, struct erro
 	     name = strtok_r(NULL, ",", &rest), count += 2)
 		options[count] = name;
 
-	AUTO_CLOSE int folder_fd = open_folder(root->root_fd, path, true);
+	
 	AUTO_CLOSE int tree_fd = mount_create(hierarchy[0] ? "cgroup" : "cgroup2", options,
 					      MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC);
-	int status = folder_fd < 0 ? folder_fd
-		     : tree_fd < 0 ? tree_fd
-				   : mount_attach(tree_fd, folder_fd, "");
-	return status < 0 ? fail(err, status, "mount /%s", path) : 0;
+	int status = tree_fd < 0 ? tree_fd : make_node(path, &(struct step){ .is_dir = true });
+	if (status == 0)
+		status = mount_attach(tree_fd, root->stage_fd, path);
+	return status < 0 ? fail(err, status, "mount %s", path + strlen(VIEW)) : 0;
 }
 
 int root_enter(struct root *root, struct error *err)
@@ -245,7 +239,7 @@ int root_enter(struct root *root, struct error *err)
 	}
 
 	/* The stage becomes the namespace's root, and the view then moves on top of it. */
-	if (fchdir(root->stage_fd) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+	if (syscall(SYS_pivot_root, ".", ".") < 0 ||
 	    umount2(".", MNT_DETACH) < 0)
 		return fail(err, -errno, "leave the host's root");
 	int status = mount_attach(root->root_fd, root->stage_fd, "");

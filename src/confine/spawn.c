@@ -10,7 +10,7 @@
 #include "confine/channel.h"
 #include "confine/init.h"
 
-/* Init adds the network and cgroup namespaces itself. */
+/* The network and cgroup namespaces come later. */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
 
 /* Like fork(). Container runtimes often block clone3, so it is used only when it is needed. */

@@ -10,10 +10,10 @@
 #define INDEX_WINDOW_BYTES (32 * KIB)
 #define INDEX_ENTRY_BYTES_MAX (PATH_MAX + 128)
 
-static const char *resolve_from(struct pool *pool, const char *folder, const char *path)
+static const char *target_of(struct pool *pool, const char *folder, const char *path)
 {
 	struct resolved resolved;
-	resolve_path(pool, path_join(pool, folder, path), &resolved);
+	resolve_from(pool, folder, path, &resolved);
 	return resolved.path;
 }
 
@@ -26,13 +26,13 @@ const char *gitrepo_pointer(struct pool *pool, const char *file, const char *pre
 		text.data[--text.size] = '\0';
 
 	const char *path = after_prefix(text_string(&text), prefix);
-	return path && path[0] ? resolve_from(pool, path_parent(pool, file), path) : NULL;
+	return path && path[0] ? target_of(pool, path_parent(pool, file), path) : NULL;
 }
 
 const char *gitrepo_claimed_dir(struct pool *pool, const char *top)
 {
 	struct resolved dot_git;
-	if (resolve_path(pool, path_join(pool, top, ".git"), &dot_git) < 0)
+	if (resolve_from(pool, top, ".git", &dot_git) < 0)
 		return NULL;
 	return S_ISDIR(dot_git.st.st_mode) ? dot_git.path
 					   : gitrepo_pointer(pool, dot_git.path, "gitdir: ");
@@ -72,7 +72,7 @@ static bool is_submodule_of(struct pool *pool, const char *git_dir, const char *
 	if (gitrepo_read_config(pool, path_join(pool, git_dir, "config"), &config, &ignored) < 0)
 		return false;
 	const char *worktree = gitconfig_get(&config, "core", "worktree");
-	return worktree && same(resolve_from(pool, git_dir, worktree), top);
+	return worktree && same(target_of(pool, git_dir, worktree), top);
 }
 
 bool gitrepo_open(struct pool *pool, const char *top, struct gitrepo *repo)

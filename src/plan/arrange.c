@@ -26,16 +26,21 @@ static int compare_steps(const void *left, const void *right)
 					  : strcmp(b->origin, a->origin);
 }
 
-/* The nearest of the first `count` sorted steps that holds `path`. */
-static const struct step *enclosing(const struct layout *layout, size_t count, const char *path)
+/* The nearest step that holds `path`, of step `index` and those that hold it in turn. */
+static const struct step *enclosing(const struct layout *layout, size_t index, const char *path)
 {
-	while (count-- > 0) {
-		const struct step *step = &layout->steps[count];
-		if (step->kind != STEP_PIN && step->kind != STEP_FOLDER &&
-		    path_within(path, step->path))
-			return step;
-	}
-	return NULL;
+	const struct step *step = &layout->steps[index];
+	while (step != layout->steps && (step->kind == STEP_PIN || !path_within(path, step->path)))
+		step = &layout->steps[step->outer];
+	return step;
+}
+
+/* The same, among the first `count` steps, for a path that may sort anywhere. */
+static const struct step *find_enclosing(const struct layout *layout, size_t count, const char *path)
+{
+	while (count > 1 && path_compare(layout->steps[count - 1].path, path) > 0)
+		count--;
+	return enclosing(layout, count - 1, path);
 }
 
 static const char *host_path(struct plan *plan, const struct step *outer, const char *path)
@@ -55,7 +60,7 @@ static bool is_hidden(const struct plan *plan, const struct step *step)
 static int settle_in_share(struct plan *plan, struct step *step, const struct step *outer,
 			   struct error *err)
 {
-	if (step->kind >= STEP_FOLDER)
+	if (step->kind == STEP_FILE || step->kind == STEP_LINK)
 		return 0;
 	const char *host = host_path(plan, outer, step->path);
 	if (step->kind == STEP_SHARE && !step->requested)
@@ -94,6 +99,8 @@ static int settle(struct plan *plan, struct step *step, const struct step *outer
 			      step->origin, step->source, outer->path);
 	if (clashes || !outer->is_dir || outer->kind == STEP_PROC || outer->kind == STEP_PTYS)
 		return 0;
+	if (step->kind == STEP_SEALED && outer->kind == STEP_SEALED)
+		return 0;
 	return outer->kind == STEP_SHARE ? settle_in_share(plan, step, outer, err) : 1;
 }
 
@@ -114,7 +121,10 @@ static int sift(struct plan *plan,
 		const struct step *last = kept > 0 ? &layout->steps[kept - 1] : NULL;
 		if (step.kind == STEP_PIN && last && same(last->path, step.path))
 			continue;
-		int status = decide(plan, &step, enclosing(layout, kept, step.path), err);
+		const struct step *outer = last ? enclosing(layout, kept - 1, step.path) : NULL;
+		step.outer = outer ? (size_t)(outer - layout->steps) : 0;
+		step.past_host = outer && (outer->past_host || outer->kind == STEP_SHARE);
+		int status = decide(plan, &step, outer, err);
 		if (status < 0)
 			return status;
 		if (status > 0)
@@ -148,11 +158,12 @@ static void lay_guard(struct plan *plan, size_t mount_count, size_t index,
 	if (!below[0] && (share.requested || guard->kind == STEP_PIN))
 		return;
 	const char *path = path_join(&plan->pool, share.path, below);
-	if (enclosing(&plan->layout, mount_count, path) != &plan->layout.steps[index])
+	if (find_enclosing(&plan->layout, mount_count, path) != &plan->layout.steps[index])
 		return;
 
 	struct stat st = { 0 };
-	lstat(guard->path, &st);
+	if (guard->kind != STEP_REDIRECT)
+		lstat(guard->path, &st);
 	plan_add(plan, (struct step){ guard->kind, path, guard->path, guard->text, guard->origin,
 				      .is_dir = S_ISDIR(st.st_mode) });
 	pin_parents(plan, share, path, guard->origin);
@@ -166,10 +177,8 @@ static void lay_guards(struct plan *plan)
 			lay_guard(plan, mount_count, i, &plan->guards[j]);
 
 		const struct step *step = &plan->layout.steps[i];
-		const struct step *outer =
-			step->in_host ? enclosing(&plan->layout, i, step->path) : NULL;
-		if (outer)
-			pin_parents(plan, *outer, step->path, step->origin);
+		if (step->in_host)
+			pin_parents(plan, plan->layout.steps[step->outer], step->path, step->origin);
 	}
 }
 

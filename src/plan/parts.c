@@ -11,7 +11,7 @@ void plan_add(struct plan *plan, struct step step)
 	if (!steps)
 		return;
 	step.tree_fd = -1;
-	step.is_dir |= step.kind < STEP_SHARE || step.kind == STEP_FOLDER;
+	step.is_dir |= step.kind < STEP_SHARE;
 	steps[layout->count++] = step;
 	layout->steps = steps;
 }

@@ -60,7 +60,7 @@ struct plan {
 
 	struct strings writable; /* host paths that the command can change */
 	struct strings hidden;   /* host paths that no grant may show */
-	struct strings absent;   /* protected places where nothing is yet */
+	struct strings absent;   /* places, other than the usual ones, to protect once they exist */
 	struct guard *guards;
 	size_t guard_count;
 	struct config_copy *copies;
@@ -78,6 +78,9 @@ int plan_make(struct plan *plan, const struct policy *policy, const char *result
 void plan_free(struct plan *plan);
 
 uint64_t plan_ram_bytes(void);
+
+/* Lists the editor, shell and agent settings in a project folder, and what kind each is. */
+void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths, struct strings *kinds);
 
 bool plan_guards_path(const struct plan *plan, const char *host_path);
 

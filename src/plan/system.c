@@ -100,12 +100,16 @@ bool plan_is_system_path(const char *path)
 	return false;
 }
 
-static void share_if_present(struct plan *plan, const char *path)
+static void share_if_present(struct plan *plan, const char *folder, const char *name)
 {
 	struct resolved source;
-	if (resolve_path(&plan->pool, path, &source) == 0 && !same(source.path, "/") &&
-	    !resolved_link_in(&source, &plan->writable))
-		plan_add_share(plan, &source, (struct step){ .origin = "system" });
+	if (resolve_from(&plan->pool, folder, name, &source) < 0 || same(source.path, "/") ||
+	    resolved_link_in(&source, &plan->writable))
+		return;
+	if (source.links.count > 0 && path_within(source.path, "/usr"))
+		plan_add_links(plan, &source, "system");
+	else
+		plan_add_share(plan, &source, (struct step){ .origin = "system", .trusted = source.links.count == 0 });
 }
 
 static bool names_etc_entry(const char *pattern, const char *name)
@@ -116,6 +120,16 @@ static bool names_etc_entry(const char *pattern, const char *name)
 	return strchr(pattern, '*') && fnmatch(pattern, name, 0) == 0;
 }
 
+static void share_etc_entry(struct plan *plan, const char *pattern, const char *name, unsigned char type)
+{
+	if (strchr(pattern, '/') || (type != DT_DIR && type != DT_REG)) {
+		share_if_present(plan, "/etc", strchr(pattern, '/') ? pattern : name);
+		return;
+	}
+	const char *path = path_join(&plan->pool, "/etc", name);
+	plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = "system", .is_dir = type == DT_DIR, .trusted = true });
+}
+
 static void share_etc(struct plan *plan)
 {
 	AUTO_DIR struct dir dir;
@@ -123,9 +137,7 @@ static void share_etc(struct plan *plan)
 	for (const char *name; (name = dir_next(&dir));)
 		for (size_t i = 0; i < COUNT_OF(ETC); i++)
 			if (ETC[i][0] == name[0] && names_etc_entry(ETC[i], name))
-				share_if_present(plan,
-						 path_join(&plan->pool, "/etc",
-							   strchr(ETC[i], '/') ? ETC[i] : name));
+				share_etc_entry(plan, ETC[i], name, dir.type);
 }
 
 static void add_accounts(struct plan *plan)
@@ -166,11 +178,11 @@ void plan_system(struct plan *plan)
 	add_accounts(plan);
 
 	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
-		share_if_present(plan, SYSTEM_FOLDERS[i]);
+		share_if_present(plan, "/", SYSTEM_FOLDERS[i]);
 	for (size_t i = 0; i < COUNT_OF(HARDWARE_FACTS); i++)
-		share_if_present(plan, HARDWARE_FACTS[i]);
+		share_if_present(plan, "/", HARDWARE_FACTS[i]);
 	for (size_t i = 0; i < COUNT_OF(DEVICES); i++)
 		plan_add(plan,
-			 (struct step){ STEP_DEVICE, DEVICES[i], DEVICES[i], .origin = "system" });
+			 (struct step){ STEP_DEVICE, DEVICES[i], DEVICES[i], .origin = "system", .trusted = true });
 	share_etc(plan);
 }

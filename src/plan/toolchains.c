@@ -48,6 +48,8 @@ static const struct {
 	{ "Cellar", "Cellar opt" },
 };
 
+static const char *const STANDARD_FOLDERS[] = { "/usr/bin", "/usr/sbin", "/bin", "/sbin", NULL };
+
 /* Beneath the home folder. These are no toolchains, even on PATH. */
 static const char *const PRIVATE_FOLDERS[] = {
 	".local", ".local/share", ".local/state", ".config", ".cache", ".ssh",
@@ -57,6 +59,7 @@ static const char *const PRIVATE_FOLDERS[] = {
 struct survey {
 	struct plan *plan;
 	const char *manager_roots[COUNT_OF(MANAGERS)];
+	bool has_manager[COUNT_OF(MANAGERS)];
 	struct strings seen;
 	struct strings installations;
 };
@@ -76,10 +79,10 @@ static bool is_too_broad(const struct survey *survey, const char *path)
 }
 
 /* Resolves a path, unless the command could have changed where it leads. */
-static bool find(const struct survey *survey, const char *path, struct resolved *found)
+static bool find(const struct survey *survey, const char *folder, const char *path, struct resolved *found)
 {
 	struct plan *plan = survey->plan;
-	return resolve_path(&plan->pool, path, found) == 0 &&
+	return resolve_from(&plan->pool, folder, path, found) == 0 &&
 	       !resolved_link_in(found, &plan->writable) &&
 	       !path_holder(found->path, &plan->writable) && !is_too_broad(survey, found->path) &&
 	       (S_ISDIR(found->st.st_mode) || S_ISREG(found->st.st_mode));
@@ -109,7 +112,7 @@ static void share_parts(struct survey *survey, const char *folder, const char *p
 	for (size_t size; *(parts += strspn(parts, " ")); parts += size) {
 		size = strcspn(parts, " ");
 		struct resolved found;
-		if (find(survey, path_join(pool, folder, pool_copy(pool, parts, size)), &found))
+		if (find(survey, folder, pool_copy(pool, parts, size), &found))
 			share(survey, &found);
 	}
 }
@@ -125,7 +128,7 @@ static void add_manager(struct survey *survey, size_t index)
 static void add_surroundings(struct survey *survey, const char *folder)
 {
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++) {
-		if (path_within(folder, survey->manager_roots[i])) {
+		if (survey->has_manager[i] && path_within(folder, survey->manager_roots[i])) {
 			add_manager(survey, i);
 			return;
 		}
@@ -135,11 +138,11 @@ static void add_surroundings(struct survey *survey, const char *folder)
 }
 
 /* Shares the program that a link names, and the installation that it is part of. */
-static void add_linked_program(struct survey *survey, const char *link)
+static void add_linked_program(struct survey *survey, const char *folder, const char *link)
 {
 	struct pool *pool = &survey->plan->pool;
 	struct resolved program, package;
-	if (!find(survey, link, &program) || !S_ISREG(program.st.st_mode) ||
+	if (!find(survey, folder, link, &program) || !S_ISREG(program.st.st_mode) ||
 	    !(program.st.st_mode & S_IXUSR))
 		return;
 
@@ -149,7 +152,7 @@ static void add_linked_program(struct survey *survey, const char *link)
 			modules ? (size_t)(modules - program.path) + strlen("/node_modules") : 0;
 		if (!modules)
 			add_surroundings(survey, path_parent(pool, program.path));
-		else if (find(survey, pool_copy(pool, program.path, size), &package))
+		else if (find(survey, "/", pool_copy(pool, program.path, size), &package))
 			share(survey, &package);
 	}
 	share(survey, &program);
@@ -175,7 +178,7 @@ static void add_installation(struct survey *survey, const char *prefix)
 
 	/* A virtual environment borrows its interpreter from another installation. */
 	if (gitrepo_has(&plan->pool, prefix, "pyvenv.cfg"))
-		add_linked_program(survey, path_join(&plan->pool, prefix, "bin/python"));
+		add_linked_program(survey, prefix, "bin/python");
 }
 
 static void follow_links(struct survey *survey, const char *folder)
@@ -187,7 +190,7 @@ static void follow_links(struct survey *survey, const char *folder)
 		ssize_t size =
 			dir.type == DT_LNK ? readlinkat(dir.fd, name, target, sizeof(target)) : 0;
 		if (size > 0 && memchr(target, '/', (size_t)size))
-			add_linked_program(survey, path_join(&survey->plan->pool, folder, name));
+			add_linked_program(survey, folder, name);
 	}
 }
 
@@ -201,7 +204,7 @@ static bool is_windows_drive(const char *entry)
 static void add_path_entry(struct survey *survey, const char *entry)
 {
 	struct resolved folder;
-	if (entry[0] != '/' || is_windows_drive(entry) || !find(survey, entry, &folder) ||
+	if (entry[0] != '/' || listed(STANDARD_FOLDERS, entry) || is_windows_drive(entry) || !find(survey, "/", entry, &folder) ||
 	    !S_ISDIR(folder.st.st_mode))
 		return;
 
@@ -219,12 +222,11 @@ static void find_managers(struct survey *survey)
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++) {
 		const char *moved = MANAGERS[i].variable ? getenv(MANAGERS[i].variable) : NULL;
 		struct resolved root;
-		const char *path = path_join(&plan->pool, plan->real_home,
-					     moved && moved[0] == '/' ? moved : MANAGERS[i].folder);
-		int status = resolve_path(&plan->pool, path, &root);
-		survey->manager_roots[i] =
-			resolved_link_in(&root, &plan->writable) ? path : root.path;
-		if (status == 0)
+		int status = resolve_from(&plan->pool, plan->real_home,
+					  moved && moved[0] == '/' ? moved : MANAGERS[i].folder, &root);
+		survey->manager_roots[i] = root.path;
+		survey->has_manager[i] = status == 0 && !resolved_link_in(&root, &plan->writable);
+		if (survey->has_manager[i])
 			plan_add_links(plan, &root, "toolchain");
 	}
 }
@@ -234,7 +236,7 @@ void plan_toolchains(struct plan *plan)
 	struct survey survey = { .plan = plan };
 	find_managers(&survey);
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
-		if (MANAGERS[i].always)
+		if (MANAGERS[i].always && survey.has_manager[i])
 			add_manager(&survey, i);
 
 	struct strings entries = { 0 };

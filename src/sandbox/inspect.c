@@ -209,10 +209,12 @@ static void inspect_rebase(struct inspection *inspection, const struct git_folde
 /* The folders beneath `modules` and `worktrees`. A submodule's name may have several parts. */
 static void inspect_children(struct inspection *inspection, struct git_folder parent)
 {
-	struct stat st;
+	struct stat st = { 0 };
 	if (is_unguarded(inspection, parent.path, &st) && S_ISLNK(st.st_mode))
 		disarm_if_ours(inspection, &parent, parent.path, &st,
 			       "a link in place of a git folder");
+	if (!S_ISDIR(st.st_mode))
+		return;
 	disarm_open_up(parent.path);
 
 	AUTO_DIR struct dir dir;
@@ -338,20 +340,29 @@ static void inspect_tree(struct inspection *inspection, const char *top, const s
 		inspect_git_folder(inspection, (struct git_folder){ top, top, false });
 }
 
+static void inspect_settings(struct inspection *inspection)
+{
+	const struct plan *plan = inspection->plan;
+	struct strings found = { 0 }, kinds = { 0 };
+	for (size_t i = 0; i < plan->tree_count; i++)
+		if (plan->trees[i].is_granted)
+			plan_find_settings(&inspection->pool, plan->trees[i].top, &found, &kinds);
+
+	struct stat st;
+	for (size_t i = 0; i < plan->absent.count; i++)
+		if (lstat(plan->absent.items[i], &st) == 0 || errno == EACCES)
+			strings_add(&inspection->pool, &found, plan->absent.items[i]);
+	for (size_t i = 0; i < found.count; i++)
+		if (!plan_guards_path(plan, found.items[i]) && enter(inspection, found.items[i], "setting"))
+			report(inspection, found.items[i], "is new, and programs outside the sandbox may run what it says");
+}
+
 void aftermath_inspect(const struct plan *plan, struct timespec started_at, struct result *result)
 {
 	struct inspection inspection = { .plan = plan, .result = result, .started_at = started_at };
 	for (size_t i = 0; i < plan->tree_count; i++)
 		inspect_tree(&inspection, plan->trees[i].top, &plan->trees[i], true);
-
-	for (size_t i = 0; i < plan->absent.count; i++) {
-		const char *path = plan->absent.items[i];
-		struct stat st;
-		bool appeared = lstat(path, &st) == 0;
-		if (appeared && enter(&inspection, path, "setting"))
-			report(&inspection, path,
-			       "is new, and programs outside the sandbox may run what it says");
-	}
+	inspect_settings(&inspection);
 	if (inspection.pool.failed)
 		report(&inspection, plan->directory, "could not be inspected for want of memory");
 	pool_free(&inspection.pool);

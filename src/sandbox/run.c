@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "confine/landlock.h"
+#include "confine/network.h"
 #include "sandbox/aftermath.h"
 #include "sandbox/diagnose.h"
 #include "sandbox/supervisor.h"
@@ -102,6 +103,16 @@ static int hand_over_cgroups(const struct supervisor *supervisor, struct error *
 	return status;
 }
 
+/* If init has failed, that is why we did, and its reason is the one to give. */
+static int take_init_failure(const struct supervisor *supervisor, struct error *err)
+{
+	struct message message;
+	struct pollfd channel = { .fd = supervisor->init.channel_fd, .events = POLLIN };
+	if (poll(&channel, 1, 0) > 0 && channel_receive(channel.fd, &message) == 0 && message.kind == MESSAGE_FAILED)
+		*err = message.error;
+	return err->code;
+}
+
 static int launch(struct supervisor *supervisor, notice_fn *notice, struct error *err)
 {
 	/* Init is born into a v2 cgroup. It joins v1 ones later, so they are made while it works.
@@ -124,6 +135,9 @@ static int launch(struct supervisor *supervisor, notice_fn *notice, struct error
 		notice("this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
 
 	struct message go = message_new(MESSAGE_GO, 0);
+	AUTO_CLOSE int network_fd = go.fds[0] = network_create(supervisor->init.pidfd, err);
+	if (network_fd < 0)
+		return take_init_failure(supervisor, err);
 	int status = send_to_init(supervisor, &go, err);
 	cgroup_sweep(&limits->cgroup);
 	return status;

@@ -1,10 +1,10 @@
 #include "sandbox/watch.h"
 
 #include <sched.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/helper.h"
 #include "base/path.h"
 #include "confine/cover.h"
 
@@ -82,8 +82,10 @@ static int inspect(struct watch *watch, size_t index, struct error *err)
 	return changed;
 }
 
-static int cover_from_inside(const struct watch *watch, struct error *err)
+/* Init can mount no more than the command can, so a helper from outside does it. */
+static int cover_from_inside(const void *context, struct error *err)
 {
+	const struct watch *watch = context;
 	const int *handles = watch->handles;
 	if (setns(handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
 	    setns(handles[READY_MOUNT_NAMESPACE], CLONE_NEWNS) < 0)
@@ -95,21 +97,6 @@ static int cover_from_inside(const struct watch *watch, struct error *err)
 		if (watch->watched[i].needs_cover)
 			status = cover_apply(handles[READY_STAGE], handles[READY_ROOT], layout, i,
 					     err);
-	return status;
-}
-
-/* Init can mount no more than the command can, so a helper from outside does it. */
-static int cover_again(const struct watch *watch, struct error *err)
-{
-	volatile int status = refuse(err, "the helper that restores covers was killed");
-	pid_t pid = vfork(); /* NOLINT(*vfork): the child only makes system calls */
-	if (pid == 0) {
-		status = cover_from_inside(watch, err); /* NOLINT(*Vfork) */
-		_exit(0);
-	}
-	if (pid < 0)
-		return fail(err, -errno, "start a helper to restore a cover");
-	waitpid(pid, NULL, 0);
 	return status;
 }
 
@@ -137,7 +124,7 @@ int watch_check(struct watch *watch, struct error *err)
 			return missing;
 
 		/* A file that changes again under the helper's hands shows up in the next round. */
-		int status = cover_again(watch, err);
+		int status = helper_run(cover_from_inside, watch, err);
 		if (status < 0 && status != -ENOENT)
 			return status;
 		watch_folders(watch);
