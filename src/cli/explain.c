@@ -188,7 +188,7 @@ static int explain(const struct policy *policy, bool as_json)
 	struct plan plan;
 	struct limits limits = { 0 };
 	struct error err;
-	int status = plan_make(&plan, policy, NULL, &err);
+	int status = plan_begin(&plan, policy, &err) < 0 ? err.code : plan_complete(&plan, NULL, &err);
 
 	/* Only making the cgroup shows who would enforce what. */
 	if (status == 0) {

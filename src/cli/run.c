@@ -3,24 +3,7 @@
 #include "cli/cli.h"
 #include "cli/result_file.h"
 #include "policy/options.h"
-#include "sandbox/diagnose.h"
 
-static void plan_and_run(const struct policy *policy, const char *result_path,
-			 struct result *result)
-{
-	struct plan plan;
-	struct error err;
-	if (plan_make(&plan, policy, result_path, &err) < 0) {
-		if (err.code == -ENOSYS)
-			diagnose_here(&err);
-		result_end(result, OUTCOME_ERROR, "%s", err.text);
-	} else {
-		for (size_t i = 0; i < plan.notices.count; i++)
-			cli_say(plan.notices.items[i]);
-		sandbox_run(&plan, cli_say, result);
-	}
-	plan_free(&plan);
-}
 
 static void tell(const struct result *result)
 {
@@ -43,7 +26,7 @@ static int run_and_record(struct policy *policy, const struct error *refusal)
 	if (refusal)
 		result_end(&result, OUTCOME_ERROR, "%s", refusal->text);
 	else
-		plan_and_run(policy, file.path, &result);
+		sandbox_run(&(struct run_request){ policy, file.path, cli_say }, &result);
 
 	int status = result_file_write(&file, &result, &err);
 	tell(&result);

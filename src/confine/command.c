@@ -33,16 +33,16 @@ static const char *search_path(const char *const *envp)
 }
 
 /* Like execvpe(), but it searches the command's PATH, not ours. Returns an errno. */
-static int execute(const struct spec *spec)
+static int execute(const struct orders *orders)
 {
-	char *const *argv = (char *const *)spec->argv, *const *envp = (char *const *)spec->envp;
+	char *const *argv = (char *const *)orders->argv, *const *envp = (char *const *)orders->envp;
 	if (strchr(argv[0], '/')) {
 		execvpe(argv[0], argv, envp);
 		return errno;
 	}
 
 	int reason = ENOENT;
-	for (const char *folder = search_path(spec->envp);; folder++) {
+	for (const char *folder = search_path(orders->envp);; folder++) {
 		char path[PATH_MAX];
 		int size = (int)strcspn(folder, ":");
 		struct stat st;
@@ -61,22 +61,22 @@ static int execute(const struct spec *spec)
 }
 
 /* In a process group of its own, the command can be stopped from the keyboard. */
-_Noreturn static void become_command(const struct spec *spec, int channel_fd, int terminal_fd)
+_Noreturn static void become_command(const struct orders *orders, int channel_fd, int terminal_fd)
 {
 	sigset_t none;
 	sigemptyset(&none);
 	bool failed = setpgid(0, 0) < 0 ||
 		      (terminal_fd >= 0 && tcsetpgrp(terminal_fd, getpid()) < 0) ||
 		      sigprocmask(SIG_SETMASK, &none, NULL) < 0;
-	channel_tell(channel_fd, MESSAGE_EXEC_FAILED, failed ? errno : execute(spec));
+	channel_tell(channel_fd, MESSAGE_EXEC_FAILED, failed ? errno : execute(orders));
 	_exit(1);
 }
 
-static pid_t start_command(const struct spec *spec, int channel_fd, int terminal_fd)
+static pid_t start_command(const struct orders *orders, int channel_fd, int terminal_fd)
 {
 	pid_t pid = vfork(); /* NOLINT(*vfork): the child only makes system calls */
 	if (pid == 0)
-		become_command(spec, channel_fd, terminal_fd); /* NOLINT(*Vfork) */
+		become_command(orders, channel_fd, terminal_fd); /* NOLINT(*Vfork) */
 	return pid;
 }
 
@@ -139,7 +139,7 @@ static void serve(struct reaper *reaper, int signal_fd, uint64_t deadline_ms)
 	}
 }
 
-int command_run(const struct spec *spec, int channel_fd, int terminal_fd, struct error *err)
+int command_run(const struct orders *orders, int channel_fd, int terminal_fd, struct error *err)
 {
 	sigset_t child;
 	sigemptyset(&child);
@@ -150,12 +150,12 @@ int command_run(const struct spec *spec, int channel_fd, int terminal_fd, struct
 		return fail(err, -errno, "watch for the command's end");
 
 	struct reaper reaper = { .channel_fd = channel_fd, .status = SIGKILL };
-	reaper.command = start_command(spec, channel_fd, terminal_fd);
+	reaper.command = start_command(orders, channel_fd, terminal_fd);
 	if (reaper.command < 0)
 		return fail(err, -errno, "start the command");
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		close(fd);
-	serve(&reaper, signal_fd, spec->deadline_ms);
+	serve(&reaper, signal_fd, orders->deadline_ms);
 
 	/* The kernel would end them when we exit, but then their processor time would be lost. */
 	kill(-1, SIGKILL);

@@ -153,37 +153,27 @@ static int open_owner_map(const struct identity *identity, const struct step *sh
 	return status;
 }
 
-int identity_clone_shares(const struct identity *identity, struct layout *layout, struct error *err)
+int identity_clone_share(const struct identity *identity, const struct step *share,
+			 struct owner_map *map, struct error *err)
 {
-	AUTO_CLOSE int map_fd = -1;
-	const struct step *mapped = NULL;
-	for (struct step *step = layout->steps; step < layout->steps + layout->count; step++) {
-		if (step->kind != STEP_SHARE || !step->as_owner)
-			continue;
-		step->tree_fd = mount_clone_share(step, err);
-		if (step->tree_fd < 0)
-			return step->tree_fd;
-		if (step->uid == identity->host_uid && step->gid == identity->host_gid)
-			continue;
+	AUTO_CLOSE int tree_fd = mount_clone_share(share, err);
+	if (tree_fd < 0 || (share->uid == identity->host_uid && share->gid == identity->host_gid))
+		return take_fd(&tree_fd);
 
-		if (!mapped || mapped->uid != step->uid || mapped->gid != step->gid) {
-			close_fd(&map_fd);
-			map_fd = open_owner_map(identity, step);
-			mapped = step;
-		}
-		if (map_fd < 0)
-			return fail(err, map_fd, "create a user namespace");
-
-		/* Unmapped, a read-only share still offers what anyone may read. */
-		int status = mount_map_owners(step->tree_fd, map_fd);
-		if (status < 0 && step->writable && step->uid != identity->host_uid) {
-			fail(err, status, "let the command write %s without root's rights",
-			     step->source);
-			return error_advise(
-				err, "That needs an id-mapped mount, which its file system "
-				     "refuses. Give the folder to an ordinary user (chown -R), "
-				     "or move it to ext4, XFS or Btrfs");
-		}
+	if (map->fd < 0 || map->uid != share->uid || map->gid != share->gid) {
+		close_fd(&map->fd);
+		*map = (struct owner_map){ open_owner_map(identity, share), share->uid, share->gid };
 	}
-	return 0;
+	if (map->fd < 0)
+		return fail(err, map->fd, "create a user namespace");
+
+	/* Unmapped, a read-only share still offers what anyone may read. */
+	int status = mount_map_owners(tree_fd, map->fd);
+	if (status == 0 || !share->writable || share->uid == identity->host_uid)
+		return take_fd(&tree_fd);
+	return refuse(err,
+		      "cannot let the command write %s without root's rights: that needs an id-mapped "
+		      "mount, which is refused there (%s). Give the folder to an ordinary user (chown "
+		      "-R), or move it to ext4, XFS or Btrfs",
+		      share->source, error_reason(status));
 }

@@ -31,6 +31,13 @@ int identity_map(const struct identity *identity, pid_t pid, struct error *err);
 /* Inside that namespace, leaves root's ids and groups behind. Takes no heap. */
 int identity_assume(const struct identity *identity, struct error *err);
 
-/* For root: fills in `tree_fd` of each share that has `as_owner`. The caller closes them. */
-int identity_clone_shares(const struct identity *identity, struct layout *layout,
-			  struct error *err);
+/* The id map last used, which the next share is likely to need too. Close `fd` when done. */
+struct owner_map {
+	int fd; /* -1 at first */
+	uid_t uid;
+	gid_t gid;
+};
+
+/* For root: a detached mount of a share, in which the command has the owner's rights. */
+int identity_clone_share(const struct identity *identity, const struct step *share,
+			 struct owner_map *map, struct error *err);

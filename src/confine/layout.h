@@ -7,7 +7,7 @@
 
 /* Steps at one path are carried out in this order. */
 enum step_kind {
-	STEP_SEALED,  /* an empty folder, read-only once the steps below it are done */
+	STEP_SEALED,  /* a read-only folder that holds only what later steps put there */
 	STEP_PRIVATE, /* an empty, writable folder that goes with the sandbox */
 	STEP_PROC,
 	STEP_PTYS,
@@ -34,6 +34,7 @@ struct step {
 	bool is_dir;
 	bool requested; /* by the user; other steps give way to it */
 	bool as_owner;  /* started by root, the command has the owner's rights here */
+	bool is_base;   /* part of every sandbox, and built while the rest is still being planned */
 	bool trusted;   /* only root can change the way to its source */
 	bool in_host;   /* the step lies in a host folder, where nothing may be created */
 	bool past_host; /* the way to it leads through a host folder, which others may change */
@@ -45,7 +46,7 @@ struct step {
 	uid_t uid;
 	gid_t gid;
 
-	int tree_fd; /* a share that root has cloned ahead, else -1 */
+	
 };
 
 /* Sorted with path_compare(); the first step is for "/". */
@@ -53,6 +54,7 @@ struct layout {
 	struct step *steps;
 	size_t count;
 	uint64_t temp_bytes; /* for all private folders together; 0 for no bound */
+	bool keeps_base;     /* every step of the base is still here, where it was */
 };
 
 static inline bool step_is_cover(const struct step *step)

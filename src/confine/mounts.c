@@ -32,7 +32,7 @@ uint64_t mount_attributes(const struct step *step)
 {
 	if (step->kind == STEP_DEVICE)
 		return MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID;
-	return step->writable ? MOUNT_WRITABLE : MOUNT_READ_ONLY;
+	return step->writable || step->kind == STEP_PRIVATE ? MOUNT_WRITABLE : MOUNT_READ_ONLY;
 }
 
 int mount_bind(const char *source, const char *target, uint64_t attributes)
@@ -84,9 +84,9 @@ int mount_attach(int tree_fd, int dir_fd, const char *name)
 	return move_mount(tree_fd, "", dir_fd, name, flags) < 0 ? -errno : 0;
 }
 
-int mount_seal(int tree_fd)
+int mount_make_read_only(int tree_fd)
 {
-	return set_attributes(tree_fd, 0, (struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY });
+	return set_attributes(tree_fd, AT_RECURSIVE, (struct mount_attr){ .attr_set = MOUNT_READ_ONLY });
 }
 
 int mount_map_owners(int tree_fd, int userns_fd)

@@ -27,8 +27,8 @@ int mount_create(const char *type, const char *const *options, unsigned attribut
 
 int mount_attach(int tree_fd, int dir_fd, const char *name);
 
-/* Makes this one mount read-only, leaving those beneath it as they are. */
-int mount_seal(int tree_fd);
+/* With all the mounts beneath it. */
+int mount_make_read_only(int tree_fd);
 
 /* Shows the files of a detached tree with their owners mapped through a user namespace. */
 int mount_map_owners(int tree_fd, int userns_fd);

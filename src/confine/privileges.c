@@ -24,7 +24,7 @@
 #define STAT_FIELD_ARG_START 48
 #define INIT_NAME "hutch-init"
 
-int privileges_drop(struct error *err)
+int privileges_forbid_gain(struct error *err)
 {
 	int capability = 0;
 	while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
@@ -34,12 +34,17 @@ int privileges_drop(struct error *err)
 
 	unsigned long bits = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED | SECBIT_NO_CAP_AMBIENT_RAISE |
 			     SECBIT_NO_CAP_AMBIENT_RAISE_LOCKED;
+	if (prctl(PR_SET_SECUREBITS, bits, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return fail(err, -errno, "set no_new_privs");
+	return 0;
+}
+
+int privileges_drop(struct error *err)
+{
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	if (prctl(PR_SET_SECUREBITS, bits, 0, 0, 0) < 0 || syscall(SYS_capset, &header, none) < 0)
+	if (syscall(SYS_capset, &header, none) < 0)
 		return fail(err, -errno, "drop capabilities");
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-		return fail(err, -errno, "set no_new_privs");
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
 		return fail(err, -errno, "shield the sandbox's init from debuggers");
 	return 0;

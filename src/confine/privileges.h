@@ -3,7 +3,10 @@
 
 #include "base/error.h"
 
-/* Empties every capability set, sets no_new_privs, and shuts debuggers out of the caller. */
+/* After this, no program that is executed can gain a capability or an id. */
+int privileges_forbid_gain(struct error *err);
+
+/* Drops the capabilities that the caller has, and shuts debuggers out of it. */
 int privileges_drop(struct error *err);
 
 /* With `counts_disk`, space can only be had by writing it, which is slow enough to sample. */

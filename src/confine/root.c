@@ -102,10 +102,10 @@ static int make_tree(const struct root *root, const struct step *step, struct er
 	case STEP_PRIVATE:
 		tree_fd = make_private(step);
 		if (tree_fd == 0)
-			tree_fd = mount_clone(root->stage_fd, step->source, MOUNT_WRITABLE);
+			tree_fd = mount_clone(root->stage_fd, step->source, mount_attributes(step));
 		break;
 	default:
-		return step->tree_fd >= 0 ? step->tree_fd : mount_clone_share(step, err);
+		return step->as_owner && root->take_share ? root->take_share(root->context, err) : mount_clone_share(step, err);
 	}
 	return tree_fd < 0 ? fail(err, tree_fd, "mount %s", step->path) : tree_fd;
 }
@@ -124,13 +124,6 @@ static int mask_proc(const struct root *root, int proc_fd)
 	return fchdir(root->stage_fd) < 0 ? -errno : status;
 }
 
-static int seal_later(struct root *root, int *tree_fd)
-{
-	if (root->sealed_count >= ROOT_SEALED_MAX)
-		return -EMFILE;
-	root->sealed_fds[root->sealed_count++] = take_fd(tree_fd);
-	return 0;
-}
 
 static int place_by_descriptor(struct root *root, const struct step *step, struct error *err)
 {
@@ -141,9 +134,14 @@ static int place_by_descriptor(struct root *root, const struct step *step, struc
 	int status = target_fd < 0 ? target_fd : mount_attach(tree_fd, target_fd, "");
 	if (status == 0 && step->kind == STEP_PROC)
 		status = mask_proc(root, tree_fd);
-	if (status == 0 && step->kind == STEP_SEALED)
-		status = seal_later(root, &tree_fd);
+	
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
+}
+
+/* These are mounted first, so that one call can make them all read-only. */
+static bool is_plain_system_share(const struct step *step)
+{
+	return step->kind == STEP_SHARE && step->trusted && step->outer == 0 && !step->past_host;
 }
 
 static int place(struct root *root, const struct layout *layout, const struct step *step, struct error *err)
@@ -165,53 +163,81 @@ static int place(struct root *root, const struct layout *layout, const struct st
 	if (status == 0 && step->kind == STEP_PRIVATE)
 		status = make_private(step);
 	if (status == 0)
-		status = mount_bind(step->source, path, step->trusted ? mount_attributes(step) : 0);
+		status = mount_bind(step->source, path, step->trusted && !is_plain_system_share(step) ? mount_attributes(step) : 0);
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
 }
 
-static int place_base(struct root *root, const struct layout *layout, struct error *err)
+static int place_top(struct root *root, const struct layout *layout, struct error *err)
 {
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return fail(err, -errno, "part the sandbox's mounts from the host's");
 
 	/* The host's "/" must be cloned before the stage lies on it. */
-	const struct step *base = &layout->steps[0];
-	if (base->kind == STEP_SHARE && (root->root_fd = make_tree(root, base, err)) < 0)
+	const struct step *top = &layout->steps[0];
+	if (top->kind == STEP_SHARE && (root->root_fd = make_tree(root, top, err)) < 0)
 		return root->root_fd;
 	root->stage_fd = make_stage(layout);
 	if (root->stage_fd < 0)
 		return fail(err, root->stage_fd, "mount the sandbox's private space");
-	if (base->kind != STEP_SHARE && (root->root_fd = make_tree(root, base, err)) < 0)
+	if (top->kind != STEP_SHARE && (root->root_fd = make_tree(root, top, err)) < 0)
 		return root->root_fd;
 
 	int status = mkdirat(root->stage_fd, VIEW, 0755) < 0
 			     ? -errno
 			     : mount_attach(root->root_fd, root->stage_fd, VIEW);
-	if (status == 0 && base->kind == STEP_SEALED)
-		root->sealed_fds[root->sealed_count++] = root->root_fd;
+	
 	return status < 0 ? fail(err, status, "mount the sandbox's root")
 			  : cover_prepare_stage(root->stage_fd, err);
 }
 
-int root_build(struct root *root, const struct layout *layout, struct error *err)
+static int place_system_shares(struct root *root, const struct layout *layout, struct error *err)
 {
-	*root = (struct root){ .stage_fd = -1, .root_fd = -1 };
+	if (layout->steps[0].kind != STEP_SEALED)
+		return 0;
+	for (size_t i = 1; i < layout->count; i++)
+		if (is_plain_system_share(&layout->steps[i]) && place(root, layout, &layout->steps[i], err) < 0)
+			return err->code;
+	int status = mount_make_read_only(root->root_fd);
+	return status < 0 ? fail(err, status, "make the system folders read-only") : 0;
+}
+
+static int build(struct root *root, const struct layout *layout, bool has_base, struct error *err)
+{
 	mode_t mask = umask(0);
-	int status = place_base(root, layout, err);
+	int status = 0;
+	if (!has_base && (place_top(root, layout, err) < 0 || place_system_shares(root, layout, err) < 0))
+		status = err->code;
 	for (size_t i = 1; status == 0 && i < layout->count; i++) {
-		if (step_is_cover(&layout->steps[i]))
-			status = cover_apply(root->stage_fd, root->root_fd, layout, i, err);
-		else
-			status = place(root, layout, &layout->steps[i], err);
+		const struct step *step = &layout->steps[i];
+		if (has_base ? step->is_base : is_plain_system_share(step))
+			continue;
+		status = step_is_cover(step) ? cover_apply(root->stage_fd, root->root_fd, layout, i, err)
+					     : place(root, layout, step, err);
 	}
 	umask(mask);
 	return status;
 }
 
+int root_begin(struct root *root, const struct layout *base, struct error *err)
+{
+	return build(root, base, false, err);
+}
+
+int root_complete(struct root *root, const struct layout *layout, struct error *err)
+{
+	if (!layout->keeps_base) {
+		if (umount2(".", MNT_DETACH) < 0)
+			return fail(err, -errno, "start the sandbox's root afresh");
+		close_fd(&root->root_fd);
+		close_fd(&root->stage_fd);
+	}
+	return build(root, layout, layout->keeps_base, err);
+}
+
 int root_show_cgroup(const struct root *root, const char *hierarchy, struct error *err)
 {
 	char path[NAME_MAX], names[NAME_MAX];
-	snprintf(path, sizeof(path), VIEW "/sys/fs/cgroup%s%s", hierarchy[0] ? "/" : "", hierarchy);
+	snprintf(path, sizeof(path), "root/sys/fs/cgroup%s%s", hierarchy[0] ? "/" : "", hierarchy);
 	snprintf(names, sizeof(names), "%s", hierarchy);
 
 	const char *options[16] = { "source", "cgroup" };
@@ -225,18 +251,15 @@ int root_show_cgroup(const struct root *root, const char *hierarchy, struct erro
 	AUTO_CLOSE int tree_fd = mount_create(hierarchy[0] ? "cgroup" : "cgroup2", options,
 					      MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC);
 	int status = tree_fd < 0 ? tree_fd : make_node(path, &(struct step){ .is_dir = true });
+	const char *inside = strchr(path, '/');
 	if (status == 0)
-		status = mount_attach(tree_fd, root->stage_fd, path);
-	return status < 0 ? fail(err, status, "mount %s", path + strlen(VIEW)) : 0;
+		status = mount_attach(tree_fd, root->root_fd, inside + 1);
+	return status < 0 ? fail(err, status, "mount %s", inside) : 0;
 }
 
 int root_enter(struct root *root, struct error *err)
 {
-	for (size_t i = 0; i < root->sealed_count; i++) {
-		int status = mount_seal(root->sealed_fds[i]);
-		if (status < 0)
-			return fail(err, status, "make the sandbox's root read-only");
-	}
+	
 
 	/* The stage becomes the namespace's root, and the view then moves on top of it. */
 	if (syscall(SYS_pivot_root, ".", ".") < 0 ||

@@ -4,16 +4,20 @@
 #include "base/error.h"
 #include "confine/layout.h"
 
-#define ROOT_SEALED_MAX 8
-
 struct root {
 	int stage_fd; /* the tmpfs that holds every private folder, each under its step's source */
 	int root_fd;
-	int sealed_fds[ROOT_SEALED_MAX];
-	size_t sealed_count;
+
+	/* If set, gives the mount for each share with `as_owner`, in the layout's order. */
+	int (*take_share)(void *context, struct error *err);
+	void *context;
 };
 
-int root_build(struct root *root, const struct layout *layout, struct error *err);
+/* Starts the root, with the base that every sandbox has. */
+int root_begin(struct root *root, const struct layout *base, struct error *err);
+
+/* Adds the rest of the whole layout, or starts afresh if that has done away with part of the base. */
+int root_complete(struct root *root, const struct layout *layout, struct error *err);
 
 /*
  * Shows the caller's own cgroup read-only, so that runtimes size themselves to the limits.
@@ -21,5 +25,5 @@ int root_build(struct root *root, const struct layout *layout, struct error *err
  */
 int root_show_cgroup(const struct root *root, const char *hierarchy, struct error *err);
 
-/* Seals the root, makes it "/", and drops the host's mounts. */
+/* Makes the root "/", and drops the host's mounts. */
 int root_enter(struct root *root, struct error *err);

@@ -30,6 +30,9 @@ static pid_t clone_init(int cgroup_fd, int *pidfd)
 int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, struct error *err)
 {
 	*init = (struct spawned){ .pidfd = -1, .channel_fd = -1 };
+	init->orders = orders_map(err);
+	if (!init->orders)
+		return err->code;
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return fail(err, -errno, "create a channel to the sandbox");
@@ -43,7 +46,7 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 	}
 	if (init->pid == 0) {
 		close(init->channel_fd);
-		init_run(spec, far_end);
+		init_run(spec, init->orders, far_end);
 	}
 	if (!spec->identity->by_root)
 		return 0;

@@ -1,4 +1,4 @@
-/* All that the sandbox's init needs. It is complete before the clone, and init only reads it. */
+/* All that the sandbox's init needs. It starts on the spec, and the orders follow once planned. */
 #pragma once
 
 #include <sys/ioctl.h>
@@ -13,11 +13,8 @@
 #define STREAM_TERMINAL (-2)
 
 struct spec {
-	const struct layout *layout;
+	const struct layout *base;
 	const struct identity *identity;
-	const char *const *argv;
-	const char *const *envp;
-	const char *directory;
 
 	int streams[3]; /* the descriptors that become 0, 1 and 2 */
 	bool has_terminal;
@@ -25,8 +22,22 @@ struct spec {
 	struct winsize terminal_size;
 
 	int landlock_abi;
-	uint64_t tasks_max;   /* processes and threads, init included; 0 for no bound */
-	uint64_t deadline_ms; /* when init ends the run, should the supervisor fail to; or 0 */
+	uint64_t tasks_max; /* processes and threads, init included; 0 for no bound */
 	bool counts_disk;
 	bool counts_memory;
 };
+
+struct orders {
+	struct layout layout;
+	const char *const *argv;
+	const char *const *envp;
+	const char *directory;
+	uint64_t deadline_ms; /* when init ends the run, should the supervisor fail to; or 0 */
+};
+
+/* Memory that init inherits at the same address. The supervisor writes it, and never reads it. */
+struct orders *orders_map(struct error *err);
+void orders_unmap(struct orders *shared);
+
+/* Copies `orders`, with all that it points to. */
+int orders_publish(struct orders *shared, const struct orders *orders, struct error *err);

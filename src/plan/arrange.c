@@ -22,6 +22,8 @@ static int compare_steps(const void *left, const void *right)
 		return a->requested ? -1 : 1;
 	if (a->kind != b->kind)
 		return (int)a->kind - (int)b->kind;
+	if (a->is_base != b->is_base)
+		return a->is_base ? -1 : 1;
 	return a->writable != b->writable ? a->writable - b->writable
 					  : strcmp(b->origin, a->origin);
 }
@@ -205,10 +207,13 @@ static int trim(struct plan *plan, struct step *step, const struct step *outer, 
 	return step->kind == STEP_SHARE ? merge_grant(plan, step, outer) : 1;
 }
 
-int plan_arrange(struct plan *plan, struct error *err)
+int plan_settle(struct plan *plan, struct error *err)
 {
-	if (sift(plan, settle, err) < 0)
-		return err->code;
+	return sift(plan, settle, err);
+}
+
+int plan_lay_guards(struct plan *plan, struct error *err)
+{
 	lay_guards(plan);
 	return sift(plan, trim, err);
 }

@@ -8,12 +8,14 @@ int plan_workspace(struct plan *plan, struct error *err);
 int plan_grants(struct plan *plan, struct error *err);
 int plan_hides(struct plan *plan, struct error *err);
 void plan_system(struct plan *plan);
+void plan_account(struct plan *plan);
 void plan_toolchains(struct plan *plan);
 int plan_git(struct plan *plan, struct error *err);
 void plan_settings(struct plan *plan);
 int plan_dotenv(struct plan *plan, struct error *err);
 int plan_environment(struct plan *plan, struct error *err);
-int plan_arrange(struct plan *plan, struct error *err);
+int plan_settle(struct plan *plan, struct error *err);
+int plan_lay_guards(struct plan *plan, struct error *err);
 
 /* These read the arranged layout. */
 void plan_git_ignores(struct plan *plan);

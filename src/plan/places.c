@@ -2,15 +2,17 @@
 
 #include <ctype.h>
 #include <limits.h>
-#include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/path.h"
 
 #define FALLBACK_USER "hutch"
 #define USER_NAME_MAX 64
+#define PASSWD_BYTES_MAX (4 * MIB)
+#define PASSWD_FIELD_UID 2
+#define PASSWD_FIELD_HOME 5
 
 const char *places_cwd(struct pool *pool)
 {
@@ -21,21 +23,20 @@ const char *places_cwd(struct pool *pool)
 /* From the file alone: getpwuid() may load plug-ins, and ask the network. */
 static bool find_account(struct pool *pool, uid_t uid, const char **name, const char **home)
 {
-	FILE *file = fopen("/etc/passwd", "re");
-	if (!file)
-		return false;
-
-	char buffer[4096];
-	struct passwd entry, *found = NULL;
-	while (fgetpwent_r(file, &entry, buffer, sizeof(buffer), &found) == 0 &&
-	       entry.pw_uid != uid)
-		found = NULL;
-	fclose(file);
-	if (found) {
-		*name = pool_string(pool, entry.pw_name);
-		*home = pool_string(pool, entry.pw_dir);
+	AUTO_TEXT struct text text = { 0 };
+	read_trusted("/etc/passwd", PASSWD_BYTES_MAX, &text);
+	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+		char *fields[PASSWD_FIELD_HOME + 1], *end;
+		for (size_t i = 0; i < COUNT_OF(fields); i++)
+			fields[i] = strsep(&line, ":");
+		if (!fields[PASSWD_FIELD_HOME] || strtoul(fields[PASSWD_FIELD_UID], &end, 10) != uid ||
+		    end == fields[PASSWD_FIELD_UID])
+			continue;
+		*name = pool_string(pool, fields[0]);
+		*home = pool_string(pool, fields[PASSWD_FIELD_HOME]);
+		return true;
 	}
-	return found != NULL;
+	return false;
 }
 
 const char *places_home(struct pool *pool)

@@ -2,7 +2,6 @@
 
 #include <sys/sysinfo.h>
 
-#include "base/fd.h"
 #include "plan/parts.h"
 #include "plan/places.h"
 
@@ -11,17 +10,12 @@
 /* Room for hutch's own files, and for a write to pass --disk so that we see it did. */
 #define TEMP_SLACK_BYTES MIB
 
-static uint64_t temp_bytes(const struct plan *plan)
+static uint64_t temp_bytes(const struct policy *policy)
 {
-	uint64_t disk = plan->policy->limits[LIMIT_DISK];
-	if (disk == LIMIT_NONE)
-		return 0;
-
-	uint64_t own = TEMP_SLACK_BYTES;
-	for (size_t i = 0; i < plan->layout.count; i++)
-		if (plan->layout.steps[i].kind == STEP_FILE)
-			own += strlen(plan->layout.steps[i].text) + 4 * KIB;
-	return disk != LIMIT_DEFAULT ? disk + own : plan_ram_bytes() / TEMP_SHARE_OF_RAM;
+	uint64_t disk = policy->limits[LIMIT_DISK];
+	if (disk == LIMIT_DEFAULT)
+		return plan_ram_bytes() / TEMP_SHARE_OF_RAM;
+	return disk == LIMIT_NONE ? 0 : disk + TEMP_SLACK_BYTES;
 }
 
 uint64_t plan_ram_bytes(void)
@@ -44,10 +38,36 @@ static int choose_identity(struct plan *plan, struct error *err)
 	return identity_choose(&plan->identity, NULL, err);
 }
 
-int plan_make(struct plan *plan, const struct policy *policy, const char *result_path,
-	      struct error *err)
+/* Arranges the system's steps by themselves, and then adds them to the others. */
+static int make_base(struct plan *plan, struct error *err)
 {
-	*plan = (struct plan){ .policy = policy };
+	struct layout others = plan->layout;
+	plan->layout = (struct layout){ .temp_bytes = others.temp_bytes };
+	plan_system(plan);
+	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0)
+		return err->code;
+
+	plan->base = plan->layout;
+	plan->layout = others;
+	for (size_t i = 0; i < plan->base.count; i++) {
+		plan->base.steps[i].is_base = true;
+		plan_add(plan, plan->base.steps[i]);
+	}
+	return pool_check(&plan->pool, err);
+}
+
+static bool keeps_base(const struct plan *plan)
+{
+	size_t kept = 0;
+	const struct step *steps = plan->layout.steps;
+	for (size_t i = 0; i < plan->layout.count; i++)
+		kept += steps[i].is_base && steps[steps[i].outer].is_base;
+	return kept == plan->base.count;
+}
+
+int plan_begin(struct plan *plan, const struct policy *policy, struct error *err)
+{
+	*plan = (struct plan){ .policy = policy, .layout.temp_bytes = temp_bytes(policy) };
 	plan->cwd = places_cwd(&plan->pool);
 	plan->home = places_home(&plan->pool);
 	struct resolved home;
@@ -55,31 +75,35 @@ int plan_make(struct plan *plan, const struct policy *policy, const char *result
 	plan->real_home = home.path;
 	plan_add_links(plan, &home, "home");
 
-	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0 ||
-	    choose_identity(plan, err) < 0 || plan_git(plan, err) < 0 ||
-	    plan_hides(plan, err) < 0 || plan_dotenv(plan, err) < 0)
+	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0 || choose_identity(plan, err) < 0)
+		return err->code;
+	return make_base(plan, err);
+}
+
+int plan_complete(struct plan *plan, const char *result_path, struct error *err)
+{
+	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 || plan_dotenv(plan, err) < 0)
 		return err->code;
 	plan->user = places_user(&plan->pool, &plan->identity);
+	plan_account(plan);
 	plan_warn_of_tracked_hides(plan);
 	plan_settings(plan);
-	plan_system(plan);
 	plan_toolchains(plan);
+	plan_add_file(plan, PLAN_GUIDE_FOLDER "/README", "", "system");
 	if (result_path)
 		plan_protect(plan, result_path, "--result");
 
 	if (plan_environment(plan, err) < 0 || pool_check(&plan->pool, err) < 0 ||
-	    plan_arrange(plan, err) < 0)
+	    plan_settle(plan, err) < 0 || plan_lay_guards(plan, err) < 0)
 		return err->code;
 	plan_git_ignores(plan);
 	plan_guide(plan);
-	plan->layout.temp_bytes = temp_bytes(plan);
+	plan->layout.keeps_base = keeps_base(plan);
 	return pool_check(&plan->pool, err);
 }
 
 void plan_free(struct plan *plan)
 {
-	for (size_t i = 0; i < plan->layout.count; i++)
-		close_fd(&plan->layout.steps[i].tree_fd);
 	pool_free(&plan->pool);
 }
 

@@ -55,6 +55,7 @@ struct plan {
 	const char *workspace; /* or NULL */
 	const char *directory; /* where the command starts */
 	struct identity identity;
+	struct layout base; /* what every sandbox on this host has */
 	struct layout layout;
 	struct strings env;
 
@@ -72,9 +73,12 @@ struct plan {
 	struct strings notices; /* what the user should know before the run */
 };
 
-/* `result_path` is the result file's resolved path, or NULL. Free the plan even if this fails. */
-int plan_make(struct plan *plan, const struct policy *policy, const char *result_path,
-	      struct error *err);
+/* Settles the grants, the identity and the base. Free the plan even if this fails. */
+int plan_begin(struct plan *plan, const struct policy *policy, struct error *err);
+
+/* Does the rest. `result_path` is the result file's resolved path, or NULL. */
+int plan_complete(struct plan *plan, const char *result_path, struct error *err);
+
 void plan_free(struct plan *plan);
 
 uint64_t plan_ram_bytes(void);

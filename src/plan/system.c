@@ -1,5 +1,7 @@
 /* What every sandbox has: system folders, a little of /etc, /dev, /proc and private space. */
 #include <fnmatch.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "base/dir.h"
 #include "confine/spec.h"
@@ -26,7 +28,7 @@ static const char *const ETC[] = {
 	"ld.so.conf.d",
 	"ld-musl-*.path",
 	"localtime",
-	"timezone",
+	
 	"os-release",
 	"debian_version",
 	"lsb-release",
@@ -35,7 +37,7 @@ static const char *const ETC[] = {
 	"services",
 	"mime.types",
 	"inputrc",
-	"terminfo",
+	
 	"fonts",
 	"groff",
 	"manpath.config",
@@ -49,7 +51,7 @@ static const char *const ETC[] = {
 	"pki/java",
 	"ca-certificates/extracted",
 	"crypto-policies",
-	"python3*",
+	
 	"java",
 	"java-*",
 	"maven/m2.conf",
@@ -88,7 +90,6 @@ static const struct step FIXTURES[] = {
 	{ STEP_FILE,    "/etc/hosts",      .text = "127.0.0.1 localhost " SPEC_HOSTNAME "\n"
 						   "::1 localhost ip6-localhost\n" },
 	{ STEP_FILE,    "/etc/nsswitch.conf", .text = "passwd: files\ngroup: files\nhosts: files\n" },
-	{ STEP_FILE,    PLAN_GUIDE_FOLDER "/README", .text = "" },
 };
 /* clang-format on */
 
@@ -112,6 +113,22 @@ static void share_if_present(struct plan *plan, const char *folder, const char *
 		plan_add_share(plan, &source, (struct step){ .origin = "system", .trusted = source.links.count == 0 });
 }
 
+/* Most of the system's links lead straight into /usr, and then there is no need to follow them. */
+static void share_link(struct plan *plan, const char *folder, const char *name)
+{
+	char target[PATH_MAX];
+	const char *path = path_join(&plan->pool, folder, name);
+	ssize_t size = readlink(path, target, sizeof(target));
+	if (size < 0 && errno == ENOENT)
+		return;
+
+	const char *text = pool_copy(&plan->pool, target, size > 0 ? (size_t)size : 0);
+	if (size > 0 && path_within(path_clean(&plan->pool, path_join(&plan->pool, folder, text)), "/usr"))
+		plan_add(plan, (struct step){ STEP_LINK, path, .text = text, .origin = "system" });
+	else
+		share_if_present(plan, folder, name);
+}
+
 static bool names_etc_entry(const char *pattern, const char *name)
 {
 	const char *rest = after_prefix(pattern, name);
@@ -122,12 +139,17 @@ static bool names_etc_entry(const char *pattern, const char *name)
 
 static void share_etc_entry(struct plan *plan, const char *pattern, const char *name, unsigned char type)
 {
-	if (strchr(pattern, '/') || (type != DT_DIR && type != DT_REG)) {
-		share_if_present(plan, "/etc", strchr(pattern, '/') ? pattern : name);
-		return;
-	}
-	const char *path = path_join(&plan->pool, "/etc", name);
-	plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = "system", .is_dir = type == DT_DIR, .trusted = true });
+	const char *path = path_join(&plan->pool, "/etc", strchr(pattern, '/') ? pattern : name);
+	struct stat st;
+	if (strchr(pattern, '/') && type == DT_DIR)
+		type = lstat(path, &st) < 0 ? DT_UNKNOWN : IFTODT(st.st_mode);
+
+	if (type == DT_LNK && strchr(pattern, '/'))
+		share_if_present(plan, "/etc", pattern);
+	else if (type == DT_LNK)
+		share_link(plan, "/etc", name);
+	else if (type == DT_DIR || type == DT_REG)
+		plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = "system", .is_dir = type == DT_DIR, .trusted = true });
 }
 
 static void share_etc(struct plan *plan)
@@ -165,6 +187,13 @@ static bool home_is_granted(const struct plan *plan)
 	return false;
 }
 
+void plan_account(struct plan *plan)
+{
+	if (!home_is_granted(plan))
+		plan_add(plan, (struct step){ STEP_PRIVATE, plan->real_home, .source = "home", .origin = "home" });
+	add_accounts(plan);
+}
+
 void plan_system(struct plan *plan)
 {
 	for (size_t i = 0; i < COUNT_OF(FIXTURES); i++) {
@@ -172,13 +201,10 @@ void plan_system(struct plan *plan)
 		step.origin = "system";
 		plan_add(plan, step);
 	}
-	if (!home_is_granted(plan))
-		plan_add(plan, (struct step){ STEP_PRIVATE, plan->real_home, .source = "home",
-					      .origin = "home" });
-	add_accounts(plan);
+	
 
 	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
-		share_if_present(plan, "/", SYSTEM_FOLDERS[i]);
+		share_link(plan, "/", SYSTEM_FOLDERS[i]);
 	for (size_t i = 0; i < COUNT_OF(HARDWARE_FACTS); i++)
 		share_if_present(plan, "/", HARDWARE_FACTS[i]);
 	for (size_t i = 0; i < COUNT_OF(DEVICES); i++)

@@ -34,11 +34,15 @@ static int add_relay(struct streams *streams, struct pool *pool, int fd, struct 
 	return pool_check(pool, err);
 }
 
-int streams_open(struct streams *streams, struct pool *pool, struct spec *spec, struct error *err)
+void streams_init(struct streams *streams)
 {
 	*streams = (struct streams){ .our_ends = { -1, -1, -1 }, .their_ends = { -1, -1, -1 } };
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		streams->pumps[fd].from = -1;
+	for (size_t i = 0; i < STREAMS_WAITS; i++)
+		streams->pumps[i].from = -1;
+}
+
+int streams_open(struct streams *streams, struct pool *pool, struct spec *spec, struct error *err)
+{
 
 	struct stat files[3];
 	for (int fd = 0; fd <= STDERR_FILENO; fd++) {

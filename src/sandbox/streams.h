@@ -17,7 +17,9 @@ struct streams {
 	int write_error; /* a negative errno, if output was lost */
 };
 
-/* Call after terminal_open(). Close it even if this fails. */
+void streams_init(struct streams *streams);
+
+/* Call after terminal_open(). */
 int streams_open(struct streams *streams, struct pool *pool, struct spec *spec, struct error *err);
 
 /* Once init has its copies. */

@@ -109,7 +109,7 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 	supervisor->result->started = true;
 
 	struct error err;
-	if (watch_start(&supervisor->watch, supervisor->plan, handles, &err) < 0 ||
+	if (watch_start(&supervisor->watch, &supervisor->plan, handles, &err) < 0 ||
 	    monitor_attach(&supervisor->monitor, handles[READY_ROOT], handles[READY_STAGE],
 			   handles[READY_SYSV_MEMORY], (uint64_t)message->value * KIB, &err) < 0)
 		abort_run(supervisor, &err);
@@ -163,17 +163,30 @@ static bool asks_to_end(int signal)
 	return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
 }
 
-/* The next signal that we did not inherit as ignored, as under nohup; 0 if there is none. */
+/* A signal that we inherited as ignored, as under nohup, stays so. */
+static bool is_heeded(int signal)
+{
+	struct sigaction action;
+	return signal == WATCH_SIGNAL || (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN);
+}
+
+bool supervisor_is_cancelled(void)
+{
+	sigset_t pending;
+	sigpending(&pending);
+	for (int signal = 1; signal <= SIGTERM; signal++)
+		if (asks_to_end(signal) && sigismember(&pending, signal) && is_heeded(signal))
+			return true;
+	return false;
+}
+
+/* Returns 0 if there is none. */
 static int next_signal(const struct supervisor *supervisor)
 {
 	struct signalfd_siginfo info;
-	while (read(supervisor->signal_fd, &info, sizeof(info)) == sizeof(info)) {
-		struct sigaction action;
-		int signal = (int)info.ssi_signo;
-		if (signal == WATCH_SIGNAL ||
-		    (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN))
-			return signal;
-	}
+	while (read(supervisor->signal_fd, &info, sizeof(info)) == sizeof(info))
+		if (is_heeded((int)info.ssi_signo))
+			return (int)info.ssi_signo;
 	return 0;
 }
 
@@ -189,7 +202,8 @@ static void on_signal(struct supervisor *supervisor, int signal)
 		supervisor->cancelled_by = asks_to_end(signal) ? signal : supervisor->cancelled_by;
 		if (asks_to_end(signal) && !supervisor->result->started)
 			end_run(supervisor, KILL_DONE);
-		channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, signal);
+		else
+			channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, signal);
 	}
 }
 

@@ -3,6 +3,7 @@
 
 #include "confine/spawn.h"
 #include "sandbox/monitor.h"
+#include "sandbox/run.h"
 #include "sandbox/streams.h"
 #include "sandbox/terminal.h"
 #include "sandbox/watch.h"
@@ -12,7 +13,7 @@
 
 struct supervisor {
 	struct pool pool;
-	struct plan *plan;
+	struct plan plan;
 	struct result *result;
 	struct spec spec;
 	struct limits limits;
@@ -36,8 +37,17 @@ struct supervisor {
 	int wait_status;
 };
 
+/* Init ends the run by itself this long after the supervisor should have. */
+#define SUPERVISOR_BACKSTOP_MS (2 * SUPERVISOR_GRACE_MS)
+
+/* Makes the plan and the sandbox, and tells init to start the command. */
+int supervisor_launch(struct supervisor *supervisor, const struct run_request *request, struct error *err);
+
 /* The signals that supervise() reads from `signal_fd`. */
 void supervisor_signals(sigset_t *signals);
+
+/* Whether a signal that asks the run to end is waiting for supervise(). */
+bool supervisor_is_cancelled(void);
 
 /* Runs until init reports the end, or is gone. */
 void supervise(struct supervisor *supervisor);

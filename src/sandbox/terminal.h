@@ -24,7 +24,9 @@ struct terminal {
 	bool saw_suspend_key;
 };
 
-/* Points each of the spec's streams that is a terminal at the pty. Close it even if this fails. */
+void terminal_init(struct terminal *terminal);
+
+/* Points each of the spec's streams that is a terminal at the pty. */
 int terminal_open(struct terminal *terminal, struct pool *pool, struct spec *spec,
 		  struct error *err);
 

@@ -1,0 +1,174 @@
+/*
+ * The supervisor's half of starting a sandbox. Init is started as soon as the base is known, and
+ * builds that on one core while the plan, the cgroups and the network are made on another. It starts
+ * the command only on the last message, so a failure on either side means that it never runs.
+ */
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "confine/landlock.h"
+#include "confine/network.h"
+#include "sandbox/supervisor.h"
+
+static int write_spec(struct supervisor *supervisor, struct error *err)
+{
+	const struct plan *plan = &supervisor->plan;
+	limits_init(&supervisor->limits, plan->policy, plan->writable.count > 0);
+	uint64_t pids = supervisor->limits.values[LIMIT_PIDS];
+	struct spec *spec = &supervisor->spec;
+	*spec = (struct spec){
+		.base = &plan->base,
+		.identity = &plan->identity,
+		.landlock_abi = landlock_abi(),
+		.tasks_max = pids > 0 ? pids + 1 : 0,
+		.counts_disk = supervisor->limits.by[LIMIT_DISK] == ENFORCED_BY_SUPERVISION,
+		.counts_memory = policy_limits(plan->policy, LIMIT_MEMORY),
+	};
+	if (spec->landlock_abi < 0)
+		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
+	if (terminal_open(&supervisor->terminal, &supervisor->pool, spec, err) < 0)
+		return err->code;
+	return streams_open(&supervisor->streams, &supervisor->pool, spec, err);
+}
+
+/* Init is born into a v2 cgroup. It joins v1 ones later. */
+static int start_init(struct supervisor *supervisor, struct error *err)
+{
+	struct limits *limits = &supervisor->limits;
+	if (cgroup_is_unified() && limits_open(limits, err) < 0)
+		return err->code;
+	supervisor->start_ms = clock_now_ms();
+	int status = spawn_init(&supervisor->spec, cgroup_folder(&limits->cgroup, CONTROLLER_CPU_TIME),
+				&supervisor->init, err);
+	streams_close_theirs(&supervisor->streams);
+	return status;
+}
+
+/* Sends a message, and closes our copies of its descriptors. */
+static int send_to_init(const struct supervisor *supervisor, struct message *message, struct error *err)
+{
+	int status = channel_send(supervisor->init.channel_fd, message);
+	message_close_fds(message);
+	return status < 0 ? fail(err, status, "start the sandbox") : 0;
+}
+
+static int send_orders(struct supervisor *supervisor, struct error *err)
+{
+	const struct plan *plan = &supervisor->plan;
+	uint64_t timeout_ms = supervisor->limits.values[LIMIT_TIMEOUT];
+	supervisor->start_ms = clock_now_ms();
+	supervisor->deadline_ms = timeout_ms > 0 ? supervisor->start_ms + timeout_ms : 0;
+	struct orders orders = {
+		.layout = plan->layout,
+		.argv = plan->policy->command.items,
+		.envp = plan->env.items,
+		.directory = plan->directory,
+		.deadline_ms = timeout_ms > 0 ? supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
+	};
+	if (orders_publish(supervisor->init.orders, &orders, err) < 0)
+		return err->code;
+	struct message message = message_new(MESSAGE_ORDERS, 0);
+	return send_to_init(supervisor, &message, err);
+}
+
+static int send_shares(const struct supervisor *supervisor, struct error *err)
+{
+	const struct plan *plan = &supervisor->plan;
+	struct owner_map map = { .fd = -1 };
+	struct message batch = message_new(MESSAGE_SHARES, 0);
+	size_t count = 0;
+	int status = 0;
+	for (size_t i = 0; status >= 0 && plan->identity.by_root && i < plan->layout.count; i++) {
+		const struct step *step = &plan->layout.steps[i];
+		if (step->kind != STEP_SHARE || !step->as_owner)
+			continue;
+		status = batch.fds[count++] = identity_clone_share(&plan->identity, step, &map, err);
+		if (status >= 0 && count == CHANNEL_FDS_MAX) {
+			status = send_to_init(supervisor, &batch, err);
+			count = 0;
+		}
+	}
+	if (status >= 0 && count > 0)
+		status = send_to_init(supervisor, &batch, err);
+	message_close_fds(&batch);
+	close_fd(&map.fd);
+	return status < 0 ? status : 0;
+}
+
+static int send_cgroups(struct supervisor *supervisor, struct error *err)
+{
+	const struct cgroup *cgroup = &supervisor->limits.cgroup;
+	int status = cgroup->version == 0 ? limits_open(&supervisor->limits, err) : 0;
+	for (size_t i = 0; status == 0 && cgroup->version == 1 && i < cgroup->count; i++) {
+		struct message join = message_new(MESSAGE_JOIN, 0);
+		join.fds[0] = open_exact(cgroup->hierarchies[i].fd, "tasks", O_WRONLY);
+		status = join.fds[0] < 0 ? fail(err, join.fds[0], "open the sandbox's cgroup")
+					 : send_to_init(supervisor, &join, err);
+	}
+
+	/* Where the user has shared /sys themselves, there is no place for it. */
+	const struct policy *policy = supervisor->plan.policy;
+	bool shows = (policy_limits(policy, LIMIT_MEMORY) || policy_limits(policy, LIMIT_CPUS)) &&
+		     plan_step_at(&supervisor->plan, "/sys/fs/cgroup")->kind == STEP_SEALED;
+	for (size_t i = 0; status == 0 && shows && i < cgroup->count; i++) {
+		struct message show = message_new(MESSAGE_SHOW, 0);
+		memcpy(show.error.text, cgroup->hierarchies[i].name, CGROUP_NAME_MAX);
+		status = send_to_init(supervisor, &show, err);
+	}
+	struct message joined = message_new(MESSAGE_JOINED, 0);
+	return status < 0 ? status : send_to_init(supervisor, &joined, err);
+}
+
+static void give_notices(struct supervisor *supervisor, const struct run_request *request)
+{
+	for (size_t i = 0; i < supervisor->plan.notices.count; i++)
+		request->notice(supervisor->plan.notices.items[i]);
+	const char *supervised = limits_supervision_notice(&supervisor->limits, &supervisor->pool);
+	if (supervised)
+		request->notice(supervised);
+	if (supervisor->spec.landlock_abi == 0)
+		request->notice("this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
+}
+
+static int send_go(struct supervisor *supervisor, const struct run_request *request, struct error *err)
+{
+	struct message go = message_new(MESSAGE_GO, 0);
+	go.fds[0] = network_create(supervisor->init.pidfd, err);
+	if (go.fds[0] < 0)
+		return go.fds[0];
+	give_notices(supervisor, request);
+
+	/* Someone who pressed Ctrl-C meanwhile doesn't want the command to start. */
+	if (supervisor_is_cancelled()) {
+		message_close_fds(&go);
+		return 0;
+	}
+	return send_to_init(supervisor, &go, err);
+}
+
+/* If init has failed, that is why we did, and its reason is the one to give. */
+static int take_init_failure(const struct supervisor *supervisor, struct error *err)
+{
+	struct message message;
+	struct pollfd channel = { .fd = supervisor->init.channel_fd, .events = POLLIN };
+	if (poll(&channel, 1, 0) > 0 && channel_receive(channel.fd, &message) == 0 &&
+	    message.kind == MESSAGE_FAILED)
+		*err = message.error;
+	return err->code;
+}
+
+int supervisor_launch(struct supervisor *supervisor, const struct run_request *request, struct error *err)
+{
+	struct plan *plan = &supervisor->plan;
+	if (plan_begin(plan, request->policy, err) < 0 || write_spec(supervisor, err) < 0 ||
+	    start_init(supervisor, err) < 0 || plan_complete(plan, request->result_path, err) < 0 ||
+	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)
+		return err->code;
+
+	if (send_orders(supervisor, err) < 0 || send_shares(supervisor, err) < 0 ||
+	    send_cgroups(supervisor, err) < 0 || send_go(supervisor, request, err) < 0)
+		return take_init_failure(supervisor, err);
+	cgroup_sweep(&supervisor->limits.cgroup);
+	return 0;
+}
