@@ -25,7 +25,8 @@ int helper_run(helper_fn *job, const void *argument, struct error *err)
 {
 	struct errand errand = { .job = job, .argument = argument, .err = err };
 	_Alignas(16) char stack[STACK_BYTES];
-	pid_t pid = clone(run_errand, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK, &errand);
+	pid_t pid = clone(run_errand, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK,
+			  &errand);
 	if (pid < 0)
 		return fail(err, -errno, "start a helper process");
 	while (waitpid(pid, NULL, __WALL) < 0 && errno == EINTR)

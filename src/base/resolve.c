@@ -45,7 +45,8 @@ static int step(struct pool *pool, struct resolved *out, const char **rest)
 	const char *part = pool_copy(pool, *rest, size);
 	*rest += size;
 	if (!same(part, "."))
-		out->path = same(part, "..") ? path_parent(pool, out->path) : path_join(pool, out->path, part);
+		out->path = same(part, "..") ? path_parent(pool, out->path)
+					     : path_join(pool, out->path, part);
 	return lstat(out->path, &out->st) < 0 ? -errno : 0;
 }
 

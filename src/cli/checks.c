@@ -73,7 +73,9 @@ static int try_in_child(unsigned long flags, int (*trial)(void))
 static int load_filter(void)
 {
 	struct error err;
-	return privileges_forbid_gain(&err) < 0 || privileges_drop(&err) < 0 ? err.code : privileges_filter_syscalls(false, &err);
+	return privileges_forbid_gain(&err) < 0 || privileges_drop(&err) < 0
+		       ? err.code
+		       : privileges_filter_syscalls(false, &err);
 }
 
 static bool check_step(struct checks *checks, const struct host_facts *facts, const char *name,
@@ -135,7 +137,7 @@ static struct result trial_run(const char *const *words)
 	}
 
 	struct policy policy = { 0 };
-	
+
 	struct result result = { 0 };
 	struct error err;
 	if (options_parse(&policy, words, &(struct front_switches){ 0 }, &err) < 0)
@@ -144,7 +146,7 @@ static struct result trial_run(const char *const *words)
 		sandbox_run(&(struct run_request){ &policy, NULL, ignore_notice }, &result);
 	if (!result.message && result.exit_code != 0)
 		result_end(&result, OUTCOME_ERROR, "/bin/sh exited with %d", result.exit_code);
-	
+
 	policy_free(&policy);
 
 	for (int fd = 0; fd <= STDERR_FILENO; fd++) {

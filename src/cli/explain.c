@@ -188,7 +188,9 @@ static int explain(const struct policy *policy, bool as_json)
 	struct plan plan;
 	struct limits limits = { 0 };
 	struct error err;
-	int status = plan_begin(&plan, policy, &err) < 0 ? err.code : plan_complete(&plan, NULL, &err);
+	int status = plan_begin(&plan, policy, &err) < 0 || plan_base(&plan, &err) < 0
+			     ? err.code
+			     : plan_complete(&plan, NULL, &err);
 
 	/* Only making the cgroup shows who would enforce what. */
 	if (status == 0) {

@@ -4,7 +4,6 @@
 #include "cli/result_file.h"
 #include "policy/options.h"
 
-
 static void tell(const struct result *result)
 {
 	for (size_t i = 0; i < result->notes.count; i++)

@@ -7,14 +7,15 @@
 
 enum message_kind {
 	/* To init. */
-	MESSAGE_MAPPED,     /* its ids are mapped; sent by root alone */
-	MESSAGE_ORDERS, /* they are in the shared memory */
+	MESSAGE_MAPPED, /* its ids are mapped; sent by root alone */
+	MESSAGE_BASE,   /* it is in the shared memory */
+	MESSAGE_ORDERS, /* and so are they */
 	MESSAGE_SHARES, /* the next mounts that root has cloned for it */
-	MESSAGE_JOIN,       /* join the v1 cgroup whose `tasks` file is attached */
-	MESSAGE_SHOW,       /* show the cgroup hierarchy named in the text */
+	MESSAGE_JOIN,   /* join the v1 cgroup whose `tasks` file is attached */
+	MESSAGE_SHOW,   /* show the cgroup hierarchy named in the text */
 	MESSAGE_JOINED, /* there are no more cgroups */
-	MESSAGE_GO, /* enter the network namespace that is attached, and start the command */
-	MESSAGE_SIGNAL,     /* send signal `value` to the command's process group */
+	MESSAGE_GO,     /* enter the network namespace that is attached, and start the command */
+	MESSAGE_SIGNAL, /* send signal `value` to the command's process group */
 	MESSAGE_SIGNAL_ALL, /* send signal `value` to every process */
 
 	/* From init. */

@@ -162,7 +162,8 @@ int identity_clone_share(const struct identity *identity, const struct step *sha
 
 	if (map->fd < 0 || map->uid != share->uid || map->gid != share->gid) {
 		close_fd(&map->fd);
-		*map = (struct owner_map){ open_owner_map(identity, share), share->uid, share->gid };
+		*map = (struct owner_map){ open_owner_map(identity, share), share->uid,
+					   share->gid };
 	}
 	if (map->fd < 0)
 		return fail(err, map->fd, "create a user namespace");
@@ -171,9 +172,10 @@ int identity_clone_share(const struct identity *identity, const struct step *sha
 	int status = mount_map_owners(tree_fd, map->fd);
 	if (status == 0 || !share->writable || share->uid == identity->host_uid)
 		return take_fd(&tree_fd);
-	return refuse(err,
-		      "cannot let the command write %s without root's rights: that needs an id-mapped "
-		      "mount, which is refused there (%s). Give the folder to an ordinary user (chown "
-		      "-R), or move it to ext4, XFS or Btrfs",
-		      share->source, error_reason(status));
+	return refuse(
+		err,
+		"cannot let the command write %s without root's rights: that needs an id-mapped "
+		"mount, which is refused there (%s). Give the folder to an ordinary user (chown "
+		"-R), or move it to ext4, XFS or Btrfs",
+		share->source, error_reason(status));
 }

@@ -29,12 +29,12 @@ static int wait_for(int channel_fd, enum message_kind kind, enum message_kind ot
 	return status < 0 ? fail(err, status, "hear from the supervisor") : 0;
 }
 
-
 static int take_identity(const struct spec *spec, int channel_fd, struct error *err)
 {
 	struct message mapped;
-	if (spec->identity->by_root ? wait_for(channel_fd, MESSAGE_MAPPED, MESSAGE_MAPPED, &mapped, err) < 0
-				    : identity_map(spec->identity, 0, err) < 0)
+	if (spec->identity->by_root
+		    ? wait_for(channel_fd, MESSAGE_MAPPED, MESSAGE_MAPPED, &mapped, err) < 0
+		    : identity_map(spec->identity, 0, err) < 0)
 		return err->code;
 	if (identity_assume(spec->identity, err) < 0)
 		return err->code;
@@ -59,21 +59,23 @@ static int take_share(void *context, struct error *err)
 	struct share_queue *queue = context;
 	if (queue->next == CHANNEL_FDS_MAX || queue->batch.fds[queue->next] < 0) {
 		queue->next = 0;
-		if (wait_for(queue->channel_fd, MESSAGE_SHARES, MESSAGE_SHARES, &queue->batch, err) < 0)
+		if (wait_for(queue->channel_fd, MESSAGE_SHARES, MESSAGE_SHARES, &queue->batch,
+			     err) < 0)
 			return err->code;
 	}
 	return queue->batch.fds[queue->next++];
 }
 
-static int build_root(struct root *root, const struct spec *spec, const struct orders *orders,
+static int build_root(struct root *root, const struct spec *spec, const struct shared *shared,
 		      int channel_fd, struct error *err)
 {
 	struct share_queue queue = { .channel_fd = channel_fd, .next = CHANNEL_FDS_MAX };
 	struct root built = { -1, -1, spec->identity->by_root ? take_share : NULL, &queue };
 	struct message message;
-	if (root_begin(&built, spec->base, err) < 0 ||
+	if (wait_for(channel_fd, MESSAGE_BASE, MESSAGE_BASE, &message, err) < 0 ||
+	    root_begin(&built, &shared->base, err) < 0 ||
 	    wait_for(channel_fd, MESSAGE_ORDERS, MESSAGE_ORDERS, &message, err) < 0 ||
-	    root_complete(&built, &orders->layout, err) < 0)
+	    root_complete(&built, &shared->orders.layout, err) < 0)
 		return err->code;
 	*root = (struct root){ built.stage_fd, built.root_fd };
 	return 0;
@@ -83,7 +85,8 @@ static int join_cgroups(const struct root *root, int channel_fd, struct error *e
 {
 	struct message message;
 	int status;
-	while ((status = channel_receive(channel_fd, &message)) == 0 && message.kind == MESSAGE_JOIN) {
+	while ((status = channel_receive(channel_fd, &message)) == 0 &&
+	       message.kind == MESSAGE_JOIN) {
 		/* "0" is this thread. Moving just that spares the kernel's costly global lock. */
 		status = write_all(message.fds[0], "0", 1);
 		message_close_fds(&message);
@@ -107,7 +110,8 @@ static int join_network(int channel_fd, struct error *err)
 	struct message go;
 	if (wait_for(channel_fd, MESSAGE_GO, MESSAGE_GO, &go, err) < 0)
 		return err->code;
-	return setns(go.fds[0], CLONE_NEWNET) < 0 ? fail(err, -errno, "enter the network namespace") : 0;
+	return setns(go.fds[0], CLONE_NEWNET) < 0 ? fail(err, -errno, "enter the network namespace")
+						  : 0;
 }
 
 /* Returns the far side of a new pty, which becomes this session's terminal. */
@@ -180,7 +184,8 @@ static int lower_limit(int resource, uint64_t most)
 	return setrlimit(resource, &limit) < 0 ? -errno : 0;
 }
 
-static int lock_down(const struct spec *spec, const struct orders *orders, int channel_fd, struct error *err)
+static int lock_down(const struct spec *spec, const struct orders *orders, int channel_fd,
+		     struct error *err)
 {
 	/* The kernel counts RLIMIT_NPROC for each user namespace, so it bounds just this tree. */
 	int status = spec->tasks_max > 0 ? lower_limit(RLIMIT_NPROC, spec->tasks_max) : 0;
@@ -192,8 +197,8 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 		return fail(err, status, "set the sandbox's resource limits");
 
 	/* The network takes longest to make, so all that can go before it does. */
-	if (privileges_forbid_gain(err) < 0 ||
-	    (spec->landlock_abi > 0 && landlock_restrict(spec->landlock_abi, &orders->layout, err) < 0) ||
+	if ((spec->landlock_abi > 0 &&
+	     landlock_restrict(spec->landlock_abi, &orders->layout, err) < 0) ||
 	    join_network(channel_fd, err) < 0 || privileges_drop(err) < 0)
 		return err->code;
 	if (chdir(orders->directory) < 0)
@@ -201,15 +206,18 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 	return privileges_filter_syscalls(spec->counts_disk, err);
 }
 
-static int confine(const struct spec *spec, const struct orders *orders, int channel_fd, int *terminal_fd, struct error *err)
+static int confine(const struct spec *spec, const struct shared *shared, int channel_fd,
+		   int *terminal_fd, struct error *err)
 {
 	struct root root = { -1, -1 };
 	struct message ready = message_new(MESSAGE_READY, 0);
-	if ( take_identity(spec, channel_fd, err) < 0 ||
-	    privileges_forget_launcher(err) < 0 || build_root(&root, spec, orders, channel_fd, err) < 0 ||
+	if (take_identity(spec, channel_fd, err) < 0 || privileges_forget_launcher(err) < 0 ||
+	    privileges_forbid_gain(err) < 0 ||
+	    build_root(&root, spec, shared, channel_fd, err) < 0 ||
 	    join_cgroups(&root, channel_fd, err) < 0 || root_enter(&root, err) < 0 ||
 	    attach_streams(spec, &ready, terminal_fd, err) < 0 ||
-	    open_handles(spec, &root, &ready, err) < 0 || lock_down(spec, orders, channel_fd, err) < 0)
+	    open_handles(spec, &root, &ready, err) < 0 ||
+	    lock_down(spec, &shared->orders, channel_fd, err) < 0)
 		return err->code;
 
 	int status = channel_send(channel_fd, &ready);
@@ -218,7 +226,7 @@ static int confine(const struct spec *spec, const struct orders *orders, int cha
 	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;
 }
 
-void init_run(const struct spec *spec, const struct orders *orders, int channel_fd)
+void init_run(const struct spec *spec, const struct shared *shared, int channel_fd)
 {
 	/* The launcher's handlers must not run here, whatever the command sends. */
 	sigset_t all;
@@ -227,8 +235,8 @@ void init_run(const struct spec *spec, const struct orders *orders, int channel_
 
 	struct message failed = message_new(MESSAGE_FAILED, 0);
 	int terminal_fd = -1;
-	if (confine(spec, orders, channel_fd, &terminal_fd, &failed.error) < 0 ||
-	    command_run(orders, channel_fd, terminal_fd, &failed.error) < 0)
+	if (confine(spec, shared, channel_fd, &terminal_fd, &failed.error) < 0 ||
+	    command_run(&shared->orders, channel_fd, terminal_fd, &failed.error) < 0)
 		channel_send(channel_fd, &failed);
 	_exit(0);
 }

@@ -45,8 +45,6 @@ struct step {
 	ino_t ino;
 	uid_t uid;
 	gid_t gid;
-
-	
 };
 
 /* Sorted with path_compare(); the first step is for "/". */

@@ -86,7 +86,8 @@ int mount_attach(int tree_fd, int dir_fd, const char *name)
 
 int mount_make_read_only(int tree_fd)
 {
-	return set_attributes(tree_fd, AT_RECURSIVE, (struct mount_attr){ .attr_set = MOUNT_READ_ONLY });
+	return set_attributes(tree_fd, AT_RECURSIVE,
+			      (struct mount_attr){ .attr_set = MOUNT_READ_ONLY });
 }
 
 int mount_map_owners(int tree_fd, int userns_fd)

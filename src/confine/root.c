@@ -70,7 +70,6 @@ static int make_node(char *path, const struct step *step)
 	return status < 0 ? status : make_one(path, step);
 }
 
-
 static int locate(char path[PATH_MAX], const char *folder, const char *below)
 {
 	return snprintf(path, PATH_MAX, "%s/%s", folder, below) < PATH_MAX ? 0 : -ENAMETOOLONG;
@@ -105,7 +104,8 @@ static int make_tree(const struct root *root, const struct step *step, struct er
 			tree_fd = mount_clone(root->stage_fd, step->source, mount_attributes(step));
 		break;
 	default:
-		return step->as_owner && root->take_share ? root->take_share(root->context, err) : mount_clone_share(step, err);
+		return step->as_owner && root->take_share ? root->take_share(root->context, err)
+							  : mount_clone_share(step, err);
 	}
 	return tree_fd < 0 ? fail(err, tree_fd, "mount %s", step->path) : tree_fd;
 }
@@ -124,7 +124,6 @@ static int mask_proc(const struct root *root, int proc_fd)
 	return fchdir(root->stage_fd) < 0 ? -errno : status;
 }
 
-
 static int place_by_descriptor(struct root *root, const struct step *step, struct error *err)
 {
 	AUTO_CLOSE int tree_fd = make_tree(root, step, err);
@@ -134,7 +133,7 @@ static int place_by_descriptor(struct root *root, const struct step *step, struc
 	int status = target_fd < 0 ? target_fd : mount_attach(tree_fd, target_fd, "");
 	if (status == 0 && step->kind == STEP_PROC)
 		status = mask_proc(root, tree_fd);
-	
+
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
 }
 
@@ -144,12 +143,15 @@ static bool is_plain_system_share(const struct step *step)
 	return step->kind == STEP_SHARE && step->trusted && step->outer == 0 && !step->past_host;
 }
 
-static int place(struct root *root, const struct layout *layout, const struct step *step, struct error *err)
+static int place(struct root *root, const struct layout *layout, const struct step *step,
+		 struct error *err)
 {
 	/* Nodes are made in the stage's own folders, not through the view, which has the host's. */
 	char path[PATH_MAX];
 	const struct step *outer = &layout->steps[step->outer];
-	int status = step->in_host ? 0 : locate(path, outer->source, path_below(step->path, outer->path));
+	int status = step->in_host
+			     ? 0
+			     : locate(path, outer->source, path_below(step->path, outer->path));
 	if (status == 0 && !step->in_host)
 		status = make_node(path, step);
 	if (status < 0)
@@ -163,7 +165,9 @@ static int place(struct root *root, const struct layout *layout, const struct st
 	if (status == 0 && step->kind == STEP_PRIVATE)
 		status = make_private(step);
 	if (status == 0)
-		status = mount_bind(step->source, path, step->trusted && !is_plain_system_share(step) ? mount_attributes(step) : 0);
+		status = mount_bind(
+			step->source, path,
+			step->trusted && !is_plain_system_share(step) ? mount_attributes(step) : 0);
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
 }
 
@@ -185,7 +189,7 @@ static int place_top(struct root *root, const struct layout *layout, struct erro
 	int status = mkdirat(root->stage_fd, VIEW, 0755) < 0
 			     ? -errno
 			     : mount_attach(root->root_fd, root->stage_fd, VIEW);
-	
+
 	return status < 0 ? fail(err, status, "mount the sandbox's root")
 			  : cover_prepare_stage(root->stage_fd, err);
 }
@@ -195,7 +199,8 @@ static int place_system_shares(struct root *root, const struct layout *layout, s
 	if (layout->steps[0].kind != STEP_SEALED)
 		return 0;
 	for (size_t i = 1; i < layout->count; i++)
-		if (is_plain_system_share(&layout->steps[i]) && place(root, layout, &layout->steps[i], err) < 0)
+		if (is_plain_system_share(&layout->steps[i]) &&
+		    place(root, layout, &layout->steps[i], err) < 0)
 			return err->code;
 	int status = mount_make_read_only(root->root_fd);
 	return status < 0 ? fail(err, status, "make the system folders read-only") : 0;
@@ -205,14 +210,16 @@ static int build(struct root *root, const struct layout *layout, bool has_base, 
 {
 	mode_t mask = umask(0);
 	int status = 0;
-	if (!has_base && (place_top(root, layout, err) < 0 || place_system_shares(root, layout, err) < 0))
+	if (!has_base &&
+	    (place_top(root, layout, err) < 0 || place_system_shares(root, layout, err) < 0))
 		status = err->code;
 	for (size_t i = 1; status == 0 && i < layout->count; i++) {
 		const struct step *step = &layout->steps[i];
 		if (has_base ? step->is_base : is_plain_system_share(step))
 			continue;
-		status = step_is_cover(step) ? cover_apply(root->stage_fd, root->root_fd, layout, i, err)
-					     : place(root, layout, step, err);
+		status = step_is_cover(step)
+				 ? cover_apply(root->stage_fd, root->root_fd, layout, i, err)
+				 : place(root, layout, step, err);
 	}
 	umask(mask);
 	return status;
@@ -247,7 +254,6 @@ int root_show_cgroup(const struct root *root, const char *hierarchy, struct erro
 	     name = strtok_r(NULL, ",", &rest), count += 2)
 		options[count] = name;
 
-	
 	AUTO_CLOSE int tree_fd = mount_create(hierarchy[0] ? "cgroup" : "cgroup2", options,
 					      MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC);
 	int status = tree_fd < 0 ? tree_fd : make_node(path, &(struct step){ .is_dir = true });
@@ -259,11 +265,9 @@ int root_show_cgroup(const struct root *root, const char *hierarchy, struct erro
 
 int root_enter(struct root *root, struct error *err)
 {
-	
 
 	/* The stage becomes the namespace's root, and the view then moves on top of it. */
-	if (syscall(SYS_pivot_root, ".", ".") < 0 ||
-	    umount2(".", MNT_DETACH) < 0)
+	if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
 		return fail(err, -errno, "leave the host's root");
 	int status = mount_attach(root->root_fd, root->stage_fd, "");
 	if (status == 0 && (fchdir(root->root_fd) < 0 || chroot(".") < 0))

@@ -16,7 +16,8 @@ struct root {
 /* Starts the root, with the base that every sandbox has. */
 int root_begin(struct root *root, const struct layout *base, struct error *err);
 
-/* Adds the rest of the whole layout, or starts afresh if that has done away with part of the base. */
+/* Adds the rest of the whole layout, or starts afresh if that has done away with part of the base.
+ */
 int root_complete(struct root *root, const struct layout *layout, struct error *err);
 
 /*

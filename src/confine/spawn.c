@@ -1,6 +1,7 @@
 #include "confine/spawn.h"
 
 #include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -27,11 +28,28 @@ static pid_t clone_init(int cgroup_fd, int *pidfd)
 	return (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
 }
 
+/*
+ * The scheduler often queues a child behind its parent, above all in a virtual machine, whose idle
+ * cores look busy. Init and the supervisor are meant to work side by side, so we move it once.
+ */
+static int move_to_another_core(pid_t pid)
+{
+	cpu_set_t allowed, others;
+	int own = sched_getcpu();
+	if (own < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) < 0 ||
+	    CPU_COUNT(&allowed) < 2)
+		return 0;
+	others = allowed;
+	CPU_CLR(own, &others);
+	if (sched_setaffinity(pid, sizeof(others), &others) < 0)
+		return 0;
+	return sched_setaffinity(pid, sizeof(allowed), &allowed) < 0 ? -errno : 0;
+}
+
 int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, struct error *err)
 {
 	*init = (struct spawned){ .pidfd = -1, .channel_fd = -1 };
-	init->orders = orders_map(err);
-	if (!init->orders)
+	if (shared_map(&init->writer, err) < 0)
 		return err->code;
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -46,8 +64,11 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 	}
 	if (init->pid == 0) {
 		close(init->channel_fd);
-		init_run(spec, init->orders, far_end);
+		init_run(spec, init->writer.shared, far_end);
 	}
+	int status = move_to_another_core(init->pid);
+	if (status < 0)
+		return fail(err, status, "give the sandbox all processor cores");
 	if (!spec->identity->by_root)
 		return 0;
 

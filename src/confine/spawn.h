@@ -6,12 +6,12 @@ struct spawned {
 	pid_t pid;
 	int pidfd;
 	int channel_fd;
-	struct orders *orders; /* see orders_map() */
+	struct shared_writer writer;
 };
 
 /*
  * Starts the sandbox's init in new namespaces, and in the v2 cgroup `cgroup_fd` unless that is -1.
- * Init builds the base and waits for MESSAGE_ORDERS. It sends no SIGCHLD: wait on the pidfd, with
+ * Init then waits for MESSAGE_BASE. It sends no SIGCHLD: wait on the pidfd, with
  * __WALL. If `init->pidfd` is set when this fails, the caller must still end that process.
  */
 int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, struct error *err);

@@ -5,46 +5,40 @@
 /* Address space only: a page costs nothing until it is written. */
 #define SHARED_BYTES (64 * MIB)
 
-struct writer {
-	char *at;
-	size_t left;
-	bool is_full;
-};
-
-struct orders *orders_map(struct error *err)
+int shared_map(struct shared_writer *writer, struct error *err)
 {
 	void *shared = mmap(NULL, SHARED_BYTES, PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (shared != MAP_FAILED)
-		return shared;
-	fail(err, -errno, "share memory with the sandbox's init");
-	return NULL;
+	if (shared == MAP_FAILED)
+		return fail(err, -errno, "share memory with the sandbox's init");
+	*writer = (struct shared_writer){ .shared = shared, .used = sizeof(struct shared) };
+	return 0;
 }
 
-void orders_unmap(struct orders *shared)
+void shared_unmap(struct shared_writer *writer)
 {
-	if (shared)
-		munmap(shared, SHARED_BYTES);
+	if (writer->shared)
+		munmap(writer->shared, SHARED_BYTES);
+	writer->shared = NULL;
 }
 
-static void *copy(struct writer *writer, const void *bytes, size_t size)
+static void *copy(struct shared_writer *writer, const void *bytes, size_t size)
 {
 	size_t padded = (size + sizeof(void *) - 1) / sizeof(void *) * sizeof(void *);
-	writer->is_full |= padded > writer->left;
+	writer->is_full |= padded > SHARED_BYTES - writer->used;
 	if (writer->is_full)
 		return NULL;
-	void *place = memcpy(writer->at, bytes, size);
-	writer->at += padded;
-	writer->left -= padded;
+	void *place = memcpy((char *)writer->shared + writer->used, bytes, size);
+	writer->used += padded;
 	return place;
 }
 
-static const char *copy_string(struct writer *writer, const char *string)
+static const char *copy_string(struct shared_writer *writer, const char *string)
 {
 	return string ? copy(writer, string, strlen(string) + 1) : NULL;
 }
 
-static const char *const *copy_list(struct writer *writer, const char *const *list)
+static const char *const *copy_list(struct shared_writer *writer, const char *const *list)
 {
 	size_t count = 0;
 	while (list[count])
@@ -55,22 +49,37 @@ static const char *const *copy_list(struct writer *writer, const char *const *li
 	return copied;
 }
 
-int orders_publish(struct orders *shared, const struct orders *orders, struct error *err)
+static struct layout copy_layout(struct shared_writer *writer, struct layout layout)
 {
-	struct writer writer = { .at = (char *)(shared + 1), .left = SHARED_BYTES - sizeof(*shared) };
-	struct orders out = *orders;
-	out.argv = copy_list(&writer, orders->argv);
-	out.envp = copy_list(&writer, orders->envp);
-	out.directory = copy_string(&writer, orders->directory);
-
-	struct step *steps = copy(&writer, out.layout.steps, out.layout.count * sizeof(*steps));
-	for (size_t i = 0; steps && i < out.layout.count; i++) {
-		steps[i].path = copy_string(&writer, steps[i].path);
-		steps[i].source = copy_string(&writer, steps[i].source);
-		steps[i].text = copy_string(&writer, steps[i].text);
+	struct step *steps = copy(writer, layout.steps, layout.count * sizeof(*steps));
+	for (size_t i = 0; steps && i < layout.count; i++) {
+		steps[i].path = copy_string(writer, steps[i].path);
+		steps[i].source = copy_string(writer, steps[i].source);
+		steps[i].text = copy_string(writer, steps[i].text);
 		steps[i].origin = NULL;
 	}
-	out.layout.steps = steps;
-	*shared = out;
-	return writer.is_full ? fail(err, -E2BIG, "pass the plan to the sandbox") : 0;
+	layout.steps = steps;
+	return layout;
+}
+
+static int check_room(const struct shared_writer *writer, struct error *err)
+{
+	return writer->is_full ? fail(err, -E2BIG, "pass the plan to the sandbox") : 0;
+}
+
+int shared_put_base(struct shared_writer *writer, const struct layout *base, struct error *err)
+{
+	writer->shared->base = copy_layout(writer, *base);
+	return check_room(writer, err);
+}
+
+int shared_put_orders(struct shared_writer *writer, const struct orders *orders, struct error *err)
+{
+	struct orders copied = *orders;
+	copied.layout = copy_layout(writer, orders->layout);
+	copied.argv = copy_list(writer, orders->argv);
+	copied.envp = copy_list(writer, orders->envp);
+	copied.directory = copy_string(writer, orders->directory);
+	writer->shared->orders = copied;
+	return check_room(writer, err);
 }

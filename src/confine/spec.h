@@ -1,4 +1,4 @@
-/* All that the sandbox's init needs. It starts on the spec, and the orders follow once planned. */
+/* All that the sandbox's init needs. It starts on the spec; the base and the orders follow. */
 #pragma once
 
 #include <sys/ioctl.h>
@@ -13,7 +13,7 @@
 #define STREAM_TERMINAL (-2)
 
 struct spec {
-	const struct layout *base;
+
 	const struct identity *identity;
 
 	int streams[3]; /* the descriptors that become 0, 1 and 2 */
@@ -35,9 +35,25 @@ struct orders {
 	uint64_t deadline_ms; /* when init ends the run, should the supervisor fail to; or 0 */
 };
 
-/* Memory that init inherits at the same address. The supervisor writes it, and never reads it. */
-struct orders *orders_map(struct error *err);
-void orders_unmap(struct orders *shared);
+/*
+ * Memory that init inherits at the same address. The supervisor writes each part once, says so on
+ * the channel, and never reads it.
+ */
+struct shared {
+	struct layout base;
+	struct orders orders;
+};
 
-/* Copies `orders`, with all that it points to. */
-int orders_publish(struct orders *shared, const struct orders *orders, struct error *err);
+/* The supervisor's own record of it. */
+struct shared_writer {
+	struct shared *shared;
+	size_t used;
+	bool is_full;
+};
+
+int shared_map(struct shared_writer *writer, struct error *err);
+void shared_unmap(struct shared_writer *writer);
+
+/* These copy all that their argument points to. */
+int shared_put_base(struct shared_writer *writer, const struct layout *base, struct error *err);
+int shared_put_orders(struct shared_writer *writer, const struct orders *orders, struct error *err);

@@ -38,7 +38,8 @@ static const struct step *enclosing(const struct layout *layout, size_t index, c
 }
 
 /* The same, among the first `count` steps, for a path that may sort anywhere. */
-static const struct step *find_enclosing(const struct layout *layout, size_t count, const char *path)
+static const struct step *find_enclosing(const struct layout *layout, size_t count,
+					 const char *path)
 {
 	while (count > 1 && path_compare(layout->steps[count - 1].path, path) > 0)
 		count--;
@@ -180,7 +181,8 @@ static void lay_guards(struct plan *plan)
 
 		const struct step *step = &plan->layout.steps[i];
 		if (step->in_host)
-			pin_parents(plan, plan->layout.steps[step->outer], step->path, step->origin);
+			pin_parents(plan, plan->layout.steps[step->outer], step->path,
+				    step->origin);
 	}
 }
 

@@ -10,7 +10,7 @@ void plan_add(struct plan *plan, struct step step)
 	struct step *steps = pool_grow(&plan->pool, layout->steps, layout->count, sizeof(step));
 	if (!steps)
 		return;
-	
+
 	step.is_dir |= step.kind < STEP_SHARE;
 	steps[layout->count++] = step;
 	layout->steps = steps;

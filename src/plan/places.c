@@ -29,7 +29,8 @@ static bool find_account(struct pool *pool, uid_t uid, const char **name, const 
 		char *fields[PASSWD_FIELD_HOME + 1], *end;
 		for (size_t i = 0; i < COUNT_OF(fields); i++)
 			fields[i] = strsep(&line, ":");
-		if (!fields[PASSWD_FIELD_HOME] || strtoul(fields[PASSWD_FIELD_UID], &end, 10) != uid ||
+		if (!fields[PASSWD_FIELD_HOME] ||
+		    strtoul(fields[PASSWD_FIELD_UID], &end, 10) != uid ||
 		    end == fields[PASSWD_FIELD_UID])
 			continue;
 		*name = pool_string(pool, fields[0]);

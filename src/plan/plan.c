@@ -39,7 +39,7 @@ static int choose_identity(struct plan *plan, struct error *err)
 }
 
 /* Arranges the system's steps by themselves, and then adds them to the others. */
-static int make_base(struct plan *plan, struct error *err)
+int plan_base(struct plan *plan, struct error *err)
 {
 	struct layout others = plan->layout;
 	plan->layout = (struct layout){ .temp_bytes = others.temp_bytes };
@@ -75,9 +75,9 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 	plan->real_home = home.path;
 	plan_add_links(plan, &home, "home");
 
-	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0 || choose_identity(plan, err) < 0)
+	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0)
 		return err->code;
-	return make_base(plan, err);
+	return choose_identity(plan, err);
 }
 
 int plan_complete(struct plan *plan, const char *result_path, struct error *err)

@@ -73,8 +73,11 @@ struct plan {
 	struct strings notices; /* what the user should know before the run */
 };
 
-/* Settles the grants, the identity and the base. Free the plan even if this fails. */
+/* A plan is made in three stages. The first settles grants and identity. Free it even on failure.
+ */
 int plan_begin(struct plan *plan, const struct policy *policy, struct error *err);
+
+int plan_base(struct plan *plan, struct error *err);
 
 /* Does the rest. `result_path` is the result file's resolved path, or NULL. */
 int plan_complete(struct plan *plan, const char *result_path, struct error *err);
@@ -84,7 +87,8 @@ void plan_free(struct plan *plan);
 uint64_t plan_ram_bytes(void);
 
 /* Lists the editor, shell and agent settings in a project folder, and what kind each is. */
-void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths, struct strings *kinds);
+void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths,
+			struct strings *kinds);
 
 bool plan_guards_path(const struct plan *plan, const char *host_path);
 

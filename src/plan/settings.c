@@ -37,7 +37,8 @@ static bool list_names(struct pool *pool, const char *folder, struct strings *na
 {
 	struct stat st;
 	AUTO_DIR struct dir dir;
-	if (dir_open(&dir, AT_FDCWD, folder) < 0 || fstat(dir.fd, &st) < 0 || st.st_size > SMALL_FOLDER_BYTES)
+	if (dir_open(&dir, AT_FDCWD, folder) < 0 || fstat(dir.fd, &st) < 0 ||
+	    st.st_size > SMALL_FOLDER_BYTES)
 		return false;
 	for (const char *name; (name = dir_next(&dir)) && names->count < SMALL_FOLDER_NAMES;)
 		strings_add(pool, names, pool_string(pool, name));
@@ -58,13 +59,15 @@ static bool may_have(const struct strings *names, const char *wanted)
 	return false;
 }
 
-void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths, struct strings *kinds)
+void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths,
+			struct strings *kinds)
 {
 	struct strings names = { 0 };
 	bool is_listed = list_names(pool, folder, &names);
 	for (size_t i = 0; i < COUNT_OF(PROJECT_SETTINGS); i++) {
 		for (const char *const *name = PROJECT_SETTINGS[i].names; *name; name++) {
-			if ((is_listed && !may_have(&names, *name)) || !gitrepo_has(pool, folder, *name))
+			if ((is_listed && !may_have(&names, *name)) ||
+			    !gitrepo_has(pool, folder, *name))
 				continue;
 			strings_add(pool, paths, path_join(pool, folder, *name));
 			strings_add(pool, kinds, PROJECT_SETTINGS[i].origin);
@@ -87,9 +90,12 @@ void plan_settings(struct plan *plan)
 	for (size_t i = 0; i < COUNT_OF(HOME_SETTINGS); i++) {
 		struct resolved setting;
 		resolve_from(pool, plan->real_home, HOME_SETTINGS[i], &setting);
-		if (path_holder(setting.path, &plan->writable) || resolved_link_in(&setting, &plan->writable))
-			plan_protect(plan, path_join(pool, plan->real_home, HOME_SETTINGS[i]), "shell settings");
+		if (path_holder(setting.path, &plan->writable) ||
+		    resolved_link_in(&setting, &plan->writable))
+			plan_protect(plan, path_join(pool, plan->real_home, HOME_SETTINGS[i]),
+				     "shell settings");
 	}
-	plan_protect(plan, path_join(pool, plan_xdg_folder(plan, "XDG_CONFIG_HOME", ".config"), "hutch"),
+	plan_protect(plan,
+		     path_join(pool, plan_xdg_folder(plan, "XDG_CONFIG_HOME", ".config"), "hutch"),
 		     "hutch's settings");
 }

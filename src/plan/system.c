@@ -28,7 +28,7 @@ static const char *const ETC[] = {
 	"ld.so.conf.d",
 	"ld-musl-*.path",
 	"localtime",
-	
+
 	"os-release",
 	"debian_version",
 	"lsb-release",
@@ -37,7 +37,7 @@ static const char *const ETC[] = {
 	"services",
 	"mime.types",
 	"inputrc",
-	
+
 	"fonts",
 	"groff",
 	"manpath.config",
@@ -51,7 +51,7 @@ static const char *const ETC[] = {
 	"pki/java",
 	"ca-certificates/extracted",
 	"crypto-policies",
-	
+
 	"java",
 	"java-*",
 	"maven/m2.conf",
@@ -110,7 +110,9 @@ static void share_if_present(struct plan *plan, const char *folder, const char *
 	if (source.links.count > 0 && path_within(source.path, "/usr"))
 		plan_add_links(plan, &source, "system");
 	else
-		plan_add_share(plan, &source, (struct step){ .origin = "system", .trusted = source.links.count == 0 });
+		plan_add_share(
+			plan, &source,
+			(struct step){ .origin = "system", .trusted = source.links.count == 0 });
 }
 
 /* Most of the system's links lead straight into /usr, and then there is no need to follow them. */
@@ -123,7 +125,8 @@ static void share_link(struct plan *plan, const char *folder, const char *name)
 		return;
 
 	const char *text = pool_copy(&plan->pool, target, size > 0 ? (size_t)size : 0);
-	if (size > 0 && path_within(path_clean(&plan->pool, path_join(&plan->pool, folder, text)), "/usr"))
+	if (size > 0 &&
+	    path_within(path_clean(&plan->pool, path_join(&plan->pool, folder, text)), "/usr"))
 		plan_add(plan, (struct step){ STEP_LINK, path, .text = text, .origin = "system" });
 	else
 		share_if_present(plan, folder, name);
@@ -137,7 +140,8 @@ static bool names_etc_entry(const char *pattern, const char *name)
 	return strchr(pattern, '*') && fnmatch(pattern, name, 0) == 0;
 }
 
-static void share_etc_entry(struct plan *plan, const char *pattern, const char *name, unsigned char type)
+static void share_etc_entry(struct plan *plan, const char *pattern, const char *name,
+			    unsigned char type)
 {
 	const char *path = path_join(&plan->pool, "/etc", strchr(pattern, '/') ? pattern : name);
 	struct stat st;
@@ -149,7 +153,8 @@ static void share_etc_entry(struct plan *plan, const char *pattern, const char *
 	else if (type == DT_LNK)
 		share_link(plan, "/etc", name);
 	else if (type == DT_DIR || type == DT_REG)
-		plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = "system", .is_dir = type == DT_DIR, .trusted = true });
+		plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = "system",
+					      .is_dir = type == DT_DIR, .trusted = true });
 }
 
 static void share_etc(struct plan *plan)
@@ -190,7 +195,8 @@ static bool home_is_granted(const struct plan *plan)
 void plan_account(struct plan *plan)
 {
 	if (!home_is_granted(plan))
-		plan_add(plan, (struct step){ STEP_PRIVATE, plan->real_home, .source = "home", .origin = "home" });
+		plan_add(plan, (struct step){ STEP_PRIVATE, plan->real_home, .source = "home",
+					      .origin = "home" });
 	add_accounts(plan);
 }
 
@@ -201,14 +207,13 @@ void plan_system(struct plan *plan)
 		step.origin = "system";
 		plan_add(plan, step);
 	}
-	
 
 	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
 		share_link(plan, "/", SYSTEM_FOLDERS[i]);
 	for (size_t i = 0; i < COUNT_OF(HARDWARE_FACTS); i++)
 		share_if_present(plan, "/", HARDWARE_FACTS[i]);
 	for (size_t i = 0; i < COUNT_OF(DEVICES); i++)
-		plan_add(plan,
-			 (struct step){ STEP_DEVICE, DEVICES[i], DEVICES[i], .origin = "system", .trusted = true });
+		plan_add(plan, (struct step){ STEP_DEVICE, DEVICES[i], DEVICES[i],
+					      .origin = "system", .trusted = true });
 	share_etc(plan);
 }

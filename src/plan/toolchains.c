@@ -79,7 +79,8 @@ static bool is_too_broad(const struct survey *survey, const char *path)
 }
 
 /* Resolves a path, unless the command could have changed where it leads. */
-static bool find(const struct survey *survey, const char *folder, const char *path, struct resolved *found)
+static bool find(const struct survey *survey, const char *folder, const char *path,
+		 struct resolved *found)
 {
 	struct plan *plan = survey->plan;
 	return resolve_from(&plan->pool, folder, path, found) == 0 &&
@@ -204,8 +205,8 @@ static bool is_windows_drive(const char *entry)
 static void add_path_entry(struct survey *survey, const char *entry)
 {
 	struct resolved folder;
-	if (entry[0] != '/' || listed(STANDARD_FOLDERS, entry) || is_windows_drive(entry) || !find(survey, "/", entry, &folder) ||
-	    !S_ISDIR(folder.st.st_mode))
+	if (entry[0] != '/' || listed(STANDARD_FOLDERS, entry) || is_windows_drive(entry) ||
+	    !find(survey, "/", entry, &folder) || !S_ISDIR(folder.st.st_mode))
 		return;
 
 	add_surroundings(survey, folder.path);
@@ -222,8 +223,9 @@ static void find_managers(struct survey *survey)
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++) {
 		const char *moved = MANAGERS[i].variable ? getenv(MANAGERS[i].variable) : NULL;
 		struct resolved root;
-		int status = resolve_from(&plan->pool, plan->real_home,
-					  moved && moved[0] == '/' ? moved : MANAGERS[i].folder, &root);
+		int status =
+			resolve_from(&plan->pool, plan->real_home,
+				     moved && moved[0] == '/' ? moved : MANAGERS[i].folder, &root);
 		survey->manager_roots[i] = root.path;
 		survey->has_manager[i] = status == 0 && !resolved_link_in(&root, &plan->writable);
 		if (survey->has_manager[i])

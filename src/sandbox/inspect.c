@@ -353,8 +353,10 @@ static void inspect_settings(struct inspection *inspection)
 		if (lstat(plan->absent.items[i], &st) == 0 || errno == EACCES)
 			strings_add(&inspection->pool, &found, plan->absent.items[i]);
 	for (size_t i = 0; i < found.count; i++)
-		if (!plan_guards_path(plan, found.items[i]) && enter(inspection, found.items[i], "setting"))
-			report(inspection, found.items[i], "is new, and programs outside the sandbox may run what it says");
+		if (!plan_guards_path(plan, found.items[i]) &&
+		    enter(inspection, found.items[i], "setting"))
+			report(inspection, found.items[i],
+			       "is new, and programs outside the sandbox may run what it says");
 }
 
 void aftermath_inspect(const struct plan *plan, struct timespec started_at, struct result *result)

@@ -1,7 +1,8 @@
 /*
- * The supervisor's half of starting a sandbox. Init is started as soon as the base is known, and
- * builds that on one core while the plan, the cgroups and the network are made on another. It starts
- * the command only on the last message, so a failure on either side means that it never runs.
+ * The supervisor's half of starting a sandbox. Init is started first, and
+ * builds the base of the root on one core while the plan, the cgroups and the network are made on
+ * another. It starts the command only on the last message, so a failure on either side means that
+ * it never runs.
  */
 #include <unistd.h>
 
@@ -18,7 +19,7 @@ static int write_spec(struct supervisor *supervisor, struct error *err)
 	uint64_t pids = supervisor->limits.values[LIMIT_PIDS];
 	struct spec *spec = &supervisor->spec;
 	*spec = (struct spec){
-		.base = &plan->base,
+
 		.identity = &plan->identity,
 		.landlock_abi = landlock_abi(),
 		.tasks_max = pids > 0 ? pids + 1 : 0,
@@ -39,18 +40,31 @@ static int start_init(struct supervisor *supervisor, struct error *err)
 	if (cgroup_is_unified() && limits_open(limits, err) < 0)
 		return err->code;
 	supervisor->start_ms = clock_now_ms();
-	int status = spawn_init(&supervisor->spec, cgroup_folder(&limits->cgroup, CONTROLLER_CPU_TIME),
-				&supervisor->init, err);
+	int status =
+		spawn_init(&supervisor->spec, cgroup_folder(&limits->cgroup, CONTROLLER_CPU_TIME),
+			   &supervisor->init, err);
 	streams_close_theirs(&supervisor->streams);
 	return status;
 }
 
 /* Sends a message, and closes our copies of its descriptors. */
-static int send_to_init(const struct supervisor *supervisor, struct message *message, struct error *err)
+static int send_to_init(const struct supervisor *supervisor, struct message *message,
+			struct error *err)
 {
 	int status = channel_send(supervisor->init.channel_fd, message);
 	message_close_fds(message);
 	return status < 0 ? fail(err, status, "start the sandbox") : 0;
+}
+
+static int send_base(struct supervisor *supervisor, struct error *err)
+{
+	if (plan_base(&supervisor->plan, err) < 0 ||
+	    shared_put_base(&supervisor->init.writer, &supervisor->plan.base, err) < 0)
+		return err->code;
+
+	/* If init has failed already, the next message finds that out. */
+	channel_tell(supervisor->init.channel_fd, MESSAGE_BASE, 0);
+	return 0;
 }
 
 static int send_orders(struct supervisor *supervisor, struct error *err)
@@ -64,9 +78,10 @@ static int send_orders(struct supervisor *supervisor, struct error *err)
 		.argv = plan->policy->command.items,
 		.envp = plan->env.items,
 		.directory = plan->directory,
-		.deadline_ms = timeout_ms > 0 ? supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
+		.deadline_ms =
+			timeout_ms > 0 ? supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
 	};
-	if (orders_publish(supervisor->init.orders, &orders, err) < 0)
+	if (shared_put_orders(&supervisor->init.writer, &orders, err) < 0)
 		return err->code;
 	struct message message = message_new(MESSAGE_ORDERS, 0);
 	return send_to_init(supervisor, &message, err);
@@ -83,7 +98,8 @@ static int send_shares(const struct supervisor *supervisor, struct error *err)
 		const struct step *step = &plan->layout.steps[i];
 		if (step->kind != STEP_SHARE || !step->as_owner)
 			continue;
-		status = batch.fds[count++] = identity_clone_share(&plan->identity, step, &map, err);
+		status = batch.fds[count++] =
+			identity_clone_share(&plan->identity, step, &map, err);
 		if (status >= 0 && count == CHANNEL_FDS_MAX) {
 			status = send_to_init(supervisor, &batch, err);
 			count = 0;
@@ -128,10 +144,12 @@ static void give_notices(struct supervisor *supervisor, const struct run_request
 	if (supervised)
 		request->notice(supervised);
 	if (supervisor->spec.landlock_abi == 0)
-		request->notice("this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
+		request->notice(
+			"this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
 }
 
-static int send_go(struct supervisor *supervisor, const struct run_request *request, struct error *err)
+static int send_go(struct supervisor *supervisor, const struct run_request *request,
+		   struct error *err)
 {
 	struct message go = message_new(MESSAGE_GO, 0);
 	go.fds[0] = network_create(supervisor->init.pidfd, err);
@@ -158,11 +176,13 @@ static int take_init_failure(const struct supervisor *supervisor, struct error *
 	return err->code;
 }
 
-int supervisor_launch(struct supervisor *supervisor, const struct run_request *request, struct error *err)
+int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,
+		      struct error *err)
 {
 	struct plan *plan = &supervisor->plan;
 	if (plan_begin(plan, request->policy, err) < 0 || write_spec(supervisor, err) < 0 ||
-	    start_init(supervisor, err) < 0 || plan_complete(plan, request->result_path, err) < 0 ||
+	    start_init(supervisor, err) < 0 || send_base(supervisor, err) < 0 ||
+	    plan_complete(plan, request->result_path, err) < 0 ||
 	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)
 		return err->code;
 

@@ -136,7 +136,7 @@ static void release(struct supervisor *supervisor)
 	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
 		close_fd(&supervisor->handles[i]);
 	close_fd(&supervisor->init.channel_fd);
-	orders_unmap(supervisor->init.orders);
+	shared_unmap(&supervisor->init.writer);
 	limits_close(&supervisor->limits);
 	plan_free(&supervisor->plan);
 	pool_free(&supervisor->pool);
@@ -150,7 +150,8 @@ static void release(struct supervisor *supervisor)
 
 void sandbox_run(const struct run_request *request, struct result *result)
 {
-	struct supervisor supervisor = { .result = result, .init = { .pidfd = -1, .channel_fd = -1 } };
+	struct supervisor supervisor = { .result = result,
+					 .init = { .pidfd = -1, .channel_fd = -1 } };
 	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
 		supervisor.handles[i] = -1;
 	terminal_init(&supervisor.terminal);

@@ -167,7 +167,8 @@ static bool asks_to_end(int signal)
 static bool is_heeded(int signal)
 {
 	struct sigaction action;
-	return signal == WATCH_SIGNAL || (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN);
+	return signal == WATCH_SIGNAL ||
+	       (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN);
 }
 
 bool supervisor_is_cancelled(void)

@@ -41,7 +41,8 @@ struct supervisor {
 #define SUPERVISOR_BACKSTOP_MS (2 * SUPERVISOR_GRACE_MS)
 
 /* Makes the plan and the sandbox, and tells init to start the command. */
-int supervisor_launch(struct supervisor *supervisor, const struct run_request *request, struct error *err);
+int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,
+		      struct error *err);
 
 /* The signals that supervise() reads from `signal_fd`. */
 void supervisor_signals(sigset_t *signals);

@@ -40,10 +40,13 @@ static void make_ordinary(struct termios *mode)
 
 void terminal_init(struct terminal *terminal)
 {
-	*terminal = (struct terminal){ .in_fd = -1, .out_fd = -1, .master_fd = -1, .input.from = -1, .output.from = -1 };
+	*terminal = (struct terminal){
+		.in_fd = -1, .out_fd = -1, .master_fd = -1, .input.from = -1, .output.from = -1
+	};
 }
 
-int terminal_open(struct terminal *terminal, struct pool *pool, struct spec *spec, struct error *err)
+int terminal_open(struct terminal *terminal, struct pool *pool, struct spec *spec,
+		  struct error *err)
 {
 	int shown_on = -1;
 	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
