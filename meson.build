@@ -22,6 +22,9 @@ add_project_arguments(
   ),
   language: 'c',
 )
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 if sanitized
   add_project_arguments('-fno-sanitize-recover=all', language: 'c')
 elif get_option('optimization') != '0'

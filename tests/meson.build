@@ -1,0 +1,28 @@
+# A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
+foreach name : ['envfile', 'gitconfig', 'gitindex', 'giturl', 'options', 'path', 'units']
+  source = files('fuzz/fuzz_@0@.c'.format(name))
+  if get_option('fuzzers')
+    executable('fuzz_' + name, source, dependencies: core, link_args: '-fsanitize=fuzzer')
+  elif not get_option('tests').disabled()
+    test(
+      'property_' + name,
+      executable('property_' + name, source, 'fuzz/driver.c', dependencies: core),
+      args: meson.current_source_dir() / 'fuzz' / 'seeds' / name,
+      timeout: 120,
+    )
+  endif
+endforeach
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  foreach name : ['base', 'diagnose', 'git', 'policy']
+    test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: [core, cmocka]))
+  endforeach
+  test(
+    'seccomp',
+    executable(
+      'test_seccomp', 'unit/test_seccomp.c', '../src/confine/syscalls.c',
+      dependencies: [core, cmocka, dependency('libseccomp')],
+    ),
+  )
+endif

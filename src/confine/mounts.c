@@ -7,7 +7,7 @@
 
 static int set_attributes(int tree_fd, unsigned flags, struct mount_attr attributes)
 {
-	return mount_setattr(tree_fd, "", AT_EMPTY_PATH | flags, &attributes, sizeof(attributes)) <
+	return syscall(SYS_mount_setattr, tree_fd, "", AT_EMPTY_PATH | flags, &attributes, sizeof(attributes)) <
 			       0
 		       ? -errno
 		       : 0;
@@ -15,7 +15,7 @@ static int set_attributes(int tree_fd, unsigned flags, struct mount_attr attribu
 
 int mount_clone(int dir_fd, const char *name, uint64_t attributes)
 {
-	AUTO_CLOSE int tree_fd = open_tree(dir_fd, name,
+	AUTO_CLOSE int tree_fd = (int)syscall(SYS_open_tree, dir_fd, name,
 					   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE |
 						   AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 	if (tree_fd < 0)
@@ -39,7 +39,7 @@ int mount_bind(const char *source, const char *target, uint64_t attributes)
 {
 	struct mount_attr more = { .attr_set = attributes };
 	if (mount(source, target, NULL, MS_BIND | MS_REC, NULL) < 0 ||
-	    (attributes && mount_setattr(AT_FDCWD, target, AT_RECURSIVE, &more, sizeof(more)) < 0))
+	    (attributes && syscall(SYS_mount_setattr, AT_FDCWD, target, AT_RECURSIVE, &more, sizeof(more)) < 0))
 		return -errno;
 	return 0;
 }
@@ -64,24 +64,24 @@ int mount_clone_share(const struct step *step, struct error *err)
 
 int mount_create(const char *type, const char *const *options, unsigned attributes)
 {
-	AUTO_CLOSE int context_fd = fsopen(type, FSOPEN_CLOEXEC);
+	AUTO_CLOSE int context_fd = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
 	if (context_fd < 0)
 		return -errno;
 	for (; options && options[0]; options += 2)
-		if (fsconfig(context_fd, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG,
+		if (syscall(SYS_fsconfig, context_fd, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG,
 			     options[0], options[1], 0) < 0)
 			return -errno;
-	if (fsconfig(context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+	if (syscall(SYS_fsconfig, context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return -errno;
 
-	int tree_fd = fsmount(context_fd, FSMOUNT_CLOEXEC, attributes);
+	int tree_fd = (int)syscall(SYS_fsmount, context_fd, FSMOUNT_CLOEXEC, attributes);
 	return tree_fd < 0 ? -errno : tree_fd;
 }
 
 int mount_attach(int tree_fd, int dir_fd, const char *name)
 {
 	unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
-	return move_mount(tree_fd, "", dir_fd, name, flags) < 0 ? -errno : 0;
+	return syscall(SYS_move_mount, tree_fd, "", dir_fd, name, flags) < 0 ? -errno : 0;
 }
 
 int mount_make_read_only(int tree_fd)

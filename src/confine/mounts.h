@@ -4,6 +4,11 @@
 #include <stdint.h>
 #include <sys/mount.h>
 
+/* Before version 2.36, the C library has neither these definitions nor wrappers for the calls. */
+#ifndef FSOPEN_CLOEXEC
+#include <linux/mount.h>
+#endif
+
 #include "base/error.h"
 #include "confine/layout.h"
 

@@ -25,7 +25,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_ALLOW,
 	  "fork vfork execve execveat exit exit_group wait4 waitid getpid getppid gettid getpgid "
 	  "getpgrp setpgid getsid setsid set_tid_address set_robust_list get_robust_list rseq futex "
-	  "futex_waitv prctl arch_prctl getrlimit setrlimit prlimit64 getrusage times getpriority "
+	  "prctl arch_prctl getrlimit setrlimit prlimit64 getrusage times getpriority "
 	  "setpriority ioprio_get ioprio_set sched_yield sched_getaffinity sched_setaffinity "
 	  "sched_getparam sched_setparam sched_getscheduler sched_setscheduler sched_getattr "
 	  "sched_setattr sched_get_priority_max sched_get_priority_min sched_rr_get_interval getcpu "

@@ -13,6 +13,8 @@
 #include "sandbox/diagnose.h"
 #include "sandbox/supervisor.h"
 
+#define WAIT_FOR_PIDFD 3 /* P_PIDFD, which older C libraries lack */
+
 /* When init is gone, so is every process in its namespace. */
 static void reap_init(struct supervisor *supervisor)
 {
@@ -23,7 +25,7 @@ static void reap_init(struct supervisor *supervisor)
 
 	siginfo_t info;
 	struct rusage usage = { 0 };
-	while (syscall(SYS_waitid, P_PIDFD, supervisor->init.pidfd, &info, WEXITED | __WALL,
+	while (syscall(SYS_waitid, WAIT_FOR_PIDFD, supervisor->init.pidfd, &info, WEXITED | __WALL,
 		       &usage) < 0 &&
 	       errno == EINTR)
 		continue;

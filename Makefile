@@ -1,0 +1,53 @@
+# A thin front for Meson.
+
+PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 60
+
+# Debian's pytest belongs to Debian's Python, which need not be the first on PATH.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+
+.PHONY: all demo test bench fuzz install uninstall clean
+
+all:
+	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
+	@ninja -C build hutch
+
+demo: all
+	@scripts/dependencies demo
+	@scripts/demo build/hutch
+
+test:
+	@scripts/dependencies build test
+	@$(MAKE) --no-print-directory all
+	meson configure build -Dtests=enabled
+	test -f build-sanitized/build.ninja || \
+		meson setup build-sanitized -Dtests=enabled -Db_sanitize=address,undefined
+	ninja -C build
+	ninja -C build-sanitized
+	meson test -C build --no-rebuild --print-errorlogs
+	meson test -C build-sanitized --no-rebuild --print-errorlogs
+	HUTCH=build/hutch $(PYTHON) -m pytest tests/e2e
+	HUTCH=build-sanitized/hutch $(PYTHON) -m pytest tests/e2e
+
+bench: all
+	@scripts/dependencies bench
+	$(PYTHON) bench/bench.py build/hutch
+
+fuzz:
+	@scripts/dependencies build fuzz
+	test -f build-fuzz/build.ninja || CC=clang meson setup build-fuzz -Dfuzzers=true \
+		-Dtests=disabled -Db_sanitize=address,undefined -Db_lundef=false
+	ninja -C build-fuzz
+	scripts/fuzz build-fuzz $(FUZZ_SECONDS)
+
+install: all
+	install -D -m 755 build/hutch "$(DESTDIR)$(PREFIX)/bin/hutch"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/hutch" README.md LICENSE
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/hutch/docs" docs/*.md
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/hutch"
+	rm -rf "$(DESTDIR)$(PREFIX)/share/doc/hutch"
+
+clean:
+	rm -rf build build-sanitized build-fuzz

@@ -1,0 +1,139 @@
+"""Drives the real binary. `host` runs the same probe with no sandbox, to show that it can succeed."""
+
+import json
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+SECRET = "made-up-secret"
+
+# A bound for a run that hangs, far above what any needs, even under emulation.
+PATIENCE_S = 180
+
+
+@dataclass
+class Done:
+    code: int
+    out: str
+    err: str
+
+    def ok(self):
+        assert self.code == 0, self
+        return self.out.strip()
+
+    def refused(self, *parts):
+        assert self.code == 125 and self.out == "", self
+        for part in parts:
+            assert part in self.err, self
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+
+
+def finish(process, text=None):
+    out, err = process.communicate(text, timeout=PATIENCE_S)
+    assert "Sanitizer" not in (err or "") and "runtime error" not in (err or ""), err
+    return Done(process.returncode, out, err)
+
+
+class Box:
+    def __init__(self, hutch, top, uid):
+        self.hutch, self.top, self.uid = hutch, top, uid
+        self.gid = os.getegid() if uid == os.geteuid() else uid
+        self.home, self.workspace = top / "home", top / "project"
+        self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+        self.processes = []
+        top.chmod(0o755)
+        os.chown(top, uid, self.gid)
+        self.mkdir(self.home)
+        self.mkdir(self.workspace)
+
+    def path(self, name):
+        name = str(name)
+        return self.home / name[2:] if name.startswith("~/") else self.workspace / name
+
+    def mkdir(self, name):
+        path = Path(os.path.normpath(self.path(name)))
+        if not path.exists():
+            self.mkdir(path.parent)
+            path.mkdir(0o755)
+            os.chown(path, self.uid, self.gid)
+        return path
+
+    def write(self, name, text=SECRET, mode=0o644):
+        path = self.mkdir(self.path(name).parent) / self.path(name).name
+        path.write_text(text)
+        os.chown(path, self.uid, self.gid)
+        path.chmod(mode)
+        return path
+
+    def script(self, name, body):
+        return self.write(name, f"#!/bin/sh\n{body}\n", 0o755)
+
+    def read(self, name):
+        return self.path(name).read_text()
+
+    def as_user(self):
+        if self.uid == os.geteuid():
+            return {}
+        return {"user": self.uid, "group": self.gid, "extra_groups": []}
+
+    def spawn(self, argv, cwd=".", **how):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        how = {"env": self.env, **pipes, **self.as_user(), **how}
+        argv = [str(word) for word in argv]
+        process = subprocess.Popen(argv, cwd=self.path(cwd), text=True, errors="replace", **how)
+        self.processes.append(process)
+        return process
+
+    def end_processes(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def call(self, *words, **how):
+        return finish(self.spawn([self.hutch, *words], **how))
+
+    def host(self, script, **how):
+        return finish(self.spawn(["sh", "-c", script], **how))
+
+    def sh(self, script, *options, **how):
+        return self.call("run", *options, "--", "sh", "-c", script, **how)
+
+    def python(self, source, *options, **how):
+        return self.call("run", *options, "--", "python3", "-c", source, **how)
+
+    def host_python(self, source, **how):
+        return finish(self.spawn(["python3", "-c", source], **how))
+
+    def start(self, script, *options, **how):
+        """Starts a script that prints "ready", and waits for that."""
+        process = self.spawn([self.hutch, "run", *options, "--", "sh", "-c", script], **how)
+        assert process.stdout.readline() == "ready\n", finish(process)
+        return process
+
+    def recorded(self, *words):
+        """Runs with --result, and returns what happened and the record of it."""
+        path = self.top / "result.json"
+        done = self.call("run", "--result", path, *words)
+        return done, json.loads(path.read_text())
+
+    def explain(self, *options, **how):
+        return json.loads(self.call("explain", "--json", *options, **how).ok())
+
+    def survivors(self):
+        """The live processes that were started in this box's folders, or that name them."""
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            try:
+                if str(self.top) in os.readlink(entry / "cwd"):
+                    found.append(int(entry.name))
+            except OSError:
+                continue
+        return found

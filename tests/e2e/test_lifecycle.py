@@ -1,0 +1,224 @@
+"""Signals, orphans and the terminal."""
+
+import fcntl
+import json
+import os
+import pty
+import random
+import select
+import signal
+import struct
+import termios
+import time
+from pathlib import Path
+
+import pytest
+from harness import finish, wait_until
+
+
+def test_sigterm_runs_the_trap(box):
+    running = box.start("trap 'echo trapped; exit 3' TERM; echo ready; while :; do sleep 1; done")
+    running.terminate()
+    done = finish(running)
+    assert (done.code, done.out) == (3, "trapped\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_signal_cancels_the_run(box, number):
+    running = box.start(
+        "echo ready; exec sleep 60",
+        "--result=../result",
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    running.send_signal(number)
+    assert finish(running).code == 128 + number
+    assert json.loads(box.read("../result"))["outcome"] == "cancelled"
+
+
+def test_ignored_signals_stay_ignored(box):
+    def ignore():
+        for number in [signal.SIGHUP, signal.SIGCHLD]:
+            signal.signal(number, signal.SIG_IGN)
+
+    running = box.start("echo ready; read go; exit 4", preexec_fn=ignore)
+    running.send_signal(signal.SIGHUP)
+    assert finish(running, "\n").code == 4
+
+
+def test_init_reaps_and_nothing_outlives_the_command(box):
+    script = """(true &); until [ $(ps -e --no-headers | grep -c defunct) = 0 ]; do sleep 0.01; done
+        setsid sleep 60 >/dev/null 2>&1 &"""
+    box.sh(script).ok()
+    assert box.survivors() == []
+
+
+def test_nothing_outlives_a_killed_hutch(box):
+    running = box.start("setsid sleep 60 & echo ready; sleep 60")
+    assert box.survivors()
+    running.kill()
+    wait_until(lambda: box.survivors() == [])
+
+
+def test_nothing_outlives_a_hutch_killed_during_set_up(box):
+    generator = random.Random(1)
+    for _ in range(60):
+        running = box.spawn([box.hutch, "run", "sleep", "600"])
+        time.sleep(generator.uniform(0, 0.012))
+        running.kill()
+        finish(running)
+    wait_until(lambda: box.survivors() == [])
+
+
+def test_cgroups_are_removed_even_after_a_kill(box):
+    if "memory" not in box.explain()["limits"]:
+        pytest.skip("no cgroup is available")
+
+    def cgroups(process):
+        folders = (path for path, _, _ in os.walk("/sys/fs/cgroup"))
+        return [path for path in folders if "/hutch-" in path and f"-{process.pid}-" in path]
+
+    for end in ["terminate", "kill"]:
+        running = box.start("echo ready; exec sleep 60", "--cpus=1", "--pids=9")
+        assert cgroups(running)
+        getattr(running, end)()
+        finish(running)
+        wait_until(lambda running=running: box.sh("true").code == 0 and not cgroups(running))
+
+
+class Terminal:
+    """An interactive shell on a pty, as a person would use it."""
+
+    def __init__(self, box):
+        self.master, self.far = pty.openpty()
+        os.fchown(self.far, box.uid, -1)
+        self.resize(24, 80)
+        self.seen = ""
+        box.spawn(
+            ["bash", "--norc", "--noediting", "-i"],
+            env={**box.env, "PS1": "prompt> ", "PATH": f"{box.hutch.parent}:/usr/bin:/bin"},
+            start_new_session=True,
+            preexec_fn=self.take_over,
+            **dict.fromkeys(["stdin", "stdout", "stderr"], self.far),
+        )
+        self.expect("prompt> ")
+
+    @staticmethod
+    def take_over():
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        for number in [signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP]:
+            signal.signal(number, signal.SIG_DFL)
+
+    def resize(self, rows, columns):
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def type(self, text):
+        os.write(self.master, text.encode())
+
+    def expect(self, text):
+        """Returns what was shown before `text`."""
+        while text not in self.seen:
+            assert select.select([self.master], [], [], 60)[0], f"no {text!r} in {self.seen!r}"
+            self.seen += os.read(self.master, 65536).decode(errors="replace")
+        before, self.seen = self.seen.split(text, 1)
+        return before
+
+    def run(self, line):
+        self.type(line + "\n")
+        self.expect("\n")
+
+    def status(self):
+        self.expect("prompt> ")
+        self.run("echo $?")
+        return int(self.expect("prompt> "))
+
+
+@pytest.fixture
+def terminal(box):
+    terminal = Terminal(box)
+    yield terminal
+    os.close(terminal.master)
+    os.close(terminal.far)
+
+
+def test_the_command_has_a_private_terminal(terminal):
+    before = termios.tcgetattr(terminal.far)
+    terminal.run("hutch run sh -c 'stat -Lc %d /dev/stdin /dev/stdout /dev/stderr >/dev/tty; exit 5'")
+    devices = {int(terminal.expect("\r\n")) for _ in range(3)}
+    assert len(devices) == 1 and os.fstat(terminal.far).st_dev not in devices
+    assert terminal.status() == 5
+    assert termios.tcgetattr(terminal.far) == before
+
+
+def test_the_size_follows_the_window(terminal):
+    terminal.run("hutch run sh -c 'trap \"stty size; exit\" WINCH; stty size; sleep 60 & wait'")
+    terminal.expect("24 80")
+    terminal.resize(40, 120)
+    terminal.expect("40 120")
+    assert terminal.status() in [0, 128 + signal.SIGWINCH]
+
+
+@pytest.mark.parametrize("redirection", ["", "</dev/null", "| cat"])
+def test_ctrl_c_interrupts(terminal, redirection):
+    terminal.run(f"hutch run sh -c 'echo started; exec sleep 60' {redirection}")
+    terminal.expect("started")
+    terminal.type("\x03")
+    assert terminal.status() == 130
+
+
+def process_state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
+@pytest.mark.parametrize("redirection", ["", "| cat"])
+def test_ctrl_z_stops_everything_and_fg_goes_on(box, terminal, redirection):
+    script = "setsid sleep 60 & echo started; read word; echo got-$word"
+    terminal.run(f"hutch run sh -c '{script}' {redirection}")
+    terminal.expect("started")
+    terminal.type("\x1a")
+    terminal.expect("Stopped")
+    terminal.expect("prompt> ")
+    assert termios.tcgetattr(terminal.far)[3] & termios.ICANON
+
+    def sleeper_states():
+        sleepers = [p for p in box.survivors() if Path(f"/proc/{p}/comm").read_text() == "sleep\n"]
+        return {process_state(pid) for pid in sleepers}
+
+    wait_until(lambda: sleeper_states() <= {"T"})
+    terminal.run("fg")
+    wait_until(lambda: "T" not in sleeper_states())
+    terminal.type("back\n")
+    terminal.expect("got-back")
+    assert terminal.status() == 0
+
+
+def test_the_command_cannot_suspend_its_guard(terminal):
+    terminal.run("hutch run --timeout 1s sh -c 'kill -TSTP $$; echo went-on; kill -STOP $$'")
+    terminal.expect("went-on")
+    assert terminal.status() == 124
+
+
+def test_a_pipeline_passes_lines_and_the_end_of_input(terminal):
+    terminal.run("hutch run sh -c 'echo started; cat' | tr a-z A-Z")
+    terminal.type("typed\n\x04")
+    assert terminal.expect("TYPED\r\n").count("typed") == 1
+    assert terminal.status() == 0
+
+
+def test_a_password_is_not_echoed_in_a_pipeline(terminal):
+    terminal.run("hutch run python3 -c 'import getpass; print(len(getpass.getpass()))' | cat")
+    terminal.expect("Password: ")
+    terminal.type("hunter2\r")
+    assert "hunter2" not in terminal.expect("7\r\n")
+
+
+def test_a_background_run_leaves_the_terminal_alone(terminal):
+    terminal.run("hutch run sh -c 'echo started; sleep 1' & wait $!")
+    terminal.expect("started")
+    assert termios.tcgetattr(terminal.far)[3] & termios.ICANON
+    terminal.expect("Done")
+    assert terminal.status() == 0
+
+
+def test_all_output_arrives(terminal):
+    terminal.run("hutch run seq 20000")
+    assert terminal.expect("prompt> ").split() == [str(n) for n in range(1, 20001)]

@@ -1,0 +1,17 @@
+/* Each fuzzer feeds one parser, and checks what must hold for any input. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/pool.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#define REQUIRE(condition)                                                                         \
+	do {                                                                                       \
+		if (!(condition)) {                                                                \
+			fprintf(stderr, "%s:%d: %s does not hold\n", __FILE__, __LINE__, #condition); \
+			abort();                                                                   \
+		}                                                                                  \
+	} while (0)

@@ -1,0 +1,131 @@
+/* Interprets the generated filters of both architectures, whichever this machine has. */
+#include "unit.h"
+
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "confine/syscalls.h"
+#include "seccomp_filters.h"
+
+#define REFUSED(code) (SECCOMP_RET_ERRNO | (code))
+#define X32_BIT 0x40000000
+
+static const struct target {
+	uint32_t arch;
+	const struct sock_filter *plain, *disk;
+} TARGETS[] = {
+	{ SCMP_ARCH_X86_64, FILTER_X86_64, FILTER_X86_64_DISK },
+	{ SCMP_ARCH_AARCH64, FILTER_ARM64, FILTER_ARM64_DISK },
+};
+
+#define FOR_EACH_TARGET(target) for (const struct target *target = TARGETS; target < TARGETS + COUNT_OF(TARGETS); target++) /* NOLINT */
+
+static uint32_t interpret(const struct sock_filter *at, struct seccomp_data data)
+{
+	for (uint32_t value = 0;; at++) {
+		if (at->code == (BPF_RET | BPF_K))
+			return at->k;
+		if (at->code == (BPF_LD | BPF_W | BPF_ABS)) {
+			memcpy(&value, (const char *)&data + at->k, sizeof(value));
+			continue;
+		}
+		assert_int_equal(BPF_CLASS(at->code), BPF_JMP);
+		bool holds = BPF_OP(at->code) == BPF_JEQ   ? value == at->k
+			     : BPF_OP(at->code) == BPF_JGE ? value >= at->k
+							   : (value & at->k) != 0;
+		at += holds ? at->jt : at->jf;
+	}
+}
+
+static uint32_t call(const struct target *target, const char *name, uint64_t a, uint64_t b, uint64_t c, uint64_t d)
+{
+	int number = seccomp_syscall_resolve_name_arch(target->arch, name);
+	assert_true(number >= 0);
+	return interpret(target->plain, (struct seccomp_data){ number, target->arch, .args = { a, b, c, d } });
+}
+
+static enum verdict listed_verdict(const char *name)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	for (const struct syscall_group *group = SYSCALL_GROUPS; name && group->names; group++)
+		if (strstr(pool_printf(&pool, " %s ", group->names), pool_printf(&pool, " %s ", name)))
+			return group->verdict;
+	return VERDICT_UNKNOWN;
+}
+
+TEST(every_number_gets_its_listed_verdict)
+{
+	static const uint32_t ACTIONS[] = { [VERDICT_UNKNOWN] = REFUSED(ENOSYS),
+					    [VERDICT_ALLOW] = SECCOMP_RET_ALLOW,
+					    [VERDICT_FORBID] = REFUSED(EPERM) };
+	FOR_EACH_TARGET (target) {
+		for (int number = 0; number < 2000; number++) {
+			char *name = seccomp_syscall_resolve_num_arch(target->arch, number);
+			enum verdict verdict = listed_verdict(name);
+			free(name);
+			struct seccomp_data data = { number, target->arch };
+			if (verdict < COUNT_OF(ACTIONS)) {
+				assert_int_equal(interpret(target->plain, data), ACTIONS[verdict]);
+				assert_int_equal(interpret(target->disk, data), ACTIONS[verdict]);
+			}
+			data.nr |= X32_BIT;
+			assert_int_equal(interpret(target->plain, data), REFUSED(ENOSYS));
+			data = (struct seccomp_data){ number, SCMP_ARCH_X86 };
+			assert_int_equal(interpret(target->plain, data), REFUSED(ENOSYS));
+		}
+	}
+}
+
+TEST(dangerous_calls_are_unknown)
+{
+	static const char *const NAMES[] = { "bpf", "keyctl", "add_key", "request_key", "io_uring_setup",
+					     "userfaultfd", "perf_event_open", "clone3", "openat2",
+					     "fsopen", "open_tree", "pidfd_getfd" };
+	FOR_EACH_TARGET (target)
+		for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+			assert_int_equal(call(target, NAMES[i], 0, 0, 0, 0), REFUSED(ENOSYS));
+}
+
+TEST(arguments_are_checked)
+{
+	const uint64_t high = UINT64_C(1) << 32;
+	FOR_EACH_TARGET (target) {
+		assert_int_equal(call(target, "clone", CLONE_VM | CLONE_THREAD, 0, 0, 0), SECCOMP_RET_ALLOW);
+		assert_int_equal(call(target, "clone", CLONE_NEWUSER, 0, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(target, "unshare", CLONE_NEWNS, 0, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(target, "ioctl", 0, TCGETS, 0, 0), SECCOMP_RET_ALLOW);
+		assert_int_equal(call(target, "ioctl", 0, high | TIOCSTI, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(target, "fchmod", 0, 01777, 0, 0), SECCOMP_RET_ALLOW);
+		assert_int_equal(call(target, "fchmod", 0, 04755, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(target, "fchmodat", 0, 0, 04755, 0), REFUSED(EPERM));
+		assert_int_equal(call(target, "mknodat", 0, 0, 02755, 0), REFUSED(EPERM));
+		assert_int_equal(call(target, "openat", 0, 0, 0, 02755), REFUSED(EPERM));
+		assert_int_equal(call(target, "socket", AF_INET6, SOCK_STREAM, 0, 0), SECCOMP_RET_ALLOW);
+		assert_int_equal(call(target, "socket", AF_INET, SOCK_STREAM, 132, 0), REFUSED(EPROTONOSUPPORT));
+		assert_int_equal(call(target, "socket", AF_VSOCK, SOCK_STREAM, 0, 0), REFUSED(EAFNOSUPPORT));
+	}
+}
+
+TEST(space_cannot_be_reserved_under_a_disk_limit)
+{
+	FOR_EACH_TARGET (target) {
+		struct seccomp_data data = { seccomp_syscall_resolve_name_arch(target->arch, "fallocate"), target->arch };
+		assert_int_equal(interpret(target->plain, data), SECCOMP_RET_ALLOW);
+		assert_int_equal(interpret(target->disk, data), REFUSED(EOPNOTSUPP));
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_number_gets_its_listed_verdict),
+		cmocka_unit_test(dangerous_calls_are_unknown),
+		cmocka_unit_test(arguments_are_checked),
+		cmocka_unit_test(space_cannot_be_reserved_under_a_disk_limit),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
