@@ -172,7 +172,7 @@ static void print_plan(json_t *document)
 	printf("\nLimits\n");
 	const char *name;
 	json_t *limit;
-	json_object_foreach(json_object_get(document, "limits"), name, limit)
+	json_object_foreach (json_object_get(document, "limits"), name, limit)
 		printf("  %-10s %-8s (%s, %s)\n", name, field(limit, "value"),
 		       field(limit, "origin"), field(limit, "enforced"));
 	print_words("Layers", json_object_get(document, "layers"));

@@ -7,8 +7,8 @@
 
 static int set_attributes(int tree_fd, unsigned flags, struct mount_attr attributes)
 {
-	return syscall(SYS_mount_setattr, tree_fd, "", AT_EMPTY_PATH | flags, &attributes, sizeof(attributes)) <
-			       0
+	return syscall(SYS_mount_setattr, tree_fd, "", AT_EMPTY_PATH | flags, &attributes,
+		       sizeof(attributes)) < 0
 		       ? -errno
 		       : 0;
 }
@@ -16,8 +16,8 @@ static int set_attributes(int tree_fd, unsigned flags, struct mount_attr attribu
 int mount_clone(int dir_fd, const char *name, uint64_t attributes)
 {
 	AUTO_CLOSE int tree_fd = (int)syscall(SYS_open_tree, dir_fd, name,
-					   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE |
-						   AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+					      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE |
+						      AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
 	if (tree_fd < 0)
 		return -errno;
 
@@ -39,7 +39,8 @@ int mount_bind(const char *source, const char *target, uint64_t attributes)
 {
 	struct mount_attr more = { .attr_set = attributes };
 	if (mount(source, target, NULL, MS_BIND | MS_REC, NULL) < 0 ||
-	    (attributes && syscall(SYS_mount_setattr, AT_FDCWD, target, AT_RECURSIVE, &more, sizeof(more)) < 0))
+	    (attributes &&
+	     syscall(SYS_mount_setattr, AT_FDCWD, target, AT_RECURSIVE, &more, sizeof(more)) < 0))
 		return -errno;
 	return 0;
 }
@@ -68,8 +69,9 @@ int mount_create(const char *type, const char *const *options, unsigned attribut
 	if (context_fd < 0)
 		return -errno;
 	for (; options && options[0]; options += 2)
-		if (syscall(SYS_fsconfig, context_fd, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG,
-			     options[0], options[1], 0) < 0)
+		if (syscall(SYS_fsconfig, context_fd,
+			    options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0],
+			    options[1], 0) < 0)
 			return -errno;
 	if (syscall(SYS_fsconfig, context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return -errno;

@@ -93,8 +93,14 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 	if (result_path)
 		plan_protect(plan, result_path, "--result");
 
-	if (plan_environment(plan, err) < 0 || pool_check(&plan->pool, err) < 0 ||
-	    plan_settle(plan, err) < 0 || plan_lay_guards(plan, err) < 0)
+	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0 ||
+	    plan_lay_guards(plan, err) < 0)
+		return err->code;
+	/* The launcher may stand in a part of the workspace that the command doesn't see. */
+	enum step_kind here = plan_step_at(plan, plan->directory)->kind;
+	if (plan->workspace && here != STEP_SHARE && here != STEP_PROTECT)
+		plan->directory = plan->workspace;
+	if (plan_environment(plan, err) < 0)
 		return err->code;
 	plan_git_ignores(plan);
 	plan_guide(plan);
@@ -120,8 +126,11 @@ const struct step *plan_step_at(const struct plan *plan, const char *path)
 	const struct step *found = NULL;
 	for (size_t i = 0; i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
-		if (step->kind != STEP_PIN && path_within(path, step->path) &&
-		    (!found || path_within(step->path, found->path)))
+		if (step->kind == STEP_PIN || !path_within(path, step->path))
+			continue;
+		bool gives_way = found && found->requested && same(found->path, step->path) &&
+				 !step_is_cover(step);
+		if (!found || (path_within(step->path, found->path) && !gives_way))
 			found = step;
 	}
 	return found;

@@ -182,19 +182,10 @@ static void add_accounts(struct plan *plan)
 		      "system");
 }
 
-/* Someone who grants a folder that holds their home means their real one. */
-static bool home_is_granted(const struct plan *plan)
-{
-	for (size_t i = 0; i < plan->layout.count; i++)
-		if (plan->layout.steps[i].requested &&
-		    path_within(plan->real_home, plan->layout.steps[i].path))
-			return true;
-	return false;
-}
-
 void plan_account(struct plan *plan)
 {
-	if (!home_is_granted(plan))
+	/* Someone who grants a folder that holds their home means their real one. */
+	if (!plan_step_at(plan, plan->real_home)->requested)
 		plan_add(plan, (struct step){ STEP_PRIVATE, plan->real_home, .source = "home",
 					      .origin = "home" });
 	add_accounts(plan);

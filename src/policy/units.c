@@ -124,13 +124,18 @@ struct units_text units_format(enum unit unit, uint64_t value)
 				  (unit == UNIT_MILLISECONDS && value % suffix->factor != 0)))
 		suffix++;
 
+	char decimals[8] = "";
+	if (value % suffix->factor != 0) {
+		uint64_t thousandths = (uint64_t)((unsigned __int128)(value % suffix->factor) *
+						  1000 / suffix->factor);
+		size_t size =
+			(size_t)snprintf(decimals, sizeof(decimals), ".%03" PRIu64, thousandths);
+		while (size > 0 && strchr(".0", decimals[size - 1]))
+			decimals[--size] = '\0';
+	}
+
 	struct units_text out;
-	const char *tail = unit == UNIT_RATE ? "/s" : "";
-	if (value % suffix->factor == 0)
-		snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s%s", value / suffix->factor,
-			 suffix->name, tail);
-	else
-		snprintf(out.text, sizeof(out.text), "%.4g%s%s",
-			 (double)value / (double)suffix->factor, suffix->name, tail);
+	snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s%s%s", value / suffix->factor, decimals,
+		 suffix->name, unit == UNIT_RATE ? "/s" : "");
 	return out;
 }

@@ -22,5 +22,5 @@ struct units_text {
 /* Reads a value above zero. */
 int units_parse(enum unit unit, const char *text, uint64_t *value, struct error *err);
 
-/* For people: exact where that is short, else rounded. */
+/* For people: with at most three decimals. */
 struct units_text units_format(enum unit unit, uint64_t value);

@@ -37,7 +37,9 @@ def test_version_managers_work_without_their_credentials(box):
     box.script("~/.pyenv/shims/snake", 'exec ~/.pyenv/versions/"$(cat ~/.pyenv/version)"/bin/snake')
     box.write("~/.pyenv/version", "3.99", 0o600)
     box.script("~/.pyenv/versions/3.99/bin/snake", "crab")
-    box.script("~/.cargo/bin/crab", "test -e ~/.rustup/settings.toml && ~/.rustup/toolchains/t/crab")
+    box.script(
+        "~/.cargo/bin/crab", "test -e ~/.rustup/settings.toml && ~/.rustup/toolchains/t/crab"
+    )
     box.write("~/.rustup/settings.toml", "")
     box.script("~/.rustup/toolchains/t/crab", "echo works")
     for name in ["~/.cargo/credentials.toml", "~/.cargo/config.toml", "~/.pyenv/.netrc"]:
@@ -130,7 +132,12 @@ def test_a_virtual_environment_called_env_is_left_alone(box):
 
 
 @pytest.mark.parametrize(
-    "init", ["git init -q", "git init -q --object-format=sha256", "git init -q; git config index.version 4"]
+    "init",
+    [
+        "git init -q",
+        "git init -q --object-format=sha256",
+        "git init -q; git config index.version 4",
+    ],
 )
 def test_a_tracked_dotenv_file_is_shown(box, init):
     for number in range(600):

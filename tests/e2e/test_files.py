@@ -63,7 +63,7 @@ def test_broad_workspaces_must_be_named(box):
     for folder in ["/", box.home, box.top, "/etc"]:
         box.sh("true", cwd=folder).refused(f"--workspace {folder}")
     assert box.sh("cat notes", "--workspace", box.home).ok() == "mine"
-    assert box.sh("cat ~/notes", "--workspace", "/").ok() == "mine"
+    assert box.sh("touch ~/x && ls -d /home", "--workspace", "/").ok().endswith("/home")
     assert box.sh("pwd", "--no-workspace", cwd="/").ok() == str(box.home)
 
 
@@ -90,7 +90,7 @@ def test_grants_may_replace_parts_of_the_base(box):
     assert box.sh("cat /etc/hosts", "--read", f"{own}:/etc/hosts").ok() == "127.0.0.1 mock"
     box.sh("touch /tmp/made", "--write", f"{box.mkdir('../scratch')}:/tmp").ok()
     assert box.path("../scratch/made").exists()
-    assert box.sh(f"cat {own} /etc/passwd >/dev/null; ls /proc/self/", "--read", "/").err == ""
+    assert box.sh("cat /etc/passwd; touch /x", "--read", "/").out == box.read("/etc/passwd")
     assert box.sh("test -e /etc/ld.so.cache", "--hide", "/etc/ld.so.cache").code == 1
 
 

@@ -51,7 +51,9 @@ def test_config_in_the_workspace_pulls_in_no_host_file(repo):
 
 
 def test_remotes_and_tracking_branches_are_carried_back(repo):
-    repo.host(f"git remote add origin https://{SECRET}@h.example/r; echo '# mine' >>.git/config").ok()
+    repo.host(
+        f"git remote add origin https://{SECRET}@h.example/r; echo '# mine' >>.git/config"
+    ).ok()
     before = repo.read(".git/config")
     done = repo.sh("""set -e
         git remote add fork git@h.example:me/r.git
@@ -108,7 +110,9 @@ def test_config_values_are_read_as_git_reads_them(repo):
     for number in range(300):
         value = "".join(generator.choices(pieces, k=generator.randrange(6)))
         end = generator.choice(["\n", "\r\n", " # note\n", ";note\n"])
-        lines.append(f'[Branch "b\\"{number}"]{generator.choice(pieces[2:3])}Description={value}{end}')
+        lines.append(
+            f'[Branch "b\\"{number}"]{generator.choice(pieces[2:3])}Description={value}{end}'
+        )
     repo.write(".git/config", repo.read(".git/config") + "".join(lines))
     listing = "git config -z --get-regexp description"
     assert repo.sh(listing).ok() == repo.host(listing).ok()
@@ -177,12 +181,16 @@ def test_submodules_work_and_are_guarded(repo):
     for cwd, script in [(".", "cd libs/one"), ("libs/one", "true")]:
         done = repo.sh(f"{script}; git commit -qm inner --allow-empty", cwd=cwd)
         assert (done.code, done.err) == (0, "")
-        repo.sh(f"{script}; git config core.pager evil; echo x >.git; touch {module}/hooks/x", cwd=cwd)
+        repo.sh(
+            f"{script}; git config core.pager evil; echo x >.git; touch {module}/hooks/x", cwd=cwd
+        )
     assert (module / "config").read_text() == before and not (module / "hooks/x").exists()
     assert repo.host("git -C libs/one log --format=%s").ok().split() == ["inner", "inner", "one"]
 
 
 def test_a_new_repository_is_left_as_it_is(box):
-    done = box.sh("git init -qb main && git config user.name A && git remote add o https://h.example/r")
+    done = box.sh(
+        "git init -qb main && git config user.name A && git remote add o https://h.example/r"
+    )
     assert (done.code, done.err) == (0, "")
     assert box.host("git remote").ok() == "o"

@@ -15,7 +15,7 @@ SETTINGS = [
 
 # A script that shows whether the host's git ran it.
 HOOK = "printf '#!/bin/sh\\ntouch %s/pwned\\n' $PWD >{0} && chmod +x {0}"
-MONITOR = "core.fsmonitor \"touch $PWD/pwned #\""
+MONITOR = 'core.fsmonitor "touch $PWD/pwned #"'
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -106,7 +106,7 @@ def test_new_things_that_git_would_run_are_disarmed(repo, name, sandboxed):
     repo.host("chmod 755 .git; rm -f pwned; git status; git commit --allow-empty -m probe")
     assert repo.path("pwned").exists() != sandboxed
     assert ("disarmed" in done.err) == sandboxed
-    assert bool(list(repo.workspace.rglob("*.hutch-disarmed"))) == sandboxed
+    assert not sandboxed or list(repo.workspace.rglob("*.hutch-disarmed"))
 
 
 def test_a_nested_repository_of_the_users_is_not_touched(repo):

@@ -168,7 +168,9 @@ def test_an_input_file_cannot_be_reopened_for_writing(box):
 
 def test_dev_stdout_works_for_pipes_and_files(box):
     box.write("~/input", "in\n", 0o600)
-    run = f"{box.hutch} run bash -c 'cat /dev/stdin <(echo fd) >>/dev/stdout; echo err >>/dev/stderr'"
+    run = (
+        f"{box.hutch} run bash -c 'cat /dev/stdin <(echo fd) >>/dev/stdout; echo err >>/dev/stderr'"
+    )
     assert box.host(f"cat ~/input | {run} 2>&1 | cat").ok().split() == ["in", "fd", "err"]
     box.host(f"{run} <~/input >>~/log 2>&1 && {run} <~/input >/dev/null 2>&1").ok()
     assert box.read("~/log").split() == ["in", "fd", "err"]

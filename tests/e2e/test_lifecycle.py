@@ -142,7 +142,9 @@ def terminal(box):
 
 def test_the_command_has_a_private_terminal(terminal):
     before = termios.tcgetattr(terminal.far)
-    terminal.run("hutch run sh -c 'stat -Lc %d /dev/stdin /dev/stdout /dev/stderr >/dev/tty; exit 5'")
+    terminal.run(
+        "hutch run sh -c 'stat -Lc %d /dev/stdin /dev/stdout /dev/stderr && : </dev/tty && exit 5'"
+    )
     devices = {int(terminal.expect("\r\n")) for _ in range(3)}
     assert len(devices) == 1 and os.fstat(terminal.far).st_dev not in devices
     assert terminal.status() == 5

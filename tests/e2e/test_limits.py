@@ -16,7 +16,9 @@ def assert_ended(done, result, code, outcome, flag):
 
 def test_timeout_ends_a_command_that_ignores_signals(box):
     script = "trap '' TERM; setsid sleep 60 & sleep 60; echo finished"
-    assert_ended(*box.recorded("--timeout", "300ms", "sh", "-c", script), 124, "timeout", "--timeout")
+    assert_ended(
+        *box.recorded("--timeout", "300ms", "sh", "-c", script), 124, "timeout", "--timeout"
+    )
     assert box.survivors() == []
 
 
@@ -35,7 +37,10 @@ def test_timeout_holds_while_hutch_is_stopped(box):
 
 @pytest.mark.parametrize(
     "script",
-    [f"{SPIN} & {SPIN}; wait", "timeout 30 sh -c 'while :; do (seq 100000 >/dev/null &) | cat; done'"],
+    [
+        f"{SPIN} & {SPIN}; wait",
+        "timeout 30 sh -c 'while :; do (seq 100000 >/dev/null &) | cat; done'",
+    ],
 )
 def test_cpu_time_counts_the_whole_tree(box, script):
     done, result = box.recorded("--cpu-time", "500ms", "sh", "-c", script + "; echo finished")
@@ -84,7 +89,9 @@ os.fork(); os.fork(); os.fork(); time.sleep(0.5)"""
 def test_runtimes_can_see_the_memory_limit(box):
     if box.explain("--memory=256M")["limits"]["memory"]["enforced"] != "kernel":
         pytest.skip("no cgroup is available")
-    script = "cd /sys/fs/cgroup; f=$(ls memory.max memory/memory.limit_in_bytes); cat $f; echo -1 >$f"
+    script = (
+        "cd /sys/fs/cgroup; f=$(ls memory.max memory/memory.limit_in_bytes); cat $f; echo -1 >$f"
+    )
     done = box.sh(script, "--memory=256M")
     assert done.code != 0 and int(done.out) == 256 << 20
 

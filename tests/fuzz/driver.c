@@ -42,7 +42,8 @@ static void try_changes(const struct text *seed)
 		uint8_t bytes[INPUT_MAX];
 		size_t size = seed->size;
 		memcpy(bytes, text_string(seed), size);
-		for (size_t edits = round > 0 ? 1 + below(&state, EDITS_MAX) : 0; edits > 0; edits--)
+		for (size_t edits = round > 0 ? 1 + below(&state, EDITS_MAX) : 0; edits > 0;
+		     edits--)
 			size = edit(&state, bytes, size);
 
 		/* An exact copy, so that a sanitizer sees a read past the end. */

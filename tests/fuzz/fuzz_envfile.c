@@ -12,7 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* A bare name would pull a variable in from the launcher. */
 	for (size_t i = 0; i < settings.count; i++) {
 		const char *equals = strchr(settings.items[i], '=');
-		REQUIRE(equals && env_name_is_valid(settings.items[i], (size_t)(equals - settings.items[i])));
+		REQUIRE(equals &&
+			env_name_is_valid(settings.items[i], (size_t)(equals - settings.items[i])));
 	}
 	return 0;
 }

@@ -17,13 +17,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_POOL struct pool pool = { 0 };
 	struct gitconfig config = { 0 }, shown = { 0 }, removed = { 0 }, added = { 0 };
 	struct error err;
-	if (gitconfig_parse(&pool, (const char *)data, size, &config, &err) < 0 || config.count > COMPARED_MAX)
+	if (gitconfig_parse(&pool, (const char *)data, size, &config, &err) < 0 ||
+	    config.count > COMPARED_MAX)
 		return 0;
 	gitkeys_show_repository(&pool, &config, &shown);
 	for (size_t i = 0; i < shown.count; i++)
 		REQUIRE(!same(shown.entries[i].section, "credential"));
 
-	struct gitconfig_entry extra = { .section = "new", .subsection = "\"", .name = "key", .value = " #\n" };
+	struct gitconfig_entry extra = {
+		.section = "new", .subsection = "\"", .name = "key", .value = " #\n"
+	};
 	gitconfig_add(&pool, &added, &extra);
 	gitconfig_add(&pool, &removed, &extra);
 	for (size_t i = size % 3; i < config.count; i += 3)
@@ -36,7 +39,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	text_add(&original, (const char *)data, size);
 	gitconfig_write(&config, &written);
 	gitconfig_edit(&original, &config, &removed, &added, &edited);
-	struct gitconfig rewritten = parse_again(&pool, &written), result = parse_again(&pool, &edited);
+	struct gitconfig rewritten = parse_again(&pool, &written),
+			 result = parse_again(&pool, &edited);
 
 	REQUIRE(gitconfig_agree(&added, &result, &extra));
 	for (size_t i = 0; i < config.count; i++) {
@@ -45,7 +49,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			continue;
 		gitkeys_is_safe(key, &config);
 		REQUIRE(gitconfig_agree(&config, &rewritten, key));
-		REQUIRE(gitconfig_agree(gitconfig_has_key(&removed, key) ? &added : &config, &result, key));
+		REQUIRE(gitconfig_agree(gitconfig_has_key(&removed, key) ? &added : &config,
+					&result, key));
 	}
 	for (size_t i = 0; i < result.count; i++)
 		REQUIRE(!result.entries[i].name || gitconfig_has_key(&config, &result.entries[i]) ||

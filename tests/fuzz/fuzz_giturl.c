@@ -6,8 +6,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_POOL struct pool pool = { 0 };
 	const char *text = pool_copy(&pool, (const char *)data, size);
 	if (giturl_is_remote(text))
-		REQUIRE(text[0] != '-' && text[0] != '/' && text[0] != '.' && !strpbrk(text, " \n$`") &&
-			!after_prefix(text, "ext::") && !after_prefix(text, "file://"));
+		REQUIRE(text[0] != '-' && text[0] != '/' && text[0] != '.' &&
+			!strpbrk(text, " \n$`") && !after_prefix(text, "ext::") &&
+			!after_prefix(text, "file://"));
 
 	/* Whatever the password holds, none of it is left. */
 	const char *url = pool_printf(&pool, "https://user:%s@host.example/path", text);

@@ -25,7 +25,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	/* The command is the tail of the words, untouched. */
 	for (size_t i = 0; i < policy.command.count; i++)
-		REQUIRE(same(policy.command.items[i], words.items[words.count - policy.command.count + i]));
+		REQUIRE(same(policy.command.items[i],
+			     words.items[words.count - policy.command.count + i]));
 	policy_free(&policy);
 	return 0;
 }

@@ -65,7 +65,8 @@ TEST(text_cannot_drive_a_terminal)
 {
 	AUTO_TEXT struct text text = { 0 };
 	text_put_printable(&text, "caf\xc3\xa9\x1b[2J\xc2\x9b\xe2\x80\xae\xc0\xaf\xff\n");
-	assert_string_equal(text.data, "caf\xc3\xa9\\x1b[2J\\xc2\\x9b\\xe2\\x80\\xae\\xc0\\xaf\\xff\\x0a");
+	assert_string_equal(text.data,
+			    "caf\xc3\xa9\\x1b[2J\\xc2\\x9b\\xe2\\x80\\xae\\xc0\\xaf\\xff\\x0a");
 }
 
 TEST(lists_grow_and_stay_terminated)
@@ -85,20 +86,23 @@ TEST(errors_gather_context)
 	assert_int_equal(fail(&err, -ENOENT, "open %s", "x"), -ENOENT);
 	error_prefix(&err, "--read");
 	error_advise(&err, "Try again");
-	assert_string_equal(err.text, "--read: cannot open x: No such file or directory. Try again");
+	assert_string_equal(err.text,
+			    "--read: cannot open x: No such file or directory. Try again");
 }
 
 TEST(routes_keep_their_links)
 {
 	struct scratch *scratch = *state;
 	struct resolved route;
-	assert_int_equal(resolve_from(&scratch->pool, scratch->top, "link/../b/.key.pem", &route), 0);
+	assert_int_equal(resolve_from(&scratch->pool, scratch->top, "link/../b/.key.pem", &route),
+			 0);
 	assert_string_equal(path_below(route.path, scratch->top), "a/b/.key.pem");
 	assert_true(S_ISREG(route.st.st_mode));
 	assert_int_equal(route.links.count, 1);
 	assert_string_equal(route.targets.items[0], "a/b");
 
-	assert_int_equal(resolve_from(&scratch->pool, scratch->top, "link/dangling/x", &route), -ENOENT);
+	assert_int_equal(resolve_from(&scratch->pool, scratch->top, "link/dangling/x", &route),
+			 -ENOENT);
 	assert_string_equal(path_below(route.path, scratch->top), "a/gone/x");
 	assert_int_equal(route.links.count, 3);
 	assert_int_equal(resolve_from(&scratch->pool, scratch->top, "loop", &route), -ELOOP);

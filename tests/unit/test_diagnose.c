@@ -20,7 +20,8 @@ TEST(each_host_gets_its_own_fix)
 {
 	assert_advises(-EACCES, "profile hutch \"/opt/hutch\"", .apparmor_restricts = true,
 		       .program = "/opt/hutch");
-	assert_advises(-EPERM, "seccomp=unconfined", .in_container = true, .apparmor_restricts = true);
+	assert_advises(-EPERM, "seccomp=unconfined", .in_container = true,
+		       .apparmor_restricts = true);
 	assert_advises(-EPERM, "--user", .in_container = true, .is_root = true);
 	assert_advises(-EPERM, "unprivileged_userns_clone=1", .clone_switched_off = true);
 	assert_advises(-ENOSPC, "max_user_namespaces", .no_namespaces_allowed = true);

@@ -13,7 +13,8 @@ static struct gitconfig parse(struct pool *pool, const char *text)
 TEST(config_is_read_as_git_reads_it)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct gitconfig config = parse(&pool, "[Core] HooksPath = a \\\r\n \"b;\" # c\n[a.B \"C\"]k");
+	struct gitconfig config =
+		parse(&pool, "[Core] HooksPath = a \\\r\n \"b;\" # c\n[a.B \"C\"]k");
 	assert_string_equal(gitconfig_get(&config, "core", "hookspath"), "a  b;");
 	assert_string_equal(gitconfig_key_text(&pool, &config.entries[3]), "a.b.C.k");
 	assert_null(config.entries[3].value);
@@ -21,12 +22,14 @@ TEST(config_is_read_as_git_reads_it)
 
 TEST(config_that_git_rejects_is_rejected)
 {
-	static const char *const BAD[] = { "[a", "[a \"b]", "[a]\nk = \"v", "[a]\nk = \\q", "[a]\n1k",
-					   "[a]\nk # c", "[]" };
+	static const char *const BAD[] = {
+		"[a", "[a \"b]", "[a]\nk = \"v", "[a]\nk = \\q", "[a]\n1k", "[a]\nk # c", "[]"
+	};
 	for (size_t i = 0; i < COUNT_OF(BAD); i++) {
 		AUTO_POOL struct pool pool = { 0 };
 		struct error err;
-		assert_true(gitconfig_parse(&pool, BAD[i], strlen(BAD[i]), &(struct gitconfig){ 0 }, &err) < 0);
+		assert_true(gitconfig_parse(&pool, BAD[i], strlen(BAD[i]), &(struct gitconfig){ 0 },
+					    &err) < 0);
 	}
 }
 
@@ -67,16 +70,33 @@ static bool is_safe(const char *line)
 TEST(only_known_keys_are_safe)
 {
 	static const char *const SAFE[] = {
-		"[user]name=A", "[remote \"x\"]url=git@h.example:a/b.git", "[remote \"up\"]fetch=+a:b",
-		"[branch \"b\"]remote=up", "[branch \"b\"]remote=.", "[branch \"b\"]merge=refs/heads/b",
+		"[user]name=A",
+		"[remote \"x\"]url=git@h.example:a/b.git",
+		"[remote \"up\"]fetch=+a:b",
+		"[branch \"b\"]remote=up",
+		"[branch \"b\"]remote=.",
+		"[branch \"b\"]merge=refs/heads/b",
 	};
 	static const char *const UNSAFE[] = {
-		"[core]fsmonitor=x", "[core]hookspath=x", "[core]worktree=/", "[core]file=x",
-		"[alias]st=!x", "[include]path=x", "[filter \"f\"]clean=x", "[credential]helper=x",
-		"[remote \"x\"]url=ext::sh", "[remote \"x\"]url=./local", "[remote \"x\"]url=file:///r",
-		"[remote \"x\"]url=ssh://-oProxyCommand=x", "[remote \"x\"]url=evil://h",
-		"[remote \"up\"]uploadpack=x", "[remote \"x\"]fetch=+a:b", "[branch \"b\"]remote=folder",
-		"[submodule \"s\"]update=!x", "[user]name=a\\nb", "[remote \"-x\"]url=https://h.example",
+		"[core]fsmonitor=x",
+		"[core]hookspath=x",
+		"[core]worktree=/",
+		"[core]file=x",
+		"[alias]st=!x",
+		"[include]path=x",
+		"[filter \"f\"]clean=x",
+		"[credential]helper=x",
+		"[remote \"x\"]url=ext::sh",
+		"[remote \"x\"]url=./local",
+		"[remote \"x\"]url=file:///r",
+		"[remote \"x\"]url=ssh://-oProxyCommand=x",
+		"[remote \"x\"]url=evil://h",
+		"[remote \"up\"]uploadpack=x",
+		"[remote \"x\"]fetch=+a:b",
+		"[branch \"b\"]remote=folder",
+		"[submodule \"s\"]update=!x",
+		"[user]name=a\\nb",
+		"[remote \"-x\"]url=https://h.example",
 	};
 	for (size_t i = 0; i < COUNT_OF(SAFE); i++)
 		assert_string_equal(is_safe(SAFE[i]) ? SAFE[i] : "unsafe", SAFE[i]);

@@ -12,14 +12,24 @@ TEST(units_are_read_as_people_type_them)
 		const char *text;
 		uint64_t value; /* 0: refused */
 	} CASES[] = {
-		{ UNIT_BYTES, "512M", 512 * MIB }, { UNIT_BYTES, "512mb", 512 * MIB },
-		{ UNIT_BYTES, "1.5 GiB", 1536 * MIB }, { UNIT_BYTES, "4096", 4096 },
-		{ UNIT_BYTES, "1,5G", 0 }, { UNIT_BYTES, "-1", 0 }, { UNIT_BYTES, "0", 0 },
-		{ UNIT_BYTES, "5X", 0 }, { UNIT_BYTES, "1.", 0 }, { UNIT_BYTES, "1M/s", 0 },
-		{ UNIT_BYTES, "99999999999999999999999T", 0 }, { UNIT_RATE, "50MB/s", 50 * MIB },
-		{ UNIT_MILLISECONDS, "60", 60000 }, { UNIT_MILLISECONDS, "1h30m", 5400000 },
-		{ UNIT_MILLISECONDS, ".25s", 250 }, { UNIT_MILLISECONDS, "1h30", 0 },
-		{ UNIT_COUNT, "1.5", 0 }, { UNIT_THOUSANDTHS, "1.5", 1500 },
+		{ UNIT_BYTES, "512M", 512 * MIB },
+		{ UNIT_BYTES, "512mb", 512 * MIB },
+		{ UNIT_BYTES, "1.5 GiB", 1536 * MIB },
+		{ UNIT_BYTES, "4096", 4096 },
+		{ UNIT_BYTES, "1,5G", 0 },
+		{ UNIT_BYTES, "-1", 0 },
+		{ UNIT_BYTES, "0", 0 },
+		{ UNIT_BYTES, "5X", 0 },
+		{ UNIT_BYTES, "1.", 0 },
+		{ UNIT_BYTES, "1M/s", 0 },
+		{ UNIT_BYTES, "99999999999999999999999T", 0 },
+		{ UNIT_RATE, "50MB/s", 50 * MIB },
+		{ UNIT_MILLISECONDS, "60", 60000 },
+		{ UNIT_MILLISECONDS, "1h30m", 5400000 },
+		{ UNIT_MILLISECONDS, ".25s", 250 },
+		{ UNIT_MILLISECONDS, "1h30", 0 },
+		{ UNIT_COUNT, "1.5", 0 },
+		{ UNIT_THOUSANDTHS, "1.5", 1500 },
 	};
 	for (size_t i = 0; i < COUNT_OF(CASES); i++) {
 		uint64_t value = 0;
@@ -43,8 +53,10 @@ TEST(options_end_at_the_command)
 	struct policy policy = { 0 };
 	struct error err;
 	assert_int_equal(options_parse(&policy,
-				       WORDS("--read", "a:b:/in", "--memory=none", "--pids", "9", "ls", "--pids"),
-				       &(struct front_switches){ 0 }, &err), 0);
+				       WORDS("--read", "a:b:/in", "--memory=none", "--pids", "9",
+					     "ls", "--pids"),
+				       &(struct front_switches){ 0 }, &err),
+			 0);
 	assert_string_equal(policy.grants[0].source, "a:b");
 	assert_string_equal(policy.grants[0].dest, "/in");
 	assert_true(policy.limits[LIMIT_MEMORY] == LIMIT_NONE && policy.limits[LIMIT_PIDS] == 9);
@@ -96,7 +108,8 @@ TEST(env_file_errors_give_the_line_and_no_value)
 	for (size_t i = 0; i < COUNT_OF(BAD); i++) {
 		AUTO_POOL struct pool pool = { 0 };
 		struct error err;
-		assert_true(envfile_parse(&pool, BAD[i], strlen(BAD[i]), &(struct strings){ 0 }, &err) < 0);
+		assert_true(envfile_parse(&pool, BAD[i], strlen(BAD[i]), &(struct strings){ 0 },
+					  &err) < 0);
 		assert_mentions(err.text, "line 2");
 		assert_null(strstr(err.text, "hunter2"));
 	}

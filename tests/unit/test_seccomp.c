@@ -22,7 +22,9 @@ static const struct target {
 	{ SCMP_ARCH_AARCH64, FILTER_ARM64, FILTER_ARM64_DISK },
 };
 
-#define FOR_EACH_TARGET(target) for (const struct target *target = TARGETS; target < TARGETS + COUNT_OF(TARGETS); target++) /* NOLINT */
+#define FOR_EACH_TARGET(target)                                                                    \
+	for (const struct target *target = TARGETS; target < TARGETS + COUNT_OF(TARGETS);          \
+	     target++) /* NOLINT */
 
 static uint32_t interpret(const struct sock_filter *at, struct seccomp_data data)
 {
@@ -41,18 +43,21 @@ static uint32_t interpret(const struct sock_filter *at, struct seccomp_data data
 	}
 }
 
-static uint32_t call(const struct target *target, const char *name, uint64_t a, uint64_t b, uint64_t c, uint64_t d)
+static uint32_t call(const struct target *target, const char *name, uint64_t a, uint64_t b,
+		     uint64_t c, uint64_t d)
 {
 	int number = seccomp_syscall_resolve_name_arch(target->arch, name);
 	assert_true(number >= 0);
-	return interpret(target->plain, (struct seccomp_data){ number, target->arch, .args = { a, b, c, d } });
+	return interpret(target->plain,
+			 (struct seccomp_data){ number, target->arch, .args = { a, b, c, d } });
 }
 
 static enum verdict listed_verdict(const char *name)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	for (const struct syscall_group *group = SYSCALL_GROUPS; name && group->names; group++)
-		if (strstr(pool_printf(&pool, " %s ", group->names), pool_printf(&pool, " %s ", name)))
+		if (strstr(pool_printf(&pool, " %s ", group->names),
+			   pool_printf(&pool, " %s ", name)))
 			return group->verdict;
 	return VERDICT_UNKNOWN;
 }
@@ -82,9 +87,11 @@ TEST(every_number_gets_its_listed_verdict)
 
 TEST(dangerous_calls_are_unknown)
 {
-	static const char *const NAMES[] = { "bpf", "keyctl", "add_key", "request_key", "io_uring_setup",
-					     "userfaultfd", "perf_event_open", "clone3", "openat2",
-					     "fsopen", "open_tree", "pidfd_getfd" };
+	static const char *const NAMES[] = {
+		"bpf",         "keyctl",          "add_key", "request_key", "io_uring_setup",
+		"userfaultfd", "perf_event_open", "clone3",  "openat2",     "fsopen",
+		"open_tree",   "pidfd_getfd"
+	};
 	FOR_EACH_TARGET (target)
 		for (size_t i = 0; i < COUNT_OF(NAMES); i++)
 			assert_int_equal(call(target, NAMES[i], 0, 0, 0, 0), REFUSED(ENOSYS));
@@ -94,7 +101,8 @@ TEST(arguments_are_checked)
 {
 	const uint64_t high = UINT64_C(1) << 32;
 	FOR_EACH_TARGET (target) {
-		assert_int_equal(call(target, "clone", CLONE_VM | CLONE_THREAD, 0, 0, 0), SECCOMP_RET_ALLOW);
+		assert_int_equal(call(target, "clone", CLONE_VM | CLONE_THREAD, 0, 0, 0),
+				 SECCOMP_RET_ALLOW);
 		assert_int_equal(call(target, "clone", CLONE_NEWUSER, 0, 0, 0), REFUSED(EPERM));
 		assert_int_equal(call(target, "unshare", CLONE_NEWNS, 0, 0, 0), REFUSED(EPERM));
 		assert_int_equal(call(target, "ioctl", 0, TCGETS, 0, 0), SECCOMP_RET_ALLOW);
@@ -104,16 +112,21 @@ TEST(arguments_are_checked)
 		assert_int_equal(call(target, "fchmodat", 0, 0, 04755, 0), REFUSED(EPERM));
 		assert_int_equal(call(target, "mknodat", 0, 0, 02755, 0), REFUSED(EPERM));
 		assert_int_equal(call(target, "openat", 0, 0, 0, 02755), REFUSED(EPERM));
-		assert_int_equal(call(target, "socket", AF_INET6, SOCK_STREAM, 0, 0), SECCOMP_RET_ALLOW);
-		assert_int_equal(call(target, "socket", AF_INET, SOCK_STREAM, 132, 0), REFUSED(EPROTONOSUPPORT));
-		assert_int_equal(call(target, "socket", AF_VSOCK, SOCK_STREAM, 0, 0), REFUSED(EAFNOSUPPORT));
+		assert_int_equal(call(target, "socket", AF_INET6, SOCK_STREAM, 0, 0),
+				 SECCOMP_RET_ALLOW);
+		assert_int_equal(call(target, "socket", AF_INET, SOCK_STREAM, 132, 0),
+				 REFUSED(EPROTONOSUPPORT));
+		assert_int_equal(call(target, "socket", AF_VSOCK, SOCK_STREAM, 0, 0),
+				 REFUSED(EAFNOSUPPORT));
 	}
 }
 
 TEST(space_cannot_be_reserved_under_a_disk_limit)
 {
 	FOR_EACH_TARGET (target) {
-		struct seccomp_data data = { seccomp_syscall_resolve_name_arch(target->arch, "fallocate"), target->arch };
+		struct seccomp_data data = {
+			seccomp_syscall_resolve_name_arch(target->arch, "fallocate"), target->arch
+		};
 		assert_int_equal(interpret(target->plain, data), SECCOMP_RET_ALLOW);
 		assert_int_equal(interpret(target->disk, data), REFUSED(EOPNOTSUPP));
 	}
