@@ -74,7 +74,7 @@ static bool set_to(struct plan *plan, const char *name, const char *value)
 
 static int read_env_file(struct plan *plan, const char *typed, struct text *text, struct error *err)
 {
-	struct resolved file;
+	struct resolved file = { 0 };
 	if (!places_is_stream(typed) &&
 	    places_resolve(&plan->pool, plan->policy, typed, &file, err) < 0)
 		return err->code;

@@ -69,6 +69,7 @@ int places_absolute(struct pool *pool, const char *typed, const char **path, str
 {
 	/* A shell leaves "~" alone in quotes, and after "--read=". */
 	bool from_home = same(typed, "~") || after_prefix(typed, "~/");
+	*path = typed;
 	const char *folder = from_home         ? places_home(pool)
 			     : typed[0] == '/' ? "/"
 					       : places_cwd(pool);

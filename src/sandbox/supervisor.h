@@ -38,7 +38,7 @@ struct supervisor {
 };
 
 /* Init ends the run by itself this long after the supervisor should have. */
-#define SUPERVISOR_BACKSTOP_MS (2 * SUPERVISOR_GRACE_MS)
+#define SUPERVISOR_BACKSTOP_MS (UINT64_C(2) * SUPERVISOR_GRACE_MS)
 
 /* Makes the plan and the sandbox, and tells init to start the command. */
 int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,

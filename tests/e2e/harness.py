@@ -1,4 +1,4 @@
-"""Drives the real binary. `host` runs the same probe with no sandbox, to show that it can succeed."""
+"""Drives the real binary. `host` runs a probe with no sandbox, to show that it can succeed."""
 
 import json
 import os

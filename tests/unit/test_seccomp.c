@@ -22,9 +22,8 @@ static const struct target {
 	{ SCMP_ARCH_AARCH64, FILTER_ARM64, FILTER_ARM64_DISK },
 };
 
-#define FOR_EACH_TARGET(target)                                                                    \
-	for (const struct target *target = TARGETS; target < TARGETS + COUNT_OF(TARGETS);          \
-	     target++) /* NOLINT */
+#define FOR_EACH_TARGET()                                                                          \
+	for (const struct target *target = TARGETS; target < TARGETS + COUNT_OF(TARGETS); target++)
 
 static uint32_t interpret(const struct sock_filter *at, struct seccomp_data data)
 {
@@ -67,7 +66,7 @@ TEST(every_number_gets_its_listed_verdict)
 	static const uint32_t ACTIONS[] = { [VERDICT_UNKNOWN] = REFUSED(ENOSYS),
 					    [VERDICT_ALLOW] = SECCOMP_RET_ALLOW,
 					    [VERDICT_FORBID] = REFUSED(EPERM) };
-	FOR_EACH_TARGET (target) {
+	FOR_EACH_TARGET () {
 		for (int number = 0; number < 2000; number++) {
 			char *name = seccomp_syscall_resolve_num_arch(target->arch, number);
 			enum verdict verdict = listed_verdict(name);
@@ -92,7 +91,7 @@ TEST(dangerous_calls_are_unknown)
 		"userfaultfd", "perf_event_open", "clone3",  "openat2",     "fsopen",
 		"open_tree",   "pidfd_getfd"
 	};
-	FOR_EACH_TARGET (target)
+	FOR_EACH_TARGET ()
 		for (size_t i = 0; i < COUNT_OF(NAMES); i++)
 			assert_int_equal(call(target, NAMES[i], 0, 0, 0, 0), REFUSED(ENOSYS));
 }
@@ -100,7 +99,7 @@ TEST(dangerous_calls_are_unknown)
 TEST(arguments_are_checked)
 {
 	const uint64_t high = UINT64_C(1) << 32;
-	FOR_EACH_TARGET (target) {
+	FOR_EACH_TARGET () {
 		assert_int_equal(call(target, "clone", CLONE_VM | CLONE_THREAD, 0, 0, 0),
 				 SECCOMP_RET_ALLOW);
 		assert_int_equal(call(target, "clone", CLONE_NEWUSER, 0, 0, 0), REFUSED(EPERM));
@@ -123,7 +122,7 @@ TEST(arguments_are_checked)
 
 TEST(space_cannot_be_reserved_under_a_disk_limit)
 {
-	FOR_EACH_TARGET (target) {
+	FOR_EACH_TARGET () {
 		struct seccomp_data data = {
 			seccomp_syscall_resolve_name_arch(target->arch, "fallocate"), target->arch
 		};
