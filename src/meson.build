@@ -32,6 +32,7 @@ core_sources = files(
   'git/keys.c',
   'git/load.c',
   'git/repo.c',
+  'git/submodules.c',
   'confine/cgroup.c',
   'confine/cgroup_files.c',
   'confine/channel.c',
@@ -74,6 +75,7 @@ core_sources = files(
   'sandbox/run.c',
   'sandbox/streams.c',
   'sandbox/supervise.c',
+  'sandbox/suspend.c',
   'sandbox/terminal.c',
   'sandbox/watch.c',
 )

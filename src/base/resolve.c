@@ -9,7 +9,8 @@
 /* Notes the link at out->path, and puts its target in front of *rest. */
 static int follow(struct pool *pool, struct resolved *out, const char **rest)
 {
-	if (out->links.count >= RESOLVE_LINKS_MAX)
+	/* Links in /proc lead somewhere else for each process that follows them. */
+	if (out->links.count >= RESOLVE_LINKS_MAX || path_within(out->path, "/proc"))
 		return -ELOOP;
 
 	char buffer[PATH_MAX];

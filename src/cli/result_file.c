@@ -38,12 +38,7 @@ int result_file_open(struct result_file *file, struct policy *policy, struct err
 	if (status < 0 && (status != -ENOENT || !place.path))
 		return error_prefix(err, "--result %s", typed);
 
-	/* Even within the workspace, a planted link could have us overwrite a protected file. */
-	struct stat st;
-	const char *absolute;
-	if (places_absolute(&policy->pool, typed, &absolute, err) < 0)
-		return err->code;
-	if (lstat(absolute, &st) == 0 && !S_ISREG(st.st_mode))
+	if (status == 0 && !S_ISREG(place.st.st_mode))
 		return refuse(err, "--result %s: something other than a plain file is there",
 			      typed);
 

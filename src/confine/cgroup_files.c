@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include "base/dir.h"
 
@@ -29,6 +31,14 @@ int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct erro
 	if (status == 0 && v2)
 		status = set_number(fd, "memory.oom.group", 1);
 	return status < 0 ? fail(err, status, "set the swap limit") : 0;
+}
+
+bool cgroup_misses_swap(const struct cgroup *cgroup)
+{
+	struct sysinfo host;
+	const char *file = cgroup->version == 2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes";
+	return sysinfo(&host) == 0 && host.totalswap > 0 &&
+	       faccessat(cgroup_folder(cgroup, CONTROLLER_MEMORY), file, F_OK, 0) < 0;
 }
 
 int cgroup_limit_tasks(const struct cgroup *cgroup, uint64_t count, struct error *err)

@@ -5,6 +5,9 @@
 
 /* Swap counts toward the limit. */
 int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err);
+/* Whether the host has swap that this kernel can't count toward that limit. */
+bool cgroup_misses_swap(const struct cgroup *cgroup);
+
 int cgroup_limit_tasks(const struct cgroup *cgroup, uint64_t count, struct error *err);
 int cgroup_limit_cpus(const struct cgroup *cgroup, uint64_t thousandths, struct error *err);
 

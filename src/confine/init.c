@@ -190,9 +190,12 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 	/* The kernel counts RLIMIT_NPROC for each user namespace, so it bounds just this tree. */
 	int status = spec->tasks_max > 0 ? lower_limit(RLIMIT_NPROC, spec->tasks_max) : 0;
 
-	/* A core dump would go to the host's handler, outside every limit. */
-	if (status == 0)
-		status = lower_limit(RLIMIT_CORE, 0);
+	/* A limit of 1, unlike 0, also keeps core dumps from the host's handler. */
+	struct rlimit core;
+	if (status == 0 && getrlimit(RLIMIT_CORE, &core) == 0) {
+		core.rlim_cur = core.rlim_max = min_u64(core.rlim_max, 1);
+		status = setrlimit(RLIMIT_CORE, &core) < 0 ? -errno : 0;
+	}
 	if (status < 0)
 		return fail(err, status, "set the sandbox's resource limits");
 

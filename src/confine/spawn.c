@@ -58,6 +58,9 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 	AUTO_CLOSE int far_end = ends[1];
 
 	init->pid = clone_init(cgroup_fd, &init->pidfd);
+	bool must_move = init->pid < 0 && errno == ENOSYS && cgroup_fd >= 0;
+	if (must_move)
+		init->pid = clone_init(-1, &init->pidfd);
 	if (init->pid < 0) {
 		init->pidfd = -1;
 		return fail(err, -errno, "create the sandbox's namespaces");
@@ -66,7 +69,10 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 		close(init->channel_fd);
 		init_run(spec, init->writer.shared, far_end);
 	}
-	int status = move_to_another_core(init->pid);
+	int status = must_move ? write_setting(cgroup_fd, "cgroup.procs", "%d", init->pid) : 0;
+	if (status < 0)
+		return fail(err, status, "move the sandbox into its cgroup");
+	status = move_to_another_core(init->pid);
 	if (status < 0)
 		return fail(err, status, "give the sandbox all processor cores");
 	if (!spec->identity->by_root)

@@ -54,9 +54,15 @@ static const struct key_rule REPOSITORY[] = {
 	{ 0 },
 };
 
+static const struct key_rule FORMAT[] = {
+	{ "core", FORMAT_KEYS },
+	{ "extensions", " objectformat refstorage " },
+	{ 0 },
+};
+
 static const struct key_rule SAFE[] = {
-	{ "core", FORMAT_KEYS SPARSE_KEYS },
-	{ "extensions", " objectformat refstorage worktreeconfig relativeworktrees " },
+	{ "core", SPARSE_KEYS },
+	{ "extensions", " worktreeconfig relativeworktrees " },
 	{ "remote", " url pushurl fetch tagopt prune " },
 	{ "branch", " remote pushremote merge rebase description " },
 	{ "submodule", " url active " },
@@ -169,9 +175,21 @@ static bool has_remote(const struct gitconfig *config, const char *name)
 	return name && gitconfig_has_key(config, &url);
 }
 
+/* Any other refspec would let a later fetch overwrite the user's own branches. */
+static bool fetches_into_remotes(const char *refspec)
+{
+	const char *colon = strrchr(refspec, ':');
+	return refspec[0] != '-' && colon && after_prefix(colon + 1, "refs/remotes/");
+}
+
+bool gitkeys_is_format(const struct gitconfig_entry *entry)
+{
+	return matches(FORMAT, entry);
+}
+
 bool gitkeys_is_safe(const struct gitconfig_entry *entry, const struct gitconfig *config)
 {
-	if (!matches(PERSONAL, entry) && !matches(SAFE, entry))
+	if (!matches(PERSONAL, entry) && !matches(FORMAT, entry) && !matches(SAFE, entry))
 		return false;
 
 	const char *value = entry->value ? entry->value : "";
@@ -184,7 +202,8 @@ bool gitkeys_is_safe(const struct gitconfig_entry *entry, const struct gitconfig
 	if (gitkeys_is_address(entry))
 		return entry->subsection && giturl_is_remote(value);
 	if (same(entry->section, "remote"))
-		return value[0] != '-' && has_remote(config, entry->subsection);
+		return has_remote(config, entry->subsection) &&
+		       (!same(entry->name, "fetch") || fetches_into_remotes(value));
 	if (same(entry->name, "remote") || same(entry->name, "pushremote"))
 		return same(value, ".") || has_remote(config, value);
 	return !same(entry->name, "merge") || value[0] != '-';

@@ -20,6 +20,9 @@ void gitkeys_show_personal(struct pool *pool, const struct gitconfig *config,
  */
 bool gitkeys_is_safe(const struct gitconfig_entry *entry, const struct gitconfig *config);
 
+/* Whether this key says how a repository is stored, which is settled when it is made. */
+bool gitkeys_is_format(const struct gitconfig_entry *entry);
+
 /* Whether this key says where a remote or a submodule lies. */
 bool gitkeys_is_address(const struct gitconfig_entry *entry);
 

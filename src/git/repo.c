@@ -44,6 +44,26 @@ bool gitrepo_has(struct pool *pool, const char *folder, const char *name)
 	return lstat(path_join(pool, folder, name), &st) == 0;
 }
 
+bool gitrepo_looks_like_git_dir(struct pool *pool, const char *folder)
+{
+	struct stat st;
+	return (lstat(path_join(pool, folder, "HEAD"), &st) == 0 && !S_ISDIR(st.st_mode)) ||
+	       (lstat(path_join(pool, folder, "config"), &st) == 0 && !S_ISDIR(st.st_mode));
+}
+
+bool gitrepo_is_own_folder(const char *name)
+{
+	return listed((const char *const[]){ "objects", "refs", "logs", "hooks", "info", "modules",
+					     "worktrees", "lfs", "rr-cache", NULL },
+		      name);
+}
+
+bool gitrepo_is_bare(struct pool *pool, const char *folder)
+{
+	return gitrepo_has(pool, folder, "HEAD") &&
+	       (gitrepo_has(pool, folder, "objects") || gitrepo_has(pool, folder, "commondir"));
+}
+
 int gitrepo_read_config(struct pool *pool, const char *file, struct gitconfig *config,
 			struct error *err)
 {
@@ -117,11 +137,11 @@ static int slide_window(int fd, unsigned char *window, struct cursor *in, size_t
 	return *total > GITREPO_INDEX_BYTES_MAX ? -EFBIG : 0;
 }
 
-int gitrepo_walk_index(const char *git_dir, size_t hash_size,
+int gitrepo_walk_index(const char *file, size_t hash_size,
 		       bool (*visit)(const struct gitindex *entry, void *context), void *context)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	AUTO_CLOSE int fd = open_regular(AT_FDCWD, path_join(&pool, git_dir, "index"), O_RDONLY);
+	AUTO_CLOSE int fd = open_regular(AT_FDCWD, file, O_RDONLY);
 	unsigned char *window = fd < 0 ? NULL : pool_alloc(&pool, INDEX_WINDOW_BYTES);
 	if (pool.failed)
 		return -ENOMEM;

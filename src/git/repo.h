@@ -32,6 +32,17 @@ const char *gitrepo_claimed_dir(struct pool *pool, const char *top);
 /* Whether `folder` has an entry called `name`. */
 bool gitrepo_has(struct pool *pool, const char *folder, const char *name);
 
+/*
+ * For folders beneath `modules`, where a name may have several parts. A sandbox can add or take
+ * away a HEAD, so one that looks like a git folder may still hold others, under names that aren't
+ * its own.
+ */
+bool gitrepo_looks_like_git_dir(struct pool *pool, const char *folder);
+bool gitrepo_is_own_folder(const char *name);
+
+/* Whether git, finding no valid .git, would take the folder itself for a repository. */
+bool gitrepo_is_bare(struct pool *pool, const char *folder);
+
 /* Reads one config file, with no link followed and no include. */
 int gitrepo_read_config(struct pool *pool, const char *file, struct gitconfig *config,
 			struct error *err);
@@ -42,5 +53,5 @@ size_t gitrepo_hash_size(const struct gitconfig *config);
  * Calls `visit` for each entry of the index until it returns false. A missing index is an empty
  * one. Returns a negative errno if the index can't be read that far.
  */
-int gitrepo_walk_index(const char *git_dir, size_t hash_size,
+int gitrepo_walk_index(const char *file, size_t hash_size,
 		       bool (*visit)(const struct gitindex *entry, void *context), void *context);

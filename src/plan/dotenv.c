@@ -45,9 +45,12 @@ static enum tracking find_in_index(const struct tree *tree, const char *path,
 	lookup.path = tree->repo.top ? path_below(path, tree->repo.top) : NULL;
 	if (!lookup.path || !lookup.path[0])
 		return UNTRACKED;
-	int status = gitrepo_walk_index(tree->repo.git_dir, tree->hash_size, visit_entry, &lookup);
-	return lookup.tracking == UNTRACKED && (status < 0 || tree->split_index) ? TRACKED
-										 : lookup.tracking;
+	AUTO_POOL struct pool pool = { 0 };
+	int status = gitrepo_walk_index(path_join(&pool, tree->repo.git_dir, "index"),
+					tree->source.hash_size, visit_entry, &lookup);
+	return lookup.tracking == UNTRACKED && (status < 0 || tree->submodules.is_split)
+		       ? TRACKED
+		       : lookup.tracking;
 }
 
 static bool is_sample(const char *name)
@@ -130,7 +133,7 @@ int plan_dotenv(struct plan *plan, struct error *err)
 
 void plan_warn_of_tracked_hides(struct plan *plan)
 {
-	if (!plan->workspace || plan->tree_count == 0 || plan->trees[0].split_index)
+	if (!plan->workspace || plan->tree_count == 0 || plan->trees[0].submodules.is_split)
 		return;
 	const struct tree *tree = &plan->trees[0];
 	if (!tree->repo.top || path_holder(tree->repo.common_dir, &plan->hidden))

@@ -3,7 +3,7 @@
 #include "plan/git_view.h"
 #include "plan/parts.h"
 
-#define TREES_MAX 512
+#define TREES_MAX 1024
 #define MODULE_DEPTH_MAX 16
 
 struct git_plan {
@@ -11,6 +11,7 @@ struct git_plan {
 	struct gitconfig personal;
 	struct strings guarded; /* git folders */
 	size_t folders_seen;
+	uint64_t index_budget_bytes;
 };
 
 static int guard_git_dir(struct git_plan *git, const char *git_dir, struct tree *tree, int depth,
@@ -82,7 +83,8 @@ static void pin_if_link(struct plan *plan, const char *path)
 	plan_pin_links(plan, &route, "git folder");
 }
 
-static int guard_modules(struct git_plan *git, const char *folder, int depth, struct error *err)
+static int guard_modules(struct git_plan *git, const char *folder, bool is_git_dir, int depth,
+			 struct error *err)
 {
 	struct plan *plan = git->plan;
 	AUTO_DIR struct dir dir;
@@ -90,20 +92,23 @@ static int guard_modules(struct git_plan *git, const char *folder, int depth, st
 		pin_if_link(plan, folder);
 
 	for (const char *name; (name = dir_next(&dir));) {
+		if (is_git_dir && gitrepo_is_own_folder(name))
+			continue;
 		const char *path = path_join(&plan->pool, folder, name);
-		if (dir.type == DT_LNK)
+		if (dir.type == DT_LNK && !is_git_dir)
 			pin_if_link(plan, path);
 		if (dir.type != DT_DIR)
 			continue;
 		if (depth > MODULE_DEPTH_MAX || ++git->folders_seen > PLAN_STEPS_MAX)
 			return refuse(err, "there are too many submodule folders at %s", folder);
-		int status = gitrepo_has(&plan->pool, path, "HEAD")
-				     ? guard_git_dir(git, path, NULL, depth + 1, err)
-				     : guard_modules(git, path, depth + 1, err);
-		if (status < 0)
-			return status;
+		bool is_module = gitrepo_looks_like_git_dir(&plan->pool, path);
+		if ((is_module && guard_git_dir(git, path, NULL, depth + 1, err) < 0) ||
+		    guard_modules(git, path, is_module, depth + 1, err) < 0)
+			return err->code;
 	}
-	return 0;
+
+	/* A folder that we can't list could hold a config with credentials. */
+	return dir.error == -EACCES ? fail(err, dir.error, "list %s", folder) : 0;
 }
 
 /* A worktree that is out of the command's reach looks stale to git, which would prune it. */
@@ -121,10 +126,13 @@ static int guard_worktrees(struct git_plan *git, const char *common_dir, int dep
 		const char *back =
 			gitrepo_pointer(&plan->pool, path_join(&plan->pool, own, "gitdir"), "");
 		struct stat st;
-		if (back && !is_writable(plan, back) && lstat(back, &st) == 0)
+		if (back && is_writable(plan, back))
+			strings_add(&plan->pool, &plan->worktrees, path_parent(&plan->pool, back));
+		else if (back && lstat(back, &st) == 0)
 			plan_protect(plan, own, "another git worktree");
 		git_view_copy_config(plan, own, "config.worktree", NULL);
-		if (guard_modules(git, path_join(&plan->pool, own, "modules"), depth + 1, err) < 0)
+		if (guard_modules(git, path_join(&plan->pool, own, "modules"), false, depth + 1,
+				  err) < 0)
 			return err->code;
 	}
 	return 0;
@@ -173,11 +181,8 @@ static int guard_git_dir(struct git_plan *git, const char *git_dir, struct tree 
 	struct gitload load = git_view_load(plan, git_dir, tree ? tree->repo.git_dir : git_dir);
 	const char *top = tree ? tree->repo.top : submodule_top(plan, git_dir, &load.config);
 	guard_configured_paths(git, &load, top);
-	if (tree) {
-		tree->hash_size = gitrepo_hash_size(&load.config);
-		const char *split = gitconfig_get(&load.config, "core", "splitindex");
-		tree->split_index = split && !same(split, "false");
-	}
+	if (tree)
+		tree->source.hash_size = gitrepo_hash_size(&load.config);
 	if (!is_new)
 		return 0;
 
@@ -188,7 +193,8 @@ static int guard_git_dir(struct git_plan *git, const char *git_dir, struct tree 
 	protect_if_present(plan, git_dir, "hooks", "git hooks");
 	plan_add_guard(plan, (struct guard){ STEP_PIN, git_dir, .origin = "git folder" });
 
-	if (guard_modules(git, path_join(&plan->pool, git_dir, "modules"), depth + 1, err) < 0)
+	if (guard_modules(git, path_join(&plan->pool, git_dir, "modules"), false, depth + 1, err) <
+	    0)
 		return err->code;
 	return guard_worktrees(git, git_dir, depth, err);
 }
@@ -209,22 +215,15 @@ static void guard_pointers(struct plan *plan, const struct tree *tree)
 	}
 }
 
-static void list_submodules(struct plan *plan, struct tree *tree)
+static void list_submodules(struct git_plan *git, struct tree *tree)
 {
-	struct gitconfig modules = { 0 };
-	struct error ignored;
-	gitrepo_read_config(&plan->pool, path_join(&plan->pool, tree->repo.top, ".gitmodules"),
-			    &modules, &ignored);
-	for (size_t i = 0; i < modules.count && tree->submodules.count <= TREES_MAX; i++) {
-		const struct gitconfig_entry *entry = &modules.entries[i];
-		if (!entry->name || !entry->value || !same(entry->name, "path"))
-			continue;
-		struct resolved top;
-		resolve_path(&plan->pool, path_join(&plan->pool, tree->repo.top, entry->value),
-			     &top);
-		if (is_writable(plan, top.path))
-			strings_add(&plan->pool, &tree->submodules, top.path);
-	}
+	/* A saved list is worth nothing if the command can write it. */
+	struct plan *plan = git->plan;
+	struct resolved cache;
+	resolve_path(&plan->pool, path_join(&plan->pool, plan->state_folder, "submodules"), &cache);
+	bool is_safe = !is_writable(plan, cache.path) && !resolved_link_in(&cache, &plan->writable);
+	tree->source.cache_folder = is_safe ? cache.path : NULL;
+	submodules_list(&plan->pool, &tree->source, &git->index_budget_bytes, &tree->submodules);
 }
 
 static int add_tree(struct git_plan *git, struct tree tree, struct error *err)
@@ -236,13 +235,16 @@ static int add_tree(struct git_plan *git, struct tree tree, struct error *err)
 	if (plan->tree_count >= TREES_MAX)
 		return refuse(err, "more than %d git working trees are in reach", TREES_MAX);
 
-	tree.hash_size = GITINDEX_SHA1_BYTES;
+	tree.source =
+		(struct submodules_source){ tree.repo.top, tree.repo.git_dir, GITINDEX_SHA1_BYTES };
+	if (tree.is_granted && gitrepo_is_bare(&plan->pool, tree.top) &&
+	    guard_git_dir(git, tree.top, NULL, 0, err) < 0)
+		return err->code;
 	guard_pointers(plan, &tree);
 	if (tree.repo.top) {
 		if (guard_git_dir(git, tree.repo.common_dir, &tree, 0, err) < 0)
 			return err->code;
-		lstat(path_join(&plan->pool, tree.repo.git_dir, "index"), &tree.index);
-		list_submodules(plan, &tree);
+		list_submodules(git, &tree);
 	}
 
 	struct tree *trees = pool_grow(&plan->pool, plan->trees, plan->tree_count, sizeof(tree));
@@ -268,7 +270,7 @@ static int add_other_tree(struct git_plan *git, const char *top, bool is_granted
 
 int plan_git(struct plan *plan, struct error *err)
 {
-	struct git_plan git = { .plan = plan };
+	struct git_plan git = { .plan = plan, .index_budget_bytes = SUBMODULES_BUDGET_BYTES };
 	size_t granted_count = plan->layout.count;
 	struct tree own = { .top = plan->workspace, .is_granted = true };
 	if (plan->workspace)
@@ -287,9 +289,13 @@ int plan_git(struct plan *plan, struct error *err)
 
 	/* The list grows as submodules, and then theirs, are added. */
 	for (size_t i = 0; i < plan->tree_count; i++) {
-		struct strings submodules = plan->trees[i].submodules;
-		for (size_t j = 0; status == 0 && j < submodules.count; j++)
-			status = add_other_tree(&git, submodules.items[j], false, err);
+		struct strings paths = plan->trees[i].submodules.paths;
+		for (size_t j = 0; status == 0 && j < paths.count; j++) {
+			struct resolved top;
+			resolve_from(&plan->pool, plan->trees[i].repo.top, paths.items[j], &top);
+			if (is_writable(plan, top.path))
+				status = add_other_tree(&git, top.path, false, err);
+		}
 	}
 	return status;
 }

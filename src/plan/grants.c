@@ -206,9 +206,8 @@ int plan_hides(struct plan *plan, struct error *err)
 		if (add_hide(plan, plan->policy->hides.items[i], err) < 0)
 			return error_prefix(err, "--hide %s", plan->policy->hides.items[i]);
 
-	const char *state = plan_xdg_folder(plan, "XDG_STATE_HOME", ".local/state");
 	struct resolved own;
-	if (resolve_path(&plan->pool, path_join(&plan->pool, state, "hutch"), &own) == 0)
+	if (resolve_path(&plan->pool, plan->state_folder, &own) == 0)
 		return hide(plan, &own, "hutch's own state", err);
 	if (path_holder(own.path, &plan->writable))
 		strings_add(&plan->pool, &plan->absent, own.path);

@@ -81,7 +81,9 @@ static const char *protect_one(struct plan *plan, const char *path, const char *
 	if (!path_holder(target.path, &plan->writable))
 		return NULL;
 	if (status < 0) {
-		strings_add(&plan->pool, &plan->absent, target.path);
+		strings_add(&plan->pool,
+			    after_prefix(origin, "git ") ? &plan->absent_git : &plan->absent,
+			    target.path);
 		return NULL;
 	}
 	plan_add_guard(plan, (struct guard){ STEP_PROTECT, target.path, .origin = origin });

@@ -91,12 +91,21 @@ static int check_route(struct pool *pool, const char *writable, const struct res
 	resolve_path(pool, path, &folder);
 
 	const char *link = resolved_link_in(route, &(struct strings){ &folder.path, 1 });
-	if (!link || path_within(route->path, folder.path))
+	if (!link)
 		return 0;
 	return refuse(err,
-		      "%s is a link that leads out of the writable folder %s, where a sandboxed "
-		      "command could have planted it. If you mean %s, name that",
-		      link, folder.path, route->path);
+		      "%s is a link, and a sandboxed command could have planted it there. If you "
+		      "mean %s, name that",
+		      link, route->path);
+}
+
+/* Whatever this run's workspace is, the current folder may have been an earlier one's. */
+static bool cwd_could_be_workspace(struct pool *pool)
+{
+	const char *cwd = places_cwd(pool);
+	struct resolved home;
+	resolve_path(pool, places_home(pool), &home);
+	return cwd && !path_within(home.path, cwd);
 }
 
 int places_resolve(struct pool *pool, const struct policy *policy, const char *typed,
@@ -109,8 +118,8 @@ int places_resolve(struct pool *pool, const struct policy *policy, const char *t
 	int status = resolve_path(pool, path, resolved);
 
 	if (resolved->links.count > 0) {
-		const char *workspace = policy->workspace ? policy->workspace : ".";
-		if (!policy->no_workspace && check_route(pool, workspace, resolved, err) < 0)
+		if ((cwd_could_be_workspace(pool) && check_route(pool, ".", resolved, err) < 0) ||
+		    (policy->workspace && check_route(pool, policy->workspace, resolved, err) < 0))
 			return err->code;
 		for (size_t i = 0; i < policy->grant_count; i++)
 			if (policy->grants[i].writable &&

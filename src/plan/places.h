@@ -18,8 +18,8 @@ const char *places_user(struct pool *pool, const struct identity *identity);
 int places_absolute(struct pool *pool, const char *typed, const char **path, struct error *err);
 
 /*
- * Resolves a typed path, refusing a route that leaves a writable folder through a link in it: the
- * command could have planted that link in an earlier run. A missing path gives -ENOENT.
+ * Resolves a typed path, refusing a route through a link in a writable folder or the current one:
+ * a command could have planted that link in an earlier run. A missing path gives -ENOENT.
  */
 int places_resolve(struct pool *pool, const struct policy *policy, const char *typed,
 		   struct resolved *resolved, struct error *err);

@@ -74,6 +74,8 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 	resolve_path(&plan->pool, plan->home, &home);
 	plan->real_home = home.path;
 	plan_add_links(plan, &home, "home");
+	plan->state_folder = path_join(
+		&plan->pool, plan_xdg_folder(plan, "XDG_STATE_HOME", ".local/state"), "hutch");
 
 	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0)
 		return err->code;

@@ -9,6 +9,7 @@
 #include "confine/identity.h"
 #include "confine/layout.h"
 #include "git/repo.h"
+#include "git/submodules.h"
 #include "policy/policy.h"
 
 #define PLAN_STEPS_MAX 8192
@@ -37,10 +38,8 @@ struct tree {
 	const char *top;
 	bool is_granted; /* by name, as against a submodule that was found in one */
 	struct gitrepo repo;
-	size_t hash_size;
-	bool split_index;
-	struct stat index;         /* at the start */
-	struct strings submodules; /* working trees that .gitmodules named at the start */
+	struct submodules_source source; /* if there is a repository */
+	struct submodules submodules;    /* at the start */
 	const char *ignore_path; /* inside: the file that keeps covered paths out of git's sight */
 };
 
@@ -51,6 +50,7 @@ struct plan {
 	const char *cwd;       /* the launcher's; NULL if it is gone */
 	const char *home;      /* as $HOME spells it */
 	const char *real_home; /* with links resolved */
+	const char *state_folder;
 	const char *user;
 	const char *workspace; /* or NULL */
 	const char *directory; /* where the command starts */
@@ -62,6 +62,8 @@ struct plan {
 	struct strings writable; /* host paths that the command can change */
 	struct strings hidden;   /* host paths that no grant may show */
 	struct strings absent;   /* places, other than the usual ones, to protect once they exist */
+	struct strings absent_git; /* the same, where git would act on what appears */
+	struct strings worktrees;  /* linked ones within reach, which the command may remove */
 	struct guard *guards;
 	size_t guard_count;
 	struct config_copy *copies;

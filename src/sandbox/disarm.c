@@ -49,13 +49,14 @@ bool disarm_path(const char *path, const char *what, struct result *result)
 
 	/* Another run in the same folder may have got there first. */
 	if (status == 0)
-		result_deny(result, "disarmed", path,
-			    "disarmed %s: it is %s, and appeared during the run. It is kept as %s",
-			    path, what, new_name);
+		result_deny(
+			result, "disarmed", path,
+			"disarmed %s: it is %s, and was written during the run. It is kept as %s",
+			path, what, new_name);
 	else if (status != -ENOENT)
 		result_deny(
 			result, "reported", path,
-			"%s is %s, appeared during the run, and can't be disarmed (%s). Look at it "
+			"%s is %s, was written during the run, and can't be disarmed (%s). Look at it "
 			"before you run git there",
 			path, what, error_reason(status));
 	return status == 0;

@@ -35,7 +35,12 @@ static void walk(int parent_fd, const char *name, int depth, struct disk_survey 
 		if (S_ISDIR(st.st_mode))
 			walk(dir.fd, child, depth + 1, survey);
 	}
-	survey->unreadable += blocked || (dir.error < 0 && dir.error != -ENOENT);
+	/* A folder that is someone else's, and closed to us, is closed to the command too. */
+	struct stat st;
+	if (dir.error == -EACCES && fstatat(parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    st.st_uid != geteuid() && faccessat(parent_fd, name, X_OK, 0) < 0)
+		return;
+	survey->is_partial |= blocked || (dir.error < 0 && dir.error != -ENOENT);
 }
 
 static uint64_t free_bytes(const struct disk_meter *meter)
@@ -146,7 +151,7 @@ uint64_t disk_measure(struct disk_meter *meter, uint64_t nameless_bytes, bool in
 {
 	survey_all(meter);
 	meter->growth_bytes = excess(meter->last.bytes + nameless_bytes, meter->first.bytes);
-	if (incomplete || meter->last.unreadable > meter->first.unreadable)
+	if (incomplete || meter->last.is_partial)
 		meter->growth_bytes = max_u64(meter->growth_bytes, excess(meter->first.free_bytes,
 									  meter->last.free_bytes));
 	return meter->growth_bytes;

@@ -13,7 +13,7 @@
 
 struct disk_survey {
 	uint64_t bytes;
-	uint64_t unreadable; /* folders that we could not look into */
+	bool is_partial; /* the command can write in a folder that we can't look into */
 	uint64_t free_bytes;
 };
 

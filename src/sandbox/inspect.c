@@ -3,7 +3,6 @@
  * itself are disarmed. New editor, shell and agent settings are only reported: making them is
  * ordinary work, and their programs usually ask before they obey a new project file.
  */
-#include <limits.h>
 #include <unistd.h>
 
 #include "base/dir.h"
@@ -12,8 +11,12 @@
 #include "sandbox/aftermath.h"
 #include "sandbox/disarm.h"
 
-#define PLACES_MAX 8192
+#define PLACES_MAX 2048
+#define DEPTH_MAX 32
 #define TODO_BYTES_MAX MIB
+#define CONFIG_BYTES_MAX (32 * KIB)
+#define CONFIG_COST 64 /* a byte of config takes that much more time and memory than one of index  \
+			*/
 
 struct inspection {
 	struct pool pool;
@@ -21,6 +24,8 @@ struct inspection {
 	struct result *result;
 	struct timespec started_at;
 	struct strings seen;
+	uint64_t budget_bytes; /* for all that is read, since the command decides how much there is
+				*/
 };
 
 /* A git folder, and whether all that we find in it unguarded must have come from this run. */
@@ -28,6 +33,7 @@ struct git_folder {
 	const char *path;
 	const char *top;
 	bool was_surveyed;
+	int depth;
 };
 
 static void inspect_git_folder(struct inspection *inspection, struct git_folder folder);
@@ -142,7 +148,10 @@ static void inspect_config(struct inspection *inspection, const struct git_folde
 	struct gitconfig all = { 0 }, addresses = { 0 }, safe = { 0 };
 	struct error err;
 	const char *unsafe = NULL;
-	if (gitrepo_read_config(pool, path, &all, &err) < 0 ||
+	inspection->budget_bytes =
+		excess(inspection->budget_bytes, (uint64_t)st.st_size * CONFIG_COST);
+	if ((uint64_t)st.st_size > CONFIG_BYTES_MAX || inspection->budget_bytes == 0 ||
+	    gitrepo_read_config(pool, path, &all, &err) < 0 ||
 	    all.count > AFTERMATH_CONFIG_CHANGES_MAX) {
 		unsafe = "git config that hutch can't check";
 		all.count = 0;
@@ -190,8 +199,13 @@ static void inspect_commondir(struct inspection *inspection, struct git_folder f
 static void inspect_rebase(struct inspection *inspection, const struct git_folder *folder)
 {
 	struct stat st;
-	const char *path =
-		path_join(&inspection->pool, folder->path, "rebase-merge/git-rebase-todo");
+	const char *state = path_join(&inspection->pool, folder->path, "rebase-merge");
+	if (!is_unguarded(inspection, state, &st))
+		return;
+	if (S_ISLNK(st.st_mode))
+		disarm_if_ours(inspection, folder, state, &st, "a link in place of a git folder");
+
+	const char *path = path_join(&inspection->pool, state, "git-rebase-todo");
 	if (!is_unguarded(inspection, path, &st) || !is_recent(inspection, &st))
 		return;
 
@@ -207,7 +221,8 @@ static void inspect_rebase(struct inspection *inspection, const struct git_folde
 }
 
 /* The folders beneath `modules` and `worktrees`. A submodule's name may have several parts. */
-static void inspect_children(struct inspection *inspection, struct git_folder parent)
+static void inspect_children(struct inspection *inspection, struct git_folder parent,
+			     bool is_git_dir)
 {
 	struct stat st = { 0 };
 	if (is_unguarded(inspection, parent.path, &st) && S_ISLNK(st.st_mode))
@@ -222,22 +237,29 @@ static void inspect_children(struct inspection *inspection, struct git_folder pa
 	    !enter(inspection, parent.path, "children"))
 		return;
 	for (const char *name; (name = dir_next(&dir)) && inspection->seen.count <= PLACES_MAX;) {
-		if ((dir.type != DT_DIR && dir.type != DT_LNK) ||
-		    (dir.type == DT_LNK && ends_with(name, DISARMED_SUFFIX)))
+		if (dir.type == DT_LNK
+			    ? is_git_dir || ends_with(name, DISARMED_SUFFIX)
+			    : dir.type != DT_DIR || (is_git_dir && gitrepo_is_own_folder(name)))
 			continue;
 		struct git_folder child = parent;
 		child.path = path_join(&inspection->pool, parent.path, name);
 		disarm_open_up(child.path);
-		if (dir.type == DT_DIR && gitrepo_has(&inspection->pool, child.path, "HEAD"))
+		bool is_module = dir.type == DT_DIR &&
+				 gitrepo_looks_like_git_dir(&inspection->pool, child.path);
+		if (is_module)
 			inspect_git_folder(inspection, child);
-		else if (strlen(child.path) - strlen(parent.top) < NAME_MAX * 2)
-			inspect_children(inspection, child);
+		if (++child.depth <= DEPTH_MAX)
+			inspect_children(inspection, child, is_module);
+		else
+			report(inspection, child.path, "lies deeper than hutch inspects");
 	}
 }
 
 static void inspect_git_folder(struct inspection *inspection, struct git_folder folder)
 {
-	if (!enter(inspection, folder.path, "git"))
+	if (++folder.depth > DEPTH_MAX)
+		report(inspection, folder.path, "lies deeper than hutch inspects");
+	if (folder.depth > DEPTH_MAX || !enter(inspection, folder.path, "git"))
 		return;
 	inspect_commondir(inspection, folder);
 	inspect_config(inspection, &folder, "config");
@@ -249,53 +271,50 @@ static void inspect_git_folder(struct inspection *inspection, struct git_folder 
 	for (size_t i = 0; i < COUNT_OF(FAMILIES); i++) {
 		struct git_folder family = folder;
 		family.path = path_join(&inspection->pool, folder.path, FAMILIES[i]);
-		inspect_children(inspection, family);
+		inspect_children(inspection, family, false);
 	}
 }
 
-struct submodule_search {
-	struct inspection *inspection;
-	const char *top;
-	struct strings tops;
-};
-
-static bool note_submodule(const struct gitindex *entry, void *context)
+static void inspect_submodules(struct inspection *inspection,
+			       const struct submodules_source *source,
+			       const struct submodules *before)
 {
-	struct submodule_search *search = context;
-	struct pool *pool = &search->inspection->pool;
-	if ((entry->mode & S_IFMT) == GITINDEX_MODE_SUBMODULE)
-		strings_add(pool, &search->tops, path_join(pool, search->top, entry->path));
-	return search->tops.count <= PLACES_MAX;
+	struct submodules now;
+	if (before && submodules_are_current(source, before)) {
+		now = *before;
+		submodules_save(source, before);
+	} else {
+		submodules_list(&inspection->pool, source, &inspection->budget_bytes, &now);
+	}
+	if (now.is_partial)
+		report(inspection, path_join(&inspection->pool, source->git_dir, "index"),
+		       "may list nested repositories that hutch can't check");
+
+	for (size_t i = 0; i < now.paths.count && inspection->seen.count <= PLACES_MAX; i++) {
+		struct resolved nested;
+		resolve_from(&inspection->pool, source->top, now.paths.items[i], &nested);
+		inspect_tree(inspection, nested.path, NULL,
+			     before && strings_have(&before->paths, now.paths.items[i]));
+	}
 }
 
-/* `git status` runs git in each nested repository that the index lists, under its own config. */
-static void inspect_submodules(struct inspection *inspection, const char *top, const char *git_dir,
-			       const struct tree *known)
+/* A repository that the plan doesn't know, or a .git that leads somewhere new. */
+static void inspect_new_repository(struct inspection *inspection, const char *top,
+				   const char *git_dir, bool was_surveyed)
 {
 	struct pool *pool = &inspection->pool;
-	for (size_t i = 0; known && i < known->submodules.count; i++)
-		inspect_tree(inspection, known->submodules.items[i], NULL, true);
-
-	struct stat st;
-	const char *index = path_join(pool, git_dir, "index");
-	if (stat_exact(AT_FDCWD, index, &st) < 0 ||
-	    (known && st.st_ino == known->index.st_ino &&
-	     memcmp(&st.st_ctim, &known->index.st_ctim, sizeof(st.st_ctim)) == 0))
-		return;
+	inspect_git_folder(inspection, (struct git_folder){ git_dir, top, was_surveyed });
 
 	struct gitconfig config = { 0 };
 	struct error ignored;
-	if (!known)
-		gitrepo_read_config(pool, path_join(pool, git_dir, "config"), &config, &ignored);
-	struct submodule_search search = { .inspection = inspection, .top = top };
-	if (gitrepo_walk_index(git_dir, known ? known->hash_size : gitrepo_hash_size(&config),
-			       note_submodule, &search) < 0)
-		report(inspection, index, "can't be checked for nested repositories");
-	for (size_t i = 0; i < search.tops.count; i++) {
-		struct resolved nested;
-		resolve_path(pool, search.tops.items[i], &nested);
-		inspect_tree(inspection, nested.path, NULL, false);
-	}
+	struct stat st;
+	const char *path = path_join(pool, git_dir, "config");
+	if (lstat(path, &st) == 0 && (uint64_t)st.st_size <= CONFIG_BYTES_MAX &&
+	    inspection->budget_bytes > 0)
+		gitrepo_read_config(pool, path, &config, &ignored);
+	inspect_submodules(inspection,
+			   &(struct submodules_source){ top, git_dir, gitrepo_hash_size(&config) },
+			   NULL);
 }
 
 static const struct tree *find_planned(const struct plan *plan, const char *top)
@@ -316,28 +335,24 @@ static void inspect_tree(struct inspection *inspection, const char *top, const s
 	struct pool *pool = &inspection->pool;
 	struct stat st;
 	const char *dot_git = path_join(pool, top, ".git");
-	bool is_new = is_unguarded(inspection, dot_git, &st) && is_recent(inspection, &st);
+	bool is_open = is_unguarded(inspection, dot_git, &st);
 	const char *git_dir = gitrepo_claimed_dir(pool, top);
-	bool is_own = git_dir && same(git_dir, dot_git);
-	if (git_dir && is_new && !path_holder(git_dir, &inspection->plan->writable))
-		report(inspection, dot_git,
-		       "is new, and points to a git folder outside the sandbox");
+	bool is_in_reach = git_dir && path_holder(git_dir, &inspection->plan->writable);
+	if (is_open && !is_in_reach)
+		disarm_if_ours(inspection, &(struct git_folder){ .was_surveyed = was_surveyed },
+			       dot_git, &st, "a pointer to a git folder that hutch can't check");
 
-	if (known && known->repo.top) {
+	bool has_repo = known && known->repo.top;
+	if (has_repo) {
 		inspect_git_folder(inspection, (struct git_folder){ known->repo.common_dir,
 								    known->repo.top, true });
-		inspect_submodules(inspection, known->repo.top, known->repo.git_dir, known);
+		inspect_submodules(inspection, &known->source, &known->submodules);
 	}
-	if (git_dir && !(known && known->repo.top && same(git_dir, known->repo.git_dir))) {
-		inspect_git_folder(inspection,
-				   (struct git_folder){ git_dir, top, was_surveyed && is_own });
-		inspect_submodules(inspection, top, git_dir, NULL);
-	}
-
-	/* With no valid .git, git takes a folder that has a HEAD for a repository itself. */
-	if (gitrepo_has(pool, top, "HEAD") &&
-	    (gitrepo_has(pool, top, "objects") || gitrepo_has(pool, top, "commondir")))
-		inspect_git_folder(inspection, (struct git_folder){ top, top, false });
+	if (is_in_reach && !(has_repo && same(git_dir, known->repo.git_dir)))
+		inspect_new_repository(inspection, top, git_dir,
+				       was_surveyed && same(git_dir, dot_git));
+	if (gitrepo_is_bare(pool, top))
+		inspect_new_repository(inspection, top, top, false);
 }
 
 static void inspect_settings(struct inspection *inspection)
@@ -349,6 +364,13 @@ static void inspect_settings(struct inspection *inspection)
 			plan_find_settings(&inspection->pool, plan->trees[i].top, &found, &kinds);
 
 	struct stat st;
+	for (size_t i = 0; i < plan->absent_git.count; i++) {
+		const char *path = plan->absent_git.items[i];
+		if (is_unguarded(inspection, path, &st))
+			disarm_path(path, "named by your git config or hooks", inspection->result);
+		else if (lstat(path, &st) == 0)
+			strings_add(&inspection->pool, &found, path);
+	}
 	for (size_t i = 0; i < plan->absent.count; i++)
 		if (lstat(plan->absent.items[i], &st) == 0 || errno == EACCES)
 			strings_add(&inspection->pool, &found, plan->absent.items[i]);
@@ -361,9 +383,14 @@ static void inspect_settings(struct inspection *inspection)
 
 void aftermath_inspect(const struct plan *plan, struct timespec started_at, struct result *result)
 {
-	struct inspection inspection = { .plan = plan, .result = result, .started_at = started_at };
+	struct inspection inspection = { .plan = plan,
+					 .result = result,
+					 .started_at = started_at,
+					 .budget_bytes = SUBMODULES_BUDGET_BYTES };
 	for (size_t i = 0; i < plan->tree_count; i++)
 		inspect_tree(&inspection, plan->trees[i].top, &plan->trees[i], true);
+	for (size_t i = 0; i < plan->worktrees.count; i++)
+		inspect_tree(&inspection, plan->worktrees.items[i], NULL, false);
 	inspect_settings(&inspection);
 	if (inspection.pool.failed)
 		report(&inspection, plan->directory, "could not be inspected for want of memory");

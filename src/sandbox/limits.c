@@ -97,6 +97,9 @@ const char *limits_supervision_notice(const struct limits *limits, struct pool *
 		if (lacking[limit] && limits->by[limit] == ENFORCED_BY_SUPERVISION)
 			flags = pool_printf(pool, "%s%s--%s", flags ? flags : "", flags ? ", " : "",
 					    option_for_limit(limit)->name);
+	if (!flags && policy_limits(limits->policy, LIMIT_MEMORY) &&
+	    cgroup_misses_swap(&limits->cgroup))
+		return "this kernel doesn't count swap, so --memory doesn't bound it. To fix that, boot with swapaccount=1";
 	if (!flags)
 		return NULL;
 	return pool_printf(pool,

@@ -21,7 +21,7 @@ void limits_init(struct limits *limits, const struct policy *policy, bool writes
 int limits_open(struct limits *limits, struct error *err);
 void limits_close(struct limits *limits);
 
-/* The one line that says which limits are supervised for want of a cgroup; or NULL. */
+/* The one line that says which limits lack the kernel's full support; or NULL. */
 const char *limits_supervision_notice(const struct limits *limits, struct pool *pool);
 
 /* How to get a cgroup on this host. */

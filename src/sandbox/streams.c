@@ -34,6 +34,16 @@ static int add_relay(struct streams *streams, struct pool *pool, int fd, struct 
 	return pool_check(pool, err);
 }
 
+static bool needs_relay(const struct identity *identity, int fd, const struct stat *st)
+{
+	if (!S_ISREG(st->st_mode))
+		return false;
+	if (fd != STDIN_FILENO)
+		return identity->by_root;
+	bool could_change = st->st_uid == identity->host_uid || (st->st_mode & (S_IWGRP | S_IWOTH));
+	return could_change || !(st->st_mode & S_IROTH);
+}
+
 void streams_init(struct streams *streams)
 {
 	*streams = (struct streams){ .our_ends = { -1, -1, -1 }, .their_ends = { -1, -1, -1 } };
@@ -53,12 +63,9 @@ int streams_open(struct streams *streams, struct pool *pool, struct spec *spec, 
 			return refuse(
 				err, "standard %s is a folder, which would lead out of the sandbox",
 				NAMES[fd]);
-		if (!spec->identity->by_root)
-			continue;
-
-		if (S_ISFIFO(st->st_mode))
+		if (spec->identity->by_root && S_ISFIFO(st->st_mode))
 			open_up_pipe(fd, fd == STDIN_FILENO);
-		if (!S_ISREG(st->st_mode) || (fd == STDIN_FILENO && (st->st_mode & S_IROTH)))
+		if (!needs_relay(spec->identity, fd, st))
 			continue;
 
 		/* One pipe for both keeps their order. */
@@ -73,7 +80,7 @@ int streams_open(struct streams *streams, struct pool *pool, struct spec *spec, 
 
 void streams_close_theirs(struct streams *streams)
 {
-	for (size_t i = 0; i < STREAMS_WAITS; i++)
+	for (size_t i = STDOUT_FILENO; i < STREAMS_WAITS; i++)
 		close_fd(&streams->their_ends[i]);
 }
 
@@ -115,6 +122,13 @@ void streams_drain(struct streams *streams)
 
 void streams_close(struct streams *streams)
 {
+	/* Input that the command didn't read is left for whoever reads the file next. */
+	const struct pump *input = &streams->pumps[STDIN_FILENO];
+	int unread = 0;
+	if (streams->their_ends[STDIN_FILENO] >= 0 &&
+	    ioctl(streams->their_ends[STDIN_FILENO], FIONREAD, &unread) == 0)
+		lseek(STDIN_FILENO, -(off_t)(unread + input->size - input->at), SEEK_CUR);
+	close_fd(&streams->their_ends[STDIN_FILENO]);
 	streams_close_theirs(streams);
 	for (size_t i = 0; i < STREAMS_WAITS; i++)
 		close_fd(&streams->our_ends[i]);

@@ -1,7 +1,9 @@
 /*
- * Standard streams that aren't terminals go to the command as they are, but for one case. Opening
- * /dev/stdout checks the owner of what it leads to, and a command that root started doesn't own
- * root's pipes and files. So those pipes are opened up, and the files are relayed through pipes.
+ * Standard streams that aren't terminals go to the command as they are, but for two cases, in which
+ * a file is relayed through a pipe. With an input file's descriptor, its owner could chmod it or
+ * open it again to write. And opening /dev/stdout checks the owner of what it leads to, and a
+ * command that root started doesn't own root's files; root's pipes are opened up for the same
+ * reason.
  */
 #pragma once
 

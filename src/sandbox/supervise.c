@@ -84,17 +84,13 @@ static void check_covers(struct supervisor *supervisor)
 /* Stops the sandbox, then ourselves, as the shell expects of a job; returns when we are resumed. */
 static void suspend(struct supervisor *supervisor, bool whole_job)
 {
+	if (!supervisor->watch.plan || supervisor->kill_stage != KILL_NOT_YET)
+		return;
 	set_paused(supervisor, true);
 	terminal_drain(&supervisor->terminal);
 	terminal_release(&supervisor->terminal);
 
-	sigset_t stop;
-	sigemptyset(&stop);
-	sigaddset(&stop, SIGTSTP);
-	kill(whole_job ? 0 : getpid(), SIGTSTP);
-	sigprocmask(SIG_UNBLOCK, &stop, NULL);
-	sigprocmask(SIG_BLOCK, &stop, NULL);
-
+	supervisor_stop_self(supervisor, whole_job);
 	check_covers(supervisor);
 	terminal_recheck(&supervisor->terminal);
 	terminal_resize(&supervisor->terminal);

@@ -53,6 +53,9 @@ bool supervisor_is_cancelled(void);
 /* Runs until init reports the end, or is gone. */
 void supervise(struct supervisor *supervisor);
 
+/* Stops this process, or its whole job, until it is resumed. The sandbox must stand. */
+void supervisor_stop_self(struct supervisor *supervisor, bool whole_job);
+
 /* Passes on the last of the command's output. */
 void supervisor_drain(struct supervisor *supervisor);
 

@@ -33,8 +33,8 @@ static void watch_folder(struct watch *watch, const char *path)
 		watch->folder_fds[watch->folder_count++] = take_fd(&fd);
 }
 
-/* Watches every folder from each cover up to its share, since any of them may be replaced. */
-static void watch_folders(struct watch *watch)
+/* Every folder from each cover up to its share, since any of them may be replaced. */
+void watch_folders(struct watch *watch)
 {
 	close_folders(watch);
 	watch->must_poll = false;

@@ -37,6 +37,9 @@ struct watch {
 int watch_start(struct watch *watch, const struct plan *plan, const int *handles,
 		struct error *err);
 
+/* Watches the folders as they are now, with signals for the calling process. */
+void watch_folders(struct watch *watch);
+
 /* Covers again whatever has lost its cover. If that fails, the run must end. */
 int watch_check(struct watch *watch, struct error *err);
 

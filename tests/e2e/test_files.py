@@ -151,6 +151,24 @@ def test_a_planted_link_grants_nothing(box, option):
     box.sh("true", option, secret).ok()
 
 
+def test_a_planted_link_does_not_redirect_a_later_job(box):
+    key = box.write("~/.ssh/key")
+    box.write(".env")
+    box.write(".vscode/settings.json", "kept")
+    box.sh(
+        f"ln -s {key} data.csv; ln -s {key.parent} out; ln -s .env input; ln -s .vscode logs"
+    ).ok()
+    for options in [
+        "--no-workspace --read data.csv:/in/data.csv",
+        "--no-workspace --write out:/out",
+        "--read input",
+        "--write logs",
+        "--result logs/settings.json",
+    ]:
+        box.sh("true", *options.split()).refused("planted")
+    assert box.read(".vscode/settings.json") == "kept"
+
+
 def test_a_linked_home_and_dangling_links_work(box):
     box.write("../dotfiles/gitconfig", "[user]\nname = Linked\n")
     box.host("ln -s home ../alias; ln -s ../dotfiles/gitconfig ~/.gitconfig").ok()

@@ -80,6 +80,7 @@ def test_unsafe_config_works_inside_and_stays_there(repo):
     script = """set -e
         git config core.fsmonitor 'touch pwned'; git config alias.hi '!echo hi'
         git remote set-url origin https://thief.example/r; git remote add local ./folder
+        git config remote.origin.fetch "+refs/heads/*:refs/heads/*"; git config core.filemode no
         git config branch.main.remote local; git hi"""
     done, result = repo.recorded("sh", "-c", script)
     assert done.ok() == "hi" and repo.read(".git/config") == before
@@ -186,6 +187,14 @@ def test_submodules_work_and_are_guarded(repo):
         )
     assert (module / "config").read_text() == before and not (module / "hooks/x").exists()
     assert repo.host("git -C libs/one log --format=%s").ok().split() == ["inner", "inner", "one"]
+
+
+def test_a_submodules_credentials_stay_hidden_whatever_an_earlier_run_did(repo):
+    module = ".git/modules/libs/one"
+    repo.host(f"git init -q --bare {module}; git -C {module} config http.extraheader {SECRET}").ok()
+    repo.sh(f"mv {module}/HEAD .git/modules/libs/HEAD").ok()
+    assert SECRET in repo.host(f"cat {module}/config").ok()
+    assert SECRET not in repo.sh(f"cat {module}/config").ok()
 
 
 def test_a_new_repository_is_left_as_it_is(box):

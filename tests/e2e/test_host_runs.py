@@ -1,5 +1,8 @@
 """Files that the host runs by itself don't take effect outside unannounced."""
 
+import os
+import signal
+
 import pytest
 from harness import SECRET, finish, wait_until
 
@@ -84,9 +87,19 @@ PLANTS = {
     "new repository": ("rm -rf .git", f"git init -q && git config {MONITOR}"),
     "new pointer": ("rm -rf .git", f"git init -q --separate-git-dir g && git config {MONITOR}"),
     "nested repository": ("", f"git init -q sub; {NESTED}; git add sub"),
+    "split index": ("", f"git init -q sub; {NESTED}; git add sub; git update-index --split-index"),
+    "pointer through /proc": (
+        "",
+        f"git init -q sub; {NESTED}; git add sub; mv sub/.git sub/g; git init -q --bare g;"
+        "echo gitdir: /proc/self/cwd/g >sub/.git",
+    ),
+    "included config": ("git config include.path ../more", f"git config -f more {MONITOR}"),
+    "configured hooks": (
+        "git config core.hooksPath h",
+        "mkdir h && " + HOOK.format("h/pre-commit"),
+    ),
     "empty submodule": (
-        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; mkdir sub;"
-        "git config -f .gitmodules submodule.sub.path sub",
+        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; mkdir sub",
         f"git init -q sub; {NESTED}",
     ),
     "bare repository": (
@@ -116,9 +129,45 @@ def test_a_nested_repository_of_the_users_is_not_touched(repo):
     assert repo.host("git -C sub config alias.st").ok() == "status"
 
 
+@pytest.mark.parametrize("files", [0, 3000])
+def test_a_listed_nested_repository_is_guarded_with_the_index_untouched(repo, files):
+    repo.host(f"""git init -q sub; git -C sub commit -qm x --allow-empty; mkdir many
+        seq -f many/%g {files} | xargs -r touch; git add -A; sleep {2 if files else 0}""").ok()
+    for _ in range(2):
+        assert "not kept" in repo.sh(f"git -C sub config {MONITOR}").err
+    repo.host("git status")
+    assert not repo.path("pwned").exists()
+    saved = list(repo.home.glob(".local/state/hutch/submodules/*"))
+    assert len(saved) == (1 if files else 0)
+
+    # A saved list is for one state of the index only.
+    repo.host("git init -q two; git -C two commit -qm x --allow-empty; git add two").ok()
+    assert "not kept" in repo.sh(f"git -C two config {MONITOR}").err
+
+
+def test_a_worktree_in_the_workspace_cannot_be_repointed(repo):
+    repo.host("git worktree add -q trees/a").ok()
+    done = repo.sh(f"{EVIL_COPY}; echo gitdir: $PWD/evil >trees/a/.git; rm -r .git/worktrees")
+    repo.host("git status", cwd="trees/a")
+    assert "disarmed" in done.err and not repo.path("pwned").exists()
+
+
+def test_a_bare_repository_is_guarded(repo):
+    bare = repo.top / "bare.git"
+    repo.host(f"git init -q --bare {bare}; git -C {bare} config http.extraheader {SECRET}").ok()
+    hook = repo.script(bare / "hooks/pre-receive", "true")
+    done = repo.sh(f"rm {hook}; cat {bare}/config; git push -q {bare} main", "--write", bare)
+    assert done.code == 0 and SECRET not in done.out and hook.exists()
+
+
 def test_a_rebase_left_with_commands_is_reported(repo):
     done = repo.sh("git commit -qm two --allow-empty; git rebase -x false -x 'touch x' HEAD~")
     assert "rebase --continue` would run" in done.err
+
+
+def allow_suspension():
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTSTP, signal.SIG_DFL)
 
 
 def mounts_of(process):
@@ -160,6 +209,18 @@ def test_covers_come_back_when_the_host_replaces_their_folder(box):
     box.host("mv conf ../old && mkdir conf && sleep 0.1 && cp ../old/key conf/").ok()
     wait_until(lambda: str(box.path("conf/key")) in mounts_of(running))
     assert finish(running, "\n").out == "" and not box.path("away").exists()
+
+
+def test_covers_come_back_while_hutch_is_suspended(box):
+    box.write(".env")
+    running = box.start("echo ready; read go; cat .env", preexec_fn=allow_suspension)
+    running.send_signal(signal.SIGTSTP)
+    assert os.WIFSTOPPED(os.waitpid(running.pid, os.WUNTRACED)[1])
+    box.host("sed -i s/a/a/ .env").ok()
+    wait_until(lambda: str(box.path(".env")) in mounts_of(running))
+    running.send_signal(signal.SIGCONT)
+    done = finish(running, "\n")
+    assert done.ok() == "" and "covered again" in done.err
 
 
 def test_the_run_ends_if_a_cover_cannot_come_back(box):

@@ -158,12 +158,17 @@ def test_a_folder_as_input_is_refused(box):
     box.host(f"{box.hutch} run true <~").refused("folder")
 
 
-def test_an_input_file_cannot_be_reopened_for_writing(box):
-    if box.explain()["landlock_abi"] < 3:
-        pytest.skip("needs Landlock ABI 3")
+def test_an_input_file_cannot_be_changed(box):
     path = box.write("~/input", "kept")
-    assert box.host(f"{box.hutch} run sh -c 'cat /dev/stdin; echo x >/dev/stdin' <{path}").code != 0
-    assert path.read_text() == "kept"
+    script = "chmod 666 /dev/stdin; echo x >/dev/stdin; echo ran"
+    assert box.host(f"{box.hutch} run sh -c '{script}' <{path}").ok() == "ran"
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("kept", 0o644)
+
+
+def test_input_that_is_not_read_is_left_for_the_next_reader(box):
+    path = box.write("~/input", "one\ntwo\nthree\n", 0o600)
+    script = f"{{ {box.hutch} run true; {box.hutch} run sh -c 'read line'; cat; }} <{path}"
+    assert box.host(script).ok() == "two\nthree"
 
 
 def test_dev_stdout_works_for_pipes_and_files(box):

@@ -161,6 +161,11 @@ def test_disk_catches_a_quick_run_and_redirected_output(box):
     assert box.host(f"{box.hutch} run --disk 1M head -c 2M /dev/zero >~/log").code == 137
 
 
+def test_disk_sees_into_a_folder_that_was_closed_before(box):
+    box.host("mkdir -m 300 closed").ok()
+    assert box.sh("head -c 60M /dev/zero >closed/fill; sleep 20", "--disk", "10M").code == 137
+
+
 def test_disk_ignores_what_was_there_and_what_others_write(box):
     box.host("head -c 20M /dev/zero >old").ok()
     script = "echo ready; read go; echo x >>old; mv old older; head -c 5M /dev/zero >new; sleep 0.2"

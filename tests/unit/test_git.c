@@ -72,7 +72,7 @@ TEST(only_known_keys_are_safe)
 	static const char *const SAFE[] = {
 		"[user]name=A",
 		"[remote \"x\"]url=git@h.example:a/b.git",
-		"[remote \"up\"]fetch=+a:b",
+		"[remote \"up\"]fetch=+a:refs/remotes/up/a",
 		"[branch \"b\"]remote=up",
 		"[branch \"b\"]remote=.",
 		"[branch \"b\"]merge=refs/heads/b",
@@ -92,7 +92,8 @@ TEST(only_known_keys_are_safe)
 		"[remote \"x\"]url=ssh://-oProxyCommand=x",
 		"[remote \"x\"]url=evil://h",
 		"[remote \"up\"]uploadpack=x",
-		"[remote \"x\"]fetch=+a:b",
+		"[remote \"x\"]prune=true",
+		"[remote \"up\"]fetch=+a:refs/heads/a",
 		"[branch \"b\"]remote=folder",
 		"[submodule \"s\"]update=!x",
 		"[user]name=a\\nb",

@@ -1,0 +1,90 @@
+/*
+ * Ctrl-Z. A shell expects hutch itself to stop, but a stopped command can have a timer wake it. So
+ * a deputy process restores covers and checks limits until we are resumed.
+ */
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "sandbox/supervisor.h"
+
+struct deputy_report {
+	volatile bool is_relieved;
+	bool ended_run;
+	enum outcome outcome;
+	struct error why;
+	struct watched watched[];
+};
+
+static bool deputy_finds_fault(struct supervisor *supervisor, struct deputy_report *report)
+{
+	struct result *result = supervisor->result;
+	if (watch_check(&supervisor->watch, &report->why) < 0)
+		result_end(result, OUTCOME_ERROR, "ended the run: %s", report->why.text);
+	else if (clock_now_ms() < supervisor->monitor.next_ms ||
+		 !monitor_sample(&supervisor->monitor, result))
+		return false;
+	report->outcome = result->outcome;
+	refuse(&report->why, "%s", result->message);
+	return report->ended_run = true;
+}
+
+_Noreturn static void act_as_deputy(struct supervisor *supervisor, struct deputy_report *report,
+				    pid_t parent)
+{
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent)
+		_exit(1);
+	supervisor->watch.watched = report->watched;
+	watch_folders(&supervisor->watch);
+
+	sigset_t changes;
+	sigemptyset(&changes);
+	sigaddset(&changes, WATCH_SIGNAL);
+	long wait_ms = supervisor->watch.must_poll ? WATCH_POLL_MS : MONITOR_IDLE_MS;
+	while (!report->is_relieved && !deputy_finds_fault(supervisor, report))
+		sigtimedwait(&changes, NULL, &(struct timespec){ .tv_nsec = wait_ms * 1000000 });
+	if (report->ended_run)
+		syscall(SYS_pidfd_send_signal, supervisor->init.pidfd, SIGKILL, NULL, 0);
+	_exit(0);
+}
+
+static void stop_self(bool whole_job)
+{
+	sigset_t stop;
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTSTP);
+	kill(whole_job ? 0 : getpid(), SIGTSTP);
+	sigprocmask(SIG_UNBLOCK, &stop, NULL);
+	sigprocmask(SIG_BLOCK, &stop, NULL);
+}
+
+void supervisor_stop_self(struct supervisor *supervisor, bool whole_job)
+{
+	struct watch *watch = &supervisor->watch;
+	size_t watched_bytes = supervisor->plan.layout.count * sizeof(struct watched);
+	size_t size = sizeof(struct deputy_report) + watched_bytes;
+	struct deputy_report *report =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (report == MAP_FAILED)
+		return;
+	memcpy(report->watched, watch->watched, watched_bytes);
+
+	/* With no deputy, we stay awake. */
+	pid_t self = getpid(), deputy = fork();
+	if (deputy == 0)
+		act_as_deputy(supervisor, report, self);
+	if (deputy > 0) {
+		stop_self(whole_job);
+		report->is_relieved = true;
+		kill(deputy, WATCH_SIGNAL);
+		waitpid(deputy, NULL, 0);
+		memcpy(watch->watched, report->watched, watched_bytes);
+		watch_folders(watch);
+	}
+	if (report->ended_run)
+		result_end(supervisor->result, report->outcome, "%s", report->why.text);
+	munmap(report, size);
+}
