@@ -46,6 +46,7 @@ core_sources = files(
   'confine/privileges.c',
   'confine/root.c',
   'confine/scope.c',
+  'confine/setgid.c',
   'confine/spawn.c',
   'confine/spec.c',
   'plan/arrange.c',

@@ -20,7 +20,8 @@ static const char RUN[] =
 	"\n"
 	"Runs COMMAND in a sandbox. It can change the workspace, apart from git hooks and\n"
 	"settings that your machine would run. It can read system folders and the\n"
-	"toolchains on PATH. It has an empty home, no .env files and no network.\n";
+	"toolchains on PATH. It has an empty home and no network, and untracked .env files\n"
+	"at the top of the workspace are hidden.\n";
 
 static const char RUN_END[] =
 	"\n"

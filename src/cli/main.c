@@ -81,6 +81,7 @@ int main(int argc, char **argv)
 	if (suggestion.best)
 		error_advise(&err, "Did you mean 'hutch %s'?", suggestion.best);
 	else
-		error_advise(&err, "To run it in a sandbox: hutch run %.64s", argv[1]);
+		error_advise(&err, "To run it in a sandbox: hutch run %.64s%s", argv[1],
+			     argc > 2 ? " ..." : "");
 	return cli_refuse(&err);
 }

@@ -1,5 +1,8 @@
 #include "sandbox/run.h"
 
+#include <signal.h>
+#include <unistd.h>
+
 #include "cli/cli.h"
 #include "cli/result_file.h"
 #include "policy/options.h"
@@ -12,6 +15,14 @@ static void tell(const struct result *result)
 		cli_say(result->denials[i].message);
 	if (result->message)
 		cli_say(result->message);
+}
+
+/* A shell abandons its loop or script on Ctrl-C only if its command dies of the signal. */
+static void pass_on_interruption(enum interruption interruption)
+{
+	bool has_shell = getsid(0) != getpid();
+	if (interruption != INTERRUPTED_NOT && has_shell)
+		kill(interruption == INTERRUPTED_ALONE ? 0 : getpid(), SIGINT);
 }
 
 /* `refusal` is what was wrong with the command line, or NULL. Even that goes in the result. */
@@ -31,6 +42,7 @@ static int run_and_record(struct policy *policy, const struct error *refusal)
 	tell(&result);
 	status = status < 0 ? cli_refuse(&err) : result.exit_code;
 	result_free(&result);
+	pass_on_interruption(result.interruption);
 	return status;
 }
 

@@ -33,7 +33,7 @@ enum ready_fd {
 	READY_MOUNT_NAMESPACE,
 	READY_SYSV_MEMORY, /* /proc/sysvipc/shm, if asked for */
 	READY_TERMINAL,    /* the pty's master, if asked for */
-	READY_COUNT,
+	READY_LISTENER, /* for the calls that the seccomp filter asks about, if there can be one */
 };
 
 struct message {

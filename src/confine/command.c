@@ -17,7 +17,7 @@
 #define WAIT_MAX_MS 60000
 
 struct reaper {
-	int channel_fd;
+	int channel_fd, terminal_fd;
 	pid_t command;
 	int status;
 	bool command_ended;
@@ -106,6 +106,10 @@ static bool obey(struct reaper *reaper)
 		return false;
 
 	if (message.kind == MESSAGE_SIGNAL_ALL) {
+		/* A shell that woke before its job would take the job for stopped. */
+		pid_t job = message.value == SIGCONT ? tcgetpgrp(reaper->terminal_fd) : 0;
+		if (job > 1)
+			kill(-job, SIGCONT);
 		kill(-1, message.value);
 		if (message.value == SIGSTOP || message.value == SIGCONT)
 			reaper->all_stopped = message.value == SIGSTOP;
@@ -149,7 +153,9 @@ int command_run(const struct orders *orders, int channel_fd, int terminal_fd, st
 	if (signal_fd < 0)
 		return fail(err, -errno, "watch for the command's end");
 
-	struct reaper reaper = { .channel_fd = channel_fd, .status = SIGKILL };
+	struct reaper reaper = { .channel_fd = channel_fd,
+				 .terminal_fd = terminal_fd,
+				 .status = SIGKILL };
 	reaper.command = start_command(orders, channel_fd, terminal_fd);
 	if (reaper.command < 0)
 		return fail(err, -errno, "start the command");

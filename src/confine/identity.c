@@ -157,7 +157,8 @@ int identity_clone_share(const struct identity *identity, const struct step *sha
 			 struct owner_map *map, struct error *err)
 {
 	AUTO_CLOSE int tree_fd = mount_clone_share(share, err);
-	if (tree_fd < 0 || (share->uid == identity->host_uid && share->gid == identity->host_gid))
+	if (tree_fd < 0 || !share->as_owner ||
+	    (share->uid == identity->host_uid && share->gid == identity->host_gid))
 		return take_fd(&tree_fd);
 
 	if (map->fd < 0 || map->uid != share->uid || map->gid != share->gid) {

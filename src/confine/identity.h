@@ -38,6 +38,6 @@ struct owner_map {
 	gid_t gid;
 };
 
-/* For root: a detached mount of a share, in which the command has the owner's rights. */
+/* For root: a detached mount of a share, with the owner's rights if it has `as_owner`. */
 int identity_clone_share(const struct identity *identity, const struct step *share,
 			 struct owner_map *map, struct error *err);

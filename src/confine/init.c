@@ -185,7 +185,7 @@ static int lower_limit(int resource, uint64_t most)
 }
 
 static int lock_down(const struct spec *spec, const struct orders *orders, int channel_fd,
-		     struct error *err)
+		     int *listener_fd, struct error *err)
 {
 	/* The kernel counts RLIMIT_NPROC for each user namespace, so it bounds just this tree. */
 	int status = spec->tasks_max > 0 ? lower_limit(RLIMIT_NPROC, spec->tasks_max) : 0;
@@ -206,7 +206,7 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 		return err->code;
 	if (chdir(orders->directory) < 0)
 		return fail(err, -errno, "enter %s", orders->directory);
-	return privileges_filter_syscalls(spec->counts_disk, err);
+	return privileges_filter_syscalls(spec->counts_disk, listener_fd, err);
 }
 
 static int confine(const struct spec *spec, const struct shared *shared, int channel_fd,
@@ -220,7 +220,7 @@ static int confine(const struct spec *spec, const struct shared *shared, int cha
 	    join_cgroups(&root, channel_fd, err) < 0 || root_enter(&root, err) < 0 ||
 	    attach_streams(spec, &ready, terminal_fd, err) < 0 ||
 	    open_handles(spec, &root, &ready, err) < 0 ||
-	    lock_down(spec, &shared->orders, channel_fd, err) < 0)
+	    lock_down(spec, &shared->orders, channel_fd, &ready.fds[READY_LISTENER], err) < 0)
 		return err->code;
 
 	int status = channel_send(channel_fd, &ready);

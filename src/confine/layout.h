@@ -60,6 +60,12 @@ static inline bool step_is_cover(const struct step *step)
 	return step->kind >= STEP_PIN;
 }
 
+/* Started by root, init has no right to reach such a share, so the supervisor clones it. */
+static inline bool step_is_cloned_for_init(const struct step *step)
+{
+	return step->kind == STEP_SHARE && !step->is_base;
+}
+
 static inline bool step_is_writable_share(const struct step *step)
 {
 	return step->kind == STEP_SHARE && step->writable;

@@ -40,24 +40,37 @@ int privileges_forbid_gain(struct error *err)
 	return 0;
 }
 
-int privileges_drop(struct error *err)
+int privileges_drop_capabilities(struct error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	if (syscall(SYS_capset, &header, none) < 0)
 		return fail(err, -errno, "drop capabilities");
+	return 0;
+}
+
+int privileges_drop(struct error *err)
+{
+	if (privileges_drop_capabilities(err) < 0)
+		return err->code;
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
 		return fail(err, -errno, "shield the sandbox's init from debuggers");
 	return 0;
 }
 
-int privileges_filter_syscalls(bool counts_disk, struct error *err)
+int privileges_filter_syscalls(bool counts_disk, int *listener_fd, struct error *err)
 {
 	struct sock_fprog program = {
 		.len = counts_disk ? COUNT_OF(FILTER_DISK) : COUNT_OF(FILTER),
 		.filter = (struct sock_filter *)(counts_disk ? FILTER_DISK : FILTER),
 	};
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
+	*listener_fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+				    SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+
+	/* A container's own filter may have the one listener. Then calls that would ask just fail.
+	 */
+	if (*listener_fd < 0 &&
+	    (errno != EBUSY || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0))
 		return fail(err, -errno, "load the seccomp filter");
 	return 0;
 }

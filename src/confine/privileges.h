@@ -6,11 +6,14 @@
 /* After this, no program that is executed can gain a capability or an id. */
 int privileges_forbid_gain(struct error *err);
 
-/* Drops the capabilities that the caller has, and shuts debuggers out of it. */
+int privileges_drop_capabilities(struct error *err);
+
+/* Does that, and shuts debuggers out of it. */
 int privileges_drop(struct error *err);
 
-/* With `counts_disk`, space can only be had by writing it, which is slow enough to sample. */
-int privileges_filter_syscalls(bool counts_disk, struct error *err);
+/* With `counts_disk`, space can only be had by writing it, which is slow enough to sample.
+ * `listener_fd` is for setgid_answer(), and may be -1. */
+int privileges_filter_syscalls(bool counts_disk, int *listener_fd, struct error *err);
 
 /* Blanks the caller's arguments and environment, which /proc would show. */
 int privileges_forget_launcher(struct error *err);

@@ -104,8 +104,9 @@ static int make_tree(const struct root *root, const struct step *step, struct er
 			tree_fd = mount_clone(root->stage_fd, step->source, mount_attributes(step));
 		break;
 	default:
-		return step->as_owner && root->take_share ? root->take_share(root->context, err)
-							  : mount_clone_share(step, err);
+		return step_is_cloned_for_init(step) && root->take_share
+			       ? root->take_share(root->context, err)
+			       : mount_clone_share(step, err);
 	}
 	return tree_fd < 0 ? fail(err, tree_fd, "mount %s", step->path) : tree_fd;
 }

@@ -8,7 +8,7 @@ struct root {
 	int stage_fd; /* the tmpfs that holds every private folder, each under its step's source */
 	int root_fd;
 
-	/* If set, gives the mount for each share with `as_owner`, in the layout's order. */
+	/* If set, gives the mount for each share that is not of the base, in the layout's order. */
 	int (*take_share)(void *context, struct error *err);
 	void *context;
 };

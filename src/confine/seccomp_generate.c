@@ -125,6 +125,12 @@ static void write_verdicts(struct program *program, bool counts_disk,
 	for (unsigned argument = 1; argument <= 3; argument++)
 		labels[VERDICT_NO_SETID_IN_1 + argument - 1] =
 			if_any_bit(program, argument, S_ISUID | S_ISGID, forbid, allow);
+	/* Setgid is harmless on a folder, but only the supervisor can tell one from a file. */
+	unsigned ask = give(program, SECCOMP_RET_USER_NOTIF);
+	for (unsigned argument = 1; argument <= 2; argument++)
+		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
+			if_any_bit(program, argument, S_ISUID, forbid,
+				   jump(program, BPF_JSET, S_ISGID, ask, allow));
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =
 		if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);

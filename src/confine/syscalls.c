@@ -61,8 +61,10 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	  "delete_module kexec_load kexec_file_load open_by_handle_at" },
 
 	{ VERDICT_NO_NAMESPACES, "clone unshare" },
-	{ VERDICT_NO_SETID_IN_1, "chmod fchmod creat mknod" },
-	{ VERDICT_NO_SETID_IN_2, "fchmodat open mknodat" },
+	{ VERDICT_CHMOD_IN_1, "chmod fchmod" },
+	{ VERDICT_CHMOD_IN_2, "fchmodat" },
+	{ VERDICT_NO_SETID_IN_1, "creat mknod" },
+	{ VERDICT_NO_SETID_IN_2, "open mknodat" },
 	{ VERDICT_NO_SETID_IN_3, "openat" },
 	{ VERDICT_IOCTL, "ioctl" },
 	{ VERDICT_SOCKET, "socket socketpair" },

@@ -33,9 +33,8 @@ static const struct key_rule FILTERS[] = {
 	{ 0 },
 };
 
-/* With core.sharedRepository, git would insist on setgid folders, which a sandbox can't make. */
 static const struct key_rule REPOSITORY[] = {
-	{ "core", FORMAT_KEYS SPARSE_KEYS " worktree hookspath splitindex "
+	{ "core", FORMAT_KEYS SPARSE_KEYS " worktree hookspath sharedrepository splitindex "
 					  "untrackedcache trustctime checkstat compression " },
 	{ "extensions", NULL },
 	{ "remote", " url pushurl fetch push mirror tagopt prune promisor partialclonefilter "

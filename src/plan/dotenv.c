@@ -93,9 +93,9 @@ static void hide_dotenv(struct plan *plan, const struct tree *tree, const char *
 	    !path_holder(file.path, &plan->hidden))
 		plan_notice(
 			plan,
-			"%s differs from what git holds, so it is hidden. To share it: --read or "
-			"--write it, or stage it with git add",
-			file.path);
+			"%s differs from what git holds, so it is hidden, and git can't add or stash it. "
+			"To share it: --read %s",
+			file.path, file.path);
 }
 
 static int hide_dotenvs_in(struct plan *plan, const struct tree *tree, const char *folder,

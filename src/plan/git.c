@@ -111,7 +111,18 @@ static int guard_modules(struct git_plan *git, const char *folder, bool is_git_d
 	return dir.error == -EACCES ? fail(err, dir.error, "list %s", folder) : 0;
 }
 
-/* A worktree that is out of the command's reach looks stale to git, which would prune it. */
+static void protect_pointers(struct plan *plan, const char *git_dir)
+{
+	protect_if_present(plan, git_dir, "commondir", "git's pointer to its folder");
+	protect_if_present(plan, git_dir, "gitdir", "git's pointer to its folder");
+}
+
+/* A worktree that is out of sight looks stale to git, which would prune it. */
+static void stand_in_for_worktree(struct plan *plan, const char *git_dir, const char *dot_git)
+{
+	protect_pointers(plan, git_dir);
+	plan_add_file(plan, dot_git, pool_printf(&plan->pool, "gitdir: %s\n", git_dir), "git");
+}
 static int guard_worktrees(struct git_plan *git, const char *common_dir, int depth,
 			   struct error *err)
 {
@@ -128,8 +139,8 @@ static int guard_worktrees(struct git_plan *git, const char *common_dir, int dep
 		struct stat st;
 		if (back && is_writable(plan, back))
 			strings_add(&plan->pool, &plan->worktrees, path_parent(&plan->pool, back));
-		else if (back && lstat(back, &st) == 0)
-			plan_protect(plan, own, "another git worktree");
+		else if (back && same(path_name(back), ".git") && lstat(back, &st) == 0)
+			stand_in_for_worktree(plan, own, back);
 		git_view_copy_config(plan, own, "config.worktree", NULL);
 		if (guard_modules(git, path_join(&plan->pool, own, "modules"), false, depth + 1,
 				  err) < 0)
@@ -209,10 +220,8 @@ static void guard_pointers(struct plan *plan, const struct tree *tree)
 		pin_if_link(plan, dot_git);
 
 	const struct gitrepo *repo = &tree->repo;
-	if (repo->top && !same(repo->git_dir, repo->common_dir)) {
-		protect_if_present(plan, repo->git_dir, "commondir", "git's pointer to its folder");
-		protect_if_present(plan, repo->git_dir, "gitdir", "git's pointer to its folder");
-	}
+	if (repo->top && !same(repo->git_dir, repo->common_dir))
+		protect_pointers(plan, repo->git_dir);
 }
 
 static void list_submodules(struct git_plan *git, struct tree *tree)

@@ -72,7 +72,8 @@ void plan_guide(struct plan *plan)
 		text_put(
 			&text,
 			"\nGit works. Of changes to its config, only safe ones (new remotes, tracking\n"
-			"branches, identity) are kept. New hooks are disarmed when the run ends.\n");
+			"branches, identity) are kept. New hooks are disarmed when the run ends.\n"
+			"Put new worktrees inside the workspace, or their files are lost.\n");
 	list_limits(&text, plan->policy);
 	text_put(&text,
 		 "\nThese rules can't be changed from here. If you need more, ask the user to run\n"

@@ -81,8 +81,9 @@ static int set_limit(struct policy *policy, const struct option_spec *option, co
 		if (units_parse(option->unit, text, &value, err) < 0)
 			return err->code;
 		if (value < option->least)
-			return refuse(err, "'%s' is too small; the least is %s", text,
-				      units_format(option->unit, option->least).text);
+			return refuse(err, "'%s' is too small; the least is %s%s", text,
+				      units_format(option->unit, option->least).text,
+				      option->unit <= UNIT_RATE ? ". A bare number is bytes" : "");
 		if (value > option->most)
 			return refuse(err, "'%s' is too large; the most is %s", text,
 				      units_format(option->unit, option->most).text);
@@ -119,7 +120,7 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(add_env) },
 	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",
 	  PLAIN(add_env_file) },
-	{ "memory", "SIZE", "Limits", "memory, such as 512M (default: 75% of RAM)",
+	{ "memory", "SIZE", "Limits", "such as 512M (default, with a cgroup: 75% of RAM)",
 	  LIMITS(LIMIT_MEMORY, UNIT_BYTES, MIB, UNITS_VALUE_MAX) },
 	{ "cpus", "N", "Limits", "processor cores, such as 1.5",
 	  LIMITS(LIMIT_CPUS, UNIT_THOUSANDTHS, 10, 65536000) },

@@ -76,7 +76,7 @@ static const char *objection(const struct merge *merge, const struct gitconfig_e
 	/* The next push from the host would go somewhere else, and nothing would look different. */
 	bool is_known = has_url(&merge->copy->host, *key) || has_url(&merge->copy->shown, *key);
 	if (is_known && (gitkeys_is_address(key) || !has_url(&merge->wanted, *key)))
-		return "the sandbox can't move or remove a remote";
+		return "the sandbox can't move or remove a remote or a submodule";
 	if (gitkeys_is_format(key) || !all_safe(merge, &merge->wanted, key) ||
 	    !all_safe(merge, &merge->current, key))
 		return "it is not known to be safe outside the sandbox";

@@ -15,8 +15,9 @@
 #define DEPTH_MAX 32
 #define TODO_BYTES_MAX MIB
 #define CONFIG_BYTES_MAX (32 * KIB)
-#define CONFIG_COST 64 /* a byte of config takes that much more time and memory than one of index  \
-			*/
+#define CONFIG_COST                                                                                \
+	64 /* a byte of config takes that much more time and memory than one of index              \
+	    */
 
 struct inspection {
 	struct pool pool;
@@ -192,7 +193,13 @@ static void inspect_commondir(struct inspection *inspection, struct git_folder f
 	inspect_git_folder(inspection, (struct git_folder){ named, folder.top, false });
 
 	const char *back = gitrepo_pointer(pool, path_join(pool, folder.path, "gitdir"), "");
-	if (back)
+	if (back && is_recent(inspection, &st) && lstat(back, &st) < 0)
+		result_deny(
+			inspection->result, "reported", path_parent(pool, back),
+			"the git worktree %s is gone: outside the workspace, files go with the sandbox. "
+			"Its commits are safe; `git worktree prune` frees its branch",
+			path_parent(pool, back));
+	else if (back)
 		inspect_tree(inspection, path_parent(pool, back), NULL, false);
 }
 

@@ -96,7 +96,7 @@ static int send_shares(const struct supervisor *supervisor, struct error *err)
 	int status = 0;
 	for (size_t i = 0; status >= 0 && plan->identity.by_root && i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
-		if (step->kind != STEP_SHARE || !step->as_owner)
+		if (!step_is_cloned_for_init(step))
 			continue;
 		status = batch.fds[count++] =
 			identity_clone_share(&plan->identity, step, &map, err);

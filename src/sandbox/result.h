@@ -36,11 +36,19 @@ struct denial {
 	const char *message;
 };
 
+/* How Ctrl-C ended the command, if it did. */
+enum interruption {
+	INTERRUPTED_NOT,
+	INTERRUPTED_WITH_JOB, /* the terminal signalled hutch's whole job */
+	INTERRUPTED_ALONE,    /* the key went to the sandbox's pty, so no one else knows of it */
+};
+
 struct result {
 	struct pool pool;
 	bool started;
 	enum outcome outcome;
 	int exit_code;
+	enum interruption interruption;
 	const char *message; /* why hutch ended or refused the run; else NULL */
 	uint64_t wall_ms, cpu_ms, peak_memory_bytes, scope_us;
 	enum enforcement limits[LIMIT_COUNT];

@@ -64,7 +64,9 @@ static void explain_exec_failure(const struct supervisor *supervisor)
 			name);
 	else
 		result_end(result, OUTCOME_ERROR, "%s: command not found%s", name,
-			   strchr(name, ' ') ? ". For a shell line: hutch run -- sh -c '...'" : "");
+			   strchr(name, ' ')   ? ". For a shell line: hutch run -- sh -c '...'"
+			   : strchr(name, '=') ? ". To set a variable: --env NAME=VALUE"
+					       : "");
 	result->exit_code = is_missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 	result->started = false;
 }
@@ -87,7 +89,10 @@ static void take_status(struct supervisor *supervisor)
 		   clock_now_ms() >= supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS) {
 		supervisor_note_timeout(supervisor);
 	} else {
-		bool was_asked = WTERMSIG(status) == supervisor->cancelled_by;
+		if (WTERMSIG(status) == SIGINT && supervisor->terminal.saw_interrupt_key)
+			result->interruption = INTERRUPTED_ALONE;
+		bool was_asked =
+			WTERMSIG(status) == supervisor->cancelled_by || result->interruption;
 		result->outcome = was_asked ? OUTCOME_CANCELLED : OUTCOME_SIGNALED;
 		result->exit_code = EXIT_SIGNAL_BASE + WTERMSIG(status);
 	}
@@ -113,6 +118,9 @@ static void conclude(struct supervisor *supervisor, struct timespec started_at)
 	reap_init(supervisor);
 	supervisor_drain(supervisor);
 	take_status(supervisor);
+	if (result->exit_code == EXIT_SIGNAL_BASE + SIGINT &&
+	    result->outcome == OUTCOME_CANCELLED && supervisor->terminal_interrupted)
+		result->interruption = INTERRUPTED_WITH_JOB;
 	monitor_finish(&supervisor->monitor, result);
 
 	if (!result->message && !supervisor->has_status && !supervisor->cancelled_by)

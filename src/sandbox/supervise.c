@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "confine/setgid.h"
 #include "sandbox/diagnose.h"
 
 /* Init is asked to kill, so that it can account for the dead. If it doesn't, it goes itself. */
@@ -22,6 +23,7 @@ enum kill_stage {
 enum wait_slot {
 	WAIT_CHANNEL,
 	WAIT_SIGNALS,
+	WAIT_LISTENER,
 	WAIT_TERMINAL,
 	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
 	WAIT_COUNT = WAIT_STREAMS + STREAMS_WAITS,
@@ -178,12 +180,16 @@ bool supervisor_is_cancelled(void)
 }
 
 /* Returns 0 if there is none. */
-static int next_signal(const struct supervisor *supervisor)
+static int next_signal(struct supervisor *supervisor)
 {
 	struct signalfd_siginfo info;
-	while (read(supervisor->signal_fd, &info, sizeof(info)) == sizeof(info))
-		if (is_heeded((int)info.ssi_signo))
-			return (int)info.ssi_signo;
+	while (read(supervisor->signal_fd, &info, sizeof(info)) == sizeof(info)) {
+		if (!is_heeded((int)info.ssi_signo))
+			continue;
+		supervisor->terminal_interrupted |=
+			info.ssi_signo == SIGINT && info.ssi_code == SI_KERNEL;
+		return (int)info.ssi_signo;
+	}
 	return 0;
 }
 
@@ -260,6 +266,8 @@ void supervise(struct supervisor *supervisor)
 		struct pollfd waits[WAIT_COUNT] = {
 			[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
 			[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
+			[WAIT_LISTENER] = { .fd = supervisor->handles[READY_LISTENER],
+					    .events = POLLIN },
 		};
 		terminal_waits(&supervisor->terminal, &waits[WAIT_TERMINAL]);
 		streams_waits(&supervisor->streams, &waits[WAIT_STREAMS]);
@@ -274,6 +282,8 @@ void supervise(struct supervisor *supervisor)
 			return;
 		if (waits[WAIT_SIGNALS].revents)
 			on_signal(supervisor, next_signal(supervisor));
+		if (waits[WAIT_LISTENER].revents & POLLIN)
+			setgid_answer(supervisor->handles, &supervisor->plan.identity);
 		terminal_relay(&supervisor->terminal, &waits[WAIT_TERMINAL]);
 		streams_relay(&supervisor->streams, &waits[WAIT_STREAMS]);
 

@@ -32,6 +32,7 @@ struct supervisor {
 	int kill_stage;
 	bool is_paused;
 	int cancelled_by; /* the last signal that asked the run to end, or 0 */
+	bool terminal_interrupted;
 	int exec_error;
 	bool has_status;
 	int wait_status;

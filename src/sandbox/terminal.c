@@ -164,6 +164,8 @@ static void read_input(struct terminal *terminal, short events)
 		text_add(&terminal->echo, input->bytes, input->size);
 	if (terminal->is_raw && memchr(input->bytes, terminal->saved.c_cc[VSUSP], input->size))
 		terminal->saw_suspend_key = true;
+	terminal->saw_interrupt_key =
+		terminal->is_raw && memchr(input->bytes, terminal->saved.c_cc[VINTR], input->size);
 }
 
 /* A terminal that isn't raw adds its own carriage returns, and has echoed the input itself. */

@@ -22,6 +22,7 @@ struct terminal {
 	bool wants_raw, is_raw;
 	bool may_read;
 	bool saw_suspend_key;
+	bool saw_interrupt_key; /* in the last input */
 };
 
 void terminal_init(struct terminal *terminal);

@@ -59,6 +59,13 @@ def test_an_installation_is_shared_by_its_listed_parts(box, prefix):
     assert_works_without_leaks(box, "tool")
 
 
+def test_a_toolchain_beneath_a_closed_folder_works(box):
+    box.script("../closed/tool/bin/tool", "echo works")
+    box.path("../closed").chmod(0o700)
+    on_path(box, "../closed/tool/bin")
+    assert box.sh("tool").ok() == "works"
+
+
 def test_links_in_local_bin_bring_their_installations(box):
     venv = "~/.local/share/pipx/venvs/tool"
     box.script("~/pythons/3.99/bin/python3", "cat ~/pythons/3.99/lib/text")

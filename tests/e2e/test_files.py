@@ -226,6 +226,25 @@ def test_no_setuid_file_is_left_behind(box):
     box.host("rm plain opened made").ok()
 
 
+def test_setgid_folders_work(repo):
+    repo.host("git config core.sharedRepository group; mkdir -m 2775 team team/in ../shared").ok()
+    script = """set -e
+        cp -a team copy; chmod -R u+w team; tar cf /tmp/t team; mkdir x; tar xpf /tmp/t -C x
+        python3 -c 'import shutil; shutil.copytree("team", "tree")'; chmod g+s $PWD/x
+        echo two >file; git commit -qam two; stat -c %a copy/in x/team/in tree/in x"""
+    assert repo.sh(script).ok().split() == ["2775", "2775", "2775", "2755"]
+
+
+def test_setgid_reaches_no_folder_that_chmod_would_not(box):
+    shown, unseen = box.mkdir("../shown"), box.mkdir("../unseen")
+    targets = f"{shown} {unseen} ../unseen link /proc/1/cwd/../unseen /proc/self/root{unseen}"
+    script = (
+        f"for t in {targets}; do python3 -c \"import os; os.chmod('$t', 0o2777)\" && echo $t; done"
+    )
+    assert box.sh(f"ln -s {unseen} link; {script}", "--read", shown).out == ""
+    assert stat.S_IMODE(shown.stat().st_mode) == stat.S_IMODE(unseen.stat().st_mode) == 0o755
+
+
 def test_roots_command_cannot_read_root_only_files(root_box):
     box = root_box
     box.script("../tools/bin/tool", "true")

@@ -143,6 +143,18 @@ def test_a_linked_worktree_is_a_workspace(repo):
         assert repo.sh(f"echo x >{path}", cwd="../linked").code != 0
 
 
+def test_a_worktree_elsewhere_survives_housekeeping(repo):
+    repo.host("git worktree add -q ../linked; git -C ../linked commit -qm x --allow-empty").ok()
+    done = repo.sh("git gc -q && git worktree prune && ls -A ../linked")
+    assert (done.ok(), done.err) == (".git", "")
+    assert repo.host("git log -1 --format=%s", cwd="../linked").ok() == "x"
+
+
+def test_a_worktree_made_outside_the_workspace_is_reported_lost(repo):
+    assert "is gone" in repo.sh("git worktree add -q ~/lost").err
+    assert repo.sh("true").err == ""
+
+
 def test_a_pointer_that_is_not_returned_grants_nothing(repo):
     repo.host("git worktree add -q ../linked").ok()
     repo.mkdir("../evil")

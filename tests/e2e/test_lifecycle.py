@@ -167,6 +167,16 @@ def test_ctrl_c_interrupts(terminal, redirection):
     assert terminal.status() == 130
 
 
+@pytest.mark.parametrize("redirection", ["", "</dev/null"])
+@pytest.mark.parametrize("shell", ["eval", "bash -c"])
+def test_ctrl_c_ends_the_loop_around_hutch(terminal, shell, redirection):
+    run = f"hutch run sh -c 'echo started; exec sleep 60' {redirection}"
+    terminal.run(f'{shell} "for i in 1 2; do {run}; echo went-on; done"')
+    terminal.expect("started")
+    terminal.type("\x03")
+    assert "went-on" not in terminal.expect("prompt> ")
+
+
 def process_state(pid):
     return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
 
