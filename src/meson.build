@@ -19,6 +19,7 @@ core_sources = files(
   'base/expand.c',
   'base/fd.c',
   'base/helper.c',
+  'base/memo.c',
   'base/path.c',
   'base/pool.c',
   'base/resolve.c',

@@ -8,6 +8,7 @@
 
 #define DOTENV_BYTES_MAX MIB
 #define DOTENV_FILES_MAX 256
+#define LARGE_FOLDER_BYTES (16 * KIB)
 #define TRACKED_HIDES_CHECKED 16
 
 static const char *const SAMPLE_ENDINGS[] = { ".example", ".sample", ".template", ".dist" };
@@ -98,21 +99,30 @@ static void hide_dotenv(struct plan *plan, const struct tree *tree, const char *
 			file.path, file.path);
 }
 
-static int hide_dotenvs_in(struct plan *plan, const struct tree *tree, const char *folder,
-			   struct error *err)
+static int list_dotenvs(struct plan *plan, const char *folder, struct strings *names,
+			struct error *err)
 {
-	size_t count = 0;
+	struct memo memo;
+	bool is_large = memo_start(&memo, plan->memo_folder, folder) == 0 &&
+			(uint64_t)memo.st.st_size >= LARGE_FOLDER_BYTES;
+	if (is_large && memo_load(&plan->pool, &memo, names))
+		return 0;
+
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, AT_FDCWD, folder);
 	for (const char *name; (name = dir_next(&dir));) {
 		if (name[0] != '.' || (!same(name, ".env") && !after_prefix(name, ".env.")))
 			continue;
-		if (++count > DOTENV_FILES_MAX)
+		if (names->count >= DOTENV_FILES_MAX)
 			return refuse(err, "%s holds more than %d .env files", folder,
 				      DOTENV_FILES_MAX);
-		hide_dotenv(plan, tree, path_join(&plan->pool, folder, name));
+		strings_add(&plan->pool, names, pool_string(&plan->pool, name));
 	}
-	return dir.error < 0 ? fail(err, dir.error, "look for .env files in %s", folder) : 0;
+	if (dir.error < 0)
+		return fail(err, dir.error, "look for .env files in %s", folder);
+	if (is_large && !plan->pool.failed)
+		memo_save(&memo, names);
+	return 0;
 }
 
 /* The workspace's tree is the first. */
@@ -125,7 +135,10 @@ int plan_dotenv(struct plan *plan, struct error *err)
 	const struct tree *tree = &plan->trees[0];
 	const char *top = tree->repo.top ? tree->repo.top : plan->workspace;
 	for (const char *folder = plan->workspace;; folder = path_parent(&plan->pool, folder)) {
-		int status = hide_dotenvs_in(plan, tree, folder, err);
+		struct strings names = { 0 };
+		int status = list_dotenvs(plan, folder, &names, err);
+		for (size_t i = 0; i < names.count; i++)
+			hide_dotenv(plan, tree, path_join(&plan->pool, folder, names.items[i]));
 		if (status < 0 || same(folder, top))
 			return status;
 	}

@@ -224,17 +224,6 @@ static void guard_pointers(struct plan *plan, const struct tree *tree)
 		protect_pointers(plan, repo->git_dir);
 }
 
-static void list_submodules(struct git_plan *git, struct tree *tree)
-{
-	/* A saved list is worth nothing if the command can write it. */
-	struct plan *plan = git->plan;
-	struct resolved cache;
-	resolve_path(&plan->pool, path_join(&plan->pool, plan->state_folder, "submodules"), &cache);
-	bool is_safe = !is_writable(plan, cache.path) && !resolved_link_in(&cache, &plan->writable);
-	tree->source.cache_folder = is_safe ? cache.path : NULL;
-	submodules_list(&plan->pool, &tree->source, &git->index_budget_bytes, &tree->submodules);
-}
-
 static int add_tree(struct git_plan *git, struct tree tree, struct error *err)
 {
 	struct plan *plan = git->plan;
@@ -244,8 +233,8 @@ static int add_tree(struct git_plan *git, struct tree tree, struct error *err)
 	if (plan->tree_count >= TREES_MAX)
 		return refuse(err, "more than %d git working trees are in reach", TREES_MAX);
 
-	tree.source =
-		(struct submodules_source){ tree.repo.top, tree.repo.git_dir, GITINDEX_SHA1_BYTES };
+	tree.source = (struct submodules_source){ tree.repo.top, tree.repo.git_dir,
+						  GITINDEX_SHA1_BYTES, plan->memo_folder };
 	if (tree.is_granted && gitrepo_is_bare(&plan->pool, tree.top) &&
 	    guard_git_dir(git, tree.top, NULL, 0, err) < 0)
 		return err->code;
@@ -253,7 +242,8 @@ static int add_tree(struct git_plan *git, struct tree tree, struct error *err)
 	if (tree.repo.top) {
 		if (guard_git_dir(git, tree.repo.common_dir, &tree, 0, err) < 0)
 			return err->code;
-		list_submodules(git, &tree);
+		submodules_list(&plan->pool, &tree.source, &git->index_budget_bytes,
+				&tree.submodules);
 	}
 
 	struct tree *trees = pool_grow(&plan->pool, plan->trees, plan->tree_count, sizeof(tree));
@@ -277,6 +267,15 @@ static int add_other_tree(struct git_plan *git, const char *top, bool is_granted
 	return has_git || is_granted ? add_tree(git, tree, err) : 0;
 }
 
+/* A saved list is worth nothing if the command can write it. */
+static void find_memo_folder(struct plan *plan)
+{
+	struct resolved folder;
+	resolve_path(&plan->pool, path_join(&plan->pool, plan->state_folder, "memos"), &folder);
+	if (!is_writable(plan, folder.path) && !resolved_link_in(&folder, &plan->writable))
+		plan->memo_folder = folder.path;
+}
+
 int plan_git(struct plan *plan, struct error *err)
 {
 	struct git_plan git = { .plan = plan, .index_budget_bytes = SUBMODULES_BUDGET_BYTES };
@@ -284,6 +283,7 @@ int plan_git(struct plan *plan, struct error *err)
 	struct tree own = { .top = plan->workspace, .is_granted = true };
 	if (plan->workspace)
 		find_workspace_repo(plan, &own.repo);
+	find_memo_folder(plan);
 	git_view_personal(plan, own.repo.git_dir, &git.personal);
 
 	int status = 0;

@@ -1,7 +1,7 @@
 /*
  * A plan is a policy applied to this host at this moment: every path resolved, every default filled
- * in. Making one changes nothing. Whatever lies in a writable folder is taken to have been written
- * by an earlier sandbox, so nothing found there ever widens the plan.
+ * in. Making one writes nothing but memos. Whatever lies in a writable folder is taken to have been
+ * written by an earlier sandbox, so nothing found there ever widens the plan.
  */
 #pragma once
 
@@ -51,6 +51,7 @@ struct plan {
 	const char *home;      /* as $HOME spells it */
 	const char *real_home; /* with links resolved */
 	const char *state_folder;
+	const char *memo_folder; /* or NULL */
 	const char *user;
 	const char *workspace; /* or NULL */
 	const char *directory; /* where the command starts */

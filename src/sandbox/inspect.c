@@ -287,12 +287,10 @@ static void inspect_submodules(struct inspection *inspection,
 			       const struct submodules *before)
 {
 	struct submodules now;
-	if (before && submodules_are_current(source, before)) {
+	if (before && submodules_are_current(before))
 		now = *before;
-		submodules_save(source, before);
-	} else {
+	else
 		submodules_list(&inspection->pool, source, &inspection->budget_bytes, &now);
-	}
 	if (now.is_partial)
 		report(inspection, path_join(&inspection->pool, source->git_dir, "index"),
 		       "may list nested repositories that hutch can't check");

@@ -133,6 +133,21 @@ def test_a_dotenv_file_can_be_shared(box):
     assert box.read(".env").startswith("changed")
 
 
+def test_dotenv_files_are_found_in_a_large_folder_whatever_was_remembered(box):
+    box.write(".env")
+    box.host("seq -f file-%g 3000 | xargs touch; sleep 0.1").ok()
+    assert box.sh("cat .env").ok() == box.sh("cat .env").ok() == ""
+    (memo,) = box.home.glob(".local/state/hutch/memos/*")
+    assert memo.parent.parent.stat().st_mode & 0o777 == 0o700
+
+    whole = memo.read_bytes()
+    for damaged in [whole[: whole.index(b".env")], whole.replace(b".env", bytes(4)), b""]:
+        memo.write_bytes(damaged)
+        assert box.sh("cat .env").ok() == ""
+    box.write(".env.new")
+    assert box.sh("cat .env .env.new").ok() == ""
+
+
 def test_a_virtual_environment_called_env_is_left_alone(box):
     box.write(".env/pyvenv.cfg", "visible")
     assert box.sh("cat .env/pyvenv.cfg").ok() == "visible"

@@ -132,12 +132,12 @@ def test_a_nested_repository_of_the_users_is_not_touched(repo):
 @pytest.mark.parametrize("files", [0, 3000])
 def test_a_listed_nested_repository_is_guarded_with_the_index_untouched(repo, files):
     repo.host(f"""git init -q sub; git -C sub commit -qm x --allow-empty; mkdir many
-        seq -f many/%g {files} | xargs -r touch; git add -A; sleep {2 if files else 0}""").ok()
+        seq -f many/%g {files} | xargs -r touch; git add -A; sleep 0.1""").ok()
     for _ in range(2):
         assert "not kept" in repo.sh(f"git -C sub config {MONITOR}").err
     repo.host("git status")
     assert not repo.path("pwned").exists()
-    saved = list(repo.home.glob(".local/state/hutch/submodules/*"))
+    saved = list(repo.home.glob(".local/state/hutch/memos/*"))
     assert len(saved) == (1 if files else 0)
 
     # A saved list is for one state of the index only.
