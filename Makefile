@@ -3,6 +3,9 @@
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 60
 
+# Not every shell expands the "~" in PREFIX=~/.local.
+TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
+
 # Debian's pytest belongs to Debian's Python, which need not be the first on PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
@@ -41,13 +44,13 @@ fuzz:
 	scripts/fuzz build-fuzz $(FUZZ_SECONDS)
 
 install: all
-	install -D -m 755 build/hutch "$(DESTDIR)$(PREFIX)/bin/hutch"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/hutch" README.md LICENSE
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/hutch/docs" docs/*.md
+	install -D -m 755 build/hutch "$(TARGET)/bin/hutch"
+	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE
+	install -D -m 644 -t "$(TARGET)/share/doc/hutch/docs" docs/*.md
 
 uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/hutch"
-	rm -rf "$(DESTDIR)$(PREFIX)/share/doc/hutch"
+	rm -f "$(TARGET)/bin/hutch"
+	rm -rf "$(TARGET)/share/doc/hutch"
 
 clean:
 	rm -rf build build-sanitized build-fuzz
