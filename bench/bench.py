@@ -21,7 +21,7 @@ START_ROUNDS = 500
 RATE_ROUNDS = 7
 RATE_LAUNCHES = 100
 IDLE_SANDBOXES = 20
-BUILD_ROUNDS = 7
+BUILD_ROUNDS = 25
 LARGE_FILES = 100_000
 ORDINARY_UID = 54321
 CORES = len(os.sched_getaffinity(0))
@@ -33,7 +33,7 @@ TOOLCHAIN_PARTS = [
 ]
 
 BUILD_RULES = """
-all: $(patsubst %.c,%.o,$(wildcard src/[bcgp]*/*.c))
+all: $(patsubst %.c,%.o,$(wildcard src/[bg]*/*.c))
 %.o: %.c
 \tgcc -O2 -D_GNU_SOURCE -DHUTCH_VERSION='""' -Isrc -c $< -o $@
 """

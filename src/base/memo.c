@@ -1,7 +1,9 @@
 #include "base/memo.h"
 
+#include <linux/magic.h>
 #include <sha2.h>
 #include <stdio.h>
+#include <sys/statfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,6 +22,15 @@ static int64_t to_ms(struct timespec time)
 	return (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
+/* Elsewhere, as on tmpfs, a write through a mapping may leave a file's time stamps as they were. */
+static bool stamps_every_write(const char *path)
+{
+	struct statfs fs;
+	return statfs(path, &fs) == 0 &&
+	       (fs.f_type == EXT4_SUPER_MAGIC || fs.f_type == XFS_SUPER_MAGIC ||
+		fs.f_type == BTRFS_SUPER_MAGIC);
+}
+
 int memo_start(struct memo *memo, const char *folder, const char *subject)
 {
 	*memo = (struct memo){ .folder = folder, .subject = subject };
@@ -29,6 +40,7 @@ int memo_start(struct memo *memo, const char *folder, const char *subject)
 		return -errno;
 	memo->is_settled = to_ms(now) - to_ms(memo->st.st_ctim) >
 			   (memo->st.st_ctim.tv_nsec ? SETTLED_MS : SETTLED_COARSE_MS);
+	memo->is_settled &= S_ISDIR(memo->st.st_mode) || stamps_every_write(subject);
 	return 0;
 }
 

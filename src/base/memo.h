@@ -15,7 +15,7 @@ struct memo {
 	const char *folder;  /* where lists are kept, out of any sandbox's reach; or NULL */
 	const char *subject; /* the path that the list was got from */
 	struct stat st;
-	bool is_settled; /* it has not changed so lately that it could do so again unnoticed */
+	bool is_settled; /* it can't change from now on without its ctime changing too */
 };
 
 /* Looks at the subject. Call this before reading it. Returns a negative errno on failure. */

@@ -21,6 +21,7 @@
 
 /* Higher numbers, those of the x32 ABI among them, fall into the last run, which is unknown. */
 #define NUMBERS 1024
+#define SOCKET_TYPES_ABOVE_RAW 0xc
 #define PROGRAM_MAX 256 /* keeps every jump within BPF's reach */
 
 #define NAMESPACE_FLAGS                                                                            \
@@ -99,6 +100,8 @@ static unsigned check_socket(struct program *program, unsigned allow)
 	unsigned no_family = give(program, SECCOMP_RET_ERRNO | EAFNOSUPPORT);
 	unsigned no_protocol = give(program, SECCOMP_RET_ERRNO | EPROTONOSUPPORT);
 	unsigned ip = if_one_of(program, 2, IP, COUNT_OF(IP), allow, no_protocol);
+	/* The higher types bring in SCTP or DCCP, even with protocol 0. */
+	ip = if_any_bit(program, 1, SOCKET_TYPES_ABOVE_RAW, no_protocol, ip);
 	unsigned netlink = if_one_of(program, 2, NETLINK, COUNT_OF(NETLINK), allow, no_protocol);
 	unsigned next = jump(program, BPF_JEQ, AF_NETLINK, netlink, no_family);
 	next = jump(program, BPF_JEQ, AF_INET6, ip, next);

@@ -18,7 +18,7 @@
 struct request {
 	const int *handles;
 	const struct identity *identity;
-	int start_fd; /* the folder that `path` is relative to */
+	int start_fd; /* what `path` is relative to, or stands for if it is empty */
 	char path[PATH_MAX];
 	mode_t mode;
 };
@@ -26,26 +26,34 @@ struct request {
 static int change_from_inside(const void *context, struct error *err)
 {
 	const struct request *request = context;
-	if (setns(request->handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
+	AUTO_CLOSE int own_fds = open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH);
+	if (own_fds < 0 || setns(request->handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
 	    identity_assume(request->identity, err) < 0 ||
 	    fchdir(request->handles[READY_ROOT]) < 0 || chroot(".") < 0 ||
 	    privileges_drop_capabilities(err) < 0)
 		return -EPERM;
 
-	struct open_how how = { .flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
-				.resolve = RESOLVE_NO_MAGICLINKS };
-	AUTO_CLOSE int fd =
-		(int)syscall(SYS_openat2, request->start_fd, request->path, &how, sizeof(how));
-	if (fd < 0)
-		return errno == ENOENT ? -ENOENT : -EPERM;
-	return fchmod(fd, request->mode) < 0 ? -errno : 0;
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	AUTO_CLOSE int fd = request->path[0] ? (int)syscall(SYS_openat2, request->start_fd,
+							    request->path, &how, sizeof(how))
+					     : fcntl(request->start_fd, F_DUPFD_CLOEXEC, 0);
+	struct stat st;
+	if (fd < 0 && errno == ENOENT)
+		return -ENOENT;
+	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISDIR(st.st_mode))
+		return -EPERM;
+
+	/* The folder may be unreadable, and fchmod() doesn't take an O_PATH descriptor. */
+	char name[16];
+	snprintf(name, sizeof(name), "%d", fd);
+	return fchmodat(own_fds, name, request->mode, 0) < 0 ? -errno : 0;
 }
 
 static int read_path(int process_fd, uint64_t address, char path[PATH_MAX])
 {
 	AUTO_CLOSE int fd = open_trusted(process_fd, "mem", O_RDONLY);
 	ssize_t size = fd < 0 ? -1 : pread(fd, path, PATH_MAX, (off_t)address);
-	return size > 0 && memchr(path, '\0', (size_t)size) ? 0 : -EPERM;
+	return size > 0 && path[0] && memchr(path, '\0', (size_t)size) ? 0 : -EPERM;
 }
 
 static int read_request(const struct seccomp_notif *call, struct request *request)
@@ -67,7 +75,7 @@ static int read_request(const struct seccomp_notif *call, struct request *reques
 	if (number && !strchr(number, '/'))
 		start = (int)strtol(number, NULL, 10);
 	if (!has_path || (number && !strchr(number, '/')))
-		memcpy(request->path, ".", sizeof("."));
+		request->path[0] = '\0';
 
 	snprintf(name, sizeof(name), "fd/%d", start);
 	request->start_fd = open_trusted(process_fd, start == AT_FDCWD ? "cwd" : name, O_PATH);

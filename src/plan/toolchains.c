@@ -52,14 +52,17 @@ static const char *const STANDARD_FOLDERS[] = { "/usr/bin", "/usr/sbin", "/bin",
 
 /* Beneath the home folder. These are no toolchains, even on PATH. */
 static const char *const PRIVATE_FOLDERS[] = {
-	".local", ".local/share", ".local/state", ".config", ".cache", ".ssh",
-	".gnupg", ".aws",         ".docker",      ".kube",   NULL,
+	".local", ".local/share", ".local/state", ".config", ".cache", ".docker", NULL,
 };
+
+/* Nor is anything within these. */
+static const char *const KEY_FOLDERS[] = { ".ssh", ".gnupg", ".aws", ".kube", ".password-store" };
 
 struct survey {
 	struct plan *plan;
 	const char *manager_roots[COUNT_OF(MANAGERS)];
 	bool has_manager[COUNT_OF(MANAGERS)];
+	struct strings suspect; /* folders where a command could have planted links */
 	struct strings seen;
 	struct strings installations;
 };
@@ -69,6 +72,9 @@ static void add_installation(struct survey *survey, const char *prefix);
 static bool is_too_broad(const struct survey *survey, const char *path)
 {
 	const char *home = survey->plan->real_home, *below = path_below(path, home);
+	for (size_t i = 0; below && i < COUNT_OF(KEY_FOLDERS); i++)
+		if (path_within(below, KEY_FOLDERS[i]))
+			return true;
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
 		if (path_within(survey->manager_roots[i], path))
 			return true;
@@ -84,7 +90,7 @@ static bool find(const struct survey *survey, const char *folder, const char *pa
 {
 	struct plan *plan = survey->plan;
 	return resolve_from(&plan->pool, folder, path, found) == 0 &&
-	       !resolved_link_in(found, &plan->writable) &&
+	       !resolved_link_in(found, &survey->suspect) &&
 	       !path_holder(found->path, &plan->writable) && !is_too_broad(survey, found->path) &&
 	       (S_ISDIR(found->st.st_mode) || S_ISREG(found->st.st_mode));
 }
@@ -107,13 +113,16 @@ static void share(struct survey *survey, const struct resolved *found)
 				      .as_owner = path_within(found->path, plan->real_home) });
 }
 
-static void share_parts(struct survey *survey, const char *folder, const char *parts)
+/* A part that is a link must lead to somewhere within `bounds`. */
+static void share_parts(struct survey *survey, const char *folder, const char *parts,
+			const char *bounds)
 {
 	struct pool *pool = &survey->plan->pool;
 	for (size_t size; *(parts += strspn(parts, " ")); parts += size) {
 		size = strcspn(parts, " ");
 		struct resolved found;
-		if (find(survey, folder, pool_copy(pool, parts, size), &found))
+		if (find(survey, folder, pool_copy(pool, parts, size), &found) &&
+		    (path_within(found.path, bounds) || is_shared_anyway(survey, found.path)))
 			share(survey, &found);
 	}
 }
@@ -122,7 +131,7 @@ static void add_manager(struct survey *survey, size_t index)
 {
 	const char *root = survey->manager_roots[index];
 	if (strings_add_new(&survey->plan->pool, &survey->installations, root))
-		share_parts(survey, root, MANAGERS[index].parts);
+		share_parts(survey, root, MANAGERS[index].parts, "/");
 }
 
 /* Shares what the programs in `folder` need around them. */
@@ -169,13 +178,13 @@ static void add_installation(struct survey *survey, const char *prefix)
 	/* ~/.local is everyone's; its lib folder is where pip and npm put a user's packages. */
 	if (is_too_broad(survey, prefix)) {
 		if (same(path_name(prefix), ".local"))
-			share_parts(survey, prefix, "lib");
+			share_parts(survey, prefix, "lib", prefix);
 		return;
 	}
 	for (size_t i = 0; i < COUNT_OF(INSTALLATIONS); i++)
 		if (!INSTALLATIONS[i].marker ||
 		    gitrepo_has(&plan->pool, prefix, INSTALLATIONS[i].marker))
-			share_parts(survey, prefix, INSTALLATIONS[i].parts);
+			share_parts(survey, prefix, INSTALLATIONS[i].parts, prefix);
 
 	/* A virtual environment borrows its interpreter from another installation. */
 	if (gitrepo_has(&plan->pool, prefix, "pyvenv.cfg"))
@@ -227,7 +236,7 @@ static void find_managers(struct survey *survey)
 			resolve_from(&plan->pool, plan->real_home,
 				     moved && moved[0] == '/' ? moved : MANAGERS[i].folder, &root);
 		survey->manager_roots[i] = root.path;
-		survey->has_manager[i] = status == 0 && !resolved_link_in(&root, &plan->writable);
+		survey->has_manager[i] = status == 0 && !resolved_link_in(&root, &survey->suspect);
 		if (survey->has_manager[i])
 			plan_add_links(plan, &root, "toolchain");
 	}
@@ -236,6 +245,10 @@ static void find_managers(struct survey *survey)
 void plan_toolchains(struct plan *plan)
 {
 	struct survey survey = { .plan = plan };
+	for (size_t i = 0; i < plan->writable.count; i++)
+		strings_add(&plan->pool, &survey.suspect, plan->writable.items[i]);
+	if (plan->cwd && !path_within(plan->real_home, plan->cwd))
+		strings_add(&plan->pool, &survey.suspect, plan->cwd);
 	find_managers(&survey);
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
 		if (MANAGERS[i].always && survey.has_manager[i])

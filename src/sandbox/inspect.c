@@ -286,11 +286,14 @@ static void inspect_submodules(struct inspection *inspection,
 			       const struct submodules_source *source,
 			       const struct submodules *before)
 {
+	/* Another run may have saved a memo while our command was still changing the index. */
+	struct submodules_source afresh = *source;
+	afresh.memo_folder = NULL;
 	struct submodules now;
 	if (before && submodules_are_current(before))
 		now = *before;
 	else
-		submodules_list(&inspection->pool, source, &inspection->budget_bytes, &now);
+		submodules_list(&inspection->pool, &afresh, &inspection->budget_bytes, &now);
 	if (now.is_partial)
 		report(inspection, path_join(&inspection->pool, source->git_dir, "index"),
 		       "may list nested repositories that hutch can't check");

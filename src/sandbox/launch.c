@@ -30,6 +30,7 @@ static int write_spec(struct supervisor *supervisor, struct error *err)
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
 	if (terminal_open(&supervisor->terminal, &supervisor->pool, spec, err) < 0)
 		return err->code;
+	supervisor->streams.bytes_per_second = supervisor->limits.values[LIMIT_IO_RATE];
 	return streams_open(&supervisor->streams, &supervisor->pool, spec, err);
 }
 

@@ -179,8 +179,9 @@ static bool check_disk(struct monitor *monitor, bool is_last, struct result *res
 static uint64_t cpu_ms(const struct monitor *monitor)
 {
 	const struct cgroup *cgroup = &monitor->limits->cgroup;
-	return cgroup->held & CONTROLLER_CPU_TIME ? cgroup_cpu_ms(cgroup)
-						  : monitor->census.cpu_ms.total;
+	uint64_t own_ms = cgroup->held & CONTROLLER_CPU_TIME ? cgroup_cpu_ms(cgroup)
+							     : monitor->census.cpu_ms.total;
+	return own_ms + monitor->charged_us / 1000;
 }
 
 /* `rate` is for each second. Returns true if the run must end because it won't stay paused. */

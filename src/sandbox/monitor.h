@@ -23,6 +23,7 @@ struct monitor {
 	uint64_t temp_start_bytes;
 	uint64_t last_ms, next_ms;
 	uint64_t peak_memory_bytes;
+	uint64_t charged_us; /* our own processor time, spent on the command's behalf */
 	struct pace cpu_pace, write_pace;
 	bool wants_pause;
 };

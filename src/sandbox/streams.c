@@ -4,7 +4,10 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
+
+#define BURST_US 100000
 
 static const char *const NAMES[] = { "input", "output", "error" };
 
@@ -24,6 +27,8 @@ static int add_relay(struct streams *streams, struct pool *pool, int fd, struct 
 		return fail(err, -errno, "relay standard %s", NAMES[fd]);
 
 	bool is_input = fd == STDIN_FILENO;
+	if (is_input)
+		streams->input_start = lseek(fd, 0, SEEK_CUR);
 	int ours = streams->our_ends[fd] = ends[is_input];
 	streams->their_ends[fd] = ends[!is_input];
 	fcntl(ours, F_SETFL, O_NONBLOCK);
@@ -87,7 +92,9 @@ void streams_close_theirs(struct streams *streams)
 void streams_waits(const struct streams *streams, struct pollfd waits[STREAMS_WAITS])
 {
 	for (size_t i = 0; i < STREAMS_WAITS; i++)
-		waits[i] = pump_wait(&streams->pumps[i]);
+		waits[i] = streams->paid_until_us[i] > clock_now_us() + BURST_US
+				   ? (struct pollfd){ .fd = -1 }
+				   : pump_wait(&streams->pumps[i]);
 }
 
 /* Returns whether anything moved. */
@@ -95,6 +102,10 @@ static bool relay(struct streams *streams, size_t index)
 {
 	struct pump *pump = &streams->pumps[index];
 	ssize_t size = pump_is_empty(pump) ? pump_fill(pump) : 1;
+	if (size > 0 && streams->bytes_per_second > 0)
+		streams->paid_until_us[index] =
+			max_u64(streams->paid_until_us[index], clock_now_us()) +
+			(uint64_t)size * 1000000 / streams->bytes_per_second;
 	if (size > 0 && !pump_flush(pump)) {
 		streams->write_error = index == STDIN_FILENO ? streams->write_error : -errno;
 		size = 0;
@@ -126,8 +137,13 @@ void streams_close(struct streams *streams)
 	const struct pump *input = &streams->pumps[STDIN_FILENO];
 	int unread = 0;
 	if (streams->their_ends[STDIN_FILENO] >= 0 &&
-	    ioctl(streams->their_ends[STDIN_FILENO], FIONREAD, &unread) == 0)
-		lseek(STDIN_FILENO, -(off_t)(unread + input->size - input->at), SEEK_CUR);
+	    ioctl(streams->their_ends[STDIN_FILENO], FIONREAD, &unread) == 0) {
+		/* The command can write to that pipe too, and so overstate the count. */
+		off_t back = lseek(STDIN_FILENO, 0, SEEK_CUR) -
+			     (off_t)(unread + input->size - input->at);
+		lseek(STDIN_FILENO, back > streams->input_start ? back : streams->input_start,
+		      SEEK_SET);
+	}
 	close_fd(&streams->their_ends[STDIN_FILENO]);
 	streams_close_theirs(streams);
 	for (size_t i = 0; i < STREAMS_WAITS; i++)

@@ -16,6 +16,9 @@
 struct streams {
 	struct pump pumps[STREAMS_WAITS];
 	int our_ends[STREAMS_WAITS], their_ends[STREAMS_WAITS];
+	uint64_t bytes_per_second; /* --io-rate, since we do this I/O outside the cgroup; or 0 */
+	uint64_t paid_until_us[STREAMS_WAITS];
+	off_t input_start;
 	int write_error; /* a negative errno, if output was lost */
 };
 

@@ -31,9 +31,9 @@ enum wait_slot {
 
 void supervisor_signals(sigset_t *signals)
 {
-	static const int TAKEN[] = { SIGHUP,  SIGINT,   SIGQUIT,     SIGTERM, SIGUSR1,
-				     SIGUSR2, SIGPIPE,  SIGTSTP,     SIGTTIN, SIGTTOU,
-				     SIGCONT, SIGWINCH, WATCH_SIGNAL };
+	static const int TAKEN[] = { SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
+				     SIGUSR2, SIGPIPE,  SIGTSTP, SIGTTIN, SIGTTOU,
+				     SIGCONT, SIGWINCH, SIGXFSZ, SIGXCPU, WATCH_SIGNAL };
 	sigemptyset(signals);
 	for (size_t i = 0; i < COUNT_OF(TAKEN); i++)
 		sigaddset(signals, TAKEN[i]);
@@ -156,6 +156,17 @@ static bool on_message(struct supervisor *supervisor)
 	return !supervisor->has_status;
 }
 
+/* This work is done for the command, outside its cgroup, so we hold it to the limits ourselves. */
+static void answer_call(struct supervisor *supervisor)
+{
+	uint64_t start_us = clock_now_us(), thousandths = supervisor->limits.values[LIMIT_CPUS];
+	setgid_answer(supervisor->handles, &supervisor->plan.identity);
+	uint64_t cost_us = clock_now_us() - start_us;
+	supervisor->monitor.charged_us += cost_us;
+	if (thousandths > 0)
+		supervisor->listen_at_us = start_us + cost_us * 1000 / thousandths;
+}
+
 static bool asks_to_end(int signal)
 {
 	return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
@@ -253,6 +264,10 @@ static int attend_clock(struct supervisor *supervisor)
 		wait_ms = min_u64(wait_ms, excess(supervisor->kill_at_ms, now_ms));
 	if (is_running)
 		wait_ms = min_u64(wait_ms, excess(supervisor->monitor.next_ms, now_ms));
+	if (supervisor->listen_at_us > now_ms * 1000)
+		wait_ms = min_u64(wait_ms, supervisor->listen_at_us / 1000 - now_ms + 1);
+	if (supervisor->streams.bytes_per_second > 0)
+		wait_ms = min_u64(wait_ms, MONITOR_SAMPLE_MS);
 	if (supervisor->watch.must_poll)
 		wait_ms = min_u64(wait_ms, WATCH_POLL_MS);
 	if (terminal_recheck(&supervisor->terminal))
@@ -266,7 +281,9 @@ void supervise(struct supervisor *supervisor)
 		struct pollfd waits[WAIT_COUNT] = {
 			[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
 			[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
-			[WAIT_LISTENER] = { .fd = supervisor->handles[READY_LISTENER],
+			[WAIT_LISTENER] = { .fd = clock_now_us() >= supervisor->listen_at_us
+							  ? supervisor->handles[READY_LISTENER]
+							  : -1,
 					    .events = POLLIN },
 		};
 		terminal_waits(&supervisor->terminal, &waits[WAIT_TERMINAL]);
@@ -283,7 +300,7 @@ void supervise(struct supervisor *supervisor)
 		if (waits[WAIT_SIGNALS].revents)
 			on_signal(supervisor, next_signal(supervisor));
 		if (waits[WAIT_LISTENER].revents & POLLIN)
-			setgid_answer(supervisor->handles, &supervisor->plan.identity);
+			answer_call(supervisor);
 		terminal_relay(&supervisor->terminal, &waits[WAIT_TERMINAL]);
 		streams_relay(&supervisor->streams, &waits[WAIT_STREAMS]);
 

@@ -29,6 +29,7 @@ struct supervisor {
 	uint64_t start_ms;
 	uint64_t deadline_ms; /* or 0 */
 	uint64_t kill_at_ms;  /* once the run is being ended: when to press harder; else 0 */
+	uint64_t listen_at_us;
 	int kill_stage;
 	bool is_paused;
 	int cancelled_by; /* the last signal that asked the run to end, or 0 */

@@ -89,6 +89,16 @@ def test_a_path_entry_never_grants_a_home_or_its_parent(box):
     assert_works_without_leaks(box, "tool")
 
 
+@pytest.mark.parametrize("cwd", [".", "../elsewhere"])
+def test_links_planted_in_a_venv_grant_nothing_to_a_later_run(box, cwd):
+    key, token = box.write("~/.ssh/key", mode=0o700), box.write("~/.config/gh/hosts")
+    plant = f"ln -s {key} venv/share; ln -s {token.parent} venv/include; ln -s {key} venv/bin/k"
+    box.sh(f"mkdir -p venv/bin; {plant}").ok()
+    on_path(box, "venv/bin")
+    done = box.sh(f"cat {key} {token}", "--no-workspace", cwd=box.mkdir(cwd))
+    assert done.out == "" and done.err.count("No such file") == 2
+
+
 def test_path_entries_in_the_workspace_grant_nothing(box):
     victim = box.script("~/private/bin/tool", f"echo {SECRET}")
     box.sh(f"mkdir bin && ln -s {victim} bin/tool && ln -s {victim.parent} sbin").ok()

@@ -229,7 +229,8 @@ def test_no_setuid_file_is_left_behind(box):
 def test_setgid_folders_work(repo):
     repo.host("git config core.sharedRepository group; mkdir -m 2775 team team/in ../shared").ok()
     script = """set -e
-        cp -a team copy; chmod -R u+w team; tar cf /tmp/t team; mkdir x; tar xpf /tmp/t -C x
+        cp -a team copy; chmod -R u+w team; chmod u-rx team; chmod u+rx team
+        tar cf /tmp/t team; mkdir x; tar xpf /tmp/t -C x
         python3 -c 'import shutil; shutil.copytree("team", "tree")'; chmod g+s $PWD/x
         echo two >file; git commit -qam two; stat -c %a copy/in x/team/in tree/in x"""
     assert repo.sh(script).ok().split() == ["2775", "2775", "2775", "2755"]

@@ -145,6 +145,27 @@ def test_a_listed_nested_repository_is_guarded_with_the_index_untouched(repo, fi
     assert "not kept" in repo.sh(f"git -C two config {MONITOR}").err
 
 
+def test_an_index_changed_through_a_mapping_is_read_again(root_box):
+    edit = "import mmap; index = mmap.mmap(3, 0)"
+    root_box.script(
+        "../inside",
+        f"""rm sub; git init -q sub; git config -f sub/.git/config {MONITOR}
+        python3 -c '{edit}; index[0]; index[36:40] = bytes([0, 0, 0xe0, 0])' 3<>.git/index""",
+    )
+    root_box.script(
+        "../outside",
+        f"""mount -t tmpfs none . && cd $PWD && git init -q && touch sub && git add sub
+        chown -R 4321:4321 . && sleep 0.1 && {root_box.hutch} run --read ../inside ../inside""",
+    )
+    assert "disarmed" in root_box.host("unshare -m ../outside").err
+
+
+def test_a_file_size_limit_does_not_cut_the_inspection_short(repo):
+    script = "echo x >.git/commondir; head -c 1M /dev/zero"
+    repo.host(f"ulimit -f 64; {repo.hutch} run sh -c '{script}' >~/out")
+    assert repo.path(".git/commondir.hutch-disarmed").exists()
+
+
 def test_a_worktree_in_the_workspace_cannot_be_repointed(repo):
     repo.host("git worktree add -q trees/a").ok()
     done = repo.sh(f"{EVIL_COPY}; echo gitdir: $PWD/evil >trees/a/.git; rm -r .git/worktrees")

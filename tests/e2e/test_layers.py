@@ -170,6 +170,9 @@ def test_input_that_is_not_read_is_left_for_the_next_reader(box):
     script = f"{{ {box.hutch} run true; {box.hutch} run sh -c 'read line'; cat; }} <{path}"
     assert box.host(script).ok() == "two\nthree"
 
+    script = f"{{ read line; {box.hutch} run sh -c 'echo 123 >>/dev/stdin'; cat; }} <{path}"
+    assert box.host(script).ok() == "two\nthree"
+
 
 def test_dev_stdout_works_for_pipes_and_files(box):
     box.write("~/input", "in\n", 0o600)

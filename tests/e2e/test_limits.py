@@ -1,5 +1,6 @@
 """Limits bite on the whole tree. Each load is bounded, so it is harmless if a limit fails."""
 
+import json
 import signal
 
 import pytest
@@ -191,6 +192,19 @@ def test_io_rate_holds_the_tree_back_or_is_refused(box, script):
     else:
         # A limit can only make it slower, so a busy machine can't fail this.
         assert done.code == 0 and result["wall_ms"] > 600
+
+
+def test_io_rate_covers_output_that_hutch_relays(root_box):
+    run = f"{root_box.hutch} run --io-rate 1M --result ../result head -c 2M /dev/zero >~/out"
+    root_box.host(run).ok()
+    assert json.loads(root_box.read("../result"))["wall_ms"] > 1200
+    assert root_box.path("~/out").stat().st_size == 2 << 20
+
+
+def test_work_done_for_the_command_is_its_cpu_time(box):
+    source = "import os\nfor _ in range(200000): os.chmod('.', 0o2755)\nprint('finished')"
+    done, result = box.recorded("--cpu-time", "300ms", "python3", "-c", source)
+    assert_ended(done, result, 124, "cpu-time", "--cpu-time")
 
 
 def test_buffered_writes_are_paced_where_the_kernel_does_not(root_box):

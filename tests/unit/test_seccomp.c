@@ -111,6 +111,8 @@ TEST(arguments_are_checked)
 		assert_int_equal(call(target, "fchmodat", 0, 0, 04755, 0), REFUSED(EPERM));
 		assert_int_equal(call(target, "fchmodat", 0, 0, 02755, 0), SECCOMP_RET_USER_NOTIF);
 		assert_int_equal(call(target, "fchmod", 0, 06755, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(target, "socket", AF_INET, SOCK_SEQPACKET, 0, 0),
+				 REFUSED(EPROTONOSUPPORT));
 		assert_int_equal(call(target, "mknodat", 0, 0, 02755, 0), REFUSED(EPERM));
 		assert_int_equal(call(target, "openat", 0, 0, 0, 02755), REFUSED(EPERM));
 		assert_int_equal(call(target, "socket", AF_INET6, SOCK_STREAM, 0, 0),
