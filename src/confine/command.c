@@ -15,6 +15,7 @@
 /* A stopped process can have a timer wake it, so while all should be stopped, we say it again. */
 #define STOP_AGAIN_MS 20
 #define WAIT_MAX_MS 60000
+#define UNREAD_BYTES_MAX 16384
 
 struct reaper {
 	int channel_fd, terminal_fd;
@@ -91,10 +92,11 @@ static void reap(struct reaper *reaper)
 			reaper->command_ended = true;
 			return;
 		}
-		/* One report for each stop from a keyboard; a flood must not fill the channel. */
+		/* A flood of stops must leave room in the channel for the last message. */
 		int unread = 0;
 		if (WSTOPSIG(status) == SIGTSTP || !reaper->all_stopped)
-			if (ioctl(reaper->channel_fd, TIOCOUTQ, &unread) == 0 && unread == 0)
+			if (ioctl(reaper->channel_fd, TIOCOUTQ, &unread) == 0 &&
+			    unread < UNREAD_BYTES_MAX)
 				channel_tell(reaper->channel_fd, MESSAGE_STOPPED, WSTOPSIG(status));
 	}
 }
