@@ -177,8 +177,16 @@ def test_ctrl_c_ends_the_loop_around_hutch(terminal, shell, redirection):
     assert "went-on" not in terminal.expect("prompt> ")
 
 
-def process_state(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+def sleeper_states(box):
+    states = set()
+    for pid in box.survivors():
+        try:
+            name, state = Path(f"/proc/{pid}/stat").read_text().split()[1:3]
+        except OSError:
+            continue  # it has ended since it was listed
+        if name == "(sleep)":
+            states.add(state)
+    return states
 
 
 @pytest.mark.parametrize("redirection", ["", "| cat"])
@@ -186,18 +194,15 @@ def test_ctrl_z_stops_everything_and_fg_goes_on(box, terminal, redirection):
     script = "setsid sleep 60 & echo started; read word; echo got-$word"
     terminal.run(f"hutch run sh -c '{script}' {redirection}")
     terminal.expect("started")
+    wait_until(lambda: sleeper_states(box))
     terminal.type("\x1a")
     terminal.expect("Stopped")
     terminal.expect("prompt> ")
     assert termios.tcgetattr(terminal.far)[3] & termios.ICANON
 
-    def sleeper_states():
-        sleepers = [p for p in box.survivors() if Path(f"/proc/{p}/comm").read_text() == "sleep\n"]
-        return {process_state(pid) for pid in sleepers}
-
-    wait_until(lambda: sleeper_states() <= {"T"})
+    wait_until(lambda: sleeper_states(box) == {"T"})
     terminal.run("fg")
-    wait_until(lambda: "T" not in sleeper_states())
+    wait_until(lambda: "T" not in sleeper_states(box))
     terminal.type("back\n")
     terminal.expect("got-back")
     assert terminal.status() == 0
