@@ -13,7 +13,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
 all:
 	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
-	@ninja -C build hutch
+	@ninja -C build hutch hutch-broker
 
 demo: all
 	@scripts/dependencies demo
@@ -45,12 +45,13 @@ fuzz:
 
 install: all
 	install -D -m 755 build/hutch "$(TARGET)/bin/hutch"
+	install -D -m 755 build/hutch-broker "$(TARGET)/libexec/hutch/hutch-broker"
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch/docs" docs/*.md
 
 uninstall:
 	rm -f "$(TARGET)/bin/hutch"
-	rm -rf "$(TARGET)/share/doc/hutch"
+	rm -rf "$(TARGET)/libexec/hutch" "$(TARGET)/share/doc/hutch"
 
 clean:
 	rm -rf build build-sanitized build-fuzz

@@ -35,9 +35,16 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 subdir('src')
 hutch = executable(
   'hutch', cli_sources,
-  dependencies: [core, jansson],
+  dependencies: core,
   pie: true,
   link_args: static ? '-static-pie' : [],
   install: true,
+)
+executable(
+  'hutch-broker', broker_sources,
+  dependencies: [core, broker_libraries],
+  pie: true,
+  install: true,
+  install_dir: 'libexec/hutch',
 )
 subdir('tests')

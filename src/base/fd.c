@@ -165,3 +165,28 @@ int close_others(const int *keep, size_t count)
 		from = next + 1;
 	}
 }
+
+/* Root makes none in another user's folder: under sudo, HOME may still be theirs. */
+static int make_folders(char *path, bool must_be_ours)
+{
+	struct stat st;
+	if (stat(path, &st) == 0)
+		return st.st_uid == geteuid() || !must_be_ours ? 0 : -EPERM;
+	char *slash = strrchr(path, '/');
+	if (errno != ENOENT || !slash)
+		return -errno;
+
+	*slash = '\0';
+	int status = slash == path ? 0 : make_folders(path, geteuid() == 0);
+	*slash = '/';
+	if (status < 0 || mkdir(path, 0700) == 0)
+		return status;
+	return errno == EEXIST && stat(path, &st) == 0 && st.st_uid == geteuid() ? 0 : -errno;
+}
+
+int make_own_folder(const char *path)
+{
+	char copy[PATH_MAX];
+	return snprintf(copy, sizeof(copy), "%s", path) < PATH_MAX ? make_folders(copy, true)
+								   : -ENAMETOOLONG;
+}

@@ -62,3 +62,7 @@ int write_setting(int dir_fd, const char *path, const char *format, ...) PRINTF_
 
 /* Closes every descriptor from 3 up that is not among `keep`. */
 int close_others(const int *keep, size_t count);
+
+/* Makes a folder with mode 0700, and those above it, unless it is there. -EPERM if it isn't ours.
+ */
+int make_own_folder(const char *path);

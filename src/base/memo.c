@@ -90,20 +90,10 @@ bool memo_load(struct pool *pool, const struct memo *memo, struct strings *list)
 	return true;
 }
 
-/* Beneath a folder of our own only: under sudo, HOME may still be someone else's. */
-static bool make_folder(struct pool *pool, const char *path)
-{
-	struct stat st;
-	if (stat(path, &st) == 0)
-		return st.st_uid == geteuid();
-	return errno == ENOENT && !pool->failed && make_folder(pool, path_parent(pool, path)) &&
-	       mkdir(path, 0700) == 0;
-}
-
 void memo_save(const struct memo *memo, const struct strings *list)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	if (!memo->folder || !memo->is_settled || !make_folder(&pool, memo->folder))
+	if (!memo->folder || !memo->is_settled || make_own_folder(memo->folder) < 0)
 		return;
 
 	AUTO_TEXT struct text text = { 0 };

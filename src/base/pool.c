@@ -108,3 +108,14 @@ bool strings_have(const struct strings *list, const char *string)
 			return true;
 	return false;
 }
+
+static int compare_strings(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void strings_sort(struct strings *list)
+{
+	if (list->count > 0)
+		qsort(list->items, list->count, sizeof(*list->items), compare_strings);
+}

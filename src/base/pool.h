@@ -42,3 +42,4 @@ void strings_add(struct pool *pool, struct strings *list, const char *string);
 bool strings_add_new(struct pool *pool, struct strings *list, const char *string);
 
 bool strings_have(const struct strings *list, const char *string);
+void strings_sort(struct strings *list);

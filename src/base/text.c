@@ -112,3 +112,22 @@ void text_put_printable(struct text *text, const char *string)
 		string += length > 0 ? length : 1;
 	}
 }
+
+void text_put_number(struct text *text, uint64_t number, size_t bytes)
+{
+	while (bytes-- > 0)
+		text_add(text, &(char){ (char)(number >> (8 * bytes)) }, 1);
+}
+
+size_t text_put_replacing(struct text *text, const char *string, const char *from, const char *to,
+			  size_t most)
+{
+	size_t count = 0;
+	for (const char *at; count < most && (at = strstr(string, from)); count++) {
+		text_add(text, string, (size_t)(at - string));
+		text_put(text, to);
+		string = at + strlen(from);
+	}
+	text_put(text, string);
+	return count;
+}

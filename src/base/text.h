@@ -24,6 +24,14 @@ void text_put(struct text *text, const char *string);
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 void text_vprintf(struct text *text, const char *format, va_list args) PRINTF_LIKE(2, 0);
 
+/* Adds a big-endian number of that many bytes. */
+void text_put_number(struct text *text, uint64_t number, size_t bytes);
+
+/* Adds `string`, with `to` for each of the first `most` times that it has `from`. Returns how many.
+ */
+size_t text_put_replacing(struct text *text, const char *string, const char *from, const char *to,
+			  size_t most);
+
 /* Adds `string` as valid UTF-8 that can't drive a terminal: other bytes become \xNN. */
 void text_put_printable(struct text *text, const char *string);
 

@@ -9,6 +9,12 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
+#if defined(__SANITIZE_ADDRESS__)
+#define IS_SANITIZED true
+#else
+#define IS_SANITIZED false
+#endif
+
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 
@@ -53,4 +59,10 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 static inline uint64_t excess(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : 0;
+}
+
+/* `digit` is hexadecimal. */
+static inline int hex_value(int digit)
+{
+	return digit <= '9' ? digit - '0' : (digit | ' ') - 'a' + 10;
 }

@@ -201,6 +201,9 @@ void checks_run(struct checks *checks)
 		return;
 	check_run(checks, "workspace", CHECK_GAP, "the current folder can be one",
 		  (const char *const[]){ TRIAL_COMMAND, NULL });
+	check_run(checks, "network", CHECK_GAP, "connections can be led to the broker",
+		  (const char *const[]){ "--no-workspace", "--allow=doctor.invalid", TRIAL_COMMAND,
+					 NULL });
 	check_limit(checks, LIMIT_MEMORY, "256M",
 		    "no cgroup: sampled, and only if --memory is given", true);
 	check_limit(checks, LIMIT_CPUS, "1", "no cgroup: sampled, and held back by pausing", true);

@@ -7,12 +7,17 @@
 int cli_run(const char *const *words);
 int cli_explain(const char *const *words);
 int cli_doctor(const char *const *words);
+int cli_approve(const char *const *words);
+int cli_log(const char *const *words);
 
 /* Prints the help for a subcommand, or the overview for NULL. */
 int cli_help(const char *subcommand);
 
 /* Prints "hutch: TEXT" on standard error, escaped. */
 void cli_say(const char *text);
+
+/* Prints a line on standard output, escaped. */
+void cli_print(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Says the error, and returns the exit status for a refusal. */
 int cli_refuse(const struct error *err);

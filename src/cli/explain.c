@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
+#include "cli/explain_network.h"
 #include "cli/json.h"
 #include "confine/landlock.h"
 #include "plan/plan.h"
@@ -96,26 +97,19 @@ static json_t *plan_json(struct plan *plan, const struct limits *limits)
 	layers_list(&plan->pool, abi, false, &layers);
 
 	/* clang-format off */
-	return json_pack("{si so so s{so sI sI} so ss so so so si so}",
+	return json_pack("{si so so s{so sI sI} so so so so si so}",
 		"version", JSON_FORMAT_VERSION,
 		"workspace", json_printable(plan->workspace),
 		"directory", json_printable(plan->directory),
 		"user", "name", json_printable(plan->user), "uid", (json_int_t)plan->identity.uid,
 			"host_uid", (json_int_t)plan->identity.host_uid,
 		"paths", paths_json(plan),
-		"network", "none",
 		"environment", environment_json(plan),
 		"limits", limits_json(plan, limits),
 		"layers", json_printable_list(&layers),
 		"landlock_abi", abi,
 		"gaps", gaps_json(plan, limits, abi));
 	/* clang-format on */
-}
-
-static const char *field(const json_t *object, const char *name)
-{
-	const char *text = json_string_value(json_object_get(object, name));
-	return text ? text : "";
 }
 
 /* Prints one word of a list that wraps. Returns the column that it ends in. */
@@ -140,21 +134,22 @@ static void print_paths(const json_t *paths)
 	printf("\nFiles\n");
 	for (size_t i = 0; i < json_array_size(paths); i++) {
 		const json_t *entry = json_array_get(paths, i);
-		const char *path = field(entry, "path"), *source = field(entry, "source");
+		const char *path = json_text(entry, "path"), *source = json_text(entry, "source");
 		bool moved = source[0] && !same(source, path);
-		if (!same(field(entry, "origin"), "system") ||
-		    same(field(entry, "access"), "private"))
-			printf("  %-10s %s%s%s  (%s)\n", field(entry, "access"), path,
-			       moved ? ", from " : "", moved ? source : "", field(entry, "origin"));
+		if (!same(json_text(entry, "origin"), "system") ||
+		    same(json_text(entry, "access"), "private"))
+			printf("  %-10s %s%s%s  (%s)\n", json_text(entry, "access"), path,
+			       moved ? ", from " : "", moved ? source : "",
+			       json_text(entry, "origin"));
 	}
 
 	printf("\nSystem files, read-only\n");
 	int column = 0;
 	for (size_t i = 0; i < json_array_size(paths); i++) {
 		const json_t *entry = json_array_get(paths, i);
-		if (same(field(entry, "origin"), "system") &&
-		    !same(field(entry, "access"), "private"))
-			column = print_wrapped(field(entry, "path"), column);
+		if (same(json_text(entry, "origin"), "system") &&
+		    !same(json_text(entry, "access"), "private"))
+			column = print_wrapped(json_text(entry, "path"), column);
 	}
 	printf("\n");
 }
@@ -163,9 +158,9 @@ static void print_plan(json_t *document)
 {
 	const json_t *user = json_object_get(document, "user");
 	printf("The command starts in %s as %s (uid %lld on the host).\n",
-	       field(document, "directory"), field(user, "name"),
-	       json_integer_value(json_object_get(user, "host_uid")));
-	printf("It has no network but its own loopback.\n");
+	       json_text(document, "directory"), json_text(user, "name"),
+	       json_whole(user, "host_uid"));
+	explain_network_print(document);
 	print_paths(json_object_get(document, "paths"));
 	print_words("Environment", json_object_get(document, "environment"));
 
@@ -173,8 +168,8 @@ static void print_plan(json_t *document)
 	const char *name;
 	json_t *limit;
 	json_object_foreach (json_object_get(document, "limits"), name, limit)
-		printf("  %-10s %-8s (%s, %s)\n", name, field(limit, "value"),
-		       field(limit, "origin"), field(limit, "enforced"));
+		printf("  %-10s %-8s (%s, %s)\n", name, json_text(limit, "value"),
+		       json_text(limit, "origin"), json_text(limit, "enforced"));
 	print_words("Layers", json_object_get(document, "layers"));
 
 	const json_t *gaps = json_object_get(document, "gaps");
@@ -198,6 +193,8 @@ static int explain(const struct policy *policy, bool as_json)
 		status = limits_open(&limits, &err);
 	}
 	json_t *document = status == 0 ? plan_json(&plan, &limits) : NULL;
+	if (document)
+		explain_network_add(document, &plan);
 	limits_close(&limits);
 	plan_free(&plan);
 	if (status < 0)

@@ -10,6 +10,8 @@ static const char OVERVIEW[] =
 	"Usage:\n"
 	"  hutch run [OPTIONS] [--] COMMAND [ARG...]   run a command in a sandbox\n"
 	"  hutch explain [OPTIONS] [--json]            show what a run would be allowed\n"
+	"  hutch approve [ID|HOST ANSWER]              answer a run that has --ask\n"
+	"  hutch log [RUN] [--json]                    show what a run reached, or was refused\n"
 	"  hutch doctor [--json]                       check what this host can enforce\n"
 	"  hutch help COMMAND | --version\n"
 	"\n"
@@ -20,8 +22,8 @@ static const char RUN[] =
 	"\n"
 	"Runs COMMAND in a sandbox. It can change the workspace, apart from git hooks and\n"
 	"settings that your machine would run. It can read system folders and the\n"
-	"toolchains on PATH. It has an empty home and no network, and untracked .env files\n"
-	"at the top of the workspace are hidden.\n";
+	"toolchains on PATH. It has an empty home, and no network but what you allow.\n"
+	"Untracked .env files at the top of the workspace are hidden.\n";
 
 static const char RUN_END[] =
 	"\n"
@@ -35,6 +37,8 @@ static const char RUN_END[] =
 	"\n"
 	"Examples:\n"
 	"  hutch run -- make test\n"
+	"  hutch run --allow @npm -- npm ci\n"
+	"  hutch run --secret GITHUB_TOKEN@api.github.com --publish 3000 -- ./agent\n"
 	"  hutch run --hide '**/*.pem' --timeout 10m -- ./agent\n"
 	"  hutch run --no-workspace --read job.py:/in/job.py --write out:/out \\\n"
 	"      --memory 512M -- python3 /in/job.py\n";
@@ -51,6 +55,24 @@ static const char DOCTOR[] =
 	"Tries each step of making a sandbox, and names the fix for any that fails.\n"
 	"Exits 0 if 'hutch run' works here, even with gaps, and 1 if it doesn't.\n";
 
+static const char APPROVE[] =
+	"Usage: hutch approve                    wait for questions, and answer each\n"
+	"       hutch approve ID|HOST ANSWER     answer one\n"
+	"       hutch approve --list | --json    show open questions and lasting approvals\n"
+	"       hutch approve --forget HOST      take back an 'always'\n"
+	"\n"
+	"With 'hutch run --ask', a connection that no rule covers waits for an answer:\n"
+	"  once    the connections that wait now\n"
+	"  run     that host, on any port, until the run ends\n"
+	"  always  the same, in every run of that project that has --ask\n"
+	"  no      refuse it until the run ends, as happens if no one answers\n";
+
+static const char LOG[] =
+	"Usage: hutch log [RUN] [--list] [--json]\n"
+	"\n"
+	"Shows the network decisions of a run: by default the last one of this project,\n"
+	"or else the last of all. --list names the runs. --json prints JSON lines.\n";
+
 static void print_options(void)
 {
 	const char *group = "";
@@ -60,7 +82,8 @@ static void print_options(void)
 		char usage[64];
 		snprintf(usage, sizeof(usage), "--%s %s", option->name,
 			 option->argument ? option->argument : "");
-		printf("  %-21s %s\n", usage, option->help);
+		printf(strlen(usage) > 21 ? "  %s\n                        %s\n" : "  %-21s %s\n",
+		       usage, option->help);
 	}
 }
 
@@ -73,6 +96,10 @@ int cli_help(const char *subcommand)
 	} else if (subcommand && same(subcommand, "explain")) {
 		fputs(EXPLAIN, stdout);
 		print_options();
+	} else if (subcommand && same(subcommand, "approve")) {
+		fputs(APPROVE, stdout);
+	} else if (subcommand && same(subcommand, "log")) {
+		fputs(LOG, stdout);
 	} else {
 		fputs(subcommand && same(subcommand, "doctor") ? DOCTOR : OVERVIEW, stdout);
 	}

@@ -6,23 +6,6 @@
 #include "base/fd.h"
 #include "cli/cli.h"
 
-json_t *json_printable(const char *string)
-{
-	if (!string)
-		return json_null();
-	AUTO_TEXT struct text text = { 0 };
-	text_put_printable(&text, string);
-	return text.failed ? NULL : json_string(text_string(&text));
-}
-
-json_t *json_printable_list(const struct strings *list)
-{
-	json_t *array = json_array();
-	for (size_t i = 0; i < list->count; i++)
-		json_array_append_new(array, json_printable(list->items[i]));
-	return array;
-}
-
 int json_write(int fd, json_t *document)
 {
 	char *dumped = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(6));

@@ -1,17 +1,10 @@
 /* What the JSON outputs share. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/pool.h"
+#include "base/json.h"
 
 /* Of every JSON document that hutch writes. Adding a field doesn't change it. */
 #define JSON_FORMAT_VERSION 1
-
-/* Any bytes as a JSON string: what is not printable UTF-8 is spelled \xNN. NULL gives null. */
-json_t *json_printable(const char *string);
-
-json_t *json_printable_list(const struct strings *list);
 
 /* Writes the document and a newline, and frees it. Returns a negative errno on failure. */
 int json_write(int fd, json_t *document);

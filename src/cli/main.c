@@ -22,9 +22,11 @@ static const struct {
 	const char *name;
 	int (*run)(const char *const *words);
 } SUBCOMMANDS[] = {
-	{ "run", cli_run },     { "explain", cli_explain }, { "doctor", cli_doctor },
-	{ "help", help },       { "--help", help },         { "-h", help },
-	{ "version", version }, { "--version", version },
+	{ "run", cli_run },       { "explain", cli_explain },
+	{ "doctor", cli_doctor }, { "approve", cli_approve },
+	{ "log", cli_log },       { "help", help },
+	{ "--help", help },       { "-h", help },
+	{ "version", version },   { "--version", version },
 };
 
 void cli_say(const char *text)
@@ -34,6 +36,17 @@ void cli_say(const char *text)
 	text_put_printable(&line, text);
 	text_put(&line, "\n");
 	write_all(STDERR_FILENO, text_string(&line), line.size);
+}
+
+void cli_print(const char *format, ...)
+{
+	AUTO_TEXT struct text raw = { 0 }, line = { 0 };
+	va_list args;
+	va_start(args, format);
+	text_vprintf(&raw, format, args);
+	va_end(args);
+	text_put_printable(&line, text_string(&raw));
+	puts(text_string(&line));
 }
 
 int cli_refuse(const struct error *err)

@@ -1,4 +1,4 @@
-/* The messages between the supervisor and the sandbox's init. Nothing here takes the heap. */
+/* The messages between the supervisor and init, or a broker. Nothing here takes the heap. */
 #pragma once
 
 #include "base/error.h"
@@ -24,6 +24,24 @@ enum message_kind {
 	MESSAGE_EXEC_FAILED, /* `value` is an errno */
 	MESSAGE_STOPPED,     /* the command was stopped by signal `value` */
 	MESSAGE_EXITED,      /* all processes are gone; `value` is the command's wait status */
+
+	/*
+	 * A broker gets ORDERS (see enum orders_fd), and answers READY, with its authority's
+	 * certificate as the text, or FAILED. It serves from GO, which has the list of refusals.
+	 */
+	MESSAGE_LISTEN,   /* to it: a socket, whose role is `value` */
+	MESSAGE_QUESTION, /* from it: number `value`, about the target in the text */
+	MESSAGE_ANSWER,   /* to it: to number `value`; the answer is the error's code */
+	MESSAGE_REFUSED, /* from it: a target, a newline and a sentence; `value` if it was a failure
+			  */
+	MESSAGE_FINISHED, /* from it: `value` more were refused; the code is that of writing the log
+			   */
+};
+
+enum orders_fd {
+	ORDERS_TEXT,
+	ORDERS_LOG,
+	ORDERS_NETWORK, /* the namespace to live in, for the broker that serves --publish */
 };
 
 enum ready_fd {

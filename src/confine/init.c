@@ -174,21 +174,12 @@ static int open_handles(const struct spec *spec, const struct root *root, struct
 	return 0;
 }
 
-static int lower_limit(int resource, uint64_t most)
-{
-	struct rlimit limit;
-	if (getrlimit(resource, &limit) < 0)
-		return -errno;
-	limit.rlim_cur = min_u64(limit.rlim_cur, most);
-	limit.rlim_max = min_u64(limit.rlim_max, most);
-	return setrlimit(resource, &limit) < 0 ? -errno : 0;
-}
-
 static int lock_down(const struct spec *spec, const struct orders *orders, int channel_fd,
 		     int *listener_fd, struct error *err)
 {
 	/* The kernel counts RLIMIT_NPROC for each user namespace, so it bounds just this tree. */
-	int status = spec->tasks_max > 0 ? lower_limit(RLIMIT_NPROC, spec->tasks_max) : 0;
+	int status =
+		spec->tasks_max > 0 ? privileges_lower_limit(RLIMIT_NPROC, spec->tasks_max) : 0;
 
 	/* A limit of 1, unlike 0, also keeps core dumps from the host's handler. */
 	struct rlimit core;

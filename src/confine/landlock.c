@@ -105,20 +105,41 @@ static int add_rules(const struct ruleset *ruleset, const struct layout *layout)
 	return status;
 }
 
-int landlock_restrict(int abi, const struct layout *layout, struct error *err)
+/* Landlock's port rules go unused: they know no addresses. */
+static struct ruleset ruleset_new(int abi)
 {
-	/* Landlock's port rules go unused: the only network in reach is the sandbox's loopback. */
 	struct ruleset_attributes attributes = {
 		.handled_fs = FS_ALL_OF_ABI_2 | (abi >= 3 ? FS_TRUNCATE : 0) |
 			      (abi >= 5 ? FS_IOCTL_DEV : 0) |
 			      (abi >= LANDLOCK_ABI_SOCKETS ? FS_RESOLVE_UNIX : 0),
 		.scoped = abi >= 6 ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0,
 	};
-	AUTO_CLOSE int fd =
-		(int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0);
-	int status =
-		fd < 0 ? -errno : add_rules(&(struct ruleset){ fd, attributes.handled_fs }, layout);
-	if (status == 0 && syscall(SYS_landlock_restrict_self, fd, 0) < 0)
+	int fd = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0);
+	return (struct ruleset){ fd < 0 ? -errno : fd, attributes.handled_fs };
+}
+
+/* `status` is that of making the ruleset, which this closes. */
+static int enforce(struct ruleset *ruleset, int status, struct error *err)
+{
+	if (status == 0 && syscall(SYS_landlock_restrict_self, ruleset->fd, 0) < 0)
 		status = -errno;
+	close_fd(&ruleset->fd);
 	return status < 0 ? fail(err, status, "apply Landlock") : 0;
+}
+
+int landlock_restrict(int abi, const struct layout *layout, struct error *err)
+{
+	struct ruleset ruleset = ruleset_new(abi);
+	return enforce(&ruleset, ruleset.fd < 0 ? ruleset.fd : add_rules(&ruleset, layout), err);
+}
+
+int landlock_restrict_to_reading(int abi, const struct strings *folders, struct error *err)
+{
+	struct ruleset ruleset = ruleset_new(abi);
+	int status = ruleset.fd < 0 ? ruleset.fd : 0;
+	for (size_t i = 0; status == 0 && i < folders->count; i++) {
+		AUTO_CLOSE int fd = open_trusted(AT_FDCWD, folders->items[i], O_PATH | O_DIRECTORY);
+		status = fd < 0 ? 0 : allow(&ruleset, fd, FS_READ_FILE);
+	}
+	return enforce(&ruleset, status, err);
 }

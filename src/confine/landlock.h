@@ -1,7 +1,7 @@
 /* Landlock repeats the layout's rights as a second lock, and closes what mounts can't. */
 #pragma once
 
-#include "base/error.h"
+#include "base/pool.h"
 #include "confine/layout.h"
 
 #define LANDLOCK_ABI_SOCKETS 9 /* the first that can refuse a host socket by its path */
@@ -17,3 +17,6 @@ const char *landlock_gap(void);
 
 /* Restricts the caller, whose root is the layout. Takes no heap. */
 int landlock_restrict(int abi, const struct layout *layout, struct error *err);
+
+/* Leaves the caller the right to read beneath those of `folders` that exist, and no other. */
+int landlock_restrict_to_reading(int abi, const struct strings *folders, struct error *err);

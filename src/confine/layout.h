@@ -38,6 +38,7 @@ struct step {
 	bool trusted;   /* only root can change the way to its source */
 	bool in_host;   /* the step lies in a host folder, where nothing may be created */
 	bool past_host; /* the way to it leads through a host folder, which others may change */
+	size_t size;    /* of a FILE's content, which may then hold NULs; or 0 */
 	size_t outer;   /* the index of the nearest step that holds it */
 
 	/* Of a share's source when it was planned. */

@@ -5,6 +5,7 @@
 #include <linux/securebits.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,9 +15,11 @@
 #if defined(__x86_64__)
 #define FILTER FILTER_X86_64
 #define FILTER_DISK FILTER_X86_64_DISK
+#define FILTER_BROKER FILTER_X86_64_BROKER
 #elif defined(__aarch64__)
 #define FILTER FILTER_ARM64
 #define FILTER_DISK FILTER_ARM64_DISK
+#define FILTER_BROKER FILTER_ARM64_BROKER
 #else
 #error "there is no seccomp table for this architecture"
 #endif
@@ -54,7 +57,7 @@ int privileges_drop(struct error *err)
 	if (privileges_drop_capabilities(err) < 0)
 		return err->code;
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-		return fail(err, -errno, "shield the sandbox's init from debuggers");
+		return fail(err, -errno, "shut debuggers out");
 	return 0;
 }
 
@@ -101,4 +104,23 @@ int privileges_forget_launcher(struct error *err)
 	}
 	prctl(PR_SET_NAME, INIT_NAME, 0, 0, 0);
 	return 0;
+}
+
+int privileges_filter_broker(struct error *err)
+{
+	struct sock_fprog program = { COUNT_OF(FILTER_BROKER),
+				      (struct sock_filter *)FILTER_BROKER };
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
+		return fail(err, -errno, "load the broker's seccomp filter");
+	return 0;
+}
+
+int privileges_lower_limit(int resource, uint64_t most)
+{
+	struct rlimit limit;
+	if (getrlimit(resource, &limit) < 0)
+		return -errno;
+	limit.rlim_cur = min_u64(limit.rlim_cur, most);
+	limit.rlim_max = min_u64(limit.rlim_max, most);
+	return setrlimit(resource, &limit) < 0 ? -errno : 0;
 }

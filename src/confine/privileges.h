@@ -17,3 +17,9 @@ int privileges_filter_syscalls(bool counts_disk, int *listener_fd, struct error 
 
 /* Blanks the caller's arguments and environment, which /proc would show. */
 int privileges_forget_launcher(struct error *err);
+
+/* Leaves a broker its descriptors, threads, TCP and UDP, and files to read. */
+int privileges_filter_broker(struct error *err);
+
+/* Lowers an rlimit for good. Returns a negative errno on failure. */
+int privileges_lower_limit(int resource, uint64_t most);

@@ -50,7 +50,7 @@ static int make_one(const char *path, const struct step *step)
 		return symlink(step->text, path) < 0 ? -errno : 0;
 	if (step->kind == STEP_FILE) {
 		AUTO_CLOSE int fd = create_exact(AT_FDCWD, path, O_WRONLY | O_EXCL, 0644);
-		return fd < 0 ? fd : write_all(fd, step->text, strlen(step->text));
+		return fd < 0 ? fd : write_all(fd, step->text, step->size ?: strlen(step->text));
 	}
 	int status = step->is_dir ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0);
 	return status < 0 && errno != EEXIST ? -errno : 0;

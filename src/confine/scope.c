@@ -1,14 +1,12 @@
 #include "confine/scope.h"
 
 #include <limits.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/program.h"
 
 #define SCOPE_WAIT_MS 5000
 
@@ -23,25 +21,10 @@ bool scope_has_manager(void)
 
 static bool run_quietly(const char *const *argv)
 {
-	posix_spawn_file_actions_t actions;
-	if (posix_spawn_file_actions_init(&actions) != 0)
-		return false;
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-
-	pid_t pid = -1;
-	for (size_t i = 0; pid < 0 && i < COUNT_OF(BUSCTL_PATHS); i++)
-		if (posix_spawn(&pid, BUSCTL_PATHS[i], &actions, NULL, (char *const *)argv,
-				(char *const[]){ NULL }) != 0)
-			pid = -1;
-	posix_spawn_file_actions_destroy(&actions);
-
-	/* With SIGCHLD ignored there is no status to be had; the caller checks the outcome itself.
-	 */
-	int status = 0;
-	if (pid > 0)
-		waitpid(pid, &status, 0);
-	return pid > 0 && status == 0;
+	int pidfd = -1;
+	for (size_t i = 0; pidfd < 0 && i < COUNT_OF(BUSCTL_PATHS); i++)
+		pidfd = program_start(BUSCTL_PATHS[i], argv, (const char *const[]){ NULL }, -1);
+	return pidfd >= 0 && program_wait(&pidfd);
 }
 
 static bool request(const char *unit)

@@ -4,6 +4,7 @@
  * kernel's time to load a filter grows with its length, and libseccomp spends a test on each call.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
@@ -32,6 +33,12 @@
 struct program {
 	struct sock_filter reversed[PROGRAM_MAX];
 	unsigned size;
+};
+
+enum purpose {
+	FOR_SANDBOX,
+	FOR_DISK_LIMIT,
+	FOR_BROKER
 };
 
 struct run {
@@ -110,8 +117,25 @@ static unsigned check_socket(struct program *program, unsigned allow)
 	return load_argument(program, 0);
 }
 
-static void write_verdicts(struct program *program, bool counts_disk,
-			   unsigned labels[VERDICT_COUNT])
+static void write_broker_verdicts(struct program *program, unsigned labels[VERDICT_COUNT])
+{
+	static const uint32_t FAMILIES[] = { AF_INET, AF_INET6 };
+	static const uint32_t PROTOCOLS[] = { 0, IPPROTO_TCP, IPPROTO_UDP };
+
+	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
+	labels[VERDICT_ONLY_THREADS] = if_any_bit(program, 0, CLONE_THREAD, allow, forbid);
+	labels[VERDICT_ONLY_READING] =
+		if_any_bit(program, 2, O_ACCMODE | O_CREAT | O_TRUNC, forbid, allow);
+	labels[VERDICT_ONLY_FIONREAD] =
+		if_one_of(program, 1, &(uint32_t){ FIONREAD }, 1, allow, forbid);
+	unsigned ip = if_one_of(program, 2, PROTOCOLS, COUNT_OF(PROTOCOLS), allow, forbid);
+	ip = if_any_bit(program, 1, SOCKET_TYPES_ABOVE_RAW, forbid, ip);
+	labels[VERDICT_ONLY_TCP_AND_UDP] =
+		if_one_of(program, 0, FAMILIES, COUNT_OF(FAMILIES), ip, forbid);
+}
+
+static void write_sandbox_verdicts(struct program *program, bool counts_disk,
+				   unsigned labels[VERDICT_COUNT])
 {
 	/* Typing into a terminal, pasting on a console, and loading line disciplines. */
 	static const uint32_t IOCTLS[] = { TIOCSTI, TIOCLINUX, TIOCSETD };
@@ -121,9 +145,7 @@ static void write_verdicts(struct program *program, bool counts_disk,
 	static const uint32_t PERSONAS[] = { PER_LINUX, PER_LINUX32, ADDR_NO_RANDOMIZE,
 					     UINT32_MAX };
 
-	unsigned allow = labels[VERDICT_ALLOW] = give(program, SECCOMP_RET_ALLOW);
-	unsigned forbid = labels[VERDICT_FORBID] = give(program, SECCOMP_RET_ERRNO | EPERM);
-	labels[VERDICT_UNKNOWN] = give(program, SECCOMP_RET_ERRNO | ENOSYS);
+	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
 	labels[VERDICT_NO_NAMESPACES] = if_any_bit(program, 0, NAMESPACE_FLAGS, forbid, allow);
 	for (unsigned argument = 1; argument <= 3; argument++)
 		labels[VERDICT_NO_SETID_IN_1 + argument - 1] =
@@ -149,9 +171,10 @@ static void write_verdicts(struct program *program, bool counts_disk,
 		if_one_of(program, 1, IOCTLS, COUNT_OF(IOCTLS), forbid, other_ioctl);
 }
 
-static void look_up(uint32_t arch, enum verdict verdicts[NUMBERS])
+static void look_up(const struct syscall_group *groups, uint32_t arch,
+		    enum verdict verdicts[NUMBERS])
 {
-	for (const struct syscall_group *group = SYSCALL_GROUPS; group->names; group++) {
+	for (const struct syscall_group *group = groups; group->names; group++) {
 		for (const char *at = group->names; *at; at += strspn(at, " ")) {
 			char name[64];
 			int size = (int)strcspn(at, " ");
@@ -177,16 +200,22 @@ static unsigned write_tree(struct program *program, const struct run *runs, size
 	return jump(program, BPF_JGE, runs[half].first, upper, lower);
 }
 
-static void print_filter(const char *name, uint32_t arch, bool counts_disk)
+static void print_filter(const char *name, uint32_t arch, enum purpose purpose)
 {
 	struct program program = { 0 };
-	unsigned labels[VERDICT_COUNT];
-	write_verdicts(&program, counts_disk, labels);
+	unsigned labels[VERDICT_COUNT] = { 0 };
+	labels[VERDICT_ALLOW] = give(&program, SECCOMP_RET_ALLOW);
+	labels[VERDICT_FORBID] = give(&program, SECCOMP_RET_ERRNO | EPERM);
+	labels[VERDICT_UNKNOWN] = give(&program, SECCOMP_RET_ERRNO | ENOSYS);
+	if (purpose == FOR_BROKER)
+		write_broker_verdicts(&program, labels);
+	else
+		write_sandbox_verdicts(&program, purpose == FOR_DISK_LIMIT, labels);
 
 	enum verdict verdicts[NUMBERS] = { VERDICT_UNKNOWN };
 	struct run runs[NUMBERS];
 	size_t count = 0;
-	look_up(arch, verdicts);
+	look_up(purpose == FOR_BROKER ? BROKER_SYSCALL_GROUPS : SYSCALL_GROUPS, arch, verdicts);
 	for (unsigned number = 0; number < NUMBERS; number++)
 		if (count == 0 || runs[count - 1].label != labels[verdicts[number]])
 			runs[count++] = (struct run){ number, labels[verdicts[number]] };
@@ -207,9 +236,11 @@ static void print_filter(const char *name, uint32_t arch, bool counts_disk)
 int main(void)
 {
 	printf("/* Generated from src/confine/syscalls.c. */\n#include <linux/filter.h>\n");
-	print_filter("FILTER_X86_64", SCMP_ARCH_X86_64, false);
-	print_filter("FILTER_X86_64_DISK", SCMP_ARCH_X86_64, true);
-	print_filter("FILTER_ARM64", SCMP_ARCH_AARCH64, false);
-	print_filter("FILTER_ARM64_DISK", SCMP_ARCH_AARCH64, true);
+	print_filter("FILTER_X86_64", SCMP_ARCH_X86_64, FOR_SANDBOX);
+	print_filter("FILTER_X86_64_DISK", SCMP_ARCH_X86_64, FOR_DISK_LIMIT);
+	print_filter("FILTER_X86_64_BROKER", SCMP_ARCH_X86_64, FOR_BROKER);
+	print_filter("FILTER_ARM64", SCMP_ARCH_AARCH64, FOR_SANDBOX);
+	print_filter("FILTER_ARM64_DISK", SCMP_ARCH_AARCH64, FOR_DISK_LIMIT);
+	print_filter("FILTER_ARM64_BROKER", SCMP_ARCH_AARCH64, FOR_BROKER);
 	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

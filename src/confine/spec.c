@@ -55,7 +55,8 @@ static struct layout copy_layout(struct shared_writer *writer, struct layout lay
 	for (size_t i = 0; steps && i < layout.count; i++) {
 		steps[i].path = copy_string(writer, steps[i].path);
 		steps[i].source = copy_string(writer, steps[i].source);
-		steps[i].text = copy_string(writer, steps[i].text);
+		steps[i].text = steps[i].size > 0 ? copy(writer, steps[i].text, steps[i].size)
+						  : copy_string(writer, steps[i].text);
 		steps[i].origin = NULL;
 	}
 	layout.steps = steps;

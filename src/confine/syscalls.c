@@ -72,3 +72,21 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_FALLOCATE, "fallocate" },
 	{ 0 },
 };
+
+const struct syscall_group BROKER_SYSCALL_GROUPS[] = {
+	{ VERDICT_ALLOW,
+	  "read write pread64 writev lseek close fcntl pipe2 splice fstat stat newfstatat "
+	  "poll ppoll epoll_ctl epoll_wait epoll_pwait epoll_pwait2" },
+	{ VERDICT_ALLOW,
+	  "accept4 connect shutdown getsockname getsockopt setsockopt sendto sendmsg sendmmsg "
+	  "recvfrom recvmsg" },
+	{ VERDICT_ALLOW,
+	  "brk mmap munmap mremap mprotect madvise futex set_robust_list rseq sched_yield "
+	  "sched_getaffinity rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall "
+	  "exit exit_group getpid gettid uname getrandom time gettimeofday clock_gettime" },
+	{ VERDICT_ONLY_THREADS, "clone" },
+	{ VERDICT_ONLY_READING, "openat" },
+	{ VERDICT_ONLY_TCP_AND_UDP, "socket" },
+	{ VERDICT_ONLY_FIONREAD, "ioctl" },
+	{ 0 },
+};

@@ -1,4 +1,5 @@
-/* Which system calls a sandbox may make. The filter is generated from this at build time. */
+/* Which system calls a sandbox or a broker may make. The filters are generated from this at build
+ * time. */
 #pragma once
 
 #include "base/util.h"
@@ -19,6 +20,12 @@ enum verdict {
 	VERDICT_SOCKET,
 	VERDICT_PERSONALITY,
 	VERDICT_FALLOCATE,
+
+	/* For the broker. */
+	VERDICT_ONLY_THREADS,
+	VERDICT_ONLY_READING,
+	VERDICT_ONLY_TCP_AND_UDP,
+	VERDICT_ONLY_FIONREAD,
 	VERDICT_COUNT,
 };
 
@@ -27,5 +34,5 @@ struct syscall_group {
 	const char *names; /* parted by spaces */
 };
 
-/* Ends with a group that has no names. */
-extern const struct syscall_group SYSCALL_GROUPS[];
+/* Each ends with a group that has no names. */
+extern const struct syscall_group SYSCALL_GROUPS[], BROKER_SYSCALL_GROUPS[];

@@ -52,36 +52,48 @@ static const char *const PASSED[] = {
 	"GOROOT",
 };
 
+/* The place of the variable that `name` begins with, which may go on with "=VALUE"; or NULL. */
+static const char **find(const struct plan *plan, const char *name)
+{
+	size_t size = strcspn(name, "=");
+	for (size_t i = 0; i < plan->env.count; i++)
+		if (strncmp(plan->env.items[i], name, size) == 0 && plan->env.items[i][size] == '=')
+			return &plan->env.items[i];
+	return NULL;
+}
+
 /* `setting` is NAME=VALUE, and takes the place of an earlier one. */
 static void set(struct plan *plan, const char *setting)
 {
-	size_t size = strcspn(setting, "=") + 1;
-	for (size_t i = 0; i < plan->env.count; i++) {
-		if (strncmp(plan->env.items[i], setting, size) == 0) {
-			plan->env.items[i] = setting;
-			return;
-		}
-	}
-	strings_add(&plan->pool, &plan->env, setting);
+	const char **earlier = find(plan, setting);
+	if (earlier)
+		*earlier = setting;
+	else
+		strings_add(&plan->pool, &plan->env, setting);
 }
 
-static bool set_to(struct plan *plan, const char *name, const char *value)
+void plan_set_variable(struct plan *plan, const char *name, const char *value)
 {
 	if (value)
 		set(plan, pool_printf(&plan->pool, "%s=%s", name, value));
-	return value != NULL;
 }
 
-static int read_env_file(struct plan *plan, const char *typed, struct text *text, struct error *err)
+const char *plan_variable(const struct plan *plan, const char *name)
 {
-	struct resolved file = { 0 };
+	const char **setting = find(plan, name);
+	return setting ? *setting + strlen(name) + 1 : NULL;
+}
+
+static int read_env_file(struct plan *plan, const char *typed, struct resolved *file,
+			 struct text *text, struct error *err)
+{
 	if (!places_is_stream(typed) &&
-	    places_resolve(&plan->pool, plan->policy, typed, &file, err) < 0)
+	    places_resolve(&plan->pool, plan->policy, typed, file, err) < 0)
 		return err->code;
 
 	int status = places_is_stream(typed)
 			     ? read_trusted(typed, ENVFILE_BYTES_MAX, text)
-			     : read_exact(AT_FDCWD, file.path, ENVFILE_BYTES_MAX, text);
+			     : read_exact(AT_FDCWD, file->path, ENVFILE_BYTES_MAX, text);
 	if (status == -EINVAL)
 		return refuse(err, "it is not a regular file");
 	return status < 0 && status != -EFBIG ? fail(err, status, "read it") : 0;
@@ -90,29 +102,24 @@ static int read_env_file(struct plan *plan, const char *typed, struct text *text
 static int add_env_file(struct plan *plan, const char *typed, struct error *err)
 {
 	AUTO_TEXT struct text text = { 0 };
+	struct resolved file = { 0 };
 	struct strings settings = { 0 };
-	if (read_env_file(plan, typed, &text, err) < 0 ||
+	if (read_env_file(plan, typed, &file, &text, err) < 0 ||
 	    envfile_parse(&plan->pool, text_string(&text), text.size, &settings, err) < 0)
 		return error_prefix(err, "--env-file %s", typed);
-	for (size_t i = 0; i < settings.count; i++)
-		set(plan, settings.items[i]);
-	return 0;
+
+	bool has_secret = false;
+	for (size_t i = 0; i < settings.count; i++) {
+		const char *item = settings.items[i];
+		has_secret |= network_has_secret(&plan->policy->network,
+						 pool_copy(&plan->pool, item, strcspn(item, "=")));
+		strings_add(&plan->pool, &plan->given, item);
+	}
+	return has_secret && file.path ? plan_hide(plan, &file, "--secret", err) : 0;
 }
 
-int plan_environment(struct plan *plan, struct error *err)
+int plan_given_variables(struct plan *plan, struct error *err)
 {
-	set_to(plan, "PATH", FALLBACK_PATH);
-	set_to(plan, "HOME", plan->home);
-	set_to(plan, "USER", plan->user);
-	set_to(plan, "LOGNAME", plan->user);
-	set_to(plan, "PWD", plan->directory);
-	set_to(plan, "HUTCH", PLAN_GUIDE_FOLDER "/README");
-
-	/* A git from conda or Homebrew looks for its system config elsewhere than /etc. */
-	set_to(plan, "GIT_CONFIG_SYSTEM", GIT_VIEW_SYSTEM_CONFIG);
-	for (size_t i = 0; i < COUNT_OF(PASSED); i++)
-		set_to(plan, PASSED[i], getenv(PASSED[i]));
-
 	const struct policy *policy = plan->policy;
 	for (size_t i = 0; i < policy->env_files.count; i++)
 		if (add_env_file(plan, policy->env_files.items[i], err) < 0)
@@ -120,10 +127,37 @@ int plan_environment(struct plan *plan, struct error *err)
 	for (size_t i = 0; i < policy->env.count; i++) {
 		const char *item = policy->env.items[i];
 		if (strchr(item, '='))
-			set(plan, item);
-		else if (!set_to(plan, item, getenv(item)))
+			strings_add(&plan->pool, &plan->given, item);
+		else if (getenv(item))
+			strings_add(&plan->pool, &plan->given,
+				    pool_printf(&plan->pool, "%s=%s", item, getenv(item)));
+		else
 			plan_notice(plan, "--env %s: it is not set here, so it is not set inside",
 				    item);
 	}
 	return 0;
+}
+
+void plan_environment(struct plan *plan)
+{
+	plan_set_variable(plan, "PATH", FALLBACK_PATH);
+	plan_set_variable(plan, "HOME", plan->home);
+	plan_set_variable(plan, "USER", plan->user);
+	plan_set_variable(plan, "LOGNAME", plan->user);
+	plan_set_variable(plan, "PWD", plan->directory);
+	plan_set_variable(plan, "HUTCH", PLAN_GUIDE_FOLDER "/README");
+
+	/* A git from conda or Homebrew looks for its system config elsewhere than /etc. */
+	plan_set_variable(plan, "GIT_CONFIG_SYSTEM", GIT_VIEW_SYSTEM_CONFIG);
+	for (size_t i = 0; i < COUNT_OF(PASSED); i++)
+		plan_set_variable(plan, PASSED[i], getenv(PASSED[i]));
+
+	/* The user's options for Java go after ours, and so win without undoing the rest. */
+	const char *ours = plan_variable(plan, PLAN_JAVA_OPTIONS);
+	for (size_t i = 0; i < plan->given.count; i++)
+		set(plan, plan->given.items[i]);
+	const char *theirs = plan_variable(plan, PLAN_JAVA_OPTIONS);
+	if (ours && ours != theirs)
+		plan_set_variable(plan, PLAN_JAVA_OPTIONS,
+				  pool_printf(&plan->pool, "%s %s", ours, theirs));
 }

@@ -159,6 +159,6 @@ void plan_git_ignores(struct plan *plan)
 			if (below && below[0] && !path_within(below, ".git"))
 				add_ignore_line(&text, below);
 		}
-		plan_set_file(plan, tree->ignore_path, pool_text(&plan->pool, &text));
+		plan_set_file(plan, tree->ignore_path, &text);
 	}
 }

@@ -123,8 +123,8 @@ int plan_grants(struct plan *plan, struct error *err)
 	return 0;
 }
 
-static int hide(struct plan *plan, const struct resolved *target, const char *origin,
-		struct error *err)
+int plan_hide(struct plan *plan, const struct resolved *target, const char *origin,
+	      struct error *err)
 {
 	if (is_kernel_path(target->path) || same(target->path, "/"))
 		return refuse(err, "the sandbox has its own %s, which can't be hidden",
@@ -194,7 +194,7 @@ static int add_hide(struct plan *plan, const char *typed, struct error *err)
 			continue;
 		if (status < 0)
 			return fail(err, status, "inspect %s", matches.items[i]);
-		if (hide(plan, &target, "--hide", err) < 0)
+		if (plan_hide(plan, &target, "--hide", err) < 0)
 			return err->code;
 	}
 	return 0;
@@ -208,7 +208,7 @@ int plan_hides(struct plan *plan, struct error *err)
 
 	struct resolved own;
 	if (resolve_path(&plan->pool, plan->state_folder, &own) == 0)
-		return hide(plan, &own, "hutch's own state", err);
+		return plan_hide(plan, &own, "hutch's own state", err);
 	if (path_holder(own.path, &plan->writable))
 		strings_add(&plan->pool, &plan->absent, own.path);
 	return 0;

@@ -56,14 +56,51 @@ static void list_limits(struct text *text, const struct policy *policy)
 	}
 }
 
+static void list_rules(struct text *text, const char *heading, const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		text_printf(text, "%s  %s\n", i == 0 ? heading : "", rules->items[i].text);
+}
+
+static void describe_network(struct text *text, const struct network_policy *network)
+{
+	if (!network_has_egress(network))
+		text_put(text, "\nThere is no network beyond this sandbox's own localhost.\n");
+	list_rules(text,
+		   "\nYou can reach these over TCP, with no proxy (no port means 80 and 443):\n",
+		   &network->allow);
+	if (network->asks)
+		text_put(
+			text,
+			"\nA connection that no rule covers waits while the user is asked about it.\n");
+	if (network_has_egress(network)) {
+		list_rules(text, "\nThese are forbidden in any case:\n", &network->deny);
+		text_put(text, "\nWhen a connection fails, " PLAN_GUIDE_FOLDER
+			       "/" PLAN_REFUSALS_NAME " says why.\n");
+	}
+	for (size_t i = 0; i < network->secret_count; i++)
+		text_printf(
+			text,
+			"$%s is a placeholder. It works in the headers of HTTPS requests to %s.\n",
+			network->secrets[i].variable, network->secrets[i].target.host.name);
+	for (size_t i = 0; i < network->host_port_count; i++)
+		text_printf(text, "localhost:%u leads to that port on the user's machine.\n",
+			    network->host_ports[i]);
+	for (size_t i = 0; i < network->publication_count; i++)
+		text_printf(text, "The user can reach your port %u as %s.\n",
+			    network->publications[i].port,
+			    publication_format(&network->publications[i]).text);
+}
+
 void plan_guide(struct plan *plan)
 {
 	AUTO_TEXT struct text text = { 0 };
-	text_put(&text,
-		 "You are in a hutch sandbox. You can run the system's programs and the user's\n"
-		 "toolchains. There is no network beyond this sandbox's own localhost, no sudo,\n"
-		 "and no credentials. Home, /tmp, /var/tmp, /run and /dev/shm are private, and\n"
-		 "are thrown away at the end, when all your processes are stopped too.\n");
+	text_put(
+		&text,
+		"You are in a hutch sandbox. You can run the system's programs and the user's\n"
+		"toolchains. There is no sudo. Home, /tmp, /var/tmp, /run and /dev/shm are private,\n"
+		"and are thrown away at the end, when all your processes are stopped too.\n");
+	describe_network(&text, &plan->policy->network);
 	list_paths(&text, plan, "You can change these, and the changes are real:", is_writable);
 	list_paths(&text, plan, "You can read these:", is_read_only_grant);
 	list_paths(&text, plan, "These are read-only, and can't be moved:", is_protected);
@@ -75,8 +112,10 @@ void plan_guide(struct plan *plan)
 			"branches, identity) are kept. New hooks are disarmed when the run ends.\n"
 			"Put new worktrees inside the workspace, or their files are lost.\n");
 	list_limits(&text, plan->policy);
-	text_put(&text,
-		 "\nThese rules can't be changed from here. If you need more, ask the user to run\n"
-		 "hutch again with --read PATH, --write PATH, --env NAME or a higher limit.\n");
-	plan_set_file(plan, PLAN_GUIDE_FOLDER "/README", pool_text(&plan->pool, &text));
+	text_put(
+		&text,
+		"\nThese rules can't be changed from here. If you need more, ask the user to run\n"
+		"hutch again with --read PATH, --write PATH, --env NAME, --allow HOST or a higher\n"
+		"limit.\n");
+	plan_set_file(plan, PLAN_GUIDE_FOLDER "/README", &text);
 }

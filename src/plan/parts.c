@@ -1,8 +1,7 @@
 #include "plan/parts.h"
 
-#include <stdlib.h>
-
 #include "base/dir.h"
+#include "plan/places.h"
 
 void plan_add(struct plan *plan, struct step step)
 {
@@ -21,12 +20,20 @@ void plan_add_file(struct plan *plan, const char *path, const char *text, const 
 	plan_add(plan, (struct step){ STEP_FILE, path, .text = text, .origin = origin });
 }
 
-void plan_set_file(struct plan *plan, const char *path, const char *text)
+void plan_set_file(struct plan *plan, const char *path, const struct text *content)
 {
-	for (size_t i = 0; i < plan->layout.count; i++)
-		if (plan->layout.steps[i].kind == STEP_FILE &&
-		    same(plan->layout.steps[i].path, path))
-			plan->layout.steps[i].text = text;
+	for (size_t i = 0; i < plan->layout.count; i++) {
+		struct step *step = &plan->layout.steps[i];
+		if (step->kind == STEP_FILE && same(step->path, path)) {
+			step->text = pool_text(&plan->pool, content);
+			step->size = content->size;
+		}
+	}
+}
+
+void plan_order(struct plan *plan, enum order order, const char *value)
+{
+	strings_add(&plan->pool, &plan->broker.lists[order], value);
 }
 
 void plan_add_links(struct plan *plan, const struct resolved *route, const char *origin)
@@ -114,6 +121,5 @@ void plan_notice(struct plan *plan, const char *format, ...)
 
 const char *plan_xdg_folder(struct plan *plan, const char *variable, const char *fallback)
 {
-	const char *value = getenv(variable);
-	return value && value[0] == '/' ? value : path_join(&plan->pool, plan->real_home, fallback);
+	return places_xdg_folder(&plan->pool, plan->real_home, variable, fallback);
 }

@@ -4,6 +4,8 @@
 #include "base/path.h"
 #include "plan/plan.h"
 
+#define PLAN_JAVA_OPTIONS "JAVA_TOOL_OPTIONS"
+
 int plan_workspace(struct plan *plan, struct error *err);
 int plan_grants(struct plan *plan, struct error *err);
 int plan_hides(struct plan *plan, struct error *err);
@@ -13,7 +15,11 @@ void plan_toolchains(struct plan *plan);
 int plan_git(struct plan *plan, struct error *err);
 void plan_settings(struct plan *plan);
 int plan_dotenv(struct plan *plan, struct error *err);
-int plan_environment(struct plan *plan, struct error *err);
+int plan_network(struct plan *plan, struct error *err);
+int plan_trust(struct plan *plan, struct error *err);
+int plan_given_variables(struct plan *plan, struct error *err);
+void plan_environment(struct plan *plan);
+int plan_secrets(struct plan *plan, struct error *err);
 int plan_settle(struct plan *plan, struct error *err);
 int plan_lay_guards(struct plan *plan, struct error *err);
 
@@ -29,7 +35,17 @@ void plan_warn_of_tracked_hides(struct plan *plan);
 
 void plan_add(struct plan *plan, struct step step);
 void plan_add_file(struct plan *plan, const char *path, const char *text, const char *origin);
-void plan_set_file(struct plan *plan, const char *path, const char *text);
+void plan_set_file(struct plan *plan, const char *path, const struct text *content);
+
+/* Keeps a host path out of reach, whatever grants it. */
+int plan_hide(struct plan *plan, const struct resolved *target, const char *origin,
+	      struct error *err);
+
+/* The command's variables. Looking one up gives NULL if it isn't set. */
+void plan_set_variable(struct plan *plan, const char *name, const char *value);
+const char *plan_variable(const struct plan *plan, const char *name);
+
+void plan_order(struct plan *plan, enum order order, const char *value);
 
 /* Adds the links on a route, so that the path works inside as it was spelled. */
 void plan_add_links(struct plan *plan, const struct resolved *route, const char *origin);

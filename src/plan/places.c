@@ -49,6 +49,26 @@ const char *places_home(struct pool *pool)
 	return same(home, "/") || strpbrk(home, ":\n") ? "/home/" FALLBACK_USER : home;
 }
 
+const char *places_xdg_folder(struct pool *pool, const char *home, const char *variable,
+			      const char *fallback)
+{
+	const char *value = getenv(variable);
+	return value && value[0] == '/' ? value : path_join(pool, home, fallback);
+}
+
+const char *places_state_folder(struct pool *pool, const char *home)
+{
+	return path_join(pool, places_xdg_folder(pool, home, "XDG_STATE_HOME", ".local/state"),
+			 "hutch");
+}
+
+const char *places_store(struct pool *pool)
+{
+	struct resolved folder;
+	resolve_path(pool, places_state_folder(pool, places_home(pool)), &folder);
+	return folder.path;
+}
+
 static bool is_user_name(const char *name)
 {
 	for (const char *at = name; *at; at++)
@@ -99,13 +119,9 @@ static int check_route(struct pool *pool, const char *writable, const struct res
 		      link, route->path);
 }
 
-/* Whatever this run's workspace is, the current folder may have been an earlier one's. */
-static bool cwd_could_be_workspace(struct pool *pool)
+bool places_could_be_workspace(const char *cwd, const char *real_home)
 {
-	const char *cwd = places_cwd(pool);
-	struct resolved home;
-	resolve_path(pool, places_home(pool), &home);
-	return cwd && !path_within(home.path, cwd);
+	return cwd && !path_within(real_home, cwd);
 }
 
 int places_resolve(struct pool *pool, const struct policy *policy, const char *typed,
@@ -118,7 +134,10 @@ int places_resolve(struct pool *pool, const struct policy *policy, const char *t
 	int status = resolve_path(pool, path, resolved);
 
 	if (resolved->links.count > 0) {
-		if ((cwd_could_be_workspace(pool) && check_route(pool, ".", resolved, err) < 0) ||
+		struct resolved home;
+		resolve_path(pool, places_home(pool), &home);
+		if ((places_could_be_workspace(places_cwd(pool), home.path) &&
+		     check_route(pool, ".", resolved, err) < 0) ||
 		    (policy->workspace && check_route(pool, policy->workspace, resolved, err) < 0))
 			return err->code;
 		for (size_t i = 0; i < policy->grant_count; i++)

@@ -11,6 +11,19 @@ const char *places_cwd(struct pool *pool);
 /* Clean, absolute, and never "/". */
 const char *places_home(struct pool *pool);
 
+/* The folder that an XDG variable names, or `fallback` beneath `home`. */
+const char *places_xdg_folder(struct pool *pool, const char *home, const char *variable,
+			      const char *fallback);
+
+/* Where hutch keeps its state. */
+const char *places_state_folder(struct pool *pool, const char *home);
+
+/* The same, with links resolved. */
+const char *places_store(struct pool *pool);
+
+/* Whatever this run's workspace is, the current folder may have been an earlier one's. */
+bool places_could_be_workspace(const char *cwd, const char *real_home);
+
 /* The name of the command's user. */
 const char *places_user(struct pool *pool, const struct identity *identity);
 

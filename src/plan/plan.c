@@ -74,8 +74,7 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 	resolve_path(&plan->pool, plan->home, &home);
 	plan->real_home = home.path;
 	plan_add_links(plan, &home, "home");
-	plan->state_folder = path_join(
-		&plan->pool, plan_xdg_folder(plan, "XDG_STATE_HOME", ".local/state"), "hutch");
+	plan->state_folder = places_state_folder(&plan->pool, plan->real_home);
 
 	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0)
 		return err->code;
@@ -84,7 +83,9 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 
 int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 {
-	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 || plan_dotenv(plan, err) < 0)
+	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 ||
+	    plan_given_variables(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
+	    plan_network(plan, err) < 0)
 		return err->code;
 	plan->user = places_user(&plan->pool, &plan->identity);
 	plan_account(plan);
@@ -102,7 +103,8 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 	enum step_kind here = plan_step_at(plan, plan->directory)->kind;
 	if (plan->workspace && here != STEP_SHARE && here != STEP_PROTECT)
 		plan->directory = plan->workspace;
-	if (plan_environment(plan, err) < 0)
+	plan_environment(plan);
+	if (plan_secrets(plan, err) < 0)
 		return err->code;
 	plan_git_ignores(plan);
 	plan_guide(plan);
@@ -113,6 +115,16 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 void plan_free(struct plan *plan)
 {
 	pool_free(&plan->pool);
+}
+
+struct strings plan_suspect_folders(struct plan *plan)
+{
+	struct strings folders = { 0 };
+	for (size_t i = 0; i < plan->writable.count; i++)
+		strings_add(&plan->pool, &folders, plan->writable.items[i]);
+	if (places_could_be_workspace(plan->cwd, plan->real_home))
+		strings_add(&plan->pool, &folders, plan->cwd);
+	return folders;
 }
 
 bool plan_guards_path(const struct plan *plan, const char *host_path)

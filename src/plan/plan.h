@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/resolve.h"
+#include "confine/broker_orders.h"
 #include "confine/identity.h"
 #include "confine/layout.h"
 #include "git/repo.h"
@@ -15,6 +16,8 @@
 #define PLAN_STEPS_MAX 8192
 
 #define PLAN_GUIDE_FOLDER "/run/hutch"
+#define PLAN_GUIDE_SOURCE "guide" /* its name in the stage */
+#define PLAN_REFUSALS_NAME "refusals"
 #define PLAN_GIT_COPIES "/run/hutch-git"
 
 /* A cover that a host path needs, wherever it shows inside. */
@@ -58,7 +61,15 @@ struct plan {
 	struct identity identity;
 	struct layout base; /* what every sandbox on this host has */
 	struct layout layout;
-	struct strings env;
+	struct strings command, env;
+	struct strings given; /* NAME=VALUE, from --env-file and --env */
+
+	struct broker_orders broker; /* it holds the secrets */
+	struct trust {
+		struct strings certificates; /* the system's come first */
+		size_t system_count;
+		bool is_shown; /* inside, in place of the system's own */
+	} trust;
 
 	struct strings writable; /* host paths that the command can change */
 	struct strings hidden;   /* host paths that no grant may show */
@@ -85,13 +96,29 @@ int plan_base(struct plan *plan, struct error *err);
 /* Does the rest. `result_path` is the result file's resolved path, or NULL. */
 int plan_complete(struct plan *plan, const char *result_path, struct error *err);
 
+/* Fills in the certificates that are trusted inside. `pem` is the sandbox's own authority, or "".
+ */
+int plan_add_authority(struct plan *plan, const char *pem, struct error *err);
+
 void plan_free(struct plan *plan);
+
+/* Resolves the state folder, which need not exist. Fails if the command could lead it elsewhere. */
+int plan_find_store(struct plan *plan, const char **folder, struct error *err);
+
+/* What logs and approvals are filed under. */
+static inline const char *plan_project(const struct plan *plan)
+{
+	return plan->workspace ?: plan->cwd ?: "/";
+}
 
 uint64_t plan_ram_bytes(void);
 
 /* Lists the editor, shell and agent settings in a project folder, and what kind each is. */
 void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths,
 			struct strings *kinds);
+
+/* The folders that a command may have written to, in this run or in an earlier one. */
+struct strings plan_suspect_folders(struct plan *plan);
 
 bool plan_guards_path(const struct plan *plan, const char *host_path);
 

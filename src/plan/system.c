@@ -72,7 +72,7 @@ static const char *const DEVICES[] = {
 static const struct step FIXTURES[] = {
 	{ STEP_SEALED,  "/",               .source = "root" },
 	{ STEP_SEALED,  "/dev",            .source = "dev" },
-	{ STEP_SEALED,  PLAN_GUIDE_FOLDER, .source = "guide" },
+	{ STEP_SEALED,  PLAN_GUIDE_FOLDER, .source = PLAN_GUIDE_SOURCE },
 	{ STEP_PRIVATE, "/tmp",            .source = "tmp" },
 	{ STEP_PRIVATE, "/var/tmp",        .source = "tmp-var" },
 	{ STEP_PRIVATE, "/dev/shm",        .source = "tmp-shm" },
@@ -89,7 +89,6 @@ static const struct step FIXTURES[] = {
 	{ STEP_FILE,    "/etc/hostname",   .text = SPEC_HOSTNAME "\n" },
 	{ STEP_FILE,    "/etc/hosts",      .text = "127.0.0.1 localhost " SPEC_HOSTNAME "\n"
 						   "::1 localhost ip6-localhost\n" },
-	{ STEP_FILE,    "/etc/nsswitch.conf", .text = "passwd: files\ngroup: files\nhosts: files\n" },
 };
 /* clang-format on */
 
@@ -198,6 +197,11 @@ void plan_system(struct plan *plan)
 		step.origin = "system";
 		plan_add(plan, step);
 	}
+
+	plan_add_file(plan, "/etc/nsswitch.conf",
+		      pool_printf(&plan->pool, "passwd: files\ngroup: files\nhosts: files%s\n",
+				  network_has_egress(&plan->policy->network) ? " dns" : ""),
+		      "system");
 
 	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
 		share_link(plan, "/", SYSTEM_FOLDERS[i]);

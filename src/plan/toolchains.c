@@ -244,11 +244,7 @@ static void find_managers(struct survey *survey)
 
 void plan_toolchains(struct plan *plan)
 {
-	struct survey survey = { .plan = plan };
-	for (size_t i = 0; i < plan->writable.count; i++)
-		strings_add(&plan->pool, &survey.suspect, plan->writable.items[i]);
-	if (plan->cwd && !path_within(plan->real_home, plan->cwd))
-		strings_add(&plan->pool, &survey.suspect, plan->cwd);
+	struct survey survey = { .plan = plan, .suspect = plan_suspect_folders(plan) };
 	find_managers(&survey);
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
 		if (MANAGERS[i].always && survey.has_manager[i])

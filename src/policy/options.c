@@ -100,7 +100,20 @@ static int set_result(struct policy *policy, const struct option_spec *option, c
 	return pool_check(&policy->pool, err);
 }
 
+static int add_network(struct policy *policy, const struct option_spec *option, const char *value,
+		       struct error *err)
+{
+	struct network_policy *network = &policy->network;
+	if (network->flags.count == NETWORK_FLAGS_MAX)
+		return refuse(err, "there are more than %d network options", NETWORK_FLAGS_MAX);
+	strings_add(&policy->pool, &network->flags,
+		    pool_printf(&policy->pool, "--%s%s%s", option->name,
+				option->argument ? "=" : "", value));
+	return option->read_network(&policy->pool, network, value, err);
+}
+
 #define PLAIN(function) .apply = (function)
+#define NETWORK(reader) .apply = add_network, .read_network = (reader)
 #define LIMITS(which, in_unit, from, to)                                                           \
 	.apply = set_limit, .limit = (which), .unit = (in_unit), .least = (from), .most = (to)
 
@@ -120,6 +133,22 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(add_env) },
 	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",
 	  PLAIN(add_env_file) },
+	{ "allow", "RULE", "Network", "HOST[:PORT], *.HOST, a CIDR, @npm or 'GET HOST/path/*'",
+	  NETWORK(network_read_allow) },
+	{ "deny", "RULE", "Network", "the same forms; beats any --allow",
+	  NETWORK(network_read_deny) },
+	{ "add-host", "NAME=ADDR", "Network", "pin a name to an address; it still needs --allow",
+	  NETWORK(network_read_pin) },
+	{ "secret", "VAR@HOST", "Network", "send $VAR to HOST alone; a placeholder stands inside",
+	  NETWORK(network_read_secret) },
+	{ "publish", "[[ADDR:]HOSTPORT:]PORT", "Network", "offer a port inside on this machine's loopback",
+	  NETWORK(network_read_publish) },
+	{ "host-port", "PORT", "Network", "offer a port of this machine's loopback inside",
+	  NETWORK(network_read_host_port) },
+	{ "ask", NULL, "Network", "hold other connections for 'hutch approve'",
+	  NETWORK(network_read_ask) },
+	{ "ask-timeout", "TIME", "Network", "how long a question waits (default: 60s)",
+	  NETWORK(network_read_ask_timeout) },
 	{ "memory", "SIZE", "Limits", "such as 512M (default, with a cgroup: 75% of RAM)",
 	  LIMITS(LIMIT_MEMORY, UNIT_BYTES, MIB, UNITS_VALUE_MAX) },
 	{ "cpus", "N", "Limits", "processor cores, such as 1.5",
@@ -219,5 +248,7 @@ int options_parse(struct policy *policy, const char *const *words, struct front_
 		words++;
 	for (; *words; words++)
 		strings_add(&policy->pool, &policy->command, pool_string(&policy->pool, *words));
-	return status < 0 ? status : pool_check(&policy->pool, err);
+	if (status < 0 || network_policy_finish(&policy->pool, &policy->network, err) < 0)
+		return err->code;
+	return pool_check(&policy->pool, err);
 }

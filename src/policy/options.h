@@ -11,6 +11,8 @@ struct option_spec {
 	int (*apply)(struct policy *policy, const struct option_spec *option, const char *value,
 		     struct error *err);
 
+	network_reader *read_network;
+
 	/* For limits. */
 	enum limit limit;
 	enum unit unit;

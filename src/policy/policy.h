@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/pool.h"
+#include "policy/network.h"
 #include "policy/units.h"
 
 #define POLICY_GRANTS_MAX 256
@@ -36,6 +37,7 @@ struct policy {
 	struct strings hides;
 	struct strings env; /* NAME or NAME=VALUE */
 	struct strings env_files;
+	struct network_policy network;
 	uint64_t limits[LIMIT_COUNT];
 	const char *result_path;
 	struct strings command;

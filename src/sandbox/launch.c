@@ -40,7 +40,6 @@ static int start_init(struct supervisor *supervisor, struct error *err)
 	struct limits *limits = &supervisor->limits;
 	if (cgroup_is_unified() && limits_open(limits, err) < 0)
 		return err->code;
-	supervisor->start_ms = clock_now_ms();
 	int status =
 		spawn_init(&supervisor->spec, cgroup_folder(&limits->cgroup, CONTROLLER_CPU_TIME),
 			   &supervisor->init, err);
@@ -76,7 +75,7 @@ static int send_orders(struct supervisor *supervisor, struct error *err)
 	supervisor->deadline_ms = timeout_ms > 0 ? supervisor->start_ms + timeout_ms : 0;
 	struct orders orders = {
 		.layout = plan->layout,
-		.argv = plan->policy->command.items,
+		.argv = plan->command.items,
 		.envp = plan->env.items,
 		.directory = plan->directory,
 		.deadline_ms =
@@ -149,11 +148,23 @@ static void give_notices(struct supervisor *supervisor, const struct run_request
 			"this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
 }
 
+/* Returns the namespace, once every way into and out of it is in a broker's hands. */
+static int make_network(struct supervisor *supervisor, struct error *err)
+{
+	const struct plan *plan = &supervisor->plan;
+	struct listenings inside = { 0 };
+	AUTO_CLOSE int fd =
+		network_create(supervisor->init.pidfd, &plan->policy->network, &inside, err);
+	int status = fd < 0 ? fd : brokers_connect(&supervisor->brokers, plan, &inside, fd, err);
+	listenings_close(&inside);
+	return status < 0 ? status : take_fd(&fd);
+}
+
 static int send_go(struct supervisor *supervisor, const struct run_request *request,
 		   struct error *err)
 {
 	struct message go = message_new(MESSAGE_GO, 0);
-	go.fds[0] = network_create(supervisor->init.pidfd, err);
+	go.fds[0] = make_network(supervisor, err);
 	if (go.fds[0] < 0)
 		return go.fds[0];
 	give_notices(supervisor, request);
@@ -183,7 +194,9 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 	struct plan *plan = &supervisor->plan;
 	if (plan_begin(plan, request->policy, err) < 0 || write_spec(supervisor, err) < 0 ||
 	    start_init(supervisor, err) < 0 || send_base(supervisor, err) < 0 ||
+	    brokers_start(&supervisor->brokers, plan, err) < 0 ||
 	    plan_complete(plan, request->result_path, err) < 0 ||
+	    brokers_brief(&supervisor->brokers, plan, err) < 0 ||
 	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)
 		return err->code;
 

@@ -31,7 +31,7 @@ enum enforcement {
 
 /* Something that the command did, or could have done, that the user should hear of. */
 struct denial {
-	const char *action; /* "disarmed", "reported", "held-back", "covered-again" or "refused" */
+	const char *action; /* disarmed, reported, held-back, covered-again, refused or blocked */
 	const char *target;
 	const char *message;
 };

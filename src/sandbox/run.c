@@ -9,11 +9,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/program.h"
 #include "sandbox/aftermath.h"
 #include "sandbox/diagnose.h"
 #include "sandbox/supervisor.h"
-
-#define WAIT_FOR_PIDFD 3 /* P_PIDFD, which older C libraries lack */
 
 /* When init is gone, so is every process in its namespace. */
 static void reap_init(struct supervisor *supervisor)
@@ -43,7 +42,7 @@ static void explain_exec_failure(const struct supervisor *supervisor)
 {
 	const struct plan *plan = &supervisor->plan;
 	struct result *result = supervisor->result;
-	const char *name = plan->policy->command.items[0];
+	const char *name = plan->command.items[0];
 	const char *path =
 		path_clean(&result->pool, path_join(&result->pool, plan->directory, name));
 	bool is_missing = supervisor->exec_error == ENOENT || supervisor->exec_error == ENOTDIR;
@@ -103,6 +102,7 @@ static void conclude(struct supervisor *supervisor, struct timespec started_at)
 	/* Init's last word means that it is the last process, and we need not wait for its exit. */
 	if (!supervisor->has_status)
 		reap_init(supervisor);
+	brokers_dismiss(&supervisor->brokers);
 	struct result *result = supervisor->result;
 	struct error ignored;
 	if (supervisor->watch.plan)
@@ -118,6 +118,7 @@ static void conclude(struct supervisor *supervisor, struct timespec started_at)
 	reap_init(supervisor);
 	supervisor_drain(supervisor);
 	take_status(supervisor);
+	brokers_finish(&supervisor->brokers, result);
 	if (result->exit_code == EXIT_SIGNAL_BASE + SIGINT &&
 	    result->outcome == OUTCOME_CANCELLED && supervisor->terminal_interrupted)
 		result->interruption = INTERRUPTED_WITH_JOB;
@@ -139,6 +140,7 @@ static void conclude(struct supervisor *supervisor, struct timespec started_at)
 
 static void release(struct supervisor *supervisor)
 {
+	brokers_close(&supervisor->brokers);
 	terminal_close(&supervisor->terminal);
 	streams_close(&supervisor->streams);
 	watch_close(&supervisor->watch);
@@ -161,9 +163,12 @@ static void release(struct supervisor *supervisor)
 void sandbox_run(const struct run_request *request, struct result *result)
 {
 	struct supervisor supervisor = { .result = result,
+					 .notice = request->notice,
+					 .start_ms = clock_now_ms(),
 					 .init = { .pidfd = -1, .channel_fd = -1 } };
 	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
 		supervisor.handles[i] = -1;
+	brokers_init(&supervisor.brokers);
 	terminal_init(&supervisor.terminal);
 	streams_init(&supervisor.streams);
 	struct timespec started_at;

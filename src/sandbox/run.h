@@ -7,7 +7,7 @@ struct run_request {
 	const struct policy *policy;
 	const char *result_path; /* resolved, so that it can be protected; or NULL */
 
-	/* Hears what the user should know before the command starts. The text is not escaped. */
+	/* Hears what the user should know before or during the run. The text is not escaped. */
 	void (*notice)(const char *text);
 };
 

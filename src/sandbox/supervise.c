@@ -24,7 +24,8 @@ enum wait_slot {
 	WAIT_CHANNEL,
 	WAIT_SIGNALS,
 	WAIT_LISTENER,
-	WAIT_TERMINAL,
+	WAIT_BROKERS,
+	WAIT_TERMINAL = WAIT_BROKERS + BROKER_KINDS,
 	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
 	WAIT_COUNT = WAIT_STREAMS + STREAMS_WAITS,
 };
@@ -112,6 +113,17 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 			   handles[READY_SYSV_MEMORY], (uint64_t)message->value * KIB, &err) < 0)
 		abort_run(supervisor, &err);
 	terminal_attach(&supervisor->terminal, handles[READY_TERMINAL]);
+	brokers_go(&supervisor->brokers, handles[READY_STAGE]);
+}
+
+static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
+{
+	const char *news = brokers_hear(&supervisor->brokers, kind, &supervisor->plan);
+	if (!news)
+		return;
+	terminal_release(&supervisor->terminal);
+	supervisor->notice(news);
+	terminal_recheck(&supervisor->terminal);
 }
 
 /* Only the user's key suspends hutch. Were the command able to, it could stop its own guard. */
@@ -270,6 +282,9 @@ static int attend_clock(struct supervisor *supervisor)
 		wait_ms = min_u64(wait_ms, MONITOR_SAMPLE_MS);
 	if (supervisor->watch.must_poll)
 		wait_ms = min_u64(wait_ms, WATCH_POLL_MS);
+	if (asking_collect(&supervisor->brokers.asking,
+			   supervisor->brokers.all[BROKER_OUTWARD].channel_fd))
+		wait_ms = min_u64(wait_ms, ASKING_POLL_MS);
 	if (terminal_recheck(&supervisor->terminal))
 		wait_ms = min_u64(wait_ms, TERMINAL_RECHECK_MS);
 	return (int)wait_ms;
@@ -286,6 +301,9 @@ void supervise(struct supervisor *supervisor)
 							  : -1,
 					    .events = POLLIN },
 		};
+		for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
+			waits[WAIT_BROKERS + kind] =
+				(struct pollfd){ supervisor->brokers.all[kind].channel_fd, POLLIN };
 		terminal_waits(&supervisor->terminal, &waits[WAIT_TERMINAL]);
 		streams_waits(&supervisor->streams, &waits[WAIT_STREAMS]);
 		if (poll(waits, WAIT_COUNT, wait_ms) < 0 && errno != EINTR) {
@@ -301,6 +319,9 @@ void supervise(struct supervisor *supervisor)
 			on_signal(supervisor, next_signal(supervisor));
 		if (waits[WAIT_LISTENER].revents & POLLIN)
 			answer_call(supervisor);
+		for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
+			if (waits[WAIT_BROKERS + kind].revents)
+				hear_broker(supervisor, kind);
 		terminal_relay(&supervisor->terminal, &waits[WAIT_TERMINAL]);
 		streams_relay(&supervisor->streams, &waits[WAIT_STREAMS]);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "confine/spawn.h"
+#include "sandbox/brokers.h"
 #include "sandbox/monitor.h"
 #include "sandbox/run.h"
 #include "sandbox/streams.h"
@@ -21,6 +22,8 @@ struct supervisor {
 	struct watch watch;
 	struct terminal terminal;
 	struct streams streams;
+	struct brokers brokers;
+	void (*notice)(const char *text);
 
 	struct spawned init;
 	int signal_fd;

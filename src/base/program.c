@@ -1,0 +1,69 @@
+#include "base/program.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* Returns a positive errno, as posix_spawn() does. */
+static int arrange(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attributes,
+		   int passed_fd)
+{
+	sigset_t none;
+	sigemptyset(&none);
+	int error =
+		posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+	error = error ?: posix_spawnattr_setsigmask(attributes, &none);
+	if (passed_fd >= 0)
+		error = error
+				?: posix_spawn_file_actions_adddup2(actions, passed_fd,
+								    PROGRAM_PASSED_FD);
+
+	/* A sanitizer's report must be seen. */
+	for (int fd = 0; fd <= (IS_SANITIZED ? STDOUT_FILENO : STDERR_FILENO); fd++)
+		error = error
+				?: posix_spawn_file_actions_addopen(actions, fd, "/dev/null",
+								    O_RDWR, 0);
+	return error;
+}
+
+int program_start(const char *path, const char *const *argv, const char *const *envp, int passed_fd)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	if (posix_spawnattr_init(&attributes) != 0 || posix_spawn_file_actions_init(&actions) != 0)
+		return -ENOMEM;
+	pid_t pid = 0;
+	int error = arrange(&actions, &attributes, passed_fd)
+			    ?: posix_spawn(&pid, path, &actions, &attributes, (char *const *)argv,
+					   (char *const *)envp);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	if (error != 0)
+		return -error;
+	int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	return pidfd < 0 ? -errno : pidfd;
+}
+
+bool program_wait(int *pidfd)
+{
+	/* With SIGCHLD ignored, there is no status to be had. */
+	siginfo_t info = { 0 };
+	while (*pidfd >= 0 &&
+	       syscall(SYS_waitid, WAIT_FOR_PIDFD, *pidfd, &info, WEXITED, NULL) < 0 &&
+	       errno == EINTR)
+		continue;
+	close_fd(pidfd);
+	return info.si_status == 0;
+}
+
+void program_end(int *pidfd)
+{
+	if (*pidfd >= 0)
+		syscall(SYS_pidfd_send_signal, *pidfd, SIGKILL, NULL, 0);
+	program_wait(pidfd);
+}

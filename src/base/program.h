@@ -1,0 +1,18 @@
+/* Starts another program, with no terminal and with /dev/null for its streams. */
+#pragma once
+
+#include "base/util.h"
+
+#define PROGRAM_PASSED_FD 3
+#define WAIT_FOR_PIDFD 3 /* P_PIDFD, which older C libraries lack */
+
+/* `passed_fd` becomes its PROGRAM_PASSED_FD, unless it is -1. Returns a pidfd, or a negative errno.
+ */
+int program_start(const char *path, const char *const *argv, const char *const *envp,
+		  int passed_fd);
+
+/* Waits for its end, and closes the pidfd. Returns false if it is known to have failed. */
+bool program_wait(int *pidfd);
+
+/* Kills it first. Takes -1 too. */
+void program_end(int *pidfd);

@@ -1,0 +1,124 @@
+/* What a network policy needs of this host: a resolver inside, the launcher's proxy, and approvals.
+ */
+#include <stdlib.h>
+
+#include "confine/redirect.h"
+#include "plan/parts.h"
+#include "plan/places.h"
+#include "policy/proxy.h"
+#include "store/approvals.h"
+
+#define RESOLVER_PATH "/etc/resolv.conf"
+#define RESOLVER_COPY PLAN_GUIDE_FOLDER "/resolv.conf"
+#define RESOLVER_TEXT "nameserver " REDIRECT_SELF_V4_TEXT "\n"
+
+static void add_resolver(struct plan *plan)
+{
+	struct resolved file;
+	if (plan_step_at(plan, "/etc")->kind != STEP_SHARE ||
+	    resolve_path(&plan->pool, RESOLVER_PATH, &file) < 0)
+		file.path = RESOLVER_PATH;
+	plan_add_file(plan, file.path, RESOLVER_TEXT, "system");
+
+	/* Where the user has shared /etc, the host's own file must give way. */
+	if (plan_step_at(plan, path_parent(&plan->pool, file.path))->kind != STEP_SHARE)
+		return;
+	plan_add_file(plan, RESOLVER_COPY, RESOLVER_TEXT, "system");
+	plan_add_guard(plan, (struct guard){ STEP_REDIRECT, file.path, "resolver", RESOLVER_COPY });
+}
+
+/* `names` ends with NULL. Returns the first that is set. */
+static const char *first_set(const char *const *names)
+{
+	while (*names && !(getenv(*names) ?: "")[0])
+		names++;
+	return *names;
+}
+
+static int add_proxy(struct plan *plan, enum order order, const char *const *names,
+		     struct error *err)
+{
+	const char *name = first_set(names);
+	if (!name)
+		return 0;
+	if (order != ORDER_NO_PROXY &&
+	    proxy_parse(&plan->pool, getenv(name), &(struct proxy){ 0 }, err) < 0) {
+		error_prefix(err, "$%s", name);
+		return error_advise(err, "To connect directly, unset it");
+	}
+	plan_order(plan, order, getenv(name));
+	return 0;
+}
+
+static int add_proxies(struct plan *plan, struct error *err)
+{
+	static const char *const HTTPS[] = { "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
+					     NULL };
+	static const char *const HTTP[] = { "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY",
+					    NULL };
+	static const char *const NONE[] = { "no_proxy", "NO_PROXY", NULL };
+	return add_proxy(plan, ORDER_HTTPS_PROXY, HTTPS, err) ?: add_proxy(plan, ORDER_HTTP_PROXY, HTTP, err)
+	       ?: add_proxy(plan, ORDER_NO_PROXY, NONE, err);
+}
+
+static int add_approvals(struct plan *plan, struct error *err)
+{
+	const char *folder;
+	json_t *projects =
+		plan_find_store(plan, &folder, err) < 0 ? NULL : approvals_load(folder, err);
+	if (!projects)
+		return error_prefix(err, "--ask");
+	AUTO_TEXT struct text key = { 0 };
+	text_put_printable(&key, plan_project(plan));
+	const json_t *hosts = json_object_get(projects, text_string(&key));
+	for (size_t i = 0; i < json_array_size(hosts); i++)
+		plan_order(plan, ORDER_APPROVED,
+			   pool_string(&plan->pool, json_string_value(json_array_get(hosts, i))));
+	json_decref(projects);
+	return 0;
+}
+
+static void warn_of_idle_options(struct plan *plan)
+{
+	const struct network_policy *network = &plan->policy->network;
+	for (size_t i = 0; i < network->allow.count; i++) {
+		const struct rule *rule = &network->allow.items[i];
+		if (rule->kind == RULE_CIDR && rule->cidr.bits == ADDRESS_BITS &&
+		    rule->ports == RULE_PORTS_ONE &&
+		    same(address_restriction(&rule->cidr.base) ?: "", "loopback"))
+			plan_notice(
+				plan,
+				"--allow %s: inside, that address is the sandbox's own. To reach "
+				"this machine's port by it: --host-port %u",
+				rule->text, rule->port);
+	}
+	if (network->pin_count > 0 && !network_has_egress(network))
+		plan_notice(plan,
+			    "--add-host opens nothing by itself. To reach that name: --allow %s",
+			    network->pins[0].host.name);
+}
+
+int plan_find_store(struct plan *plan, const char **folder, struct error *err)
+{
+	struct resolved place;
+	resolve_path(&plan->pool, plan->state_folder, &place);
+	*folder = place.path;
+	const char *link = resolved_link_in(&place, &plan->writable);
+	return link ? refuse(err,
+			     "the way to %s leads through %s, a link that the command could change",
+			     plan->state_folder, link)
+		    : pool_check(&plan->pool, err);
+}
+
+int plan_network(struct plan *plan, struct error *err)
+{
+	const struct network_policy *network = &plan->policy->network;
+	warn_of_idle_options(plan);
+	plan->broker.lists[ORDER_FLAG] = network->flags;
+	if (network_reaches_out(network))
+		plan_add_file(plan, PLAN_GUIDE_FOLDER "/" PLAN_REFUSALS_NAME, "", "system");
+	if (!network_has_egress(network))
+		return 0;
+	add_resolver(plan);
+	return add_proxies(plan, err) ?: plan_trust(plan, err) ?: network->asks ? add_approvals(plan, err) : 0;
+}

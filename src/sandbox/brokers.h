@@ -1,0 +1,52 @@
+/* The supervisor's side of the brokers: one for connections that go out, and one for --publish. */
+#pragma once
+
+#include "confine/network.h"
+#include "plan/plan.h"
+#include "sandbox/asking.h"
+#include "sandbox/result.h"
+
+enum broker_kind {
+	BROKER_OUTWARD,
+	BROKER_INWARD,
+	BROKER_KINDS
+};
+
+struct brokers {
+	struct broker_process {
+		int pidfd, channel_fd; /* -1 if there is none, or if it is gone */
+		bool is_ready;
+	} all[BROKER_KINDS];
+	struct listenings published;
+	const char *store; /* the state folder, resolved; NULL if it can't be used */
+	struct run_label label;
+	struct asking asking;
+};
+
+void brokers_init(struct brokers *brokers);
+
+/* These are the stages of a launch, in order. Each does nothing if the policy has no network. */
+
+/* Starts the programs, which load while the plan is completed. */
+int brokers_start(struct brokers *brokers, struct plan *plan, struct error *err);
+
+/* Gives the orders, and adds the sandbox's certificate authority to the plan. */
+int brokers_brief(struct brokers *brokers, struct plan *plan, struct error *err);
+
+/* Hands over the listeners, and waits until each broker has confined itself. */
+int brokers_connect(struct brokers *brokers, const struct plan *plan,
+		    const struct listenings *inside, int network_fd, struct error *err);
+
+/* Lets them serve, now that the sandbox stands. */
+void brokers_go(struct brokers *brokers, int stage_fd);
+
+/* Reads a message. Returns what the user should be told now, or NULL. */
+const char *brokers_hear(struct brokers *brokers, enum broker_kind kind, struct plan *plan);
+
+/* Tells them that the run is over. */
+void brokers_dismiss(struct brokers *brokers);
+
+/* Waits for them to deliver what is left, and adds their summary to the result. */
+void brokers_finish(struct brokers *brokers, struct result *result);
+
+void brokers_close(struct brokers *brokers);

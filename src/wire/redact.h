@@ -1,0 +1,44 @@
+/*
+ * Overwrites secrets in a stream with as many asterisks, so that no length changes.
+ *
+ * A secret may be split between two reads, so the end of each is held back. How much is held must
+ * not depend on the secret: a command that can make the host send bytes of its choice would learn
+ * from the delay, byte by byte, whether it had guessed right. So the last line is held, whatever it
+ * says. Only when the host has really paused does the content count.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/pool.h"
+
+#define REDACT_PAUSE_MS 250
+
+/* After a pause, the start of a secret is still held if it is at least this long. */
+#define REDACT_TELLING_BYTES 4
+
+struct needles {
+	struct strings all; /* none has a control character */
+	size_t longest;
+};
+
+struct redactor {
+	const struct needles *needles;
+	struct text raw, shown; /* the end of the stream, as it came and as it is passed on */
+	size_t held;            /* how much of that has yet to be passed on */
+};
+
+/* Adds a secret, and its three forms within base64, in which Basic authentication sends it. */
+void needles_add_secret(struct pool *pool, struct needles *needles, const char *secret);
+
+void redactor_feed(struct redactor *redactor, struct cursor bytes, struct text *out);
+
+/* For when nothing has come for REDACT_PAUSE_MS. */
+void redactor_pause(struct redactor *redactor, struct text *out);
+
+/* Passes on all that is held, at the end of a message. */
+void redactor_flush(struct redactor *redactor, struct text *out);
+
+void redactor_free(struct redactor *redactor);
+
+/* For a text that is whole. */
+void redact_whole(const struct needles *needles, struct cursor bytes, struct text *out);
