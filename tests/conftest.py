@@ -18,8 +18,10 @@ def scratch():
     # Not /tmp, which is often a tmpfs: the disk and rate limits need a real disk.
     top = Path(tempfile.mkdtemp(prefix="hutch-test.", dir="/var/tmp")).resolve()
     top.chmod(0o755)
-    shutil.copy(os.environ.get("HUTCH", "build/hutch"), top / "hutch")
-    (top / "hutch").chmod(0o755)
+    hutch = Path(os.environ.get("HUTCH", "build/hutch"))
+    for name in ["hutch", "hutch-broker"]:
+        shutil.copy(hutch.with_name(name), top / name)
+        (top / name).chmod(0o755)
     yield top
     subprocess.run(["chmod", "-R", "u+rwX", top], check=False)
     shutil.rmtree(top)

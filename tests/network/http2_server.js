@@ -1,0 +1,18 @@
+// A mock that speaks HTTP/2 alone. Usage: node http2_server.js KEY CERTIFICATE
+const fs = require("fs");
+const http2 = require("http2");
+
+function serve(stream, headers) {
+  console.log(JSON.stringify(headers));
+  stream.on("error", () => {});
+  const seen = headers.authorization ?? "none";
+  stream.respond({ ":status": 200, "x-seen": seen }, { waitForTrailers: true });
+  stream.on("wantTrailers", () => stream.sendTrailers({ "x-last": seen }));
+  if (headers[":path"] === "/mirror") stream.pipe(stream);
+  else stream.end(`${headers[":method"]} ${headers[":path"]} ${seen}\n`);
+}
+
+const [key, cert] = process.argv.slice(2).map((path) => fs.readFileSync(path));
+const secure = http2.createSecureServer({ key, cert }).on("stream", serve);
+const plain = http2.createServer().on("stream", serve);
+secure.listen(8443, "127.0.0.1", () => plain.listen(8080, "127.0.0.1", () => console.log("ready")));
