@@ -29,8 +29,8 @@ test:
 	ninja -C build-sanitized
 	meson test -C build --no-rebuild --print-errorlogs
 	meson test -C build-sanitized --no-rebuild --print-errorlogs
-	HUTCH=build/hutch $(PYTHON) -m pytest tests/e2e tests/network
-	HUTCH=build-sanitized/hutch $(PYTHON) -m pytest tests/e2e tests/network
+	HUTCH=build/hutch $(PYTHON) -m pytest tests
+	HUTCH=build-sanitized/hutch $(PYTHON) -m pytest tests
 
 bench: all
 	@scripts/dependencies bench

@@ -1,5 +1,8 @@
 # A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
-foreach name : ['envfile', 'gitconfig', 'gitindex', 'giturl', 'options', 'path', 'units']
+foreach name : [
+  'approvals', 'chunks', 'dns', 'envfile', 'gitconfig', 'gitindex', 'giturl', 'hello', 'host', 'http',
+  'memo', 'options', 'path', 'pem', 'proxy', 'redact', 'rule', 'units', 'urlpath',
+]
   source = files('fuzz/fuzz_@0@.c'.format(name))
   if get_option('fuzzers')
     executable('fuzz_' + name, source, dependencies: core, link_args: '-fsanitize=fuzzer')
@@ -15,7 +18,8 @@ endforeach
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
-  foreach name : ['base', 'diagnose', 'git', 'policy']
+  executable('verdicts', 'verdicts/verdicts.c', dependencies: core)
+  foreach name : ['base', 'diagnose', 'git', 'network', 'policy']
     test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: [core, cmocka]))
   endforeach
   test(

@@ -68,16 +68,11 @@ static const char *saved_path(struct pool *pool, const struct memo *memo)
 	return path_join(pool, memo->folder, name);
 }
 
-bool memo_load(struct pool *pool, const struct memo *memo, struct strings *list)
+bool memo_parse(struct pool *pool, const struct text *text, const char *line, struct strings *list)
 {
-	AUTO_TEXT struct text text = { 0 };
-	if (!memo->folder ||
-	    read_exact(AT_FDCWD, saved_path(pool, memo), MEMO_BYTES_MAX, &text) < 0)
-		return false;
-
-	const char *line = stamp(pool, &memo->st), *end = text.data + text.size;
+	const char *at = after_prefix(text_string(text), line),
+		   *end = text_string(text) + text->size;
 	struct strings names = { 0 };
-	const char *at = after_prefix(text.data, line);
 	for (; at && at + strlen(at) < end; at += strlen(at) + 1) {
 		/* A crash can leave a hole of zeros. */
 		if (!at[0])
@@ -88,6 +83,14 @@ bool memo_load(struct pool *pool, const struct memo *memo, struct strings *list)
 		return false;
 	*list = names;
 	return true;
+}
+
+bool memo_load(struct pool *pool, const struct memo *memo, struct strings *list)
+{
+	AUTO_TEXT struct text text = { 0 };
+	return memo->folder &&
+	       read_exact(AT_FDCWD, saved_path(pool, memo), MEMO_BYTES_MAX, &text) == 0 &&
+	       memo_parse(pool, &text, stamp(pool, &memo->st), list);
 }
 
 void memo_save(const struct memo *memo, const struct strings *list)

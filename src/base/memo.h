@@ -24,3 +24,6 @@ int memo_start(struct memo *memo, const char *folder, const char *subject);
 bool memo_is_current(const struct memo *memo);
 bool memo_load(struct pool *pool, const struct memo *memo, struct strings *list);
 void memo_save(const struct memo *memo, const struct strings *list);
+
+/* Reads a saved list, which must begin and end with `line`. */
+bool memo_parse(struct pool *pool, const struct text *text, const char *line, struct strings *list);

@@ -65,7 +65,7 @@ def test_commands_that_cannot_run(box):
         ("--memroy 1G", "Did you mean --memory?"),
         ("--memory 12Q", "not a size"),
         ("--timeout soon", "not a duration"),
-        ("--allow example.org", "unknown option"),
+        ("--privileged", "unknown option"),
         ("--read missing", "No such file"),
         ("--write missing:/out", "Create it first"),
         ("--read .:relative", "absolute"),

@@ -1,6 +1,7 @@
 /* Interprets the generated filters of both architectures, whichever this machine has. */
 #include "unit.h"
 
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -16,10 +17,10 @@
 
 static const struct target {
 	uint32_t arch;
-	const struct sock_filter *plain, *disk;
+	const struct sock_filter *plain, *disk, *broker;
 } TARGETS[] = {
-	{ SCMP_ARCH_X86_64, FILTER_X86_64, FILTER_X86_64_DISK },
-	{ SCMP_ARCH_AARCH64, FILTER_ARM64, FILTER_ARM64_DISK },
+	{ SCMP_ARCH_X86_64, FILTER_X86_64, FILTER_X86_64_DISK, FILTER_X86_64_BROKER },
+	{ SCMP_ARCH_AARCH64, FILTER_ARM64, FILTER_ARM64_DISK, FILTER_ARM64_BROKER },
 };
 
 #define FOR_EACH_TARGET()                                                                          \
@@ -135,12 +136,45 @@ TEST(space_cannot_be_reserved_under_a_disk_limit)
 	}
 }
 
+TEST(the_broker_has_only_threads_sockets_and_files_to_read)
+{
+	static const struct {
+		const char *name;
+		uint64_t a, b, c;
+		bool is_allowed;
+	} CASES[] = {
+		{ "socket", AF_INET6, SOCK_STREAM | SOCK_NONBLOCK, 0, true },
+		{ "socket", AF_UNIX, SOCK_STREAM },
+		{ "socket", AF_INET, SOCK_RAW, 255 },
+		{ "openat", 0, 0, O_RDONLY | O_CLOEXEC, true },
+		{ "openat", 0, 0, O_RDWR },
+		{ "openat", 0, 0, O_RDONLY | O_TRUNC },
+		{ "clone", CLONE_VM | CLONE_THREAD, 0, 0, true },
+		{ "clone", CLONE_VM },
+		{ "ioctl", 0, TIOCSTI },
+		{ "execve" },
+		{ "kill" },
+		{ "ptrace" },
+		{ "bind" },
+		{ "unlinkat" },
+		{ "renameat" },
+	};
+	FOR_EACH_TARGET () {
+		const struct target broker = { target->arch, target->broker };
+		for (size_t i = 0; i < COUNT_OF(CASES); i++)
+			assert_int_equal(call(&broker, CASES[i].name, CASES[i].a, CASES[i].b,
+					      CASES[i].c, 0) == SECCOMP_RET_ALLOW,
+					 CASES[i].is_allowed);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_number_gets_its_listed_verdict),
 		cmocka_unit_test(dangerous_calls_are_unknown),
 		cmocka_unit_test(arguments_are_checked),
+		cmocka_unit_test(the_broker_has_only_threads_sockets_and_files_to_read),
 		cmocka_unit_test(space_cannot_be_reserved_under_a_disk_limit),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,20 @@
+#include "fuzz.h"
+#include "wire/dns.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct dns_query query;
+	enum dns_code code = dns_read(data, size, &query);
+	if (code == DNS_IGNORE)
+		return 0;
+	unsigned char reply[DNS_PACKET_BYTES_MAX];
+	size_t reply_size =
+		dns_reply(&query, code, code == DNS_OK ? &ADDRESS_LOOPBACK_V6 : NULL, reply);
+	REQUIRE(reply_size <= sizeof(reply) && memcmp(reply, data, sizeof(query.id)) == 0);
+	REQUIRE(code != DNS_OK ||
+		(query.host.name[0] && strlen(query.host.name) <= HOST_NAME_BYTES_MAX));
+
+	/* Otherwise the stub could be made to talk to itself for ever. */
+	REQUIRE(dns_read(reply, reply_size, &query) == DNS_IGNORE);
+	return 0;
+}

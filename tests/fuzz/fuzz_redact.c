@@ -1,0 +1,60 @@
+#include "fuzz.h"
+#include "wire/swap.h"
+#include "wire/websocket.h"
+
+#define SECRET "made-up-made"
+#define PLACEHOLDER "hutch-secret-0"
+
+static bool has_secret(const struct text *text)
+{
+	return memmem(text_string(text), text->size, SECRET, strlen(SECRET));
+}
+
+static void check_stream(const struct needles *needles, struct cursor bytes, size_t step)
+{
+	AUTO_TEXT struct text whole = { 0 }, pieces = { 0 };
+	redact_whole(needles, bytes, &whole);
+	REQUIRE(whole.size == bytes.left && !has_secret(&whole));
+
+	struct redactor redactor = { needles };
+	for (size_t size; (size = min_u64(step, bytes.left)) > 0;)
+		redactor_feed(&redactor, cursor_over(cursor_take(&bytes, size), size), &pieces);
+	redactor_flush(&redactor, &pieces);
+	redactor_free(&redactor);
+	REQUIRE(pieces.size == whole.size &&
+		memcmp(text_string(&pieces), text_string(&whole), whole.size) == 0);
+}
+
+static void check_frames(const struct needles *needles, struct cursor bytes)
+{
+	AUTO_TEXT struct text out = { 0 };
+	struct redactor redactor = { needles };
+	size_t size = bytes.left;
+	websocket_redact(&(struct websocket){ 0 }, &redactor, &bytes, &out);
+	REQUIRE(out.size + redactor.held + bytes.left == size);
+	redactor_pause(&redactor, &out);
+	redactor_free(&redactor);
+}
+
+/* A swap adds no line to a request, and an echo of it gives nothing away. */
+static void check_swap(struct pool *pool, const struct needles *needles, const char *value)
+{
+	AUTO_TEXT struct text echo = { 0 };
+	struct field field = { "authorization", value };
+	swap_secret(pool, &field, PLACEHOLDER, SECRET);
+	REQUIRE(field.is_secret == (field.value != value));
+	REQUIRE(!strpbrk(field.value, "\r\n") || strpbrk(value, "\r\n"));
+	redact_whole(needles, cursor_over(field.value, strlen(field.value)), &echo);
+	REQUIRE(!field.is_secret || strstr(text_string(&echo), "********"));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct needles needles = { 0 };
+	needles_add_secret(&pool, &needles, SECRET);
+	check_stream(&needles, cursor_over(data, size), size % 7 + 1);
+	check_frames(&needles, cursor_over(data, size));
+	check_swap(&pool, &needles, pool_copy(&pool, (const char *)data, size));
+	return 0;
+}
