@@ -58,6 +58,7 @@ int error_prefix(struct error *err, const char *context, ...)
 
 int error_advise(struct error *err, const char *advice, ...)
 {
+	err->has_advice = true;
 	append(err, ". ");
 	va_list args;
 	va_start(args, advice);

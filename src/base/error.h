@@ -12,6 +12,7 @@
 
 struct error {
 	int code;
+	bool has_advice;
 	char text[ERROR_TEXT_MAX];
 };
 

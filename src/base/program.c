@@ -23,6 +23,10 @@ static int arrange(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attri
 				?: posix_spawn_file_actions_adddup2(actions, passed_fd,
 								    PROGRAM_PASSED_FD);
 
+	error = error
+			?: posix_spawn_file_actions_addclosefrom_np(
+				   actions, PROGRAM_PASSED_FD + (passed_fd >= 0));
+
 	/* A sanitizer's report must be seen. */
 	for (int fd = 0; fd <= (IS_SANITIZED ? STDOUT_FILENO : STDERR_FILENO); fd++)
 		error = error

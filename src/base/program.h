@@ -1,4 +1,5 @@
-/* Starts another program, with no terminal and with /dev/null for its streams. */
+/* Starts another program, with no terminal, none of our descriptors, and /dev/null for its streams.
+ */
 #pragma once
 
 #include "base/util.h"

@@ -164,7 +164,8 @@ static bool put_question(const char *store, const json_t *question)
 	print_question(question);
 	for (int status = 1; status >= 0;) {
 		if (status > 0)
-			fputs("Allow it? [o]nce, for this [r]un, [a]lways, [n]o: ", stdout);
+			fputs("Allow that host, on any port? [o]nce, for this [r]un, [a]lways, [n]o: ",
+			      stdout);
 		fflush(stdout);
 		char line[256];
 		struct error err;

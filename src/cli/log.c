@@ -78,20 +78,22 @@ static json_t *read_start(const char *store, const char *name)
 	return json_loadb(text_string(&text), strcspn(text_string(&text), "\n"), 0, NULL);
 }
 
-/* The last run of the project that we are in, or else the last of all. */
+/* The last run of the nearest project that we are in, or else the last of all. */
 static const char *choose(struct pool *pool, const char *store, const struct strings *names)
 {
 	AUTO_TEXT struct text here = { 0 };
 	text_put_printable(&here, places_cwd(pool) ?: "/");
-	for (size_t i = names->count; i-- > 0;) {
+	size_t chosen = names->count - 1, longest = 0;
+	for (size_t i = names->count; i-- > 0 && longest < here.size;) {
 		json_t *start = read_start(store, names->items[i]);
 		const char *project = json_text(start, "project");
-		bool is_here = project[0] == '/' && path_within(text_string(&here), project);
+		if (strlen(project) > longest && path_within(text_string(&here), project)) {
+			chosen = i;
+			longest = strlen(project);
+		}
 		json_decref(start);
-		if (is_here)
-			return names->items[i];
 	}
-	return names->items[names->count - 1];
+	return names->items[chosen];
 }
 
 static int run(const char *name, bool lists, bool as_json, struct error *err)

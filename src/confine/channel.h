@@ -32,6 +32,7 @@ enum message_kind {
 	MESSAGE_LISTEN,   /* to it: a socket, whose role is `value` */
 	MESSAGE_QUESTION, /* from it: number `value`, about the target in the text */
 	MESSAGE_ANSWER,   /* to it: to number `value`; the answer is the error's code */
+	MESSAGE_NEWS,     /* from it: a sentence on a refusal that the command may be stuck on */
 	MESSAGE_REFUSED, /* from it: a target, a newline and a sentence; `value` if it was a failure
 			  */
 	MESSAGE_FINISHED, /* from it: `value` more were refused; the code is that of writing the log

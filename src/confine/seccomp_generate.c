@@ -122,12 +122,17 @@ static void write_broker_verdicts(struct program *program, unsigned labels[VERDI
 	static const uint32_t FAMILIES[] = { AF_INET, AF_INET6 };
 	static const uint32_t PROTOCOLS[] = { 0, IPPROTO_TCP, IPPROTO_UDP };
 
+	/* F_SETOWN would be a way to send a signal. */
+	static const uint32_t CONTROLS[] = { F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_SETPIPE_SZ };
+
 	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
 	labels[VERDICT_ONLY_THREADS] = if_any_bit(program, 0, CLONE_THREAD, allow, forbid);
 	labels[VERDICT_ONLY_READING] =
 		if_any_bit(program, 2, O_ACCMODE | O_CREAT | O_TRUNC, forbid, allow);
 	labels[VERDICT_ONLY_FIONREAD] =
 		if_one_of(program, 1, &(uint32_t){ FIONREAD }, 1, allow, forbid);
+	labels[VERDICT_ONLY_FLAGS] =
+		if_one_of(program, 1, CONTROLS, COUNT_OF(CONTROLS), allow, forbid);
 	unsigned ip = if_one_of(program, 2, PROTOCOLS, COUNT_OF(PROTOCOLS), allow, forbid);
 	ip = if_any_bit(program, 1, SOCKET_TYPES_ABOVE_RAW, forbid, ip);
 	labels[VERDICT_ONLY_TCP_AND_UDP] =

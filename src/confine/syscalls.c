@@ -74,9 +74,8 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 };
 
 const struct syscall_group BROKER_SYSCALL_GROUPS[] = {
-	{ VERDICT_ALLOW,
-	  "read write pread64 writev lseek close fcntl pipe2 splice fstat stat newfstatat "
-	  "poll ppoll epoll_ctl epoll_wait epoll_pwait epoll_pwait2" },
+	{ VERDICT_ALLOW, "read write pread64 writev lseek close pipe2 splice fstat stat newfstatat "
+			 "poll ppoll epoll_ctl epoll_wait epoll_pwait epoll_pwait2" },
 	{ VERDICT_ALLOW,
 	  "accept4 connect shutdown getsockname getsockopt setsockopt sendto sendmsg sendmmsg "
 	  "recvfrom recvmsg" },
@@ -88,5 +87,6 @@ const struct syscall_group BROKER_SYSCALL_GROUPS[] = {
 	{ VERDICT_ONLY_READING, "openat" },
 	{ VERDICT_ONLY_TCP_AND_UDP, "socket" },
 	{ VERDICT_ONLY_FIONREAD, "ioctl" },
+	{ VERDICT_ONLY_FLAGS, "fcntl" },
 	{ 0 },
 };

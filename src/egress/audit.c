@@ -128,6 +128,16 @@ static void send_tally(const struct tally *tally, int channel_fd)
 	channel_send(channel_fd, &message);
 }
 
+void audit_tell(struct audit *audit, int channel_fd)
+{
+	const struct tally *tally = audit->tallies[audit->told_kinds++];
+	AUTO_TEXT struct text line = { 0 };
+	refusal_describe(&tally->refusal, &tally->target, 1, &line);
+	struct message message = message_new(MESSAGE_NEWS, 0);
+	snprintf(message.error.text, sizeof(message.error.text), "%s", text_string(&line));
+	channel_send(channel_fd, &message);
+}
+
 void audit_finish(struct audit *audit, int channel_fd)
 {
 	if (audit->log_fd >= 0)

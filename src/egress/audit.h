@@ -11,6 +11,8 @@
 #define AUDIT_KINDS_MAX 1000 /* allowed ones, and as many refused */
 #define AUDIT_SHOWN_INSIDE_MAX 200
 #define AUDIT_SUMMED_UP_MAX 32
+#define AUDIT_NEWS_MAX 8
+#define AUDIT_NEWS_DELAY_S 2 /* a run that ends sooner has the summary */
 
 struct tally {
 	struct refusal refusal;
@@ -25,7 +27,7 @@ struct audit {
 	uint64_t allowed, refused, unlogged;
 	struct pool pool;
 	void *kinds; /* a tsearch() tree */
-	size_t allowed_kinds, refused_kinds;
+	size_t allowed_kinds, refused_kinds, told_kinds;
 	struct tally *tallies[AUDIT_KINDS_MAX];
 };
 
@@ -39,6 +41,14 @@ struct passage {
 
 void audit_allow(struct audit *audit, const struct passage *passage);
 void audit_refuse(struct audit *audit, const struct target *target, const struct refusal *refusal);
+
+static inline bool audit_has_news(const struct audit *audit)
+{
+	return audit->told_kinds < min_u64(audit->refused_kinds, AUDIT_NEWS_MAX);
+}
+
+/* Tells the supervisor of the next of the first few kinds of refusal. */
+void audit_tell(struct audit *audit, int channel_fd);
 
 /* Ends the log, and sends the summary to the supervisor. */
 void audit_finish(struct audit *audit, int channel_fd);

@@ -34,5 +34,6 @@ struct broker {
 	struct listener *listeners;
 	TAILQ_HEAD(, connection) connections; /* the oldest first */
 	size_t connection_count, connection_max;
+	size_t hint_count;     /* for redactor_pause() */
 	uint64_t finish_at_ms; /* 0 while the sandbox runs */
 };

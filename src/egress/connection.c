@@ -23,6 +23,7 @@ static void connection_free(struct connection *connection)
 	http1_free(connection->http1);
 	http2_free(connection->http2);
 	redactor_free(&connection->redactor);
+	text_free(&connection->websocket.ready);
 	stream_close(&connection->server, connection->ends_badly);
 	stream_close(&connection->client, connection->ends_badly);
 	free(connection->refusal);

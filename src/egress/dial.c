@@ -228,7 +228,10 @@ static bool tunnel(struct connection *connection)
 		return give_up(connection, "CONNECT failed", "its reply is not HTTP");
 	if (head.status / 100 != 2)
 		return give_up(connection, "CONNECT failed",
-			       pool_printf(&pool, "status %d", head.status));
+			       pool_printf(&pool, "status %d%s", head.status,
+					   head.status == 401 || head.status == 407
+						   ? ". Check the user and password in HTTPS_PROXY"
+						   : ""));
 	buffer_drop(&server->in, size);
 	return succeed(connection);
 }

@@ -318,6 +318,8 @@ static bool take_response(struct connection *connection, size_t size)
 	buffer_drop(in, size);
 	http_write_response(&head, &text);
 	put_redacted(&connection->redactor, &text, &connection->client.out.text);
+	if (head.status == 101 && !connection->route.has_secret)
+		connection->redactor.needles = NULL;
 	if (head.status >= 200)
 		exchange->response = (struct flow){ FLOW_BODY, .body = body_begin(&head) };
 	return head.status != 101 || connection_enter(connection, PHASE_RELAYING);
@@ -361,7 +363,7 @@ static bool read_response_body(struct connection *connection)
 		redactor_flush(redactor, &held);
 	else if (redactor && redactor->held > 0 &&
 		 connection_is_due(connection, exchange->heard_ms + REDACT_PAUSE_MS))
-		redactor_pause(redactor, &held);
+		redactor_pause(redactor, &connection->broker->hint_count, &held);
 	bool progress = held.size > 0;
 	put_text(&held, flow->body.framing == FRAMING_CHUNKED, &client->out.text);
 	return server->at_end ? connection_close(connection, server->was_cut) : progress;
@@ -380,6 +382,11 @@ static bool step_response(struct connection *connection)
 
 	/* With no response due, a server speaks only to say that it is hanging up. */
 	stream_fill(server, 1);
+	struct cursor unasked = buffer_view(&server->in);
+	if (!connection->is_established && server->tls && unasked.left > 0 && *unasked.at != 'H') {
+		connection_refuse(connection, route_refuse_protocol(&connection->route));
+		return connection_close(connection, true);
+	}
 	bool still_listens = exchange->request.state == FLOW_BODY && !server->is_deaf;
 	return !still_listens && (server->at_end || buffer_size(&server->in) > 0) &&
 	       connection_close(connection, false);

@@ -9,7 +9,11 @@
 #define STREAMS_MAX 100
 #define EXCHANGES_MAX (4 * STREAMS_MAX) /* with those that one side has yet to close */
 #define STREAM_WINDOW_BYTES MIB
-#define SESSION_WINDOW_BYTES (8 * MIB)
+#define QUEUED_FRAMES_MAX 4096 /* for a side that provokes replies and doesn't read them */
+
+/* nghttp2 renews a window when half is used. Streams that stall must not keep it from that. */
+#define SESSION_WINDOW_BYTES (STREAM_WINDOW_BYTES * 3 * STREAMS_MAX)
+
 #define HEADS_MAX 16 /* of one response, with the interim ones */
 
 enum side {
@@ -391,7 +395,8 @@ static int pump(nghttp2_session *session, struct stream *stream)
 {
 	bool progress = stream_fill(stream, STREAM_BACKLOG_BYTES);
 	struct cursor bytes = buffer_view(&stream->in);
-	if (bytes.left > 0 && nghttp2_session_mem_recv(session, bytes.at, bytes.left) < 0)
+	if ((bytes.left > 0 && nghttp2_session_mem_recv(session, bytes.at, bytes.left) < 0) ||
+	    nghttp2_session_get_outbound_queue_size(session) > QUEUED_FRAMES_MAX)
 		return -1;
 	buffer_drop(&stream->in, bytes.left);
 
@@ -430,7 +435,7 @@ static bool release_paused(struct http2 *http2)
 			continue;
 		at->drained_ms = at->drained_ms ?: connection->now_ms;
 		if (connection_is_due(connection, at->drained_ms + REDACT_PAUSE_MS))
-			redactor_pause(&at->redactor, &body->text);
+			redactor_pause(&at->redactor, &connection->broker->hint_count, &body->text);
 		if (buffer_size(body) > 0)
 			resume(http2, at, CLIENT);
 		progress |= buffer_size(body) > 0;

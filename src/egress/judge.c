@@ -27,6 +27,16 @@ bool connection_judge(struct connection *connection)
 	if (decision.ruling == RULING_ALLOWED)
 		return admit(connection);
 
+	/* The user's rule should not be undone by a yes, nor by advice, that covers the whole host.
+	 */
+	if (decision.ruling == RULING_UNCOVERED && network_narrows(network, &target->host))
+		return connection_refuse(
+			connection,
+			refusal_new(
+				REASON_NO_RULE,
+				"that host's path rules are for another port. To allow all on this one: --allow %s",
+				target_format(target).text));
+
 	/* A person can't be expected to know what lies at a private address. */
 	if (decision.ruling == RULING_DENIED || !network->asks ||
 	    (target->host.is_address && address_restriction(&target->host.address)))
@@ -55,8 +65,9 @@ bool asking_step(struct connection *connection)
 					 refusal_new(REASON_DECLINED, "the answer was no"));
 	if (answer == ANSWER_AWAITED && connection->broker->finish_at_ms == 0)
 		return false;
-	return connection_refuse(connection,
-				 refusal_new(REASON_UNANSWERED,
-					     "no one answered in time. To allow it: --allow %s",
-					     target_as_rule(&connection->route.target).text));
+	return connection_refuse(
+		connection,
+		refusal_new(REASON_UNANSWERED, "no one answered %s. To allow it: --allow %s",
+			    answer == ANSWER_NONE ? "in time" : "before the run ended",
+			    target_as_rule(&connection->route.target).text));
 }

@@ -11,7 +11,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/resolve.h"
-#include "confine/broker_orders.h"
 #include "confine/identity.h"
 #include "confine/landlock.h"
 #include "confine/privileges.h"
@@ -26,8 +25,7 @@ int lockdown_detach(struct error *err)
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
 	    signal(SIGXFSZ, SIG_IGN) == SIG_ERR || chdir("/") < 0)
 		return fail(err, -errno, "set the broker apart");
-	int status = close_others((int[]){ BROKER_CHANNEL_FD }, 1);
-	return status < 0 ? fail(err, status, "close the launcher's descriptors") : 0;
+	return 0;
 }
 
 size_t lockdown_descriptors(void)

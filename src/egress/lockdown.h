@@ -6,7 +6,7 @@
 /* Of the broker's own memory. Connections that would need more are dropped. */
 #define LOCKDOWN_MEMORY_BYTES (512 * MIB)
 
-/* Leaves the launcher's folder and descriptors, and shuts debuggers out. */
+/* Leaves the launcher's folder, and shuts debuggers out. */
 int lockdown_detach(struct error *err);
 
 /*

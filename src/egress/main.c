@@ -15,7 +15,7 @@
 
 struct service {
 	struct broker broker;
-	struct event channel, lookups, drain;
+	struct event channel, lookups, drain, news;
 	struct error *err;
 	int status;
 };
@@ -30,6 +30,13 @@ static void on_lookup(evutil_socket_t fd, short what, void *context)
 static void on_drain_check(evutil_socket_t fd, short what, void *context)
 {
 	(void)fd, (void)what, (void)context;
+}
+
+static void on_news_due(evutil_socket_t fd, short what, void *audit)
+{
+	(void)fd, (void)what;
+	while (audit_has_news(audit))
+		audit_tell(audit, BROKER_CHANNEL_FD);
 }
 
 static void begin_to_finish(struct service *service)
@@ -82,6 +89,7 @@ static int open_loop(struct service *service, struct error *err)
 	event_assign(&service->lookups, broker->base, broker->resolver.done_fd,
 		     EV_READ | EV_PERSIST, on_lookup, broker);
 	event_assign(&service->drain, broker->base, -1, EV_PERSIST, on_drain_check, NULL);
+	evtimer_assign(&service->news, broker->base, on_news_due, &broker->audit);
 	if (event_add(&service->channel, NULL) < 0 || event_add(&service->lookups, NULL) < 0)
 		return fail(err, -errno, "start the broker's event loop");
 
@@ -114,6 +122,12 @@ static int obey(struct broker *broker, struct message *orders, struct error *err
 	return status < 0 ? fail(err, status, "report to the supervisor") : 0;
 }
 
+static bool is_finished(const struct broker *broker)
+{
+	return broker->finish_at_ms > 0 &&
+	       (clock_now_ms() >= broker->finish_at_ms || !connections_owe_anything(broker));
+}
+
 static int serve(struct service *service, struct error *err)
 {
 	struct broker *broker = &service->broker;
@@ -125,12 +139,14 @@ static int serve(struct service *service, struct error *err)
 	int status = obey(broker, &orders, err);
 	message_close_fds(&orders);
 
-	while (status == 0 &&
-	       (broker->finish_at_ms == 0 ||
-		(connections_owe_anything(broker) && clock_now_ms() < broker->finish_at_ms)))
+	while (status == 0 && !is_finished(broker)) {
+		if (audit_has_news(&broker->audit) && !evtimer_pending(&service->news, NULL))
+			event_add(&service->news,
+				  &(struct timeval){ .tv_sec = AUDIT_NEWS_DELAY_S });
 		status = event_base_loop(broker->base, EVLOOP_ONCE) < 0
 				 ? fail(err, -errno, "wait for connections")
 				 : service->status;
+	}
 	if (status == 0)
 		audit_finish(&broker->audit, BROKER_CHANNEL_FD);
 	return status;

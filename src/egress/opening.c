@@ -15,11 +15,7 @@ static bool is_strict(const struct connection *connection)
 
 static bool refuse_protocol(struct connection *connection)
 {
-	return connection_refuse(
-		connection,
-		refusal_new(REASON_PROTOCOL, connection->route.decision.by_request
-						     ? "it has path rules, and this is not HTTP"
-						     : "this port carries only HTTP, TLS and SSH"));
+	return connection_refuse(connection, route_refuse_protocol(&connection->route));
 }
 
 static bool refuse_slow(struct connection *connection)
@@ -62,7 +58,7 @@ static bool open_tls(struct connection *connection)
 	bool is_http = !hello->has_protocols || hello->offers_http1 || hello->offers_http2;
 	if (is_http && route_is_inspected(route))
 		return connection_enter(connection, PHASE_SECURING);
-	if (route->decision.by_request)
+	if (route_is_inspected(route))
 		return refuse_protocol(connection);
 
 	/* Some honest clients leave out a name that has no dot, and some do on other ports. */
@@ -146,9 +142,11 @@ bool opening_step(struct connection *connection)
 		connection->protocol = sniff_protocol(bytes.at, bytes.left);
 	}
 	if (client->at_end && connection->protocol == PROTOCOL_UNSURE) {
-		if (bytes.left == 0 && is_strict(connection) && !connection->is_established)
-			return connection_close(connection, false);
-		connection->protocol = bytes.left > 0 ? PROTOCOL_OTHER : PROTOCOL_SSH;
+		if (bytes.left == 0)
+			return is_strict(connection) && !connection->is_established
+				       ? connection_close(connection, false)
+				       : connection_enter(connection, PHASE_RELAYING);
+		connection->protocol = PROTOCOL_OTHER;
 	}
 	if (protocol_is_known(connection->protocol))
 		return open_known(connection) || progress;

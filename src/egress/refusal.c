@@ -85,12 +85,11 @@ struct refusal refusal_for_request(const struct target *target, struct decision 
 {
 	if (decision.ruling == RULING_DENIED)
 		return refusal_for_denial(decision.rule);
-	size_t size = min_u64(strspn(path, PLAIN_PATH_BYTES), REFUSAL_PATH_BYTES_MAX);
-	while (path[size] && memchr(path + excess(size, 2), '%', min_u64(size, 2)))
-		size--;
-	return refusal_new(
-		REASON_NO_RULE, "no rule allows this request. To allow it: --allow '%s %s%.*s%s'",
-		method, target_as_rule(target).text, (int)size, path, path[size] ? "*" : "");
+	bool is_plain =
+		!path[strspn(path, PLAIN_PATH_BYTES)] && strlen(path) <= REFUSAL_PATH_BYTES_MAX;
+	return refusal_new(REASON_NO_RULE,
+			   "no rule allows this request. To allow it: --allow '%s %s%s'", method,
+			   target_as_rule(target).text, is_plain ? path : "/PATH");
 }
 
 struct refusal refusal_for_address(const struct address *address, struct decision decision)

@@ -24,6 +24,19 @@ const char *route_rule(const struct route *route)
 				      : "--host-port";
 }
 
+struct refusal route_refuse_protocol(const struct route *route)
+{
+	if (route->decision.by_request)
+		return refusal_new(REASON_PROTOCOL, "it has path rules, and this is not HTTP");
+	if (route->has_secret && !port_is_web(route->target.port))
+		return refusal_new(
+			REASON_PROTOCOL,
+			"it has a secret, and this is not HTTP. To keep the secret to one port: --secret VARIABLE@%s:443",
+			route->target.host.name);
+	return refusal_new(REASON_PROTOCOL, "this port carries only HTTP, %s and SSH",
+			   route->has_secret ? "HTTPS" : "TLS");
+}
+
 bool route_answers_to(const struct route *route, const struct network_policy *network,
 		      const struct host *host)
 {
@@ -84,6 +97,14 @@ static const char *find_override(const struct fields *fields)
 	return NULL;
 }
 
+/* A server that expects no body would take it for the next request. */
+static bool has_stray_body(const struct request *request)
+{
+	const char *length = fields_find(&request->fields, "content-length") ?: "0";
+	return method_only_reads(request->method) &&
+	       (length[strspn(length, "0")] || fields_find(&request->fields, "transfer-encoding"));
+}
+
 static bool check_path(const struct settings *settings, const struct route *route,
 		       struct request *request, struct passage *passage, struct refusal *refusal)
 {
@@ -93,6 +114,11 @@ static bool check_path(const struct settings *settings, const struct route *rout
 	if (override) {
 		*refusal = refusal_new(REASON_PROTOCOL,
 				       "its %.40s header would get round the rules", override);
+		return false;
+	}
+	if (has_stray_body(request)) {
+		*refusal = refusal_new(REASON_PROTOCOL,
+				       "where there are path rules, this method can't have a body");
 		return false;
 	}
 	if (!urlpath_read(request->pool, passage->path, strlen(passage->path), &path)) {

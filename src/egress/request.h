@@ -31,6 +31,9 @@ static inline bool route_is_inspected(const struct route *route)
 	return route->decision.by_request || route->has_secret;
 }
 
+/* For a connection that speaks something which this route can't carry. */
+struct refusal route_refuse_protocol(const struct route *route);
+
 /* Whether the command may call the far end by this name, in SNI or in a Host header. */
 bool route_answers_to(const struct route *route, const struct network_policy *network,
 		      const struct host *host);

@@ -34,10 +34,11 @@ static bool secure_server(struct connection *connection)
 		return connection_refuse(
 			connection,
 			refusal_new(
-				REASON_UNTRUSTED,
-				"its certificate can't be verified (%s). If it has an authority of "
-				"its own, start hutch with that in SSL_CERT_FILE",
-				tls_problem(server->tls)));
+				REASON_UNTRUSTED, "its certificate can't be verified (%s)%s",
+				tls_problem(server->tls),
+				SSL_get_verify_result(server->tls) == X509_V_ERR_HOSTNAME_MISMATCH
+					? ""
+					: ". If it has an authority of its own, start hutch with that in SSL_CERT_FILE"));
 	if (status < 0)
 		return connection_refuse(connection, refusal_new(REASON_UNREACHABLE,
 								 "its TLS handshake failed (%s)",
@@ -83,8 +84,8 @@ static bool secure_client(struct connection *connection)
 			connection,
 			refusal_new(
 				REASON_UNTRUSTED,
-				"the command broke off the TLS handshake (%s). For this host it "
-				"must trust " REDIRECT_BUNDLE_PATH,
+				"the command broke off the TLS handshake (%s). If it objects to the "
+				"certificate, have it trust " REDIRECT_BUNDLE_PATH,
 				tls_problem(NULL)));
 
 	bool speaks_http2 = tls_speaks_http2(client->tls);

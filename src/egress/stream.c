@@ -203,11 +203,12 @@ bool stream_shut(struct stream *stream)
 	return stream->is_shut = true;
 }
 
+/* At TCP's urgent mark, splice() acts as if there were no more. Only a read can tell. */
 static bool splice_in(struct stream *from, struct stream *to, uint64_t *most)
 {
 	ssize_t size = splice(from->fd, NULL, to->pipe[1], NULL, min_u64(*most, STREAM_PIPE_BYTES),
 			      SPLICE_F_NONBLOCK);
-	bool progress = note_read(from, size);
+	bool progress = (size > 0 || (size < 0 && errno != EAGAIN)) && note_read(from, size);
 	to->piped = size > 0 ? (size_t)size : 0;
 	*most -= to->piped;
 	if (to->piped == 0)
@@ -220,8 +221,9 @@ bool stream_pass(struct stream *from, struct stream *to, uint64_t *most)
 	bool could_splice = !from->tls && !to->tls && buffer_size(&from->in) == 0;
 	if (stream_backlog(to) >= (could_splice ? 1 : STREAM_BACKLOG_BYTES))
 		return false;
-	if (could_splice && from->can_read && !from->at_end && borrow_pipe(to))
-		return splice_in(from, to, most);
+	if (could_splice && from->can_read && !from->at_end && borrow_pipe(to) &&
+	    splice_in(from, to, most))
+		return true;
 
 	bool progress = buffer_size(&from->in) == 0 && stream_fill(from, STREAM_BACKLOG_BYTES);
 	struct cursor bytes = buffer_view(&from->in);

@@ -99,6 +99,33 @@ static int read_env_file(struct plan *plan, const char *typed, struct resolved *
 	return status < 0 && status != -EFBIG ? fail(err, status, "read it") : 0;
 }
 
+/* A .env file appears empty already, unless a grant has lifted that. */
+static bool is_covered(const struct plan *plan, const char *path)
+{
+	for (size_t i = 0; i < plan->layout.count; i++)
+		if (plan->layout.steps[i].requested && same(plan->layout.steps[i].source, path))
+			return false;
+	for (size_t i = 0; i < plan->guard_count; i++)
+		if (plan->guards[i].kind >= STEP_BLANK && same(plan->guards[i].path, path))
+			return true;
+	return false;
+}
+
+/* For a file that holds a secret. A pipe has been emptied, but a file behind a descriptor hasn't.
+ */
+static int keep_out_of_reach(struct plan *plan, const char *typed, const struct resolved *file,
+			     struct error *err)
+{
+	struct stat st;
+	if (file->path)
+		return is_covered(plan, file->path) ? 0 : plan_hide(plan, file, "--secret", err);
+	if (stat(typed, &st) == 0 && !S_ISREG(st.st_mode))
+		return 0;
+	return refuse(
+		err,
+		"it holds a secret, and the command could read it too. Give the file by its name, or through a pipe");
+}
+
 static int add_env_file(struct plan *plan, const char *typed, struct error *err)
 {
 	AUTO_TEXT struct text text = { 0 };
@@ -115,7 +142,9 @@ static int add_env_file(struct plan *plan, const char *typed, struct error *err)
 						 pool_copy(&plan->pool, item, strcspn(item, "=")));
 		strings_add(&plan->pool, &plan->given, item);
 	}
-	return has_secret && file.path ? plan_hide(plan, &file, "--secret", err) : 0;
+	return has_secret && keep_out_of_reach(plan, typed, &file, err) < 0
+		       ? error_prefix(err, "--env-file %s", typed)
+		       : 0;
 }
 
 int plan_given_variables(struct plan *plan, struct error *err)

@@ -1,5 +1,6 @@
 /* The workspace, --read, --write and --hide. */
 #include "base/expand.h"
+#include "base/fd.h"
 #include "plan/parts.h"
 #include "plan/places.h"
 
@@ -200,16 +201,35 @@ static int add_hide(struct plan *plan, const char *typed, struct error *err)
 	return 0;
 }
 
+static bool is_shared(const struct plan *plan, const char *path)
+{
+	for (size_t i = 0; i < plan->layout.count; i++)
+		if (plan->layout.steps[i].kind == STEP_SHARE &&
+		    path_within(path, plan->layout.steps[i].source))
+			return true;
+	return false;
+}
+
+/* Only what exists can be hidden. Else the command could make the folder, and approve hosts in it.
+ */
+static int hide_own_state(struct plan *plan, struct error *err)
+{
+	struct resolved own;
+	int status = resolve_path(&plan->pool, plan->state_folder, &own);
+	if (status == -ENOENT && is_shared(plan, own.path) && make_own_folder(own.path) == 0)
+		status = resolve_path(&plan->pool, plan->state_folder, &own);
+	if (status == 0)
+		return plan_hide(plan, &own, "hutch's own state", err);
+	if (path_holder(own.path, &plan->writable))
+		strings_add(&plan->pool, &plan->absent, own.path);
+	return 0;
+}
+
 int plan_hides(struct plan *plan, struct error *err)
 {
 	for (size_t i = 0; i < plan->policy->hides.count; i++)
 		if (add_hide(plan, plan->policy->hides.items[i], err) < 0)
 			return error_prefix(err, "--hide %s", plan->policy->hides.items[i]);
 
-	struct resolved own;
-	if (resolve_path(&plan->pool, plan->state_folder, &own) == 0)
-		return plan_hide(plan, &own, "hutch's own state", err);
-	if (path_holder(own.path, &plan->writable))
-		strings_add(&plan->pool, &plan->absent, own.path);
-	return 0;
+	return hide_own_state(plan, err);
 }

@@ -5,6 +5,8 @@
 #include "confine/redirect.h"
 #include "plan/parts.h"
 #include "plan/places.h"
+#include "policy/decide.h"
+#include "policy/presets.h"
 #include "policy/proxy.h"
 #include "store/approvals.h"
 
@@ -14,10 +16,9 @@
 
 static void add_resolver(struct plan *plan)
 {
-	struct resolved file;
-	if (plan_step_at(plan, "/etc")->kind != STEP_SHARE ||
-	    resolve_path(&plan->pool, RESOLVER_PATH, &file) < 0)
-		file.path = RESOLVER_PATH;
+	struct resolved file = { RESOLVER_PATH };
+	if (plan_step_at(plan, "/etc")->kind == STEP_SHARE)
+		resolve_path(&plan->pool, RESOLVER_PATH, &file);
 	plan_add_file(plan, file.path, RESOLVER_TEXT, "system");
 
 	/* Where the user has shared /etc, the host's own file must give way. */
@@ -78,20 +79,44 @@ static int add_approvals(struct plan *plan, struct error *err)
 	return 0;
 }
 
+/* The rule that allows all that this narrow one does, and more; or NULL. */
+static const struct rule *find_broader(const struct network_policy *network,
+				       const struct rule *rule)
+{
+	struct target target = { .port = rule->ports == RULE_PORTS_ONE ? rule->port : PORT_HTTPS };
+	if (!rule->path.exact || rule->kind == RULE_WILDCARD ||
+	    !host_parse(rule->name, strlen(rule->name), &target.host))
+		return NULL;
+	struct decision decision = decide_connection(network, &target);
+	return decision.ruling == RULING_ALLOWED && !decision.rule->path.exact ? decision.rule
+									       : NULL;
+}
+
+static void warn_of_idle_rule(struct plan *plan, const struct rule *rule)
+{
+	const struct rule *broader = find_broader(&plan->policy->network, rule);
+	if (broader)
+		plan_notice(
+			plan,
+			"--allow '%s' holds nothing back, since %s (from %s) allows every request there",
+			rule->text, broader->text, broader->origin);
+	if (rule->kind == RULE_CIDR && rule->cidr.bits == ADDRESS_BITS &&
+	    rule->ports == RULE_PORTS_ONE &&
+	    same(address_restriction(&rule->cidr.base) ?: "", "loopback"))
+		plan_notice(plan,
+			    "--allow %s: inside, that address is the sandbox's own. To reach "
+			    "this machine's port by it: --host-port %u",
+			    rule->text, rule->port);
+	if (presets_have(rule->text))
+		plan_notice(plan, "--allow %s names a host. For the preset: --allow @%s",
+			    rule->text, rule->text);
+}
+
 static void warn_of_idle_options(struct plan *plan)
 {
 	const struct network_policy *network = &plan->policy->network;
-	for (size_t i = 0; i < network->allow.count; i++) {
-		const struct rule *rule = &network->allow.items[i];
-		if (rule->kind == RULE_CIDR && rule->cidr.bits == ADDRESS_BITS &&
-		    rule->ports == RULE_PORTS_ONE &&
-		    same(address_restriction(&rule->cidr.base) ?: "", "loopback"))
-			plan_notice(
-				plan,
-				"--allow %s: inside, that address is the sandbox's own. To reach "
-				"this machine's port by it: --host-port %u",
-				rule->text, rule->port);
-	}
+	for (size_t i = 0; i < network->allow.count; i++)
+		warn_of_idle_rule(plan, &network->allow.items[i]);
 	if (network->pin_count > 0 && !network_has_egress(network))
 		plan_notice(plan,
 			    "--add-host opens nothing by itself. To reach that name: --allow %s",

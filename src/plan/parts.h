@@ -17,6 +17,7 @@ void plan_settings(struct plan *plan);
 int plan_dotenv(struct plan *plan, struct error *err);
 int plan_network(struct plan *plan, struct error *err);
 int plan_trust(struct plan *plan, struct error *err);
+void plan_protect_trust(struct plan *plan);
 int plan_given_variables(struct plan *plan, struct error *err);
 void plan_environment(struct plan *plan);
 int plan_secrets(struct plan *plan, struct error *err);

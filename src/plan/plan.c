@@ -83,14 +83,14 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 
 int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 {
-	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 ||
-	    plan_given_variables(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
-	    plan_network(plan, err) < 0)
+	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
+	    plan_given_variables(plan, err) < 0 || plan_network(plan, err) < 0)
 		return err->code;
 	plan->user = places_user(&plan->pool, &plan->identity);
 	plan_account(plan);
 	plan_warn_of_tracked_hides(plan);
 	plan_settings(plan);
+	plan_protect_trust(plan);
 	plan_toolchains(plan);
 	plan_add_file(plan, PLAN_GUIDE_FOLDER "/README", "", "system");
 	if (result_path)

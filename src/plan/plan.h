@@ -1,7 +1,7 @@
 /*
  * A plan is a policy applied to this host at this moment: every path resolved, every default filled
- * in. Making one writes nothing but memos. Whatever lies in a writable folder is taken to have been
- * written by an earlier sandbox, so nothing found there ever widens the plan.
+ * in. Making one writes only in the state folder. Whatever lies in a writable folder is taken to
+ * have been written by an earlier sandbox, so nothing found there ever widens the plan.
  */
 #pragma once
 

@@ -11,6 +11,13 @@
 /* A shorter one may turn up in a command by chance, and replacing it would change the meaning. */
 #define SECRET_BYTES_TELLING 8
 
+/* Then the shell has expanded "$TOKEN@host", and it must not be repeated. */
+static bool looks_like_value(const char *variable)
+{
+	return strlen(variable) > SECRET_BYTES_TELLING &&
+	       strpbrk(variable, "abcdefghijklmnopqrstuvwxyz");
+}
+
 static int check_value(const char *value, struct error *err)
 {
 	if (!value || !value[0])
@@ -40,9 +47,10 @@ static int scrub(struct plan *plan, struct strings *list, const char *variable, 
 					    ? pool_printf(&plan->pool, "$%.*s", name_size, item)
 					    : "the command line";
 		if (strlen(secret) < SECRET_BYTES_TELLING)
-			return refuse(err,
-				      "its value is also in %s, where the command would see it",
-				      place);
+			return refuse(
+				err,
+				"its value is also in %s, where the command would see it, and is too short to replace there safely",
+				place);
 
 		AUTO_TEXT struct text text = { 0 };
 		text_add(&text, item, (size_t)name_size);
@@ -56,7 +64,46 @@ static int scrub(struct plan *plan, struct strings *list, const char *variable, 
 	return 0;
 }
 
-/* The first --secret that has this variable, or this value, names the placeholder for all. */
+/* Rules are shown inside, and in the log. */
+static int check_options(const struct network_policy *network, const char *secret,
+			 struct error *err)
+{
+	for (size_t i = 0; strlen(secret) >= SECRET_BYTES_TELLING && i < network->flags.count;
+	     i++) {
+		const char *flag = network->flags.items[i];
+		if (!after_prefix(flag, "--secret=") && strstr(flag, secret))
+			return refuse(err,
+				      "its value is also in %.*s, where the command would see it",
+				      (int)strcspn(flag, "="), flag);
+	}
+	return 0;
+}
+
+/* The longest goes first, since it may hold another. */
+static int scrub_all(struct plan *plan, struct error *err)
+{
+	const struct network_policy *network = &plan->policy->network;
+	const char **secrets = plan->broker.lists[ORDER_SECRET].items;
+	const char **placeholders = plan->broker.lists[ORDER_PLACEHOLDER].items;
+	bool is_done[NETWORK_SECRETS_MAX] = { false };
+	for (size_t round = 0; round < network->secret_count; round++) {
+		size_t next = SIZE_MAX;
+		for (size_t i = 0; i < network->secret_count; i++)
+			if (!is_done[i] &&
+			    (next == SIZE_MAX || strlen(secrets[i]) > strlen(secrets[next])))
+				next = i;
+		is_done[next] = true;
+		const char *variable = network->secrets[next].variable;
+		if (check_options(network, secrets[next], err) < 0 ||
+		    scrub(plan, &plan->env, variable, secrets[next], placeholders[next], err) < 0 ||
+		    scrub(plan, &plan->command, variable, secrets[next], placeholders[next], err) <
+			    0)
+			return error_prefix(err, "--secret %s", variable);
+	}
+	return 0;
+}
+
+/* One value has one placeholder, however many variables and hosts it has. */
 static const char *choose_placeholder(struct plan *plan, const char *secret)
 {
 	const struct strings *lists = plan->broker.lists;
@@ -76,6 +123,10 @@ int plan_secrets(struct plan *plan, struct error *err)
 	for (size_t i = 0; i < network->secret_count; i++) {
 		const char *variable = network->secrets[i].variable;
 		const char *value = plan_variable(plan, variable) ?: getenv(variable);
+		if (!value && looks_like_value(variable))
+			return refuse(
+				err,
+				"--secret: what stands before the @ is no variable that is set. Give its name, with no $");
 		if (check_value(value, err) < 0)
 			return error_prefix(err, "--secret %s", variable);
 		plan_order(plan, ORDER_PLACEHOLDER, choose_placeholder(plan, value));
@@ -84,17 +135,12 @@ int plan_secrets(struct plan *plan, struct error *err)
 	if (pool_check(&plan->pool, err) < 0)
 		return err->code;
 
-	const char **secrets = plan->broker.lists[ORDER_SECRET].items;
-	const char **placeholders = plan->broker.lists[ORDER_PLACEHOLDER].items;
 	for (size_t i = 0; i < network->secret_count; i++)
 		plan_set_variable(plan, network->secrets[i].variable, "");
-	for (size_t i = 0; i < network->secret_count; i++) {
-		const char *variable = network->secrets[i].variable;
-		if (scrub(plan, &plan->env, variable, secrets[i], placeholders[i], err) < 0 ||
-		    scrub(plan, &plan->command, variable, secrets[i], placeholders[i], err) < 0)
-			return error_prefix(err, "--secret %s", variable);
-	}
+	if (scrub_all(plan, err) < 0)
+		return err->code;
 	for (size_t i = 0; i < network->secret_count; i++)
-		plan_set_variable(plan, network->secrets[i].variable, placeholders[i]);
+		plan_set_variable(plan, network->secrets[i].variable,
+				  plan->broker.lists[ORDER_PLACEHOLDER].items[i]);
 	return 0;
 }

@@ -19,6 +19,7 @@
 
 static const char *const SYSTEM_BUNDLES[] = {
 	SYSTEM_FOLDER "/ca-certificates.crt",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
 	"/etc/pki/tls/certs/ca-bundle.crt",
 	"/etc/ssl/ca-bundle.pem",
 	"/etc/ssl/cert.pem",
@@ -65,20 +66,26 @@ static int add_file(struct plan *plan, const char *path, struct error *err)
 
 /* If the command could add an authority there, a later run would hand its secrets to a fake host.
  */
-static int find_protected(struct plan *plan, const char *typed, const char *variable,
-			  struct resolved *place, struct error *err)
+static void protect(struct plan *plan, const char *variable, const char *separators)
 {
-	int status = places_resolve(&plan->pool, plan->policy, typed, place, err);
-	if (status == 0)
-		plan_protect(plan, place->path, variable);
-	return status;
+	char *rest = getenv(variable) ? (char *)pool_string(&plan->pool, getenv(variable)) : NULL;
+	for (const char *typed, *path; (typed = strsep(&rest, separators));)
+		if (typed[0] &&
+		    places_absolute(&plan->pool, typed, &path, &(struct error){ 0 }) == 0)
+			plan_protect(plan, path, variable);
+}
+
+void plan_protect_trust(struct plan *plan)
+{
+	protect(plan, "SSL_CERT_FILE", "");
+	protect(plan, "SSL_CERT_DIR", ":");
 }
 
 /* As for OpenSSL, only the files that are named by a hash count. */
 static int add_folder(struct plan *plan, const char *typed, struct error *err)
 {
 	struct resolved folder, file;
-	int status = find_protected(plan, typed, "SSL_CERT_DIR", &folder, err);
+	int status = places_resolve(&plan->pool, plan->policy, typed, &folder, err);
 	if (status < 0)
 		return status == -ENOENT ? 0 : status;
 	AUTO_DIR struct dir dir;
@@ -94,7 +101,7 @@ static int add_folder(struct plan *plan, const char *typed, struct error *err)
 static int add_custom(struct plan *plan, const char *file, const char *folders, struct error *err)
 {
 	struct resolved place;
-	if (file && (find_protected(plan, file, "SSL_CERT_FILE", &place, err) < 0 ||
+	if (file && (places_resolve(&plan->pool, plan->policy, file, &place, err) < 0 ||
 		     add_file(plan, place.path, err) < 0))
 		return error_prefix(err, "SSL_CERT_FILE");
 	char *rest = folders ? (char *)pool_string(&plan->pool, folders) : NULL;
@@ -130,11 +137,20 @@ int plan_trust(struct plan *plan, struct error *err)
 	if (!reads_tls && !file && !folders)
 		return 0;
 
-	if (system && !(file && folders))
-		add_file(plan, system, err);
+	if (!(file && folders) && (!system || add_file(plan, system, err) < 0))
+		add_folder(plan, SYSTEM_FOLDER, err);
 	plan->trust.system_count = plan->trust.certificates.count;
-	if (add_custom(plan, file, folders, err) < 0)
-		return err->code;
+	if (add_custom(plan, file, folders, err) < 0) {
+		if (reads_tls)
+			return err->code;
+		plan_notice(plan, "%s, so the command has only the system's certificates",
+			    err->text);
+		return 0;
+	}
+	if (plan->trust.certificates.count == 0)
+		plan_notice(
+			plan,
+			"this host has no trusted certificates, so no other can be verified. Install ca-certificates, or set SSL_CERT_FILE");
 	plan->trust.is_shown = true;
 	announce(plan, system);
 

@@ -25,7 +25,7 @@ static int read_rule(struct pool *pool, struct rules *rules, const char *value, 
 	if (value[0] == '@')
 		return presets_expand(pool, value + 1, rules, err);
 	struct rule rule;
-	if (rule_parse(pool, value, &rule, err) < 0)
+	if ((same(origin, "--deny") ? rule_parse_denial : rule_parse)(pool, value, &rule, err) < 0)
 		return error_prefix(err, "'%.200s'", quotable(value));
 	rule.origin = origin;
 	rules_add(pool, rules, &rule);
@@ -167,11 +167,10 @@ int network_read_ask_timeout(struct pool *pool, struct network_policy *network, 
 			     struct error *err)
 {
 	(void)pool;
-	if (units_parse(UNIT_MILLISECONDS, value, &network->ask_timeout_ms, err) < 0)
-		return err->code;
-	return network->ask_timeout_ms > ASK_TIMEOUT_MAX_MS
-		       ? refuse(err, "'%s' is too large; the most is 24h", value)
-		       : 0;
+	if (units_parse(UNIT_MILLISECONDS, value, &network->ask_timeout_ms, err) < 0 ||
+	    network->ask_timeout_ms > ASK_TIMEOUT_MAX_MS)
+		return refuse(err, "'%.64s' is not a time from 1ms to 24h, such as 90s", value);
+	return 0;
 }
 
 static bool any_names(const struct rules *rules, size_t count, const struct host *host)
@@ -244,6 +243,15 @@ bool network_has_secret(const struct network_policy *network, const char *variab
 {
 	for (size_t i = 0; i < network->secret_count; i++)
 		if (same(network->secrets[i].variable, variable))
+			return true;
+	return false;
+}
+
+bool network_narrows(const struct network_policy *network, const struct host *host)
+{
+	for (size_t i = 0; i < network->allow.count; i++)
+		if (network->allow.items[i].path.exact &&
+		    rule_names(&network->allow.items[i], host))
 			return true;
 	return false;
 }

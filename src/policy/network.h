@@ -75,3 +75,6 @@ bool network_has_ipv6(const struct network_policy *network);
 struct target_text publication_format(const struct publication *publication);
 
 bool network_has_secret(const struct network_policy *network, const char *variable);
+
+/* Whether an --allow holds the host to a method or a path, on any port. */
+bool network_narrows(const struct network_policy *network, const struct host *host);

@@ -52,3 +52,11 @@ int presets_expand_all(struct pool *pool, struct rules *rules, struct error *err
 			return err->code;
 	return 0;
 }
+
+bool presets_have(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(ROWS); i++)
+		if (same(ROWS[i].name, name))
+			return true;
+	return false;
+}

@@ -8,3 +8,5 @@ int presets_expand(struct pool *pool, const char *name, struct rules *rules, str
 
 /* Adds the rules of every preset. */
 int presets_expand_all(struct pool *pool, struct rules *rules, struct error *err);
+
+bool presets_have(const char *name);

@@ -61,6 +61,8 @@ static int take_port(char *text, struct rule *rule, struct error *err)
 
 static int refuse_host(const char *text, struct error *err)
 {
+	if (!text[0])
+		return refuse(err, "it names no host, as 'GET example.org/docs/*' does");
 	if (same(text, "*"))
 		return refuse(err, "no rule stands for every host. To decide as they come: --ask");
 	if (strchr(text, '*'))
@@ -115,6 +117,15 @@ static int read_cidr(struct pool *pool, char *text, struct rule *rule, struct er
 	return 0;
 }
 
+static int add_below(struct pool *pool, struct rule *rule, struct error *err)
+{
+	const char *below = pool_printf(pool, "%s%s*", rule->path.exact,
+					ends_with(rule->path.exact, "/") ? "" : "/");
+	return urlpath_read(pool, below, strlen(below), &rule->below)
+		       ? 0
+		       : refuse(err, "servers would differ over what this path means");
+}
+
 static int read_path(struct pool *pool, const char *path, bool is_url, struct rule *rule,
 		     struct error *err)
 {
@@ -126,14 +137,10 @@ static int read_path(struct pool *pool, const char *path, bool is_url, struct ru
 		return 0;
 	if (size > 0 && !urlpath_read(pool, path, size, &rule->path))
 		return refuse(err, "servers would differ over what this path means");
-	if (!is_url || memchr(path, '*', size))
-		return 0;
-
-	const char *below = pool_printf(pool, "%s%s*", rule->path.exact,
-					ends_with(rule->path.exact, "/") ? "" : "/");
-	return urlpath_read(pool, below, strlen(below), &rule->below)
-		       ? 0
-		       : refuse(err, "servers would differ over what this path means");
+	if (!is_url && size > 1 && same(rule->path.exact, "/") && rule->methods.count == 0)
+		return refuse(err,
+			      "its path leads back to the top. For the whole host, leave it out");
+	return is_url && !memchr(path, '*', size) ? add_below(pool, rule, err) : 0;
 }
 
 static const struct scheme *find_scheme(const char *name, size_t size)
@@ -149,7 +156,7 @@ static const struct scheme *find_scheme(const char *name, size_t size)
 /* [SCHEME://][USER@]HOST[:PORT][/PATH], or git's USER@HOST:PATH. */
 static int read_location(struct pool *pool, const char *text, struct rule *rule, struct error *err)
 {
-	const char *mark = strstr(text, "://");
+	const char *location = text, *mark = strstr(text, "://");
 	const struct scheme *scheme =
 		mark && mark < strchr(text, '/') ? find_scheme(text, (size_t)(mark - text)) : NULL;
 	text = scheme ? mark + strlen("://") : text;
@@ -157,6 +164,8 @@ static int read_location(struct pool *pool, const char *text, struct rule *rule,
 	const char *user_end = memrchr(text, '@', (size_t)(path - text));
 	text = user_end ? user_end + 1 : text;
 	char *authority = (char *)pool_copy(pool, text, (size_t)(path - text));
+	if (user_end == location)
+		return refuse(err, "a preset can only stand alone, in --allow or --deny");
 	if (user_end && !scheme)
 		return refuse(err, "a rule has no user name. For ssh, write %.*s:22",
 			      (int)min_u64(strcspn(authority, ":"), HOST_NAME_BYTES_MAX),
@@ -167,6 +176,7 @@ static int read_location(struct pool *pool, const char *text, struct rule *rule,
 	if (scheme && scheme->port > 0 && rule->ports == RULE_PORTS_UNSAID) {
 		rule->ports = RULE_PORTS_ONE;
 		rule->port = scheme->port;
+		rule->port_is_implied = scheme->has_paths;
 	}
 	if (!scheme || scheme->has_paths)
 		return read_path(pool, path, scheme != NULL, rule, err);
@@ -222,7 +232,7 @@ int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct e
 	bool has_methods = location > text;
 	if (has_methods) {
 		location[-1] = '\0';
-		rule->path = (struct urlpath){ "/*", "/*" };
+		rule->path = (struct urlpath){ "/*", "/*", "/*" };
 	}
 	if (has_methods && read_methods(pool, text, rule, err) < 0)
 		return err->code;
@@ -233,6 +243,20 @@ int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct e
 	if (has_methods && rule->kind == RULE_CIDR && rule->cidr.bits < ADDRESS_BITS)
 		return refuse(err, "a method goes with one host, not with a range");
 
+	rule->text = spell(pool, rule);
+	if (rule->path.exact &&
+	    is_cidr(has_methods ? strchrnul(rule->text, ' ') + !pool->failed : rule->text))
+		return refuse(err, "its path looks like the length of a range");
+	return pool_check(pool, err);
+}
+
+int rule_parse_denial(struct pool *pool, const char *typed, struct rule *rule, struct error *err)
+{
+	if (rule_parse(pool, typed, rule, err) < 0 ||
+	    (rule->path.exact && !ends_with(rule->path.exact, "*") &&
+	     add_below(pool, rule, err) < 0))
+		return err->code;
+	rule->ports = rule->port_is_implied ? RULE_PORTS_UNSAID : rule->ports;
 	rule->text = spell(pool, rule);
 	return pool_check(pool, err);
 }
@@ -272,11 +296,15 @@ bool rule_has_method(const struct rule *rule, const char *method)
 	       (same(method, "HEAD") && strings_have(&rule->methods, "GET"));
 }
 
+bool method_only_reads(const char *method)
+{
+	return same(method, "GET") || same(method, "HEAD") || same(method, "OPTIONS");
+}
+
 bool rule_only_reads(const struct rule *rule)
 {
 	for (size_t i = 0; i < rule->methods.count; i++)
-		if (!listed((const char *const[]){ "GET", "HEAD", "OPTIONS", NULL },
-			    rule->methods.items[i]))
+		if (!method_only_reads(rule->methods.items[i]))
 			return false;
 	return rule->methods.count > 0;
 }

@@ -26,6 +26,7 @@ struct rule {
 	struct cidr cidr;
 	enum rule_ports ports;
 	uint16_t port;
+	bool port_is_implied;  /* by the scheme of a web URL */
 	bool is_download_only; /* a preset says that the host takes no uploads */
 
 	/* A rule that has a path applies to requests, and not to whole connections. */
@@ -41,6 +42,10 @@ struct rules {
 
 int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct error *err);
 
+/* The same, read as widely as it could be meant: beneath its path, and whatever its URL's scheme.
+ */
+int rule_parse_denial(struct pool *pool, const char *typed, struct rule *rule, struct error *err);
+
 /* Running out of memory shows in the pool. */
 void rules_add(struct pool *pool, struct rules *rules, const struct rule *rule);
 
@@ -53,5 +58,8 @@ bool rule_denies_port(const struct rule *rule, uint16_t port);
 /* GET brings HEAD with it. */
 bool rule_has_method(const struct rule *rule, const char *method);
 
-/* Whether it lets through no method but GET, HEAD and OPTIONS. */
+/* GET, HEAD and OPTIONS. */
+bool method_only_reads(const char *method);
+
+/* Whether it lets through no other method. */
 bool rule_only_reads(const struct rule *rule);

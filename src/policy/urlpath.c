@@ -75,42 +75,57 @@ static int decode(struct text *text)
 	return count;
 }
 
-static bool read_loosely(const char *exact, struct text *out)
+/* Some servers drop a parameter before they decode a slash within it, and some after. */
+static bool has_slash_in_parameter(const char *exact)
 {
-	AUTO_TEXT struct text decoded = { 0 };
-	text_put(&decoded, exact);
-	int escapes = decoded.failed ? -1 : 1;
-	for (int round = 0; escapes > 0 && round <= URLPATH_DECODINGS_MAX; round++)
-		escapes = decode(&decoded);
-	if (escapes != 0)
-		return false;
+	bool is_parameter = false;
+	for (const char *at = exact; *at; at++) {
+		is_parameter = *at == ';' || (is_parameter && *at != '/');
+		if (is_parameter &&
+		    (after_prefix(at, "%2F") || after_prefix(at, "%5C") || after_prefix(at, "%25")))
+			return true;
+	}
+	return false;
+}
 
-	bool is_past_end = false;
-	for (const char *at = decoded.data; *at == '/';) {
-		size_t whole = strcspn(++at, "/"), size = strcspn(at, "/;?#");
+static bool decode_wholly(const char *exact, struct text *decoded)
+{
+	text_put(decoded, exact);
+	int escapes = decoded->failed || has_slash_in_parameter(exact) ? -1 : 1;
+	for (int round = 0; escapes > 0 && round <= URLPATH_DECODINGS_MAX; round++)
+		escapes = decode(decoded);
+	return escapes == 0;
+}
+
+/* Returns NULL if a segment has become one of dots. */
+static const char *read_loosely(struct pool *pool, const char *decoded)
+{
+	AUTO_TEXT struct text out = { 0 };
+	for (const char *at = decoded; *at == '/';) {
+		size_t whole = strcspn(++at, "/"), size = strcspn(at, "/;");
 		if (size > 0 && at[0] == '.' && strspn(at, ". ") >= size && strspn(at, ".") <= 2)
-			return false;
-		if (!is_past_end && (size > 0 || at[whole] == '\0'))
-			text_printf(out, "/%.*s", (int)size, at);
-		is_past_end |= strcspn(at, "/?#") < whole;
+			return NULL;
+		if (size > 0 || at[whole] == '\0')
+			text_printf(&out, "/%.*s", (int)size, at);
 		at += whole;
 	}
-	if (out->size == 0)
-		text_put(out, "/");
-	return true;
+	return pool_text(pool, &out);
 }
 
 bool urlpath_read(struct pool *pool, const char *text, size_t size, struct urlpath *path)
 {
-	AUTO_TEXT struct text escaped = { 0 }, exact = { 0 }, loose = { 0 };
+	AUTO_TEXT struct text escaped = { 0 }, exact = { 0 }, decoded = { 0 };
 	if (size == 0 || text[0] != '/' || !normalise_escapes(cursor_over(text, size), &escaped) ||
 	    escaped.failed)
 		return false;
 	remove_dot_segments(text_string(&escaped), &exact);
-	if (!read_loosely(text_string(&exact), &loose))
+	if (!decode_wholly(text_string(&exact), &decoded))
 		return false;
-	*path = (struct urlpath){ pool_text(pool, &exact), pool_text(pool, &loose) };
-	return !pool->failed;
+	path->exact = pool_text(pool, &exact);
+	path->loose = read_loosely(pool, decoded.data);
+	decoded.data[strcspn(decoded.data, "?#")] = '\0';
+	path->cut = read_loosely(pool, decoded.data);
+	return path->loose && path->cut && !pool->failed;
 }
 
 static bool matches(const char *text, const char *pattern, bool any_case)
@@ -138,15 +153,20 @@ static bool matches(const char *text, const char *pattern, bool any_case)
 bool urlpath_surely_matches(const struct urlpath *path, const struct urlpath *pattern)
 {
 	return matches(path->exact, pattern->exact, false) &&
-	       matches(path->loose, pattern->loose, false);
+	       matches(path->loose, pattern->loose, false) &&
+	       matches(path->cut, pattern->cut, false);
+}
+
+static bool matches_either_ending(struct pool *pool, const char *text, const char *pattern)
+{
+	const char *other = ends_with(text, "/") ? pool_copy(pool, text, strlen(text) - 1)
+						 : pool_printf(pool, "%s/", text);
+	return matches(text, pattern, true) || matches(other, pattern, true) || pool->failed;
 }
 
 bool urlpath_may_match(struct pool *pool, const struct urlpath *path, const struct urlpath *pattern)
 {
-	const char *other = ends_with(path->loose, "/")
-				    ? pool_copy(pool, path->loose, strlen(path->loose) - 1)
-				    : pool_printf(pool, "%s/", path->loose);
 	return matches(path->exact, pattern->exact, true) ||
-	       matches(path->loose, pattern->loose, true) || matches(other, pattern->loose, true) ||
-	       pool->failed;
+	       matches_either_ending(pool, path->loose, pattern->loose) ||
+	       matches_either_ending(pool, path->cut, pattern->loose);
 }

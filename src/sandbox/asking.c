@@ -28,7 +28,7 @@ static const char *find_notifier(struct plan *plan)
 	return NULL;
 }
 
-static void notify_desktop(struct asking *asking, struct plan *plan, const struct target *target)
+static int notify_desktop(struct plan *plan, const struct target *target)
 {
 	struct pool *pool = &plan->pool;
 	struct strings env = { 0 };
@@ -43,9 +43,7 @@ static void notify_desktop(struct asking *asking, struct plan *plan, const struc
 						 target_format(target).text),
 				     "To answer, run: hutch approve", NULL };
 	const char *path = find_notifier(plan);
-	program_end(&asking->notifier_fd);
-	if (path && !pool->failed)
-		asking->notifier_fd = program_start(path, argv, env.items, -1);
+	return path && !pool->failed ? program_start(path, argv, env.items, -1) : -1;
 }
 
 static void reply(int channel_fd, int number, enum answer answer)
@@ -77,7 +75,7 @@ const char *asking_post(struct asking *asking, struct plan *plan, const char *st
 	pending->number = message->value;
 	pending->deadline_ms = clock_now_ms() + timeout_ms;
 	asking->open_count++;
-	notify_desktop(asking, plan, &target);
+	pending->notifier_fd = notify_desktop(plan, &target);
 	return pool_printf(
 		&plan->pool,
 		"may the command reach %s? Within %s, run in another terminal: hutch approve",
@@ -93,6 +91,7 @@ bool asking_collect(struct asking *asking, int channel_fd)
 		if (answer == ANSWER_AWAITED)
 			continue;
 		reply(channel_fd, pending->number, answer);
+		program_end(&pending->notifier_fd);
 		*pending = asking->open[--asking->open_count];
 	}
 	return asking->open_count > 0;
@@ -100,7 +99,9 @@ bool asking_collect(struct asking *asking, int channel_fd)
 
 void asking_close(struct asking *asking)
 {
-	while (asking->open_count > 0)
-		question_collect(&asking->open[--asking->open_count].question, true);
-	program_end(&asking->notifier_fd);
+	while (asking->open_count > 0) {
+		struct pending *pending = &asking->open[--asking->open_count];
+		question_collect(&pending->question, true);
+		program_end(&pending->notifier_fd);
+	}
 }

@@ -12,9 +12,9 @@ struct asking {
 		struct question question;
 		int number;
 		uint64_t deadline_ms;
+		int notifier_fd; /* the pidfd of what shows its desktop notice, or negative */
 	} open[QUESTIONS_OPEN_MAX];
 	size_t open_count, asked_count;
-	int notifier_fd; /* the pidfd of the last desktop notice, or -1 */
 };
 
 /* Takes a MESSAGE_QUESTION. Returns what the user should be told, or NULL. */

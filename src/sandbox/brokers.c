@@ -20,7 +20,6 @@ void brokers_init(struct brokers *brokers)
 {
 	for (size_t i = 0; i < BROKER_KINDS; i++)
 		brokers->all[i] = (struct broker_process){ -1, -1 };
-	brokers->asking.notifier_fd = -1;
 }
 
 static int find_program(struct plan *plan, const char **path, struct error *err)
@@ -83,12 +82,14 @@ static int open_store(struct brokers *brokers, struct plan *plan, struct error *
 	if (plan_find_store(plan, &folder, err) < 0)
 		return do_without_store(plan, err);
 	int status = make_own_folder(folder);
-	if (status < 0) {
+	if (status == -EPERM)
+		refuse(err, "%s, or the folder that would hold it, belongs to another user",
+		       folder);
+	else if (status < 0)
 		fail(err, status, "create %s", folder);
-		return do_without_store(plan, err);
-	}
-	brokers->store = folder;
-	return 0;
+	else
+		brokers->store = folder;
+	return status < 0 ? do_without_store(plan, err) : 0;
 }
 
 int brokers_start(struct brokers *brokers, struct plan *plan, struct error *err)
@@ -227,17 +228,21 @@ static void end_one(struct broker_process *process)
 	program_end(&process->pidfd);
 }
 
-const char *brokers_hear(struct brokers *brokers, enum broker_kind kind, struct plan *plan)
+const char *brokers_hear(struct brokers *brokers, enum broker_kind kind, struct plan *plan,
+			 bool is_watched)
 {
 	struct broker_process *process = &brokers->all[kind];
 	struct message message;
 	int status = receive_by(process, 0, &message);
+	if (status == 0 && message.kind == MESSAGE_NEWS)
+		return is_watched ? pool_string(&plan->pool, message.error.text) : NULL;
 	if (status == 0 && message.kind == MESSAGE_QUESTION && kind == BROKER_OUTWARD &&
 	    plan->policy->network.asks)
 		return asking_post(&brokers->asking, plan, brokers->store, &brokers->label,
 				   &message, process->channel_fd);
 
 	end_one(process);
+	process->was_lost = true;
 	if (kind == BROKER_OUTWARD)
 		asking_close(&brokers->asking);
 	return pool_printf(&plan->pool, "the broker %s%s, so %s for the rest of this run",
@@ -270,7 +275,8 @@ static void take_refusal(struct message *message, struct result *result)
 		result_deny(result, "blocked", target, "%s", sentence);
 }
 
-static void take_summary(const struct broker_process *process, const char *run,
+/* Returns false if the broker ended before it had given all of it. */
+static bool take_summary(const struct broker_process *process, const char *pointer,
 			 struct result *result)
 {
 	struct message message;
@@ -280,25 +286,35 @@ static void take_summary(const struct broker_process *process, const char *run,
 	       message.kind != MESSAGE_FINISHED && clock_now_ms() < end_ms)
 		if (message.kind == MESSAGE_REFUSED)
 			take_refusal(&message, result);
+	if (status < 0 || message.kind != MESSAGE_FINISHED)
+		return false;
 
-	if (status < 0 || message.kind != MESSAGE_FINISHED) {
-		note(result, "the broker ended before it could sum up what was refused");
-		return;
-	}
 	if (message.value > 0)
-		result_deny(result, "blocked", "", "%d more were refused%s%s", message.value,
-			    run ? ". To see them: hutch log " : "", run ?: "");
+		result_deny(result, "blocked", "", "%d more were refused%s", message.value,
+			    pointer);
 	if (message.error.code < 0)
 		note(result, pool_printf(&result->pool, "the audit log is incomplete: %s",
 					 error_reason(message.error.code)));
+	return true;
 }
 
 void brokers_finish(struct brokers *brokers, struct result *result)
 {
-	for (size_t i = 0; i < BROKER_KINDS; i++)
-		if (brokers->all[i].channel_fd >= 0 && brokers->all[i].is_ready)
-			take_summary(&brokers->all[i], brokers->store ? brokers->label.name : NULL,
-				     result);
+	for (size_t i = 0; i < BROKER_KINDS; i++) {
+		const struct broker_process *process = &brokers->all[i];
+		if (!process->is_ready)
+			continue;
+		const char *pointer =
+			brokers->store && i == BROKER_OUTWARD
+				? pool_printf(&result->pool, ". For each decision: hutch log %s",
+					      brokers->label.name)
+				: "";
+		if (process->was_lost || !take_summary(process, pointer, result))
+			result_deny(
+				result, "blocked", "",
+				"the broker ended before the run did, and all connections with it%s",
+				pointer);
+	}
 }
 
 void brokers_close(struct brokers *brokers)

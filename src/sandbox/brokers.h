@@ -16,6 +16,7 @@ struct brokers {
 	struct broker_process {
 		int pidfd, channel_fd; /* -1 if there is none, or if it is gone */
 		bool is_ready;
+		bool was_lost; /* during the run */
 	} all[BROKER_KINDS];
 	struct listenings published;
 	const char *store; /* the state folder, resolved; NULL if it can't be used */
@@ -40,8 +41,9 @@ int brokers_connect(struct brokers *brokers, const struct plan *plan,
 /* Lets them serve, now that the sandbox stands. */
 void brokers_go(struct brokers *brokers, int stage_fd);
 
-/* Reads a message. Returns what the user should be told now, or NULL. */
-const char *brokers_hear(struct brokers *brokers, enum broker_kind kind, struct plan *plan);
+/* Reads a message. Returns what to tell the user now, or NULL. With `is_watched`, refusals too. */
+const char *brokers_hear(struct brokers *brokers, enum broker_kind kind, struct plan *plan,
+			 bool is_watched);
 
 /* Tells them that the run is over. */
 void brokers_dismiss(struct brokers *brokers);

@@ -70,6 +70,8 @@ static void advise_on_denial(const struct host_facts *facts, struct error *err)
 
 void diagnose(const struct host_facts *facts, struct error *err)
 {
+	if (err->has_advice)
+		return;
 	bool denied = err->code == -EPERM || err->code == -EACCES;
 	if (facts->in_hutch && (denied || err->code == -ENOSYS))
 		error_advise(err, "This is a hutch sandbox already, and they don't nest");

@@ -118,7 +118,8 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 
 static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
 {
-	const char *news = brokers_hear(&supervisor->brokers, kind, &supervisor->plan);
+	const char *news = brokers_hear(&supervisor->brokers, kind, &supervisor->plan,
+					terminal_shows_lines(&supervisor->terminal));
 	if (!news)
 		return;
 	terminal_release(&supervisor->terminal);

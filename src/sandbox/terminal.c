@@ -90,6 +90,11 @@ static bool has_ordinary_mode(int fd)
 	return tcgetattr(fd, &mode) == 0 && (mode.c_lflag & MODE_FLAGS) == MODE_FLAGS;
 }
 
+bool terminal_shows_lines(const struct terminal *terminal)
+{
+	return isatty(STDERR_FILENO) && has_ordinary_mode(terminal->master_fd);
+}
+
 bool terminal_recheck(struct terminal *terminal)
 {
 	if (terminal->input.from < 0 || terminal->is_raw)

@@ -37,6 +37,9 @@ void terminal_attach(struct terminal *terminal, int master_fd);
 /* Catches up with the foreground and with the pty's mode. Returns whether to call it again soon. */
 bool terminal_recheck(struct terminal *terminal);
 
+/* Whether standard error is a terminal that no full-screen program is drawing on. */
+bool terminal_shows_lines(const struct terminal *terminal);
+
 void terminal_waits(const struct terminal *terminal, struct pollfd waits[TERMINAL_WAITS]);
 void terminal_relay(struct terminal *terminal, const struct pollfd waits[TERMINAL_WAITS]);
 void terminal_resize(const struct terminal *terminal);

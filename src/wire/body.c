@@ -6,13 +6,14 @@ struct body body_begin(const struct head *head)
 {
 	return (struct body){
 		.framing = head->framing,
+		.is_response = head->status > 0,
 		.left = head->framing == FRAMING_UNTIL_CLOSE ? UINT64_MAX : head->length,
 		.at = head->framing == FRAMING_CHUNKED ? BODY_AT_SIZE : BODY_AT_DATA,
 	};
 }
 
 /* Extensions are checked for control characters alone, since they are not passed on. */
-static bool read_size(struct cursor line, uint64_t *size)
+static bool read_size(struct cursor line, bool may_be_padded, uint64_t *size)
 {
 	size_t digits = 0;
 	for (*size = 0; line.left > 0 && isxdigit(cursor_peek(&line));) {
@@ -20,6 +21,8 @@ static bool read_size(struct cursor line, uint64_t *size)
 		if (++digits > BODY_SIZE_DIGITS_MAX + 1 || *size >> (4 * BODY_SIZE_DIGITS_MAX))
 			return false;
 	}
+	if (may_be_padded)
+		cursor_skip_blanks(&line);
 	if (cursor_skip(&line, ";"))
 		while (cursor_peek(&line) >= ' ' && cursor_peek(&line) != 0x7f)
 			cursor_next(&line);
@@ -58,7 +61,8 @@ enum body_event body_next(struct body *body, struct cursor *in, struct cursor *p
 			return in->left < BODY_SIZE_LINE_BYTES_MAX ? BODY_INCOMPLETE
 								   : BODY_MALFORMED;
 		size_t size = (size_t)(end - in->at) + 1;
-		if (!read_size(cursor_over(cursor_take(in, size), size), &body->left))
+		if (!read_size(cursor_over(cursor_take(in, size), size), body->is_response,
+			       &body->left))
 			return BODY_MALFORMED;
 		body->at = body->left > 0 ? BODY_AT_DATA : BODY_AT_TRAILERS;
 	}

@@ -8,6 +8,7 @@
 
 struct body {
 	enum framing framing;
+	bool is_response;
 	uint64_t left; /* of the whole, or of this chunk */
 	enum {
 		BODY_AT_SIZE,

@@ -83,11 +83,10 @@ size_t dns_reply(const struct dns_query *query, enum dns_code code, const struct
 	if (!answer)
 		return (size_t)(at - reply);
 
-	unsigned skipped = address_is_v4(answer) ? ADDRESS_V4_AT : 0;
-	unsigned size = sizeof(answer->bytes) - skipped;
+	unsigned size = sizeof(answer->bytes) - ADDRESS_V4_AT;
 	const unsigned record[] = {
 		POINTER_TO_QUESTION, query->type, CLASS_INTERNET, 0, TTL_S, size
 	};
-	at = mempcpy(put_pairs(at, record, COUNT_OF(record)), answer->bytes + skipped, size);
+	at = mempcpy(put_pairs(at, record, COUNT_OF(record)), answer->bytes + ADDRESS_V4_AT, size);
 	return (size_t)(at - reply);
 }

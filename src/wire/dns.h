@@ -5,7 +5,6 @@
 
 #define DNS_PACKET_BYTES_MAX 512
 #define DNS_TYPE_A 1
-#define DNS_TYPE_AAAA 28
 
 enum dns_code {
 	DNS_IGNORE = -1, /* not even a query, so it gets no reply */
@@ -24,6 +23,6 @@ struct dns_query {
 
 enum dns_code dns_read(const void *packet, size_t size, struct dns_query *query);
 
-/* `answer` may be NULL. Returns the size of the reply. */
+/* `answer` is an IPv4 address, or NULL. Returns the size of the reply. */
 size_t dns_reply(const struct dns_query *query, enum dns_code code, const struct address *answer,
 		 unsigned char reply[DNS_PACKET_BYTES_MAX]);

@@ -131,6 +131,25 @@ const char *http_read_request(struct pool *pool, struct cursor block, struct hea
 	return read_framing(head, FRAMING_LENGTH);
 }
 
+/* Some servers repeat their length, or list their coding in Connection. Neither is ambiguous. */
+static void tidy_response(struct pool *pool, struct fields *fields)
+{
+	const char *length = fields_find(fields, "content-length");
+	size_t kept = 0, length_count = 0;
+	for (size_t i = 0; i < fields->count; i++) {
+		struct field field = fields->items[i];
+		if (strcasecmp(field.name, "content-length") != 0 || !same(field.value, length) ||
+		    length_count++ == 0)
+			fields->items[kept++] = field;
+	}
+	fields->count = kept;
+	if (!fields_list(fields, "connection", "transfer-encoding"))
+		return;
+	bool closes = fields_list(fields, "connection", "close");
+	fields_remove(fields, "connection");
+	fields_add(pool, fields, "Connection", closes ? "close" : "keep-alive");
+}
+
 const char *http_read_response(struct pool *pool, struct cursor block, bool answers_head,
 			       struct head *head)
 {
@@ -150,6 +169,7 @@ const char *http_read_response(struct pool *pool, struct cursor block, bool answ
 		return problem;
 	if (answers_head || head->status < 200 || head->status == 204 || head->status == 304)
 		return NULL;
+	tidy_response(pool, &head->fields);
 	return read_framing(head, FRAMING_UNTIL_CLOSE);
 }
 
@@ -197,7 +217,7 @@ void fields_remove(struct fields *fields, const char *name)
 {
 	size_t kept = 0;
 	for (size_t i = 0; i < fields->count; i++)
-		if (strcasecmp(fields->items[i].name, name) != 0)
+		if (!field_is_like(&fields->items[i], name))
 			fields->items[kept++] = fields->items[i];
 	fields->count = kept;
 }

@@ -61,8 +61,10 @@ void http_write_fields(const struct fields *fields, struct text *out);
 
 /* Names are compared without regard to case. */
 const char *fields_find(const struct fields *fields, const char *name);
-void fields_remove(struct fields *fields, const char *name);
 void fields_add(struct pool *pool, struct fields *fields, const char *name, const char *value);
+
+/* Removes all for which field_is_like(). */
+void fields_remove(struct fields *fields, const char *name);
 
 /* Whether any field of that name has `token` in its comma-separated list. */
 bool fields_list(const struct fields *fields, const char *name, const char *token);

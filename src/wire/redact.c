@@ -41,10 +41,12 @@ static void mask(struct redactor *redactor)
 
 static void release(struct redactor *redactor, size_t still_held, struct text *out)
 {
-	if (redactor->held > still_held)
-		text_add(out, redactor->shown.data + redactor->shown.size - redactor->held,
-			 redactor->held - still_held);
-	redactor->held = min_u64(redactor->held, still_held);
+	if (redactor->held <= still_held)
+		return;
+	text_add(out, redactor->shown.data + redactor->shown.size - redactor->held,
+		 redactor->held - still_held);
+	redactor->held = still_held;
+	redactor->has_hinted = false;
 }
 
 static void keep_last(struct text *text, size_t size)
@@ -82,8 +84,10 @@ void redactor_feed(struct redactor *redactor, struct cursor bytes, struct text *
 	}
 }
 
-void redactor_pause(struct redactor *redactor, struct text *out)
+void redactor_pause(struct redactor *redactor, size_t *hint_count, struct text *out)
 {
+	if (*hint_count >= REDACT_HINTS_MAX)
+		return;
 	const struct text *raw = &redactor->raw;
 	size_t begun = 0;
 	for (size_t i = 0; i < redactor->needles->all.count; i++)
@@ -92,6 +96,8 @@ void redactor_pause(struct redactor *redactor, struct text *out)
 				    size) == 0)
 				begun = max_u64(begun, size);
 	release(redactor, begun, out);
+	*hint_count += begun > 0 && !redactor->has_hinted;
+	redactor->has_hinted = begun > 0;
 }
 
 void redactor_flush(struct redactor *redactor, struct text *out)

@@ -4,7 +4,7 @@
  * A secret may be split between two reads, so the end of each is held back. How much is held must
  * not depend on the secret: a command that can make the host send bytes of its choice would learn
  * from the delay, byte by byte, whether it had guessed right. So the last line is held, whatever it
- * says. Only when the host has really paused does the content count.
+ * says. Only when the host has really paused does the content count, and only a few times in a run.
  */
 #pragma once
 
@@ -16,6 +16,9 @@
 /* After a pause, the start of a secret is still held if it is at least this long. */
 #define REDACT_TELLING_BYTES 4
 
+/* Each such hold could confirm one guessed byte. After this many, the whole line stays held. */
+#define REDACT_HINTS_MAX 3
+
 struct needles {
 	struct strings all; /* none has a control character */
 	size_t longest;
@@ -25,6 +28,7 @@ struct redactor {
 	const struct needles *needles;
 	struct text raw, shown; /* the end of the stream, as it came and as it is passed on */
 	size_t held;            /* how much of that has yet to be passed on */
+	bool has_hinted;        /* about the bytes that it holds now */
 };
 
 /* Adds a secret, and its three forms within base64, in which Basic authentication sends it. */
@@ -32,8 +36,8 @@ void needles_add_secret(struct pool *pool, struct needles *needles, const char *
 
 void redactor_feed(struct redactor *redactor, struct cursor bytes, struct text *out);
 
-/* For when nothing has come for REDACT_PAUSE_MS. */
-void redactor_pause(struct redactor *redactor, struct text *out);
+/* For when nothing has come for REDACT_PAUSE_MS. All of a run's redactors share `hint_count`. */
+void redactor_pause(struct redactor *redactor, size_t *hint_count, struct text *out);
 
 /* Passes on all that is held, at the end of a message. */
 void redactor_flush(struct redactor *redactor, struct text *out);

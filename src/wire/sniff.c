@@ -36,6 +36,7 @@ static bool starts_with_method(struct cursor cursor)
 /* Servers pass over white space before a request, and some take any word for a method. */
 static enum protocol sniff_line(struct cursor cursor, bool is_full)
 {
+	bool is_padded = isspace(cursor_peek(&cursor));
 	while (cursor.left > 0 && isspace(cursor_peek(&cursor)))
 		cursor_next(&cursor);
 	struct cursor word = cursor;
@@ -49,7 +50,7 @@ static enum protocol sniff_line(struct cursor cursor, bool is_full)
 	if (!end && starts_with_method(cursor))
 		return is_full ? PROTOCOL_HTTP1 : PROTOCOL_AWAITED;
 	if (!end)
-		return is_full ? PROTOCOL_OTHER : PROTOCOL_UNSURE;
+		return !is_full ? PROTOCOL_UNSURE : is_padded ? PROTOCOL_HTTP1 : PROTOCOL_OTHER;
 	if (starts_with(cursor, "PRI * HTTP/2.0\r\n"))
 		return PROTOCOL_HTTP2;
 	if (has_version((const char *)cursor.at, (size_t)(end - cursor.at)))

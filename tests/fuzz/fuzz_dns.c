@@ -7,9 +7,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	enum dns_code code = dns_read(data, size, &query);
 	if (code == DNS_IGNORE)
 		return 0;
+	struct address answer = address_from_v4(INADDR_LOOPBACK);
 	unsigned char reply[DNS_PACKET_BYTES_MAX];
-	size_t reply_size =
-		dns_reply(&query, code, code == DNS_OK ? &ADDRESS_LOOPBACK_V6 : NULL, reply);
+	size_t reply_size = dns_reply(&query, code, code == DNS_OK ? &answer : NULL, reply);
 	REQUIRE(reply_size <= sizeof(reply) && memcmp(reply, data, sizeof(query.id)) == 0);
 	REQUIRE(code != DNS_OK ||
 		(query.host.name[0] && strlen(query.host.name) <= HOST_NAME_BYTES_MAX));

@@ -25,15 +25,27 @@ static void check_stream(const struct needles *needles, struct cursor bytes, siz
 		memcmp(text_string(&pieces), text_string(&whole), whole.size) == 0);
 }
 
+/* Returns whether the bytes end with a frame. */
+static bool redact_frames(const struct needles *needles, struct cursor bytes, struct text *out)
+{
+	struct redactor redactor = { needles };
+	struct websocket websocket = { 0 };
+	bool is_whole = websocket_redact(&websocket, &redactor, &bytes, out) && bytes.left == 0 &&
+			websocket.left == 0;
+	REQUIRE(websocket.left > 0 || websocket.owed == 0);
+	REQUIRE(websocket.left > 0 || websocket.ready.size + redactor.held == websocket.carried);
+	redactor_pause(&redactor, &(size_t){ 0 }, &websocket.ready);
+	redactor_free(&redactor);
+	text_free(&websocket.ready);
+	return is_whole;
+}
+
+/* Whole frames stay whole. */
 static void check_frames(const struct needles *needles, struct cursor bytes)
 {
-	AUTO_TEXT struct text out = { 0 };
-	struct redactor redactor = { needles };
-	size_t size = bytes.left;
-	websocket_redact(&(struct websocket){ 0 }, &redactor, &bytes, &out);
-	REQUIRE(out.size + redactor.held + bytes.left == size);
-	redactor_pause(&redactor, &out);
-	redactor_free(&redactor);
+	AUTO_TEXT struct text out = { 0 }, again = { 0 };
+	if (redact_frames(needles, bytes, &out))
+		REQUIRE(redact_frames(needles, cursor_over(text_string(&out), out.size), &again));
 }
 
 /* A swap adds no line to a request, and an echo of it gives nothing away. */

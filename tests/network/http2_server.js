@@ -9,10 +9,11 @@ function serve(stream, headers) {
   stream.respond({ ":status": 200, "x-seen": seen }, { waitForTrailers: true });
   stream.on("wantTrailers", () => stream.sendTrailers({ "x-last": seen }));
   if (headers[":path"] === "/mirror") stream.pipe(stream);
+  else if (headers[":path"] === "/large") stream.end(Buffer.alloc(3 << 20));
   else stream.end(`${headers[":method"]} ${headers[":path"]} ${seen}\n`);
 }
 
 const [key, cert] = process.argv.slice(2).map((path) => fs.readFileSync(path));
-const secure = http2.createSecureServer({ key, cert }).on("stream", serve);
+const secure = http2.createSecureServer({ key, cert, maxSessionMemory: 999 }).on("stream", serve);
 const plain = http2.createServer().on("stream", serve);
 secure.listen(8443, "127.0.0.1", () => plain.listen(8080, "127.0.0.1", () => console.log("ready")));

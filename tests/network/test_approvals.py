@@ -75,7 +75,7 @@ def test_silence_means_no(box, web):
 
 def test_what_a_rule_covers_is_never_asked_about(box, web):
     options = [*ASK, "--deny=a.test", "--allow=GET b.test/docs/*"]
-    done = box.sh("curl -s a.test b.test/docs/ b.test/other", *options)
+    done = box.sh("curl -s a.test b.test/docs/ b.test/other b.test:81", *options)
     assert web.seen() == ["GET /docs/"] and "hutch approve" not in done.err
 
 
@@ -157,3 +157,10 @@ def test_damaged_approvals_are_named_and_kept(box, text, cause):
     box.sh("echo ran", "--ask").refused(str(path), cause)
     box.call("approve", "--forget", "a.test").refused(cause)
     assert path.read_text() == text
+
+
+def test_an_earlier_run_cannot_plant_an_approval(box):
+    script = (
+        "mkdir -p ~/.local/state/hutch; echo {} >~/.local/state/hutch/approvals.json || echo kept"
+    )
+    assert box.sh(script, f"--write={box.home}").ok() == "kept"

@@ -64,10 +64,11 @@ def test_it_runs_only_when_needed_and_confines_itself(box):
 
 def test_its_death_closes_the_network(box, web):
     script = "curl -s a.test >/dev/null && echo ready; read go; curl -s a.test || curl -s 192.0.2.10 || echo closed"
-    run = box.start(script, *allow("a.test", "192.0.2.10"))
+    run = box.start(script, *allow("a.test", "192.0.2.10"), f"--result={box.top}/result")
     os.kill(*brokers(run), signal.SIGKILL)
     assert "the network is closed" in run.stderr.readline()
     assert finish(run, "\n").ok() == "closed" and len(web.requests) == 1
+    assert "the broker ended" in (box.top / "result").read_text()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])

@@ -18,7 +18,8 @@ from mocks import allow, pins
 WEBSOCKET_SERVER = """
 import asyncio, ssl, sys, websockets
 async def talk(peer):
-    await peer.send("hello " + peer.request_headers.get("Authorization", "stranger"))
+    greeting = "hello " + peer.request_headers.get("Authorization", "stranger")
+    await peer.send([greeting[:3], greeting[3:-4], greeting[-4:]])
     async for message in peer:
         await peer.send(message)
 async def main():
@@ -290,3 +291,27 @@ print(socket.socket().connect_ex(("127.0.0.1", 80)))
 
 def test_names_resolve_when_the_hosts_etc_is_shared(box, web):
     assert box.sh("curl -sS https://a.test/", *allow("a.test"), "--read=/etc").ok() == "GET /"
+
+
+def test_urgent_data_does_not_stall_a_connection(box, mocks):
+    mocks.echo(7000)
+    source = r"""
+import socket
+peer = socket.create_connection(("a.test", 7000))
+peer.send(b"\0"), peer.recv(1), peer.send(b"!", socket.MSG_OOB), peer.send(b"after")
+print(peer.recv(5, socket.MSG_WAITALL))
+"""
+    assert box.python(source, *allow("a.test:7000")).ok() == "b'after'"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        b"Content-Length: 2\r\nContent-Length: 2\r\n\r\nhi",
+        b"Connection: Transfer-Encoding\r\nTransfer-Encoding: chunked\r\n\r\n2 \r\nhi\r\n0\r\n\r\n",
+        b"Server: old\n\nhi",
+    ],
+)
+def test_untidy_responses_get_through(box, mocks, rest):
+    mocks.tcp(80, lambda peer: peer.recv(999) and peer.sendall(b"HTTP/1.1 200 OK\r\n" + rest))
+    assert box.sh("curl -sS a.test", *allow("a.test")).ok() == "hi"

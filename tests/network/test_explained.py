@@ -1,8 +1,12 @@
 """The audit log, and the network's part of `hutch explain`."""
 
 import json
+import os
+import pty
+import select
 
-from harness import SECRET
+import pytest
+from harness import PATIENCE_S, SECRET
 from mocks import allow
 
 LOGS = "~/.local/state/hutch/logs"
@@ -115,3 +119,27 @@ def test_the_trifecta(box):
     assert {"kind": "allow", "value": "api.test:443", "origin": "--secret"} in explained[
         "network_policy"
     ]
+
+
+def test_a_person_at_a_terminal_hears_of_a_refusal_during_the_run(box):
+    master, terminal = pty.openpty()
+    run = box.start(
+        "curl -s b.test >/dev/null; echo ready; read end", "--allow=a.test", stderr=terminal
+    )
+    assert select.select([master], [], [], PATIENCE_S)[0] and run.poll() is None
+    assert b"--allow b.test" in os.read(master, 999)
+    os.close(master)
+    os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    ("options", "notice"),
+    [
+        (["--allow=@github", "--allow=GET api.github.com/repos/*"], "holds nothing back"),
+        (["--allow=npm"], "--allow @npm"),
+        (["--allow=127.0.0.1:5432"], "--host-port 5432"),
+        (["--add-host=a.test=127.0.0.1"], "--allow a.test"),
+    ],
+)
+def test_an_option_that_does_less_than_it_seems_gets_a_notice(box, options, notice):
+    assert any(notice in gap for gap in box.explain(*options)["gaps"])

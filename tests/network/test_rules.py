@@ -133,6 +133,7 @@ def test_ways_round_a_path_rule(box, web):
     paths = ["..%2fprivate", "..;/private", "%252e%252e/private", "..%5cprivate", "%c0%ae%c0%ae/x"]
     requests = [f"https://a.test/docs/{path}" for path in paths]
     requests.append("-H 'X-HTTP-Method-Override: DELETE' https://a.test/docs/a")
+    requests.append("-X GET -d 'DELETE /private HTTP/1.1' https://a.test/docs/a")
     assert statuses(box, allow("GET a.test/docs/*"), *requests) == ["403"] * len(requests)
     assert not web.requests
 
@@ -213,3 +214,25 @@ def test_the_launchers_proxy_is_used_and_not_shown(box, web, mocks):
 )
 def test_bad_options_name_their_cause(box, option, cause):
     box.sh("echo ran", option).refused(option.split("=")[0], cause)
+
+
+def test_blank_lines_do_not_hide_a_request(box, mocks):
+    web = mocks.web(ports=[8000])
+    source = r"""
+import socket
+peer = socket.create_connection(("a.test", 8000))
+peer.sendall(b"\r\n" * 40000 + b"GET / HTTP/1.1\r\nHost: b.test\r\n\r\n")
+print(peer.recv(12))
+"""
+    assert box.python(source, *allow("a.test:8000")).ok() == "b'HTTP/1.1 403'" and not web.requests
+
+
+@pytest.mark.parametrize("rule", ["a.test/admin", "a.test/admin/", "https://a.test/admin"])
+def test_a_denied_path_takes_in_all_beneath_it_on_every_port(box, web, rule):
+    requests = ["a.test/admin", "a.test/admin/x", "https://a.test/admin/x", "a.test/administer"]
+    assert statuses(box, [*allow("a.test"), f"--deny={rule}"], *requests) == [
+        "403",
+        "403",
+        "403",
+        "200",
+    ]

@@ -70,7 +70,9 @@ def test_the_command_cannot_add_to_the_launchers_trust(box, web, authority):
         box.sh("curl -sS https://api.test/; echo more >>ca.pem || echo kept", *USE).ok()
         == "GET /\nkept"
     )
+    assert box.sh("echo more >>ca.pem || echo kept").ok() == "kept"
     box.env["SSL_CERT_FILE"] = str(box.write("empty.pem", "words"))
+    assert "no certificate" in box.sh("true", "--allow=a.test").err
     box.sh("true", *USE).refused("SSL_CERT_FILE", "no certificate")
 
 
@@ -172,6 +174,7 @@ def test_each_sandbox_has_its_own_authority_and_placeholder(box):
         ("TOKEN@api.test", "", "empty"),
         ("TOKEN@api.test", SECRET + "\r\nX: y", "control character"),
         ("TOKEN@api.test", "echo", "also in the command line"),
+        ("ghp_0123456789@api.test", SECRET, "with no $"),
         ("TOKEN@*.test", SECRET, "one host"),
         ("TOKEN@http://api.test", SECRET, "HTTPS"),
         (f"TOKEN={SECRET}@api.test", SECRET, "VARIABLE@HOST"),
@@ -181,4 +184,63 @@ def test_bad_secrets_are_refused_without_being_repeated(box, option, value, caus
     box.env["TOKEN"] = value
     done = box.sh("echo ran", f"--secret={option}")
     done.refused("--secret", cause)
+    assert SECRET not in done.err and "ghp_" not in done.err
+
+
+def test_a_file_of_secrets_cannot_be_read_by_another_way(box):
+    keys = box.write(".env", f"TOKEN={box.env.pop('TOKEN')}\n")
+    assert box.sh("cat .env", *USE, "--env-file=.env").ok() == ""
+    assert SECRET not in box.sh("cat .env", *USE, "--env-file=.env", "--read=.env").out
+    with keys.open() as stream:
+        box.sh("cat", *USE, "--env-file=/dev/stdin", stdin=stream).refused("holds a secret")
+    piped = box.host(
+        f"cat .env | {box.hutch} run {USE[-1]} --env-file=/dev/stdin sh -c 'cat; echo $TOKEN'"
+    )
+    assert piped.ok().startswith("hutch-secret-")
+
+
+def test_a_secret_within_a_rule_or_another_secret(box):
+    done = box.sh("true", *USE, f"--allow=GET api.test/{SECRET}/*")
+    done.refused("also in --allow")
     assert SECRET not in done.err
+    box.env["BOTH"] = f"{SECRET}:password"
+    assert "password" not in box.sh(f"echo {SECRET}:password", *USE, "--secret=BOTH@a.test").ok()
+
+
+def test_redaction_cannot_be_switched_off(box, web):
+    script = """
+        curl -s -H 'Accept_Encoding: gzip' https://api.test/
+        openssl s_client -alpn other -connect api.test:443
+    """
+    assert "this port carries only HTTP, HTTPS and SSH" in box.sh(script, *USE).err
+    assert "gzip" not in str(web.requests[0].headers)
+
+
+def test_tls_that_is_not_http_is_told_how_to_pass(box, web, mocks):
+    mocks.echo(993, b"* OK\r\n", tls=True)
+    options = allow("api.test:993")
+    source = """
+import socket, ssl
+peer = socket.create_connection(("api.test", 993))
+print(ssl.create_default_context().wrap_socket(peer, server_hostname="api.test").recv(4))
+"""
+    assert "--secret VARIABLE@api.test:443" in box.python(source, *options, *USE).err
+    assert box.python(source, *options, "--secret=TOKEN@api.test:443").ok() == "b'* OK'"
+
+
+def test_a_stalled_http2_stream_does_not_hold_up_the_others(box, web, mocks):
+    mocks.http2()
+    source = """
+        const peer = require("http2").connect("https://api.test:8443", { maxSessionMemory: 999 });
+        peer.on("connect", async () => {
+            peer.setLocalWindowSize(1 << 30);
+            let size = 0;
+            for (const stream of Array.from({ length: 12 }, () => peer.request({ ":path": "/large" })).reverse())
+                for await (const piece of stream) size += piece.length;
+            console.log(size >> 20);
+            peer.close();
+        });
+    """
+    assert (
+        box.call("run", *pins(), "--secret=TOKEN@api.test:8443", "node", "-e", source).ok() == "36"
+    )

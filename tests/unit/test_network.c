@@ -5,6 +5,7 @@
 #include "policy/options.h"
 #include "policy/presets.h"
 #include "policy/proxy.h"
+#include "wire/redact.h"
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define AUTO_POLICY __attribute__((cleanup(policy_free)))
@@ -196,10 +197,12 @@ TEST(requests_must_match_in_every_reading)
 		{ "GET", "/docs//keys;x", RULING_DENIED },
 		{ "GET", "/docs/%256beys", RULING_DENIED },
 		{ "DELETE", "/docs/a", RULING_DENIED },
+		{ "GET", "/docs/x%3F/inner//key", RULING_DENIED },
+		{ "GET", "/docs/keys%23x", RULING_DENIED },
 	};
-	AUTO_POLICY struct policy policy =
-		policy_of(WORDS("--allow=https://a.test/docs", "--allow=GET a.test/*.txt",
-				"--deny=a.test/docs/keys", "--deny=DELETE a.test"));
+	AUTO_POLICY struct policy policy = policy_of(WORDS(
+		"--allow=https://a.test/docs", "--allow=GET a.test/*.txt",
+		"--deny=a.test/docs/keys", "--deny=DELETE a.test", "--deny=a.test/*/inner/key"));
 	struct target target = target_of("a.test:443");
 	assert_true(decide_connection(&policy.network, &target).by_request);
 	for (size_t i = 0; i < COUNT_OF(CASES); i++) {
@@ -225,6 +228,33 @@ TEST(no_proxy_is_read_as_curl_reads_it)
 		assert_false(proxy_is_bypassed(LIST, (struct target[]){ target_of(PROXIED[i]) }));
 }
 
+/* What a pause lets through of one unfinished line. */
+static size_t passed_after_pause(const struct needles *needles, const char *line,
+				 size_t *hint_count)
+{
+	AUTO_TEXT struct text out = { 0 };
+	struct redactor redactor = { needles };
+	redactor_feed(&redactor, cursor_over(line, strlen(line)), &out);
+	redactor_pause(&redactor, hint_count, &out);
+	redactor_pause(&redactor, hint_count, &out);
+	redactor_free(&redactor);
+	return out.size;
+}
+
+TEST(pauses_confirm_only_a_few_guesses)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct needles needles = { 0 };
+	needles_add_secret(&pool, &needles, "made-up-secret");
+	size_t hint_count = 0;
+	for (int i = 0; i < REDACT_HINTS_MAX; i++) {
+		assert_int_equal(passed_after_pause(&needles, "<made-x", &hint_count), 7);
+		assert_int_equal(passed_after_pause(&needles, "<made-u", &hint_count), 1);
+	}
+	assert_int_equal(passed_after_pause(&needles, "<made-x", &hint_count), 0);
+	assert_int_equal(passed_after_pause(&needles, "<made-u", &hint_count), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -235,6 +265,7 @@ int main(void)
 		cmocka_unit_test(presets_name_the_hosts_that_their_tools_use),
 		cmocka_unit_test(requests_must_match_in_every_reading),
 		cmocka_unit_test(no_proxy_is_read_as_curl_reads_it),
+		cmocka_unit_test(pauses_confirm_only_a_few_guesses),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -152,6 +152,7 @@ TEST(the_broker_has_only_threads_sockets_and_files_to_read)
 		{ "clone", CLONE_VM | CLONE_THREAD, 0, 0, true },
 		{ "clone", CLONE_VM },
 		{ "ioctl", 0, TIOCSTI },
+		{ "fcntl", 0, F_SETOWN },
 		{ "execve" },
 		{ "kill" },
 		{ "ptrace" },

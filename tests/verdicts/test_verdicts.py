@@ -75,7 +75,12 @@ def test_no_request_is_framed_otherwise_than_by_node():
         elif found == theirs[: len(found)]:
             tally["we are stricter"] += 1
         else:
-            assert theirs == found[: len(theirs)] and problem in LENIENCIES, (case, found, theirs, problem)
+            assert theirs == found[: len(theirs)] and problem in LENIENCIES, (
+                case,
+                found,
+                theirs,
+                problem,
+            )
             assert "LENGTH" not in problem or re.search(rb"Length: *\d+ *\t", case), case
             tally[LENIENCIES[problem]] += 1
     print(dict(tally))
