@@ -35,6 +35,7 @@ test:
 bench: all
 	@scripts/dependencies bench
 	$(PYTHON) bench/bench.py build/hutch
+	$(PYTHON) bench/network.py build/hutch
 
 fuzz:
 	@scripts/dependencies build fuzz

@@ -124,6 +124,11 @@ def measure_launches(hutch: list[str], small: Path, env: Environment) -> None:
         ours_s, peer_s = in_turns(list(trials), START_ROUNDS)
         report(name, ours_s * 1000, peer_s * 1000, "ms", "at most 0.7")
 
+    allowing = [*hutch, "--allow=mock.test", "--add-host=mock.test=127.0.0.1", "/bin/true"]
+    trials = [partial(run_timed, argv, small, env) for argv in [allowing, peer]]
+    ours_s, peer_s = in_turns(list(trials), START_ROUNDS)
+    report("  with an allow rule", ours_s * 1000, peer_s * 1000, "ms", "at most 1.5")
+
     for at_once in sorted({1, CORES}):
         rates = [partial(launch_rate, argv, small, env, at_once) for argv in [ours, peer]]
         ours_rate, peer_rate = in_turns(list(rates), RATE_ROUNDS)
@@ -203,7 +208,8 @@ def main() -> None:
     scratch = Path(tempfile.mkdtemp(prefix="hutch-bench.", dir="/var/tmp"))
     try:
         scratch.chmod(0o755)
-        shutil.copy(binary, scratch / "hutch")
+        for name in ["hutch", "hutch-broker"]:
+            shutil.copy(binary.with_name(name), scratch)
         for uid in [0, ORDINARY_UID] if os.geteuid() == 0 else [os.geteuid()]:
             measure_as(uid, binary, scratch)
     finally:

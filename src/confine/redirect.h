@@ -12,6 +12,9 @@
 #define REDIRECT_SELF_V4_TEXT "198.18.0.1"
 #define REDIRECT_SELF_V6 ((struct address){ { 0xfd, 0x68, 0x75, 0x74, 0x63, 0x68, [15] = 1 } })
 
+/* The name in --allow rule N has this address plus N, so /etc/hosts can spare clients a lookup. */
+#define REDIRECT_FIRST_RULE_V4 (REDIRECT_SELF_V4 + 0x18000)
+
 /* The command has no right to bind it, even when the broker is gone. */
 #define REDIRECT_PORT 1
 

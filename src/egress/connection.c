@@ -154,6 +154,9 @@ bool connection_is_due(struct connection *connection, uint64_t at_ms)
 
 bool connection_close(struct connection *connection, bool badly)
 {
+	/* The client waits for this, and no one waits for the rest. */
+	if (!badly && !connection->client.tls)
+		stream_finish(&connection->client);
 	dial_free(connection);
 	stream_close(&connection->server, false);
 	connection->ends_badly = badly;

@@ -7,7 +7,6 @@
 #include "confine/redirect.h"
 #include "egress/connection.h"
 
-#define ACCEPTS_IN_A_TURN 16
 #define SOCKET_ORIGINAL_DESTINATION 80 /* SO_ORIGINAL_DST, and its IPv6 twin */
 
 /* Without a descriptor or memory to accept with, trying again at once would only spin. */
@@ -34,7 +33,8 @@ static bool find_target(const struct listener *listener, int fd, sa_family_t fam
 		       &original, &(socklen_t){ sizeof(original) }) < 0)
 		return false;
 	struct address address = address_from_socket(&original, &target->port);
-	target->host = names_find(&listener->broker->names, &address);
+	target->host = names_find(&listener->broker->names,
+				  &listener->broker->settings.policy.network, &address);
 	return target->port > 0 && !redirect_is_self(&address);
 }
 
@@ -62,9 +62,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 		names_serve(&broker->names, &broker->settings.policy.network, fd);
 		return;
 	}
-	int status = 0;
-	for (int i = 0; status == 0 && i < ACCEPTS_IN_A_TURN; i++)
-		status = accept_one(listener);
+	int status = accept_one(listener);
 	if (status < 0 && status != -EAGAIN && status != -ECONNABORTED) {
 		event_del(&listener->event);
 		event_add(&listener->rest, &(struct timeval){ .tv_usec = REST_US });

@@ -95,17 +95,25 @@ void names_serve(struct names *names, const struct network_policy *network, int 
 	}
 }
 
-struct host names_find(const struct names *names, const struct address *address)
+static const char *find_name(const struct names *names, const struct rules *rules, uint32_t number)
 {
-	uint32_t number = address_is_v4(address) ? address_v4_number(address) : 0;
 	const struct named *named = NULL;
+	if (number - REDIRECT_FIRST_RULE_V4 < rules->count &&
+	    rules->items[number - REDIRECT_FIRST_RULE_V4].kind == RULE_NAME)
+		return rules->items[number - REDIRECT_FIRST_RULE_V4].name;
 	if (names->allowed.slots && number - FIRST_ALLOWED < NAMES_ALLOWED_MAX)
 		named = names->allowed.slots[number - FIRST_ALLOWED];
 	else if (names->other.slots && number - FIRST_OTHER < NAMES_OTHER_MAX)
 		named = names->other.slots[number - FIRST_OTHER];
+	return named ? named->name : NULL;
+}
 
+struct host names_find(const struct names *names, const struct network_policy *network,
+		       const struct address *address)
+{
+	const char *name = address_is_v4(address)
+				   ? find_name(names, &network->allow, address_v4_number(address))
+				   : NULL;
 	struct host host;
-	return named && host_parse(named->name, strlen(named->name), &host)
-		       ? host
-		       : host_from_address(address);
+	return name && host_parse(name, strlen(name), &host) ? host : host_from_address(address);
 }

@@ -24,4 +24,5 @@ struct names {
 void names_serve(struct names *names, const struct network_policy *network, int fd);
 
 /* The name that was given this address, or else the address itself. */
-struct host names_find(const struct names *names, const struct address *address);
+struct host names_find(const struct names *names, const struct network_policy *network,
+		       const struct address *address);

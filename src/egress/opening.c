@@ -1,7 +1,7 @@
 /*
  * Finds out what an allowed connection speaks. On ports 80 and 443, where one server answers for
- * many names, and wherever requests have rules, only protocols that can be checked get through. On
- * other ports the server may speak first, so it is dialled at once and heard meanwhile.
+ * many names, and wherever requests have rules, only protocols that can be checked get through. The
+ * server may speak first, so it is dialled at once and heard meanwhile.
  */
 #include "egress/connection.h"
 
@@ -91,15 +91,14 @@ static bool open_known(struct connection *connection)
 	return connection_enter(connection, protocol == PROTOCOL_HTTP1 ? PHASE_HTTP1 : PHASE_HTTP2);
 }
 
-/* Waiting for the protocol spares the host a connection that would be refused, and picks the proxy.
- */
+/* The protocol picks the proxy, and decides whether a failure can be told in words. */
 static bool should_dial(struct connection *connection)
 {
 	bool has_plain_proxy = dial_proxy(connection, true) != NULL;
 	if (connection->route.decision.by_request ||
 	    (has_plain_proxy && connection->route.target.port == PORT_HTTP))
 		return false;
-	return (!is_strict(connection) && !has_plain_proxy) ||
+	return (!connection->route.has_secret && !has_plain_proxy) ||
 	       connection_is_due(connection, connection->since_ms + SILENCE_MS);
 }
 

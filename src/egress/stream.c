@@ -159,7 +159,7 @@ bool stream_fill(struct stream *stream, size_t most)
 	return note_read(stream, size);
 }
 
-static ssize_t write_some(struct stream *stream)
+static ssize_t write_some(struct stream *stream, int flags)
 {
 	struct cursor bytes = buffer_view(&stream->out);
 	if (stream->piped > 0)
@@ -167,15 +167,15 @@ static ssize_t write_some(struct stream *stream)
 			      SPLICE_F_NONBLOCK);
 	return stream->tls
 		       ? as_system_call(stream, SSL_write(stream->tls, bytes.at, (int)bytes.left))
-		       : send(stream->fd, bytes.at, bytes.left, 0);
+		       : send(stream->fd, bytes.at, bytes.left, flags);
 }
 
-bool stream_flush(struct stream *stream)
+static bool flush(struct stream *stream, int flags)
 {
 	if (stream_backlog(stream) == 0 || stream->out.text.failed ||
 	    !(stream->can_write || stream->is_shut))
 		return false;
-	ssize_t size = stream->is_shut ? 0 : write_some(stream);
+	ssize_t size = stream->is_shut ? 0 : write_some(stream, flags);
 	if (size < 0 && errno == EAGAIN)
 		return stream->can_write = false;
 
@@ -188,6 +188,17 @@ bool stream_flush(struct stream *stream)
 		return_pipe(stream);
 	}
 	return true;
+}
+
+bool stream_flush(struct stream *stream)
+{
+	return flush(stream, 0);
+}
+
+void stream_finish(struct stream *stream)
+{
+	if (flush(stream, MSG_MORE))
+		stream_shut(stream);
 }
 
 bool stream_shut(struct stream *stream)

@@ -69,6 +69,9 @@ bool stream_flush(struct stream *stream);
 /* Ends the writing half, once all is written. */
 bool stream_shut(struct stream *stream);
 
+/* Writes what it can of the last bytes, and ends the writing half in the same packet. */
+void stream_finish(struct stream *stream);
+
 /* Moves bytes, without copying them where it can, and takes their number from `*most`. */
 bool stream_pass(struct stream *from, struct stream *to, uint64_t *most);
 

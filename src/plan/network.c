@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "confine/redirect.h"
+#include "confine/spec.h"
 #include "plan/parts.h"
 #include "plan/places.h"
 #include "policy/decide.h"
@@ -13,6 +14,24 @@
 #define RESOLVER_PATH "/etc/resolv.conf"
 #define RESOLVER_COPY PLAN_GUIDE_FOLDER "/resolv.conf"
 #define RESOLVER_TEXT "nameserver " REDIRECT_SELF_V4_TEXT "\n"
+
+void plan_host_names(struct plan *plan)
+{
+	const struct network_policy *network = &plan->policy->network;
+	AUTO_TEXT struct text hosts = { 0 };
+	text_put(&hosts, "127.0.0.1 localhost " SPEC_HOSTNAME "\n::1 localhost ip6-localhost\n");
+	for (size_t i = 0; i < network->allow.count; i++) {
+		struct address address = address_from_v4(REDIRECT_FIRST_RULE_V4 + (uint32_t)i);
+		if (network->allow.items[i].kind == RULE_NAME)
+			text_printf(&hosts, "%s %s\n", address_format(&address).text,
+				    network->allow.items[i].name);
+	}
+	plan_add_file(plan, "/etc/hosts", pool_text(&plan->pool, &hosts), "system");
+	plan_add_file(plan, "/etc/nsswitch.conf",
+		      pool_printf(&plan->pool, "passwd: files\ngroup: files\nhosts: files%s\n",
+				  network_has_egress(network) ? " dns" : ""),
+		      "system");
+}
 
 static void add_resolver(struct plan *plan)
 {

@@ -15,6 +15,7 @@ void plan_toolchains(struct plan *plan);
 int plan_git(struct plan *plan, struct error *err);
 void plan_settings(struct plan *plan);
 int plan_dotenv(struct plan *plan, struct error *err);
+void plan_host_names(struct plan *plan);
 int plan_network(struct plan *plan, struct error *err);
 int plan_trust(struct plan *plan, struct error *err);
 void plan_protect_trust(struct plan *plan);

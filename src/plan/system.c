@@ -87,8 +87,6 @@ static const struct step FIXTURES[] = {
 	{ STEP_LINK,    "/var/run",        .text = "../run" },
 	{ STEP_LINK,    "/etc/mtab",       .text = "/proc/self/mounts" },
 	{ STEP_FILE,    "/etc/hostname",   .text = SPEC_HOSTNAME "\n" },
-	{ STEP_FILE,    "/etc/hosts",      .text = "127.0.0.1 localhost " SPEC_HOSTNAME "\n"
-						   "::1 localhost ip6-localhost\n" },
 };
 /* clang-format on */
 
@@ -198,10 +196,7 @@ void plan_system(struct plan *plan)
 		plan_add(plan, step);
 	}
 
-	plan_add_file(plan, "/etc/nsswitch.conf",
-		      pool_printf(&plan->pool, "passwd: files\ngroup: files\nhosts: files%s\n",
-				  network_has_egress(&plan->policy->network) ? " dns" : ""),
-		      "system");
+	plan_host_names(plan);
 
 	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
 		share_link(plan, "/", SYSTEM_FOLDERS[i]);

@@ -81,9 +81,12 @@ def test_host_and_sni_must_agree(box, web, rule):
     assert not web.requests
 
 
-def test_tls_without_a_name_is_not_passed_to_a_shared_server(box, web, mocks):
+def test_tls_without_a_name_is_not_passed_to_a_shared_server(box, web):
+    assert (
+        "BEGIN CERTIFICATE" in box.sh("openssl s_client -connect a.test:443", *allow("a.test")).out
+    )
     done = box.sh("openssl s_client -noservername -connect a.test:443", *allow("a.test"))
-    assert "its TLS handshake names no host" in done.err and mocks.connection_count == 0
+    assert "its TLS handshake names no host" in done.err and "BEGIN CERTIFICATE" not in done.out
 
 
 def test_every_request_of_a_connection_has_its_host_checked(box, web):
