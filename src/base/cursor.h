@@ -31,6 +31,14 @@ static inline const unsigned char *cursor_take(struct cursor *cursor, size_t siz
 	return bytes;
 }
 
+/* Moves past the next `size` bytes, or all if there are fewer, and returns a cursor over them. */
+static inline struct cursor cursor_split(struct cursor *cursor, size_t size)
+{
+	struct cursor part = cursor_over(cursor->at, min_u64(size, cursor->left));
+	cursor_take(cursor, part.left);
+	return part;
+}
+
 static inline int cursor_next(struct cursor *cursor)
 {
 	const unsigned char *byte = cursor_take(cursor, 1);

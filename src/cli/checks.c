@@ -143,7 +143,8 @@ static struct result trial_run(const char *const *words)
 	if (options_parse(&policy, words, &(struct front_switches){ 0 }, &err) < 0)
 		result_end(&result, OUTCOME_ERROR, "%s", err.text);
 	else
-		sandbox_run(&(struct run_request){ &policy, NULL, ignore_notice }, &result);
+		sandbox_run(&(struct run_request){ &policy, NULL, ignore_notice, .is_trial = true },
+			    &result);
 	if (!result.message && result.exit_code != 0)
 		result_end(&result, OUTCOME_ERROR, "/bin/sh exited with %d", result.exit_code);
 

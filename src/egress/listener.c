@@ -41,7 +41,7 @@ static bool find_target(const struct listener *listener, int fd, sa_family_t fam
 /* Returns a negative errno if there was none to take. */
 static int accept_one(const struct listener *listener)
 {
-	union socket_address peer;
+	union socket_address peer = { 0 };
 	AUTO_CLOSE int fd = accept4(listener->fd, &peer.any, &(socklen_t){ sizeof(peer) },
 				    SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd < 0)

@@ -69,9 +69,10 @@ static void discard_output(struct stream *stream)
 
 int stream_take_socket(struct stream *stream)
 {
-	int fd = stream->owner ? stream->fd : -1;
-	if (stream->owner)
-		event_del(&stream->event);
+	if (!stream->owner)
+		return -1;
+	int fd = stream->fd;
+	event_del(&stream->event);
 	discard_output(stream);
 	buffer_free(&stream->in);
 	SSL_free(stream->tls);

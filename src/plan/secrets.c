@@ -11,18 +11,23 @@
 /* A shorter one may turn up in a command by chance, and replacing it would change the meaning. */
 #define SECRET_BYTES_TELLING 8
 
-/* Then the shell has expanded "$TOKEN@host", and it must not be repeated. */
-static bool looks_like_value(const char *variable)
+/* If the shell has expanded "$TOKEN@host", the name is the secret, and must not be repeated. */
+static int refuse_unset(const char *variable, struct error *err)
 {
-	return strlen(variable) > SECRET_BYTES_TELLING &&
-	       strpbrk(variable, "abcdefghijklmnopqrstuvwxyz");
+	if (strlen(variable) > SECRET_BYTES_TELLING &&
+	    strpbrk(variable, "abcdefghijklmnopqrstuvwxyz"))
+		return refuse(
+			err,
+			"--secret: what stands before the @ is no variable that is set. Give its name, with no $");
+	return refuse(
+		err, "--secret %s: that variable is not set. Export it, or set it in an --env-file",
+		variable);
 }
 
 static int check_value(const char *value, struct error *err)
 {
-	if (!value || !value[0])
-		return refuse(err, "that variable is %s. Export it, or set it in an --env-file",
-			      value ? "empty" : "not set");
+	if (!value[0])
+		return refuse(err, "that variable is empty");
 	if (strlen(value) < SECRET_BYTES_MIN || strlen(value) > SECRET_BYTES_MAX)
 		return refuse(err, "a secret must have from %d to %d bytes", SECRET_BYTES_MIN,
 			      SECRET_BYTES_MAX);
@@ -123,10 +128,8 @@ int plan_secrets(struct plan *plan, struct error *err)
 	for (size_t i = 0; i < network->secret_count; i++) {
 		const char *variable = network->secrets[i].variable;
 		const char *value = plan_variable(plan, variable) ?: getenv(variable);
-		if (!value && looks_like_value(variable))
-			return refuse(
-				err,
-				"--secret: what stands before the @ is no variable that is set. Give its name, with no $");
+		if (!value)
+			return refuse_unset(variable, err);
 		if (check_value(value, err) < 0)
 			return error_prefix(err, "--secret %s", variable);
 		plan_order(plan, ORDER_PLACEHOLDER, choose_placeholder(plan, value));

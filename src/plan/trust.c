@@ -18,7 +18,7 @@
 #define HASH_DIGITS 8
 
 static const char *const SYSTEM_BUNDLES[] = {
-	SYSTEM_FOLDER "/ca-certificates.crt",
+	"/etc/ssl/certs/ca-certificates.crt",
 	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
 	"/etc/pki/tls/certs/ca-bundle.crt",
 	"/etc/ssl/ca-bundle.pem",

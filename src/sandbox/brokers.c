@@ -75,7 +75,6 @@ static int do_without_store(struct plan *plan, struct error *err)
 	return 0;
 }
 
-/* The folder must exist before the plan is completed, so that the plan hides it. */
 static int open_store(struct brokers *brokers, struct plan *plan, struct error *err)
 {
 	const char *folder;
@@ -92,7 +91,7 @@ static int open_store(struct brokers *brokers, struct plan *plan, struct error *
 	return status < 0 ? do_without_store(plan, err) : 0;
 }
 
-int brokers_start(struct brokers *brokers, struct plan *plan, struct error *err)
+int brokers_start(struct brokers *brokers, struct plan *plan, bool keeps_log, struct error *err)
 {
 	const struct network_policy *network = &plan->policy->network;
 	const char *path = NULL;
@@ -106,8 +105,9 @@ int brokers_start(struct brokers *brokers, struct plan *plan, struct error *err)
 		return err->code;
 	if (!network_reaches_out(network))
 		return 0;
-	return start_one(&brokers->all[BROKER_OUTWARD], path, err)
-		       ?: open_store(brokers, plan, err);
+	if (start_one(&brokers->all[BROKER_OUTWARD], path, err) < 0)
+		return err->code;
+	return keeps_log ? open_store(brokers, plan, err) : 0;
 }
 
 static int receive_by(const struct broker_process *process, uint64_t end_ms,

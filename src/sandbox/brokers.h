@@ -29,7 +29,7 @@ void brokers_init(struct brokers *brokers);
 /* These are the stages of a launch, in order. Each does nothing if the policy has no network. */
 
 /* Starts the programs, which load while the plan is completed. */
-int brokers_start(struct brokers *brokers, struct plan *plan, struct error *err);
+int brokers_start(struct brokers *brokers, struct plan *plan, bool keeps_log, struct error *err);
 
 /* Gives the orders, and adds the sandbox's certificate authority to the plan. */
 int brokers_brief(struct brokers *brokers, struct plan *plan, struct error *err);

@@ -194,7 +194,7 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 	struct plan *plan = &supervisor->plan;
 	if (plan_begin(plan, request->policy, err) < 0 || write_spec(supervisor, err) < 0 ||
 	    start_init(supervisor, err) < 0 || send_base(supervisor, err) < 0 ||
-	    brokers_start(&supervisor->brokers, plan, err) < 0 ||
+	    brokers_start(&supervisor->brokers, plan, !request->is_trial, err) < 0 ||
 	    plan_complete(plan, request->result_path, err) < 0 ||
 	    brokers_brief(&supervisor->brokers, plan, err) < 0 ||
 	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)

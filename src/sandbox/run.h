@@ -9,6 +9,8 @@ struct run_request {
 
 	/* Hears what the user should know before or during the run. The text is not escaped. */
 	void (*notice)(const char *text);
+
+	bool is_trial; /* it leaves no audit log */
 };
 
 /*

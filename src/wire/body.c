@@ -34,7 +34,7 @@ static enum body_event take_trailers(struct body *body, struct cursor *in, struc
 	size_t size = http_block_size(*in, &body->scanned);
 	if (size == 0)
 		return in->left >= HTTP_HEAD_BYTES_MAX ? BODY_MALFORMED : BODY_INCOMPLETE;
-	*piece = cursor_over(cursor_take(in, size), size);
+	*piece = cursor_split(in, size);
 	return BODY_END;
 }
 
@@ -61,8 +61,7 @@ enum body_event body_next(struct body *body, struct cursor *in, struct cursor *p
 			return in->left < BODY_SIZE_LINE_BYTES_MAX ? BODY_INCOMPLETE
 								   : BODY_MALFORMED;
 		size_t size = (size_t)(end - in->at) + 1;
-		if (!read_size(cursor_over(cursor_take(in, size), size), body->is_response,
-			       &body->left))
+		if (!read_size(cursor_split(in, size), body->is_response, &body->left))
 			return BODY_MALFORMED;
 		body->at = body->left > 0 ? BODY_AT_DATA : BODY_AT_TRAILERS;
 	}
@@ -70,7 +69,7 @@ enum body_event body_next(struct body *body, struct cursor *in, struct cursor *p
 		return take_trailers(body, in, piece);
 
 	size_t size = min_u64(body->left, in->left);
-	*piece = cursor_over(cursor_take(in, size), size);
+	*piece = cursor_split(in, size);
 	body->left -= size;
 	return size > 0 ? BODY_DATA : BODY_INCOMPLETE;
 }

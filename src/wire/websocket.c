@@ -46,7 +46,7 @@ static int start_frame(struct websocket *websocket, const struct needles *needle
 	*in = after;
 	if (flags & FLAG_CONTROL) {
 		write_header(flags, length, out);
-		redact_whole(needles, cursor_over(cursor_take(in, length), length), out);
+		redact_whole(needles, cursor_split(in, length), out);
 		return 1;
 	}
 
@@ -65,7 +65,7 @@ static void pass_payload(struct websocket *websocket, struct redactor *redactor,
 	AUTO_TEXT struct text ready = websocket->ready;
 	websocket->ready = (struct text){ 0 };
 	size_t size = min_u64(websocket->left, in->left);
-	redactor_feed(redactor, cursor_over(cursor_take(in, size), size), &ready);
+	redactor_feed(redactor, cursor_split(in, size), &ready);
 	websocket->left -= size;
 	if (websocket->left == 0 && websocket->is_last)
 		redactor_flush(redactor, &ready);

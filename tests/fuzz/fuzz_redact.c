@@ -18,7 +18,7 @@ static void check_stream(const struct needles *needles, struct cursor bytes, siz
 
 	struct redactor redactor = { needles };
 	for (size_t size; (size = min_u64(step, bytes.left)) > 0;)
-		redactor_feed(&redactor, cursor_over(cursor_take(&bytes, size), size), &pieces);
+		redactor_feed(&redactor, cursor_split(&bytes, size), &pieces);
 	redactor_flush(&redactor, &pieces);
 	redactor_free(&redactor);
 	REQUIRE(pieces.size == whole.size &&

@@ -1,4 +1,4 @@
-"""These tests move into a network namespace that has only a loopback, and start their mocks there."""
+"""These tests and their mocks run in a network namespace that has only a loopback."""
 
 import shutil
 

@@ -35,6 +35,12 @@ def status(pid):
     return {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}
 
 
+def peak_mib(run):
+    """A sanitizer keeps freed memory, so there is nothing to measure under one."""
+    is_sanitized = "sanitized" in os.environ.get("HUTCH", "")
+    return 0 if is_sanitized else int(status(*brokers(run))["VmHWM"].split()[0]) >> 10
+
+
 def is_gone(pid):
     try:
         return status(pid)["State"][0] == "Z"
@@ -63,7 +69,10 @@ def test_it_runs_only_when_needed_and_confines_itself(box):
 
 
 def test_its_death_closes_the_network(box, web):
-    script = "curl -s a.test >/dev/null && echo ready; read go; curl -s a.test || curl -s 192.0.2.10 || echo closed"
+    script = """
+        curl -s a.test >/dev/null && echo ready; read go
+        curl -s a.test || curl -s 192.0.2.10 || echo closed
+    """
     run = box.start(script, *allow("a.test", "192.0.2.10"), f"--result={box.top}/result")
     os.kill(*brokers(run), signal.SIGKILL)
     assert "the network is closed" in run.stderr.readline()
@@ -130,8 +139,8 @@ def test_a_host_with_ambiguous_framing_is_not_believed(box, mocks):
 
 def test_malformed_tls_and_http2_and_dns(box, web):
     source = r"""
-for data in [b"\x16\x03\x01\xff\xff", b"\x16\x03\x01\0\4\1\xff\xff\xff", b"\x16\x03\x01\0\5\1\0\0\1\0"]:
-    assert send(data, 443).recv(9) == b"\x15\x03\x03\0\2\2\x32"
+for data in [b"\xff\xff", b"\0\4\1\xff\xff\xff", b"\0\5\1\0\0\1\0"]:
+    assert send(b"\x16\x03\x01" + data, 443).recv(9) == b"\x15\x03\x03\0\2\2\x32"
 try:
     send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\xff" * 999).makefile("rb").read()
 except ConnectionError:
@@ -190,9 +199,8 @@ input()
 """
     box.write("flood.py", PRELUDE + source)
     run = box.start("python3 flood.py", *allow("a.test"), f"--result={box.top}/result")
-    peak_kib = int(status(*brokers(run))["VmHWM"].split()[0])
+    assert peak_mib(run) < 256
     finish(run, "\n").ok()
-    assert peak_kib < 512 << 10 or "sanitized" in os.environ.get("HUTCH", "")
     denials = json.loads((box.top / "result").read_text())["denials"]
     assert any("open at once" in d["message"] or "too slowly" in d["message"] for d in denials)
 
@@ -214,3 +222,20 @@ print(works())
 """
     assert box.python(PRELUDE + source, *allow("a.test")).ok() == "True"
     assert 0 < len(sent) < 100
+
+
+def test_an_http2_client_that_provokes_replies_and_never_reads(box, mocks):
+    mocks.http2()
+    source = r"""
+peer = send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0", 8080)
+try:
+    peer.sendall(b"".join(b"\0\0\1\1\5%s\x82" % n.to_bytes(4, "big") for n in range(1, 4 << 20, 2)))
+except ConnectionError:
+    pass
+print("ready", flush=True)
+input()
+"""
+    box.write("flood.py", PRELUDE + source)
+    run = box.start("python3 flood.py", *allow("a.test:8080"))
+    assert peak_mib(run) < 64
+    assert "its HTTP/2 is malformed" in finish(run, "\n").err

@@ -226,7 +226,7 @@ import os, socket, threading
 peer, data = socket.create_connection(("a.test", 5432)), os.urandom(20_000_000)
 peer.sendall({first})
 assert peer.recv(99) == {first}
-threading.Thread(target=lambda: (peer.sendall(b"\\n" + data), peer.shutdown(socket.SHUT_WR))).start()
+threading.Thread(target=lambda: (peer.sendall(b"\\n" + data), peer.shutdown(1))).start()
 print(peer.makefile("rb").read() == b"\\n" + data)
 """
     assert box.python(source, *allow("a.test:5432")).ok() == "True"

@@ -36,6 +36,8 @@ def test_each_decision_is_logged(box, web):
 
 
 def test_the_log_of_this_project_comes_first(box):
+    checks = json.loads(box.call("doctor", "--json").ok())["checks"]
+    assert [check["status"] for check in checks if check["name"] == "network"] == ["ok"]
     assert "no log yet" in box.call("log").err
     box.call("run", "--allow=a.test", "true").ok()
     box.call("run", "--allow=a.test", "echo", cwd=box.mkdir("../other")).ok()
@@ -55,7 +57,7 @@ def test_the_sandbox_cannot_alter_the_log(box):
 
 def test_hostile_names_cannot_drive_the_terminal(box):
     request = r"GET /\xc2\x9b31m\xff'$(x) HTTP/1.1\r\nHost: a.test\r\n\r\n"
-    source = f"import socket; p = socket.create_connection(('a.test', 80)); p.send(b\"{request}\"); p.recv(9)"
+    source = f"""import socket; socket.create_connection(('a.test', 80)).send(b"{request}")"""
     done = box.python(source, *allow("a.test/docs"))
     assert "blocked" in done.err and (done.err + box.call("log").ok()).isascii()
     assert "$(" not in done.err.split("To allow it")[1]

@@ -7,8 +7,9 @@ import pytest
 from harness import finish
 
 SERVER = """python3 -c '
-import socket, sys
-server = socket.create_server(("{}", 3000), family=socket.AF_INET6 if ":" in "{}" else socket.AF_INET)
+import socket
+family = socket.AF_INET6 if ":" in "{0}" else socket.AF_INET
+server = socket.create_server(("{0}", 3000), family=family)
 print("ready", flush=True)
 peer = server.accept()[0]
 peer.sendall(b"hello " + peer.recv(9) * 500000)'
@@ -25,7 +26,7 @@ def talk(address, port):
 def test_a_published_port_reaches_a_server_however_it_is_bound(box, bound):
     if ":" in bound and not island.has_ipv6():
         pytest.skip("this kernel has no IPv6")
-    run = box.start(SERVER.format(bound, bound), "--publish=3000")
+    run = box.start(SERVER.format(bound), "--publish=3000")
     with pytest.raises(ConnectionRefusedError):
         talk(island.OTHER_V4, 3000)
     assert talk("localhost", 3000)
@@ -36,7 +37,7 @@ def test_a_published_port_reaches_a_server_however_it_is_bound(box, bound):
 
 def test_another_address_and_port_beside_other_rules(box):
     options = [f"--publish={island.OTHER_V4}:8080:3000", "--allow=a.test"]
-    run = box.start(SERVER.format("127.0.0.1", ""), *options)
+    run = box.start(SERVER.format("127.0.0.1"), *options)
     assert talk(island.OTHER_V4, 8080)
     finish(run).ok()
 

@@ -93,7 +93,8 @@ def test_every_request_of_a_connection_has_its_host_checked(box, web):
     source = """
 import socket
 peer = socket.create_connection(("a.test", 80))
-peer.sendall(b"GET /1 HTTP/1.1\\r\\nHost: a.test\\r\\n\\r\\nGET /2 HTTP/1.1\\r\\nHost: b.test\\r\\n\\r\\n")
+peer.sendall(b"GET /1 HTTP/1.1\\r\\nHost: a.test\\r\\n\\r\\n"
+             b"GET /2 HTTP/1.1\\r\\nHost: b.test\\r\\n\\r\\n")
 print([line[9:12] for line in peer.makefile() if line.startswith("HTTP/")])
 """
     assert box.python(source, *allow("a.test")).ok() == "['200', '403']"

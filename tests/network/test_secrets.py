@@ -235,7 +235,8 @@ def test_a_stalled_http2_stream_does_not_hold_up_the_others(box, web, mocks):
         peer.on("connect", async () => {
             peer.setLocalWindowSize(1 << 30);
             let size = 0;
-            for (const stream of Array.from({ length: 12 }, () => peer.request({ ":path": "/large" })).reverse())
+            const streams = Array.from({ length: 12 }, () => peer.request({ ":path": "/large" }));
+            for (const stream of streams.reverse())
                 for await (const piece of stream) size += piece.length;
             console.log(size >> 20);
             peer.close();

@@ -1,4 +1,4 @@
-"""Compares the HTTP/1.1 parser with Node's, on seeded changes to valid requests. No socket is used."""
+"""Compares the HTTP/1.1 parser with Node's, on seeded changes to valid requests."""
 
 import base64
 import collections

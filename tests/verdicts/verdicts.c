@@ -19,8 +19,7 @@ static bool print_request(struct cursor *rest)
 	AUTO_POOL struct pool pool = { 0 };
 	struct head head;
 	size_t size = http_block_size(*rest, &(size_t){ 0 });
-	if (size == 0 ||
-	    http_read_request(&pool, cursor_over(cursor_take(rest, size), size), &head))
+	if (size == 0 || http_read_request(&pool, cursor_split(rest, size), &head))
 		return false;
 
 	AUTO_TEXT struct text content = { 0 };
