@@ -7,6 +7,7 @@
 #include "confine/redirect.h"
 #include "egress/connection.h"
 
+#define ACCEPTS_IN_A_TURN 64
 #define SOCKET_ORIGINAL_DESTINATION 80 /* SO_ORIGINAL_DST, and its IPv6 twin */
 
 /* Without a descriptor or memory to accept with, trying again at once would only spin. */
@@ -62,7 +63,12 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 		names_serve(&broker->names, &broker->settings.policy.network, fd);
 		return;
 	}
-	int status = accept_one(listener);
+
+	/* The busier a turn is, the more have gathered. When idle, a second try would find none. */
+	int status = 0;
+	for (size_t most = min_u64(broker->connection_count / 2 + 1, ACCEPTS_IN_A_TURN);
+	     status == 0 && most > 0; most--)
+		status = accept_one(listener);
 	if (status < 0 && status != -EAGAIN && status != -ECONNABORTED) {
 		event_del(&listener->event);
 		event_add(&listener->rest, &(struct timeval){ .tv_usec = REST_US });
