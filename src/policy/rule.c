@@ -244,8 +244,8 @@ int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct e
 		return refuse(err, "a method goes with one host, not with a range");
 
 	rule->text = spell(pool, rule);
-	if (rule->path.exact &&
-	    is_cidr(has_methods ? strchrnul(rule->text, ' ') + !pool->failed : rule->text))
+	const char *blank = strrchr(rule->text, ' ');
+	if (rule->path.exact && is_cidr(blank ? blank + 1 : rule->text))
 		return refuse(err, "its path looks like the length of a range");
 	return pool_check(pool, err);
 }
