@@ -13,7 +13,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
 all:
 	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
-	@ninja -C build hutch hutch-broker
+	@ninja -C build hutch hutch-broker hutch-review
 
 demo: all
 	@scripts/dependencies demo
@@ -36,6 +36,7 @@ bench: all
 	@scripts/dependencies bench
 	$(PYTHON) bench/bench.py build/hutch
 	$(PYTHON) bench/network.py build/hutch
+	$(PYTHON) bench/cow.py build/hutch
 
 fuzz:
 	@scripts/dependencies build fuzz
@@ -46,7 +47,7 @@ fuzz:
 
 install: all
 	install -D -m 755 build/hutch "$(TARGET)/bin/hutch"
-	install -D -m 755 build/hutch-broker "$(TARGET)/libexec/hutch/hutch-broker"
+	install -D -m 755 -t "$(TARGET)/libexec/hutch" build/hutch-broker build/hutch-review
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch/docs" docs/*.md
 

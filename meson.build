@@ -47,4 +47,11 @@ executable(
   install: true,
   install_dir: 'libexec/hutch',
 )
+executable(
+  'hutch-review', review_sources,
+  dependencies: [core, dependency('libgit2', version: '>= 1.5')],
+  pie: true,
+  install: true,
+  install_dir: 'libexec/hutch',
+)
 subdir('tests')

@@ -39,6 +39,7 @@ all: $(patsubst %.c,%.o,$(wildcard src/[bg]*/*.c))
 """
 
 Environment = dict[str, str]
+Measurer = Callable[[Path, Path, bool], None]
 
 
 def run_timed(argv: list[str], folder: Path, env: Environment) -> float:
@@ -106,6 +107,10 @@ def make_repository(folder: Path, files: int, per_folder: int, env: Environment)
     return folder
 
 
+def print_heading(title: str) -> None:
+    print(f"\n{title:<42} {'hutch':>9} {'peer':>9} {'':<4} {'ratio':>6}  target", flush=True)
+
+
 def report(name: str, ours: float, peer: float, unit: str, target: str) -> None:
     print(
         f"  {name:<40} {ours:9.2f} {peer:9.2f} {unit:<4} {ours / peer:6.2f}  {target}", flush=True
@@ -164,8 +169,7 @@ def measure_build(hutch: list[str], project: Path, env: Environment) -> None:
 
 
 def measure(binary: Path, top: Path, is_first: bool) -> None:
-    print(f"\n{'As root' if os.geteuid() == 0 else 'As an ordinary user':<42}", end="")
-    print(f" {'hutch':>9} {'peer':>9} {'':<4} {'ratio':>6}  target", flush=True)
+    print_heading("As root" if os.geteuid() == 0 else "As an ordinary user")
     (top / "home").mkdir()
     env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
     hutch, small = [str(binary), "run"], make_repository(top / "small", 10, 10, env)
@@ -179,7 +183,7 @@ def measure(binary: Path, top: Path, is_first: bool) -> None:
     measure_build(hutch, top / "project", env)
 
 
-def measure_as(uid: int, binary: Path, scratch: Path) -> None:
+def measure_as(uid: int, binary: Path, scratch: Path, measurer: Measurer) -> None:
     top = scratch / str(uid)
     shutil.copytree(Path(__file__).resolve().parents[1] / "src", top / "project/src")
     shutil.copy(binary.parent / "src/seccomp_filters.h", top / "project/src")
@@ -192,30 +196,30 @@ def measure_as(uid: int, binary: Path, scratch: Path) -> None:
             os.setgroups([])
             os.setgid(uid)
             os.setuid(uid)
-        measure(scratch / "hutch", top, is_first)
+        measurer(scratch / "hutch", top, is_first)
         sys.exit(0)
     if os.waitpid(child, 0)[1] != 0:
         sys.exit("a measurement failed")
 
 
-def main() -> None:
+def main(program: Path, measurer: Measurer) -> None:
     # With a terminal, hutch would make a pty, and bubblewrap wouldn't.
     if any(os.isatty(fd) for fd in range(3)):
         line = 'set -o pipefail; "$@" </dev/null 2>&1 | cat'
         os.execvp("bash", ["bash", "-c", line, "bench", sys.executable, *sys.argv])
 
-    binary, parent = Path(sys.argv[1]).resolve(), os.getpid()
+    binary, parent = program.resolve(), os.getpid()
     scratch = Path(tempfile.mkdtemp(prefix="hutch-bench.", dir="/var/tmp"))
     try:
         scratch.chmod(0o755)
-        for name in ["hutch", "hutch-broker"]:
+        for name in ["hutch", "hutch-broker", "hutch-review"]:
             shutil.copy(binary.with_name(name), scratch)
         for uid in [0, ORDINARY_UID] if os.geteuid() == 0 else [os.geteuid()]:
-            measure_as(uid, binary, scratch)
+            measure_as(uid, binary, scratch, measurer)
     finally:
         if os.getpid() == parent:
             shutil.rmtree(scratch)
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]), measure)

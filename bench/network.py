@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import in_turns, report
+from bench import in_turns, print_heading, report
 
 NAME = "mock.test"
 ROUNDS = 9
@@ -99,7 +99,7 @@ def measure(hutch: Path, top: Path) -> None:
         report(f"{name}, to direct", ours, direct, unit, targets[0])
         report("  to tinyproxy", ours, proxied, unit, targets[1])
 
-    print(f"\n{'The network':<42} {'hutch':>9} {'peer':>9} {'':<4} {'ratio':>6}  target")
+    print_heading("The network")
     compare("bulk HTTP", "bulk", HTTP, "MB/s", ("at least 0.5", "at least 3"))
     compare("bulk HTTPS", "bulk-tls", HTTPS, "MB/s", ("", ""))
     with_secret = partial(inside, f"--secret=TOKEN@{NAME}", "bulk-tls", HTTPS)

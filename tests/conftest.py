@@ -19,7 +19,7 @@ def scratch():
     top = Path(tempfile.mkdtemp(prefix="hutch-test.", dir="/var/tmp")).resolve()
     top.chmod(0o755)
     hutch = Path(os.environ.get("HUTCH", "build/hutch"))
-    for name in ["hutch", "hutch-broker"]:
+    for name in ["hutch", "hutch-broker", "hutch-review"]:
         shutil.copy(hutch.with_name(name), top / name)
         (top / name).chmod(0o755)
     yield top

@@ -1,7 +1,7 @@
 # A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
 foreach name : [
   'approvals', 'chunks', 'dns', 'envfile', 'gitconfig', 'gitindex', 'giturl', 'hello', 'host', 'http',
-  'memo', 'options', 'path', 'pem', 'proxy', 'redact', 'rule', 'units', 'urlpath',
+  'memo', 'options', 'path', 'pem', 'proxy', 'records', 'redact', 'rule', 'units', 'urlpath',
 ]
   source = files('fuzz/fuzz_@0@.c'.format(name))
   if get_option('fuzzers')

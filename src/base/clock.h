@@ -16,6 +16,11 @@ static inline uint64_t clock_now_ms(void)
 	return clock_now_us() / 1000;
 }
 
+static inline int64_t clock_ns(struct timespec time)
+{
+	return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 static inline void clock_sleep_ms(unsigned ms)
 {
 	struct timespec span = { .tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000L };

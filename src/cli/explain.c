@@ -16,7 +16,10 @@ static const char *access_name(const struct step *step)
 		[STEP_PROTECT] = "protected", [STEP_REDIRECT] = "copy", [STEP_BLANK] = "hidden",
 		[STEP_DENY] = "hidden",
 	};
-	return step->kind != STEP_SHARE ? NAMES[step->kind] : step->writable ? "write" : "read";
+	return step->kind != STEP_SHARE ? NAMES[step->kind]
+	       : step->is_layered       ? "cow"
+	       : step->writable         ? "write"
+					: "read";
 }
 
 static json_t *paths_json(const struct plan *plan)

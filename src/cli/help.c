@@ -10,6 +10,10 @@ static const char OVERVIEW[] =
 	"Usage:\n"
 	"  hutch run [OPTIONS] [--] COMMAND [ARG...]   run a command in a sandbox\n"
 	"  hutch explain [OPTIONS] [--json]            show what a run would be allowed\n"
+	"  hutch diff [NAME] | apply [NAME]            review or take what a --cow run did\n"
+	"  hutch ls | rm NAME | prune                  list or remove such sandboxes\n"
+	"  hutch snapshot | restore NAME TAG           mark a state, or go back to it\n"
+	"  hutch fork NAME NEW                         copy a sandbox\n"
 	"  hutch approve [ID|HOST ANSWER]              answer a run that has --ask\n"
 	"  hutch log [RUN] [--json]                    show what a run reached, or was refused\n"
 	"  hutch doctor [--json]                       check what this host can enforce\n"
@@ -37,6 +41,7 @@ static const char RUN_END[] =
 	"\n"
 	"Examples:\n"
 	"  hutch run -- make test\n"
+	"  hutch run --cow --name fix -- ./agent\n"
 	"  hutch run --allow @npm -- npm ci\n"
 	"  hutch run --secret GITHUB_TOKEN@api.github.com --publish 3000 -- ./agent\n"
 	"  hutch run --hide '**/*.pem' --timeout 10m -- ./agent\n"
@@ -73,6 +78,46 @@ static const char LOG[] =
 	"Shows the network decisions of a run: by default the last one of this project,\n"
 	"or else the last of all. --list names the runs. --json prints JSON lines.\n";
 
+static const char DIFF[] =
+	"Usage: hutch diff [NAME] [--stat|--json] [-- PATH...]\n"
+	"\n"
+	"Shows what 'hutch run --cow' changed, as a patch that 'git apply' takes. With no\n"
+	"name, it shows this workspace's latest sandbox. Lines that begin with # list new\n"
+	"commits, sum up what git ignores, and mark risky files.\n";
+
+static const char APPLY[] =
+	"Usage: hutch apply [NAME] [--allow-risky] [-i] [-- PATH...]\n"
+	"\n"
+	"Brings a sandbox's changes and commits to your workspace: all, the named paths,\n"
+	"or with -i those that you say yes to. Your own changes are merged, or else it\n"
+	"stops before it changes anything. If it is cut off, run it again.\n"
+	"\n"
+	"What your machine would run by itself, such as git hooks and editor tasks, is\n"
+	"held back without --allow-risky.\n";
+
+static const char MANAGE[] =
+	"Usage: hutch ls [--json]                   list sandboxes, with sizes and changes\n"
+	"       hutch rm [--force] NAME...          throw them away, with their snapshots\n"
+	"       hutch prune [--dry-run]             remove those with no change or snapshot\n"
+	"       hutch prune --older-than 7d         remove all that have lain so long\n";
+
+static const char SNAPSHOT[] =
+	"Usage: hutch snapshot NAME TAG   save the sandbox's changes as they are now\n"
+	"       hutch restore NAME TAG    go back to that, and lose what came after\n"
+	"       hutch fork NAME NEW       start another sandbox with the same changes\n"
+	"\n"
+	"They cover the layer alone. Your own later edits show through where it has none.\n";
+
+/* clang-format off */
+static const struct {
+	const char *subcommand, *text;
+} PAGES[] = {
+	{ "run", RUN }, { "explain", EXPLAIN }, { "doctor", DOCTOR }, { "approve", APPROVE },
+	{ "log", LOG }, { "diff", DIFF }, { "apply", APPLY }, { "ls", MANAGE }, { "rm", MANAGE },
+	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
+};
+/* clang-format on */
+
 static void print_options(void)
 {
 	const char *group = "";
@@ -89,19 +134,12 @@ static void print_options(void)
 
 int cli_help(const char *subcommand)
 {
-	if (subcommand && same(subcommand, "run")) {
-		fputs(RUN, stdout);
+	const char *text = OVERVIEW;
+	for (size_t i = 0; subcommand && i < COUNT_OF(PAGES); i++)
+		text = same(PAGES[i].subcommand, subcommand) ? PAGES[i].text : text;
+	fputs(text, stdout);
+	if (text == RUN || text == EXPLAIN)
 		print_options();
-		fputs(RUN_END, stdout);
-	} else if (subcommand && same(subcommand, "explain")) {
-		fputs(EXPLAIN, stdout);
-		print_options();
-	} else if (subcommand && same(subcommand, "approve")) {
-		fputs(APPROVE, stdout);
-	} else if (subcommand && same(subcommand, "log")) {
-		fputs(LOG, stdout);
-	} else {
-		fputs(subcommand && same(subcommand, "doctor") ? DOCTOR : OVERVIEW, stdout);
-	}
+	fputs(text == RUN ? RUN_END : "", stdout);
 	return cli_finish_output(0);
 }

@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "cli/cli.h"
 #include "policy/suggest.h"
-#include "sandbox/result.h"
+#include "sandbox/cow.h"
 
 static int help(const char *const *words)
 {
@@ -18,51 +18,35 @@ static int version(const char *const *words)
 	return cli_finish_output(0);
 }
 
+/* The name of the subcommand stands before its words. */
+static int review(const char *const *words)
+{
+	if (words[0] && (same(words[0], "--help") || same(words[0], "-h")))
+		return cli_help(words[-1]);
+	AUTO_POOL struct pool pool = { 0 };
+	struct error err;
+	const char *path;
+	if (plan_find_helper(&pool, &(struct strings){ 0 }, COW_PROGRAM, &path, &err) == 0) {
+		execv(path, (char *const *)words - 2);
+		fail(&err, -errno, "run %s", path);
+	}
+	return cli_refuse(&err);
+}
+
 static const struct {
 	const char *name;
 	int (*run)(const char *const *words);
 } SUBCOMMANDS[] = {
 	{ "run", cli_run },       { "explain", cli_explain },
 	{ "doctor", cli_doctor }, { "approve", cli_approve },
-	{ "log", cli_log },       { "help", help },
+	{ "log", cli_log },       { "diff", review },
+	{ "apply", review },      { "ls", review },
+	{ "rm", review },         { "prune", review },
+	{ "snapshot", review },   { "restore", review },
+	{ "fork", review },       { "help", help },
 	{ "--help", help },       { "-h", help },
 	{ "version", version },   { "--version", version },
 };
-
-void cli_say(const char *text)
-{
-	AUTO_TEXT struct text line = { 0 };
-	text_put(&line, "hutch: ");
-	text_put_printable(&line, text);
-	text_put(&line, "\n");
-	write_all(STDERR_FILENO, text_string(&line), line.size);
-}
-
-void cli_print(const char *format, ...)
-{
-	AUTO_TEXT struct text raw = { 0 }, line = { 0 };
-	va_list args;
-	va_start(args, format);
-	text_vprintf(&raw, format, args);
-	va_end(args);
-	text_put_printable(&line, text_string(&raw));
-	puts(text_string(&line));
-}
-
-int cli_refuse(const struct error *err)
-{
-	cli_say(err->text);
-	return EXIT_HUTCH_FAILED;
-}
-
-int cli_finish_output(int status)
-{
-	struct error err;
-	if (fflush(stdout) == 0 && !ferror(stdout))
-		return status;
-	fail(&err, -errno, "write to standard output");
-	return cli_refuse(&err);
-}
 
 /* Otherwise a descriptor of ours would take the place of a closed stream, and go to the command. */
 static bool fill_closed_streams(void)

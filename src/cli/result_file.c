@@ -80,7 +80,7 @@ int result_file_write(struct result_file *file, const struct result *result, str
 		return 0;
 
 	/* clang-format off */
-	json_t *document = json_pack("{si sb ss si so sI sI sI sf so so so}",
+	json_t *document = json_pack("{si sb ss si so sI sI sI sf so so so so}",
 		"version", JSON_FORMAT_VERSION,
 		"started", result->started,
 		"outcome", outcome_name(result->outcome),
@@ -90,6 +90,7 @@ int result_file_write(struct result_file *file, const struct result *result, str
 		"cpu_ms", (json_int_t)result->cpu_ms,
 		"peak_memory_bytes", (json_int_t)result->peak_memory_bytes,
 		"scope_ms", (double)result->scope_us / 1000,
+		"sandbox", json_printable(result->sandbox),
 		"denials", denials_json(result),
 		"layers", json_printable_list(&result->layers),
 		"limits", limits_json(result));

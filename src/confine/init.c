@@ -70,7 +70,7 @@ static int build_root(struct root *root, const struct spec *spec, const struct s
 		      int channel_fd, struct error *err)
 {
 	struct share_queue queue = { .channel_fd = channel_fd, .next = CHANNEL_FDS_MAX };
-	struct root built = { -1, -1, spec->identity->by_root ? take_share : NULL, &queue };
+	struct root built = { -1, -1, take_share, &queue, spec->identity->by_root };
 	struct message message;
 	if (wait_for(channel_fd, MESSAGE_BASE, MESSAGE_BASE, &message, err) < 0 ||
 	    root_begin(&built, &shared->base, err) < 0 ||
@@ -197,7 +197,8 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 		return err->code;
 	if (chdir(orders->directory) < 0)
 		return fail(err, -errno, "enter %s", orders->directory);
-	return privileges_filter_syscalls(spec->counts_disk, listener_fd, err);
+	return privileges_filter_syscalls(spec->counts_disk, orders->asks_about_renames,
+					  listener_fd, err);
 }
 
 static int confine(const struct spec *spec, const struct shared *shared, int channel_fd,

@@ -39,7 +39,9 @@ struct step {
 	bool in_host;   /* the step lies in a host folder, where nothing may be created */
 	bool past_host; /* the way to it leads through a host folder, which others may change */
 	size_t size;    /* of a FILE's content, which may then hold NULs; or 0 */
-	size_t outer;   /* the index of the nearest step that holds it */
+	bool is_layered;   /* under --cow: writes go elsewhere than to the source */
+	const char *layer; /* and this is where, once it is mounted */
+	size_t outer;      /* the index of the nearest step that holds it */
 
 	/* Of a share's source when it was planned. */
 	dev_t dev;
@@ -61,10 +63,11 @@ static inline bool step_is_cover(const struct step *step)
 	return step->kind >= STEP_PIN;
 }
 
-/* Started by root, init has no right to reach such a share, so the supervisor clones it. */
-static inline bool step_is_cloned_for_init(const struct step *step)
+/* The supervisor mounts layers. Started by root, it also clones the shares that init can't reach.
+ */
+static inline bool step_is_mounted_for_init(const struct step *step, bool by_root)
 {
-	return step->kind == STEP_SHARE && !step->is_base;
+	return step->kind == STEP_SHARE && (step->is_layered || (by_root && !step->is_base));
 }
 
 static inline bool step_is_writable_share(const struct step *step)

@@ -13,16 +13,20 @@
 #include "seccomp_filters.h"
 
 #if defined(__x86_64__)
-#define FILTER FILTER_X86_64
-#define FILTER_DISK FILTER_X86_64_DISK
-#define FILTER_BROKER FILTER_X86_64_BROKER
+#define FILTER(purpose) FILTER_X86_64##purpose
 #elif defined(__aarch64__)
-#define FILTER FILTER_ARM64
-#define FILTER_DISK FILTER_ARM64_DISK
-#define FILTER_BROKER FILTER_ARM64_BROKER
+#define FILTER(purpose) FILTER_ARM64##purpose
 #else
 #error "there is no seccomp table for this architecture"
 #endif
+
+#define PROGRAM(purpose)                                                                           \
+	{                                                                                          \
+		COUNT_OF(FILTER(purpose)), (struct sock_filter *)FILTER(purpose)                   \
+	}
+
+/* From Linux 5.19: a signal does not interrupt a call that the supervisor has taken up. */
+#define FLAG_WAIT_KILLABLE (1U << 5)
 
 #define STAT_FIELD_ARG_START 48
 #define INIT_NAME "hutch-init"
@@ -61,19 +65,26 @@ int privileges_drop(struct error *err)
 	return 0;
 }
 
-int privileges_filter_syscalls(bool counts_disk, int *listener_fd, struct error *err)
+int privileges_filter_syscalls(bool counts_disk, bool asks_about_renames, int *listener_fd,
+			       struct error *err)
 {
-	struct sock_fprog program = {
-		.len = counts_disk ? COUNT_OF(FILTER_DISK) : COUNT_OF(FILTER),
-		.filter = (struct sock_filter *)(counts_disk ? FILTER_DISK : FILTER),
-	};
+	static const struct sock_fprog PROGRAMS[2][2] = { { PROGRAM(), PROGRAM(_COW) },
+							  { PROGRAM(_DISK), PROGRAM(_DISK_COW) } };
+	const struct sock_fprog *program = &PROGRAMS[counts_disk][asks_about_renames];
 	*listener_fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-				    SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+				    SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE, program);
+	if (*listener_fd < 0 && errno == EINVAL)
+		*listener_fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+					    SECCOMP_FILTER_FLAG_NEW_LISTENER, program);
 
 	/* A container's own filter may have the one listener. Then calls that would ask just fail.
 	 */
+	if (*listener_fd < 0 && errno == EBUSY && asks_about_renames)
+		return refuse(
+			err,
+			"this container keeps hutch from seeing renames, which an overlay needs. Use --cow-copy");
 	if (*listener_fd < 0 &&
-	    (errno != EBUSY || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0))
+	    (errno != EBUSY || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program) < 0))
 		return fail(err, -errno, "load the seccomp filter");
 	return 0;
 }
@@ -108,8 +119,7 @@ int privileges_forget_launcher(struct error *err)
 
 int privileges_filter_broker(struct error *err)
 {
-	struct sock_fprog program = { COUNT_OF(FILTER_BROKER),
-				      (struct sock_filter *)FILTER_BROKER };
+	struct sock_fprog program = PROGRAM(_BROKER);
 	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
 		return fail(err, -errno, "load the broker's seccomp filter");
 	return 0;

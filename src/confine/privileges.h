@@ -12,8 +12,9 @@ int privileges_drop_capabilities(struct error *err);
 int privileges_drop(struct error *err);
 
 /* With `counts_disk`, space can only be had by writing it, which is slow enough to sample.
- * `listener_fd` is for setgid_answer(), and may be -1. */
-int privileges_filter_syscalls(bool counts_disk, int *listener_fd, struct error *err);
+ * `listener_fd` is for caller_receive(), and may be -1. */
+int privileges_filter_syscalls(bool counts_disk, bool asks_about_renames, int *listener_fd,
+			       struct error *err);
 
 /* Blanks the caller's arguments and environment, which /proc would show. */
 int privileges_forget_launcher(struct error *err);

@@ -104,7 +104,7 @@ static int make_tree(const struct root *root, const struct step *step, struct er
 			tree_fd = mount_clone(root->stage_fd, step->source, mount_attributes(step));
 		break;
 	default:
-		return step_is_cloned_for_init(step) && root->take_share
+		return step_is_mounted_for_init(step, root->by_root)
 			       ? root->take_share(root->context, err)
 			       : mount_clone_share(step, err);
 	}

@@ -8,9 +8,10 @@ struct root {
 	int stage_fd; /* the tmpfs that holds every private folder, each under its step's source */
 	int root_fd;
 
-	/* If set, gives the mount for each share that is not of the base, in the layout's order. */
+	/* Gives the mount for each step that is mounted for init, in the layout's order. */
 	int (*take_share)(void *context, struct error *err);
 	void *context;
+	bool by_root;
 };
 
 /* Starts the root, with the base that every sandbox has. */

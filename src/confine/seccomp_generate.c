@@ -35,11 +35,10 @@ struct program {
 	unsigned size;
 };
 
-enum purpose {
-	FOR_SANDBOX,
-	FOR_DISK_LIMIT,
-	FOR_BROKER
-};
+/* These are bits. */
+#define FOR_DISK_LIMIT 1U
+#define FOR_OVERLAY 2U
+#define FOR_BROKER 4U
 
 struct run {
 	unsigned first, label;
@@ -139,7 +138,7 @@ static void write_broker_verdicts(struct program *program, unsigned labels[VERDI
 		if_one_of(program, 0, FAMILIES, COUNT_OF(FAMILIES), ip, forbid);
 }
 
-static void write_sandbox_verdicts(struct program *program, bool counts_disk,
+static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 				   unsigned labels[VERDICT_COUNT])
 {
 	/* Typing into a terminal, pasting on a console, and loading line disciplines. */
@@ -161,12 +160,13 @@ static void write_sandbox_verdicts(struct program *program, bool counts_disk,
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
 			if_any_bit(program, argument, S_ISUID, forbid,
 				   jump(program, BPF_JSET, S_ISGID, ask, allow));
+	labels[VERDICT_RENAME] = purpose & FOR_OVERLAY ? ask : allow;
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =
 		if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);
 
 	unsigned other_ioctl = labels[VERDICT_FALLOCATE] = allow;
-	if (counts_disk) {
+	if (purpose & FOR_DISK_LIMIT) {
 		unsigned unsupported = give(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
 		labels[VERDICT_FALLOCATE] = unsupported;
 		other_ioctl =
@@ -205,7 +205,7 @@ static unsigned write_tree(struct program *program, const struct run *runs, size
 	return jump(program, BPF_JGE, runs[half].first, upper, lower);
 }
 
-static void print_filter(const char *name, uint32_t arch, enum purpose purpose)
+static void print_filter(const char *name, const char *suffix, uint32_t arch, unsigned purpose)
 {
 	struct program program = { 0 };
 	unsigned labels[VERDICT_COUNT] = { 0 };
@@ -215,7 +215,7 @@ static void print_filter(const char *name, uint32_t arch, enum purpose purpose)
 	if (purpose == FOR_BROKER)
 		write_broker_verdicts(&program, labels);
 	else
-		write_sandbox_verdicts(&program, purpose == FOR_DISK_LIMIT, labels);
+		write_sandbox_verdicts(&program, purpose, labels);
 
 	enum verdict verdicts[NUMBERS] = { VERDICT_UNKNOWN };
 	struct run runs[NUMBERS];
@@ -230,7 +230,8 @@ static void print_filter(const char *name, uint32_t arch, enum purpose purpose)
 	jump(&program, BPF_JEQ, arch, native, labels[VERDICT_UNKNOWN]);
 	load(&program, offsetof(struct seccomp_data, arch));
 
-	printf("static const struct sock_filter %s[] __attribute__((unused)) = {\n", name);
+	printf("static const struct sock_filter FILTER_%s%s[] __attribute__((unused)) = {\n", name,
+	       suffix);
 	while (program.size > 0) {
 		struct sock_filter step = program.reversed[--program.size];
 		printf("\t{ 0x%02x, %u, %u, 0x%x },\n", step.code, step.jt, step.jf, step.k);
@@ -241,11 +242,10 @@ static void print_filter(const char *name, uint32_t arch, enum purpose purpose)
 int main(void)
 {
 	printf("/* Generated from src/confine/syscalls.c. */\n#include <linux/filter.h>\n");
-	print_filter("FILTER_X86_64", SCMP_ARCH_X86_64, FOR_SANDBOX);
-	print_filter("FILTER_X86_64_DISK", SCMP_ARCH_X86_64, FOR_DISK_LIMIT);
-	print_filter("FILTER_X86_64_BROKER", SCMP_ARCH_X86_64, FOR_BROKER);
-	print_filter("FILTER_ARM64", SCMP_ARCH_AARCH64, FOR_SANDBOX);
-	print_filter("FILTER_ARM64_DISK", SCMP_ARCH_AARCH64, FOR_DISK_LIMIT);
-	print_filter("FILTER_ARM64_BROKER", SCMP_ARCH_AARCH64, FOR_BROKER);
+	static const char *const SUFFIXES[] = { "", "_DISK", "_COW", "_DISK_COW", "_BROKER" };
+	for (unsigned purpose = 0; purpose < COUNT_OF(SUFFIXES); purpose++) {
+		print_filter("X86_64", SUFFIXES[purpose], SCMP_ARCH_X86_64, purpose);
+		print_filter("ARM64", SUFFIXES[purpose], SCMP_ARCH_AARCH64, purpose);
+	}
 	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

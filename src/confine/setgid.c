@@ -1,9 +1,6 @@
 #include "confine/setgid.h"
 
-#include <limits.h>
 #include <linux/openat2.h>
-#include <linux/seccomp.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -13,7 +10,6 @@
 #include "base/fd.h"
 #include "base/helper.h"
 #include "confine/channel.h"
-#include "confine/privileges.h"
 
 struct request {
 	const int *handles;
@@ -27,10 +23,8 @@ static int change_from_inside(const void *context, struct error *err)
 {
 	const struct request *request = context;
 	AUTO_CLOSE int own_fds = open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH);
-	if (own_fds < 0 || setns(request->handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
-	    identity_assume(request->identity, err) < 0 ||
-	    fchdir(request->handles[READY_ROOT]) < 0 || chroot(".") < 0 ||
-	    privileges_drop_capabilities(err) < 0)
+	(void)err;
+	if (own_fds < 0 || caller_imitate(request->handles, request->identity) < 0)
 		return -EPERM;
 
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
@@ -49,25 +43,14 @@ static int change_from_inside(const void *context, struct error *err)
 	return fchmodat(own_fds, name, request->mode, 0) < 0 ? -errno : 0;
 }
 
-static int read_path(int process_fd, uint64_t address, char path[PATH_MAX])
-{
-	AUTO_CLOSE int fd = open_trusted(process_fd, "mem", O_RDONLY);
-	ssize_t size = fd < 0 ? -1 : pread(fd, path, PATH_MAX, (off_t)address);
-	return size > 0 && path[0] && memchr(path, '\0', (size_t)size) ? 0 : -EPERM;
-}
-
 static int read_request(const struct seccomp_notif *call, struct request *request)
 {
-	char name[32];
-	snprintf(name, sizeof(name), "/proc/%u", call->pid);
-	AUTO_CLOSE int process_fd = open_trusted(AT_FDCWD, name, O_PATH);
-
 	/* The calls are chmod(path, mode), fchmod(fd, mode) and fchmodat(fd, path, mode). */
 	const __u64 *arguments = call->data.args;
 	bool is_at = call->data.nr == SYS_fchmodat, has_path = call->data.nr != SYS_fchmod;
 	int start = is_at || !has_path ? (int)arguments[0] : AT_FDCWD;
 	request->mode = (mode_t)arguments[is_at ? 2 : 1] & (S_ISGID | S_ISVTX | 0777);
-	if (has_path && read_path(process_fd, arguments[is_at], request->path) < 0)
+	if (has_path && caller_read_path(call, arguments[is_at], request->path) < 0)
 		return -EPERM;
 
 	/* This is how the C library changes a file without following a link. */
@@ -77,26 +60,18 @@ static int read_request(const struct seccomp_notif *call, struct request *reques
 	if (!has_path || (number && !strchr(number, '/')))
 		request->path[0] = '\0';
 
-	snprintf(name, sizeof(name), "fd/%d", start);
-	request->start_fd = open_trusted(process_fd, start == AT_FDCWD ? "cwd" : name, O_PATH);
+	request->start_fd = caller_open_fd(call, start);
 	return request->start_fd < 0 ? -EPERM : 0;
 }
 
-void setgid_answer(const int *handles, const struct identity *identity)
+void setgid_answer(const struct seccomp_notif *call, const int *handles,
+		   const struct identity *identity)
 {
-	int listener_fd = handles[READY_LISTENER];
-	struct seccomp_notif call = { 0 };
-	if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-		return;
-
 	struct request request = { .handles = handles, .identity = identity, .start_fd = -1 };
-	struct seccomp_notif_resp answer = { .id = call.id,
-					     .error = read_request(&call, &request) };
-
-	/* If the caller has died, its number may be a host process's by now. */
-	struct error ignored;
-	if (answer.error == 0 && ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0)
-		answer.error = helper_run(change_from_inside, &request, &ignored);
+	struct seccomp_notif_resp answer = { .id = call->id,
+					     .error = read_request(call, &request) };
+	if (answer.error == 0 && caller_waits(handles[READY_LISTENER], call))
+		answer.error = helper_run(change_from_inside, &request, &(struct error){ 0 });
 	close_fd(&request.start_fd);
-	ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+	ioctl(handles[READY_LISTENER], SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }

@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "confine/identity.h"
+#include "confine/caller.h"
 
-/* Answers one call. `handles` is indexed by enum ready_fd, and its listener must be readable. */
-void setgid_answer(const int *handles, const struct identity *identity);
+/* `handles` is indexed by enum ready_fd. */
+void setgid_answer(const struct seccomp_notif *call, const int *handles,
+		   const struct identity *identity);

@@ -32,6 +32,7 @@ struct orders {
 	const char *const *argv;
 	const char *const *envp;
 	const char *directory;
+	bool asks_about_renames;
 	uint64_t deadline_ms; /* when init ends the run, should the supervisor fail to; or 0 */
 };
 

@@ -13,7 +13,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	  "ftruncate io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents" },
 	{ VERDICT_ALLOW,
 	  "stat fstat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 getdents "
-	  "getdents64 getcwd chdir fchdir mkdir mkdirat rmdir rename renameat renameat2 link linkat "
+	  "getdents64 getcwd chdir fchdir mkdir mkdirat rmdir link linkat "
 	  "symlink symlinkat unlink unlinkat readlink readlinkat chown fchown lchown fchownat umask "
 	  "utime utimes futimesat utimensat getxattr lgetxattr fgetxattr listxattr llistxattr "
 	  "flistxattr setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr "
@@ -70,6 +70,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_SOCKET, "socket socketpair" },
 	{ VERDICT_PERSONALITY, "personality" },
 	{ VERDICT_FALLOCATE, "fallocate" },
+	{ VERDICT_RENAME, "rename renameat renameat2" },
 	{ 0 },
 };
 

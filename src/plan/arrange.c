@@ -154,7 +154,7 @@ static void lay_guard(struct plan *plan, size_t mount_count, size_t index,
 {
 	struct step share = plan->layout.steps[index];
 	const char *below = share.kind == STEP_SHARE ? path_below(guard->path, share.source) : NULL;
-	if (!below || (!share.writable && guard->kind <= STEP_PROTECT))
+	if (!below || ((!share.writable || share.is_layered) && guard->kind <= STEP_PROTECT))
 		return;
 
 	/* A grant of that very path lifts a default guard. What --hide names was never shared. */
@@ -189,7 +189,7 @@ static void lay_guards(struct plan *plan)
 /* A grant within a writable share needs no mount of its own, and a mount would cause EXDEV. */
 static int merge_grant(struct plan *plan, struct step *step, const struct step *outer)
 {
-	if (!step_is_writable_share(outer) ||
+	if (!step_is_writable_share(outer) || step->is_layered ||
 	    !same(host_path(plan, outer, step->path), step->source) ||
 	    (plan->identity.by_root && step->uid != outer->uid))
 		return 1;

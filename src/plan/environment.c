@@ -178,6 +178,10 @@ void plan_environment(struct plan *plan)
 
 	/* A git from conda or Homebrew looks for its system config elsewhere than /etc. */
 	plan_set_variable(plan, "GIT_CONFIG_SYSTEM", GIT_VIEW_SYSTEM_CONFIG);
+
+	/* A layer is a file system of its own, and git would stop at its top. */
+	if (plan->layered.count > 1)
+		plan_set_variable(plan, "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
 	for (size_t i = 0; i < COUNT_OF(PASSED); i++)
 		plan_set_variable(plan, PASSED[i], getenv(PASSED[i]));
 

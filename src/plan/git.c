@@ -52,9 +52,11 @@ static void share_folder(struct plan *plan, const char *path, bool writable, con
 	struct resolved folder;
 	if (!is_writable(plan, path) && resolve_path(&plan->pool, path, &folder) == 0 &&
 	    folder.links.count == 0 && !path_within(plan->real_home, folder.path))
-		plan_add_share(
-			plan, &folder,
-			(struct step){ .origin = origin, .writable = writable, .as_owner = true });
+		plan_add_share(plan, &folder,
+			       (struct step){ .origin = origin,
+					      .writable = writable,
+					      .is_layered = writable && plan->policy->cow,
+					      .as_owner = true });
 }
 
 static void find_workspace_repo(struct plan *plan, struct gitrepo *repo)

@@ -162,3 +162,10 @@ void plan_git_ignores(struct plan *plan)
 		plan_set_file(plan, tree->ignore_path, &text);
 	}
 }
+
+void plan_resume_config(struct plan *plan, const struct config_copy *copy, const char *text)
+{
+	AUTO_TEXT struct text content = { 0 };
+	text_put(&content, text);
+	plan_set_file(plan, path_join(&plan->pool, "/", copy->stage_path), &content);
+}

@@ -65,6 +65,7 @@ int plan_workspace(struct plan *plan, struct error *err)
 		       (struct step){ .origin = "workspace",
 				      .writable = true,
 				      .requested = true,
+				      .is_layered = policy->cow,
 				      .as_owner = true });
 	return 0;
 }
@@ -121,6 +122,37 @@ int plan_grants(struct plan *plan, struct error *err)
 		if (add_grant(plan, grant, err) < 0)
 			return error_prefix(err, "%s %s", grant_flag(grant), grant->source);
 	}
+	return 0;
+}
+
+/* A second way to the same files would lead past the layer. */
+int plan_check_layers(struct plan *plan, struct error *err)
+{
+	const struct step *steps = plan->layout.steps;
+	for (const struct step *step = steps; step < steps + plan->layout.count; step++) {
+		for (size_t i = 0; step->requested && !step->is_layered && i < plan->layered.count;
+		     i++) {
+			const char *root = plan->layered.items[i];
+			if (step->writable ? path_within(step->source, root) ||
+						     path_within(root, step->source)
+					   : same(step->path, root))
+				return refuse(
+					err,
+					"%s %s overlaps %s, which --cow keeps in a layer. Leave out one of them",
+					step->origin, step->source, root);
+		}
+	}
+	const struct tree *own = plan->tree_count > 0 ? &plan->trees[0] : NULL;
+	if (plan->policy->cow && own && own->repo.top &&
+	    path_holder(own->repo.common_dir, &plan->writable) &&
+	    !path_holder(own->repo.common_dir, &plan->layered))
+		return refuse(err,
+			      "--write holds the git folder %s, which --cow must keep in a layer",
+			      own->repo.common_dir);
+	for (size_t i = 0; i < plan->layered.count; i++)
+		if (path_holder(plan->layered.items[i], &plan->hidden))
+			return refuse(err, "--hide holds %s, which --cow must keep in a layer",
+				      plan->layered.items[i]);
 	return 0;
 }
 

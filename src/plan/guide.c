@@ -6,7 +6,12 @@
 
 static bool is_writable(const struct step *step)
 {
-	return step_is_writable_share(step);
+	return step_is_writable_share(step) && !step->is_layered;
+}
+
+static bool is_layered(const struct step *step)
+{
+	return step->is_layered;
 }
 
 static bool is_read_only_grant(const struct step *step)
@@ -102,10 +107,12 @@ void plan_guide(struct plan *plan)
 		"and are thrown away at the end, when all your processes are stopped too.\n");
 	describe_network(&text, &plan->policy->network);
 	list_paths(&text, plan, "You can change these, and the changes are real:", is_writable);
+	list_paths(&text, plan,
+		   "You can change these, and the user will review the changes:", is_layered);
 	list_paths(&text, plan, "You can read these:", is_read_only_grant);
 	list_paths(&text, plan, "These are read-only, and can't be moved:", is_protected);
 	list_paths(&text, plan, "These are hidden:", is_hidden);
-	if (plan->copy_count > 0)
+	if (plan->copy_count > 0 && !plan->policy->cow)
 		text_put(
 			&text,
 			"\nGit works. Of changes to its config, only safe ones (new remotes, tracking\n"

@@ -57,6 +57,8 @@ void plan_add_share(struct plan *plan, const struct resolved *source, struct ste
 	how.uid = source->st.st_uid;
 	how.gid = source->st.st_gid;
 	plan_add(plan, how);
+	if (how.is_layered)
+		strings_add(&plan->pool, &plan->layered, source->path);
 	if (how.writable)
 		strings_add_new(&plan->pool, &plan->writable, source->path);
 }

@@ -8,6 +8,7 @@
 
 int plan_workspace(struct plan *plan, struct error *err);
 int plan_grants(struct plan *plan, struct error *err);
+int plan_check_layers(struct plan *plan, struct error *err);
 int plan_hides(struct plan *plan, struct error *err);
 void plan_system(struct plan *plan);
 void plan_account(struct plan *plan);

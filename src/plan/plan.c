@@ -83,7 +83,8 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 
 int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 {
-	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
+	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 ||
+	    plan_check_layers(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
 	    plan_given_variables(plan, err) < 0 || plan_network(plan, err) < 0)
 		return err->code;
 	plan->user = places_user(&plan->pool, &plan->identity);

@@ -72,8 +72,10 @@ struct plan {
 	} trust;
 
 	struct strings writable; /* host paths that the command can change */
-	struct strings hidden;   /* host paths that no grant may show */
-	struct strings absent;   /* places, other than the usual ones, to protect once they exist */
+	struct strings
+		layered; /* those of them that --cow leaves as they are; the workspace first */
+	struct strings hidden; /* host paths that no grant may show */
+	struct strings absent; /* places, other than the usual ones, to protect once they exist */
 	struct strings absent_git; /* the same, where git would act on what appears */
 	struct strings worktrees;  /* linked ones within reach, which the command may remove */
 	struct guard *guards;
@@ -105,6 +107,13 @@ void plan_free(struct plan *plan);
 /* Resolves the state folder, which need not exist. Fails if the command could lead it elsewhere. */
 int plan_find_store(struct plan *plan, const char **folder, struct error *err);
 
+/* Finds one of hutch's other programs. Refuses one that lies in a writable folder. */
+int plan_find_helper(struct pool *pool, const struct strings *writable, const char *name,
+		     const char **path, struct error *err);
+
+/* Has a copy of git config start as an earlier run left it. */
+void plan_resume_config(struct plan *plan, const struct config_copy *copy, const char *text);
+
 /* What logs and approvals are filed under. */
 static inline const char *plan_project(const struct plan *plan)
 {
@@ -116,6 +125,9 @@ uint64_t plan_ram_bytes(void);
 /* Lists the editor, shell and agent settings in a project folder, and what kind each is. */
 void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths,
 			struct strings *kinds);
+
+/* What kind of settings go by this name, in any case; or NULL. */
+const char *plan_settings_kind(const char *typed);
 
 /* The folders that a command may have written to, in this run or in an earlier one. */
 struct strings plan_suspect_folders(struct plan *plan);

@@ -1,5 +1,6 @@
 /* Files that programs on the host read and act on, unasked, when someone opens a project. */
 #include <ctype.h>
+#include <strings.h>
 
 #include "base/dir.h"
 #include "plan/parts.h"
@@ -73,6 +74,15 @@ void plan_find_settings(struct pool *pool, const char *folder, struct strings *p
 			strings_add(pool, kinds, PROJECT_SETTINGS[i].origin);
 		}
 	}
+}
+
+const char *plan_settings_kind(const char *typed)
+{
+	for (size_t i = 0; i < COUNT_OF(PROJECT_SETTINGS); i++)
+		for (const char *const *name = PROJECT_SETTINGS[i].names; *name; name++)
+			if (strcasecmp(*name, typed) == 0)
+				return PROJECT_SETTINGS[i].origin;
+	return NULL;
 }
 
 void plan_settings(struct plan *plan)

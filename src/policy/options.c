@@ -1,6 +1,7 @@
 #include "policy/options.h"
 
 #include "policy/envfile.h"
+#include "policy/name.h"
 #include "policy/suggest.h"
 
 #define YEAR_MS (UINT64_C(365) * 86400 * 1000)
@@ -14,6 +15,16 @@ static int set_workspace(struct policy *policy, const struct option_spec *option
 		policy->no_workspace = true;
 	if (policy->workspace && policy->no_workspace)
 		return refuse(err, "give --workspace or --no-workspace, not both");
+	return 0;
+}
+
+static int set_cow(struct policy *policy, const struct option_spec *option, const char *value,
+		   struct error *err)
+{
+	if (option->argument)
+		return name_check(policy->name = value, err);
+	policy->cow = true;
+	policy->cow_copies |= same(option->name, "cow-copy");
 	return 0;
 }
 
@@ -129,6 +140,12 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(add_grant) },
 	{ "hide", "PATH", "Files", "keep a path or glob out of reach; beats any grant",
 	  PLAIN(add_hide) },
+	{ "cow", NULL, "Files", "keep changes to the workspace in a layer, to review",
+	  PLAIN(set_cow) },
+	{ "cow-copy", NULL, "Files", "the same, on a copy even where overlayfs could serve",
+	  PLAIN(set_cow) },
+	{ "name", "NAME", "Files", "name that layer's sandbox, or go on with it",
+	  PLAIN(set_cow) },
 	{ "env", "NAME[=VALUE]", "Environment", "pass a variable in, or set it",
 	  PLAIN(add_env) },
 	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",
@@ -250,5 +267,11 @@ int options_parse(struct policy *policy, const char *const *words, struct front_
 		strings_add(&policy->pool, &policy->command, pool_string(&policy->pool, *words));
 	if (status < 0 || network_policy_finish(&policy->pool, &policy->network, err) < 0)
 		return err->code;
+	if (policy->name && !policy->cow)
+		return refuse(
+			err,
+			"--name needs --cow. Without that, the command would change your real files");
+	if (policy->cow && policy->no_workspace)
+		return refuse(err, "--cow needs a workspace");
 	return pool_check(&policy->pool, err);
 }

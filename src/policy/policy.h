@@ -32,6 +32,8 @@ struct policy {
 	struct pool pool;
 	const char *workspace; /* NULL: the current folder */
 	bool no_workspace;
+	bool cow, cow_copies;
+	const char *name; /* of the sandbox that keeps the layer; or NULL */
 	struct grant *grants;
 	size_t grant_count;
 	struct strings hides;

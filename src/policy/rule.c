@@ -29,8 +29,6 @@ static const char *const METHODS[] = {
 
 static int read_methods(struct pool *pool, char *list, struct rule *rule, struct error *err)
 {
-	if (same(list, "*"))
-		return 0;
 	for (char *method; (method = strsep(&list, ",|" BLANKS));) {
 		for (char *at = method; *at; at++)
 			*at = (char)toupper((unsigned char)*at);
@@ -229,7 +227,8 @@ int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct e
 	char *location = text + size;
 	while (location > text && !strchr(BLANKS, location[-1]))
 		location--;
-	bool has_methods = location > text;
+	bool has_methods = location > text &&
+			   !(text[0] == '*' && text + 1 + strspn(text + 1, BLANKS) == location);
 	if (has_methods) {
 		location[-1] = '\0';
 		rule->path = (struct urlpath){ "/*", "/*", "/*" };

@@ -14,5 +14,10 @@
 /* Takes the safe changes in the private copy of a git config over to the host's file. */
 void aftermath_carry_config(const struct config_copy *copy, int stage_fd, struct result *result);
 
+/* The same merge, from the `current` text into `edited`. Returns 1 if they differ. */
+int aftermath_merge_config(const struct config_copy *copy, const char *wanted, bool takes_unsafe,
+			   const struct text *current, struct text *edited, struct result *result,
+			   struct error *err);
+
 /* Disarms or reports whatever is new at the places that the host would run. */
 void aftermath_inspect(const struct plan *plan, struct timespec started_at, struct result *result);

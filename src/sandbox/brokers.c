@@ -1,55 +1,20 @@
 #include "sandbox/brokers.h"
 
-#include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/path.h"
 #include "confine/channel.h"
 
 #define START_MS 30000
 #define FINISH_MS (BROKER_DRAIN_MS + 1000)
 
-/* Relative to the folder that holds hutch: as it is built, and as it is installed. */
-static const char *const PLACES[] = { BROKER_PROGRAM, "../libexec/hutch/" BROKER_PROGRAM };
-
 void brokers_init(struct brokers *brokers)
 {
 	for (size_t i = 0; i < BROKER_KINDS; i++)
 		brokers->all[i] = (struct broker_process){ -1, -1 };
-}
-
-static int find_program(struct plan *plan, const char **path, struct error *err)
-{
-	char self[PATH_MAX] = { 0 };
-	if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
-		return fail(err, -errno, "find hutch's own program");
-	const char *folder = path_parent(&plan->pool, self);
-	struct resolved program;
-	for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
-		if (resolve_from(&plan->pool, folder, PLACES[i], &program) < 0)
-			continue;
-
-		/* Where the command could replace hutch itself, there is nothing left to guard. */
-		*path = program.path;
-		if (path_holder(self, &plan->writable) ||
-		    !(path_holder(program.path, &plan->writable) ||
-		      resolved_link_in(&program, &plan->writable)))
-			return 0;
-		return refuse(
-			err,
-			"the command could replace %s, which guards the network. Share less, or "
-			"install hutch elsewhere",
-			program.path);
-	}
-	return refuse(err,
-		      "the network needs " BROKER_PROGRAM
-		      ", which is neither in %s nor in %s/libexec/hutch. "
-		      "'make install' puts it there",
-		      folder, path_parent(&plan->pool, folder));
 }
 
 static int start_one(struct broker_process *process, const char *path, struct error *err)
@@ -97,7 +62,7 @@ int brokers_start(struct brokers *brokers, struct plan *plan, bool keeps_log, st
 	const char *path = NULL;
 	if (!network_is_used(network))
 		return 0;
-	if (find_program(plan, &path, err) < 0 ||
+	if (plan_find_helper(&plan->pool, &plan->writable, BROKER_PROGRAM, &path, err) < 0 ||
 	    network_publish(network, &brokers->published, err) < 0)
 		return err->code;
 	if (network->publication_count > 0 &&

@@ -15,6 +15,7 @@ struct merge {
 	struct pool pool;
 	const struct config_copy *copy;
 	struct result *result;
+	bool takes_unsafe;
 	struct gitconfig wanted;  /* the copy at the end of the run */
 	struct gitconfig changed; /* one entry for each key that the command changed */
 	struct gitconfig current; /* the host's file now, and then the addresses taken */
@@ -31,18 +32,14 @@ static void note_changes(struct merge *merge, const struct gitconfig *side)
 	}
 }
 
-static int find_changes(struct merge *merge, int stage_fd, struct error *err)
+static int find_changes(struct merge *merge, const char *text, size_t size, struct error *err)
 {
-	AUTO_TEXT struct text text = { 0 };
 	AUTO_TEXT struct text before = { 0 };
-	int status = read_exact(stage_fd, merge->copy->stage_path, GITCONFIG_BYTES_MAX, &text);
-	if (status < 0)
-		return fail(err, status, "read the sandbox's copy");
 	gitconfig_write(&merge->copy->shown, &before);
-	if (text.size == before.size && same(text_string(&text), text_string(&before)))
+	if (size == before.size && same(text, text_string(&before)))
 		return 0;
 
-	if (gitconfig_parse(&merge->pool, text_string(&text), text.size, &merge->wanted, err) < 0)
+	if (gitconfig_parse(&merge->pool, text, size, &merge->wanted, err) < 0)
 		return error_prefix(err, "the sandbox's copy");
 	if (merge->wanted.count > 2 * merge->copy->shown.count + AFTERMATH_CONFIG_CHANGES_MAX)
 		return refuse(err, "there are too many");
@@ -72,6 +69,9 @@ static const char *objection(const struct merge *merge, const struct gitconfig_e
 {
 	if (!gitconfig_agree(&merge->copy->host, &merge->current, key))
 		return "it was changed outside during the run";
+
+	if (merge->takes_unsafe)
+		return NULL;
 
 	/* The next push from the host would go somewhere else, and nothing would look different. */
 	bool is_known = has_url(&merge->copy->host, *key) || has_url(&merge->copy->shown, *key);
@@ -143,14 +143,11 @@ static int overwrite(int fd, const struct text *text)
 	return status == 0 && ftruncate(fd, (off_t)text->size) < 0 ? -errno : status;
 }
 
-static int merge_locked(struct merge *merge, int folder_fd, const char *name, struct error *err)
+/* Leaves `merge->removed` empty if there is nothing to change. */
+static int merge_text(struct merge *merge, const struct text *text, struct text *edited,
+		      struct error *err)
 {
-	AUTO_TEXT struct text text = { 0 };
-	AUTO_CLOSE int fd = open_regular(folder_fd, name, O_RDWR);
-	int status = fd < 0 ? fd : read_all(fd, GITCONFIG_BYTES_MAX, &text);
-	if (status < 0)
-		return fail(err, status, "read it");
-	if (gitconfig_parse(&merge->pool, text_string(&text), text.size, &merge->current, err) < 0)
+	if (gitconfig_parse(&merge->pool, text_string(text), text->size, &merge->current, err) < 0)
 		return err->code;
 	const struct gitconfig parsed = merge->current;
 
@@ -159,11 +156,19 @@ static int merge_locked(struct merge *merge, int folder_fd, const char *name, st
 		for (size_t i = 0; i < merge->changed.count; i++)
 			if (gitkeys_is_address(&merge->changed.entries[i]) == addresses)
 				decide(merge, &merge->changed.entries[i]);
-	if (merge->removed.count == 0 || merge->pool.failed)
-		return pool_check(&merge->pool, err);
+	gitconfig_edit(text, &parsed, &merge->removed, &merge->added, edited);
+	return pool_check(&merge->pool, err);
+}
 
-	AUTO_TEXT struct text edited = { 0 };
-	gitconfig_edit(&text, &parsed, &merge->removed, &merge->added, &edited);
+static int merge_locked(struct merge *merge, int folder_fd, const char *name, struct error *err)
+{
+	AUTO_TEXT struct text text = { 0 }, edited = { 0 };
+	AUTO_CLOSE int fd = open_regular(folder_fd, name, O_RDWR);
+	int status = fd < 0 ? fd : read_all(fd, GITCONFIG_BYTES_MAX, &text);
+	if (status < 0)
+		return fail(err, status, "read it");
+	if ((status = merge_text(merge, &text, &edited, err)) < 0 || merge->removed.count == 0)
+		return status;
 	status = overwrite(fd, &edited);
 	if (status < 0)
 		return fail(err, status, "write it");
@@ -194,9 +199,25 @@ void aftermath_carry_config(const struct config_copy *copy, int stage_fd, struct
 {
 	struct merge merge = { .copy = copy, .result = result };
 	struct error err;
-	if (find_changes(&merge, stage_fd, &err) < 0 ||
+	AUTO_TEXT struct text text = { 0 };
+	int status = read_exact(stage_fd, copy->stage_path, GITCONFIG_BYTES_MAX, &text);
+	if (status < 0)
+		fail(&err, status, "read the sandbox's copy");
+	if (status < 0 || find_changes(&merge, text_string(&text), text.size, &err) < 0 ||
 	    (merge.changed.count > 0 && merge_into_host(&merge, &err) < 0))
 		result_deny(result, "held-back", copy->host_path,
 			    "the changes to %s were not kept: %s", copy->host_path, err.text);
 	pool_free(&merge.pool);
+}
+
+int aftermath_merge_config(const struct config_copy *copy, const char *wanted, bool takes_unsafe,
+			   const struct text *current, struct text *edited, struct result *result,
+			   struct error *err)
+{
+	struct merge merge = { .copy = copy, .result = result, .takes_unsafe = takes_unsafe };
+	int status = find_changes(&merge, wanted, strlen(wanted), err)
+			     ?: merge_text(&merge, current, edited, err);
+	status = status ?: merge.removed.count > 0;
+	pool_free(&merge.pool);
+	return status;
 }

@@ -85,7 +85,7 @@ static void survey_all(struct disk_meter *meter)
 static bool is_walked(const struct layout *layout, const struct step *self, const char *path)
 {
 	for (const struct step *step = layout->steps; step < layout->steps + layout->count; step++)
-		if (step != self && step_is_writable_share(step) &&
+		if (step != self && step_is_writable_share(step) && !step->is_layered &&
 		    path_within(path, step->source) &&
 		    (!self || step < self || !same(path, step->source)))
 			return true;
@@ -119,7 +119,7 @@ int disk_open(struct disk_meter *meter, const struct layout *layout, struct erro
 		if (!step_is_writable_share(step) || is_walked(layout, step, step->source))
 			continue;
 		int fd = meter->count + 2 < DISK_PLACES_MAX
-				 ? open_exact(AT_FDCWD, step->source, O_PATH)
+				 ? open_exact(AT_FDCWD, step->layer ?: step->source, O_PATH)
 				 : -EMFILE;
 		if (fd < 0)
 			return fail(err, fd, "measure %s for --disk", step->source);

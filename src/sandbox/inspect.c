@@ -58,6 +58,7 @@ static bool is_recent(const struct inspection *inspection, const struct stat *st
 static bool enter(struct inspection *inspection, const char *folder, const char *role)
 {
 	if (!path_holder(folder, &inspection->plan->writable) ||
+	    path_holder(folder, &inspection->plan->layered) ||
 	    inspection->seen.count > PLACES_MAX || path_holder(folder, &inspection->plan->hidden) ||
 	    !strings_add_new(&inspection->pool, &inspection->seen,
 			     pool_printf(&inspection->pool, "%s %s", role, folder)))
@@ -70,6 +71,8 @@ static bool enter(struct inspection *inspection, const char *folder, const char 
 /* Whether something is at `path` that had no cover. */
 static bool is_unguarded(struct inspection *inspection, const char *path, struct stat *st)
 {
+	if (path_holder(path, &inspection->plan->layered))
+		return false;
 	int status = stat_exact(AT_FDCWD, path, st);
 	if (status == -EACCES) {
 		disarm_open_up(path_parent(&inspection->pool, path));

@@ -78,6 +78,7 @@ static int send_orders(struct supervisor *supervisor, struct error *err)
 		.argv = plan->command.items,
 		.envp = plan->env.items,
 		.directory = plan->directory,
+		.asks_about_renames = plan->policy->cow && !supervisor->cow.layer.is_copy,
 		.deadline_ms =
 			timeout_ms > 0 ? supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
 	};
@@ -87,19 +88,20 @@ static int send_orders(struct supervisor *supervisor, struct error *err)
 	return send_to_init(supervisor, &message, err);
 }
 
-static int send_shares(const struct supervisor *supervisor, struct error *err)
+static int send_shares(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
 	struct owner_map map = { .fd = -1 };
 	struct message batch = message_new(MESSAGE_SHARES, 0);
 	size_t count = 0;
 	int status = 0;
-	for (size_t i = 0; status >= 0 && plan->identity.by_root && i < plan->layout.count; i++) {
+	for (size_t i = 0; status >= 0 && i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
-		if (!step_is_cloned_for_init(step))
+		if (!step_is_mounted_for_init(step, plan->identity.by_root))
 			continue;
 		status = batch.fds[count++] =
-			identity_clone_share(&plan->identity, step, &map, err);
+			step->is_layered ? cow_take_mount(&supervisor->cow, step)
+					 : identity_clone_share(&plan->identity, step, &map, err);
 		if (status >= 0 && count == CHANNEL_FDS_MAX) {
 			status = send_to_init(supervisor, &batch, err);
 			count = 0;
@@ -197,6 +199,7 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 	    brokers_start(&supervisor->brokers, plan, !request->is_trial, err) < 0 ||
 	    plan_complete(plan, request->result_path, err) < 0 ||
 	    brokers_brief(&supervisor->brokers, plan, err) < 0 ||
+	    cow_open(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||
 	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)
 		return err->code;
 

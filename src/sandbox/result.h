@@ -53,6 +53,7 @@ struct result {
 	uint64_t wall_ms, cpu_ms, peak_memory_bytes, scope_us;
 	enum enforcement limits[LIMIT_COUNT];
 	bool bounds_temp;
+	const char *sandbox; /* the name that its changes are kept under; or NULL */
 	struct strings layers;
 	struct denial *denials;
 	size_t denial_count;

@@ -113,7 +113,10 @@ static void conclude(struct supervisor *supervisor, struct timespec started_at)
 	int stage_fd = supervisor->handles[READY_STAGE];
 	aftermath_inspect(plan, started_at, result);
 	for (size_t i = 0; stage_fd >= 0 && i < plan->copy_count; i++)
-		aftermath_carry_config(&plan->copies[i], stage_fd, result);
+		if (!path_holder(plan->copies[i].host_path, &plan->layered))
+			aftermath_carry_config(&plan->copies[i], stage_fd, result);
+	if (stage_fd >= 0)
+		cow_keep_configs(&supervisor->cow, plan, stage_fd, result);
 
 	reap_init(supervisor);
 	supervisor_drain(supervisor);
@@ -150,6 +153,7 @@ static void release(struct supervisor *supervisor)
 	close_fd(&supervisor->init.channel_fd);
 	shared_unmap(&supervisor->init.writer);
 	limits_close(&supervisor->limits);
+	cow_close(&supervisor->cow, supervisor->plan.policy, supervisor->result);
 	plan_free(&supervisor->plan);
 	pool_free(&supervisor->pool);
 
@@ -169,6 +173,7 @@ void sandbox_run(const struct run_request *request, struct result *result)
 	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
 		supervisor.handles[i] = -1;
 	brokers_init(&supervisor.brokers);
+	cow_init(&supervisor.cow);
 	terminal_init(&supervisor.terminal);
 	streams_init(&supervisor.streams);
 	struct timespec started_at;

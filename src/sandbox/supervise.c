@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "confine/renames.h"
 #include "confine/setgid.h"
 #include "sandbox/diagnose.h"
 
@@ -173,7 +174,14 @@ static bool on_message(struct supervisor *supervisor)
 static void answer_call(struct supervisor *supervisor)
 {
 	uint64_t start_us = clock_now_us(), thousandths = supervisor->limits.values[LIMIT_CPUS];
-	setgid_answer(supervisor->handles, &supervisor->plan.identity);
+	const struct plan *plan = &supervisor->plan;
+	struct seccomp_notif call;
+	if (!caller_receive(supervisor->handles[READY_LISTENER], &call))
+		return;
+	if (renames_is_call(&call))
+		renames_answer(&call, supervisor->handles, &plan->identity, &plan->layout);
+	else
+		setgid_answer(&call, supervisor->handles, &plan->identity);
 	uint64_t cost_us = clock_now_us() - start_us;
 	supervisor->monitor.charged_us += cost_us;
 	if (thousandths > 0)

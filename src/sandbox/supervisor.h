@@ -3,6 +3,7 @@
 
 #include "confine/spawn.h"
 #include "sandbox/brokers.h"
+#include "sandbox/cow.h"
 #include "sandbox/monitor.h"
 #include "sandbox/run.h"
 #include "sandbox/streams.h"
@@ -23,6 +24,7 @@ struct supervisor {
 	struct terminal terminal;
 	struct streams streams;
 	struct brokers brokers;
+	struct cow cow;
 	void (*notice)(const char *text);
 
 	struct spawned init;

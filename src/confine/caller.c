@@ -1,0 +1,51 @@
+#include "confine/caller.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "confine/channel.h"
+#include "confine/privileges.h"
+
+bool caller_receive(int listener_fd, struct seccomp_notif *call)
+{
+	*call = (struct seccomp_notif){ 0 };
+	return ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_RECV, call) == 0;
+}
+
+bool caller_waits(int listener_fd, const struct seccomp_notif *call)
+{
+	return ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+}
+
+int caller_read_path(const struct seccomp_notif *call, uint64_t address, char path[PATH_MAX])
+{
+	struct iovec ours = { path, PATH_MAX };
+	struct iovec theirs = { (void *)(uintptr_t)address,
+				PATH_MAX }; /* NOLINT(performance-no-int-to-ptr) */
+	ssize_t size = process_vm_readv((pid_t)call->pid, &ours, 1, &theirs, 1, 0);
+	return size > 0 && path[0] && memchr(path, '\0', (size_t)size) ? 0 : -EPERM;
+}
+
+int caller_open_fd(const struct seccomp_notif *call, int fd)
+{
+	char path[48];
+	snprintf(path, sizeof(path), fd == AT_FDCWD ? "/proc/%u/cwd" : "/proc/%u/fd/%d", call->pid,
+		 fd);
+	return open_trusted(AT_FDCWD, path, O_PATH);
+}
+
+int caller_imitate(const int *handles, const struct identity *identity)
+{
+	struct error ignored;
+	return setns(handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
+			       setns(handles[READY_MOUNT_NAMESPACE], CLONE_NEWNS) < 0 ||
+			       identity_assume(identity, &ignored) < 0 ||
+			       fchdir(handles[READY_ROOT]) < 0 || chroot(".") < 0 ||
+			       privileges_drop_capabilities(&ignored) < 0
+		       ? -EPERM
+		       : 0;
+}

@@ -1,0 +1,24 @@
+/* A system call that the seccomp filter has asked the supervisor about. Its arguments are hostile.
+ */
+#pragma once
+
+#include <limits.h>
+#include <linux/seccomp.h>
+
+#include "confine/identity.h"
+
+/* Returns false if the caller has gone. */
+bool caller_receive(int listener_fd, struct seccomp_notif *call);
+
+/* Whether it still waits. If it has died, its number may be a host process's by now. */
+bool caller_waits(int listener_fd, const struct seccomp_notif *call);
+
+/* Each returns a negative errno on failure. */
+int caller_read_path(const struct seccomp_notif *call, uint64_t address, char path[PATH_MAX]);
+
+/* Opens one of its descriptors, or AT_FDCWD, with O_PATH. */
+int caller_open_fd(const struct seccomp_notif *call, int fd);
+
+/* For a helper: takes the command's root, mounts and rights. `handles` is indexed by enum ready_fd.
+ */
+int caller_imitate(const int *handles, const struct identity *identity);

@@ -1,0 +1,84 @@
+#include "confine/overlay.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+#include "base/fd.h"
+#include "base/helper.h"
+#include "confine/mounts.h"
+
+struct job {
+	const struct overlay *overlay;
+	int mapped_fd; /* for root: the share, with its owner mapped to the command; else -1 */
+};
+
+struct fd_path {
+	char text[32];
+};
+
+/* A path in an option would need its commas and colons escaped. */
+static struct fd_path path_of(int fd)
+{
+	struct fd_path path;
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+/* Overlayfs takes its layers only from the caller's own mount namespace. */
+static int open_lower(const struct job *job)
+{
+	const char *source = job->overlay->share->source;
+	if (job->mapped_fd < 0)
+		return open_exact(AT_FDCWD, source, O_PATH | O_DIRECTORY);
+	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return -errno;
+	return mount_attach(job->mapped_fd, AT_FDCWD, source)
+		       ?: open_trusted(job->mapped_fd, ".", O_PATH);
+}
+
+/*
+ * Root mounts it as an ordinary user must, with "userxattr", so that layers have one format.
+ * Without "volatile", the end of each run would wait until the whole disk had been synced.
+ */
+static int mount_in_private(const void *argument, struct error *err)
+{
+	const struct job *job = argument;
+	const struct overlay *overlay = job->overlay;
+	if ((!overlay->identity->by_root && setns(overlay->init_pidfd, CLONE_NEWUSER) < 0) ||
+	    ((!overlay->identity->by_root || job->mapped_fd >= 0) && unshare(CLONE_NEWNS) < 0))
+		return fail(err, -errno, "create a mount namespace");
+	AUTO_CLOSE int upper_fd = open_exact(AT_FDCWD, overlay->upper, O_PATH | O_DIRECTORY);
+	if (!overlay->work) {
+		int tree_fd = upper_fd < 0 ? upper_fd : mount_clone(upper_fd, "", MOUNT_WRITABLE);
+		return tree_fd < 0 ? fail(err, tree_fd, "mount %s", overlay->upper) : tree_fd;
+	}
+
+	AUTO_CLOSE int work_fd =
+		upper_fd < 0 ? upper_fd : open_exact(AT_FDCWD, overlay->work, O_PATH);
+	AUTO_CLOSE int lower_fd = work_fd < 0 ? work_fd : open_lower(job);
+	struct fd_path lower = path_of(lower_fd), upper = path_of(upper_fd),
+		       work = path_of(work_fd);
+	/* clang-format off */
+	const char *const options[] = {
+		"source", "hutch", "lowerdir", lower.text, "upperdir", upper.text, "workdir", work.text,
+		"index", "off", "userxattr", NULL, "volatile", NULL, NULL,
+	};
+	/* clang-format on */
+	int tree_fd = lower_fd < 0 ? lower_fd : mount_create("overlay", options, MOUNT_WRITABLE);
+	return tree_fd < 0 ? fail(err, tree_fd, "mount an overlay") : tree_fd;
+}
+
+int overlay_mount(const struct overlay *overlay, struct error *err)
+{
+	const struct identity *identity = overlay->identity;
+	const struct step *share = overlay->share;
+	bool needs_map = identity->by_root && overlay->work &&
+			 (share->uid != identity->host_uid || share->gid != identity->host_gid);
+	struct owner_map map = { .fd = -1 };
+	AUTO_CLOSE int mapped_fd =
+		needs_map ? identity_clone_share(identity, share, &map, err) : -1;
+	close_fd(&map.fd);
+	return needs_map && mapped_fd < 0
+		       ? mapped_fd
+		       : helper_run(mount_in_private, &(struct job){ overlay, mapped_fd }, err);
+}

@@ -1,0 +1,219 @@
+/*
+ * An overlay keeps no base. So a host file counts as changed if its ctime, which no one can set, is
+ * later than the layer's start. When a run ends, the files that pass that test get a stamp, and
+ * small ones a copy. From then on, the user's edits to those can be merged.
+ */
+#include <git2.h>
+#include <inttypes.h>
+#include <sha2.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "review/review.h"
+
+#define ABSENT "-"
+#define COARSE_CLOCK_NS 2000000000 /* of a file system that keeps only seconds */
+
+/* Replacing one name of a file changes the ctime of its other names, so this leaves that out. */
+static const char *light_stamp(struct pool *pool, const struct stat *st)
+{
+	if (!st->st_mode)
+		return ABSENT;
+	if (S_ISDIR(st->st_mode))
+		return pool_printf(pool, "%o %ju;", st->st_mode, (uintmax_t)st->st_ino);
+	return pool_printf(pool, "%o %ju %jd %" PRId64 ";", st->st_mode, (uintmax_t)st->st_ino,
+			   (intmax_t)st->st_size, clock_ns(st->st_mtim));
+}
+
+static const char *stamp(struct pool *pool, const struct stat *st)
+{
+	const char *light = light_stamp(pool, st);
+	return st->st_mode && !S_ISDIR(st->st_mode)
+		       ? pool_printf(pool, "%s%" PRId64, light, clock_ns(st->st_ctim))
+		       : light;
+}
+
+static mode_t mode_in(const char *stamp_text)
+{
+	return (mode_t)strtoul(stamp_text, NULL, 8);
+}
+
+static const char *digest(struct pool *pool, const char *bytes, size_t size)
+{
+	char hex[SHA256_DIGEST_STRING_LENGTH];
+	return pool_string(pool, SHA256Data((const uint8_t *)bytes, size, hex));
+}
+
+bool bases_is_recent(const struct review *review, const struct stat *st)
+{
+	return clock_ns(st->st_ctim) + (st->st_ctim.tv_nsec ? 0 : COARSE_CLOCK_NS) >
+	       review->layer->began_ns;
+}
+
+/* Its files keep their old times. Adding a name sets both of a folder's times, but moving it only
+ * one. */
+bool bases_folder_is_moved(const struct review *review, const struct change *change)
+{
+	const char *known = records_get(review->stamps, change->key),
+		   *inode = known ? strchr(known, ' ') : NULL;
+	if (records_get(review->journal, change->key))
+		return false;
+	if (known)
+		return !inode || strtoull(inode, NULL, 10) != change->host.st_ino;
+	return bases_is_recent(review, &change->host) &&
+	       clock_ns(change->host.st_ctim) != clock_ns(change->host.st_mtim);
+}
+
+/* Whether an apply that was cut off has written this file from memory. */
+static bool is_written(struct review *review, const struct change *change)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TEXT struct text text = { 0 };
+	const char *planned = records_get(review->journal, change->key),
+		   *hash = planned ? strchr(planned, '=') : NULL;
+	return hash &&
+	       tree_read(review->host_fds[change->root], change->path, RECORDS_BYTES_MAX, &text) ==
+		       0 &&
+	       same(hash + 1, digest(&pool, text_string(&text), text.size));
+}
+
+bool bases_host_has_changed(struct review *review, const struct change *change)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const struct stat *host = &change->host;
+	const char *planned = records_get(review->journal, change->key),
+		   *known = records_get(review->stamps, change->key);
+	if (is_written(review, change))
+		return false;
+
+	/* A merge that was planned, and not written, must be made again. */
+	if (planned && !strchr(planned, '='))
+		return host->st_mode && !S_ISDIR(host->st_mode) &&
+		       !same(planned, light_stamp(&pool, host)) &&
+		       !(change->is_same && change->is_in_layer);
+	if (known)
+		return !same(known, stamp(&pool, host));
+
+	/* A folder's times change with what it holds, and that is judged by itself. */
+	bool has_own_time =
+		!S_ISDIR(host->st_mode) || (S_ISDIR(change->own.st_mode) && !change->is_same);
+	return host->st_mode &&
+	       (change->is_moved || (has_own_time && bases_is_recent(review, host)));
+}
+
+static const char *base_name(struct pool *pool, const struct change *change, const char *known)
+{
+	const char *both = pool_printf(pool, "%s %s", known, change->key);
+	return pool_printf(pool, REVIEW_BASES "/%s", digest(pool, both, strlen(both)));
+}
+
+/* A copy begins with its own hash, so that one which a crash has cut short is never used. */
+int bases_read(struct review *review, const struct change *change, struct text *text)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TEXT struct text saved = { 0 };
+	const size_t lead = SHA256_DIGEST_STRING_LENGTH;
+	const char *known = records_get(review->stamps, change->key);
+	if (!known ||
+	    read_exact(review->layer->data_fd, base_name(&pool, change, known),
+		       lead + REVIEW_SMALL_BYTES, &saved) < 0 ||
+	    saved.size < lead ||
+	    !same(saved.data, digest(&pool, saved.data + lead, saved.size - lead)))
+		return -ENOENT;
+	text_add(text, saved.data + lead, saved.size - lead);
+	return text->failed ? -ENOMEM : 0;
+}
+
+/* A failure only turns a later merge into a conflict. */
+static void save_base(struct review *review, const struct change *change, const char *known)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *content = review_read_host(review, change->root, change->path);
+	if (!content)
+		return;
+	mkdirat(review->layer->data_fd, REVIEW_BASES, 0700);
+	AUTO_CLOSE int fd = create_exact(review->layer->data_fd, base_name(&pool, change, known),
+					 O_WRONLY | O_TRUNC, 0600);
+	if (fd >= 0 && write_all(fd, digest(&pool, content, strlen(content)),
+				 SHA256_DIGEST_STRING_LENGTH) == 0)
+		write_all(fd, content, strlen(content));
+}
+
+void bases_record(struct review *review, const struct change *change, const struct stat *st)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *now = stamp(&pool, st);
+	if (same(records_get(review->stamps, change->key) ?: "", now))
+		return;
+	records_set(&review->pool, review->stamps, change->key, now);
+	if (S_ISREG(st->st_mode) && S_ISREG(change->own.st_mode) && !change->git_dir &&
+	    !change->ignored)
+		save_base(review, change, now);
+}
+
+static bool same_text(const struct text *one, const struct text *other)
+{
+	return one->size == other->size &&
+	       memcmp(text_string(one), text_string(other), one->size) == 0;
+}
+
+static bool merge(struct review *review, struct change *change, mode_t base_mode)
+{
+	AUTO_TEXT struct text base = { 0 }, host = { 0 }, own = { 0 };
+	if (!S_ISREG(change->own.st_mode) || bases_read(review, change, &base) < 0 ||
+	    tree_read(review->own_fds[change->root], change->path, REVIEW_SMALL_BYTES, &own) < 0)
+		return false;
+	change->has_base = true;
+	if (same_text(&base, &own) && change->own.st_mode == base_mode)
+		return change->is_same = true;
+	if (!S_ISREG(change->host.st_mode) ||
+	    tree_read(review->host_fds[change->root], change->path, REVIEW_SMALL_BYTES, &host) <
+		    0 ||
+	    strlen(text_string(&host)) != host.size || strlen(text_string(&own)) != own.size)
+		return false;
+
+	git_start();
+	git_merge_file_input sides[3];
+	const struct text *texts[] = { &base, &host, &own };
+	for (size_t i = 0; i < COUNT_OF(sides); i++)
+		sides[i] = (git_merge_file_input){ GIT_MERGE_FILE_INPUT_VERSION,
+						   text_string(texts[i]), texts[i]->size };
+	git_merge_file_result merged = { 0 };
+	change->is_merged = git_merge_file(&merged, &sides[0], &sides[1], &sides[2], NULL) == 0 &&
+			    merged.automergeable;
+	if (change->is_merged) {
+		change->own.st_mode = change->own.st_mode == base_mode ? change->host.st_mode
+								       : change->own.st_mode;
+		change_set_content(review, change, merged.ptr ?: "", merged.len);
+	}
+	git_merge_file_result_free(&merged);
+	return change->is_merged;
+}
+
+void bases_reconcile(struct review *review, struct change *change)
+{
+	if (change->is_same || (change->is_same = is_written(review, change)) ||
+	    !bases_host_has_changed(review, change))
+		return;
+	mode_t base_mode = mode_in(records_get(review->stamps, change->key) ?: "");
+	if (S_ISDIR(change->host.st_mode) && S_ISDIR(base_mode) && change->own.st_mode == base_mode)
+		change->is_same = true;
+	else
+		change->is_conflict = !merge(review, change, base_mode);
+}
+
+const char *bases_journal_entry(struct review *review, const struct change *change)
+{
+	struct pool *pool = &review->pool;
+	const char *light = light_stamp(pool, &change->host);
+	return change->content ? pool_printf(pool, "%s=%s", light,
+					     digest(pool, change->content, change->content_size))
+			       : light;
+}
+
+bool bases_is_as_planned(const struct change *change, const struct stat *now)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	return same(light_stamp(&pool, &change->host), light_stamp(&pool, now));
+}

@@ -1,0 +1,49 @@
+/* The subcommands of hutch-review, and what they share. */
+#pragma once
+
+#include "review/review.h"
+
+struct invocation {
+	struct pool pool;
+	const char *store;
+	struct strings flags, names, paths; /* `paths` are those after "--" */
+	const char *value;                  /* of the one flag that takes a value */
+	bool has_dashes;
+};
+
+typedef int command_fn(struct invocation *call, struct error *err);
+command_fn command_diff, command_apply, command_ls, command_rm, command_prune, command_snapshot,
+	command_restore, command_fork;
+
+static inline bool invocation_has(const struct invocation *call, const char *flag)
+{
+	return strings_have(&call->flags, flag);
+}
+
+/* Finds and loads the named sandbox, or for NULL this workspace's latest. It is not locked. */
+int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,
+		     struct error *err);
+
+/* Locks it, and takes in what a run that was killed has left. */
+int sandboxes_seize(struct layer *layer, unsigned patience_ms, struct error *err);
+
+/* Sets `is_chosen` for the changes at or beneath the typed paths, or for all if there are none. */
+int review_choose(struct review *review, const struct strings *typed, struct error *err);
+
+/* Lets us read and remove our own files whatever their modes, as far as the host allows. */
+void rights_take(void);
+
+/* Makes the whole copy that a run works on, with that owner. */
+int mirror_make(struct layer *layer, uid_t uid, gid_t gid, struct error *err);
+
+/* Takes the changes in that copy into the layer, and removes it. */
+int mirror_harvest(struct layer *layer, struct error *err);
+
+/* Records the bases when a run has ended, and adds what the user should be told to `report`. */
+int settle(struct layer *layer, bool is_disposable, struct text *report, struct error *err);
+
+/* Writes the chosen changes to the host, under a journal. */
+int transfer(struct review *review, struct error *err);
+
+/* Takes what has been applied out of the layer, and closes the journal. */
+int tidy(struct review *review, bool has_git, struct error *err);

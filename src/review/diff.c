@@ -1,0 +1,233 @@
+/* `hutch diff`. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "cli/cli.h"
+#include "cli/json.h"
+#include "policy/units.h"
+#include "review/commands.h"
+#include "review/patch.h"
+
+#define IGNORED_NAMES_MAX 20
+#define SHORT_HASH "%.12s"
+
+static bool is_listed(const struct change *change)
+{
+	return change->is_chosen && change_is_shown(change) &&
+	       (!change->ignored || change->risk || change->is_conflict);
+}
+
+static const char *kind_of(mode_t mode)
+{
+	return S_ISDIR(mode) ? "folder" : S_ISLNK(mode) ? "link" : S_ISREG(mode) ? "file" : "fifo";
+}
+
+static json_t *describe(struct review *review, const struct change *change)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct patch_size size = patch_measure(review, change);
+	mode_t mode = change->own.st_mode ?: change->host.st_mode;
+	/* clang-format off */
+	return json_pack("{so ss ss ss sI sI sb so so sb sb}",
+		"path", json_printable(review_name(review, change)),
+		"status", change_status(change),
+		"kind", kind_of(mode),
+		"mode", pool_printf(&pool, "%o", mode & ALLPERMS),
+		"added_lines", (json_int_t)size.added, "removed_lines", (json_int_t)size.removed,
+		"binary", size.is_binary,
+		"risky", json_printable(change->risk), "marked", json_printable(change->mark),
+		"conflict", change->is_conflict, "merged", change->is_merged);
+	/* clang-format on */
+}
+
+static json_t *describe_ignored(struct review *review)
+{
+	json_t *tops = json_array();
+	json_int_t files = 0, bytes = 0;
+	const struct change *change, *last = NULL;
+	FOR_EACH_CHANGE (change, review) {
+		if (!change->is_chosen || !change_is_shown(change) || is_listed(change))
+			continue;
+		if (change->ignored != last)
+			json_array_append_new(tops, json_printable((last = change->ignored)->path));
+		files += !S_ISDIR(change->own.st_mode ?: change->host.st_mode);
+		bytes += S_ISREG(change->own.st_mode) ? change->own.st_size : 0;
+	}
+	return json_pack("{so sI sI}", "paths", tops, "files", files, "bytes", bytes);
+}
+
+static void print_ignored(struct review *review, const struct patch_style *style)
+{
+	json_t *ignored = describe_ignored(review);
+	const json_t *tops = json_object_get(ignored, "paths");
+	AUTO_TEXT struct text names = { 0 };
+	for (size_t i = 0; i < min_u64(json_array_size(tops), IGNORED_NAMES_MAX); i++)
+		text_printf(&names, "%s%s", i > 0 ? ", " : "",
+			    json_string_value(json_array_get(tops, i)));
+	if (json_array_size(tops) > IGNORED_NAMES_MAX)
+		text_printf(&names, " and %zu more", json_array_size(tops) - IGNORED_NAMES_MAX);
+	if (names.size > 0)
+		patch_note(style, false, "ignored by git, and not shown: %lld files (%s) in %s",
+			   json_whole(ignored, "files"),
+			   units_format(UNIT_BYTES, (uint64_t)json_whole(ignored, "bytes")).text,
+			   names.data);
+	json_decref(ignored);
+}
+
+static void print_ref(const json_t *ref, const struct patch_style *style)
+{
+	const char *old = json_text(ref, "old"), *new = json_text(ref, "new"),
+		   *name = json_text(ref, "name"), *where = json_text(ref, "repository");
+	if (after_prefix(new, "ref: "))
+		patch_note(style, false, "%s in %s leads to %s", name, where,
+			   new + strlen("ref: "));
+	else if (!new[0])
+		patch_note(style, true, "%s in %s is deleted; it was " SHORT_HASH, name, where,
+			   old);
+	else
+		patch_note(style, false, "%s in %s: " SHORT_HASH " -> " SHORT_HASH, name, where,
+			   !old[0]                      ? "new"
+			   : after_prefix(old, "ref: ") ? "a branch"
+							: old,
+			   new);
+	const json_t *commits = json_object_get(ref, "commits");
+	for (size_t i = 0; i < json_array_size(commits); i++)
+		patch_note(style, false, "  commit " SHORT_HASH " %s",
+			   json_text(json_array_get(commits, i), "id"),
+			   json_text(json_array_get(commits, i), "subject"));
+}
+
+static void print_git(const struct review *review, const struct patch_style *style, bool is_brief)
+{
+	for (size_t i = 0; i < json_array_size(review->refs); i++)
+		print_ref(json_array_get(review->refs, i), style);
+	for (size_t i = 0; i < review->git_notes.count; i++)
+		patch_note(style, true, "%s", review->git_notes.items[i]);
+	for (size_t i = 0; i < json_array_size(review->configs); i++) {
+		const json_t *config = json_array_get(review->configs, i),
+			     *held = json_object_get(config, "held_back");
+		for (size_t j = 0; j < json_array_size(held); j++)
+			patch_note(style, true, "RISKY, held back without --allow-risky: %s in %s",
+				   json_string_value(json_array_get(held, j)),
+				   json_text(config, "path"));
+		patch_note(style, false, "%s is modified", json_text(config, "path"));
+		if (!is_brief)
+			patch_print_commented(json_text(config, "before"),
+					      json_text(config, "after"), style);
+	}
+}
+
+static void print_stat(struct review *review, const struct change *change)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct patch_size size = patch_measure(review, change);
+	const char *lines = size.is_binary
+				    ? "binary"
+				    : pool_printf(&pool, "+%zu -%zu", size.added, size.removed);
+	const char *remark = change->is_conflict ? "  CONFLICT"
+			     : change->risk      ? pool_printf(&pool, "  RISKY: %s", change->risk)
+			     : change->mark      ? pool_printf(&pool, "  CHECK: %s", change->mark)
+						 : "";
+	cli_print("%-9s %-12s %s%s", change_status(change), lines, review_name(review, change),
+		  remark);
+}
+
+static int print_json(struct review *review, bool has_git)
+{
+	json_t *changes = json_array();
+	const struct change *change;
+	FOR_EACH_CHANGE (change, review)
+		if (is_listed(change))
+			json_array_append_new(changes, describe(review, change));
+	for (size_t i = 0; i < json_array_size(review->configs); i++) {
+		json_object_del(json_array_get(review->configs, i), "before");
+		json_object_del(json_array_get(review->configs, i), "after");
+	}
+	return json_write(
+		STDOUT_FILENO,
+		json_pack("{si ss so so so so so}", "version", JSON_FORMAT_VERSION, "name",
+			  review->layer->name, "workspace", json_printable(review->layer->roots[0]),
+			  "changes", changes, "ignored", describe_ignored(review), "refs",
+			  has_git ? json_incref(review->refs) : json_array(), "git_config",
+			  has_git ? json_incref(review->configs) : json_array()));
+}
+
+static int show(struct invocation *call, const struct patch_style *style, struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	AUTO_REVIEW struct review review = REVIEW_CLOSED;
+	if (sandboxes_choose(call, call->names.count ? call->names.items[0] : NULL, &layer, err) <
+	    0)
+		return err->code;
+
+	/* A look at a sandbox that is running does no harm, and a pager must not keep others out.
+	 */
+	int status = sandboxes_seize(&layer, 0, err);
+	if (status == -EBUSY)
+		cli_say(layer.is_copy
+				? "this sandbox is in use, and this shows it as it was before that"
+				: "this sandbox is in use, and may still change");
+	else if (status < 0)
+		return status;
+	if (review_open(&review, &layer, err) < 0 || review_choose(&review, &call->paths, err) < 0)
+		return err->code;
+	close_fd(&layer.fd);
+
+	bool has_git = call->paths.count == 0 || review.git_root.is_chosen,
+	     is_brief = invocation_has(call, "--stat");
+	if (invocation_has(call, "--json"))
+		return (status = print_json(&review, has_git)) < 0
+			       ? fail(err, status, "write to standard output")
+			       : 0;
+	if (has_git)
+		print_git(&review, style, is_brief);
+	print_ignored(&review, style);
+	const struct change *change;
+	FOR_EACH_CHANGE (change, &review)
+		if (is_listed(change) && is_brief)
+			print_stat(&review, change);
+		else if (is_listed(change))
+			patch_print(&review, change, style);
+	if (!review_summary(&review))
+		cli_say(pool_printf(&review.pool, "the sandbox '%s' has no changes", layer.name));
+	else if (is_brief && call->paths.count == 0)
+		cli_print("%s", review_summary(&review));
+	return 0;
+}
+
+/* It is started before we take other rights. Its command is the user's own, so a shell reads it. */
+static FILE *start_pager(void)
+{
+	const char *command =
+		getenv("PAGER") ?: "command -v less >/dev/null && exec less; exec cat";
+	setenv("LESS", "FRX", false);
+	FILE *pager = command[0] ? popen(command, "we") : NULL; /* NOLINT(cert-env33-c) */
+	if (pager) {
+		dup2(fileno(pager), STDOUT_FILENO);
+		signal(SIGINT, SIG_IGN);
+	}
+	return pager;
+}
+
+int command_diff(struct invocation *call, struct error *err)
+{
+	if (invocation_has(call, "--stat") && invocation_has(call, "--json"))
+		return refuse(err, "give --stat or --json, not both");
+	struct patch_style style = { .is_terminal = isatty(STDOUT_FILENO) };
+	style.has_colour = style.is_terminal && !(getenv("NO_COLOR") ?: "")[0] &&
+			   !same(getenv("TERM") ?: "", "dumb");
+	FILE *pager = style.is_terminal && !invocation_has(call, "--json") ? start_pager() : NULL;
+	signal(SIGPIPE, pager ? SIG_IGN : SIG_DFL);
+	rights_take();
+	int status = show(call, &style, err);
+	if (pager) {
+		fflush(stdout);
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+		clearerr(stdout);
+		pclose(pager);
+	}
+	return status;
+}

@@ -1,0 +1,110 @@
+/* What the host's repository knows of the changed paths: which it ignores, and which it tracks. */
+#include <git2.h>
+
+#include "base/path.h"
+#include "review/review.h"
+
+#define OWN_RULES_BYTES_MAX (64 * KIB)
+
+struct knowledge {
+	struct review *review;
+	git_repository *repository;
+	git_index *index; /* read when it is first needed, since it grows with the tree */
+};
+
+static bool is_tracked(struct knowledge *knowledge, const char *path)
+{
+	if (!knowledge->index)
+		git_repository_index(&knowledge->index, knowledge->repository);
+	return knowledge->index && git_index_get_bypath(knowledge->index, path, 0);
+}
+
+/* libgit2 reads the host's .gitignore files. The sandbox's are given to it as rules from the top.
+ */
+static void add_own_rules(struct knowledge *knowledge)
+{
+	struct review *review = knowledge->review;
+	AUTO_TEXT struct text rules = { 0 };
+	const struct change *change;
+	FOR_EACH_CHANGE (change, review) {
+		if (change->git_dir || change->is_same ||
+		    !same(path_name(change->path), ".gitignore") ||
+		    strpbrk(change->path, "*?[\\\n") ||
+		    rules.size + (uint64_t)change->own.st_size > OWN_RULES_BYTES_MAX)
+			continue;
+		int size = (int)(path_name(change->path) - change->path);
+		for (char *rest = (char *)review_read_view(review, 0, change->path), *line;
+		     rules.size < OWN_RULES_BYTES_MAX && (line = strsep(&rest, "\n"));) {
+			const char *pattern = line + (line[0] == '!'),
+				   *slash = strchr(pattern, '/');
+			if (line[0] && line[0] != '#')
+				text_printf(&rules, "%s/%s%.*s%s%s\n", line[0] == '!' ? "!" : "",
+					    review->prefix, size, change->path,
+					    slash && slash[1] ? "" : "**/",
+					    pattern + (pattern[0] == '/'));
+		}
+	}
+	if (rules.size > 0)
+		git_ignore_add_rule(knowledge->repository, rules.data);
+}
+
+/* The user may have deleted it during the run, when nothing was there to see that. */
+static bool may_be_deleted(struct knowledge *knowledge, const struct change *change,
+			   const char *path)
+{
+	struct review *review = knowledge->review;
+	struct stat top = { 0 };
+	fstat(review->host_fds[0], &top);
+	const struct change *folder = change->parent;
+	while (folder && !folder->host.st_mode)
+		folder = folder->parent;
+	return !change->host.st_mode && !records_get(review->journal, change->key) &&
+	       !records_get(review->stamps, change->key) &&
+	       bases_is_recent(review, folder ? &folder->host : &top) &&
+	       is_tracked(knowledge, path);
+}
+
+static void mark_one(struct knowledge *knowledge, struct change *change)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	bool is_dir = S_ISDIR(change->own.st_mode ?: change->host.st_mode);
+	const char *path = pool_printf(&pool, "%s%s%s", knowledge->review->prefix, change->path,
+				       is_dir ? "/" : "");
+	int is_ignored = false;
+	change->ignored = change->parent ? change->parent->ignored : NULL;
+	if (!change->ignored && strlen(path) < 1024 &&
+	    git_ignore_path_is_ignored(&is_ignored, knowledge->repository, path) == 0 && is_ignored)
+		change->ignored = change;
+	if (is_dir || change->is_same)
+		return;
+	if (change->ignored && change->host.st_mode && is_tracked(knowledge, path))
+		change->ignored = NULL;
+	change->is_conflict |= !change->ignored && may_be_deleted(knowledge, change, path);
+}
+
+void ignores_mark(struct review *review)
+{
+	struct knowledge knowledge = { review };
+	const struct layer *layer = review->layer;
+	if (review->count == 0 ||
+	    (layer->root_count == 1 && !review_read_host(review, 0, ".git/HEAD")))
+		return;
+	git_start();
+	if (git_repository_open_ext(&knowledge.repository, layer->roots[0],
+				    GIT_REPOSITORY_OPEN_CROSS_FS, NULL) < 0)
+		return;
+	const char *top = git_repository_workdir(knowledge.repository);
+	const char *below =
+		top ? path_below(layer->roots[0], path_clean(&review->pool, top)) : NULL;
+	if (below) {
+		review->prefix = pool_printf(&review->pool, below[0] ? "%s/" : "%s", below);
+		add_own_rules(&knowledge);
+	}
+	struct change *change;
+	FOR_EACH_CHANGE (change, review)
+		if (below && change->root == 0 && !change->git_dir &&
+		    (change->parent || !strchr(change->path, '/')))
+			mark_one(&knowledge, change);
+	git_index_free(knowledge.index);
+	git_repository_free(knowledge.repository);
+}

@@ -1,0 +1,309 @@
+/*
+ * Takes branches and tags over one by one, whether they are loose or packed on either side. Where
+ * the user has moved one too, theirs stays, and the sandbox's gets a branch of its own.
+ */
+#include <git2.h>
+#include <git2/sys/odb_backend.h>
+
+#include "base/path.h"
+#include "review/review.h"
+
+#define COMMITS_LISTED_MAX 100
+#define PACKED "packed-refs"
+
+struct refs {
+	struct review *review;
+	const struct change *git_dir;
+	json_t *host_packed, *own_packed, *deleted;
+	git_odb *host_odb;
+	git_repository *objects; /* of both sides, with no config; or NULL */
+};
+
+/* A symbolic ref or a hash, without its newline; or NULL. */
+static const char *read_value(struct pool *pool, const char *text)
+{
+	size_t size = text ? strcspn(text, "\n") : 0,
+	       digits = text ? strspn(text, "0123456789abcdef") : 0;
+	bool is_valid = size > 0 && (after_prefix(text, "ref: refs/") ||
+				     (digits == size && (size == 40 || size == 64)));
+	return is_valid ? pool_copy(pool, text, size) : NULL;
+}
+
+static json_t *read_packed(struct pool *pool, const char *text)
+{
+	json_t *packed = json_object();
+	for (char *rest = (char *)text, *line; (line = strsep(&rest, "\n"));) {
+		const char *hash = strsep(&line, " ");
+		if (line && after_prefix(line, "refs/") && read_value(pool, hash))
+			records_set(pool, packed, line, hash);
+	}
+	return packed;
+}
+
+bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir, const char *name)
+{
+	const struct change folder = { .path = git_dir };
+	const struct change *loose =
+		review_touch(review, root, git_dir_path(review, &folder, name));
+	const struct change *packed =
+		review_touch(review, root, git_dir_path(review, &folder, PACKED));
+	if (!loose || !packed || bases_host_has_changed(review, loose))
+		return true;
+	return !loose->host.st_mode && bases_host_has_changed(review, packed) &&
+	       strstr(review_read_host(review, root, packed->path) ?: "",
+		      pool_printf(&review->pool, " %s\n", name));
+}
+
+static void add_backends(git_odb *odb, const char *folder)
+{
+	git_odb_backend *backend;
+	if (git_odb_backend_loose(&backend, folder, -1, 0, 0, 0) == 0)
+		git_odb_add_backend(odb, backend, 1);
+	if (git_odb_backend_pack(&backend, folder) == 0)
+		git_odb_add_backend(odb, backend, 2);
+}
+
+/* libgit2 would follow a link among the sandbox's objects, or wait on a FIFO. */
+static void open_objects(struct refs *refs)
+{
+	struct review *review = refs->review;
+	const char *path = git_dir_path(review, refs->git_dir, "objects");
+	const struct change *change;
+	FOR_EACH_CHANGE (change, review)
+		if ((S_ISLNK(change->own.st_mode) || S_ISFIFO(change->own.st_mode)) &&
+		    change->is_in_layer && after_prefix(change->path, path))
+			return;
+	const char *host =
+		path_join(&review->pool, review->layer->roots[refs->git_dir->root], path);
+	git_odb *both;
+	if (git_odb_new(&refs->host_odb) < 0 || git_odb_new(&both) < 0)
+		return;
+	add_backends(refs->host_odb, host);
+	add_backends(both, host);
+	add_backends(both, pool_printf(&review->pool, "%s/" LAYER_DATA "/%zu/%s",
+				       review->layer->path, refs->git_dir->root, path));
+	git_repository_wrap_odb(&refs->objects, both);
+	git_odb_free(both);
+}
+
+static git_commit *read_new_commit(const struct refs *refs, const git_oid *id)
+{
+	git_odb *odb = NULL;
+	git_commit *commit = NULL;
+	git_object_t type;
+	size_t size;
+	if (!git_odb_exists_ext(refs->host_odb, id, GIT_ODB_LOOKUP_NO_REFRESH) &&
+	    git_repository_odb(&odb, refs->objects) == 0 &&
+	    git_odb_read_header(&size, &type, odb, id) == 0 && size <= REVIEW_SMALL_BYTES)
+		git_commit_lookup(&commit, refs->objects, id);
+	git_odb_free(odb);
+	return commit;
+}
+
+/* Those that lead up to `hash`, and that the host lacks. */
+static json_t *list_commits(const struct refs *refs, const char *hash)
+{
+	json_t *list = json_array();
+	git_oid queue[COMMITS_LISTED_MAX];
+	size_t count = refs->objects && hash && strlen(hash) == GIT_OID_HEXSZ &&
+		       git_oid_fromstr(queue, hash) == 0;
+	for (size_t i = 0; i < count; i++) {
+		git_commit *commit = read_new_commit(refs, &queue[i]);
+		if (commit)
+			json_array_append_new(
+				list,
+				json_pack("{ss so}", "id", git_oid_tostr_s(&queue[i]), "subject",
+					  json_printable(git_commit_summary(commit) ?: "")));
+		for (unsigned parent = 0;
+		     commit && parent < git_commit_parentcount(commit) && count < COUNT_OF(queue);
+		     parent++) {
+			size_t at = 0;
+			queue[count] = *git_commit_parent_id(commit, parent);
+			while (!git_oid_equal(&queue[at], &queue[count]))
+				at++;
+			count += at == count;
+		}
+		git_commit_free(commit);
+	}
+	return list;
+}
+
+static void set_ref(struct refs *refs, struct change *loose, const char *value)
+{
+	const char *line = pool_printf(&refs->review->pool, "%s\n", value);
+	loose->git_dir = (struct change *)refs->git_dir;
+	loose->is_dropped = false;
+	change_set_content(refs->review, loose, line, strlen(line));
+}
+
+/* Returns the branch's name. One that is taken for something else is left alone. */
+static const char *set_aside(struct refs *refs, const char *name, const char *value)
+{
+	struct review *review = refs->review;
+	const char *stem = after_prefix(name, "refs/heads/") ?: name + strlen("refs/");
+	for (unsigned number = 1;; number++) {
+		const char *aside = pool_printf(&review->pool,
+						number > 1 ? "refs/heads/hutch/%s/%s-%u"
+							   : "refs/heads/hutch/%s/%s",
+						review->layer->name, stem, number);
+		struct change *loose = review_touch(review, refs->git_dir->root,
+						    git_dir_path(review, refs->git_dir, aside));
+		const char *taken =
+			loose ? read_value(&review->pool,
+					   review_read_host(review, loose->root, loose->path))
+					?: records_get(refs->host_packed, aside)
+			      : value;
+		if (!taken)
+			set_ref(refs, loose, value);
+		if (!taken || same(taken, value))
+			return aside;
+	}
+}
+
+/* A copy of packed-refs that has grown stale is not the sandbox's doing. */
+static bool was_moved_inside(struct refs *refs, const struct change *loose, const char *name)
+{
+	struct review *review = refs->review;
+	const struct change *log = review_find(
+		review, loose->root,
+		git_dir_path(review, refs->git_dir, pool_printf(&review->pool, "logs/%s", name)));
+	return (loose->is_in_layer && loose->own.st_mode) ||
+	       (log && log->is_in_layer && log->own.st_mode);
+}
+
+static void plan_ref(struct refs *refs, const char *name)
+{
+	struct review *review = refs->review;
+	struct pool *pool = &review->pool;
+	int is_valid = 0;
+	if (git_reference_name_is_valid(&is_valid, name) < 0 || !is_valid)
+		return;
+	struct change *loose = review_touch(review, refs->git_dir->root,
+					    git_dir_path(review, refs->git_dir, name));
+	if (!loose || loose->risk || (!loose->is_in_layer && after_prefix(name, "refs/replace/")))
+		return;
+	const char *old = read_value(pool, review_read_host(review, loose->root, loose->path))
+				  ?: records_get(refs->host_packed, name);
+	const char *new = read_value(pool, review_read_view(review, loose->root, loose->path))
+				  ?: records_get(refs->own_packed, name);
+	if (same(old ?: "", new ?: ""))
+		return;
+
+	const char *aside = NULL;
+	if (refs_host_has_moved(review, loose->root, refs->git_dir->path, name)) {
+		if (!new || !was_moved_inside(refs, loose, name) ||
+		    after_prefix(name, "refs/remotes/"))
+			return;
+		aside = set_aside(refs, name, new);
+		strings_add(
+			pool, &review->git_notes,
+			pool_printf(
+				pool,
+				"you have moved %s too, so it stays. The sandbox's is the branch %s",
+				name, aside + strlen("refs/heads/")));
+	} else if (new) {
+		set_ref(refs, loose, new);
+	} else {
+		loose->is_dropped = false;
+		records_set(pool, refs->deleted, name, "");
+	}
+	json_array_append_new(review->refs,
+			      json_pack("{so so so so so so}", "repository",
+					json_printable(review_name(review, refs->git_dir)), "name",
+					json_printable(name), "old", json_printable(old), "new",
+					json_printable(new), "arrives_as",
+					json_printable(aside ?: name), "commits",
+					list_commits(refs, new)));
+}
+
+/* The host's own file is edited. The sandbox's is never taken whole. */
+static void remove_from_packed(struct refs *refs, struct change *packed)
+{
+	AUTO_TEXT struct text text = { 0 };
+	bool is_removed = false, has_changed = false;
+	for (char *rest = (char *)review_read_host(refs->review, packed->root, packed->path), *line;
+	     (line = strsep(&rest, "\n")) && line[0];) {
+		is_removed = line[0] == '^'
+				     ? is_removed
+				     : strchr(line, ' ') &&
+					       records_get(refs->deleted, strchr(line, ' ') + 1);
+		has_changed |= is_removed;
+		if (!is_removed)
+			text_printf(&text, "%s\n", line);
+	}
+	refs->review->pool.failed |= text.failed;
+	packed->git_dir = (struct change *)refs->git_dir;
+	packed->is_dropped = !has_changed;
+	if (has_changed)
+		change_set_content(refs->review, packed, text_string(&text), text.size);
+}
+
+static void collect_names(struct refs *refs, bool has_repacked, struct strings *names)
+{
+	struct review *review = refs->review;
+	struct change *change;
+	FOR_EACH_CHANGE (change, review) {
+		if (change->git_dir != refs->git_dir || change->is_same || change->risk ||
+		    !after_prefix(change_in_git_dir(change), "refs/"))
+			continue;
+		if (S_ISREG(change->own.st_mode) || S_ISREG(change->host.st_mode))
+			strings_add(&review->pool, names, change_in_git_dir(change));
+		change->is_dropped |= !S_ISDIR(change->own.st_mode);
+	}
+	const char *name;
+	json_t *value, *const sides[] = { refs->host_packed, refs->own_packed };
+	for (size_t i = 0; has_repacked && i < COUNT_OF(sides); i++)
+		json_object_foreach (sides[i], name, value)
+			strings_add(&review->pool, names, name);
+	strings_sort(names);
+}
+
+/* A commit on a detached HEAD is on no branch. */
+static void list_detached(struct refs *refs, const struct change *head)
+{
+	struct review *review = refs->review;
+	const char *new = head && !head->is_same
+				  ? read_value(&review->pool,
+					       review_read_view(review, head->root, head->path))
+				  : NULL;
+	if (new)
+		json_array_append_new(
+			review->refs,
+			json_pack("{so ss so so ss so}", "repository",
+				  json_printable(review_name(review, refs->git_dir)), "name",
+				  "HEAD", "old",
+				  json_printable(read_value(
+					  &review->pool,
+					  review_read_host(review, head->root, head->path))),
+				  "new", json_printable(new), "arrives_as", "HEAD", "commits",
+				  list_commits(refs, new)));
+}
+
+void refs_plan(struct review *review, const struct change *git_dir)
+{
+	struct change *packed =
+		review_touch(review, git_dir->root, git_dir_path(review, git_dir, PACKED));
+	if (!packed || packed->risk)
+		return;
+	git_start();
+	struct refs refs = {
+		review, git_dir,
+		read_packed(&review->pool, review_read_host(review, packed->root, packed->path)),
+		read_packed(&review->pool, review_read_view(review, packed->root, packed->path)),
+		json_object()
+	};
+	struct strings names = { 0 };
+	collect_names(&refs, !packed->is_same, &names);
+	open_objects(&refs);
+	list_detached(&refs,
+		      review_find(review, git_dir->root, git_dir_path(review, git_dir, "HEAD")));
+	for (size_t i = 0; i < names.count; i++)
+		if (i == 0 || !same(names.items[i], names.items[i - 1]))
+			plan_ref(&refs, names.items[i]);
+	remove_from_packed(&refs, packed);
+	json_decref(refs.host_packed);
+	json_decref(refs.own_packed);
+	json_decref(refs.deleted);
+	git_repository_free(refs.objects);
+	git_odb_free(refs.host_odb);
+}

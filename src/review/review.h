@@ -1,0 +1,151 @@
+/*
+ * hutch-review compares a sandbox's layer with the host, shows the difference, and applies it. The
+ * layer is hostile: no link in it is followed, git is never run, and its config is never obeyed.
+ */
+#pragma once
+
+#include "base/tree.h"
+#include "store/layer.h"
+
+#define REVIEW_CHANGES_MAX 4000000
+#define REVIEW_DEPTH_MAX 2048
+#define REVIEW_PATH_BYTES_MAX (64 * KIB)
+#define REVIEW_SMALL_BYTES MIB /* of a file that is merged, or is read for its meaning */
+
+#define REVIEW_STAMPS                                                                              \
+	"stamps" /* for a path: how the host had it when it was last known to be the base */
+#define REVIEW_BASES "bases" /* and, for small text files, what it held */
+
+/* One path that the layer has, hides, or bears on. */
+struct change {
+	struct change *parent; /* NULL at the top of a root */
+	size_t root;
+	const char *key, *path; /* "0/a/b", and "a/b" */
+	struct stat host, own;  /* a mode of 0: there is none */
+	bool is_in_layer, is_opaque, has_children;
+	bool is_same;  /* there is nothing to do */
+	bool is_moved; /* it is, or lies in, a folder that the user has put there since */
+	bool has_base, is_merged, is_conflict;
+	const char *content; /* to be written in place of the layer's file; or NULL */
+	size_t content_size;
+
+	struct change *git_dir;       /* the innermost one that it lies in; or NULL */
+	bool is_dropped;              /* from a git folder: it is neither applied nor held back */
+	const char *risk;             /* why it is held back; or NULL */
+	const char *mark;             /* why it deserves a closer look; or NULL */
+	const struct change *ignored; /* the outermost path that git ignores; or NULL */
+
+	bool is_chosen, is_kept; /* by apply: to go to the host, and to stay in the layer */
+};
+
+struct review {
+	struct pool pool;
+	struct layer *layer;
+	int host_fds[LAYER_ROOTS_MAX], own_fds[LAYER_ROOTS_MAX];
+	json_t *stamps, *journal, *places; /* `places` gives the index of each key */
+	struct change **changes;           /* a folder comes before what it holds */
+	size_t count;
+	struct change git_root; /* stands for root 1, which is a git folder */
+	bool takes_risks;
+	const char *prefix;       /* of the workspace within its repository, with a slash */
+	json_t *refs, *configs;   /* what happens to them, as `diff --json` gives it */
+	struct strings git_notes; /* what apply will do otherwise than the sandbox had it */
+};
+
+#define AUTO_REVIEW __attribute__((cleanup(review_close)))
+#define REVIEW_CLOSED ((struct review){ .host_fds = { -1, -1 }, .own_fds = { -1, -1 } })
+
+#define FOR_EACH_CHANGE(change, review)                                                            \
+	for (size_t at_ = 0; at_ < (review)->count && ((change) = (review)->changes[at_]); at_++)
+
+/* changes.c: what differs. */
+
+/* Walks the layer, and the host's folders only where the layer has them. */
+int review_walk(struct review *review, struct layer *layer, struct error *err);
+void review_close(struct review *review);
+
+/* NULL if the review has no such path. */
+struct change *review_find(struct review *review, size_t root, const char *path);
+
+/* The same; but a path that is missing is added, as one that is the same. NULL for want of memory.
+ */
+struct change *review_touch(struct review *review, size_t root, const char *path);
+
+/* A small file, as the host has it or as the sandbox sees it. NULL if there is none. */
+const char *review_read_host(struct review *review, size_t root, const char *path);
+const char *review_read_view(struct review *review, size_t root, const char *path);
+
+/* What the sandbox sees there; 0 for nothing. */
+mode_t review_view_mode(struct review *review, size_t root, const char *path);
+
+/* For messages: relative to the workspace if it lies there. */
+const char *review_name(struct review *review, const struct change *change);
+
+/* "added", "modified", "deleted" or "replaced". */
+const char *change_status(const struct change *change);
+
+static inline bool change_counts(const struct change *change)
+{
+	return !change->is_same && !change->is_dropped;
+}
+
+/* A folder that just comes or goes with what it holds. */
+static inline bool change_is_implied(const struct change *change)
+{
+	return change->has_children && !change->is_conflict &&
+	       !(change->host.st_mode && change->own.st_mode);
+}
+
+/* Whether it is a file of the working tree, or something in a git folder that is held back. */
+static inline bool change_is_shown(const struct change *change)
+{
+	return change_counts(change) && !change_is_implied(change) &&
+	       (!change->git_dir || change->risk);
+}
+
+/* bases.c: whether the user has changed the same paths. */
+
+bool bases_folder_is_moved(const struct review *review, const struct change *change);
+bool bases_host_has_changed(struct review *review, const struct change *change);
+bool bases_is_recent(const struct review *review, const struct stat *st);
+
+/* Merges where both sides have changed a file, or marks a conflict. */
+void bases_reconcile(struct review *review, struct change *change);
+
+/* Records the host's side of a path, as `st` describes it, as the base. */
+void bases_record(struct review *review, const struct change *change, const struct stat *st);
+int bases_read(struct review *review, const struct change *change, struct text *text);
+
+/* What the journal says of a change, and whether the host's file is still the one planned for. */
+const char *bases_journal_entry(struct review *review, const struct change *change);
+bool bases_is_as_planned(const struct change *change, const struct stat *now);
+
+/* risks.c */
+void risks_assess(struct review *review, struct change *change);
+
+/* The path within its git folder. */
+const char *change_in_git_dir(const struct change *change);
+
+/* refs.c, checkout.c, configs.c and ignores.c: the parts that know git. */
+
+void git_start(void);
+void refs_plan(struct review *review, const struct change *git_dir);
+bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir, const char *name);
+void checkout_plan(struct review *review, const struct change *git_dir);
+void checkout_merge_index(struct review *review, struct change *index);
+bool checkout_has_same_entries(struct review *review, const struct change *index);
+int configs_plan(struct review *review, struct error *err);
+void ignores_mark(struct review *review);
+
+/* assess.c: the walk, and all of the above. */
+int review_open(struct review *review, struct layer *layer, struct error *err);
+
+/* "2 added, 1 deleted, 3 commits"; NULL if nothing has changed. */
+const char *review_summary(struct review *review);
+
+/* A path beneath a git folder, relative to the root. */
+const char *git_dir_path(struct review *review, const struct change *git_dir, const char *name);
+
+/* Has the change write these bytes. */
+void change_set_content(struct review *review, struct change *change, const char *bytes,
+			size_t size);

@@ -1,0 +1,232 @@
+/* Finds sandboxes; and `hutch ls`, `rm` and `prune`. */
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "cli/cli.h"
+#include "cli/json.h"
+#include "plan/places.h"
+#include "review/commands.h"
+
+#define NS_PER_MS 1000000
+
+static int list_all(struct invocation *call, struct strings *names, struct error *err)
+{
+	AUTO_CLOSE int fd =
+		open_exact(AT_FDCWD, path_join(&call->pool, call->store, LAYER_SANDBOXES), O_PATH);
+	int status = fd < 0 ? fd : tree_list(&call->pool, fd, names);
+	return status < 0 && status != -ENOENT
+		       ? fail(err, status, "list the sandboxes in %s", call->store)
+		       : 0;
+}
+
+static int open_named(struct invocation *call, const char *name, struct layer *layer,
+		      struct error *err)
+{
+	if (layer_find(layer, call->store, name, false, err) < 0)
+		return err->code;
+
+	/* Taking the lock mends a restore that was cut off. */
+	if (faccessat(layer->fd, LAYER_DATA, F_OK, 0) < 0 && layer_lock(layer, 0, err) == 0)
+		flock(layer->fd, LOCK_UN);
+	return layer_load(layer, err);
+}
+
+/* Of the nearest workspace that we are in. */
+static int find_latest(struct invocation *call, const char **name, struct error *err)
+{
+	struct strings names = { 0 };
+	const char *here = places_cwd(&call->pool) ?: "/";
+	size_t longest = 0;
+	int64_t latest_ns = 0;
+	if (list_all(call, &names, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_LAYER struct layer layer = LAYER_CLOSED;
+		if (open_named(call, names.items[i], &layer, err) < 0 ||
+		    !path_within(here, layer.roots[0]))
+			continue;
+		size_t size = strlen(layer.roots[0]);
+		if (size > longest || (size == longest && layer.used_ns > latest_ns)) {
+			*name = names.items[i];
+			longest = size;
+			latest_ns = layer.used_ns;
+		}
+	}
+	return *name ? 0
+		     : refuse(err,
+			      "no sandbox belongs to %s. To see those of other folders: hutch ls. To make one: hutch run --cow",
+			      here);
+}
+
+int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,
+		     struct error *err)
+{
+	return !name && find_latest(call, &name, err) < 0 ? err->code
+							  : open_named(call, name, layer, err);
+}
+
+int sandboxes_seize(struct layer *layer, unsigned patience_ms, struct error *err)
+{
+	return layer_lock(layer, patience_ms, err) ?: layer_load(layer, err) ?: mirror_harvest(layer, err);
+}
+
+static struct strings list_snapshots(struct layer *layer)
+{
+	struct strings tags = { 0 };
+	AUTO_CLOSE int fd = open_exact(layer->fd, LAYER_SNAPSHOTS, O_PATH);
+	if (fd >= 0)
+		tree_list(&layer->pool, fd, &tags);
+	return tags;
+}
+
+/* Returns NULL if it has no changes. Sets `*status` if that can't be told. */
+static const char *sum_up(struct layer *layer, int *status, struct error *err)
+{
+	AUTO_REVIEW struct review review = REVIEW_CLOSED;
+	*status = *status ?: review_open(&review, layer, err);
+	const char *summary = *status < 0 ? NULL : review_summary(&review);
+	return summary ? pool_string(&layer->pool, summary) : NULL;
+}
+
+static json_t *describe(struct invocation *call, const char *name)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct error err;
+	int status = open_named(call, name, &layer, &err);
+	if (status == -ENOENT && json_object_size(layer.facts) == 0)
+		return NULL;
+	status = status ?: sandboxes_seize(&layer, 0, &err);
+	flock(layer.fd, LOCK_UN);
+	bool is_in_use = status == -EBUSY;
+	status = is_in_use ? 0 : status;
+	const char *summary = sum_up(&layer, &status, &err);
+	struct strings tags = list_snapshots(&layer);
+	/* clang-format off */
+	return json_pack("{so so ss sI sI sb so so so}",
+		"name", json_printable(name),
+		"workspace", json_printable(layer.roots[0]),
+		"method", layer.is_copy ? "copy" : "overlay",
+		"bytes", (json_int_t)tree_size(layer.all_fd, name),
+		"used_ms", (json_int_t)(layer.used_ns / NS_PER_MS),
+		"in_use", is_in_use,
+		"changes", json_printable(summary),
+		"snapshots", json_printable_list(&tags),
+		"problem", json_printable(status < 0 ? err.text : NULL));
+	/* clang-format on */
+}
+
+static const char *spell_age(struct pool *pool, long long used_ms)
+{
+	long long minutes = (layer_now_ns() / NS_PER_MS - used_ms) / 60000, hours = minutes / 60;
+	return used_ms == 0  ? "?"
+	       : hours >= 48 ? pool_printf(pool, "%lldd ago", hours / 24)
+	       : hours > 0   ? pool_printf(pool, "%lldh ago", hours)
+			     : pool_printf(pool, "%lldm ago", minutes);
+}
+
+static void print_row(struct pool *pool, const json_t *row)
+{
+	const char *changes = json_text(row, "problem")[0] ? json_text(row, "problem")
+							   : json_text(row, "changes");
+	cli_print("%-20s %8s  %-8s  %s: %s", json_text(row, "name"),
+		  units_format(UNIT_BYTES, (uint64_t)json_whole(row, "bytes")).text,
+		  json_is_true(json_object_get(row, "in_use"))
+			  ? "in use"
+			  : spell_age(pool, json_whole(row, "used_ms")),
+		  json_text(row, "workspace"), changes[0] ? changes : "no changes");
+	const json_t *tags = json_object_get(row, "snapshots");
+	for (size_t i = 0; i < json_array_size(tags); i++)
+		cli_print("  snapshot %s", json_string_value(json_array_get(tags, i)));
+}
+
+int command_ls(struct invocation *call, struct error *err)
+{
+	struct strings names = { 0 };
+	rights_take();
+	if (list_all(call, &names, err) < 0)
+		return err->code;
+	json_t *rows = json_array();
+	for (size_t i = 0; i < names.count; i++)
+		if (names.items[i][0] != '.')
+			json_array_append_new(rows, describe(call, names.items[i]));
+	if (invocation_has(call, "--json")) {
+		int status = json_write(
+			STDOUT_FILENO,
+			json_pack("{si so}", "version", JSON_FORMAT_VERSION, "sandboxes", rows));
+		return status < 0 ? fail(err, status, "write to standard output") : 0;
+	}
+	if (json_array_size(rows) > 0)
+		cli_print("%-20s %8s  %-8s  %s", "NAME", "SIZE", "USED", "WORKSPACE AND CHANGES");
+	else
+		cli_say("there are no sandboxes. To make one: hutch run --cow");
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		print_row(&call->pool, json_array_get(rows, i));
+	json_decref(rows);
+	return 0;
+}
+
+/* One that is damaged, or of a later version, can be removed too. */
+int command_rm(struct invocation *call, struct error *err)
+{
+	rights_take();
+	for (size_t i = 0; i < call->names.count; i++) {
+		AUTO_LAYER struct layer layer = LAYER_CLOSED;
+		if (layer_find(&layer, call->store, call->names.items[i], false, err) < 0 ||
+		    layer_lock(&layer, LAYER_PATIENCE_MS, err) < 0)
+			return err->code;
+		layer_load(&layer, err);
+		if (layer_check_journal(&layer, err) < 0 && !invocation_has(call, "--force"))
+			return error_advise(err,
+					    "To leave your files half changed: hutch rm --force %s",
+					    layer.name);
+		if (layer_remove(&layer, err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+/* A name with no facts is what a killed command left. */
+static bool is_spare(struct layer *layer, uint64_t age_ms)
+{
+	struct error err;
+	if (layer_lock(layer, 0, &err) < 0)
+		return false;
+	int status = layer_load(layer, &err);
+	if (status < 0 || layer_check_journal(layer, &err) < 0)
+		return status == -ENOENT;
+	if (age_ms > 0)
+		return (layer_now_ns() - layer->used_ns) / NS_PER_MS > (int64_t)age_ms;
+	status = mirror_harvest(layer, &err);
+	return !sum_up(layer, &status, &err) && status == 0 && list_snapshots(layer).count == 0;
+}
+
+int command_prune(struct invocation *call, struct error *err)
+{
+	struct strings names = { 0 };
+	uint64_t age_ms = 0, freed = 0;
+	bool is_dry = invocation_has(call, "--dry-run");
+	if (call->value && units_parse(UNIT_MILLISECONDS, call->value, &age_ms, err) < 0)
+		return error_prefix(err, "--older-than");
+	rights_take();
+	if (list_all(call, &names, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_LAYER struct layer layer = LAYER_CLOSED;
+		const char *name = names.items[i];
+		if (name[0] == '.' && !is_dry)
+			tree_remove(AT_FDCWD, pool_printf(&call->pool, "%s/" LAYER_SANDBOXES "/%s",
+							  call->store, name));
+		if (layer_find(&layer, call->store, name, false, err) < 0 ||
+		    !is_spare(&layer, age_ms))
+			continue;
+		uint64_t bytes = tree_size(layer.all_fd, name);
+		if (!is_dry && layer_remove(&layer, err) < 0)
+			return err->code;
+		cli_print("%s %s (%s)", is_dry ? "would remove" : "removed", name,
+			  units_format(UNIT_BYTES, bytes).text);
+		freed += bytes;
+	}
+	cli_print("%s %s", is_dry ? "would free" : "freed", units_format(UNIT_BYTES, freed).text);
+	return 0;
+}

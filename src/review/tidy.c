@@ -1,0 +1,122 @@
+/* After an apply, the host's files show through again, and they are the base for what follows. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "review/commands.h"
+
+#define TRASH "trash"
+
+/* Half of an opaque folder would read as deletions, so each entry leaves by one rename. */
+static int take_out(struct review *review, const struct change *change)
+{
+	int layer_fd = review->layer->fd;
+	AUTO_CLOSE int folder_fd =
+		tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
+	if (folder_fd < 0 || !S_ISDIR(change->own.st_mode))
+		return folder_fd < 0 ? folder_fd : tree_remove(folder_fd, path_name(change->path));
+	return renameat(folder_fd, path_name(change->path), layer_fd, TRASH) < 0
+		       ? -errno
+		       : tree_remove(layer_fd, TRASH);
+}
+
+/* Returns whether the layer keeps anything. */
+static bool mark_kept(struct review *review)
+{
+	bool keeps = false;
+	for (size_t i = review->count; i-- > 0;) {
+		struct change *change = review->changes[i];
+		change->is_kept |= !change->is_chosen &&
+				   (change->git_dir ? !change->is_same : change_counts(change));
+		keeps |= change->is_kept;
+		if (change->parent)
+			change->parent->is_kept |= change->is_kept;
+	}
+	return keeps;
+}
+
+static bool keeps_config(const struct review *review, bool has_git)
+{
+	for (size_t i = 0; i < json_array_size(review->configs); i++)
+		if (!has_git || json_array_size(json_object_get(json_array_get(review->configs, i),
+								"held_back")) > 0)
+			return true;
+	return false;
+}
+
+/* The user's half of a merge is not in the layer's file. Where that file stays, so must its old
+ * base. */
+static void restamp(struct review *review, const struct change *change)
+{
+	struct stat st;
+	AUTO_CLOSE int folder_fd =
+		tree_open_parent(review->host_fds[change->root], change->path, O_PATH);
+	bool stays = change->parent && change->parent->is_opaque && change->parent->is_kept;
+	bool is_ours = (change->is_chosen && change_counts(change)) ||
+		       (change->is_same && records_get(review->journal, change->key));
+	if (is_ours && !(stays && change->is_merged) &&
+	    tree_stat(folder_fd, path_name(change->path), &st) == 0)
+		bases_record(review, change, &st);
+}
+
+int tidy(struct review *review, bool has_git, struct error *err)
+{
+	struct layer *layer = review->layer;
+	bool keeps = mark_kept(review);
+	const struct change *change;
+	FOR_EACH_CHANGE (change, review)
+		if (keeps)
+			restamp(review, change);
+	if (keeps && records_save(layer->data_fd, REVIEW_STAMPS, review->stamps, true, err) < 0)
+		return err->code;
+
+	int status = tree_remove(layer->fd, TRASH);
+	FOR_EACH_CHANGE (change, review) {
+		const struct change *parent = change->parent;
+		if (status == 0 && change->is_in_layer && !change->is_kept &&
+		    (!parent || (parent->is_kept && !parent->is_opaque)))
+			status = take_out(review, change);
+	}
+	if (status == 0 && !keeps_config(review, has_git))
+		status = tree_remove(layer->data_fd, LAYER_CONFIGS);
+	if (status == 0 && !keeps) {
+		layer->began_ns = layer_now_ns();
+		status = tree_remove(layer->data_fd, REVIEW_STAMPS)
+				 ?: tree_remove(layer->data_fd, REVIEW_BASES);
+	}
+	if (status < 0)
+		return fail(err, status, "clear the layer in %s", layer->path);
+	if (layer_save(layer, err) < 0)
+		return err->code;
+	return unlinkat(layer->data_fd, LAYER_JOURNAL, 0) < 0
+		       ? fail(err, -errno, "close the journal")
+		       : 0;
+}
+
+int settle(struct layer *layer, bool is_disposable, struct text *report, struct error *err)
+{
+	AUTO_REVIEW struct review review = REVIEW_CLOSED;
+	if (mirror_harvest(layer, err) < 0 || review_open(&review, layer, err) < 0)
+		return err->code;
+	const char *summary = review_summary(&review), *name = layer->name;
+	if (!summary && is_disposable)
+		return layer_remove(layer, err);
+
+	/* A file that only the sandbox has needs no stamp: whatever the user puts there will be
+	 * recent. */
+	const struct change *change;
+	FOR_EACH_CHANGE (change, &review) {
+		bool is_new_folder = S_ISDIR(change->own.st_mode) &&
+				     (!change->parent || change->parent->host.st_mode);
+		if ((change->host.st_mode || is_new_folder) &&
+		    !bases_host_has_changed(&review, change))
+			bases_record(&review, change, &change->host);
+	}
+	if (summary)
+		text_printf(
+			report,
+			"your files are unchanged. The sandbox '%s' has: %s\nto review: hutch diff %s. Then: hutch apply %s, or: hutch rm %s\n",
+			name, summary, name, name, name);
+	return pool_check(&review.pool, err)
+		       ?: records_save(layer->data_fd, REVIEW_STAMPS, review.stamps, false, err);
+}

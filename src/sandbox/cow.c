@@ -1,0 +1,320 @@
+#include "sandbox/cow.h"
+
+#include <sys/mman.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/program.h"
+#include "base/random.h"
+#include "base/tree.h"
+#include "confine/overlay.h"
+#include "policy/name.h"
+
+#define NAME_STEM_MAX 32
+#define REPORT_BYTES_MAX (64 * KIB)
+#define MOUNTS_BYTES_MAX (64 * MIB)
+
+void cow_init(struct cow *cow)
+{
+	*cow = (struct cow){ .layer = LAYER_CLOSED,
+			     .started_ns = layer_now_ns(),
+			     .mount_fds = { -1, -1 } };
+}
+
+/* The helper works under our lock, and writes its words to the descriptor that it is given. */
+static bool call_helper(const struct cow *cow, const char *task, const char *argument,
+			struct text *report)
+{
+	AUTO_CLOSE int fd = memfd_create("hutch-report", MFD_CLOEXEC);
+	const char *const argv[] = {
+		COW_PROGRAM, task, cow->store, cow->layer.name, argument, NULL
+	};
+	int pidfd = fd < 0 ? -errno
+			   : program_start(cow->helper, argv, (const char *const *)environ, fd);
+	bool is_done = pidfd >= 0 && program_wait(&pidfd);
+	if (fd >= 0 && lseek(fd, 0, SEEK_SET) == 0)
+		read_all(fd, REPORT_BYTES_MAX, report);
+	if (!is_done && report->size == 0)
+		text_put(report, COW_PROGRAM
+			 " failed. If it lacks a library, running it by hand names that");
+	return is_done;
+}
+
+static const char *invent_name(struct plan *plan)
+{
+	const char *stem = path_name(plan->workspace);
+	size_t size = strspn(stem, NAME_LETTERS) > 0
+			      ? min_u64(strspn(stem, NAME_LETTERS "_-"), NAME_STEM_MAX)
+			      : 0;
+	return pool_printf(&plan->pool, "%.*s%s-%s", (int)size, stem, size > 0 ? "" : "run",
+			   random_hex(&plan->pool, 3));
+}
+
+static struct step *share_of(struct plan *plan, const char *root)
+{
+	struct step *step = plan->layout.steps;
+	while (!step->is_layered || !same(step->source, root))
+		step++;
+	return step;
+}
+
+static int check_resumable(const struct layer *layer, const struct plan *plan, struct error *err)
+{
+	if (!same(layer->roots[0], plan->workspace))
+		return refuse(
+			err, "the sandbox '%s' belongs to %s. Run it there, or choose another name",
+			layer->name, layer->roots[0]);
+	if (layer->root_count != plan->layered.count ||
+	    !same(layer->roots[layer->root_count - 1], plan->layered.items[layer->root_count - 1]))
+		return refuse(
+			err,
+			"the workspace's git folder has moved since the sandbox '%s' began. Choose another name",
+			layer->name);
+	if (plan->policy->cow_copies && !layer->is_copy)
+		return refuse(err, "the sandbox '%s' began without --cow-copy. Choose another name",
+			      layer->name);
+	return layer_check_journal(layer, err);
+}
+
+static int create(struct cow *cow, struct plan *plan, struct error *err)
+{
+	struct layer *layer = &cow->layer;
+	cow->is_new = true;
+	layer->began_ns = cow->started_ns;
+	layer->is_copy = plan->policy->cow_copies;
+	close_fd(&layer->data_fd);
+	if (mkdirat(layer->fd, LAYER_DATA, 0700) < 0 && errno != EEXIST)
+		return fail(err, -errno, "create a layer in %s", layer->path);
+	layer->data_fd = open_exact(layer->fd, LAYER_DATA, O_RDONLY | O_DIRECTORY);
+	for (size_t i = 0; i < plan->layered.count; i++) {
+		layer->roots[layer->root_count++] =
+			pool_string(&layer->pool, plan->layered.items[i]);
+		struct stat st = { 0 };
+		int status = stat_exact(AT_FDCWD, layer->roots[i], &st);
+		st.st_uid = plan->identity.host_uid;
+		st.st_gid = plan->identity.host_gid;
+		if (status == 0 && mkdirat(layer->data_fd, layer_root_name(i), 0700) < 0 &&
+		    errno != EEXIST)
+			status = -errno;
+		if (status < 0 ||
+		    (status = tree_copy_attributes(&st, layer->data_fd, layer_root_name(i))) < 0)
+			return fail(err, status, "create a layer in %s", layer->path);
+	}
+	return 0;
+}
+
+/* An overlay would show what lies under a mount, and not the mount. */
+static bool holds_mount(const char *root)
+{
+	AUTO_TEXT struct text mounts = { 0 }, needle = { 0 };
+	text_put(&needle, " ");
+	for (const char *at = root; *at; at++)
+		text_printf(&needle, strchr(" \t\n\\", *at) ? "\\%03o" : "%c", *at);
+	text_put(&needle, "/");
+	read_trusted("/proc/self/mounts", MOUNTS_BYTES_MAX, &mounts);
+	return strstr(text_string(&mounts), text_string(&needle));
+}
+
+/* What would let an overlay be mounted, and then fail the command. */
+static int foresee(const struct cow *cow, const struct plan *plan, const struct step *share,
+		   struct error *err)
+{
+	if (!plan->identity.by_root && (share->uid != geteuid() || share->gid != getegid()))
+		return refuse(err, "%s has another owner or group than yours", share->source);
+	if (path_within(cow->store, share->source) || holds_mount(share->source))
+		return refuse(err, "%s holds a mount, or hutch's state folder", share->source);
+	if (fsetxattr(cow->layer.data_fd, "user.hutch", "", 0, 0) < 0)
+		return fail(err, -errno, "set extended attributes in %s", cow->store);
+	return 0;
+}
+
+static int mount_root(struct cow *cow, struct plan *plan, size_t root, int init_pidfd,
+		      struct error *err)
+{
+	const struct layer *layer = &cow->layer;
+	struct step *share = share_of(plan, layer->roots[root]);
+	const char *scratch = pool_printf(&plan->pool, "%s/" LAYER_SCRATCH "/%s", layer->path,
+					  layer_root_name(root));
+	share->layer = layer->is_copy ? scratch
+				      : pool_printf(&plan->pool, "%s/" LAYER_DATA "/%s",
+						    layer->path, layer_root_name(root));
+	if (!layer->is_copy && cow->is_new && foresee(cow, plan, share, err) < 0)
+		return err->code;
+	if (!layer->is_copy && mkdir(scratch, 0700) < 0)
+		return fail(err, -errno, "create %s", scratch);
+	struct overlay overlay = { &plan->identity, init_pidfd, share, share->layer,
+				   layer->is_copy ? NULL : scratch };
+	close_fd(&cow->mount_fds[root]);
+	return (cow->mount_fds[root] = overlay_mount(&overlay, err)) < 0 ? err->code : 0;
+}
+
+static int mount_roots(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
+{
+	struct layer *layer = &cow->layer;
+	AUTO_TEXT struct text report = { 0 };
+	const char *owner =
+		pool_printf(&plan->pool, "%u:%u", plan->identity.host_uid, plan->identity.host_gid);
+	if (layer_save(layer, err) < 0)
+		return err->code;
+	if (layer->is_copy && !call_helper(cow, "--mirror", owner, &report))
+		return refuse(err, "%.*s", (int)strcspn(text_string(&report), "\n"),
+			      text_string(&report));
+	int status = layer->is_copy || cow->is_new ? 0 : tree_remove(layer->fd, LAYER_SCRATCH);
+	if (status < 0 || (!layer->is_copy && mkdirat(layer->fd, LAYER_SCRATCH, 0700) < 0))
+		return fail(err, status ?: -errno, "clear %s/" LAYER_SCRATCH, layer->path);
+	for (size_t i = 0; status == 0 && i < layer->root_count; i++)
+		status = mount_root(cow, plan, i, init_pidfd, err);
+	return status;
+}
+
+/* What would be protected without --cow is held back by apply instead. */
+static void note_risks(struct layer *layer, const struct plan *plan)
+{
+	struct pool *pool = &layer->pool;
+	for (const struct guard *guard = plan->guards; guard < plan->guards + plan->guard_count;
+	     guard++)
+		if (guard->kind == STEP_PROTECT && path_holder(guard->path, &plan->layered))
+			records_set(pool, layer->facts,
+				    pool_printf(pool, LAYER_RISKY "%s", guard->path),
+				    guard->origin);
+	for (size_t i = 0; i < plan->absent_git.count; i++)
+		records_set(pool, layer->facts,
+			    pool_printf(pool, LAYER_RISKY "%s", plan->absent_git.items[i]),
+			    "named by git config or hooks");
+	for (size_t i = 0; i < plan->absent.count; i++)
+		records_set(pool, layer->facts,
+			    pool_printf(pool, LAYER_RISKY "%s", plan->absent.items[i]), "settings");
+}
+
+static const char *config_key(struct pool *pool, const char *kind, const struct config_copy *copy)
+{
+	return pool_printf(pool, "%s %s", kind, copy->host_path);
+}
+
+static int resume_configs(struct cow *cow, struct plan *plan, struct error *err)
+{
+	if (!(cow->configs = records_load(cow->layer.data_fd, LAYER_CONFIGS, err)))
+		return error_prefix(err, "the sandbox '%s'", cow->layer.name);
+	for (size_t i = 0; i < plan->copy_count; i++) {
+		const char *wanted = records_get(
+			cow->configs, config_key(&plan->pool, "wanted", &plan->copies[i]));
+		if (wanted)
+			plan_resume_config(plan, &plan->copies[i], wanted);
+	}
+	return 0;
+}
+
+int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
+{
+	struct layer *layer = &cow->layer;
+	const char *store;
+	if (!plan->policy->cow)
+		return 0;
+	if (plan_find_helper(&layer->pool, &plan->writable, COW_PROGRAM, &cow->helper, err) < 0 ||
+	    plan_find_store(plan, &store, err) < 0)
+		return error_prefix(err, "--cow");
+	cow->store = pool_string(&layer->pool, store);
+	if (layer_find(layer, store, plan->policy->name ?: invent_name(plan), true, err) < 0 ||
+	    layer_lock(layer, LAYER_PATIENCE_MS, err) < 0)
+		return err->code;
+	int status = layer_load(layer, err);
+	if (status == 0 ? check_resumable(layer, plan, err) < 0
+			: status != -ENOENT || create(cow, plan, err) < 0)
+		return err->code;
+	note_risks(layer, plan);
+	if (resume_configs(cow, plan, err) < 0)
+		return err->code;
+
+	status = mount_roots(cow, plan, init_pidfd, err);
+	if (status == 0 || !cow->is_new || layer->is_copy)
+		return status;
+	strings_add(
+		&plan->pool, &plan->notices,
+		pool_printf(
+			&plan->pool,
+			"overlayfs can't serve here (%s), so each run works on a copy of the workspace, made of reflinks where it can be",
+			err->text));
+	layer->is_copy = true;
+	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
+		close_fd(&cow->mount_fds[i]);
+	return mount_roots(cow, plan, init_pidfd, err);
+}
+
+int cow_take_mount(struct cow *cow, const struct step *step)
+{
+	return take_fd(&cow->mount_fds[!same(step->source, cow->layer.roots[0])]);
+}
+
+static void keep_config(struct cow *cow, const char *kind, const struct config_copy *copy,
+			const struct gitconfig *config)
+{
+	struct pool *pool = &cow->layer.pool;
+	AUTO_TEXT struct text text = { 0 };
+	gitconfig_write(config, &text);
+	if (!records_get(cow->configs, config_key(pool, kind, copy)))
+		records_set(pool, cow->configs, config_key(pool, kind, copy), text_string(&text));
+}
+
+void cow_keep_configs(struct cow *cow, const struct plan *plan, int stage_fd, struct result *result)
+{
+	struct pool *pool = &cow->layer.pool;
+	for (const struct config_copy *copy = plan->copies; copy < plan->copies + plan->copy_count;
+	     copy++) {
+		AUTO_TEXT struct text shown = { 0 }, wanted = { 0 };
+		gitconfig_write(&copy->shown, &shown);
+		if (!path_holder(copy->host_path, &plan->layered) ||
+		    read_exact(stage_fd, copy->stage_path, GITCONFIG_BYTES_MAX, &wanted) < 0 ||
+		    (same(text_string(&shown), text_string(&wanted)) &&
+		     !records_get(cow->configs, config_key(pool, "wanted", copy))))
+			continue;
+		keep_config(cow, "host", copy, &copy->host);
+		keep_config(cow, "shown", copy, &copy->shown);
+		records_set(pool, cow->configs, config_key(pool, "wanted", copy),
+			    text_string(&wanted));
+	}
+	struct error err;
+	if (json_object_size(cow->configs) > 0 &&
+	    records_save(cow->layer.data_fd, LAYER_CONFIGS, cow->configs, false, &err) < 0)
+		result_deny(result, "held-back", "", "changes to git config were not kept: %s",
+			    err.text);
+}
+
+static bool is_untouched(const struct cow *cow)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names = { 0 };
+	for (size_t i = 0; i < cow->layer.root_count; i++) {
+		AUTO_CLOSE int fd = open_exact(cow->layer.data_fd, layer_root_name(i), O_PATH);
+		if (fd < 0 || tree_list(&pool, fd, &names) < 0)
+			return false;
+	}
+	return names.count == 0 && json_object_size(cow->configs) == 0 && !cow->layer.is_copy;
+}
+
+static void sum_up(struct cow *cow, bool is_disposable, struct result *result)
+{
+	AUTO_TEXT struct text report = { 0 };
+	if (!call_helper(cow, "--settle", is_disposable ? "disposable" : "kept", &report))
+		text_printf(&report, "\nthe changes are kept in the sandbox '%s'", cow->layer.name);
+	for (char *rest = report.data, *line; (line = strsep(&rest, "\n"));)
+		if (line[0])
+			strings_add(&result->pool, &result->notes,
+				    pool_string(&result->pool, line));
+}
+
+void cow_close(struct cow *cow, const struct policy *policy, struct result *result)
+{
+	struct layer *layer = &cow->layer;
+	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
+		close_fd(&cow->mount_fds[i]);
+	bool is_disposable = cow->is_new && !policy->name;
+	if (cow->is_new && (!result->started || (is_disposable && is_untouched(cow))))
+		layer_remove(layer, &(struct error){ 0 });
+	else if (cow->configs && result->started && !is_untouched(cow))
+		sum_up(cow, is_disposable, result);
+	if (cow->configs && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
+		result->sandbox = pool_string(&result->pool, layer->name);
+	json_decref(cow->configs);
+	layer_close(layer);
+}

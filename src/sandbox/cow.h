@@ -1,0 +1,32 @@
+/* A run's use of its layer, under --cow. Each function does nothing without that option. */
+#pragma once
+
+#include "plan/plan.h"
+#include "sandbox/result.h"
+#include "store/layer.h"
+
+#define COW_PROGRAM "hutch-review"
+
+struct cow {
+	struct layer layer;
+	const char *store, *helper;
+	int64_t started_ns;
+	bool is_new;
+	int mount_fds[LAYER_ROOTS_MAX]; /* until init is given them */
+	json_t *configs;
+};
+
+void cow_init(struct cow *cow);
+
+/* Finds or makes the sandbox, and mounts it. The plan must be complete. */
+int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err);
+
+/* The mount for a step that has a layer. The caller owns it. */
+int cow_take_mount(struct cow *cow, const struct step *step);
+
+/* Keeps what the command did to its copies of git config. */
+void cow_keep_configs(struct cow *cow, const struct plan *plan, int stage_fd,
+		      struct result *result);
+
+/* Once the mounts are gone: sums the changes up, or removes a sandbox that has no use. */
+void cow_close(struct cow *cow, const struct policy *policy, struct result *result);

@@ -1,0 +1,174 @@
+#include "store/layer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "base/tree.h"
+#include "policy/name.h"
+
+#define LOCK_RETRY_MS 10
+
+static const char *const ROOT_KEYS[LAYER_ROOTS_MAX] = { "workspace", "git folder" };
+
+int64_t layer_now_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return clock_ns(now);
+}
+
+const char *layer_root_name(size_t root)
+{
+	return root == 0 ? "0" : "1";
+}
+
+void layer_close(struct layer *layer)
+{
+	close_fd(&layer->all_fd);
+	close_fd(&layer->fd);
+	close_fd(&layer->data_fd);
+	json_decref(layer->facts);
+	pool_free(&layer->pool);
+	*layer = LAYER_CLOSED;
+}
+
+static int refuse_missing(const struct layer *layer, struct error *err)
+{
+	refuse(err, "there is no sandbox '%s'. To see which there are: hutch ls", layer->name);
+	return err->code = -ENOENT;
+}
+
+int layer_find(struct layer *layer, const char *store, const char *name, bool creates,
+	       struct error *err)
+{
+	const char *all = path_join(&layer->pool, store, LAYER_SANDBOXES);
+	layer->name = pool_string(&layer->pool, name);
+	layer->path = path_join(&layer->pool, all, name);
+	if (name_check(name, err) < 0 || pool_check(&layer->pool, err) < 0)
+		return err->code;
+	int status = creates ? make_own_folder(all) : 0;
+	if (status == -EPERM)
+		return refuse(
+			err,
+			"%s belongs to another user. Set XDG_STATE_HOME to a folder of your own",
+			store);
+	layer->all_fd = status ?: open_exact(AT_FDCWD, all, O_PATH | O_DIRECTORY);
+	if (creates && layer->all_fd >= 0 && mkdirat(layer->all_fd, name, 0700) < 0 &&
+	    errno != EEXIST)
+		return fail(err, -errno, "create %s", layer->path);
+	layer->fd = layer->all_fd < 0 ? layer->all_fd
+				      : open_exact(layer->all_fd, name, O_RDONLY | O_DIRECTORY);
+	if (layer->fd == -ENOENT && !creates)
+		return refuse_missing(layer, err);
+	return layer->fd < 0 ? fail(err, layer->fd, "open %s", layer->path) : 0;
+}
+
+int layer_lock(struct layer *layer, unsigned patience_ms, struct error *err)
+{
+	for (uint64_t end_ms = clock_now_ms() + patience_ms;
+	     flock(layer->fd, LOCK_EX | LOCK_NB) < 0;) {
+		if (errno != EWOULDBLOCK)
+			return fail(err, -errno, "lock %s", layer->path);
+		if (clock_now_ms() >= end_ms) {
+			refuse(err,
+			       "the sandbox '%s' is in use by another command. Try again when that has ended",
+			       layer->name);
+			return err->code = -EBUSY;
+		}
+		clock_sleep_ms(LOCK_RETRY_MS);
+	}
+
+	/* Whoever held the lock may have removed it. */
+	struct stat held, named;
+	if (fstat(layer->fd, &held) < 0 || tree_stat(layer->all_fd, layer->name, &named) < 0 ||
+	    held.st_ino != named.st_ino)
+		return refuse_missing(layer, err);
+
+	/* A restore was cut off between its two renames. */
+	if (faccessat(layer->fd, LAYER_DATA, F_OK, 0) < 0)
+		renameat(layer->fd, LAYER_DATA ".new", layer->fd, LAYER_DATA);
+	return 0;
+}
+
+static int64_t number_in(const json_t *facts, const char *key)
+{
+	return strtoll(records_get(facts, key) ?: "0", NULL, 10);
+}
+
+int layer_load(struct layer *layer, struct error *err)
+{
+	close_fd(&layer->data_fd);
+	json_decref(layer->facts);
+	layer->data_fd = open_exact(layer->fd, LAYER_DATA, O_RDONLY | O_DIRECTORY);
+	layer->facts = layer->data_fd == -ENOENT ? json_object()
+						 : records_load(layer->data_fd, LAYER_FACTS, err);
+	if (!layer->facts)
+		return error_prefix(err, "the sandbox '%s'", layer->name);
+	if (json_object_size(layer->facts) == 0)
+		return refuse_missing(layer, err);
+
+	const char *root;
+	for (layer->root_count = 0;
+	     layer->root_count < LAYER_ROOTS_MAX &&
+	     (root = records_get(layer->facts, ROOT_KEYS[layer->root_count]));)
+		layer->roots[layer->root_count++] = pool_string(&layer->pool, root);
+	layer->is_copy = same(records_get(layer->facts, "method") ?: "", "copy");
+	layer->began_ns = number_in(layer->facts, "began");
+	layer->used_ns = number_in(layer->facts, "used");
+	return layer->root_count > 0
+		       ? pool_check(&layer->pool, err)
+		       : refuse(err, "the sandbox '%s' names no workspace", layer->name);
+}
+
+int layer_save(struct layer *layer, struct error *err)
+{
+	struct pool *pool = &layer->pool;
+	for (size_t i = 0; i < layer->root_count && i < LAYER_ROOTS_MAX; i++)
+		records_set(pool, layer->facts, ROOT_KEYS[i], layer->roots[i]);
+	records_set(pool, layer->facts, "method", layer->is_copy ? "copy" : "overlay");
+	records_set(pool, layer->facts, "began", pool_printf(pool, "%" PRId64, layer->began_ns));
+	records_set(pool, layer->facts, "used", pool_printf(pool, "%" PRId64, layer_now_ns()));
+	return pool_check(pool, err)
+		       ?: records_save(layer->data_fd, LAYER_FACTS, layer->facts, false, err);
+}
+
+int layer_check_journal(const struct layer *layer, struct error *err)
+{
+	if (faccessat(layer->data_fd, LAYER_JOURNAL, F_OK, 0) < 0)
+		return 0;
+	return refuse(err, "an apply of '%s' was cut off. To finish it: hutch apply %s",
+		      layer->name, layer->name);
+}
+
+int layer_remove(struct layer *layer, struct error *err)
+{
+	const char *doomed = pool_printf(&layer->pool, ".removed-%s", random_hex(&layer->pool, 8));
+	int status = renameat(layer->all_fd, layer->name, layer->all_fd, doomed) < 0
+			     ? -errno
+			     : tree_remove(layer->all_fd, doomed);
+
+	/* On a full disk, even a rename may fail. */
+	if (status == -ENOSPC || status == -EDQUOT)
+		status = tree_remove(layer->data_fd, LAYER_FACTS)
+				 ?: tree_remove(layer->all_fd, layer->name);
+	return status < 0 ? fail(err, status, "remove %s", layer->path) : 0;
+}
+
+/* Where overlayfs can't serve, its whiteouts often can't be made either. */
+bool layer_is_whiteout(const struct layer *layer, const struct stat *st)
+{
+	return layer->is_copy ? st->st_mode == (S_IFIFO | S_ISVTX) : S_ISCHR(st->st_mode);
+}
+
+bool layer_is_opaque(int folder_fd)
+{
+	char value = 0;
+	return fgetxattr(folder_fd, LAYER_OPAQUE_XATTR, &value, 1) == 1 && value == 'y';
+}

@@ -1,0 +1,78 @@
+/*
+ * A named sandbox on disk, in sandboxes/NAME:
+ *
+ *   layer/facts      where it belongs, and when it began
+ *   layer/0, 1       what was written over each root, as overlayfs keeps it
+ *   layer/...        what is known of the host's files, and changes to git config
+ *   snapshots/TAG    a copy of `layer`
+ *   scratch          what a run or a command needs meanwhile
+ *
+ * A command that changes any of it holds a lock on the folder.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/records.h"
+
+#define LAYER_ROOTS_MAX 2 /* the workspace, and its git folder if that lies elsewhere */
+
+#define LAYER_SANDBOXES "sandboxes"
+#define LAYER_DATA "layer"
+#define LAYER_SCRATCH "scratch"
+#define LAYER_SNAPSHOTS "snapshots"
+#define LAYER_FACTS "facts"
+#define LAYER_CONFIGS "configs" /* "host PATH", "shown PATH" and "wanted PATH" */
+#define LAYER_JOURNAL "journal" /* there while an apply is under way */
+#define LAYER_RISKY "risky "    /* before a path in the facts; the value says what it is */
+#define LAYER_OPAQUE_XATTR "user.overlay.opaque"
+
+struct layer {
+	struct pool pool;
+	const char *name, *path;
+	int all_fd, fd, data_fd; /* of sandboxes, NAME and layer; or -1 */
+	json_t *facts;
+
+	/* From the facts. */
+	const char *roots[LAYER_ROOTS_MAX];
+	size_t root_count;
+	bool is_copy; /* each run works on a whole copy, since overlayfs can't serve */
+	int64_t began_ns, used_ns;
+};
+
+#define AUTO_LAYER __attribute__((cleanup(layer_close)))
+#define LAYER_CLOSED ((struct layer){ .all_fd = -1, .fd = -1, .data_fd = -1 })
+
+void layer_close(struct layer *layer);
+
+/* Opens the sandbox's folder, unlocked. Returns -ENOENT if there is none, unless it `creates` one.
+ */
+int layer_find(struct layer *layer, const char *store, const char *name, bool creates,
+	       struct error *err);
+
+/* Waits `patience_ms` at most, and then returns -EBUSY. */
+int layer_lock(struct layer *layer, unsigned patience_ms, struct error *err);
+#define LAYER_PATIENCE_MS 2000
+
+/* Reads the facts. Returns -ENOENT if there are none yet. */
+int layer_load(struct layer *layer, struct error *err);
+
+/* Saves the facts, with `used_ns` as now. */
+int layer_save(struct layer *layer, struct error *err);
+
+/* Fails if an apply was cut off. */
+int layer_check_journal(const struct layer *layer, struct error *err);
+
+/* Takes the name away at a stroke, and then frees the space. */
+int layer_remove(struct layer *layer, struct error *err);
+
+/* "0" or "1". */
+const char *layer_root_name(size_t root);
+
+/* Whether this entry of an upper folder stands for a deletion. */
+bool layer_is_whiteout(const struct layer *layer, const struct stat *st);
+
+/* Whether this upper folder hides all that the host has in its place. */
+bool layer_is_opaque(int folder_fd);
+
+int64_t layer_now_ns(void);

@@ -1,0 +1,115 @@
+"""Commits made inside arrive as commits, and the user's own stay."""
+
+import pytest
+from trees import COW, changes, picture
+
+TWO = "echo two >file; git commit -qam two"
+
+
+def state(box, **how):
+    return (
+        box.host("git fsck --no-dangling && git log --format=%s && git status -s", **how)
+        .ok()
+        .split("\n")
+    )
+
+
+@pytest.mark.parametrize("packing", ["true", "git gc -q"])
+def test_commits_branches_tags_and_stashes(repo, cow, packing):
+    repo.host(f"git branch old; git tag -am x v0; {packing}").ok()
+    script = f"""
+        {TWO}; git tag v1; git branch -qD old; git tag -d v0; git checkout -qb a/config
+        echo three >file; git stash -q; {packing}
+    """
+    repo.sh(script, *cow).ok()
+    assert "refs/heads/old in .git is deleted" in repo.call("diff").ok()
+    repo.host("touch file.x; git status; rm file.x").ok()
+    assert "held back" not in repo.call("apply").err
+    assert state(repo) == ["two", "one"] and not changes(repo)
+    refs = repo.host("git for-each-ref --format='%(refname:short)%(HEAD)'").ok().split()
+    assert refs == ["a/config*", "main", "stash", "v1"]
+
+
+@pytest.mark.parametrize("packing", ["true", "git pack-refs --all"])
+def test_a_branch_that_both_have_moved(repo, packing):
+    repo.sh(TWO, *COW).ok()
+    repo.host(f"touch mine; git add mine; git commit -qm mine; {packing}").ok()
+    done = repo.call("apply")
+    assert done.code == 0 and "hutch/fix/main" in done.err
+    assert state(repo) == ["mine", "one", " M file"]
+    assert repo.host("git log --format=%s hutch/fix/main").ok() == "two\none"
+
+
+def test_what_the_user_has_staged_stays_staged(repo):
+    repo.sh(TWO, *COW).ok()
+    repo.host("touch mine; git add mine").ok()
+    repo.call("apply").ok()
+    assert state(repo) == ["two", "one", "A  mine"]
+
+
+def test_a_stale_index_does_not_undo_the_users_commit(repo):
+    repo.sh("touch new; git add new", *COW).ok()
+    repo.host(TWO).ok()
+    repo.call("apply").ok()
+    assert state(repo) == ["two", "one", "?? new"]
+
+
+@pytest.mark.parametrize("place", ["../linked", "sub"])
+def test_a_workspace_whose_git_folder_lies_elsewhere(repo, cow, place):
+    repo.host(
+        "mkdir sub; touch sub/file; git add sub; git commit -q --amend -m one; git worktree add -q ../linked"
+    ).ok()
+    before = picture(repo.workspace, skip=())
+    repo.sh(
+        f"{TWO}; echo x >$(git rev-parse --git-common-dir)/hooks/post-merge", *cow, cwd=place
+    ).ok()
+    assert picture(repo.workspace, skip=()) == before
+    repo.host(
+        f"{repo.hutch} diff | git apply --check --verbose 2>&1 | grep Checking", cwd=place
+    ).ok()
+    assert "held back" in repo.call("apply", cwd=place).err
+    assert (
+        state(repo, cwd=place) == ["two", "one"] and not repo.path(".git/hooks/post-merge").exists()
+    )
+
+
+def test_new_worktrees_and_repositories(repo, cow):
+    repo.write(".git/info/exclude", "/tree\n/nested\n")
+    script = f"git worktree add -q tree; (cd tree; {TWO}); git init -q nested; git -C nested commit -qm new --allow-empty"
+    repo.sh(script, *cow).ok()
+    assert "held back" not in repo.call("apply").err
+    assert state(repo, cwd="tree") == ["two", "one"] and state(repo, cwd="nested") == ["new"]
+
+
+def test_config_comes_back_key_by_key(repo):
+    repo.host("git remote add origin https://someone:made-up@example.org/x").ok()
+    repo.sh(
+        f"git config core.fsmonitor 'touch {repo.home}/ran; :'; git config user.name Other; {TWO}",
+        *COW,
+    ).ok()
+    assert "core.fsmonitor" in repo.call("diff").ok()
+    assert "held back core.fsmonitor" in repo.call("apply").err
+    config = repo.read(".git/config")
+    assert "Other" in config and "made-up" in config and "fsmonitor" not in config
+    assert state(repo) == ["two", "one"] and not repo.path("~/ran").exists()
+    repo.call("apply", "--allow-risky").ok()
+    assert "fsmonitor" in repo.read(".git/config")
+
+
+def test_history_is_not_destroyed(repo):
+    repo.sh("for f in .git/objects/??/*; do rm -f $f; echo x >$f; done", "--cow").ok()
+    repo.sh("rm -rf .git; true", *COW).ok()
+    assert "it removes a repository" in repo.call("apply").err
+    assert state(repo) == ["one"]
+
+
+def test_a_trap_among_the_objects_does_not_hang_the_diff(repo):
+    script = f"{TWO}; f=.git/objects/$(git rev-parse @ | sed 's,..,&/,'); rm -f $f; mkfifo $f"
+    repo.sh(script, *COW).ok()
+    assert "a link or a FIFO in a git folder" in repo.call("diff").ok()
+
+
+def test_it_waits_for_no_git_that_is_at_work(repo):
+    repo.sh(TWO, *COW).ok()
+    repo.write(".git/index.lock", "")
+    repo.call("apply").refused("index.lock")
