@@ -1,4 +1,4 @@
-#include <sys/sysmacros.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/path.h"
@@ -128,7 +128,8 @@ static int walk(struct review *review, const struct pair *pair, struct error *er
 		return fail(err, status, "list %.300s",
 			    pair->folder ? review_name(review, pair->folder) : review->layer->path);
 	for (size_t i = 0; status == 0 && i < names.count; i++)
-		if (i == 0 || !same(names.items[i], names.items[i - 1]))
+		if ((i == 0 || !same(names.items[i], names.items[i - 1])) &&
+		    !same(names.items[i], review->draft))
 			status = visit(review, pair, names.items[i], err);
 	return status;
 }
@@ -137,6 +138,8 @@ int review_walk(struct review *review, struct layer *layer, struct error *err)
 {
 	review->layer = layer;
 	review->prefix = "";
+	review->draft =
+		pool_printf(&review->pool, ".hutch-apply-%" PRIx64, (uint64_t)layer->began_ns);
 	review->git_root = (struct change){
 		.root = 1, .key = "1", .path = "", .host.st_mode = S_IFDIR, .own.st_mode = S_IFDIR
 	};

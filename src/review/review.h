@@ -47,7 +47,9 @@ struct review {
 	size_t count;
 	struct change git_root; /* stands for root 1, which is a git folder */
 	bool takes_risks;
-	const char *prefix;       /* of the workspace within its repository, with a slash */
+	const char *draft;  /* the name under which apply writes each file. It is the same after a
+			       kill */
+	const char *prefix; /* of the workspace within its repository, with a slash */
 	json_t *refs, *configs;   /* what happens to them, as `diff --json` gives it */
 	struct strings git_notes; /* what apply will do otherwise than the sandbox had it */
 };

@@ -3,7 +3,6 @@
  * all are there. So after a kill, what is done is no longer a change, and the rest is done as
  * before. The journal tells the gaps that we have made from the user's own changes.
  */
-#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -126,9 +125,7 @@ static int place(const struct review *review, const struct change *change)
 	if (S_ISDIR(change->own.st_mode))
 		return set_attributes(change, folder_fd, name, S_IRWXU);
 
-	/* The name is the same each time, so a draft that a kill has left is found again. */
-	char draft[40];
-	snprintf(draft, sizeof(draft), ".hutch-apply-%" PRIx64, (uint64_t)review->layer->began_ns);
+	const char *draft = review->draft;
 	unlinkat(folder_fd, draft, 0);
 	int status = write_draft(review, change, folder_fd, draft)
 			     ?: check_unchanged(change, folder_fd, must_clear(change));
