@@ -23,9 +23,8 @@ bool caller_waits(int listener_fd, const struct seccomp_notif *call)
 
 int caller_read_path(const struct seccomp_notif *call, uint64_t address, char path[PATH_MAX])
 {
-	struct iovec ours = { path, PATH_MAX };
-	struct iovec theirs = { (void *)(uintptr_t)address,
-				PATH_MAX }; /* NOLINT(performance-no-int-to-ptr) */
+	void *start = (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+	struct iovec ours = { path, PATH_MAX }, theirs = { start, PATH_MAX };
 	ssize_t size = process_vm_readv((pid_t)call->pid, &ours, 1, &theirs, 1, 0);
 	return size > 0 && path[0] && memchr(path, '\0', (size_t)size) ? 0 : -EPERM;
 }

@@ -41,6 +41,7 @@ struct step {
 	size_t size;    /* of a FILE's content, which may then hold NULs; or 0 */
 	bool is_layered;   /* under --cow: writes go elsewhere than to the source */
 	const char *layer; /* and this is where, once it is mounted */
+	bool is_overlay;   /* as against a whole copy */
 	size_t outer;      /* the index of the nearest step that holds it */
 
 	/* Of a share's source when it was planned. */

@@ -3,9 +3,12 @@
 #include <sched.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/helper.h"
 #include "confine/mounts.h"
+
+#define MAP_WAIT_MS 5000
 
 struct job {
 	const struct overlay *overlay;
@@ -36,6 +39,19 @@ static int open_lower(const struct job *job)
 		       ?: open_trusted(job->mapped_fd, ".", O_PATH);
 }
 
+/* Init maps its own ids, and may not have come that far. */
+static int join_user_namespace(int init_pidfd)
+{
+	if (setns(init_pidfd, CLONE_NEWUSER) < 0)
+		return -1;
+	char map[2];
+	for (int waited = 0; waited < MAP_WAIT_MS &&
+			     read_small(AT_FDCWD, "/proc/self/gid_map", map, sizeof(map)) == 0;
+	     waited++)
+		clock_sleep_ms(1);
+	return 0;
+}
+
 /*
  * Root mounts it as an ordinary user must, with "userxattr", so that layers have one format.
  * Without "volatile", the end of each run would wait until the whole disk had been synced.
@@ -44,7 +60,7 @@ static int mount_in_private(const void *argument, struct error *err)
 {
 	const struct job *job = argument;
 	const struct overlay *overlay = job->overlay;
-	if ((!overlay->identity->by_root && setns(overlay->init_pidfd, CLONE_NEWUSER) < 0) ||
+	if ((!overlay->identity->by_root && join_user_namespace(overlay->init_pidfd) < 0) ||
 	    ((!overlay->identity->by_root || job->mapped_fd >= 0) && unshare(CLONE_NEWNS) < 0))
 		return fail(err, -errno, "create a mount namespace");
 	AUTO_CLOSE int upper_fd = open_exact(AT_FDCWD, overlay->upper, O_PATH | O_DIRECTORY);

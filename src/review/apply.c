@@ -90,7 +90,9 @@ static int ask_about_each(struct review *review, struct error *err)
 					       "Apply the commits, branches and index");
 		else if (change->ignored && !change->risk)
 			answer = about_ignored =
-				about_ignored ?: ask(review, NULL, "Apply what git ignores");
+				about_ignored
+					?: ask(review, NULL,
+					       "Apply the changes and deletions in what git ignores");
 		else if (change_is_implied(change))
 			answer = change->own.st_mode ? 'n' : 'y';
 		else
@@ -241,11 +243,6 @@ int command_apply(struct invocation *call, struct error *err)
 	    (asks && ask_about_each(&review, err) < 0))
 		return err->code;
 	complete_choice(&review);
-	struct change *change;
-	FOR_EACH_CHANGE (change, &review)
-		if (change->git_dir && change->is_merged && change->is_chosen &&
-		    change_counts(change))
-			checkout_merge_index(&review, change);
 	if (check_conflicts(&review, err) < 0 || pool_check(&review.pool, err) < 0)
 		return err->code;
 	if (transfer(&review, err) < 0 || tidy(&review, review.git_root.is_chosen, err) < 0)

@@ -17,10 +17,14 @@ void change_set_content(struct review *review, struct change *change, const char
 		change->own.st_mode = S_IFREG | 0644;
 }
 
-static void plan_git_dir(struct review *review, const struct change *git_dir)
+static void for_each_git_dir(struct review *review, size_t walked,
+			     void (*plan)(struct review *, const struct change *))
 {
-	refs_plan(review, git_dir);
-	checkout_plan(review, git_dir);
+	if (review->layer->root_count > 1)
+		plan(review, &review->git_root);
+	for (size_t i = 0; i < walked; i++)
+		if (review->changes[i]->git_dir == review->changes[i])
+			plan(review, review->changes[i]);
 }
 
 /* `git status` rewrites the index. Where that is all that git did, it is no change. */
@@ -47,11 +51,9 @@ int review_open(struct review *review, struct layer *layer, struct error *err)
 			bases_reconcile(review, review->changes[i]);
 	}
 	ignores_mark(review);
-	if (layer->root_count > 1)
-		plan_git_dir(review, &review->git_root);
-	for (size_t i = 0; i < walked; i++)
-		if (review->changes[i]->git_dir == review->changes[i])
-			plan_git_dir(review, review->changes[i]);
+	for_each_git_dir(review, walked, checkout_plan);
+	for_each_git_dir(review, walked, refs_plan);
+	for_each_git_dir(review, walked, reflogs_plan);
 	if (configs_plan(review, err) < 0)
 		return err->code;
 	drop_refreshed_indexes(review);
@@ -89,12 +91,12 @@ const char *review_summary(struct review *review)
 			continue;
 		bool is_file = (change->host.st_mode && !S_ISDIR(change->host.st_mode)) ||
 			       (change->own.st_mode && !S_ISDIR(change->own.st_mode));
-		*(change->git_dir         ? &in_git
-		  : !is_file              ? &folders
-		  : change->ignored       ? &ignored
-		  : !change->host.st_mode ? &added
-		  : change->own.st_mode   ? &modified
-					  : &deleted) += 1;
+		*(change->git_dir                          ? &in_git
+		  : !is_file                               ? &folders
+		  : change->ignored && change->own.st_mode ? &ignored
+		  : !change->host.st_mode                  ? &added
+		  : change->own.st_mode                    ? &modified
+							   : &deleted) += 1;
 		risky += is_file && change->risk;
 		conflicts += change->is_conflict;
 	}

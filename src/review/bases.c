@@ -12,14 +12,13 @@
 #include "base/clock.h"
 #include "review/review.h"
 
-#define ABSENT "-"
 #define COARSE_CLOCK_NS 2000000000 /* of a file system that keeps only seconds */
 
 /* Replacing one name of a file changes the ctime of its other names, so this leaves that out. */
 static const char *light_stamp(struct pool *pool, const struct stat *st)
 {
 	if (!st->st_mode)
-		return ABSENT;
+		return STAMP_ABSENT;
 	if (S_ISDIR(st->st_mode))
 		return pool_printf(pool, "%o %ju;", st->st_mode, (uintmax_t)st->st_ino);
 	return pool_printf(pool, "%o %ju %jd %" PRId64 ";", st->st_mode, (uintmax_t)st->st_ino,
@@ -39,7 +38,7 @@ static mode_t mode_in(const char *stamp_text)
 	return (mode_t)strtoul(stamp_text, NULL, 8);
 }
 
-static const char *digest(struct pool *pool, const char *bytes, size_t size)
+const char *bases_digest(struct pool *pool, const char *bytes, size_t size)
 {
 	char hex[SHA256_DIGEST_STRING_LENGTH];
 	return pool_string(pool, SHA256Data((const uint8_t *)bytes, size, hex));
@@ -62,11 +61,11 @@ bool bases_folder_is_moved(const struct review *review, const struct change *cha
 	if (known)
 		return !inode || strtoull(inode, NULL, 10) != change->host.st_ino;
 	return bases_is_recent(review, &change->host) &&
-	       clock_ns(change->host.st_ctim) != clock_ns(change->host.st_mtim);
+	       (change->is_made_inside ||
+		clock_ns(change->host.st_ctim) != clock_ns(change->host.st_mtim));
 }
 
-/* Whether an apply that was cut off has written this file from memory. */
-static bool is_written(struct review *review, const struct change *change)
+bool bases_is_written(struct review *review, const struct change *change)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_TEXT struct text text = { 0 };
@@ -75,7 +74,7 @@ static bool is_written(struct review *review, const struct change *change)
 	return hash &&
 	       tree_read(review->host_fds[change->root], change->path, RECORDS_BYTES_MAX, &text) ==
 		       0 &&
-	       same(hash + 1, digest(&pool, text_string(&text), text.size));
+	       same(hash + 1, bases_digest(&pool, text_string(&text), text.size));
 }
 
 bool bases_host_has_changed(struct review *review, const struct change *change)
@@ -84,7 +83,7 @@ bool bases_host_has_changed(struct review *review, const struct change *change)
 	const struct stat *host = &change->host;
 	const char *planned = records_get(review->journal, change->key),
 		   *known = records_get(review->stamps, change->key);
-	if (is_written(review, change))
+	if (bases_is_written(review, change))
 		return false;
 
 	/* A merge that was planned, and not written, must be made again. */
@@ -102,10 +101,20 @@ bool bases_host_has_changed(struct review *review, const struct change *change)
 	       (change->is_moved || (has_own_time && bases_is_recent(review, host)));
 }
 
+bool bases_meaning_has_changed(struct review *review, const struct change *change,
+			       const char *meaning, bool may_have_changed)
+{
+	const char *key = pool_printf(&review->pool, "meaning %s", change->key),
+		   *known = records_get(review->stamps, key);
+	if (!may_have_changed)
+		records_set(&review->pool, review->stamps, key, meaning);
+	return may_have_changed && !(known && same(known, meaning));
+}
+
 static const char *base_name(struct pool *pool, const struct change *change, const char *known)
 {
 	const char *both = pool_printf(pool, "%s %s", known, change->key);
-	return pool_printf(pool, REVIEW_BASES "/%s", digest(pool, both, strlen(both)));
+	return pool_printf(pool, REVIEW_BASES "/%s", bases_digest(pool, both, strlen(both)));
 }
 
 /* A copy begins with its own hash, so that one which a crash has cut short is never used. */
@@ -119,7 +128,7 @@ int bases_read(struct review *review, const struct change *change, struct text *
 	    read_exact(review->layer->data_fd, base_name(&pool, change, known),
 		       lead + REVIEW_SMALL_BYTES, &saved) < 0 ||
 	    saved.size < lead ||
-	    !same(saved.data, digest(&pool, saved.data + lead, saved.size - lead)))
+	    !same(saved.data, bases_digest(&pool, saved.data + lead, saved.size - lead)))
 		return -ENOENT;
 	text_add(text, saved.data + lead, saved.size - lead);
 	return text->failed ? -ENOMEM : 0;
@@ -135,7 +144,7 @@ static void save_base(struct review *review, const struct change *change, const 
 	mkdirat(review->layer->data_fd, REVIEW_BASES, 0700);
 	AUTO_CLOSE int fd = create_exact(review->layer->data_fd, base_name(&pool, change, known),
 					 O_WRONLY | O_TRUNC, 0600);
-	if (fd >= 0 && write_all(fd, digest(&pool, content, strlen(content)),
+	if (fd >= 0 && write_all(fd, bases_digest(&pool, content, strlen(content)),
 				 SHA256_DIGEST_STRING_LENGTH) == 0)
 		write_all(fd, content, strlen(content));
 }
@@ -193,7 +202,7 @@ static bool merge(struct review *review, struct change *change, mode_t base_mode
 
 void bases_reconcile(struct review *review, struct change *change)
 {
-	if (change->is_same || (change->is_same = is_written(review, change)) ||
+	if (change->is_same || (change->is_same = bases_is_written(review, change)) ||
 	    !bases_host_has_changed(review, change))
 		return;
 	mode_t base_mode = mode_in(records_get(review->stamps, change->key) ?: "");
@@ -207,9 +216,10 @@ const char *bases_journal_entry(struct review *review, const struct change *chan
 {
 	struct pool *pool = &review->pool;
 	const char *light = light_stamp(pool, &change->host);
-	return change->content ? pool_printf(pool, "%s=%s", light,
-					     digest(pool, change->content, change->content_size))
-			       : light;
+	return change->content
+		       ? pool_printf(pool, "%s=%s", light,
+				     bases_digest(pool, change->content, change->content_size))
+		       : light;
 }
 
 bool bases_is_as_planned(const struct change *change, const struct stat *now)

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/path.h"
@@ -79,9 +80,15 @@ static int descend(struct review *review, const struct pair *outer, struct chang
 		return fail(err, -errno, "open %.300s", review_name(review, change));
 	change->is_opaque = own_fd < 0 || layer_is_opaque(own_fd) ||
 			    (change->parent && change->parent->is_opaque);
+	change->is_made_inside = own_fd >= 0 && !review->layer->is_copy &&
+				 fgetxattr(own_fd, "user.overlay.origin", NULL, 0) < 0;
 	change->is_moved |= host_fd >= 0 && bases_folder_is_moved(review, change);
-	return walk(review,
-		    &(struct pair){ change, outer->root, host_fd, own_fd, outer->depth + 1 }, err);
+	change->first = review->count;
+	int status =
+		walk(review,
+		     &(struct pair){ change, outer->root, host_fd, own_fd, outer->depth + 1 }, err);
+	change->end = review->count;
+	return status;
 }
 
 static int visit(struct review *review, const struct pair *pair, const char *name,
@@ -144,9 +151,10 @@ int review_walk(struct review *review, struct layer *layer, struct error *err)
 		.root = 1, .key = "1", .path = "", .host.st_mode = S_IFDIR, .own.st_mode = S_IFDIR
 	};
 	review->places = json_object();
+	review->held = json_object();
 	review->refs = json_array();
 	review->configs = json_array();
-	if (!(review->stamps = records_load(layer->data_fd, REVIEW_STAMPS, err)) ||
+	if (!(review->stamps = records_load(layer->data_fd, LAYER_STAMPS, err)) ||
 	    !(review->journal = records_load(layer->data_fd, LAYER_JOURNAL, err)))
 		return error_prefix(err, "the sandbox '%s'", layer->name);
 	for (size_t i = 0; i < layer->root_count; i++) {
@@ -158,10 +166,12 @@ int review_walk(struct review *review, struct layer *layer, struct error *err)
 		if ((review->own_fds[i] = open_exact(layer->data_fd, layer_root_name(i),
 						     O_RDONLY | O_DIRECTORY)) < 0)
 			return fail(err, review->own_fds[i], "open the layer in %s", layer->path);
+		review->git_root.first = review->count;
 		if (walk(review, &(struct pair){ NULL, i, review->host_fds[i], review->own_fds[i] },
 			 err) < 0)
 			return err->code;
 	}
+	review->git_root.end = review->count;
 	return 0;
 }
 
@@ -174,6 +184,7 @@ void review_close(struct review *review)
 	json_decref(review->stamps);
 	json_decref(review->journal);
 	json_decref(review->places);
+	json_decref(review->held);
 	json_decref(review->refs);
 	json_decref(review->configs);
 	pool_free(&review->pool);

@@ -1,4 +1,7 @@
-/* HEAD and the index follow the sandbox's, unless the user has committed or switched meanwhile. */
+/*
+ * HEAD, its branch and the index go together. They follow the sandbox's, unless that would undo
+ * something of the user's. Then all three stay.
+ */
 #include <git2.h>
 #include <unistd.h>
 
@@ -6,12 +9,14 @@
 #include "git/repo.h"
 #include "review/review.h"
 
-#define MERGED_INDEX "index.merged"
-
 static const char *const OF_THE_CHECKOUT[] = {
-	"HEAD",      "index",      "logs/HEAD",        "ORIG_HEAD",   "MERGE_HEAD",
-	"MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD", NULL,
+	"HEAD",      "index",      "ORIG_HEAD",        "MERGE_HEAD",
+	"MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD",
+	NULL,
 };
+
+static const char *const UNDER_WAY[] = { "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD",
+					 "rebase-merge", "rebase-apply" };
 
 void git_start(void)
 {
@@ -21,64 +26,39 @@ void git_start(void)
 	has_started = true;
 }
 
-static bool has_user_moved_on(struct review *review, const struct change *git_dir)
+/* Of the paths, modes and hashes in an index, without the times that `git status` refreshes; or
+ * NULL. */
+static const char *digest_entries(struct review *review, int root_fd, const char *path)
 {
-	struct pool *pool = &review->pool;
-	const struct change *head =
-		review_touch(review, git_dir->root, git_dir_path(review, git_dir, "HEAD"));
-	if (!head || bases_host_has_changed(review, head))
-		return true;
-	const char *branch =
-		after_prefix(review_read_host(review, head->root, head->path) ?: "", "ref: ");
-	const char *common = git_dir->path;
-	if (review_read_host(review, head->root, git_dir_path(review, git_dir, "commondir")))
-		common = path_parent(pool, path_parent(pool, pool_printf(pool, "/%s", common))) + 1;
-	return branch && !strstr(branch, "..") &&
-	       refs_host_has_moved(review, head->root, common,
-				   pool_copy(pool, branch, strcspn(branch, "\n")));
-}
-
-void checkout_plan(struct review *review, const struct change *git_dir)
-{
-	bool stays = has_user_moved_on(review, git_dir), is_told = false;
-	struct change *change;
-	FOR_EACH_CHANGE (change, review) {
-		if (change->git_dir != git_dir || !change_counts(change) || change->content)
-			continue;
-		const char *inner = change_in_git_dir(change);
-		if (change->risk || same(inner, "config") || same(inner, "config.worktree")) {
-			change->is_conflict = bases_host_has_changed(review, change);
-		} else if (stays && listed(OF_THE_CHECKOUT, inner) && change->own.st_mode) {
-			change->is_dropped = true;
-			is_told |= same(inner, "HEAD") || same(inner, "logs/HEAD");
-		} else if (!S_ISDIR(change->own.st_mode) &&
-			   bases_host_has_changed(review, change)) {
-			change->is_merged = same(inner, "index") && change->own.st_mode;
-			change->is_dropped = !change->is_merged;
-		}
+	AUTO_TEXT struct text bytes = { 0 }, entries = { 0 };
+	struct gitindex index;
+	int status = tree_read(root_fd, path, GITREPO_INDEX_BYTES_MAX, &bytes)
+			     ?: gitindex_start(&index, bytes.data, bytes.size, GITINDEX_SHA1_BYTES);
+	while (status >= 0 && (status = gitindex_next(&index)) > 0) {
+		text_put_number(&entries, index.mode, sizeof(index.mode));
+		text_add(&entries, (const char *)index.hash, index.hash_size);
+		text_add(&entries, index.path, index.path_size + 1);
 	}
-	if (is_told)
-		strings_add(
-			&review->pool, &review->git_notes,
-			"you have committed or switched branches meanwhile, so your HEAD and index stay, and the sandbox's files arrive as uncommitted changes");
+	return status < 0 || entries.failed
+		       ? NULL
+		       : bases_digest(&review->pool, text_string(&entries), entries.size);
 }
 
-static git_index *open_host_index(struct review *review, const struct change *change)
+bool checkout_has_same_entries(struct review *review, const struct change *index)
 {
-	git_index *index = NULL;
-	git_start();
-	git_index_open(&index,
-		       path_join(&review->pool, review->layer->roots[change->root], change->path));
-	return index;
+	const char *host = digest_entries(review, review->host_fds[index->root], index->path);
+	return host &&
+	       same(host, digest_entries(review, review->own_fds[index->root], index->path) ?: "");
 }
 
-/* What the user has staged, against their HEAD. */
+/* What the user has staged, against their HEAD; or NULL. */
 static git_diff *find_staged(struct review *review, const struct change *change, git_index *host)
 {
 	git_repository *repository = NULL;
 	git_object *tree = NULL;
 	git_diff *staged = NULL;
-	if (git_repository_open_bare(&repository,
+	if (!git_index_has_conflicts(host) &&
+	    git_repository_open_bare(&repository,
 				     path_join(&review->pool, review->layer->roots[change->root],
 					       change->git_dir->path)) == 0) {
 		git_revparse_single(&tree, repository, "HEAD^{tree}");
@@ -89,69 +69,167 @@ static git_diff *find_staged(struct review *review, const struct change *change,
 	return staged;
 }
 
-/* Where both have staged the same path, the sandbox's entry goes with the sandbox's file. */
+static bool has_id(const git_index_entry *entry, const git_oid *id)
+{
+	return entry ? git_oid_equal(&entry->id, id) : git_oid_is_zero(id);
+}
+
+/* Fails where the two sides have staged different things at one path. */
 static bool restage(const git_diff *staged, git_index *host, git_index *own)
 {
-	bool is_done = true;
+	bool is_done = !git_index_has_conflicts(own);
 	for (size_t i = 0; is_done && i < git_diff_num_deltas(staged); i++) {
-		const git_diff_file *committed = &git_diff_get_delta(staged, i)->old_file;
-		const git_index_entry *ours = git_index_get_bypath(host, committed->path, 0),
-				      *theirs = git_index_get_bypath(own, committed->path, 0);
-		if (theirs ? git_oid_equal(&theirs->id, &committed->id)
-			   : git_oid_is_zero(&committed->id))
+		const git_diff_delta *delta = git_diff_get_delta(staged, i);
+		const char *path = delta->old_file.path;
+		const git_index_entry *ours = git_index_get_bypath(host, path, 0),
+				      *theirs = git_index_get_bypath(own, path, 0);
+		if (has_id(theirs, &delta->old_file.id))
 			is_done = (ours ? git_index_add(own, ours)
-					: git_index_remove_bypath(own, committed->path)) == 0;
+					: git_index_remove_bypath(own, path)) == 0;
+		else
+			is_done = has_id(theirs, &delta->new_file.id);
 	}
 	return is_done && git_index_write(own) == 0;
 }
 
-/* Mostly the user's `git status` has only refreshed it, and nothing is staged. */
-void checkout_merge_index(struct review *review, struct change *change)
+/* libgit2 writes an index only to the file that it came from, so it gets a copy. */
+static bool add_staged(struct review *review, struct change *change, const git_diff *staged,
+		       git_index *host)
 {
 	int layer_fd = review->layer->fd;
-	git_index *host = open_host_index(review, change), *own = NULL;
-	git_diff *staged = host ? find_staged(review, change, host) : NULL;
-	AUTO_TEXT struct text merged = { 0 };
+	const char *copy = pool_printf(&review->pool, "index.%d", getpid());
 	AUTO_CLOSE int folder_fd =
 		tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
-	unlinkat(layer_fd, MERGED_INDEX, 0);
-	unlinkat(layer_fd, MERGED_INDEX ".lock", 0);
-	change->is_merged = false;
-	if (staged && git_diff_num_deltas(staged) > 0 &&
-	    tree_copy_file(folder_fd, "index", &change->own, layer_fd, MERGED_INDEX) == 0 &&
-	    git_index_open(&own, path_join(&review->pool, review->layer->path, MERGED_INDEX)) ==
-		    0 &&
+	AUTO_TEXT struct text merged = { 0 };
+	git_index *own = NULL;
+	if (tree_copy_file(folder_fd, "index", &change->own, layer_fd, copy) == 0 &&
+	    git_index_open(&own, path_join(&review->pool, review->layer->path, copy)) == 0 &&
 	    restage(staged, host, own) &&
-	    read_exact(layer_fd, MERGED_INDEX, GITREPO_INDEX_BYTES_MAX, &merged) == 0)
+	    read_exact(layer_fd, copy, GITREPO_INDEX_BYTES_MAX, &merged) == 0)
 		change_set_content(review, change, merged.data, merged.size);
-	change->is_dropped = !change->content && (!staged || git_diff_num_deltas(staged) > 0);
-	if (change->is_dropped)
-		strings_add(
-			&review->pool, &review->git_notes,
-			"both sides have changed git's index, and yours stays. To match it to HEAD: git reset");
-	unlinkat(layer_fd, MERGED_INDEX, 0);
-	git_diff_free(staged);
+	unlinkat(layer_fd, copy, 0);
 	git_index_free(own);
-	git_index_free(host);
+	return change->content != NULL;
 }
 
-bool checkout_has_same_entries(struct review *review, const struct change *change)
+/* Returns false if the sandbox's index can't take in what the user has staged. */
+static bool plan_index(struct review *review, struct change *change)
 {
-	AUTO_TEXT struct text host = { 0 }, own = { 0 };
-	struct gitindex one, other;
-	if (tree_read(review->host_fds[change->root], change->path, GITREPO_INDEX_BYTES_MAX,
-		      &host) < 0 ||
-	    tree_read(review->own_fds[change->root], change->path, GITREPO_INDEX_BYTES_MAX, &own) <
-		    0 ||
-	    gitindex_start(&one, host.data, host.size, GITINDEX_SHA1_BYTES) < 0 ||
-	    gitindex_start(&other, own.data, own.size, GITINDEX_SHA1_BYTES) < 0)
-		return false;
-	for (int status; (status = gitindex_next(&one)) == gitindex_next(&other) && status >= 0;) {
-		if (status == 0)
-			return true;
-		if (one.mode != other.mode || !same(one.path, other.path) ||
-		    memcmp(one.hash, other.hash, one.hash_size) != 0)
-			break;
+	if (!change || !change_counts(change) || change->risk || !change->host.st_mode ||
+	    (change->is_same = bases_is_written(review, change)))
+		return true;
+	const char *entries = digest_entries(review, review->host_fds[change->root], change->path);
+	bool may_have_changed = bases_host_has_changed(review, change);
+	if (!(entries ? bases_meaning_has_changed(review, change, entries, may_have_changed)
+		      : may_have_changed))
+		return true;
+
+	git_index *host = NULL;
+	git_start();
+	git_index_open(&host,
+		       path_join(&review->pool, review->layer->roots[change->root], change->path));
+	git_diff *staged = host && change->own.st_mode ? find_staged(review, change, host) : NULL;
+	bool is_done = staged && (git_diff_num_deltas(staged) == 0 ||
+				  add_staged(review, change, staged, host));
+	git_diff_free(staged);
+	git_index_free(host);
+	return is_done;
+}
+
+struct checkout {
+	const struct change *git_dir, *head;
+	const char *common,
+		*branch; /* the folder that has its refs; and NULL if HEAD is detached */
+};
+
+/* Returns why the checkout must stay, or NULL. */
+static const char *find_objection(struct review *review, const struct checkout *checkout)
+{
+	const struct change *git_dir = checkout->git_dir, *change;
+	if (refs_host_has_moved(review, git_dir->root, git_dir->path, "HEAD") ||
+	    (checkout->branch &&
+	     refs_host_has_moved(review, git_dir->root, checkout->common, checkout->branch)))
+		return "you have committed or switched branches meanwhile";
+	for (size_t i = 0; i < COUNT_OF(UNDER_WAY); i++) {
+		change = review_touch(review, git_dir->root,
+				      git_dir_path(review, git_dir, UNDER_WAY[i]));
+		if (change && change->host.st_mode && !records_get(review->journal, change->key) &&
+		    !records_get(review->stamps, change->key) &&
+		    bases_is_recent(review, &change->host))
+			return "you are in the midst of a merge or a rebase";
 	}
-	return false;
+	FOR_EACH_WITHIN (change, review, git_dir)
+		if (change->git_dir == git_dir && change->risk && change->own.st_mode &&
+		    change_is_of_sequence(change) && !review->takes_risks)
+			return "the sandbox is in the midst of a rebase";
+	return plan_index(review, review_find(review, git_dir->root,
+					      git_dir_path(review, git_dir, "index")))
+		       ? NULL
+		       : "what you have staged clashes with the sandbox's index";
+}
+
+static void hold(struct review *review, const struct checkout *checkout, const char *objection)
+{
+	struct pool *pool = &review->pool;
+	const struct change *git_dir = checkout->git_dir,
+			    *log = review_find(review, git_dir->root,
+					       git_dir_path(review, git_dir, "logs/HEAD"));
+	records_set(pool, review->held, checkout->head->key, "");
+	if (checkout->branch)
+		records_set(pool, review->held,
+			    pool_printf(pool, "%zu/%s", git_dir->root,
+					git_dir_path(review,
+						     &(struct change){ .path = checkout->common },
+						     checkout->branch)),
+			    "");
+	if (!checkout->head->is_same || (log && !log->is_same) || strstr(objection, "staged"))
+		strings_add(
+			pool, &review->git_notes,
+			pool_printf(
+				pool,
+				"%s, so your HEAD and index stay, and the sandbox's files arrive as uncommitted changes",
+				objection));
+}
+
+/* Returns whether it stays. One that only the sandbox has, or that it removes, is just files. */
+static bool plan_head(struct review *review, const struct change *git_dir)
+{
+	struct pool *pool = &review->pool;
+	struct checkout checkout = {
+		git_dir, review_touch(review, git_dir->root, git_dir_path(review, git_dir, "HEAD")),
+		git_dir->path
+	};
+	if (!checkout.head || !checkout.head->host.st_mode || !S_ISREG(checkout.head->own.st_mode))
+		return false;
+	const char *branch = after_prefix(
+		review_read_host(review, git_dir->root, checkout.head->path) ?: "", "ref: ");
+	if (branch && !strstr(branch, ".."))
+		checkout.branch = pool_copy(pool, branch, strcspn(branch, "\n"));
+	if (review_read_host(review, git_dir->root, git_dir_path(review, git_dir, "commondir")))
+		checkout.common =
+			path_parent(pool,
+				    path_parent(pool, pool_printf(pool, "/%s", git_dir->path))) +
+			1;
+	const char *objection = find_objection(review, &checkout);
+	if (objection)
+		hold(review, &checkout, objection);
+	return objection != NULL;
+}
+
+void checkout_plan(struct review *review, const struct change *git_dir)
+{
+	bool stays = plan_head(review, git_dir);
+	struct change *change;
+	FOR_EACH_WITHIN (change, review, git_dir) {
+		if (change->git_dir != git_dir || !change_counts(change))
+			continue;
+		const char *inner = change_in_git_dir(change);
+		if (change->risk || same(inner, "config") || same(inner, "config.worktree"))
+			change->is_conflict = bases_host_has_changed(review, change);
+		else if (listed(OF_THE_CHECKOUT, inner) || change_is_of_sequence(change))
+			change->is_dropped = stays;
+		else if (!after_prefix(inner, "refs/") && !after_prefix(inner, "logs/") &&
+			 !S_ISDIR(change->own.st_mode))
+			change->is_dropped = bases_host_has_changed(review, change);
+	}
 }

@@ -43,25 +43,27 @@ static json_t *describe(struct review *review, const struct change *change)
 	/* clang-format on */
 }
 
-static json_t *describe_ignored(struct review *review)
+static json_t *describe_ignored(struct review *review, bool of_deletions)
 {
 	json_t *tops = json_array();
 	json_int_t files = 0, bytes = 0;
 	const struct change *change, *last = NULL;
 	FOR_EACH_CHANGE (change, review) {
-		if (!change->is_chosen || !change_is_shown(change) || is_listed(change))
+		if (!change->is_chosen || !change_is_shown(change) || is_listed(change) ||
+		    !change->own.st_mode != of_deletions)
 			continue;
 		if (change->ignored != last)
 			json_array_append_new(tops, json_printable((last = change->ignored)->path));
 		files += !S_ISDIR(change->own.st_mode ?: change->host.st_mode);
-		bytes += S_ISREG(change->own.st_mode) ? change->own.st_size : 0;
+		const struct stat *st = of_deletions ? &change->host : &change->own;
+		bytes += S_ISREG(st->st_mode) ? st->st_size : 0;
 	}
 	return json_pack("{so sI sI}", "paths", tops, "files", files, "bytes", bytes);
 }
 
-static void print_ignored(struct review *review, const struct patch_style *style)
+static void print_ignored(struct review *review, const struct patch_style *style, bool of_deletions)
 {
-	json_t *ignored = describe_ignored(review);
+	json_t *ignored = describe_ignored(review, of_deletions);
 	const json_t *tops = json_object_get(ignored, "paths");
 	AUTO_TEXT struct text names = { 0 };
 	for (size_t i = 0; i < min_u64(json_array_size(tops), IGNORED_NAMES_MAX); i++)
@@ -70,8 +72,9 @@ static void print_ignored(struct review *review, const struct patch_style *style
 	if (json_array_size(tops) > IGNORED_NAMES_MAX)
 		text_printf(&names, " and %zu more", json_array_size(tops) - IGNORED_NAMES_MAX);
 	if (names.size > 0)
-		patch_note(style, false, "ignored by git, and not shown: %lld files (%s) in %s",
-			   json_whole(ignored, "files"),
+		patch_note(style, of_deletions, "ignored by git, and %s: %lld %s (%s) in %s",
+			   of_deletions ? "DELETED" : "not shown", json_whole(ignored, "files"),
+			   json_whole(ignored, "files") == 1 ? "file" : "files",
 			   units_format(UNIT_BYTES, (uint64_t)json_whole(ignored, "bytes")).text,
 			   names.data);
 	json_decref(ignored);
@@ -148,9 +151,10 @@ static int print_json(struct review *review, bool has_git)
 	}
 	return json_write(
 		STDOUT_FILENO,
-		json_pack("{si ss so so so so so}", "version", JSON_FORMAT_VERSION, "name",
+		json_pack("{si ss so so so so so so}", "version", JSON_FORMAT_VERSION, "name",
 			  review->layer->name, "workspace", json_printable(review->layer->roots[0]),
-			  "changes", changes, "ignored", describe_ignored(review), "refs",
+			  "changes", changes, "ignored", describe_ignored(review, false),
+			  "ignored_deleted", describe_ignored(review, true), "refs",
 			  has_git ? json_incref(review->refs) : json_array(), "git_config",
 			  has_git ? json_incref(review->configs) : json_array()));
 }
@@ -184,7 +188,8 @@ static int show(struct invocation *call, const struct patch_style *style, struct
 			       : 0;
 	if (has_git)
 		print_git(&review, style, is_brief);
-	print_ignored(&review, style);
+	print_ignored(&review, style, false);
+	print_ignored(&review, style, true);
 	const struct change *change;
 	FOR_EACH_CHANGE (change, &review)
 		if (is_listed(change) && is_brief)

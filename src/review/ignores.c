@@ -10,6 +10,8 @@ struct knowledge {
 	struct review *review;
 	git_repository *repository;
 	git_index *index; /* read when it is first needed, since it grows with the tree */
+	git_index *own_index;
+	bool has_tried_own;
 };
 
 static bool is_tracked(struct knowledge *knowledge, const char *path)
@@ -17,6 +19,30 @@ static bool is_tracked(struct knowledge *knowledge, const char *path)
 	if (!knowledge->index)
 		git_repository_index(&knowledge->index, knowledge->repository);
 	return knowledge->index && git_index_get_bypath(knowledge->index, path, 0);
+}
+
+/* What the sandbox has added by force is part of its work. */
+static bool is_tracked_inside(struct knowledge *knowledge, const char *path)
+{
+	struct review *review = knowledge->review;
+	size_t root = review->layer->root_count - 1;
+	if (!knowledge->has_tried_own) {
+		const char *git_dir = path_below(
+			path_clean(&review->pool, git_repository_path(knowledge->repository)),
+			review->layer->roots[root]);
+		const struct change *index =
+			git_dir ? review_find(review, root,
+					      git_dir_path(review,
+							   &(struct change){ .path = git_dir },
+							   "index"))
+				: NULL;
+		if (index && index->is_in_layer && S_ISREG(index->own.st_mode))
+			git_index_open(&knowledge->own_index,
+				       pool_printf(&review->pool, "%s/" LAYER_DATA "/%s",
+						   review->layer->path, index->key));
+	}
+	knowledge->has_tried_own = true;
+	return knowledge->own_index && git_index_get_bypath(knowledge->own_index, path, 0);
 }
 
 /* libgit2 reads the host's .gitignore files. The sandbox's are given to it as rules from the top.
@@ -77,7 +103,8 @@ static void mark_one(struct knowledge *knowledge, struct change *change)
 		change->ignored = change;
 	if (is_dir || change->is_same)
 		return;
-	if (change->ignored && change->host.st_mode && is_tracked(knowledge, path))
+	if (change->ignored && (change->mark || is_tracked_inside(knowledge, path) ||
+				(change->host.st_mode && is_tracked(knowledge, path))))
 		change->ignored = NULL;
 	change->is_conflict |= !change->ignored && may_be_deleted(knowledge, change, path);
 }
@@ -106,5 +133,6 @@ void ignores_mark(struct review *review)
 		    (change->parent || !strchr(change->path, '/')))
 			mark_one(&knowledge, change);
 	git_index_free(knowledge.index);
+	git_index_free(knowledge.own_index);
 	git_repository_free(knowledge.repository);
 }

@@ -7,6 +7,7 @@
 
 #include "base/program.h"
 #include "cli/cli.h"
+#include "confine/channel.h"
 #include "confine/identity.h"
 #include "plan/places.h"
 #include "review/commands.h"
@@ -74,7 +75,7 @@ static int parse(const struct command *command, const char *const *words, struct
 	return pool_check(&call->pool, err);
 }
 
-/* The words are the task, the store, a name and an argument. The run that calls us holds the lock.
+/* The words are the task, the store, a name and an argument. The run hands us its lock.
  */
 static int serve_run(char **words)
 {
@@ -83,6 +84,8 @@ static int serve_run(char **words)
 	struct error err;
 	char *rest;
 	uid_t uid = (uid_t)strtoul(words[3], &rest, 10);
+	if (channel_receive(PROGRAM_PASSED_FD, &(struct message){ 0 }) < 0)
+		return EXIT_FAILURE;
 	rights_take();
 	int status =
 		layer_find(&layer, words[1], words[2], false, &err) ?: layer_load(&layer, &err);

@@ -19,7 +19,7 @@
 struct mirror {
 	struct pool pool;
 	struct layer *layer;
-	json_t *list, *folders;
+	json_t *list, *folders, *stamps;
 	struct stat owner, sandboxes;
 	int host_fd, own_fd, copy_fd; /* of the root in hand */
 };
@@ -29,6 +29,7 @@ struct place {
 	const char *key;
 	int host_fd, own_fd, copy_fd;
 	int depth;
+	bool is_opaque; /* it stands where the sandbox had removed something */
 };
 
 static const char *stamp(struct pool *pool, const struct stat *st)
@@ -56,6 +57,8 @@ static int copy_entry(struct mirror *mirror, const struct place *place, const ch
 	int from_fd = tree_stat(place->own_fd, name, &st) == 0 && st.st_mode ? place->own_fd
 									     : place->host_fd;
 	int status = tree_stat(from_fd, name, &st);
+	if (layer_is_whiteout(mirror->layer, &st))
+		records_set(&mirror->pool, mirror->list, key, "removed");
 	if (status == 0 &&
 	    (!is_carried(mirror->layer, &st) ||
 	     (st.st_dev == mirror->sandboxes.st_dev && st.st_ino == mirror->sandboxes.st_ino)))
@@ -132,6 +135,7 @@ static void mirror_free(struct mirror *mirror)
 {
 	json_decref(mirror->list);
 	json_decref(mirror->folders);
+	json_decref(mirror->stamps);
 	pool_free(&mirror->pool);
 }
 
@@ -197,15 +201,15 @@ static int put(const struct mirror *mirror, const char *folder, int copy_fd, con
 	return tree_copy_file(copy_fd, name, st, fd, name) ?: tree_copy_attributes(st, fd, name);
 }
 
-/* A folder that is new hides whatever the host has in its place. */
+/* An opaque one hides whatever the host has in its place. */
 static int put_folder(const struct mirror *mirror, const char *path, const struct stat *st,
-		      bool is_new)
+		      bool is_opaque)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_CLOSE int fd = open_own(mirror, path),
 		       outer_fd = tree_open_parent(mirror->own_fd, path, O_PATH);
 	AUTO_CLOSE int host_fd =
-		is_new ? tree_open(mirror->host_fd, path, O_PATH | O_DIRECTORY) : -1;
+		is_opaque ? tree_open(mirror->host_fd, path, O_PATH | O_DIRECTORY) : -1;
 	struct strings names = { 0 };
 	int status = fd < 0 ? fd : host_fd < 0 ? 0 : tree_list(&pool, host_fd, &names);
 	for (size_t i = 0; status == 0 && i < names.count; i++)
@@ -228,21 +232,28 @@ static int take_entry(struct mirror *mirror, const struct place *place, const ch
 		   *before = records_get(mirror->list, key) ?: "";
 	struct stat st;
 	int status = place->depth >= TREE_DEPTH_MAX ? -ELOOP : tree_stat(place->copy_fd, name, &st);
+	status = status ?: st.st_mode ? 0 : -ENOENT;
+	bool is_opaque = place->is_opaque || (before[0] && before[0] != 'd');
 	if (status == 0 && !is_carried(mirror->layer, &st))
 		return 0;
+
+	/* If the host has such a folder by now, the user has put it there. */
+	if (S_ISDIR(st.st_mode) && !before[0] && !is_opaque)
+		records_set(&mirror->pool, mirror->stamps, key, STAMP_ABSENT);
 	if (status == 0 && !same(before, stamp(&pool, &st)))
 		status = S_ISDIR(st.st_mode)
-				 ? put_folder(mirror, path_of(key), &st, before[0] != 'd')
+				 ? put_folder(mirror, path_of(key), &st, is_opaque)
 				 : put(mirror, path_of(place->key), place->copy_fd, name, &st);
 	json_object_del(mirror->list, key);
 	if (status < 0)
 		return fail(err, status, "take %.300s into the layer", path_of(key));
 	AUTO_CLOSE int fd = S_ISDIR(st.st_mode) ? open_exact(place->copy_fd, name, O_PATH) : -1;
-	return S_ISDIR(st.st_mode) ? take_folder(mirror,
-						 &(struct place){ key, .copy_fd = fd,
-								  .depth = place->depth + 1 },
-						 err)
-				   : 0;
+	return S_ISDIR(st.st_mode)
+		       ? take_folder(mirror,
+				     &(struct place){ key, .copy_fd = fd, .depth = place->depth + 1,
+						      is_opaque },
+				     err)
+		       : 0;
 }
 
 static int take_folder(struct mirror *mirror, const struct place *place, struct error *err)
@@ -286,7 +297,9 @@ int mirror_harvest(struct layer *layer, struct error *err)
 								       .folders = json_object() };
 	if (faccessat(layer->fd, LIST, F_OK, 0) == 0 &&
 	    (!(mirror.list = records_load(layer->fd, LIST, err)) ||
-	     for_each_root(&mirror, take_root, err) < 0))
+	     !(mirror.stamps = records_load(layer->data_fd, LAYER_STAMPS, err)) ||
+	     for_each_root(&mirror, take_root, err) < 0 ||
+	     records_save(layer->data_fd, LAYER_STAMPS, mirror.stamps, false, err) < 0))
 		return err->code;
 	int status = tree_remove(layer->fd, LIST) ?: tree_remove(layer->fd, LAYER_SCRATCH);
 	return status < 0 ? fail(err, status, "remove the copy in %s", layer->path) : 0;

@@ -9,11 +9,13 @@
 #include "review/review.h"
 
 #define COMMITS_LISTED_MAX 100
+#define LOG_BYTES_MAX (64 * MIB)
+#define ASIDE_TRIES_MAX 100
 #define PACKED "packed-refs"
 
 struct refs {
 	struct review *review;
-	const struct change *git_dir;
+	const struct change *git_dir, *packed;
 	json_t *host_packed, *own_packed, *deleted;
 	git_odb *host_odb;
 	git_repository *objects; /* of both sides, with no config; or NULL */
@@ -40,18 +42,30 @@ static json_t *read_packed(struct pool *pool, const char *text)
 	return packed;
 }
 
+static bool has_moved(struct review *review, const struct change *loose,
+		      const struct change *packed, const char *value)
+{
+	bool may_have = bases_host_has_changed(review, loose) ||
+			(!loose->host.st_mode && value && bases_host_has_changed(review, packed));
+	return bases_meaning_has_changed(review, loose, value ?: "", may_have);
+}
+
 bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir, const char *name)
 {
+	struct pool *pool = &review->pool;
 	const struct change folder = { .path = git_dir };
 	const struct change *loose =
 		review_touch(review, root, git_dir_path(review, &folder, name));
 	const struct change *packed =
 		review_touch(review, root, git_dir_path(review, &folder, PACKED));
-	if (!loose || !packed || bases_host_has_changed(review, loose))
+	if (!loose || !packed)
 		return true;
-	return !loose->host.st_mode && bases_host_has_changed(review, packed) &&
-	       strstr(review_read_host(review, root, packed->path) ?: "",
-		      pool_printf(&review->pool, " %s\n", name));
+	const char *value = read_value(pool, review_read_host(review, root, loose->path));
+	json_t *all =
+		value ? NULL : read_packed(pool, review_read_host(review, root, packed->path));
+	bool moved = has_moved(review, loose, packed, value ?: records_get(all, name));
+	json_decref(all);
+	return moved;
 }
 
 static void add_backends(git_odb *odb, const char *folder)
@@ -69,7 +83,7 @@ static void open_objects(struct refs *refs)
 	struct review *review = refs->review;
 	const char *path = git_dir_path(review, refs->git_dir, "objects");
 	const struct change *change;
-	FOR_EACH_CHANGE (change, review)
+	FOR_EACH_WITHIN (change, review, refs->git_dir)
 		if ((S_ISLNK(change->own.st_mode) || S_ISFIFO(change->own.st_mode)) &&
 		    change->is_in_layer && after_prefix(change->path, path))
 			return;
@@ -136,28 +150,53 @@ static void set_ref(struct refs *refs, struct change *loose, const char *value)
 	change_set_content(refs->review, loose, line, strlen(line));
 }
 
+/* Git can't have both "a" and "a/b". */
+static bool is_blocked(struct refs *refs, const char *name)
+{
+	struct review *review = refs->review;
+	const struct change *own = review_touch(review, refs->git_dir->root,
+						git_dir_path(review, refs->git_dir, name));
+	for (const char *outer = name; strchr(outer, '/');) {
+		outer = path_parent(&review->pool, outer);
+		if (records_get(refs->host_packed, outer) ||
+		    review_read_host(review, refs->git_dir->root,
+				     git_dir_path(review, refs->git_dir, outer)))
+			return true;
+	}
+	return !own || S_ISDIR(own->host.st_mode);
+}
+
 /* Returns the branch's name. One that is taken for something else is left alone. */
 static const char *set_aside(struct refs *refs, const char *name, const char *value)
 {
 	struct review *review = refs->review;
-	const char *stem = after_prefix(name, "refs/heads/") ?: name + strlen("refs/");
-	for (unsigned number = 1;; number++) {
-		const char *aside = pool_printf(&review->pool,
-						number > 1 ? "refs/heads/hutch/%s/%s-%u"
-							   : "refs/heads/hutch/%s/%s",
-						review->layer->name, stem, number);
+	struct pool *pool = &review->pool;
+	const char *stem = after_prefix(name, "refs/heads/") ?: after_prefix(name, "refs/") ?: name;
+	for (unsigned number = 1; number <= ASIDE_TRIES_MAX; number++) {
+		const char *aside = pool_printf(pool, "refs/heads/hutch%s/%s/%s",
+						number > 1 ? pool_printf(pool, "-%u", number) : "",
+						review->layer->name, stem);
+		if (is_blocked(refs, aside))
+			continue;
 		struct change *loose = review_touch(review, refs->git_dir->root,
 						    git_dir_path(review, refs->git_dir, aside));
 		const char *taken =
-			loose ? read_value(&review->pool,
-					   review_read_host(review, loose->root, loose->path))
-					?: records_get(refs->host_packed, aside)
-			      : value;
+			read_value(pool, review_read_host(review, loose->root, loose->path))
+				?: records_get(refs->host_packed, aside);
 		if (!taken)
 			set_ref(refs, loose, value);
-		if (!taken || same(taken, value))
-			return aside;
+		if (taken && !same(taken, value))
+			continue;
+		strings_add(pool, &review->git_notes,
+			    pool_printf(pool,
+					"your %s stays, and the sandbox's arrives as the branch %s",
+					name, aside + strlen("refs/heads/")));
+		return aside;
 	}
+	strings_add(pool, &review->git_notes,
+		    pool_printf(pool, "your %s stays, and the sandbox's has no branch. It is %s",
+				name, value));
+	return name;
 }
 
 /* A copy of packed-refs that has grown stale is not the sandbox's doing. */
@@ -180,7 +219,7 @@ static void plan_ref(struct refs *refs, const char *name)
 		return;
 	struct change *loose = review_touch(review, refs->git_dir->root,
 					    git_dir_path(review, refs->git_dir, name));
-	if (!loose || loose->risk || (!loose->is_in_layer && after_prefix(name, "refs/replace/")))
+	if (!loose || loose->risk || after_prefix(name, "refs/replace/"))
 		return;
 	const char *old = read_value(pool, review_read_host(review, loose->root, loose->path))
 				  ?: records_get(refs->host_packed, name);
@@ -190,21 +229,25 @@ static void plan_ref(struct refs *refs, const char *name)
 		return;
 
 	const char *aside = NULL;
-	if (refs_host_has_moved(review, loose->root, refs->git_dir->path, name)) {
-		if (!new || !was_moved_inside(refs, loose, name) ||
+	bool is_theirs = records_get(review->held, loose->key) ||
+			 has_moved(review, loose, refs->packed, old);
+	if (is_theirs || (new &&is_blocked(refs, name))) {
+		if (!new && loose->is_in_layer)
+			strings_add(pool, &review->git_notes,
+				    pool_printf(pool,
+						"your %s stays, though the sandbox has deleted it",
+						name));
+		if (!new || (is_theirs && !was_moved_inside(refs, loose, name)) ||
 		    after_prefix(name, "refs/remotes/"))
 			return;
 		aside = set_aside(refs, name, new);
-		strings_add(
-			pool, &review->git_notes,
-			pool_printf(
-				pool,
-				"you have moved %s too, so it stays. The sandbox's is the branch %s",
-				name, aside + strlen("refs/heads/")));
 	} else if (new) {
 		set_ref(refs, loose, new);
 	} else {
-		loose->is_dropped = false;
+		loose->own = (struct stat){ 0 };
+		loose->git_dir = (struct change *)refs->git_dir;
+		loose->is_same = false;
+		loose->is_dropped = S_ISDIR(loose->host.st_mode);
 		records_set(pool, refs->deleted, name, "");
 	}
 	json_array_append_new(review->refs,
@@ -242,13 +285,14 @@ static void collect_names(struct refs *refs, bool has_repacked, struct strings *
 {
 	struct review *review = refs->review;
 	struct change *change;
-	FOR_EACH_CHANGE (change, review) {
+	FOR_EACH_WITHIN (change, review, refs->git_dir) {
 		if (change->git_dir != refs->git_dir || change->is_same || change->risk ||
 		    !after_prefix(change_in_git_dir(change), "refs/"))
 			continue;
 		if (S_ISREG(change->own.st_mode) || S_ISREG(change->host.st_mode))
 			strings_add(&review->pool, names, change_in_git_dir(change));
-		change->is_dropped |= !S_ISDIR(change->own.st_mode);
+		change->is_dropped |= !S_ISDIR(change->own.st_mode) || change->host.st_mode ||
+				      change->parent->is_dropped;
 	}
 	const char *name;
 	json_t *value, *const sides[] = { refs->host_packed, refs->own_packed };
@@ -266,7 +310,8 @@ static void list_detached(struct refs *refs, const struct change *head)
 				  ? read_value(&review->pool,
 					       review_read_view(review, head->root, head->path))
 				  : NULL;
-	if (new)
+	bool stays = new &&records_get(review->held, head->key);
+	if (new && !(stays && after_prefix(new, "ref: ")))
 		json_array_append_new(
 			review->refs,
 			json_pack("{so ss so so ss so}", "repository",
@@ -275,7 +320,8 @@ static void list_detached(struct refs *refs, const struct change *head)
 				  json_printable(read_value(
 					  &review->pool,
 					  review_read_host(review, head->root, head->path))),
-				  "new", json_printable(new), "arrives_as", "HEAD", "commits",
+				  "new", json_printable(new), "arrives_as",
+				  stays ? set_aside(refs, "HEAD", new) : "HEAD", "commits",
 				  list_commits(refs, new)));
 }
 
@@ -287,7 +333,9 @@ void refs_plan(struct review *review, const struct change *git_dir)
 		return;
 	git_start();
 	struct refs refs = {
-		review, git_dir,
+		review,
+		git_dir,
+		packed,
 		read_packed(&review->pool, review_read_host(review, packed->root, packed->path)),
 		read_packed(&review->pool, review_read_view(review, packed->root, packed->path)),
 		json_object()
@@ -306,4 +354,39 @@ void refs_plan(struct review *review, const struct change *git_dir)
 	json_decref(refs.deleted);
 	git_repository_free(refs.objects);
 	git_odb_free(refs.host_odb);
+}
+
+static bool only_grows(struct review *review, const struct change *log)
+{
+	AUTO_TEXT struct text host = { 0 }, own = { 0 };
+	return !log->host.st_mode ||
+	       (S_ISREG(log->host.st_mode) &&
+		tree_read(review->host_fds[log->root], log->path, LOG_BYTES_MAX, &host) == 0 &&
+		tree_read(review->own_fds[log->root], log->path, LOG_BYTES_MAX, &own) == 0 &&
+		after_prefix(text_string(&own), text_string(&host)));
+}
+
+/* The user's reflog is their way back. It is cut only with its ref, or as the list of stashes. */
+void reflogs_plan(struct review *review, const struct change *git_dir)
+{
+	struct change *log;
+	FOR_EACH_WITHIN (log, review, git_dir) {
+		const char *name = log->git_dir == git_dir && change_counts(log) && !log->risk
+					   ? after_prefix(change_in_git_dir(log), "logs/")
+					   : NULL;
+		if (!name || !git_dir->own.st_mode)
+			continue;
+		const struct change *ref =
+			review_find(review, log->root, git_dir_path(review, git_dir, name));
+		bool follows_ref = ref && change_counts(ref) &&
+				   (!ref->own.st_mode || same(name, "refs/stash"));
+		bool stays = ref && records_get(review->held, ref->key);
+		if (S_ISDIR(log->own.st_mode))
+			log->is_dropped = log->host.st_mode || log->parent->is_dropped;
+		else
+			log->is_dropped = log->parent->is_dropped || S_ISDIR(log->host.st_mode) ||
+					  bases_host_has_changed(review, log) ||
+					  !(follows_ref || (log->own.st_mode && !stays &&
+							    only_grows(review, log)));
+	}
 }

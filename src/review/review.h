@@ -12,9 +12,8 @@
 #define REVIEW_PATH_BYTES_MAX (64 * KIB)
 #define REVIEW_SMALL_BYTES MIB /* of a file that is merged, or is read for its meaning */
 
-#define REVIEW_STAMPS                                                                              \
-	"stamps" /* for a path: how the host had it when it was last known to be the base */
-#define REVIEW_BASES "bases" /* and, for small text files, what it held */
+#define STAMP_ABSENT "-"
+#define REVIEW_BASES "bases" /* beside the stamps: what small text files held */
 
 /* One path that the layer has, hides, or bears on. */
 struct change {
@@ -22,9 +21,11 @@ struct change {
 	size_t root;
 	const char *key, *path; /* "0/a/b", and "a/b" */
 	struct stat host, own;  /* a mode of 0: there is none */
+	size_t first, end;      /* the indexes of what it holds */
 	bool is_in_layer, is_opaque, has_children;
-	bool is_same;  /* there is nothing to do */
-	bool is_moved; /* it is, or lies in, a folder that the user has put there since */
+	bool is_made_inside; /* a folder that the overlay didn't copy from the host */
+	bool is_same;        /* there is nothing to do */
+	bool is_moved;       /* it is, or lies in, a folder that the user has put there since */
 	bool has_base, is_merged, is_conflict;
 	const char *content; /* to be written in place of the layer's file; or NULL */
 	size_t content_size;
@@ -50,6 +51,7 @@ struct review {
 	const char *draft;  /* the name under which apply writes each file. It is the same after a
 			       kill */
 	const char *prefix; /* of the workspace within its repository, with a slash */
+	json_t *held;       /* keys of HEADs and branches that stay as the user has them */
 	json_t *refs, *configs;   /* what happens to them, as `diff --json` gives it */
 	struct strings git_notes; /* what apply will do otherwise than the sandbox had it */
 };
@@ -59,6 +61,10 @@ struct review {
 
 #define FOR_EACH_CHANGE(change, review)                                                            \
 	for (size_t at_ = 0; at_ < (review)->count && ((change) = (review)->changes[at_]); at_++)
+
+#define FOR_EACH_WITHIN(change, review, folder)                                                    \
+	for (size_t at_ = (folder)->first;                                                         \
+	     at_ < (folder)->end && ((change) = (review)->changes[at_]); at_++)
 
 /* changes.c: what differs. */
 
@@ -111,6 +117,18 @@ bool bases_folder_is_moved(const struct review *review, const struct change *cha
 bool bases_host_has_changed(struct review *review, const struct change *change);
 bool bases_is_recent(const struct review *review, const struct stat *st);
 
+/* Whether an apply that was cut off has written this file from memory. */
+bool bases_is_written(struct review *review, const struct change *change);
+
+/*
+ * For git's files, which are often rewritten to mean the same. `meaning` is what the host's says
+ * now, and `may_have_changed` is the verdict by stamps. It is remembered while that is false.
+ */
+bool bases_meaning_has_changed(struct review *review, const struct change *change,
+			       const char *meaning, bool may_have_changed);
+
+const char *bases_digest(struct pool *pool, const char *bytes, size_t size);
+
 /* Merges where both sides have changed a file, or marks a conflict. */
 void bases_reconcile(struct review *review, struct change *change);
 
@@ -128,14 +146,18 @@ void risks_assess(struct review *review, struct change *change);
 /* The path within its git folder. */
 const char *change_in_git_dir(const struct change *change);
 
+/* Whether it belongs to a rebase, or the like, that is under way. */
+bool change_is_of_sequence(const struct change *change);
+
 /* refs.c, checkout.c, configs.c and ignores.c: the parts that know git. */
 
 void git_start(void);
 void refs_plan(struct review *review, const struct change *git_dir);
 bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir, const char *name);
 void checkout_plan(struct review *review, const struct change *git_dir);
-void checkout_merge_index(struct review *review, struct change *index);
+
 bool checkout_has_same_entries(struct review *review, const struct change *index);
+void reflogs_plan(struct review *review, const struct change *git_dir);
 int configs_plan(struct review *review, struct error *err);
 void ignores_mark(struct review *review);
 

@@ -113,6 +113,46 @@ static bool is_git_dir(struct review *review, const struct change *change)
 		review_read_host(review, change->root, git_dir_path(review, change, "HEAD")));
 }
 
+static bool is_linked_worktree(const struct change *git_dir)
+{
+	const struct change *family = git_dir->parent;
+	return family && same(path_name(family->path), "worktrees") &&
+	       (family->parent ? family->parent->git_dir == family->parent : family->root > 0);
+}
+
+/* Whether it is that of a worktree whose own folder is gone, or is about to go. */
+static bool is_stale_worktree(struct review *review, const struct change *git_dir)
+{
+	const char *text = is_linked_worktree(git_dir)
+				   ? review_read_host(review, git_dir->root,
+						      git_dir_path(review, git_dir, "gitdir"))
+				   : NULL;
+	if (!text)
+		return is_linked_worktree(git_dir);
+	const char *pointer = pool_copy(&review->pool, text, strcspn(text, "\n")),
+		   *below = path_below(pointer, review->layer->roots[0]);
+	return below ? !review_view_mode(review, 0, below)
+		     : pointer[0] == '/' && lstat(pointer, &(struct stat){ 0 }) < 0;
+}
+
+bool change_is_of_sequence(const struct change *change)
+{
+	const char *inner = change_in_git_dir(change);
+	return after_prefix(inner, "rebase-") || after_prefix(inner, "sequencer");
+}
+
+/* A branch may be called "config". Git finds no key in a hash, or in the lines of its log. */
+static bool is_ref_or_log(const char *text)
+{
+	for (size_t digits; text && (digits = strspn(text, HEX)) >= 40; text += text[0] == '\n') {
+		if (text[digits] != '\n' &&
+		    !(text[digits] == ' ' && strspn(text + digits + 1, HEX) >= 40))
+			return false;
+		text = strchrnul(text, '\n');
+	}
+	return text && !text[0];
+}
+
 /* A pointer may climb at first, and must then lead down into a git folder of ours. */
 static bool leads_to_inner_git_dir(struct review *review, const struct change *change)
 {
@@ -131,9 +171,10 @@ static bool leads_to_inner_git_dir(struct review *review, const struct change *c
 		   *below = path_below(full, review->layer->roots[0]);
 	if (strstr(rest, ".."))
 		return false;
-	if (!below)
-		return review->layer->root_count > 1 && path_within(full, review->layer->roots[1]);
-	return strstr(pool_printf(pool, "/%s", below), "/.git/") != NULL;
+	if (!below && review->layer->root_count > 1 && path_within(full, review->layer->roots[1]))
+		below = pool_printf(pool, ".git/%s", path_below(full, review->layer->roots[1]));
+	const char *rooted = pool_printf(pool, "/%s", below ?: "");
+	return strstr(rooted, "/.git/modules/") || strstr(rooted, "/.git/worktrees/");
 }
 
 /* A submodule's config says where its files lie, which is safe while that is in the workspace. */
@@ -194,18 +235,14 @@ static const char *judge_git_file(struct review *review, const struct change *ch
 	    (after_prefix(inner, "hooks/") || (change->own.st_mode & 0111)))
 		return "a git hook";
 	if (strcasecmp(name, "commondir") == 0)
-		return same(inner, name) &&
-				       fnmatch("*worktrees/*", change->git_dir->path, 0) == 0 &&
+		return same(inner, name) && is_linked_worktree(change->git_dir) &&
 				       same(review_read_view(review, change->root, change->path)
 						    ?: "",
 					    "../..\n")
 			       ? NULL
 			       : "a pointer to another git config";
 
-	/* A branch may be called "config", and its hash is no valid config. */
-	const char *text = is_config ? review_read_view(review, change->root, change->path) : NULL;
-	if (is_config &&
-	    !(text && !same(inner, name) && text[strspn(text, HEX)] && strspn(text, HEX) >= 40))
+	if (is_config && !is_ref_or_log(review_read_view(review, change->root, change->path)))
 		return judge_config(review, change->root, change->path, true);
 	if (after_prefix(inner, "refs/replace/"))
 		return "it makes git show one object in place of another";
@@ -217,26 +254,28 @@ static const char *judge_git_file(struct review *review, const struct change *ch
 static void assess_in_git_dir(struct review *review, struct change *change)
 {
 	const char *inner = change_in_git_dir(change);
-	bool is_worktree = fnmatch("*worktrees/*", change->git_dir->path, 0) == 0 &&
-			   !review_read_host(review, change->root,
-					     git_dir_path(review, change->git_dir, "config"));
+	mode_t host = change->host.st_mode, own = change->own.st_mode;
 	bool is_object = after_prefix(inner, "objects/") || after_prefix(inner, "lfs/objects/");
-	if (change->is_same)
+	bool is_named = after_prefix(inner, "refs/") || after_prefix(inner, "logs/");
+	if (change->is_same || (host && !own && is_stale_worktree(review, change->git_dir)))
 		return;
-	if (change->host.st_mode && !is_worktree && !has_entry(review, change->git_dir, "HEAD"))
-		change->risk = "it removes a repository, with its history";
-	else if (S_ISDIR(change->own.st_mode))
-		change->is_dropped = is_object && change->host.st_mode;
-	else if (matches_any(SPARE_IN_GIT, COUNT_OF(SPARE_IN_GIT), inner) ||
-		 (is_object && change->host.st_mode && !strstr(inner, "/info/")))
+	if (host && !S_ISREG(review_view_mode(review, change->root,
+					      git_dir_path(review, change->git_dir, "HEAD"))))
+		change->risk = "it removes a repository or a worktree, with its history";
+	else if ((is_object && host && !strstr(inner, "/info/")) ||
+		 (!S_ISDIR(own) && matches_any(SPARE_IN_GIT, COUNT_OF(SPARE_IN_GIT), inner)))
 		change->is_dropped = true;
-	else if (change->own.st_mode)
-		change->risk = judge_git_file(review, change, inner);
-	else if (S_ISDIR(change->host.st_mode))
-		change->is_dropped = !is_worktree && !after_prefix(inner, "worktrees") &&
-				     !after_prefix(inner, "modules");
-	else if (!is_worktree && !matches_any(SAFE_IN_GIT, COUNT_OF(SAFE_IN_GIT), inner) &&
-		 !after_prefix(inner, "rebase-") && !after_prefix(inner, "sequencer/"))
+	else if (host && own && S_ISDIR(host) != S_ISDIR(own) && !is_named)
+		change->risk = "it takes the place of a part of a git folder";
+	else if (change_is_of_sequence(change))
+		change->risk =
+			own ? "an unfinished rebase or the like, which can hold commands" : NULL;
+	else if (own)
+		change->risk = S_ISDIR(own) ? NULL : judge_git_file(review, change, inner);
+	else if (S_ISDIR(host))
+		change->is_dropped =
+			!after_prefix(inner, "worktrees") && !after_prefix(inner, "modules");
+	else if (!matches_any(SAFE_IN_GIT, COUNT_OF(SAFE_IN_GIT), inner))
 		change->risk = "it removes a part of a git folder";
 }
 
@@ -312,14 +351,14 @@ static void assess_in_tree(struct review *review, struct change *change)
 
 void risks_assess(struct review *review, struct change *change)
 {
-	change->git_dir = change->parent     ? change->parent->git_dir
-			  : change->root > 0 ? &review->git_root
-					     : NULL;
+	if (change->parent)
+		change->git_dir = change->parent->git_dir;
+	else if (change->root > 0)
+		change->git_dir = &review->git_root;
 	bool takes_its_place = !S_ISDIR(change->own.st_mode) && change->own.st_mode;
 	if (is_git_dir(review, change)) {
 		change->git_dir = change;
-		if (!change->is_same)
-			assess_in_git_dir(review, change);
+		assess_in_git_dir(review, change);
 		change->is_dropped = false;
 		change->risk =
 			takes_its_place ? "it takes the place of a git folder" : change->risk;

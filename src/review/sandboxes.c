@@ -207,7 +207,8 @@ int command_prune(struct invocation *call, struct error *err)
 	uint64_t age_ms = 0, freed = 0;
 	bool is_dry = invocation_has(call, "--dry-run");
 	if (call->value && units_parse(UNIT_MILLISECONDS, call->value, &age_ms, err) < 0)
-		return error_prefix(err, "--older-than");
+		return refuse(err, "--older-than: '%.64s' is not a time above zero, such as 7d",
+			      call->value);
 	rights_take();
 	if (list_all(call, &names, err) < 0)
 		return err->code;

@@ -54,6 +54,9 @@ static void restamp(struct review *review, const struct change *change)
 	bool stays = change->parent && change->parent->is_opaque && change->parent->is_kept;
 	bool is_ours = (change->is_chosen && change_counts(change)) ||
 		       (change->is_same && records_get(review->journal, change->key));
+	if (is_ours)
+		json_object_del(review->stamps,
+				pool_printf(&review->pool, "meaning %s", change->key));
 	if (is_ours && !(stays && change->is_merged) &&
 	    tree_stat(folder_fd, path_name(change->path), &st) == 0)
 		bases_record(review, change, &st);
@@ -67,7 +70,7 @@ int tidy(struct review *review, bool has_git, struct error *err)
 	FOR_EACH_CHANGE (change, review)
 		if (keeps)
 			restamp(review, change);
-	if (keeps && records_save(layer->data_fd, REVIEW_STAMPS, review->stamps, true, err) < 0)
+	if (keeps && records_save(layer->data_fd, LAYER_STAMPS, review->stamps, true, err) < 0)
 		return err->code;
 
 	int status = tree_remove(layer->fd, TRASH);
@@ -81,7 +84,7 @@ int tidy(struct review *review, bool has_git, struct error *err)
 		status = tree_remove(layer->data_fd, LAYER_CONFIGS);
 	if (status == 0 && !keeps) {
 		layer->began_ns = layer_now_ns();
-		status = tree_remove(layer->data_fd, REVIEW_STAMPS)
+		status = tree_remove(layer->data_fd, LAYER_STAMPS)
 				 ?: tree_remove(layer->data_fd, REVIEW_BASES);
 	}
 	if (status < 0)
@@ -118,5 +121,5 @@ int settle(struct layer *layer, bool is_disposable, struct text *report, struct 
 			"your files are unchanged. The sandbox '%s' has: %s\nto review: hutch diff %s. Then: hutch apply %s, or: hutch rm %s\n",
 			name, summary, name, name, name);
 	return pool_check(&review.pool, err)
-		       ?: records_save(layer->data_fd, REVIEW_STAMPS, review.stamps, false, err);
+		       ?: records_save(layer->data_fd, LAYER_STAMPS, review.stamps, false, err);
 }

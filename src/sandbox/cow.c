@@ -1,6 +1,6 @@
 #include "sandbox/cow.h"
 
-#include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -8,6 +8,7 @@
 #include "base/program.h"
 #include "base/random.h"
 #include "base/tree.h"
+#include "confine/channel.h"
 #include "confine/overlay.h"
 #include "policy/name.h"
 
@@ -22,19 +23,23 @@ void cow_init(struct cow *cow)
 			     .mount_fds = { -1, -1 } };
 }
 
-/* The helper works under our lock, and writes its words to the descriptor that it is given. */
+/* The helper is handed our lock, so that it stays held if we are killed. */
 static bool call_helper(const struct cow *cow, const char *task, const char *argument,
 			struct text *report)
 {
-	AUTO_CLOSE int fd = memfd_create("hutch-report", MFD_CLOEXEC);
+	int ends[2] = { -1, -1 }, pidfd = -1;
 	const char *const argv[] = {
 		COW_PROGRAM, task, cow->store, cow->layer.name, argument, NULL
 	};
-	int pidfd = fd < 0 ? -errno
-			   : program_start(cow->helper, argv, (const char *const *)environ, fd);
+	struct message lock = message_new(MESSAGE_ORDERS, 0);
+	lock.fds[0] = cow->layer.fd;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
+	    channel_send(ends[0], &lock) == 0)
+		pidfd = program_start(cow->helper, argv, (const char *const *)environ, ends[1]);
+	close_fd(&ends[1]);
+	read_all(ends[0], REPORT_BYTES_MAX, report);
+	close_fd(&ends[0]);
 	bool is_done = pidfd >= 0 && program_wait(&pidfd);
-	if (fd >= 0 && lseek(fd, 0, SEEK_SET) == 0)
-		read_all(fd, REPORT_BYTES_MAX, report);
 	if (!is_done && report->size == 0)
 		text_put(report, COW_PROGRAM
 			 " failed. If it lacks a library, running it by hand names that");
@@ -51,12 +56,13 @@ static const char *invent_name(struct plan *plan)
 			   random_hex(&plan->pool, 3));
 }
 
-static struct step *share_of(struct plan *plan, const char *root)
+static struct step *share_of(const struct plan *plan, const char *root)
 {
-	struct step *step = plan->layout.steps;
-	while (!step->is_layered || !same(step->source, root))
-		step++;
-	return step;
+	for (struct step *step = plan->layout.steps; step < plan->layout.steps + plan->layout.count;
+	     step++)
+		if (step->is_layered && same(step->source, root))
+			return step;
+	return NULL;
 }
 
 static int check_resumable(const struct layer *layer, const struct plan *plan, struct error *err)
@@ -134,8 +140,12 @@ static int mount_root(struct cow *cow, struct plan *plan, size_t root, int init_
 {
 	const struct layer *layer = &cow->layer;
 	struct step *share = share_of(plan, layer->roots[root]);
+	if (!share)
+		return refuse(err, "another share lies over %s, which --cow must keep in a layer",
+			      layer->roots[root]);
 	const char *scratch = pool_printf(&plan->pool, "%s/" LAYER_SCRATCH "/%s", layer->path,
 					  layer_root_name(root));
+	share->is_overlay = !layer->is_copy;
 	share->layer = layer->is_copy ? scratch
 				      : pool_printf(&plan->pool, "%s/" LAYER_DATA "/%s",
 						    layer->path, layer_root_name(root));
@@ -187,6 +197,20 @@ static void note_risks(struct layer *layer, const struct plan *plan)
 			    pool_printf(pool, LAYER_RISKY "%s", plan->absent.items[i]), "settings");
 }
 
+/* A copy that a run has left may still hold changes. */
+static bool is_untouched(const struct cow *cow)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names = { 0 };
+	for (size_t i = 0; i < cow->layer.root_count; i++) {
+		AUTO_CLOSE int fd = open_exact(cow->layer.data_fd, layer_root_name(i), O_PATH);
+		if (fd < 0 || tree_list(&pool, fd, &names) < 0)
+			return false;
+	}
+	return names.count == 0 && json_object_size(cow->configs) == 0 &&
+	       !(cow->layer.is_copy && faccessat(cow->layer.fd, LAYER_SCRATCH, F_OK, 0) == 0);
+}
+
 static const char *config_key(struct pool *pool, const char *kind, const struct config_copy *copy)
 {
 	return pool_printf(pool, "%s %s", kind, copy->host_path);
@@ -205,7 +229,7 @@ static int resume_configs(struct cow *cow, struct plan *plan, struct error *err)
 	return 0;
 }
 
-int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
+int cow_open(struct cow *cow, struct plan *plan, struct error *err)
 {
 	struct layer *layer = &cow->layer;
 	const char *store;
@@ -222,11 +246,24 @@ int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *e
 	if (status == 0 ? check_resumable(layer, plan, err) < 0
 			: status != -ENOENT || create(cow, plan, err) < 0)
 		return err->code;
+	cow->is_open = true;
 	note_risks(layer, plan);
 	if (resume_configs(cow, plan, err) < 0)
 		return err->code;
 
-	status = mount_roots(cow, plan, init_pidfd, err);
+	/* An empty layer begins afresh, so that what the user did since the last apply is its base.
+	 */
+	if (!cow->is_new && is_untouched(cow) && tree_remove(layer->data_fd, LAYER_STAMPS) == 0)
+		layer->began_ns = cow->started_ns;
+	return 0;
+}
+
+int cow_mount(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
+{
+	struct layer *layer = &cow->layer;
+	if (!plan->policy->cow)
+		return 0;
+	int status = mount_roots(cow, plan, init_pidfd, err);
 	if (status == 0 || !cow->is_new || layer->is_copy)
 		return status;
 	strings_add(
@@ -280,22 +317,12 @@ void cow_keep_configs(struct cow *cow, const struct plan *plan, int stage_fd, st
 			    err.text);
 }
 
-static bool is_untouched(const struct cow *cow)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	struct strings names = { 0 };
-	for (size_t i = 0; i < cow->layer.root_count; i++) {
-		AUTO_CLOSE int fd = open_exact(cow->layer.data_fd, layer_root_name(i), O_PATH);
-		if (fd < 0 || tree_list(&pool, fd, &names) < 0)
-			return false;
-	}
-	return names.count == 0 && json_object_size(cow->configs) == 0 && !cow->layer.is_copy;
-}
-
 static void sum_up(struct cow *cow, bool is_disposable, struct result *result)
 {
 	AUTO_TEXT struct text report = { 0 };
-	if (!call_helper(cow, "--settle", is_disposable ? "disposable" : "kept", &report))
+	layer_save(&cow->layer, &(struct error){ 0 });
+	if (!is_untouched(cow) &&
+	    !call_helper(cow, "--settle", is_disposable ? "disposable" : "kept", &report))
 		text_printf(&report, "\nthe changes are kept in the sandbox '%s'", cow->layer.name);
 	for (char *rest = report.data, *line; (line = strsep(&rest, "\n"));)
 		if (line[0])
@@ -303,17 +330,23 @@ static void sum_up(struct cow *cow, bool is_disposable, struct result *result)
 				    pool_string(&result->pool, line));
 }
 
+void cow_drop_if_unused(struct cow *cow, const struct policy *policy)
+{
+	if (cow->is_new && !policy->name && is_untouched(cow) &&
+	    layer_remove(&cow->layer, &(struct error){ 0 }) == 0)
+		cow->is_new = cow->is_open = false;
+}
+
 void cow_close(struct cow *cow, const struct policy *policy, struct result *result)
 {
 	struct layer *layer = &cow->layer;
 	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
 		close_fd(&cow->mount_fds[i]);
-	bool is_disposable = cow->is_new && !policy->name;
-	if (cow->is_new && (!result->started || (is_disposable && is_untouched(cow))))
+	if (cow->is_new && !result->started)
 		layer_remove(layer, &(struct error){ 0 });
-	else if (cow->configs && result->started && !is_untouched(cow))
-		sum_up(cow, is_disposable, result);
-	if (cow->configs && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
+	else if (cow->is_open && result->started)
+		sum_up(cow, cow->is_new && !policy->name, result);
+	if (cow->is_open && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
 		result->sandbox = pool_string(&result->pool, layer->name);
 	json_decref(cow->configs);
 	layer_close(layer);

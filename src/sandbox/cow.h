@@ -11,15 +11,18 @@ struct cow {
 	struct layer layer;
 	const char *store, *helper;
 	int64_t started_ns;
-	bool is_new;
+	bool is_open, is_new;
 	int mount_fds[LAYER_ROOTS_MAX]; /* until init is given them */
 	json_t *configs;
 };
 
 void cow_init(struct cow *cow);
 
-/* Finds or makes the sandbox, and mounts it. The plan must be complete. */
-int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err);
+/* Finds or makes the sandbox. The plan must be complete. */
+int cow_open(struct cow *cow, struct plan *plan, struct error *err);
+
+/* Makes the mounts. A new sandbox falls back to a copy, with a notice. */
+int cow_mount(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err);
 
 /* The mount for a step that has a layer. The caller owns it. */
 int cow_take_mount(struct cow *cow, const struct step *step);
@@ -28,5 +31,8 @@ int cow_take_mount(struct cow *cow, const struct step *step);
 void cow_keep_configs(struct cow *cow, const struct plan *plan, int stage_fd,
 		      struct result *result);
 
-/* Once the mounts are gone: sums the changes up, or removes a sandbox that has no use. */
+/* Once the command is gone: removes a sandbox that has no name of the user's, and no change. */
+void cow_drop_if_unused(struct cow *cow, const struct policy *policy);
+
+/* Once the mounts are gone: sums the changes up. */
 void cow_close(struct cow *cow, const struct policy *policy, struct result *result);

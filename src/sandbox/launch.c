@@ -199,7 +199,8 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 	    brokers_start(&supervisor->brokers, plan, !request->is_trial, err) < 0 ||
 	    plan_complete(plan, request->result_path, err) < 0 ||
 	    brokers_brief(&supervisor->brokers, plan, err) < 0 ||
-	    cow_open(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||
+	    cow_open(&supervisor->cow, plan, err) < 0 ||
+	    cow_mount(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||
 	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)
 		return err->code;
 

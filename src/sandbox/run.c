@@ -117,6 +117,7 @@ static void conclude(struct supervisor *supervisor, struct timespec started_at)
 			aftermath_carry_config(&plan->copies[i], stage_fd, result);
 	if (stage_fd >= 0)
 		cow_keep_configs(&supervisor->cow, plan, stage_fd, result);
+	cow_drop_if_unused(&supervisor->cow, plan->policy);
 
 	reap_init(supervisor);
 	supervisor_drain(supervisor);

@@ -23,6 +23,9 @@
 #define LAYER_SNAPSHOTS "snapshots"
 #define LAYER_FACTS "facts"
 #define LAYER_CONFIGS "configs" /* "host PATH", "shown PATH" and "wanted PATH" */
+#define LAYER_STAMPS                                                                               \
+	"stamps" /* how the host had each path when it was last known to be the base               \
+		  */
 #define LAYER_JOURNAL "journal" /* there while an apply is under way */
 #define LAYER_RISKY "risky "    /* before a path in the facts; the value says what it is */
 #define LAYER_OPAQUE_XATTR "user.overlay.opaque"

@@ -1,4 +1,4 @@
-"""Does seeded, random things to the current folder, and prints what came of each. Takes the seed."""
+"""Takes a seed, does random things to the current folder, and prints what came of each."""
 
 import os
 import random

@@ -40,16 +40,17 @@ CLASHES = {
     "in a folder that they delete": ("rm -r d", "echo mine >d/new", "d/new"),
     "time set back": ("echo theirs >d/a", "cp -p d/a ~; echo two >d/a; touch -r ~/a d/a", "d/a"),
     "a folder moved in": ("mkdir e; echo theirs >e/a", "mv d e", "e/a"),
+    "moved in and used": ("mkdir e; echo theirs >e/a", "mv d e; touch e/x", "e/a"),
     "a link in place of a folder": ("echo theirs >d/a", "mv d ~; ln -s ~/d d", "d"),
 }
 
 
 @pytest.mark.parametrize("during", [False, True])
 @pytest.mark.parametrize("clash", CLASHES)
-def test_a_conflict_stops_it_before_any_change(repo, clash, during):
+def test_a_conflict_stops_it_before_any_change(repo, cow, clash, during):
     theirs, mine, path = CLASHES[clash]
     repo.host("mkdir d; echo one >d/a; git add d").ok()
-    run = repo.start(f"{theirs}; touch 0-first; echo ready; read end || true", *COW)
+    run = repo.start(f"{theirs}; touch 0-first; echo ready; read end || true", *cow)
     if not during:
         finish(run).ok()
     repo.host(mine).ok()
@@ -68,7 +69,8 @@ def test_no_link_is_followed_and_no_setuid_bit_comes_back(box, cow):
         "ln -s ~/outside out; ln -s ~/outside/victim direct; cp /bin/true tool; chmod 4755 tool"
     ).ok()
     script = """
-        rm out direct; mkdir out; echo x >out/victim; echo x >direct; rm -r folder; ln -s ~/outside folder
+        rm out direct; mkdir out; echo x >out/victim; echo x >direct
+        rm -r folder; ln -s ~/outside folder
         mv tool moved; mkfifo pipe; python3 -c 'import socket; socket.socket(1).bind("socket")'
     """
     box.sh(script, *cow).ok()
@@ -127,9 +129,10 @@ def test_root_gives_files_to_the_workspaces_owner(root_box, cow):
     assert root_box.host("stat -c %u:%g a d d/new | uniq").ok() == "54321:54322"
 
 
-WRITES = "openat2,write,mkdirat,unlinkat,renameat,symlinkat,sendfile,ftruncate,chmod,utimensat,fsync,fdatasync"
+WRITES = "/^(openat2|write|(mkdir|unlink|symlink|utimens)at|rename.*|sendfile|.*(chmod|sync))$"
 BEFORE = """
-    git init -qb main --template=; mkdir -p gone/sub redone; seq 30 | tee merged gone/sub/a redone/a >tofolder
+    git init -qb main --template=; mkdir -p gone/sub redone
+    seq 30 | tee merged gone/sub/a redone/a >tofolder
     git add -A; git commit -qm one
 """
 INSIDE = """
@@ -151,7 +154,7 @@ def test_cut_off_at_every_step_it_completes_when_run_again(repo, fault):
         repo.mkdir(".")
         repo.host(BEFORE).ok()
         repo.sh(INSIDE, *COW, *(f"--env={name}" for name in dates)).ok()
-        repo.host("sed -i s/^30$/mine/ merged").ok()
+        repo.host("sed -i s/^30$/mine/ merged; touch mine; git add mine").ok()
         trace = ["strace", "-qqo", repo.top / "trace", *tracing]
         return finish(repo.spawn([*trace, repo.hutch, "apply", "fix"]))
 
@@ -172,3 +175,22 @@ def test_cut_off_at_every_step_it_completes_when_run_again(repo, fault):
         assert done.code != 0 or fault != "signal=KILL"
         repo.call("apply", "fix").ok()
         assert outcome() == expected, (call, number)
+
+
+def test_after_an_apply_the_users_edits_are_the_new_base(repo, cow):
+    for turn in "ab":
+        repo.host(f"echo mine {turn} >>file; git commit -qam mine").ok()
+        repo.sh(f"echo theirs {turn} >>file; git commit -qam theirs", *cow).ok()
+        assert "stays" not in repo.call("apply").err
+    assert repo.host("git log --format=%s; git status -s").ok().split() == [
+        "theirs",
+        "mine",
+    ] * 2 + ["one"]
+
+
+def test_both_sides_may_make_the_same_folder(box, cow):
+    run = box.start("mkdir out; touch out/theirs; echo ready; read end", *cow)
+    box.write("out/mine")
+    finish(run, "\n").ok()
+    box.call("apply").ok()
+    assert set(picture(box.workspace)) == {"out", "out/mine", "out/theirs"}

@@ -56,9 +56,8 @@ def test_a_stale_index_does_not_undo_the_users_commit(repo):
 
 @pytest.mark.parametrize("place", ["../linked", "sub"])
 def test_a_workspace_whose_git_folder_lies_elsewhere(repo, cow, place):
-    repo.host(
-        "mkdir sub; touch sub/file; git add sub; git commit -q --amend -m one; git worktree add -q ../linked"
-    ).ok()
+    repo.host("mkdir sub; touch sub/file; git add sub; git commit -q --amend -m one").ok()
+    repo.host("git worktree add -q ../linked").ok()
     before = picture(repo.workspace, skip=())
     repo.sh(
         f"{TWO}; echo x >$(git rev-parse --git-common-dir)/hooks/post-merge", *cow, cwd=place
@@ -75,7 +74,10 @@ def test_a_workspace_whose_git_folder_lies_elsewhere(repo, cow, place):
 
 def test_new_worktrees_and_repositories(repo, cow):
     repo.write(".git/info/exclude", "/tree\n/nested\n")
-    script = f"git worktree add -q tree; (cd tree; {TWO}); git init -q nested; git -C nested commit -qm new --allow-empty"
+    script = f"""
+        git worktree add -q tree; (cd tree; {TWO})
+        git init -q nested; git -C nested commit -qm new --allow-empty
+    """
     repo.sh(script, *cow).ok()
     assert "held back" not in repo.call("apply").err
     assert state(repo, cwd="tree") == ["two", "one"] and state(repo, cwd="nested") == ["new"]
@@ -113,3 +115,64 @@ def test_it_waits_for_no_git_that_is_at_work(repo):
     repo.sh(TWO, *COW).ok()
     repo.write(".git/index.lock", "")
     repo.call("apply").refused("index.lock")
+
+
+CLASH = """
+    git checkout -qb side; echo side >other; git add other; git commit -qm side
+    git checkout -q main; echo main >other; git add other; git commit -qm main
+"""
+
+
+@pytest.mark.parametrize(
+    ("theirs", "mine", "arrives"),
+    [
+        (TWO, "git merge side", "main"),
+        (TWO, "echo staged >file; git add file; git show @:file >file", "main"),
+        (f"git checkout -q --detach; {TWO}", "git commit -qm mine --allow-empty", "HEAD"),
+        (f"git checkout -qb feat/x; {TWO}", "git checkout -qb feat", "feat/x"),
+        (f"git checkout -qb feat; {TWO}", "git checkout -qb feat/x", "feat"),
+        (TWO, "git checkout -qb hutch; git branch -f main side", "main"),
+        ("git branch -D side", "git checkout -q side", None),
+        ("git reflog expire --expire=now --all", "true", None),
+        ("rm -r .git/worktrees", "true", None),
+        ("rm .git/HEAD; mkdir .git/HEAD", "true", None),
+        ("git rebase side; git show main:other >other", "true", None),
+    ],
+)
+def test_the_users_git_state_stays(repo, theirs, mine, arrives):
+    repo.host(f"{CLASH} echo x >>file; git stash -q; git worktree add -q ../linked").ok()
+    repo.sh(theirs, *COW)
+    repo.host(mine)
+    look = "git diff --cached; git rev-parse @; git stash list; git reflog; git -C ../linked log"
+    before = repo.host(look).ok()
+    repo.call("apply").ok()
+    assert repo.host(look).ok() == before
+    if arrives:
+        subjects = repo.host(
+            f"git for-each-ref --format='%(subject)' 'refs/heads/hutch*/fix/{arrives}'"
+        )
+        assert subjects.ok() == "two"
+
+
+@pytest.mark.parametrize("mine", ["git gc -q", "git checkout -qb other; git checkout -q main"])
+def test_what_moves_nothing_is_not_taken_for_a_move(repo, mine):
+    repo.sh(TWO, *COW).ok()
+    repo.host(mine).ok()
+    assert "stays" not in repo.call("apply").err and state(repo) == ["two", "one"]
+
+
+def test_a_rebase_may_be_finished_inside(repo, cow):
+    repo.host(f"{CLASH} git rebase side")
+    repo.sh("echo both >other; git add other; GIT_EDITOR=true git rebase --continue", *cow).ok()
+    repo.call("apply").ok()
+    assert state(repo) == ["main", "side", "one"] and not repo.path(".git/rebase-merge").exists()
+
+
+def test_a_packed_replacement_does_not_get_through(repo):
+    script = f"""
+        old=$(git rev-parse @); {TWO}; echo "$old refs/replace/$(git rev-parse @)" >.git/packed-refs
+        mkdir -p .git/refs/replace/$(git rev-parse @)
+    """
+    repo.sh(script, *COW).ok()
+    repo.call("apply").ok()
+    assert state(repo) == ["two", "one"]

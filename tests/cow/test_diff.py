@@ -10,7 +10,8 @@ from trees import COW, changes, picture
 
 HOSTILE = r"""
 import os
-for name in [b"\x1b]0;x\x07", b"new\nline", b"\xff\xfe", b'q"uo\\te', b"-rf", b"\xc2\x9b1m", b"x" * 255]:
+names = [b"\x1b]0;x\x07", b"new\nline", b"\xff\xfe", b'q"uo\\te', b"-rf", b"\xc2\x9b1m"]
+for name in [*names, b"x" * 255]:
     open(name, "wb").write(b"\x1b[2J\r\x9b" + name + b"\n")
 os.symlink(b"\x1b[2J", "odd-link")
 """
@@ -32,11 +33,11 @@ def on_terminal(box, *words, typed=b"", **variables):
 
 
 def test_git_apply_takes_the_patch(repo):
-    repo.host(
-        "mkdir -p dir/sub tolink; seq 99 | tee dir/sub/a tolink/a long tofolder crlf >run; ln -s a link"
-    ).ok()
+    repo.host("mkdir -p dir/sub tolink; ln -s a link").ok()
+    repo.host("seq 99 | tee dir/sub/a tolink/a long tofolder crlf >run").ok()
     script = r"""
-        chmod +x run; sed -i 's/^5.$/x/' long; printf 'a\r\nb' >crlf; : >empty; rm file; ln -sf b link
+        chmod +x run; sed -i 's/^5.$/x/' long; printf 'a\r\nb' >crlf; : >empty; rm file
+        ln -sf b link
         head -c 9999 /dev/urandom >binary; rm -r dir tolink tofolder; echo x >dir; ln -s dir tolink
         mkdir tofolder; echo x >'tofolder/a b'
     """
@@ -115,6 +116,8 @@ RISKS = {
     "nested/.git/hooks/post-checkout": "git init -q nested; echo x >{}",
     "nested/.git/config": "git init -q nested; git -C nested config core.fsmonitor x",
     "build/bare/config": "git init -q --bare build/bare; git -C build/bare config core.pager x",
+    ".git/logs/x/config": "printf '%040d\\n[core]\\nfsmonitor=x' 0 | tr 0 a >{}",
+    "worktrees/a/.git/commondir": "git init -q worktrees/a; echo ../.. >{}",
     "pointer/.git": "echo 'gitdir: ../elsewhere' >{}",
     "linked/.git": "ln -s ../elsewhere {}",
 }
@@ -141,3 +144,10 @@ def test_workflows_and_install_scripts_are_marked_and_applied(repo):
     assert marked == [".github/workflows/ci.yml", "setup.py"]
     repo.call("apply").ok()
     assert not changes(repo) and repo.path("setup.py").exists()
+
+
+def test_ignoring_hides_neither_a_deletion_nor_a_commit(repo):
+    repo.write(".gitignore", "*.db\n"), repo.write("my.db")
+    repo.sh("rm my.db; mkdir d; echo '*' >d/.gitignore; echo x >d/sly; git add -f d/sly", *COW).ok()
+    text = repo.call("diff").ok()
+    assert "DELETED: 1 file (14B) in my.db" in text and "diff --git a/d/sly" in text

@@ -45,7 +45,7 @@ def test_random_work_then_apply_equals_the_same_work_done_directly(box, cow, see
 def test_the_host_is_untouched_whatever_happens(repo, cow):
     repo.write(".vscode/tasks.json", "{}")
     before = picture(repo.workspace, skip=())
-    script = "git config user.name X; echo two >file; git commit -qam two; rm -rf .vscode file .git; chmod 0 ."
+    script = "git config user.name X; git commit -qm x --allow-empty; rm -rf * .[gv]*; chmod 0 ."
     assert "hutch diff fix" in repo.sh(script, *cow).err
     run = repo.start("chmod 755 .; echo late >late; echo ready; read end", "--name=other", cow[0])
     run.send_signal(signal.SIGKILL)
@@ -154,22 +154,23 @@ def test_other_file_systems(box, kind):
     ):
         pytest.skip(f"needs {kind} and loop devices")
     make = {
-        "tmpfs": f"mount -t tmpfs -o size=32M x {top}/fs",
-        "overlay": f"cd {top}; mkdir l u w; mount -t overlay -o lowerdir=l,upperdir=u,workdir=w x fs",
+        "tmpfs": "mount -t tmpfs -o size=32M x fs",
+        "overlay": "mkdir l u w; mount -t overlay -o lowerdir=l,upperdir=u,workdir=w x fs",
     }.get(
         kind,
-        f"cd {top}; truncate -s 320M image; mkfs.{kind} -q image >/dev/null; mount -o loop image fs",
+        f"truncate -s 320M image; mkfs.{kind} -q image >/dev/null; mount -o loop image fs",
     )
-    prepare = (
-        f"mkdir {top}/fs; {make}; export HOME={top}/fs/home; mkdir ~ {top}/fs/p; cd {top}/fs/p"
-    )
+    prepare = f"cd {top}; mkdir fs; {make}; export HOME={top}/fs/home; mkdir ~ fs/p; cd fs/p"
     done = in_own_mounts(box, prepare, ROUND_TRIP)
     assert done.ok() == "./new/sub/a\n./old/c"
     assert ("works on a copy" in done.err) == (kind == "overlay")
 
 
 def test_a_mount_in_the_workspace_means_a_copy(box):
-    script = "echo a >part/a; hutch run --cow sh -c 'cat part/a; echo b >part/b'; ls part; hutch apply; ls part"
+    script = """
+        echo a >part/a; hutch run --cow sh -c 'cat part/a; echo b >part/b'
+        ls part; hutch apply; ls part
+    """
     done = in_own_mounts(box, "mkdir part; mount -t tmpfs -o size=1M x part", script)
     assert done.ok().split() == ["a", "a", "a", "b"] and "holds a mount" in done.err
 
@@ -181,3 +182,8 @@ def test_a_disk_that_is_really_full(box):
     """
     done = in_own_mounts(box, 'mount -t tmpfs -o size=1M x . && cd "$PWD"', script)
     assert done.ok().split() == ["a", "filler", "a", "b", "new"] and "No space left" in done.err
+
+
+def test_a_rename_that_fails_leaves_the_folder_as_it_was(box):
+    box.write("a/one"), box.write("b/two")
+    assert box.sh("cd a; mv -T ../a ../b || ls", "--cow").ok() == "one" and not sandboxes(box)
