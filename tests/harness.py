@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SECRET = "made-up-secret"
+IS_SANITIZED = "sanitized" in os.environ.get("HUTCH", "")
 
 # A bound for a run that hangs, far above what any needs, even under emulation.
 PATIENCE_S = 180

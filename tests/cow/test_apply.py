@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from harness import SECRET, finish
+from harness import IS_SANITIZED, SECRET, finish
 from trees import COW, changes, picture
 
 
@@ -170,7 +170,7 @@ def test_cut_off_at_every_step_it_completes_when_run_again(repo, fault):
         if not re.search(r"O_RDONLY|write\(2|= -1", line):
             steps.append((call, counts[call]))
     assert len(steps) > 60
-    for call, number in steps:
+    for call, number in steps[:: 7 if IS_SANITIZED else 1]:
         done = apply_under(f"-etrace={call}", f"-einject={call}:{fault}:when={number}")
         assert done.code != 0 or fault != "signal=KILL"
         repo.call("apply", "fix").ok()

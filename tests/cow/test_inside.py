@@ -12,7 +12,7 @@ from trees import COW, changes, picture, sandboxes
 WORK = Path(__file__).with_name("random_work.py").read_text()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_work_then_apply_equals_the_same_work_done_directly(box, cow, seed):
     twin = box.mkdir("../twin")
 

@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import SECRET, finish, wait_until
+from harness import IS_SANITIZED, SECRET, finish, wait_until
 from mocks import allow
 
 PRELUDE = """
@@ -37,8 +37,7 @@ def status(pid):
 
 def peak_mib(run):
     """A sanitizer keeps freed memory, so there is nothing to measure under one."""
-    is_sanitized = "sanitized" in os.environ.get("HUTCH", "")
-    return 0 if is_sanitized else int(status(*brokers(run))["VmHWM"].split()[0]) >> 10
+    return 0 if IS_SANITIZED else int(status(*brokers(run))["VmHWM"].split()[0]) >> 10
 
 
 def is_gone(pid):
