@@ -10,6 +10,14 @@
 #include "confine/channel.h"
 #include "confine/privileges.h"
 
+#define SET_LISTENER_FLAGS SECCOMP_IOW(4, __u64)
+#define FLAG_SYNC_WAKE_UP 1UL
+
+void caller_hasten(int listener_fd)
+{
+	ioctl(listener_fd, SET_LISTENER_FLAGS, FLAG_SYNC_WAKE_UP);
+}
+
 bool caller_receive(int listener_fd, struct seccomp_notif *call)
 {
 	*call = (struct seccomp_notif){ 0 };

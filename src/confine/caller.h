@@ -7,6 +7,10 @@
 
 #include "confine/identity.h"
 
+/* Asks the kernel to switch straight between the caller and us. Before Linux 6.6, it does nothing.
+ */
+void caller_hasten(int listener_fd);
+
 /* Returns false if the caller has gone. */
 bool caller_receive(int listener_fd, struct seccomp_notif *call);
 

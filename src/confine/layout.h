@@ -38,10 +38,10 @@ struct step {
 	bool trusted;   /* only root can change the way to its source */
 	bool in_host;   /* the step lies in a host folder, where nothing may be created */
 	bool past_host; /* the way to it leads through a host folder, which others may change */
-	size_t size;    /* of a FILE's content, which may then hold NULs; or 0 */
 	bool is_layered;   /* under --cow: writes go elsewhere than to the source */
-	const char *layer; /* and this is where, once it is mounted */
 	bool is_overlay;   /* as against a whole copy */
+	size_t size;       /* of a FILE's content, which may then hold NULs; or 0 */
+	const char *layer; /* where its writes go, once it is mounted */
 	size_t outer;      /* the index of the nearest step that holds it */
 
 	/* Of a share's source when it was planned. */

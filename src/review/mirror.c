@@ -230,7 +230,7 @@ static int take_entry(struct mirror *mirror, const struct place *place, const ch
 	AUTO_POOL struct pool pool = { 0 };
 	const char *key = pool_printf(&pool, "%s/%s", place->key, name),
 		   *before = records_get(mirror->list, key) ?: "";
-	struct stat st;
+	struct stat st = { 0 };
 	int status = place->depth >= TREE_DEPTH_MAX ? -ELOOP : tree_stat(place->copy_fd, name, &st);
 	status = status ?: st.st_mode ? 0 : -ENOENT;
 	bool is_opaque = place->is_opaque || (before[0] && before[0] != 'd');

@@ -351,25 +351,22 @@ static void assess_in_tree(struct review *review, struct change *change)
 
 void risks_assess(struct review *review, struct change *change)
 {
-	if (change->parent)
-		change->git_dir = change->parent->git_dir;
-	else if (change->root > 0)
-		change->git_dir = &review->git_root;
-	bool takes_its_place = !S_ISDIR(change->own.st_mode) && change->own.st_mode;
-	if (is_git_dir(review, change)) {
-		change->git_dir = change;
-		assess_in_git_dir(review, change);
-		change->is_dropped = false;
-		change->risk =
-			takes_its_place ? "it takes the place of a git folder" : change->risk;
-	} else if (change->git_dir) {
-		assess_in_git_dir(review, change);
-	} else {
+	bool is_within = change->root > 0 || (change->parent && change->parent->git_dir);
+	if (is_within)
+		change->git_dir = change->parent ? change->parent->git_dir : &review->git_root;
+	bool is_top = is_git_dir(review, change),
+	     is_file = change->own.st_mode && !S_ISDIR(change->own.st_mode);
+	if (!is_within && !is_top) {
 		assess_in_tree(review, change);
+		return;
 	}
+	change->git_dir = is_top ? change : change->git_dir;
+	assess_in_git_dir(review, change);
+	change->is_dropped &= !is_top;
+	if (is_top && is_file)
+		change->risk = "it takes the place of a git folder";
 
 	/* Config may name a file in a git folder too. */
-	if (change->git_dir && !change->is_dropped && !S_ISDIR(change->own.st_mode) &&
-	    change->own.st_mode)
-		change->risk = change->risk ?: find_guarded(review, change);
+	if (is_file && !change->is_dropped && !change->risk)
+		change->risk = find_guarded(review, change);
 }

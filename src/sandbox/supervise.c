@@ -115,6 +115,8 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 		abort_run(supervisor, &err);
 	terminal_attach(&supervisor->terminal, handles[READY_TERMINAL]);
 	brokers_go(&supervisor->brokers, handles[READY_STAGE]);
+	if (supervisor->plan.policy->cow)
+		caller_hasten(handles[READY_LISTENER]);
 }
 
 static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
