@@ -24,6 +24,7 @@ enum step_kind {
 	STEP_DENY,     /* unreadable */
 };
 
+/* NOLINTNEXTLINE(*Padding): tables give the first fields by position */
 struct step {
 	enum step_kind kind;
 	const char *path;   /* inside; clean */
