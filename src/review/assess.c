@@ -54,6 +54,8 @@ int review_open(struct review *review, struct layer *layer, struct error *err)
 	for_each_git_dir(review, walked, checkout_plan);
 	for_each_git_dir(review, walked, refs_plan);
 	for_each_git_dir(review, walked, reflogs_plan);
+	if (review->index_error < 0)
+		return fail(err, review->index_error, "merge git's index in %s", layer->path);
 	if (configs_plan(review, err) < 0)
 		return err->code;
 	drop_refreshed_indexes(review);

@@ -89,7 +89,7 @@ static bool restage(const git_diff *staged, git_index *host, git_index *own)
 		else
 			is_done = has_id(theirs, &delta->new_file.id);
 	}
-	return is_done && git_index_write(own) == 0;
+	return is_done;
 }
 
 /* libgit2 writes an index only to the file that it came from, so it gets a copy. */
@@ -102,11 +102,16 @@ static bool add_staged(struct review *review, struct change *change, const git_d
 		tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
 	AUTO_TEXT struct text merged = { 0 };
 	git_index *own = NULL;
-	if (tree_copy_file(folder_fd, "index", &change->own, layer_fd, copy) == 0 &&
+	int status = tree_copy_file(folder_fd, "index", &change->own, layer_fd, copy);
+	if (status == 0 &&
 	    git_index_open(&own, path_join(&review->pool, review->layer->path, copy)) == 0 &&
-	    restage(staged, host, own) &&
-	    read_exact(layer_fd, copy, GITREPO_INDEX_BYTES_MAX, &merged) == 0)
-		change_set_content(review, change, merged.data, merged.size);
+	    restage(staged, host, own)) {
+		status = git_index_write(own) < 0
+				 ? -(errno ?: EIO)
+				 : read_exact(layer_fd, copy, GITREPO_INDEX_BYTES_MAX, &merged);
+		change_set_content(review, change, text_string(&merged), merged.size);
+	}
+	review->index_error = review->index_error ?: status;
 	unlinkat(layer_fd, copy, 0);
 	git_index_free(own);
 	return change->content != NULL;

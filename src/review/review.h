@@ -48,6 +48,7 @@ struct review {
 	size_t count;
 	struct change git_root; /* stands for root 1, which is a git folder */
 	bool takes_risks;
+	int index_error;    /* from merging one: a full disk must not pass for a clash */
 	const char *draft;  /* the name under which apply writes each file. It is the same after a
 			       kill */
 	const char *prefix; /* of the workspace within its repository, with a slash */
