@@ -13,7 +13,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
 all:
 	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
-	@ninja -C build hutch hutch-broker hutch-review
+	@ninja -C build programs
 
 demo: all
 	@scripts/dependencies demo

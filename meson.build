@@ -40,18 +40,31 @@ hutch = executable(
   link_args: static ? '-static-pie' : [],
   install: true,
 )
-executable(
+programs = [hutch]
+programs += executable(
   'hutch-broker', broker_sources,
   dependencies: [core, broker_libraries],
   pie: true,
   install: true,
   install_dir: 'libexec/hutch',
 )
-executable(
+programs += executable(
   'hutch-review', review_sources,
   dependencies: [core, dependency('libgit2', version: '>= 1.5')],
   pie: true,
   install: true,
   install_dir: 'libexec/hutch',
 )
+foreach name, how : helpers
+  programs += executable(
+    name,
+    kwargs: how,
+    dependencies: name == 'hutch-sudo' ? [] : [core, helper_libraries.get(name, [])],
+    include_directories: includes,
+    pie: true,
+    install: true,
+    install_dir: 'libexec/hutch',
+  )
+endforeach
+alias_target('programs', programs)
 subdir('tests')

@@ -19,18 +19,21 @@ preset_rows = custom_target(
 )
 
 core_sources = files(
+  'base/accounts.c',
   'base/base64.c',
   'base/dir.c',
   'base/error.c',
   'base/expand.c',
   'base/fd.c',
   'base/helper.c',
+  'base/ids.c',
   'base/json.c',
   'base/memo.c',
   'base/path.c',
   'base/pem.c',
   'base/pool.c',
   'base/program.c',
+  'base/progress.c',
   'base/random.c',
   'base/records.c',
   'base/resolve.c',
@@ -65,6 +68,7 @@ core_sources = files(
   'store/approvals.c',
   'store/layer.c',
   'store/log.c',
+  'store/lowers.c',
   'store/questions.c',
   'confine/broker_orders.c',
   'confine/caller.c',
@@ -126,15 +130,6 @@ core_sources = files(
   'sandbox/terminal.c',
   'sandbox/watch.c',
 )
-core = declare_dependency(
-  link_with: static_library(
-    'core', core_sources, seccomp_filters, preset_rows,
-    include_directories: includes, dependencies: [jansson, libmd],
-  ),
-  sources: seccomp_filters,
-  include_directories: includes,
-  dependencies: [jansson, libmd],
-)
 
 cli_sources = files(
   'cli/approve.c',
@@ -149,6 +144,25 @@ cli_sources = files(
   'cli/result_file.c',
   'cli/run.c',
   'cli/say.c',
+)
+
+# These parts add to the lists above, and to these.
+core_libraries = [jansson, libmd]
+fuzzers = {} # for each name, what it needs besides the core
+helpers = {} # for each name, the arguments of executable()
+helper_libraries = {}
+subdir('definition')
+subdir('image')
+subdir('sudo')
+
+core = declare_dependency(
+  link_with: static_library(
+    'core', core_sources, seccomp_filters, preset_rows,
+    include_directories: includes, dependencies: core_libraries,
+  ),
+  sources: seccomp_filters,
+  include_directories: includes,
+  dependencies: core_libraries,
 )
 
 # Linked dynamically, so that the system's updates to OpenSSL and its name services reach it.

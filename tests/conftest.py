@@ -6,11 +6,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import island
 import pytest
 from harness import Box
 
 # No account needs to exist for it.
 ORDINARY_UID = 54321
+RANGED_UID = 54323
 
 
 @pytest.fixture(scope="session")
@@ -19,18 +21,26 @@ def scratch():
     top = Path(tempfile.mkdtemp(prefix="hutch-test.", dir="/var/tmp")).resolve()
     top.chmod(0o755)
     hutch = Path(os.environ.get("HUTCH", "build/hutch"))
-    for name in ["hutch", "hutch-broker", "hutch-review"]:
-        shutil.copy(hutch.with_name(name), top / name)
-        (top / name).chmod(0o755)
+    for program in [hutch, *hutch.parent.glob("hutch-*")]:
+        if program.is_file():
+            Path(shutil.copy(program, top)).chmod(0o755)
     yield top
     subprocess.run(["chmod", "-R", "u+rwX", top], check=False)
     shutil.rmtree(top)
 
 
+@pytest.fixture(scope="session")
+def fixtures():
+    folder = Path(os.environ.get("HUTCH_FIXTURES", f"/var/tmp/hutch-fixtures-{os.geteuid()}"))
+    if not folder.is_dir():
+        pytest.skip("needs what scripts/fixtures fetches")
+    return folder
+
+
 def make_box(scratch, who):
     if who == "root" and os.geteuid() != 0:
         pytest.skip("needs root: run `sudo make test`")
-    uid = ORDINARY_UID if who == "user" and os.geteuid() == 0 else os.geteuid()
+    uid = os.geteuid() or {"root": 0, "user": ORDINARY_UID, "subids": RANGED_UID}[who]
     box = Box(scratch / "hutch", Path(tempfile.mkdtemp(dir=scratch)), uid)
     yield box
     box.end_processes()
@@ -38,6 +48,16 @@ def make_box(scratch, who):
 
 @pytest.fixture(params=["root", "user"])
 def box(request, scratch):
+    yield from make_box(scratch, request.param)
+
+
+@pytest.fixture(params=["root", "user", "subids"])
+def any_box(request, scratch):
+    """Also as a user with subordinate ids. The plain user has none."""
+    if request.param == "subids" and os.geteuid() != 0:
+        pytest.skip("needs root, to grant subordinate ids: run `sudo make test`")
+    if request.param == "subids":
+        island.grant_subordinate_ids(scratch, RANGED_UID)
     yield from make_box(scratch, request.param)
 
 

@@ -1,15 +1,18 @@
 # A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
 foreach name : [
   'approvals', 'chunks', 'dns', 'envfile', 'gitconfig', 'gitindex', 'giturl', 'hello', 'host', 'http',
-  'memo', 'options', 'path', 'pem', 'proxy', 'records', 'redact', 'rule', 'units', 'urlpath',
+  'memo', 'options', 'path', 'pem', 'proxy', 'records', 'redact', 'rule', 'subids', 'units', 'urlpath',
 ]
+  fuzzers += {name: []}
+endforeach
+foreach name, needs : fuzzers
   source = files('fuzz/fuzz_@0@.c'.format(name))
   if get_option('fuzzers')
-    executable('fuzz_' + name, source, dependencies: core, link_args: '-fsanitize=fuzzer')
+    executable('fuzz_' + name, source, dependencies: [core, needs], link_args: '-fsanitize=fuzzer')
   elif not get_option('tests').disabled()
     test(
       'property_' + name,
-      executable('property_' + name, source, 'fuzz/driver.c', dependencies: core),
+      executable('property_' + name, source, 'fuzz/driver.c', dependencies: [core, needs]),
       args: meson.current_source_dir() / 'fuzz' / 'seeds' / name,
       timeout: 120,
     )

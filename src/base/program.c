@@ -1,8 +1,10 @@
 #include "base/program.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -70,4 +72,15 @@ void program_end(int *pidfd)
 	if (*pidfd >= 0)
 		syscall(SYS_pidfd_send_signal, *pidfd, SIGKILL, NULL, 0);
 	program_wait(pidfd);
+}
+
+pid_t program_fork_user_namespace(void)
+{
+	pid_t parent = getpid(),
+	      pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER, NULL, NULL, NULL, NULL);
+	if (pid != 0)
+		return pid < 0 ? -errno : pid;
+	while (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 && getppid() == parent)
+		pause();
+	_exit(0);
 }

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/util.h"
 
 #define PROGRAM_PASSED_FD 3
@@ -17,3 +19,9 @@ bool program_wait(int *pidfd);
 
 /* Kills it first. Takes -1 too. */
 void program_end(int *pidfd);
+
+/*
+ * Starts a child that only waits, in a new user namespace, so that its ids can be mapped. Kill it,
+ * and reap it with __WALL. Takes no heap. Returns a negative errno on failure.
+ */
+pid_t program_fork_user_namespace(void);

@@ -5,14 +5,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/accounts.h"
 #include "base/fd.h"
 #include "base/path.h"
 
 #define FALLBACK_USER "hutch"
 #define USER_NAME_MAX 64
-#define PASSWD_BYTES_MAX (4 * MIB)
-#define PASSWD_FIELD_UID 2
-#define PASSWD_FIELD_HOME 5
 
 const char *places_cwd(struct pool *pool)
 {
@@ -20,30 +18,10 @@ const char *places_cwd(struct pool *pool)
 	return getcwd(path, sizeof(path)) ? pool_string(pool, path) : NULL;
 }
 
-/* From the file alone: getpwuid() may load plug-ins, and ask the network. */
-static bool find_account(struct pool *pool, uid_t uid, const char **name, const char **home)
-{
-	AUTO_TEXT struct text text = { 0 };
-	read_trusted("/etc/passwd", PASSWD_BYTES_MAX, &text);
-	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
-		char *fields[PASSWD_FIELD_HOME + 1], *end;
-		for (size_t i = 0; i < COUNT_OF(fields); i++)
-			fields[i] = strsep(&line, ":");
-		if (!fields[PASSWD_FIELD_HOME] ||
-		    strtoul(fields[PASSWD_FIELD_UID], &end, 10) != uid ||
-		    end == fields[PASSWD_FIELD_UID])
-			continue;
-		*name = pool_string(pool, fields[0]);
-		*home = pool_string(pool, fields[PASSWD_FIELD_HOME]);
-		return true;
-	}
-	return false;
-}
-
 const char *places_home(struct pool *pool)
 {
 	const char *home = getenv("HOME"), *name;
-	if ((!home || home[0] != '/') && !find_account(pool, geteuid(), &name, &home))
+	if ((!home || home[0] != '/') && !accounts_find(pool, geteuid(), &name, &home))
 		home = "/";
 	home = path_clean(pool, home);
 	return same(home, "/") || strpbrk(home, ":\n") ? "/home/" FALLBACK_USER : home;
@@ -81,7 +59,7 @@ const char *places_user(struct pool *pool, const struct identity *identity)
 {
 	const char *name = identity->by_root ? NULL : getenv("USER"), *home;
 	if (!name)
-		find_account(pool, identity->host_uid, &name, &home);
+		accounts_find(pool, identity->host_uid, &name, &home);
 	return name && is_user_name(name) ? name : FALLBACK_USER;
 }
 

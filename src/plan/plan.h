@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/ids.h"
 #include "base/resolve.h"
 #include "confine/broker_orders.h"
 #include "confine/identity.h"
@@ -59,6 +60,7 @@ struct plan {
 	const char *workspace; /* or NULL */
 	const char *directory; /* where the command starts */
 	struct identity identity;
+	struct ids ids;     /* looked up only for a root of the sandbox's own */
 	struct layout base; /* what every sandbox on this host has */
 	struct layout layout;
 	struct strings command, env;

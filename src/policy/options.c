@@ -65,6 +65,28 @@ static int add_hide(struct policy *policy, const struct option_spec *option, con
 	return pool_check(&policy->pool, err);
 }
 
+static int add_keep(struct policy *policy, const struct option_spec *option, const char *value,
+		    struct error *err)
+{
+	(void)option;
+	if (policy->keeps.count == POLICY_KEEPS_MAX)
+		return refuse(err, "it is given more than %d times", POLICY_KEEPS_MAX);
+	strings_add_new(&policy->pool, &policy->keeps, value);
+	return pool_check(&policy->pool, err);
+}
+
+static int set_root(struct policy *policy, const struct option_spec *option, const char *value,
+		    struct error *err)
+{
+	if (same(option->name, "setup"))
+		strings_add(&policy->pool, &policy->setup, value);
+	else if (option->argument)
+		policy->image = value;
+	else
+		policy->sudo = true;
+	return pool_check(&policy->pool, err);
+}
+
 static int add_env(struct policy *policy, const struct option_spec *option, const char *value,
 		   struct error *err)
 {
@@ -140,12 +162,20 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(add_grant) },
 	{ "hide", "PATH", "Files", "keep a path or glob out of reach; beats any grant",
 	  PLAIN(add_hide) },
+	{ "keep", "DIR", "Files", "a private folder there that outlasts this project's runs",
+	  PLAIN(add_keep) },
 	{ "cow", NULL, "Files", "keep changes to the workspace in a layer, to review",
 	  PLAIN(set_cow) },
 	{ "cow-copy", NULL, "Files", "the same, on a copy even where overlayfs could serve",
 	  PLAIN(set_cow) },
 	{ "name", "NAME", "Files", "name that layer's sandbox, or go on with it",
 	  PLAIN(set_cow) },
+	{ "image", "IMAGE", "Root", "a registry reference, OCI layout, archive or root folder",
+	  PLAIN(set_root) },
+	{ "sudo", NULL, "Root", "a private, writable root, with sudo",
+	  PLAIN(set_root) },
+	{ "setup", "LINE", "Root", "a shell line that prepares the root; run once, as root",
+	  PLAIN(set_root) },
 	{ "env", "NAME[=VALUE]", "Environment", "pass a variable in, or set it",
 	  PLAIN(add_env) },
 	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",
@@ -236,6 +266,8 @@ static int parse_one(struct policy *policy, const char *const **words, struct er
 
 	if (option->apply(policy, option, pool_string(&policy->pool, value), err) < 0)
 		return error_prefix(err, "%s", flag);
+	strings_add(&policy->pool, &policy->words,
+		    pool_printf(&policy->pool, "%s%s%s", flag, option->argument ? "=" : "", value));
 	return 0;
 }
 

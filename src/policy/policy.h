@@ -6,6 +6,7 @@
 #include "policy/units.h"
 
 #define POLICY_GRANTS_MAX 256
+#define POLICY_KEEPS_MAX 16
 
 /* A limit's value when no flag set it, and when a flag said "none". */
 #define LIMIT_DEFAULT UINT64_C(0)
@@ -37,12 +38,21 @@ struct policy {
 	struct grant *grants;
 	size_t grant_count;
 	struct strings hides;
-	struct strings env; /* NAME or NAME=VALUE */
+	struct strings keeps;
+	const char *image; /* or NULL */
+	bool sudo;
+	struct strings setup; /* shell lines */
+	struct strings env;   /* NAME or NAME=VALUE */
 	struct strings env_files;
 	struct network_policy network;
 	uint64_t limits[LIMIT_COUNT];
 	const char *result_path;
 	struct strings command;
+
+	/* Every option that was applied, as "--name" or "--name=value". They make this policy
+	 * again. */
+	struct strings words;
+	const char *profile; /* the one that those came from in part; or NULL */
 };
 
 static inline void policy_free(struct policy *policy)

@@ -5,11 +5,13 @@ import fcntl
 import os
 import socket
 import struct
+import tempfile
 from pathlib import Path
 
 # Further addresses of the loopback, from the ranges for documentation.
 OTHER_V4, OTHER_V6 = "192.0.2.10", "2001:db8::10"
 SSH_USER = "mock"
+FIRST_SUBORDINATE_ID = 1_500_000_000
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
@@ -31,6 +33,19 @@ def replace_file(folder, path, text):
     copy.write_text(text)
     copy.chmod(0o644)
     check(LIBC.mount(bytes(copy), path.encode(), None, MS_BIND, None))
+
+
+def grant_subordinate_ids(folder, uid):
+    """In a mount namespace of this process's own, so the host's files stay as they are."""
+    if "ranged:" in Path("/etc/subuid").read_text() and "ranged:" in Path("/etc/passwd").read_text():
+        return
+    check(LIBC.unshare(CLONE_NEWNS))
+    check(LIBC.mount(None, b"/", None, MS_REC | MS_PRIVATE, None))
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    account = f"ranged:*:{uid}:{uid}::/:/bin/sh\n"
+    replace_file(folder, "/etc/passwd", Path("/etc/passwd").read_text() + account)
+    for path in ["/etc/subuid", "/etc/subgid"]:
+        replace_file(folder, path, f"ranged:{FIRST_SUBORDINATE_ID}:65536\n")
 
 
 def has_ipv6():
@@ -59,6 +74,7 @@ def raise_loopback():
 
 
 def enter(folder):
+    folder = Path(tempfile.mkdtemp(dir=folder))
     uid, gid = os.geteuid(), os.getegid()
     check(LIBC.unshare(CLONE_NEWNS | CLONE_NEWNET | (CLONE_NEWUSER if uid else 0)))
     if uid:

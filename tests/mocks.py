@@ -27,11 +27,11 @@ def allow(*rules):
 
 
 class Authority:
-    def __init__(self, folder):
+    def __init__(self, folder, names=NAMES):
         folder.mkdir()
         self.certificate, self.leaf, self.key = (folder / n for n in ["ca.pem", "leaf.pem", "key"])
         new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        names = ",".join(f"DNS:{name}" for name in NAMES)
+        names = ",".join(f"DNS:{name}" for name in names)
         script = f"""
             {new} -subj /CN=mock-authority -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign
             {new} -subj /CN=mock -keyout key -out leaf.pem -CA ca.pem -CAkey ca.key \\
@@ -233,5 +233,5 @@ class Mocks:
 
     def http2(self):
         """On port 8443 with TLS, and on 8080 without. It prints a line for each request."""
-        script = Path(__file__).with_name("http2_server.js")
+        script = Path(__file__).parent / "network/http2_server.js"
         return self.program("node", script, self.authority.key, self.authority.leaf)
