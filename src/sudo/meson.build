@@ -1,0 +1,17 @@
+helpers += {
+  'hutch-sudo': {
+    'sources': files(
+      '../base/error.c',
+      '../base/fd.c',
+      '../base/pool.c',
+      '../base/text.c',
+      'account.c',
+      'become.c',
+      'main.c',
+      'request.c',
+    ),
+    'c_args': '-fno-sanitize=all',
+    'link_args': '-static-pie',
+    'override_options': ['b_sanitize=none'],
+  },
+}

@@ -1,0 +1,78 @@
+#include "sudo/become.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "confine/sudo.h"
+
+#define BIT(capability) (UINT64_C(1) << (capability))
+#define GRANTED                                                                                    \
+	(BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_FSETID) |              \
+	 BIT(CAP_KILL) | BIT(CAP_SETGID) | BIT(CAP_SETUID) | BIT(CAP_SETPCAP) | BIT(CAP_SETFCAP))
+
+bool become_is_inside(void)
+{
+	struct stat ours, roots;
+	return stat("/proc/self/ns/user", &ours) == 0 && stat(SUDO_NAMESPACE_PATH, &roots) == 0 &&
+	       ours.st_dev == roots.st_dev && ours.st_ino == roots.st_ino;
+}
+
+static bool has_one_id(void)
+{
+	char map[256], *at = map;
+	read_small(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map));
+	unsigned long numbers[6];
+	for (size_t i = 0; i < COUNT_OF(numbers); i++)
+		numbers[i] = strtoul(at, &at, 10);
+	return numbers[2] + numbers[5] == 1;
+}
+
+/* Under no_new_privs, what root holds after an exec is no more than what it held before. */
+static int limit_capabilities(struct error *err)
+{
+	for (unsigned number = 0; prctl(PR_CAPBSET_READ, number, 0, 0, 0) >= 0; number++)
+		if (!(GRANTED & BIT(number)) && prctl(PR_CAPBSET_DROP, number, 0, 0, 0) < 0)
+			return fail(err, -errno, "limit the capability bounding set");
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
+		{ .effective = GRANTED, .permitted = GRANTED },
+	};
+	return syscall(SYS_capset, &header, sets) < 0 ? fail(err, -errno, "drop capabilities") : 0;
+}
+
+static int enter(char **words, struct error *err)
+{
+	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, SUDO_NAMESPACE_PATH, O_RDONLY);
+	if (fd == -ENOENT)
+		return refuse(err, "this works only in a sandbox that hutch made with --sudo");
+	if (fd < 0 || setns(fd, CLONE_NEWUSER) < 0)
+		return fail(err, fd < 0 ? fd : -errno, "enter root's namespace");
+	(void)words;
+	return limit_capabilities(err);
+}
+
+int become(const struct account *account, char **words, struct error *err)
+{
+	if (!become_is_inside() && enter(words, err) < 0)
+		return err->code;
+	if (geteuid() != 0 && getuid() == 0 && seteuid(0) < 0)
+		return fail(err, -errno, "become root");
+	if ((has_one_id() || setgroups(account->group_count, account->groups) == 0) &&
+	    setresgid(account->gid, account->gid, account->gid) == 0 &&
+	    setresuid(account->uid, account->uid, account->uid) == 0)
+		return 0;
+	if (errno == EPERM)
+		return refuse(
+			err,
+			"this process has given up root, and can't have it back. Run sudo from one that sudo did not start");
+	if (errno == EINVAL)
+		return refuse(err, "%s has an id above 65535, which this sandbox lacks",
+			      account->name);
+	return fail(err, -errno, "become %s", account->name);
+}
