@@ -15,3 +15,11 @@ helpers += {
     'override_options': ['b_sanitize=none'],
   },
 }
+
+core_sources += files(
+  '../plan/system_copy.c',
+  '../plan/system_copy_choose.c',
+  '../plan/system_copy_list.c',
+  '../plan/system_copy_text.c',
+  '../plan/system_copy_write.c',
+)
