@@ -9,6 +9,8 @@ int cli_explain(const char *const *words);
 int cli_doctor(const char *const *words);
 int cli_approve(const char *const *words);
 int cli_log(const char *const *words);
+int cli_init(const char *const *words);
+int cli_trust(const char *const *words);
 
 /* Prints the help for a subcommand, or the overview for NULL. */
 int cli_help(const char *subcommand);

@@ -2,9 +2,11 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
+#include "cli/explain_definition.h"
 #include "cli/explain_network.h"
 #include "cli/json.h"
 #include "confine/landlock.h"
+#include "definition/load.h"
 #include "plan/plan.h"
 #include "policy/options.h"
 #include "sandbox/limits.h"
@@ -134,6 +136,7 @@ static void print_words(const char *heading, const json_t *words)
 
 static void print_paths(const json_t *paths)
 {
+	AUTO_POOL struct pool pool = { 0 };
 	printf("\nFiles\n");
 	for (size_t i = 0; i < json_array_size(paths); i++) {
 		const json_t *entry = json_array_get(paths, i);
@@ -141,9 +144,9 @@ static void print_paths(const json_t *paths)
 		bool moved = source[0] && !same(source, path);
 		if (!same(json_text(entry, "origin"), "system") ||
 		    same(json_text(entry, "access"), "private"))
-			printf("  %-10s %s%s%s  (%s)\n", json_text(entry, "access"), path,
+			printf("  %-10s %s%s%s  (%s%s)\n", json_text(entry, "access"), path,
 			       moved ? ", from " : "", moved ? source : "",
-			       json_text(entry, "origin"));
+			       json_text(entry, "origin"), explain_definition_suffix(&pool, entry));
 	}
 
 	printf("\nSystem files, read-only\n");
@@ -163,6 +166,7 @@ static void print_plan(json_t *document)
 	printf("The command starts in %s as %s (uid %lld on the host).\n",
 	       json_text(document, "directory"), json_text(user, "name"),
 	       json_whole(user, "host_uid"));
+	explain_definition_print(document);
 	explain_network_print(document);
 	print_paths(json_object_get(document, "paths"));
 	print_words("Environment", json_object_get(document, "environment"));
@@ -196,8 +200,10 @@ static int explain(const struct policy *policy, bool as_json)
 		status = limits_open(&limits, &err);
 	}
 	json_t *document = status == 0 ? plan_json(&plan, &limits) : NULL;
-	if (document)
+	if (document) {
 		explain_network_add(document, &plan);
+		explain_definition_add(document, &plan);
+	}
 	limits_close(&limits);
 	plan_free(&plan);
 	if (status < 0)
@@ -215,7 +221,7 @@ int cli_explain(const char *const *words)
 	struct policy policy = { 0 };
 	struct front_switches front = { .takes_json = true };
 	struct error err;
-	int status = options_parse(&policy, words, &front, &err);
+	int status = definition_load(&policy, words, &front, &err);
 	if (front.help)
 		status = cli_help("explain");
 	else

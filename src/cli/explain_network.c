@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
+#include "cli/explain_definition.h"
 #include "policy/decide.h"
 #include "policy/proxy.h"
 
@@ -188,13 +189,14 @@ static void print_leg(const char *name, const json_t *items)
 
 void explain_network_print(const json_t *document)
 {
+	AUTO_POOL struct pool pool = { 0 };
 	const json_t *entries = json_object_get(document, "network_policy");
 	printf("\nNetwork\n%s",
 	       same(json_text(document, "network"), "none") ? "  none but its own loopback\n" : "");
 	for (size_t i = 0; i < json_array_size(entries); i++) {
 		const json_t *entry = json_array_get(entries, i);
-		cli_print("  %-10s %s  (%s)", json_text(entry, "kind"), json_text(entry, "value"),
-			  json_text(entry, "origin"));
+		cli_print("  %-10s %s  (%s%s)", json_text(entry, "kind"), json_text(entry, "value"),
+			  json_text(entry, "origin"), explain_definition_suffix(&pool, entry));
 	}
 
 	const json_t *legs = json_object_get(document, "trifecta");

@@ -10,6 +10,7 @@ static const char OVERVIEW[] =
 	"Usage:\n"
 	"  hutch run [OPTIONS] [--] COMMAND [ARG...]   run a command in a sandbox\n"
 	"  hutch explain [OPTIONS] [--json]            show what a run would be allowed\n"
+	"  hutch init | trust                          write a hutch.yaml, or let it loosen\n"
 	"  hutch diff [NAME] | apply [NAME]            review or take what a --cow run did\n"
 	"  hutch ls | rm NAME | prune                  list or remove such sandboxes\n"
 	"  hutch snapshot | restore NAME TAG           mark a state, or go back to it\n"
@@ -41,6 +42,7 @@ static const char RUN_END[] =
 	"\n"
 	"Examples:\n"
 	"  hutch run -- make test\n"
+	"  hutch run claude            (with no --, an agent's profile applies)\n"
 	"  hutch run --cow --name fix -- ./agent\n"
 	"  hutch run --allow @npm -- npm ci\n"
 	"  hutch run --secret GITHUB_TOKEN@api.github.com --publish 3000 -- ./agent\n"
@@ -53,6 +55,22 @@ static const char EXPLAIN[] =
 	"\n"
 	"Shows what 'hutch run' would allow with the same options, where each grant comes\n"
 	"from, and what this host can't enforce. It runs no command.\n";
+
+static const char INIT[] =
+	"Usage: hutch init [--print]\n"
+	"       hutch init --schema\n"
+	"\n"
+	"Writes a commented hutch.yaml that suits the project in the current folder. Each\n"
+	"option of 'hutch run' is a key there. It never replaces a file: --print writes to\n"
+	"standard output instead. --schema prints the file's JSON schema.\n";
+
+static const char TRUST[] =
+	"Usage: hutch trust [FILE] [--yes]\n"
+	"       hutch trust [FILE] --forget\n"
+	"\n"
+	"A project's hutch.yaml may always tighten the sandbox. To loosen it, that exact\n"
+	"content must be trusted. This shows the file and what it loosens, and asks you.\n"
+	"With no terminal, --yes gives the answer. --forget takes it back.\n";
 
 static const char DOCTOR[] =
 	"Usage: hutch doctor [--json]\n"
@@ -115,6 +133,7 @@ static const struct {
 	{ "run", RUN }, { "explain", EXPLAIN }, { "doctor", DOCTOR }, { "approve", APPROVE },
 	{ "log", LOG }, { "diff", DIFF }, { "apply", APPLY }, { "ls", MANAGE }, { "rm", MANAGE },
 	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
+	{ "init", INIT }, { "trust", TRUST },
 };
 /* clang-format on */
 

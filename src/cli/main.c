@@ -46,6 +46,7 @@ static const struct {
 	{ "fork", review },       { "help", help },
 	{ "--help", help },       { "-h", help },
 	{ "version", version },   { "--version", version },
+	{ "init", cli_init },     { "trust", cli_trust },
 };
 
 /* Otherwise a descriptor of ours would take the place of a closed stream, and go to the command. */

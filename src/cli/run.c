@@ -5,7 +5,7 @@
 
 #include "cli/cli.h"
 #include "cli/result_file.h"
-#include "policy/options.h"
+#include "definition/load.h"
 
 static void tell(const struct result *result)
 {
@@ -33,6 +33,8 @@ static int run_and_record(struct policy *policy, const struct error *refusal)
 	struct error err;
 	if (result_file_open(&file, policy, &err) < 0 && !refusal)
 		refusal = &err;
+	for (size_t i = 0; !refusal && i < policy->notices.count; i++)
+		cli_say(policy->notices.items[i]);
 	if (refusal)
 		result_end(&result, OUTCOME_ERROR, "%s", refusal->text);
 	else
@@ -51,7 +53,7 @@ int cli_run(const char *const *words)
 	struct policy policy = { 0 };
 	struct front_switches front = { 0 };
 	struct error err;
-	int status = options_parse(&policy, words, &front, &err);
+	int status = definition_load(&policy, words, &front, &err);
 	if (status == 0 && policy.command.count == 0)
 		status = refuse(&err, "there is no command to run. Usage: hutch run [OPTIONS] [--] "
 				      "COMMAND [ARG...]");

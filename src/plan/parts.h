@@ -15,6 +15,8 @@ void plan_account(struct plan *plan);
 void plan_toolchains(struct plan *plan);
 int plan_git(struct plan *plan, struct error *err);
 void plan_settings(struct plan *plan);
+void plan_files(struct plan *plan);
+int plan_check_files(struct plan *plan, struct error *err);
 int plan_dotenv(struct plan *plan, struct error *err);
 void plan_host_names(struct plan *plan);
 int plan_network(struct plan *plan, struct error *err);

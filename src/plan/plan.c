@@ -5,8 +5,6 @@
 #include "plan/parts.h"
 #include "plan/places.h"
 
-#define TEMP_SHARE_OF_RAM 4 /* a quarter */
-
 /* Room for hutch's own files, and for a write to pass --disk so that we see it did. */
 #define TEMP_SLACK_BYTES MIB
 
@@ -14,7 +12,7 @@ static uint64_t temp_bytes(const struct policy *policy)
 {
 	uint64_t disk = policy->limits[LIMIT_DISK];
 	if (disk == LIMIT_DEFAULT)
-		return plan_ram_bytes() / TEMP_SHARE_OF_RAM;
+		return plan_ram_bytes() / PLAN_TEMP_SHARE_OF_RAM;
 	return disk == LIMIT_NONE ? 0 : disk + TEMP_SLACK_BYTES;
 }
 
@@ -93,12 +91,13 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 	plan_settings(plan);
 	plan_protect_trust(plan);
 	plan_toolchains(plan);
+	plan_files(plan);
 	plan_add_file(plan, PLAN_GUIDE_FOLDER "/README", "", "system");
 	if (result_path)
 		plan_protect(plan, result_path, "--result");
 
 	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0 ||
-	    plan_lay_guards(plan, err) < 0)
+	    plan_lay_guards(plan, err) < 0 || plan_check_files(plan, err) < 0)
 		return err->code;
 	/* The launcher may stand in a part of the workspace that the command doesn't see. */
 	enum step_kind here = plan_step_at(plan, plan->directory)->kind;

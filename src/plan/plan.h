@@ -15,6 +15,7 @@
 #include "policy/policy.h"
 
 #define PLAN_STEPS_MAX 8192
+#define PLAN_TEMP_SHARE_OF_RAM 4 /* a quarter */
 
 #define PLAN_GUIDE_FOLDER "/run/hutch"
 #define PLAN_GUIDE_SOURCE "guide" /* its name in the stage */

@@ -57,11 +57,11 @@ static int add_grant(struct policy *policy, const struct option_spec *option, co
 	return 0;
 }
 
-static int add_hide(struct policy *policy, const struct option_spec *option, const char *value,
-		    struct error *err)
+static int add_guard(struct policy *policy, const struct option_spec *option, const char *value,
+		     struct error *err)
 {
-	(void)option;
-	strings_add(&policy->pool, &policy->hides, value);
+	strings_add(&policy->pool, same(option->name, "hide") ? &policy->hides : &policy->protects,
+		    value);
 	return pool_check(&policy->pool, err);
 }
 
@@ -72,6 +72,16 @@ static int add_keep(struct policy *policy, const struct option_spec *option, con
 	if (policy->keeps.count == POLICY_KEEPS_MAX)
 		return refuse(err, "it is given more than %d times", POLICY_KEEPS_MAX);
 	strings_add_new(&policy->pool, &policy->keeps, value);
+	return pool_check(&policy->pool, err);
+}
+
+static int add_file(struct policy *policy, const struct option_spec *option, const char *value,
+		    struct error *err)
+{
+	(void)option;
+	if (value[0] != '/' || !strchr(value, '='))
+		return refuse(err, "write DEST=TEXT, where DEST is an absolute path");
+	strings_add(&policy->pool, &policy->files, value);
 	return pool_check(&policy->pool, err);
 }
 
@@ -145,57 +155,70 @@ static int add_network(struct policy *policy, const struct option_spec *option, 
 	return option->read_network(&policy->pool, network, value, err);
 }
 
+/* definition_load() acts on these, and leaves them out of the policy. */
+static int refuse_unloaded(struct policy *policy, const struct option_spec *option,
+			   const char *value, struct error *err)
+{
+	(void)policy, (void)option, (void)value;
+	return refuse(err, "no definition or profile is read here");
+}
+
 #define PLAIN(function) .apply = (function)
 #define NETWORK(reader) .apply = add_network, .read_network = (reader)
 #define LIMITS(which, in_unit, from, to)                                                           \
-	.apply = set_limit, .limit = (which), .unit = (in_unit), .least = (from), .most = (to)
+	.apply = set_limit, .effect = EFFECT_BY_AMOUNT, .limit = (which), .unit = (in_unit),       \
+	.least = (from), .most = (to)
 
 /* clang-format off */
 const struct option_spec OPTIONS[] = {
 	{ "workspace", "DIR", "Files", "the writable project folder (default: the current one)",
-	  PLAIN(set_workspace) },
+	  PLAIN(set_workspace), .value = VALUE_PATH },
 	{ "no-workspace", NULL, "Files", "share no project folder",
-	  PLAIN(set_workspace) },
+	  PLAIN(set_workspace), .effect = EFFECT_TIGHTENS },
 	{ "read", "PATH[:DEST]", "Files", "share a host path read-only, at DEST if given",
-	  PLAIN(add_grant) },
+	  PLAIN(add_grant), .is_list = true, .value = VALUE_GRANT },
 	{ "write", "PATH[:DEST]", "Files", "share a host path writable, at DEST if given",
-	  PLAIN(add_grant) },
+	  PLAIN(add_grant), .is_list = true, .value = VALUE_GRANT },
 	{ "hide", "PATH", "Files", "keep a path or glob out of reach; beats any grant",
-	  PLAIN(add_hide) },
+	  PLAIN(add_guard), .is_list = true, .value = VALUE_PATTERN, .effect = EFFECT_TIGHTENS },
+	{ "protect", "PATH", "Files", "keep a path read-only, though its folder is writable",
+	  PLAIN(add_guard), .is_list = true, .value = VALUE_PATH, .effect = EFFECT_TIGHTENS },
 	{ "keep", "DIR", "Files", "a private folder there that outlasts this project's runs",
-	  PLAIN(add_keep) },
+	  PLAIN(add_keep), .is_list = true, .value = VALUE_PATH },
+	{ "file", "DEST=TEXT", "Files", "put a file with that text there, inside only",
+	  PLAIN(add_file), .is_list = true, .value = VALUE_PAIR },
 	{ "cow", NULL, "Files", "keep changes to the workspace in a layer, to review",
-	  PLAIN(set_cow) },
+	  PLAIN(set_cow), .effect = EFFECT_TIGHTENS },
 	{ "cow-copy", NULL, "Files", "the same, on a copy even where overlayfs could serve",
-	  PLAIN(set_cow) },
+	  PLAIN(set_cow), .effect = EFFECT_TIGHTENS },
 	{ "name", "NAME", "Files", "name that layer's sandbox, or go on with it",
 	  PLAIN(set_cow) },
 	{ "image", "IMAGE", "Root", "a registry reference, OCI layout, archive or root folder",
-	  PLAIN(set_root) },
+	  PLAIN(set_root), .value = VALUE_IMAGE },
 	{ "sudo", NULL, "Root", "a private, writable root, with sudo",
 	  PLAIN(set_root) },
 	{ "setup", "LINE", "Root", "a shell line that prepares the root; run once, as root",
-	  PLAIN(set_root) },
+	  PLAIN(set_root), .is_list = true, .value = VALUE_SCRIPT },
 	{ "env", "NAME[=VALUE]", "Environment", "pass a variable in, or set it",
-	  PLAIN(add_env) },
+	  PLAIN(add_env), .is_list = true, .value = VALUE_PAIR },
 	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",
-	  PLAIN(add_env_file) },
+	  PLAIN(add_env_file), .is_list = true, .value = VALUE_PATH },
 	{ "allow", "RULE", "Network", "HOST[:PORT], *.HOST, a CIDR, @npm or 'GET HOST/path/*'",
-	  NETWORK(network_read_allow) },
+	  NETWORK(network_read_allow), .is_list = true },
 	{ "deny", "RULE", "Network", "the same forms; beats any --allow",
-	  NETWORK(network_read_deny) },
+	  NETWORK(network_read_deny), .is_list = true, .effect = EFFECT_TIGHTENS },
 	{ "add-host", "NAME=ADDR", "Network", "pin a name to an address; it still needs --allow",
-	  NETWORK(network_read_pin) },
+	  NETWORK(network_read_pin), .is_list = true, .value = VALUE_PAIR },
 	{ "secret", "VAR@HOST", "Network", "send $VAR to HOST alone; a placeholder stands inside",
-	  NETWORK(network_read_secret) },
+	  NETWORK(network_read_secret), .is_list = true },
 	{ "publish", "[[ADDR:]HOSTPORT:]PORT", "Network", "offer a port inside on this machine's loopback",
-	  NETWORK(network_read_publish) },
+	  NETWORK(network_read_publish), .is_list = true },
 	{ "host-port", "PORT", "Network", "offer a port of this machine's loopback inside",
-	  NETWORK(network_read_host_port) },
+	  NETWORK(network_read_host_port), .is_list = true },
 	{ "ask", NULL, "Network", "hold other connections for 'hutch approve'",
 	  NETWORK(network_read_ask) },
 	{ "ask-timeout", "TIME", "Network", "how long a question waits (default: 60s)",
-	  NETWORK(network_read_ask_timeout) },
+	  NETWORK(network_read_ask_timeout), .effect = EFFECT_TIGHTENS },
 	{ "memory", "SIZE", "Limits", "such as 512M (default, with a cgroup: 75% of RAM)",
 	  LIMITS(LIMIT_MEMORY, UNIT_BYTES, MIB, UNITS_VALUE_MAX) },
 	{ "cpus", "N", "Limits", "processor cores, such as 1.5",
@@ -211,7 +234,11 @@ const struct option_spec OPTIONS[] = {
 	{ "cpu-time", "TIME", "Limits", "processor time, such as 30s",
 	  LIMITS(LIMIT_CPU_TIME, UNIT_MILLISECONDS, 1, 10 * YEAR_MS) },
 	{ "result", "FILE", "Output", "write how the run ended, as JSON",
-	  PLAIN(set_result) },
+	  PLAIN(set_result), .value = VALUE_PATH },
+	{ "config", "FILE", "Definition", "read this instead of hutch.yaml; or none",
+	  PLAIN(refuse_unloaded), .value = VALUE_PATH },
+	{ "profile", "NAME", "Definition", "claude, codex, gemini, opencode, your own, or none",
+	  PLAIN(refuse_unloaded) },
 	{ 0 },
 };
 /* clang-format on */
@@ -224,50 +251,63 @@ const struct option_spec *option_for_limit(enum limit limit)
 	return option;
 }
 
-static const struct option_spec *find_option(const char *flag)
+const struct option_spec *option_find(const char *name)
 {
-	const char *name = after_prefix(flag, "--");
 	for (const struct option_spec *option = OPTIONS; name && option->name; option++)
 		if (same(option->name, name))
 			return option;
 	return NULL;
 }
 
-static int refuse_unknown(const char *flag, struct error *err)
+const char *option_suggest(const char *typed, const char *extra)
 {
-	struct suggestion suggestion = { .typed = flag + strspn(flag, "-") };
+	struct suggestion suggestion = { .typed = typed };
 	for (const struct option_spec *option = OPTIONS; option->name; option++)
 		suggestion_offer(&suggestion, option->name);
-	suggestion_offer(&suggestion, "help");
+	suggestion_offer(&suggestion, extra);
+	return suggestion.best;
+}
 
+static int refuse_unknown(const char *flag, struct error *err)
+{
+	const char *meant = option_suggest(flag + strspn(flag, "-"), "help");
 	refuse(err, "unknown option %.64s", flag);
-	if (suggestion.best)
-		return error_advise(err, "Did you mean --%s?", suggestion.best);
+	if (meant)
+		return error_advise(err, "Did you mean --%s?", meant);
 	return error_advise(err, "'hutch run --help' lists the options");
 }
 
+void setting_list_add(struct pool *pool, struct setting_list *list, struct setting setting)
+{
+	struct setting *items = pool_grow(pool, list->items, list->count, sizeof(setting));
+	if (!items)
+		return;
+	items[list->count++] = setting;
+	list->items = items;
+}
+
 /* Reads the option at *words, and its value, and moves past them. */
-static int parse_one(struct policy *policy, const char *const **words, struct error *err)
+static int split_one(struct pool *pool, const char *const **words, struct setting_list *settings,
+		     struct error *err)
 {
 	const char *word = *(*words)++;
 	const char *equals = strchr(word, '=');
-	const char *flag = pool_copy(&policy->pool, word, strcspn(word, "="));
-	const struct option_spec *option = find_option(flag);
+	const char *flag = pool_copy(pool, word, strcspn(word, "="));
+	const struct option_spec *option = option_find(after_prefix(flag, "--"));
 	if (!option)
 		return refuse_unknown(flag, err);
-	if (!option->argument && equals)
-		return refuse(err, "%s takes no value", flag);
+	if (!option->argument && equals && !same(equals, "=false"))
+		return refuse(err, "%s takes no value but false", flag);
 
-	const char *value = equals ? equals + 1 : "";
+	const char *value = equals && option->argument ? equals + 1 : "";
 	if (option->argument && !equals && **words && !after_prefix(**words, "--"))
 		value = *(*words)++;
 	if (option->argument && value[0] == '\0')
 		return refuse(err, "%s needs a value: %s %s", flag, flag, option->argument);
 
-	if (option->apply(policy, option, pool_string(&policy->pool, value), err) < 0)
-		return error_prefix(err, "%s", flag);
-	strings_add(&policy->pool, &policy->words,
-		    pool_printf(&policy->pool, "%s%s%s", flag, option->argument ? "=" : "", value));
+	setting_list_add(pool, settings,
+			 (struct setting){ option, pool_string(pool, value),
+					   .is_off = !option->argument && equals });
 	return 0;
 }
 
@@ -280,8 +320,8 @@ static bool parse_front(struct front_switches *front, const char *word)
 	return false;
 }
 
-int options_parse(struct policy *policy, const char *const *words, struct front_switches *front,
-		  struct error *err)
+int options_split(struct pool *pool, const char *const *words, struct front_switches *front,
+		  struct command_line *line, struct error *err)
 {
 	int status = 0;
 	while (*words && (*words)[0] == '-' && !same(*words, "--")) {
@@ -289,15 +329,34 @@ int options_parse(struct policy *policy, const char *const *words, struct front_
 		if (parse_front(front, *words))
 			words++;
 		else if (status == 0)
-			status = parse_one(policy, &words, err);
+			status = split_one(pool, &words, &line->settings, err);
 		else
-			parse_one(policy, &words, &later);
+			split_one(pool, &words, &line->settings, &later);
 	}
-	if (*words && same(*words, "--"))
-		words++;
-	for (; *words; words++)
-		strings_add(&policy->pool, &policy->command, pool_string(&policy->pool, *words));
-	if (status < 0 || network_policy_finish(&policy->pool, &policy->network, err) < 0)
+	line->has_dashes = *words && same(*words, "--");
+	for (words += line->has_dashes; *words; words++)
+		strings_add(pool, &line->command, pool_string(pool, *words));
+	return status;
+}
+
+int options_apply(struct policy *policy, const struct setting *setting, struct error *err)
+{
+	const struct option_spec *option = setting->option;
+	int status = setting->is_off ? refuse(err, "there is no definition here to override")
+				     : option->apply(policy, option, setting->value, err);
+	if (status < 0)
+		return setting->origin ? error_prefix(err, "%s: %s", setting->origin, option->name)
+				       : error_prefix(err, "--%s", option->name);
+	strings_add(&policy->pool, &policy->words,
+		    pool_printf(&policy->pool, "--%s%s%s", option->name,
+				option->argument ? "=" : "", setting->value));
+	setting_list_add(&policy->pool, &policy->settings, *setting);
+	return 0;
+}
+
+int options_finish(struct policy *policy, struct error *err)
+{
+	if (network_policy_finish(&policy->pool, &policy->network, err) < 0)
 		return err->code;
 	if (policy->name && !policy->cow)
 		return refuse(
@@ -306,4 +365,20 @@ int options_parse(struct policy *policy, const char *const *words, struct front_
 	if (policy->cow && policy->no_workspace)
 		return refuse(err, "--cow needs a workspace");
 	return pool_check(&policy->pool, err);
+}
+
+int options_parse(struct policy *policy, const char *const *words, struct front_switches *front,
+		  struct error *err)
+{
+	struct command_line line = { 0 };
+	int status = options_split(&policy->pool, words, front, &line, err);
+	policy->command = line.command;
+	for (size_t i = 0; i < line.settings.count; i++) {
+		struct error later;
+		if (status == 0)
+			status = options_apply(policy, &line.settings.items[i], err);
+		else
+			options_apply(policy, &line.settings.items[i], &later);
+	}
+	return status < 0 ? status : options_finish(policy, err);
 }

@@ -3,6 +3,24 @@
 
 #include "policy/policy.h"
 
+/* What an option does to the sandbox. A switch that is turned off does the opposite. */
+enum effect {
+	EFFECT_LOOSENS,
+	EFFECT_TIGHTENS,
+	EFFECT_BY_AMOUNT,
+};
+
+/* What a definition file must know of a value. */
+enum value_kind {
+	VALUE_TEXT,
+	VALUE_PATH,
+	VALUE_GRANT,   /* PATH[:DEST] */
+	VALUE_PATTERN, /* a path or a glob */
+	VALUE_IMAGE,   /* a path or a reference */
+	VALUE_PAIR,    /* NAME=VALUE, which may be written as a mapping */
+	VALUE_SCRIPT,  /* it may have several lines, and may be repeated */
+};
+
 struct option_spec {
 	const char *name;     /* without the dashes */
 	const char *argument; /* as help shows it; NULL for a switch */
@@ -10,6 +28,9 @@ struct option_spec {
 	const char *help;
 	int (*apply)(struct policy *policy, const struct option_spec *option, const char *value,
 		     struct error *err);
+	bool is_list; /* else a later value replaces an earlier one */
+	enum effect effect;
+	enum value_kind value;
 
 	network_reader *read_network;
 
@@ -24,6 +45,15 @@ extern const struct option_spec OPTIONS[];
 
 const struct option_spec *option_for_limit(enum limit limit);
 
+/* By its name, without the dashes. NULL if there is none. */
+const struct option_spec *option_find(const char *name);
+
+/* The option's name, or `extra`, that was most likely meant; or NULL. */
+const char *option_suggest(const char *typed, const char *extra);
+
+/* Running out of memory shows in the pool. */
+void setting_list_add(struct pool *pool, struct setting_list *list, struct setting setting);
+
 /* Switches of the front, which are no part of a policy. */
 struct front_switches {
 	bool takes_json;
@@ -37,3 +67,18 @@ struct front_switches {
  */
 int options_parse(struct policy *policy, const char *const *words, struct front_switches *front,
 		  struct error *err);
+
+/* The three steps of options_parse(), for a caller that has settings from elsewhere too. */
+struct command_line {
+	struct setting_list settings;
+	struct strings command;
+	bool has_dashes; /* a "--" stood before the command */
+};
+
+int options_split(struct pool *pool, const char *const *words, struct front_switches *front,
+		  struct command_line *line, struct error *err);
+
+/* The setting's strings must last as long as the policy. */
+int options_apply(struct policy *policy, const struct setting *setting, struct error *err);
+
+int options_finish(struct policy *policy, struct error *err);

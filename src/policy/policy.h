@@ -29,6 +29,19 @@ struct grant {
 	bool writable;
 };
 
+/* One use of an option. */
+struct setting {
+	const struct option_spec *option;
+	const char *value;  /* "" for a switch */
+	const char *origin; /* a file and a line, or a profile; NULL for a flag */
+	bool is_off;        /* a switch that is set to false */
+};
+
+struct setting_list {
+	struct setting *items;
+	size_t count;
+};
+
 struct policy {
 	struct pool pool;
 	const char *workspace; /* NULL: the current folder */
@@ -37,9 +50,10 @@ struct policy {
 	const char *name; /* of the sandbox that keeps the layer; or NULL */
 	struct grant *grants;
 	size_t grant_count;
-	struct strings hides;
+	struct strings hides, protects;
 	struct strings keeps;
-	const char *image; /* or NULL */
+	struct strings files; /* DEST=TEXT */
+	const char *image;    /* or NULL */
 	bool sudo;
 	struct strings setup; /* shell lines */
 	struct strings env;   /* NAME or NAME=VALUE */
@@ -52,7 +66,9 @@ struct policy {
 	/* Every option that was applied, as "--name" or "--name=value". They make this policy
 	 * again. */
 	struct strings words;
-	const char *profile; /* the one that those came from in part; or NULL */
+	const char *profile;          /* the one that those came from in part; or NULL */
+	struct setting_list settings; /* the same as `words`, with where each came from */
+	struct strings notices;       /* of files and profiles, to say before the command starts */
 };
 
 static inline void policy_free(struct policy *policy)

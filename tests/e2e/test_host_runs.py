@@ -23,12 +23,12 @@ MONITOR = 'core.fsmonitor "touch $PWD/pwned #"'
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_existing_settings_cannot_be_changed_or_swapped(repo, name):
-    repo.write(name, "kept")
+    repo.write(name, "#kept")
     top = name.split("/")[0]
     script = f"""echo x >{name}; chmod +x {name}; echo x >new; mv new {name}; rm -f {name}
         ln {name} link && echo x >link; mv $(dirname {name}) away; mv {top} away; echo x >{name}"""
     repo.sh(script)
-    assert repo.read(name) == "kept" and not repo.path("away").exists()
+    assert repo.read(name) == "#kept" and not repo.path("away").exists()
     repo.sh(f"echo changed >{name}", "--write", name).ok()
     assert repo.read(name) == "changed\n"
 

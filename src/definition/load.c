@@ -1,0 +1,304 @@
+#include "definition/load.h"
+
+#include <unistd.h>
+
+#include "base/expand.h"
+#include "base/path.h"
+#include "definition/merge.h"
+#include "definition/profile.h"
+#include "definition/trust.h"
+#include "plan/places.h"
+
+struct loader {
+	struct policy *policy;
+	struct pool *pool; /* the policy's */
+	struct command_line line;
+	struct policy flags; /* what the command line says by itself */
+	struct source user, profile, project;
+	const char *profile_origin;
+	struct setting_list all;
+	const char *workspace;   /* resolved; or NULL */
+	struct strings writable; /* in this run, or in an earlier one from this folder */
+};
+
+static bool is_option(const struct setting *setting, const char *name)
+{
+	return same(setting->option->name, name);
+}
+
+static bool names_a_source(const struct setting *setting)
+{
+	return is_option(setting, "config") || is_option(setting, "profile");
+}
+
+/* It goes on after an error, so that --result can record the first. */
+static int read_flags(struct loader *in, const char *const *words, struct front_switches *front,
+		      struct error *err)
+{
+	int status = options_split(in->pool, words, front, &in->line, err);
+	for (size_t i = 0; i < in->line.settings.count; i++) {
+		const struct setting *setting = &in->line.settings.items[i];
+		struct error later;
+		if (!setting->is_off && !names_a_source(setting) &&
+		    options_apply(&in->flags, setting, status < 0 ? &later : err) < 0)
+			status = err->code;
+	}
+	return status;
+}
+
+static void notice(struct loader *in, const char *text)
+{
+	strings_add(in->pool, &in->policy->notices, text);
+}
+
+/* A guard that is silently unread is worse than none. */
+static void warn_of_misnamed(struct loader *in, const char *folder, const char *name)
+{
+	const char *path = path_join(in->pool, folder, name);
+	if (access(path, F_OK) == 0)
+		notice(in, pool_printf(in->pool, "%s is not read. Name it " DEFINITION_FILE_NAME,
+				       path));
+}
+
+static int read_project(struct loader *in, struct error *err)
+{
+	const struct setting *config = merge_find(&in->line.settings, "config");
+	const char *path, *folder = places_cwd(in->pool);
+	if (config && same(config->value, "none"))
+		return 0;
+	if (config) {
+		if (source_locate(in->pool, &in->flags, config->value, &path, err) < 0)
+			return error_prefix(err, "--config %s", config->value);
+		if (source_read_projects(in->pool, path, &in->project, err) < 0)
+			return err->code;
+		return in->project.name ? 0 : fail(err, -ENOENT, "read %s", path);
+	}
+
+	if (in->flags.workspace &&
+	    source_locate(in->pool, &in->flags, in->flags.workspace, &folder, err) < 0)
+		return error_prefix(err, "the workspace");
+	if (!folder)
+		return 0;
+	path = source_find_projects(in->pool, folder);
+	if (source_read_projects(in->pool, path, &in->project, err) < 0)
+		return err->code;
+	if (!in->project.name)
+		warn_of_misnamed(in, folder, "hutch.yml");
+	return 0;
+}
+
+static int read_profile(struct loader *in, struct error *err)
+{
+	const struct setting *named = merge_find(&in->line.settings, "profile")
+					      ?: merge_find(&in->project.settings, "profile")
+					      ?: merge_find(&in->user.settings, "profile");
+	bool goes_by_command = !in->line.has_dashes && in->line.command.count > 0;
+	const char *name = named             ? named->value
+			   : goes_by_command ? in->line.command.items[0]
+					     : "none";
+	if (same(name, "none"))
+		return 0;
+	if (profile_read(in->pool, name, &in->profile, err) < 0)
+		return err->code;
+	if (named && !in->profile.name) {
+		profile_refuse_unknown(name, err);
+		return error_prefix(err, "%s", named->origin ?: "--profile");
+	}
+	if (in->profile.name) {
+		in->policy->profile = name;
+		in->profile_origin = pool_printf(in->pool, "profile %s", name);
+	}
+	return 0;
+}
+
+static const char *resolve_typed(struct pool *pool, const char *typed)
+{
+	const char *path;
+	struct resolved place;
+	if (places_absolute(pool, typed, &path, &(struct error){ 0 }) < 0)
+		return "/";
+	resolve_path(pool, path, &place);
+	return place.path;
+}
+
+static const char *grant_source(struct pool *pool, const char *value)
+{
+	const char *colon = strstr(value, ":/");
+	return colon ? pool_copy(pool, value, (size_t)(colon - value)) : value;
+}
+
+static void find_writable(struct loader *in)
+{
+	const char *cwd = places_cwd(in->pool);
+	if (places_could_be_workspace(cwd, resolve_typed(in->pool, "~")))
+		strings_add(in->pool, &in->writable, cwd);
+	const struct setting *workspace = merge_find(&in->all, "workspace");
+	if (!merge_find(&in->all, "no-workspace")) {
+		in->workspace = resolve_typed(in->pool, workspace ? workspace->value : ".");
+		strings_add(in->pool, &in->writable, in->workspace);
+	}
+	for (size_t i = 0; i < in->all.count; i++)
+		if (is_option(&in->all.items[i], "write"))
+			strings_add(in->pool, &in->writable,
+				    resolve_typed(in->pool,
+						  grant_source(in->pool, in->all.items[i].value)));
+}
+
+static bool is_within_reach(const struct loader *in, const struct source *source)
+{
+	return source->name && source->place.path &&
+	       (path_holder(source->place.path, &in->writable) ||
+		resolved_link_in(&source->place, &in->writable));
+}
+
+/* A project that is shared, but not as the workspace, loses the guards that a workspace has. */
+static bool sheds_guards(const struct loader *in, const struct setting *setting)
+{
+	return is_option(setting, "no-workspace") && !setting->is_off &&
+	       (merge_find(&in->all, "read") || merge_find(&in->all, "write"));
+}
+
+static const char *trust_command(struct loader *in, const struct source *source)
+{
+	return same(source->name, DEFINITION_FILE_NAME)
+		       ? "hutch trust"
+		       : pool_printf(in->pool, "hutch trust %s", source->place.path);
+}
+
+static int check_trust(struct loader *in, const struct source *source,
+		       const struct setting_list *below, struct error *err)
+{
+	enum trust_state state = trust_look_up(in->pool, source->place.path, source->text);
+	const struct setting *first = NULL;
+	size_t count = 0;
+	for (size_t i = source->settings.count; state != TRUST_GIVEN && i-- > 0;) {
+		const struct setting *setting = &source->settings.items[i];
+		if (merge_loosens(setting, below) || sheds_guards(in, setting)) {
+			first = setting;
+			count++;
+		}
+	}
+	if (first)
+		return refuse(
+			err,
+			"%s loosens the sandbox (%s: %.200s%s), and %s. To read and trust it: %s%s",
+			first->origin, first->option->name, merge_brief_value(in->pool, first),
+			count > 1 ? pool_printf(in->pool, ", and %zu more", count - 1) : "",
+			state == TRUST_OUTDATED ? "the file has changed since you trusted it"
+						: "you have not trusted this file",
+			trust_command(in, source),
+			source == &in->project ? ". To run without it: --config none" : "");
+
+	if (state == TRUST_OUTDATED && source->name)
+		notice(in, pool_printf(in->pool,
+				       "%s has changed since you trusted it, and may guard less. "
+				       "To read it again: %s",
+				       source->name, trust_command(in, source)));
+	else if (state == TRUST_OUTDATED)
+		notice(in, pool_printf(in->pool,
+				       "%s, which you trusted, is gone, and so are its guards. If "
+				       "that is right: hutch trust --forget",
+				       source->place.path));
+	return 0;
+}
+
+/* The user's own files need trust too, where this run's command could write them. */
+static int check_all_trust(struct loader *in, struct error *err)
+{
+	struct setting_list below = { 0 };
+	const struct source *sources[] = { &in->user, &in->profile, &in->project };
+	for (size_t i = 0; i < COUNT_OF(sources); i++) {
+		bool is_projects = sources[i] == &in->project && in->project.place.path;
+		if ((is_projects || is_within_reach(in, sources[i])) &&
+		    check_trust(in, sources[i], &below, err) < 0)
+			return err->code;
+		merge_settings(in->pool, &below, &sources[i]->settings);
+	}
+	return 0;
+}
+
+/* Else a command could take away the guards of the next run. A workspace's own is always kept. */
+static void protect_source(struct loader *in, const struct source *source)
+{
+	if (is_within_reach(in, source) &&
+	    !(in->workspace &&
+	      same(source->place.path, path_join(in->pool, in->workspace, DEFINITION_FILE_NAME))))
+		setting_list_add(in->pool, &in->all,
+				 (struct setting){ option_find("protect"), source->place.path,
+						   source->name });
+}
+
+/* A file serves many checkouts, and not each has all that it would hide. */
+static bool hides_nothing(struct loader *in, const struct setting *setting)
+{
+	const char *path;
+	struct stat st;
+	if (!setting->origin || !is_option(setting, "hide") || expand_has_pattern(setting->value) ||
+	    places_absolute(in->pool, setting->value, &path, &(struct error){ 0 }) < 0 ||
+	    lstat(path, &st) == 0 || errno != ENOENT)
+		return false;
+	for (size_t i = 0; i < in->all.count; i++) {
+		const struct setting *grant = &in->all.items[i];
+		const char *colon = strstr(grant->value, ":/");
+		if (grant->option->value == VALUE_GRANT && colon &&
+		    path_within(path, path_clean(in->pool, colon + 1)))
+			return false;
+	}
+	if (in->project.name &&
+	    after_prefix(setting->origin, pool_printf(in->pool, "%s:", in->project.name)))
+		notice(in,
+		       pool_printf(in->pool, "%s: there is no %s to hide", setting->origin, path));
+	return true;
+}
+
+static int apply_all(struct loader *in, struct error *err)
+{
+	for (size_t i = 0; i < in->all.count; i++) {
+		const struct setting *setting = &in->all.items[i];
+		if (!names_a_source(setting) && !hides_nothing(in, setting) &&
+		    options_apply(in->policy, setting, err) < 0)
+			return err->code;
+	}
+	in->policy->command = in->line.command;
+	return options_finish(in->policy, err);
+}
+
+static int load(struct loader *in, struct error *err)
+{
+	if (source_read_users(in->pool, DEFINITION_FILE_NAME, &in->user, err) < 0 ||
+	    read_project(in, err) < 0 || read_profile(in, err) < 0)
+		return err->code;
+
+	const struct source *sources[] = { &in->user, &in->profile, &in->project };
+	for (size_t i = 0; i < COUNT_OF(sources); i++)
+		merge_settings(in->pool, &in->all, &sources[i]->settings);
+	merge_settings(in->pool, &in->all, &in->line.settings);
+	if (in->user.name || in->profile.name || in->project.name)
+		find_writable(in);
+	if (check_all_trust(in, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < COUNT_OF(sources); i++)
+		protect_source(in, sources[i]);
+
+	if (in->profile.name) {
+		if (profile_settle_secrets(in->pool, &in->flags, in->profile_origin, &in->all,
+					   err) < 0)
+			return err->code;
+		notice(in, profile_summary(in->pool, in->profile_origin, &in->all));
+	}
+	return apply_all(in, err);
+}
+
+int definition_load(struct policy *policy, const char *const *words, struct front_switches *front,
+		    struct error *err)
+{
+	struct loader in = { .policy = policy, .pool = &policy->pool };
+	int status = read_flags(&in, words, front, err);
+	if (status == 0 && !front->help)
+		status = load(&in, err);
+	if (status < 0)
+		*policy = (struct policy){ .pool = policy->pool,
+					   .result_path = in.flags.result_path };
+	policy_free(&in.flags);
+	return status;
+}

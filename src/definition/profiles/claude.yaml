@@ -1,0 +1,4 @@
+# Claude Code
+version: 1
+allow: ['@anthropic']
+secret: [ANTHROPIC_API_KEY@api.anthropic.com]

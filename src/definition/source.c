@@ -1,0 +1,159 @@
+#include "definition/source.h"
+
+#include <unistd.h>
+
+#include "base/expand.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "definition/parse.h"
+#include "plan/places.h"
+
+static bool has_entry(struct pool *pool, const char *folder, const char *name)
+{
+	struct stat st;
+	return lstat(path_join(pool, folder, name), &st) == 0;
+}
+
+/* Spells a folder so that a glob which starts with it matches it alone. */
+static const char *as_pattern(struct pool *pool, const char *folder)
+{
+	AUTO_TEXT struct text text = { 0 };
+	for (; *folder; folder++)
+		text_printf(&text,
+			    strchr("*?[", *folder) ? "[%c]"
+			    : *folder == '\\'      ? "\\%c"
+						   : "%c",
+			    *folder);
+	return pool_text(pool, &text);
+}
+
+static bool is_relative_path(struct pool *pool, const struct setting *setting, const char *folder)
+{
+	const char *value = setting->value;
+	enum value_kind kind = setting->option->value;
+	if (value[0] == '/' || same(value, "~") || after_prefix(value, "~/") ||
+	    after_prefix(value, "~:/"))
+		return false;
+	if (kind == VALUE_IMAGE)
+		return value[0] == '.' ||
+		       (!same(folder, places_cwd(pool) ?: "") && has_entry(pool, folder, value));
+	return kind == VALUE_PATH || kind == VALUE_GRANT || kind == VALUE_PATTERN;
+}
+
+/* The user's own files serve every project, so what they guard is looked for in the one at hand. */
+static int anchor_paths(struct pool *pool, struct source *source, const char *folder, bool is_users,
+			struct error *err)
+{
+	for (size_t i = 0; i < source->settings.count; i++) {
+		struct setting *setting = &source->settings.items[i];
+		const struct option_spec *option = setting->option;
+		if (!is_relative_path(pool, setting, folder) ||
+		    (is_users && option->effect == EFFECT_TIGHTENS))
+			continue;
+		if (option->value == VALUE_GRANT && strstr(path_join(pool, folder, "x"), ":/"))
+			return refuse(err,
+				      "%s: %s: a folder above this file has a name that ends in a "
+				      "colon, which would be taken for PATH:DEST",
+				      setting->origin, option->name);
+		const char *rest = after_prefix(setting->value, "./") ?: setting->value;
+		rest += strspn(rest, "/");
+		bool is_glob = option->value == VALUE_PATTERN && expand_has_pattern(rest);
+		setting->value = path_join(pool, is_glob ? as_pattern(pool, folder) : folder,
+					   same(rest, ".") ? "" : rest);
+	}
+	return pool_check(pool, err);
+}
+
+static const char *short_name(struct pool *pool, const char *path)
+{
+	const char *cwd = places_cwd(pool), *below = path_below(path, places_home(pool));
+	if (cwd && same(path_parent(pool, path), cwd))
+		return path_name(path);
+	return below ? pool_printf(pool, "~/%s", below) : path;
+}
+
+static int read_source(struct pool *pool, const char *path, struct source *source,
+		       struct error *err)
+{
+	AUTO_TEXT struct text text = { 0 };
+	int status = read_exact(AT_FDCWD, source->place.path, DEFINITION_BYTES_MAX, &text);
+	source->name = short_name(pool, path);
+	if (status == -ELOOP)
+		return refuse(err,
+			      "%s is a link, and a sandboxed command could have planted it. "
+			      "Replace it with a file, or name its target with --config",
+			      source->name);
+	if (status == -EINVAL || status == -ENXIO)
+		return refuse(err, "%s is not a regular file", source->name);
+	if (status == -EFBIG)
+		return refuse(err, "%s is larger than %d KiB", source->name,
+			      (int)(DEFINITION_BYTES_MAX / KIB));
+	if (status < 0)
+		return fail(err, status, "read %s", source->name);
+	source->text = pool_text(pool, &text);
+	return definition_parse(pool, source->name, text_string(&text), text.size,
+				&source->settings, err);
+}
+
+/* What lies in a folder that we can't enter isn't ours, as under `su` with another's $HOME. */
+static bool is_absent(const char *path)
+{
+	struct stat st;
+	return lstat(path, &st) < 0 &&
+	       (errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ELOOP);
+}
+
+const char *source_user_folder(struct pool *pool)
+{
+	const char *config =
+		places_xdg_folder(pool, places_home(pool), "XDG_CONFIG_HOME", ".config");
+	return path_clean(pool, path_join(pool, config, "hutch"));
+}
+
+int source_read_users(struct pool *pool, const char *name, struct source *source, struct error *err)
+{
+	const char *path = path_join(pool, source_user_folder(pool), name);
+	if (is_absent(path))
+		return 0;
+	int status = resolve_path(pool, path, &source->place);
+	if (status < 0)
+		return fail(err, status, "follow %s", path);
+	if (read_source(pool, path, source, err) < 0)
+		return err->code;
+	return anchor_paths(pool, source, path_parent(pool, path), true, err);
+}
+
+const char *source_find_projects(struct pool *pool, const char *workspace)
+{
+	const char *found = NULL, *home = places_home(pool);
+	for (const char *folder = workspace; !path_within(home, folder);
+	     folder = path_parent(pool, folder)) {
+		if (!found && has_entry(pool, folder, DEFINITION_FILE_NAME))
+			found = folder;
+		if (found == workspace || has_entry(pool, folder, ".git"))
+			return path_join(pool, found ?: workspace, DEFINITION_FILE_NAME);
+	}
+	return path_join(pool, workspace, DEFINITION_FILE_NAME);
+}
+
+int source_read_projects(struct pool *pool, const char *path, struct source *source,
+			 struct error *err)
+{
+	source->place.path = path;
+	if (is_absent(path))
+		return 0;
+	if (read_source(pool, path, source, err) < 0)
+		return err->code;
+	return anchor_paths(pool, source, path_parent(pool, path), false, err);
+}
+
+int source_locate(struct pool *pool, const struct policy *flags, const char *typed,
+		  const char **path, struct error *err)
+{
+	struct resolved place;
+	if (places_is_stream(typed))
+		return refuse(err, "a definition must be a file, since trust is tied to its place");
+	int status = places_resolve(pool, flags, typed, &place, err);
+	*path = place.path;
+	return status;
+}

@@ -1,0 +1,36 @@
+/* --file: text that the policy itself supplies. It lies in the stage, never in a host folder. */
+#include "plan/parts.h"
+
+static const char *file_path(struct plan *plan, const char *typed)
+{
+	return path_clean(&plan->pool, pool_copy(&plan->pool, typed, strcspn(typed, "=")));
+}
+
+static const char *file_text(const char *typed)
+{
+	return strchr(typed, '=') + 1;
+}
+
+void plan_files(struct plan *plan)
+{
+	const struct strings *files = &plan->policy->files;
+	for (size_t i = 0; i < files->count; i++)
+		plan_add_file(plan, file_path(plan, files->items[i]), file_text(files->items[i]),
+			      "--file");
+}
+
+int plan_check_files(struct plan *plan, struct error *err)
+{
+	const struct strings *files = &plan->policy->files;
+	for (size_t i = 0; i < files->count; i++) {
+		const char *path = file_path(plan, files->items[i]);
+		const struct step *step = plan_step_at(plan, path);
+		if (step->text != file_text(files->items[i]) && !path_holder(path, &plan->hidden))
+			return refuse(
+				err,
+				"--file %s: %s is there already (%s), and hutch creates nothing "
+				"in the host's folders",
+				path, step->path, step->origin);
+	}
+	return 0;
+}
