@@ -1,20 +1,20 @@
 #include "sudo/become.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "confine/sudo.h"
+#include "sudo/capabilities.h"
+#include "sudo/tracer.h"
 
-#define BIT(capability) (UINT64_C(1) << (capability))
+/* Under no_new_privs, what root holds after an exec is no more than what it held before. */
 #define GRANTED                                                                                    \
-	(BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_FSETID) |              \
-	 BIT(CAP_KILL) | BIT(CAP_SETGID) | BIT(CAP_SETUID) | BIT(CAP_SETPCAP) | BIT(CAP_SETFCAP))
+	(CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) |           \
+	 CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SETGID) |                  \
+	 CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETFCAP))
 
 bool become_is_inside(void)
 {
@@ -33,28 +33,18 @@ static bool has_one_id(void)
 	return numbers[2] + numbers[5] == 1;
 }
 
-/* Under no_new_privs, what root holds after an exec is no more than what it held before. */
-static int limit_capabilities(struct error *err)
-{
-	for (unsigned number = 0; prctl(PR_CAPBSET_READ, number, 0, 0, 0) >= 0; number++)
-		if (!(GRANTED & BIT(number)) && prctl(PR_CAPBSET_DROP, number, 0, 0, 0) < 0)
-			return fail(err, -errno, "limit the capability bounding set");
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
-		{ .effective = GRANTED, .permitted = GRANTED },
-	};
-	return syscall(SYS_capset, &header, sets) < 0 ? fail(err, -errno, "drop capabilities") : 0;
-}
-
 static int enter(char **words, struct error *err)
 {
+	struct owner user = { getuid(), getgid() };
 	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, SUDO_NAMESPACE_PATH, O_RDONLY);
 	if (fd == -ENOENT)
 		return refuse(err, "this works only in a sandbox that hutch made with --sudo");
 	if (fd < 0 || setns(fd, CLONE_NEWUSER) < 0)
 		return fail(err, fd < 0 ? fd : -errno, "enter root's namespace");
-	(void)words;
-	return limit_capabilities(err);
+	if (has_one_id() && tracer_start(user, words, err) < 0)
+		return err->code;
+	int status = capabilities_keep(GRANTED);
+	return status < 0 ? fail(err, status, "limit root's capabilities") : 0;
 }
 
 int become(const struct account *account, char **words, struct error *err)
@@ -63,7 +53,7 @@ int become(const struct account *account, char **words, struct error *err)
 		return err->code;
 	if (geteuid() != 0 && getuid() == 0 && seteuid(0) < 0)
 		return fail(err, -errno, "become root");
-	if ((has_one_id() || setgroups(account->group_count, account->groups) == 0) &&
+	if (setgroups(account->group_count, account->groups) == 0 &&
 	    setresgid(account->gid, account->gid, account->gid) == 0 &&
 	    setresuid(account->uid, account->uid, account->uid) == 0)
 		return 0;

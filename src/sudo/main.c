@@ -76,6 +76,10 @@ static int set_environment(struct pool *pool, const struct request *request,
 	};
 	for (size_t i = 0; i < COUNT_OF(values); i++)
 		pool->failed |= setenv(values[i][0], values[i][1], true) < 0;
+
+	/* Or a package's question would wait for an answer from no one. */
+	if (!isatty(STDIN_FILENO))
+		pool->failed |= setenv("DEBIAN_FRONTEND", "noninteractive", false) < 0;
 	for (size_t i = 0; i < request->variables.count; i++)
 		pool->failed |= putenv((char *)request->variables.items[i]) != 0;
 	return pool_check(pool, err);

@@ -7,8 +7,14 @@ helpers += {
       '../base/text.c',
       'account.c',
       'become.c',
+      'capabilities.c',
+      'file_calls.c',
+      'id_calls.c',
       'main.c',
+      'owner.c',
+      'persona.c',
       'request.c',
+      'tracer.c',
     ),
     'c_args': '-fno-sanitize=all',
     'link_args': '-static-pie',
@@ -23,3 +29,9 @@ core_sources += files(
   '../plan/system_copy_text.c',
   '../plan/system_copy_write.c',
 )
+
+fuzzers += {
+  'owner': declare_dependency(sources: files('owner.c')),
+  'sudo_request': declare_dependency(sources: files('request.c')),
+  'system_text': [],
+}

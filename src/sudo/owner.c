@@ -1,0 +1,51 @@
+#include "sudo/owner.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include "base/cursor.h"
+
+static bool read_id(struct cursor *cursor, uint32_t *id)
+{
+	bool has_digit = false;
+	for (*id = 0; *id <= PERSONA_ID_MAX && isdigit(cursor_peek(cursor)); has_digit = true)
+		*id = *id * 10 + (uint32_t)(cursor_next(cursor) - '0');
+	return has_digit && *id <= PERSONA_ID_MAX;
+}
+
+bool owner_parse(const char *bytes, size_t size, struct owner *owner)
+{
+	struct cursor cursor = cursor_over(bytes, size);
+	return read_id(&cursor, &owner->uid) && cursor_skip(&cursor, ":") &&
+	       read_id(&cursor, &owner->gid) && cursor.left == 0;
+}
+
+bool owner_load(const char *path, bool follows, struct owner *owner)
+{
+	char text[OWNER_TEXT_MAX];
+	ssize_t size = (follows ? getxattr : lgetxattr)(path, OWNER_ATTRIBUTE, text, sizeof(text));
+	if (size > 0 && owner_parse(text, (size_t)size, owner))
+		return true;
+	*owner = (struct owner){ 0 };
+	return false;
+}
+
+int owner_save(const char *path, bool follows, struct owner owner)
+{
+	char text[OWNER_TEXT_MAX];
+	size_t size = (size_t)snprintf(text, sizeof(text), "%u:%u", owner.uid, owner.gid);
+	int status =
+		owner.uid == 0 && owner.gid == 0
+			? (follows ? removexattr : lremovexattr)(path, OWNER_ATTRIBUTE)
+			: (follows ? setxattr : lsetxattr)(path, OWNER_ATTRIBUTE, text, size, 0);
+	if (status == 0 || errno == ENODATA || errno == ENOTSUP)
+		return 0;
+	status = -errno;
+	struct stat st;
+	bool is_special = fstatat(AT_FDCWD, path, &st, follows ? 0 : AT_SYMLINK_NOFOLLOW) == 0 &&
+			  !S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode);
+	return is_special ? 0 : status;
+}
