@@ -83,3 +83,19 @@ void records_set(struct pool *pool, json_t *records, const char *key, const char
 {
 	pool->failed |= json_object_set_new_nocheck(records, key, json_string_nocheck(value)) < 0;
 }
+
+void records_get_list(struct pool *pool, const json_t *records, const char *prefix,
+		      struct strings *list)
+{
+	const char *item;
+	for (size_t i = 0; (item = records_get(records, pool_printf(pool, "%s%zu", prefix, i)));
+	     i++)
+		strings_add(pool, list, pool_string(pool, item));
+}
+
+void records_set_list(struct pool *pool, json_t *records, const char *prefix,
+		      const struct strings *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		records_set(pool, records, pool_printf(pool, "%s%zu", prefix, i), list->items[i]);
+}

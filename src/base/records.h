@@ -25,3 +25,9 @@ const char *records_get(const json_t *records, const char *key);
 
 /* Running out of memory shows in the pool. */
 void records_set(struct pool *pool, json_t *records, const char *key, const char *value);
+
+/* A list lies under the keys PREFIX0, PREFIX1 and so on. Its items are copied. */
+void records_get_list(struct pool *pool, const json_t *records, const char *prefix,
+		      struct strings *list);
+void records_set_list(struct pool *pool, json_t *records, const char *prefix,
+		      const struct strings *list);

@@ -75,7 +75,7 @@ static int load_filter(void)
 	struct error err;
 	return privileges_forbid_gain(&err) < 0 || privileges_drop(&err) < 0
 		       ? err.code
-		       : privileges_filter_syscalls(false, false, &(int){ -1 }, &err);
+		       : privileges_filter_syscalls(0, &(int){ -1 }, &err);
 }
 
 static bool check_step(struct checks *checks, const struct host_facts *facts, const char *name,

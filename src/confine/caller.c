@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/helper.h"
 #include "confine/channel.h"
 #include "confine/privileges.h"
 
@@ -37,12 +38,40 @@ int caller_read_path(const struct seccomp_notif *call, uint64_t address, char pa
 	return size > 0 && path[0] && memchr(path, '\0', (size_t)size) ? 0 : -EPERM;
 }
 
-int caller_open_fd(const struct seccomp_notif *call, int fd)
+struct opening {
+	int namespace_fd;
+	const char *path;
+};
+
+static int open_from_inside(const void *argument, struct error *err)
+{
+	const struct opening *opening = argument;
+	(void)err;
+	return setns(opening->namespace_fd, CLONE_NEWUSER) < 0
+		       ? -errno
+		       : open_trusted(AT_FDCWD, opening->path, O_PATH);
+}
+
+int caller_open_fd(const struct seccomp_notif *call, const int *handles, int fd)
 {
 	char path[48];
 	snprintf(path, sizeof(path), fd == AT_FDCWD ? "/proc/%u/cwd" : "/proc/%u/fd/%d", call->pid,
 		 fd);
-	return open_trusted(AT_FDCWD, path, O_PATH);
+	int opened = open_trusted(AT_FDCWD, path, O_PATH);
+
+	/* The caller may be another of the sandbox's users. */
+	return opened != -EACCES
+		       ? opened
+		       : helper_run(open_from_inside,
+				    &(struct opening){ handles[READY_USER_NAMESPACE], path },
+				    &(struct error){ 0 });
+}
+
+void caller_let_pass(int listener_fd, const struct seccomp_notif *call)
+{
+	ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND,
+	      &(struct seccomp_notif_resp){ .id = call->id,
+					    .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
 }
 
 int caller_imitate(const int *handles, const struct identity *identity)
@@ -52,7 +81,8 @@ int caller_imitate(const int *handles, const struct identity *identity)
 			       setns(handles[READY_MOUNT_NAMESPACE], CLONE_NEWNS) < 0 ||
 			       identity_assume(identity, &ignored) < 0 ||
 			       fchdir(handles[READY_ROOT]) < 0 || chroot(".") < 0 ||
-			       privileges_drop_capabilities(&ignored) < 0
+			       (identity->has_sudo ? privileges_act_with(PRIVILEGES_OVER_FILES)
+						   : privileges_drop_capabilities(&ignored)) < 0
 		       ? -EPERM
 		       : 0;
 }

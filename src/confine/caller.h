@@ -21,8 +21,12 @@ bool caller_waits(int listener_fd, const struct seccomp_notif *call);
 int caller_read_path(const struct seccomp_notif *call, uint64_t address, char path[PATH_MAX]);
 
 /* Opens one of its descriptors, or AT_FDCWD, with O_PATH. */
-int caller_open_fd(const struct seccomp_notif *call, int fd);
+int caller_open_fd(const struct seccomp_notif *call, const int *handles, int fd);
 
-/* For a helper: takes the command's root, mounts and rights. `handles` is indexed by enum ready_fd.
+/* Has the kernel carry the call out. */
+void caller_let_pass(int listener_fd, const struct seccomp_notif *call);
+
+/* For a helper: takes the command's root, mounts and rights; with sudo, root's rights over files.
+ * `handles` is indexed by enum ready_fd.
  */
 int caller_imitate(const int *handles, const struct identity *identity);

@@ -7,7 +7,7 @@
 
 enum message_kind {
 	/* To init. */
-	MESSAGE_MAPPED, /* its ids are mapped; sent by root alone */
+	MESSAGE_MAPPED, /* its ids are mapped, if that is done from outside */
 	MESSAGE_BASE,   /* it is in the shared memory */
 	MESSAGE_ORDERS, /* and so are they */
 	MESSAGE_SHARES, /* the next mounts that root has cloned for it */

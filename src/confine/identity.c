@@ -64,7 +64,7 @@ int identity_choose(struct identity *identity, const struct stat *owner, struct 
 	return 0;
 }
 
-static int open_process(pid_t pid)
+int identity_open_process(pid_t pid)
 {
 	char path[32] = "/proc/self";
 	if (pid > 0)
@@ -74,7 +74,10 @@ static int open_process(pid_t pid)
 
 int identity_map(const struct identity *identity, pid_t pid, struct error *err)
 {
-	AUTO_CLOSE int fd = open_process(pid);
+	if (identity->ids.has_range)
+		return ids_map(&identity->ids, pid, identity->uid, identity->host_uid,
+			       identity->gid, identity->host_gid, err);
+	AUTO_CLOSE int fd = identity_open_process(pid);
 	int status = fd < 0 ? fd : 0;
 	if (status == 0 && !identity->by_root)
 		status = write_setting(fd, "setgroups", "deny");
@@ -139,7 +142,7 @@ static int open_owner_map(const struct identity *identity, const struct step *sh
 	if (pid < 0)
 		return -errno;
 
-	AUTO_CLOSE int fd = open_process(pid);
+	AUTO_CLOSE int fd = identity_open_process(pid);
 	int status = fd < 0 ? fd : 0;
 	if (status == 0)
 		status = write_swap(fd, "uid_map", "/proc/self/uid_map", share->uid,

@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#include "base/error.h"
+#include "base/ids.h"
 #include "confine/layout.h"
 
 /* In the range that Debian and systemd leave unassigned, and within a container's 65536 ids. */
@@ -20,12 +20,23 @@ struct identity {
 	bool by_root;
 	uid_t uid, host_uid;
 	gid_t gid, host_gid;
+	bool has_sudo;
+	struct ids ids; /* with sudo: the sandbox's other users and groups */
 };
+
+static inline bool identity_is_mapped_from_outside(const struct identity *identity)
+{
+	return identity->by_root || identity->ids.has_range;
+}
+
+/* Opens a process's folder in /proc; pid 0 is the caller. Returns a negative errno on failure. */
+int identity_open_process(pid_t pid);
 
 /* `owner` is the workspace, or NULL. */
 int identity_choose(struct identity *identity, const struct stat *owner, struct error *err);
 
-/* Writes the id maps of a process in a new user namespace; pid 0 is the caller. Takes no heap. */
+/* Writes the id maps of a process in a new user namespace; pid 0 is the caller, and then it takes
+ * no heap. */
 int identity_map(const struct identity *identity, pid_t pid, struct error *err);
 
 /* Inside that namespace, leaves root's ids and groups behind. Takes no heap. */

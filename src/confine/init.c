@@ -18,6 +18,7 @@
 #include "confine/landlock.h"
 #include "confine/privileges.h"
 #include "confine/root.h"
+#include "confine/sudo.h"
 
 /* Waits for a message of one of two kinds. */
 static int wait_for(int channel_fd, enum message_kind kind, enum message_kind other,
@@ -32,7 +33,7 @@ static int wait_for(int channel_fd, enum message_kind kind, enum message_kind ot
 static int take_identity(const struct spec *spec, int channel_fd, struct error *err)
 {
 	struct message mapped;
-	if (spec->identity->by_root
+	if (identity_is_mapped_from_outside(spec->identity)
 		    ? wait_for(channel_fd, MESSAGE_MAPPED, MESSAGE_MAPPED, &mapped, err) < 0
 		    : identity_map(spec->identity, 0, err) < 0)
 		return err->code;
@@ -70,7 +71,7 @@ static int build_root(struct root *root, const struct spec *spec, const struct s
 		      int channel_fd, struct error *err)
 {
 	struct share_queue queue = { .channel_fd = channel_fd, .next = CHANNEL_FDS_MAX };
-	struct root built = { -1, -1, take_share, &queue, spec->identity->by_root };
+	struct root built = { -1, -1, take_share, &queue, spec->identity };
 	struct message message;
 	if (wait_for(channel_fd, MESSAGE_BASE, MESSAGE_BASE, &message, err) < 0 ||
 	    root_begin(&built, &shared->base, err) < 0 ||
@@ -190,6 +191,9 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 	if (status < 0)
 		return fail(err, status, "set the sandbox's resource limits");
 
+	if (spec->identity->has_sudo && sudo_create_namespace(spec->identity, err) < 0)
+		return err->code;
+
 	/* The network takes longest to make, so all that can go before it does. */
 	if ((spec->landlock_abi > 0 &&
 	     landlock_restrict(spec->landlock_abi, &orders->layout, err) < 0) ||
@@ -197,8 +201,11 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 		return err->code;
 	if (chdir(orders->directory) < 0)
 		return fail(err, -errno, "enter %s", orders->directory);
-	return privileges_filter_syscalls(spec->counts_disk, orders->asks_about_renames,
-					  listener_fd, err);
+	return privileges_filter_syscalls(
+		(spec->counts_disk ? FILTER_FOR_DISK_LIMIT : 0) |
+			(orders->asks_about_renames ? FILTER_FOR_OVERLAY : 0) |
+			(spec->identity->has_sudo ? FILTER_FOR_SUDO : 0),
+		listener_fd, err);
 }
 
 static int confine(const struct spec *spec, const struct shared *shared, int channel_fd,

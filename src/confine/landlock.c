@@ -71,7 +71,7 @@ static int allow_path(const struct ruleset *ruleset, const char *path, uint64_t 
 
 static uint64_t rights_to_change(const struct step *step)
 {
-	if (step->kind == STEP_PRIVATE || step_is_writable_share(step))
+	if (step->kind == STEP_PRIVATE || step_is_writable_share(step) || step_own_folder(step))
 		return step->is_dir ? RIGHTS_WRITE_TREE : RIGHTS_WRITE_FILE;
 	if (step->kind == STEP_PROC)
 		return RIGHTS_WRITE_FILE;

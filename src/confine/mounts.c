@@ -5,6 +5,8 @@
 
 #include "base/fd.h"
 
+#define MOUNTS_BYTES_MAX (64 * MIB)
+
 static int set_attributes(int tree_fd, unsigned flags, struct mount_attr attributes)
 {
 	return syscall(SYS_mount_setattr, tree_fd, "", AT_EMPTY_PATH | flags, &attributes,
@@ -99,4 +101,15 @@ int mount_map_owners(int tree_fd, int userns_fd)
 	/* A mount further down may not support it. Unmapped, it grants less, never more. */
 	return set_attributes(tree_fd, AT_RECURSIVE, map) == 0 ? 0
 							       : set_attributes(tree_fd, 0, map);
+}
+
+bool mount_lies_beneath(const char *folder)
+{
+	AUTO_TEXT struct text mounts = { 0 }, needle = { 0 };
+	text_put(&needle, " ");
+	for (const char *at = folder; *at; at++)
+		text_printf(&needle, strchr(" \t\n\\", *at) ? "\\%03o" : "%c", *at);
+	text_put(&needle, "/");
+	read_trusted("/proc/self/mounts", MOUNTS_BYTES_MAX, &mounts);
+	return strstr(text_string(&mounts), text_string(&needle));
 }

@@ -37,3 +37,6 @@ int mount_make_read_only(int tree_fd);
 
 /* Shows the files of a detached tree with their owners mapped through a user namespace. */
 int mount_map_owners(int tree_fd, int userns_fd);
+
+/* Whether a mount lies in that folder. An overlay would show what is under it. Takes the heap. */
+bool mount_lies_beneath(const char *folder);

@@ -81,6 +81,7 @@ static int open_egress(const struct network_policy *policy, struct listenings *m
 struct creation {
 	int pidfd;
 	const struct network_policy *policy;
+	bool opens_low_ports;
 	struct listenings *made;
 };
 
@@ -95,6 +96,9 @@ static int create_from_inside(const void *argument, struct error *err)
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
 		return fail(err, -errno, "bring up the sandbox's loopback");
+	if (creation->opens_low_ports)
+		write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "%d",
+			      REDIRECT_PORT + 1);
 	if (network_has_egress(policy) && open_egress(policy, creation->made, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < policy->host_port_count; i++) {
@@ -107,10 +111,11 @@ static int create_from_inside(const void *argument, struct error *err)
 	return namespace_fd < 0 ? fail(err, -errno, "open the network namespace") : namespace_fd;
 }
 
-int network_create(int pidfd, const struct network_policy *policy, struct listenings *made,
-		   struct error *err)
+int network_create(int pidfd, const struct network_policy *policy, bool opens_low_ports,
+		   struct listenings *made, struct error *err)
 {
-	return helper_run(create_from_inside, &(struct creation){ pidfd, policy, made }, err);
+	return helper_run(create_from_inside,
+			  &(struct creation){ pidfd, policy, opens_low_ports, made }, err);
 }
 
 int network_publish(const struct network_policy *policy, struct listenings *made, struct error *err)

@@ -22,8 +22,8 @@ struct listenings {
  * process `pidfd`. This is the kernel's slowest step, so it is taken here while init builds the
  * root. Adds the sockets inside that the policy needs to `made`, even on failure.
  */
-int network_create(int pidfd, const struct network_policy *policy, struct listenings *made,
-		   struct error *err);
+int network_create(int pidfd, const struct network_policy *policy, bool opens_low_ports,
+		   struct listenings *made, struct error *err);
 
 /* Adds the sockets on the host that --publish needs to `made`, even on failure. */
 int network_publish(const struct network_policy *policy, struct listenings *made,

@@ -47,6 +47,17 @@ int privileges_forbid_gain(struct error *err)
 	return 0;
 }
 
+int privileges_act_with(uint64_t capabilities)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	if (syscall(SYS_capget, &header, sets) < 0)
+		return -errno;
+	for (size_t i = 0; i < COUNT_OF(sets); i++)
+		sets[i].effective = sets[i].permitted & (uint32_t)(capabilities >> 32 * i);
+	return syscall(SYS_capset, &header, sets) < 0 ? -errno : 0;
+}
+
 int privileges_drop_capabilities(struct error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
@@ -65,12 +76,13 @@ int privileges_drop(struct error *err)
 	return 0;
 }
 
-int privileges_filter_syscalls(bool counts_disk, bool asks_about_renames, int *listener_fd,
-			       struct error *err)
+int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error *err)
 {
-	static const struct sock_fprog PROGRAMS[2][2] = { { PROGRAM(), PROGRAM(_COW) },
-							  { PROGRAM(_DISK), PROGRAM(_DISK_COW) } };
-	const struct sock_fprog *program = &PROGRAMS[counts_disk][asks_about_renames];
+	static const struct sock_fprog PROGRAMS[] = { PROGRAM(),          PROGRAM(_DISK),
+						      PROGRAM(_COW),      PROGRAM(_DISK_COW),
+						      PROGRAM(_SUDO),     PROGRAM(_DISK_SUDO),
+						      PROGRAM(_COW_SUDO), PROGRAM(_DISK_COW_SUDO) };
+	const struct sock_fprog *program = &PROGRAMS[purpose];
 	*listener_fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
 				    SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE, program);
 	if (*listener_fd < 0 && errno == EINVAL)
@@ -79,7 +91,11 @@ int privileges_filter_syscalls(bool counts_disk, bool asks_about_renames, int *l
 
 	/* A container's own filter may have the one listener. Then calls that would ask just fail.
 	 */
-	if (*listener_fd < 0 && errno == EBUSY && asks_about_renames)
+	if (*listener_fd < 0 && errno == EBUSY && (purpose & FILTER_FOR_SUDO))
+		return refuse(
+			err,
+			"this container keeps hutch from seeing system calls, which --sudo needs");
+	if (*listener_fd < 0 && errno == EBUSY && (purpose & FILTER_FOR_OVERLAY))
 		return refuse(
 			err,
 			"this container keeps hutch from seeing renames, which an overlay needs. Use --cow-copy");

@@ -133,7 +133,8 @@ static const char *locate(struct pool *pool, int fd)
 }
 
 /* The first or second path of the call, from the sandbox's root; or "". */
-static const char *read_operand(struct pool *pool, const struct seccomp_notif *call, size_t which)
+static const char *read_operand(struct pool *pool, const struct seccomp_notif *call,
+				const int *handles, size_t which)
 {
 	/* The calls are rename(from, to) and renameat2(fd, from, fd, to, flags). */
 	const __u64 *arguments = call->data.args;
@@ -145,7 +146,8 @@ static const char *read_operand(struct pool *pool, const struct seccomp_notif *c
 		path[--size] = '\0';
 	AUTO_CLOSE int start_fd =
 		path[0] == '/' ? -1
-			       : caller_open_fd(call, is_at ? (int)arguments[2 * which] : AT_FDCWD);
+			       : caller_open_fd(call, handles,
+						is_at ? (int)arguments[2 * which] : AT_FDCWD);
 	const char *start = path[0] == '/' ? "/" : locate(pool, start_fd);
 	return start[0] ? path_join(pool, start, path) : "";
 }
@@ -200,13 +202,13 @@ void renames_answer(const struct seccomp_notif *call, const int *handles,
 	uint64_t flags = call->data.nr == SYS_renameat2 ? call->data.args[4] : 0;
 	int status = 0, root_fd = handles[READY_ROOT];
 	for (size_t i = 0; status == 0 && i < (flags & RENAME_EXCHANGE ? 2 : 1); i++) {
-		AUTO_CLOSE int fd = open_inside(root_fd, read_operand(&pool, call, i),
+		AUTO_CLOSE int fd = open_inside(root_fd, read_operand(&pool, call, handles, i),
 						O_NOFOLLOW | O_DIRECTORY);
 		const char *path = locate(&pool, fd);
 		if (path[0] && path_is_clean(path) && needs_rebuilding(&pool, layout, path) &&
 		    caller_waits(handles[READY_LISTENER], call))
-			status = check_target(&pool, root_fd, fd, read_operand(&pool, call, !i),
-					      flags)
+			status = check_target(&pool, root_fd, fd,
+					      read_operand(&pool, call, handles, !i), flags)
 					 ?: prepare(path, handles, identity);
 	}
 

@@ -10,6 +10,8 @@
 #include "base/path.h"
 #include "confine/cover.h"
 #include "confine/mounts.h"
+#include "confine/nodes.h"
+#include "confine/stack.h"
 
 /* An inode takes kernel memory that the size of a tmpfs doesn't count. */
 #define BYTES_PER_INODE (4 * KIB)
@@ -44,52 +46,24 @@ static int make_stage(const struct layout *layout)
 	return status < 0 ? status : take_fd(&stage_fd);
 }
 
-static int make_one(const char *path, const struct step *step)
-{
-	if (step->kind == STEP_LINK)
-		return symlink(step->text, path) < 0 ? -errno : 0;
-	if (step->kind == STEP_FILE) {
-		AUTO_CLOSE int fd = create_exact(AT_FDCWD, path, O_WRONLY | O_EXCL, 0644);
-		return fd < 0 ? fd : write_all(fd, step->text, step->size ?: strlen(step->text));
-	}
-	int status = step->is_dir ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0);
-	return status < 0 && errno != EEXIST ? -errno : 0;
-}
-
-/* Makes a step's file, link or mount point, and the folders above it. `path` is in the stage. */
-static int make_node(char *path, const struct step *step)
-{
-	int status = make_one(path, step);
-	char *slash = strrchr(path, '/');
-	if (status != -ENOENT || !slash)
-		return status;
-
-	*slash = '\0';
-	status = make_node(path, &(struct step){ .is_dir = true });
-	*slash = '/';
-	return status < 0 ? status : make_one(path, step);
-}
-
-static int locate(char path[PATH_MAX], const char *folder, const char *below)
-{
-	return snprintf(path, PATH_MAX, "%s/%s", folder, below) < PATH_MAX ? 0 : -ENAMETOOLONG;
-}
-
 static int make_private(const struct step *step)
 {
 	bool is_temp = after_prefix(step->source, "tmp");
 	mode_t mode = is_temp ? 01777 : same(step->source, "home") ? 0700 : 0755;
-	return mkdir(step->source, mode) < 0 ? -errno : 0;
+	return mkdir(step->source, mode) < 0 && errno != EEXIST ? -errno : 0;
 }
 
 /* Returns the detached mount that a step puts in place. */
-static int make_tree(const struct root *root, const struct step *step, struct error *err)
+static int make_tree(const struct root *root, const struct layout *layout, const struct step *step,
+		     struct error *err)
 {
 	static const char *const PROC_OPTIONS[] = { "source", "proc", NULL };
 	static const char *const PTY_OPTIONS[] = { "source", "devpts", "ptmxmode", "0666", "mode",
 						   "0620",   "max",    "256",      NULL };
 	int tree_fd;
 	switch (step->kind) {
+	case STEP_STACK:
+		return stack_mount(root, layout, (size_t)(step - layout->steps), err);
 	case STEP_PROC:
 		tree_fd = mount_create("proc", PROC_OPTIONS, MOUNT_WRITABLE | MOUNT_ATTR_NOEXEC);
 		break;
@@ -104,7 +78,7 @@ static int make_tree(const struct root *root, const struct step *step, struct er
 			tree_fd = mount_clone(root->stage_fd, step->source, mount_attributes(step));
 		break;
 	default:
-		return step_is_mounted_for_init(step, root->by_root)
+		return step_is_mounted_for_init(step, root->identity->by_root)
 			       ? root->take_share(root->context, err)
 			       : mount_clone_share(step, err);
 	}
@@ -125,9 +99,10 @@ static int mask_proc(const struct root *root, int proc_fd)
 	return fchdir(root->stage_fd) < 0 ? -errno : status;
 }
 
-static int place_by_descriptor(struct root *root, const struct step *step, struct error *err)
+static int place_by_descriptor(struct root *root, const struct layout *layout,
+			       const struct step *step, struct error *err)
 {
-	AUTO_CLOSE int tree_fd = make_tree(root, step, err);
+	AUTO_CLOSE int tree_fd = make_tree(root, layout, step, err);
 	if (tree_fd < 0)
 		return tree_fd;
 	AUTO_CLOSE int target_fd = open_exact(root->root_fd, step->path + 1, O_PATH);
@@ -147,22 +122,17 @@ static bool is_plain_system_share(const struct step *step)
 static int place(struct root *root, const struct layout *layout, const struct step *step,
 		 struct error *err)
 {
-	/* Nodes are made in the stage's own folders, not through the view, which has the host's. */
-	char path[PATH_MAX];
-	const struct step *outer = &layout->steps[step->outer];
-	int status = step->in_host
-			     ? 0
-			     : locate(path, outer->source, path_below(step->path, outer->path));
-	if (status == 0 && !step->in_host)
-		status = make_node(path, step);
-	if (status < 0)
-		return fail(err, status, "make %s in the sandbox", step->path);
+	bool has_node = step->in_host || layout->steps[step->outer].kind == STEP_STACK;
+	if (!has_node && nodes_place(root->root_fd, layout, step, err) < 0)
+		return err->code;
 	if (step->kind == STEP_FILE || step->kind == STEP_LINK)
 		return 0;
 	if (step->past_host || !(step->trusted || step->kind == STEP_PRIVATE))
-		return place_by_descriptor(root, step, err);
+		return place_by_descriptor(root, layout, step, err);
 
-	status = locate(path, VIEW, step->path + 1);
+	char path[PATH_MAX];
+	int status =
+		snprintf(path, sizeof(path), VIEW "%s", step->path) < PATH_MAX ? 0 : -ENAMETOOLONG;
 	if (status == 0 && step->kind == STEP_PRIVATE)
 		status = make_private(step);
 	if (status == 0)
@@ -179,12 +149,12 @@ static int place_top(struct root *root, const struct layout *layout, struct erro
 
 	/* The host's "/" must be cloned before the stage lies on it. */
 	const struct step *top = &layout->steps[0];
-	if (top->kind == STEP_SHARE && (root->root_fd = make_tree(root, top, err)) < 0)
+	if (top->kind == STEP_SHARE && (root->root_fd = make_tree(root, layout, top, err)) < 0)
 		return root->root_fd;
 	root->stage_fd = make_stage(layout);
 	if (root->stage_fd < 0)
 		return fail(err, root->stage_fd, "mount the sandbox's private space");
-	if (top->kind != STEP_SHARE && (root->root_fd = make_tree(root, top, err)) < 0)
+	if (top->kind != STEP_SHARE && (root->root_fd = make_tree(root, layout, top, err)) < 0)
 		return root->root_fd;
 
 	int status = mkdirat(root->stage_fd, VIEW, 0755) < 0
@@ -228,12 +198,12 @@ static int build(struct root *root, const struct layout *layout, bool has_base, 
 
 int root_begin(struct root *root, const struct layout *base, struct error *err)
 {
-	return build(root, base, false, err);
+	return base->count > 0 ? build(root, base, false, err) : 0;
 }
 
 int root_complete(struct root *root, const struct layout *layout, struct error *err)
 {
-	if (!layout->keeps_base) {
+	if (!layout->keeps_base && root->stage_fd >= 0) {
 		if (umount2(".", MNT_DETACH) < 0)
 			return fail(err, -errno, "start the sandbox's root afresh");
 		close_fd(&root->root_fd);
@@ -257,7 +227,7 @@ int root_show_cgroup(const struct root *root, const char *hierarchy, struct erro
 
 	AUTO_CLOSE int tree_fd = mount_create(hierarchy[0] ? "cgroup" : "cgroup2", options,
 					      MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC);
-	int status = tree_fd < 0 ? tree_fd : make_node(path, &(struct step){ .is_dir = true });
+	int status = tree_fd < 0 ? tree_fd : nodes_make(path, &(struct step){ .is_dir = true });
 	const char *inside = strchr(path, '/');
 	if (status == 0)
 		status = mount_attach(tree_fd, root->root_fd, inside + 1);

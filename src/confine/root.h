@@ -1,8 +1,7 @@
 /* Carries out a layout in a new mount namespace. It runs between clone and exec: no heap. */
 #pragma once
 
-#include "base/error.h"
-#include "confine/layout.h"
+#include "confine/identity.h"
 
 struct root {
 	int stage_fd; /* the tmpfs that holds every private folder, each under its step's source */
@@ -11,10 +10,10 @@ struct root {
 	/* Gives the mount for each step that is mounted for init, in the layout's order. */
 	int (*take_share)(void *context, struct error *err);
 	void *context;
-	bool by_root;
+	const struct identity *identity;
 };
 
-/* Starts the root, with the base that every sandbox has. */
+/* Starts the root, with the base that every sandbox has. That is empty if the root is a stack. */
 int root_begin(struct root *root, const struct layout *base, struct error *err);
 
 /* Adds the rest of the whole layout, or starts afresh if that has done away with part of the base.

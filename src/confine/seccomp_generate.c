@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
@@ -34,11 +35,6 @@ struct program {
 	struct sock_filter reversed[PROGRAM_MAX];
 	unsigned size;
 };
-
-/* These are bits. */
-#define FOR_DISK_LIMIT 1U
-#define FOR_OVERLAY 2U
-#define FOR_BROKER 4U
 
 struct run {
 	unsigned first, label;
@@ -138,6 +134,22 @@ static void write_broker_verdicts(struct program *program, unsigned labels[VERDI
 		if_one_of(program, 0, FAMILIES, COUNT_OF(FAMILIES), ip, forbid);
 }
 
+/* A file's capabilities are an attribute of one of two sizes, and could take effect on the host. */
+static void write_sudo_verdicts(struct program *program, unsigned ask,
+				unsigned labels[VERDICT_COUNT])
+{
+	static const uint32_t SIZES[] = { XATTR_CAPS_SZ_2, XATTR_CAPS_SZ_3 };
+	unsigned allow = labels[VERDICT_ALLOW],
+		 unsupported = give(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
+	labels[VERDICT_SETXATTR] =
+		if_one_of(program, 3, SIZES, COUNT_OF(SIZES), unsupported, allow);
+	labels[VERDICT_SETNS] =
+		if_one_of(program, 1, &(uint32_t){ CLONE_NEWUSER }, 1, ask, labels[VERDICT_FORBID]);
+	for (unsigned argument = 1; argument <= 2; argument++)
+		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
+			if_any_bit(program, argument, S_ISUID | S_ISGID, ask, allow);
+}
+
 static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 				   unsigned labels[VERDICT_COUNT])
 {
@@ -160,13 +172,17 @@ static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
 			if_any_bit(program, argument, S_ISUID, forbid,
 				   jump(program, BPF_JSET, S_ISGID, ask, allow));
-	labels[VERDICT_RENAME] = purpose & FOR_OVERLAY ? ask : allow;
+	labels[VERDICT_SETNS] = forbid;
+	labels[VERDICT_SETXATTR] = allow;
+	if (purpose & FILTER_FOR_SUDO)
+		write_sudo_verdicts(program, ask, labels);
+	labels[VERDICT_RENAME] = purpose & FILTER_FOR_OVERLAY ? ask : allow;
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =
 		if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);
 
 	unsigned other_ioctl = labels[VERDICT_FALLOCATE] = allow;
-	if (purpose & FOR_DISK_LIMIT) {
+	if (purpose & FILTER_FOR_DISK_LIMIT) {
 		unsigned unsupported = give(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
 		labels[VERDICT_FALLOCATE] = unsupported;
 		other_ioctl =
@@ -212,7 +228,7 @@ static void print_filter(const char *name, const char *suffix, uint32_t arch, un
 	labels[VERDICT_ALLOW] = give(&program, SECCOMP_RET_ALLOW);
 	labels[VERDICT_FORBID] = give(&program, SECCOMP_RET_ERRNO | EPERM);
 	labels[VERDICT_UNKNOWN] = give(&program, SECCOMP_RET_ERRNO | ENOSYS);
-	if (purpose == FOR_BROKER)
+	if (purpose == FILTER_FOR_BROKER)
 		write_broker_verdicts(&program, labels);
 	else
 		write_sandbox_verdicts(&program, purpose, labels);
@@ -220,7 +236,8 @@ static void print_filter(const char *name, const char *suffix, uint32_t arch, un
 	enum verdict verdicts[NUMBERS] = { VERDICT_UNKNOWN };
 	struct run runs[NUMBERS];
 	size_t count = 0;
-	look_up(purpose == FOR_BROKER ? BROKER_SYSCALL_GROUPS : SYSCALL_GROUPS, arch, verdicts);
+	look_up(purpose == FILTER_FOR_BROKER ? BROKER_SYSCALL_GROUPS : SYSCALL_GROUPS, arch,
+		verdicts);
 	for (unsigned number = 0; number < NUMBERS; number++)
 		if (count == 0 || runs[count - 1].label != labels[verdicts[number]])
 			runs[count++] = (struct run){ number, labels[verdicts[number]] };
@@ -242,7 +259,9 @@ static void print_filter(const char *name, const char *suffix, uint32_t arch, un
 int main(void)
 {
 	printf("/* Generated from src/confine/syscalls.c. */\n#include <linux/filter.h>\n");
-	static const char *const SUFFIXES[] = { "", "_DISK", "_COW", "_DISK_COW", "_BROKER" };
+	static const char *const SUFFIXES[] = { "",          "_DISK",          "_COW",
+						"_DISK_COW", "_SUDO",          "_DISK_SUDO",
+						"_COW_SUDO", "_DISK_COW_SUDO", "_BROKER" };
 	for (unsigned purpose = 0; purpose < COUNT_OF(SUFFIXES); purpose++) {
 		print_filter("X86_64", SUFFIXES[purpose], SCMP_ARCH_X86_64, purpose);
 		print_filter("ARM64", SUFFIXES[purpose], SCMP_ARCH_AARCH64, purpose);

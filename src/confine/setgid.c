@@ -34,13 +34,14 @@ static int change_from_inside(const void *context, struct error *err)
 	struct stat st;
 	if (fd < 0 && errno == ENOENT)
 		return -ENOENT;
-	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISDIR(st.st_mode))
+	if (fd < 0 || fstat(fd, &st) < 0 || !(S_ISDIR(st.st_mode) || request->identity->has_sudo))
 		return -EPERM;
+	mode_t mode = S_ISDIR(st.st_mode) ? request->mode : request->mode & ~(mode_t)S_ISGID;
 
 	/* The folder may be unreadable, and fchmod() doesn't take an O_PATH descriptor. */
 	char name[16];
 	snprintf(name, sizeof(name), "%d", fd);
-	return fchmodat(own_fds, name, request->mode, 0) < 0 ? -errno : 0;
+	return fchmodat(own_fds, name, mode, 0) < 0 ? -errno : 0;
 }
 
 static int read_request(const struct seccomp_notif *call, struct request *request)
@@ -60,7 +61,7 @@ static int read_request(const struct seccomp_notif *call, struct request *reques
 	if (!has_path || (number && !strchr(number, '/')))
 		request->path[0] = '\0';
 
-	request->start_fd = caller_open_fd(call, start);
+	request->start_fd = caller_open_fd(call, request->handles, start);
 	return request->start_fd < 0 ? -EPERM : 0;
 }
 

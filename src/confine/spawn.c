@@ -75,7 +75,7 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 	status = move_to_another_core(init->pid);
 	if (status < 0)
 		return fail(err, status, "give the sandbox all processor cores");
-	if (!spec->identity->by_root)
+	if (!identity_is_mapped_from_outside(spec->identity))
 		return 0;
 
 	/* Only a process outside the namespace may map ids other than its own. */

@@ -57,7 +57,9 @@ static struct layout copy_layout(struct shared_writer *writer, struct layout lay
 		steps[i].source = copy_string(writer, steps[i].source);
 		steps[i].text = steps[i].size > 0 ? copy(writer, steps[i].text, steps[i].size)
 						  : copy_string(writer, steps[i].text);
-		steps[i].origin = steps[i].layer = NULL;
+		steps[i].layer = copy_string(writer, steps[i].layer);
+		steps[i].lowers = steps[i].lowers ? copy_list(writer, steps[i].lowers) : NULL;
+		steps[i].origin = NULL;
 	}
 	layout.steps = steps;
 	return layout;

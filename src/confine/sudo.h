@@ -8,3 +8,9 @@
 #define SUDO_FOLDER "/run/hutch/bin" /* first on PATH */
 #define SUDO_PATH SUDO_FOLDER "/sudo"
 #define SUDO_NAMESPACE_PATH "/run/hutch/root-namespace"
+
+struct error;
+struct identity;
+
+/* For init, once it is in the sandbox's root and has its limits. Takes no heap. */
+int sudo_create_namespace(const struct identity *identity, struct error *err);

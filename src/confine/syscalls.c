@@ -16,7 +16,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	  "getdents64 getcwd chdir fchdir mkdir mkdirat rmdir link linkat "
 	  "symlink symlinkat unlink unlinkat readlink readlinkat chown fchown lchown fchownat umask "
 	  "utime utimes futimesat utimensat getxattr lgetxattr fgetxattr listxattr llistxattr "
-	  "flistxattr setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr "
+	  "flistxattr removexattr lremovexattr fremovexattr "
 	  "name_to_handle_at inotify_init inotify_init1 inotify_add_watch inotify_rm_watch" },
 	{ VERDICT_ALLOW,
 	  "brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall "
@@ -56,7 +56,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	  "seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self" },
 
 	{ VERDICT_FORBID,
-	  "setns mount umount2 pivot_root chroot sethostname setdomainname reboot swapon swapoff "
+	  "mount umount2 pivot_root chroot sethostname setdomainname reboot swapon swapoff "
 	  "settimeofday clock_settime adjtimex clock_adjtime syslog acct init_module finit_module "
 	  "delete_module kexec_load kexec_file_load open_by_handle_at" },
 
@@ -71,6 +71,8 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_PERSONALITY, "personality" },
 	{ VERDICT_FALLOCATE, "fallocate" },
 	{ VERDICT_RENAME, "rename renameat renameat2" },
+	{ VERDICT_SETNS, "setns" },
+	{ VERDICT_SETXATTR, "setxattr lsetxattr fsetxattr" },
 	{ 0 },
 };
 

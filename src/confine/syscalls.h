@@ -21,6 +21,8 @@ enum verdict {
 	VERDICT_PERSONALITY,
 	VERDICT_FALLOCATE,
 	VERDICT_RENAME,
+	VERDICT_SETNS,
+	VERDICT_SETXATTR,
 
 	/* For the broker. */
 	VERDICT_ONLY_THREADS,
@@ -30,6 +32,12 @@ enum verdict {
 	VERDICT_ONLY_FLAGS,
 	VERDICT_COUNT,
 };
+
+/* Bits that choose a filter. The broker's goes with no other. */
+#define FILTER_FOR_DISK_LIMIT 1U
+#define FILTER_FOR_OVERLAY 2U
+#define FILTER_FOR_SUDO 4U
+#define FILTER_FOR_BROKER 8U
 
 struct syscall_group {
 	enum verdict verdict;

@@ -104,6 +104,8 @@ static int settle(struct plan *plan, struct step *step, const struct step *outer
 		return 0;
 	if (step->kind == STEP_SEALED && outer->kind == STEP_SEALED)
 		return 0;
+	if (outer->kind == STEP_STACK)
+		return plan_settle_in_stack(plan, step, err);
 	return outer->kind == STEP_SHARE ? settle_in_share(plan, step, outer, err) : 1;
 }
 
@@ -126,7 +128,8 @@ static int sift(struct plan *plan,
 			continue;
 		const struct step *outer = last ? enclosing(layout, kept - 1, step.path) : NULL;
 		step.outer = outer ? (size_t)(outer - layout->steps) : 0;
-		step.past_host = outer && (outer->past_host || outer->kind == STEP_SHARE);
+		step.past_host = outer && (outer->past_host || outer->kind == STEP_SHARE ||
+					   outer->kind == STEP_STACK || outer->kind == STEP_KEPT);
 		int status = decide(plan, &step, outer, err);
 		if (status < 0)
 			return status;
@@ -172,9 +175,23 @@ static void lay_guard(struct plan *plan, size_t mount_count, size_t index,
 	pin_parents(plan, share, path, guard->origin);
 }
 
+/* A stack may hold a copy of what is hidden. Its folders can't be renamed, so none needs a pin. */
+static void lay_guard_on_stack(struct plan *plan, size_t mount_count, const struct guard *guard)
+{
+	if (guard->kind < STEP_BLANK ||
+	    find_enclosing(&plan->layout, mount_count, guard->path)->kind != STEP_STACK)
+		return;
+	mode_t mode = plan_stack_mode(plan, guard->path);
+	if (S_ISDIR(mode) || S_ISREG(mode))
+		plan_add(plan, (struct step){ guard->kind, guard->path, guard->path,
+					      .origin = guard->origin, .is_dir = S_ISDIR(mode) });
+}
+
 static void lay_guards(struct plan *plan)
 {
 	size_t mount_count = plan->layout.count;
+	for (size_t i = 0; plan_has_own_root(plan) && i < plan->guard_count; i++)
+		lay_guard_on_stack(plan, mount_count, &plan->guards[i]);
 	for (size_t i = 0; i < mount_count; i++) {
 		for (size_t j = 0; j < plan->guard_count; j++)
 			lay_guard(plan, mount_count, i, &plan->guards[j]);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "confine/sudo.h"
 #include "plan/git_view.h"
 #include "plan/parts.h"
 #include "plan/places.h"
@@ -11,12 +12,20 @@
 #define FALLBACK_PATH "/usr/local/bin:/usr/bin:/bin"
 
 static const char *const PASSED[] = {
-	"PATH",
-	"SHELL",
 	"TERM",
 	"COLORTERM",
 	"NO_COLOR",
 	"TZ",
+	"GIT_AUTHOR_NAME",
+	"GIT_AUTHOR_EMAIL",
+	"GIT_COMMITTER_NAME",
+	"GIT_COMMITTER_EMAIL",
+};
+
+/* These name what the host has installed, and so mean nothing in an image. */
+static const char *const PASSED_WITH_SYSTEM[] = {
+	"PATH",
+	"SHELL",
 	"LANG",
 	"LANGUAGE",
 
@@ -28,11 +37,6 @@ static const char *const PASSED[] = {
 	"LC_MONETARY",
 	"LC_NUMERIC",
 	"LC_TIME",
-
-	"GIT_AUTHOR_NAME",
-	"GIT_AUTHOR_EMAIL",
-	"GIT_COMMITTER_NAME",
-	"GIT_COMMITTER_EMAIL",
 
 	/* Where toolchains lie, and which version is chosen. */
 	"PYENV_ROOT",
@@ -150,6 +154,9 @@ static int add_env_file(struct plan *plan, const char *typed, struct error *err)
 int plan_given_variables(struct plan *plan, struct error *err)
 {
 	const struct policy *policy = plan->policy;
+	if (plan->has_given)
+		return 0;
+	plan->has_given = true;
 	for (size_t i = 0; i < policy->env_files.count; i++)
 		if (add_env_file(plan, policy->env_files.items[i], err) < 0)
 			return err->code;
@@ -169,7 +176,10 @@ int plan_given_variables(struct plan *plan, struct error *err)
 
 void plan_environment(struct plan *plan)
 {
-	plan_set_variable(plan, "PATH", FALLBACK_PATH);
+	for (size_t i = 0; i < plan->root.env.count; i++)
+		if (!find(plan, plan->root.env.items[i]))
+			set(plan, plan->root.env.items[i]);
+	plan_set_variable(plan, "PATH", plan_variable(plan, "PATH") ?: FALLBACK_PATH);
 	plan_set_variable(plan, "HOME", plan->home);
 	plan_set_variable(plan, "USER", plan->user);
 	plan_set_variable(plan, "LOGNAME", plan->user);
@@ -184,6 +194,12 @@ void plan_environment(struct plan *plan)
 		plan_set_variable(plan, "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
 	for (size_t i = 0; i < COUNT_OF(PASSED); i++)
 		plan_set_variable(plan, PASSED[i], getenv(PASSED[i]));
+	for (size_t i = 0; !plan->policy->image && i < COUNT_OF(PASSED_WITH_SYSTEM); i++)
+		plan_set_variable(plan, PASSED_WITH_SYSTEM[i], getenv(PASSED_WITH_SYSTEM[i]));
+	if (plan->policy->sudo)
+		plan_set_variable(
+			plan, "PATH",
+			pool_printf(&plan->pool, SUDO_FOLDER ":%s", plan_variable(plan, "PATH")));
 
 	/* The user's options for Java go after ours, and so win without undoing the rest. */
 	const char *ours = plan_variable(plan, PLAN_JAVA_OPTIONS);

@@ -14,6 +14,11 @@ static bool is_layered(const struct step *step)
 	return step->is_layered;
 }
 
+static bool is_kept(const struct step *step)
+{
+	return step->kind == STEP_KEPT;
+}
+
 static bool is_read_only_grant(const struct step *step)
 {
 	return step->kind == STEP_SHARE && step->requested && !step->writable;
@@ -97,14 +102,27 @@ static void describe_network(struct text *text, const struct network_policy *net
 			    publication_format(&network->publications[i]).text);
 }
 
+static void describe_system(struct text *text, const struct plan *plan)
+{
+	text_printf(text, "You are in a hutch sandbox. You can run %s.\n",
+		    plan->policy->image ? "the programs of its image"
+					: "the system's programs and the user's toolchains");
+	text_put(text,
+		 plan->policy->sudo
+			 ? "sudo works with no password. What it installs stays in this sandbox.\n"
+			 : "There is no sudo.\n");
+	text_put(
+		text,
+		plan->own_folder
+			? "Background processes live on until the sandbox is stopped. Then /tmp, /var/tmp,\n/run and /dev/shm, which are private, are emptied.\n"
+			: "Home, /tmp, /var/tmp, /run and /dev/shm are private, and are thrown away at the\nend, when all your processes are stopped too.\n");
+}
+
 void plan_guide(struct plan *plan)
 {
 	AUTO_TEXT struct text text = { 0 };
-	text_put(
-		&text,
-		"You are in a hutch sandbox. You can run the system's programs and the user's\n"
-		"toolchains. There is no sudo. Home, /tmp, /var/tmp, /run and /dev/shm are private,\n"
-		"and are thrown away at the end, when all your processes are stopped too.\n");
+	describe_system(&text, plan);
+	list_paths(&text, plan, "These are private, and are kept:", is_kept);
 	describe_network(&text, &plan->policy->network);
 	list_paths(&text, plan, "You can change these, and the changes are real:", is_writable);
 	list_paths(&text, plan,

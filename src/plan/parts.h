@@ -11,6 +11,10 @@ int plan_grants(struct plan *plan, struct error *err);
 int plan_check_layers(struct plan *plan, struct error *err);
 int plan_hides(struct plan *plan, struct error *err);
 void plan_system(struct plan *plan);
+void plan_stacks(struct plan *plan);
+int plan_sudo(struct plan *plan, struct error *err);
+int plan_kept(struct plan *plan, struct error *err);
+void plan_home(struct plan *plan);
 void plan_account(struct plan *plan);
 void plan_toolchains(struct plan *plan);
 int plan_git(struct plan *plan, struct error *err);
@@ -31,6 +35,18 @@ int plan_lay_guards(struct plan *plan, struct error *err);
 /* These read the arranged layout. */
 void plan_git_ignores(struct plan *plan);
 void plan_guide(struct plan *plan);
+
+/* What the lowers have at a path inside; 0 for nothing. */
+mode_t plan_stack_mode(struct plan *plan, const char *path);
+
+/* Returns 1 to keep a step that lies in a stack, 0 to drop it. */
+int plan_settle_in_stack(struct plan *plan, const struct step *step, struct error *err);
+
+/* The lowers' passwd or group file with the line `ours`; or NULL if they have none. */
+const char *plan_stack_accounts(struct plan *plan, const char *path, const char *ours, unsigned id);
+
+/* A file name that stands for these strings. */
+const char *plan_digest(struct pool *pool, const struct strings *parts);
 
 /* Whether a host path is, or lies in, a folder that every sandbox sees. */
 bool plan_is_system_path(const char *path);

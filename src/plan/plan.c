@@ -39,6 +39,8 @@ static int choose_identity(struct plan *plan, struct error *err)
 /* Arranges the system's steps by themselves, and then adds them to the others. */
 int plan_base(struct plan *plan, struct error *err)
 {
+	if (plan_find_root(plan, false, err) < 0)
+		return err->code;
 	struct layout others = plan->layout;
 	plan->layout = (struct layout){ .temp_bytes = others.temp_bytes };
 	plan_system(plan);
@@ -60,7 +62,7 @@ static bool keeps_base(const struct plan *plan)
 	const struct step *steps = plan->layout.steps;
 	for (size_t i = 0; i < plan->layout.count; i++)
 		kept += steps[i].is_base && steps[steps[i].outer].is_base;
-	return kept == plan->base.count;
+	return kept == plan->base.count && !plan_has_own_root(plan);
 }
 
 int plan_begin(struct plan *plan, const struct policy *policy, struct error *err)
@@ -76,21 +78,30 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 
 	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0)
 		return err->code;
-	return choose_identity(plan, err);
+	if (choose_identity(plan, err) < 0)
+		return err->code;
+	if (plan_has_own_root(plan))
+		plan->ids = ids_find();
+	plan->identity.has_sudo = policy->sudo;
+	plan->identity.ids = policy->sudo ? plan->ids : (struct ids){ 0 };
+	return 0;
 }
 
 int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 {
 	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 ||
 	    plan_check_layers(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
-	    plan_given_variables(plan, err) < 0 || plan_network(plan, err) < 0)
+	    plan_given_variables(plan, err) < 0 || plan_network(plan, err) < 0 ||
+	    plan_kept(plan, err) < 0 || plan_sudo(plan, err) < 0)
 		return err->code;
 	plan->user = places_user(&plan->pool, &plan->identity);
+	plan_home(plan);
 	plan_account(plan);
 	plan_warn_of_tracked_hides(plan);
 	plan_settings(plan);
 	plan_protect_trust(plan);
-	plan_toolchains(plan);
+	if (!plan->policy->image)
+		plan_toolchains(plan);
 	plan_files(plan);
 	plan_add_file(plan, PLAN_GUIDE_FOLDER "/README", "", "system");
 	if (result_path)
@@ -99,6 +110,10 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0 ||
 	    plan_lay_guards(plan, err) < 0 || plan_check_files(plan, err) < 0)
 		return err->code;
+	if (plan_has_own_root(plan) && plan->layout.steps[0].kind != STEP_STACK)
+		return refuse(
+			err, "the host's / can't be shared when the sandbox has a root of its own");
+
 	/* The launcher may stand in a part of the workspace that the command doesn't see. */
 	enum step_kind here = plan_step_at(plan, plan->directory)->kind;
 	if (plan->workspace && here != STEP_SHARE && here != STEP_PROTECT)
@@ -108,6 +123,7 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 		return err->code;
 	plan_git_ignores(plan);
 	plan_guide(plan);
+	plan->layout.is_lasting = plan->own_folder;
 	plan->layout.keeps_base = keeps_base(plan);
 	return pool_check(&plan->pool, err);
 }

@@ -21,6 +21,7 @@
 #define PLAN_GUIDE_SOURCE "guide" /* its name in the stage */
 #define PLAN_REFUSALS_NAME "refusals"
 #define PLAN_GIT_COPIES "/run/hutch-git"
+#define PLAN_SETUPS "setups" /* in the state folder; each folder in it is a lower */
 
 /* A cover that a host path needs, wherever it shows inside. */
 struct guard {
@@ -48,6 +49,16 @@ struct tree {
 	const char *ignore_path; /* inside: the file that keeps covered paths out of git's sight */
 };
 
+/* What a root of the sandbox's own is stacked from. */
+struct own_root {
+	bool is_found;
+	struct strings lowers; /* the topmost first */
+	const char *setup;     /* what --setup left, which lies over those; or NULL */
+	const char *upper;     /* with --sudo, the folder that takes the writes */
+	bool lends_usr;        /* /usr is the host's own, and not the lowers' */
+	struct strings env;    /* the image's */
+};
+
 struct plan {
 	struct pool pool;
 	const struct policy *policy;
@@ -61,11 +72,14 @@ struct plan {
 	const char *workspace; /* or NULL */
 	const char *directory; /* where the command starts */
 	struct identity identity;
-	struct ids ids;     /* looked up only for a root of the sandbox's own */
-	struct layout base; /* what every sandbox on this host has */
+	struct ids ids; /* looked up only for a root of the sandbox's own */
+	struct own_root root;
+	const char *own_folder; /* where a lasting sandbox keeps its home and root; else NULL */
+	struct layout base;     /* what every sandbox on this host has */
 	struct layout layout;
 	struct strings command, env;
 	struct strings given; /* NAME=VALUE, from --env-file and --env */
+	bool has_given;
 
 	struct broker_orders broker; /* it holds the secrets */
 	struct trust {
@@ -95,6 +109,24 @@ struct plan {
 /* A plan is made in three stages. The first settles grants and identity. Free it even on failure.
  */
 int plan_begin(struct plan *plan, const struct policy *policy, struct error *err);
+
+static inline bool plan_has_own_root(const struct plan *plan)
+{
+	return plan->policy->image || plan->policy->sudo || plan->policy->setup.count > 0;
+}
+
+/* Whether the command can put files on one of the host's disks. */
+static inline bool plan_writes_to_disk(const struct plan *plan)
+{
+	return plan->writable.count > 0 || plan->policy->keeps.count > 0 || plan->policy->sudo ||
+	       plan->own_folder;
+}
+
+/* Finds the lowers. With `may_make`, an image is fetched or the system is copied, if need be. */
+int plan_find_root(struct plan *plan, bool may_make, struct error *err);
+
+/* Then says where the result of --setup belongs. */
+int plan_find_setup(struct plan *plan, struct error *err);
 
 int plan_base(struct plan *plan, struct error *err);
 

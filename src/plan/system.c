@@ -70,7 +70,6 @@ static const char *const DEVICES[] = {
 
 /* clang-format off */
 static const struct step FIXTURES[] = {
-	{ STEP_SEALED,  "/",               .source = "root" },
 	{ STEP_SEALED,  "/dev",            .source = "dev" },
 	{ STEP_SEALED,  PLAN_GUIDE_FOLDER, .source = PLAN_GUIDE_SOURCE },
 	{ STEP_PRIVATE, "/tmp",            .source = "tmp" },
@@ -164,28 +163,41 @@ static void share_etc(struct plan *plan)
 				share_etc_entry(plan, ETC[i], name, dir.type);
 }
 
-static void add_accounts(struct plan *plan)
+static void add_accounts(struct plan *plan, const char *path, const char *first, const char *ours,
+			 unsigned id, const char *last)
 {
-	const struct identity *identity = &plan->identity;
-	plan_add_file(plan, "/etc/passwd",
-		      pool_printf(&plan->pool,
-				  "root:x:0:0:root:/root:/bin/sh\n%s:x:%u:%u:%s:%s:/bin/sh\n"
-				  "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
-				  plan->user, identity->uid, identity->gid, plan->user, plan->home),
-		      "system");
-	plan_add_file(plan, "/etc/group",
-		      pool_printf(&plan->pool, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n",
-				  plan->user, identity->gid),
+	const char *text =
+		plan_has_own_root(plan) ? plan_stack_accounts(plan, path, ours, id) : NULL;
+	plan_add_file(plan, path, text ?: pool_printf(&plan->pool, "%s%s%s", first, ours, last),
 		      "system");
 }
 
+/* An "x" for a password would send programs to a shadow file that lacks the user. */
 void plan_account(struct plan *plan)
 {
-	/* Someone who grants a folder that holds their home means their real one. */
-	if (!plan_step_at(plan, plan->real_home)->requested)
-		plan_add(plan, (struct step){ STEP_PRIVATE, plan->real_home, .source = "home",
-					      .origin = "home" });
-	add_accounts(plan);
+	const struct identity *identity = &plan->identity;
+	add_accounts(plan, "/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n",
+		     pool_printf(&plan->pool, "%s:%s:%u:%u:%s:%s:/bin/sh\n", plan->user,
+				 plan_has_own_root(plan) ? "*" : "x", identity->uid, identity->gid,
+				 plan->user, plan->home),
+		     identity->uid, "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n");
+	add_accounts(plan, "/etc/group", "root:x:0:\n",
+		     pool_printf(&plan->pool, "%s:x:%u:\n", plan->user, identity->gid),
+		     identity->gid, "nogroup:x:65534:\n");
+}
+
+/* A copy of the system has all of those but the stores, which are never written to. */
+static void share_system(struct plan *plan)
+{
+	for (size_t i = 0; !plan->policy->image && i < COUNT_OF(SYSTEM_FOLDERS); i++)
+		if (!plan_has_own_root(plan) || ends_with(SYSTEM_FOLDERS[i], "/store"))
+			share_link(plan, "/", SYSTEM_FOLDERS[i]);
+	if (plan_has_own_root(plan)) {
+		plan_stacks(plan);
+		return;
+	}
+	plan_add(plan, (struct step){ STEP_SEALED, "/", "root", .origin = "system" });
+	share_etc(plan);
 }
 
 void plan_system(struct plan *plan)
@@ -198,12 +210,10 @@ void plan_system(struct plan *plan)
 
 	plan_host_names(plan);
 
-	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
-		share_link(plan, "/", SYSTEM_FOLDERS[i]);
+	share_system(plan);
 	for (size_t i = 0; i < COUNT_OF(HARDWARE_FACTS); i++)
 		share_if_present(plan, "/", HARDWARE_FACTS[i]);
 	for (size_t i = 0; i < COUNT_OF(DEVICES); i++)
 		plan_add(plan, (struct step){ STEP_DEVICE, DEVICES[i], DEVICES[i],
 					      .origin = "system", .trusted = true });
-	share_etc(plan);
 }

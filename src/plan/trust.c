@@ -122,7 +122,10 @@ static void announce(struct plan *plan, const char *system)
 	plan_set_variable(plan, PLAN_JAVA_OPTIONS, "-Djavax.net.ssl.trustStore=" KEYSTORE_PATH);
 
 	/* For programs that are started with an emptied environment. */
-	if (system)
+	if (plan_has_own_root(plan))
+		plan_add(plan, (struct step){ STEP_LINK, SYSTEM_BUNDLES[0],
+					      .text = REDIRECT_BUNDLE_PATH, .origin = "system" });
+	else if (system)
 		plan_add_guard(plan, (struct guard){ STEP_REDIRECT, system, "certificates",
 						     REDIRECT_BUNDLE_PATH });
 }

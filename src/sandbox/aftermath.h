@@ -21,3 +21,8 @@ int aftermath_merge_config(const struct config_copy *copy, const char *wanted, b
 
 /* Disarms or reports whatever is new at the places that the host would run. */
 void aftermath_inspect(const struct plan *plan, struct timespec started_at, struct result *result);
+
+/* Gives the user what other users of the sandbox have left in the writable shares. `handles` is
+ * indexed by enum ready_fd. */
+void aftermath_give_back(const struct plan *plan, const int *handles, struct timespec started_at,
+			 struct result *result);

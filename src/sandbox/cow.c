@@ -9,12 +9,12 @@
 #include "base/random.h"
 #include "base/tree.h"
 #include "confine/channel.h"
+#include "confine/mounts.h"
 #include "confine/overlay.h"
 #include "policy/name.h"
 
 #define NAME_STEM_MAX 32
 #define REPORT_BYTES_MAX (64 * KIB)
-#define MOUNTS_BYTES_MAX (64 * MIB)
 
 void cow_init(struct cow *cow)
 {
@@ -110,25 +110,13 @@ static int create(struct cow *cow, struct plan *plan, struct error *err)
 	return 0;
 }
 
-/* An overlay would show what lies under a mount, and not the mount. */
-static bool holds_mount(const char *root)
-{
-	AUTO_TEXT struct text mounts = { 0 }, needle = { 0 };
-	text_put(&needle, " ");
-	for (const char *at = root; *at; at++)
-		text_printf(&needle, strchr(" \t\n\\", *at) ? "\\%03o" : "%c", *at);
-	text_put(&needle, "/");
-	read_trusted("/proc/self/mounts", MOUNTS_BYTES_MAX, &mounts);
-	return strstr(text_string(&mounts), text_string(&needle));
-}
-
 /* What would let an overlay be mounted, and then fail the command. */
 static int foresee(const struct cow *cow, const struct plan *plan, const struct step *share,
 		   struct error *err)
 {
 	if (!plan->identity.by_root && (share->uid != geteuid() || share->gid != getegid()))
 		return refuse(err, "%s has another owner or group than yours", share->source);
-	if (path_within(cow->store, share->source) || holds_mount(share->source))
+	if (path_within(cow->store, share->source) || mount_lies_beneath(share->source))
 		return refuse(err, "%s holds a mount, or hutch's state folder", share->source);
 	if (fsetxattr(cow->layer.data_fd, "user.hutch", "", 0, 0) < 0)
 		return fail(err, -errno, "set extended attributes in %s", cow->store);
@@ -229,12 +217,10 @@ static int resume_configs(struct cow *cow, struct plan *plan, struct error *err)
 	return 0;
 }
 
-int cow_open(struct cow *cow, struct plan *plan, struct error *err)
+static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 {
 	struct layer *layer = &cow->layer;
 	const char *store;
-	if (!plan->policy->cow)
-		return 0;
 	if (plan_find_helper(&layer->pool, &plan->writable, COW_PROGRAM, &cow->helper, err) < 0 ||
 	    plan_find_store(plan, &store, err) < 0)
 		return error_prefix(err, "--cow");
@@ -258,11 +244,13 @@ int cow_open(struct cow *cow, struct plan *plan, struct error *err)
 	return 0;
 }
 
-int cow_mount(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
+int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
 {
 	struct layer *layer = &cow->layer;
 	if (!plan->policy->cow)
 		return 0;
+	if (open_layer(cow, plan, err) < 0)
+		return err->code;
 	int status = mount_roots(cow, plan, init_pidfd, err);
 	if (status == 0 || !cow->is_new || layer->is_copy)
 		return status;

@@ -18,11 +18,8 @@ struct cow {
 
 void cow_init(struct cow *cow);
 
-/* Finds or makes the sandbox. The plan must be complete. */
-int cow_open(struct cow *cow, struct plan *plan, struct error *err);
-
-/* Makes the mounts. A new sandbox falls back to a copy, with a notice. */
-int cow_mount(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err);
+/* Finds or makes the sandbox, and its mounts. A new one falls back to a copy, with a notice. */
+int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err);
 
 /* The mount for a step that has a layer. The caller owns it. */
 int cow_take_mount(struct cow *cow, const struct step *step);

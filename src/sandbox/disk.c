@@ -35,12 +35,14 @@ static void walk(int parent_fd, const char *name, int depth, struct disk_survey 
 		if (S_ISDIR(st.st_mode))
 			walk(dir.fd, child, depth + 1, survey);
 	}
-	/* A folder that is someone else's, and closed to us, is closed to the command too. */
+	/* A folder that is someone else's, and closed to us, is closed to a command with no sudo.
+	 */
 	struct stat st;
 	if (dir.error == -EACCES && fstatat(parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
 	    st.st_uid != geteuid() && faccessat(parent_fd, name, X_OK, 0) < 0)
-		return;
-	survey->is_partial |= blocked || (dir.error < 0 && dir.error != -ENOENT);
+		survey->has_closed = true;
+	else
+		survey->is_partial |= blocked || (dir.error < 0 && dir.error != -ENOENT);
 }
 
 static uint64_t free_bytes(const struct disk_meter *meter)
@@ -76,6 +78,7 @@ static void survey_all(struct disk_meter *meter)
 		if (S_ISDIR(st.st_mode))
 			walk(meter->fds[i], ".", 0, &meter->last);
 	}
+	meter->last.is_partial |= meter->has_sudo && meter->last.has_closed;
 	uint64_t end_ms = clock_now_ms();
 	meter->next_walk_ms =
 		end_ms + max_u64(WALK_EVERY_MS, (end_ms - start_ms) * WALK_SHARE_OF_TIME);
@@ -114,9 +117,13 @@ static void add_output(struct disk_meter *meter, const struct layout *layout, in
 int disk_open(struct disk_meter *meter, const struct layout *layout, struct error *err)
 {
 	meter->count = 0;
+	meter->has_sudo = layout->steps[0].kind == STEP_STACK && layout->steps[0].writable;
 	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
 	     step++) {
-		if (!step_is_writable_share(step) || is_walked(layout, step, step->source))
+		bool is_own =
+			step_own_folder(step) && (step->kind == STEP_KEPT || step == layout->steps);
+		if (!is_own &&
+		    (!step_is_writable_share(step) || is_walked(layout, step, step->source)))
 			continue;
 		int fd = meter->count + 2 < DISK_PLACES_MAX
 				 ? open_exact(AT_FDCWD, step->layer ?: step->source, O_PATH)

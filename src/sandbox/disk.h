@@ -8,18 +8,20 @@
 #include "confine/layout.h"
 #include "policy/policy.h"
 
-/* The workspace, its git folder, each grant, standard output and standard error. */
-#define DISK_PLACES_MAX (POLICY_GRANTS_MAX + 4)
+/* The workspace, its git folder, each grant and kept folder, home, the root, and two outputs. */
+#define DISK_PLACES_MAX (POLICY_GRANTS_MAX + POLICY_KEEPS_MAX + 6)
 
 struct disk_survey {
 	uint64_t bytes;
 	bool is_partial; /* the command can write in a folder that we can't look into */
+	bool has_closed; /* another user's folder is closed to us */
 	uint64_t free_bytes;
 };
 
 struct disk_meter {
 	int fds[DISK_PLACES_MAX];
 	size_t count;
+	bool has_sudo;
 	struct disk_survey first, last;
 	uint64_t growth_bytes; /* as of the last walk */
 	uint64_t next_walk_ms;

@@ -10,12 +10,13 @@
 #include "base/fd.h"
 #include "confine/landlock.h"
 #include "confine/network.h"
+#include "confine/stack.h"
 #include "sandbox/supervisor.h"
 
 static int write_spec(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
-	limits_init(&supervisor->limits, plan->policy, plan->writable.count > 0);
+	limits_init(&supervisor->limits, plan->policy, plan_writes_to_disk(plan));
 	uint64_t pids = supervisor->limits.values[LIMIT_PIDS];
 	struct spec *spec = &supervisor->spec;
 	*spec = (struct spec){
@@ -58,8 +59,10 @@ static int send_to_init(const struct supervisor *supervisor, struct message *mes
 
 static int send_base(struct supervisor *supervisor, struct error *err)
 {
-	if (plan_base(&supervisor->plan, err) < 0 ||
-	    shared_put_base(&supervisor->init.writer, &supervisor->plan.base, err) < 0)
+	struct plan *plan = &supervisor->plan;
+	if (plan_base(plan, err) < 0 ||
+	    (!plan_has_own_root(plan) &&
+	     shared_put_base(&supervisor->init.writer, &plan->base, err) < 0))
 		return err->code;
 
 	/* If init has failed already, the next message finds that out. */
@@ -88,30 +91,49 @@ static int send_orders(struct supervisor *supervisor, struct error *err)
 	return send_to_init(supervisor, &message, err);
 }
 
+struct batch {
+	struct message message;
+	size_t count;
+};
+
+/* Takes a mount, or the failure to make one. */
+static int add_to_batch(const struct supervisor *supervisor, struct batch *batch, int tree_fd,
+			struct error *err)
+{
+	if (tree_fd < 0)
+		return tree_fd;
+	batch->message.fds[batch->count++] = tree_fd;
+	batch->count %= CHANNEL_FDS_MAX;
+	return batch->count == 0 ? send_to_init(supervisor, &batch->message, err) : 0;
+}
+
 static int send_shares(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
+	const struct identity *identity = &plan->identity;
 	struct owner_map map = { .fd = -1 };
-	struct message batch = message_new(MESSAGE_SHARES, 0);
-	size_t count = 0;
+	struct batch batch = { message_new(MESSAGE_SHARES, 0) };
 	int status = 0;
-	for (size_t i = 0; status >= 0 && i < plan->layout.count; i++) {
+	for (size_t i = 0; status == 0 && i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
-		if (!step_is_mounted_for_init(step, plan->identity.by_root))
-			continue;
-		status = batch.fds[count++] =
-			step->is_layered ? cow_take_mount(&supervisor->cow, step)
-					 : identity_clone_share(&plan->identity, step, &map, err);
-		if (status >= 0 && count == CHANNEL_FDS_MAX) {
-			status = send_to_init(supervisor, &batch, err);
-			count = 0;
-		}
+		for (size_t part = 0; status == 0 && identity->by_root &&
+				      step->kind == STEP_STACK && stack_part(step, part);
+		     part++)
+			status = add_to_batch(
+				supervisor, &batch,
+				stack_clone_part(identity, &plan->ids, step, part, err), err);
+		if (step_is_mounted_for_init(step, identity->by_root))
+			status = add_to_batch(
+				supervisor, &batch,
+				step->is_layered ? cow_take_mount(&supervisor->cow, step)
+						 : identity_clone_share(identity, step, &map, err),
+				err);
 	}
-	if (status >= 0 && count > 0)
-		status = send_to_init(supervisor, &batch, err);
-	message_close_fds(&batch);
+	if (status == 0 && batch.count > 0)
+		status = send_to_init(supervisor, &batch.message, err);
+	message_close_fds(&batch.message);
 	close_fd(&map.fd);
-	return status < 0 ? status : 0;
+	return status;
 }
 
 static int send_cgroups(struct supervisor *supervisor, struct error *err)
@@ -155,8 +177,8 @@ static int make_network(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
 	struct listenings inside = { 0 };
-	AUTO_CLOSE int fd =
-		network_create(supervisor->init.pidfd, &plan->policy->network, &inside, err);
+	AUTO_CLOSE int fd = network_create(supervisor->init.pidfd, &plan->policy->network,
+					   plan->policy->sudo, &inside, err);
 	int status = fd < 0 ? fd : brokers_connect(&supervisor->brokers, plan, &inside, fd, err);
 	listenings_close(&inside);
 	return status < 0 ? status : take_fd(&fd);
@@ -172,7 +194,7 @@ static int send_go(struct supervisor *supervisor, const struct run_request *requ
 	give_notices(supervisor, request);
 
 	/* Someone who pressed Ctrl-C meanwhile doesn't want the command to start. */
-	if (supervisor_is_cancelled()) {
+	if (signals_ask_to_end()) {
 		message_close_fds(&go);
 		return 0;
 	}
@@ -194,13 +216,14 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 		      struct error *err)
 {
 	struct plan *plan = &supervisor->plan;
-	if (plan_begin(plan, request->policy, err) < 0 || write_spec(supervisor, err) < 0 ||
-	    start_init(supervisor, err) < 0 || send_base(supervisor, err) < 0 ||
+	if (plan_begin(plan, request->policy, err) < 0 ||
+	    roots_open(&supervisor->roots, plan, request, err) < 0 ||
+	    write_spec(supervisor, err) < 0 || start_init(supervisor, err) < 0 ||
+	    send_base(supervisor, err) < 0 ||
 	    brokers_start(&supervisor->brokers, plan, !request->is_trial, err) < 0 ||
 	    plan_complete(plan, request->result_path, err) < 0 ||
-	    brokers_brief(&supervisor->brokers, plan, err) < 0 ||
-	    cow_open(&supervisor->cow, plan, err) < 0 ||
-	    cow_mount(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||
+	    brokers_brief(&supervisor->brokers, plan, err) < 0 || roots_make_kept(plan, err) < 0 ||
+	    cow_open(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||
 	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)
 		return err->code;
 

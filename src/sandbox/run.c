@@ -1,7 +1,6 @@
 #include "sandbox/run.h"
 
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -111,6 +110,8 @@ static void conclude(struct supervisor *supervisor, struct timespec started_at)
 
 	const struct plan *plan = &supervisor->plan;
 	int stage_fd = supervisor->handles[READY_STAGE];
+	if (supervisor->saw_sudo)
+		aftermath_give_back(plan, supervisor->handles, started_at, result);
 	aftermath_inspect(plan, started_at, result);
 	for (size_t i = 0; stage_fd >= 0 && i < plan->copy_count; i++)
 		if (!path_holder(plan->copies[i].host_path, &plan->layered))
@@ -142,7 +143,7 @@ static void conclude(struct supervisor *supervisor, struct timespec started_at)
 			    supervisor->spec.has_terminal, &result->layers);
 }
 
-static void release(struct supervisor *supervisor)
+static void release(struct supervisor *supervisor, const struct run_request *request)
 {
 	brokers_close(&supervisor->brokers);
 	terminal_close(&supervisor->terminal);
@@ -155,14 +156,9 @@ static void release(struct supervisor *supervisor)
 	shared_unmap(&supervisor->init.writer);
 	limits_close(&supervisor->limits);
 	cow_close(&supervisor->cow, supervisor->plan.policy, supervisor->result);
+	roots_close(&supervisor->roots, &supervisor->plan, request, supervisor->result);
 	plan_free(&supervisor->plan);
 	pool_free(&supervisor->pool);
-
-	/* What is pending was meant for a run that is over. */
-	struct signalfd_siginfo info[8];
-	while (supervisor->signal_fd >= 0 && read(supervisor->signal_fd, info, sizeof(info)) > 0)
-		continue;
-	close_fd(&supervisor->signal_fd);
 }
 
 void sandbox_run(const struct run_request *request, struct result *result)
@@ -180,14 +176,13 @@ void sandbox_run(const struct run_request *request, struct result *result)
 	struct timespec started_at;
 	clock_gettime(CLOCK_REALTIME_COARSE, &started_at);
 
-	sigset_t signals, before;
-	supervisor_signals(&signals);
-	sigprocmask(SIG_BLOCK, &signals, &before);
-	supervisor.signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	sigset_t before;
+	supervisor.signal_fd = signals_take(&before);
 
 	struct error err;
-	int status = supervisor.signal_fd < 0 ? fail(&err, -errno, "watch for signals")
-					      : supervisor_launch(&supervisor, request, &err);
+	int status = supervisor.signal_fd < 0
+			     ? fail(&err, supervisor.signal_fd, "watch for signals")
+			     : supervisor_launch(&supervisor, request, &err);
 	if (status == 0) {
 		supervise(&supervisor);
 		conclude(&supervisor, started_at);
@@ -196,6 +191,6 @@ void sandbox_run(const struct run_request *request, struct result *result)
 		diagnose_here(&err);
 		result_end(result, OUTCOME_ERROR, "%s", err.text);
 	}
-	release(&supervisor);
-	sigprocmask(SIG_SETMASK, &before, NULL);
+	release(&supervisor, request);
+	signals_give_back(&supervisor.signal_fd, &before);
 }

@@ -1,7 +1,9 @@
 /* Runs a policy's command in a sandbox, to the end. */
 #pragma once
 
+#include "plan/plan.h"
 #include "sandbox/result.h"
+#include "store/layer.h"
 
 struct run_request {
 	const struct policy *policy;
@@ -10,7 +12,9 @@ struct run_request {
 	/* Hears what the user should know before or during the run. The text is not escaped. */
 	void (*notice)(const char *text);
 
-	bool is_trial; /* it leaves no audit log */
+	bool is_trial;              /* it leaves no audit log */
+	const struct plan *sets_up; /* the plan whose --setup this run carries out; or NULL */
+	struct layer *lasting; /* loaded and locked, for a sandbox that has no command; or NULL */
 };
 
 /*

@@ -1,7 +1,6 @@
 /* The loop that attends a running sandbox. It trusts init no further than the command. */
 #include "sandbox/supervisor.h"
 
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -30,16 +29,6 @@ enum wait_slot {
 	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
 	WAIT_COUNT = WAIT_STREAMS + STREAMS_WAITS,
 };
-
-void supervisor_signals(sigset_t *signals)
-{
-	static const int TAKEN[] = { SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
-				     SIGUSR2, SIGPIPE,  SIGTSTP, SIGTTIN, SIGTTOU,
-				     SIGCONT, SIGWINCH, SIGXFSZ, SIGXCPU, WATCH_SIGNAL };
-	sigemptyset(signals);
-	for (size_t i = 0; i < COUNT_OF(TAKEN); i++)
-		sigaddset(signals, TAKEN[i]);
-}
 
 static void signal_all(const struct supervisor *supervisor, int signal)
 {
@@ -180,7 +169,10 @@ static void answer_call(struct supervisor *supervisor)
 	struct seccomp_notif call;
 	if (!caller_receive(supervisor->handles[READY_LISTENER], &call))
 		return;
-	if (renames_is_call(&call))
+	supervisor->saw_sudo |= call.data.nr == SYS_setns;
+	if (call.data.nr == SYS_setns)
+		caller_let_pass(supervisor->handles[READY_LISTENER], &call);
+	else if (renames_is_call(&call))
 		renames_answer(&call, supervisor->handles, &plan->identity, &plan->layout);
 	else
 		setgid_answer(&call, supervisor->handles, &plan->identity);
@@ -188,43 +180,6 @@ static void answer_call(struct supervisor *supervisor)
 	supervisor->monitor.charged_us += cost_us;
 	if (thousandths > 0)
 		supervisor->listen_at_us = start_us + cost_us * 1000 / thousandths;
-}
-
-static bool asks_to_end(int signal)
-{
-	return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
-}
-
-/* A signal that we inherited as ignored, as under nohup, stays so. */
-static bool is_heeded(int signal)
-{
-	struct sigaction action;
-	return signal == WATCH_SIGNAL ||
-	       (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN);
-}
-
-bool supervisor_is_cancelled(void)
-{
-	sigset_t pending;
-	sigpending(&pending);
-	for (int signal = 1; signal <= SIGTERM; signal++)
-		if (asks_to_end(signal) && sigismember(&pending, signal) && is_heeded(signal))
-			return true;
-	return false;
-}
-
-/* Returns 0 if there is none. */
-static int next_signal(struct supervisor *supervisor)
-{
-	struct signalfd_siginfo info;
-	while (read(supervisor->signal_fd, &info, sizeof(info)) == sizeof(info)) {
-		if (!is_heeded((int)info.ssi_signo))
-			continue;
-		supervisor->terminal_interrupted |=
-			info.ssi_signo == SIGINT && info.ssi_code == SI_KERNEL;
-		return (int)info.ssi_signo;
-	}
-	return 0;
 }
 
 static void on_signal(struct supervisor *supervisor, int signal)
@@ -235,9 +190,10 @@ static void on_signal(struct supervisor *supervisor, int signal)
 		terminal_resize(&supervisor->terminal);
 	} else if (signal == SIGTSTP) {
 		suspend(supervisor, false);
-	} else if (asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2) {
-		supervisor->cancelled_by = asks_to_end(signal) ? signal : supervisor->cancelled_by;
-		if (asks_to_end(signal) && !supervisor->result->started)
+	} else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2) {
+		supervisor->cancelled_by =
+			signal_asks_to_end(signal) ? signal : supervisor->cancelled_by;
+		if (signal_asks_to_end(signal) && !supervisor->result->started)
 			end_run(supervisor, KILL_DONE);
 		else
 			channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, signal);
@@ -327,7 +283,8 @@ void supervise(struct supervisor *supervisor)
 		if (waits[WAIT_CHANNEL].revents && !on_message(supervisor))
 			return;
 		if (waits[WAIT_SIGNALS].revents)
-			on_signal(supervisor, next_signal(supervisor));
+			on_signal(supervisor, signals_next(supervisor->signal_fd,
+							   &supervisor->terminal_interrupted));
 		if (waits[WAIT_LISTENER].revents & POLLIN)
 			answer_call(supervisor);
 		for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
@@ -350,7 +307,8 @@ void supervisor_drain(struct supervisor *supervisor)
 		struct pollfd waits[] = { pump_wait(&supervisor->terminal.output),
 					  { .fd = supervisor->signal_fd, .events = POLLIN } };
 		if ((poll(waits, COUNT_OF(waits), -1) < 0 && errno != EINTR) ||
-		    asks_to_end(next_signal(supervisor)))
+		    signal_asks_to_end(
+			    signals_next(supervisor->signal_fd, &supervisor->terminal_interrupted)))
 			return;
 	}
 }

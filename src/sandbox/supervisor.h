@@ -5,7 +5,8 @@
 #include "sandbox/brokers.h"
 #include "sandbox/cow.h"
 #include "sandbox/monitor.h"
-#include "sandbox/run.h"
+#include "sandbox/roots.h"
+#include "sandbox/signals.h"
 #include "sandbox/streams.h"
 #include "sandbox/terminal.h"
 #include "sandbox/watch.h"
@@ -25,6 +26,7 @@ struct supervisor {
 	struct streams streams;
 	struct brokers brokers;
 	struct cow cow;
+	struct roots roots;
 	void (*notice)(const char *text);
 
 	struct spawned init;
@@ -39,6 +41,7 @@ struct supervisor {
 	bool is_paused;
 	int cancelled_by; /* the last signal that asked the run to end, or 0 */
 	bool terminal_interrupted;
+	bool saw_sudo;
 	int exec_error;
 	bool has_status;
 	int wait_status;
@@ -50,12 +53,6 @@ struct supervisor {
 /* Makes the plan and the sandbox, and tells init to start the command. */
 int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,
 		      struct error *err);
-
-/* The signals that supervise() reads from `signal_fd`. */
-void supervisor_signals(sigset_t *signals);
-
-/* Whether a signal that asks the run to end is waiting for supervise(). */
-bool supervisor_is_cancelled(void);
 
 /* Runs until init reports the end, or is gone. */
 void supervise(struct supervisor *supervisor);

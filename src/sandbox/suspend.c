@@ -51,16 +51,6 @@ _Noreturn static void act_as_deputy(struct supervisor *supervisor, struct deputy
 	_exit(0);
 }
 
-static void stop_self(bool whole_job)
-{
-	sigset_t stop;
-	sigemptyset(&stop);
-	sigaddset(&stop, SIGTSTP);
-	kill(whole_job ? 0 : getpid(), SIGTSTP);
-	sigprocmask(SIG_UNBLOCK, &stop, NULL);
-	sigprocmask(SIG_BLOCK, &stop, NULL);
-}
-
 void supervisor_stop_self(struct supervisor *supervisor, bool whole_job)
 {
 	struct watch *watch = &supervisor->watch;
@@ -77,7 +67,7 @@ void supervisor_stop_self(struct supervisor *supervisor, bool whole_job)
 	if (deputy == 0)
 		act_as_deputy(supervisor, report, self);
 	if (deputy > 0) {
-		stop_self(whole_job);
+		signals_stop_self(whole_job);
 		report->is_relieved = true;
 		kill(deputy, WATCH_SIGNAL);
 		waitpid(deputy, NULL, 0);

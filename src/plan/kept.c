@@ -1,0 +1,60 @@
+/* Private folders that outlast a run: those of --keep, and the home of a lasting sandbox. */
+#include "plan/parts.h"
+#include "plan/places.h"
+
+#define KEPT_FORMAT_VERSION 1
+
+static const char *const OWN_PLACES[] = { "/proc", "/dev", "/sys", PLAN_GUIDE_FOLDER,
+					  PLAN_GIT_COPIES };
+
+static int find_place(struct plan *plan, const char *typed, const char **path, struct error *err)
+{
+	if (places_absolute(&plan->pool, typed, path, err) < 0)
+		return err->code;
+	*path = path_clean(&plan->pool, *path);
+	if (path_within(*path, plan->home))
+		*path = path_join(&plan->pool, plan->real_home, path_below(*path, plan->home));
+	for (size_t i = 0; i < COUNT_OF(OWN_PLACES); i++)
+		if (path_within(*path, OWN_PLACES[i]) || path_within(OWN_PLACES[i], *path))
+			return refuse(err, "the sandbox has its own %s", OWN_PLACES[i]);
+	return 0;
+}
+
+static int add_kept(struct plan *plan, const char *typed, struct error *err)
+{
+	const char *path, *store = plan->own_folder;
+	if (find_place(plan, typed, &path, err) < 0 ||
+	    (!store && plan_find_store(plan, &store, err) < 0))
+		return err->code;
+	if (plan->own_folder && same(path, plan->real_home))
+		return 0;
+	const char *parts[] = { path, plan->own_folder ? "" : plan_project(plan) };
+	const char *source =
+		pool_printf(&plan->pool, "%s/kept/%d-%s", store, KEPT_FORMAT_VERSION,
+			    plan_digest(&plan->pool, &(struct strings){ parts, COUNT_OF(parts) }));
+	plan_add(plan, (struct step){ STEP_KEPT, path, source, .origin = "--keep", .writable = true,
+				      .requested = true });
+	return 0;
+}
+
+int plan_kept(struct plan *plan, struct error *err)
+{
+	for (size_t i = 0; i < plan->policy->keeps.count; i++)
+		if (add_kept(plan, plan->policy->keeps.items[i], err) < 0)
+			return error_prefix(err, "--keep %s", plan->policy->keeps.items[i]);
+	return 0;
+}
+
+void plan_home(struct plan *plan)
+{
+	/* Someone who grants a folder that holds their home means their real one. */
+	if (plan_step_at(plan, plan->real_home)->requested)
+		return;
+	if (plan->own_folder)
+		plan_add(plan, (struct step){ STEP_KEPT, plan->real_home,
+					      path_join(&plan->pool, plan->own_folder, "home"),
+					      .origin = "home", .writable = true });
+	else
+		plan_add(plan,
+			 (struct step){ STEP_PRIVATE, plan->real_home, "home", .origin = "home" });
+}

@@ -1,0 +1,9 @@
+/* Runs the lines of --setup, as root in a sandbox of their own, and keeps the layer that they
+ * leave. */
+#pragma once
+
+#include "plan/plan.h"
+#include "sandbox/run.h"
+
+/* Makes plan->root.setup. The lines' output goes to standard error. */
+int setup_run(struct plan *plan, const struct run_request *request, struct error *err);
