@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "cli/cli.h"
+#include "plan/image_source.h"
 #include "policy/suggest.h"
 #include "sandbox/cow.h"
 
@@ -19,18 +20,28 @@ static int version(const char *const *words)
 }
 
 /* The name of the subcommand stands before its words. */
-static int review(const char *const *words)
+static int hand_over(const char *program, const char *const *words)
 {
-	if (words[0] && (same(words[0], "--help") || same(words[0], "-h")))
-		return cli_help(words[-1]);
 	AUTO_POOL struct pool pool = { 0 };
 	struct error err;
 	const char *path;
-	if (plan_find_helper(&pool, &(struct strings){ 0 }, COW_PROGRAM, &path, &err) == 0) {
+	if (plan_find_helper(&pool, &(struct strings){ 0 }, program, &path, &err) == 0) {
 		execv(path, (char *const *)words - 2);
 		fail(&err, -errno, "run %s", path);
 	}
 	return cli_refuse(&err);
+}
+
+static int review(const char *const *words)
+{
+	if (words[0] && (same(words[0], "--help") || same(words[0], "-h")))
+		return cli_help(words[-1]);
+	return hand_over(COW_PROGRAM, words);
+}
+
+static int image(const char *const *words)
+{
+	return hand_over(IMAGE_PROGRAM, words);
 }
 
 static const struct {
@@ -47,6 +58,7 @@ static const struct {
 	{ "--help", help },       { "-h", help },
 	{ "version", version },   { "--version", version },
 	{ "init", cli_init },     { "trust", cli_trust },
+	{ "image", image },
 };
 
 /* Otherwise a descriptor of ours would take the place of a closed stream, and go to the command. */

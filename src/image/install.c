@@ -1,0 +1,137 @@
+/* Every source becomes a folder of files or one archive, and goes the same way from there. */
+#include "image/install.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "cli/cli.h"
+#include "image/child.h"
+#include "image/layers.h"
+#include "image/layout.h"
+#include "image/pack.h"
+#include "image/pull.h"
+#include "image/unpack.h"
+
+/* In the draft: what was downloaded, taken out of an archive, or packed from a folder. */
+static const char *scratch_path(struct shelf *shelf)
+{
+	return path_join(&shelf->pool, shelf->draft, "source");
+}
+
+static int from_layout(const struct installation *job, const struct layout_reader *layout,
+		       struct image_record *record, struct error *err)
+{
+	struct pool *pool = &job->shelf->pool;
+	struct description image;
+	if (layout_describe(pool, layout, &(struct wish){ job->platform, job->source.tag }, &image,
+			    err) < 0)
+		return err->code;
+	record->id = image.config.digest;
+	record->digest = image.digest;
+	record->platform = image.platform;
+	record->env = image.env;
+	struct image_name name;
+	if (job->takes_own_name && !job->name && image.own_name &&
+	    image_name_parse(pool, image.own_name, &name, err) == 0 &&
+	    !digest_is_valid(name.version))
+		record->name = name.full;
+	return layers_provide(job->shelf, layout->fd, &image, &record->layers, err);
+}
+
+static int from_folder(const struct installation *job, const char *path,
+		       struct image_record *record, struct error *err)
+{
+	AUTO_CLOSE int fd = open_exact(job->shelf->fd, path, O_PATH | O_DIRECTORY);
+	return fd < 0 ? fail(err, fd, "open %s", path)
+		      : from_layout(job, &(struct layout_reader){ fd }, record, err);
+}
+
+static int download(void *context, struct error *err)
+{
+	const struct installation *job = context;
+	return pull(job, scratch_path(job->shelf), err);
+}
+
+static int from_archive(const struct installation *job, struct image_record *record,
+			struct error *err)
+{
+	struct shelf *shelf = job->shelf;
+	AUTO_CLOSE int fd = open_regular(AT_FDCWD, job->source.path, O_RDONLY);
+	if (fd < 0)
+		return fail(err, fd, "open %s", job->source.path);
+	const struct unpacking unpacking = {
+		.jail = { &(struct ids){ 0 }, shelf->fd, scratch_path(shelf), .input_fd = fd },
+		.label = "reading the archive",
+		.is_bundle = true,
+	};
+	if (unpack(&unpacking, &(struct unpacked){ 0 }, err) < 0)
+		return err->code;
+
+	/* Where Docker writes both, its index may list platforms whose files it left out. */
+	AUTO_CLOSE int files_fd = open_exact(shelf->fd, scratch_path(shelf), O_PATH | O_DIRECTORY);
+	struct stat st;
+	struct layout_reader layout = { files_fd, stat_exact(files_fd, LAYOUT_SAVED, &st) == 0 };
+	if (layout.is_saved || stat_exact(files_fd, "oci-layout", &st) == 0)
+		return from_layout(job, &layout, record, err);
+	if (stat_exact(files_fd, "blobs/sha256", &st) == 0 ||
+	    stat_exact(files_fd, "repositories", &st) == 0)
+		return refuse(err, "it has the parts of an image, but no " LAYOUT_SAVED
+				   " or oci-layout");
+	if (job->source.tag[0])
+		return refuse(err, "it is the archive of a root, so it has no tags");
+	return layers_provide_root(shelf, fd, record, err);
+}
+
+static int from_root(const struct installation *job, struct image_record *record, struct error *err)
+{
+	struct shelf *shelf = job->shelf;
+	AUTO_CLOSE int fd = create_exact(shelf->fd, scratch_path(shelf), O_RDWR | O_EXCL, 0600);
+	if (fd < 0)
+		return fail(err, fd, "make a file in %s", shelf->path);
+	return pack_folder(job->source.path, &shelf->ids, fd, err)
+		       ?: layers_provide_root(shelf, fd, record, err);
+}
+
+static int gather(struct installation *job, struct image_record *record, struct error *err)
+{
+	/* Logins stay in a process of their own, of which no unpacker is a copy. */
+	if (job->source.kind == IMAGE_NAMED)
+		return child_run(download, job, err)
+			       ?: from_folder(job, scratch_path(job->shelf), record, err);
+	if (image_source_stamp(&job->shelf->pool, &job->source, &record->stamp, err) < 0)
+		return err->code;
+	if (job->source.kind == IMAGE_LAYOUT)
+		return from_folder(job, job->source.path, record, err);
+	return (job->source.kind == IMAGE_ARCHIVE ? from_archive : from_root)(job, record, err);
+}
+
+static int make_draft(void *context, struct error *err)
+{
+	struct installation *job = context;
+	struct shelf *shelf = job->shelf;
+	char added[sizeof("2000-01-01T00:00:00Z")];
+	strftime(added, sizeof(added), "%FT%TZ",
+		 gmtime_r(&(time_t){ time(NULL) }, &(struct tm){ 0 }));
+	struct image_record record = { .name = job->name ?: job->source.name, .added = added };
+	AUTO_CLOSE int fd = open_exact(shelf->fd, shelf->draft, O_PATH | O_DIRECTORY);
+	if (gather(job, &record, err) < 0 || images_save(fd, SHELF_RECORD, &record, err) < 0 ||
+	    ids_remove_tree(&(struct ids){ 0 }, shelf->fd, scratch_path(shelf), err) < 0)
+		return err->code;
+	return syncfs(shelf->fd) < 0 ? fail(err, -errno, "write the image to disk") : 0;
+}
+
+int install(struct installation *installation, struct image_record *record, struct error *err)
+{
+	struct shelf *shelf = installation->shelf;
+	sigset_t before;
+	child_hold_signals(&before);
+	int status = shelf_begin(shelf, err)
+			     ?: child_run(make_draft, installation, err)
+			     ?: shelf_commit(shelf, record, err);
+	struct error untidy;
+	if (shelf_tidy(shelf, &untidy) < 0)
+		cli_say(untidy.text);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return status;
+}

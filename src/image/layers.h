@@ -1,0 +1,19 @@
+/*
+ * Gives an image its unpacked layers. One is filed under the digest of its content, and so serves
+ * every image that has it. One that leans on those below it is filed under their digests as well.
+ */
+#pragma once
+
+#include "image/documents.h"
+#include "image/shelf.h"
+
+/* The path of the image's layer `index`, in the store or in the draft; or NULL. */
+const char *layers_find(struct shelf *shelf, const struct strings *diff_ids, size_t index);
+
+/* Unpacks those that are missing into the draft. `names` is for the record. */
+int layers_provide(struct shelf *shelf, int layout_fd, const struct description *image,
+		   struct strings *names, struct error *err);
+
+/* The same for an archive that is a whole root, with no digest to hold it to. */
+int layers_provide_root(struct shelf *shelf, int archive_fd, struct image_record *record,
+			struct error *err);

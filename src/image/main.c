@@ -1,0 +1,152 @@
+/* hutch-image: hutch runs it for `hutch image`, and when a run needs an image that is not there. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+#include "base/fd.h"
+#include "base/program.h"
+#include "cli/cli.h"
+#include "image/commands.h"
+#include "image/documents.h"
+#include "image/install.h"
+#include "plan/places.h"
+#include "policy/suggest.h"
+#include "sandbox/result.h"
+
+#define PLATFORM_FLAG "--platform"
+#define JSON_FLAG "--json"
+
+static const char HELP[] =
+	"Usage: hutch image pull [--platform OS/ARCH] NAME...\n"
+	"       hutch image import [--platform OS/ARCH] PATH[:TAG] [NAME]\n"
+	"       hutch image ls [--json]\n"
+	"       hutch image rm NAME|PATH|ID...\n"
+	"\n"
+	"Keeps the images that --image uses as a sandbox's root.\n"
+	"\n"
+	"  pull     downloads an image, or what its tag now stands for. It uses the\n"
+	"           logins that 'docker login' stored\n"
+	"  import   reads an OCI layout, an archive of one or from 'docker save', or a\n"
+	"           root as a folder or a tar archive. Without NAME, the image goes by\n"
+	"           the name that the archive gives it, or else by its path\n"
+	"  ls       lists them. A layer that several share counts in the size of each\n"
+	"  rm       removes one, and the layers that nothing else uses\n"
+	"\n"
+	"Examples:\n"
+	"  hutch image pull debian:12\n"
+	"  hutch image import ./app.tar app:1 && hutch run --image app:1 -- make test\n";
+
+/* clang-format off */
+static const struct command {
+	const char *name;
+	int (*run)(struct call *call, struct error *err);
+	size_t least, most; /* names */
+	const char *flag;
+	bool adds;
+} COMMANDS[] = {
+	{ "pull",   command_pull,   1, SIZE_MAX, PLATFORM_FLAG, true },
+	{ "import", command_import, 1, 2,        PLATFORM_FLAG, true },
+	{ "ls",     command_ls,     0, 0,        JSON_FLAG },
+	{ "rm",     command_rm,     1, SIZE_MAX, "" },
+};
+/* clang-format on */
+
+static int parse(const struct command *command, char **words, struct call *call, struct error *err)
+{
+	for (; *words; words++) {
+		const char *word = *words, *value = after_prefix(word, PLATFORM_FLAG "=");
+		if (word[0] != '-')
+			strings_add(&call->pool, &call->names, word);
+		else if (!same(value ? PLATFORM_FLAG : word, command->flag))
+			return refuse(err, "unknown option %.64s. See: hutch image --help", word);
+		else if (same(word, JSON_FLAG))
+			call->is_json = true;
+		else if (!(call->platform = value ?: *++words) ||
+			 !document_is_platform(call->platform))
+			return refuse(err, PLATFORM_FLAG " needs linux/ARCH[/VARIANT], such as %s",
+				      document_platform());
+	}
+	if (call->names.count < command->least || call->names.count > command->most)
+		return refuse(err, "too %s words for '%s'. See: hutch image --help",
+			      call->names.count < command->least ? "few" : "many", command->name);
+	return pool_check(&call->pool, err);
+}
+
+static int run(const struct command *command, char **words, struct error *err)
+{
+	struct call call = { .shelf.fd = -1, .platform = document_platform() };
+	struct ids ids = ids_find();
+	int status = parse(command, words, &call, err)
+			     ?: shelf_open(&call.shelf, places_store(&call.pool), &ids,
+					   command->adds, err);
+	if (status == 0 || (status == -ENOENT && !command->adds))
+		status = command->run(&call, err);
+	shelf_close(&call.shelf);
+	pool_free(&call.pool);
+	return status;
+}
+
+static int dispatch(char **words, struct error *err)
+{
+	if (!words[0])
+		return refuse(
+			err, "'hutch image' needs pull, import, ls or rm. See: hutch image --help");
+	if (listed((const char *const *)words, "--help") ||
+	    listed((const char *const *)words, "-h"))
+		return fputs(HELP, stdout) < 0 ? fail(err, -errno, "write to standard output") : 0;
+	struct suggestion suggestion = { .typed = words[0] };
+	for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+		if (same(COMMANDS[i].name, words[0]))
+			return run(&COMMANDS[i], words + 1, err);
+		suggestion_offer(&suggestion, COMMANDS[i].name);
+	}
+	refuse(err, "unknown command 'image %.64s'", words[0]);
+	return suggestion.best
+		       ? error_advise(err, "Did you mean 'hutch image %s'?", suggestion.best)
+		       : error_advise(err, "See: hutch image --help");
+}
+
+/* The words are those that follow IMAGE_FETCH_FLAG. */
+static int serve_run(char **words, size_t count)
+{
+	sigset_t none;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGTERM, SIG_DFL);
+	prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0);
+
+	uid_t uid = (uid_t)strtoul(words[1], NULL, 10);
+	const struct ids ids = { uid > 0, uid, (gid_t)strtoul(words[2], NULL, 10) };
+	struct shelf shelf;
+	struct installation job = {
+		.shelf = &shelf,
+		.source = { IMAGE_NAMED, words[3], words[3][0] == '/' ? words[3] : NULL, words[4] },
+		.platform = document_platform(),
+		.suspects = { (const char **)words + 5, count - 5 },
+	};
+	struct error err;
+	int status = shelf_open(&shelf, words[0], &ids, true, &err);
+	if (status == 0 && job.source.path)
+		status = image_source_inspect(&shelf.pool, &job.source, &err);
+	status = status ?: install(&job, &(struct image_record){ 0 }, &err);
+	shelf_close(&shelf);
+	const char *answer = status < 0 ? err.text : IMAGE_FETCHED;
+	write_all(PROGRAM_PASSED_FD, answer, strlen(answer));
+	return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	umask(077);
+	if (argc >= 7 && same(argv[1], IMAGE_FETCH_FLAG))
+		return serve_run(argv + 2, (size_t)argc - 2);
+	if (argc < 2 || !same(argv[1], "image")) {
+		cli_say("this program is started by hutch. See: hutch image --help");
+		return EXIT_HUTCH_FAILED;
+	}
+	struct error err;
+	return cli_finish_output(dispatch(argv + 2, &err) < 0 ? cli_refuse(&err) : EXIT_SUCCESS);
+}
