@@ -25,9 +25,9 @@ enum course {
 /* A field that is an index into the arguments may be NO_ARGUMENT. */
 struct rule {
 	int number;
+	int kind; /* USER_IDS or GROUP_IDS */
 	enum course (*before)(struct call *call);
 	void (*after)(const struct call *call);
-	int kind; /* USER_IDS or GROUP_IDS */
 
 	/* Where the call has its file, and what else it takes. */
 	struct operands {

@@ -121,7 +121,7 @@ static enum course change_owner(struct call *call)
 	const uint64_t *ids = &call->arguments[call->rule->at.data];
 	struct owner wanted = { ids[0], ids[1] }, present;
 	struct place place;
-	struct stat st;
+	struct stat st = { 0 };
 	int status = locate(call, &place) ?: inspect(&place, &st);
 	if (status < 0)
 		return call_answer(call, status);
@@ -181,21 +181,24 @@ static void mark_folder(const struct call *call)
 
 /* The operands are the folder, the path, the AT_ flags and the data. */
 static const struct rule RULES[] = {
-	{ SYS_newfstatat, watch_stat, show_owner, .at = { 0, 1, 3, 2 } },
-	{ SYS_fstat, watch_stat, show_owner, .at = { 0, NO, NO, 1 } },
-	{ SYS_statx, watch_stat, show_owner, .at = { 0, 1, 2, 4 } },
-	{ SYS_fchownat, change_owner, .at = { 0, 1, 4, 2 } },
-	{ SYS_fchown, change_owner, .at = { 0, NO, NO, 1 } },
-	{ SYS_mkdirat, watch_making, mark_folder, .at = { 0, 1, NO } },
-	{ SYS_openat, watch_making, mark_file, .at = { 0, 1, NO }, .only = { 2, CREATING } },
+	{ SYS_newfstatat, .before = watch_stat, show_owner, .at = { 0, 1, 3, 2 } },
+	{ SYS_fstat, .before = watch_stat, show_owner, .at = { 0, NO, NO, 1 } },
+	{ SYS_statx, .before = watch_stat, show_owner, .at = { 0, 1, 2, 4 } },
+	{ SYS_fchownat, .before = change_owner, .at = { 0, 1, 4, 2 } },
+	{ SYS_fchown, .before = change_owner, .at = { 0, NO, NO, 1 } },
+	{ SYS_mkdirat, .before = watch_making, mark_folder, .at = { 0, 1, NO } },
+	{ SYS_openat, .before = watch_making, mark_file, .at = { 0, 1, NO },
+	  .only = { 2, CREATING } },
 #if defined(__x86_64__)
-	{ SYS_stat, watch_stat, show_owner, .at = { NO, 0, NO, 1 } },
-	{ SYS_lstat, watch_stat, show_owner, .at = { NO, 0, NO, 1, .stays_at_link = true } },
-	{ SYS_chown, change_owner, .at = { NO, 0, NO, 1 } },
-	{ SYS_lchown, change_owner, .at = { NO, 0, NO, 1, .stays_at_link = true } },
-	{ SYS_mkdir, watch_making, mark_folder, .at = { NO, 0, NO } },
-	{ SYS_open, watch_making, mark_file, .at = { NO, 0, NO }, .only = { 1, CREATING } },
-	{ SYS_creat, watch_making, mark_file, .at = { NO, 0, NO } },
+	{ SYS_stat, .before = watch_stat, show_owner, .at = { NO, 0, NO, 1 } },
+	{ SYS_lstat, .before = watch_stat, show_owner,
+	  .at = { NO, 0, NO, 1, .stays_at_link = true } },
+	{ SYS_chown, .before = change_owner, .at = { NO, 0, NO, 1 } },
+	{ SYS_lchown, .before = change_owner, .at = { NO, 0, NO, 1, .stays_at_link = true } },
+	{ SYS_mkdir, .before = watch_making, mark_folder, .at = { NO, 0, NO } },
+	{ SYS_open, .before = watch_making, mark_file, .at = { NO, 0, NO },
+	  .only = { 1, CREATING } },
+	{ SYS_creat, .before = watch_making, mark_file, .at = { NO, 0, NO } },
 #endif
 };
 
