@@ -74,6 +74,9 @@ int persona_set_three(struct persona *persona, int kind, uint32_t real, uint32_t
 int persona_set_two(struct persona *persona, int kind, uint32_t real, uint32_t effective)
 {
 	const uint32_t *ids = persona->ids[kind];
+	if (real == ids[ID_SAVED] && real != ids[ID_REAL] && real != ids[ID_EFFECTIVE] &&
+	    !persona_is_privileged(persona))
+		return -EPERM;
 	uint32_t saved = PERSONA_UNCHANGED;
 	if (real != PERSONA_UNCHANGED ||
 	    (effective != PERSONA_UNCHANGED && effective != ids[ID_REAL]))
@@ -83,6 +86,10 @@ int persona_set_two(struct persona *persona, int kind, uint32_t real, uint32_t e
 
 int persona_set_one(struct persona *persona, int kind, uint32_t id)
 {
+	const uint32_t *ids = persona->ids[kind];
+	if (id == ids[ID_EFFECTIVE] && id != ids[ID_REAL] && id != ids[ID_SAVED] &&
+	    !persona_is_privileged(persona))
+		return -EPERM;
 	uint32_t others = persona_is_privileged(persona) ? id : PERSONA_UNCHANGED;
 	return id == PERSONA_UNCHANGED ? -EINVAL
 				       : persona_set_three(persona, kind, others, id, others);

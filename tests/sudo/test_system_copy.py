@@ -6,7 +6,7 @@ import subprocess
 import island
 from harness import SECRET, finish
 
-TOKEN = "0123456789abcdef0123"
+TOKEN = "madeup7token7for7a7test"
 
 
 def plant_secrets(host):
