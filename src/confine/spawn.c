@@ -48,7 +48,7 @@ static int move_to_another_core(pid_t pid)
 
 int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, struct error *err)
 {
-	*init = (struct spawned){ .pidfd = -1, .channel_fd = -1 };
+	*init = (struct spawned){ .pidfd = -1, .channel_fd = -1, .users_fd = -1 };
 	if (shared_map(&init->writer, err) < 0)
 		return err->code;
 	int ends[2];
@@ -81,6 +81,16 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 	/* Only a process outside the namespace may map ids other than its own. */
 	if (identity_map(spec->identity, init->pid, err) < 0)
 		return err->code;
+
+	/* Once init has made files under another id, its pidfd no longer lets an ordinary user in.
+	 */
+	if (spec->identity->ids.has_range) {
+		AUTO_CLOSE int process_fd = identity_open_process(init->pid);
+		init->users_fd =
+			process_fd < 0 ? process_fd : open_trusted(process_fd, "ns/user", O_RDONLY);
+		if (init->users_fd < 0)
+			return fail(err, init->users_fd, "open the sandbox's user namespace");
+	}
 	channel_tell(init->channel_fd, MESSAGE_MAPPED, 0);
 	return 0;
 }

@@ -6,6 +6,7 @@ struct spawned {
 	pid_t pid;
 	int pidfd;
 	int channel_fd;
+	int users_fd; /* its user namespace, if that has subordinate ids; or -1 */
 	struct shared_writer writer;
 };
 

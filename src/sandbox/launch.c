@@ -177,8 +177,10 @@ static int make_network(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
 	struct listenings inside = { 0 };
-	AUTO_CLOSE int fd = network_create(supervisor->init.pidfd, &plan->policy->network,
-					   plan->policy->sudo, &inside, err);
+	const struct spawned *init = &supervisor->init;
+	AUTO_CLOSE int fd =
+		network_create(init->users_fd >= 0 ? init->users_fd : init->pidfd,
+			       &plan->policy->network, plan->policy->sudo, &inside, err);
 	int status = fd < 0 ? fd : brokers_connect(&supervisor->brokers, plan, &inside, fd, err);
 	listenings_close(&inside);
 	return status < 0 ? status : take_fd(&fd);

@@ -153,6 +153,7 @@ static void release(struct supervisor *supervisor, const struct run_request *req
 	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
 		close_fd(&supervisor->handles[i]);
 	close_fd(&supervisor->init.channel_fd);
+	close_fd(&supervisor->init.users_fd);
 	shared_unmap(&supervisor->init.writer);
 	limits_close(&supervisor->limits);
 	cow_close(&supervisor->cow, supervisor->plan.policy, supervisor->result);
@@ -166,7 +167,8 @@ void sandbox_run(const struct run_request *request, struct result *result)
 	struct supervisor supervisor = { .result = result,
 					 .notice = request->notice,
 					 .start_ms = clock_now_ms(),
-					 .init = { .pidfd = -1, .channel_fd = -1 } };
+					 .init = {
+						 .pidfd = -1, .channel_fd = -1, .users_fd = -1 } };
 	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
 		supervisor.handles[i] = -1;
 	brokers_init(&supervisor.brokers);
