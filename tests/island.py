@@ -15,6 +15,7 @@ FIRST_SUBORDINATE_ID = 1_500_000_000
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+MNT_DETACH = 2
 SIOCSIFFLAGS, SIOCSIFADDR, SIOCSIFNETMASK = 0x8914, 0x8916, 0x891C
 LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -32,6 +33,9 @@ def replace_file(folder, path, text):
     copy = folder / Path(path).name
     copy.write_text(text)
     copy.chmod(0o644)
+
+    # A mount on an earlier copy would keep that from being removed.
+    LIBC.umount2(path.encode(), MNT_DETACH)
     check(LIBC.mount(bytes(copy), path.encode(), None, MS_BIND, None))
 
 
