@@ -136,8 +136,6 @@ static enum course change_owner(struct call *call)
 		return call_answer(call, -EPERM);
 	wanted.uid = wanted.uid == PERSONA_UNCHANGED ? present.uid : wanted.uid;
 	wanted.gid = wanted.gid == PERSONA_UNCHANGED ? present.gid : wanted.gid;
-	if (wanted.uid > PERSONA_ID_MAX || wanted.gid > PERSONA_ID_MAX)
-		return call_answer(call, -EINVAL);
 	bool is_same = wanted.uid == present.uid && wanted.gid == present.gid;
 	return call_answer(call, is_same ? 0 : owner_save(place.path, place.follows, wanted));
 }

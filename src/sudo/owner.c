@@ -11,9 +11,11 @@
 static bool read_id(struct cursor *cursor, uint32_t *id)
 {
 	bool has_digit = false;
-	for (*id = 0; *id <= PERSONA_ID_MAX && isdigit(cursor_peek(cursor)); has_digit = true)
-		*id = *id * 10 + (uint32_t)(cursor_next(cursor) - '0');
-	return has_digit && *id <= PERSONA_ID_MAX;
+	uint64_t number = 0;
+	for (; number < PERSONA_UNCHANGED && isdigit(cursor_peek(cursor)); has_digit = true)
+		number = number * 10 + (uint64_t)(cursor_next(cursor) - '0');
+	*id = (uint32_t)number;
+	return has_digit && number < PERSONA_UNCHANGED;
 }
 
 bool owner_parse(const char *bytes, size_t size, struct owner *owner)

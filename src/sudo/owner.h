@@ -4,7 +4,7 @@
 #include "sudo/persona.h"
 
 #define OWNER_ATTRIBUTE "user.hutch.owner"
-#define OWNER_TEXT_MAX sizeof("65535:65535")
+#define OWNER_TEXT_MAX sizeof("4294967294:4294967294")
 
 /* Reads "UID:GID". */
 bool owner_parse(const char *bytes, size_t size, struct owner *owner);

@@ -5,6 +5,8 @@
 #define PLACE_SHIFT 32
 #define PLACE_MASK 0xffffff
 #define UID_SHIFT 16
+#define LARGE_ID 0xffff /* stands for any that doesn't fit. Only the sandbox's user is likely to.  \
+			 */
 
 static bool read_limit(pid_t pid, uint64_t *value)
 {
@@ -32,9 +34,9 @@ int persona_give(struct personas *personas, pid_t pid, const struct persona *per
 		return -EAGAIN;
 	if (place == personas->count)
 		personas->table[personas->count++] = *persona;
-	struct rlimit limit = { MARK << MARK_SHIFT | place << PLACE_SHIFT |
-					persona->ids[USER_IDS][ID_EFFECTIVE] << UID_SHIFT |
-					persona->ids[GROUP_IDS][ID_EFFECTIVE],
+	uint64_t uid = min_u64(persona->ids[USER_IDS][ID_EFFECTIVE], LARGE_ID),
+		 gid = min_u64(persona->ids[GROUP_IDS][ID_EFFECTIVE], LARGE_ID);
+	struct rlimit limit = { MARK << MARK_SHIFT | place << PLACE_SHIFT | uid << UID_SHIFT | gid,
 				RLIM_INFINITY };
 	return prlimit(pid, PERSONA_LIMIT, &limit, NULL) < 0 ? -errno : 0;
 }
@@ -44,7 +46,9 @@ struct owner persona_seen(const struct personas *personas, pid_t pid)
 	uint64_t value;
 	if (!read_limit(pid, &value))
 		return personas->untraced;
-	return (struct owner){ value >> UID_SHIFT & PERSONA_ID_MAX, value & PERSONA_ID_MAX };
+	uint32_t uid = value >> UID_SHIFT & LARGE_ID, gid = value & LARGE_ID;
+	return (struct owner){ uid == LARGE_ID ? personas->untraced.uid : uid,
+			       gid == LARGE_ID ? personas->untraced.gid : gid };
 }
 
 static bool may_take(const struct persona *persona, int kind, uint32_t id)
@@ -58,9 +62,6 @@ int persona_set_three(struct persona *persona, int kind, uint32_t real, uint32_t
 		      uint32_t saved)
 {
 	const uint32_t wanted[] = { real, effective, saved };
-	for (size_t role = 0; role < COUNT_OF(wanted); role++)
-		if (wanted[role] > PERSONA_ID_MAX && wanted[role] != PERSONA_UNCHANGED)
-			return -EINVAL;
 	for (size_t role = 0; role < COUNT_OF(wanted); role++)
 		if (!may_take(persona, kind, wanted[role]))
 			return -EPERM;
@@ -98,7 +99,7 @@ int persona_set_one(struct persona *persona, int kind, uint32_t id)
 uint32_t persona_set_files(struct persona *persona, int kind, uint32_t id)
 {
 	uint32_t before = persona->ids[kind][ID_FILES];
-	if (id <= PERSONA_ID_MAX && may_take(persona, kind, id))
+	if (id != PERSONA_UNCHANGED && may_take(persona, kind, id))
 		persona->ids[kind][ID_FILES] = id;
 	return before;
 }

@@ -10,7 +10,6 @@
 #include "sudo/account.h"
 
 #define PERSONA_LIMIT RLIMIT_LOCKS
-#define PERSONA_ID_MAX 65535
 #define PERSONA_UNCHANGED UINT32_MAX
 #define PERSONAS_MAX 16384
 

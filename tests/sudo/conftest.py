@@ -19,7 +19,8 @@ def new_host(scratch, fixtures):
 
     def make():
         host = Host(Path(tempfile.mkdtemp(dir=scratch)), fixtures, list(scratch.glob("hutch*")))
-        if subprocess.run(["/usr/sbin/chroot", host.top, "newuidmap"], capture_output=True).stderr.count(b"GLIBC"):
+        trial = subprocess.run(["/usr/sbin/chroot", host.top, "newuidmap"], capture_output=True)
+        if b"GLIBC" in trial.stderr:
             pytest.skip("this machine's programs need a newer C library than the small host has")
         return host
 

@@ -11,6 +11,7 @@ from harness import Box
 
 MIRROR = "mirror.test"
 REPLACED = ["usr", "etc", "var/lib", "var/cache", "var/log"]
+LEFT_OUT = ["lib/*/gconv", "share/doc", "share/info", "share/locale", "share/man/*"]
 
 
 class Host:
@@ -19,7 +20,8 @@ class Host:
         top.chmod(0o755)
         archive = fixtures / "debian" / "root.tar"
         parts = [f"./{name}" for name in [*REPLACED, "bin", "lib", "lib64", "sbin"]]
-        subprocess.run(["tar", "--numeric-owner", "-C", top, "-xf", archive, *parts], check=True)
+        how = ["--numeric-owner", *(f"--exclude=./usr/{name}/*" for name in LEFT_OUT)]
+        subprocess.run(["tar", *how, "-C", top, "-xf", archive, *parts], check=True)
         self.lend([*programs, *Path("/usr/bin").glob("new[ug]idmap")])
         self.write("/etc/apt/sources.list", f"deb [trusted=yes] http://{MIRROR}/ ./\n")
         index = (self.packages / "Packages").read_text()
@@ -62,7 +64,6 @@ class Guest(Box):
         self.__dict__.update(box.__dict__)
         self.machine, self.state = host, self.mkdir(state)
         self.env["XDG_STATE_HOME"] = str(state)
-        self.is_emulated = self.uid != 0 and not has_range
         if has_range:
             host.append("/etc/passwd", f"ranged:*:{self.uid}:{self.uid}::/:/bin/sh\n")
             for name in ["/etc/subuid", "/etc/subgid"]:

@@ -48,12 +48,24 @@ def test_writing_to_a_file_does_not_take_it_over(guest):
         stat -c %U - </srv/file
         stat -Lc %U /dev/fd/3 3</srv/file
         ! chown man /srv/absent
-        ! chown 70000 /srv/file
     """
     done = guest.as_root(script)
     assert done.ok().split() == ["games"] * 3
-    for reason in ["Operation not permitted", "No such file", "Invalid argument"]:
+    for reason in ["Operation not permitted", "No such file"]:
         assert reason in done.err
+
+
+@pytest.mark.parametrize("any_box", ["user"], indirect=True)
+def test_the_user_may_have_a_large_id(guest):
+    guest.uid = guest.gid = 1_234_567
+    guest.state = guest.top / "state"
+    guest.env["XDG_STATE_HOME"] = str(guest.state)
+    subprocess.run(["chown", "-R", "1234567:1234567", guest.top], check=True)
+    script = """
+        chown $SUDO_UID:$SUDO_GID /srv && stat -c %u:%g /srv
+        runuser -u $SUDO_USER -- sh -c 'id -u; stat -c %u /proc/$$'
+    """
+    assert guest.as_root(script).ok().split() == ["1234567:1234567", "1234567", "1234567"]
 
 
 def test_a_daemon_outlives_sudo_and_is_known_by_its_user(guest):
