@@ -171,6 +171,7 @@ int document_read_manifest(struct pool *pool, const json_t *manifest, struct des
 		return refuse(err, "only manifests of schema version 2 can be read");
 	if (count_layers(layers, image, err) < 0)
 		return err->code;
+	uint64_t bytes_left = DOCUMENT_LAYERS_BYTES_MAX;
 	for (size_t i = 0; i < image->layer_count; i++) {
 		const json_t *layer = json_array_get(layers, i);
 		const char *type = json_text(layer, "mediaType");
@@ -178,8 +179,9 @@ int document_read_manifest(struct pool *pool, const json_t *manifest, struct des
 			return refuse(err,
 				      "layer %zu is of the type %.100s, which hutch can't unpack",
 				      i + 1, type);
-		if (read_blob(pool, layer, DOCUMENT_BLOB_BYTES_MAX, &image->layers[i], err) < 0)
+		if (read_blob(pool, layer, bytes_left, &image->layers[i], err) < 0)
 			return err->code;
+		bytes_left -= image->layers[i].size;
 	}
 	return read_blob(pool, json_object_get(manifest, "config"), DOCUMENT_BYTES_MAX,
 			 &image->config, err);

@@ -5,8 +5,8 @@
 #include "store/lowers.h"
 
 #define DOCUMENT_BYTES_MAX (4 * MIB)
-#define DOCUMENT_BLOB_BYTES_MAX (64 * KIB * MIB)
-#define DOCUMENT_ENTRIES_MAX 4096 /* in an index */
+#define DOCUMENT_LAYERS_BYTES_MAX (64 * KIB * MIB) /* together, as they are downloaded */
+#define DOCUMENT_ENTRIES_MAX 4096                  /* in an index */
 #define DOCUMENT_ENV_MAX 1024
 #define DOCUMENT_PLATFORM_BYTES_MAX 64
 

@@ -53,6 +53,11 @@ static int download(void *context, struct error *err)
 	return pull(job, scratch_path(job->shelf), err);
 }
 
+static bool has(int folder_fd, const char *path)
+{
+	return stat_exact(folder_fd, path, &(struct stat){ 0 }) == 0;
+}
+
 static int from_archive(const struct installation *job, struct image_record *record,
 			struct error *err)
 {
@@ -65,19 +70,18 @@ static int from_archive(const struct installation *job, struct image_record *rec
 		.label = "reading the archive",
 		.is_bundle = true,
 	};
-	if (unpack(&unpacking, &(struct unpacked){ 0 }, err) < 0)
+	struct unpacked unpacked;
+	if (unpack(&unpacking, &unpacked, err) < 0)
 		return err->code;
 
 	/* Where Docker writes both, its index may list platforms whose files it left out. */
 	AUTO_CLOSE int files_fd = open_exact(shelf->fd, scratch_path(shelf), O_PATH | O_DIRECTORY);
-	struct stat st;
-	struct layout_reader layout = { files_fd, stat_exact(files_fd, LAYOUT_SAVED, &st) == 0 };
-	if (layout.is_saved || stat_exact(files_fd, "oci-layout", &st) == 0)
+	struct layout_reader layout = { files_fd, has(files_fd, LAYOUT_SAVED) };
+	if (!unpacked.is_root && (layout.is_saved || has(files_fd, IMAGE_LAYOUT_MARK)))
 		return from_layout(job, &layout, record, err);
-	if (stat_exact(files_fd, "blobs/sha256", &st) == 0 ||
-	    stat_exact(files_fd, "repositories", &st) == 0)
-		return refuse(err, "it has the parts of an image, but no " LAYOUT_SAVED
-				   " or oci-layout");
+	if (!unpacked.is_root && (has(files_fd, "blobs/sha256") || has(files_fd, "repositories")))
+		return refuse(err, "it has the parts of an image, but no %s or %s", LAYOUT_SAVED,
+			      IMAGE_LAYOUT_MARK);
 	if (job->source.tag[0])
 		return refuse(err, "it is the archive of a root, so it has no tags");
 	return layers_provide_root(shelf, fd, record, err);

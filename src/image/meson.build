@@ -5,21 +5,27 @@ core_sources += files(
   '../store/images.c',
 )
 
-# These do no I/O, and need no library but the core's.
-image_parsers = files('challenge.c', 'documents.c', 'login.c', 'member.c')
+foreach name : ['challenge', 'documents', 'login', 'member']
+  fuzzers += {'image_' + name: declare_dependency(sources: files(name + '.c'))}
+endforeach
+fuzzers += {'image_name': [], 'image_record': []}
 
 helpers += {
   'hutch-image': {
-    'sources': image_parsers + files(
+    'sources': files(
+      'challenge.c',
       'child.c',
       'commands.c',
       'digest.c',
+      'documents.c',
       'install.c',
       'jail.c',
       'keyring.c',
       'layers.c',
       'layout.c',
+      'login.c',
       'main.c',
+      'member.c',
       'pack.c',
       'place.c',
       'pull.c',

@@ -119,6 +119,7 @@ static int provide_folder(struct stack *stack, const char *path, const char *nam
 		return -ENOTDIR;
 	if (seen->st.st_mode != 0 && seen->layer == 0)
 		return 0;
+	stack->implied_count++;
 	AUTO_CLOSE int fd = tree_open_parent(stack->fds[0], path, O_PATH);
 	if (fd < 0 || seen->st.st_mode != 0)
 		return fd < 0 ? fd : stack_copy_up(stack, path, seen, fd);

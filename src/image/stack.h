@@ -14,7 +14,8 @@
 struct stack {
 	int fds[LOWERS_MAX + 1]; /* the new layer, and then those below it */
 	size_t count;
-	bool leans; /* the new layer would have come out otherwise on other layers */
+	size_t implied_count; /* folders that were made for what they hold */
+	bool leans;           /* the new layer would have come out otherwise on other layers */
 };
 
 /* What shows at a path. Where nothing does, the mode is 0. */

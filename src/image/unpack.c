@@ -100,8 +100,11 @@ static int read_member(struct reader *reader, struct placer *placer, struct erro
 	AUTO_POOL struct pool pool = { 0 };
 	struct member member;
 	int status = member_parse(&pool, path, &member, err);
-	if (status == 0 && reader->how->is_bundle &&
-	    listed(ROOT_FOLDERS, member.folder[0] ? member.folder : member.name))
+	const char *path_inside = member.folder[0] ? member.folder : member.name;
+	reader->result->is_root =
+		status == 0 && reader->how->is_bundle &&
+		listed(ROOT_FOLDERS, pool_copy(&pool, path_inside, strcspn(path_inside, "/")));
+	if (reader->result->is_root)
 		return 0;
 	status = status ?: place_member(placer, &member, reader->tar, entry, err);
 	return status < 0 ? error_prefix(err, "%.200s", path) : 1;
@@ -110,8 +113,8 @@ static int read_member(struct reader *reader, struct placer *placer, struct erro
 static int read_members(struct reader *reader, struct placer *placer, struct error *err)
 {
 	int status;
-	for (int count = 0; (status = read_member(reader, placer, err)) > 0;)
-		if (++count > PLACE_MEMBERS_MAX)
+	for (size_t count = 0; (status = read_member(reader, placer, err)) > 0;)
+		if (++count + placer->stack.implied_count > PLACE_MEMBERS_MAX)
 			return refuse(err, "it has over %d members", PLACE_MEMBERS_MAX);
 	if (status < 0 || reader->how->is_bundle)
 		return status;
@@ -150,7 +153,8 @@ static int work(void *context, const struct stack *stack, struct error *err)
 	place_finish(&placer);
 	archive_read_free(reader->tar);
 	archive_read_free(reader->plain);
-	*reader->result = (struct unpacked){ hasher_end(&reader->hasher), placer.stack.leans };
+	reader->result->diff_id = hasher_end(&reader->hasher);
+	reader->result->leans = placer.stack.leans;
 	return status ?: seal(&placer, err);
 }
 

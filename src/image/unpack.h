@@ -20,6 +20,7 @@ struct unpacking {
 struct unpacked {
 	struct digest diff_id; /* of the archive without its compression */
 	bool leans;            /* on the layers below it, as in `struct stack` */
+	bool is_root;          /* what was taken for a bundle */
 };
 
 int unpack(const struct unpacking *unpacking, struct unpacked *unpacked, struct error *err);

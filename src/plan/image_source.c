@@ -83,7 +83,7 @@ int image_source_inspect(struct pool *pool, struct image_source *source, struct 
 
 	if (S_ISREG(st.st_mode))
 		source->kind = IMAGE_ARCHIVE;
-	else if (stat_exact(AT_FDCWD, path_join(pool, source->path, "oci-layout"), &st) == 0)
+	else if (stat_exact(AT_FDCWD, path_join(pool, source->path, IMAGE_LAYOUT_MARK), &st) == 0)
 		source->kind = IMAGE_LAYOUT;
 	else
 		source->kind = IMAGE_FOLDER;

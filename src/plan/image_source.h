@@ -4,6 +4,7 @@
 #include "policy/policy.h"
 
 #define IMAGE_PROGRAM "hutch-image"
+#define IMAGE_LAYOUT_MARK "oci-layout" /* the file that tells a layout from a root */
 
 /*
  * How a run has that program fetch an image. The words after this one are the store, the first

@@ -71,6 +71,12 @@ def test_a_saved_image_may_link_its_layers_but_not_out(box):
     assert content(layers_of(box, save("../1/layer.tar").ok())) == {"a": "one"}
 
 
+def test_a_root_with_a_manifest_is_still_a_root(root_box):
+    path = root_box.top / "root.tar"
+    path.write_bytes(tar(file("manifest.json", "[]"), file("usr/bin/tool")))
+    assert "usr/bin/tool" in content(layers_of(root_box, root_box.call("image", "import", path).ok()))
+
+
 def test_tags_choose_among_images(box, tools):
     box.call("image", "import", tools.layout).refused("several images", "base, app")
     box.call("image", "import", f"{tools.layout}:nope").refused("no image 'nope'", "base, app")

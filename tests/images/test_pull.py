@@ -5,12 +5,13 @@ import os
 import pty
 import signal
 import socket
+import tarfile
 import threading
 
 import pytest
 from harness import PATIENCE_S, SECRET, finish, wait_until
 from mocks import join, read_head
-from oci import ARCH, Blobs, content, digest, file, images, layers_of, stored
+from oci import ARCH, Blobs, content, digest, file, images, layers_of, merged, stored
 from registries import BASIC, LOGIN, OPEN, REFRESH_TOKEN, TOKEN, USER, serve
 
 MOCK = "localhost:6000"
@@ -261,3 +262,21 @@ def test_a_terminal_gets_bars(root_box, web, blobs):
         assert b"\rhutch: %s layer 2 of 2 [====================]" % step in shown
     os.close(ours)
     os.close(theirs)
+
+
+def test_debian_from_mmdebstrap_arrives_whole(root_box, registries, tools, fixtures):
+    root = fixtures / "debian/root.tar"
+    tools.sh(f"""
+        umoci init --layout debian && umoci new --image debian:12
+        umoci raw add-layer --image debian:12 {root}
+    """)
+    tools.copy("oci:debian:12", f"docker://{OPEN}/debian:12")
+    [layer] = layers_of(root_box, pull(root_box, f"{OPEN}/debian:12").ok())
+    with tarfile.open(root) as archive:
+        members = [info for info in archive if not info.isdev()]
+        assert len(merged([layer])) + 1 == len(members) > 5000
+        for info in members:
+            path = layer / info.name
+            assert path.lstat().st_gid - layer.stat().st_gid == info.gid
+            assert not info.issym() or os.readlink(path) == info.linkname
+            assert not info.isfile() or path.read_bytes() == archive.extractfile(info).read()
