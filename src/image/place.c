@@ -210,7 +210,7 @@ static int place_hard_link(struct placer *placer, const struct spot *spot, const
 {
 	AUTO_SPOT struct spot target = { .folder_fd = -1 };
 	struct member member;
-	struct sighting seen;
+	struct sighting seen = { 0 };
 	if (member_parse(&target.pool, typed, &member, err) < 0)
 		return error_prefix(err, "the target of this hard link");
 	if (member.role != MEMBER_FILE)

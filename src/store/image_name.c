@@ -62,7 +62,7 @@ static void split_registry(struct pool *pool, char *text, struct image_name *nam
 	size_t size = strcspn(text, "/");
 	name->registry = IMAGE_DEFAULT_REGISTRY;
 	name->repository = text;
-	if (text[size] && (strcspn(text, ".:" UPPER) < size || after_prefix(text, "localhost/"))) {
+	if (text[size] && (strcspn(text, ".:") < size || after_prefix(text, "localhost/"))) {
 		name->repository = cut(text + size);
 		for (size_t i = 0; i < size; i++)
 			text[i] = (char)tolower((unsigned char)text[i]);

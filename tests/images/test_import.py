@@ -162,6 +162,7 @@ def test_what_a_sandbox_could_plant_is_refused(box):
         (["ls", "--platform=linux/arm64"], "unknown option"),
         (["pull", "a", "--platform"], "linux/ARCH"),
         (["pull", "Debian"], "lower-case"),
+        (["pull", "Host/debian"], "lower-case"),
         (["pull", "https://a.test/b"], "not a URL"),
         (["pull", "a@sha256:12"], "64 digits"),
         (["pull", "./a"], "spelled as a path"),
