@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import functools
 import os
 import socket
 import struct
@@ -77,6 +78,7 @@ def raise_loopback():
     set_ipv6(True)
 
 
+@functools.cache
 def enter(folder):
     folder = Path(tempfile.mkdtemp(dir=folder))
     uid, gid = os.geteuid(), os.getegid()

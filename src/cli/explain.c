@@ -222,6 +222,8 @@ int cli_explain(const char *const *words)
 	struct front_switches front = { .takes_json = true };
 	struct error err;
 	int status = definition_load(&policy, words, &front, &err);
+	for (size_t i = 0; i < policy.notices.count; i++)
+		cli_say(policy.notices.items[i]);
 	if (front.help)
 		status = cli_help("explain");
 	else

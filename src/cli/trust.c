@@ -136,7 +136,7 @@ int cli_trust(const char *const *words)
 	AUTO_POOL struct pool pool = { 0 };
 	struct request request = { 0 };
 	struct error err;
-	const char *path = NULL;
+	const char *path = "";
 	if (read_request(words, &request, &err) < 0 || locate(&pool, &request, &path, &err) < 0)
 		return cli_refuse(&err);
 	int status =

@@ -251,10 +251,20 @@ static bool hides_nothing(struct loader *in, const struct setting *setting)
 	return true;
 }
 
+/* On a command line, the shell does this. */
+static void expand_home(struct pool *pool, struct setting *setting)
+{
+	const char *equals = strchr(setting->value, '=');
+	if (setting->origin && is_option(setting, "env") && equals && after_prefix(equals, "=~/"))
+		setting->value = pool_printf(pool, "%.*s=%s%s", (int)(equals - setting->value),
+					     setting->value, places_home(pool), equals + 2);
+}
+
 static int apply_all(struct loader *in, struct error *err)
 {
 	for (size_t i = 0; i < in->all.count; i++) {
-		const struct setting *setting = &in->all.items[i];
+		struct setting *setting = &in->all.items[i];
+		expand_home(in->pool, setting);
 		if (!names_a_source(setting) && !hides_nothing(in, setting) &&
 		    options_apply(in->policy, setting, err) < 0)
 			return err->code;
@@ -268,6 +278,9 @@ static int load(struct loader *in, struct error *err)
 	if (source_read_users(in->pool, DEFINITION_FILE_NAME, &in->user, err) < 0 ||
 	    read_project(in, err) < 0 || read_profile(in, err) < 0)
 		return err->code;
+
+	if (!in->user.name)
+		warn_of_misnamed(in, source_user_folder(in->pool), "config.yaml");
 
 	const struct source *sources[] = { &in->user, &in->profile, &in->project };
 	for (size_t i = 0; i < COUNT_OF(sources); i++)

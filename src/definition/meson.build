@@ -14,6 +14,6 @@ core_sources += profile_rows
 core_sources += files(
   'load.c', 'merge.c', 'parse.c', 'profile.c', 'schema.c', 'source.c', 'template.c', 'trust.c',
 )
-core_sources += files('../plan/files.c')
+core_sources += files('../plan/files.c', '../plan/protects.c')
 cli_sources += files('../cli/explain_definition.c', '../cli/init.c', '../cli/trust.c')
 fuzzers += {'definition': []}

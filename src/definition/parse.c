@@ -8,6 +8,7 @@
 #include <yaml.h>
 
 #define BOM "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
 	yaml_parser_t parser;
@@ -29,6 +30,15 @@ static const char *origin(struct reader *in)
 	return origin_at(in, in->event.start_mark.line);
 }
 
+/* From 0, as libyaml counts them. */
+static size_t line_at(const struct reader *in, size_t offset)
+{
+	size_t line = 0;
+	for (size_t i = 0; i < offset && in->text[i]; i++)
+		line += in->text[i] == '\n';
+	return line;
+}
+
 /* libyaml's marks count characters. */
 static const char *text_at(const struct reader *in, yaml_mark_t mark)
 {
@@ -42,6 +52,9 @@ static const char *text_at(const struct reader *in, yaml_mark_t mark)
 static int refuse_unquoted(struct reader *in, yaml_mark_t mark)
 {
 	const char *word = text_at(in, mark);
+	if (after_prefix(word, "```"))
+		return refuse(in->err, "%s: this is a Markdown fence. Remove it",
+			      origin_at(in, mark.line));
 	int size = (int)min_u64(strcspn(word, " \t\r\n,]}"), 100);
 	return refuse(in->err, "%s: YAML %s. Put the value in quotes: '%.*s'",
 		      origin_at(in, mark.line),
@@ -56,13 +69,9 @@ static int refuse_syntax(struct reader *in)
 	const yaml_parser_t *parser = &in->parser;
 	if (parser->error == YAML_MEMORY_ERROR)
 		return fail(in->err, -ENOMEM, "read %s", in->name);
-	if (parser->error == YAML_READER_ERROR) {
-		size_t line = 0;
-		for (size_t i = 0; i < parser->problem_offset && in->text[i]; i++)
-			line += in->text[i] == '\n';
+	if (parser->error == YAML_READER_ERROR)
 		return refuse(in->err, "%s: %s. Save the file as plain UTF-8 text",
-			      origin_at(in, line), parser->problem);
-	}
+			      origin_at(in, line_at(in, parser->problem_offset)), parser->problem);
 
 	char first = *text_at(in, parser->context_mark);
 	if (parser->error == YAML_SCANNER_ERROR && parser->context && first &&
@@ -203,7 +212,7 @@ static int read_pairs(struct reader *in, const struct option_spec *option)
 		const char *name = type == YAML_SCALAR_EVENT ? scalar(in) : NULL;
 		if (type < 0 || (name && (type = next(in)) < 0))
 			return type;
-		if (type != YAML_SCALAR_EVENT || !name[0] || strchr(name, '='))
+		if (type != YAML_SCALAR_EVENT || !name || !name[0] || strchr(name, '='))
 			return refuse(in->err, "%s: %s: write 'NAME: VALUE', with one plain value",
 				      origin(in), option->name);
 		if (!strings_add_new(in->pool, &names, name))
@@ -283,6 +292,16 @@ static int read_document(struct reader *in)
 	return 0;
 }
 
+/* Text that is copied from a web page has these, and they look like spaces. */
+static int advise_on_spaces(struct reader *in)
+{
+	const char *space = strstr(in->text, NO_BREAK_SPACE);
+	return space ? error_advise(in->err,
+				    "Line %zu has a no-break space, which is no space to YAML",
+				    line_at(in, (size_t)(space - in->text)) + 1)
+		     : in->err->code;
+}
+
 static int read_stream(struct reader *in)
 {
 	bool has_document = false;
@@ -317,7 +336,7 @@ int definition_parse(struct pool *pool, const char *name, const char *bytes, siz
 		return fail(err, -ENOMEM, "read %s", name);
 	yaml_parser_set_encoding(&in.parser, YAML_UTF8_ENCODING);
 	yaml_parser_set_input_string(&in.parser, (const unsigned char *)in.text, strlen(in.text));
-	int status = read_stream(&in);
+	int status = read_stream(&in) < 0 ? advise_on_spaces(&in) : 0;
 	yaml_event_delete(&in.event);
 	yaml_parser_delete(&in.parser);
 	return status;

@@ -78,9 +78,16 @@ static bool comes_from(const struct setting *setting, const char *origin)
 	return setting->origin && same(setting->origin, origin);
 }
 
-static const char *secret_variable(struct pool *pool, const struct setting *setting)
+static const char *setting_variable(struct pool *pool, const struct setting *setting)
 {
-	return pool_copy(pool, setting->value, strcspn(setting->value, "@"));
+	return pool_copy(pool, setting->value, strcspn(setting->value, "@="));
+}
+
+/* For a profile's `NAME: $VARIABLE`, which is a second name for a secret; else NULL. */
+static const char *aliased_variable(const struct setting *setting, const char *origin)
+{
+	bool is_env = comes_from(setting, origin) && same(setting->option->name, "env");
+	return is_env ? after_prefix(setting->value + strcspn(setting->value, "="), "=$") : NULL;
 }
 
 /* Whatever is wrong with the file is reported later, when the plan reads it. */
@@ -117,7 +124,7 @@ static struct variables find_variables(struct pool *pool, const struct policy *f
 	for (size_t i = 0; i < all->count; i++) {
 		const struct setting *setting = &all->items[i];
 		if (same(setting->option->name, "secret") && !comes_from(setting, origin))
-			strings_add(pool, &found.claimed, secret_variable(pool, setting));
+			strings_add(pool, &found.claimed, setting_variable(pool, setting));
 		if (!same(setting->option->name, "env-file"))
 			continue;
 		if (places_is_stream(setting->value))
@@ -126,9 +133,16 @@ static struct variables find_variables(struct pool *pool, const struct policy *f
 			add_file_variables(pool, flags, setting->value, &found.given);
 	}
 	for (size_t i = 0; i < all->count; i++)
-		if (same(all->items[i].option->name, "env"))
+		if (same(all->items[i].option->name, "env") &&
+		    !aliased_variable(&all->items[i], origin))
 			strings_add(pool, &found.given, all->items[i].value);
 	return found;
+}
+
+static bool is_given(struct pool *pool, const char *variable, const struct variables *variables)
+{
+	return is_set(pool, variable, &variables->given) ||
+	       strings_have(&variables->claimed, variable);
 }
 
 int profile_settle_secrets(struct pool *pool, const struct policy *flags, const char *origin,
@@ -139,7 +153,7 @@ int profile_settle_secrets(struct pool *pool, const struct policy *flags, const 
 	for (size_t i = 0; i < all->count; i++) {
 		const struct setting *setting = &all->items[i];
 		if (same(setting->option->name, "secret") && comes_from(setting, origin)) {
-			const char *variable = secret_variable(pool, setting);
+			const char *variable = setting_variable(pool, setting);
 			bool has_value = is_set(pool, variable, &variables.given);
 			if (!has_value && variables.stream && variables.claimed.count == 0)
 				return refuse(
@@ -150,6 +164,10 @@ int profile_settle_secrets(struct pool *pool, const struct policy *flags, const 
 			if (!has_value || strings_have(&variables.claimed, variable))
 				continue;
 		}
+		const char *aliased = aliased_variable(setting, origin);
+		if (aliased && (!is_given(pool, aliased, &variables) ||
+				is_given(pool, setting_variable(pool, setting), &variables)))
+			continue;
 		all->items[kept++] = *setting;
 	}
 	all->count = kept;

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "definition/parse.h"
+#include "plan/image_source.h"
 #include "plan/places.h"
 
 static bool has_entry(struct pool *pool, const char *folder, const char *name)
@@ -27,17 +28,20 @@ static const char *as_pattern(struct pool *pool, const char *folder)
 	return pool_text(pool, &text);
 }
 
-static bool is_relative_path(struct pool *pool, const struct setting *setting, const char *folder)
+/* Where a relative path begins in the value, which is past an image's "oci:" or the like; or NULL.
+ */
+static const char *find_relative_path(const struct setting *setting)
 {
 	const char *value = setting->value;
 	enum value_kind kind = setting->option->value;
-	if (value[0] == '/' || same(value, "~") || after_prefix(value, "~/") ||
-	    after_prefix(value, "~:/"))
-		return false;
-	if (kind == VALUE_IMAGE)
-		return value[0] == '.' ||
-		       (!same(folder, places_cwd(pool) ?: "") && has_entry(pool, folder, value));
-	return kind == VALUE_PATH || kind == VALUE_GRANT || kind == VALUE_PATTERN;
+	if (kind == VALUE_IMAGE && image_source_is_path(value))
+		value = !strchr("/.~", value[0]) && strchr(value, ':') ? strchr(value, ':') + 1
+								       : value;
+	else if (kind != VALUE_PATH && kind != VALUE_GRANT && kind != VALUE_PATTERN)
+		return NULL;
+	bool is_fixed = value[0] == '/' || same(value, "~") || after_prefix(value, "~/") ||
+			after_prefix(value, "~:/");
+	return is_fixed ? NULL : value;
 }
 
 /* The user's own files serve every project, so what they guard is looked for in the one at hand. */
@@ -47,15 +51,15 @@ static int anchor_paths(struct pool *pool, struct source *source, const char *fo
 	for (size_t i = 0; i < source->settings.count; i++) {
 		struct setting *setting = &source->settings.items[i];
 		const struct option_spec *option = setting->option;
-		if (!is_relative_path(pool, setting, folder) ||
-		    (is_users && option->effect == EFFECT_TIGHTENS))
+		const char *rest = find_relative_path(setting);
+		if (!rest || (is_users && option->effect == EFFECT_TIGHTENS))
 			continue;
 		if (option->value == VALUE_GRANT && strstr(path_join(pool, folder, "x"), ":/"))
 			return refuse(err,
 				      "%s: %s: a folder above this file has a name that ends in a "
 				      "colon, which would be taken for PATH:DEST",
 				      setting->origin, option->name);
-		const char *rest = after_prefix(setting->value, "./") ?: setting->value;
+		rest = after_prefix(rest, "./") ?: rest;
 		rest += strspn(rest, "/");
 		bool is_glob = option->value == VALUE_PATTERN && expand_has_pattern(rest);
 		setting->value = path_join(pool, is_glob ? as_pattern(pool, folder) : folder,

@@ -157,7 +157,8 @@ static void lay_guard(struct plan *plan, size_t mount_count, size_t index,
 {
 	struct step share = plan->layout.steps[index];
 	const char *below = share.kind == STEP_SHARE ? path_below(guard->path, share.source) : NULL;
-	if (!below || ((!share.writable || share.is_layered) && guard->kind <= STEP_PROTECT))
+	bool is_reviewed = share.is_layered && !same(guard->origin, PLAN_PROTECT_ORIGIN);
+	if (!below || ((!share.writable || is_reviewed) && guard->kind <= STEP_PROTECT))
 		return;
 
 	/* A grant of that very path lifts a default guard. What --hide names was never shared. */

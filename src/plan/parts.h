@@ -5,6 +5,7 @@
 #include "plan/plan.h"
 
 #define PLAN_JAVA_OPTIONS "JAVA_TOOL_OPTIONS"
+#define PLAN_PROTECT_ORIGIN "--protect"
 
 int plan_workspace(struct plan *plan, struct error *err);
 int plan_grants(struct plan *plan, struct error *err);
@@ -19,6 +20,7 @@ void plan_account(struct plan *plan);
 void plan_toolchains(struct plan *plan);
 int plan_git(struct plan *plan, struct error *err);
 void plan_settings(struct plan *plan);
+int plan_protects(struct plan *plan, struct error *err);
 void plan_files(struct plan *plan);
 int plan_check_files(struct plan *plan, struct error *err);
 int plan_dotenv(struct plan *plan, struct error *err);

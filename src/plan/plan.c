@@ -91,8 +91,8 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 {
 	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 ||
 	    plan_check_layers(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
-	    plan_given_variables(plan, err) < 0 || plan_network(plan, err) < 0 ||
-	    plan_kept(plan, err) < 0 || plan_sudo(plan, err) < 0)
+	    plan_protects(plan, err) < 0 || plan_given_variables(plan, err) < 0 ||
+	    plan_network(plan, err) < 0 || plan_kept(plan, err) < 0 || plan_sudo(plan, err) < 0)
 		return err->code;
 	plan->user = places_user(&plan->pool, &plan->identity);
 	plan_home(plan);

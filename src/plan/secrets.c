@@ -1,4 +1,5 @@
 /* Takes each secret out of all that the command is given, and leaves a placeholder in its stead. */
+#include <sha2.h>
 #include <stdlib.h>
 
 #include "base/random.h"
@@ -6,7 +7,7 @@
 
 #define SECRET_BYTES_MIN 4
 #define SECRET_BYTES_MAX 8192
-#define PLACEHOLDER_RANDOM_BYTES 16
+#define PLACEHOLDER_BYTES 16
 
 /* A shorter one may turn up in a command by chance, and replacing it would change the meaning. */
 #define SECRET_BYTES_TELLING 8
@@ -109,14 +110,34 @@ static int scrub_all(struct plan *plan, struct error *err)
 }
 
 /* One value has one placeholder, however many variables and hosts it has. */
-static const char *choose_placeholder(struct plan *plan, const char *secret)
+static const char *choose_placeholder(struct plan *plan, const char *variable, const char *secret)
 {
 	const struct strings *lists = plan->broker.lists;
 	for (size_t i = 0; i < lists[ORDER_SECRET].count && i < lists[ORDER_PLACEHOLDER].count; i++)
 		if (same(lists[ORDER_SECRET].items[i], secret))
 			return lists[ORDER_PLACEHOLDER].items[i];
-	return pool_printf(&plan->pool, "hutch-secret-%s",
-			   random_hex(&plan->pool, PLACEHOLDER_RANDOM_BYTES));
+	if (plan->policy->keeps.count == 0)
+		return pool_printf(&plan->pool, "hutch-secret-%s",
+				   random_hex(&plan->pool, PLACEHOLDER_BYTES));
+
+	/* An agent stores its key in a kept folder, or asks about each new one. */
+	char hex[SHA256_DIGEST_STRING_LENGTH];
+	const char *seed = pool_printf(&plan->pool, "%s %s", variable, plan_project(plan));
+	return pool_printf(&plan->pool, "hutch-secret-%.*s", 2 * PLACEHOLDER_BYTES,
+			   SHA256Data((const uint8_t *)seed, strlen(seed), hex));
+}
+
+/* Also in each variable that is set to "$VARIABLE", for a program that knows it by another name. */
+static void set_placeholder(struct plan *plan, const char *variable, const char *placeholder)
+{
+	plan_set_variable(plan, variable, placeholder);
+	for (size_t i = 0; i < plan->env.count; i++) {
+		const char *item = plan->env.items[i];
+		int size = (int)strcspn(item, "=");
+		if (same(after_prefix(item + size, "=$") ?: "", variable))
+			plan->env.items[i] =
+				pool_printf(&plan->pool, "%.*s=%s", size, item, placeholder);
+	}
 }
 
 int plan_secrets(struct plan *plan, struct error *err)
@@ -132,7 +153,7 @@ int plan_secrets(struct plan *plan, struct error *err)
 			return refuse_unset(variable, err);
 		if (check_value(value, err) < 0)
 			return error_prefix(err, "--secret %s", variable);
-		plan_order(plan, ORDER_PLACEHOLDER, choose_placeholder(plan, value));
+		plan_order(plan, ORDER_PLACEHOLDER, choose_placeholder(plan, variable, value));
 		plan_order(plan, ORDER_SECRET, value);
 	}
 	if (pool_check(&plan->pool, err) < 0)
@@ -143,7 +164,7 @@ int plan_secrets(struct plan *plan, struct error *err)
 	if (scrub_all(plan, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < network->secret_count; i++)
-		plan_set_variable(plan, network->secrets[i].variable,
-				  plan->broker.lists[ORDER_PLACEHOLDER].items[i]);
+		set_placeholder(plan, network->secrets[i].variable,
+				plan->broker.lists[ORDER_PLACEHOLDER].items[i]);
 	return 0;
 }

@@ -4,7 +4,6 @@
 
 #include "base/dir.h"
 #include "plan/parts.h"
-#include "plan/places.h"
 
 #define SMALL_FOLDER_BYTES 4096
 #define SMALL_FOLDER_NAMES 64
@@ -98,12 +97,6 @@ void plan_settings(struct plan *plan)
 	if (plan->writable.count == 0)
 		return;
 
-	for (size_t i = 0; i < plan->policy->protects.count; i++) {
-		const char *path;
-		if (places_absolute(pool, plan->policy->protects.items[i], &path,
-				    &(struct error){ 0 }) == 0)
-			plan_protect(plan, path, "--protect");
-	}
 	for (size_t i = 0; i < COUNT_OF(HOME_SETTINGS); i++) {
 		struct resolved setting;
 		resolve_from(pool, plan->real_home, HOME_SETTINGS[i], &setting);

@@ -129,6 +129,8 @@ MISTAKES = {
     "allow:\n  - a.test\n  - '@nmp'": ["hutch.yaml:3: allow", "Did you mean @npm?"],
     "\nmemory: lots": ["hutch.yaml:2: memory: 'lots' is not a size"],
     "memory:512M": ["a space after the colon"],
+    "#\nmemory:\u00a01G": ["Line 2 has a no-break space"],
+    "```yaml\ncow: true\n```": ["Markdown fence"],
     "memory: [1G]": ["takes one value"],
     "memory:": ["needs a value"],
     "read: ~": ["unquoted ~"],
@@ -174,8 +176,8 @@ def test_only_a_plain_file_is_read(box):
 
 
 def test_a_misnamed_file_is_pointed_out(box):
-    box.write("hutch.yml", "cow: true")
-    assert "hutch.yml is not read" in box.sh("true").err
+    for name in ["hutch.yml", "~/.config/hutch/config.yaml"]:
+        assert f"{box.write(name, 'cow: true')} is not read" in box.sh("true").err
 
 
 def test_flags_override_the_project_which_overrides_the_user(box):
@@ -223,6 +225,26 @@ def test_it_is_found_from_a_subfolder_of_the_repository(repo):
     assert limit(repo, "timeout", f"--workspace={repo.workspace}", cwd="~/") == "2h"
     repo.path("hutch.yaml").rename(repo.top / "hutch.yaml")
     assert "timeout" not in repo.explain(cwd="a/b")["limits"]
+
+
+@pytest.mark.parametrize("mode", ["--cow", "--cow-copy"])
+def test_protect_holds_on_a_layer_too(box, mode):
+    box.write("ci/job", "kept")
+    script = "echo x >ci/job; mv ci away; touch new; cat ci/job"
+    assert box.sh(script, mode, "--protect=ci/job").ok() == "kept"
+    assert "new" in (changes := box.call("diff").ok()) and "job" not in changes
+
+
+def test_what_cannot_be_protected_is_said(box):
+    box.sh("true", "--protect=.").refused("holds the workspace")
+    box.sh("true", "--protect=*.lock").refused("no glob")
+    assert "can be created" in box.sh("true", "--protect=missing").err
+
+
+def test_an_images_path_is_relative_to_the_file(box):
+    for image in ["./root", "oci:root", "root.tar"]:
+        trusted(box, f"image: {image}", "jobs/job.yaml")
+        box.sh("true", "--config=jobs/job.yaml").refused(str(box.path("jobs/root")))
 
 
 def test_protect_makes_read_only_and_shows_nothing(box):

@@ -41,14 +41,28 @@ def test_what_tightens_needs_no_trust(box):
     assert box.explain()["network"] == "none"
 
 
+@pytest.mark.parametrize("cow", ["cow: false", "cow: true", "cow-copy: true"])
+def test_what_needs_no_trust_uncovers_nothing(repo, cow):
+    repo.host(f"git remote add origin https://me:{SECRET}@a.test/x; ln -s ~/private link").ok()
+    repo.write(".env")
+    repo.write("sub/key")
+    probe = "cat .git/config .env link sub/key ~/private; echo ran"
+    for paths in [".git, sub", ".git/config, .env, link, sub/key, ~/private"]:
+        repo.write("hutch.yaml", f"{cow}\nprotect: [{paths}]")
+        shown = repo.sh(probe, "--hide=sub/key").ok()
+        assert SECRET not in shown and shown.endswith("ran")
+    assert repo.host(probe).out.count(SECRET) == 5
+
+
 def test_all_that_loosens_needs_it(box):
     box.write(USERS, "timeout: 1h\ncow-copy: true")
     box.write("~/.config/hutch/profiles/strict.yaml", "cpus: 1")
-    for line in """workspace: .|read: x|write: x|keep: /x|file: /x=y|name: x|image: x|sudo: true
+    lines = """workspace: .|read: x|write: x|keep: /x|file: /x=y|name: x|image: x|sudo: true
         setup: x|env: X|env: X=1|env-file: x|allow: a.test|add-host: a.test=10.0.0.1|ask: true
         secret: X@a.test|publish: 1|host-port: 1|result: x|profile: none|cow: false|cow-copy: false
         timeout: 61m|timeout: none|cpus: 2|pids: 4097|memory: none|memory: 900T|disk: 900T
-        disk: none""".replace("\n", "|").split("|"):
+        disk: none"""
+    for line in lines.replace("\n", "|").split("|"):
         box.write("hutch.yaml", line.strip())
         box.sh("echo ran", "--profile=strict").refused("loosens the sandbox")
     assert os.listdir(box.workspace) == ["hutch.yaml"]
@@ -63,7 +77,7 @@ def test_a_shared_project_cannot_shed_its_guards(box):
 def test_a_refusal_reaches_only_the_result_that_a_flag_names(box):
     box.write("hutch.yaml", "result: ~/private")
     box.sh("true").refused("loosens")
-    done, result = box.recorded("true")
+    result = box.recorded("true")[1]
     assert not result["started"] and "loosens" in result["message"]
     assert box.read("~/private") == SECRET
 

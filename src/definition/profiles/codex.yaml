@@ -1,4 +1,21 @@
 # Codex CLI
 version: 1
-allow: ['@openai']
-secret: [OPENAI_API_KEY@api.openai.com]
+allow:
+  - '@openai'
+  - auth.openai.com:443 # to log in
+  - chatgpt.com:443 # the model, after a login
+secret:
+  - OPENAI_API_KEY@api.openai.com
+  - CODEX_API_KEY@api.openai.com
+keep: [~/.codex]
+env:
+  CODEX_API_KEY: $OPENAI_API_KEY # `codex exec` reads only this one
+file:
+  # Its own sandbox needs user namespaces.
+  /etc/codex/config.toml: |
+    sandbox_mode = "danger-full-access"
+    check_for_update_on_startup = false
+    [features]
+    plugins = false
+    [analytics]
+    enabled = false

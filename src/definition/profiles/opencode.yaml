@@ -1,4 +1,17 @@
-# opencode
+# opencode, which has no sandbox of its own
 version: 1
-allow: ['@anthropic', '@openai']
-secret: [ANTHROPIC_API_KEY@api.anthropic.com, OPENAI_API_KEY@api.openai.com]
+allow:
+  - '@anthropic'
+  - '@openai'
+  - '@gemini'
+  - '@openrouter'
+  - GET models.opencode.ai:443/* # its list of models
+secret:
+  - ANTHROPIC_API_KEY@api.anthropic.com
+  - OPENAI_API_KEY@api.openai.com
+  - GOOGLE_GENERATIVE_AI_API_KEY@generativelanguage.googleapis.com
+  - OPENROUTER_API_KEY@openrouter.ai
+keep: [~/.local/share/opencode, ~/.local/state/opencode, ~/.config/opencode]
+env:
+  OPENCODE_DISABLE_AUTOUPDATE: true
+  OPENCODE_DISABLE_LSP_DOWNLOAD: true

@@ -1,0 +1,104 @@
+"""The real agents, against mock models, in a network namespace that has only a loopback."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+
+import island
+import models
+import pytest
+from mocks import Authority, Mocks, pins
+
+KEY = "made-up-key-0123456789"
+DOMAINS = "anthropic.com claude.com openai.com chatgpt.com googleapis.com opencode.ai".split()
+NOT_NEEDED = {"play.googleapis.com", "registry.npmjs.org"}  # statistics, and plug-ins
+
+# The tool call. It shows the model all that the agent's processes were given.
+PROBE = """
+    echo edited >>notes
+    cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' |
+        grep -a -e made-up -e hutch-secret | sort -u
+"""
+
+
+@dataclass
+class Agent:
+    variable: str
+    words: str
+    resume: str
+    settings: str  # a file of the host's own copy
+    wants_sandbox: dict  # the project's files that ask for the agent's own
+
+
+AGENTS = {
+    "claude": Agent(
+        "ANTHROPIC_API_KEY",
+        "--dangerously-skip-permissions -p",
+        "--continue -p",
+        "~/.claude/settings.json",
+        {".claude/settings.json": '{"sandbox": {"enabled": true, "failIfUnavailable": true}}'},
+    ),
+    "codex": Agent("OPENAI_API_KEY", "exec", "exec resume --last", "~/.codex/config.toml", {}),
+    "gemini": Agent(
+        "GEMINI_API_KEY",
+        "--skip-trust --yolo -m gemini-2.5-flash -p",
+        "--skip-trust --resume latest -m gemini-2.5-flash -p",
+        "~/.gemini/settings.json",
+        {".gemini/settings.json": '{"tools": {"sandbox": "docker"}}'},
+    ),
+    "opencode": Agent(
+        "ANTHROPIC_API_KEY", "run", "run --continue", "~/.config/opencode/opencode.json", {}
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def authority(scratch):
+    island.enter(scratch)
+    return Authority(scratch / "models", [*DOMAINS, *(f"*.{name}" for name in DOMAINS)])
+
+
+@pytest.fixture
+def model(repo, authority, fixtures):
+    repo.env["PATH"] += f":{fixtures}/agents/node_modules/.bin"
+    repo.env["SSL_CERT_FILE"] = str(shutil.copy(authority.certificate, repo.top))
+    mocks = Mocks(authority)
+    web = mocks.web(ports=[443])
+    models.serve(web, "sh probe")
+    yield web
+    mocks.close()
+
+
+def run_agent(box, name, words, prompt):
+    rules = box.explain(f"--profile={name}")["network_policy"]
+    hosts = {rule["value"].split()[-1].split(":")[0] for rule in rules if rule["kind"] == "allow"}
+    options = [*pins(*hosts), "--timeout=40s"]
+    return box.call("run", *options, name, *words.split(), prompt, stdin=subprocess.DEVNULL)
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+@pytest.mark.parametrize("name", AGENTS)
+def test_it_edits_the_project_and_never_has_the_key(repo, model, name):
+    agent = AGENTS[name]
+    repo.env[agent.variable] = KEY
+    repo.write("probe", PROBE)
+    repo.write(agent.settings, "the host's own, and not even valid")
+    for path, text in agent.wants_sandbox.items():
+        repo.write(path, text)
+
+    done = run_agent(repo, name, agent.words, "first-prompt")
+    assert models.DONE in done.ok() and repo.read("notes") == "edited\n"
+    assert f"hutch: profile {name} grants " in done.err 
+    assert set(re.findall("hutch: blocked ([^:]*)", done.err)) <= NOT_NEEDED
+    calls = [request for request in model.requests if b"first-prompt" in request.body]
+    assert len(calls) >= 2 and all(KEY in str(request.headers) for request in calls)
+    assert f"{agent.variable}=hutch-secret-".encode() in calls[-1].body
+    assert not any(KEY.encode() in request.body for request in model.requests)
+    assert KEY not in done.out + done.err
+    assert repo.host(f"grep -r {KEY} . ~").code == 1
+
+    assert models.DONE in run_agent(repo, name, agent.resume, "second-prompt").ok()
+    assert any(b"first-prompt" in r.body and b"second-prompt" in r.body for r in model.requests)
+    assert repo.read(agent.settings) == "the host's own, and not even valid"
+    assert len(list(repo.path(agent.settings).parent.iterdir())) == 1
