@@ -11,6 +11,10 @@
 #define IDS_COUNT 65536
 #define IDS_FILE_BYTES_MAX (4 * MIB)
 
+/* With no range, "UID:GID" here is the owner that a file seems to have. Without it, that is root.
+ */
+#define IDS_OWNER_ATTRIBUTE "user.hutch.owner"
+
 struct ids {
 	bool has_range;
 	uid_t first_uid;

@@ -10,7 +10,6 @@
 #include "base/tree.h"
 #include "plan/system_copy_list.h"
 
-#define OWNER_ATTRIBUTE "user.hutch.owner"
 #define BLOCK_BYTES (4 * KIB)
 #define SPARE_BYTES (64 * MIB)
 #define COPY_TRIES 3
@@ -140,7 +139,7 @@ static int set_owner(const struct job *job, const char *name, const struct stat 
 	AUTO_CLOSE int fd = open_exact(job->folder_fd, name, O_RDONLY);
 	if (fd < 0)
 		return fd;
-	return fsetxattr(fd, OWNER_ATTRIBUTE, owner, (size_t)size, 0) < 0 ? -errno : 0;
+	return fsetxattr(fd, IDS_OWNER_ATTRIBUTE, owner, (size_t)size, 0) < 0 ? -errno : 0;
 }
 
 static int set_attributes(const struct job *job, const char *name, const struct stat *st)

@@ -75,7 +75,7 @@ static int inspect(const struct place *place, struct stat *st)
 	return errno == ENOENT && place->is_descriptor ? -EBADF : -errno;
 }
 
-/* ps and start-stop-daemon take the owner of /proc/PID for the process's user. */
+/* start-stop-daemon takes the owner of /proc/PID for the process's user. */
 static bool find_process_owner(const struct call *call, const struct place *place,
 			       struct owner *owner)
 {

@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 
 #include "base/cursor.h"
+#include "base/ids.h"
 
 static bool read_id(struct cursor *cursor, uint32_t *id)
 {
@@ -28,7 +29,8 @@ bool owner_parse(const char *bytes, size_t size, struct owner *owner)
 bool owner_load(const char *path, bool follows, struct owner *owner)
 {
 	char text[OWNER_TEXT_MAX];
-	ssize_t size = (follows ? getxattr : lgetxattr)(path, OWNER_ATTRIBUTE, text, sizeof(text));
+	ssize_t size =
+		(follows ? getxattr : lgetxattr)(path, IDS_OWNER_ATTRIBUTE, text, sizeof(text));
 	if (size > 0 && owner_parse(text, (size_t)size, owner))
 		return true;
 	*owner = (struct owner){ 0 };
@@ -39,10 +41,10 @@ int owner_save(const char *path, bool follows, struct owner owner)
 {
 	char text[OWNER_TEXT_MAX];
 	size_t size = (size_t)snprintf(text, sizeof(text), "%u:%u", owner.uid, owner.gid);
-	int status =
-		owner.uid == 0 && owner.gid == 0
-			? (follows ? removexattr : lremovexattr)(path, OWNER_ATTRIBUTE)
-			: (follows ? setxattr : lsetxattr)(path, OWNER_ATTRIBUTE, text, size, 0);
+	int status = owner.uid == 0 && owner.gid == 0
+			     ? (follows ? removexattr : lremovexattr)(path, IDS_OWNER_ATTRIBUTE)
+			     : (follows ? setxattr : lsetxattr)(path, IDS_OWNER_ATTRIBUTE, text,
+								size, 0);
 	if (status == 0 || errno == ENODATA || errno == ENOTSUP)
 		return 0;
 	status = -errno;

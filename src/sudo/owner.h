@@ -3,7 +3,6 @@
 
 #include "sudo/persona.h"
 
-#define OWNER_ATTRIBUTE "user.hutch.owner"
 #define OWNER_TEXT_MAX sizeof("4294967294:4294967294")
 
 /* Reads "UID:GID". */

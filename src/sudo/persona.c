@@ -5,8 +5,9 @@
 #define PLACE_SHIFT 32
 #define PLACE_MASK 0xffffff
 #define UID_SHIFT 16
-#define LARGE_ID 0xffff /* stands for any that doesn't fit. Only the sandbox's user is likely to.  \
-			 */
+#define LARGE_ID                                                                                   \
+	0xffff /* stands for any that doesn't fit. Only the sandbox's user is likely to.           \
+		*/
 
 static bool read_limit(pid_t pid, uint64_t *value)
 {
