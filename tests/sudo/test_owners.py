@@ -71,7 +71,7 @@ def test_the_user_may_have_a_large_id(guest):
 def test_a_daemon_outlives_sudo_and_is_known_by_its_user(guest):
     daemon = "start-stop-daemon --pidfile /run/nap.pid --name sleep"
     script = f"""
-        sudo {daemon} --start --make-pidfile --background --chuid man --startas /bin/sleep -- 60 | cat
+        sudo {daemon} --start -m --background --chuid man --startas /bin/sleep -- 60 | cat
         until sudo {daemon} --status --user man; do sleep 0.01; done
         sudo {daemon} --status --user games || echo not-games
         sudo {daemon} --stop --user man --retry 5 && echo stopped
@@ -121,7 +121,8 @@ def test_changes_of_ids_follow_the_kernel(guest):
         " ".join(map(str, [number, *chance.choices([-1, 0, 0, 5, 6], k=CALLS[number])]))
         for number in chance.choices(list(CALLS), k=6 * 300)
     ]
-    guest.write("steps", "".join(";".join(steps[i : i + 6]) + "\n" for i in range(0, len(steps), 6)))
+    trials = [";".join(steps[i : i + 6]) for i in range(0, len(steps), 6)]
+    guest.write("steps", "\n".join(trials) + "\n")
     guest.write("trial", TRIAL)
     command = ["perl", "-MPOSIX", "trial", "steps"]
     expected = subprocess.check_output(command, cwd=guest.workspace, text=True).splitlines()

@@ -60,7 +60,8 @@ def test_environment_and_shells(guest):
         show='echo $HOME $USER $LOGNAME $KEPT $GIVEN'
         sudo -nHS GIVEN=a -u root -- sh -c "$show" </dev/null
         sudo -E sh -c 'echo $HOME'
-        sudo --preserve-env=KEPT sh -c 'echo $HOME $SUDO_UID $DEBIAN_FRONTEND' | sed "s/$(id -u)/me/"
+        sudo --preserve-env=KEPT sh -c 'echo $HOME $SUDO_UID $DEBIAN_FRONTEND' |
+            sed "s/$(id -u)/me/"
         sudo sh -c 'command -v useradd'
         sudo -i pwd
         sudo -s printf '[%s]' 'a b' '' ';' '$USER'; echo
