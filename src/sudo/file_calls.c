@@ -120,7 +120,7 @@ static enum course change_owner(struct call *call)
 {
 	const uint64_t *ids = &call->arguments[call->rule->at.data];
 	struct owner wanted = { ids[0], ids[1] }, present;
-	struct place place;
+	struct place place = { 0 };
 	struct stat st = { 0 };
 	int status = locate(call, &place) ?: inspect(&place, &st);
 	if (status < 0)
