@@ -1,7 +1,7 @@
 # A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
 foreach name : [
   'approvals', 'chunks', 'dns', 'envfile', 'gitconfig', 'gitindex', 'giturl', 'hello', 'host', 'http',
-  'memo', 'options', 'path', 'pem', 'proxy', 'records', 'redact', 'rule', 'subids', 'units', 'urlpath',
+  'memo', 'options', 'parcel', 'path', 'pem', 'proxy', 'records', 'redact', 'rule', 'subids', 'units', 'urlpath',
 ]
   fuzzers += {name: []}
 endforeach

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/resource.h>
 #include <time.h>
 
 /* Goes on counting while the machine sleeps, as a wall-clock limit should. */
@@ -25,4 +26,10 @@ static inline void clock_sleep_ms(unsigned ms)
 {
 	struct timespec span = { .tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000L };
 	nanosleep(&span, NULL);
+}
+
+static inline uint64_t clock_cpu_ms(const struct rusage *usage)
+{
+	return (uint64_t)((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 +
+			  (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1000);
 }

@@ -136,34 +136,47 @@ int ids_map(const struct ids *ids, pid_t pid, uid_t uid, uid_t host_uid, gid_t g
 		       ?: write_map(pid, true, ids->first_gid, gid, host_gid, err);
 }
 
-static int enter_alone(struct error *err)
+static int enter_alone(uid_t as_uid, gid_t as_gid, struct error *err)
 {
 	uid_t uid = geteuid();
 	gid_t gid = getegid();
 	int status = unshare(CLONE_NEWUSER) < 0 ? -errno : 0;
 	status = status ?: write_setting(AT_FDCWD, "/proc/self/setgroups", "deny");
-	status = status ?: write_setting(AT_FDCWD, "/proc/self/uid_map", "0 %u 1", uid);
-	status = status ?: write_setting(AT_FDCWD, "/proc/self/gid_map", "0 %u 1", gid);
+	status = status ?: write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", as_uid, uid);
+	status = status ?: write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", as_gid, gid);
 	return status < 0 ? fail(err, status, "create a user namespace") : 0;
 }
 
 /* Only a process outside can map a range, so a child makes the namespace, and we follow it in. */
-int ids_enter(const struct ids *ids, struct error *err)
+static int enter_with_range(const struct ids *ids, uid_t as_uid, gid_t as_gid, struct error *err)
 {
-	if (!ids->has_range)
-		return enter_alone(err);
 	pid_t pid = program_fork_user_namespace();
 	if (pid < 0)
 		return fail(err, pid, "create a user namespace");
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
-	int status = ids_map(ids, pid, IDS_COUNT, geteuid(), IDS_COUNT, getegid(), err);
+	int status = ids_map(ids, pid, as_uid, geteuid(), as_gid, getegid(), err);
 	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, path, O_RDONLY);
 	kill(pid, SIGKILL);
 	waitpid(pid, NULL, __WALL);
 	if (status == 0 && (fd < 0 || setns(fd, CLONE_NEWUSER) < 0))
 		return fail(err, fd < 0 ? fd : -errno, "enter a user namespace");
 	return status;
+}
+
+int ids_enter(const struct ids *ids, struct error *err)
+{
+	return ids->has_range ? enter_with_range(ids, IDS_COUNT, IDS_COUNT, err)
+			      : enter_alone(0, 0, err);
+}
+
+void ids_take_rights(void)
+{
+	struct error ignored;
+	struct ids ids = geteuid() == 0 ? (struct ids){ 0 } : ids_find();
+	if (geteuid() != 0 &&
+	    (!ids.has_range || enter_with_range(&ids, geteuid(), getegid(), &ignored) < 0))
+		enter_alone(geteuid(), getegid(), &ignored);
 }
 
 struct report {

@@ -45,6 +45,9 @@ int ids_map(const struct ids *ids, pid_t pid, uid_t uid, uid_t host_uid, gid_t g
  */
 int ids_enter(const struct ids *ids, struct error *err);
 
+/* The same, as far as the host allows, but the caller keeps its ids. Root stays where it is. */
+void ids_take_rights(void);
+
 /* Calls `job` in a child process, after ids_enter(), and returns what it returned. */
 int ids_run(const struct ids *ids, int (*job)(void *context, struct error *err), void *context,
 	    struct error *err);

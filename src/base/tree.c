@@ -116,8 +116,7 @@ int tree_remove(int folder_fd, const char *name)
 	return remove_within(-1, folder_fd, name, 0);
 }
 
-/* Holes stay holes. */
-static int copy_content(int from_fd, int to_fd, off_t size)
+int tree_copy_content(int from_fd, int to_fd, off_t size)
 {
 	if (size == 0 || ioctl(to_fd, REFLINK, from_fd) == 0)
 		return 0;
@@ -167,7 +166,7 @@ int tree_copy_file(int from_fd, const char *name, const struct stat *st, int to_
 	AUTO_CLOSE int source = open_regular(from_fd, name, O_RDONLY);
 	AUTO_CLOSE int copy =
 		source < 0 ? source : create_exact(to_fd, new_name, O_WRONLY | O_EXCL, 0600);
-	return copy < 0 ? copy : copy_content(source, copy, st->st_size);
+	return copy < 0 ? copy : tree_copy_content(source, copy, st->st_size);
 }
 
 static uint64_t measure(int folder_fd, const char *name, int depth)

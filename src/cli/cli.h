@@ -2,15 +2,32 @@
  * status. */
 #pragma once
 
-#include "base/error.h"
+#include "sandbox/result.h"
 
 int cli_run(const char *const *words);
+int cli_create(const char *const *words);
+int cli_exec(const char *const *words);
+int cli_start(const char *const *words);
+int cli_stop(const char *const *words);
+int cli_update(const char *const *words);
+int cli_cp(const char *const *words);
 int cli_explain(const char *const *words);
 int cli_doctor(const char *const *words);
 int cli_approve(const char *const *words);
 int cli_log(const char *const *words);
 int cli_init(const char *const *words);
 int cli_trust(const char *const *words);
+
+/* Checks that the first word is a sandbox's name. */
+int cli_check_name(const char *const *words, struct error *err);
+
+static inline bool cli_asks_for_help(const char *const *words)
+{
+	return words[0] && (same(words[0], "--help") || same(words[0], "-h"));
+}
+
+/* Says a result's notes, denials and message. */
+void cli_tell(const struct result *result);
 
 /* Prints the help for a subcommand, or the overview for NULL. */
 int cli_help(const char *subcommand);

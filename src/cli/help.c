@@ -9,14 +9,21 @@ static const char OVERVIEW[] =
 	"\n"
 	"Usage:\n"
 	"  hutch run [OPTIONS] [--] COMMAND [ARG...]   run a command in a sandbox\n"
+	"  hutch run claude|codex|gemini|opencode      run an agent, with its profile\n"
+	"  hutch create NAME [OPTIONS]                 make a sandbox that lasts, and start it\n"
+	"  hutch exec NAME [--] COMMAND [ARG...]       run a command in it\n"
+	"  hutch stop | start NAME                     end its processes, or bring it back\n"
+	"  hutch update NAME [OPTIONS]                 change its rules, ports or limits\n"
+	"  hutch cp NAME:PATH PATH | PATH NAME:PATH    copy files out or in\n"
+	"  hutch image pull|import|ls|rm               manage the images for --image\n"
 	"  hutch explain [OPTIONS] [--json]            show what a run would be allowed\n"
 	"  hutch init | trust                          write a hutch.yaml, or let it loosen\n"
 	"  hutch diff [NAME] | apply [NAME]            review or take what a --cow run did\n"
-	"  hutch ls | rm NAME | prune                  list or remove such sandboxes\n"
+	"  hutch ls | rm NAME | prune                  list or remove sandboxes\n"
 	"  hutch snapshot | restore NAME TAG           mark a state, or go back to it\n"
 	"  hutch fork NAME NEW                         copy a sandbox\n"
 	"  hutch approve [ID|HOST ANSWER]              answer a run that has --ask\n"
-	"  hutch log [RUN] [--json]                    show what a run reached, or was refused\n"
+	"  hutch log [NAME] [--json]                   show what was reached, or refused\n"
 	"  hutch doctor [--json]                       check what this host can enforce\n"
 	"  hutch help COMMAND | --version\n"
 	"\n"
@@ -49,6 +56,48 @@ static const char RUN_END[] =
 	"  hutch run --hide '**/*.pem' --timeout 10m -- ./agent\n"
 	"  hutch run --no-workspace --read job.py:/in/job.py --write out:/out \\\n"
 	"      --memory 512M -- python3 /in/job.py\n";
+
+static const char CREATE[] =
+	"Usage: hutch create NAME [OPTIONS]\n"
+	"\n"
+	"Makes a sandbox that lasts, and starts it. Run commands in it with 'hutch exec'.\n"
+	"Services live on between them. Its home, its root under --sudo and its workspace\n"
+	"under --cow are kept until 'hutch rm'. Limits bound all of its processes\n"
+	"together, from each start to the next stop. The options are those of 'hutch run',\n"
+	"but for --name and --result.\n";
+
+static const char EXEC[] =
+	"Usage: hutch exec NAME [OPTIONS] [--] COMMAND [ARG...]\n"
+	"\n"
+	"Runs COMMAND in a sandbox that 'hutch create' made, on a terminal or on pipes.\n"
+	"What it leaves in the background lives on. Exit statuses are those of 'hutch run'.\n"
+	"\n"
+	"  --timeout TIME        then end it, and all that it started\n"
+	"  --env NAME[=VALUE]    pass a variable in, or set it\n"
+	"  --result FILE         write how it ended, as JSON\n";
+
+static const char STOP[] =
+	"Usage: hutch stop NAME...    end its processes: SIGTERM, and SIGKILL after 5 seconds\n"
+	"       hutch start NAME...   bring it back, with its files but not its processes\n"
+	"\n"
+	"A start takes secrets and passed variables from your environment afresh.\n";
+
+static const char UPDATE[] =
+	"Usage: hutch update NAME [OPTIONS] [--remove OPTIONS]\n"
+	"\n"
+	"Adds options to a lasting sandbox, and takes away those after --remove. With\n"
+	"neither, it lists those that the sandbox has. --allow, --deny, --add-host and\n"
+	"--publish take effect at once. For others, stop the sandbox first.\n"
+	"\n"
+	"Example:\n"
+	"  hutch update dev --allow @npm --publish 3000 --remove --allow @pypi\n";
+
+static const char CP[] =
+	"Usage: hutch cp NAME:PATH PATH    copy out of a running sandbox\n"
+	"       hutch cp PATH NAME:PATH    copy into it\n"
+	"\n"
+	"Folders are copied whole, and the links in them stay links. If the second path is\n"
+	"a folder, the copy goes into it. Inside, a relative path starts at the workspace.\n";
 
 static const char EXPLAIN[] =
 	"Usage: hutch explain [OPTIONS] [--json]\n"
@@ -91,10 +140,11 @@ static const char APPROVE[] =
 	"  no      refuse it until the run ends, as happens if no one answers\n";
 
 static const char LOG[] =
-	"Usage: hutch log [RUN] [--list] [--json]\n"
+	"Usage: hutch log [NAME|RUN] [--list] [--json]\n"
 	"\n"
 	"Shows the network decisions of a run: by default the last one of this project,\n"
-	"or else the last of all. --list names the runs. --json prints JSON lines.\n";
+	"or else the last of all. --list names the runs. --json prints JSON lines.\n"
+	"For a lasting sandbox, it also shows each start, command, update and stop.\n";
 
 static const char DIFF[] =
 	"Usage: hutch diff [NAME] [--stat|--json] [-- PATH...]\n"
@@ -115,16 +165,19 @@ static const char APPLY[] =
 
 static const char MANAGE[] =
 	"Usage: hutch ls [--json]                   list sandboxes, with sizes and changes\n"
-	"       hutch rm [--force] NAME...          throw them away, with their snapshots\n"
-	"       hutch prune [--dry-run]             remove those with no change or snapshot\n"
-	"       hutch prune --older-than 7d         remove all that have lain so long\n";
+	"       hutch rm [--force] NAME...          stop them, and throw them away\n"
+	"       hutch prune [--dry-run]             remove layers with no change or snapshot,\n"
+	"                                           and unused copies for --sudo and --setup\n"
+	"       hutch prune --older-than 7d         remove all sandboxes that have lain so long\n";
 
 static const char SNAPSHOT[] =
 	"Usage: hutch snapshot NAME TAG   save the sandbox's changes as they are now\n"
 	"       hutch restore NAME TAG    go back to that, and lose what came after\n"
 	"       hutch fork NAME NEW       start another sandbox with the same changes\n"
 	"\n"
-	"They cover the layer alone. Your own later edits show through where it has none.\n";
+	"They cover the layer alone. Your own later edits show through where it has none.\n"
+	"In a lasting sandbox, that includes its home and root. One that runs is paused for\n"
+	"a snapshot or a fork, and is stopped and started again for a restore.\n";
 
 /* clang-format off */
 static const struct {
@@ -133,6 +186,8 @@ static const struct {
 	{ "run", RUN }, { "explain", EXPLAIN }, { "doctor", DOCTOR }, { "approve", APPROVE },
 	{ "log", LOG }, { "diff", DIFF }, { "apply", APPLY }, { "ls", MANAGE }, { "rm", MANAGE },
 	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
+	{ "create", CREATE }, { "exec", EXEC }, { "stop", STOP }, { "start", STOP },
+	{ "update", UPDATE }, { "cp", CP },
 	{ "init", INIT }, { "trust", TRUST },
 };
 /* clang-format on */
@@ -157,7 +212,7 @@ int cli_help(const char *subcommand)
 	for (size_t i = 0; subcommand && i < COUNT_OF(PAGES); i++)
 		text = same(PAGES[i].subcommand, subcommand) ? PAGES[i].text : text;
 	fputs(text, stdout);
-	if (text == RUN || text == EXPLAIN)
+	if (text == RUN || text == EXPLAIN || text == CREATE)
 		print_options();
 	fputs(text == RUN ? RUN_END : "", stdout);
 	return cli_finish_output(0);

@@ -6,8 +6,9 @@
 #include "base/path.h"
 #include "cli/cli.h"
 #include "plan/places.h"
+#include "store/layer.h"
 
-#define USAGE "Usage: hutch log [RUN] [--list] [--json]"
+#define USAGE "Usage: hutch log [NAME|RUN] [--list] [--json]"
 
 static void print_decision(const json_t *entry)
 {
@@ -41,20 +42,24 @@ static void print_entry(const json_t *entry, bool as_json)
 		cli_print("%s  end      %lld allowed, %lld refused, %lld of them not logged", time,
 			  json_whole(entry, "allowed"), json_whole(entry, "refused"),
 			  json_whole(entry, "unlogged"));
-	} else {
+	} else if (json_object_get(entry, "host")) {
 		print_decision(entry);
+	} else {
+		cli_print("%s  %-7s  %s", time, event, json_text(entry, "message"));
 	}
 }
 
 /* A last line with no newline is still being written. */
-static int show(const char *store, const char *name, bool as_json, struct error *err)
+static int show(const char *store, const struct layer *lasting, const char *name, bool as_json,
+		struct error *err)
 {
 	AUTO_TEXT struct text text = { 0 };
-	if (log_read(store, name, false, &text, err) < 0)
+	if (lasting ? log_read_lasting(lasting->fd, &text, err)
+		    : log_read(store, name, false, &text, err))
 		return err->code;
 	size_t number = 0, damaged = 0;
 	for (const char *at = text.data, *end;
-	     (end = memchr(at, '\n', text.size - (size_t)(at - text.data))); at = end + 1) {
+	     at && (end = memchr(at, '\n', text.size - (size_t)(at - text.data))); at = end + 1) {
 		json_t *entry = json_loadb(at, (size_t)(end - at), 0, NULL);
 		bool is_later = ++number == 1 && json_whole(entry, "version") > LOG_FORMAT_VERSION;
 		if (json_is_object(entry) && !is_later)
@@ -101,18 +106,23 @@ static int run(const char *name, bool lists, bool as_json, struct error *err)
 	AUTO_POOL struct pool pool = { 0 };
 	const char *store = places_store(&pool);
 	struct strings names = { 0 };
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	if (name && layer_find(&layer, store, name, false, err) == 0 &&
+	    layer_load(&layer, err) == 0 && layer.is_lasting)
+		return show(store, &layer, name, as_json, err);
 	if (log_list(&pool, store, &names, err) < 0)
 		return err->code;
 	if (name && !strings_have(&names, name))
-		return refuse(err,
-			      "there is no log of a run '%.64s'. To see the runs: hutch log --list",
-			      name);
+		return refuse(
+			err,
+			"there is no log of a run '%.64s', and no lasting sandbox of that name. To see the runs: hutch log --list",
+			name);
 	if (names.count == 0) {
 		cli_say("there is no log yet. Each run that can reach the network leaves one");
 		return 0;
 	}
 	if (!lists)
-		return show(store, name ?: choose(&pool, store, &names), as_json, err);
+		return show(store, NULL, name ?: choose(&pool, store, &names), as_json, err);
 
 	for (size_t i = 0; i < names.count; i++) {
 		json_t *start = read_start(store, names.items[i]);

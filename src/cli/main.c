@@ -1,9 +1,12 @@
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "cli/cli.h"
+#include "lasting/control.h"
 #include "plan/image_source.h"
+#include "plan/places.h"
 #include "policy/suggest.h"
 #include "sandbox/cow.h"
 
@@ -34,9 +37,26 @@ static int hand_over(const char *program, const char *const *words)
 
 static int review(const char *const *words)
 {
-	if (words[0] && (same(words[0], "--help") || same(words[0], "-h")))
+	if (cli_asks_for_help(words))
 		return cli_help(words[-1]);
 	return hand_over(COW_PROGRAM, words);
+}
+
+/* The fork of a sandbox that runs is started too. */
+static int fork_sandbox(const char *const *words)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	if (!words[0] ||
+	    layer_find(&layer, places_store(&layer.pool), words[0], false, &(struct error){ 0 }) <
+		    0 ||
+	    !control_is_running(&layer))
+		return review(words);
+	int status = -1;
+	pid_t child = fork();
+	if (child == 0)
+		_exit(review(words));
+	waitpid(child, &status, 0);
+	return status == 0 ? cli_start(words + 1) : EXIT_HUTCH_FAILED;
 }
 
 static int image(const char *const *words)
@@ -54,11 +74,14 @@ static const struct {
 	{ "apply", review },      { "ls", review },
 	{ "rm", review },         { "prune", review },
 	{ "snapshot", review },   { "restore", review },
-	{ "fork", review },       { "help", help },
+	{ "fork", fork_sandbox }, { "help", help },
 	{ "--help", help },       { "-h", help },
 	{ "version", version },   { "--version", version },
 	{ "init", cli_init },     { "trust", cli_trust },
-	{ "image", image },
+	{ "image", image },       { "create", cli_create },
+	{ "exec", cli_exec },     { "start", cli_start },
+	{ "stop", cli_stop },     { "update", cli_update },
+	{ "cp", cli_cp },
 };
 
 /* Otherwise a descriptor of ours would take the place of a closed stream, and go to the command. */

@@ -6,16 +6,8 @@
 #include "cli/cli.h"
 #include "cli/result_file.h"
 #include "definition/load.h"
-
-static void tell(const struct result *result)
-{
-	for (size_t i = 0; i < result->notes.count; i++)
-		cli_say(result->notes.items[i]);
-	for (size_t i = 0; i < result->denial_count; i++)
-		cli_say(result->denials[i].message);
-	if (result->message)
-		cli_say(result->message);
-}
+#include "lasting/caller.h"
+#include "plan/places.h"
 
 /* A shell abandons its loop or script on Ctrl-C only if its command dies of the signal. */
 static void pass_on_interruption(enum interruption interruption)
@@ -26,7 +18,7 @@ static void pass_on_interruption(enum interruption interruption)
 }
 
 /* `refusal` is what was wrong with the command line, or NULL. Even that goes in the result. */
-static int run_and_record(struct policy *policy, const struct error *refusal)
+static int run_and_record(struct policy *policy, struct layer *lasting, const struct error *refusal)
 {
 	struct result result = { 0 };
 	struct result_file file;
@@ -37,11 +29,13 @@ static int run_and_record(struct policy *policy, const struct error *refusal)
 		cli_say(policy->notices.items[i]);
 	if (refusal)
 		result_end(&result, OUTCOME_ERROR, "%s", refusal->text);
+	else if (lasting)
+		lasting_exec(lasting, policy, cli_say, &result);
 	else
 		sandbox_run(&(struct run_request){ policy, file.path, cli_say }, &result);
 
 	int status = result_file_write(&file, &result, &err);
-	tell(&result);
+	cli_tell(&result);
 	status = status < 0 ? cli_refuse(&err) : result.exit_code;
 	result_free(&result);
 	pass_on_interruption(result.interruption);
@@ -58,7 +52,39 @@ int cli_run(const char *const *words)
 		status = refuse(&err, "there is no command to run. Usage: hutch run [OPTIONS] [--] "
 				      "COMMAND [ARG...]");
 
-	status = front.help ? cli_help("run") : run_and_record(&policy, status < 0 ? &err : NULL);
+	status = front.help ? cli_help("run")
+			    : run_and_record(&policy, NULL, status < 0 ? &err : NULL);
+	policy_free(&policy);
+	return status;
+}
+
+static int check_exec(const struct policy *policy, const char *name, struct error *err)
+{
+	for (size_t i = 0; i < policy->settings.count; i++) {
+		const char *option = policy->settings.items[i].option->name;
+		if (!listed((const char *const[]){ "timeout", "env", "result", NULL }, option))
+			return refuse(
+				err,
+				"--%s belongs to the whole sandbox: give it to 'hutch create' or 'hutch update'. A command can have --timeout, --env and --result",
+				option);
+	}
+	return policy->command.count > 0
+		       ? 0
+		       : refuse(err,
+				"there is no command to run. For a shell: hutch exec %s -- bash",
+				name);
+}
+
+int cli_exec(const char *const *words)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct policy policy = { 0 };
+	struct front_switches front = { .help = cli_asks_for_help(words) };
+	struct error err;
+	int status = cli_check_name(words, &err) ?: options_parse(&policy, words + 1, &front, &err)
+		?: check_exec(&policy, words[0], &err) ?: layer_find(&layer, places_store(&policy.pool), words[0], false, &err);
+	status = front.help ? cli_help("exec")
+			    : run_and_record(&policy, &layer, status < 0 ? &err : NULL);
 	policy_free(&policy);
 	return status;
 }

@@ -39,3 +39,13 @@ int cli_finish_output(int status)
 	fail(&err, -errno, "write to standard output");
 	return cli_refuse(&err);
 }
+
+void cli_tell(const struct result *result)
+{
+	for (size_t i = 0; i < result->notes.count; i++)
+		cli_say(result->notes.items[i]);
+	for (size_t i = 0; i < result->denial_count; i++)
+		cli_say(result->denials[i].message);
+	if (result->message)
+		cli_say(result->message);
+}

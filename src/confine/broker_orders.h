@@ -1,15 +1,12 @@
-/*
- * What the supervisor tells a broker at its start. It holds secrets, so it travels in a memory file
- * and never in arguments or the environment. Each entry is a tag, a string and a NUL.
- */
+/* What the supervisor tells a broker. It holds secrets, so it never travels in arguments or the
+ * environment. */
 #pragma once
 
-#include "base/pool.h"
+#include "base/parcel.h"
 #include "base/program.h"
 
 #define BROKER_PROGRAM "hutch-broker"
 #define BROKER_CHANNEL_FD PROGRAM_PASSED_FD
-#define BROKER_ORDERS_BYTES_MAX (32 * MIB)
 
 /* When the run is over, a broker has this long to deliver what the command sent. */
 #define BROKER_DRAIN_MS 2000
@@ -33,12 +30,12 @@ struct broker_orders {
 };
 
 /* Returns a memory file that holds them. */
-int broker_orders_write(const struct broker_orders *orders, struct error *err);
+int broker_orders_write(struct broker_orders orders, struct error *err);
 
 int broker_orders_read(struct pool *pool, int fd, struct broker_orders *orders, struct error *err);
 
 /* The first of that kind, or NULL. */
 static inline const char *broker_order(const struct broker_orders *orders, enum order order)
 {
-	return orders->lists[order].count > 0 ? orders->lists[order].items[0] : NULL;
+	return parcel_first(&orders->lists[order]);
 }

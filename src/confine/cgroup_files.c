@@ -15,7 +15,8 @@ static int set_number(int fd, const char *file, uint64_t value)
 	return write_setting(fd, file, "%" PRIu64, value);
 }
 
-int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err)
+int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, bool kills_all,
+			struct error *err)
 {
 	int fd = cgroup_folder(cgroup, CONTROLLER_MEMORY);
 	bool v2 = cgroup->version == 2;
@@ -28,7 +29,7 @@ int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct erro
 		    : set_number(fd, "memory.memsw.limit_in_bytes", bytes);
 	if (status == -ENOENT)
 		status = v2 ? 0 : set_number(fd, "memory.swappiness", 0);
-	if (status == 0 && v2)
+	if (status == 0 && v2 && kills_all)
 		status = set_number(fd, "memory.oom.group", 1);
 	return status < 0 ? fail(err, status, "set the swap limit") : 0;
 }

@@ -4,7 +4,8 @@
 #include "confine/cgroup.h"
 
 /* Swap counts toward the limit. */
-int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err);
+int cgroup_limit_memory(const struct cgroup *cgroup, uint64_t bytes, bool kills_all,
+			struct error *err);
 /* Whether the host has swap that this kernel can't count toward that limit. */
 bool cgroup_misses_swap(const struct cgroup *cgroup);
 

@@ -1,5 +1,6 @@
 #include "confine/channel.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -45,6 +46,15 @@ int channel_send(int channel_fd, const struct message *message)
 
 	/* Neither side may be held up by the other's not reading. */
 	return sendmsg(channel_fd, &packet, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
+}
+
+int channel_send_within(int channel_fd, const struct message *message, int patience_ms)
+{
+	int status;
+	while ((status = channel_send(channel_fd, message)) == -EAGAIN &&
+	       poll(&(struct pollfd){ channel_fd, POLLOUT }, 1, patience_ms) > 0)
+		continue;
+	return status;
 }
 
 int channel_tell(int channel_fd, enum message_kind kind, int value)

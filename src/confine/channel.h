@@ -1,4 +1,4 @@
-/* The messages between the supervisor and init, or a broker. Nothing here takes the heap. */
+/* The messages between hutch's processes. Nothing here takes the heap. */
 #pragma once
 
 #include "base/error.h"
@@ -37,6 +37,21 @@ enum message_kind {
 			  */
 	MESSAGE_FINISHED, /* from it: `value` more were refused; the code is that of writing the log
 			   */
+	MESSAGE_REPORT,   /* to it: send REFUSED and FINISHED for what is new */
+
+	/* In a lasting sandbox; see exec.h and lasting/control.h. */
+	MESSAGE_EXEC,
+	MESSAGE_END_EXEC, /* end all that command `value` started, and answer on the socket attached
+			   */
+	MESSAGE_IDLE,     /* from init: no process is left of command `value` or any before it */
+	MESSAGE_HANG_UP,  /* to a reaper: the sandbox is stopping */
+	MESSAGE_LEFTOVERS, /* to a reaper: the pipes that the caller has read the output from */
+	MESSAGE_UPDATE,
+	MESSAGE_LEND,
+	MESSAGE_PAUSE,
+	MESSAGE_YIELD,
+	MESSAGE_STOP,
+	MESSAGE_ENTRY, /* see lasting/ferry.h */
 };
 
 enum orders_fd {
@@ -66,6 +81,9 @@ struct message message_new(enum message_kind kind, int value);
 void message_close_fds(struct message *message);
 
 int channel_send(int channel_fd, const struct message *message);
+
+/* The same, but it waits that long for room; -1 is for ever. */
+int channel_send_within(int channel_fd, const struct message *message, int patience_ms);
 
 /* Sends a message that has only a kind and a value. */
 int channel_tell(int channel_fd, enum message_kind kind, int value);

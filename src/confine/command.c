@@ -21,7 +21,6 @@ struct reaper {
 	int channel_fd, terminal_fd;
 	pid_t command;
 	int status;
-	bool command_ended;
 	bool all_stopped;
 };
 
@@ -89,7 +88,6 @@ static void reap(struct reaper *reaper)
 			continue;
 		if (!WIFSTOPPED(status)) {
 			reaper->status = status;
-			reaper->command_ended = true;
 			return;
 		}
 		/* A flood of stops must leave room in the channel for the last message. */
@@ -99,6 +97,13 @@ static void reap(struct reaper *reaper)
 			    unread < UNREAD_BYTES_MAX)
 				channel_tell(reaper->channel_fd, MESSAGE_STOPPED, WSTOPSIG(status));
 	}
+}
+
+void command_signal_all(int signal, bool *all_stopped)
+{
+	kill(-1, signal);
+	if (signal == SIGSTOP || signal == SIGCONT)
+		*all_stopped = signal == SIGSTOP;
 }
 
 static bool obey(struct reaper *reaper)
@@ -112,9 +117,9 @@ static bool obey(struct reaper *reaper)
 		pid_t job = message.value == SIGCONT ? tcgetpgrp(reaper->terminal_fd) : 0;
 		if (job > 1)
 			kill(-job, SIGCONT);
-		kill(-1, message.value);
-		if (message.value == SIGSTOP || message.value == SIGCONT)
-			reaper->all_stopped = message.value == SIGSTOP;
+		command_signal_all(message.value, &reaper->all_stopped);
+	} else if (message.kind == MESSAGE_HANG_UP && reaper->terminal_fd >= 0) {
+		kill(reaper->command, SIGHUP);
 	} else if (message.kind == MESSAGE_SIGNAL) {
 		if (getpgid(reaper->command) != reaper->command)
 			kill(reaper->command, message.value);
@@ -123,52 +128,58 @@ static bool obey(struct reaper *reaper)
 	return true;
 }
 
-static void serve(struct reaper *reaper, int signal_fd, uint64_t deadline_ms)
+int command_wait(int channel_fd, int signal_fd, uint64_t deadline_ms, bool all_stopped)
 {
-	while (!reaper->command_ended) {
-		uint64_t wait_ms = reaper->all_stopped ? STOP_AGAIN_MS : WAIT_MAX_MS;
-		if (deadline_ms > 0)
-			wait_ms = min_u64(wait_ms, excess(deadline_ms, clock_now_ms()));
+	if (all_stopped)
+		kill(-1, SIGSTOP);
+	uint64_t wait_ms = all_stopped ? STOP_AGAIN_MS : WAIT_MAX_MS;
+	if (deadline_ms > 0)
+		wait_ms = min_u64(wait_ms, excess(deadline_ms, clock_now_ms()));
 
-		struct pollfd fds[] = { { .fd = reaper->channel_fd, .events = POLLIN },
-					{ .fd = signal_fd, .events = POLLIN } };
-		if (wait_ms == 0 ||
-		    (poll(fds, COUNT_OF(fds), (int)wait_ms) < 0 && errno != EINTR) ||
-		    (fds[0].revents && !obey(reaper)))
-			return;
-
-		struct signalfd_siginfo info;
-		if (fds[1].revents && read(signal_fd, &info, sizeof(info)) > 0)
-			reap(reaper);
-		if (reaper->all_stopped)
-			kill(-1, SIGSTOP);
-	}
+	struct pollfd fds[] = { { channel_fd, POLLIN }, { signal_fd, POLLIN } };
+	if (wait_ms == 0 || (poll(fds, COUNT_OF(fds), (int)wait_ms) < 0 && errno != EINTR))
+		return -1;
+	struct signalfd_siginfo info;
+	while (fds[1].revents && read(signal_fd, &info, sizeof(info)) < 0 && errno == EINTR)
+		continue;
+	return fds[0].revents != 0;
 }
 
-int command_run(const struct orders *orders, int channel_fd, int terminal_fd, struct error *err)
+int command_watch_children(struct error *err)
 {
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
 	signal(SIGCHLD, SIG_DFL);
-	AUTO_CLOSE int signal_fd = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (signal_fd < 0)
-		return fail(err, -errno, "watch for the command's end");
+	int fd = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
+	return fd < 0 ? fail(err, -errno, "watch for the command's end") : fd;
+}
 
-	struct reaper reaper = { .channel_fd = channel_fd,
-				 .terminal_fd = terminal_fd,
-				 .status = SIGKILL };
-	reaper.command = start_command(orders, channel_fd, terminal_fd);
+int command_fail_to_start(struct error *err)
+{
+	return fail(err, -errno, "start the command") == -EAGAIN
+		       ? error_advise(err, "The sandbox has as many processes as --pids allows")
+		       : err->code;
+}
+
+int command_run(const struct orders *orders, int channel_fd, int terminal_fd, struct error *err)
+{
+	AUTO_CLOSE int signal_fd = command_watch_children(err);
+	if (signal_fd < 0)
+		return signal_fd;
+	struct reaper reaper = { channel_fd, terminal_fd,
+				 start_command(orders, channel_fd, terminal_fd),
+				 COMMAND_ABANDONED };
 	if (reaper.command < 0)
-		return fail(err, -errno, "start the command");
+		return command_fail_to_start(err);
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		close(fd);
-	serve(&reaper, signal_fd, orders->deadline_ms);
-
-	/* The kernel would end them when we exit, but then their processor time would be lost. */
-	kill(-1, SIGKILL);
-	while (waitpid(-1, NULL, __WALL) > 0)
-		continue;
-	channel_tell(channel_fd, MESSAGE_EXITED, reaper.status);
-	return 0;
+	while (reaper.status == COMMAND_ABANDONED) {
+		int news = command_wait(channel_fd, signal_fd, orders->deadline_ms,
+					reaper.all_stopped);
+		if (news < 0 || (news > 0 && !obey(&reaper)))
+			break;
+		reap(&reaper);
+	}
+	return reaper.status;
 }

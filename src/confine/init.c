@@ -10,11 +10,13 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "confine/channel.h"
 #include "confine/command.h"
+#include "confine/exec.h"
 #include "confine/landlock.h"
 #include "confine/privileges.h"
 #include "confine/root.h"
@@ -115,40 +117,6 @@ static int join_network(int channel_fd, struct error *err)
 						  : 0;
 }
 
-/* Returns the far side of a new pty, which becomes this session's terminal. */
-static int open_terminal(const struct spec *spec, int *master_fd)
-{
-	*master_fd = open_exact(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NONBLOCK);
-	if (*master_fd < 0)
-		return *master_fd;
-	if (ioctl(*master_fd, TIOCSPTLCK, &(int){ 0 }) < 0)
-		return -errno;
-
-	AUTO_CLOSE int fd = ioctl(*master_fd, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-	if (fd < 0 || tcsetattr(fd, TCSANOW, &spec->terminal_mode) < 0 ||
-	    ioctl(fd, TIOCSWINSZ, &spec->terminal_size) < 0 || ioctl(fd, TIOCSCTTY, 0) < 0)
-		return -errno;
-	return take_fd(&fd);
-}
-
-/* A session of its own parts the sandbox from the host's terminal. */
-static int attach_streams(const struct spec *spec, struct message *ready, int *terminal_fd,
-			  struct error *err)
-{
-	if (setsid() < 0)
-		return fail(err, -errno, "start a session");
-	if (spec->has_terminal &&
-	    (*terminal_fd = open_terminal(spec, &ready->fds[READY_TERMINAL])) < 0)
-		return fail(err, *terminal_fd, "open a terminal for the sandbox");
-
-	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-		int from = spec->streams[fd] == STREAM_TERMINAL ? *terminal_fd : spec->streams[fd];
-		if (from != fd && dup2(from, fd) < 0)
-			return fail(err, -errno, "attach the command's streams");
-	}
-	return 0;
-}
-
 /* What the supervisor needs to watch the sandbox and to restore a cover. */
 static int open_handles(const struct spec *spec, const struct root *root, struct message *ready,
 			struct error *err)
@@ -217,7 +185,7 @@ static int confine(const struct spec *spec, const struct shared *shared, int cha
 	    privileges_forbid_gain(err) < 0 ||
 	    build_root(&root, spec, shared, channel_fd, err) < 0 ||
 	    join_cgroups(&root, channel_fd, err) < 0 || root_enter(&root, err) < 0 ||
-	    attach_streams(spec, &ready, terminal_fd, err) < 0 ||
+	    session_start(&spec->session, &ready.fds[READY_TERMINAL], terminal_fd, err) < 0 ||
 	    open_handles(spec, &root, &ready, err) < 0 ||
 	    lock_down(spec, &shared->orders, channel_fd, &ready.fds[READY_LISTENER], err) < 0)
 		return err->code;
@@ -237,8 +205,20 @@ void init_run(const struct spec *spec, const struct shared *shared, int channel_
 
 	struct message failed = message_new(MESSAGE_FAILED, 0);
 	int terminal_fd = -1;
-	if (confine(spec, shared, channel_fd, &terminal_fd, &failed.error) < 0 ||
-	    command_run(&shared->orders, channel_fd, terminal_fd, &failed.error) < 0)
+	const struct orders *orders = &shared->orders;
+	int status = confine(spec, shared, channel_fd, &terminal_fd, &failed.error)
+			     ?: orders->layout.is_lasting
+				? exec_serve(orders, channel_fd, &failed.error)
+				: command_run(orders, channel_fd, terminal_fd, &failed.error);
+
+	/* The kernel would end them when we exit, but then their processor time would be lost. */
+	kill(-1, SIGKILL);
+	while (waitpid(-1, NULL, __WALL) > 0)
+		continue;
+	if (status < 0)
 		channel_send(channel_fd, &failed);
+	else
+		channel_tell(channel_fd, MESSAGE_EXITED,
+			     status == COMMAND_ABANDONED ? SIGKILL : status);
 	_exit(0);
 }

@@ -66,20 +66,28 @@ static int divert(const struct address *self, struct listenings *made, struct er
 	return status < 0 ? fail(err, status, "listen for the broker") : redirect_to(self, err);
 }
 
-static int open_egress(const struct network_policy *policy, struct listenings *made,
-		       struct error *err)
+static int open_egress(const struct network_policy *policy, struct network *network,
+		       struct listenings *made, struct error *err)
 {
 	struct address self = address_from_v4(REDIRECT_SELF_V4);
-	if (redirect_add_self(&self, err) < 0 || divert(&self, made, err) < 0)
-		return err->code;
+	if (!network->diverts_v4) {
+		if (redirect_add_self(&self, err) < 0 || divert(&self, made, err) < 0)
+			return err->code;
+		network->diverts_v4 = true;
 
-	/* With an IPv4 address alone, the C library would stop finding ::1 for "localhost". */
-	bool has_ipv6 = redirect_add_self(&REDIRECT_SELF_V6, &(struct error){ 0 }) == 0;
-	return has_ipv6 && network_has_ipv6(policy) ? divert(&REDIRECT_SELF_V6, made, err) : 0;
+		/* With an IPv4 address alone, the C library would stop finding ::1 for "localhost".
+		 */
+		network->has_v6 = redirect_add_self(&REDIRECT_SELF_V6, &(struct error){ 0 }) == 0;
+	}
+	if (!network->has_v6 || network->diverts_v6 || !network_has_ipv6(policy))
+		return 0;
+	network->diverts_v6 = true;
+	return divert(&REDIRECT_SELF_V6, made, err);
 }
 
 struct creation {
-	int pidfd;
+	int users_fd;
+	struct network *network;
 	const struct network_policy *policy;
 	bool opens_low_ports;
 	struct listenings *made;
@@ -89,7 +97,7 @@ static int create_from_inside(const void *argument, struct error *err)
 {
 	const struct creation *creation = argument;
 	const struct network_policy *policy = creation->policy;
-	if (setns(creation->pidfd, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0)
+	if (setns(creation->users_fd, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0)
 		return fail(err, -errno, "create a network namespace");
 
 	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING };
@@ -99,7 +107,8 @@ static int create_from_inside(const void *argument, struct error *err)
 	if (creation->opens_low_ports)
 		write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "%d",
 			      REDIRECT_PORT + 1);
-	if (network_has_egress(policy) && open_egress(policy, creation->made, err) < 0)
+	if (network_has_egress(policy) &&
+	    open_egress(policy, creation->network, creation->made, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < policy->host_port_count; i++) {
 		uint16_t port = policy->host_ports[i];
@@ -107,15 +116,35 @@ static int create_from_inside(const void *argument, struct error *err)
 		if (status < 0)
 			return fail(err, status, "listen for --host-port %u", port);
 	}
-	int namespace_fd = ioctl(fd, SIOCGSKNS);
-	return namespace_fd < 0 ? fail(err, -errno, "open the network namespace") : namespace_fd;
+	creation->network->fd = ioctl(fd, SIOCGSKNS);
+	return creation->network->fd < 0 ? fail(err, -errno, "open the network namespace") : 0;
 }
 
-int network_create(int pidfd, const struct network_policy *policy, bool opens_low_ports,
-		   struct listenings *made, struct error *err)
+int network_create(struct network *network, int users_fd, const struct network_policy *policy,
+		   bool opens_low_ports, struct listenings *made, struct error *err)
 {
 	return helper_run(create_from_inside,
-			  &(struct creation){ pidfd, policy, opens_low_ports, made }, err);
+			  &(struct creation){ users_fd, network, policy, opens_low_ports, made },
+			  err);
+}
+
+static int extend_from_inside(const void *argument, struct error *err)
+{
+	const struct creation *creation = argument;
+	if (setns(creation->users_fd, CLONE_NEWUSER) < 0 ||
+	    setns(creation->network->fd, CLONE_NEWNET) < 0)
+		return fail(err, -errno, "enter the sandbox's network");
+	return open_egress(creation->policy, creation->network, creation->made, err);
+}
+
+int network_extend(struct network *network, int users_fd, const struct network_policy *policy,
+		   struct listenings *made, struct error *err)
+{
+	return network_has_egress(policy)
+		       ? helper_run(extend_from_inside,
+				    &(struct creation){ users_fd, network, policy, .made = made },
+				    err)
+		       : 0;
 }
 
 int network_publish(const struct network_policy *policy, struct listenings *made, struct error *err)

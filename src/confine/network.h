@@ -17,12 +17,21 @@ struct listenings {
 	size_t count;
 };
 
+struct network {
+	int fd; /* the namespace, or -1 */
+	bool has_v6, diverts_v4, diverts_v6;
+};
+
 /*
- * Returns a new network namespace, with its loopback up, that belongs to the user namespace of the
- * process `pidfd`. This is the kernel's slowest step, so it is taken here while init builds the
+ * Makes a network namespace, with its loopback up, that belongs to the user namespace
+ * `users_fd`. This is the kernel's slowest step, so it is taken here while init builds the
  * root. Adds the sockets inside that the policy needs to `made`, even on failure.
  */
-int network_create(int pidfd, const struct network_policy *policy, bool opens_low_ports,
+int network_create(struct network *network, int users_fd, const struct network_policy *policy,
+		   bool opens_low_ports, struct listenings *made, struct error *err);
+
+/* Adds what newer rules need besides. */
+int network_extend(struct network *network, int users_fd, const struct network_policy *policy,
 		   struct listenings *made, struct error *err);
 
 /* Adds the sockets on the host that --publish needs to `made`, even on failure. */

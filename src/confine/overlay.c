@@ -77,7 +77,7 @@ static int mount_in_private(const void *argument, struct error *err)
 	/* clang-format off */
 	const char *const options[] = {
 		"source", "hutch", "lowerdir", lower.text, "upperdir", upper.text, "workdir", work.text,
-		"index", "off", "userxattr", NULL, "volatile", NULL, NULL,
+		"index", "off", "userxattr", NULL, overlay->is_durable ? NULL : "volatile", NULL, NULL,
 	};
 	/* clang-format on */
 	int tree_fd = lower_fd < 0 ? lower_fd : mount_create("overlay", options, MOUNT_WRITABLE);

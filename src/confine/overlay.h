@@ -9,6 +9,7 @@ struct overlay {
 	const struct step *share;
 	const char *upper,
 		*work; /* with no `work`, `upper` is a whole copy, and is mounted as it is */
+	bool is_durable;
 };
 
 /* Returns a detached mount. */

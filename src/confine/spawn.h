@@ -10,6 +10,12 @@ struct spawned {
 	struct shared_writer writer;
 };
 
+/* What to give setns() for init's user namespace. */
+static inline int spawned_users(const struct spawned *init)
+{
+	return init->users_fd >= 0 ? init->users_fd : init->pidfd;
+}
+
 /*
  * Starts the sandbox's init in new namespaces, and in the v2 cgroup `cgroup_fd` unless that is -1.
  * Init then waits for MESSAGE_BASE. It sends no SIGCHLD: wait on the pidfd, with

@@ -80,7 +80,7 @@ int shared_put_orders(struct shared_writer *writer, const struct orders *orders,
 {
 	struct orders copied = *orders;
 	copied.layout = copy_layout(writer, orders->layout);
-	copied.argv = copy_list(writer, orders->argv);
+	copied.argv = orders->argv ? copy_list(writer, orders->argv) : NULL;
 	copied.envp = copy_list(writer, orders->envp);
 	copied.directory = copy_string(writer, orders->directory);
 	writer->shared->orders = copied;

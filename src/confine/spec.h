@@ -1,26 +1,15 @@
 /* All that the sandbox's init needs. It starts on the spec; the base and the orders follow. */
 #pragma once
 
-#include <sys/ioctl.h>
-#include <termios.h>
-
 #include "confine/identity.h"
 #include "confine/layout.h"
+#include "confine/session.h"
 
 #define SPEC_HOSTNAME "hutch"
 
-/* In `streams`: this one is the sandbox's own terminal. */
-#define STREAM_TERMINAL (-2)
-
 struct spec {
-
 	const struct identity *identity;
-
-	int streams[3]; /* the descriptors that become 0, 1 and 2 */
-	bool has_terminal;
-	struct termios terminal_mode;
-	struct winsize terminal_size;
-
+	struct session session;
 	int landlock_abi;
 	uint64_t tasks_max; /* processes and threads, init included; 0 for no bound */
 	bool counts_disk;

@@ -138,6 +138,25 @@ void audit_tell(struct audit *audit, int channel_fd)
 	channel_send(channel_fd, &message);
 }
 
+void audit_report(struct audit *audit, int channel_fd)
+{
+	uint64_t rest = audit->refused - audit->reported;
+	size_t sent = 0;
+	for (size_t i = 0; i < audit->refused_kinds; i++) {
+		struct tally *tally = audit->tallies[i];
+		if (tally->times > 0 && sent++ < AUDIT_SUMMED_UP_MAX) {
+			send_tally(tally, channel_fd);
+			rest -= tally->times;
+		}
+		tally->times = 0;
+	}
+	audit->reported = audit->refused;
+	audit->told_kinds = audit->old_kinds = audit->refused_kinds;
+	struct message last = message_new(MESSAGE_FINISHED, (int)min_u64(rest, INT32_MAX));
+	last.error.code = audit->write_error;
+	channel_send(channel_fd, &last);
+}
+
 void audit_finish(struct audit *audit, int channel_fd)
 {
 	if (audit->log_fd >= 0)
@@ -146,12 +165,5 @@ void audit_finish(struct audit *audit, int channel_fd)
 				 (json_int_t)audit->refused, "unlogged",
 				 (json_int_t)audit->unlogged));
 
-	uint64_t rest = audit->refused;
-	for (size_t i = 0; i < audit->refused_kinds && i < AUDIT_SUMMED_UP_MAX; i++) {
-		send_tally(audit->tallies[i], channel_fd);
-		rest -= audit->tallies[i]->times;
-	}
-	struct message last = message_new(MESSAGE_FINISHED, (int)min_u64(rest, INT32_MAX));
-	last.error.code = audit->write_error;
-	channel_send(channel_fd, &last);
+	audit_report(audit, channel_fd);
 }

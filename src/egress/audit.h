@@ -24,10 +24,11 @@ struct audit {
 	int log_fd, refusals_fd; /* -1 where there is none */
 	int write_error;
 	uint64_t log_bytes;
-	uint64_t allowed, refused, unlogged;
+	uint64_t allowed, refused, unlogged, reported;
 	struct pool pool;
 	void *kinds; /* a tsearch() tree */
 	size_t allowed_kinds, refused_kinds, told_kinds;
+	size_t old_kinds; /* those that a summary has had */
 	struct tally *tallies[AUDIT_KINDS_MAX];
 };
 
@@ -44,11 +45,14 @@ void audit_refuse(struct audit *audit, const struct target *target, const struct
 
 static inline bool audit_has_news(const struct audit *audit)
 {
-	return audit->told_kinds < min_u64(audit->refused_kinds, AUDIT_NEWS_MAX);
+	return audit->told_kinds < min_u64(audit->refused_kinds, audit->old_kinds + AUDIT_NEWS_MAX);
 }
 
 /* Tells the supervisor of the next of the first few kinds of refusal. */
 void audit_tell(struct audit *audit, int channel_fd);
 
-/* Ends the log, and sends the summary to the supervisor. */
+/* Sends the supervisor a summary of what was refused since the last. */
+void audit_report(struct audit *audit, int channel_fd);
+
+/* Ends the log, and does that. */
 void audit_finish(struct audit *audit, int channel_fd);

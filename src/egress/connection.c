@@ -14,7 +14,7 @@ static bool (*const STEPS[])(struct connection *) = {
 	[PHASE_REFUSING] = refusing_step, [PHASE_CLOSING] = closing_step,
 };
 
-static void connection_free(struct connection *connection)
+void connection_free(struct connection *connection)
 {
 	TAILQ_REMOVE(&connection->broker->connections, connection, link);
 	connection->broker->connection_count--;

@@ -59,6 +59,11 @@ struct connection {
 /* Takes a socket that was accepted. */
 void connection_start(struct broker *broker, int fd, const struct target *target, bool is_local);
 
+void connection_free(struct connection *connection);
+
+/* Takes new rules from those orders, and ends the connections that they forbid. */
+int connections_reload(struct broker *broker, int orders_fd, struct error *err);
+
 /* Wakes those that wait for a lookup or for an answer. */
 void connections_wake_waiting(struct broker *broker);
 

@@ -63,8 +63,14 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 	if (message.kind == MESSAGE_LISTEN) {
 		service->status = listeners_add(broker, &message, service->err);
 	} else if (message.kind == MESSAGE_GO) {
+		close_fd(&broker->audit.refusals_fd);
 		broker->audit.refusals_fd = take_fd(&message.fds[0]);
 		service->status = listeners_start(broker, service->err);
+	} else if (message.kind == MESSAGE_ORDERS) {
+		service->status = connections_reload(broker, message.fds[ORDERS_TEXT], service->err)
+					  ?: channel_tell(fd, MESSAGE_READY, 0);
+	} else if (message.kind == MESSAGE_REPORT) {
+		audit_report(&broker->audit, fd);
 	} else if (message.kind == MESSAGE_ANSWER) {
 		asks_settle(&broker->asks, (size_t)message.value, (enum answer)message.error.code);
 		connections_wake_waiting(broker);

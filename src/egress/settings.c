@@ -35,6 +35,22 @@ int settings_load(struct settings *settings, int orders_fd, struct error *err)
 	return pool_check(pool, err);
 }
 
+int settings_reload(struct settings *settings, int orders_fd, struct error *err)
+{
+	struct policy next = { .pool = settings->policy.pool };
+	struct broker_orders orders;
+	int status = broker_orders_read(&next.pool, orders_fd, &orders, err);
+	if (status == 0 && orders.lists[ORDER_FLAG].count > 0)
+		status = options_parse(&next, orders.lists[ORDER_FLAG].items,
+				       &(struct front_switches){ 0 }, err);
+	if (status == 0 && next.network.secret_count != settings->policy.network.secret_count)
+		status = refuse(err, "the broker's secrets can't change");
+	settings->policy.pool = next.pool;
+	if (status == 0)
+		settings->policy.network = next.network;
+	return status;
+}
+
 const struct proxy *settings_proxy(const struct settings *settings, const struct target *target,
 				   bool is_plain_http)
 {

@@ -1,4 +1,4 @@
-/* A broker's orders, in the form that it works with. They never change. */
+/* A broker's orders, in the form that it works with. Only the rules ever change. */
 #pragma once
 
 #include "confine/broker_orders.h"
@@ -14,6 +14,9 @@ struct settings {
 };
 
 int settings_load(struct settings *settings, int orders_fd, struct error *err);
+
+/* The old rules stay in the pool, since connections point to them. */
+int settings_reload(struct settings *settings, int orders_fd, struct error *err);
 
 /* The proxy that leads to a target, or NULL. */
 const struct proxy *settings_proxy(const struct settings *settings, const struct target *target,

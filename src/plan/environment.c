@@ -174,6 +174,18 @@ int plan_given_variables(struct plan *plan, struct error *err)
 	return 0;
 }
 
+/* The user's options for Java go after ours, and so win without undoing the rest. */
+void plan_set_given(struct plan *plan, const struct strings *given)
+{
+	const char *ours = plan_variable(plan, PLAN_JAVA_OPTIONS);
+	for (size_t i = 0; i < given->count; i++)
+		set(plan, given->items[i]);
+	const char *theirs = plan_variable(plan, PLAN_JAVA_OPTIONS);
+	if (ours && ours != theirs)
+		plan_set_variable(plan, PLAN_JAVA_OPTIONS,
+				  pool_printf(&plan->pool, "%s %s", ours, theirs));
+}
+
 void plan_environment(struct plan *plan)
 {
 	for (size_t i = 0; i < plan->root.env.count; i++)
@@ -200,13 +212,5 @@ void plan_environment(struct plan *plan)
 		plan_set_variable(
 			plan, "PATH",
 			pool_printf(&plan->pool, SUDO_FOLDER ":%s", plan_variable(plan, "PATH")));
-
-	/* The user's options for Java go after ours, and so win without undoing the rest. */
-	const char *ours = plan_variable(plan, PLAN_JAVA_OPTIONS);
-	for (size_t i = 0; i < plan->given.count; i++)
-		set(plan, plan->given.items[i]);
-	const char *theirs = plan_variable(plan, PLAN_JAVA_OPTIONS);
-	if (ours && ours != theirs)
-		plan_set_variable(plan, PLAN_JAVA_OPTIONS,
-				  pool_printf(&plan->pool, "%s %s", ours, theirs));
+	plan_set_given(plan, &plan->given);
 }

@@ -142,5 +142,10 @@ void plan_guide(struct plan *plan)
 		"\nThese rules can't be changed from here. If you need more, ask the user to run\n"
 		"hutch again with --read PATH, --write PATH, --env NAME, --allow HOST or a higher\n"
 		"limit.\n");
+	text_put(
+		&text,
+		plan->own_folder
+			? "With 'hutch update', they can allow a host or publish a port while you work.\n"
+			: "");
 	plan_set_file(plan, PLAN_GUIDE_FOLDER "/README", &text);
 }

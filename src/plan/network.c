@@ -20,7 +20,9 @@ void plan_host_names(struct plan *plan)
 	const struct network_policy *network = &plan->policy->network;
 	AUTO_TEXT struct text hosts = { 0 };
 	text_put(&hosts, "127.0.0.1 localhost " SPEC_HOSTNAME "\n::1 localhost ip6-localhost\n");
-	for (size_t i = 0; i < network->allow.count; i++) {
+
+	/* These addresses go by the rules' order, which may change in a lasting sandbox. */
+	for (size_t i = 0; !plan->own_folder && i < network->allow.count; i++) {
 		struct address address = address_from_v4(REDIRECT_FIRST_RULE_V4 + (uint32_t)i);
 		if (network->allow.items[i].kind == RULE_NAME)
 			text_printf(&hosts, "%s %s\n", address_format(&address).text,
@@ -29,7 +31,7 @@ void plan_host_names(struct plan *plan)
 	plan_add_file(plan, "/etc/hosts", pool_text(&plan->pool, &hosts), "system");
 	plan_add_file(plan, "/etc/nsswitch.conf",
 		      pool_printf(&plan->pool, "passwd: files\ngroup: files\nhosts: files%s\n",
-				  network_has_egress(network) ? " dns" : ""),
+				  plan_may_have_egress(plan) ? " dns" : ""),
 		      "system");
 }
 
@@ -159,9 +161,9 @@ int plan_network(struct plan *plan, struct error *err)
 	const struct network_policy *network = &plan->policy->network;
 	warn_of_idle_options(plan);
 	plan->broker.lists[ORDER_FLAG] = network->flags;
-	if (network_reaches_out(network))
+	if (network_reaches_out(network) || plan_may_have_egress(plan))
 		plan_add_file(plan, PLAN_GUIDE_FOLDER "/" PLAN_REFUSALS_NAME, "", "system");
-	if (!network_has_egress(network))
+	if (!plan_may_have_egress(plan))
 		return 0;
 	add_resolver(plan);
 	return add_proxies(plan, err) ?: plan_trust(plan, err) ?: network->asks ? add_approvals(plan, err) : 0;

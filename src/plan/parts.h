@@ -31,6 +31,8 @@ void plan_protect_trust(struct plan *plan);
 int plan_given_variables(struct plan *plan, struct error *err);
 void plan_environment(struct plan *plan);
 int plan_secrets(struct plan *plan, struct error *err);
+int plan_hide_secrets(struct plan *plan, struct error *err);
+void plan_check_directory(struct plan *plan);
 int plan_settle(struct plan *plan, struct error *err);
 int plan_lay_guards(struct plan *plan, struct error *err);
 
@@ -67,6 +69,9 @@ int plan_hide(struct plan *plan, const struct resolved *target, const char *orig
 /* The command's variables. Looking one up gives NULL if it isn't set. */
 void plan_set_variable(struct plan *plan, const char *name, const char *value);
 const char *plan_variable(const struct plan *plan, const char *name);
+
+/* Each is NAME=VALUE. */
+void plan_set_given(struct plan *plan, const struct strings *given);
 
 void plan_order(struct plan *plan, enum order order, const char *value);
 

@@ -87,6 +87,14 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 	return 0;
 }
 
+/* The launcher may stand in a part of the workspace that the command doesn't see. */
+void plan_check_directory(struct plan *plan)
+{
+	enum step_kind here = plan_step_at(plan, plan->directory)->kind;
+	if (plan->workspace && here != STEP_SHARE && here != STEP_PROTECT)
+		plan->directory = plan->workspace;
+}
+
 int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 {
 	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 ||
@@ -114,10 +122,7 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 		return refuse(
 			err, "the host's / can't be shared when the sandbox has a root of its own");
 
-	/* The launcher may stand in a part of the workspace that the command doesn't see. */
-	enum step_kind here = plan_step_at(plan, plan->directory)->kind;
-	if (plan->workspace && here != STEP_SHARE && here != STEP_PROTECT)
-		plan->directory = plan->workspace;
+	plan_check_directory(plan);
 	plan_environment(plan);
 	if (plan_secrets(plan, err) < 0)
 		return err->code;
@@ -130,6 +135,8 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 
 void plan_free(struct plan *plan)
 {
+	for (size_t i = 0; i < plan->copy_count; i++)
+		pool_free(&plan->copies[i].pool);
 	pool_free(&plan->pool);
 }
 

@@ -35,8 +35,10 @@ struct guard {
 struct config_copy {
 	const char *host_path;
 	const char *stage_path;
-	struct gitconfig host;  /* the file as it was at the start */
-	struct gitconfig shown; /* the copy as it was at the start */
+	struct gitconfig
+		host; /* the file as it was at the start, or when changes were last carried */
+	struct gitconfig shown; /* the copy as it was then */
+	struct pool pool;       /* holds those once they have been carried */
 };
 
 /* A folder whose `.git` is inspected when the run ends, whether it has one yet or not. */
@@ -115,6 +117,12 @@ static inline bool plan_has_own_root(const struct plan *plan)
 	return plan->policy->image || plan->policy->sudo || plan->policy->setup.count > 0;
 }
 
+/* A lasting sandbox may be given rules later. */
+static inline bool plan_may_have_egress(const struct plan *plan)
+{
+	return network_has_egress(&plan->policy->network) || plan->own_folder;
+}
+
 /* Whether the command can put files on one of the host's disks. */
 static inline bool plan_writes_to_disk(const struct plan *plan)
 {
@@ -136,6 +144,14 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 /* Fills in the certificates that are trusted inside. `pem` is the sandbox's own authority, or "".
  */
 int plan_add_authority(struct plan *plan, const char *pem, struct error *err);
+
+/* Makes the plan for one command in a lasting sandbox. It borrows from that one: free only its
+ * pool. */
+int plan_derive(struct plan *plan, const struct plan *sandbox, const struct strings *command,
+		const struct strings *variables, const char *cwd, struct error *err);
+
+/* Catches up with a policy whose network rules have changed. */
+int plan_change_network(struct plan *plan, struct error *err);
 
 void plan_free(struct plan *plan);
 

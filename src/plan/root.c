@@ -28,7 +28,8 @@ static int find_lowers(struct plan *plan, bool may_make, struct error *err)
 	struct own_root *root = &plan->root;
 	if (policy->image) {
 		struct image image = { 0 };
-		int status = refuse(err, "this build can't read images");
+		int status = plan_find_image(plan, may_make,
+					     policy->sudo || policy->setup.count > 0, &image, err);
 		root->lowers = image.layers;
 		root->env = image.env;
 		return status < 0 ? error_prefix(err, "--image %s", policy->image) : 0;

@@ -140,6 +140,19 @@ static void set_placeholder(struct plan *plan, const char *variable, const char 
 	}
 }
 
+int plan_hide_secrets(struct plan *plan, struct error *err)
+{
+	const struct network_policy *network = &plan->policy->network;
+	for (size_t i = 0; i < network->secret_count; i++)
+		plan_set_variable(plan, network->secrets[i].variable, "");
+	if (scrub_all(plan, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < network->secret_count; i++)
+		set_placeholder(plan, network->secrets[i].variable,
+				plan->broker.lists[ORDER_PLACEHOLDER].items[i]);
+	return 0;
+}
+
 int plan_secrets(struct plan *plan, struct error *err)
 {
 	for (size_t i = 0; i < plan->policy->command.count; i++)
@@ -156,15 +169,5 @@ int plan_secrets(struct plan *plan, struct error *err)
 		plan_order(plan, ORDER_PLACEHOLDER, choose_placeholder(plan, variable, value));
 		plan_order(plan, ORDER_SECRET, value);
 	}
-	if (pool_check(&plan->pool, err) < 0)
-		return err->code;
-
-	for (size_t i = 0; i < network->secret_count; i++)
-		plan_set_variable(plan, network->secrets[i].variable, "");
-	if (scrub_all(plan, err) < 0)
-		return err->code;
-	for (size_t i = 0; i < network->secret_count; i++)
-		set_placeholder(plan, network->secrets[i].variable,
-				plan->broker.lists[ORDER_PLACEHOLDER].items[i]);
-	return 0;
+	return pool_check(&plan->pool, err) ?: plan_hide_secrets(plan, err);
 }

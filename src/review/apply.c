@@ -5,6 +5,7 @@
 
 #include "base/path.h"
 #include "cli/cli.h"
+#include "lasting/control.h"
 #include "plan/places.h"
 #include "review/commands.h"
 #include "review/patch.h"
@@ -226,9 +227,14 @@ int command_apply(struct invocation *call, struct error *err)
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
 	review.takes_risks = invocation_has(call, "--allow-risky");
-	if (sandboxes_choose(call, call->names.count ? call->names.items[0] : NULL, &layer, err) <
-		    0 ||
-	    sandboxes_seize(&layer, LAYER_PATIENCE_MS, err) < 0)
+	if (sandboxes_choose_cow(call, &layer, err) < 0)
+		return err->code;
+	if (control_is_running(&layer))
+		return refuse(
+			err,
+			"the sandbox '%s' is running, and may still change. First: hutch stop %s",
+			layer.name, layer.name);
+	if (sandboxes_seize(&layer, LAYER_PATIENCE_MS, err) < 0)
 		return err->code;
 
 	/* Of two sandboxes that are applied at once, the second must see what the first has done.

@@ -24,6 +24,9 @@ static inline bool invocation_has(const struct invocation *call, const char *fla
 int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,
 		     struct error *err);
 
+/* The same for the first name given, if any. That sandbox must have --cow. */
+int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct error *err);
+
 /* Locks it, and takes in what a run that was killed has left. */
 int sandboxes_seize(struct layer *layer, unsigned patience_ms, struct error *err);
 
@@ -32,6 +35,9 @@ int review_choose(struct review *review, const struct strings *typed, struct err
 
 /* Lets us read and remove our own files whatever their modes, as far as the host allows. */
 void rights_take(void);
+
+/* Copies a tree that a sandbox wrote. Returns a negative errno on failure. */
+int replicate(int from_fd, const char *name, int to_fd, const char *new_name);
 
 /* Makes the whole copy that a run works on, with that owner. */
 int mirror_make(struct layer *layer, uid_t uid, gid_t gid, struct error *err);

@@ -163,8 +163,7 @@ static int show(struct invocation *call, const struct patch_style *style, struct
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
-	if (sandboxes_choose(call, call->names.count ? call->names.items[0] : NULL, &layer, err) <
-	    0)
+	if (sandboxes_choose_cow(call, &layer, err) < 0)
 		return err->code;
 
 	/* A look at a sandbox that is running does no harm, and a pager must not keep others out.

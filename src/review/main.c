@@ -1,14 +1,13 @@
 /* hutch-review: hutch runs it for the subcommands that concern layers, and around a --cow run. */
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/ids.h"
 #include "base/program.h"
 #include "cli/cli.h"
 #include "confine/channel.h"
-#include "confine/identity.h"
 #include "plan/places.h"
 #include "review/commands.h"
 #include "sandbox/result.h"
@@ -41,11 +40,7 @@ void rights_take(void)
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	signal(SIGXFSZ, SIG_IGN);
-	struct identity self = {
-		.uid = geteuid(), .host_uid = geteuid(), .gid = getegid(), .host_gid = getegid()
-	};
-	if (self.uid != 0 && unshare(CLONE_NEWUSER) == 0)
-		identity_map(&self, 0, &(struct error){ 0 });
+	ids_take_rights();
 }
 
 static int parse(const struct command *command, const char *const *words, struct invocation *call,

@@ -5,8 +5,12 @@
 #include "base/path.h"
 #include "cli/cli.h"
 #include "cli/json.h"
+#include "lasting/control.h"
 #include "plan/places.h"
+#include "plan/system_copy.h"
 #include "review/commands.h"
+#include "sandbox/roots.h"
+#include "store/recipe.h"
 
 #define NS_PER_MS 1000000
 
@@ -43,7 +47,7 @@ static int find_latest(struct invocation *call, const char **name, struct error 
 		return err->code;
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO_LAYER struct layer layer = LAYER_CLOSED;
-		if (open_named(call, names.items[i], &layer, err) < 0 ||
+		if (open_named(call, names.items[i], &layer, err) < 0 || layer.root_count == 0 ||
 		    !path_within(here, layer.roots[0]))
 			continue;
 		size_t size = strlen(layer.roots[0]);
@@ -66,6 +70,18 @@ int sandboxes_choose(struct invocation *call, const char *name, struct layer *la
 							  : open_named(call, name, layer, err);
 }
 
+int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct error *err)
+{
+	int status =
+		sandboxes_choose(call, call->names.count ? call->names.items[0] : NULL, layer, err);
+	return status
+		       ?: layer->root_count > 0
+			  ? 0
+			  : refuse(err,
+				   "the sandbox '%s' was created without --cow, so it holds no changes to a workspace",
+				   layer->name);
+}
+
 int sandboxes_seize(struct layer *layer, unsigned patience_ms, struct error *err)
 {
 	return layer_lock(layer, patience_ms, err) ?: layer_load(layer, err) ?: mirror_harvest(layer, err);
@@ -84,6 +100,8 @@ static struct strings list_snapshots(struct layer *layer)
 static const char *sum_up(struct layer *layer, int *status, struct error *err)
 {
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
+	if (layer->root_count == 0)
+		return NULL;
 	*status = *status ?: review_open(&review, layer, err);
 	const char *summary = *status < 0 ? NULL : review_summary(&review);
 	return summary ? pool_string(&layer->pool, summary) : NULL;
@@ -102,11 +120,15 @@ static json_t *describe(struct invocation *call, const char *name)
 	status = is_in_use ? 0 : status;
 	const char *summary = sum_up(&layer, &status, &err);
 	struct strings tags = list_snapshots(&layer);
+	struct recipe recipe = { .workspace = layer.roots[0] };
+	if (layer.is_lasting && status == 0)
+		status = recipe_load(&layer, &recipe, &err);
 	/* clang-format off */
-	return json_pack("{so so ss sI sI sb so so so}",
+	return json_pack("{so ss? so ss? sI sI sb so so so}",
 		"name", json_printable(name),
-		"workspace", json_printable(layer.roots[0]),
-		"method", layer.is_copy ? "copy" : "overlay",
+		"state", !layer.is_lasting ? NULL : control_is_running(&layer) ? "running" : "stopped",
+		"workspace", json_printable(recipe.workspace),
+		"method", layer.is_lasting && layer.root_count == 0 ? NULL : layer.is_copy ? "copy" : "overlay",
 		"bytes", (json_int_t)tree_size(layer.all_fd, name),
 		"used_ms", (json_int_t)(layer.used_ns / NS_PER_MS),
 		"in_use", is_in_use,
@@ -129,12 +151,15 @@ static void print_row(struct pool *pool, const json_t *row)
 {
 	const char *changes = json_text(row, "problem")[0] ? json_text(row, "problem")
 							   : json_text(row, "changes");
-	cli_print("%-20s %8s  %-8s  %s: %s", json_text(row, "name"),
+	const char *state = json_text(row, "state"), *workspace = json_text(row, "workspace");
+	changes = changes[0] || !json_text(row, "method")[0] ? changes : "no changes";
+	cli_print("%-20s %-8s %8s  %-8s  %s%s%s", json_text(row, "name"),
+		  state[0] ? state : "layer",
 		  units_format(UNIT_BYTES, (uint64_t)json_whole(row, "bytes")).text,
 		  json_is_true(json_object_get(row, "in_use"))
 			  ? "in use"
 			  : spell_age(pool, json_whole(row, "used_ms")),
-		  json_text(row, "workspace"), changes[0] ? changes : "no changes");
+		  workspace[0] ? workspace : "(none)", changes[0] ? ": " : "", changes);
 	const json_t *tags = json_object_get(row, "snapshots");
 	for (size_t i = 0; i < json_array_size(tags); i++)
 		cli_print("  snapshot %s", json_string_value(json_array_get(tags, i)));
@@ -157,13 +182,24 @@ int command_ls(struct invocation *call, struct error *err)
 		return status < 0 ? fail(err, status, "write to standard output") : 0;
 	}
 	if (json_array_size(rows) > 0)
-		cli_print("%-20s %8s  %-8s  %s", "NAME", "SIZE", "USED", "WORKSPACE AND CHANGES");
+		cli_print("%-20s %-8s %8s  %-8s  %s", "NAME", "STATE", "SIZE", "USED",
+			  "WORKSPACE AND CHANGES");
 	else
-		cli_say("there are no sandboxes. To make one: hutch run --cow");
+		cli_say("there are no sandboxes. To make one: hutch create NAME, or hutch run --cow");
 	for (size_t i = 0; i < json_array_size(rows); i++)
 		print_row(&call->pool, json_array_get(rows, i));
 	json_decref(rows);
 	return 0;
+}
+
+static int stop(const struct layer *layer, struct error *err)
+{
+	struct result result = { 0 };
+	int status = control_stop(layer, &result, err);
+	for (size_t i = 0; i < result.denial_count; i++)
+		cli_say(result.denials[i].message);
+	result_free(&result);
+	return status;
 }
 
 /* One that is damaged, or of a later version, can be removed too. */
@@ -173,7 +209,7 @@ int command_rm(struct invocation *call, struct error *err)
 	for (size_t i = 0; i < call->names.count; i++) {
 		AUTO_LAYER struct layer layer = LAYER_CLOSED;
 		if (layer_find(&layer, call->store, call->names.items[i], false, err) < 0 ||
-		    layer_lock(&layer, LAYER_PATIENCE_MS, err) < 0)
+		    stop(&layer, err) < 0 || layer_lock(&layer, LAYER_PATIENCE_MS, err) < 0)
 			return err->code;
 		layer_load(&layer, err);
 		if (layer_check_journal(&layer, err) < 0 && !invocation_has(call, "--force"))
@@ -197,8 +233,40 @@ static bool is_spare(struct layer *layer, uint64_t age_ms)
 		return status == -ENOENT;
 	if (age_ms > 0)
 		return (layer_now_ns() - layer->used_ns) / NS_PER_MS > (int64_t)age_ms;
+	if (layer->is_lasting)
+		return false;
 	status = mirror_harvest(layer, &err);
 	return !sum_up(layer, &status, &err) && status == 0 && list_snapshots(layer).count == 0;
+}
+
+static void tell_removal(const char *what, uint64_t bytes, bool is_dry, uint64_t *freed)
+{
+	cli_print("%s %s (%s)", is_dry ? "would remove" : "removed", what,
+		  units_format(UNIT_BYTES, bytes).text);
+	*freed += bytes;
+}
+
+/* Each of these is made again when it is needed. */
+static int prune_lowers(struct invocation *call, const char *kind, bool is_dry, uint64_t *freed,
+			struct error *err)
+{
+	struct strings names = { 0 };
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, path_join(&call->pool, call->store, kind), O_PATH);
+	tree_list(&call->pool, fd, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		const char *what = path_join(&call->pool, kind, names.items[i]),
+			   *path = path_join(&call->pool, call->store, what);
+		if ((names.items[i][0] == '.' && !after_prefix(names.items[i], ".removed-")) ||
+		    !lowers_are_spare(call->store, path))
+			continue;
+		uint64_t bytes = tree_size(fd, names.items[i]);
+		int status = is_dry ? 1 : lowers_remove(call->store, path, &(struct ids){ 0 }, err);
+		if (status < 0)
+			return status;
+		if (status > 0)
+			tell_removal(what, bytes, is_dry, freed);
+	}
+	return 0;
 }
 
 int command_prune(struct invocation *call, struct error *err)
@@ -224,10 +292,12 @@ int command_prune(struct invocation *call, struct error *err)
 		uint64_t bytes = tree_size(layer.all_fd, name);
 		if (!is_dry && layer_remove(&layer, err) < 0)
 			return err->code;
-		cli_print("%s %s (%s)", is_dry ? "would remove" : "removed", name,
-			  units_format(UNIT_BYTES, bytes).text);
-		freed += bytes;
+		tell_removal(name, bytes, is_dry, &freed);
 	}
+	static const char *const KINDS[] = { ROOTS_PASSING, PLAN_SETUPS, SYSTEM_COPY_FOLDER };
+	for (size_t i = 0; i < COUNT_OF(KINDS); i++)
+		if (prune_lowers(call, KINDS[i], is_dry, &freed, err) < 0)
+			return err->code;
 	cli_print("%s %s", is_dry ? "would free" : "freed", units_format(UNIT_BYTES, freed).text);
 	return 0;
 }

@@ -1,5 +1,5 @@
 /*
- * What happens to the host's folders once the last process of a run is gone. All that is found
+ * What happens to the host's folders once a command has ended. All that is found
  * there is hostile, and git itself is never run.
  */
 #pragma once
@@ -11,8 +11,9 @@
 
 #define AFTERMATH_CONFIG_CHANGES_MAX 1024
 
-/* Takes the safe changes in the private copy of a git config over to the host's file. */
-void aftermath_carry_config(const struct config_copy *copy, int stage_fd, struct result *result);
+/* Takes the safe changes in the private copy of a git config over to the host's file, and starts
+ * the next merge from there. */
+void aftermath_carry_config(struct config_copy *copy, int stage_fd, struct result *result);
 
 /* The same merge, from the `current` text into `edited`. Returns 1 if they differ. */
 int aftermath_merge_config(const struct config_copy *copy, const char *wanted, bool takes_unsafe,

@@ -15,6 +15,7 @@ void brokers_init(struct brokers *brokers)
 {
 	for (size_t i = 0; i < BROKER_KINDS; i++)
 		brokers->all[i] = (struct broker_process){ -1, -1 };
+	brokers->network.fd = brokers->log_fd = -1;
 }
 
 static int start_one(struct broker_process *process, const char *path, struct error *err)
@@ -56,10 +57,22 @@ static int open_store(struct brokers *brokers, struct plan *plan, struct error *
 	return status < 0 ? do_without_store(plan, err) : 0;
 }
 
+static const char *list_publications(struct plan *plan)
+{
+	const struct network_policy *network = &plan->policy->network;
+	AUTO_TEXT struct text text = { 0 };
+	for (size_t i = 0; i < network->publication_count; i++)
+		text_printf(&text, "%s %d %u\n", publication_format(&network->publications[i]).text,
+			    network->publications[i].has_address, network->publications[i].port);
+	return pool_text(&plan->pool, &text);
+}
+
 int brokers_start(struct brokers *brokers, struct plan *plan, bool keeps_log, struct error *err)
 {
 	const struct network_policy *network = &plan->policy->network;
 	const char *path = NULL;
+	brokers->publications = list_publications(plan);
+	brokers->reads_tls = network_reads_tls(network);
 	if (!network_is_used(network))
 		return 0;
 	if (plan_find_helper(&plan->pool, &plan->writable, BROKER_PROGRAM, &path, err) < 0 ||
@@ -111,7 +124,7 @@ static int send_orders(const struct broker_process *process, const struct plan *
 	orders.lists[ORDER_BY_ROOT] =
 		(struct strings){ (const char *[]){ "" }, plan->identity.by_root };
 	struct message message = message_new(MESSAGE_ORDERS, 0);
-	AUTO_CLOSE int text_fd = message.fds[ORDERS_TEXT] = broker_orders_write(&orders, err);
+	AUTO_CLOSE int text_fd = message.fds[ORDERS_TEXT] = broker_orders_write(orders, err);
 	if (text_fd < 0)
 		return text_fd;
 	message.fds[slot] = fd;
@@ -124,11 +137,14 @@ static int send_orders(const struct broker_process *process, const struct plan *
 int brokers_brief(struct brokers *brokers, struct plan *plan, struct error *err)
 {
 	struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
+	brokers->label.project = plan_project(plan);
+	brokers->label.command = parcel_first(&plan->command) ?: brokers->label.name;
 	if (outward->channel_fd < 0)
-		return 0;
-	brokers->label = (struct run_label){ NULL, plan_project(plan), plan->command.items[0] };
+		return plan_add_authority(plan, "", err);
 	AUTO_CLOSE int log_fd =
-		brokers->store ? log_create(&plan->pool, brokers->store, &brokers->label, err) : -1;
+		brokers->log_fd >= 0 ? fcntl(brokers->log_fd, F_DUPFD_CLOEXEC, 0)
+		: brokers->store     ? log_create(&plan->pool, brokers->store, &brokers->label, err)
+				     : -1;
 	if (brokers->store && log_fd < 0) {
 		brokers->store = NULL;
 		if (do_without_store(plan, err) < 0)
@@ -150,26 +166,27 @@ static int hand_over(struct broker_process *process, const struct listenings *li
 	for (size_t i = 0; i < listenings->count; i++) {
 		struct message message = message_new(MESSAGE_LISTEN, listenings->items[i].role);
 		message.fds[0] = listenings->items[i].fd;
-		int status;
-		while ((status = channel_send(process->channel_fd, &message)) == -EAGAIN &&
-		       poll(&(struct pollfd){ process->channel_fd, POLLOUT }, 1, START_MS) > 0)
-			continue;
+		int status = channel_send_within(process->channel_fd, &message, START_MS);
 		if (status < 0)
 			return fail(err, status, "hand the broker its sockets");
 	}
 	return 0;
 }
 
-int brokers_connect(struct brokers *brokers, const struct plan *plan,
-		    const struct listenings *inside, int network_fd, struct error *err)
+static int connect_inward(struct brokers *brokers, const struct plan *plan, struct error *err)
 {
 	struct broker_process *inward = &brokers->all[BROKER_INWARD];
-	if (inward->channel_fd >= 0 && (send_orders(inward, plan, (struct broker_orders){ 0 },
-						    ORDERS_NETWORK, network_fd, err) < 0 ||
-					hand_over(inward, &brokers->published, err) < 0))
-		return err->code;
+	int status = inward->channel_fd < 0 ? 0 : send_orders(inward, plan, (struct broker_orders){ 0 }, ORDERS_NETWORK, brokers->network.fd, err)
+		?: hand_over(inward, &brokers->published, err);
 	listenings_close(&brokers->published);
-	return hand_over(&brokers->all[BROKER_OUTWARD], inside, err);
+	return status;
+}
+
+int brokers_connect(struct brokers *brokers, const struct plan *plan,
+		    const struct listenings *inside, struct error *err)
+{
+	return connect_inward(brokers, plan, err)
+		       ?: hand_over(&brokers->all[BROKER_OUTWARD], inside, err);
 }
 
 void brokers_go(struct brokers *brokers, int stage_fd)
@@ -193,23 +210,29 @@ static void end_one(struct broker_process *process)
 	program_end(&process->pidfd);
 }
 
+static void lose(struct brokers *brokers, enum broker_kind kind)
+{
+	end_one(&brokers->all[kind]);
+	brokers->all[kind].was_lost = true;
+	if (kind == BROKER_OUTWARD)
+		asking_close(&brokers->asking);
+}
+
 const char *brokers_hear(struct brokers *brokers, enum broker_kind kind, struct plan *plan,
-			 bool is_watched)
+			 bool *is_minor)
 {
 	struct broker_process *process = &brokers->all[kind];
 	struct message message;
 	int status = receive_by(process, 0, &message);
-	if (status == 0 && message.kind == MESSAGE_NEWS)
-		return is_watched ? pool_string(&plan->pool, message.error.text) : NULL;
+	*is_minor = status == 0 && message.kind == MESSAGE_NEWS;
+	if (*is_minor)
+		return pool_string(&plan->pool, message.error.text);
 	if (status == 0 && message.kind == MESSAGE_QUESTION && kind == BROKER_OUTWARD &&
 	    plan->policy->network.asks)
 		return asking_post(&brokers->asking, plan, brokers->store, &brokers->label,
 				   &message, process->channel_fd);
 
-	end_one(process);
-	process->was_lost = true;
-	if (kind == BROKER_OUTWARD)
-		asking_close(&brokers->asking);
+	lose(brokers, kind);
 	return pool_printf(&plan->pool, "the broker %s%s, so %s for the rest of this run",
 			   status == 0 ? "failed: " : "has died",
 			   status == 0 ? message.error.text : "",
@@ -225,67 +248,161 @@ void brokers_dismiss(struct brokers *brokers)
 			shutdown(brokers->all[i].channel_fd, SHUT_WR);
 }
 
-static void note(struct result *result, const char *text)
-{
-	strings_add(&result->pool, &result->notes, text);
-}
-
 static void take_refusal(struct message *message, struct result *result)
 {
 	char *sentence = message->error.text;
 	const char *target = strsep(&sentence, "\n");
 	if (sentence && message->value)
-		note(result, pool_string(&result->pool, sentence));
+		result_note(result, "%s", sentence);
 	else if (sentence)
 		result_deny(result, "blocked", target, "%s", sentence);
 }
 
+/* With a plan, the sandbox goes on, and a question that comes meanwhile must be put. */
+static bool await_reply(struct brokers *brokers, enum broker_kind kind, struct plan *plan,
+			enum message_kind reply, struct message *message, struct result *result)
+{
+	const struct broker_process *process = &brokers->all[kind];
+	for (uint64_t end_ms = clock_now_ms() + FINISH_MS;
+	     receive_by(process, end_ms, message) == 0;) {
+		if (message->kind == reply || clock_now_ms() >= end_ms)
+			return message->kind == reply;
+		const char *news =
+			plan && plan->policy->network.asks && message->kind == MESSAGE_QUESTION
+				? asking_post(&brokers->asking, plan, brokers->store,
+					      &brokers->label, message, process->channel_fd)
+				: NULL;
+		if (news)
+			result_note(result, "%s", news);
+		if (message->kind == MESSAGE_REFUSED)
+			take_refusal(message, result);
+	}
+	return false;
+}
+
+static const char *point_to_log(const struct brokers *brokers, enum broker_kind kind,
+				struct pool *pool)
+{
+	return brokers->store && kind == BROKER_OUTWARD
+		       ? pool_printf(pool, ". For each decision: hutch log %s", brokers->label.name)
+		       : "";
+}
+
 /* Returns false if the broker ended before it had given all of it. */
-static bool take_summary(const struct broker_process *process, const char *pointer,
+static bool take_summary(struct brokers *brokers, enum broker_kind kind, struct plan *plan,
 			 struct result *result)
 {
 	struct message message;
-	uint64_t end_ms = clock_now_ms() + FINISH_MS;
-	int status;
-	while ((status = receive_by(process, end_ms, &message)) == 0 &&
-	       message.kind != MESSAGE_FINISHED && clock_now_ms() < end_ms)
-		if (message.kind == MESSAGE_REFUSED)
-			take_refusal(&message, result);
-	if (status < 0 || message.kind != MESSAGE_FINISHED)
+	if (!await_reply(brokers, kind, plan, MESSAGE_FINISHED, &message, result))
 		return false;
-
 	if (message.value > 0)
 		result_deny(result, "blocked", "", "%d more were refused%s", message.value,
-			    pointer);
+			    point_to_log(brokers, kind, &result->pool));
 	if (message.error.code < 0)
-		note(result, pool_printf(&result->pool, "the audit log is incomplete: %s",
-					 error_reason(message.error.code)));
+		result_note(result, "the audit log is incomplete: %s",
+			    error_reason(message.error.code));
 	return true;
 }
 
 void brokers_finish(struct brokers *brokers, struct result *result)
 {
-	for (size_t i = 0; i < BROKER_KINDS; i++) {
-		const struct broker_process *process = &brokers->all[i];
-		if (!process->is_ready)
-			continue;
-		const char *pointer =
-			brokers->store && i == BROKER_OUTWARD
-				? pool_printf(&result->pool, ". For each decision: hutch log %s",
-					      brokers->label.name)
-				: "";
-		if (process->was_lost || !take_summary(process, pointer, result))
+	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
+		if (brokers->all[kind].is_ready &&
+		    (brokers->all[kind].was_lost || !take_summary(brokers, kind, NULL, result)))
 			result_deny(
 				result, "blocked", "",
 				"the broker ended before the run did, and all connections with it%s",
-				pointer);
-	}
+				point_to_log(brokers, kind, &result->pool));
+}
+
+void brokers_report(struct brokers *brokers, struct plan *plan, struct result *result)
+{
+	const struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
+	if (outward->channel_fd >= 0 && (channel_tell(outward->channel_fd, MESSAGE_REPORT, 0) < 0 ||
+					 !take_summary(brokers, BROKER_OUTWARD, plan, result)))
+		lose(brokers, BROKER_OUTWARD);
+	if (outward->was_lost)
+		result_deny(
+			result, "blocked", "",
+			"the broker has ended, so the network is closed until the sandbox is started again");
+}
+
+static int start_anew(struct brokers *brokers, enum broker_kind kind, struct plan *plan,
+		      struct error *err)
+{
+	const char *path;
+	return plan_find_helper(&plan->pool, &plan->writable, BROKER_PROGRAM, &path, err)
+		       ?: start_one(&brokers->all[kind], path, err);
+}
+
+static int update_inward(struct brokers *brokers, struct plan *plan, struct error *err)
+{
+	const struct network_policy *network = &plan->policy->network;
+	const char *wanted = list_publications(plan);
+	if (same(wanted, brokers->publications))
+		return 0;
+	end_one(&brokers->all[BROKER_INWARD]);
+	brokers->all[BROKER_INWARD] = (struct broker_process){ -1, -1 };
+	brokers->publications = "?";
+	int status = network->publication_count == 0 ? 0 : network_publish(network, &brokers->published, err) ?: start_anew(brokers, BROKER_INWARD, plan, err) ?: connect_inward(brokers, plan, err);
+	listenings_close(&brokers->published);
+	brokers->publications = status < 0 ? brokers->publications : wanted;
+	return status;
+}
+
+/* A broker that may have missed a rule is ended, which closes the network. */
+static int update_outward(struct brokers *brokers, struct plan *plan, int users_fd,
+			  struct error *err)
+{
+	const struct network_policy *network = &plan->policy->network;
+	struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
+	struct broker_orders rules = { .lists[ORDER_FLAG] = network->flags };
+	struct result dropped = { 0 };
+	int status = 0;
+	if (outward->was_lost)
+		return refuse(
+			err,
+			"the sandbox's broker has ended. Stop the sandbox, and start it again");
+	if (outward->channel_fd < 0 && !network_has_egress(network))
+		return 0;
+	if (outward->channel_fd < 0)
+		status = start_anew(brokers, BROKER_OUTWARD, plan, err) ?: open_store(brokers, plan, err) ?: send_orders(outward, plan, plan->broker, ORDERS_LOG, brokers->log_fd, err);
+	else if (send_orders(outward, plan, rules, ORDERS_LOG, -1, err) < 0 ||
+		 !await_reply(brokers, BROKER_OUTWARD, plan, MESSAGE_READY, &(struct message){ 0 },
+			      &dropped))
+		status = refuse(err, "the broker did not take the new rules");
+	result_free(&dropped);
+
+	struct listenings inside = { 0 };
+	status = status ?: network_extend(&brokers->network, users_fd, network, &inside, err) ?: hand_over(outward, &inside, err);
+	listenings_close(&inside);
+	if (status < 0)
+		lose(brokers, BROKER_OUTWARD);
+	return status;
+}
+
+int brokers_update(struct brokers *brokers, struct plan *plan, int users_fd, int stage_fd,
+		   struct error *err)
+{
+	if (network_reads_tls(&plan->policy->network) && !brokers->reads_tls)
+		return refuse(
+			err,
+			"a rule with a method or a path needs a certificate authority, which this sandbox did not start with. Stop it first");
+	int status =
+		update_inward(brokers, plan, err) ?: update_outward(brokers, plan, users_fd, err);
+	brokers_go(brokers, stage_fd);
+
+	const char *guide = plan_step_at(plan, PLAN_GUIDE_FOLDER "/README")->text ?: "";
+	AUTO_CLOSE int fd = open_regular(stage_fd, PLAN_GUIDE_SOURCE "/README", O_WRONLY | O_TRUNC);
+	write_all(fd, guide, strlen(guide));
+	return status;
 }
 
 void brokers_close(struct brokers *brokers)
 {
 	asking_close(&brokers->asking);
 	listenings_close(&brokers->published);
+	close_fd(&brokers->network.fd);
 	for (size_t i = 0; i < BROKER_KINDS; i++)
 		end_one(&brokers->all[i]);
 }

@@ -19,6 +19,10 @@ struct brokers {
 		bool was_lost; /* during the run */
 	} all[BROKER_KINDS];
 	struct listenings published;
+	const char *publications; /* those that the inward broker serves, as text */
+	struct network network;
+	bool reads_tls;
+	int log_fd;        /* a lasting sandbox's; borrowed. Else -1 */
 	const char *store; /* the state folder, resolved; NULL if it can't be used */
 	struct run_label label;
 	struct asking asking;
@@ -36,14 +40,21 @@ int brokers_brief(struct brokers *brokers, struct plan *plan, struct error *err)
 
 /* Hands over the listeners, and waits until each broker has confined itself. */
 int brokers_connect(struct brokers *brokers, const struct plan *plan,
-		    const struct listenings *inside, int network_fd, struct error *err);
+		    const struct listenings *inside, struct error *err);
 
 /* Lets them serve, now that the sandbox stands. */
 void brokers_go(struct brokers *brokers, int stage_fd);
 
-/* Reads a message. Returns what to tell the user now, or NULL. With `is_watched`, refusals too. */
+/* Reads a message. Returns what to tell the user now, or NULL. A refusal `is_minor`. */
 const char *brokers_hear(struct brokers *brokers, enum broker_kind kind, struct plan *plan,
-			 bool is_watched);
+			 bool *is_minor);
+
+/* In a lasting sandbox: adds what was refused since the last time to the result. */
+void brokers_report(struct brokers *brokers, struct plan *plan, struct result *result);
+
+/* In a lasting sandbox: makes the plan's rules and published ports the ones in force. */
+int brokers_update(struct brokers *brokers, struct plan *plan, int users_fd, int stage_fd,
+		   struct error *err);
 
 /* Tells them that the run is over. */
 void brokers_dismiss(struct brokers *brokers);

@@ -195,7 +195,24 @@ static int merge_into_host(struct merge *merge, struct error *err)
 	return status;
 }
 
-void aftermath_carry_config(const struct config_copy *copy, int stage_fd, struct result *result)
+static void start_afresh(struct config_copy *copy, const struct text *shown)
+{
+	struct config_copy next = { copy->host_path, copy->stage_path };
+	struct error ignored;
+	AUTO_TEXT struct text host = { 0 };
+	if (read_exact(AT_FDCWD, copy->host_path, GITCONFIG_BYTES_MAX, &host) < 0 ||
+	    gitconfig_parse(&next.pool, pool_text(&next.pool, &host), host.size, &next.host,
+			    &ignored) < 0 ||
+	    gitconfig_parse(&next.pool, pool_text(&next.pool, shown), shown->size, &next.shown,
+			    &ignored) < 0) {
+		pool_free(&next.pool);
+		return;
+	}
+	pool_free(&copy->pool);
+	*copy = next;
+}
+
+void aftermath_carry_config(struct config_copy *copy, int stage_fd, struct result *result)
 {
 	struct merge merge = { .copy = copy, .result = result };
 	struct error err;
@@ -207,6 +224,8 @@ void aftermath_carry_config(const struct config_copy *copy, int stage_fd, struct
 	    (merge.changed.count > 0 && merge_into_host(&merge, &err) < 0))
 		result_deny(result, "held-back", copy->host_path,
 			    "the changes to %s were not kept: %s", copy->host_path, err.text);
+	else if (merge.changed.count > 0)
+		start_afresh(copy, &text);
 	pool_free(&merge.pool);
 }
 

@@ -141,8 +141,10 @@ static int mount_root(struct cow *cow, struct plan *plan, size_t root, int init_
 		return err->code;
 	if (!layer->is_copy && mkdir(scratch, 0700) < 0)
 		return fail(err, -errno, "create %s", scratch);
-	struct overlay overlay = { &plan->identity, init_pidfd, share, share->layer,
-				   layer->is_copy ? NULL : scratch };
+	struct overlay overlay = {
+		&plan->identity, init_pidfd, share, share->layer, layer->is_copy ? NULL : scratch,
+		cow->lasting
+	};
 	close_fd(&cow->mount_fds[root]);
 	return (cow->mount_fds[root] = overlay_mount(&overlay, err)) < 0 ? err->code : 0;
 }
@@ -225,10 +227,17 @@ static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 	    plan_find_store(plan, &store, err) < 0)
 		return error_prefix(err, "--cow");
 	cow->store = pool_string(&layer->pool, store);
-	if (layer_find(layer, store, plan->policy->name ?: invent_name(plan), true, err) < 0 ||
-	    layer_lock(layer, LAYER_PATIENCE_MS, err) < 0)
+	if (layer_find(layer, store, plan->policy->name ?: invent_name(plan), true, err) < 0)
 		return err->code;
-	int status = layer_load(layer, err);
+	if (cow->lasting && dup3(cow->lasting->fd, layer->fd, O_CLOEXEC) < 0)
+		return fail(err, -errno, "lock %s", layer->path);
+	if (!cow->lasting && layer_load(layer, err) == 0 && layer->is_lasting)
+		return refuse(err,
+			      "'%s' is a lasting sandbox. To run a command in it: hutch exec %s",
+			      layer->name, layer->name);
+	if (layer_lock(layer, LAYER_PATIENCE_MS, err) < 0)
+		return err->code;
+	int status = layer_load(layer, err) ?: layer->root_count > 0 ? 0 : -ENOENT;
 	if (status == 0 ? check_resumable(layer, plan, err) < 0
 			: status != -ENOENT || create(cow, plan, err) < 0)
 		return err->code;
@@ -330,7 +339,7 @@ void cow_close(struct cow *cow, const struct policy *policy, struct result *resu
 	struct layer *layer = &cow->layer;
 	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
 		close_fd(&cow->mount_fds[i]);
-	if (cow->is_new && !result->started)
+	if (cow->is_new && !result->started && !cow->lasting)
 		layer_remove(layer, &(struct error){ 0 });
 	else if (cow->is_open && result->started)
 		sum_up(cow, cow->is_new && !policy->name, result);

@@ -10,6 +10,7 @@
 struct cow {
 	struct layer layer;
 	const char *store, *helper;
+	const struct layer *lasting; /* the keeper's, which holds the lock; or NULL */
 	int64_t started_ns;
 	bool is_open, is_new;
 	int mount_fds[LAYER_ROOTS_MAX]; /* until init is given them */

@@ -17,22 +17,26 @@ static int write_spec(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
 	limits_init(&supervisor->limits, plan->policy, plan_writes_to_disk(plan));
-	uint64_t pids = supervisor->limits.values[LIMIT_PIDS];
+	supervisor->limits.is_lasting = plan->own_folder;
 	struct spec *spec = &supervisor->spec;
 	*spec = (struct spec){
-
 		.identity = &plan->identity,
 		.landlock_abi = landlock_abi(),
-		.tasks_max = pids > 0 ? pids + 1 : 0,
+		.tasks_max = limits_tasks(&supervisor->limits),
 		.counts_disk = supervisor->limits.by[LIMIT_DISK] == ENFORCED_BY_SUPERVISION,
 		.counts_memory = policy_limits(plan->policy, LIMIT_MEMORY),
 	};
 	if (spec->landlock_abi < 0)
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
-	if (terminal_open(&supervisor->terminal, &supervisor->pool, spec, err) < 0)
+	if (plan->own_folder) {
+		spec->session = (struct session){ { STDIN_FILENO, STDIN_FILENO, STDIN_FILENO } };
+		return 0;
+	}
+	if (terminal_open(&supervisor->terminal, &supervisor->pool, &spec->session, err) < 0)
 		return err->code;
 	supervisor->streams.bytes_per_second = supervisor->limits.values[LIMIT_IO_RATE];
-	return streams_open(&supervisor->streams, &supervisor->pool, spec, err);
+	return streams_open(&supervisor->streams, &supervisor->pool, &plan->identity,
+			    &spec->session, err);
 }
 
 /* Init is born into a v2 cgroup. It joins v1 ones later. */
@@ -172,35 +176,30 @@ static void give_notices(struct supervisor *supervisor, const struct run_request
 			"this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
 }
 
-/* Returns the namespace, once every way into and out of it is in a broker's hands. */
+/* Puts every way into and out of it in a broker's hands. */
 static int make_network(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
 	struct listenings inside = { 0 };
-	const struct spawned *init = &supervisor->init;
-	AUTO_CLOSE int fd =
-		network_create(init->users_fd >= 0 ? init->users_fd : init->pidfd,
-			       &plan->policy->network, plan->policy->sudo, &inside, err);
-	int status = fd < 0 ? fd : brokers_connect(&supervisor->brokers, plan, &inside, fd, err);
+	int status = network_create(&supervisor->brokers.network, spawned_users(&supervisor->init),
+				    &plan->policy->network, plan->policy->sudo, &inside, err)
+			     ?: brokers_connect(&supervisor->brokers, plan, &inside, err);
 	listenings_close(&inside);
-	return status < 0 ? status : take_fd(&fd);
+	return status;
 }
 
 static int send_go(struct supervisor *supervisor, const struct run_request *request,
 		   struct error *err)
 {
-	struct message go = message_new(MESSAGE_GO, 0);
-	go.fds[0] = make_network(supervisor, err);
-	if (go.fds[0] < 0)
-		return go.fds[0];
+	if (make_network(supervisor, err) < 0)
+		return err->code;
 	give_notices(supervisor, request);
 
 	/* Someone who pressed Ctrl-C meanwhile doesn't want the command to start. */
-	if (signals_ask_to_end()) {
-		message_close_fds(&go);
-		return 0;
-	}
-	return send_to_init(supervisor, &go, err);
+	struct message go = message_new(MESSAGE_GO, 0);
+	go.fds[0] = supervisor->brokers.network.fd;
+	int status = signals_ask_to_end() ? 0 : channel_send(supervisor->init.channel_fd, &go);
+	return status < 0 ? fail(err, status, "start the sandbox") : 0;
 }
 
 /* If init has failed, that is why we did, and its reason is the one to give. */

@@ -63,14 +63,13 @@ int limits_open(struct limits *limits, struct error *err)
 
 	if (usable & CONTROLLER_MEMORY) {
 		limits->by[LIMIT_MEMORY] = ENFORCED_BY_KERNEL;
-		if (cgroup_limit_memory(cgroup, values[LIMIT_MEMORY], err) < 0)
+		if (cgroup_limit_memory(cgroup, values[LIMIT_MEMORY], !limits->is_lasting, err) < 0)
 			return err->code;
 	} else if (!policy_limits(limits->policy, LIMIT_MEMORY)) {
 		limits->values[LIMIT_MEMORY] = 0;
 		limits->by[LIMIT_MEMORY] = ENFORCED_NOT;
 	}
-	if ((usable & CONTROLLER_PIDS) &&
-	    cgroup_limit_tasks(cgroup, values[LIMIT_PIDS] + 1, err) < 0)
+	if ((usable & CONTROLLER_PIDS) && cgroup_limit_tasks(cgroup, limits_tasks(limits), err) < 0)
 		return err->code;
 	if (usable & CONTROLLER_CPU) {
 		limits->by[LIMIT_CPUS] = ENFORCED_BY_KERNEL;

@@ -11,11 +11,19 @@ struct limits {
 	const struct policy *policy;
 	uint64_t values[LIMIT_COUNT]; /* with defaults filled in; 0 where there is no limit */
 	enum enforcement by[LIMIT_COUNT];
+	bool is_lasting; /* a process may die of them, and the rest go on */
 	struct cgroup cgroup;
 };
 
 /* Fills in the values, and touches nothing. */
 void limits_init(struct limits *limits, const struct policy *policy, bool writes_to_host);
+
+/* --pids, with room for init and a reaper; or 0. */
+static inline uint64_t limits_tasks(const struct limits *limits)
+{
+	return limits->values[LIMIT_PIDS] > 0 ? limits->values[LIMIT_PIDS] + 1 + limits->is_lasting
+					      : 0;
+}
 
 /* Makes the cgroup. Refuses a limit that can be neither enforced nor supervised. */
 int limits_open(struct limits *limits, struct error *err);

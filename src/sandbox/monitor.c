@@ -132,11 +132,23 @@ static bool end_at(const struct monitor *monitor, enum limit limit, enum outcome
 	return true;
 }
 
+bool monitor_note_out_of_memory(const struct monitor *monitor, struct result *result)
+{
+	return end_at(monitor, LIMIT_MEMORY, OUTCOME_OUT_OF_MEMORY, "out of memory", result);
+}
+
+void monitor_note_refused_tasks(const struct monitor *monitor, struct result *result)
+{
+	result_deny(result, "refused", "--pids",
+		    "the command tried to start more processes or threads than %s allows",
+		    limits_flag_text(monitor->limits, LIMIT_PIDS, &result->pool));
+}
+
 static bool check_memory_kills(const struct monitor *monitor, struct result *result)
 {
 	return monitor->limits->by[LIMIT_MEMORY] == ENFORCED_BY_KERNEL &&
-	       cgroup_memory_kills(&monitor->limits->cgroup) > 0 &&
-	       end_at(monitor, LIMIT_MEMORY, OUTCOME_OUT_OF_MEMORY, "out of memory", result);
+	       !monitor->limits->is_lasting && cgroup_memory_kills(&monitor->limits->cgroup) > 0 &&
+	       monitor_note_out_of_memory(monitor, result);
 }
 
 static bool check_memory(struct monitor *monitor, struct result *result)
@@ -154,11 +166,10 @@ static bool check_memory(struct monitor *monitor, struct result *result)
 			return end_blind(result, status);
 	}
 	monitor->peak_memory_bytes = max_u64(monitor->peak_memory_bytes, bytes);
-	return bytes > most &&
-	       end_at(monitor, LIMIT_MEMORY, OUTCOME_OUT_OF_MEMORY, "out of memory", result);
+	return bytes > most && monitor_note_out_of_memory(monitor, result);
 }
 
-static bool check_disk(struct monitor *monitor, bool is_last, struct result *result)
+bool monitor_check_disk(struct monitor *monitor, bool is_last, struct result *result)
 {
 	uint64_t most = monitor->limits->values[LIMIT_DISK];
 	if (most == 0)
@@ -238,7 +249,7 @@ bool monitor_sample(struct monitor *monitor, struct result *result)
 	monitor->next_ms =
 		start_ms + max_u64(samples_often(monitor) ? MONITOR_SAMPLE_MS : MONITOR_IDLE_MS,
 				   cost_ms * SAMPLE_SHARE_OF_TIME);
-	return ends || check_disk(monitor, false, result);
+	return ends || monitor_check_disk(monitor, false, result);
 }
 
 void monitor_finish(struct monitor *monitor, struct result *result)
@@ -248,14 +259,11 @@ void monitor_finish(struct monitor *monitor, struct result *result)
 	result->peak_memory_bytes =
 		peak > 0 ? peak : max_u64(result->peak_memory_bytes, monitor->peak_memory_bytes);
 	result->cpu_ms = max_u64(result->cpu_ms, cpu_ms(monitor));
-	if (cgroup_refused_tasks(&limits->cgroup) > 0)
-		result_deny(result, "refused", "--pids",
-			    "the command tried to start more processes "
-			    "or threads than %s allows",
-			    limits_flag_text(limits, LIMIT_PIDS, &result->pool));
+	if (!limits->is_lasting && cgroup_refused_tasks(&limits->cgroup) > 0)
+		monitor_note_refused_tasks(monitor, result);
 
 	if (result->message || check_memory_kills(monitor, result) || monitor->stage_fd < 0 ||
-	    check_disk(monitor, true, result))
+	    monitor_check_disk(monitor, true, result))
 		return;
 	bool is_full;
 	uint64_t used = temp_bytes(monitor, &is_full);

@@ -39,6 +39,13 @@ int monitor_attach(struct monitor *monitor, int root_fd, int stage_fd, int sysv_
 /* Call at `next_ms`. Returns true, with the reason in `result`, if the run must end. */
 bool monitor_sample(struct monitor *monitor, struct result *result);
 
+/* The same for --disk alone. With `is_last`, it measures afresh, and counts no process's files. */
+bool monitor_check_disk(struct monitor *monitor, bool is_last, struct result *result);
+
+/* The first sets the outcome, and returns true. */
+bool monitor_note_out_of_memory(const struct monitor *monitor, struct result *result);
+void monitor_note_refused_tasks(const struct monitor *monitor, struct result *result);
+
 /* After the last process has gone: the figures, and a limit that was passed since the last sample.
  */
 void monitor_finish(struct monitor *monitor, struct result *result);

@@ -1,5 +1,10 @@
 #include "sandbox/result.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/parcel.h"
+
 static const struct {
 	const char *name;
 	int exit_code;
@@ -74,4 +79,81 @@ void layers_list(struct pool *pool, int landlock_abi, bool has_terminal, struct 
 		strings_add(pool, layers, "landlock");
 	if (has_terminal)
 		strings_add(pool, layers, "pty");
+}
+
+void result_note(struct result *result, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	strings_add(&result->pool, &result->notes, pool_vprintf(&result->pool, format, args));
+	va_end(args);
+}
+
+void result_add_findings(struct result *result, const struct result *other)
+{
+	for (size_t i = 0; i < other->notes.count; i++)
+		result_note(result, "%s", other->notes.items[i]);
+	for (const struct denial *one = other->denials; one < other->denials + other->denial_count;
+	     one++)
+		result_deny(result, one->action, one->target, "%s", one->message);
+}
+
+int result_write(const struct result *result)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TEXT struct text numbers = { 0 };
+	struct strings parts[RESULT_PART_COUNT] = {
+		[RESULT_LAYERS] = result->layers, [RESULT_NOTES] = result->notes
+	};
+	text_printf(&numbers, "%d %u %d %" PRIu64 " %" PRIu64 " %" PRIu64 " %d", result->started,
+		    result->outcome, result->exit_code, result->wall_ms, result->cpu_ms,
+		    result->peak_memory_bytes, result->bounds_temp);
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		text_printf(&numbers, " %u", result->limits[limit]);
+	strings_add(&pool, &parts[RESULT_NUMBERS], text_string(&numbers));
+	if (result->message)
+		strings_add(&pool, &parts[RESULT_MESSAGE], result->message);
+	if (result->sandbox)
+		strings_add(&pool, &parts[RESULT_SANDBOX], result->sandbox);
+	for (const struct denial *one = result->denials;
+	     one < result->denials + result->denial_count; one++) {
+		strings_add(&pool, &parts[RESULT_DENIALS], one->action);
+		strings_add(&pool, &parts[RESULT_DENIALS], one->target);
+		strings_add(&pool, &parts[RESULT_DENIALS], one->message);
+	}
+	return pool.failed ? -ENOMEM : parcel_write(parts, RESULT_PART_COUNT);
+}
+
+bool result_unpack(struct result *result, const struct strings parts[RESULT_PART_COUNT])
+{
+	char *at = (char *)parcel_first(&parts[RESULT_NUMBERS]);
+	if (!at)
+		return false;
+	result->started = strtoull(at, &at, 10);
+	result->outcome = (enum outcome)min_u64(strtoull(at, &at, 10), OUTCOME_ERROR);
+	result->exit_code = (uint8_t)strtoull(at, &at, 10);
+	result->wall_ms = strtoull(at, &at, 10);
+	result->cpu_ms = strtoull(at, &at, 10);
+	result->peak_memory_bytes = strtoull(at, &at, 10);
+	result->bounds_temp = strtoull(at, &at, 10);
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		result->limits[limit] =
+			(enum enforcement)min_u64(strtoull(at, &at, 10), ENFORCED_BY_SUPERVISION);
+	result->message = parcel_first(&parts[RESULT_MESSAGE]);
+	result->sandbox = parcel_first(&parts[RESULT_SANDBOX]);
+	result->layers = parts[RESULT_LAYERS];
+	result->notes = parts[RESULT_NOTES];
+	const struct strings *denials = &parts[RESULT_DENIALS];
+	for (size_t i = 0; i + 2 < denials->count; i += 3)
+		result_deny(result, denials->items[i], denials->items[i + 1], "%s",
+			    denials->items[i + 2]);
+	return true;
+}
+
+int result_read(struct result *result, int fd)
+{
+	struct strings parts[RESULT_PART_COUNT] = { 0 };
+	return parcel_read(&result->pool, fd, parts, RESULT_PART_COUNT)
+		       ?: result_unpack(result, parts) ? 0
+						       : -EPROTO;
 }

@@ -77,3 +77,26 @@ void result_deny(struct result *result, const char *action, const char *target, 
 
 /* The names of the layers that a sandbox has on this host. */
 void layers_list(struct pool *pool, int landlock_abi, bool has_terminal, struct strings *layers);
+
+void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Adds the notes and denials of another. */
+void result_add_findings(struct result *result, const struct result *other);
+
+/* A result as a parcel, which a keeper hands to a caller. */
+enum result_part {
+	RESULT_NUMBERS,
+	RESULT_MESSAGE,
+	RESULT_SANDBOX,
+	RESULT_LAYERS,
+	RESULT_NOTES,
+	RESULT_DENIALS,
+	RESULT_PART_COUNT
+};
+
+/* The first returns a memory file. Each gives a negative errno on failure. */
+int result_write(const struct result *result);
+int result_read(struct result *result, int fd);
+
+/* Keeps pointers to the strings. Returns false if the parts make no result. */
+bool result_unpack(struct result *result, const struct strings parts[RESULT_PART_COUNT]);

@@ -201,7 +201,7 @@ void roots_close(struct roots *roots, const struct plan *plan, const struct run_
 		keep_as_setup(roots, plan, request->sets_up->root.setup, result);
 	struct error err;
 	if (roots->is_passing && ids_remove_tree(&plan->ids, AT_FDCWD, plan->root.upper, &err) < 0)
-		strings_add(&result->pool, &result->notes, pool_string(&result->pool, err.text));
+		result_note(result, "%s", err.text);
 	while (roots->held_count > 0)
 		close_fd(&roots->held_fds[--roots->held_count]);
 }

@@ -15,6 +15,7 @@ struct run_request {
 	bool is_trial;              /* it leaves no audit log */
 	const struct plan *sets_up; /* the plan whose --setup this run carries out; or NULL */
 	struct layer *lasting; /* loaded and locked, for a sandbox that has no command; or NULL */
+	int log_fd;            /* that one's */
 };
 
 /*

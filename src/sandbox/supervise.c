@@ -12,6 +12,8 @@
 
 /* Init is asked to kill, so that it can account for the dead. If it doesn't, it goes itself. */
 #define INIT_PATIENCE_MS 250
+#define IDLE_WAIT_MS 60000
+#define SHED_MS 100 /* for the memory of killed processes to be freed */
 
 enum kill_stage {
 	KILL_NOT_YET,
@@ -24,6 +26,7 @@ enum wait_slot {
 	WAIT_CHANNEL,
 	WAIT_SIGNALS,
 	WAIT_LISTENER,
+	WAIT_OTHER,
 	WAIT_BROKERS,
 	WAIT_TERMINAL = WAIT_BROKERS + BROKER_KINDS,
 	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
@@ -59,6 +62,34 @@ static void end_run(struct supervisor *supervisor, enum kill_stage stage)
 	}
 }
 
+void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms)
+{
+	if (!supervisor_is_ending(supervisor)) {
+		end_run(supervisor, KILL_ASKED_NICELY);
+		supervisor->kill_at_ms = clock_now_ms() + grace_ms;
+	}
+	supervisor->wait_ms = 0;
+}
+
+bool supervisor_is_ending(const struct supervisor *supervisor)
+{
+	return supervisor->kill_stage != KILL_NOT_YET;
+}
+
+void supervisor_hold(struct supervisor *supervisor, bool holds)
+{
+	supervisor->is_held = holds;
+	if (!supervisor_is_ending(supervisor))
+		set_paused(supervisor, holds);
+}
+
+bool supervisor_check_disk(struct supervisor *supervisor)
+{
+	if (monitor_check_disk(&supervisor->monitor, true, supervisor->result))
+		end_run(supervisor, KILL_ASKED_INIT);
+	return supervisor_is_ending(supervisor);
+}
+
 /* A guard has failed, so the command gets no further instruction that we can deny it. */
 static void abort_run(struct supervisor *supervisor, const struct error *err)
 {
@@ -72,6 +103,13 @@ static void check_covers(struct supervisor *supervisor)
 	struct error err;
 	if (supervisor->watch.plan && watch_check(&supervisor->watch, &err) < 0)
 		abort_run(supervisor, &err);
+}
+
+int supervisor_wake(struct supervisor *supervisor, struct error *err)
+{
+	supervisor->wait_ms = (int)min_u64((uint64_t)supervisor->wait_ms, MONITOR_SAMPLE_MS);
+	check_covers(supervisor);
+	return supervisor->result->message ? refuse(err, "%s", supervisor->result->message) : 0;
 }
 
 /* Stops the sandbox, then ourselves, as the shell expects of a job; returns when we are resumed. */
@@ -110,9 +148,11 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 
 static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
 {
-	const char *news = brokers_hear(&supervisor->brokers, kind, &supervisor->plan,
-					terminal_shows_lines(&supervisor->terminal));
-	if (!news)
+	bool is_minor;
+	const char *news = brokers_hear(&supervisor->brokers, kind, &supervisor->plan, &is_minor);
+	if (news && supervisor->hear)
+		supervisor->hear(supervisor->context, news, is_minor);
+	if (!news || supervisor->hear || (is_minor && !terminal_shows_lines(&supervisor->terminal)))
 		return;
 	terminal_release(&supervisor->terminal);
 	supervisor->notice(news);
@@ -126,7 +166,7 @@ static void on_stopped(struct supervisor *supervisor, int signal)
 		return;
 	if (supervisor->terminal.saw_suspend_key)
 		suspend(supervisor, true);
-	else if (signal == SIGTSTP && supervisor->spec.has_terminal)
+	else if (signal == SIGTSTP && supervisor->spec.session.has_terminal)
 		channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, SIGCONT);
 }
 
@@ -153,12 +193,14 @@ static bool on_message(struct supervisor *supervisor)
 		supervisor->exec_error = message.value;
 	} else if (message.kind == MESSAGE_STOPPED) {
 		on_stopped(supervisor, message.value);
+	} else if (message.kind == MESSAGE_IDLE) {
+		supervisor->idle_number = message.value;
 	} else if (message.kind == MESSAGE_EXITED) {
-		supervisor->has_status = true;
-		supervisor->wait_status = message.value;
+		supervisor->ending.has_status = true;
+		supervisor->ending.wait_status = message.value;
 	}
 	message_close_fds(&message);
-	return !supervisor->has_status;
+	return !supervisor->ending.has_status;
 }
 
 /* This work is done for the command, outside its cgroup, so we hold it to the limits ourselves. */
@@ -169,7 +211,7 @@ static void answer_call(struct supervisor *supervisor)
 	struct seccomp_notif call;
 	if (!caller_receive(supervisor->handles[READY_LISTENER], &call))
 		return;
-	supervisor->saw_sudo |= call.data.nr == SYS_setns;
+	supervisor->sudo_count += call.data.nr == SYS_setns;
 	if (call.data.nr == SYS_setns)
 		caller_let_pass(supervisor->handles[READY_LISTENER], &call);
 	else if (renames_is_call(&call))
@@ -186,13 +228,16 @@ static void on_signal(struct supervisor *supervisor, int signal)
 {
 	if (signal == WATCH_SIGNAL) {
 		check_covers(supervisor);
+	} else if (supervisor->plan.own_folder && supervisor->result->started) {
+		if (signal_asks_to_end(signal))
+			supervisor_stop(supervisor, SUPERVISOR_STOP_GRACE_MS);
 	} else if (signal == SIGWINCH || signal == SIGCONT) {
 		terminal_resize(&supervisor->terminal);
 	} else if (signal == SIGTSTP) {
 		suspend(supervisor, false);
 	} else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2) {
-		supervisor->cancelled_by =
-			signal_asks_to_end(signal) ? signal : supervisor->cancelled_by;
+		supervisor->ending.cancelled_by =
+			signal_asks_to_end(signal) ? signal : supervisor->ending.cancelled_by;
 		if (signal_asks_to_end(signal) && !supervisor->result->started)
 			end_run(supervisor, KILL_DONE);
 		else
@@ -208,27 +253,48 @@ void supervisor_note_timeout(struct supervisor *supervisor)
 			   limits_flag_text(&supervisor->limits, LIMIT_TIMEOUT, &result->pool));
 }
 
+/* With no cgroup to pick a victim, a lasting sandbox gets one chance to fit without its commands.
+ */
+static bool sheds(struct supervisor *supervisor)
+{
+	struct result *result = supervisor->result;
+	if (!supervisor->plan.own_folder || result->outcome != OUTCOME_OUT_OF_MEMORY ||
+	    supervisor->has_shed)
+		return false;
+	supervisor->must_shed = supervisor->has_shed = true;
+	supervisor->monitor.next_ms = clock_now_ms() + SHED_MS;
+	result->outcome = OUTCOME_EXITED;
+	result->exit_code = 0;
+	result->message = NULL;
+	return true;
+}
+
 static void sample(struct supervisor *supervisor)
 {
 	check_covers(supervisor);
-	if (supervisor->kill_stage != KILL_NOT_YET)
+	if (supervisor->kill_stage != KILL_NOT_YET) {
 		supervisor->monitor.next_ms = clock_now_ms() + MONITOR_IDLE_MS;
-	else if (monitor_sample(&supervisor->monitor, supervisor->result))
+	} else if (!monitor_sample(&supervisor->monitor, supervisor->result)) {
+		supervisor->has_shed = false;
+		set_paused(supervisor, supervisor->monitor.wants_pause || supervisor->is_held);
+	} else if (!sheds(supervisor)) {
 		end_run(supervisor, KILL_ASKED_INIT);
-	else
-		set_paused(supervisor, supervisor->monitor.wants_pause);
+	}
 }
 
 /* Does what is due, and returns how long it is until the next thing is. */
 static int attend_clock(struct supervisor *supervisor)
 {
 	bool is_running = supervisor->result->started && supervisor->kill_stage != KILL_DONE;
-	if (is_running && clock_now_ms() >= supervisor->monitor.next_ms)
+	bool is_watched = is_running && (!supervisor_is_idle(supervisor) || supervisor->is_paused ||
+					 supervisor->has_shed);
+	if (is_watched && clock_now_ms() >= supervisor->monitor.next_ms)
 		sample(supervisor);
-	else if (is_running && supervisor->watch.must_poll)
+	else if (is_watched && supervisor->watch.must_poll)
 		check_covers(supervisor);
 
-	uint64_t now_ms = clock_now_ms(), wait_ms = MONITOR_IDLE_MS;
+	uint64_t now_ms = clock_now_ms(),
+		 wait_ms = is_running && !is_watched ? IDLE_WAIT_MS : MONITOR_IDLE_MS;
 	if (supervisor->kill_at_ms > 0 && now_ms >= supervisor->kill_at_ms)
 		end_run(supervisor, supervisor->kill_stage + 1);
 	if (supervisor->deadline_ms > 0 && supervisor->kill_stage == KILL_NOT_YET) {
@@ -241,13 +307,13 @@ static int attend_clock(struct supervisor *supervisor)
 
 	if (supervisor->kill_at_ms > 0)
 		wait_ms = min_u64(wait_ms, excess(supervisor->kill_at_ms, now_ms));
-	if (is_running)
+	if (is_watched)
 		wait_ms = min_u64(wait_ms, excess(supervisor->monitor.next_ms, now_ms));
 	if (supervisor->listen_at_us > now_ms * 1000)
 		wait_ms = min_u64(wait_ms, supervisor->listen_at_us / 1000 - now_ms + 1);
 	if (supervisor->streams.bytes_per_second > 0)
 		wait_ms = min_u64(wait_ms, MONITOR_SAMPLE_MS);
-	if (supervisor->watch.must_poll)
+	if (is_watched && supervisor->watch.must_poll)
 		wait_ms = min_u64(wait_ms, WATCH_POLL_MS);
 	if (asking_collect(&supervisor->brokers.asking,
 			   supervisor->brokers.all[BROKER_OUTWARD].channel_fd))
@@ -257,58 +323,47 @@ static int attend_clock(struct supervisor *supervisor)
 	return (int)wait_ms;
 }
 
-void supervise(struct supervisor *supervisor)
+bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64_t most_ms)
 {
-	for (int wait_ms = attend_clock(supervisor);;) {
-		struct pollfd waits[WAIT_COUNT] = {
-			[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
-			[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
-			[WAIT_LISTENER] = { .fd = clock_now_us() >= supervisor->listen_at_us
-							  ? supervisor->handles[READY_LISTENER]
-							  : -1,
-					    .events = POLLIN },
-		};
-		for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
-			waits[WAIT_BROKERS + kind] =
-				(struct pollfd){ supervisor->brokers.all[kind].channel_fd, POLLIN };
-		terminal_waits(&supervisor->terminal, &waits[WAIT_TERMINAL]);
-		streams_waits(&supervisor->streams, &waits[WAIT_STREAMS]);
-		if (poll(waits, WAIT_COUNT, wait_ms) < 0 && errno != EINTR) {
-			struct error err;
-			fail(&err, -errno, "wait for the sandbox");
-			abort_run(supervisor, &err);
-			return;
-		}
-
-		if (waits[WAIT_CHANNEL].revents && !on_message(supervisor))
-			return;
-		if (waits[WAIT_SIGNALS].revents)
-			on_signal(supervisor, signals_next(supervisor->signal_fd,
-							   &supervisor->terminal_interrupted));
-		if (waits[WAIT_LISTENER].revents & POLLIN)
-			answer_call(supervisor);
-		for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
-			if (waits[WAIT_BROKERS + kind].revents)
-				hear_broker(supervisor, kind);
-		terminal_relay(&supervisor->terminal, &waits[WAIT_TERMINAL]);
-		streams_relay(&supervisor->streams, &waits[WAIT_STREAMS]);
-
-		/* News of a command that ended in time goes before the clock. */
-		bool more_news = waits[WAIT_CHANNEL].revents &&
-				 supervisor->kill_stage == KILL_NOT_YET && wait_ms > 0;
-		wait_ms = more_news ? 0 : attend_clock(supervisor);
+	struct pollfd waits[WAIT_COUNT] = {
+		[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
+		[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
+		[WAIT_LISTENER] = { .fd = clock_now_us() >= supervisor->listen_at_us
+						  ? supervisor->handles[READY_LISTENER]
+						  : -1,
+				    .events = POLLIN },
+	};
+	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
+		waits[WAIT_BROKERS + kind] =
+			(struct pollfd){ supervisor->brokers.all[kind].channel_fd, POLLIN };
+	terminal_waits(&supervisor->terminal, &waits[WAIT_TERMINAL]);
+	streams_waits(&supervisor->streams, &waits[WAIT_STREAMS]);
+	waits[WAIT_OTHER] = *other;
+	if (poll(waits, WAIT_COUNT, (int)min_u64((uint64_t)supervisor->wait_ms, most_ms)) < 0 &&
+	    errno != EINTR) {
+		struct error err;
+		fail(&err, -errno, "wait for the sandbox");
+		abort_run(supervisor, &err);
+		return false;
 	}
-}
 
-void supervisor_drain(struct supervisor *supervisor)
-{
-	streams_drain(&supervisor->streams);
-	while (!terminal_drain(&supervisor->terminal)) {
-		struct pollfd waits[] = { pump_wait(&supervisor->terminal.output),
-					  { .fd = supervisor->signal_fd, .events = POLLIN } };
-		if ((poll(waits, COUNT_OF(waits), -1) < 0 && errno != EINTR) ||
-		    signal_asks_to_end(
-			    signals_next(supervisor->signal_fd, &supervisor->terminal_interrupted)))
-			return;
-	}
+	if (waits[WAIT_CHANNEL].revents && !on_message(supervisor))
+		return false;
+	if (waits[WAIT_SIGNALS].revents)
+		on_signal(supervisor, signals_next(supervisor->signal_fd,
+						   &supervisor->ending.terminal_interrupted));
+	if (waits[WAIT_LISTENER].revents & POLLIN)
+		answer_call(supervisor);
+	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
+		if (waits[WAIT_BROKERS + kind].revents)
+			hear_broker(supervisor, kind);
+	terminal_relay(&supervisor->terminal, &waits[WAIT_TERMINAL]);
+	streams_relay(&supervisor->streams, &waits[WAIT_STREAMS]);
+
+	/* News of a command that ended in time goes before the clock. */
+	bool more_news = waits[WAIT_CHANNEL].revents && supervisor->kill_stage == KILL_NOT_YET &&
+			 supervisor->wait_ms > 0;
+	*other = waits[WAIT_OTHER];
+	supervisor->wait_ms = more_news ? 0 : attend_clock(supervisor);
+	return true;
 }

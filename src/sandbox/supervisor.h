@@ -1,9 +1,11 @@
-/* The state of one run, shared by its start, its loop and its end. Private to src/sandbox. */
+/* The state of one run, shared by its start, its loop and its end. Private to src/sandbox and to
+ * the keeper. */
 #pragma once
 
 #include "confine/spawn.h"
 #include "sandbox/brokers.h"
 #include "sandbox/cow.h"
+#include "sandbox/ending.h"
 #include "sandbox/monitor.h"
 #include "sandbox/roots.h"
 #include "sandbox/signals.h"
@@ -13,6 +15,9 @@
 
 /* After SIGTERM at the time limit, the command has this long before it is killed. */
 #define SUPERVISOR_GRACE_MS 500
+
+/* The services of a lasting sandbox have this long to put their files in order. */
+#define SUPERVISOR_STOP_GRACE_MS 5000
 
 struct supervisor {
 	struct pool pool;
@@ -39,28 +44,67 @@ struct supervisor {
 	uint64_t listen_at_us;
 	int kill_stage;
 	bool is_paused;
-	int cancelled_by; /* the last signal that asked the run to end, or 0 */
-	bool terminal_interrupted;
-	bool saw_sudo;
+	int wait_ms;         /* until the next thing is due */
+	uint64_t sudo_count; /* how often a process has become root */
 	int exec_error;
-	bool has_status;
-	int wait_status;
+	struct ending ending;
+	struct timespec started_at;
+	sigset_t mask_before;
+
+	/* For a keeper. */
+	void (*hear)(void *context, const char *text, bool is_minor); /* in place of `notice` */
+	void *context;
+	int exec_number,
+		idle_number;      /* the last command, and the last that is gone without trace */
+	bool is_held;             /* paused on request */
+	bool must_shed, has_shed; /* the running commands are to go, so that the services may fit in
+				     --memory */
 };
 
 /* Init ends the run by itself this long after the supervisor should have. */
 #define SUPERVISOR_BACKSTOP_MS (UINT64_C(2) * SUPERVISOR_GRACE_MS)
 
+/* Call supervisor_end() even if this fails. */
+int supervisor_begin(struct supervisor *supervisor, const struct run_request *request,
+		     struct result *result, struct error *err);
+
 /* Makes the plan and the sandbox, and tells init to start the command. */
 int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,
 		      struct error *err);
 
-/* Runs until init reports the end, or is gone. */
-void supervise(struct supervisor *supervisor);
+/* Waits `most_ms` at most, also for `other`, and attends to the sandbox. Returns false when that
+ * has ended. */
+bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64_t most_ms);
+
+/* Completes the result, and frees all. `failure` is that of the launch, or NULL. */
+void supervisor_end(struct supervisor *supervisor, const struct run_request *request,
+		    struct error *failure);
+
+/* Deals with what has been left in the host's folders. */
+void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, struct result *result);
+
+/* Fills in the limits and the layers. */
+void supervisor_describe(const struct supervisor *supervisor, struct result *result);
+
+/* Asks all processes to end, and makes them after `grace_ms`. */
+void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms);
+
+bool supervisor_is_ending(const struct supervisor *supervisor);
+void supervisor_hold(struct supervisor *supervisor, bool holds);
+
+/* A lasting sandbox that has no process needs no watching. */
+static inline bool supervisor_is_idle(const struct supervisor *supervisor)
+{
+	return supervisor->plan.own_folder && supervisor->idle_number == supervisor->exec_number;
+}
+
+/* Before a process is added to such a one. */
+int supervisor_wake(struct supervisor *supervisor, struct error *err);
+
+/* Measures now, and returns true if the sandbox must end. */
+bool supervisor_check_disk(struct supervisor *supervisor);
 
 /* Stops this process, or its whole job, until it is resumed. The sandbox must stand. */
 void supervisor_stop_self(struct supervisor *supervisor, bool whole_job);
-
-/* Passes on the last of the command's output. */
-void supervisor_drain(struct supervisor *supervisor);
 
 void supervisor_note_timeout(struct supervisor *supervisor);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "sandbox/signals.h"
 
 #define PTY_MULTIPLEXER makedev(5, 2)
 #define MODE_FLAGS (ICANON | ECHO)
@@ -45,29 +46,29 @@ void terminal_init(struct terminal *terminal)
 	};
 }
 
-int terminal_open(struct terminal *terminal, struct pool *pool, struct spec *spec,
+int terminal_open(struct terminal *terminal, struct pool *pool, struct session *session,
 		  struct error *err)
 {
 	int shown_on = -1;
 	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-		spec->streams[fd] = isatty(fd) ? STREAM_TERMINAL : fd;
-		if (spec->streams[fd] == STREAM_TERMINAL && shown_on <= STDIN_FILENO)
+		session->streams[fd] = isatty(fd) ? STREAM_TERMINAL : fd;
+		if (session->streams[fd] == STREAM_TERMINAL && shown_on <= STDIN_FILENO)
 			shown_on = fd;
 	}
-	spec->has_terminal = shown_on >= 0;
-	if (!spec->has_terminal)
+	session->has_terminal = shown_on >= 0;
+	if (!session->has_terminal)
 		return 0;
 
-	bool has_input = spec->streams[STDIN_FILENO] == STREAM_TERMINAL;
+	bool has_input = session->streams[STDIN_FILENO] == STREAM_TERMINAL;
 	terminal->wants_raw = has_input && shown_on == STDOUT_FILENO;
 	terminal->in_fd = has_input ? reopen(STDIN_FILENO, O_RDONLY) : -1;
 	terminal->out_fd = reopen(shown_on, O_WRONLY);
 	if ((has_input && terminal->in_fd < 0) || terminal->out_fd < 0 ||
-	    tcgetattr(shown_on, &spec->terminal_mode) < 0)
+	    tcgetattr(shown_on, &session->terminal_mode) < 0)
 		return fail(err, -errno, "open the terminal");
 	if (!terminal->wants_raw || !is_foreground(shown_on))
-		make_ordinary(&spec->terminal_mode);
-	ioctl(shown_on, TIOCGWINSZ, &spec->terminal_size);
+		make_ordinary(&session->terminal_mode);
+	ioctl(shown_on, TIOCGWINSZ, &session->terminal_size);
 
 	terminal->input.bytes = pool_alloc(pool, PUMP_BYTES);
 	terminal->output.bytes = pool_alloc(pool, PUMP_BYTES);
@@ -199,7 +200,8 @@ static void undo_pty_processing(struct terminal *terminal)
 static bool read_output(struct terminal *terminal)
 {
 	ssize_t size = pump_fill(&terminal->output);
-	if (size <= 0 && size != -EAGAIN)
+	if ((size <= 0 && size != -EAGAIN) ||
+	    (terminal->reads_left > 0 && --terminal->reads_left == 0))
 		terminal->output.from = -1;
 	if (size <= 0)
 		return false;
@@ -230,6 +232,16 @@ bool terminal_drain(struct terminal *terminal)
 		pump_flush(output);
 	while (pump_is_empty(output) && output->from >= 0 && read_output(terminal));
 	return pump_is_empty(output);
+}
+
+void terminal_finish(struct terminal *terminal, int signal_fd)
+{
+	while (!terminal_drain(terminal)) {
+		struct pollfd waits[] = { pump_wait(&terminal->output), { signal_fd, POLLIN } };
+		if ((poll(waits, COUNT_OF(waits), -1) < 0 && errno != EINTR) ||
+		    signal_asks_to_end(signals_next(signal_fd, &(bool){ false })))
+			return;
+	}
 }
 
 void terminal_close(struct terminal *terminal)

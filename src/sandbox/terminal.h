@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/pool.h"
-#include "confine/spec.h"
+#include "confine/session.h"
 #include "sandbox/pump.h"
 
 #define TERMINAL_WAITS 2
@@ -21,14 +21,15 @@ struct terminal {
 	struct text echo; /* what the pty is about to echo, though the user has seen it already */
 	bool wants_raw, is_raw;
 	bool may_read;
+	unsigned reads_left; /* of output, where others than the command may keep writing; or 0 */
 	bool saw_suspend_key;
 	bool saw_interrupt_key; /* in the last input */
 };
 
 void terminal_init(struct terminal *terminal);
 
-/* Points each of the spec's streams that is a terminal at the pty. */
-int terminal_open(struct terminal *terminal, struct pool *pool, struct spec *spec,
+/* Points each of the session's streams that is a terminal at the pty. */
+int terminal_open(struct terminal *terminal, struct pool *pool, struct session *session,
 		  struct error *err);
 
 /* Borrows the pty's master. */
@@ -46,6 +47,9 @@ void terminal_resize(const struct terminal *terminal);
 
 /* Passes on what output there is now. Returns false if it must wait for the terminal to take it. */
 bool terminal_drain(struct terminal *terminal);
+
+/* Passes on the rest of it, unless a signal asks us to end first. */
+void terminal_finish(struct terminal *terminal, int signal_fd);
 
 /* Gives the user's terminal its mode back, until the next terminal_recheck(). */
 void terminal_release(struct terminal *terminal);

@@ -143,12 +143,13 @@ int watch_start(struct watch *watch, const struct plan *plan, const int *handles
 	return watch_check(watch, err);
 }
 
-void watch_report(const struct watch *watch, struct result *result)
+void watch_report(struct watch *watch, struct result *result)
 {
 	for (size_t i = 0; watch->plan && i < watch->plan->layout.count; i++) {
 		const struct step *step = &watch->plan->layout.steps[i];
 		if (!watch->watched[i].was_replaced || (step->kind == STEP_PIN && step->is_dir))
 			continue;
+		watch->watched[i].was_replaced = false;
 		result_deny(result, "covered-again", step->source,
 			    "%s was replaced during the run, and covered again. For a moment, the "
 			    "command could %s it",

@@ -43,7 +43,7 @@ void watch_folders(struct watch *watch);
 /* Covers again whatever has lost its cover. If that fails, the run must end. */
 int watch_check(struct watch *watch, struct error *err);
 
-/* Reports what was replaced during the run. */
-void watch_report(const struct watch *watch, struct result *result);
+/* Reports what was replaced since the last report. */
+void watch_report(struct watch *watch, struct result *result);
 
 void watch_close(struct watch *watch);

@@ -120,9 +120,10 @@ int layer_load(struct layer *layer, struct error *err)
 	     (root = records_get(layer->facts, ROOT_KEYS[layer->root_count]));)
 		layer->roots[layer->root_count++] = pool_string(&layer->pool, root);
 	layer->is_copy = same(records_get(layer->facts, "method") ?: "", "copy");
+	layer->is_lasting = records_get(layer->facts, "lasting");
 	layer->began_ns = number_in(layer->facts, "began");
 	layer->used_ns = number_in(layer->facts, "used");
-	return layer->root_count > 0
+	return layer->root_count > 0 || layer->is_lasting
 		       ? pool_check(&layer->pool, err)
 		       : refuse(err, "the sandbox '%s' names no workspace", layer->name);
 }
@@ -132,11 +133,20 @@ int layer_save(struct layer *layer, struct error *err)
 	struct pool *pool = &layer->pool;
 	for (size_t i = 0; i < layer->root_count && i < LAYER_ROOTS_MAX; i++)
 		records_set(pool, layer->facts, ROOT_KEYS[i], layer->roots[i]);
+	if (layer->is_lasting)
+		records_set(pool, layer->facts, "lasting", "yes");
 	records_set(pool, layer->facts, "method", layer->is_copy ? "copy" : "overlay");
 	records_set(pool, layer->facts, "began", pool_printf(pool, "%" PRId64, layer->began_ns));
 	records_set(pool, layer->facts, "used", pool_printf(pool, "%" PRId64, layer_now_ns()));
 	return pool_check(pool, err)
-		       ?: records_save(layer->data_fd, LAYER_FACTS, layer->facts, false, err);
+		       ?: records_save(layer->data_fd, LAYER_FACTS, layer->facts, layer->is_lasting,
+				       err);
+}
+
+int layer_refuse_taken(const struct layer *layer, struct error *err)
+{
+	return refuse(err, "there is a sandbox '%s' already. Choose another name, or: hutch rm %s",
+		      layer->name, layer->name);
 }
 
 int layer_check_journal(const struct layer *layer, struct error *err)

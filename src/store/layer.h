@@ -4,6 +4,8 @@
  *   layer/facts      where it belongs, and when it began
  *   layer/0, 1       what was written over each root, as overlayfs keeps it
  *   layer/...        what is known of the host's files, and changes to git config
+ *   layer/home, root, kept   a lasting sandbox's own files
+ *   recipe, log, control     its options, its audit log, and its keeper's socket
  *   snapshots/TAG    a copy of `layer`
  *   scratch          what a run or a command needs meanwhile
  *
@@ -38,7 +40,8 @@ struct layer {
 
 	/* From the facts. */
 	const char *roots[LAYER_ROOTS_MAX];
-	size_t root_count;
+	size_t root_count; /* 0 for a lasting sandbox with no --cow */
+	bool is_lasting;
 	bool is_copy; /* each run works on a whole copy, since overlayfs can't serve */
 	int64_t began_ns, used_ns;
 };
@@ -62,6 +65,9 @@ int layer_load(struct layer *layer, struct error *err);
 
 /* Saves the facts, with `used_ns` as now. */
 int layer_save(struct layer *layer, struct error *err);
+
+/* For a name that is wanted for a new sandbox. */
+int layer_refuse_taken(const struct layer *layer, struct error *err);
 
 /* Fails if an apply was cut off. */
 int layer_check_journal(const struct layer *layer, struct error *err);

@@ -1,5 +1,6 @@
 #include "store/log.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <time.h>
@@ -10,6 +11,7 @@
 
 #define FOLDER "logs"
 #define SUFFIX ".jsonl"
+#define LASTING "log" SUFFIX
 #define START_BYTES_MAX (64 * KIB)
 #define NAME_ATTEMPTS 8
 
@@ -80,6 +82,38 @@ static void remove_old(const char *state_folder)
 	}
 }
 
+static int append_start(int fd, const struct run_label *run)
+{
+	return log_append(fd, "start",
+			  json_pack("{si ss so so}", "version", LOG_FORMAT_VERSION, "run",
+				    run->name, "project", json_printable(run->project), "command",
+				    json_printable(run->command)));
+}
+
+/* A full disk must not keep a sandbox from starting, since that may be the way to free it. */
+int log_continue(int folder_fd, const struct run_label *run, struct error *err)
+{
+	struct stat st;
+	if (stat_exact(folder_fd, LASTING, &st) == 0 && (uint64_t)st.st_size > LOG_BYTES_MAX / 2)
+		renameat(folder_fd, LASTING, folder_fd, "earlier-" LASTING);
+	int fd = create_exact(folder_fd, LASTING, O_WRONLY | O_APPEND, 0600);
+	if (fd < 0)
+		return fail(err, fd, "open the log of '%s'", run->name);
+	append_start(fd, run);
+	return fd;
+}
+
+int log_read_lasting(int folder_fd, struct text *text, struct error *err)
+{
+	AUTO_CLOSE int fd = open_regular(folder_fd, LASTING, O_RDONLY);
+	off_t start = fd < 0 ? 0 : (off_t)excess((uint64_t)lseek(fd, 0, SEEK_END), LOG_BYTES_MAX);
+	lseek(fd, start, SEEK_SET);
+	for (char byte = 0; start > 0 && byte != '\n' && read(fd, &byte, 1) == 1;)
+		continue;
+	int status = fd < 0 ? fd : read_all(fd, 2 * LOG_BYTES_MAX, text);
+	return status < 0 && status != -ENOENT ? fail(err, status, "read the sandbox's log") : 0;
+}
+
 int log_create(struct pool *pool, const char *state_folder, struct run_label *run,
 	       struct error *err)
 {
@@ -99,10 +133,7 @@ int log_create(struct pool *pool, const char *state_folder, struct run_label *ru
 		return fail(err, fd, "create a log in %s", folder);
 	flock(fd, LOCK_SH);
 	remove_old(state_folder);
-	status = log_append(fd, "start",
-			    json_pack("{si ss so so}", "version", LOG_FORMAT_VERSION, "run",
-				      run->name, "project", json_printable(run->project), "command",
-				      json_printable(run->command)));
+	status = append_start(fd, run);
 	return status < 0 ? fail(err, status, "write a log in %s", folder) : take_fd(&fd);
 }
 

@@ -18,6 +18,12 @@ struct run_label {
 int log_create(struct pool *pool, const char *state_folder, struct run_label *run,
 	       struct error *err);
 
+/* Opens the log in a lasting sandbox's folder, for another start. */
+int log_continue(int folder_fd, const struct run_label *run, struct error *err);
+
+/* Appends the last LOG_BYTES_MAX of that log, or a little less, to `text`. */
+int log_read_lasting(int folder_fd, struct text *text, struct error *err);
+
 /* Adds a line, and frees `details`. Returns its size, or a negative errno. */
 int log_append(int fd, const char *event, json_t *details);
 

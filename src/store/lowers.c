@@ -49,14 +49,26 @@ static bool is_named(struct pool *pool, const char *store, const char *lower)
 	return false;
 }
 
+static bool seize(const char *store, const char *path, int fd)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	return flock(fd, LOCK_EX | LOCK_NB) == 0 &&
+	       !is_named(&pool, store, path_below(path, store) ?: "");
+}
+
+bool lowers_are_spare(const char *store, const char *path)
+{
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+	return fd >= 0 && seize(store, path, fd);
+}
+
 int lowers_remove(const char *store, const char *path, const struct ids *ids, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_CLOSE int fd = open_exact(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
 	if (fd < 0)
 		return fd == -ENOENT ? 1 : fail(err, fd, "open %s", path);
-	if (flock(fd, LOCK_EX | LOCK_NB) < 0 ||
-	    is_named(&pool, store, path_below(path, store) ?: ""))
+	if (!seize(store, path, fd))
 		return 0;
 	const char *doomed = pool_printf(&pool, "%s/.removed-%s", path_parent(&pool, path),
 					 random_hex(&pool, 8));

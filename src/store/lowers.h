@@ -16,3 +16,6 @@ int lowers_hold(const char *path);
 /* Takes the name away at a stroke, and then frees the space. Returns 1 if so, and 0 if it is in
  * use. */
 int lowers_remove(const char *store, const char *path, const struct ids *ids, struct error *err);
+
+/* Whether it could be removed now. */
+bool lowers_are_spare(const char *store, const char *path);

@@ -1,0 +1,38 @@
+#include "confine/session.h"
+
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* Returns the far side of a new pty, which becomes this session's terminal. */
+static int open_terminal(const struct session *session, int *master_fd)
+{
+	*master_fd = open_trusted(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NONBLOCK);
+	if (*master_fd < 0)
+		return *master_fd;
+	if (ioctl(*master_fd, TIOCSPTLCK, &(int){ 0 }) < 0)
+		return -errno;
+
+	AUTO_CLOSE int fd = ioctl(*master_fd, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	if (fd < 0 || tcsetattr(fd, TCSANOW, &session->terminal_mode) < 0 ||
+	    ioctl(fd, TIOCSWINSZ, &session->terminal_size) < 0 || ioctl(fd, TIOCSCTTY, 0) < 0)
+		return -errno;
+	return take_fd(&fd);
+}
+
+int session_start(const struct session *session, int *master_fd, int *terminal_fd,
+		  struct error *err)
+{
+	if (setsid() < 0)
+		return fail(err, -errno, "start a session");
+	if (session->has_terminal && (*terminal_fd = open_terminal(session, master_fd)) < 0)
+		return fail(err, *terminal_fd, "open a terminal for the sandbox");
+
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		int from = session->streams[fd] == STREAM_TERMINAL ? *terminal_fd
+								   : session->streams[fd];
+		if (from != fd && dup2(from, fd) < 0)
+			return fail(err, -errno, "attach the command's streams");
+	}
+	return 0;
+}

@@ -1,0 +1,233 @@
+#include "lasting/caller.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/parcel.h"
+#include "confine/exec.h"
+#include "lasting/control.h"
+#include "plan/places.h"
+#include "sandbox/ending.h"
+#include "sandbox/signals.h"
+#include "sandbox/streams.h"
+#include "sandbox/terminal.h"
+#include "store/recipe.h"
+
+/* More than a pty can hold. What comes after is a service's. */
+#define LAST_READS 64
+
+enum wait_slot {
+	WAIT_KEEPER,
+	WAIT_SIGNALS,
+	WAIT_TERMINAL,
+	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
+	WAIT_COUNT = WAIT_STREAMS + STREAMS_WAITS,
+};
+
+struct caller {
+	struct layer *layer;
+	struct result *result;
+	void (*notice)(const char *text);
+	int keeper_fd, signal_fd, master_fd;
+	struct terminal terminal;
+	struct streams streams;
+	uint64_t output_bytes_max;
+	bool is_over_limit;
+	struct ending ending;
+};
+
+static int write_parcel(struct caller *caller, const struct policy *policy)
+{
+	struct pool *pool = &caller->result->pool;
+	struct strings parts[EXEC_PART_COUNT] = { [EXEC_ARGUMENTS] = policy->command };
+	for (size_t i = 0; i < policy->env.count; i++) {
+		const char *item = policy->env.items[i],
+			   *value = strchr(item, '=') ? NULL : getenv(item);
+		if (strchr(item, '=') || value)
+			strings_add(pool, &parts[EXEC_VARIABLES],
+				    value ? pool_printf(pool, "%s=%s", item, value) : item);
+		else
+			caller->notice(pool_printf(
+				pool, "--env %s: it is not set here, so it is not passed on",
+				item));
+	}
+	strings_add(pool, &parts[EXEC_DIRECTORY], places_cwd(pool) ?: "/");
+	if (policy_limits(policy, LIMIT_TIMEOUT))
+		strings_add(pool, &parts[EXEC_TIMEOUT],
+			    pool_printf(pool, "%" PRIu64, policy->limits[LIMIT_TIMEOUT]));
+	return pool->failed ? -ENOMEM : parcel_write(parts, EXEC_PART_COUNT);
+}
+
+static int send_request(struct caller *caller, const struct policy *policy, struct error *err)
+{
+	struct pool *pool = &caller->result->pool;
+	struct session session = { 0 };
+	if ((caller->keeper_fd = control_connect(caller->layer, err)) < 0) {
+		struct error why;
+		if (recipe_load(caller->layer, &(struct recipe){ 0 }, &why) < 0)
+			*err = why;
+		return err->code;
+	}
+	caller->streams.outlives_command = true;
+	if (terminal_open(&caller->terminal, pool, &session, err) < 0 ||
+	    streams_open(&caller->streams, pool, &(struct identity){ .by_root = geteuid() == 0 },
+			 &session, err) < 0)
+		return err->code;
+
+	struct message request = message_new(MESSAGE_EXEC, CONTROL_VERSION);
+	memcpy(request.error.text, &session, sizeof(session));
+	memcpy(&request.fds[EXEC_STREAMS], session.streams, sizeof(session.streams));
+	AUTO_CLOSE int parcel_fd = request.fds[EXEC_PARCEL] = write_parcel(caller, policy);
+	int status = parcel_fd < 0 ? parcel_fd : channel_send(caller->keeper_fd, &request);
+	streams_close_theirs(&caller->streams);
+	return status < 0 && status != -EPIPE ? fail(err, status, "send the command to the sandbox")
+					      : 0;
+}
+
+/* Only the command stops. The keeper goes on guarding the sandbox. */
+static void suspend(struct caller *caller, bool whole_job)
+{
+	channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, SIGSTOP);
+	terminal_drain(&caller->terminal);
+	terminal_release(&caller->terminal);
+	signals_stop_self(whole_job);
+	terminal_recheck(&caller->terminal);
+	terminal_resize(&caller->terminal);
+	channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, SIGCONT);
+}
+
+static void on_ready(struct caller *caller, struct message *message)
+{
+	struct output_limits limits;
+	memcpy(&limits, message->error.text, sizeof(limits));
+	caller->streams.bytes_per_second = limits.bytes_per_second;
+	caller->output_bytes_max = limits.bytes;
+	caller->result->started = true;
+	caller->master_fd = take_fd(&message->fds[READY_TERMINAL]);
+	terminal_attach(&caller->terminal, caller->master_fd);
+}
+
+/* Returns 1 when the command is over. */
+static int on_message(struct caller *caller, struct error *err)
+{
+	struct message message;
+	int status = control_ask(caller->layer, caller->keeper_fd, NULL, &message, err);
+	if (status < 0)
+		return status == -ECONNREFUSED && caller->result->started
+			       ? refuse(err, "the sandbox was killed")
+			       : status;
+	if (message.kind == MESSAGE_READY) {
+		on_ready(caller, &message);
+	} else if (message.kind == MESSAGE_STOPPED && caller->terminal.saw_suspend_key) {
+		suspend(caller, true);
+	} else if (message.kind == MESSAGE_STOPPED && message.value == SIGTSTP &&
+		   caller->master_fd >= 0) {
+		channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, SIGCONT);
+	} else if (message.kind == MESSAGE_NEWS &&
+		   (!message.value || terminal_shows_lines(&caller->terminal))) {
+		terminal_release(&caller->terminal);
+		caller->notice(message.error.text);
+	} else if (message.kind == MESSAGE_EXITED) {
+		caller->ending.wait_status = message.value;
+		status = result_read(caller->result, message.fds[CONTROL_PARCEL]);
+		status = status < 0 ? fail(err, status, "read how the command ended") : 1;
+	}
+	message_close_fds(&message);
+	return status;
+}
+
+static void on_signal(struct caller *caller, int signal)
+{
+	if (signal == SIGWINCH || signal == SIGCONT)
+		terminal_resize(&caller->terminal);
+	else if (signal == SIGTSTP)
+		suspend(caller, false);
+	else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2)
+		channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, signal);
+	if (signal_asks_to_end(signal))
+		caller->ending.cancelled_by = signal;
+}
+
+/* What we write to a file for the command is not in the keeper's sight. */
+static void check_output(struct caller *caller)
+{
+	if (caller->is_over_limit || caller->output_bytes_max == 0 ||
+	    caller->streams.file_bytes <= caller->output_bytes_max)
+		return;
+	caller->is_over_limit = true;
+	channel_tell(caller->keeper_fd, MESSAGE_END_EXEC, 0);
+}
+
+/* Until the command has started, we don't know the limits on its output. */
+static int relay(struct caller *caller, struct error *err)
+{
+	for (int status = 0;; check_output(caller)) {
+		struct pollfd waits[WAIT_COUNT] = { [WAIT_KEEPER] = { caller->keeper_fd, POLLIN },
+						    [WAIT_SIGNALS] = { caller->signal_fd,
+								       POLLIN } };
+		bool is_timed =
+			terminal_recheck(&caller->terminal) || caller->streams.bytes_per_second > 0;
+		terminal_waits(&caller->terminal, &waits[WAIT_TERMINAL]);
+		streams_waits(&caller->streams, &waits[WAIT_STREAMS]);
+		if (poll(waits, caller->result->started ? WAIT_COUNT : WAIT_TERMINAL,
+			 is_timed ? TERMINAL_RECHECK_MS : -1) < 0 &&
+		    errno != EINTR)
+			return fail(err, -errno, "wait for the command");
+		if (waits[WAIT_KEEPER].revents && (status = on_message(caller, err)) != 0)
+			return status;
+		if (waits[WAIT_SIGNALS].revents)
+			on_signal(caller, signals_next(caller->signal_fd,
+						       &caller->ending.terminal_interrupted));
+		if (!caller->result->started && caller->ending.cancelled_by)
+			return 0;
+		terminal_relay(&caller->terminal, &waits[WAIT_TERMINAL]);
+		streams_relay(&caller->streams, &waits[WAIT_STREAMS]);
+	}
+}
+
+static void conclude(struct caller *caller, bool has_status)
+{
+	struct result *result = caller->result;
+	streams_drain(&caller->streams);
+	caller->terminal.reads_left = LAST_READS;
+	terminal_finish(&caller->terminal, caller->signal_fd);
+	struct message leftovers = message_new(MESSAGE_LEFTOVERS, 0);
+	leftovers.fds[0] = caller->streams.our_ends[STDOUT_FILENO];
+	leftovers.fds[1] = caller->streams.our_ends[STDERR_FILENO];
+	channel_send(caller->keeper_fd, &leftovers);
+
+	check_output(caller);
+	if (caller->is_over_limit && !result->message)
+		result_end(result, OUTCOME_DISK_FULL,
+			   "disk full: the command's output reached the limit, --disk %s",
+			   units_format(UNIT_BYTES, caller->output_bytes_max).text);
+	caller->ending.has_status = has_status;
+	caller->ending.saw_interrupt_key = caller->terminal.saw_interrupt_key;
+	ending_take(&caller->ending, result);
+	streams_report(&caller->streams, result);
+	if (caller->master_fd >= 0)
+		strings_add(&result->pool, &result->layers, "pty");
+}
+
+void lasting_exec(struct layer *layer, const struct policy *policy,
+		  void (*notice)(const char *text), struct result *result)
+{
+	struct caller caller = { layer, result, notice, .keeper_fd = -1, .master_fd = -1 };
+	terminal_init(&caller.terminal);
+	streams_init(&caller.streams);
+	sigset_t before;
+	struct error err;
+	caller.signal_fd = signals_take(&before);
+	int status = caller.signal_fd < 0 ? fail(&err, caller.signal_fd, "watch for signals")
+					  : send_request(&caller, policy, &err) ?: relay(&caller, &err);
+	if (status < 0)
+		result_end(result, OUTCOME_ERROR, "%s", err.text);
+	conclude(&caller, status > 0);
+	terminal_close(&caller.terminal);
+	streams_close(&caller.streams);
+	close_fd(&caller.master_fd);
+	close_fd(&caller.keeper_fd);
+	signals_give_back(&caller.signal_fd, &before);
+}

@@ -1,0 +1,9 @@
+/* Runs a command in a lasting sandbox, and relays its terminal, streams and signals. */
+#pragma once
+
+#include "sandbox/result.h"
+#include "store/layer.h"
+
+/* Of the policy, only the command, --env and --timeout count. Always fills in `result`. */
+void lasting_exec(struct layer *layer, const struct policy *policy,
+		  void (*notice)(const char *text), struct result *result);

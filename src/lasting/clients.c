@@ -1,0 +1,216 @@
+/* The keeper's side of the control socket. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/parcel.h"
+#include "lasting/keeper.h"
+
+/* A signal takes a moment to stop a process that is in a system call. */
+#define SETTLE_MS 50
+
+int client_watch(const struct keeper *keeper, struct socket_end *end, int fd)
+{
+	if (end->fd >= 0)
+		epoll_ctl(keeper->epoll_fd, EPOLL_CTL_DEL, end->fd, NULL);
+	close_fd(&end->fd);
+	end->fd = fd;
+	return fd >= 0 && epoll_ctl(keeper->epoll_fd, EPOLL_CTL_ADD, fd,
+				    &(struct epoll_event){ EPOLLIN, { end } }) < 0
+		       ? -errno
+		       : 0;
+}
+
+void client_free(struct client *client)
+{
+	LIST_REMOVE(client, link);
+	close_fd(&client->caller.fd);
+	close_fd(&client->reaper.fd);
+	result_free(&client->result);
+	free(client);
+}
+
+void client_refuse(struct client *client, const struct error *err)
+{
+	struct message failed = message_new(MESSAGE_FAILED, 0);
+	failed.error = *err;
+	channel_send(client->caller.fd, &failed);
+	client->state = CLIENT_DONE;
+}
+
+void client_tell_result(struct client *client, int value, const struct result *result)
+{
+	struct message message = message_new(MESSAGE_EXITED, value);
+	AUTO_CLOSE int fd = message.fds[CONTROL_PARCEL] = result_write(result);
+	channel_send(client->caller.fd, &message);
+	client->state = CLIENT_DONE;
+}
+
+/* A sandbox with another state folder may have been given this one. It has a pid namespace of its
+ * own. */
+static bool is_user(int fd)
+{
+	struct ucred peer = { 0 };
+	struct stat ours, theirs;
+	char path[32];
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0)
+		return false;
+	snprintf(path, sizeof(path), "/proc/%d/ns/pid", peer.pid);
+	return (peer.uid == geteuid() || peer.uid == 0) &&
+	       (peer.pid == 0 ||
+		(stat(path, &theirs) == 0 && stat("/proc/self/ns/pid", &ours) == 0 &&
+		 ours.st_ino == theirs.st_ino));
+}
+
+static void accept_client(struct keeper *keeper)
+{
+	AUTO_CLOSE int fd = accept4(keeper->listen_fd, NULL, NULL, SOCK_CLOEXEC);
+	if (fd < 0 && errno != EAGAIN)
+		clock_sleep_ms(1);
+	struct client *client = fd < 0 ? NULL : calloc(1, sizeof(*client));
+	if (!client)
+		return;
+	client->caller = client->reaper = (struct socket_end){ client, -1 };
+	LIST_INSERT_HEAD(&keeper->clients, client, link);
+	if (client_watch(keeper, &client->caller, take_fd(&fd)) < 0)
+		client_free(client);
+}
+
+static int lend(const struct keeper *keeper, struct client *client, struct error *err)
+{
+	const struct plan *plan = &keeper->supervisor.plan;
+	struct strings parts[LENT_PART_COUNT] = {
+		[LENT_WRITABLE] = plan->writable,
+		[LENT_HOME] = { (const char *[]){ plan->real_home }, 1 },
+		[LENT_DIRECTORY] = { (const char *[]){ plan->workspace ?: plan->directory }, 1 },
+	};
+	struct message answer = message_new(MESSAGE_READY, 0);
+	AUTO_CLOSE int fd = answer.fds[CONTROL_PARCEL] = parcel_write(parts, LENT_PART_COUNT);
+	static const enum ready_fd LENT[] = { READY_ROOT, READY_USER_NAMESPACE,
+					      READY_MOUNT_NAMESPACE };
+	for (size_t i = 0; i < COUNT_OF(LENT); i++)
+		answer.fds[LENT[i]] = keeper->supervisor.handles[LENT[i]];
+	memcpy(answer.error.text, &plan->identity, sizeof(plan->identity));
+	int status = fd < 0 ? fd : channel_send(client->caller.fd, &answer);
+	client->state = CLIENT_DONE;
+	return status < 0 ? fail(err, status, "open the sandbox's files") : 0;
+}
+
+static void pause_for(struct keeper *keeper, struct client *client)
+{
+	client->state = CLIENT_PAUSING;
+	supervisor_hold(&keeper->supervisor, true);
+	if (!supervisor_is_idle(&keeper->supervisor))
+		clock_sleep_ms(SETTLE_MS);
+	findings_collect(keeper);
+	channel_tell(client->caller.fd, MESSAGE_READY, 0);
+}
+
+static void stop_for(struct keeper *keeper, struct client *client, enum client_state state)
+{
+	client->state = state;
+	LIST_FOREACH(client, &keeper->clients, link)
+	if (client->state == CLIENT_RUNNING)
+		channel_tell(client->reaper.fd, MESSAGE_HANG_UP, 0);
+	supervisor_stop(&keeper->supervisor, SUPERVISOR_STOP_GRACE_MS);
+}
+
+static int take_request(struct keeper *keeper, struct client *client, struct message *request,
+			struct error *err)
+{
+	const char *name = keeper->layer->name;
+	if (!is_user(client->caller.fd))
+		return refuse(err,
+			      "the sandbox '%s' takes no orders from another sandbox or container",
+			      name);
+	if (request->value != CONTROL_VERSION)
+		return refuse(err,
+			      "another version of hutch started '%s'. Stop it, and start it again",
+			      name);
+	if (request->kind == MESSAGE_STOP) {
+		stop_for(keeper, client, CLIENT_STOPPING);
+		return 0;
+	}
+	if (supervisor_is_ending(&keeper->supervisor))
+		return refuse(err, "the sandbox '%s' is stopping", name);
+	if (keeper->supervisor.is_held &&
+	    (request->kind == MESSAGE_PAUSE || request->kind == MESSAGE_YIELD))
+		return refuse(err,
+			      "the sandbox '%s' is being copied. Try again when that has ended",
+			      name);
+
+	switch (request->kind) {
+	case MESSAGE_EXEC:
+		return execs_start(keeper, client, request, err);
+	case MESSAGE_UPDATE:
+		client->state = CLIENT_DONE;
+		return update_running(keeper, request->fds[CONTROL_PARCEL], err)
+			       ?: channel_tell(client->caller.fd, MESSAGE_READY, 0);
+	case MESSAGE_LEND:
+		return lend(keeper, client, err);
+	case MESSAGE_PAUSE:
+		pause_for(keeper, client);
+		return 0;
+	case MESSAGE_YIELD:
+		stop_for(keeper, client, CLIENT_YIELDING);
+		return 0;
+	default:
+		return refuse(err, "the sandbox '%s' doesn't know that request", name);
+	}
+}
+
+/* A command doesn't outlive its caller. */
+static void lose_caller(struct keeper *keeper, struct client *client)
+{
+	if (client->state == CLIENT_PAUSING) {
+		supervisor_hold(&keeper->supervisor, false);
+		channel_tell(client->caller.fd, MESSAGE_READY, 0);
+	}
+	if (client->state == CLIENT_RUNNING) {
+		result_end(&client->result, OUTCOME_CANCELLED, "its caller has gone");
+		execs_sweep(keeper, client);
+	}
+	client_watch(keeper, &client->caller, -1);
+}
+
+static void hear_caller(struct keeper *keeper, struct client *client)
+{
+	struct message message;
+	struct error err = { 0 };
+	if (channel_receive(client->caller.fd, &message) < 0) {
+		lose_caller(keeper, client);
+		return;
+	}
+	if (client->state == CLIENT_NEW && take_request(keeper, client, &message, &err) < 0)
+		client_refuse(client, &err);
+	else if (message.kind == MESSAGE_SIGNAL || message.kind == MESSAGE_LEFTOVERS)
+		channel_send(client->reaper.fd, &message);
+	else if (message.kind == MESSAGE_END_EXEC && client->state == CLIENT_RUNNING)
+		execs_sweep(keeper, client);
+	message_close_fds(&message);
+}
+
+void clients_serve(struct keeper *keeper)
+{
+	struct epoll_event event;
+	if (epoll_wait(keeper->epoll_fd, &event, 1, 0) < 1)
+		return;
+	struct socket_end *end = event.data.ptr;
+	if (!end) {
+		accept_client(keeper);
+		return;
+	}
+	struct client *client = end->client;
+	if (end == &client->caller)
+		hear_caller(keeper, client);
+	else
+		execs_hear_reaper(keeper, client);
+	if (client->caller.fd < 0 && client->state != CLIENT_SWEEPING) {
+		client_watch(keeper, &client->reaper, -1);
+		client_free(client);
+	}
+}

@@ -1,0 +1,117 @@
+#include "lasting/control.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+/* The state folder's own path may be too long for a socket. */
+static struct sockaddr_un address_of(const struct layer *layer)
+{
+	struct sockaddr_un address = { AF_UNIX };
+	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" CONTROL_SOCKET,
+		 layer->fd);
+	return address;
+}
+
+int control_listen(const struct layer *layer, struct error *err)
+{
+	struct sockaddr_un address = address_of(layer);
+	unlinkat(layer->fd, CONTROL_SOCKET, 0);
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return fail(err, -errno, "create a socket in %s", layer->path);
+	return take_fd(&fd);
+}
+
+static int refuse_stopped(const struct layer *layer, struct error *err)
+{
+	refuse(err, "the sandbox '%s' is not running. To start it: hutch start %s", layer->name,
+	       layer->name);
+	return err->code = -ECONNREFUSED;
+}
+
+int control_connect(const struct layer *layer, struct error *err)
+{
+	struct sockaddr_un address = address_of(layer);
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		return take_fd(&fd);
+	return errno == ENOENT || errno == ECONNREFUSED
+		       ? refuse_stopped(layer, err)
+		       : fail(err, -errno, "reach the sandbox '%s'", layer->name);
+}
+
+bool control_is_running(const struct layer *layer)
+{
+	AUTO_CLOSE int fd = control_connect(layer, &(struct error){ 0 });
+	return fd >= 0;
+}
+
+int control_ask(const struct layer *layer, int fd, const struct message *message,
+		struct message *answer, struct error *err)
+{
+	int status = message ? channel_send(fd, message) : 0;
+	if (status == 0 || status == -EPIPE || status == -ECONNRESET)
+		status = channel_receive(fd, answer);
+	if (status < 0)
+		return status == -EPIPE ? refuse_stopped(layer, err)
+					: fail(err, status, "reach the sandbox '%s'", layer->name);
+	return answer->kind == MESSAGE_FAILED ? refuse(err, "%s", answer->error.text) : 0;
+}
+
+/* A keeper of any version stops on SIGTERM. */
+int control_stop(const struct layer *layer, struct result *result, struct error *err)
+{
+	AUTO_CLOSE int fd = control_connect(layer, err);
+	if (fd < 0)
+		return fd == -ECONNREFUSED ? 0 : fd;
+	struct ucred keeper = { 0 };
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &keeper, &(socklen_t){ sizeof(keeper) });
+	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, keeper.pid, 0);
+
+	struct message request = message_new(MESSAGE_STOP, CONTROL_VERSION), answer;
+	int status = control_ask(layer, fd, &request, &answer, err);
+	if (status == 0) {
+		result_read(result, answer.fds[CONTROL_PARCEL]);
+		message_close_fds(&answer);
+	} else if (syscall(SYS_pidfd_send_signal, pidfd, SIGTERM, NULL, 0) < 0 &&
+		   status != -ECONNREFUSED) {
+		return status;
+	}
+	while (pidfd >= 0 && poll(&(struct pollfd){ pidfd, POLLIN }, 1, -1) < 0 && errno == EINTR)
+		continue;
+	return 0;
+}
+
+int control_borrow(struct layer *layer, bool must_stop, struct error *err)
+{
+	AUTO_CLOSE int fd = control_connect(layer, err);
+	struct message request = message_new(must_stop ? MESSAGE_YIELD : MESSAGE_PAUSE,
+					     CONTROL_VERSION),
+		       answer;
+	if (fd < 0 || control_ask(layer, fd, &request, &answer, err) < 0)
+		return err->code;
+	if (answer.fds[0] >= 0) {
+		close_fd(&layer->fd);
+		layer->fd = answer.fds[0];
+	}
+	return take_fd(&fd);
+}
+
+int control_give_back(const struct layer *layer, int *fd, struct error *err)
+{
+	AUTO_CLOSE int taken = take_fd(fd);
+	if (taken < 0)
+		return 0;
+	shutdown(taken, SHUT_WR);
+	return control_ask(layer, taken, NULL, &(struct message){ 0 }, err) < 0
+		       ? error_prefix(err, "the sandbox '%s' did not go on afterwards", layer->name)
+		       : 0;
+}

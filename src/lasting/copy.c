@@ -1,0 +1,149 @@
+#include "lasting/copy.h"
+
+#include <linux/openat2.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/parcel.h"
+#include "base/path.h"
+#include "confine/caller.h"
+#include "lasting/control.h"
+#include "lasting/ferry.h"
+#include "plan/places.h"
+
+/* One end of the copy. */
+struct side {
+	struct pool *pool;
+	const char *path; /* absolute */
+	const struct strings
+		*writable; /* on the host; NULL inside, where a link can lead nowhere else */
+};
+
+static int open_side(const struct side *side, const char *path, struct error *err)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	if (!side->writable) {
+		int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+		return fd < 0 ? fail(err, -errno, "find %s in the sandbox", path) : fd;
+	}
+	struct resolved place;
+	int status = resolve_path(side->pool, path, &place);
+	const char *link = resolved_link_in(&place, side->writable);
+	if (link)
+		return refuse(
+			err,
+			"%s is a link, and a sandboxed command could have planted it there. If you mean %s, name that",
+			link, place.path);
+	int fd = status ?: open_exact(AT_FDCWD, place.path, O_PATH);
+	return fd < 0 ? fail(err, fd, "find %s", path) : fd;
+}
+
+static int send_from(const struct side *side, int channel_fd, int own_fds, struct error *err)
+{
+	AUTO_CLOSE int fd = open_side(side, side->path, err);
+	return fd < 0 ? fd : ferry_send(channel_fd, own_fds, fd, side->path, err);
+}
+
+/* As with cp, it goes into a folder that exists. `name` is "." for a folder's content alone. */
+static int receive_at(const struct side *side, const char *name, int channel_fd, struct error *err)
+{
+	struct stat st;
+	AUTO_CLOSE int fd = open_side(side, side->path, err);
+	if (fd >= 0 && fstat(fd, &st) == 0 && S_ISDIR(st.st_mode))
+		return ferry_receive(channel_fd, fd, name, path_join(side->pool, side->path, name),
+				     err);
+	if (fd < 0 && (fd != -ENOENT || ends_with(side->path, "/")))
+		return fd;
+	close_fd(&fd);
+	fd = open_side(side, path_parent(side->pool, side->path), err);
+	return fd < 0 ? fd : ferry_receive(channel_fd, fd, path_name(side->path), side->path, err);
+}
+
+static const char *name_of(struct pool *pool, const char *typed, const char *path)
+{
+	const char *name = path_name(path_clean(pool, path));
+	return same(typed, ".") || ends_with(typed, "/.") || !name[0] ? "." : name;
+}
+
+struct crossing {
+	struct side inside, outside;
+	bool goes_in;
+	const char *name;
+	struct message lent;
+};
+
+static int do_half(const struct crossing *crossing, bool is_inside, int channel_fd,
+		   struct error *err)
+{
+	const struct side *side = is_inside ? &crossing->inside : &crossing->outside;
+	AUTO_CLOSE int own_fds = open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH), fd = channel_fd;
+	struct identity identity;
+	memcpy(&identity, crossing->lent.error.text, sizeof(identity));
+	if (is_inside && caller_imitate(crossing->lent.fds, &identity) < 0)
+		return fail(err, -EPERM, "enter the sandbox");
+	return is_inside == crossing->goes_in ? receive_at(side, crossing->name, fd, err)
+					      : send_from(side, fd, own_fds, err);
+}
+
+/* When one half fails, the other finds only that the channel has closed. */
+static int cross(const struct crossing *crossing, struct error *err)
+{
+	struct {
+		int status;
+		struct error error;
+	} *inner = mmap(NULL, sizeof(*inner), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+			-1, 0);
+	int ends[2];
+	if (inner == MAP_FAILED || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail(err, -errno, "start the copy");
+	inner->status = refuse(&inner->error, "the process that copies in the sandbox was killed");
+	pid_t child = fork();
+	if (child == 0) {
+		close(ends[0]);
+		inner->status = do_half(crossing, true, ends[1], &inner->error);
+		_exit(0);
+	}
+	close(ends[1]);
+	int status = do_half(crossing, false, ends[0], err);
+	while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+		continue;
+	if (inner->status != 0 && (status == -EPIPE || status == -ECONNRESET || status == 0 ||
+				   (status > 0 && inner->status < 0))) {
+		status = inner->status;
+		*err = inner->error;
+	}
+	munmap(inner, sizeof(*inner));
+	return status;
+}
+
+int lasting_copy(const struct layer *layer, const char *inside, const char *outside, bool goes_in,
+		 struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings parts[LENT_PART_COUNT] = { 0 };
+	struct crossing crossing = { { &pool },
+				     { &pool, .writable = &parts[LENT_WRITABLE] },
+				     goes_in };
+	struct message request = message_new(MESSAGE_LEND, CONTROL_VERSION);
+	AUTO_CLOSE int fd = control_connect(layer, err);
+	if (fd < 0 || places_absolute(&pool, outside, &crossing.outside.path, err) < 0 ||
+	    control_ask(layer, fd, &request, &crossing.lent, err) < 0)
+		return err->code;
+	int status = parcel_read(&pool, crossing.lent.fds[CONTROL_PARCEL], parts, LENT_PART_COUNT);
+	if (status == 0) {
+		bool is_in_home = same(inside, "~") || after_prefix(inside, "~/");
+		crossing.inside.path = path_join(
+			&pool, parcel_first(&parts[is_in_home ? LENT_HOME : LENT_DIRECTORY]),
+			is_in_home ? inside + 1 + strspn(inside + 1, "/") : inside);
+		crossing.name = goes_in ? name_of(&pool, outside, crossing.outside.path)
+					: name_of(&pool, inside, crossing.inside.path);
+	}
+	status = status < 0 ? fail(err, status, "hear from the sandbox") : cross(&crossing, err);
+	message_close_fds(&crossing.lent);
+	return status;
+}

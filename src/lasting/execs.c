@@ -1,0 +1,261 @@
+/* The keeper's side of each command: its orders, its time limit, and its result. */
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/parcel.h"
+#include "confine/cgroup_files.h"
+#include "lasting/keeper.h"
+#include "sandbox/ending.h"
+
+#define LOGGED_BYTES_MAX 300
+
+/* Init answers on a new channel, which takes the place of the client's last. */
+static int tell_init(struct keeper *keeper, struct client *client, struct message *message,
+		     size_t slot)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+	int status = client_watch(keeper, &client->reaper, ends[0]);
+	message->value = client->number;
+	message->fds[slot] = ends[1];
+	status = status
+			 ?: channel_send_within(keeper->supervisor.init.channel_fd, message,
+						SUPERVISOR_STOP_GRACE_MS * 2);
+	close_fd(&message->fds[slot]);
+	return status;
+}
+
+static void log_command(const struct keeper *keeper, int number, const struct strings *command)
+{
+	AUTO_TEXT struct text line = { 0 };
+	for (size_t i = 0; i < command->count && line.size < LOGGED_BYTES_MAX; i++)
+		text_printf(&line, " %.*s", LOGGED_BYTES_MAX, command->items[i]);
+	findings_log_line(keeper, "exec", "%d:%s", number, text_string(&line));
+}
+
+/* Puts the orders for the reaper in the place of the caller's wishes. */
+static int write_orders(struct keeper *keeper, struct client *client, struct message *request,
+			struct error *err)
+{
+	struct result *result = &client->result;
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings parts[EXEC_PART_COUNT] = { 0 };
+	int status = parcel_read(&pool, request->fds[EXEC_PARCEL], parts, EXEC_PART_COUNT);
+	if (status < 0 || parts[EXEC_ARGUMENTS].count == 0)
+		return fail(err, status ?: -EPROTO, "read the command");
+	client->timeout_ms = strtoull(parcel_first(&parts[EXEC_TIMEOUT]) ?: "0", NULL, 10);
+
+	struct plan plan;
+	status = plan_derive(&plan, &keeper->supervisor.plan, &parts[EXEC_ARGUMENTS],
+			     &parts[EXEC_VARIABLES], parcel_first(&parts[EXEC_DIRECTORY]), err);
+	if (status == 0) {
+		client->program = pool_string(&result->pool, plan.command.items[0]);
+		client->directory = pool_string(&result->pool, plan.directory);
+		for (size_t i = 0; i < plan.notices.count; i++)
+			result_note(result, "%s", plan.notices.items[i]);
+		log_command(keeper, client->number, &plan.command);
+		struct strings orders[] = { plan.command, plan.env, { &client->directory, 1 } };
+		close_fd(&request->fds[EXEC_PARCEL]);
+		if ((request->fds[EXEC_PARCEL] = parcel_write(orders, COUNT_OF(orders))) < 0)
+			status = fail(err, request->fds[EXEC_PARCEL], "pass the command on");
+	}
+	pool_free(&plan.pool);
+	return status;
+}
+
+int execs_start(struct keeper *keeper, struct client *client, struct message *request,
+		struct error *err)
+{
+	struct supervisor *supervisor = &keeper->supervisor;
+	client->number = supervisor->exec_number + 1;
+	if (write_orders(keeper, client, request, err) < 0 || supervisor_wake(supervisor, err) < 0)
+		return err->code;
+	client->memory_kills = cgroup_memory_kills(&supervisor->limits.cgroup);
+	client->refused_tasks = cgroup_refused_tasks(&supervisor->limits.cgroup);
+	int status = tell_init(keeper, client, request, EXEC_CHANNEL);
+	if (status < 0)
+		return fail(err, status, "pass the command on");
+	supervisor->exec_number = client->number;
+	client->state = CLIENT_RUNNING;
+	client->wait_status = -1;
+	client->start_ms = clock_now_ms();
+	client->due_ms = client->timeout_ms > 0 ? client->start_ms + client->timeout_ms : 0;
+	return 0;
+}
+
+/* If init can't be told, only the end of the whole sandbox will end the command. */
+void execs_sweep(struct keeper *keeper, struct client *client)
+{
+	struct message order = message_new(MESSAGE_END_EXEC, 0);
+	client->state = CLIENT_SWEEPING;
+	client->due_ms = 0;
+	if (tell_init(keeper, client, &order, 0) < 0)
+		supervisor_stop(&keeper->supervisor, 1);
+}
+
+/* The limits are the whole sandbox's. A command that fails while one bites is taken to be its
+ * victim. */
+static void blame_limits(const struct keeper *keeper, struct client *client)
+{
+	const struct monitor *monitor = &keeper->supervisor.monitor;
+	const struct cgroup *cgroup = &monitor->limits->cgroup;
+	struct result *result = &client->result;
+	if (cgroup_refused_tasks(cgroup) > client->refused_tasks)
+		monitor_note_refused_tasks(monitor, result);
+	if (result->message || cgroup_memory_kills(cgroup) == client->memory_kills)
+		return;
+	if (client->wait_status != 0)
+		monitor_note_out_of_memory(monitor, result);
+	else
+		result_note(result,
+			    "the sandbox ran out of memory meanwhile, and a process was killed");
+}
+
+static void report(struct keeper *keeper, struct client *client)
+{
+	struct result *result = &client->result;
+	result->wall_ms = clock_now_ms() - client->start_ms;
+	if (client->timeout_ms > 0)
+		result->limits[LIMIT_TIMEOUT] = ENFORCED_BY_SUPERVISION;
+	result->sandbox = keeper->layer->name;
+	findings_log_line(keeper, "exit", "%d: %s", client->number,
+			  result->message
+				  ?: pool_printf(&result->pool, "status %d",
+						 ending_exit_code(client->wait_status)));
+	if (client->caller.fd >= 0)
+		findings_hand_over(keeper, result);
+	client_tell_result(client, client->wait_status, result);
+	client->due_ms = 0;
+}
+
+static void finish(struct keeper *keeper, struct client *client)
+{
+	struct supervisor *supervisor = &keeper->supervisor;
+	struct result *result = &client->result;
+	if (supervisor_check_disk(supervisor))
+		return;
+	if (client->exec_error && !result->message)
+		ending_explain(&supervisor->plan, client->program, client->directory,
+			       client->exec_error, result);
+	blame_limits(keeper, client);
+	findings_collect(keeper);
+	brokers_report(&supervisor->brokers, &supervisor->plan, result);
+	supervisor_describe(supervisor, result);
+	report(keeper, client);
+}
+
+void execs_cut_off(struct keeper *keeper, struct client *client, const struct result *sandbox)
+{
+	struct result *result = &client->result;
+	if (sandbox->message) {
+		result_end(result, sandbox->outcome, "%s. The sandbox has stopped",
+			   sandbox->message);
+	} else if (!result->message) {
+		result_end(result, OUTCOME_CANCELLED, "the sandbox was stopped");
+		result->exit_code += SIGTERM;
+	}
+	memcpy(result->limits, sandbox->limits, sizeof(result->limits));
+	result->bounds_temp = sandbox->bounds_temp;
+	result->layers = sandbox->layers;
+	result_add_findings(result, sandbox);
+	report(keeper, client);
+}
+
+static void on_ready(const struct keeper *keeper, struct client *client, struct message *message)
+{
+	const uint64_t *values = keeper->supervisor.limits.values;
+	struct output_limits limits = { values[LIMIT_IO_RATE], values[LIMIT_DISK] };
+	client->result.started = true;
+	memcpy(message->error.text, &limits, sizeof(limits));
+	channel_send(client->caller.fd, message);
+}
+
+static void on_exited(struct keeper *keeper, struct client *client, const struct message *message)
+{
+	struct exec_usage usage;
+	memcpy(&usage, message->error.text, sizeof(usage));
+	struct result *result = &client->result;
+	result->cpu_ms = max_u64(result->cpu_ms, usage.cpu_ms);
+	result->peak_memory_bytes = max_u64(result->peak_memory_bytes, usage.peak_memory_bytes);
+	if (client->wait_status < 0)
+		client->wait_status = message->value;
+	if (client->state == CLIENT_RUNNING && result->message)
+		execs_sweep(keeper, client);
+	else if (!supervisor_is_ending(&keeper->supervisor))
+		finish(keeper, client);
+	if (client->state == CLIENT_RUNNING)
+		client_watch(keeper, &client->reaper, -1);
+}
+
+void execs_hear_reaper(struct keeper *keeper, struct client *client)
+{
+	struct message message;
+	if (channel_receive(client->reaper.fd, &message) < 0) {
+		client_watch(keeper, &client->reaper, -1);
+		if (client->state == CLIENT_RUNNING && !supervisor_is_ending(&keeper->supervisor))
+			execs_sweep(keeper, client);
+		else if (client->state == CLIENT_SWEEPING)
+			supervisor_stop(&keeper->supervisor, 1);
+		return;
+	}
+	if (message.kind == MESSAGE_READY) {
+		on_ready(keeper, client, &message);
+	} else if (message.kind == MESSAGE_STOPPED) {
+		channel_send(client->caller.fd, &message);
+	} else if (message.kind == MESSAGE_EXEC_FAILED) {
+		client->exec_error = message.value;
+	} else if (message.kind == MESSAGE_EXITED) {
+		on_exited(keeper, client, &message);
+	} else if (message.kind == MESSAGE_FAILED) {
+		client->result.started = false;
+		result_end(&client->result, OUTCOME_ERROR, "%s", message.error.text);
+		finish(keeper, client);
+	}
+	message_close_fds(&message);
+}
+
+static void on_due(struct keeper *keeper, struct client *client)
+{
+	if (client->result.message) {
+		execs_sweep(keeper, client);
+		return;
+	}
+	result_end(&client->result, OUTCOME_TIMEOUT,
+		   "out of time: the command reached its limit, --timeout %s",
+		   units_format(UNIT_MILLISECONDS, client->timeout_ms).text);
+	channel_tell(client->reaper.fd, MESSAGE_SIGNAL, SIGTERM);
+	client->due_ms = clock_now_ms() + SUPERVISOR_GRACE_MS;
+}
+
+uint64_t execs_attend_clock(struct keeper *keeper)
+{
+	struct supervisor *supervisor = &keeper->supervisor;
+	uint64_t wait_ms = UINT64_MAX;
+	struct client *client;
+	LIST_FOREACH(client, &keeper->clients, link)
+	{
+		if (client->state == CLIENT_RUNNING && supervisor->must_shed) {
+			monitor_note_out_of_memory(&supervisor->monitor, &client->result);
+			execs_sweep(keeper, client);
+		}
+		if (client->due_ms > 0 && clock_now_ms() >= client->due_ms)
+			on_due(keeper, client);
+		if (client->due_ms > 0)
+			wait_ms = min_u64(wait_ms, excess(client->due_ms, clock_now_ms()));
+	}
+	supervisor->must_shed = false;
+	return wait_ms;
+}
+
+bool execs_are_running(const struct keeper *keeper)
+{
+	const struct client *client;
+	LIST_FOREACH(client, &keeper->clients, link)
+	if (client->state == CLIENT_RUNNING || client->state == CLIENT_SWEEPING)
+		return true;
+	return false;
+}

@@ -1,0 +1,18 @@
+/*
+ * Carries a tree between two processes that see different roots. The sender passes a descriptor for
+ * each entry, and the receiver makes its like. Either tree may be hostile, and may change
+ * meanwhile: no link in it is followed, and no device, socket, owner or setuid bit is carried.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#define FERRY_DEPTH_MAX 256
+
+/* `fd` is the top, opened with O_PATH. `own_fds` is /proc/self/fd. Errors go to the receiver too.
+ */
+int ferry_send(int channel_fd, int own_fds, int fd, const char *path, struct error *err);
+
+/* Makes the top as `name` in that folder. A folder that is there already is added to. */
+int ferry_receive(int channel_fd, int folder_fd, const char *name, const char *path,
+		  struct error *err);

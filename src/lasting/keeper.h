@@ -1,0 +1,103 @@
+/*
+ * The keeper is the supervisor of one lasting sandbox. It holds the sandbox's lock, and serves its
+ * control socket. Its clients are the user's own commands; init and the reapers get the trust that
+ * a run's init gets. Private to src/lasting.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "confine/exec.h"
+#include "lasting/control.h"
+#include "sandbox/supervisor.h"
+#include "store/recipe.h"
+
+enum client_state {
+	CLIENT_NEW,
+	CLIENT_RUNNING,  /* its command */
+	CLIENT_SWEEPING, /* init is ending all that its command started */
+	CLIENT_DONE,
+	CLIENT_PAUSING,
+	CLIENT_STOPPING,
+	CLIENT_YIELDING,
+};
+
+struct client {
+	LIST_ENTRY(client) link;
+	struct socket_end {
+		struct client *client;
+		int fd;
+	} caller, reaper;
+	enum client_state state;
+
+	int number;
+	const char *program, *directory;
+	uint64_t start_ms, timeout_ms;
+	uint64_t due_ms; /* when to ask its command to end, or to make it; or 0 */
+	uint64_t memory_kills, refused_tasks; /* the cgroup's counts at its start */
+	int exec_error, wait_status;
+	struct result result;
+};
+
+struct keeper {
+	struct layer *layer;
+	struct recipe recipe;
+	struct policy policy;
+	struct supervisor supervisor;
+	int listen_fd, epoll_fd, log_fd;
+	LIST_HEAD(, client) clients;
+
+	struct result findings; /* what no one has been told yet */
+	struct pool pool;
+	struct strings told; /* reports that an inspection would make again and again */
+	uint64_t sudo_count; /* the supervisor's, when files were last given back */
+	uint64_t inspect_at_ms;
+	int inspected_number; /* the last command that had left nothing running when it was
+				 inspected */
+};
+
+/* keeper.c. The layer is locked. `starter_fd` hears READY or FAILED. */
+void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *text));
+
+/* clients.c */
+
+/* Handles one event of `epoll_fd`. */
+void clients_serve(struct keeper *keeper);
+
+/* Makes `fd` that end's socket, in place of any other. Takes it over, even on failure. */
+int client_watch(const struct keeper *keeper, struct socket_end *end, int fd);
+
+void client_refuse(struct client *client, const struct error *err);
+void client_tell_result(struct client *client, int value, const struct result *result);
+void client_free(struct client *client);
+
+/* execs.c */
+int execs_start(struct keeper *keeper, struct client *client, struct message *request,
+		struct error *err);
+void execs_hear_reaper(struct keeper *keeper, struct client *client);
+
+/* Has init end all that the command started. */
+void execs_sweep(struct keeper *keeper, struct client *client);
+
+/* Does what is due, and returns how long it is until the next thing is. */
+uint64_t execs_attend_clock(struct keeper *keeper);
+
+/* For a command that the sandbox's own end has cut off. */
+void execs_cut_off(struct keeper *keeper, struct client *client, const struct result *sandbox);
+
+bool execs_are_running(const struct keeper *keeper);
+
+/* findings.c */
+
+/* Does what the end of a run does to the host's folders, and logs what that finds. */
+void findings_collect(struct keeper *keeper);
+
+/* Moves them to `result`. */
+void findings_hand_over(struct keeper *keeper, struct result *result);
+
+void findings_log(const struct keeper *keeper, const struct result *result);
+void findings_log_line(const struct keeper *keeper, const char *event, const char *format, ...)
+	PRINTF_LIKE(3, 4);
+
+/* update.c */
+int update_running(struct keeper *keeper, int parcel_fd, struct error *err);

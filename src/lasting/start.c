@@ -1,0 +1,100 @@
+#include "lasting/start.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/tree.h"
+#include "lasting/keeper.h"
+#include "plan/places.h"
+
+/* Until it stands, the keeper is part of our job, and its errors and progress go where ours do. */
+static int fork_keeper(struct layer *layer, const struct lasting_request *request,
+		       struct error *err)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail(err, -errno, "start the sandbox's keeper");
+	AUTO_CLOSE int ours = ends[0];
+	pid_t pid = fork();
+	if (pid == 0) {
+		close_others((int[]){ ends[1], layer->all_fd, layer->fd, layer->data_fd }, 4);
+		keeper_run(layer, ends[1], request->notice);
+		_exit(EXIT_SUCCESS);
+	}
+	int status = pid < 0 ? fail(err, -errno, "start the sandbox's keeper") : 0;
+	close(ends[1]);
+
+	/* Ctrl-C reaches the keeper too, and it may leave something for us to clear away. */
+	sigset_t held, before;
+	sigemptyset(&held);
+	sigaddset(&held, SIGINT);
+	sigprocmask(SIG_BLOCK, &held, &before);
+	status = status ?: control_ask(layer, ours, NULL, &(struct message){ 0 }, err);
+	while (status < 0 && pid > 0 && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
+		continue;
+	sigtimedwait(&held, NULL, &(struct timespec){ 0 });
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return status == -ECONNREFUSED ? refuse(err, "the sandbox's keeper was killed") : status;
+}
+
+static int check_policy(const struct policy *policy, struct error *err)
+{
+	if (policy->name)
+		return refuse(err, "--name has no place here: the sandbox has its name already");
+	if (policy->result_path)
+		return refuse(err, "--result belongs to a command: hutch exec NAME --result FILE");
+	for (size_t i = 0; i < policy->env_files.count; i++)
+		if (places_is_stream(policy->env_files.items[i]))
+			return refuse(
+				err,
+				"--env-file %s can't be read again at the next start. Give a file's name",
+				policy->env_files.items[i]);
+	return 0;
+}
+
+/* The facts come last: without them, there is no sandbox. */
+static int write_down(struct layer *layer, const struct policy *policy, struct error *err)
+{
+	struct recipe recipe = { places_cwd(&layer->pool), .words = policy->words };
+	if (!recipe.folder)
+		return fail(err, -ENOENT, "find the current folder");
+	if (mkdirat(layer->fd, LAYER_DATA, 0700) < 0 && errno != EEXIST)
+		return fail(err, -errno, "create a layer in %s", layer->path);
+	layer_load(layer, err);
+	layer->is_lasting = true;
+	return recipe_save(layer, &recipe, err) ?: layer_save(layer, err);
+}
+
+int lasting_create(const struct lasting_request *request, const struct policy *policy,
+		   struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	if (check_policy(policy, err) < 0 ||
+	    layer_find(&layer, request->store, request->name, true, err) < 0)
+		return err->code;
+	if (layer_lock(&layer, 0, err) < 0 || layer_load(&layer, err) != -ENOENT)
+		return layer_refuse_taken(&layer, err);
+	if (write_down(&layer, policy, err) == 0 && fork_keeper(&layer, request, err) == 0)
+		return 0;
+	ids_take_rights();
+	layer_remove(&layer, &(struct error){ 0 });
+	return err->code;
+}
+
+int lasting_start(const struct lasting_request *request, struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	if (layer_find(&layer, request->store, request->name, false, err) < 0)
+		return err->code;
+	int status = -EBUSY;
+	for (unsigned waited_ms = 0; status == -EBUSY && waited_ms < LAYER_PATIENCE_MS;
+	     waited_ms += 50) {
+		if (control_is_running(&layer))
+			return 0;
+		status = layer_lock(&layer, 50, err);
+	}
+	return status ?: fork_keeper(&layer, request, err);
+}

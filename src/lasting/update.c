@@ -1,0 +1,116 @@
+#include "lasting/update.h"
+
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/parcel.h"
+#include "lasting/keeper.h"
+#include "plan/places.h"
+#include "policy/options.h"
+
+static const char *const LIVE[] = { "allow", "deny", "add-host", "publish", NULL };
+
+/* What is stored depends on these. */
+static const char *const FIXED[] = { "workspace", "no-workspace", "cow",     "cow-copy",
+				     "name",      "image",        "sudo",    "setup",
+				     "result",    "config",       "profile", NULL };
+
+static int check_word(const struct layer *layer, const struct recipe *recipe, const char *word,
+		      bool is_running, struct error *err)
+{
+	const struct option_spec *option = recipe_option(word);
+	if (!option || listed(FIXED, option->name))
+		return refuse(err, "%.*s can't be changed in a sandbox that exists. Create another",
+			      (int)strcspn(word, "="), word);
+	if (is_running && !listed(LIVE, option->name))
+		return refuse(
+			err,
+			"--%s can't be changed while the sandbox runs, as --allow, --deny, --add-host and --publish can. First: hutch stop %s",
+			option->name, layer->name);
+	AUTO_POOL struct pool pool = { 0 };
+	const char *value = strchr(word, '=');
+	bool is_path = option->value == VALUE_PATH || option->value == VALUE_GRANT ||
+		       option->value == VALUE_PATTERN;
+	if (is_path && value &&
+	    (places_is_stream(value + 1) ||
+	     (!strchr("/~", value[1]) && !same(places_cwd(&pool) ?: "", recipe->folder))))
+		return refuse(err, "%s: give a file's full path, since the sandbox starts in %s",
+			      word, recipe->folder);
+	return 0;
+}
+
+static int change(struct layer *layer, struct recipe *recipe, const struct strings *parts,
+		  bool is_running, struct policy *policy, struct error *err)
+{
+	for (size_t part = 0; part < UPDATE_PART_COUNT; part++)
+		for (size_t i = 0; i < parts[part].count; i++)
+			if (check_word(layer, recipe, parts[part].items[i], is_running, err) < 0)
+				return err->code;
+	return recipe_change(&layer->pool, recipe, &parts[UPDATE_ADDED], &parts[UPDATE_REMOVED],
+			     err)
+		       ?: recipe_parse(recipe, policy, err);
+}
+
+static int apply(struct keeper *keeper, const struct network_policy *network, struct error *err)
+{
+	struct supervisor *supervisor = &keeper->supervisor;
+	keeper->policy.network = *network;
+	return plan_change_network(&supervisor->plan, err)
+		       ?: brokers_update(&supervisor->brokers, &supervisor->plan,
+					 spawned_users(&supervisor->init),
+					 supervisor->handles[READY_STAGE], err);
+}
+
+int update_running(struct keeper *keeper, int parcel_fd, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings parts[UPDATE_PART_COUNT] = { 0 };
+	int status = parcel_read(&pool, parcel_fd, parts, UPDATE_PART_COUNT);
+	if (status < 0)
+		return fail(err, status, "read the new options");
+
+	/* The old rules stay in the pool, since the plan may still point to them. */
+	struct recipe recipe = keeper->recipe;
+	struct policy next = { .pool = keeper->policy.pool };
+	status = change(keeper->layer, &recipe, parts, true, &next, err);
+	keeper->policy.pool = next.pool;
+	if (status < 0)
+		return status;
+	struct network_policy before = keeper->policy.network;
+	if (apply(keeper, &next.network, err) < 0 || recipe_save(keeper->layer, &recipe, err) < 0) {
+		if (apply(keeper, &before, &(struct error){ 0 }) < 0)
+			supervisor_stop(&keeper->supervisor, SUPERVISOR_STOP_GRACE_MS);
+		return err->code;
+	}
+	keeper->recipe = recipe;
+	for (size_t part = 0; part < UPDATE_PART_COUNT; part++)
+		for (size_t i = 0; i < parts[part].count; i++)
+			findings_log_line(keeper, "update", "%s %s",
+					  part == UPDATE_ADDED ? "added" : "removed",
+					  parts[part].items[i]);
+	return 0;
+}
+
+static int update_stopped(struct layer *layer, const struct strings *parts, struct error *err)
+{
+	struct recipe recipe;
+	struct policy policy = { 0 };
+	int status = layer_lock(layer, LAYER_PATIENCE_MS, err) ?: recipe_load(layer, &recipe, err)
+		?: change(layer, &recipe, parts, false, &policy, err) ?: recipe_save(layer, &recipe, err);
+	policy_free(&policy);
+	return status;
+}
+
+int lasting_update(struct layer *layer, const struct strings *added, const struct strings *removed,
+		   struct error *err)
+{
+	const struct strings parts[] = { [UPDATE_ADDED] = *added, [UPDATE_REMOVED] = *removed };
+	AUTO_CLOSE int fd = control_connect(layer, err);
+	if (fd < 0)
+		return fd == -ECONNREFUSED ? update_stopped(layer, parts, err) : fd;
+	struct message request = message_new(MESSAGE_UPDATE, CONTROL_VERSION);
+	AUTO_CLOSE int parcel_fd = request.fds[CONTROL_PARCEL] =
+		parcel_write(parts, COUNT_OF(parts));
+	return parcel_fd < 0 ? fail(err, parcel_fd, "write the new options")
+			     : control_ask(layer, fd, &request, &(struct message){ 0 }, err);
+}

@@ -1,0 +1,29 @@
+/* What changes in the plan of a lasting sandbox while it runs. */
+#include "plan/parts.h"
+
+int plan_derive(struct plan *plan, const struct plan *sandbox, const struct strings *command,
+		const struct strings *variables, const char *cwd, struct error *err)
+{
+	*plan = *sandbox;
+	plan->pool = (struct pool){ 0 };
+	plan->command = plan->env = plan->notices = (struct strings){ 0 };
+	for (size_t i = 0; i < command->count; i++)
+		strings_add(&plan->pool, &plan->command, command->items[i]);
+	for (size_t i = 0; i < sandbox->env.count; i++)
+		strings_add(&plan->pool, &plan->env, sandbox->env.items[i]);
+
+	plan->directory = plan->workspace && cwd && path_within(cwd, plan->workspace) ? cwd : plan->workspace ?: plan->directory;
+	plan_check_directory(plan);
+	plan_set_variable(plan, "PWD", plan->directory);
+	plan_set_given(plan, variables);
+	return pool_check(&plan->pool, err) ?: plan_hide_secrets(plan, err) ?: pool_check(&plan->pool, err);
+}
+
+int plan_change_network(struct plan *plan, struct error *err)
+{
+	plan->broker.lists[ORDER_FLAG] = plan->policy->network.flags;
+	if (plan_hide_secrets(plan, err) < 0)
+		return err->code;
+	plan_guide(plan);
+	return pool_check(&plan->pool, err);
+}
