@@ -9,6 +9,7 @@ from pathlib import Path
 import island
 import pytest
 from harness import Box
+from terminal import Terminal
 
 # No account needs to exist for it.
 ORDINARY_UID = 54321
@@ -72,3 +73,27 @@ def repo(box):
     box.write("~/.gitconfig", "[user]\nname = Test User\nemail = test@example.org\n")
     box.host("git init -qb main && echo one >file && git add file && git commit -qm one").ok()
     return box
+
+
+@pytest.fixture
+def terminal(box):
+    terminal = Terminal(box)
+    yield terminal
+    os.close(terminal.master)
+    os.close(terminal.far)
+
+
+@pytest.fixture(scope="session")
+def small_root(scratch):
+    """A root folder with BusyBox alone, for --image."""
+    top = scratch / "small-root"
+    for folder in ["bin", "etc", "usr/bin", "root"]:
+        (top / folder).mkdir(0o755, parents=True)
+    busybox = shutil.copy(shutil.which("busybox"), top / "bin")
+    for name in subprocess.check_output([busybox, "--list"], text=True).split():
+        if name != "busybox":
+            (top / "bin" / name).symlink_to("busybox")
+    (top / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\ndaemon:x:2:2::/:/bin/sh\n")
+    (top / "etc/group").write_text("root:x:0:\ndaemon:x:2:\n")
+    subprocess.run(["chmod", "-R", "a+rX", top], check=True)
+    return top

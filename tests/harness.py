@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
 from dataclasses import dataclass
@@ -94,6 +95,8 @@ class Box:
         return process
 
     def end_processes(self):
+        for control in self.home.glob(".local/state/hutch/sandboxes/*/control"):
+            self.call("stop", control.parent.name)
         for process in self.processes:
             process.kill()
             process.wait()
@@ -124,6 +127,34 @@ class Box:
         path = self.top / "result.json"
         done = self.call("run", "--result", path, *words)
         return done, json.loads(path.read_text())
+
+    def create(self, *options, name="dev", **how):
+        self.call("create", name, *options, **how).ok()
+
+    def exec(self, script, *options, name="dev", **how):
+        return self.call("exec", name, *options, "--", "sh", "-c", script, **how)
+
+    def start_exec(self, script, *options, name="dev"):
+        """Like start(), in a lasting sandbox."""
+        process = self.spawn([self.hutch, "exec", name, *options, "--", "sh", "-c", script])
+        assert process.stdout.readline() == "ready\n", finish(process)
+        return process
+
+    def recorded_exec(self, script, *options):
+        path = self.top / "result.json"
+        return self.exec(script, "--result", path, *options), json.loads(path.read_text())
+
+    def states(self):
+        rows = json.loads(self.call("ls", "--json").ok())["sandboxes"]
+        return {row["name"]: row["state"] for row in rows}
+
+    def keeper(self, name="dev"):
+        """The process that listens on a lasting sandbox's socket."""
+        folder = os.open(self.home / ".local/state/hutch/sandboxes" / name, os.O_PATH)
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control:
+            control.connect(f"/proc/self/fd/{folder}/control")
+            os.close(folder)
+            return control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
 
     def explain(self, *options, **how):
         return json.loads(self.call("explain", "--json", *options, **how).ok())

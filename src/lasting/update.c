@@ -57,7 +57,7 @@ static int apply(struct keeper *keeper, const struct network_policy *network, st
 	keeper->policy.network = *network;
 	return plan_change_network(&supervisor->plan, err)
 		       ?: brokers_update(&supervisor->brokers, &supervisor->plan,
-					 spawned_users(&supervisor->init),
+					 supervisor->handles[READY_USER_NAMESPACE],
 					 supervisor->handles[READY_STAGE], err);
 }
 
