@@ -74,7 +74,8 @@ def test_a_saved_image_may_link_its_layers_but_not_out(box):
 def test_a_root_with_a_manifest_is_still_a_root(root_box):
     path = root_box.top / "root.tar"
     path.write_bytes(tar(file("manifest.json", "[]"), file("usr/bin/tool")))
-    assert "usr/bin/tool" in content(layers_of(root_box, root_box.call("image", "import", path).ok()))
+    name = root_box.call("image", "import", path).ok()
+    assert "usr/bin/tool" in content(layers_of(root_box, name))
 
 
 def test_tags_choose_among_images(box, tools):

@@ -68,7 +68,8 @@ def test_an_index_gives_this_machines_image(root_box, registries, tools):
     blobs, entries = Blobs(), []
     for arch, variant in [("unknown", ""), ("s390x", ""), (ARCH, "v9"), (ARCH, "")]:
         entry = blobs.image([file("arch", arch + variant)], architecture=arch)
-        entries += [{**entry, "platform": {"os": "linux", "architecture": arch, "variant": variant}}]
+        platform = {"os": "linux", "architecture": arch, "variant": variant}
+        entries.append({**entry, "platform": platform})
     path = blobs.write(root_box.top / "many", all=blobs.index(*entries))
     tools.copy(f"oci:{path}:all", f"docker://{OPEN}/many", "--all")
     for flags, expected in [([], ARCH), (["--platform", "linux/s390x"], "s390x")]:

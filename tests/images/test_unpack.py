@@ -209,7 +209,8 @@ def random_layer(chance, tree):
     members, touched = [], set()
     for _ in range(8):
         parent = chance.choice(["", *(f"{path}/" for path in sorted(tree) if tree[path])])
-        name, kind = chance.choice("abc"), chance.choice(["file", "folder", "folder", "gone", "link"])
+        name = chance.choice("abc")
+        kind = chance.choice(["file", "folder", "folder", "gone", "link"])
         path = parent + name
         if any(f"{other}/".startswith(f"{path}/") for other in touched):
             continue

@@ -43,7 +43,8 @@ class Tools:
         return done.stdout.strip()
 
     def copy(self, source, target, flags=""):
-        self.sh(f"skopeo --insecure-policy copy -q --dest-tls-verify=false {flags} {source} {target}")
+        skopeo = "skopeo --insecure-policy copy -q --dest-tls-verify=false"
+        self.sh(f"{skopeo} {flags} {source} {target}")
 
     def saved(self, transport, name=""):
         path = self.folder / f"{transport}.tar"
