@@ -80,7 +80,7 @@ static int set_xattrs(const struct placer *placer, int fd, struct archive_entry 
 	char owner[sizeof("65535:65535")];
 	snprintf(owner, sizeof(owner), "%u:%u", uid, gid);
 	if (placer->owners == OWNERS_NOTED && (uid || gid) &&
-	    fsetxattr(fd, STACK_OWNER_XATTR, owner, strlen(owner), 0) < 0)
+	    fsetxattr(fd, IDS_OWNER_ATTRIBUTE, owner, strlen(owner), 0) < 0)
 		return -errno;
 
 	const char *key;
@@ -124,7 +124,7 @@ static int place_folder(struct placer *placer, const struct spot *spot, struct a
 	if (fd < 0)
 		return fd;
 	if (S_ISDIR(spot->st.st_mode))
-		fremovexattr(fd, STACK_OWNER_XATTR);
+		fremovexattr(fd, IDS_OWNER_ATTRIBUTE);
 
 	struct dated_folder *folders =
 		pool_grow(&placer->pool, placer->folders, placer->folder_count, sizeof(*folders));

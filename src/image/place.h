@@ -11,7 +11,7 @@
 
 enum place_owners {
 	OWNERS_KEPT,  /* the namespace has the image's ids */
-	OWNERS_NOTED, /* in STACK_OWNER_XATTR */
+	OWNERS_NOTED, /* in IDS_OWNER_ATTRIBUTE */
 	OWNERS_NONE,  /* nor modes: these are files for hutch to read */
 };
 

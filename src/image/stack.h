@@ -9,7 +9,6 @@
 #include "store/lowers.h"
 
 #define STACK_OPAQUE_XATTR "user.overlay.opaque"
-#define STACK_OWNER_XATTR "user.hutch.owner"
 
 struct stack {
 	int fds[LOWERS_MAX + 1]; /* the new layer, and then those below it */

@@ -119,9 +119,10 @@ static int identify(struct plan *plan, struct image_source *source, struct error
 	return status < 0 ? error_advise(err, "A path must begin with / or ./") : 0;
 }
 
-static int find(struct plan *plan, bool may_fetch, bool needs_copy, struct image *image,
-		struct error *err)
+int plan_find_image(struct plan *plan, bool may_fetch, bool needs_copy, struct image *image,
+		    struct error *err)
 {
+	*image = (struct image){ 0 };
 	struct image_source source = { 0 };
 	const char *store, *typed = plan->policy->image;
 	if (identify(plan, &source, err) < 0)
@@ -150,13 +151,4 @@ static int find(struct plan *plan, bool may_fetch, bool needs_copy, struct image
 	status = look_up(plan, store, &source, image, err);
 	return status == -ENOENT ? refuse(err, "it changed while it was being read. Try again")
 				 : status;
-}
-
-int plan_find_image(struct plan *plan, bool may_fetch, bool needs_copy, struct image *image,
-		    struct error *err)
-{
-	*image = (struct image){ 0 };
-	return find(plan, may_fetch, needs_copy, image, err) < 0
-		       ? error_prefix(err, "--image %s", plan->policy->image)
-		       : 0;
 }

@@ -281,3 +281,5 @@ def test_debian_from_mmdebstrap_arrives_whole(root_box, registries, tools, fixtu
             assert path.lstat().st_gid - layer.stat().st_gid == info.gid
             assert not info.issym() or os.readlink(path) == info.linkname
             assert not info.isfile() or path.read_bytes() == archive.extractfile(info).read()
+    query = root_box.sh("dpkg-query -Wf '${Status}' apt", "--image", f"{OPEN}/debian:12")
+    assert query.ok() == "install ok installed"
