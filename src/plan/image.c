@@ -119,13 +119,44 @@ static int identify(struct plan *plan, struct image_source *source, struct error
 	return status < 0 ? error_advise(err, "A path must begin with / or ./") : 0;
 }
 
+/*
+ * Covers are laid by the host's paths, and a root folder shows its files at others. The plan has no
+ * hides yet, so a spare one finds them.
+ */
+static int check_uncovered(const struct plan *plan, const char *folder, struct error *err)
+{
+	if (plan->workspace && path_within(plan->workspace, folder))
+		return refuse(
+			err,
+			"it holds the workspace, and would show what is hidden there. Run hutch in another folder, or pass --no-workspace");
+	if (plan->policy->hides.count == 0)
+		return 0;
+	struct plan spare = { .policy = plan->policy,
+			      .cwd = plan->cwd,
+			      .home = plan->home,
+			      .state_folder = plan->state_folder,
+			      .workspace = plan->workspace,
+			      .layout = plan->layout };
+	int status = plan_hides(&spare, err) ?: pool_check(&spare.pool, err);
+	for (size_t i = 0; status == 0 && i < spare.hidden.count; i++)
+		if (path_within(spare.hidden.items[i], folder) ||
+		    path_within(folder, spare.hidden.items[i]))
+			status = refuse(
+				err,
+				"it overlaps %s, which --hide can't cover in a root. Move one of them",
+				spare.hidden.items[i]);
+	plan_free(&spare);
+	return status < 0 ? (err->code = -EINVAL) : 0;
+}
+
 int plan_find_image(struct plan *plan, bool may_fetch, bool needs_copy, struct image *image,
 		    struct error *err)
 {
 	*image = (struct image){ 0 };
 	struct image_source source = { 0 };
 	const char *store, *typed = plan->policy->image;
-	if (identify(plan, &source, err) < 0)
+	if (identify(plan, &source, err) < 0 ||
+	    (source.kind == IMAGE_FOLDER && check_uncovered(plan, source.path, err) < 0))
 		return err->code;
 	if (source.kind == IMAGE_FOLDER && !needs_copy) {
 		strings_add(&plan->pool, &image->layers, source.path);

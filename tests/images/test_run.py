@@ -66,6 +66,15 @@ def test_the_workspace_cannot_choose_the_root(box, tools):
     assert box.sh(PROBE, "--image", "./debian").ok() == SEEN
 
 
+def test_a_root_folder_shows_nothing_that_is_hidden(box, tools):
+    box.host(f"mkdir all && cp -a {tools.root} all/root && touch all/root/key.pem other").ok()
+    for hidden in ["all/root/key.pem", "**/*.pem", "all"]:
+        box.sh(PROBE, "--image", "./all/root", "--hide", hidden).refused("--hide can't cover")
+    box.sh(PROBE, "--image", ".", cwd="all/root").refused("holds the workspace")
+    assert box.sh(PROBE, "--image", "./all/root", "--hide", "other").ok() == SEEN
+    assert box.sh(PROBE, "--image", ".", "--no-workspace", cwd="all/root").ok() == SEEN
+
+
 def test_a_failed_pull_runs_nothing(box, registries):
     done, result = box.recorded("--image", f"{OPEN}/missing", "--", "true")
     done.refused(f"--image {OPEN}/missing", "404")
