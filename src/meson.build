@@ -110,6 +110,7 @@ core_sources = files(
   'plan/guide.c',
   'plan/helpers.c',
   'plan/kept.c',
+  'plan/late.c',
   'plan/network.c',
   'plan/parts.c',
   'plan/places.c',

@@ -73,6 +73,23 @@ static json_t *denials_json(const struct result *result)
 	return denials;
 }
 
+/* No cover keeps a command in a lasting sandbox from putting a file of its own in this one's place.
+ */
+static int take_place_back(const char *path, int *fd)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct stat ours, there;
+	if (fstat(*fd, &ours) == 0 && stat_exact(AT_FDCWD, path, &there) == 0 &&
+	    ours.st_dev == there.st_dev && ours.st_ino == there.st_ino)
+		return ftruncate(*fd, 0) < 0 ? -errno : 0;
+	AUTO_CLOSE int folder_fd = open_exact(AT_FDCWD, path_parent(&pool, path), O_PATH);
+	unlinkat(folder_fd, path_name(path), 0);
+	close_fd(fd);
+	*fd = folder_fd < 0 ? folder_fd
+			    : create_exact(folder_fd, path_name(path), O_WRONLY | O_EXCL, 0666);
+	return *fd < 0 ? *fd : 0;
+}
+
 int result_file_write(struct result_file *file, const struct result *result, struct error *err)
 {
 	AUTO_CLOSE int fd = take_fd(&file->fd);
@@ -96,8 +113,7 @@ int result_file_write(struct result_file *file, const struct result *result, str
 		"limits", limits_json(result));
 	/* clang-format on */
 
-	/* If the user granted this very file, the command may have written to it. */
-	int status = file->path && ftruncate(fd, 0) < 0 ? -errno : 0;
+	int status = file->path ? take_place_back(file->path, &fd) : 0;
 	int written = json_write(fd, document);
 	status = status < 0 ? status : written;
 	return status < 0 ? fail(err, status, "write the result") : 0;

@@ -58,7 +58,7 @@ struct step {
 	gid_t gid;
 };
 
-/* Sorted with path_compare(); the first step is for "/". */
+/* Sorted with path_compare(), but for covers that come later; the first step is for "/". */
 struct layout {
 	struct step *steps;
 	size_t count;

@@ -67,12 +67,25 @@ static int write_orders(struct keeper *keeper, struct client *client, struct mes
 	return status;
 }
 
+/* While another command runs, we can't tell its files from the user's. */
+static int wake(struct keeper *keeper, struct client *client, struct error *err)
+{
+	struct supervisor *supervisor = &keeper->supervisor;
+	struct strings *notices = &supervisor->plan.notices;
+	*notices = (struct strings){ 0 };
+	int status = supervisor_wake(supervisor, execs_are_running(keeper) ? NULL : &keeper->own,
+				     keeper->inspected_number == supervisor->exec_number, err);
+	for (size_t i = 0; i < notices->count; i++)
+		result_note(&client->result, "%s", notices->items[i]);
+	return status;
+}
+
 int execs_start(struct keeper *keeper, struct client *client, struct message *request,
 		struct error *err)
 {
 	struct supervisor *supervisor = &keeper->supervisor;
 	client->number = supervisor->exec_number + 1;
-	if (write_orders(keeper, client, request, err) < 0 || supervisor_wake(supervisor, err) < 0)
+	if (wake(keeper, client, err) < 0 || write_orders(keeper, client, request, err) < 0)
 		return err->code;
 	client->memory_kills = cgroup_memory_kills(&supervisor->limits.cgroup);
 	client->refused_tasks = cgroup_refused_tasks(&supervisor->limits.cgroup);
@@ -143,6 +156,9 @@ static void finish(struct keeper *keeper, struct client *client)
 			       client->exec_error, result);
 	blame_limits(keeper, client);
 	findings_collect(keeper);
+	pool_free(&keeper->own_pool);
+	keeper->own = (struct strings){ 0 };
+	plan_stamp_own(&supervisor->plan, &keeper->own_pool, &keeper->own);
 	brokers_report(&supervisor->brokers, &supervisor->plan, result);
 	supervisor_describe(supervisor, result);
 	report(keeper, client);

@@ -184,6 +184,7 @@ static void keeper_close(struct keeper *keeper)
 	policy_free(&keeper->policy);
 	result_free(&keeper->findings);
 	pool_free(&keeper->pool);
+	pool_free(&keeper->own_pool);
 }
 
 void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *text))

@@ -50,6 +50,9 @@ struct keeper {
 	struct result findings; /* what no one has been told yet */
 	struct pool pool;
 	struct strings told; /* reports that an inspection would make again and again */
+	struct pool own_pool;
+	struct strings
+		own; /* what its commands have made, of the files that a new run would cover */
 	uint64_t sudo_count; /* the supervisor's, when files were last given back */
 	uint64_t inspect_at_ms;
 	int inspected_number; /* the last command that had left nothing running when it was

@@ -208,7 +208,7 @@ static int find_all_hides(struct plan *plan, const char *typed, struct strings *
 	return status;
 }
 
-static int add_hide(struct plan *plan, const char *typed, struct error *err)
+int plan_add_hide(struct plan *plan, const char *typed, struct error *err)
 {
 	struct strings matches = { 0 };
 	if (find_all_hides(plan, typed, &matches, err) < 0)
@@ -260,7 +260,7 @@ static int hide_own_state(struct plan *plan, struct error *err)
 int plan_hides(struct plan *plan, struct error *err)
 {
 	for (size_t i = 0; i < plan->policy->hides.count; i++)
-		if (add_hide(plan, plan->policy->hides.items[i], err) < 0)
+		if (plan_add_hide(plan, plan->policy->hides.items[i], err) < 0)
 			return error_prefix(err, "--hide %s", plan->policy->hides.items[i]);
 
 	return hide_own_state(plan, err);

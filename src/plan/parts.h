@@ -10,6 +10,7 @@
 int plan_workspace(struct plan *plan, struct error *err);
 int plan_grants(struct plan *plan, struct error *err);
 int plan_check_layers(struct plan *plan, struct error *err);
+int plan_add_hide(struct plan *plan, const char *typed, struct error *err);
 int plan_hides(struct plan *plan, struct error *err);
 void plan_system(struct plan *plan);
 void plan_stacks(struct plan *plan);

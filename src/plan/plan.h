@@ -79,6 +79,7 @@ struct plan {
 	const char *own_folder; /* where a lasting sandbox keeps its home and root; else NULL */
 	struct layout base;     /* what every sandbox on this host has */
 	struct layout layout;
+	struct layout mounts; /* in a lasting sandbox: the layout as it was before its covers */
 	struct strings command, env;
 	struct strings given; /* NAME=VALUE, from --env-file and --env */
 	bool has_given;
@@ -149,6 +150,16 @@ int plan_add_authority(struct plan *plan, const char *pem, struct error *err);
  * pool. */
 int plan_derive(struct plan *plan, const struct plan *sandbox, const struct strings *command,
 		const struct strings *variables, const char *cwd, struct error *err);
+
+/* Lists the files that a new run would cover, each as it is now. */
+void plan_stamp_own(const struct plan *plan, struct pool *pool, struct strings *stamps);
+
+/*
+ * Adds covers, at the layout's end, for such files as are not among `own`; NULL stands for all.
+ * `was_empty` says that no process has lived since the last inspection.
+ */
+int plan_cover_newcomers(struct plan *plan, const struct strings *own, bool was_empty,
+			 struct error *err);
 
 /* Catches up with a policy whose network rules have changed. */
 int plan_change_network(struct plan *plan, struct error *err);

@@ -391,10 +391,6 @@ int brokers_update(struct brokers *brokers, struct plan *plan, int users_fd, int
 	int status =
 		update_inward(brokers, plan, err) ?: update_outward(brokers, plan, users_fd, err);
 	brokers_go(brokers, stage_fd);
-
-	const char *guide = plan_step_at(plan, PLAN_GUIDE_FOLDER "/README")->text ?: "";
-	AUTO_CLOSE int fd = open_regular(stage_fd, PLAN_GUIDE_SOURCE "/README", O_WRONLY | O_TRUNC);
-	write_all(fd, guide, strlen(guide));
 	return status;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "confine/renames.h"
 #include "confine/setgid.h"
 #include "sandbox/diagnose.h"
@@ -105,11 +106,38 @@ static void check_covers(struct supervisor *supervisor)
 		abort_run(supervisor, &err);
 }
 
-int supervisor_wake(struct supervisor *supervisor, struct error *err)
+static void rewrite(const struct supervisor *supervisor, const char *path)
+{
+	const char *text = plan_step_at(&supervisor->plan, path)->text ?: "";
+	AUTO_CLOSE int folder_fd = open_exact(supervisor->handles[READY_STAGE], PLAN_GUIDE_SOURCE,
+					      O_PATH),
+		       fd = open_regular(folder_fd, path_name(path), O_WRONLY | O_TRUNC);
+	write_all(fd, text, strlen(text));
+}
+
+void supervisor_rewrite_guides(const struct supervisor *supervisor)
+{
+	rewrite(supervisor, PLAN_GUIDE_FOLDER "/README");
+	for (size_t i = 0; i < supervisor->plan.tree_count; i++)
+		if (supervisor->plan.trees[i].ignore_path)
+			rewrite(supervisor, supervisor->plan.trees[i].ignore_path);
+}
+
+int supervisor_wake(struct supervisor *supervisor, const struct strings *own, bool was_empty,
+		    struct error *err)
 {
 	supervisor->wait_ms = (int)min_u64((uint64_t)supervisor->wait_ms, MONITOR_SAMPLE_MS);
-	check_covers(supervisor);
-	return supervisor->result->message ? refuse(err, "%s", supervisor->result->message) : 0;
+	size_t count = supervisor->plan.layout.count;
+	int status = plan_cover_newcomers(&supervisor->plan, own, was_empty, err);
+	if (supervisor->plan.layout.count == count) {
+		check_covers(supervisor);
+	} else {
+		supervisor_rewrite_guides(supervisor);
+		if (watch_extend(&supervisor->watch, count, err) < 0)
+			abort_run(supervisor, err);
+	}
+	return supervisor->result->message ? refuse(err, "%s", supervisor->result->message)
+					   : status;
 }
 
 /* Stops the sandbox, then ourselves, as the shell expects of a job; returns when we are resumed. */

@@ -98,8 +98,12 @@ static inline bool supervisor_is_idle(const struct supervisor *supervisor)
 	return supervisor->plan.own_folder && supervisor->idle_number == supervisor->exec_number;
 }
 
-/* Before a process is added to such a one. */
-int supervisor_wake(struct supervisor *supervisor, struct error *err);
+/* Before a command is added to a lasting sandbox. The rest is for plan_cover_newcomers(). */
+int supervisor_wake(struct supervisor *supervisor, const struct strings *own, bool was_empty,
+		    struct error *err);
+
+/* Brings the guide and git's lists of covered files up to date with the plan. */
+void supervisor_rewrite_guides(const struct supervisor *supervisor);
 
 /* Measures now, and returns true if the sandbox must end. */
 bool supervisor_check_disk(struct supervisor *supervisor);

@@ -143,6 +143,29 @@ int watch_start(struct watch *watch, const struct plan *plan, const int *handles
 	return watch_check(watch, err);
 }
 
+int watch_extend(struct watch *watch, size_t old_count, struct error *err)
+{
+	size_t count = watch->plan->layout.count;
+	struct pool pool = { 0 };
+	struct watched *watched = pool_alloc(&pool, count * sizeof(*watched));
+	if (!watched) {
+		watch->plan = NULL;
+		return pool_check(&pool, err);
+	}
+	memcpy(watched, watch->watched, old_count * sizeof(*watched));
+	pool_free(&watch->pool);
+	watch->pool = pool;
+	watch->watched = watched;
+
+	/* No file has this inode, so a new pin counts as missing. */
+	for (size_t i = old_count; i < count; i++)
+		watched[i].inode = UINT64_MAX;
+	int status = watch_check(watch, err);
+	for (size_t i = old_count; i < count; i++)
+		watched[i].was_replaced = false;
+	return status;
+}
+
 void watch_report(struct watch *watch, struct result *result)
 {
 	for (size_t i = 0; watch->plan && i < watch->plan->layout.count; i++) {

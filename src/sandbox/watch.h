@@ -37,6 +37,9 @@ struct watch {
 int watch_start(struct watch *watch, const struct plan *plan, const int *handles,
 		struct error *err);
 
+/* Lays the covers that the layout has gained since it had `old_count` steps. */
+int watch_extend(struct watch *watch, size_t old_count, struct error *err);
+
 /* Watches the folders as they are now, with signals for the calling process. */
 void watch_folders(struct watch *watch);
 

@@ -120,6 +120,34 @@ def test_a_command_has_the_guards_of_a_run(repo):
     assert done.code != 0 and SECRET not in done.out and "covered again" in done.err
 
 
+def test_what_the_user_adds_later_is_covered_and_what_a_command_adds_is_not(repo):
+    box = repo
+    box.create("--hide=**/*.pem")
+    box.exec("echo own >.env.own; mkdir .idea").ok()
+    for name in [".env", "deep/key.pem", ".vscode/tasks.json"]:
+        box.write(name)
+    done = box.exec("cat .env .env.own deep/key.pem; touch .idea/x .vscode/x; git status -s")
+    assert done.out == "own\n?? .env.own\n?? .idea/\n" and done.err.count("\n") == 2
+    assert box.exec("mv deep other").code != 0
+    box.write(".env.own")
+    assert box.exec("cat .env.own").ok() == ""
+
+
+def test_a_repository_that_the_user_makes_later_is_guarded(box):
+    box.create()
+    box.host(f"git init -q && git remote add origin https://{SECRET}@a.test/x").ok()
+    box.script(".git/hooks/pre-commit", "true")
+    done = box.exec("cat .git/config; ! touch .git/hooks/x && git status -s")
+    assert done.ok() == "" and "start it again" in done.err
+    assert box.path(".git/hooks/pre-commit").exists()
+
+
+def test_a_command_cannot_forge_its_result(box):
+    box.create()
+    box.exec("rm out; ln -s victim out; exit 3", "--result=out")
+    assert json.loads(box.read("out"))["exit_code"] == 3 and not box.path("victim").exists()
+
+
 def test_what_the_host_would_run_is_dealt_with_after_each_command(repo):
     box = repo
     box.create()
