@@ -9,6 +9,9 @@ TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 # Debian's pytest belongs to Debian's Python, which need not be the first on PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
+# Most tests wait more than they compute.
+PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
+
 .PHONY: all demo test bench fuzz install uninstall clean
 
 all:
@@ -22,6 +25,7 @@ demo: all
 test:
 	@scripts/dependencies build test
 	@$(MAKE) --no-print-directory all
+	scripts/fixtures
 	meson configure build -Dtests=enabled
 	test -f build-sanitized/build.ninja || \
 		meson setup build-sanitized -Dtests=enabled -Db_sanitize=address,undefined
@@ -29,14 +33,15 @@ test:
 	ninja -C build-sanitized
 	meson test -C build --no-rebuild --print-errorlogs
 	meson test -C build-sanitized --no-rebuild --print-errorlogs
-	HUTCH=build/hutch $(PYTHON) -m pytest tests
-	HUTCH=build-sanitized/hutch $(PYTHON) -m pytest tests
+	HUTCH=build/hutch $(PYTEST) tests
+	HUTCH=build-sanitized/hutch $(PYTEST) tests
 
 bench: all
 	@scripts/dependencies bench
 	$(PYTHON) bench/bench.py build/hutch
 	$(PYTHON) bench/network.py build/hutch
 	$(PYTHON) bench/cow.py build/hutch
+	$(PYTHON) bench/lasting.py build/hutch
 
 fuzz:
 	@scripts/dependencies build fuzz
@@ -47,13 +52,15 @@ fuzz:
 
 install: all
 	install -D -m 755 build/hutch "$(TARGET)/bin/hutch"
-	install -D -m 755 -t "$(TARGET)/libexec/hutch" build/hutch-broker build/hutch-review
+	install -D -m 755 -t "$(TARGET)/libexec/hutch" build/hutch-broker build/hutch-review \
+		build/hutch-image build/hutch-sudo
+	install -D -m 644 -t "$(TARGET)/share/hutch" schema/hutch.schema.json
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch/docs" docs/*.md
 
 uninstall:
 	rm -f "$(TARGET)/bin/hutch"
-	rm -rf "$(TARGET)/libexec/hutch" "$(TARGET)/share/doc/hutch"
+	rm -rf "$(TARGET)/libexec/hutch" "$(TARGET)/share/hutch" "$(TARGET)/share/doc/hutch"
 
 clean:
 	rm -rf build build-sanitized build-fuzz
