@@ -35,7 +35,7 @@ HELD_KINDS = "AnonPages Shmem Slab KernelStack PageTables Percpu VmallocUsed".sp
 def compare(
     name: str, ours: list[str], peer: list[str], place: tuple[Path, Environment], target: str
 ) -> None:
-    trials = [partial(run_timed, argv, *place) for argv in [ours, peer]]
+    trials = [partial(run_timed, argv, place[0], place[1]) for argv in [ours, peer]]
     ours_s, peer_s = in_turns(list(trials), RUNC_ROUNDS if RUNC in peer else START_ROUNDS)
     report(name, ours_s * 1000, peer_s * 1000, "ms", target)
 

@@ -42,7 +42,10 @@ def replace_file(folder, path, text):
 
 def grant_subordinate_ids(folder, uid):
     """In a mount namespace of this process's own, so the host's files stay as they are."""
-    if "ranged:" in Path("/etc/subuid").read_text() and "ranged:" in Path("/etc/passwd").read_text():
+    if (
+        "ranged:" in Path("/etc/subuid").read_text()
+        and "ranged:" in Path("/etc/passwd").read_text()
+    ):
         return
     check(LIBC.unshare(CLONE_NEWNS))
     check(LIBC.mount(None, b"/", None, MS_REC | MS_PRIVATE, None))

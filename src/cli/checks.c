@@ -205,6 +205,11 @@ void checks_run(struct checks *checks)
 	check_run(checks, "network", CHECK_GAP, "connections can be led to the broker",
 		  (const char *const[]){ "--no-workspace", "--allow=doctor.invalid", TRIAL_COMMAND,
 					 NULL });
+	add(checks, "users", CHECK_OK,
+	    ids_find().has_range
+		    ? "real under --sudo, from subordinate ids"
+		    : "emulated under --sudo, for want of subordinate ids or newuidmap",
+	    NULL);
 	check_limit(checks, LIMIT_MEMORY, "256M",
 		    "no cgroup: sampled, and only if --memory is given", true);
 	check_limit(checks, LIMIT_CPUS, "1", "no cgroup: sampled, and held back by pausing", true);

@@ -16,8 +16,10 @@ static const char *access_name(const struct step *step)
 	static const char *const NAMES[] = {
 		[STEP_PRIVATE] = "private",   [STEP_DEVICE] = "device", [STEP_PIN] = "pinned",
 		[STEP_PROTECT] = "protected", [STEP_REDIRECT] = "copy", [STEP_BLANK] = "hidden",
-		[STEP_DENY] = "hidden",
+		[STEP_DENY] = "hidden",       [STEP_KEPT] = "kept",
 	};
+	if (step->kind == STEP_STACK)
+		return step->writable ? "private" : "read";
 	return step->kind != STEP_SHARE ? NAMES[step->kind]
 	       : step->is_layered       ? "cow"
 	       : step->writable         ? "write"
@@ -35,7 +37,9 @@ static json_t *paths_json(const struct plan *plan)
 			paths,
 			json_pack("{so ss so ss}", "path", json_printable(step->path), "access",
 				  access_name(step), "source",
-				  json_printable(step->kind == STEP_PRIVATE ? NULL : step->source),
+				  json_printable(step->kind == STEP_STACK     ? plan->policy->image
+						 : step->kind == STEP_PRIVATE ? NULL
+									      : step->source),
 				  "origin", step->origin));
 	}
 	return paths;
@@ -196,7 +200,7 @@ static int explain(const struct policy *policy, bool as_json)
 
 	/* Only making the cgroup shows who would enforce what. */
 	if (status == 0) {
-		limits_init(&limits, policy, plan.writable.count > 0);
+		limits_init(&limits, policy, plan_writes_to_disk(&plan));
 		status = limits_open(&limits, &err);
 	}
 	json_t *document = status == 0 ? plan_json(&plan, &limits) : NULL;

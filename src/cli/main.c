@@ -10,11 +10,6 @@
 #include "policy/suggest.h"
 #include "sandbox/cow.h"
 
-static int help(const char *const *words)
-{
-	return cli_help(words[0]);
-}
-
 static int version(const char *const *words)
 {
 	(void)words;
@@ -62,6 +57,12 @@ static int fork_sandbox(const char *const *words)
 static int image(const char *const *words)
 {
 	return hand_over(IMAGE_PROGRAM, words);
+}
+
+static int help(const char *const *words)
+{
+	static const char *const IMAGE_HELP[] = { "hutch", "image", "--help", NULL };
+	return words[0] && same(words[0], "image") ? image(IMAGE_HELP + 2) : cli_help(words[0]);
 }
 
 static const struct {

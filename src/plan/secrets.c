@@ -116,7 +116,7 @@ static const char *choose_placeholder(struct plan *plan, const char *variable, c
 	for (size_t i = 0; i < lists[ORDER_SECRET].count && i < lists[ORDER_PLACEHOLDER].count; i++)
 		if (same(lists[ORDER_SECRET].items[i], secret))
 			return lists[ORDER_PLACEHOLDER].items[i];
-	if (plan->policy->keeps.count == 0)
+	if (plan->policy->keeps.count == 0 && !plan->own_folder)
 		return pool_printf(&plan->pool, "hutch-secret-%s",
 				   random_hex(&plan->pool, PLACEHOLDER_BYTES));
 

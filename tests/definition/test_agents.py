@@ -89,7 +89,7 @@ def test_it_edits_the_project_and_never_has_the_key(repo, model, name):
 
     done = run_agent(repo, name, agent.words, "first-prompt")
     assert models.DONE in done.ok() and repo.read("notes") == "edited\n"
-    assert f"hutch: profile {name} grants " in done.err 
+    assert f"hutch: profile {name} grants " in done.err
     assert set(re.findall("hutch: blocked ([^:]*)", done.err)) <= NOT_NEEDED
     calls = [request for request in model.requests if b"first-prompt" in request.body]
     assert len(calls) >= 2 and all(KEY in str(request.headers) for request in calls)

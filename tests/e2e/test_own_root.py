@@ -112,7 +112,8 @@ def test_root_gets_only_what_anyone_may_read_of_the_hosts_usr(root_box):
     box.sh("true", "--sudo").ok()
     box.host("cp /bin/busybox ../usr/cat; cp /bin/busybox .").ok()
     run = f"{box.hutch} run --sudo --hide /usr/hidden -- sudo /usr/cat"
-    script = f"./busybox mount --bind ../usr /usr; {run} /usr/closed /usr/shut/file /usr/hidden /usr/open"
+    files = "/usr/closed /usr/shut/file /usr/hidden /usr/open"
+    script = f"./busybox mount --bind ../usr /usr; {run} {files}"
     done = finish(box.spawn(["unshare", "-m", "./busybox", "sh", "-c", script]))
     assert done.out == "public", done
 

@@ -10,7 +10,7 @@ LIST = "find . -printf '%p %y %m %l\\n' | sort; cat d/f; stat -c %Y d/f"
 def test_a_tree_goes_in_and_comes_out_whole(box):
     box.create("--no-workspace")
     box.host("mkdir -p t/d t/empty; echo x >t/d/f; ln -s d/f t/l; touch -d 2001-01-01 t/d/f").ok()
-    box.host("cd t; for i in $(seq 500); do : >\"n $i\"; done; chmod 750 d d/f").ok()
+    box.host('cd t; for i in $(seq 500); do : >"n $i"; done; chmod 750 d d/f').ok()
     listing = box.host(LIST, cwd="t").ok()
     box.call("cp", "t", "dev:/tmp").ok()
     assert box.exec(f"cd /tmp/t; {LIST}").ok() == listing
@@ -39,7 +39,9 @@ def test_it_sees_and_may_do_only_what_a_command_can(box):
 def test_no_link_that_a_sandbox_planted_is_followed_on_the_host(box):
     key = box.write("~/.ssh/key")
     box.create()
-    plant = f"ln -s {key.parent} keys; mkdir -p out/t; ln -s {key} out/t/f; ln -s {key.parent} out/t/z"
+    plant = (
+        f"ln -s {key.parent} keys; mkdir -p out/t; ln -s {key} out/t/f; ln -s {key.parent} out/t/z"
+    )
     box.exec(f"{plant}; mkdir -p /tmp/t/z; echo evil | tee /tmp/t/f /tmp/t/z/key").ok()
     box.call("cp", "keys/key", "dev:/tmp").refused("planted")
     box.call("cp", "dev:/tmp/t/z/key", "keys").refused("planted")

@@ -50,7 +50,9 @@ def test_files_survive_a_stop_and_a_kill(station):
 @pytest.mark.parametrize("is_running", [True, False])
 def test_snapshot_restore_and_fork_cover_all_of_it(station, is_running):
     box = station
-    prepare = "mkdir -m 700 /srv; echo x >/srv/a; ln /srv/a /srv/b; chown -R daemon /srv; rm /bin/vi"
+    prepare = (
+        "mkdir -m 700 /srv; echo x >/srv/a; ln /srv/a /srv/b; chown -R daemon /srv; rm /bin/vi"
+    )
     inspect = "sudo stat -c '%U %a %h' /srv /srv/a; ls /bin/vi 2>/dev/null; true"
     box.exec(f"sudo sh -ec '{prepare}'; sleep 100 &").ok()
     before = box.exec(inspect).ok()

@@ -17,10 +17,12 @@
 
 static const struct target {
 	uint32_t arch;
-	const struct sock_filter *plain, *disk, *broker;
+	const struct sock_filter *plain, *disk, *broker, *sudo;
 } TARGETS[] = {
-	{ SCMP_ARCH_X86_64, FILTER_X86_64, FILTER_X86_64_DISK, FILTER_X86_64_BROKER },
-	{ SCMP_ARCH_AARCH64, FILTER_ARM64, FILTER_ARM64_DISK, FILTER_ARM64_BROKER },
+	{ SCMP_ARCH_X86_64, FILTER_X86_64, FILTER_X86_64_DISK, FILTER_X86_64_BROKER,
+	  FILTER_X86_64_SUDO },
+	{ SCMP_ARCH_AARCH64, FILTER_ARM64, FILTER_ARM64_DISK, FILTER_ARM64_BROKER,
+	  FILTER_ARM64_SUDO },
 };
 
 #define FOR_EACH_TARGET()                                                                          \
@@ -76,6 +78,7 @@ TEST(every_number_gets_its_listed_verdict)
 			if (verdict < COUNT_OF(ACTIONS)) {
 				assert_int_equal(interpret(target->plain, data), ACTIONS[verdict]);
 				assert_int_equal(interpret(target->disk, data), ACTIONS[verdict]);
+				assert_int_equal(interpret(target->sudo, data), ACTIONS[verdict]);
 			}
 			data.nr |= X32_BIT;
 			assert_int_equal(interpret(target->plain, data), REFUSED(ENOSYS));
@@ -122,6 +125,23 @@ TEST(arguments_are_checked)
 				 REFUSED(EPROTONOSUPPORT));
 		assert_int_equal(call(target, "socket", AF_VSOCK, SOCK_STREAM, 0, 0),
 				 REFUSED(EAFNOSUPPORT));
+	}
+}
+
+TEST(sudo_may_enter_a_user_namespace_and_no_other)
+{
+	FOR_EACH_TARGET () {
+		const struct target *sudo = &(struct target){ target->arch, target->sudo };
+		assert_int_equal(call(target, "setns", 3, CLONE_NEWUSER, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(sudo, "setns", 3, CLONE_NEWUSER, 0, 0),
+				 SECCOMP_RET_USER_NOTIF);
+		assert_int_equal(call(sudo, "setns", 3, 0, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(sudo, "setns", 3, CLONE_NEWUSER | CLONE_NEWNS, 0, 0),
+				 REFUSED(EPERM));
+		assert_int_equal(call(sudo, "fchmod", 0, 04755, 0, 0), SECCOMP_RET_USER_NOTIF);
+		assert_int_equal(call(sudo, "openat", 0, 0, 0, 04755), REFUSED(EPERM));
+		assert_int_equal(call(sudo, "fsetxattr", 0, 0, 0, 20), REFUSED(EOPNOTSUPP));
+		assert_int_equal(call(sudo, "fsetxattr", 0, 0, 0, 21), SECCOMP_RET_ALLOW);
 	}
 }
 
