@@ -70,10 +70,14 @@ def model(repo, authority, fixtures):
     mocks.close()
 
 
-def run_agent(box, name, words, prompt):
+def pin_hosts(box, name):
     rules = box.explain(f"--profile={name}")["network_policy"]
     hosts = {rule["value"].split()[-1].split(":")[0] for rule in rules if rule["kind"] == "allow"}
-    options = [*pins(*hosts), "--timeout=40s"]
+    return pins(*hosts)
+
+
+def run_agent(box, name, words, prompt):
+    options = [*pin_hosts(box, name), "--timeout=40s"]
     return box.call("run", *options, name, *words.split(), prompt, stdin=subprocess.DEVNULL)
 
 
@@ -102,3 +106,14 @@ def test_it_edits_the_project_and_never_has_the_key(repo, model, name):
     assert any(b"first-prompt" in r.body and b"second-prompt" in r.body for r in model.requests)
     assert repo.read(agent.settings) == "the host's own, and not even valid"
     assert len(list(repo.path(agent.settings).parent.iterdir())) == 1
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+def test_a_profile_serves_in_a_lasting_sandbox(repo, model):
+    repo.write("probe", PROBE)
+    repo.create(
+        "--profile=claude", *pin_hosts(repo, "claude"), env={**repo.env, "ANTHROPIC_API_KEY": KEY}
+    )
+    done = repo.exec(f"claude {AGENTS['claude'].words} prompt </dev/null", "--timeout=40s")
+    assert models.DONE in done.ok() and repo.read("notes") == "edited\n"
+    assert KEY in str(model.requests[-1].headers) and KEY.encode() not in model.requests[-1].body

@@ -21,7 +21,7 @@ def mirror(shared_host):
 
 
 @pytest.mark.skipif(IS_SANITIZED, reason="slow, and its time goes to programs that are not ours")
-def test_postgresql_is_installed_and_answers(guest, mirror):
+def test_postgresql_is_installed_and_answers_after_a_restore(guest, mirror):
     before = guest.machine.facts()
     script = """
         sudo apt-get install -y postgresql >/tmp/log 2>&1 || { cat /tmp/log; exit 1; }
@@ -34,5 +34,17 @@ def test_postgresql_is_installed_and_answers(guest, mirror):
         sudo apt-get update -qq && sudo dpkg --audit
     """
     answers = ["1", "postgres", "Peer authentication failed", "42", "postgres", "online"]
-    assert guest.sudo(script, *mirror).ok().splitlines() == answers
+    guest.create("--sudo", *mirror)
+    try:
+        assert guest.exec(script).ok().splitlines() == answers
+        guest.exec("sudo -u postgres psql -c 'create table t as select 7'").ok()
+        guest.call("snapshot", "dev", "live").ok()
+        guest.exec("sudo -u postgres psql -c 'drop table t'").ok()
+        guest.call("stop", "dev").ok()
+        guest.call("restore", "dev", "live").ok()
+        guest.call("start", "dev").ok()
+        again = "sudo service postgresql start >/dev/null && sudo -u postgres psql -Atc 'table t'"
+        assert guest.exec(again).ok() == "7"
+    finally:
+        guest.call("rm", "dev").ok()
     assert guest.machine.facts() == before

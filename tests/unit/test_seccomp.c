@@ -196,6 +196,7 @@ int main(void)
 		cmocka_unit_test(dangerous_calls_are_unknown),
 		cmocka_unit_test(arguments_are_checked),
 		cmocka_unit_test(the_broker_has_only_threads_sockets_and_files_to_read),
+		cmocka_unit_test(sudo_may_enter_a_user_namespace_and_no_other),
 		cmocka_unit_test(space_cannot_be_reserved_under_a_disk_limit),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
