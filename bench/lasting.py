@@ -41,7 +41,8 @@ def compare(
 
 
 def measure_exec(hutch: str, project: Path, env: Environment) -> None:
-    for name, options in [("exec", []), ("  with an allow rule", ["--allow=mock.test"])]:
+    rule = ["--allow=mock.test", "--add-host=mock.test=127.0.0.1"]
+    for name, options in {"exec": rule[:0], "  with an allow rule": rule}.items():
         subprocess.run([hutch, "create", "dev", *options], cwd=project, env=env, check=True)
         try:
             compare(name, [hutch, "exec", "dev", "/bin/true"], PEER, (project, env), "at most 0.7")
