@@ -72,7 +72,7 @@ static int prepare(const struct message *order, struct orders *orders, struct po
 		return fail(err, status ?: -errno, "take the command over");
 	*orders = (struct orders){ .argv = parts[EXEC_ARGUMENTS].items,
 				   .envp = parts[EXEC_VARIABLES].items,
-				   .directory = parcel_first(&parts[EXEC_DIRECTORY]) };
+				   .directory = parcel_first(&parts[EXEC_DIRECTORY]) ?: "" };
 	if (chdir(orders->directory) < 0)
 		return fail(err, -errno, "enter %s", orders->directory);
 

@@ -45,8 +45,9 @@ void client_refuse(struct client *client, const struct error *err)
 void client_tell_result(struct client *client, int value, const struct result *result)
 {
 	struct message message = message_new(MESSAGE_EXITED, value);
-	AUTO_CLOSE int fd = message.fds[CONTROL_PARCEL] = result_write(result);
+	message.fds[CONTROL_PARCEL] = result_write(result);
 	channel_send(client->caller.fd, &message);
+	message_close_fds(&message);
 	client->state = CLIENT_DONE;
 }
 

@@ -57,8 +57,9 @@ bool control_is_running(const struct layer *layer)
 int control_ask(const struct layer *layer, int fd, const struct message *message,
 		struct message *answer, struct error *err)
 {
+	*answer = message_new(MESSAGE_FAILED, 0);
 	int status = message ? channel_send(fd, message) : 0;
-	if (status == 0 || status == -EPIPE || status == -ECONNRESET)
+	if (status >= 0 || status == -EPIPE || status == -ECONNRESET)
 		status = channel_receive(fd, answer);
 	if (status < 0)
 		return status == -EPIPE ? refuse_stopped(layer, err)

@@ -25,7 +25,7 @@ static struct policy derive(struct plan *plan)
 				 .network = plan->policy->network };
 	policy.network.publication_count = 0;
 	memcpy(policy.limits, plan->policy->limits, sizeof(policy.limits));
-	static const char *const START[] = { SUDO_PATH, "/bin/sh", "-c", SCRIPT, "setup" };
+	static const char *const START[] = { (SUDO_PATH), "/bin/sh", "-c", SCRIPT, "setup" };
 	for (size_t i = 0; i < COUNT_OF(START); i++)
 		strings_add(&plan->pool, &policy.command, START[i]);
 	for (size_t i = 0; i < plan->policy->setup.count; i++)
