@@ -131,8 +131,10 @@ core_sources = files(
   'sandbox/disarm.c',
   'sandbox/disk.c',
   'sandbox/ending.c',
+  'sandbox/errand.c',
   'sandbox/give_back.c',
   'sandbox/inspect.c',
+  'sandbox/kept.c',
   'sandbox/launch.c',
   'sandbox/limits.c',
   'sandbox/monitor.c',
@@ -157,6 +159,7 @@ core_sources = files(
   'lasting/keeper.c',
   'lasting/start.c',
   'lasting/update.c',
+  'lasting/wake.c',
 )
 
 cli_sources = files(

@@ -4,16 +4,30 @@ import os
 import shutil
 import subprocess
 import tempfile
+import zlib
 from pathlib import Path
 
 import island
 import pytest
-from harness import Box
+from harness import IS_SANITIZED, Box
 from terminal import Terminal
 
 # No account needs to exist for it.
 ORDINARY_UID = 54321
 RANGED_UID = 54323
+
+
+def pytest_collection_modifyitems(items):
+    """Under the sanitizers, which are slow, each test runs as just one of its users."""
+    if not IS_SANITIZED or os.geteuid() != 0:
+        return
+    variants = {}
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        rest = [item.callspec.indices[name] for name in params if name not in ["box", "any_box"]]
+        variants.setdefault(f"{item.nodeid.split('[')[0]} {rest}", []).append(item)
+    chosen = {same[zlib.crc32(key.encode()) % len(same)] for key, same in variants.items()}
+    items[:] = [item for item in items if item in chosen]
 
 
 @pytest.fixture(scope="session")

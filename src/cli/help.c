@@ -172,6 +172,7 @@ static const char MANAGE[] =
 
 static const char SNAPSHOT[] =
 	"Usage: hutch snapshot NAME TAG   save the sandbox's changes as they are now\n"
+	"       hutch snapshot --remove NAME TAG\n"
 	"       hutch restore NAME TAG    go back to that, and lose what came after\n"
 	"       hutch fork NAME NEW       start another sandbox with the same changes\n"
 	"\n"
@@ -192,10 +193,12 @@ static const struct {
 };
 /* clang-format on */
 
-static void print_options(void)
+static void print_options(bool is_lasting)
 {
 	const char *group = "";
 	for (const struct option_spec *option = OPTIONS; option->name; option++) {
+		if (is_lasting && (same(option->name, "name") || same(option->name, "result")))
+			continue;
 		if (!same(group, option->group))
 			printf("\n%s:\n", group = option->group);
 		char usage[64];
@@ -213,7 +216,7 @@ int cli_help(const char *subcommand)
 		text = same(PAGES[i].subcommand, subcommand) ? PAGES[i].text : text;
 	fputs(text, stdout);
 	if (text == RUN || text == EXPLAIN || text == CREATE)
-		print_options();
+		print_options(text == CREATE);
 	fputs(text == RUN ? RUN_END : "", stdout);
 	return cli_finish_output(0);
 }

@@ -26,7 +26,7 @@ int cli_check_name(const char *const *words, struct error *err)
 int cli_create(const char *const *words)
 {
 	struct policy policy = { 0 };
-	struct front_switches front = { .help = cli_asks_for_help(words) };
+	struct front_switches front = { .is_lasting = true, .help = cli_asks_for_help(words) };
 	struct error err;
 	int status =
 		cli_check_name(words, &err) ?: definition_load(&policy, words + 1, &front, &err);
@@ -164,6 +164,10 @@ int cli_cp(const char *const *words)
 	    !path_inside(words[0]) == !path_inside(words[1])) {
 		refuse(&err,
 		       "give two paths, one of them as NAME:PATH. Folders are copied whole. See: hutch help cp");
+		return cli_refuse(&err);
+	}
+	if (listed(words, "-")) {
+		refuse(&err, "cp takes no stream. Use: hutch exec NAME -- cat PATH");
 		return cli_refuse(&err);
 	}
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;

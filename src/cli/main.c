@@ -51,7 +51,11 @@ static int fork_sandbox(const char *const *words)
 	if (child == 0)
 		_exit(review(words));
 	waitpid(child, &status, 0);
-	return status == 0 ? cli_start(words + 1) : EXIT_HUTCH_FAILED;
+	if (status == 0 && cli_start(words + 1) == 0)
+		return 0;
+	if (status == 0)
+		cli_say("the fork has been made, but is stopped");
+	return EXIT_HUTCH_FAILED;
 }
 
 static int image(const char *const *words)

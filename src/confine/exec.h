@@ -25,12 +25,14 @@ enum exec_part {
 	EXEC_VARIABLES,
 	EXEC_DIRECTORY,
 	EXEC_TIMEOUT, /* in milliseconds; for the keeper alone */
+	EXEC_AMBIENT, /* likewise: variables that describe the caller's terminal */
 	EXEC_PART_COUNT,
 };
 
 /* The text of MESSAGE_EXITED from a reaper, and of the answer to MESSAGE_END_EXEC. */
 struct exec_usage {
 	uint64_t cpu_ms, peak_memory_bytes;
+	bool leaves_processes;
 };
 
 /* As init: serves the keeper until it says to end. */

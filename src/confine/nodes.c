@@ -8,7 +8,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-static const struct step FOLDER = { .is_dir = true };
+static const struct step FOLDER = { .is_dir = true }, POINT = { .is_dir = false };
 
 static int make_one(int dir_fd, const char *path, const struct step *step)
 {
@@ -20,7 +20,7 @@ static int make_one(int dir_fd, const char *path, const struct step *step)
 		return fd < 0 ? fd : write_all(fd, step->text, step->size ?: strlen(step->text));
 	}
 	int status = step->is_dir ? mkdirat(dir_fd, path, 0755)
-				  : mknodat(dir_fd, path, S_IFREG | 0444, 0);
+				  : mknodat(dir_fd, path, NODES_POINT_MODE, 0);
 	return status < 0 && errno != EEXIST ? -errno : 0;
 }
 
@@ -37,7 +37,7 @@ int nodes_make(char *path, const struct step *step)
 	return status < 0 ? status : make_one(AT_FDCWD, path, step);
 }
 
-/* Our own files and links are made anew. Anything else that is in the way keeps another name. */
+/* A link is made anew. Anything else that is in the way keeps another name. */
 static int make_way(int dir_fd, const char *name, const struct step *step)
 {
 	struct stat st;
@@ -45,10 +45,7 @@ static int make_way(int dir_fd, const char *name, const struct step *step)
 		return errno == ENOENT ? 0 : -errno;
 	mode_t wanted = step->kind == STEP_LINK ? S_IFLNK : step->is_dir ? S_IFDIR : S_IFREG;
 	if ((st.st_mode & S_IFMT) == wanted)
-		return (step->kind == STEP_LINK || step->kind == STEP_FILE) &&
-				       unlinkat(dir_fd, name, 0) < 0
-			       ? -errno
-			       : 0;
+		return step->kind == STEP_LINK && unlinkat(dir_fd, name, 0) < 0 ? -errno : 0;
 	char aside[NAME_MAX];
 	snprintf(aside, sizeof(aside), "%.200s.displaced-%llx", name,
 		 (unsigned long long)clock_now_us());
@@ -60,7 +57,7 @@ static int make_in_kept(int root_fd, const struct step *kept, char *rest, const 
 	AUTO_CLOSE int fd = open_exact(root_fd, kept->path + 1, O_PATH | O_DIRECTORY);
 	while (fd >= 0) {
 		const char *name = strsep(&rest, "/");
-		const struct step *node = rest ? &FOLDER : step;
+		const struct step *node = rest ? &FOLDER : step->kind == STEP_FILE ? &POINT : step;
 		int status = make_way(fd, name, node) ?: make_one(fd, name, node);
 		if (status < 0 || !rest)
 			return status;

@@ -2,12 +2,17 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "confine/layout.h"
+
+#define NODES_POINT_MODE (S_IFREG | 0444)
 
 /* `path` is in the stage, which is the current folder. Returns a negative errno on failure. */
 int nodes_make(char *path, const struct step *step);
 
-/* In the step that holds it. That may be a kept folder, whose content is hostile. */
+/* In the step that holds it. That may be a kept folder, whose content is hostile, and there a FILE
+ * gets only a mount point. */
 int nodes_place(int root_fd, const struct layout *layout, const struct step *step,
 		struct error *err);

@@ -106,7 +106,9 @@ void reaper_run(struct message *order)
 	if (status < 0 || status == COMMAND_ABANDONED)
 		_exit(EXIT_FAILURE);
 
+	bool leaves_processes = has_children();
 	struct exec_usage usage = exec_usage_of_children();
+	usage.leaves_processes = leaves_processes;
 	last = message_new(MESSAGE_EXITED, status);
 	memcpy(last.error.text, &usage, sizeof(usage));
 	channel_send(channel_fd, &last);

@@ -53,6 +53,14 @@ static int make_private(const struct step *step)
 	return mkdir(step->source, mode) < 0 && errno != EEXIST ? -errno : 0;
 }
 
+/* It lies over what a kept folder has there, which stays as it is. */
+static int make_file(const struct root *root, const struct step *step, size_t index)
+{
+	char name[32];
+	snprintf(name, sizeof(name), "file.%zu", index);
+	return nodes_make(name, step) ?: mount_clone(root->stage_fd, name, MOUNT_READ_ONLY);
+}
+
 /* Returns the detached mount that a step puts in place. */
 static int make_tree(const struct root *root, const struct layout *layout, const struct step *step,
 		     struct error *err)
@@ -62,6 +70,9 @@ static int make_tree(const struct root *root, const struct layout *layout, const
 						   "0620",   "max",    "256",      NULL };
 	int tree_fd;
 	switch (step->kind) {
+	case STEP_FILE:
+		tree_fd = make_file(root, step, (size_t)(step - layout->steps));
+		break;
 	case STEP_STACK:
 		return stack_mount(root, layout, (size_t)(step - layout->steps), err);
 	case STEP_PROC:
@@ -125,7 +136,8 @@ static int place(struct root *root, const struct layout *layout, const struct st
 	bool has_node = step->in_host || layout->steps[step->outer].kind == STEP_STACK;
 	if (!has_node && nodes_place(root->root_fd, layout, step, err) < 0)
 		return err->code;
-	if (step->kind == STEP_FILE || step->kind == STEP_LINK)
+	if (step->kind == STEP_LINK ||
+	    (step->kind == STEP_FILE && layout->steps[step->outer].kind != STEP_KEPT))
 		return 0;
 	if (step->past_host || !(step->trusted || step->kind == STEP_PRIVATE))
 		return place_by_descriptor(root, layout, step, err);

@@ -17,6 +17,7 @@ struct loader {
 	struct source user, profile, project;
 	const char *profile_origin;
 	struct setting_list all;
+	bool is_lasting;
 	const char *workspace;   /* resolved; or NULL */
 	struct strings writable; /* in this run, or in an earlier one from this folder */
 };
@@ -251,6 +252,49 @@ static bool hides_nothing(struct loader *in, const struct setting *setting)
 	return true;
 }
 
+/* The user's own guards are for the project, wherever in it or outside it hutch is started. */
+static void spread_guards(struct loader *in)
+{
+	struct strings tops = { 0 };
+	const char *cwd = places_cwd(in->pool);
+	if (in->workspace)
+		strings_add(in->pool, &tops, in->workspace);
+	places_add_projects(in->pool, in->workspace ?: cwd, resolve_typed(in->pool, "~"), &tops);
+	for (size_t i = 0, count = in->all.count; i < count; i++) {
+		for (size_t j = 0; in->all.items[i].origin && j < tops.count; j++) {
+			struct setting setting = in->all.items[i];
+			if (setting.option->effect == EFFECT_TIGHTENS &&
+			    !same(tops.items[j], cwd ?: "") &&
+			    source_anchor(in->pool, &setting, tops.items[j]))
+				setting_list_add(in->pool, &in->all, setting);
+		}
+	}
+}
+
+/* A path that a file names may lead through a link that a sandbox in the file's folder has planted.
+ */
+static int check_links(struct loader *in, struct error *err)
+{
+	const struct source *project = &in->project;
+	const char *folder = project->name ? path_parent(in->pool, project->place.path) : NULL;
+	if (!places_could_be_workspace(folder, folder ? resolve_typed(in->pool, "~") : "/"))
+		return 0;
+	struct policy suspect = { .workspace = folder };
+	for (const struct setting *one = project->settings.items;
+	     one < project->settings.items + project->settings.count; one++) {
+		struct resolved place;
+		if (one->option->effect == EFFECT_LOOSENS && !is_option(one, "keep") &&
+		    one->option->value != VALUE_TEXT && after_prefix(one->value, folder) &&
+		    places_resolve(in->pool, &suspect,
+				   one->option->value == VALUE_GRANT
+					   ? grant_source(in->pool, one->value)
+					   : one->value,
+				   &place, err) == -EINVAL)
+			return error_prefix(err, "%s: %s", one->origin, one->option->name);
+	}
+	return 0;
+}
+
 /* On a command line, the shell does this. */
 static void expand_home(struct pool *pool, struct setting *setting)
 {
@@ -265,7 +309,7 @@ static int apply_all(struct loader *in, struct error *err)
 	for (size_t i = 0; i < in->all.count; i++) {
 		struct setting *setting = &in->all.items[i];
 		expand_home(in->pool, setting);
-		if (!names_a_source(setting) && !hides_nothing(in, setting) &&
+		if (!names_a_source(setting) && (in->is_lasting || !hides_nothing(in, setting)) &&
 		    options_apply(in->policy, setting, err) < 0)
 			return err->code;
 	}
@@ -286,10 +330,13 @@ static int load(struct loader *in, struct error *err)
 	for (size_t i = 0; i < COUNT_OF(sources); i++)
 		merge_settings(in->pool, &in->all, &sources[i]->settings);
 	merge_settings(in->pool, &in->all, &in->line.settings);
+	merge_finish(&in->all);
 	if (in->user.name || in->profile.name || in->project.name)
 		find_writable(in);
-	if (check_all_trust(in, err) < 0)
+	if (check_all_trust(in, err) < 0 || check_links(in, err) < 0)
 		return err->code;
+	if (in->user.name || in->profile.name)
+		spread_guards(in);
 	for (size_t i = 0; i < COUNT_OF(sources); i++)
 		protect_source(in, sources[i]);
 
@@ -298,6 +345,10 @@ static int load(struct loader *in, struct error *err)
 					   err) < 0)
 			return err->code;
 		notice(in, profile_summary(in->pool, in->profile_origin, &in->all));
+		const struct setting *key = merge_find(&in->profile.settings, "secret");
+		if (in->is_lasting && key && !merge_find(&in->all, "secret"))
+			notice(in,
+			       "none of the profile's keys is set, so this sandbox has no secret, and --env would put a real key inside. To add one later, stop it, and: hutch update NAME --secret VAR@HOST");
 	}
 	return apply_all(in, err);
 }
@@ -305,7 +356,9 @@ static int load(struct loader *in, struct error *err)
 int definition_load(struct policy *policy, const char *const *words, struct front_switches *front,
 		    struct error *err)
 {
-	struct loader in = { .policy = policy, .pool = &policy->pool };
+	struct loader in = { .policy = policy,
+			     .pool = &policy->pool,
+			     .is_lasting = front->is_lasting };
 	int status = read_flags(&in, words, front, err);
 	if (status == 0 && !front->help)
 		status = load(&in, err);

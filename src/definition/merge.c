@@ -10,10 +10,16 @@ static const struct {
 	const char *undone[5];
 } RIVALS[] = {
 	{ "workspace", false, { "no-workspace" } },
-	{ "no-workspace", false, { "workspace", "cow", "cow-copy", "name" } },
+	{ "no-workspace", false, { "workspace" } },
 	{ "cow", true, { "cow-copy", "name" } },
 	{ "ask", true, { "ask-timeout" } },
 };
+
+static bool clears(const struct setting *setting)
+{
+	return same(setting->value, "none") &&
+	       (same(setting->option->name, "image") || same(setting->option->name, "setup"));
+}
 
 static bool overrides(const struct setting *upper, const struct setting *lower)
 {
@@ -24,7 +30,7 @@ static bool overrides(const struct setting *upper, const struct setting *lower)
 				return listed(RIVALS[i].undone, lower->option->name);
 		return false;
 	}
-	if (!option->is_list)
+	if (!option->is_list || clears(upper))
 		return true;
 	if (option->value != VALUE_PAIR)
 		return option->value != VALUE_SCRIPT && same(upper->value, lower->value);
@@ -56,8 +62,24 @@ void merge_settings(struct pool *pool, struct setting_list *list, const struct s
 	for (size_t i = 0; i < above->count; i++)
 		drop_overridden(list, &above->items[i]);
 	for (size_t i = 0; i < above->count; i++)
-		if (above->items[i].option->argument || !is_taken_back(above, i))
+		if (clears(&above->items[i]))
+			drop_overridden(list, &above->items[i]);
+		else if (above->items[i].option->argument || !is_taken_back(above, i))
 			setting_list_add(pool, list, above->items[i]);
+}
+
+/* This waits for the last source, since that may bring the workspace back, and must find its
+ * guards. */
+void merge_finish(struct setting_list *list)
+{
+	const struct setting *none = merge_find(list, "no-workspace");
+	size_t kept = 0;
+	for (size_t i = 0; none && i < list->count; i++)
+		if (!listed((const char *const[]){ "cow", "cow-copy", "name", NULL },
+			    list->items[i].option->name) ||
+		    !list->items[i].origin || &list->items[i] > none)
+			list->items[kept++] = list->items[i];
+	list->count = none ? kept : list->count;
 }
 
 const struct setting *merge_find(const struct setting_list *list, const char *name)

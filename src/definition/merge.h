@@ -17,3 +17,6 @@ const char *merge_value(const struct setting *setting);
 
 /* The same, without the text of a variable or a file, which may be a secret. */
 const char *merge_brief_value(struct pool *pool, const struct setting *setting);
+
+/* After the last source: drops the files' settings that need a workspace, if there is none. */
+void merge_finish(struct setting_list *list);

@@ -44,6 +44,19 @@ static const char *find_relative_path(const struct setting *setting)
 	return is_fixed ? NULL : value;
 }
 
+bool source_anchor(struct pool *pool, struct setting *setting, const char *folder)
+{
+	const char *rest = find_relative_path(setting);
+	if (!rest)
+		return false;
+	rest = after_prefix(rest, "./") ?: rest;
+	rest += strspn(rest, "/");
+	bool is_glob = setting->option->value == VALUE_PATTERN && expand_has_pattern(rest);
+	setting->value = path_join(pool, is_glob ? as_pattern(pool, folder) : folder,
+				   same(rest, ".") ? "" : rest);
+	return true;
+}
+
 /* The user's own files serve every project, so what they guard is looked for in the one at hand. */
 static int anchor_paths(struct pool *pool, struct source *source, const char *folder, bool is_users,
 			struct error *err)
@@ -51,19 +64,14 @@ static int anchor_paths(struct pool *pool, struct source *source, const char *fo
 	for (size_t i = 0; i < source->settings.count; i++) {
 		struct setting *setting = &source->settings.items[i];
 		const struct option_spec *option = setting->option;
-		const char *rest = find_relative_path(setting);
-		if (!rest || (is_users && option->effect == EFFECT_TIGHTENS))
+		if (!find_relative_path(setting) || (is_users && option->effect == EFFECT_TIGHTENS))
 			continue;
 		if (option->value == VALUE_GRANT && strstr(path_join(pool, folder, "x"), ":/"))
 			return refuse(err,
 				      "%s: %s: a folder above this file has a name that ends in a "
 				      "colon, which would be taken for PATH:DEST",
 				      setting->origin, option->name);
-		rest = after_prefix(rest, "./") ?: rest;
-		rest += strspn(rest, "/");
-		bool is_glob = option->value == VALUE_PATTERN && expand_has_pattern(rest);
-		setting->value = path_join(pool, is_glob ? as_pattern(pool, folder) : folder,
-					   same(rest, ".") ? "" : rest);
+		source_anchor(pool, setting, folder);
 	}
 	return pool_check(pool, err);
 }

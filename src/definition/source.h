@@ -33,3 +33,6 @@ int source_read_projects(struct pool *pool, const char *path, struct source *sou
 /* Resolves a file that the user named, as places_resolve() does. */
 int source_locate(struct pool *pool, const struct policy *flags, const char *typed,
 		  const char **path, struct error *err);
+
+/* If the value is a relative path, makes it start from `folder`, and returns true. */
+bool source_anchor(struct pool *pool, struct setting *setting, const char *folder);

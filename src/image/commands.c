@@ -200,7 +200,7 @@ int command_rm(struct call *call, struct error *err)
 		*err = untidy;
 		return kept;
 	}
-	if (kept > 0)
+	if (kept > 0 && status >= 0)
 		cli_say("layers that a sandbox uses stay for now. A later pull, import or rm frees them");
 	return status < 0 ? status : 0;
 }

@@ -19,6 +19,11 @@ static const char *scratch_path(struct shelf *shelf)
 	return path_join(&shelf->pool, shelf->draft, "source");
 }
 
+static bool has(int folder_fd, const char *path)
+{
+	return stat_exact(folder_fd, path, &(struct stat){ 0 }) == 0;
+}
+
 static int from_layout(const struct installation *job, const struct layout_reader *layout,
 		       struct image_record *record, struct error *err)
 {
@@ -36,6 +41,11 @@ static int from_layout(const struct installation *job, const struct layout_reade
 	    image_name_parse(pool, image.own_name, &name, err) == 0 &&
 	    !digest_is_valid(name.version))
 		record->name = name.full;
+	if (record->name != job->source.name && !job->name &&
+	    has(job->shelf->fd, images_record_path(pool, record->name)))
+		cli_say(pool_printf(pool,
+				    "it calls itself %s, and so replaces the image of that name",
+				    record->name));
 	return layers_provide(job->shelf, layout->fd, &image, &record->layers, err);
 }
 
@@ -51,11 +61,6 @@ static int download(void *context, struct error *err)
 {
 	const struct installation *job = context;
 	return pull(job, scratch_path(job->shelf), err);
-}
-
-static bool has(int folder_fd, const char *path)
-{
-	return stat_exact(folder_fd, path, &(struct stat){ 0 }) == 0;
 }
 
 static int from_archive(const struct installation *job, struct image_record *record,
@@ -110,6 +115,31 @@ static int gather(struct installation *job, struct image_record *record, struct 
 	return (job->source.kind == IMAGE_ARCHIVE ? from_archive : from_root)(job, record, err);
 }
 
+/*
+ * To name a layer's digest is not to have it. Were that enough, any image could show the content of
+ * a private one. So a layer is taken on trust only from where it has come before.
+ */
+static int find_proven(const struct installation *job, struct error *err)
+{
+	struct shelf *shelf = job->shelf;
+	struct strings paths = { 0 };
+	const char *name = job->source.name;
+	int status = shelf_list(shelf, &paths, err);
+	for (size_t i = 0; i < paths.count; i++) {
+		struct image_record other;
+		if (images_load(&shelf->pool, shelf->fd, paths.items[i], &other,
+				&(struct error){ 0 }) < 0)
+			continue;
+		bool is_kin = job->source.kind == IMAGE_NAMED
+				      ? !other.stamp[0] && strncmp(other.name, name,
+								   strcspn(name, "/") + 1) == 0
+				      : same(other.name, name);
+		for (size_t j = 0; is_kin && j < other.layers.count; j++)
+			strings_add(&shelf->pool, &shelf->proven, other.layers.items[j]);
+	}
+	return status;
+}
+
 static int make_draft(void *context, struct error *err)
 {
 	struct installation *job = context;
@@ -119,7 +149,8 @@ static int make_draft(void *context, struct error *err)
 		 gmtime_r(&(time_t){ time(NULL) }, &(struct tm){ 0 }));
 	struct image_record record = { .name = job->name ?: job->source.name, .added = added };
 	AUTO_CLOSE int fd = open_exact(shelf->fd, shelf->draft, O_PATH | O_DIRECTORY);
-	if (gather(job, &record, err) < 0 || images_save(fd, SHELF_RECORD, &record, err) < 0 ||
+	if (find_proven(job, err) < 0 || gather(job, &record, err) < 0 ||
+	    images_save(fd, SHELF_RECORD, &record, err) < 0 ||
 	    ids_remove_tree(&(struct ids){ 0 }, shelf->fd, scratch_path(shelf), err) < 0)
 		return err->code;
 	return syncfs(shelf->fd) < 0 ? fail(err, -errno, "write the image to disk") : 0;

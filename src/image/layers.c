@@ -34,7 +34,8 @@ const char *layers_find(struct shelf *shelf, const struct strings *diff_ids, siz
 			   *paths[] = { in_draft(shelf, name),
 					path_join(&shelf->pool, IMAGES_LAYERS, name) };
 		for (size_t i = 0; i < COUNT_OF(paths); i++)
-			if (faccessat(shelf->fd, paths[i], F_OK, 0) == 0)
+			if ((i == 0 || strings_have(&shelf->proven, name)) &&
+			    faccessat(shelf->fd, paths[i], F_OK, 0) == 0)
 				return paths[i];
 	}
 	return NULL;

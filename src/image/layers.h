@@ -7,7 +7,7 @@
 #include "image/documents.h"
 #include "image/shelf.h"
 
-/* The path of the image's layer `index`, in the store or in the draft; or NULL. */
+/* The path of the image's layer `index`, in the draft, or in the store if it is proven; or NULL. */
 const char *layers_find(struct shelf *shelf, const struct strings *diff_ids, size_t index);
 
 /* Unpacks those that are missing into the draft. `names` is for the record. */

@@ -104,7 +104,7 @@ static int dispatch(char **words, struct error *err)
 	refuse(err, "unknown command 'image %.64s'", words[0]);
 	return suggestion.best
 		       ? error_advise(err, "Did you mean 'hutch image %s'?", suggestion.best)
-		       : error_advise(err, "See: hutch image --help");
+		       : error_advise(err, "There are pull, import, ls and rm");
 }
 
 /* The words are those that follow IMAGE_FETCH_FLAG. */

@@ -64,6 +64,9 @@ static int refuse_answer(const struct registry *registry, const char *who,
 	refuse(err, "%s answered %ld%s%.200s",
 	       transfer->is_elsewhere ? "the registry's storage" : who, transfer->status,
 	       message[0] ? ": " : "", message);
+	if (transfer->status == 429)
+		return error_advise(err,
+				    "That is its rate limit. Wait, or log in with 'docker login'");
 	if (transfer->is_elsewhere)
 		return err->code;
 	if (transfer->status == NOT_FOUND)

@@ -13,7 +13,8 @@ struct shelf {
 	const char *store, *path;
 	struct ids ids;
 	int fd;
-	const char *draft; /* relative to `fd`; or NULL */
+	const char *draft;     /* relative to `fd`; or NULL */
+	struct strings proven; /* the layers that the draft's source is known to have */
 };
 
 /* Unless it `creates`, a folder that is not there gives -ENOENT. Close it even on failure. */

@@ -53,6 +53,11 @@ static int write_parcel(struct caller *caller, const struct policy *policy)
 				pool, "--env %s: it is not set here, so it is not passed on",
 				item));
 	}
+	static const char *const AMBIENT[] = { "TERM", "COLORTERM", "NO_COLOR", "LANG" };
+	for (size_t i = 0; i < COUNT_OF(AMBIENT); i++)
+		if (getenv(AMBIENT[i]))
+			strings_add(pool, &parts[EXEC_AMBIENT],
+				    pool_printf(pool, "%s=%s", AMBIENT[i], getenv(AMBIENT[i])));
 	strings_add(pool, &parts[EXEC_DIRECTORY], places_cwd(pool) ?: "/");
 	if (policy_limits(policy, LIMIT_TIMEOUT))
 		strings_add(pool, &parts[EXEC_TIMEOUT],

@@ -101,14 +101,35 @@ static int lend(const struct keeper *keeper, struct client *client, struct error
 	return status < 0 ? fail(err, status, "open the sandbox's files") : 0;
 }
 
+/* New callers wait meanwhile. The copier shares the lock, in case we are killed. */
 static void pause_for(struct keeper *keeper, struct client *client)
 {
 	client->state = CLIENT_PAUSING;
+	keeper->held_at_ms = clock_now_ms();
+	epoll_ctl(keeper->epoll_fd, EPOLL_CTL_MOD, keeper->listen_fd, &(struct epoll_event){ 0 });
 	supervisor_hold(&keeper->supervisor, true);
-	if (!supervisor_is_idle(&keeper->supervisor))
+	if (!keeper_is_quiet(keeper)) {
 		clock_sleep_ms(SETTLE_MS);
-	findings_collect(keeper);
-	channel_tell(client->caller.fd, MESSAGE_READY, 0);
+		findings_collect(keeper, false);
+	}
+	struct message ready = message_new(MESSAGE_READY, 0);
+	ready.fds[0] = keeper->layer->fd;
+	channel_send(client->caller.fd, &ready);
+}
+
+/* The pause doesn't count toward a command's time, nor end its Ctrl-Z. */
+static void resume(struct keeper *keeper)
+{
+	epoll_ctl(keeper->epoll_fd, EPOLL_CTL_MOD, keeper->listen_fd,
+		  &(struct epoll_event){ EPOLLIN });
+	supervisor_hold(&keeper->supervisor, false);
+	struct client *client;
+	LIST_FOREACH(client, &keeper->clients, link)
+	{
+		client->due_ms += client->due_ms > 0 ? clock_now_ms() - keeper->held_at_ms : 0;
+		if (client->is_suspended)
+			channel_tell(client->reaper.fd, MESSAGE_SIGNAL, SIGSTOP);
+	}
 }
 
 static void stop_for(struct keeper *keeper, struct client *client, enum client_state state)
@@ -132,17 +153,16 @@ static int take_request(struct keeper *keeper, struct client *client, struct mes
 		return refuse(err,
 			      "another version of hutch started '%s'. Stop it, and start it again",
 			      name);
+	if (keeper->supervisor.is_held && request->kind != MESSAGE_STOP)
+		return refuse(err,
+			      "the sandbox '%s' is being copied. Try again when that has ended",
+			      name);
 	if (request->kind == MESSAGE_STOP) {
 		stop_for(keeper, client, CLIENT_STOPPING);
 		return 0;
 	}
 	if (supervisor_is_ending(&keeper->supervisor))
 		return refuse(err, "the sandbox '%s' is stopping", name);
-	if (keeper->supervisor.is_held &&
-	    (request->kind == MESSAGE_PAUSE || request->kind == MESSAGE_YIELD))
-		return refuse(err,
-			      "the sandbox '%s' is being copied. Try again when that has ended",
-			      name);
 
 	switch (request->kind) {
 	case MESSAGE_EXEC:
@@ -168,7 +188,7 @@ static int take_request(struct keeper *keeper, struct client *client, struct mes
 static void lose_caller(struct keeper *keeper, struct client *client)
 {
 	if (client->state == CLIENT_PAUSING) {
-		supervisor_hold(&keeper->supervisor, false);
+		resume(keeper);
 		channel_tell(client->caller.fd, MESSAGE_READY, 0);
 	}
 	if (client->state == CLIENT_RUNNING) {
@@ -186,6 +206,9 @@ static void hear_caller(struct keeper *keeper, struct client *client)
 		lose_caller(keeper, client);
 		return;
 	}
+	if (message.kind == MESSAGE_SIGNAL &&
+	    (message.value == SIGSTOP || message.value == SIGCONT))
+		client->is_suspended = message.value == SIGSTOP;
 	if (client->state == CLIENT_NEW && take_request(keeper, client, &message, &err) < 0)
 		client_refuse(client, &err);
 	else if (message.kind == MESSAGE_SIGNAL || message.kind == MESSAGE_LEFTOVERS)

@@ -32,8 +32,9 @@ int control_listen(const struct layer *layer, struct error *err)
 
 static int refuse_stopped(const struct layer *layer, struct error *err)
 {
-	refuse(err, "the sandbox '%s' is not running. To start it: hutch start %s", layer->name,
-	       layer->name);
+	refuse(err,
+	       "the sandbox '%s' is not running ('hutch log %s' says why). To start it: hutch start %s",
+	       layer->name, layer->name, layer->name);
 	return err->code = -ECONNREFUSED;
 }
 
@@ -104,6 +105,11 @@ int control_borrow(struct layer *layer, bool must_stop, struct error *err)
 		layer->fd = answer.fds[0];
 	}
 	return take_fd(&fd);
+}
+
+bool control_still_lends(int fd)
+{
+	return fd < 0 || poll(&(struct pollfd){ fd, POLLIN }, 1, 0) == 0;
 }
 
 int control_give_back(const struct layer *layer, int *fd, struct error *err)

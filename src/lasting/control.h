@@ -5,9 +5,9 @@
  *   MESSAGE_EXEC     answered by READY, any STOPPED and NEWS, and then EXITED with a result
  *   MESSAGE_UPDATE   with a parcel of enum update_part; answered by READY
  *   MESSAGE_LEND     answered by READY with the sandbox's handles, and a parcel of enum lent_part
- *   MESSAGE_PAUSE    answered by READY; its processes stand still until the connection closes
- *   MESSAGE_YIELD    it stops, and READY brings its lock; it starts again when that side closes
- *   MESSAGE_STOP     answered by EXITED with a result
+ *   MESSAGE_PAUSE    answered by READY, with its lock; its processes stand still until the
+ * connection closes MESSAGE_YIELD    it stops, and READY brings its lock; it starts again when that
+ * side closes MESSAGE_STOP     answered by EXITED with a result
  *
  * Any may be answered by FAILED instead.
  */
@@ -56,10 +56,13 @@ int control_ask(const struct layer *layer, int fd, const struct message *message
 int control_stop(const struct layer *layer, struct result *result, struct error *err);
 
 /*
- * Keeps a running sandbox from changing its layer. With `must_stop`, the caller gets the lock, and
- * may change it. Returns the connection, or -ECONNREFUSED.
+ * Keeps a running sandbox from changing its layer. With `must_stop`, the caller may change it.
+ * Returns the connection, or -ECONNREFUSED.
  */
 int control_borrow(struct layer *layer, bool must_stop, struct error *err);
+
+/* Whether the keeper is still there. Takes a negative one too. */
+bool control_still_lends(int fd);
 
 /* Waits until the sandbox runs again, and closes the connection. Takes a negative one too. */
 int control_give_back(const struct layer *layer, int *fd, struct error *err);

@@ -24,9 +24,11 @@ struct side {
 		*writable; /* on the host; NULL inside, where a link can lead nowhere else */
 };
 
-static int open_side(const struct side *side, const char *path, struct error *err)
+static int open_side(const struct side *side, const char *path, const char **resolved,
+		     struct error *err)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	*resolved = path;
 	if (!side->writable) {
 		int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 		return fd < 0 ? fail(err, -errno, "find %s in the sandbox", path) : fd;
@@ -39,29 +41,40 @@ static int open_side(const struct side *side, const char *path, struct error *er
 			err,
 			"%s is a link, and a sandboxed command could have planted it there. If you mean %s, name that",
 			link, place.path);
+	*resolved = place.path;
 	int fd = status ?: open_exact(AT_FDCWD, place.path, O_PATH);
 	return fd < 0 ? fail(err, fd, "find %s", path) : fd;
 }
 
 static int send_from(const struct side *side, int channel_fd, int own_fds, struct error *err)
 {
-	AUTO_CLOSE int fd = open_side(side, side->path, err);
+	const char *path;
+	AUTO_CLOSE int fd = open_side(side, side->path, &path, err);
 	return fd < 0 ? fd : ferry_send(channel_fd, own_fds, fd, side->path, err);
 }
 
 /* As with cp, it goes into a folder that exists. `name` is "." for a folder's content alone. */
 static int receive_at(const struct side *side, const char *name, int channel_fd, struct error *err)
 {
-	struct stat st;
-	AUTO_CLOSE int fd = open_side(side, side->path, err);
+	struct stat st = { 0 };
+	const char *path, *folder;
+	AUTO_CLOSE int fd = open_side(side, side->path, &path, err);
 	if (fd >= 0 && fstat(fd, &st) == 0 && S_ISDIR(st.st_mode))
-		return ferry_receive(channel_fd, fd, name, path_join(side->pool, side->path, name),
-				     err);
+		return ferry_receive(channel_fd, fd, name,
+				     path_join(side->pool, path, same(name, ".") ? "" : name),
+				     side->writable, err);
+	if (fd >= 0 && !S_ISREG(st.st_mode))
+		return refuse(
+			err,
+			"%s is not a file or a folder. For a stream: hutch exec NAME -- cat PATH",
+			side->path);
 	if (fd < 0 && (fd != -ENOENT || ends_with(side->path, "/")))
 		return fd;
+	path = fd < 0 ? side->path : path;
 	close_fd(&fd);
-	fd = open_side(side, path_parent(side->pool, side->path), err);
-	return fd < 0 ? fd : ferry_receive(channel_fd, fd, path_name(side->path), side->path, err);
+	fd = open_side(side, path_parent(side->pool, path), &folder, err);
+	return fd < 0 ? fd
+		      : ferry_receive(channel_fd, fd, path_name(path), path, side->writable, err);
 }
 
 static const char *name_of(struct pool *pool, const char *typed, const char *path)

@@ -4,6 +4,6 @@
 
 #include "store/layer.h"
 
-/* The paths are as typed. Returns 1, with a sentence in `err`, if something was passed over. */
+/* The paths are as typed. Returns 1, with a sentence in `err`, if the user should know more. */
 int lasting_copy(const struct layer *layer, const char *inside, const char *outside, bool goes_in,
 		 struct error *err);

@@ -51,7 +51,8 @@ static int write_orders(struct keeper *keeper, struct client *client, struct mes
 
 	struct plan plan;
 	status = plan_derive(&plan, &keeper->supervisor.plan, &parts[EXEC_ARGUMENTS],
-			     &parts[EXEC_VARIABLES], parcel_first(&parts[EXEC_DIRECTORY]), err);
+			     &parts[EXEC_VARIABLES], &parts[EXEC_AMBIENT],
+			     parcel_first(&parts[EXEC_DIRECTORY]), err);
 	if (status == 0) {
 		client->program = pool_string(&result->pool, plan.command.items[0]);
 		client->directory = pool_string(&result->pool, plan.directory);
@@ -67,26 +68,15 @@ static int write_orders(struct keeper *keeper, struct client *client, struct mes
 	return status;
 }
 
-/* While another command runs, we can't tell its files from the user's. */
-static int wake(struct keeper *keeper, struct client *client, struct error *err)
-{
-	struct supervisor *supervisor = &keeper->supervisor;
-	struct strings *notices = &supervisor->plan.notices;
-	*notices = (struct strings){ 0 };
-	int status = supervisor_wake(supervisor, execs_are_running(keeper) ? NULL : &keeper->own,
-				     keeper->inspected_number == supervisor->exec_number, err);
-	for (size_t i = 0; i < notices->count; i++)
-		result_note(&client->result, "%s", notices->items[i]);
-	return status;
-}
-
 int execs_start(struct keeper *keeper, struct client *client, struct message *request,
 		struct error *err)
 {
 	struct supervisor *supervisor = &keeper->supervisor;
 	client->number = supervisor->exec_number + 1;
-	if (wake(keeper, client, err) < 0 || write_orders(keeper, client, request, err) < 0)
+	if (wake(keeper, &client->result, err) < 0 ||
+	    write_orders(keeper, client, request, err) < 0)
 		return err->code;
+	client->sudo_count = supervisor->sudo_count;
 	client->memory_kills = cgroup_memory_kills(&supervisor->limits.cgroup);
 	client->refused_tasks = cgroup_refused_tasks(&supervisor->limits.cgroup);
 	int status = tell_init(keeper, client, request, EXEC_CHANNEL);
@@ -145,6 +135,18 @@ static void report(struct keeper *keeper, struct client *client)
 	client->due_ms = 0;
 }
 
+static void advise_update(const struct keeper *keeper, struct result *result)
+{
+	const char *advice =
+		pool_printf(&result->pool, "To allow it: hutch update %s --", keeper->layer->name);
+	for (struct denial *one = result->denials; one < result->denials + result->denial_count;
+	     one++) {
+		AUTO_TEXT struct text text = { 0 };
+		text_put_replacing(&text, one->message, "To allow it: --", advice, 1);
+		one->message = pool_text(&result->pool, &text);
+	}
+}
+
 static void finish(struct keeper *keeper, struct client *client)
 {
 	struct supervisor *supervisor = &keeper->supervisor;
@@ -155,13 +157,16 @@ static void finish(struct keeper *keeper, struct client *client)
 		ending_explain(&supervisor->plan, client->program, client->directory,
 			       client->exec_error, result);
 	blame_limits(keeper, client);
-	findings_collect(keeper);
-	pool_free(&keeper->own_pool);
-	keeper->own = (struct strings){ 0 };
-	plan_stamp_own(&supervisor->plan, &keeper->own_pool, &keeper->own);
+	findings_collect(keeper, supervisor->sudo_count != client->sudo_count);
+	findings_note_own(keeper, true);
 	brokers_report(&supervisor->brokers, &supervisor->plan, result);
+	advise_update(keeper, result);
 	supervisor_describe(supervisor, result);
 	report(keeper, client);
+
+	/* Init would say so too, but the next command may come first. */
+	if (!execs_are_running(keeper) && keeper->last_service <= supervisor->idle_number)
+		supervisor->idle_number = supervisor->exec_number;
 }
 
 void execs_cut_off(struct keeper *keeper, struct client *client, const struct result *sandbox)
@@ -171,7 +176,7 @@ void execs_cut_off(struct keeper *keeper, struct client *client, const struct re
 		result_end(result, sandbox->outcome, "%s. The sandbox has stopped",
 			   sandbox->message);
 	} else if (!result->message) {
-		result_end(result, OUTCOME_CANCELLED, "the sandbox was stopped");
+		result_end(result, OUTCOME_CANCELLED, "the sandbox was stopped, or restored");
 		result->exit_code += SIGTERM;
 	}
 	memcpy(result->limits, sandbox->limits, sizeof(result->limits));
@@ -197,6 +202,8 @@ static void on_exited(struct keeper *keeper, struct client *client, const struct
 	struct result *result = &client->result;
 	result->cpu_ms = max_u64(result->cpu_ms, usage.cpu_ms);
 	result->peak_memory_bytes = max_u64(result->peak_memory_bytes, usage.peak_memory_bytes);
+	if (usage.leaves_processes && client->number > keeper->last_service)
+		keeper->last_service = client->number;
 	if (client->wait_status < 0)
 		client->wait_status = message->value;
 	if (client->state == CLIENT_RUNNING && result->message)
@@ -251,6 +258,8 @@ uint64_t execs_attend_clock(struct keeper *keeper)
 {
 	struct supervisor *supervisor = &keeper->supervisor;
 	uint64_t wait_ms = UINT64_MAX;
+	if (supervisor->is_held)
+		return wait_ms;
 	struct client *client;
 	LIST_FOREACH(client, &keeper->clients, link)
 	{

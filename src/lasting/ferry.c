@@ -8,6 +8,10 @@
 #include "base/random.h"
 #include "base/tree.h"
 #include "confine/channel.h"
+#include "plan/plan.h"
+
+#define RISKS_BYTES_MAX 600
+#define UNSIZED_BYTES_MAX (16 * MIB)
 
 struct sender {
 	int channel_fd, own_fds;
@@ -75,7 +79,10 @@ int ferry_send(int channel_fd, int own_fds, int fd, const char *path, struct err
 
 struct receiver {
 	int channel_fd;
+	bool to_host;
+	mode_t mask;
 	struct stat top; /* of the folder that we made */
+	struct text risks;
 };
 
 static int set_attributes(int fd, const struct stat *st)
@@ -84,6 +91,14 @@ static int set_attributes(int fd, const struct stat *st)
 			       futimens(fd, (struct timespec[]){ st->st_atim, st->st_mtim }) < 0
 		       ? -errno
 		       : 0;
+}
+
+/* The kernel's files claim to be empty. */
+static int copy_unsized(int from_fd, int to_fd)
+{
+	AUTO_TEXT struct text text = { 0 };
+	return read_all(from_fd, UNSIZED_BYTES_MAX, &text)
+		       ?: write_all(to_fd, text.data, text.size);
 }
 
 static int make_draft(int from_fd, const struct stat *st, int folder_fd, const char *draft)
@@ -95,7 +110,7 @@ static int make_draft(int from_fd, const struct stat *st, int folder_fd, const c
 			       ? -errno
 			       : 0;
 	AUTO_CLOSE int fd = create_exact(folder_fd, draft, O_WRONLY | O_EXCL, 0600);
-	return fd < 0 ? fd : tree_copy_content(from_fd, fd, st->st_size) ?: set_attributes(fd, st);
+	return fd < 0 ? fd : (st->st_size > 0 ? tree_copy_content(from_fd, fd, st->st_size) : copy_unsized(from_fd, fd)) ?: set_attributes(fd, st);
 }
 
 /* A rename replaces a link that lies there, and doesn't write through it. */
@@ -123,6 +138,11 @@ static int receive_folder(struct receiver *receiver, const struct stat *st, int 
 	AUTO_CLOSE int fd = is_new || errno == EEXIST
 				    ? open_exact(folder_fd, name, O_RDONLY | O_DIRECTORY)
 				    : -errno;
+	if (receiver->to_host && !is_new && strcasecmp(name, ".git") == 0)
+		return refuse(
+			err,
+			"%.600s is a git folder already, and hooks or config from the sandbox would take effect in it. Copy to a new folder",
+			path);
 	if (fd == -ELOOP || fd == -ENOTDIR)
 		return refuse(err, "%.600s is in the way of a folder", path);
 	if (fd < 0)
@@ -156,14 +176,28 @@ static int receive_entry(struct receiver *receiver, int folder_fd, const char *n
 	name = name ?: message.error.text;
 	if (fstat(fd, &st) < 0)
 		return fail(err, -errno, "receive %.600s", path);
+	st.st_mode &= ~receiver->mask;
+	if (receiver->to_host && (plan_settings_kind(name) || strcasecmp(name, ".git") == 0) &&
+	    receiver->risks.size < RISKS_BYTES_MAX)
+		text_printf(&receiver->risks, "%s%.300s", receiver->risks.size > 0 ? ", " : "",
+			    path);
 	if (S_ISDIR(st.st_mode))
 		return receive_folder(receiver, &st, folder_fd, name, path, err);
 	status = make_file(fd, &st, folder_fd, name);
 	return status < 0 ? fail(err, status, "write %.600s", path) : 0;
 }
 
-int ferry_receive(int channel_fd, int folder_fd, const char *name, const char *path,
+int ferry_receive(int channel_fd, int folder_fd, const char *name, const char *path, bool to_host,
 		  struct error *err)
 {
-	return receive_entry(&(struct receiver){ channel_fd }, folder_fd, name, path, err);
+	struct receiver receiver = { channel_fd, to_host, umask(0) };
+	umask(receiver.mask);
+	int status = receive_entry(&receiver, folder_fd, name, path, err);
+	bool has_risks = status == 0 && receiver.risks.size > 0;
+	if (has_risks)
+		refuse(err,
+		       "programs outside the sandbox may run what these say, so look at them first: %s",
+		       receiver.risks.data);
+	text_free(&receiver.risks);
+	return has_risks ? 1 : status;
 }

@@ -37,21 +37,42 @@ static bool is_new(struct keeper *keeper, const struct denial *denial)
 	return true;
 }
 
-void findings_collect(struct keeper *keeper)
+static void take(struct keeper *keeper, struct result *found)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < found->denial_count; i++)
+		if (is_new(keeper, &found->denials[i]))
+			found->denials[kept++] = found->denials[i];
+	found->denial_count = kept;
+	findings_log(keeper, found);
+	if (keeper->findings.notes.count < RESULT_DENIALS_MAX)
+		result_add_findings(&keeper->findings, found);
+	result_free(found);
+}
+
+void findings_collect(struct keeper *keeper, bool saw_sudo)
 {
 	struct result found = { 0 };
-	supervisor_inspect(&keeper->supervisor, keeper->sudo_count != keeper->supervisor.sudo_count,
-			   &found);
-	keeper->sudo_count = keeper->supervisor.sudo_count;
-	size_t kept = 0;
-	for (size_t i = 0; i < found.denial_count; i++)
-		if (is_new(keeper, &found.denials[i]))
-			found.denials[kept++] = found.denials[i];
-	found.denial_count = kept;
-	findings_log(keeper, &found);
-	if (keeper->findings.notes.count < RESULT_DENIALS_MAX)
-		result_add_findings(&keeper->findings, &found);
-	result_free(&found);
+	supervisor_inspect(&keeper->supervisor, saw_sudo, &found);
+	take(keeper, &found);
+}
+
+void findings_note_own(struct keeper *keeper, bool with_secrets)
+{
+	struct result found = { 0 };
+	struct strings open = { 0 };
+	if (with_secrets) {
+		pool_free(&keeper->own_pool);
+		keeper->own = (struct strings){ 0 };
+	}
+	plan_stamp_own(&keeper->supervisor.plan, &keeper->own_pool, &keeper->own,
+		       with_secrets ? &open : NULL);
+	for (size_t i = 0; i < open.count; i++)
+		result_deny(
+			&found, "reported", open.items[i],
+			"%s was written while a command ran, so it stays open to the sandbox. Save no secret in it while one runs",
+			open.items[i]);
+	take(keeper, &found);
 }
 
 void findings_hand_over(struct keeper *keeper, struct result *result)

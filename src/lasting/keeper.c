@@ -88,11 +88,15 @@ static void note_start(struct keeper *keeper)
 static uint64_t inspect_if_due(struct keeper *keeper)
 {
 	const struct supervisor *supervisor = &keeper->supervisor;
-	if (keeper->inspected_number == supervisor->exec_number || execs_are_running(keeper))
+	if (keeper_is_quiet(keeper) || execs_are_running(keeper))
 		return UINT64_MAX;
-	if (supervisor_is_idle(supervisor) || clock_now_ms() >= keeper->inspect_at_ms) {
+	if (supervisor_is_idle(supervisor)) {
+		findings_collect(keeper, keeper->sudo_count != supervisor->sudo_count);
+		findings_note_own(keeper, false);
+		keeper->sudo_count = supervisor->sudo_count;
 		keeper->inspected_number = supervisor->idle_number;
-		findings_collect(keeper);
+	} else if (clock_now_ms() >= keeper->inspect_at_ms) {
+		findings_collect(keeper, false);
 		keeper->inspect_at_ms = clock_now_ms() + INSPECT_EVERY_MS;
 	}
 	return INSPECT_EVERY_MS;
@@ -102,10 +106,12 @@ static void serve(struct keeper *keeper)
 {
 	struct pollfd wait = { keeper->epoll_fd, POLLIN };
 	for (uint64_t wait_ms = 0; supervisor_turn(&keeper->supervisor, &wait, wait_ms);) {
+		inspect_if_due(keeper);
 		if (wait.revents)
 			clients_serve(keeper);
 		wait_ms = min_u64(execs_attend_clock(keeper), inspect_if_due(keeper));
 	}
+	keeper->supervisor.is_inspected = keeper_is_quiet(keeper);
 }
 
 /* Returns the connection of a client that waits for the lock, or -1. */
@@ -147,7 +153,8 @@ static int open_doors(struct keeper *keeper, struct error *err)
 
 /* From a start to the next stop. Takes `starter_fd` over, and returns what dismiss_clients() does.
  */
-static int keep(struct keeper *keeper, int starter_fd, void (*notice)(const char *text))
+static int keep(struct keeper *keeper, int starter_fd, int64_t killed_since_ns,
+		void (*notice)(const char *text))
 {
 	struct result result = { 0 };
 	struct message answer = message_new(MESSAGE_FAILED, 0);
@@ -159,6 +166,8 @@ static int keep(struct keeper *keeper, int starter_fd, void (*notice)(const char
 		status = supervisor_begin(&keeper->supervisor, &request, &result, &answer.error)
 				 ?: stand_up(keeper, &request, &answer.error);
 		if (status == 0 && result.started && !result.message) {
+			if (killed_since_ns > 0)
+				wake_after_kill(keeper, killed_since_ns, notice);
 			note_start(keeper);
 			channel_tell(starter_fd, MESSAGE_READY, 0);
 			close_fd(&starter_fd);
@@ -200,6 +209,10 @@ void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	struct rlimit files = { 0 };
 	getrlimit(RLIMIT_NOFILE, &files);
 
+	/* A keeper that is killed leaves its socket behind. */
+	struct stat st;
+	int64_t killed_since_ns =
+		stat_exact(layer->fd, CONTROL_SOCKET, &st) == 0 ? clock_ns(st.st_mtim) : 0;
 	struct message message = message_new(MESSAGE_FAILED, 0);
 	AUTO_CLOSE int listen_fd = control_listen(layer, &message.error);
 	if (listen_fd < 0)
@@ -207,7 +220,8 @@ void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	while (listen_fd >= 0 && starter_fd >= 0) {
 		struct keeper keeper = { layer, .listen_fd = listen_fd, .epoll_fd = -1,
 					 .log_fd = -1 };
-		starter_fd = keep(&keeper, starter_fd, notice);
+		starter_fd = keep(&keeper, starter_fd, killed_since_ns, notice);
+		killed_since_ns = 0;
 		keeper_close(&keeper);
 		setrlimit(RLIMIT_NOFILE, &files);
 		message = message_new(MESSAGE_READY, 0);

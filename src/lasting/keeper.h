@@ -35,6 +35,8 @@ struct client {
 	uint64_t start_ms, timeout_ms;
 	uint64_t due_ms; /* when to ask its command to end, or to make it; or 0 */
 	uint64_t memory_kills, refused_tasks; /* the cgroup's counts at its start */
+	uint64_t sudo_count;                  /* the supervisor's, likewise */
+	bool is_suspended;
 	int exec_error, wait_status;
 	struct result result;
 };
@@ -53,11 +55,19 @@ struct keeper {
 	struct pool own_pool;
 	struct strings
 		own; /* what its commands have made, of the files that a new run would cover */
-	uint64_t sudo_count; /* the supervisor's, when files were last given back */
+	uint64_t sudo_count; /* the supervisor's, when the sandbox was last without a process */
+	int last_service;    /* the last command that left processes behind */
+	uint64_t held_at_ms;
 	uint64_t inspect_at_ms;
 	int inspected_number; /* the last command that had left nothing running when it was
 				 inspected */
 };
+
+/* Whether no process has lived since the last inspection, so that all that is new is the user's. */
+static inline bool keeper_is_quiet(const struct keeper *keeper)
+{
+	return keeper->inspected_number == keeper->supervisor.exec_number;
+}
 
 /* keeper.c. The layer is locked. `starter_fd` hears READY or FAILED. */
 void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *text));
@@ -93,7 +103,10 @@ bool execs_are_running(const struct keeper *keeper);
 /* findings.c */
 
 /* Does what the end of a run does to the host's folders, and logs what that finds. */
-void findings_collect(struct keeper *keeper);
+void findings_collect(struct keeper *keeper, bool saw_sudo);
+
+/* Takes what a command has left for its own. A .env file counts only `with_secrets`. */
+void findings_note_own(struct keeper *keeper, bool with_secrets);
 
 /* Moves them to `result`. */
 void findings_hand_over(struct keeper *keeper, struct result *result);
@@ -101,6 +114,16 @@ void findings_hand_over(struct keeper *keeper, struct result *result);
 void findings_log(const struct keeper *keeper, const struct result *result);
 void findings_log_line(const struct keeper *keeper, const char *event, const char *format, ...)
 	PRINTF_LIKE(3, 4);
+
+/* wake.c */
+int wake(struct keeper *keeper, struct result *result, struct error *err);
+
+/* Brings the guide and git's lists of covered files up to date with the plan. */
+void wake_rewrite_guides(const struct supervisor *supervisor);
+
+/* At a start that follows no stop. `since_ns` is the time of the last start. */
+void wake_after_kill(const struct keeper *keeper, int64_t since_ns,
+		     void (*notice)(const char *text));
 
 /* update.c */
 int update_running(struct keeper *keeper, int parcel_fd, struct error *err);

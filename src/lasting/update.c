@@ -83,7 +83,7 @@ int update_running(struct keeper *keeper, int parcel_fd, struct error *err)
 		return err->code;
 	}
 	keeper->recipe = recipe;
-	supervisor_rewrite_guides(&keeper->supervisor);
+	wake_rewrite_guides(&keeper->supervisor);
 	for (size_t part = 0; part < UPDATE_PART_COUNT; part++)
 		for (size_t i = 0; i < parts[part].count; i++)
 			findings_log_line(keeper, "update", "%s %s",
@@ -92,12 +92,23 @@ int update_running(struct keeper *keeper, int parcel_fd, struct error *err)
 	return 0;
 }
 
+/* Finds the grants as the next start would. A variable need only be set by then. */
+static int try_grants(const struct recipe *recipe, const struct policy *policy, struct error *err)
+{
+	struct plan plan;
+	if (chdir(recipe->folder) < 0)
+		return 0;
+	int status = plan_begin(&plan, policy, err);
+	plan_free(&plan);
+	return status;
+}
+
 static int update_stopped(struct layer *layer, const struct strings *parts, struct error *err)
 {
 	struct recipe recipe;
 	struct policy policy = { 0 };
 	int status = layer_lock(layer, LAYER_PATIENCE_MS, err) ?: recipe_load(layer, &recipe, err)
-		?: change(layer, &recipe, parts, false, &policy, err) ?: recipe_save(layer, &recipe, err);
+		?: change(layer, &recipe, parts, false, &policy, err) ?: (parts[UPDATE_ADDED].count > 0 ? try_grants(&recipe, &policy, err) : 0) ?: recipe_save(layer, &recipe, err);
 	policy_free(&policy);
 	return status;
 }

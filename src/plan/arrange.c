@@ -77,6 +77,11 @@ static int settle_in_share(struct plan *plan, struct step *step, const struct st
 		return 1;
 	if (!step->requested)
 		return 0;
+	if (step->kind == STEP_KEPT)
+		return refuse(
+			err,
+			"--keep %s: there is no such folder to lay it over, and hutch creates nothing in the host's folders. Create it first",
+			step->path);
 	return refuse(
 		err,
 		"%s %s: there is no %s at %s to share it over, and hutch creates nothing in the "
@@ -93,6 +98,11 @@ static int settle(struct plan *plan, struct step *step, const struct step *outer
 		return 1;
 
 	bool clashes = same(outer->path, step->path);
+	if (clashes && step->requested && outer->kind == STEP_KEPT && step->kind == STEP_SHARE)
+		return refuse(
+			err,
+			"%s %s: --keep, or a profile, has a private folder there. Share the files in it instead",
+			step->origin, step->path);
 	if (clashes && step->requested && !same(outer->source, step->source))
 		return refuse(err, "%s and %s can't both be shared at %s", outer->source,
 			      step->source, step->path);

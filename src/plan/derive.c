@@ -1,8 +1,17 @@
 /* What changes in the plan of a lasting sandbox while it runs. */
 #include "plan/parts.h"
 
+static bool is_set_by_option(const struct plan *plan, const char *setting)
+{
+	for (size_t i = 0; i < plan->given.count; i++)
+		if (strncmp(plan->given.items[i], setting, strcspn(setting, "=") + 1) == 0)
+			return true;
+	return plan->policy->image && after_prefix(setting, "LANG=");
+}
+
 int plan_derive(struct plan *plan, const struct plan *sandbox, const struct strings *command,
-		const struct strings *variables, const char *cwd, struct error *err)
+		const struct strings *variables, const struct strings *ambient, const char *cwd,
+		struct error *err)
 {
 	*plan = *sandbox;
 	plan->pool = (struct pool){ 0 };
@@ -15,6 +24,9 @@ int plan_derive(struct plan *plan, const struct plan *sandbox, const struct stri
 	plan->directory = plan->workspace && cwd && path_within(cwd, plan->workspace) ? cwd : plan->workspace ?: plan->directory;
 	plan_check_directory(plan);
 	plan_set_variable(plan, "PWD", plan->directory);
+	for (size_t i = 0; i < ambient->count; i++)
+		if (!is_set_by_option(plan, ambient->items[i]))
+			plan_set_given(plan, &(struct strings){ &ambient->items[i], 1 });
 	plan_set_given(plan, variables);
 	return pool_check(&plan->pool, err) ?: plan_hide_secrets(plan, err) ?: pool_check(&plan->pool, err);
 }

@@ -213,9 +213,14 @@ int plan_add_hide(struct plan *plan, const char *typed, struct error *err)
 	struct strings matches = { 0 };
 	if (find_all_hides(plan, typed, &matches, err) < 0)
 		return err->code;
-	if (matches.count == 0 && !expand_has_pattern(typed))
+	if (matches.count == 0 && !expand_has_pattern(typed) && !plan->own_folder)
 		return refuse(err, "there is no such file or folder");
-	if (matches.count == 0)
+	if (matches.count == 0 && !expand_has_pattern(typed))
+		plan_notice(
+			plan,
+			"--hide %s: nothing is there yet. Once there is, later commands won't see it",
+			typed);
+	else if (matches.count == 0)
 		plan_notice(plan,
 			    "--hide %s matches nothing (to look in subfolders, start with **/)",
 			    typed);

@@ -136,6 +136,7 @@ static int check_uncovered(const struct plan *plan, const char *folder, struct e
 			      .home = plan->home,
 			      .state_folder = plan->state_folder,
 			      .workspace = plan->workspace,
+			      .own_folder = plan->own_folder,
 			      .layout = plan->layout };
 	int status = plan_hides(&spare, err) ?: pool_check(&spare.pool, err);
 	for (size_t i = 0; status == 0 && i < spare.hidden.count; i++)

@@ -102,6 +102,39 @@ bool places_could_be_workspace(const char *cwd, const char *real_home)
 	return cwd && !path_within(real_home, cwd);
 }
 
+void places_add_projects(struct pool *pool, const char *folder, const char *real_home,
+			 struct strings *folders)
+{
+	for (; places_could_be_workspace(folder, real_home); folder = path_parent(pool, folder))
+		if (access(path_join(pool, folder, ".git"), F_OK) == 0 ||
+		    access(path_join(pool, folder, "hutch.yaml"), F_OK) == 0)
+			strings_add_new(pool, folders, folder);
+}
+
+static int check_links(struct pool *pool, const struct policy *policy, const struct resolved *route,
+		       struct error *err)
+{
+	struct resolved home, workspace = { 0 };
+	struct strings suspects = { 0 };
+	const char *cwd = places_cwd(pool), *path;
+	resolve_path(pool, places_home(pool), &home);
+	if (places_could_be_workspace(cwd, home.path))
+		strings_add(pool, &suspects, cwd);
+	if (policy->workspace && places_absolute(pool, policy->workspace, &path, err) == 0) {
+		resolve_path(pool, path, &workspace);
+		strings_add(pool, &suspects, policy->workspace);
+	}
+	places_add_projects(pool, cwd, home.path, &suspects);
+	places_add_projects(pool, workspace.path, home.path, &suspects);
+	for (size_t i = 0; i < policy->grant_count; i++)
+		if (policy->grants[i].writable)
+			strings_add(pool, &suspects, policy->grants[i].source);
+	for (size_t i = 0; i < suspects.count; i++)
+		if (check_route(pool, suspects.items[i], route, err) < 0)
+			return err->code;
+	return 0;
+}
+
 int places_resolve(struct pool *pool, const struct policy *policy, const char *typed,
 		   struct resolved *resolved, struct error *err)
 {
@@ -111,18 +144,8 @@ int places_resolve(struct pool *pool, const struct policy *policy, const char *t
 		return err->code;
 	int status = resolve_path(pool, path, resolved);
 
-	if (resolved->links.count > 0) {
-		struct resolved home;
-		resolve_path(pool, places_home(pool), &home);
-		if ((places_could_be_workspace(places_cwd(pool), home.path) &&
-		     check_route(pool, ".", resolved, err) < 0) ||
-		    (policy->workspace && check_route(pool, policy->workspace, resolved, err) < 0))
-			return err->code;
-		for (size_t i = 0; i < policy->grant_count; i++)
-			if (policy->grants[i].writable &&
-			    check_route(pool, policy->grants[i].source, resolved, err) < 0)
-				return err->code;
-	}
+	if (resolved->links.count > 0 && check_links(pool, policy, resolved, err) < 0)
+		return err->code;
 	return status < 0 ? fail(err, status, "find %s", resolved->path) : pool_check(pool, err);
 }
 

@@ -39,3 +39,8 @@ int places_resolve(struct pool *pool, const struct policy *policy, const char *t
 
 /* Whether a typed path names one of the launcher's own descriptors, as `<(...)` gives. */
 bool places_is_stream(const char *typed);
+
+/* Adds the tops of the projects that `folder` lies in, where a sandbox may have worked. It may be
+ * NULL. */
+void places_add_projects(struct pool *pool, const char *folder, const char *real_home,
+			 struct strings *folders);

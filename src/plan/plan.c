@@ -39,8 +39,12 @@ static int choose_identity(struct plan *plan, struct error *err)
 /* Arranges the system's steps by themselves, and then adds them to the others. */
 int plan_base(struct plan *plan, struct error *err)
 {
-	if (plan_find_root(plan, false, err) < 0)
-		return err->code;
+	int status = plan_find_root(plan, false, err);
+	if (status == -ENOENT)
+		plan_notice(plan, "the root is not shown in full until a run has made it: %s",
+			    err->text);
+	else if (status < 0)
+		return status;
 	struct layout others = plan->layout;
 	plan->layout = (struct layout){ .temp_bytes = others.temp_bytes };
 	plan_system(plan);
@@ -147,6 +151,7 @@ struct strings plan_suspect_folders(struct plan *plan)
 		strings_add(&plan->pool, &folders, plan->writable.items[i]);
 	if (places_could_be_workspace(plan->cwd, plan->real_home))
 		strings_add(&plan->pool, &folders, plan->cwd);
+	places_add_projects(&plan->pool, plan->workspace ?: plan->cwd, plan->real_home, &folders);
 	return folders;
 }
 

@@ -131,7 +131,8 @@ static inline bool plan_writes_to_disk(const struct plan *plan)
 	       plan->own_folder;
 }
 
-/* Finds the lowers. With `may_make`, an image is fetched or the system is copied, if need be. */
+/* Finds the lowers. With `may_make`, an image is fetched or the system is copied, if need be;
+ * without, that gives -ENOENT. */
 int plan_find_root(struct plan *plan, bool may_make, struct error *err);
 
 /* Then says where the result of --setup belongs. */
@@ -146,17 +147,22 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
  */
 int plan_add_authority(struct plan *plan, const char *pem, struct error *err);
 
-/* Makes the plan for one command in a lasting sandbox. It borrows from that one: free only its
- * pool. */
+/* Makes the plan for one command in a lasting sandbox. `ambient` variables give way to the
+ * sandbox's --env. It borrows from that one: free only its pool. */
 int plan_derive(struct plan *plan, const struct plan *sandbox, const struct strings *command,
-		const struct strings *variables, const char *cwd, struct error *err);
-
-/* Lists the files that a new run would cover, each as it is now. */
-void plan_stamp_own(const struct plan *plan, struct pool *pool, struct strings *stamps);
+		const struct strings *variables, const struct strings *ambient, const char *cwd,
+		struct error *err);
 
 /*
- * Adds covers, at the layout's end, for such files as are not among `own`; NULL stands for all.
- * `was_empty` says that no process has lived since the last inspection.
+ * Adds the settings that a new run would cover, each as it is now. With `open`, the .env files too,
+ * and those that have no cover are listed there.
+ */
+void plan_stamp_own(const struct plan *plan, struct pool *pool, struct strings *stamps,
+		    struct strings *open);
+
+/*
+ * Adds covers, and copies of git config, at the layout's end, for such files as are not among
+ * `own`; NULL stands for all. `was_empty` says that no process has lived since the last inspection.
  */
 int plan_cover_newcomers(struct plan *plan, const struct strings *own, bool was_empty,
 			 struct error *err);

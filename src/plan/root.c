@@ -80,14 +80,9 @@ int plan_find_root(struct plan *plan, bool may_make, struct error *err)
 	struct own_root *root = &plan->root;
 	if (!plan_has_own_root(plan) || root->is_found)
 		return 0;
-	root->is_found = true;
-	int status = find_lowers(plan, may_make, err);
-	if (status == -ENOENT && !may_make) {
-		plan_notice(plan, "the root is not shown in full until a run has made it: %s",
-			    err->text);
-		return 0;
-	}
-	return status ?: pool_check(&plan->pool, err);
+	int status = find_lowers(plan, may_make, err) ?: pool_check(&plan->pool, err);
+	root->is_found = status == 0;
+	return status;
 }
 
 int plan_find_setup(struct plan *plan, struct error *err)

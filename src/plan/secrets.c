@@ -153,6 +153,16 @@ int plan_hide_secrets(struct plan *plan, struct error *err)
 	return 0;
 }
 
+/* Never an image's: its maker would choose the account that the command's data goes to. */
+static const char *find_value(const struct plan *plan, const char *variable)
+{
+	const char *value = getenv(variable);
+	for (size_t i = 0; i < plan->given.count; i++)
+		value = after_prefix(after_prefix(plan->given.items[i], variable) ?: "", "=")
+				?: value;
+	return value;
+}
+
 int plan_secrets(struct plan *plan, struct error *err)
 {
 	for (size_t i = 0; i < plan->policy->command.count; i++)
@@ -161,7 +171,7 @@ int plan_secrets(struct plan *plan, struct error *err)
 	const struct network_policy *network = &plan->policy->network;
 	for (size_t i = 0; i < network->secret_count; i++) {
 		const char *variable = network->secrets[i].variable;
-		const char *value = plan_variable(plan, variable) ?: getenv(variable);
+		const char *value = find_value(plan, variable);
 		if (!value)
 			return refuse_unset(variable, err);
 		if (check_value(value, err) < 0)

@@ -75,6 +75,10 @@ static bool is_too_broad(const struct survey *survey, const char *path)
 	for (size_t i = 0; below && i < COUNT_OF(KEY_FOLDERS); i++)
 		if (path_within(below, KEY_FOLDERS[i]))
 			return true;
+
+	/* A whole project would come with its .env files. */
+	if (!survey->plan->workspace && strings_have(&survey->suspect, path))
+		return true;
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
 		if (path_within(survey->manager_roots[i], path))
 			return true;

@@ -57,6 +57,7 @@ void setting_list_add(struct pool *pool, struct setting_list *list, struct setti
 /* Switches of the front, which are no part of a policy. */
 struct front_switches {
 	bool takes_json;
+	bool is_lasting; /* the sandbox will outlast what is on the host now */
 	bool json;
 	bool help;
 };

@@ -9,6 +9,7 @@ struct invocation {
 	struct strings flags, names, paths; /* `paths` are those after "--" */
 	const char *value;                  /* of the one flag that takes a value */
 	bool has_dashes;
+	int loan_fd; /* to the keeper that holds a sandbox still; or negative */
 };
 
 typedef int command_fn(struct invocation *call, struct error *err);

@@ -27,7 +27,7 @@ static const struct command {
 	{ "ls",       command_ls,       0, 0,        false, { "--json" } },
 	{ "rm",       command_rm,       1, SIZE_MAX, false, { "--force" } },
 	{ "prune",    command_prune,    0, 0,        false, { AGE_FLAG, "--dry-run" } },
-	{ "snapshot", command_snapshot, 2, 2 },
+	{ "snapshot", command_snapshot, 2, 2,        false, { "--remove" } },
 	{ "restore",  command_restore,  2, 2 },
 	{ "fork",     command_fork,     2, 2 },
 };
@@ -104,7 +104,7 @@ int main(int argc, char **argv)
 	     argc > 1 && command < COMMANDS + COUNT_OF(COMMANDS); command++) {
 		if (!same(command->name, argv[1]))
 			continue;
-		struct invocation call = { 0 };
+		struct invocation call = { .loan_fd = -1 };
 		struct error err;
 		call.store = places_store(&call.pool);
 		int status = parse(command, (const char *const *)argv + 2, &call, &err)

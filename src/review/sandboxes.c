@@ -152,6 +152,8 @@ static void print_row(struct pool *pool, const json_t *row)
 	const char *changes = json_text(row, "problem")[0] ? json_text(row, "problem")
 							   : json_text(row, "changes");
 	const char *state = json_text(row, "state"), *workspace = json_text(row, "workspace");
+	if (same(json_text(row, "method"), "copy") && json_is_true(json_object_get(row, "in_use")))
+		changes = "its changes are not known while it is in use";
 	changes = changes[0] || !json_text(row, "method")[0] ? changes : "no changes";
 	cli_print("%-20s %-8s %8s  %-8s  %s%s%s", json_text(row, "name"),
 		  state[0] ? state : "layer",
@@ -203,23 +205,34 @@ static int stop(const struct layer *layer, struct error *err)
 }
 
 /* One that is damaged, or of a later version, can be removed too. */
+static int remove_one(struct invocation *call, const char *name, struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	if (layer_find(&layer, call->store, name, false, err) < 0 || stop(&layer, err) < 0 ||
+	    layer_lock(&layer, LAYER_PATIENCE_MS, err) < 0)
+		return err->code;
+	layer_load(&layer, err);
+	if (layer_check_journal(&layer, err) < 0 && !invocation_has(call, "--force"))
+		return error_advise(err, "To leave your files half changed: hutch rm --force %s",
+				    layer.name);
+	return layer_remove(&layer, err);
+}
+
+/* One that fails doesn't hold up the others. */
 int command_rm(struct invocation *call, struct error *err)
 {
 	rights_take();
+	int status = 0;
 	for (size_t i = 0; i < call->names.count; i++) {
-		AUTO_LAYER struct layer layer = LAYER_CLOSED;
-		if (layer_find(&layer, call->store, call->names.items[i], false, err) < 0 ||
-		    stop(&layer, err) < 0 || layer_lock(&layer, LAYER_PATIENCE_MS, err) < 0)
-			return err->code;
-		layer_load(&layer, err);
-		if (layer_check_journal(&layer, err) < 0 && !invocation_has(call, "--force"))
-			return error_advise(err,
-					    "To leave your files half changed: hutch rm --force %s",
-					    layer.name);
-		if (layer_remove(&layer, err) < 0)
-			return err->code;
+		struct error own;
+		if (remove_one(call, call->names.items[i], &own) == 0)
+			continue;
+		if (status < 0)
+			cli_say(err->text);
+		*err = own;
+		status = own.code;
 	}
-	return 0;
+	return status;
 }
 
 /* A name with no facts is what a killed command left. */
@@ -246,17 +259,28 @@ static void tell_removal(const char *what, uint64_t bytes, bool is_dry, uint64_t
 	*freed += bytes;
 }
 
+/* Of a command that was cut off. */
+static void remove_leftover(struct invocation *call, const char *what, bool is_dry, uint64_t *freed)
+{
+	const char *path = path_join(&call->pool, call->store, what);
+	uint64_t bytes = tree_size(AT_FDCWD, path);
+	if (is_dry || tree_remove(AT_FDCWD, path) == 0)
+		tell_removal(what, bytes, is_dry, freed);
+}
+
 /* Each of these is made again when it is needed. */
 static int prune_lowers(struct invocation *call, const char *kind, bool is_dry, uint64_t *freed,
 			struct error *err)
 {
 	struct strings names = { 0 };
-	AUTO_CLOSE int fd = open_exact(AT_FDCWD, path_join(&call->pool, call->store, kind), O_PATH);
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, path_join(&call->pool, call->store, kind),
+				       O_RDONLY | O_DIRECTORY);
+	bool is_unattended = flock(fd, LOCK_EX | LOCK_NB) == 0;
 	tree_list(&call->pool, fd, &names);
 	for (size_t i = 0; i < names.count; i++) {
 		const char *what = path_join(&call->pool, kind, names.items[i]),
 			   *path = path_join(&call->pool, call->store, what);
-		if ((names.items[i][0] == '.' && !after_prefix(names.items[i], ".removed-")) ||
+		if ((names.items[i][0] == '.' && !is_unattended) ||
 		    !lowers_are_spare(call->store, path))
 			continue;
 		uint64_t bytes = tree_size(fd, names.items[i]);
@@ -283,9 +307,9 @@ int command_prune(struct invocation *call, struct error *err)
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO_LAYER struct layer layer = LAYER_CLOSED;
 		const char *name = names.items[i];
-		if (name[0] == '.' && !is_dry)
-			tree_remove(AT_FDCWD, pool_printf(&call->pool, "%s/" LAYER_SANDBOXES "/%s",
-							  call->store, name));
+		if (name[0] == '.')
+			remove_leftover(call, pool_printf(&call->pool, LAYER_SANDBOXES "/%s", name),
+					is_dry, &freed);
 		if (layer_find(&layer, call->store, name, false, err) < 0 ||
 		    !is_spare(&layer, age_ms))
 			continue;

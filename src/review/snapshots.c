@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/random.h"
 #include "cli/cli.h"
 #include "lasting/control.h"
 #include "policy/name.h"
@@ -12,13 +13,17 @@
 
 #define DRAFT "draft"
 
-static int copy_into_place(int from_fd, const char *name, const struct layer *to, const char *place,
-			   struct error *err)
+static int copy_into_place(const struct invocation *call, int from_fd, const char *name,
+			   const struct layer *to, const char *place, struct error *err)
 {
 	int status = tree_remove(to->fd, DRAFT) ?: replicate(from_fd, name, to->fd, DRAFT);
-	if (status == 0 && renameat(to->fd, DRAFT, to->fd, place) == 0)
+	if (!control_still_lends(call->loan_fd))
+		refuse(err,
+		       "the sandbox ended while it was being copied, so no copy is kept. Try again");
+	else if (status == 0 && renameat(to->fd, DRAFT, to->fd, place) == 0)
 		return 0;
-	fail(err, status ?: -errno, "copy the layer into %s", to->path);
+	else
+		fail(err, status ?: -errno, "copy the layer into %s", to->path);
 	tree_remove(to->fd, DRAFT);
 	return err->code;
 }
@@ -38,14 +43,15 @@ static int with_layer_still(struct invocation *call, struct layer *layer, bool m
 			    change_fn *act, struct error *err)
 {
 	must_stop |= layer->is_copy;
-	int loan_fd = control_borrow(layer, must_stop, err);
+	int loan_fd = call->loan_fd = control_borrow(layer, must_stop, err);
 	if (loan_fd < 0 && loan_fd != -ECONNREFUSED)
 		return loan_fd;
 	int status =
 		loan_fd >= 0 && !must_stop ? 0 : sandboxes_seize(layer, LAYER_PATIENCE_MS, err);
 	status = status ?: layer_check_journal(layer, err) ?: act(call, layer, err);
 	struct error later;
-	return control_give_back(layer, &loan_fd, status < 0 ? &later : err) < 0 && status == 0
+	return control_give_back(layer, &call->loan_fd, status < 0 ? &later : err) < 0 &&
+			       status == 0
 		       ? err->code
 		       : status;
 }
@@ -58,7 +64,26 @@ static const char *place_of(struct invocation *call)
 static int snapshot(struct invocation *call, struct layer *layer, struct error *err)
 {
 	mkdirat(layer->fd, LAYER_SNAPSHOTS, 0700);
-	return copy_into_place(layer->fd, LAYER_DATA, layer, place_of(call), err);
+	return copy_into_place(call, layer->fd, LAYER_DATA, layer, place_of(call), err);
+}
+
+/* The name goes first, so that no part of a snapshot can be restored. */
+static int remove_snapshot(struct invocation *call, const struct layer *layer, struct error *err)
+{
+	const char *doomed = pool_printf(&call->pool, ".removed-%s", random_hex(&call->pool, 8));
+	int status = renameat(layer->fd, place_of(call), layer->all_fd, doomed) < 0
+			     ? -errno
+			     : tree_remove(layer->all_fd, doomed);
+	return status < 0 ? fail(err, status, "remove the snapshot '%s'", call->names.items[1]) : 0;
+}
+
+static int check_snapshot(struct invocation *call, const struct layer *layer, struct error *err)
+{
+	return faccessat(layer->fd, place_of(call), F_OK, 0) == 0
+		       ? 0
+		       : refuse(err,
+				"the sandbox '%s' has no snapshot '%s'. To see those that it has: hutch ls",
+				layer->name, call->names.items[1]);
 }
 
 int command_snapshot(struct invocation *call, struct error *err)
@@ -66,6 +91,8 @@ int command_snapshot(struct invocation *call, struct error *err)
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	if (open_source(call, &layer, err) < 0)
 		return err->code;
+	if (invocation_has(call, "--remove"))
+		return check_snapshot(call, &layer, err) ?: remove_snapshot(call, &layer, err);
 	if (faccessat(layer.fd, place_of(call), F_OK, 0) == 0)
 		return refuse(err,
 			      "the sandbox '%s' has a snapshot '%s' already. Choose another tag",
@@ -78,7 +105,7 @@ static int restore(struct invocation *call, struct layer *layer, struct error *e
 	int status = tree_remove(layer->fd, LAYER_DATA ".new")
 			     ?: tree_remove(layer->fd, LAYER_DATA ".old");
 	if (status == 0 &&
-	    copy_into_place(layer->fd, place_of(call), layer, LAYER_DATA ".new", err) < 0)
+	    copy_into_place(call, layer->fd, place_of(call), layer, LAYER_DATA ".new", err) < 0)
 		return err->code;
 	if (status < 0 || renameat(layer->fd, LAYER_DATA, layer->fd, LAYER_DATA ".old") < 0 ||
 	    renameat(layer->fd, LAYER_DATA ".new", layer->fd, LAYER_DATA) < 0)
@@ -90,14 +117,7 @@ static int restore(struct invocation *call, struct layer *layer, struct error *e
 int command_restore(struct invocation *call, struct error *err)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	if (open_source(call, &layer, err) < 0)
-		return err->code;
-	if (faccessat(layer.fd, place_of(call), F_OK, 0) < 0)
-		return refuse(
-			err,
-			"the sandbox '%s' has no snapshot '%s'. To see those that it has: hutch ls",
-			layer.name, call->names.items[1]);
-	return with_layer_still(call, &layer, true, restore, err);
+	return open_source(call, &layer, err) ?: check_snapshot(call, &layer, err) ?: with_layer_still(call, &layer, true, restore, err);
 }
 
 /* Two sandboxes can't publish one port. */
@@ -128,7 +148,7 @@ static int make_fork(struct invocation *call, struct layer *layer, struct error 
 		return layer_refuse_taken(&fork, err);
 	tree_remove(fork.fd, LAYER_DATA);
 	if ((layer->is_lasting && copy_recipe(layer, &fork, err) < 0) ||
-	    copy_into_place(layer->fd, LAYER_DATA, &fork, LAYER_DATA, err) < 0) {
+	    copy_into_place(call, layer->fd, LAYER_DATA, &fork, LAYER_DATA, err) < 0) {
 		layer_remove(&fork, &(struct error){ 0 });
 		return err->code;
 	}

@@ -42,6 +42,14 @@ void ending_explain(const struct plan *plan, const char *name, const char *direc
 
 	if (!is_missing)
 		result_end(result, OUTCOME_ERROR, "cannot run %s: %s", name, error_reason(-error));
+	else if (same(name, "sudo") && !plan->policy->sudo)
+		result_end(result, OUTCOME_ERROR,
+			   "sudo: command not found. Only a sandbox with --sudo has it");
+	else if (plan->policy->image && !strpbrk(name, "/ ="))
+		result_end(
+			result, OUTCOME_ERROR,
+			"%s: command not found. It is not in the image, and the host's programs are not shared. --setup can install it",
+			name);
 	else if (is_on_host && holder->kind != STEP_SHARE && !step_is_cover(holder))
 		result_end(result, OUTCOME_ERROR,
 			   "%s is not in the sandbox. To share it: --read %s", name, path);

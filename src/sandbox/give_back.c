@@ -40,7 +40,8 @@ static void give_back(struct walk *walk, int folder_fd, const char *name, int de
 void aftermath_give_back(const struct plan *plan, const int *handles, struct timespec started_at,
 			 struct result *result)
 {
-	if (!plan->identity.ids.has_range || plan->writable.count == 0)
+	if (!plan->identity.ids.has_range ||
+	    (plan->writable.count == 0 && plan->policy->keeps.count == 0))
 		return;
 	pid_t child = fork();
 	if (child == 0) {
@@ -48,7 +49,8 @@ void aftermath_give_back(const struct plan *plan, const int *handles, struct tim
 		if (caller_imitate(handles, &plan->identity) < 0)
 			_exit(1);
 		for (size_t i = 0; i < plan->layout.count; i++)
-			if (step_is_writable_share(&plan->layout.steps[i]))
+			if (step_is_writable_share(&plan->layout.steps[i]) ||
+			    (plan->layout.steps[i].kind == STEP_KEPT && !plan->own_folder))
 				give_back(&walk, AT_FDCWD, plan->layout.steps[i].path, 0);
 		_exit(walk.is_partial);
 	}
@@ -57,7 +59,6 @@ void aftermath_give_back(const struct plan *plan, const int *handles, struct tim
 		continue;
 	if (status != 0)
 		result_deny(
-			result, "reported", plan->writable.items[0],
-			"some files that root made in %s may still have an owner from the sandbox",
-			plan->writable.items[0]);
+			result, "reported", plan_project(plan),
+			"some files that root made in the shared folders may still have an owner from the sandbox");
 }

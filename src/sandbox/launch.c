@@ -223,7 +223,8 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 	    send_base(supervisor, err) < 0 ||
 	    brokers_start(&supervisor->brokers, plan, !request->is_trial, err) < 0 ||
 	    plan_complete(plan, request->result_path, err) < 0 ||
-	    brokers_brief(&supervisor->brokers, plan, err) < 0 || roots_make_kept(plan, err) < 0 ||
+	    brokers_brief(&supervisor->brokers, plan, err) < 0 ||
+	    kept_open(&supervisor->kept, plan, err) < 0 ||
 	    cow_open(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||
 	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)
 		return err->code;

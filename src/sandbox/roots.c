@@ -6,6 +6,8 @@
 #include "base/dir.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "sandbox/errand.h"
+#include "sandbox/kept.h"
 #include "sandbox/setup.h"
 
 #define PASSING_TRIES 4
@@ -26,19 +28,6 @@ static int hold(struct roots *roots, const char *path)
 	return fd < 0 ? fd : 0;
 }
 
-/* The way to it is root's alone, but the folder itself must be the command's. */
-static int make_for_command(struct plan *plan, const char *path, struct stat *st)
-{
-	const struct identity *identity = &plan->identity;
-	int status = make_own_folder(path_parent(&plan->pool, path));
-	if (status == 0 && mkdir(path, 0700) < 0 && errno != EEXIST)
-		return -errno;
-	if (status == 0 && identity->by_root &&
-	    lchown(path, identity->host_uid, identity->host_gid) < 0)
-		return -errno;
-	return status ?: stat_exact(AT_FDCWD, path, st);
-}
-
 /* Until we hold it, another run may take it for what a killed one has left. */
 static int make_passing(struct roots *roots, struct plan *plan)
 {
@@ -53,8 +42,7 @@ static int make_passing(struct roots *roots, struct plan *plan)
 	int status = -ENOENT;
 	for (int i = 0; status == -ENOENT && i < PASSING_TRIES; i++) {
 		plan->root.upper = path_join(pool, folder, random_hex(pool, 8));
-		status = make_for_command(plan, plan->root.upper, &(struct stat){ 0 })
-				 ?: hold(roots, plan->root.upper);
+		status = kept_make_folder(plan, plan->root.upper) ?: hold(roots, plan->root.upper);
 	}
 	roots->is_passing = status == 0;
 	return status;
@@ -64,9 +52,8 @@ static int make_upper(struct roots *roots, struct plan *plan, struct error *err)
 {
 	if (plan->own_folder)
 		plan->root.upper = path_join(&plan->pool, plan->own_folder, "root");
-	int status = plan->own_folder
-			     ? make_for_command(plan, plan->root.upper, &(struct stat){ 0 })
-			     : make_passing(roots, plan);
+	int status = plan->own_folder ? kept_make_folder(plan, plan->root.upper)
+				      : make_passing(roots, plan);
 	return status < 0 ? fail(err, status, "create a layer for --sudo in %s", roots->store) : 0;
 }
 
@@ -109,6 +96,23 @@ static int remember(const struct roots *roots, struct plan *plan, struct layer *
 	if (root->setup)
 		records_set(pool, layer->facts, SETUP_KEY, path_below(root->setup, roots->store));
 	return layer_save(layer, err);
+}
+
+static int make_lowers(void *context, struct error *err)
+{
+	const struct root_job *job = context;
+	struct plan *plan = job->plan;
+	plan->notices = (struct strings){ 0 };
+	int status = plan_find_root(plan, true, err);
+	for (size_t i = 0; i < plan->notices.count; i++)
+		job->request->notice(plan->notices.items[i]);
+	return status;
+}
+
+static int find_lowers(struct plan *plan, const struct run_request *request, struct error *err)
+{
+	int status = plan_find_root(plan, false, err);
+	return status != -ENOENT ? status : errand_run(make_lowers, &(struct root_job){ plan, request }, err) ?: plan_find_root(plan, true, err);
 }
 
 static int hold_lowers(struct roots *roots, const struct plan *plan, struct error *err)
@@ -155,29 +159,11 @@ int roots_open(struct roots *roots, struct plan *plan, const struct run_request 
 	}
 	bool is_known = layer && records_get(layer->facts, IDS_KEY);
 	if ((is_known && recall(roots, plan, layer->facts, err) < 0) ||
-	    plan_find_root(plan, true, err) < 0 || hold_lowers(roots, plan, err) < 0 ||
+	    find_lowers(plan, request, err) < 0 || hold_lowers(roots, plan, err) < 0 ||
 	    (plan->policy->setup.count > 0 && hold_setup(roots, plan, request, err) < 0) ||
 	    (layer && !is_known && remember(roots, plan, layer, err) < 0))
 		return err->code;
 	return plan->policy->sudo ? make_upper(roots, plan, err) : 0;
-}
-
-int roots_make_kept(struct plan *plan, struct error *err)
-{
-	for (struct step *step = plan->layout.steps; step < plan->layout.steps + plan->layout.count;
-	     step++) {
-		struct stat st = { 0 };
-		int status =
-			step->kind == STEP_KEPT ? make_for_command(plan, step->source, &st) : 0;
-		if (status < 0)
-			return fail(err, status, "create %s, to keep %s in", step->source,
-				    step->path);
-		if (step->kind == STEP_KEPT) {
-			step->dev = st.st_dev;
-			step->ino = st.st_ino;
-		}
-	}
-	return 0;
 }
 
 /* Another run may have made the same meanwhile. */

@@ -1,4 +1,4 @@
-/* A run's use of the folders on disk that are its own: its root's layers, and what is kept. */
+/* A run's use of the folders that a root of its own is stacked from. */
 #pragma once
 
 #include "plan/plan.h"
@@ -17,9 +17,6 @@ struct roots {
 /* Before the plan's base: finds the lowers, makes those that are missing, and holds them. */
 int roots_open(struct roots *roots, struct plan *plan, const struct run_request *request,
 	       struct error *err);
-
-/* Once the plan is complete: makes its kept folders. */
-int roots_make_kept(struct plan *plan, struct error *err);
 
 /* Once the mounts are gone. */
 void roots_close(struct roots *roots, const struct plan *plan, const struct run_request *request,

@@ -84,7 +84,8 @@ static void conclude(struct supervisor *supervisor)
 	struct result *result = supervisor->result;
 	if (supervisor->watch.plan)
 		watch_check(&supervisor->watch, &(struct error){ 0 });
-	supervisor_inspect(supervisor, supervisor->sudo_count > 0, result);
+	if (!supervisor->is_inspected)
+		supervisor_inspect(supervisor, supervisor->sudo_count > 0, result);
 	cow_drop_if_unused(&supervisor->cow, supervisor->plan.policy);
 
 	reap_init(supervisor);
@@ -114,6 +115,7 @@ static void release(struct supervisor *supervisor, const struct run_request *req
 	shared_unmap(&supervisor->init.writer);
 	limits_close(&supervisor->limits);
 	cow_close(&supervisor->cow, supervisor->plan.policy, supervisor->result);
+	kept_close(&supervisor->kept);
 	roots_close(&supervisor->roots, &supervisor->plan, request, supervisor->result);
 	plan_free(&supervisor->plan);
 	pool_free(&supervisor->pool);
@@ -147,7 +149,14 @@ int supervisor_begin(struct supervisor *supervisor, const struct run_request *re
 void supervisor_end(struct supervisor *supervisor, const struct run_request *request,
 		    struct error *failure)
 {
-	if (failure) {
+	if (failure && failure->code == -ECANCELED) {
+		struct ending *ending = &supervisor->ending;
+		while ((ending->cancelled_by = signals_next(supervisor->signal_fd,
+							    &ending->terminal_interrupted)) &&
+		       !signal_asks_to_end(ending->cancelled_by))
+			continue;
+		ending_take(ending, supervisor->result);
+	} else if (failure) {
 		reap_init(supervisor);
 		diagnose_here(failure);
 		result_end(supervisor->result, OUTCOME_ERROR, "%s", failure->text);

@@ -5,5 +5,11 @@
 #include "plan/plan.h"
 #include "sandbox/run.h"
 
+/* For an errand. */
+struct root_job {
+	struct plan *plan;
+	const struct run_request *request;
+};
+
 /* Makes plan->root.setup. The lines' output goes to standard error. */
 int setup_run(struct plan *plan, const struct run_request *request, struct error *err);

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/path.h"
 #include "confine/renames.h"
 #include "confine/setgid.h"
 #include "sandbox/diagnose.h"
@@ -106,38 +105,15 @@ static void check_covers(struct supervisor *supervisor)
 		abort_run(supervisor, &err);
 }
 
-static void rewrite(const struct supervisor *supervisor, const char *path)
+int supervisor_wake(struct supervisor *supervisor, size_t old_count, struct error *err)
 {
-	const char *text = plan_step_at(&supervisor->plan, path)->text ?: "";
-	AUTO_CLOSE int folder_fd = open_exact(supervisor->handles[READY_STAGE], PLAN_GUIDE_SOURCE,
-					      O_PATH),
-		       fd = open_regular(folder_fd, path_name(path), O_WRONLY | O_TRUNC);
-	write_all(fd, text, strlen(text));
-}
-
-void supervisor_rewrite_guides(const struct supervisor *supervisor)
-{
-	rewrite(supervisor, PLAN_GUIDE_FOLDER "/README");
-	for (size_t i = 0; i < supervisor->plan.tree_count; i++)
-		if (supervisor->plan.trees[i].ignore_path)
-			rewrite(supervisor, supervisor->plan.trees[i].ignore_path);
-}
-
-int supervisor_wake(struct supervisor *supervisor, const struct strings *own, bool was_empty,
-		    struct error *err)
-{
+	struct error why;
 	supervisor->wait_ms = (int)min_u64((uint64_t)supervisor->wait_ms, MONITOR_SAMPLE_MS);
-	size_t count = supervisor->plan.layout.count;
-	int status = plan_cover_newcomers(&supervisor->plan, own, was_empty, err);
-	if (supervisor->plan.layout.count == count) {
+	if (supervisor->plan.layout.count == old_count)
 		check_covers(supervisor);
-	} else {
-		supervisor_rewrite_guides(supervisor);
-		if (watch_extend(&supervisor->watch, count, err) < 0)
-			abort_run(supervisor, err);
-	}
-	return supervisor->result->message ? refuse(err, "%s", supervisor->result->message)
-					   : status;
+	else if (watch_extend(&supervisor->watch, old_count, &why) < 0)
+		abort_run(supervisor, &why);
+	return supervisor->result->message ? refuse(err, "%s", supervisor->result->message) : 0;
 }
 
 /* Stops the sandbox, then ourselves, as the shell expects of a job; returns when we are resumed. */
@@ -222,7 +198,8 @@ static bool on_message(struct supervisor *supervisor)
 	} else if (message.kind == MESSAGE_STOPPED) {
 		on_stopped(supervisor, message.value);
 	} else if (message.kind == MESSAGE_IDLE) {
-		supervisor->idle_number = message.value;
+		if (message.value > supervisor->idle_number)
+			supervisor->idle_number = message.value;
 	} else if (message.kind == MESSAGE_EXITED) {
 		supervisor->ending.has_status = true;
 		supervisor->ending.wait_status = message.value;

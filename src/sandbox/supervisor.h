@@ -6,6 +6,7 @@
 #include "sandbox/brokers.h"
 #include "sandbox/cow.h"
 #include "sandbox/ending.h"
+#include "sandbox/kept.h"
 #include "sandbox/monitor.h"
 #include "sandbox/roots.h"
 #include "sandbox/signals.h"
@@ -32,6 +33,7 @@ struct supervisor {
 	struct brokers brokers;
 	struct cow cow;
 	struct roots roots;
+	struct kept kept;
 	void (*notice)(const char *text);
 
 	struct spawned init;
@@ -56,6 +58,7 @@ struct supervisor {
 	void *context;
 	int exec_number,
 		idle_number;      /* the last command, and the last that is gone without trace */
+	bool is_inspected;        /* no process has lived since the last inspection */
 	bool is_held;             /* paused on request */
 	bool must_shed, has_shed; /* the running commands are to go, so that the services may fit in
 				     --memory */
@@ -98,12 +101,9 @@ static inline bool supervisor_is_idle(const struct supervisor *supervisor)
 	return supervisor->plan.own_folder && supervisor->idle_number == supervisor->exec_number;
 }
 
-/* Before a command is added to a lasting sandbox. The rest is for plan_cover_newcomers(). */
-int supervisor_wake(struct supervisor *supervisor, const struct strings *own, bool was_empty,
-		    struct error *err);
-
-/* Brings the guide and git's lists of covered files up to date with the plan. */
-void supervisor_rewrite_guides(const struct supervisor *supervisor);
+/* Before a command is added to a lasting sandbox, whose layout had `old_count` steps at the last.
+ */
+int supervisor_wake(struct supervisor *supervisor, size_t old_count, struct error *err);
 
 /* Measures now, and returns true if the sandbox must end. */
 bool supervisor_check_disk(struct supervisor *supervisor);

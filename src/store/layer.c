@@ -123,6 +123,10 @@ int layer_load(struct layer *layer, struct error *err)
 	layer->is_lasting = records_get(layer->facts, "lasting");
 	layer->began_ns = number_in(layer->facts, "began");
 	layer->used_ns = number_in(layer->facts, "used");
+	struct stat log;
+	if (layer->is_lasting && stat_exact(layer->fd, LAYER_LOG, &log) == 0 &&
+	    clock_ns(log.st_mtim) > layer->used_ns)
+		layer->used_ns = clock_ns(log.st_mtim);
 	return layer->root_count > 0 || layer->is_lasting
 		       ? pool_check(&layer->pool, err)
 		       : refuse(err, "the sandbox '%s' names no workspace", layer->name);

@@ -23,6 +23,7 @@
 #define LAYER_DATA "layer"
 #define LAYER_SCRATCH "scratch"
 #define LAYER_SNAPSHOTS "snapshots"
+#define LAYER_LOG "log.jsonl"
 #define LAYER_FACTS "facts"
 #define LAYER_CONFIGS "configs" /* "host PATH", "shown PATH" and "wanted PATH" */
 #define LAYER_STAMPS                                                                               \

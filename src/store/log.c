@@ -8,10 +8,10 @@
 
 #include "base/dir.h"
 #include "base/path.h"
+#include "store/layer.h"
 
 #define FOLDER "logs"
 #define SUFFIX ".jsonl"
-#define LASTING "log" SUFFIX
 #define START_BYTES_MAX (64 * KIB)
 #define NAME_ATTEMPTS 8
 
@@ -94,9 +94,9 @@ static int append_start(int fd, const struct run_label *run)
 int log_continue(int folder_fd, const struct run_label *run, struct error *err)
 {
 	struct stat st;
-	if (stat_exact(folder_fd, LASTING, &st) == 0 && (uint64_t)st.st_size > LOG_BYTES_MAX / 2)
-		renameat(folder_fd, LASTING, folder_fd, "earlier-" LASTING);
-	int fd = create_exact(folder_fd, LASTING, O_WRONLY | O_APPEND, 0600);
+	if (stat_exact(folder_fd, LAYER_LOG, &st) == 0 && (uint64_t)st.st_size > LOG_BYTES_MAX / 2)
+		renameat(folder_fd, LAYER_LOG, folder_fd, "earlier-" LAYER_LOG);
+	int fd = create_exact(folder_fd, LAYER_LOG, O_WRONLY | O_APPEND, 0600);
 	if (fd < 0)
 		return fail(err, fd, "open the log of '%s'", run->name);
 	append_start(fd, run);
@@ -105,7 +105,7 @@ int log_continue(int folder_fd, const struct run_label *run, struct error *err)
 
 int log_read_lasting(int folder_fd, struct text *text, struct error *err)
 {
-	AUTO_CLOSE int fd = open_regular(folder_fd, LASTING, O_RDONLY);
+	AUTO_CLOSE int fd = open_regular(folder_fd, LAYER_LOG, O_RDONLY);
 	off_t start = fd < 0 ? 0 : (off_t)excess((uint64_t)lseek(fd, 0, SEEK_END), LOG_BYTES_MAX);
 	lseek(fd, start, SEEK_SET);
 	for (char byte = 0; start > 0 && byte != '\n' && read(fd, &byte, 1) == 1;)

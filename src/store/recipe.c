@@ -46,11 +46,17 @@ const struct option_spec *recipe_option(const char *word)
 	return option_find(after_prefix(name, "--"));
 }
 
+static bool names_same_variable(const char *word, const char *other)
+{
+	const char *a = after_prefix(word, "--env="), *b = after_prefix(other, "--env=");
+	return a && b && strcspn(a, "=") == strcspn(b, "=") && strncmp(a, b, strcspn(a, "=")) == 0;
+}
+
 static bool is_replaced(const char *word, const struct strings *added)
 {
 	const struct option_spec *option = recipe_option(word);
 	for (size_t i = 0; i < added->count; i++)
-		if (same(word, added->items[i]) ||
+		if (same(word, added->items[i]) || names_same_variable(word, added->items[i]) ||
 		    (option && !option->is_list && option == recipe_option(added->items[i])))
 			return true;
 	return false;

@@ -162,3 +162,39 @@ def test_the_users_files_need_trust_within_a_commands_reach(box, name):
     box.call(*words, cwd="../dotfiles").refused(f"hutch trust {target}")
     box.call("trust", "--yes", target).ok()
     assert box.call(*words, cwd="../dotfiles").ok() == SECRET
+
+
+def test_a_trusted_file_follows_no_planted_link_from_any_folder(repo):
+    repo.write("hutch.yaml", "read: ['data:/in']\n")
+    repo.call("trust", "--yes").ok()
+    repo.path("data").symlink_to(repo.write("~/.ssh/key").parent)
+    repo.sh("cat /in/key", cwd=repo.mkdir("sub")).refused("planted")
+    config = f"--config={repo.workspace}/hutch.yaml"
+    repo.sh("cat /in/key", config, cwd=repo.mkdir("../elsewhere")).refused("planted")
+
+
+def test_an_untrusted_file_cannot_shed_the_users_cow(box):
+    box.write("~/.config/hutch/hutch.yaml", "cow: true\n")
+    box.write("hutch.yaml", "no-workspace: true\n")
+    box.sh("true").ok()
+    box.sh("touch made", "--workspace=.").ok()
+    assert not box.path("made").exists()
+
+
+def test_with_no_workspace_path_does_not_bring_the_project_in(box):
+    box.write(".env")
+    env = {**box.env, "PATH": f"{box.workspace}:{box.env['PATH']}"}
+    assert box.sh(f"cat {box.workspace}/.env", "--no-workspace", env=env).code != 0
+
+
+def test_the_users_guards_hold_from_anywhere_in_or_outside_the_project(repo):
+    repo.write("~/.config/hutch/hutch.yaml", "hide: [private]\n")
+    probe = f"cat {repo.write('private')}"
+    assert repo.sh(probe, cwd=repo.mkdir("sub")).code == 1
+    assert repo.sh(probe, f"--workspace={repo.workspace}", cwd=repo.home).code == 1
+
+
+def test_a_flag_can_take_back_an_image_and_its_set_up(box):
+    box.write("~/.config/hutch/hutch.yaml", "image: ./missing\nsetup: [false]\n")
+    box.sh("true").refused("missing")
+    box.sh("true", "--image=none", "--setup=none").ok()

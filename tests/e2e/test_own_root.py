@@ -24,6 +24,29 @@ def test_a_kept_folder_is_private_and_belongs_to_its_project(box):
     assert box.sh("head -c 3000000 /dev/zero >/k/big", "--keep=/k", "--disk=1M").code == 137
 
 
+def test_a_share_or_a_file_leaves_a_kept_folder_as_it_was(box):
+    keep = "--keep=~/.agent"
+    box.sh("echo mine >~/.agent/a", keep).ok()
+    shares = [f"--read={box.write('~/.agent/b', 'host')}", f"--file={box.home}/.agent/a=given"]
+    assert box.sh("cat ~/.agent/*", keep, *shares).ok() == "givenhost"
+    assert box.sh("ls ~/.agent; cat ~/.agent/a", keep).ok() == "a\nmine"
+
+
+def test_what_root_leaves_in_a_kept_folder_is_the_users(any_box, with_sudo):
+    any_box.sh("sudo mkdir -m 700 /k/d", "--keep=/k", *with_sudo).ok()
+    any_box.sh("touch /k/d/f", "--keep=/k").ok()
+
+
+def test_a_signal_cancels_a_run_during_its_set_up(box, small_root):
+    words = ["run", "--image", small_root, "--setup=trap '' TERM; echo up; sleep 100", "true"]
+    process = box.spawn([box.hutch, *words])
+    while process.stderr.readline() != "up\n":
+        assert process.poll() is None
+    process.terminate()
+    assert finish(process).code == 143
+    wait_until(lambda: not box.survivors())
+
+
 def test_set_up_commands_run_once_as_root_and_see_no_files_of_the_users(any_box, small_root):
     box = any_box
     line = f"id -u >/made; echo $V >>/made; echo noise; ! ls {box.write('file')}"

@@ -11,7 +11,7 @@ import threading
 import pytest
 from harness import PATIENCE_S, SECRET, finish, wait_until
 from mocks import join, read_head
-from oci import ARCH, Blobs, content, digest, file, images, layers_of, merged, stored
+from oci import ARCH, Blobs, content, digest, file, images, layers_of, load, merged, stored
 from registries import BASIC, LOGIN, OPEN, REFRESH_TOKEN, TOKEN, USER, serve
 
 MOCK = "localhost:6000"
@@ -283,3 +283,13 @@ def test_debian_from_mmdebstrap_arrives_whole(root_box, registries, tools, fixtu
             assert not info.isfile() or path.read_bytes() == archive.extractfile(info).read()
     query = root_box.sh("dpkg-query -Wf '${Status}' apt", "--image", f"{OPEN}/debian:12")
     assert query.ok() == "install ok installed"
+
+
+def test_naming_a_layer_of_another_image_does_not_get_it(box, blobs, web):
+    load(box, [file("a", "one")], name="private")
+    serve(web, blobs, blobs.top)
+    web.routes = {
+        f"/v2/app/blobs/{blobs.layers[0]['digest']}": lambda request: request.reply("", 404),
+        **web.routes,
+    }
+    pull(box, f"{MOCK}/app").refused("layer 1", "404")

@@ -94,3 +94,9 @@ def test_a_pull_ends_with_its_run(box, mocks):
     process.kill()
     wait_until(lambda: not box.survivors())
     assert stored(box) == []
+
+
+def test_an_image_cannot_supply_a_secret(box):
+    made = layout(box.top / "layout", [file("a")], env=["TOKEN=the-images-own"])
+    options = ["--image", made, "--secret=TOKEN@a.test", "--add-host=a.test=127.0.0.1"]
+    box.sh("true", *options).refused("TOKEN", "not set")

@@ -63,3 +63,22 @@ def test_what_cannot_be_copied_is_named(box):
     box.call("cp", "a", "b").refused("NAME:PATH")
     box.call("stop", "dev").ok()
     box.call("cp", "dev:/tmp/t", ".").refused("hutch start dev")
+
+
+def test_a_copy_out_spares_the_hosts_special_files_and_names_risky_ones(repo):
+    box = repo
+    box.create()
+    box.exec(
+        "mkdir -p /tmp/o/.git/hooks; cd /tmp/o; umask 0; touch .envrc .git/hooks/pre-commit"
+    ).ok()
+    os.mkfifo(box.top / "pipe")
+    box.call("cp", "dev:file", box.top / "pipe").refused("not a file")
+    box.call("cp", "dev:/tmp/o/.git", ".").refused("git folder")
+    assert not box.path(".git/hooks/pre-commit").exists()
+    done = box.call("cp", "dev:/tmp/o", "new", umask=0o022)
+    assert done.code == 0 and "new/.envrc" in done.err and "new/.git" in done.err
+    assert box.path("new/.envrc").stat().st_mode & 0o777 == 0o644
+
+    box.path("~/link").symlink_to(box.write("~/target"))
+    box.call("cp", "dev:/proc/version", box.path("~/link")).ok()
+    assert box.read("~/target").startswith("Linux")

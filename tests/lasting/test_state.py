@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import wait_until
+from harness import finish, wait_until
 
 WRITE = "echo $1 >~/h; echo $1 >w; echo $1 >/opt/k/k; echo $1 | sudo tee /etc/r >/dev/null"
 READ = "cat ~/h w /opt/k/k /etc/r"
@@ -76,6 +76,24 @@ def test_snapshot_restore_and_fork_cover_all_of_it(station, is_running):
     assert (values(box), values(box, "other")) == (["one"] * 4, ["three"] * 4)
     box.call("rm", "dev", "other").ok()
     assert not box.survivors() and box.states() == {}
+
+
+def test_roots_files_are_given_back_when_commands_overlap(any_box, small_root):
+    box = any_box
+    box.create("--image", small_root, "--sudo")
+    first = box.start_exec("sudo sh -c 'echo ready; read go; touch late'")
+    box.exec("sleep 100 &").ok()
+    finish(first, "\n").ok()
+    assert box.path("late").stat().st_uid == box.uid
+
+
+def test_a_snapshot_can_be_removed_and_rm_goes_on_past_a_bad_name(box):
+    box.create()
+    box.call("snapshot", "dev", "first").ok()
+    box.call("snapshot", "--remove", "dev", "first").ok()
+    box.call("restore", "dev", "first").refused("no snapshot")
+    box.call("rm", "missing", "dev").refused("missing")
+    assert box.states() == {}
 
 
 def test_a_snapshot_takes_in_a_workspace_that_is_a_copy(box):
@@ -155,6 +173,7 @@ def test_other_options_change_while_it_is_stopped(box):
     box.call("update", "dev", "--sudo").refused("Create another")
     box.call("update", "dev", "--memory=lots").refused("--memory")
     box.call("update", "dev", "--remove", "--allow=x.test").refused("has no option")
+    box.call("update", "dev", "--read=missing").refused("missing")
     box.call("update", "dev", "--read=data", cwd=box.top).refused("full path")
     box.call("update", "dev", "--memory=200M", "--read=../data", "--remove", "--env=A").ok()
     assert box.call("update", "dev").ok().split() == ["--memory=200M", "--read=../data"]
