@@ -1,6 +1,7 @@
 """Every test runs twice, as root and as an ordinary user, in a scratch home and environment."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -23,9 +24,7 @@ def pytest_collection_modifyitems(items):
         return
     variants = {}
     for item in items:
-        params = item.callspec.params if hasattr(item, "callspec") else {}
-        rest = [item.callspec.indices[name] for name in params if name not in ["box", "any_box"]]
-        variants.setdefault(f"{item.nodeid.split('[')[0]} {rest}", []).append(item)
+        variants.setdefault(re.sub(r"\[(root|user|subids)\b", "[", item.nodeid), []).append(item)
     chosen = {same[zlib.crc32(key.encode()) % len(same)] for key, same in variants.items()}
     items[:] = [item for item in items if item in chosen]
 

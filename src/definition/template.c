@@ -53,6 +53,7 @@ static const char REST[] =
 	"#   CI: 1\n"
 	"\n"
 	"# Another root, and commands that prepare it. They run once, as root, and are cached.\n"
+	"# They do not see this folder.\n"
 	"# image: debian:12\n"
 	"# setup:\n"
 	"#   - apt-get update && apt-get install -y build-essential\n"

@@ -224,11 +224,14 @@ print(works())
 
 
 def test_an_http2_client_that_provokes_replies_and_never_reads(box, mocks):
+    """It gets to say "ready" only once the broker has ended the connection."""
     mocks.http2()
     source = r"""
 peer = send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0", 8080)
 try:
     peer.sendall(b"".join(b"\0\0\1\1\5%s\x82" % n.to_bytes(4, "big") for n in range(1, 4 << 20, 2)))
+    while peer.recv(65536):
+        pass
 except ConnectionError:
     pass
 print("ready", flush=True)
@@ -237,4 +240,4 @@ input()
     box.write("flood.py", PRELUDE + source)
     run = box.start("python3 flood.py", *allow("a.test:8080"))
     assert peak_mib(run) < 64
-    assert "its HTTP/2 is malformed" in finish(run, "\n").err
+    assert finish(run, "\n").code == 0
