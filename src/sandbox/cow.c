@@ -280,10 +280,9 @@ int cow_take_mount(struct cow *cow, const struct step *step)
 	return take_fd(&cow->mount_fds[!same(step->source, cow->layer.roots[0])]);
 }
 
-static void keep_config(struct cow *cow, const char *kind, const struct config_copy *copy,
-			const struct gitconfig *config)
+static void keep_config(struct cow *cow, struct pool *pool, const char *kind,
+			const struct config_copy *copy, const struct gitconfig *config)
 {
-	struct pool *pool = &cow->layer.pool;
 	AUTO_TEXT struct text text = { 0 };
 	gitconfig_write(config, &text);
 	if (!records_get(cow->configs, config_key(pool, kind, copy)))
@@ -292,7 +291,8 @@ static void keep_config(struct cow *cow, const char *kind, const struct config_c
 
 void cow_keep_configs(struct cow *cow, const struct plan *plan, int stage_fd, struct result *result)
 {
-	struct pool *pool = &cow->layer.pool;
+	AUTO_POOL struct pool scratch = { 0 };
+	struct pool *pool = &scratch;
 	for (const struct config_copy *copy = plan->copies; copy < plan->copies + plan->copy_count;
 	     copy++) {
 		AUTO_TEXT struct text shown = { 0 }, wanted = { 0 };
@@ -302,8 +302,8 @@ void cow_keep_configs(struct cow *cow, const struct plan *plan, int stage_fd, st
 		    (same(text_string(&shown), text_string(&wanted)) &&
 		     !records_get(cow->configs, config_key(pool, "wanted", copy))))
 			continue;
-		keep_config(cow, "host", copy, &copy->host);
-		keep_config(cow, "shown", copy, &copy->shown);
+		keep_config(cow, pool, "host", copy, &copy->host);
+		keep_config(cow, pool, "shown", copy, &copy->shown);
 		records_set(pool, cow->configs, config_key(pool, "wanted", copy),
 			    text_string(&wanted));
 	}

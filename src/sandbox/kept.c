@@ -62,7 +62,7 @@ static int renew_points(struct plan *plan, size_t index, int fd, int all_fd, str
 static int open_one(struct kept *kept, struct plan *plan, size_t index, struct error *err)
 {
 	struct step *step = &plan->layout.steps[index];
-	struct stat st;
+	struct stat st = { 0 };
 	int status =
 		kept_make_folder(plan, step->source) ?: stat_exact(AT_FDCWD, step->source, &st);
 	if (status == 0 && (st.st_mode & S_IRWXU) != S_IRWXU &&
