@@ -161,7 +161,7 @@ static bool sheds_guards(const struct loader *in, const struct setting *setting)
 
 static const char *trust_command(struct loader *in, const struct source *source)
 {
-	return same(source->name, DEFINITION_FILE_NAME)
+	return same(source->name ?: "", DEFINITION_FILE_NAME)
 		       ? "hutch trust"
 		       : pool_printf(in->pool, "hutch trust %s", source->place.path);
 }
@@ -277,7 +277,7 @@ static int check_links(struct loader *in, struct error *err)
 {
 	const struct source *project = &in->project;
 	const char *folder = project->name ? path_parent(in->pool, project->place.path) : NULL;
-	if (!places_could_be_workspace(folder, folder ? resolve_typed(in->pool, "~") : "/"))
+	if (!folder || !places_could_be_workspace(folder, resolve_typed(in->pool, "~")))
 		return 0;
 	struct policy suspect = { .workspace = folder };
 	for (const struct setting *one = project->settings.items;
