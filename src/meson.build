@@ -119,6 +119,7 @@ core_sources = files(
   'plan/secrets.c',
   'plan/settings.c',
   'plan/stack.c',
+  'plan/survey.c',
   'plan/system.c',
   'plan/toolchains.c',
   'plan/trust.c',

@@ -1,9 +1,11 @@
 #include "confine/cover.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "confine/mounts.h"
 
 /* Each pair is a file and a folder. */
@@ -47,10 +49,10 @@ static int pin(int stage_fd, int target_fd, bool is_dir)
 }
 
 /* A link, unlike a mounted file, lets a program lock and replace the file that it names. */
-static int redirect(int stage_fd, int target_fd, const char *destination, size_t index)
+static int redirect(int stage_fd, int target_fd, const char *destination)
 {
-	char name[32];
-	snprintf(name, sizeof(name), "link.%zu", index);
+	char name[NAME_MAX];
+	snprintf(name, sizeof(name), "link.%s", path_name(destination));
 	struct stat st;
 	if (stat_exact(stage_fd, name, &st) < 0 && symlinkat(destination, stage_fd, name) < 0)
 		return -errno;
@@ -62,7 +64,7 @@ int cover_with_blank_folder(int stage_fd, int dir_fd, const char *name)
 	return lay(stage_fd, BLANK[true], dir_fd, name);
 }
 
-static int apply_to(int stage_fd, int target_fd, const struct step *step, size_t index)
+static int apply_to(int stage_fd, int target_fd, const struct step *step)
 {
 	struct stat st;
 	if (fstat(target_fd, &st) < 0)
@@ -76,7 +78,7 @@ static int apply_to(int stage_fd, int target_fd, const struct step *step, size_t
 	if (step->kind == STEP_PROTECT)
 		return lay(target_fd, "", target_fd, "");
 	if (step->kind == STEP_REDIRECT)
-		return redirect(stage_fd, target_fd, step->text, index);
+		return redirect(stage_fd, target_fd, step->text);
 	return lay(stage_fd, (step->kind == STEP_BLANK ? BLANK : DENIED)[S_ISDIR(st.st_mode)],
 		   target_fd, "");
 }
@@ -86,10 +88,26 @@ int cover_apply(int stage_fd, int root_fd, const struct layout *layout, size_t i
 {
 	const struct step *step = &layout->steps[index];
 	AUTO_CLOSE int target_fd = open_exact(root_fd, step->path + 1, O_PATH | O_NOFOLLOW);
-	int status = target_fd < 0 ? target_fd : apply_to(stage_fd, target_fd, step, index);
+	int status = target_fd < 0 ? target_fd : apply_to(stage_fd, target_fd, step);
 	if (status == -ELOOP)
 		return refuse(err, "cannot cover %s: it has been replaced by a link", step->source);
 	if (status < 0 && !(status == -ENOENT && target_fd < 0) && status != -ENOTDIR)
 		return fail(err, status, "cover %s", step->source);
+	return 0;
+}
+
+int cover_lift_all(int stage_fd, int root_fd, const struct layout *layout, struct error *err)
+{
+	if (fchdir(stage_fd) < 0)
+		return fail(err, -errno, "renew the covers");
+	for (size_t i = 0; i < COUNT_OF(PINS); i++)
+		while (umount2(PINS[i], MNT_DETACH) == 0)
+			continue;
+	if (fchdir(root_fd) < 0)
+		return fail(err, -errno, "renew the covers");
+	for (const struct step *step = layout->steps + layout->count; step-- > layout->steps;)
+		if (step->kind > STEP_PIN &&
+		    stat_exact(root_fd, step->path + 1, &(struct stat){ 0 }) == 0)
+			umount2(step->path + 1, MNT_DETACH | UMOUNT_NOFOLLOW);
 	return 0;
 }

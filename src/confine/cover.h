@@ -17,3 +17,6 @@ int cover_apply(int stage_fd, int root_fd, const struct layout *layout, size_t i
 
 /* Mounts an empty, read-only folder on `name`. Returns a negative errno on failure. */
 int cover_with_blank_folder(int stage_fd, int dir_fd, const char *name);
+
+/* Only for a sandbox that has no process, and whose covers are all in place. */
+int cover_lift_all(int stage_fd, int root_fd, const struct layout *layout, struct error *err);

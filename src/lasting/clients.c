@@ -81,8 +81,10 @@ static void accept_client(struct keeper *keeper)
 		client_free(client);
 }
 
-static int lend(const struct keeper *keeper, struct client *client, struct error *err)
+static int lend(struct keeper *keeper, struct client *client, struct error *err)
 {
+	if (wake(keeper, &client->result, err) < 0)
+		return err->code;
 	const struct plan *plan = &keeper->supervisor.plan;
 	struct strings parts[LENT_PART_COUNT] = {
 		[LENT_WRITABLE] = plan->writable,

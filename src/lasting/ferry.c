@@ -192,7 +192,14 @@ int ferry_receive(int channel_fd, int folder_fd, const char *name, const char *p
 {
 	struct receiver receiver = { channel_fd, to_host, umask(0) };
 	umask(receiver.mask);
+	if (to_host && (strcasestr(path, "/.git/") || ends_with(path, "/.git")))
+		text_printf(&receiver.risks, "%.300s", path);
 	int status = receive_entry(&receiver, folder_fd, name, path, err);
+	if (status < 0 && receiver.risks.size > 0)
+		error_advise(
+			err,
+			"Look at what may have arrived before, since programs outside may run it: %s",
+			receiver.risks.data);
 	bool has_risks = status == 0 && receiver.risks.size > 0;
 	if (has_risks)
 		refuse(err,

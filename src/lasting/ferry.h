@@ -13,8 +13,9 @@
  */
 int ferry_send(int channel_fd, int own_fds, int fd, const char *path, struct error *err);
 
-/* Makes the top as `name` in that folder. A folder that is there already is added to. `to_host`, it
- * adds nothing to a git folder unless `path` lies in one, and returns 1 with a warning if it has
- * made what the host's programs may run. */
+/*
+ * Makes the top as `name` in that folder. A folder that is there already is added to, but `to_host`
+ * not a .git folder. Returns 1, with a warning, if it has made what the host's programs may run.
+ */
 int ferry_receive(int channel_fd, int folder_fd, const char *name, const char *path, bool to_host,
 		  struct error *err);

@@ -29,11 +29,14 @@ static bool is_new(struct keeper *keeper, const struct denial *denial)
 {
 	if (!same(denial->action, "reported") && !same(denial->action, "held-back"))
 		return true;
-	if (strings_have(&keeper->told, denial->message))
+	AUTO_POOL struct pool pool = { 0 };
+	const char *key = pool_printf(
+		&pool, "%s %s", denial->target[0] == '/' ? plan_stamp(&pool, denial->target) : "",
+		denial->message);
+	if (strings_have(&keeper->told, key))
 		return false;
 	if (keeper->told.count < TOLD_MAX)
-		strings_add(&keeper->pool, &keeper->told,
-			    pool_string(&keeper->pool, denial->message));
+		strings_add(&keeper->pool, &keeper->told, pool_string(&keeper->pool, key));
 	return true;
 }
 

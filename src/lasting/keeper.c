@@ -168,6 +168,7 @@ static int keep(struct keeper *keeper, int starter_fd, int64_t killed_since_ns,
 		if (status == 0 && result.started && !result.message) {
 			if (killed_since_ns > 0)
 				wake_after_kill(keeper, killed_since_ns, notice);
+			plan_note_layers(&keeper->supervisor.plan);
 			note_start(keeper);
 			channel_tell(starter_fd, MESSAGE_READY, 0);
 			close_fd(&starter_fd);

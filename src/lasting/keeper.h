@@ -9,6 +9,7 @@
 
 #include "confine/exec.h"
 #include "lasting/control.h"
+#include "plan/late.h"
 #include "sandbox/supervisor.h"
 #include "store/recipe.h"
 
@@ -118,8 +119,8 @@ void findings_log_line(const struct keeper *keeper, const char *event, const cha
 /* wake.c */
 int wake(struct keeper *keeper, struct result *result, struct error *err);
 
-/* Brings the guide and git's lists of covered files up to date with the plan. */
-void wake_rewrite_guides(const struct supervisor *supervisor);
+/* After a change to the rules. */
+void wake_rewrite_guide(const struct supervisor *supervisor);
 
 /* At a start that follows no stop. `since_ns` is the time of the last start. */
 void wake_after_kill(const struct keeper *keeper, int64_t since_ns,

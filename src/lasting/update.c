@@ -83,7 +83,7 @@ int update_running(struct keeper *keeper, int parcel_fd, struct error *err)
 		return err->code;
 	}
 	keeper->recipe = recipe;
-	wake_rewrite_guides(&keeper->supervisor);
+	wake_rewrite_guide(&keeper->supervisor);
 	for (size_t part = 0; part < UPDATE_PART_COUNT; part++)
 		for (size_t i = 0; i < parts[part].count; i++)
 			findings_log_line(keeper, "update", "%s %s",

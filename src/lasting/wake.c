@@ -10,47 +10,57 @@
 
 #define CHANGES_NAMED_MAX 10
 
-static void rewrite(const struct supervisor *supervisor, const char *path)
-{
-	const char *text = plan_step_at(&supervisor->plan, path)->text ?: "";
-	AUTO_CLOSE int folder_fd = open_exact(supervisor->handles[READY_STAGE], PLAN_GUIDE_SOURCE,
-					      O_PATH),
-		       fd = open_regular(folder_fd, path_name(path), O_WRONLY | O_TRUNC);
-	write_all(fd, text, strlen(text));
-}
-
-void wake_rewrite_guides(const struct supervisor *supervisor)
-{
-	rewrite(supervisor, PLAN_GUIDE_FOLDER "/README");
-	for (size_t i = 0; i < supervisor->plan.tree_count; i++)
-		if (supervisor->plan.trees[i].ignore_path)
-			rewrite(supervisor, supervisor->plan.trees[i].ignore_path);
-}
-
 struct writing {
 	const struct supervisor *supervisor;
-	const struct step *file;
+	const struct strings *files;
 };
 
-static int write_copy(const void *argument, struct error *err)
+/* Through the stage, since the guide's folder is read-only in the view. The other is the sandbox's
+ * to change. */
+static int write_from_inside(const void *argument, struct error *err)
 {
 	const struct writing *writing = argument;
-	const struct step *file = writing->file;
-	int status =
-		caller_imitate(writing->supervisor->handles, &writing->supervisor->plan.identity);
-	if (status == 0) {
-		mkdir(PLAN_GIT_COPIES, 0755);
-		unlink(file->path);
+	const int *handles = writing->supervisor->handles;
+	if (caller_imitate(handles, &writing->supervisor->plan.identity) < 0)
+		return fail(err, -EPERM, "enter the sandbox");
+	for (size_t i = 0; i + 1 < writing->files->count; i += 2) {
+		const char *path = writing->files->items[i], *text = writing->files->items[i + 1];
+		const char *folder = path_within(path, PLAN_GUIDE_FOLDER) ? PLAN_GUIDE_SOURCE
+									  : &PLAN_GIT_COPIES[1];
+		mkdirat(handles[READY_STAGE], folder, 0755);
+		AUTO_CLOSE int folder_fd =
+			open_exact(handles[READY_STAGE], folder, O_PATH | O_DIRECTORY);
+		unlinkat(folder_fd, path_name(path), 0);
+		AUTO_CLOSE int fd = folder_fd < 0 ? folder_fd
+						  : create_exact(folder_fd, path_name(path),
+								 O_WRONLY | O_EXCL, 0644);
+		int status = fd < 0 ? fd : write_all(fd, text, strlen(text));
+		if (status < 0)
+			return fail(err, status, "write %s in the sandbox", path);
 	}
-	AUTO_CLOSE int fd = status ?: create_exact(AT_FDCWD, file->path, O_WRONLY | O_EXCL, 0644);
-	status = fd < 0 ? fd : write_all(fd, file->text, strlen(file->text));
-	return status < 0 ? fail(err, status, "write %s in the sandbox", file->path) : 0;
+	return 0;
+}
+
+static int write_files(const struct supervisor *supervisor, const struct strings *files,
+		       struct error *err)
+{
+	return files->count > 0
+		       ? helper_run(write_from_inside, &(struct writing){ supervisor, files }, err)
+		       : 0;
+}
+
+void wake_rewrite_guide(const struct supervisor *supervisor)
+{
+	AUTO_TEXT struct text guide = { 0 };
+	plan_write_guide(&supervisor->plan, &guide);
+	const char *file[] = { (PLAN_GUIDE_FOLDER "/README"), text_string(&guide) };
+	write_files(supervisor, &(struct strings){ file, COUNT_OF(file) }, &(struct error){ 0 });
 }
 
 /* A mount follows its folder, so the command would work in the old one under the new one's name. */
 static int check_shares(const struct keeper *keeper, struct error *err)
 {
-	const struct layout *mounts = &keeper->supervisor.plan.mounts;
+	const struct layout *mounts = &keeper->supervisor.plan.late.mounts;
 	for (const struct step *step = mounts->steps; step < mounts->steps + mounts->count;
 	     step++) {
 		struct stat st;
@@ -65,30 +75,48 @@ static int check_shares(const struct keeper *keeper, struct error *err)
 	return 0;
 }
 
+/* A copy of git config that can't be written only keeps git from working, and the command may be
+ * what frees the space. */
+static int renew_covers(struct supervisor *supervisor, struct survey *survey, struct result *result,
+			struct error *err)
+{
+	struct plan *plan = &supervisor->plan;
+	struct watch *watch = &supervisor->watch;
+	bool lifts = plan_must_lift(plan, survey);
+	size_t count = lifts ? 0 : plan->layout.count;
+	if (lifts && watch_lift(watch, err) < 0) {
+		pool_free(&survey->now.pool);
+		return err->code;
+	}
+	plan_adopt(plan, survey);
+	struct error why;
+	if (write_files(supervisor, &survey->files, &why) < 0)
+		result_note(result, "%s", why.text);
+	int status = plan->layout.count > count ? watch_extend(watch, count, err)
+						: watch_check(watch, err);
+	if (survey->was_empty)
+		watch_forget(watch, 0);
+	return status ?: pool_check(&plan->pool, err);
+}
+
 int wake(struct keeper *keeper, struct result *result, struct error *err)
 {
 	struct supervisor *supervisor = &keeper->supervisor;
 	struct plan *plan = &supervisor->plan;
-	size_t count = plan->layout.count;
+	struct survey survey;
 	plan->notices = (struct strings){ 0 };
-
-	/* While another command runs, we can't tell its files from the user's. */
-	int status = check_shares(keeper, err)
-			     ?: plan_cover_newcomers(
-					plan, execs_are_running(keeper) ? NULL : &keeper->own,
-					keeper_is_quiet(keeper), err);
-	for (size_t i = count; i < plan->layout.count; i++)
-		if (plan->layout.steps[i].kind == STEP_FILE)
-			status = status
-					 ?: helper_run(write_copy,
-						       &(struct writing){ supervisor,
-									  &plan->layout.steps[i] },
-						       err);
-	if (plan->layout.count > count)
-		wake_rewrite_guides(supervisor);
+	supervisor->wait_ms = (int)min_u64((uint64_t)supervisor->wait_ms, MONITOR_SAMPLE_MS);
+	if (check_shares(keeper, err) < 0 ||
+	    plan_survey(plan, execs_are_running(keeper) ? NULL : &keeper->own,
+			keeper_is_quiet(keeper), &survey, err) < 0)
+		return err->code;
+	if (renew_covers(supervisor, &survey, result, err) < 0) {
+		supervisor_abort(supervisor, err);
+		return err->code;
+	}
 	for (size_t i = 0; i < plan->notices.count; i++)
 		result_note(result, "%s", plan->notices.items[i]);
-	return supervisor_wake(supervisor, count, err) ?: status;
+	return 0;
 }
 
 static bool has_changed(const char *path, int64_t since_ns)

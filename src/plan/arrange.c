@@ -244,12 +244,6 @@ int plan_settle(struct plan *plan, struct error *err)
 
 int plan_lay_guards(struct plan *plan, struct error *err)
 {
-	size_t bytes = plan->layout.count * sizeof(struct step);
-	struct step *steps =
-		plan->own_folder && !plan->mounts.steps ? pool_alloc(&plan->pool, bytes) : NULL;
-	if (steps)
-		plan->mounts = (struct layout){ memcpy(steps, plan->layout.steps, bytes),
-						plan->layout.count };
 	lay_guards(plan);
 	return sift(plan, trim, err);
 }

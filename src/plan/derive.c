@@ -34,8 +34,5 @@ int plan_derive(struct plan *plan, const struct plan *sandbox, const struct stri
 int plan_change_network(struct plan *plan, struct error *err)
 {
 	plan->broker.lists[ORDER_FLAG] = plan->policy->network.flags;
-	if (plan_hide_secrets(plan, err) < 0)
-		return err->code;
-	plan_guide(plan);
-	return pool_check(&plan->pool, err);
+	return plan_hide_secrets(plan, err) ?: pool_check(&plan->pool, err);
 }

@@ -200,7 +200,7 @@ static int guard_git_dir(struct git_plan *git, const char *git_dir, struct tree 
 		return 0;
 
 	if (tree)
-		tree->ignore_path = git_view_add_ignores(plan);
+		tree->ignore_path = git_view_add_ignores(plan, tree->top);
 	git_view_copy_config(plan, git_dir, "config", &(struct git_view){ &load.config, tree });
 	git_view_copy_config(plan, git_dir, "config.worktree", NULL);
 	protect_if_present(plan, git_dir, "hooks", "git hooks");

@@ -111,7 +111,8 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 	if (view && view->tree)
 		set_ignore_file(plan, &copy.shown, view->tree->ignore_path);
 
-	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%zu.config", plan->copy_count);
+	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%s.config",
+					 plan_digest(pool, &(struct strings){ &file.path, 1 }));
 	copy.stage_path = inside[0] ? inside + 1 : inside; /* the stage calls /run "run" */
 	plan_add_file(plan, inside, config_text(plan, &copy.shown), "git");
 	plan_add_guard(plan, (struct guard){ STEP_REDIRECT, file.path, "git config", inside });
@@ -123,10 +124,10 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 	plan->copies = copies;
 }
 
-const char *git_view_add_ignores(struct plan *plan)
+const char *git_view_add_ignores(struct plan *plan, const char *top)
 {
-	const char *path =
-		pool_printf(&plan->pool, PLAN_GUIDE_FOLDER "/gitignore.%zu", plan->tree_count);
+	const char *path = pool_printf(&plan->pool, PLAN_GUIDE_FOLDER "/gitignore.%s",
+				       plan_digest(&plan->pool, &(struct strings){ &top, 1 }));
 	plan_add_file(plan, path, "", "git");
 	return path;
 }
@@ -143,23 +144,26 @@ static void add_ignore_line(struct text *text, const char *path)
 }
 
 /* Git can neither add nor stash away an untracked file that is covered, so it must not try. */
+void plan_write_ignores(const struct plan *plan, const struct tree *tree, struct text *text)
+{
+	text_printf(text, "%s\n", plan->personal_ignores);
+	for (size_t i = 0; i < plan->layout.count; i++) {
+		const struct step *step = &plan->layout.steps[i];
+		bool is_fixed = step_is_cover(step) && !(step->kind == STEP_PIN && step->is_dir);
+		const char *below = is_fixed ? path_below(step->source, tree->repo.top) : NULL;
+		if (below && below[0] && !path_within(below, ".git"))
+			add_ignore_line(text, below);
+	}
+}
+
 void plan_git_ignores(struct plan *plan)
 {
 	for (const struct tree *tree = plan->trees; tree < plan->trees + plan->tree_count; tree++) {
-		if (!tree->ignore_path)
-			continue;
 		AUTO_TEXT struct text text = { 0 };
-		text_printf(&text, "%s\n", plan->personal_ignores);
-		for (size_t i = 0; i < plan->layout.count; i++) {
-			const struct step *step = &plan->layout.steps[i];
-			bool is_fixed =
-				step_is_cover(step) && !(step->kind == STEP_PIN && step->is_dir);
-			const char *below =
-				is_fixed ? path_below(step->source, tree->repo.top) : NULL;
-			if (below && below[0] && !path_within(below, ".git"))
-				add_ignore_line(&text, below);
+		if (tree->ignore_path) {
+			plan_write_ignores(plan, tree, &text);
+			plan_set_file(plan, tree->ignore_path, &text);
 		}
-		plan_set_file(plan, tree->ignore_path, &text);
 	}
 }
 

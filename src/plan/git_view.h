@@ -24,4 +24,4 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 void git_view_guard_include(struct plan *plan, const char *path);
 
 /* Adds a file for plan_git_ignores() to fill, and returns its path inside. */
-const char *git_view_add_ignores(struct plan *plan);
+const char *git_view_add_ignores(struct plan *plan, const char *top);

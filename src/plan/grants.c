@@ -268,5 +268,9 @@ int plan_hides(struct plan *plan, struct error *err)
 		if (plan_add_hide(plan, plan->policy->hides.items[i], err) < 0)
 			return error_prefix(err, "--hide %s", plan->policy->hides.items[i]);
 
-	return hide_own_state(plan, err);
+	bool was_surveying = plan->is_surveying;
+	plan->is_surveying = false;
+	int status = hide_own_state(plan, err);
+	plan->is_surveying = was_surveying;
+	return status;
 }

@@ -1,4 +1,5 @@
 /* The text at /run/hutch/README, which tells an agent what it may do and what to ask for. */
+#include "plan/late.h"
 #include "plan/parts.h"
 #include "policy/options.h"
 
@@ -118,34 +119,39 @@ static void describe_system(struct text *text, const struct plan *plan)
 			: "Home, /tmp, /var/tmp, /run and /dev/shm are private, and are thrown away at the\nend, when all your processes are stopped too.\n");
 }
 
-void plan_guide(struct plan *plan)
+void plan_write_guide(const struct plan *plan, struct text *text)
 {
-	AUTO_TEXT struct text text = { 0 };
-	describe_system(&text, plan);
-	list_paths(&text, plan, "These are private, and are kept:", is_kept);
-	describe_network(&text, &plan->policy->network);
-	list_paths(&text, plan, "You can change these, and the changes are real:", is_writable);
-	list_paths(&text, plan,
+	describe_system(text, plan);
+	list_paths(text, plan, "These are private, and are kept:", is_kept);
+	describe_network(text, &plan->policy->network);
+	list_paths(text, plan, "You can change these, and the changes are real:", is_writable);
+	list_paths(text, plan,
 		   "You can change these, and the user will review the changes:", is_layered);
-	list_paths(&text, plan, "You can read these:", is_read_only_grant);
-	list_paths(&text, plan, "These are read-only, and can't be moved:", is_protected);
-	list_paths(&text, plan, "These are hidden:", is_hidden);
+	list_paths(text, plan, "You can read these:", is_read_only_grant);
+	list_paths(text, plan, "These are read-only, and can't be moved:", is_protected);
+	list_paths(text, plan, "These are hidden:", is_hidden);
 	if (plan->copy_count > 0 && !plan->policy->cow)
 		text_put(
-			&text,
+			text,
 			"\nGit works. Of changes to its config, only safe ones (new remotes, tracking\n"
 			"branches, identity) are kept. New hooks are disarmed when the run ends.\n"
 			"Put new worktrees inside the workspace, or their files are lost.\n");
-	list_limits(&text, plan->policy);
+	list_limits(text, plan->policy);
 	text_put(
-		&text,
+		text,
 		"\nThese rules can't be changed from here. If you need more, ask the user to run\n"
 		"hutch again with --read PATH, --write PATH, --env NAME, --allow HOST or a higher\n"
 		"limit.\n");
 	text_put(
-		&text,
+		text,
 		plan->own_folder
 			? "With 'hutch update', they can allow a host or publish a port while you work.\n"
 			: "");
+}
+
+void plan_guide(struct plan *plan)
+{
+	AUTO_TEXT struct text text = { 0 };
+	plan_write_guide(plan, &text);
 	plan_set_file(plan, PLAN_GUIDE_FOLDER "/README", &text);
 }

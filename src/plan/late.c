@@ -1,125 +1,68 @@
-/*
- * A new run would hide or protect what has appeared in the host's folders since a lasting sandbox
- * started, so its next command gets those covers too. The .env files and settings that its own
- * commands made stay theirs.
- */
-#include <inttypes.h>
+#include "plan/late.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
 #include "plan/parts.h"
 
-static struct strings copy_of(struct pool *pool, const struct strings *list)
+static const char *config_text(struct pool *pool, const struct gitconfig *config)
 {
-	struct strings copy = { 0 };
-	for (size_t i = 0; i < list->count; i++)
-		strings_add(pool, &copy, list->items[i]);
-	return copy;
+	AUTO_TEXT struct text text = { 0 };
+	gitconfig_write(config, &text);
+	return pool_text(pool, &text);
 }
 
-static void take_mounts(const struct plan *sandbox, struct plan *now)
+static struct config_copy *find_copy(const struct plan *plan, const char *host_path)
 {
-	now->layout = (struct layout){ 0 };
-	for (size_t i = 0; i < sandbox->mounts.count; i++)
-		plan_add(now, sandbox->mounts.steps[i]);
-	now->writable = copy_of(&now->pool, &sandbox->writable);
-	now->layered = copy_of(&now->pool, &sandbox->layered);
+	for (size_t i = 0; i < plan->copy_count; i++)
+		if (same(plan->copies[i].host_path, host_path))
+			return &plan->copies[i];
+	return NULL;
 }
 
-/* Makes a plan with the sandbox's mounts, and with only the guards that depend on what is there
- * now. */
-static int survey(const struct plan *sandbox, struct plan *now, bool with_git, struct error *err)
+static void add_file(struct survey *survey, const char *path, const char *text)
 {
-	*now = *sandbox;
-	now->pool = (struct pool){ 0 };
-	now->notices = now->absent = now->absent_git = now->worktrees = now->hidden =
-		(struct strings){ 0 };
-	now->guards = NULL;
-	now->copies = NULL;
-	now->guard_count = now->copy_count = 0;
-	take_mounts(sandbox, now);
-	if (with_git) {
-		now->trees = NULL;
-		now->tree_count = 0;
-		if (plan_git(now, err) < 0)
-			return err->code;
-		take_mounts(sandbox, now);
-		now->notices = (struct strings){ 0 };
+	strings_add(&survey->now.pool, &survey->files, path);
+	strings_add(&survey->now.pool, &survey->files, text);
+}
+
+/* A copy stays as the commands have left it, until the user changes the host's while none runs. */
+static void take_copy(struct plan *plan, struct survey *survey, const struct config_copy *found)
+{
+	struct pool *scratch = &survey->now.pool;
+	struct config_copy *copy = find_copy(plan, found->host_path);
+	const char *host = config_text(scratch, &found->host),
+		   *shown = config_text(scratch, &found->shown);
+	if (copy && (!survey->was_empty || path_holder(copy->host_path, &plan->layered) ||
+		     same(host, config_text(scratch, &copy->host))))
+		return;
+	struct config_copy *copies =
+		copy ? plan->copies
+		     : pool_grow(&plan->pool, plan->copies, plan->copy_count, sizeof(*copy));
+	if (!copies)
+		return;
+	plan->copies = copies;
+	if (!copy) {
+		copy = &copies[plan->copy_count++];
+		*copy = (struct config_copy){ pool_string(&plan->pool, found->host_path),
+					      pool_string(&plan->pool, found->stage_path) };
 	}
-	plan_settings(now);
-	return plan_dotenv(now, err) ?: pool_check(&now->pool, err);
+	pool_free(&copy->pool);
+	copy->host = copy->shown = (struct gitconfig){ 0 };
+	struct error ignored;
+	gitconfig_parse(&copy->pool, pool_string(&copy->pool, host), strlen(host), &copy->host,
+			&ignored);
+	gitconfig_parse(&copy->pool, pool_string(&copy->pool, shown), strlen(shown), &copy->shown,
+			&ignored);
+	add_file(survey, path_join(scratch, "/", copy->stage_path), shown);
 }
 
-static const char *stamp(struct pool *pool, const char *path)
+static void drop_copies(struct plan *plan, const struct plan *now)
 {
-	struct stat st = { 0 };
-	stat_exact(AT_FDCWD, path, &st);
-	return pool_printf(pool, "%" PRIu64 " %" PRId64 " %s", (uint64_t)st.st_ino,
-			   S_ISDIR(st.st_mode) ? 0 : clock_ns(st.st_ctim), path);
-}
-
-void plan_stamp_own(const struct plan *plan, struct pool *pool, struct strings *stamps,
-		    struct strings *open)
-{
-	struct plan now;
-	survey(plan, &now, false, &(struct error){ 0 });
-	for (const struct guard *guard = now.guards; guard < now.guards + now.guard_count;
-	     guard++) {
-		if (guard->kind >= STEP_BLANK && !open)
-			continue;
-		strings_add(pool, stamps, stamp(pool, guard->path));
-		if (guard->kind >= STEP_BLANK &&
-		    plan_step_at(plan, guard->path)->kind == STEP_SHARE &&
-		    !same(plan_step_at(plan, guard->path)->path, guard->path))
-			strings_add(pool, open, pool_string(pool, guard->path));
-	}
-	pool_free(&now.pool);
-}
-
-static bool is_of_git(const struct guard *guard)
-{
-	return after_prefix(guard->origin, "git");
-}
-
-/* A worktree that lies out of the sandbox's reach can only be the user's. */
-static bool leads_to_worktree(const struct guard *guard)
-{
-	return is_of_git(guard) && same(path_name(guard->path), "gitdir");
-}
-
-/* A service may be at work on what it has made. Only a secret is worth taking from it. */
-static bool is_users(struct plan *now, const struct guard *guard, const struct strings *own,
-		     bool was_empty)
-{
-	if (is_of_git(guard))
-		return was_empty || leads_to_worktree(guard);
-	return own && (was_empty || guard->kind >= STEP_BLANK) &&
-	       !strings_have(own, stamp(&now->pool, guard->path));
-}
-
-static int choose_guards(const struct plan *plan, struct plan *now, const struct strings *own,
-			 bool was_empty, struct error *err)
-{
-	const struct guard *found = now->guards;
-	size_t count = now->guard_count;
-	now->guards = NULL;
-	now->guard_count = 0;
-	for (const struct guard *guard = found; guard < found + count; guard++) {
-		if (!is_users(now, guard, own, was_empty))
-			continue;
-		plan_add_guard(now, *guard);
-
-		/* It has no stand-in, so git would take it for stale, and prune it. */
-		if (leads_to_worktree(guard) && !plan_guards_path(plan, guard->path))
-			plan_add_guard(now, (struct guard){ STEP_PROTECT,
-							    path_parent(&now->pool, guard->path),
-							    "git worktree" });
-	}
-	plan_protects(now, &(struct error){ 0 });
-	for (size_t i = 0; i < now->policy->hides.count; i++)
-		if (plan_add_hide(now, now->policy->hides.items[i], err) < 0)
-			return error_prefix(err, "--hide %s", now->policy->hides.items[i]);
-	return plan_lay_guards(now, err);
+	size_t kept = 0;
+	for (size_t i = 0; i < plan->copy_count; i++)
+		if (find_copy(now, plan->copies[i].host_path))
+			plan->copies[kept++] = plan->copies[i];
+		else
+			pool_free(&plan->copies[i].pool);
+	plan->copy_count = kept;
 }
 
 static bool is_covered(const struct plan *plan, const struct step *cover)
@@ -133,72 +76,173 @@ static bool is_covered(const struct plan *plan, const struct step *cover)
 	return false;
 }
 
-/* Returns the path inside of the plan's own copy of that config; or NULL. */
-static const char *take_copy(struct plan *plan, const struct plan *now, const char *host_path)
+static void announce(struct plan *plan, const struct step *cover, bool was_empty)
 {
-	const struct config_copy *found = now->copies;
-	while (found < now->copies + now->copy_count && !same(found->host_path, host_path))
-		found++;
-	struct config_copy *copies =
-		pool_grow(&plan->pool, plan->copies, plan->copy_count, sizeof(*copies));
-	if (!copies || found == now->copies + now->copy_count)
-		return NULL;
-	plan->copies = copies;
-	const char *inside =
-		pool_printf(&plan->pool, PLAN_GIT_COPIES "/%zu.config", plan->copy_count);
-	struct config_copy *copy = &copies[plan->copy_count++];
-	*copy = (struct config_copy){ pool_string(&plan->pool, host_path),
-				      inside + (inside[0] == '/') };
-
-	AUTO_TEXT struct text text = { 0 };
-	struct error ignored;
-	gitconfig_write(&found->shown, &text);
-	const char *shown = pool_text(&plan->pool, &text);
-	gitrepo_read_config(&plan->pool, host_path, &copy->host, &ignored);
-	gitconfig_parse(&plan->pool, shown, strlen(shown), &copy->shown, &ignored);
-	plan_add_file(plan, inside, shown, "git");
-	return inside;
-}
-
-/* A guard spares its path the inspection, so there is none for what a service might have made. */
-static void take_cover(struct plan *plan, const struct plan *now, const struct step *step,
-		       bool was_empty)
-{
-	struct pool *pool = &plan->pool;
-	const char *source = pool_string(pool, step->source),
-		   *copy = step->kind == STEP_REDIRECT ? take_copy(plan, now, source) : NULL;
-	enum step_kind kind = step->kind == STEP_REDIRECT && !copy ? STEP_BLANK : step->kind;
-	plan_add(plan, (struct step){ kind, pool_string(pool, step->path), source, copy,
-				      step->origin, .is_dir = step->is_dir });
-	if (was_empty && kind != STEP_PIN && !same(path_name(source), "gitdir"))
-		plan_add_guard(plan, (struct guard){ kind, source, step->origin });
-	if (kind >= STEP_BLANK)
+	if (cover->kind >= STEP_BLANK)
 		plan_notice(plan, "%s is new or has changed, and is hidden from now on (%s)",
-			    source, step->origin);
+			    cover->source, cover->origin);
+	else if (cover->kind == STEP_PROTECT && !was_empty &&
+		 listed((const char *const[]){ "git hooks", "git config", NULL }, cover->origin))
+		plan_notice(
+			plan,
+			"%s is read-only from now on (%s), but a service could write it until now. Look at it before you run git there",
+			cover->source, cover->origin);
 }
 
-int plan_cover_newcomers(struct plan *plan, const struct strings *own, bool was_empty,
-			 struct error *err)
+bool plan_must_lift(const struct plan *plan, const struct survey *survey)
 {
-	struct plan now;
-	size_t count = plan->layout.count;
-	int status =
-		count > PLAN_STEPS_MAX
-			? refuse(err,
-				 "more than %d paths are hidden or protected. Stop the sandbox, and start it again",
-				 PLAN_STEPS_MAX)
-			: 0;
-	if (status < 0)
-		return status;
-	status = survey(plan, &now, true, err) ?: choose_guards(plan, &now, own, was_empty, err);
-	for (const struct step *step = now.layout.steps;
-	     status == 0 && step < now.layout.steps + now.layout.count; step++)
-		if (step_is_cover(step) && !step->requested && !is_covered(plan, step))
-			take_cover(plan, &now, step, was_empty);
-	pool_free(&now.pool);
-	if (plan->layout.count > count) {
-		plan_git_ignores(plan);
-		plan_guide(plan);
+	const struct layout *old = &plan->layout, *new = &survey->now.layout;
+	bool differs = old->count != new->count;
+	for (size_t i = 0; !differs && i < old->count; i++)
+		differs = old->steps[i].kind != new->steps[i].kind ||
+			  !same(old->steps[i].path, new->steps[i].path);
+	return differs && survey->was_empty;
+}
+
+static void free_pools(struct late *late)
+{
+	while (late->pool_count > 0)
+		pool_free(&late->pools[--late->pool_count]);
+}
+
+static void replace(struct plan *plan, const struct plan *now)
+{
+	drop_copies(plan, now);
+	plan->layout = now->layout;
+	plan->guards = now->guards;
+	plan->guard_count = now->guard_count;
+	plan->trees = now->trees;
+	plan->tree_count = now->tree_count;
+	plan->worktrees = now->worktrees;
+	plan->absent = now->absent;
+	plan->absent_git = now->absent_git;
+	free_pools(&plan->late);
+}
+
+static bool add_all(struct pool *pool, struct strings *list, const struct strings *more)
+{
+	size_t count = list->count;
+	for (size_t i = 0; i < more->count; i++)
+		strings_add_new(pool, list, more->items[i]);
+	return list->count > count;
+}
+
+static bool add_tree(struct plan *plan, const struct tree *tree)
+{
+	for (struct tree *known = plan->trees; known < plan->trees + plan->tree_count; known++) {
+		if (!same(known->top, tree->top))
+			continue;
+		bool is_new = tree->repo.top && !known->repo.top;
+		*known = is_new ? *tree : *known;
+		return is_new;
 	}
-	return status ?: pool_check(&plan->pool, err);
+	struct tree *trees = pool_grow(&plan->pool, plan->trees, plan->tree_count, sizeof(*tree));
+	if (trees) {
+		trees[plan->tree_count++] = *tree;
+		plan->trees = trees;
+	}
+	return true;
+}
+
+/* A guard would spare its path the inspection, so none is added. Returns whether anything was. */
+static bool extend(struct plan *plan, const struct plan *now)
+{
+	size_t count = plan->layout.count;
+	for (const struct step *step = now->layout.steps;
+	     step < now->layout.steps + now->layout.count; step++)
+		if (step_is_cover(step) && !is_covered(plan, step))
+			plan_add(plan, *step);
+	bool has_grown = plan->layout.count > count;
+	for (size_t i = 0; i < now->tree_count; i++)
+		has_grown |= add_tree(plan, &now->trees[i]);
+	has_grown |= add_all(&plan->pool, &plan->worktrees, &now->worktrees);
+	has_grown |= add_all(&plan->pool, &plan->absent_git, &now->absent_git);
+	return has_grown;
+}
+
+static void add_guides(struct plan *plan, struct survey *survey)
+{
+	struct pool *pool = &survey->now.pool;
+	AUTO_TEXT struct text guide = { 0 };
+	plan_write_guide(plan, &guide);
+	add_file(survey, PLAN_GUIDE_FOLDER "/README", pool_text(pool, &guide));
+	for (const struct tree *tree = plan->trees; tree < plan->trees + plan->tree_count; tree++) {
+		AUTO_TEXT struct text ignores = { 0 };
+		if (tree->ignore_path) {
+			plan_write_ignores(plan, tree, &ignores);
+			add_file(survey, tree->ignore_path, pool_text(pool, &ignores));
+		}
+	}
+}
+
+/* The plan comes to point into the survey's pool, which it keeps until it no longer does. */
+void plan_adopt(struct plan *plan, struct survey *survey)
+{
+	struct plan *now = &survey->now;
+	struct late *late = &plan->late;
+	bool has_changed = plan_must_lift(plan, survey);
+	for (const struct step *step = now->layout.steps;
+	     step < now->layout.steps + now->layout.count; step++)
+		if (step_is_cover(step) && !is_covered(plan, step))
+			announce(plan, step, survey->was_empty);
+	for (size_t i = 0; i < now->copy_count; i++)
+		if (plan_guards_path(now, now->copies[i].host_path))
+			take_copy(plan, survey, &now->copies[i]);
+	if (survey->was_empty)
+		replace(plan, now);
+	else
+		has_changed = extend(plan, now);
+	if (has_changed)
+		add_guides(plan, survey);
+
+	pool_free(&late->spare);
+	struct pool *pools =
+		!survey->was_empty && !has_changed ? NULL
+		: late->pool_count < late->pool_room
+			? late->pools
+			: pool_grow(&plan->pool, late->pools, late->pool_count, sizeof(*pools));
+	plan->pool.failed |= now->pool.failed;
+	if (!pools) {
+		late->spare = now->pool;
+		return;
+	}
+	late->pools = pools;
+	pools[late->pool_count++] = now->pool;
+	late->pool_room = max_u64(late->pool_room, late->pool_count);
+}
+
+void plan_free_late(struct plan *plan)
+{
+	free_pools(&plan->late);
+	pool_free(&plan->late.spare);
+}
+
+void plan_save_mounts(struct plan *plan)
+{
+	struct late *late = &plan->late;
+	size_t bytes = plan->layout.count * sizeof(struct step);
+	struct step *steps = plan->own_folder ? pool_alloc(&plan->pool, bytes) : NULL;
+	late->fixed = steps ? pool_alloc(&plan->pool, plan->guard_count * sizeof(struct guard) + 1)
+			    : NULL;
+	if (!late->fixed)
+		return;
+	late->mounts =
+		(struct layout){ memcpy(steps, plan->layout.steps, bytes), plan->layout.count };
+	for (size_t i = 0; i < plan->guard_count; i++)
+		if (!plan->guards[i].is_surveyed)
+			late->fixed[late->fixed_count++] = plan->guards[i];
+}
+
+void plan_note_layers(struct plan *plan)
+{
+	const struct layout *mounts = &plan->late.mounts;
+	for (struct step *mount = mounts->steps; mount < mounts->steps + mounts->count; mount++) {
+		for (const struct step *step = plan->layout.steps;
+		     step < plan->layout.steps + plan->layout.count; step++) {
+			if (step->is_layered && same(step->path, mount->path)) {
+				mount->layer = step->layer;
+				mount->is_overlay = step->is_overlay;
+			}
+		}
+	}
 }

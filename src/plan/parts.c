@@ -69,6 +69,7 @@ void plan_add_guard(struct plan *plan, struct guard guard)
 		pool_grow(&plan->pool, plan->guards, plan->guard_count, sizeof(guard));
 	if (!guards)
 		return;
+	guard.is_surveyed = plan->is_surveying;
 	guards[plan->guard_count++] = guard;
 	plan->guards = guards;
 }

@@ -40,6 +40,11 @@ int plan_lay_guards(struct plan *plan, struct error *err);
 /* These read the arranged layout. */
 void plan_git_ignores(struct plan *plan);
 void plan_guide(struct plan *plan);
+void plan_write_ignores(const struct plan *plan, const struct tree *tree, struct text *text);
+
+/* For a lasting sandbox. The first is for a layout that is settled, and has no covers yet. */
+void plan_save_mounts(struct plan *plan);
+void plan_free_late(struct plan *plan);
 
 /* What the lowers have at a path inside; 0 for nothing. */
 mode_t plan_stack_mode(struct plan *plan, const char *path);

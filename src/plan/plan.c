@@ -101,26 +101,36 @@ void plan_check_directory(struct plan *plan)
 
 int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 {
+	plan->is_surveying = true;
 	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 ||
 	    plan_check_layers(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
-	    plan_protects(plan, err) < 0 || plan_given_variables(plan, err) < 0 ||
-	    plan_network(plan, err) < 0 || plan_kept(plan, err) < 0 || plan_sudo(plan, err) < 0)
+	    plan_protects(plan, err) < 0)
+		return err->code;
+	plan->is_surveying = false;
+	if (plan_given_variables(plan, err) < 0 || plan_network(plan, err) < 0 ||
+	    plan_kept(plan, err) < 0 || plan_sudo(plan, err) < 0)
 		return err->code;
 	plan->user = places_user(&plan->pool, &plan->identity);
 	plan_home(plan);
 	plan_account(plan);
 	plan_warn_of_tracked_hides(plan);
+	plan->is_surveying = true;
 	plan_settings(plan);
+	plan->is_surveying = false;
 	plan_protect_trust(plan);
 	if (!plan->policy->image)
 		plan_toolchains(plan);
 	plan_files(plan);
 	plan_add_file(plan, PLAN_GUIDE_FOLDER "/README", "", "system");
+	if (plan->own_folder)
+		plan_add_file(plan, PLAN_STAND_IN, PLAN_STAND_IN "\n", "system");
 	if (result_path)
 		plan_protect(plan, result_path, "--result");
 
-	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0 ||
-	    plan_lay_guards(plan, err) < 0 || plan_check_files(plan, err) < 0)
+	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0)
+		return err->code;
+	plan_save_mounts(plan);
+	if (plan_lay_guards(plan, err) < 0 || plan_check_files(plan, err) < 0)
 		return err->code;
 	if (plan_has_own_root(plan) && plan->layout.steps[0].kind != STEP_STACK)
 		return refuse(
@@ -141,6 +151,7 @@ void plan_free(struct plan *plan)
 {
 	for (size_t i = 0; i < plan->copy_count; i++)
 		pool_free(&plan->copies[i].pool);
+	plan_free_late(plan);
 	pool_free(&plan->pool);
 }
 

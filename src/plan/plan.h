@@ -20,6 +20,7 @@
 #define PLAN_GUIDE_FOLDER "/run/hutch"
 #define PLAN_GUIDE_SOURCE "guide" /* its name in the stage */
 #define PLAN_REFUSALS_NAME "refusals"
+#define PLAN_STAND_IN PLAN_GUIDE_FOLDER "/worktree" /* holds its own path */
 #define PLAN_GIT_COPIES "/run/hutch-git"
 #define PLAN_SETUPS "setups" /* in the state folder; each folder in it is a lower */
 
@@ -29,6 +30,7 @@ struct guard {
 	const char *path;
 	const char *origin;
 	const char *text;
+	bool is_surveyed; /* a lasting sandbox looks for it afresh before each command */
 };
 
 /* A git config file that the sandbox gets a private, writable copy of. */
@@ -61,6 +63,15 @@ struct own_root {
 	struct strings env;    /* the image's */
 };
 
+/* What a lasting sandbox needs for that; see late.h. */
+struct late {
+	struct layout mounts; /* the layout as it was before its covers */
+	struct guard *fixed;  /* the guards that are not surveyed */
+	size_t fixed_count;
+	struct pool *pools, spare;
+	size_t pool_count, pool_room;
+};
+
 struct plan {
 	struct pool pool;
 	const struct policy *policy;
@@ -79,7 +90,7 @@ struct plan {
 	const char *own_folder; /* where a lasting sandbox keeps its home and root; else NULL */
 	struct layout base;     /* what every sandbox on this host has */
 	struct layout layout;
-	struct layout mounts; /* in a lasting sandbox: the layout as it was before its covers */
+	struct late late;
 	struct strings command, env;
 	struct strings given; /* NAME=VALUE, from --env-file and --env */
 	bool has_given;
@@ -106,6 +117,7 @@ struct plan {
 	size_t tree_count;
 	const char *personal_ignores; /* the user's own list of names for git to ignore */
 
+	bool is_surveying;      /* the guards that are added now are surveyed */
 	struct strings notices; /* what the user should know before the run */
 };
 
@@ -152,20 +164,6 @@ int plan_add_authority(struct plan *plan, const char *pem, struct error *err);
 int plan_derive(struct plan *plan, const struct plan *sandbox, const struct strings *command,
 		const struct strings *variables, const struct strings *ambient, const char *cwd,
 		struct error *err);
-
-/*
- * Adds the settings that a new run would cover, each as it is now. With `open`, the .env files too,
- * and those that have no cover are listed there.
- */
-void plan_stamp_own(const struct plan *plan, struct pool *pool, struct strings *stamps,
-		    struct strings *open);
-
-/*
- * Adds covers, and copies of git config, at the layout's end, for such files as are not among
- * `own`; NULL stands for all. `was_empty` says that no process has lived since the last inspection.
- */
-int plan_cover_newcomers(struct plan *plan, const struct strings *own, bool was_empty,
-			 struct error *err);
 
 /* Catches up with a policy whose network rules have changed. */
 int plan_change_network(struct plan *plan, struct error *err);

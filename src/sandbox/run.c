@@ -82,7 +82,7 @@ static void conclude(struct supervisor *supervisor)
 		reap_init(supervisor);
 	brokers_dismiss(&supervisor->brokers);
 	struct result *result = supervisor->result;
-	if (supervisor->watch.plan)
+	if (supervisor->watch.plan && !supervisor->is_inspected)
 		watch_check(&supervisor->watch, &(struct error){ 0 });
 	if (!supervisor->is_inspected)
 		supervisor_inspect(supervisor, supervisor->sudo_count > 0, result);

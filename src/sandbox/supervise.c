@@ -91,7 +91,7 @@ bool supervisor_check_disk(struct supervisor *supervisor)
 }
 
 /* A guard has failed, so the command gets no further instruction that we can deny it. */
-static void abort_run(struct supervisor *supervisor, const struct error *err)
+void supervisor_abort(struct supervisor *supervisor, const struct error *err)
 {
 	end_run(supervisor, KILL_DONE);
 	if (!supervisor->result->message)
@@ -102,18 +102,7 @@ static void check_covers(struct supervisor *supervisor)
 {
 	struct error err;
 	if (supervisor->watch.plan && watch_check(&supervisor->watch, &err) < 0)
-		abort_run(supervisor, &err);
-}
-
-int supervisor_wake(struct supervisor *supervisor, size_t old_count, struct error *err)
-{
-	struct error why;
-	supervisor->wait_ms = (int)min_u64((uint64_t)supervisor->wait_ms, MONITOR_SAMPLE_MS);
-	if (supervisor->plan.layout.count == old_count)
-		check_covers(supervisor);
-	else if (watch_extend(&supervisor->watch, old_count, &why) < 0)
-		abort_run(supervisor, &why);
-	return supervisor->result->message ? refuse(err, "%s", supervisor->result->message) : 0;
+		supervisor_abort(supervisor, &err);
 }
 
 /* Stops the sandbox, then ourselves, as the shell expects of a job; returns when we are resumed. */
@@ -143,7 +132,7 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 	if (watch_start(&supervisor->watch, &supervisor->plan, handles, &err) < 0 ||
 	    monitor_attach(&supervisor->monitor, handles[READY_ROOT], handles[READY_STAGE],
 			   handles[READY_SYSV_MEMORY], (uint64_t)message->value * KIB, &err) < 0)
-		abort_run(supervisor, &err);
+		supervisor_abort(supervisor, &err);
 	terminal_attach(&supervisor->terminal, handles[READY_TERMINAL]);
 	brokers_go(&supervisor->brokers, handles[READY_STAGE]);
 	if (supervisor->plan.policy->cow)
@@ -182,7 +171,7 @@ static bool on_message(struct supervisor *supervisor)
 	if (status < 0) {
 		if (status != -EPIPE) {
 			fail(&message.error, status, "hear from the sandbox");
-			abort_run(supervisor, &message.error);
+			supervisor_abort(supervisor, &message.error);
 		}
 		return false;
 	}
@@ -232,7 +221,8 @@ static void answer_call(struct supervisor *supervisor)
 static void on_signal(struct supervisor *supervisor, int signal)
 {
 	if (signal == WATCH_SIGNAL) {
-		check_covers(supervisor);
+		if (!supervisor_is_idle(supervisor))
+			check_covers(supervisor);
 	} else if (supervisor->plan.own_folder && supervisor->result->started) {
 		if (signal_asks_to_end(signal))
 			supervisor_stop(supervisor, SUPERVISOR_STOP_GRACE_MS);
@@ -348,7 +338,7 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 	    errno != EINTR) {
 		struct error err;
 		fail(&err, -errno, "wait for the sandbox");
-		abort_run(supervisor, &err);
+		supervisor_abort(supervisor, &err);
 		return false;
 	}
 

@@ -101,9 +101,8 @@ static inline bool supervisor_is_idle(const struct supervisor *supervisor)
 	return supervisor->plan.own_folder && supervisor->idle_number == supervisor->exec_number;
 }
 
-/* Before a command is added to a lasting sandbox, whose layout had `old_count` steps at the last.
- */
-int supervisor_wake(struct supervisor *supervisor, size_t old_count, struct error *err);
+/* Ends the run at once, since a guard has failed. */
+void supervisor_abort(struct supervisor *supervisor, const struct error *err);
 
 /* Measures now, and returns true if the sandbox must end. */
 bool supervisor_check_disk(struct supervisor *supervisor);

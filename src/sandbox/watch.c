@@ -69,6 +69,10 @@ static int inspect(struct watch *watch, size_t index, struct error *err)
 	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &st) < 0)
 		return fail(err, fd < 0 ? fd : -errno, "tell whether %s is still covered",
 			    step->source);
+	if (step->kind != STEP_PIN && watch->watched[index].inode == UINT64_MAX) {
+		watch->watched[index].inode = 0;
+		return 1;
+	}
 	if (step->kind != STEP_PIN)
 		return !(st.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 
@@ -83,15 +87,28 @@ static int inspect(struct watch *watch, size_t index, struct error *err)
 }
 
 /* Init can mount no more than the command can, so a helper from outside does it. */
-static int cover_from_inside(const void *context, struct error *err)
+static int enter(const struct watch *watch, struct error *err)
 {
-	const struct watch *watch = context;
 	const int *handles = watch->handles;
 	if (setns(handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
 	    setns(handles[READY_MOUNT_NAMESPACE], CLONE_NEWNS) < 0)
 		return fail(err, -errno, "enter the sandbox to restore a cover");
+	return identity_assume(&watch->plan->identity, err);
+}
 
-	int status = identity_assume(&watch->plan->identity, err);
+static int lift_from_inside(const void *context, struct error *err)
+{
+	const struct watch *watch = context;
+	return enter(watch, err)
+		       ?: cover_lift_all(watch->handles[READY_STAGE], watch->handles[READY_ROOT],
+					 &watch->plan->layout, err);
+}
+
+static int cover_from_inside(const void *context, struct error *err)
+{
+	const struct watch *watch = context;
+	const int *handles = watch->handles;
+	int status = enter(watch, err);
 	const struct layout *layout = &watch->plan->layout;
 	for (size_t i = 0; status == 0 && i < layout->count; i++)
 		if (watch->watched[i].needs_cover)
@@ -143,6 +160,11 @@ int watch_start(struct watch *watch, const struct plan *plan, const int *handles
 	return watch_check(watch, err);
 }
 
+int watch_lift(struct watch *watch, struct error *err)
+{
+	return watch_check(watch, err) ?: helper_run(lift_from_inside, watch, err);
+}
+
 int watch_extend(struct watch *watch, size_t old_count, struct error *err)
 {
 	size_t count = watch->plan->layout.count;
@@ -157,13 +179,19 @@ int watch_extend(struct watch *watch, size_t old_count, struct error *err)
 	watch->pool = pool;
 	watch->watched = watched;
 
-	/* No file has this inode, so a new pin counts as missing. */
+	/* No file has this inode, so a new cover counts as missing, even at a mount's top. */
 	for (size_t i = old_count; i < count; i++)
 		watched[i].inode = UINT64_MAX;
 	int status = watch_check(watch, err);
-	for (size_t i = old_count; i < count; i++)
-		watched[i].was_replaced = false;
+	watch_folders(watch);
+	watch_forget(watch, old_count);
 	return status;
+}
+
+void watch_forget(struct watch *watch, size_t first)
+{
+	for (size_t i = first; watch->plan && i < watch->plan->layout.count; i++)
+		watch->watched[i].was_replaced = false;
 }
 
 void watch_report(struct watch *watch, struct result *result)

@@ -40,6 +40,12 @@ int watch_start(struct watch *watch, const struct plan *plan, const int *handles
 /* Lays the covers that the layout has gained since it had `old_count` steps. */
 int watch_extend(struct watch *watch, size_t old_count, struct error *err);
 
+/* Takes all covers away, from a sandbox that has no process. */
+int watch_lift(struct watch *watch, struct error *err);
+
+/* Drops the news of the steps from `first` on. */
+void watch_forget(struct watch *watch, size_t first);
+
 /* Watches the folders as they are now, with signals for the calling process. */
 void watch_folders(struct watch *watch);
 

@@ -29,6 +29,7 @@ def test_it_sees_and_may_do_only_what_a_command_can(box):
     box.create("--hide=private")
     box.exec(f"ln -s {key} /tmp/link; ln -s {box.top} /tmp/top").ok()
     out = box.mkdir("../out")
+    box.host(f"echo {SECRET} >new && mv new private").ok()
     for path in [key, "/tmp/link", "private", "/proc/1/root/etc/passwd", "/dev/zero"]:
         box.call("cp", f"dev:{path}", out).refused()
     box.call("cp", "plain", "dev:/usr").refused("Read-only")
@@ -75,6 +76,7 @@ def test_a_copy_out_spares_the_hosts_special_files_and_names_risky_ones(repo):
     box.call("cp", "dev:file", box.top / "pipe").refused("not a file")
     box.call("cp", "dev:/tmp/o/.git", ".").refused("git folder")
     assert not box.path(".git/hooks/pre-commit").exists()
+    assert "may run" in box.call("cp", "dev:/tmp/o/.envrc", ".git/x").err
     done = box.call("cp", "dev:/tmp/o", "new", umask=0o022)
     assert done.code == 0 and "new/.envrc" in done.err and "new/.git" in done.err
     assert box.path("new/.envrc").stat().st_mode & 0o777 == 0o644

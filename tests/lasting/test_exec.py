@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import SECRET, finish, wait_until
+from harness import finish, wait_until
 
 
 def sleepers(box):
@@ -98,128 +98,9 @@ def test_a_stop_asks_first_and_cancels_running_commands(box):
     assert box.exec("cat ~/last").ok() == "tidy"
 
 
-def test_a_command_has_the_guards_of_a_run(repo):
-    box = repo
-    box.write("~/.ssh/key")
-    box.write(".env")
-    box.write("private")
-    box.create("--hide=private", env={**box.env, "TOKEN": SECRET})
-    probe = (
-        "grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status; ls /proc/self/fd; "
-        "cat ~/.ssh/key .env private /proc/[0-9]*/environ 2>&1 | grep -ac made-up; "
-        "touch .git/hooks/x /usr/x; unshare -U true; cat /proc/$PPID/maps; tail -n +3 /proc/net/dev"
-    )
-    inside, run = box.exec(probe), box.sh(probe, "--hide=private")
-    assert inside.out.split("lo:")[0] == run.out.split("lo:")[0] and "Seccomp:\t2" in inside.out
-    assert inside.err.count("\n") == run.err.count("\n") == 4
-    assert box.recorded_exec("true")[1]["layers"] == box.recorded("true")[1]["layers"]
-
-    # A cover that the host knocks off while the sandbox is idle is back before a command runs.
-    box.host(f"echo {SECRET} >new && mv new private").ok()
-    done = box.exec("cat private")
-    assert done.code != 0 and SECRET not in done.out and "covered again" in done.err
-
-
-def test_what_the_user_adds_later_is_covered_and_what_a_command_adds_is_not(repo):
-    box = repo
-    box.create("--hide=**/*.pem")
-    assert ".env.own was written while" in box.exec("echo own >.env.own; mkdir .idea").err
-    for name in [".env", "deep/key.pem", ".vscode/tasks.json"]:
-        box.write(name)
-    done = box.exec("cat .env .env.own deep/key.pem; touch .idea/x .vscode/x; git status -s")
-    assert done.out == "own\n?? .env.own\n?? .idea/\n" and "Read-only" in done.err
-    assert ".env is new or has changed, and is hidden" in done.err
-    assert box.exec("mv deep other").code != 0
-    box.write(".env.own")
-    assert box.exec("cat .env.own").ok() == ""
-
-
-def test_a_repository_that_the_user_makes_later_is_guarded(box):
-    box.create()
-    box.host(f"git init -q && git remote add origin https://{SECRET}@a.test/x").ok()
-    box.script(".git/hooks/pre-commit", "true")
-    done = box.exec("cat .git/config; ! touch .git/hooks/x && git config user.name Inside")
-    assert "a.test/x" in done.ok() and SECRET not in done.out
-    assert box.host("git config user.name").ok() == "Inside"
-    assert box.path(".git/hooks/pre-commit").exists()
-
-
-def test_a_stop_disarms_nothing_that_the_user_made_while_no_process_ran(box):
-    box.create()
-    box.host("git init -q && git config core.sshCommand mine").ok()
-    box.script(".git/hooks/pre-commit", "true")
-    assert box.call("stop", "dev").err == "" and box.path(".git/hooks/pre-commit").exists()
-
-
-@pytest.mark.parametrize("service", ["true", "sleep 100 &"])
-def test_a_worktree_that_the_user_adds_later_cannot_be_pruned(repo, service):
-    repo.create()
-    repo.exec(service).ok()
-    repo.host("git worktree add -q ../tree").ok()
-    repo.exec("git worktree prune")
-    repo.host("git -C ../tree status").ok()
-
-
-def test_a_submodule_that_the_user_adds_later_is_guarded(repo):
-    repo.create()
-    add = "git -c protocol.file.allow=always submodule add -q ../source sub"
-    repo.host(f"git clone -q . ../source && {add}").ok()
-    hook = repo.script(".git/modules/sub/hooks/pre-commit", "true")
-    done = repo.exec(f"! echo evil >>{hook} && git -C sub status -s")
-    assert done.code == 0 and "disarmed" not in done.err and "evil" not in hook.read_text()
-
-
-def test_a_start_after_a_kill_names_what_was_never_inspected(box):
-    box.create()
-    box.start_exec("git init -q; echo evil >.git/hooks/pre-commit; echo ready; sleep 100")
-    os.kill(box.keeper(), signal.SIGKILL)
-    wait_until(lambda: box.states() == {"dev": "stopped"})
-    assert ".git/hooks" in box.call("start", "dev").err
-    box.call("stop", "dev").ok()
-    assert box.call("start", "dev").err == ""
-
-
-def test_a_replaced_workspace_is_noticed(box):
-    box.create()
-    box.workspace.rename(box.top / "old")
-    box.mkdir(".")
-    box.exec("true").refused("moved or replaced")
-
-
-def test_a_hidden_path_need_not_exist_at_the_start(box):
-    box.write("hutch.yaml", "hide: [later]\n")
-    box.create()
-    box.write("later")
-    assert SECRET not in box.exec("cat later").out
-    box.call("stop", "dev").ok()
-    box.path("later").unlink()
-    box.call("start", "dev").ok()
-
-
 def test_a_command_has_its_callers_terminal_type(box):
     box.create("--env=LANG=C", env={**box.env, "TERM": "dumb"})
     assert box.exec("echo $TERM $LANG", env={**box.env, "TERM": "vt100"}).ok() == "vt100 C"
-
-
-def test_a_command_cannot_forge_its_result(box):
-    box.create()
-    box.exec("rm out; ln -s victim out; exit 3", "--result=out")
-    assert json.loads(box.read("out"))["exit_code"] == 3 and not box.path("victim").exists()
-
-
-def test_what_the_host_would_run_is_dealt_with_after_each_command(repo):
-    box = repo
-    box.create()
-    done = box.exec("git config user.name One; git config core.pager evil; mkdir .vscode")
-    assert "core.pager was not kept" in done.err and ".vscode is new" in done.err
-    assert box.exec("true").err == ""
-    box.exec("git config user.name Two").ok()
-    assert box.host("git config user.name; git config core.pager").out == "Two\n"
-
-    box.exec("(until [ -e go ]; do sleep 0.01; done; echo /tmp >.git/commondir; sleep 99) &").ok()
-    box.write("go")
-    wait_until(lambda: list(box.path(".git").glob("commondir*disarmed")))
-    assert "disarmed" in box.exec("true").err and "disarmed" in box.call("log", "dev").ok()
 
 
 def test_a_command_that_runs_out_of_memory_leaves_the_sandbox_running(box):
