@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,7 +103,13 @@ class Box:
             process.wait()
 
     def call(self, *words, **how):
-        return finish(self.spawn([self.hutch, *words], **how))
+        if not IS_SANITIZED or words[:1] not in [("create",), ("start",), ("fork",)]:
+            return finish(self.spawn([self.hutch, *words], **how))
+        # A sanitized broker keeps standard error for its reports, so a pipe would never end.
+        with tempfile.TemporaryFile("w+") as errors:
+            done = finish(self.spawn([self.hutch, *words], **how, stderr=errors))
+            errors.seek(0)
+            return Done(done.code, done.out, errors.read())
 
     def host(self, script, **how):
         return finish(self.spawn(["sh", "-c", script], **how))

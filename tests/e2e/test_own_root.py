@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import SECRET, finish, wait_until
+from harness import IS_SANITIZED, SECRET, finish, wait_until
 
 
 @pytest.fixture
@@ -125,6 +125,7 @@ os.setxattr('f', 'security.capability', struct.pack('6I', 0x03000001, 128, 0, 0,
     assert "not supported" in done.err and os.listxattr(root_box.path("f")) == ["user.note"]
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="only a static hutch runs without the real /usr")
 def test_root_gets_only_what_anyone_may_read_of_the_hosts_usr(root_box):
     """In a mount namespace in which /usr is a folder of the test's."""
     box = root_box
