@@ -75,22 +75,22 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 	status = move_to_another_core(init->pid);
 	if (status < 0)
 		return fail(err, status, "give the sandbox all processor cores");
-	if (!identity_is_mapped_from_outside(spec->identity))
-		return 0;
-
-	/* Only a process outside the namespace may map ids other than its own. */
-	if (identity_map(spec->identity, init->pid, err) < 0)
-		return err->code;
 
 	/* Once init has made files under another id, its pidfd no longer lets an ordinary user in.
 	 */
-	if (spec->identity->ids.has_range) {
+	if (spec->identity->has_sudo) {
 		AUTO_CLOSE int process_fd = identity_open_process(init->pid);
 		init->users_fd =
 			process_fd < 0 ? process_fd : open_trusted(process_fd, "ns/user", O_RDONLY);
 		if (init->users_fd < 0)
 			return fail(err, init->users_fd, "open the sandbox's user namespace");
 	}
+	if (!identity_is_mapped_from_outside(spec->identity))
+		return 0;
+
+	/* Only a process outside the namespace may map ids other than its own. */
+	if (identity_map(spec->identity, init->pid, err) < 0)
+		return err->code;
 	channel_tell(init->channel_fd, MESSAGE_MAPPED, 0);
 	return 0;
 }

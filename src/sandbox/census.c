@@ -167,7 +167,8 @@ int census_nameless(const struct census *census, struct census_nameless *nameles
 		if (fd < 0)
 			continue;
 		AUTO_DIR struct dir open_files;
-		nameless->incomplete |= dir_open(&open_files, fd, "fd") == -EACCES;
+		bool is_reaper = census->has_reapers && labelled_number(text, "PPid:") == 1;
+		nameless->incomplete |= dir_open(&open_files, fd, "fd") == -EACCES && !is_reaper;
 		for (const char *name; (name = dir_next(&open_files));) {
 			struct stat st;
 			if (fstatat(open_files.fd, name, &st, 0) < 0 || !S_ISREG(st.st_mode) ||

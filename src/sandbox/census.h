@@ -15,6 +15,7 @@ struct census {
 	int proc_fd;
 	dev_t temp_dev; /* files there are counted elsewhere */
 	dev_t memfd_dev;
+	bool has_reapers; /* init's children are hutch's own */
 	struct tally cpu_ms, written_bytes;
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/dir.h"
+#include "base/helper.h"
 #include "base/path.h"
 
 #define DEPTH_MAX 128
@@ -35,14 +36,12 @@ static void walk(int parent_fd, const char *name, int depth, struct disk_survey 
 		if (S_ISDIR(st.st_mode))
 			walk(dir.fd, child, depth + 1, survey);
 	}
-	/* A folder that is someone else's, and closed to us, is closed to a command with no sudo.
-	 */
+	/* A folder that is someone else's, and closed to us, is closed to the command too. */
 	struct stat st;
 	if (dir.error == -EACCES && fstatat(parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
 	    st.st_uid != geteuid() && faccessat(parent_fd, name, X_OK, 0) < 0)
-		survey->has_closed = true;
-	else
-		survey->is_partial |= blocked || (dir.error < 0 && dir.error != -ENOENT);
+		return;
+	survey->is_partial |= blocked || (dir.error < 0 && dir.error != -ENOENT);
 }
 
 static uint64_t free_bytes(const struct disk_meter *meter)
@@ -66,19 +65,25 @@ static uint64_t free_bytes(const struct disk_meter *meter)
 	return total;
 }
 
-static void survey_all(struct disk_meter *meter)
+static void walk_all(const void *argument, void *survey)
 {
-	uint64_t start_ms = clock_now_ms();
-	meter->last = (struct disk_survey){ .free_bytes = free_bytes(meter) };
+	const struct disk_meter *meter = argument;
 	for (size_t i = 0; i < meter->count; i++) {
 		struct stat st;
 		if (fstat(meter->fds[i], &st) < 0)
 			continue;
-		count_entry(&st, &meter->last);
+		count_entry(&st, survey);
 		if (S_ISDIR(st.st_mode))
-			walk(meter->fds[i], ".", 0, &meter->last);
+			walk(meter->fds[i], ".", 0, survey);
 	}
-	meter->last.is_partial |= meter->has_sudo && meter->last.has_closed;
+}
+
+static void survey_all(struct disk_meter *meter)
+{
+	uint64_t start_ms = clock_now_ms();
+	meter->last = (struct disk_survey){ .free_bytes = free_bytes(meter) };
+	if (!helper_fill(meter->users_fd, walk_all, meter, &meter->last, sizeof(meter->last)))
+		meter->last.is_partial = true;
 	uint64_t end_ms = clock_now_ms();
 	meter->next_walk_ms =
 		end_ms + max_u64(WALK_EVERY_MS, (end_ms - start_ms) * WALK_SHARE_OF_TIME);
@@ -114,10 +119,11 @@ static void add_output(struct disk_meter *meter, const struct layout *layout, in
 		meter->fds[meter->count++] = copy;
 }
 
-int disk_open(struct disk_meter *meter, const struct layout *layout, struct error *err)
+int disk_open(struct disk_meter *meter, const struct layout *layout, int users_fd,
+	      struct error *err)
 {
 	meter->count = 0;
-	meter->has_sudo = layout->steps[0].kind == STEP_STACK && layout->steps[0].writable;
+	meter->users_fd = users_fd;
 	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
 	     step++) {
 		bool is_own =

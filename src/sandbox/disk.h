@@ -14,21 +14,21 @@
 struct disk_survey {
 	uint64_t bytes;
 	bool is_partial; /* the command can write in a folder that we can't look into */
-	bool has_closed; /* another user's folder is closed to us */
 	uint64_t free_bytes;
 };
 
 struct disk_meter {
 	int fds[DISK_PLACES_MAX];
 	size_t count;
-	bool has_sudo;
+	int users_fd; /* the user namespace to look from, if files may have other owners; or -1 */
 	struct disk_survey first, last;
 	uint64_t growth_bytes; /* as of the last walk */
 	uint64_t next_walk_ms;
 };
 
 /* Takes the first measure, which walks every writable share. */
-int disk_open(struct disk_meter *meter, const struct layout *layout, struct error *err);
+int disk_open(struct disk_meter *meter, const struct layout *layout, int users_fd,
+	      struct error *err);
 void disk_close(struct disk_meter *meter);
 
 /* Whether growth may have passed `room_bytes`, so that it is time to call disk_measure(). */

@@ -226,7 +226,8 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 	    brokers_brief(&supervisor->brokers, plan, err) < 0 ||
 	    kept_open(&supervisor->kept, plan, err) < 0 ||
 	    cow_open(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||
-	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout, err) < 0)
+	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout,
+			 plan->identity.by_root ? -1 : supervisor->init.users_fd, err) < 0)
 		return err->code;
 
 	if (send_orders(supervisor, err) < 0 || send_shares(supervisor, err) < 0 ||

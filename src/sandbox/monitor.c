@@ -7,10 +7,12 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/helper.h"
 #include "confine/cgroup_files.h"
 
 #define SAMPLE_SHARE_OF_TIME 5 /* sampling many processes takes at most a fifth of a core */
 #define CONFIRM_AFTER_MS 2
+#define CONFIRM_ROUNDS 4
 #define PACE_BURST_MS 100
 #define PACE_SAMPLES_IN_DEBT_MAX 250
 #define SYSV_LIST_BYTES_MAX MIB
@@ -30,15 +32,15 @@ static bool samples_often(const struct monitor *monitor)
 }
 
 int monitor_open(struct monitor *monitor, const struct limits *limits, const struct layout *layout,
-		 struct error *err)
+		 int users_fd, struct error *err)
 {
 	*monitor = (struct monitor){
 		.limits = limits,
-		.census.proc_fd = -1,
+		.census = { .proc_fd = -1, .has_reapers = limits->is_lasting },
 		.stage_fd = -1,
 		.sysv_fd = -1,
 	};
-	return limits->values[LIMIT_DISK] ? disk_open(&monitor->disk, layout, err) : 0;
+	return limits->values[LIMIT_DISK] ? disk_open(&monitor->disk, layout, users_fd, err) : 0;
 }
 
 int monitor_attach(struct monitor *monitor, int root_fd, int stage_fd, int sysv_fd,
@@ -169,6 +171,27 @@ static bool check_memory(struct monitor *monitor, struct result *result)
 	return bytes > most && monitor_note_out_of_memory(monitor, result);
 }
 
+static void fill_nameless(const void *census, void *out)
+{
+	struct census_nameless *nameless = out;
+	if (census_nameless(census, nameless) < 0)
+		nameless->incomplete = true;
+}
+
+/* A process is closed to us for a moment as it starts and ends. That must not cost the run what
+ * others wrote. */
+static void count_nameless(const struct monitor *monitor, struct census_nameless *nameless)
+{
+	for (int round = 0; round == 0 || (nameless->incomplete && round < CONFIRM_ROUNDS);
+	     round++) {
+		if (round > 0)
+			clock_sleep_ms(CONFIRM_AFTER_MS << round);
+		if (!helper_fill(monitor->disk.users_fd, fill_nameless, &monitor->census, nameless,
+				 sizeof(*nameless)))
+			nameless->incomplete = true;
+	}
+}
+
 bool monitor_check_disk(struct monitor *monitor, bool is_last, struct result *result)
 {
 	uint64_t most = monitor->limits->values[LIMIT_DISK];
@@ -179,8 +202,8 @@ bool monitor_check_disk(struct monitor *monitor, bool is_last, struct result *re
 	uint64_t used = temp_bytes(monitor, &is_full);
 	if (is_last || disk_is_due(&monitor->disk, excess(most, used))) {
 		struct census_nameless nameless = { 0 };
-		if (!is_last && census_nameless(&monitor->census, &nameless) < 0)
-			nameless.incomplete = true;
+		if (!is_last)
+			count_nameless(monitor, &nameless);
 		used += disk_measure(&monitor->disk, nameless.disk_bytes, nameless.incomplete);
 	}
 	return (is_full || used > most) &&

@@ -28,9 +28,10 @@ struct monitor {
 	bool wants_pause;
 };
 
-/* Before the command starts. Call monitor_close() even if this fails. */
+/* Before the command starts. Call monitor_close() even if this fails. `users_fd` is for the disk
+ * meter. */
 int monitor_open(struct monitor *monitor, const struct limits *limits, const struct layout *layout,
-		 struct error *err);
+		 int users_fd, struct error *err);
 
 /* Once the sandbox stands. `temp_start_bytes` is what set-up put in the private space. */
 int monitor_attach(struct monitor *monitor, int root_fd, int stage_fd, int sysv_fd,

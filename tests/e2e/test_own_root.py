@@ -142,6 +142,13 @@ def test_root_gets_only_what_anyone_may_read_of_the_hosts_usr(root_box):
     assert done.out == "public", done
 
 
+def test_the_disk_limit_sees_past_other_users_and_counts_only_the_run(any_box, with_sudo):
+    script = "sudo sh -c 'mkdir -m 700 /srv; echo ready; read go; sleep 1.2'"
+    run = any_box.start(script, *with_sudo, "--disk=2M")
+    any_box.host("head -c 50000000 /dev/zero >../elsewhere").ok()
+    finish(run, "\n").ok()
+
+
 @pytest.mark.parametrize("limit", ["--pids=20", "--disk=2M"])
 def test_limits_hold_for_other_users(any_box, with_sudo, limit):
     fill = "mkdir -m 700 /srv; head -c 40000000 /dev/zero >/srv/big"

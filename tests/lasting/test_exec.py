@@ -130,6 +130,12 @@ def test_the_disk_limit_stops_the_sandbox(box, place):
     box.exec(f"rm {place}").ok()
 
 
+def test_the_disk_limit_leaves_out_what_others_write(box):
+    box.create("--disk=2M")
+    box.host("head -c 50000000 /dev/zero >../elsewhere").ok()
+    box.exec("sleep 1.2").ok()
+
+
 def test_the_disk_limit_covers_output_to_a_file(box):
     box.create("--disk=2M")
     with open(box.top / "out", "w") as out:
