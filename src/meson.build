@@ -50,6 +50,7 @@ core_sources = files(
   'policy/proxy.c',
   'policy/rule.c',
   'policy/suggest.c',
+  'policy/tier.c',
   'policy/units.c',
   'policy/urlpath.c',
   'wire/body.c',

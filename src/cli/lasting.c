@@ -29,7 +29,7 @@ int cli_create(const char *const *words)
 	struct front_switches front = { .is_lasting = true, .help = cli_asks_for_help(words) };
 	struct error err;
 	int status =
-		cli_check_name(words, &err) ?: definition_load(&policy, words + 1, &front, &err);
+		cli_check_name(words, &err) ?: definition_load(&policy, words + 1, &front, &err) ?: tier_check_lasting(policy.tier, &err);
 	if (status == 0 && policy.command.count > 0)
 		status = refuse(&err,
 				"create takes no command. Afterwards: hutch exec %s -- COMMAND",

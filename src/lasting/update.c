@@ -11,9 +11,9 @@
 static const char *const LIVE[] = { "allow", "deny", "add-host", "publish", NULL };
 
 /* What is stored depends on these. */
-static const char *const FIXED[] = { "workspace", "no-workspace", "cow",     "cow-copy",
-				     "name",      "image",        "sudo",    "setup",
-				     "result",    "config",       "profile", NULL };
+static const char *const FIXED[] = { "workspace", "no-workspace", "cow",   "cow-copy", "name",
+				     "image",     "sudo",         "setup", "result",   "config",
+				     "profile",   "isolation",    NULL };
 
 static int check_word(const struct layer *layer, const struct recipe *recipe, const char *word,
 		      bool is_running, struct error *err)

@@ -72,6 +72,8 @@ static bool keeps_base(const struct plan *plan)
 int plan_begin(struct plan *plan, const struct policy *policy, struct error *err)
 {
 	*plan = (struct plan){ .policy = policy, .layout.temp_bytes = temp_bytes(policy) };
+	if (policy->tier != TIER_PROCESS)
+		return refuse(err, "--isolation %s is not built yet", tier_name(policy->tier));
 	plan->cwd = places_cwd(&plan->pool);
 	plan->home = places_home(&plan->pool);
 	struct resolved home;

@@ -97,6 +97,17 @@ static int set_root(struct policy *policy, const struct option_spec *option, con
 	return pool_check(&policy->pool, err);
 }
 
+static int set_tier(struct policy *policy, const struct option_spec *option, const char *value,
+		    struct error *err)
+{
+	if (same(option->name, "isolation"))
+		return tier_parse(value, &policy->tier, err);
+	policy->emulates_vm = same(value, "tcg");
+	return policy->emulates_vm || same(value, "kvm")
+		       ? 0
+		       : refuse(err, "'%.64s' is neither kvm nor tcg", value);
+}
+
 static int add_env(struct policy *policy, const struct option_spec *option, const char *value,
 		   struct error *err)
 {
@@ -199,6 +210,10 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(set_root) },
 	{ "setup", "LINE", "Root", "a shell line that prepares the root; run once, as root",
 	  PLAIN(set_root), .is_list = true, .value = VALUE_SCRIPT },
+	{ "isolation", "TIER", "Boundary", "process (the default), gvisor, vm, wasm or landlock",
+	  PLAIN(set_tier) },
+	{ "vm-accel", "kvm|tcg", "Boundary", "tcg emulates a VM: slow, and no hardware boundary",
+	  PLAIN(set_tier) },
 	{ "env", "NAME[=VALUE]", "Environment", "pass a variable in, or set it",
 	  PLAIN(add_env), .is_list = true, .value = VALUE_PAIR },
 	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",
@@ -364,7 +379,7 @@ int options_finish(struct policy *policy, struct error *err)
 			"--name needs --cow. Without that, the command would change your real files");
 	if (policy->cow && policy->no_workspace)
 		return refuse(err, "--cow needs a workspace");
-	return pool_check(&policy->pool, err);
+	return tier_check(policy, err) ?: pool_check(&policy->pool, err);
 }
 
 int options_parse(struct policy *policy, const char *const *words, struct front_switches *front,

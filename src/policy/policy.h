@@ -3,6 +3,7 @@
 
 #include "base/pool.h"
 #include "policy/network.h"
+#include "policy/tier.h"
 #include "policy/units.h"
 
 #define POLICY_GRANTS_MAX 256
@@ -44,6 +45,8 @@ struct setting_list {
 
 struct policy {
 	struct pool pool;
+	enum tier tier;
+	bool emulates_vm;
 	const char *workspace; /* NULL: the current folder */
 	bool no_workspace;
 	bool cow, cow_copies;
