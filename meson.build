@@ -59,12 +59,21 @@ foreach name, how : helpers
   programs += executable(
     name,
     kwargs: how,
-    dependencies: name == 'hutch-sudo' ? [] : [core, helper_libraries.get(name, [])],
+    dependencies: name in ['hutch-sudo', 'hutch-guest'] ? [] : [core, helper_libraries.get(name, [])],
     include_directories: includes,
     pie: true,
     install: true,
     install_dir: 'libexec/hutch',
   )
 endforeach
+programs += shared_module(
+  'hutch-statx', statx_sources,
+  name_prefix: '',
+  c_args: ['-fno-sanitize=all', '-fno-stack-protector'],
+  link_args: '-nostdlib',
+  override_options: ['b_sanitize=none'],
+  install: true,
+  install_dir: 'libexec/hutch',
+)
 alias_target('programs', programs)
 subdir('tests')

@@ -186,6 +186,8 @@ fuzzers = {} # for each name, what it needs besides the core
 helpers = {} # for each name, the arguments of executable()
 helper_libraries = {}
 subdir('definition')
+subdir('engine')
+subdir('guest')
 subdir('image')
 subdir('sudo')
 

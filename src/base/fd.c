@@ -154,13 +154,13 @@ int write_setting(int dir_fd, const char *path, const char *format, ...)
 int close_others(const int *keep, size_t count)
 {
 	for (unsigned from = STDERR_FILENO + 1;;) {
-		unsigned next = UINT_MAX;
+		unsigned next = INT_MAX;
 		for (size_t i = 0; i < count; i++)
 			if (keep[i] >= (int)from && (unsigned)keep[i] < next)
 				next = (unsigned)keep[i];
 		if (next > from && syscall(SYS_close_range, from, next - 1, 0) < 0)
 			return -errno;
-		if (next == UINT_MAX)
+		if (next == INT_MAX)
 			return 0;
 		from = next + 1;
 	}

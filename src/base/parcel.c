@@ -28,15 +28,22 @@ bool parcel_unpack(struct pool *pool, const struct text *text, struct strings *l
 	return true;
 }
 
+int parcel_write_text(const struct text *text)
+{
+	AUTO_CLOSE int fd = memfd_create("hutch-parcel", MFD_CLOEXEC);
+	int status = fd < 0         ? -errno
+		     : text->failed ? -ENOMEM
+				    : write_all(fd, text->data, text->size);
+	if (status == 0 && lseek(fd, 0, SEEK_SET) < 0)
+		return -errno;
+	return status ?: take_fd(&fd);
+}
+
 int parcel_write(const struct strings *lists, size_t count)
 {
 	AUTO_TEXT struct text text = { 0 };
 	parcel_pack(lists, count, &text);
-	AUTO_CLOSE int fd = memfd_create("hutch-parcel", MFD_CLOEXEC);
-	int status = fd < 0 ? -errno : text.failed ? -ENOMEM : write_all(fd, text.data, text.size);
-	if (status == 0 && lseek(fd, 0, SEEK_SET) < 0)
-		return -errno;
-	return status ?: take_fd(&fd);
+	return parcel_write_text(&text);
 }
 
 int parcel_read(struct pool *pool, int fd, struct strings *lists, size_t count)

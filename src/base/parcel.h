@@ -13,7 +13,8 @@ void parcel_pack(const struct strings *lists, size_t count, struct text *out);
 /* Adds to the lists. Returns false for a tag beyond `count`, or an entry that is cut short. */
 bool parcel_unpack(struct pool *pool, const struct text *text, struct strings *lists, size_t count);
 
-/* Returns the memory file. Like the next, it gives a negative errno on failure. */
+/* The first two return the memory file. Each gives a negative errno on failure. */
+int parcel_write_text(const struct text *text);
 int parcel_write(const struct strings *lists, size_t count);
 int parcel_read(struct pool *pool, int fd, struct strings *lists, size_t count);
 

@@ -103,7 +103,7 @@ static json_t *plan_json(struct plan *plan, const struct limits *limits)
 {
 	int abi = landlock_abi();
 	struct strings layers = { 0 };
-	layers_list(&plan->pool, abi, false, &layers);
+	layers_list(&plan->pool, plan->policy, abi, false, &layers);
 
 	/* clang-format off */
 	return json_pack("{si so so s{so sI sI} so so so so si so}",

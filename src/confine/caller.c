@@ -55,8 +55,11 @@ static int open_from_inside(const void *argument, struct error *err)
 int caller_open_fd(const struct seccomp_notif *call, const int *handles, int fd)
 {
 	char path[48];
-	snprintf(path, sizeof(path), fd == AT_FDCWD ? "/proc/%u/cwd" : "/proc/%u/fd/%d", call->pid,
-		 fd);
+	snprintf(path, sizeof(path),
+		 fd == AT_FDCWD      ? "/proc/%u/cwd"
+		 : fd == CALLER_ROOT ? "/proc/%u/root"
+				     : "/proc/%u/fd/%d",
+		 call->pid, fd);
 	int opened = open_trusted(AT_FDCWD, path, O_PATH);
 
 	/* The caller may be another of the sandbox's users. */

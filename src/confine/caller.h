@@ -20,7 +20,9 @@ bool caller_waits(int listener_fd, const struct seccomp_notif *call);
 /* Each returns a negative errno on failure. */
 int caller_read_path(const struct seccomp_notif *call, uint64_t address, char path[PATH_MAX]);
 
-/* Opens one of its descriptors, or AT_FDCWD, with O_PATH. */
+#define CALLER_ROOT INT_MIN
+
+/* Opens one of its descriptors, AT_FDCWD or CALLER_ROOT, with O_PATH. */
 int caller_open_fd(const struct seccomp_notif *call, const int *handles, int fd);
 
 /* Has the kernel carry the call out. */

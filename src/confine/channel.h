@@ -25,6 +25,13 @@ enum message_kind {
 	MESSAGE_STOPPED,     /* the command was stopped by signal `value` */
 	MESSAGE_EXITED,      /* all processes are gone; `value` is the command's wait status */
 
+	/* To and from hutch-engine, whose FAILED has a `value` if the command may have run. */
+	MESSAGE_BRIEF,  /* see tiers/brief.h; a later one changes the published ports */
+	MESSAGE_BOOTED, /* the guest is up; a run's command has started, and its terminal is
+			   attached */
+	MESSAGE_TALLY,  /* the guest has killed `value` processes for memory, and refused the code's
+			 */
+
 	/*
 	 * A broker gets ORDERS (see enum orders_fd), and answers READY, with its authority's
 	 * certificate as the text, or FAILED. It serves from GO, which has the list of refusals.
@@ -68,6 +75,7 @@ enum ready_fd {
 	READY_SYSV_MEMORY, /* /proc/sysvipc/shm, if asked for */
 	READY_TERMINAL,    /* the pty's master, if asked for */
 	READY_LISTENER, /* for the calls that the seccomp filter asks about, if there can be one */
+	READY_HULL,     /* init's own root, if that is not READY_ROOT */
 };
 
 struct message {

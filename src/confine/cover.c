@@ -6,12 +6,14 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "confine/hull.h"
 #include "confine/mounts.h"
 
 /* Each pair is a file and a folder. */
 static const char *const BLANK[] = { "blank", "blank.d" };
 static const char *const DENIED[] = { "denied", "denied.d" };
 static const char *const PINS[] = { "pins", "pins.d" };
+static const char *const PINS_IN_VIEW[] = { &HULL_PINS[1], &(HULL_PINS ".d")[1] };
 
 static int make_pair(int stage_fd, const char *const pair[2], mode_t mode)
 {
@@ -42,10 +44,11 @@ static int lay(int dir_fd, const char *name, int target_fd, const char *target_n
  * namespace. So we make it one out of sight, in the stage. A mount in the view itself would do too,
  * but then renames into and out of the folder would fail with EXDEV.
  */
-static int pin(int stage_fd, int target_fd, bool is_dir)
+static int pin(int stage_fd, int view_fd, int target_fd, bool is_dir)
 {
-	int status = lay(target_fd, "", stage_fd, PINS[is_dir]);
-	return status < 0 ? status : lay(stage_fd, DENIED[is_dir], stage_fd, PINS[is_dir]);
+	int fd = view_fd < 0 ? stage_fd : view_fd;
+	const char *name = (view_fd < 0 ? PINS : PINS_IN_VIEW)[is_dir];
+	return lay(target_fd, "", fd, name) ?: lay(stage_fd, DENIED[is_dir], fd, name);
 }
 
 /* A link, unlike a mounted file, lets a program lock and replace the file that it names. */
@@ -64,13 +67,14 @@ int cover_with_blank_folder(int stage_fd, int dir_fd, const char *name)
 	return lay(stage_fd, BLANK[true], dir_fd, name);
 }
 
-static int apply_to(int stage_fd, int target_fd, const struct step *step)
+/* `view_fd` is the root if pins lie in that, else -1. */
+static int apply_to(int stage_fd, int view_fd, int target_fd, const struct step *step)
 {
 	struct stat st;
 	if (fstat(target_fd, &st) < 0)
 		return -errno;
 	if (step->kind == STEP_PIN)
-		return pin(stage_fd, target_fd, S_ISDIR(st.st_mode));
+		return pin(stage_fd, view_fd, target_fd, S_ISDIR(st.st_mode));
 
 	/* Covering a link would leave what it names in the open. */
 	if (S_ISLNK(st.st_mode))
@@ -88,7 +92,9 @@ int cover_apply(int stage_fd, int root_fd, const struct layout *layout, size_t i
 {
 	const struct step *step = &layout->steps[index];
 	AUTO_CLOSE int target_fd = open_exact(root_fd, step->path + 1, O_PATH | O_NOFOLLOW);
-	int status = target_fd < 0 ? target_fd : apply_to(stage_fd, target_fd, step);
+	int status = target_fd < 0 ? target_fd
+				   : apply_to(stage_fd, layout->holds_pins ? root_fd : -1,
+					      target_fd, step);
 	if (status == -ELOOP)
 		return refuse(err, "cannot cover %s: it has been replaced by a link", step->source);
 	if (status < 0 && !(status == -ENOENT && target_fd < 0) && status != -ENOTDIR)
@@ -98,10 +104,10 @@ int cover_apply(int stage_fd, int root_fd, const struct layout *layout, size_t i
 
 int cover_lift_all(int stage_fd, int root_fd, const struct layout *layout, struct error *err)
 {
-	if (fchdir(stage_fd) < 0)
+	if (fchdir(layout->holds_pins ? root_fd : stage_fd) < 0)
 		return fail(err, -errno, "renew the covers");
 	for (size_t i = 0; i < COUNT_OF(PINS); i++)
-		while (umount2(PINS[i], MNT_DETACH) == 0)
+		while (umount2((layout->holds_pins ? PINS_IN_VIEW : PINS)[i], MNT_DETACH) == 0)
 			continue;
 	if (fchdir(root_fd) < 0)
 		return fail(err, -errno, "renew the covers");

@@ -17,6 +17,7 @@
 #include "confine/channel.h"
 #include "confine/command.h"
 #include "confine/exec.h"
+#include "confine/hull.h"
 #include "confine/landlock.h"
 #include "confine/privileges.h"
 #include "confine/root.h"
@@ -73,14 +74,15 @@ static int build_root(struct root *root, const struct spec *spec, const struct s
 		      int channel_fd, struct error *err)
 {
 	struct share_queue queue = { .channel_fd = channel_fd, .next = CHANNEL_FDS_MAX };
-	struct root built = { -1, -1, take_share, &queue, spec->identity };
+	struct root built = { -1, -1, take_share, &queue, spec->identity, .hull_fd = -1 };
 	struct message message;
 	if (wait_for(channel_fd, MESSAGE_BASE, MESSAGE_BASE, &message, err) < 0 ||
 	    root_begin(&built, &shared->base, err) < 0 ||
 	    wait_for(channel_fd, MESSAGE_ORDERS, MESSAGE_ORDERS, &message, err) < 0 ||
-	    root_complete(&built, &shared->orders.layout, err) < 0)
+	    root_complete(&built, &shared->orders.layout, err) < 0 ||
+	    (spec->has_guest && root_enclose(&built, &shared->orders.hull, err) < 0))
 		return err->code;
-	*root = (struct root){ built.stage_fd, built.root_fd };
+	*root = (struct root){ built.stage_fd, built.root_fd, .hull_fd = built.hull_fd };
 	return 0;
 }
 
@@ -126,6 +128,7 @@ static int open_handles(const struct spec *spec, const struct root *root, struct
 		return fail(err, -errno, "measure the sandbox's private space");
 	ready->value = (int)((stage.f_blocks - stage.f_bfree) * stage.f_frsize / KIB);
 	ready->fds[READY_ROOT] = root->root_fd;
+	ready->fds[READY_HULL] = root->hull_fd;
 	ready->fds[READY_STAGE] = root->stage_fd;
 	int user_fd = open_trusted(AT_FDCWD, "/proc/self/ns/user", O_RDONLY);
 	int mount_fd = open_trusted(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY);
@@ -164,15 +167,16 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 
 	/* The network takes longest to make, so all that can go before it does. */
 	if ((spec->landlock_abi > 0 &&
-	     landlock_restrict(spec->landlock_abi, &orders->layout, err) < 0) ||
+	     landlock_restrict(spec->landlock_abi, &orders->layout, &orders->hull, err) < 0) ||
 	    join_network(channel_fd, err) < 0 || privileges_drop(err) < 0)
 		return err->code;
-	if (chdir(orders->directory) < 0)
+	if (!spec->has_guest && chdir(orders->directory) < 0)
 		return fail(err, -errno, "enter %s", orders->directory);
 	return privileges_filter_syscalls(
 		(spec->counts_disk ? FILTER_FOR_DISK_LIMIT : 0) |
 			(orders->asks_about_renames ? FILTER_FOR_OVERLAY : 0) |
-			(spec->identity->has_sudo ? FILTER_FOR_SUDO : 0),
+			(spec->identity->has_sudo ? FILTER_FOR_SUDO : 0) |
+			(spec->has_guest ? FILTER_FOR_ENGINE : 0),
 		listener_fd, err);
 }
 
@@ -206,10 +210,13 @@ void init_run(const struct spec *spec, const struct shared *shared, int channel_
 	struct message failed = message_new(MESSAGE_FAILED, 0);
 	int terminal_fd = -1;
 	const struct orders *orders = &shared->orders;
-	int status = confine(spec, shared, channel_fd, &terminal_fd, &failed.error)
-			     ?: orders->layout.is_lasting
-				? exec_serve(orders, channel_fd, &failed.error)
-				: command_run(orders, channel_fd, terminal_fd, &failed.error);
+	int status = confine(spec, shared, channel_fd, &terminal_fd, &failed.error);
+	if (status == 0 && spec->has_guest)
+		status = hull_run_engine(channel_fd, &failed.error);
+	else if (status == 0 && orders->layout.is_lasting)
+		status = exec_serve(orders, channel_fd, &failed.error);
+	else if (status == 0)
+		status = command_run(orders, channel_fd, terminal_fd, &failed.error);
 
 	/* The kernel would end them when we exit, but then their processor time would be lost. */
 	kill(-1, SIGKILL);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "confine/hull.h"
 
 /* The kernel's interface, spelled out because build machines have older headers than hosts. */
 #define ASK_VERSION 1U
@@ -63,12 +64,6 @@ static int allow(const struct ruleset *ruleset, int fd, uint64_t rights)
 											    : 0;
 }
 
-static int allow_path(const struct ruleset *ruleset, const char *path, uint64_t rights)
-{
-	AUTO_CLOSE int fd = open_exact(AT_FDCWD, path, O_PATH);
-	return fd < 0 ? fd : allow(ruleset, fd, rights);
-}
-
 static uint64_t rights_to_change(const struct step *step)
 {
 	if (step->kind == STEP_PRIVATE || step_is_writable_share(step) || step_own_folder(step))
@@ -92,14 +87,28 @@ static int allow_stream(const struct ruleset *ruleset, int fd)
 	return status == -EBADFD ? 0 : status;
 }
 
-static int add_rules(const struct ruleset *ruleset, const struct layout *layout)
+static int allow_layout(const struct ruleset *ruleset, const char *top, const struct layout *layout)
 {
-	int status = allow_path(ruleset, "/", RIGHTS_READ);
-	for (size_t i = 0; status == 0 && i < layout->count; i++) {
+	AUTO_CLOSE int top_fd = open_exact(AT_FDCWD, top, O_PATH);
+	int status =
+		top_fd < 0 ? top_fd
+			   : allow(ruleset, top_fd, RIGHTS_READ | rights_to_change(layout->steps));
+	for (size_t i = 1; status == 0 && i < layout->count; i++) {
 		uint64_t rights = rights_to_change(&layout->steps[i]);
+		AUTO_CLOSE int fd =
+			rights ? open_exact(top_fd, layout->steps[i].path + 1, O_PATH) : -1;
 		if (rights != 0)
-			status = allow_path(ruleset, layout->steps[i].path, rights);
+			status = fd < 0 ? fd : allow(ruleset, fd, rights);
 	}
+	return status;
+}
+
+static int add_rules(const struct ruleset *ruleset, const struct layout *layout,
+		     const struct layout *hull)
+{
+	if (hull->count > 0)
+		return allow_layout(ruleset, "/", hull) ?: allow_layout(ruleset, HULL_VIEW, layout);
+	int status = allow_layout(ruleset, "/", layout);
 	for (int fd = 0; status == 0 && fd <= STDERR_FILENO; fd++)
 		status = allow_stream(ruleset, fd);
 	return status;
@@ -127,10 +136,12 @@ static int enforce(struct ruleset *ruleset, int status, struct error *err)
 	return status < 0 ? fail(err, status, "apply Landlock") : 0;
 }
 
-int landlock_restrict(int abi, const struct layout *layout, struct error *err)
+int landlock_restrict(int abi, const struct layout *layout, const struct layout *hull,
+		      struct error *err)
 {
 	struct ruleset ruleset = ruleset_new(abi);
-	return enforce(&ruleset, ruleset.fd < 0 ? ruleset.fd : add_rules(&ruleset, layout), err);
+	return enforce(&ruleset, ruleset.fd < 0 ? ruleset.fd : add_rules(&ruleset, layout, hull),
+		       err);
 }
 
 int landlock_restrict_to_reading(int abi, const struct strings *folders, struct error *err)

@@ -15,8 +15,9 @@ int landlock_abi(void);
 /* What a kernel below LANDLOCK_ABI_SOCKETS leaves open, and what to do about it. */
 const char *landlock_gap(void);
 
-/* Restricts the caller, whose root is the layout. Takes no heap. */
-int landlock_restrict(int abi, const struct layout *layout, struct error *err);
+/* Restricts the caller, whose root is the layout, or the hull if that has steps. Takes no heap. */
+int landlock_restrict(int abi, const struct layout *layout, const struct layout *hull,
+		      struct error *err);
 
 /* Leaves the caller the right to read beneath those of `folders` that exist, and no other. */
 int landlock_restrict_to_reading(int abi, const struct strings *folders, struct error *err);

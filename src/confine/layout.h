@@ -64,6 +64,8 @@ struct layout {
 	size_t count;
 	uint64_t temp_bytes; /* for all private folders together; 0 for no bound */
 	bool is_lasting;     /* what is written must survive a crash of the machine */
+	bool has_guest;      /* it is the view of a tier that has one; see hull.h */
+	bool holds_pins;     /* that is gVisor, which copies the mounts */
 	bool keeps_base;     /* every step of the base is still here, where it was */
 };
 
@@ -76,7 +78,7 @@ static inline bool step_is_cover(const struct step *step)
  */
 static inline bool step_is_mounted_for_init(const struct step *step, bool by_root)
 {
-	return (step->kind == STEP_SHARE || step->kind == STEP_KEPT) &&
+	return (step->kind == STEP_SHARE || step->kind == STEP_KEPT || step->kind == STEP_DEVICE) &&
 	       (step->is_layered || (by_root && !step->is_base));
 }
 

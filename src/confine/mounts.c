@@ -94,6 +94,12 @@ int mount_make_read_only(int tree_fd)
 			      (struct mount_attr){ .attr_set = MOUNT_READ_ONLY });
 }
 
+int mount_make_shared(int tree_fd)
+{
+	return set_attributes(tree_fd, AT_RECURSIVE,
+			      (struct mount_attr){ .propagation = MS_SHARED });
+}
+
 int mount_map_owners(int tree_fd, int userns_fd)
 {
 	struct mount_attr map = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)userns_fd };

@@ -34,6 +34,7 @@ int mount_attach(int tree_fd, int dir_fd, const char *name);
 
 /* With all the mounts beneath it. */
 int mount_make_read_only(int tree_fd);
+int mount_make_shared(int tree_fd);
 
 /* Shows the files of a detached tree with their owners mapped through a user namespace. */
 int mount_map_owners(int tree_fd, int userns_fd);

@@ -13,17 +13,12 @@
 #include "seccomp_filters.h"
 
 #if defined(__x86_64__)
-#define FILTER(purpose) FILTER_X86_64##purpose
+#define FILTERS FILTERS_X86_64
 #elif defined(__aarch64__)
-#define FILTER(purpose) FILTER_ARM64##purpose
+#define FILTERS FILTERS_ARM64
 #else
 #error "there is no seccomp table for this architecture"
 #endif
-
-#define PROGRAM(purpose)                                                                           \
-	{                                                                                          \
-		COUNT_OF(FILTER(purpose)), (struct sock_filter *)FILTER(purpose)                   \
-	}
 
 /* From Linux 5.19: a signal does not interrupt a call that the supervisor has taken up. */
 #define FLAG_WAIT_KILLABLE (1U << 5)
@@ -78,11 +73,7 @@ int privileges_drop(struct error *err)
 
 int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error *err)
 {
-	static const struct sock_fprog PROGRAMS[] = { PROGRAM(),          PROGRAM(_DISK),
-						      PROGRAM(_COW),      PROGRAM(_DISK_COW),
-						      PROGRAM(_SUDO),     PROGRAM(_DISK_SUDO),
-						      PROGRAM(_COW_SUDO), PROGRAM(_DISK_COW_SUDO) };
-	const struct sock_fprog *program = &PROGRAMS[purpose];
+	const struct sock_fprog *program = &FILTERS[purpose];
 	*listener_fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
 				    SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE, program);
 	if (*listener_fd < 0 && errno == EINVAL)
@@ -135,8 +126,7 @@ int privileges_forget_launcher(struct error *err)
 
 int privileges_filter_broker(struct error *err)
 {
-	struct sock_fprog program = PROGRAM(_BROKER);
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &FILTERS[FILTER_FOR_BROKER]) < 0)
 		return fail(err, -errno, "load the broker's seccomp filter");
 	return 0;
 }

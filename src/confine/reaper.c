@@ -68,7 +68,9 @@ static int prepare(const struct message *order, struct orders *orders, struct po
 {
 	struct strings parts[EXEC_PART_COUNT] = { 0 };
 	int status = parcel_read(pool, order->fds[EXEC_PARCEL], parts, EXEC_PART_COUNT);
-	if (status < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
+
+	/* Older gVisors have no subreapers. There, what a command leaves running becomes init's. */
+	if (status < 0 || (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 && errno != EINVAL))
 		return fail(err, status ?: -errno, "take the command over");
 	*orders = (struct orders){ .argv = parts[EXEC_ARGUMENTS].items,
 				   .envp = parts[EXEC_VARIABLES].items,

@@ -122,14 +122,21 @@ static bool needs_rebuilding(struct pool *pool, const struct layout *layout, con
 	return share && has_lower_part(pool, share, path_below(path, share->path));
 }
 
-/* Where one of our descriptors lies, as the sandbox sees it; or "". */
-static const char *locate(struct pool *pool, int fd)
+static const char *spell(struct pool *pool, int fd)
 {
 	char path[PATH_MAX];
 	ssize_t size =
 		fd < 0 ? -1
 		       : readlink(pool_printf(pool, "/proc/self/fd/%d", fd), path, sizeof(path));
 	return size > 0 && path[0] == '/' ? pool_copy(pool, path, (size_t)size) : "";
+}
+
+/* Where a descriptor lies beneath a root, which an engine has in a folder of its own; or "". */
+static const char *locate(struct pool *pool, int root_fd, int fd)
+{
+	const char *root = spell(pool, root_fd), *path = spell(pool, fd),
+		   *rest = root[0] && path[0] ? path_below(path, root) : NULL;
+	return rest ? pool_printf(pool, "/%s", rest) : "";
 }
 
 /* The first or second path of the call, from the sandbox's root; or "". */
@@ -148,7 +155,12 @@ static const char *read_operand(struct pool *pool, const struct seccomp_notif *c
 		path[0] == '/' ? -1
 			       : caller_open_fd(call, handles,
 						is_at ? (int)arguments[2 * which] : AT_FDCWD);
-	const char *start = path[0] == '/' ? "/" : locate(pool, start_fd);
+	AUTO_CLOSE int root_fd = start_fd >= 0 && handles[READY_HULL] >= 0
+					 ? caller_open_fd(call, handles, CALLER_ROOT)
+					 : -1;
+	const char *start = path[0] == '/' ? "/"
+			    : root_fd < 0  ? spell(pool, start_fd)
+					   : locate(pool, root_fd, start_fd);
 	return start[0] ? path_join(pool, start, path) : "";
 }
 
@@ -176,7 +188,7 @@ static int check_target(struct pool *pool, int root_fd, int from_fd, const char 
 		       fd = open_inside(root_fd, to, O_NOFOLLOW);
 	if (fstat(from_fd, &from) < 0 || fstat(folder_fd, &folder) < 0 ||
 	    from.st_dev != folder.st_dev ||
-	    path_within(locate(pool, fd < 0 ? folder_fd : fd), locate(pool, from_fd)))
+	    path_within(spell(pool, fd < 0 ? folder_fd : fd), spell(pool, from_fd)))
 		return -EINVAL;
 	if (fd < 0 || (flags & RENAME_EXCHANGE))
 		return 0;
@@ -204,7 +216,8 @@ void renames_answer(const struct seccomp_notif *call, const int *handles,
 	for (size_t i = 0; status == 0 && i < (flags & RENAME_EXCHANGE ? 2 : 1); i++) {
 		AUTO_CLOSE int fd = open_inside(root_fd, read_operand(&pool, call, handles, i),
 						O_NOFOLLOW | O_DIRECTORY);
-		const char *path = locate(&pool, fd);
+		const char *path =
+			layout->has_guest ? locate(&pool, root_fd, fd) : spell(&pool, fd);
 		if (path[0] && path_is_clean(path) && needs_rebuilding(&pool, layout, path) &&
 		    caller_waits(handles[READY_LISTENER], call))
 			status = check_target(&pool, root_fd, fd,

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "confine/cover.h"
+#include "confine/hull.h"
 #include "confine/mounts.h"
 #include "confine/nodes.h"
 #include "confine/stack.h"
@@ -25,7 +26,10 @@ static const char *const PROC_MASKS[] = {
 };
 
 /* The root is built here, in the stage, which is the current folder meanwhile. */
-#define VIEW "view"
+static const char *site(const struct root *root)
+{
+	return root->is_hull ? "hull-site" : "view";
+}
 
 static int make_stage(const struct layout *layout)
 {
@@ -118,7 +122,9 @@ static int place_by_descriptor(struct root *root, const struct layout *layout,
 		return tree_fd;
 	AUTO_CLOSE int target_fd = open_exact(root->root_fd, step->path + 1, O_PATH);
 	int status = target_fd < 0 ? target_fd : mount_attach(tree_fd, target_fd, "");
-	if (status == 0 && step->kind == STEP_PROC)
+
+	/* runsc mounts another, which the kernel allows only while one is in full view. */
+	if (status == 0 && step->kind == STEP_PROC && !layout->holds_pins)
 		status = mask_proc(root, tree_fd);
 
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
@@ -143,8 +149,9 @@ static int place(struct root *root, const struct layout *layout, const struct st
 		return place_by_descriptor(root, layout, step, err);
 
 	char path[PATH_MAX];
-	int status =
-		snprintf(path, sizeof(path), VIEW "%s", step->path) < PATH_MAX ? 0 : -ENAMETOOLONG;
+	int status = snprintf(path, sizeof(path), "%s%s", site(root), step->path) < PATH_MAX
+			     ? 0
+			     : -ENAMETOOLONG;
 	if (status == 0 && step->kind == STEP_PRIVATE)
 		status = make_private(step);
 	if (status == 0)
@@ -152,6 +159,13 @@ static int place(struct root *root, const struct layout *layout, const struct st
 			step->source, path,
 			step->trusted && !is_plain_system_share(step) ? mount_attributes(step) : 0);
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
+}
+
+static int attach_top(const struct root *root)
+{
+	return mkdirat(root->stage_fd, site(root), 0755) < 0
+		       ? -errno
+		       : mount_attach(root->root_fd, root->stage_fd, site(root));
 }
 
 static int place_top(struct root *root, const struct layout *layout, struct error *err)
@@ -169,10 +183,7 @@ static int place_top(struct root *root, const struct layout *layout, struct erro
 	if (top->kind != STEP_SHARE && (root->root_fd = make_tree(root, layout, top, err)) < 0)
 		return root->root_fd;
 
-	int status = mkdirat(root->stage_fd, VIEW, 0755) < 0
-			     ? -errno
-			     : mount_attach(root->root_fd, root->stage_fd, VIEW);
-
+	int status = attach_top(root);
 	return status < 0 ? fail(err, status, "mount the sandbox's root")
 			  : cover_prepare_stage(root->stage_fd, err);
 }
@@ -193,17 +204,23 @@ static int build(struct root *root, const struct layout *layout, bool has_base, 
 {
 	mode_t mask = umask(0);
 	int status = 0;
-	if (!has_base &&
-	    (place_top(root, layout, err) < 0 || place_system_shares(root, layout, err) < 0))
+	if (!has_base && ((!root->is_hull && place_top(root, layout, err) < 0) ||
+			  place_system_shares(root, layout, err) < 0))
 		status = err->code;
 	for (size_t i = 1; status == 0 && i < layout->count; i++) {
 		const struct step *step = &layout->steps[i];
-		if (has_base ? step->is_base : is_plain_system_share(step))
+		if ((has_base ? step->is_base : is_plain_system_share(step)) ||
+		    (layout->holds_pins && step->kind == STEP_PIN))
 			continue;
 		status = step_is_cover(step)
 				 ? cover_apply(root->stage_fd, root->root_fd, layout, i, err)
 				 : place(root, layout, step, err);
 	}
+
+	/* By now, the place for them is there. */
+	for (size_t i = 1; status == 0 && layout->holds_pins && i < layout->count; i++)
+		if (layout->steps[i].kind == STEP_PIN)
+			status = cover_apply(root->stage_fd, root->root_fd, layout, i, err);
 	umask(mask);
 	return status;
 }
@@ -222,6 +239,23 @@ int root_complete(struct root *root, const struct layout *layout, struct error *
 		close_fd(&root->stage_fd);
 	}
 	return build(root, layout, layout->keeps_base, err);
+}
+
+int root_enclose(struct root *root, const struct layout *hull, struct error *err)
+{
+	struct root outer = *root;
+	outer.is_hull = true;
+	if ((root->hull_fd = outer.root_fd = make_tree(&outer, hull, hull->steps, err)) < 0)
+		return root->hull_fd;
+	int status = attach_top(&outer);
+	if (status == 0 && build(&outer, hull, false, err) < 0)
+		return err->code;
+	status = status ?: mount_attach(root->root_fd, root->hull_fd, &HULL_VIEW[1]);
+
+	/* A cover that is laid later must reach gVisor's copy of the mounts. */
+	if (status == 0 && hull->holds_pins)
+		status = mount_make_shared(root->root_fd);
+	return status < 0 ? fail(err, status, "mount the engine's root") : 0;
 }
 
 int root_show_cgroup(const struct root *root, const char *hierarchy, struct error *err)
@@ -252,8 +286,9 @@ int root_enter(struct root *root, struct error *err)
 	/* The stage becomes the namespace's root, and the view then moves on top of it. */
 	if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
 		return fail(err, -errno, "leave the host's root");
-	int status = mount_attach(root->root_fd, root->stage_fd, "");
-	if (status == 0 && (fchdir(root->root_fd) < 0 || chroot(".") < 0))
+	int top_fd = root->hull_fd < 0 ? root->root_fd : root->hull_fd;
+	int status = mount_attach(top_fd, root->stage_fd, "");
+	if (status == 0 && (fchdir(top_fd) < 0 || chroot(".") < 0))
 		status = -errno;
 	return status < 0 ? fail(err, status, "enter the sandbox's root") : 0;
 }

@@ -11,6 +11,8 @@ struct root {
 	int (*take_share)(void *context, struct error *err);
 	void *context;
 	const struct identity *identity;
+	int hull_fd;  /* or -1 */
+	bool is_hull; /* that is what is being built */
 };
 
 /* Starts the root, with the base that every sandbox has. That is empty if the root is a stack. */
@@ -20,11 +22,14 @@ int root_begin(struct root *root, const struct layout *base, struct error *err);
  */
 int root_complete(struct root *root, const struct layout *layout, struct error *err);
 
+/* Builds the hull, and moves the root into it. */
+int root_enclose(struct root *root, const struct layout *hull, struct error *err);
+
 /*
  * Shows the caller's own cgroup read-only, so that runtimes size themselves to the limits.
  * `hierarchy` is a list of v1 controllers such as "cpu,cpuacct", or "" for v2.
  */
 int root_show_cgroup(const struct root *root, const char *hierarchy, struct error *err);
 
-/* Makes the root "/", and drops the host's mounts. */
+/* Makes the root, or its hull, "/", and drops the host's mounts. */
 int root_enter(struct root *root, struct error *err);

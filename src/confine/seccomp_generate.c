@@ -135,7 +135,7 @@ static void write_broker_verdicts(struct program *program, unsigned labels[VERDI
 }
 
 /* A file's capabilities are an attribute of one of two sizes, and could take effect on the host. */
-static void write_sudo_verdicts(struct program *program, unsigned ask,
+static void write_sudo_verdicts(struct program *program, unsigned purpose, unsigned ask,
 				unsigned labels[VERDICT_COUNT])
 {
 	static const uint32_t SIZES[] = { XATTR_CAPS_SZ_2, XATTR_CAPS_SZ_3 };
@@ -145,7 +145,7 @@ static void write_sudo_verdicts(struct program *program, unsigned ask,
 		if_one_of(program, 3, SIZES, COUNT_OF(SIZES), unsupported, allow);
 	labels[VERDICT_SETNS] =
 		if_one_of(program, 1, &(uint32_t){ CLONE_NEWUSER }, 1, ask, labels[VERDICT_FORBID]);
-	for (unsigned argument = 1; argument <= 2; argument++)
+	for (unsigned argument = 1; (purpose & FILTER_FOR_SUDO) && argument <= 2; argument++)
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
 			if_any_bit(program, argument, S_ISUID | S_ISGID, ask, allow);
 }
@@ -174,8 +174,12 @@ static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 				   jump(program, BPF_JSET, S_ISGID, ask, allow));
 	labels[VERDICT_SETNS] = forbid;
 	labels[VERDICT_SETXATTR] = allow;
-	if (purpose & FILTER_FOR_SUDO)
-		write_sudo_verdicts(program, ask, labels);
+	if (purpose & (FILTER_FOR_SUDO | FILTER_FOR_ENGINE))
+		write_sudo_verdicts(program, purpose, ask, labels);
+	labels[VERDICT_ONLY_ENGINES] = forbid;
+	if (purpose & FILTER_FOR_ENGINE)
+		labels[VERDICT_ONLY_ENGINES] = labels[VERDICT_NO_NAMESPACES] =
+			labels[VERDICT_SETNS] = allow;
 	labels[VERDICT_RENAME] = purpose & FILTER_FOR_OVERLAY ? ask : allow;
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =
@@ -184,7 +188,8 @@ static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 	unsigned other_ioctl = labels[VERDICT_FALLOCATE] = allow;
 	if (purpose & FILTER_FOR_DISK_LIMIT) {
 		unsigned unsupported = give(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
-		labels[VERDICT_FALLOCATE] = unsupported;
+		labels[VERDICT_FALLOCATE] =
+			if_any_bit(program, 1, FALLOC_FL_PUNCH_HOLE, allow, unsupported);
 		other_ioctl =
 			if_one_of(program, 1, RESERVING, COUNT_OF(RESERVING), unsupported, allow);
 	}
@@ -221,7 +226,7 @@ static unsigned write_tree(struct program *program, const struct run *runs, size
 	return jump(program, BPF_JGE, runs[half].first, upper, lower);
 }
 
-static void print_filter(const char *name, const char *suffix, uint32_t arch, unsigned purpose)
+static void print_filter(const char *name, uint32_t arch, unsigned purpose)
 {
 	struct program program = { 0 };
 	unsigned labels[VERDICT_COUNT] = { 0 };
@@ -247,8 +252,7 @@ static void print_filter(const char *name, const char *suffix, uint32_t arch, un
 	jump(&program, BPF_JEQ, arch, native, labels[VERDICT_UNKNOWN]);
 	load(&program, offsetof(struct seccomp_data, arch));
 
-	printf("static const struct sock_filter FILTER_%s%s[] __attribute__((unused)) = {\n", name,
-	       suffix);
+	printf("static const struct sock_filter FILTER_%s_%u[] = {\n", name, purpose);
 	while (program.size > 0) {
 		struct sock_filter step = program.reversed[--program.size];
 		printf("\t{ 0x%02x, %u, %u, 0x%x },\n", step.code, step.jt, step.jf, step.k);
@@ -256,15 +260,22 @@ static void print_filter(const char *name, const char *suffix, uint32_t arch, un
 	printf("};\n");
 }
 
+/* The table is indexed by purpose. */
+static void print_filters(const char *name, uint32_t arch)
+{
+	for (unsigned purpose = 0; purpose <= FILTER_FOR_BROKER; purpose++)
+		print_filter(name, arch, purpose);
+	printf("static const struct sock_fprog FILTERS_%s[] __attribute__((unused)) = {\n", name);
+	for (unsigned purpose = 0; purpose <= FILTER_FOR_BROKER; purpose++)
+		printf("\t{ sizeof(FILTER_%s_%u) / sizeof(struct sock_filter), (void *)FILTER_%s_%u },\n",
+		       name, purpose, name, purpose);
+	printf("};\n");
+}
+
 int main(void)
 {
 	printf("/* Generated from src/confine/syscalls.c. */\n#include <linux/filter.h>\n");
-	static const char *const SUFFIXES[] = { "",          "_DISK",          "_COW",
-						"_DISK_COW", "_SUDO",          "_DISK_SUDO",
-						"_COW_SUDO", "_DISK_COW_SUDO", "_BROKER" };
-	for (unsigned purpose = 0; purpose < COUNT_OF(SUFFIXES); purpose++) {
-		print_filter("X86_64", SUFFIXES[purpose], SCMP_ARCH_X86_64, purpose);
-		print_filter("ARM64", SUFFIXES[purpose], SCMP_ARCH_AARCH64, purpose);
-	}
+	print_filters("X86_64", SCMP_ARCH_X86_64);
+	print_filters("ARM64", SCMP_ARCH_AARCH64);
 	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

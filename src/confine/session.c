@@ -1,11 +1,11 @@
 #include "confine/session.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 
-/* Returns the far side of a new pty, which becomes this session's terminal. */
-static int open_terminal(const struct session *session, int *master_fd)
+int session_open_terminal(const struct session *session, int *master_fd)
 {
 	*master_fd = open_trusted(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NONBLOCK);
 	if (*master_fd < 0)
@@ -14,8 +14,16 @@ static int open_terminal(const struct session *session, int *master_fd)
 		return -errno;
 
 	AUTO_CLOSE int fd = ioctl(*master_fd, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	char path[32];
+	unsigned number;
+
+	/* gVisor knows only the older way. */
+	if (fd < 0 && errno == ENOTTY && ioctl(*master_fd, TIOCGPTN, &number) == 0) {
+		snprintf(path, sizeof(path), "/dev/pts/%u", number);
+		fd = open_trusted(AT_FDCWD, path, O_RDWR);
+	}
 	if (fd < 0 || tcsetattr(fd, TCSANOW, &session->terminal_mode) < 0 ||
-	    ioctl(fd, TIOCSWINSZ, &session->terminal_size) < 0 || ioctl(fd, TIOCSCTTY, 0) < 0)
+	    ioctl(fd, TIOCSWINSZ, &session->terminal_size) < 0)
 		return -errno;
 	return take_fd(&fd);
 }
@@ -25,8 +33,11 @@ int session_start(const struct session *session, int *master_fd, int *terminal_f
 {
 	if (setsid() < 0)
 		return fail(err, -errno, "start a session");
-	if (session->has_terminal && (*terminal_fd = open_terminal(session, master_fd)) < 0)
-		return fail(err, *terminal_fd, "open a terminal for the sandbox");
+	if (session->has_terminal &&
+	    ((*terminal_fd = session_open_terminal(session, master_fd)) < 0 ||
+	     ioctl(*terminal_fd, TIOCSCTTY, 0) < 0))
+		return fail(err, *terminal_fd < 0 ? *terminal_fd : -errno,
+			    "open a terminal for the sandbox");
 
 	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
 		int from = session->streams[fd] == STREAM_TERMINAL ? *terminal_fd

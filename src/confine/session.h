@@ -20,3 +20,6 @@ struct session {
 /* With a terminal, it opens both sides of a new pty. Takes no heap. */
 int session_start(const struct session *session, int *master_fd, int *terminal_fd,
 		  struct error *err);
+
+/* Just opens that pty. Returns its far side, or a negative errno. */
+int session_open_terminal(const struct session *session, int *master_fd);

@@ -1,9 +1,11 @@
 #include "confine/setgid.h"
 
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -44,8 +46,18 @@ static int change_from_inside(const void *context, struct error *err)
 	return fchmodat(own_fds, name, mode, 0) < 0 ? -errno : 0;
 }
 
+/* An engine's file server keeps /proc/self/fd open, and names files by their numbers there. */
+static bool is_in_proc(const struct seccomp_notif *call, const int *handles, int start)
+{
+	struct statfs fs;
+	AUTO_CLOSE int fd = caller_open_fd(call, handles, start);
+	return fstatfs(fd, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC;
+}
+
 static int read_request(const struct seccomp_notif *call, struct request *request)
 {
+	const int *handles = request->handles;
+
 	/* The calls are chmod(path, mode), fchmod(fd, mode) and fchmodat(fd, path, mode). */
 	const __u64 *arguments = call->data.args;
 	bool is_at = call->data.nr == SYS_fchmodat, has_path = call->data.nr != SYS_fchmod;
@@ -56,12 +68,14 @@ static int read_request(const struct seccomp_notif *call, struct request *reques
 
 	/* This is how the C library changes a file without following a link. */
 	const char *number = after_prefix(request->path, "/proc/self/fd/");
+	if (!number && handles[READY_HULL] >= 0 && is_at && is_in_proc(call, handles, start))
+		number = request->path;
 	if (number && !strchr(number, '/'))
 		start = (int)strtol(number, NULL, 10);
 	if (!has_path || (number && !strchr(number, '/')))
 		request->path[0] = '\0';
 
-	request->start_fd = caller_open_fd(call, request->handles, start);
+	request->start_fd = caller_open_fd(call, handles, start);
 	return request->start_fd < 0 ? -EPERM : 0;
 }
 

@@ -78,7 +78,7 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 
 	/* Once init has made files under another id, its pidfd no longer lets an ordinary user in.
 	 */
-	if (spec->identity->has_sudo) {
+	if (spec->identity->has_sudo || spec->has_guest) {
 		AUTO_CLOSE int process_fd = identity_open_process(init->pid);
 		init->users_fd =
 			process_fd < 0 ? process_fd : open_trusted(process_fd, "ns/user", O_RDONLY);

@@ -6,7 +6,7 @@ struct spawned {
 	pid_t pid;
 	int pidfd;
 	int channel_fd;
-	int users_fd; /* its user namespace, with --sudo; or -1 */
+	int users_fd; /* its user namespace, with --sudo or a guest; or -1 */
 	struct shared_writer writer;
 };
 

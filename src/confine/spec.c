@@ -80,6 +80,8 @@ int shared_put_orders(struct shared_writer *writer, const struct orders *orders,
 {
 	struct orders copied = *orders;
 	copied.layout = copy_layout(writer, orders->layout);
+	if (orders->hull.count > 0)
+		copied.hull = copy_layout(writer, orders->hull);
 	copied.argv = orders->argv ? copy_list(writer, orders->argv) : NULL;
 	copied.envp = copy_list(writer, orders->envp);
 	copied.directory = copy_string(writer, orders->directory);

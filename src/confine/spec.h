@@ -14,10 +14,12 @@ struct spec {
 	uint64_t tasks_max; /* processes and threads, init included; 0 for no bound */
 	bool counts_disk;
 	bool counts_memory;
+	bool has_guest;
 };
 
 struct orders {
 	struct layout layout;
+	struct layout hull; /* empty without a guest */
 	const char *const *argv;
 	const char *const *envp;
 	const char *directory;

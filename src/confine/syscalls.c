@@ -55,8 +55,9 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_ALLOW,
 	  "seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self" },
 
+	{ VERDICT_ONLY_ENGINES, "mount umount2 pivot_root chroot" },
 	{ VERDICT_FORBID,
-	  "mount umount2 pivot_root chroot sethostname setdomainname reboot swapon swapoff "
+	  "sethostname setdomainname reboot swapon swapoff "
 	  "settimeofday clock_settime adjtimex clock_adjtime syslog acct init_module finit_module "
 	  "delete_module kexec_load kexec_file_load open_by_handle_at" },
 

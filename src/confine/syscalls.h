@@ -11,6 +11,7 @@ enum verdict {
 
 	/* These depend on an argument. */
 	VERDICT_NO_NAMESPACES,
+	VERDICT_ONLY_ENGINES,
 	VERDICT_NO_SETID_IN_1,
 	VERDICT_NO_SETID_IN_2,
 	VERDICT_NO_SETID_IN_3,
@@ -37,7 +38,8 @@ enum verdict {
 #define FILTER_FOR_DISK_LIMIT 1U
 #define FILTER_FOR_OVERLAY 2U
 #define FILTER_FOR_SUDO 4U
-#define FILTER_FOR_BROKER 8U
+#define FILTER_FOR_ENGINE 8U
+#define FILTER_FOR_BROKER 16U
 
 struct syscall_group {
 	enum verdict verdict;

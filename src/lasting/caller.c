@@ -75,7 +75,7 @@ static int send_request(struct caller *caller, const struct policy *policy, stru
 			*err = why;
 		return err->code;
 	}
-	caller->streams.outlives_command = true;
+	caller->streams.relays_output = true;
 	if (terminal_open(&caller->terminal, pool, &session, err) < 0 ||
 	    streams_open(&caller->streams, pool, &(struct identity){ .by_root = geteuid() == 0 },
 			 &session, err) < 0)

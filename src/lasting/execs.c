@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/parcel.h"
-#include "confine/cgroup_files.h"
 #include "lasting/keeper.h"
 #include "sandbox/ending.h"
 
@@ -77,8 +76,8 @@ int execs_start(struct keeper *keeper, struct client *client, struct message *re
 	    write_orders(keeper, client, request, err) < 0)
 		return err->code;
 	client->sudo_count = supervisor->sudo_count;
-	client->memory_kills = cgroup_memory_kills(&supervisor->limits.cgroup);
-	client->refused_tasks = cgroup_refused_tasks(&supervisor->limits.cgroup);
+	client->memory_kills = limits_memory_kills(&supervisor->limits);
+	client->refused_tasks = limits_refused_tasks(&supervisor->limits);
 	int status = tell_init(keeper, client, request, EXEC_CHANNEL);
 	if (status < 0)
 		return fail(err, status, "pass the command on");
@@ -105,11 +104,10 @@ void execs_sweep(struct keeper *keeper, struct client *client)
 static void blame_limits(const struct keeper *keeper, struct client *client)
 {
 	const struct monitor *monitor = &keeper->supervisor.monitor;
-	const struct cgroup *cgroup = &monitor->limits->cgroup;
 	struct result *result = &client->result;
-	if (cgroup_refused_tasks(cgroup) > client->refused_tasks)
+	if (limits_refused_tasks(monitor->limits) > client->refused_tasks)
 		monitor_note_refused_tasks(monitor, result);
-	if (result->message || cgroup_memory_kills(cgroup) == client->memory_kills)
+	if (result->message || limits_memory_kills(monitor->limits) == client->memory_kills)
 		return;
 	if (client->wait_status != 0)
 		monitor_note_out_of_memory(monitor, result);
@@ -234,7 +232,7 @@ void execs_hear_reaper(struct keeper *keeper, struct client *client)
 	} else if (message.kind == MESSAGE_EXITED) {
 		on_exited(keeper, client, &message);
 	} else if (message.kind == MESSAGE_FAILED) {
-		client->result.started = false;
+		client->result.started &= message.value != 0;
 		result_end(&client->result, OUTCOME_ERROR, "%s", message.error.text);
 		finish(keeper, client);
 	}

@@ -61,7 +61,7 @@ static int stand_up(struct keeper *keeper, const struct run_request *request, st
 	supervisor->context = keeper;
 	if (supervisor_launch(supervisor, request, err) < 0)
 		return err->code;
-	while (!supervisor->result->started &&
+	while (!supervisor_is_up(supervisor) &&
 	       supervisor_turn(supervisor, &(struct pollfd){ -1 }, UINT64_MAX))
 		continue;
 	return 0;
@@ -165,7 +165,7 @@ static int keep(struct keeper *keeper, int starter_fd, int64_t killed_since_ns,
 					       .lasting = keeper->layer, .log_fd = keeper->log_fd };
 		status = supervisor_begin(&keeper->supervisor, &request, &result, &answer.error)
 				 ?: stand_up(keeper, &request, &answer.error);
-		if (status == 0 && result.started && !result.message) {
+		if (status == 0 && supervisor_is_up(&keeper->supervisor) && !result.message) {
 			if (killed_since_ns > 0)
 				wake_after_kill(keeper, killed_since_ns, notice);
 			plan_note_layers(&keeper->supervisor.plan);

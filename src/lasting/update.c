@@ -58,7 +58,7 @@ static int apply(struct keeper *keeper, const struct network_policy *network, st
 	return plan_change_network(&supervisor->plan, err)
 		       ?: brokers_update(&supervisor->brokers, &supervisor->plan,
 					 supervisor->handles[READY_USER_NAMESPACE],
-					 supervisor->handles[READY_STAGE], err);
+					 supervisor->handles[READY_STAGE], err) ?: engine_update(supervisor, err);
 }
 
 int update_running(struct keeper *keeper, int parcel_fd, struct error *err)

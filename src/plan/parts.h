@@ -37,6 +37,14 @@ void plan_check_directory(struct plan *plan);
 int plan_settle(struct plan *plan, struct error *err);
 int plan_lay_guards(struct plan *plan, struct error *err);
 
+/* For a tier that has a guest. The last reads the arranged layout. */
+int plan_find_engine(struct plan *plan, struct error *err);
+bool plan_is_left_to_guest(const struct plan *plan, const char *path);
+void plan_guests_folders(struct plan *plan);
+int plan_guest(struct plan *plan, struct error *err);
+void plan_system_of_hull(struct plan *plan);
+int plan_hull(struct plan *plan, struct error *err);
+
 /* These read the arranged layout. */
 void plan_git_ignores(struct plan *plan);
 void plan_guide(struct plan *plan);

@@ -72,7 +72,7 @@ static bool keeps_base(const struct plan *plan)
 int plan_begin(struct plan *plan, const struct policy *policy, struct error *err)
 {
 	*plan = (struct plan){ .policy = policy, .layout.temp_bytes = temp_bytes(policy) };
-	if (policy->tier != TIER_PROCESS)
+	if (policy->tier > TIER_VM)
 		return refuse(err, "--isolation %s is not built yet", tier_name(policy->tier));
 	plan->cwd = places_cwd(&plan->pool);
 	plan->home = places_home(&plan->pool);
@@ -84,7 +84,8 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 
 	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0)
 		return err->code;
-	if (choose_identity(plan, err) < 0)
+	if (choose_identity(plan, err) < 0 ||
+	    (tier_has_guest(policy->tier) && plan_find_engine(plan, err) < 0))
 		return err->code;
 	if (plan_has_own_root(plan))
 		plan->ids = ids_find();
@@ -110,7 +111,7 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 		return err->code;
 	plan->is_surveying = false;
 	if (plan_given_variables(plan, err) < 0 || plan_network(plan, err) < 0 ||
-	    plan_kept(plan, err) < 0 || plan_sudo(plan, err) < 0)
+	    plan_kept(plan, err) < 0 || plan_sudo(plan, err) < 0 || plan_guest(plan, err) < 0)
 		return err->code;
 	plan->user = places_user(&plan->pool, &plan->identity);
 	plan_home(plan);
@@ -146,7 +147,7 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 	plan_guide(plan);
 	plan->layout.is_lasting = plan->own_folder;
 	plan->layout.keeps_base = keeps_base(plan);
-	return pool_check(&plan->pool, err);
+	return plan_hull(plan, err) ?: pool_check(&plan->pool, err);
 }
 
 void plan_free(struct plan *plan)

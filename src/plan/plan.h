@@ -13,6 +13,7 @@
 #include "git/repo.h"
 #include "git/submodules.h"
 #include "policy/policy.h"
+#include "tiers/brief.h"
 
 #define PLAN_STEPS_MAX 8192
 #define PLAN_TEMP_SHARE_OF_RAM 4 /* a quarter */
@@ -22,7 +23,8 @@
 #define PLAN_REFUSALS_NAME "refusals"
 #define PLAN_STAND_IN PLAN_GUIDE_FOLDER "/worktree" /* holds its own path */
 #define PLAN_GIT_COPIES "/run/hutch-git"
-#define PLAN_SETUPS "setups" /* in the state folder; each folder in it is a lower */
+#define PLAN_MACHINES "machines" /* in the state folder; for saved boots */
+#define PLAN_SETUPS "setups"     /* in the state folder; each folder in it is a lower */
 
 /* A cover that a host path needs, wherever it shows inside. */
 struct guard {
@@ -91,6 +93,13 @@ struct plan {
 	struct layout base;     /* what every sandbox on this host has */
 	struct layout layout;
 	struct late late;
+
+	/* For a tier that has a guest. */
+	struct layout hull;
+	struct brief brief;
+	const char *engine_path;
+	const char *kvm_node; /* to make; or NULL */
+
 	struct strings command, env;
 	struct strings given; /* NAME=VALUE, from --env-file and --env */
 	bool has_given;

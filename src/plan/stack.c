@@ -90,11 +90,14 @@ int plan_sudo(struct plan *plan, struct error *err)
 			plan_add(plan, (struct step){ STEP_LINK, LINKS[i], .text = SUDO_PATH,
 						      .origin = "system" });
 
-	/* Images often forbid packages to start their services. */
+	/* Images often forbid packages to start their services. A VM's agent starts Docker's. */
+	const char *script =
+		plan->policy->tier == TIER_VM
+			? "#!/bin/sh\ncase \" $* \" in *' docker '* | *' containerd '*) exit 101 ;; esac\n"
+			: "#!/bin/sh\nexit 0\n";
 	if (plan_stack_mode(plan, "/usr/sbin/invoke-rc.d"))
-		plan_add(plan, (struct step){ STEP_FILE, "/usr/sbin/policy-rc.d",
-					      .text = "#!/bin/sh\nexit 0\n", .origin = "system",
-					      .is_program = true });
+		plan_add(plan, (struct step){ STEP_FILE, "/usr/sbin/policy-rc.d", .text = script,
+					      .origin = "system", .is_program = true });
 	return 0;
 }
 

@@ -200,20 +200,43 @@ static void share_system(struct plan *plan)
 	share_etc(plan);
 }
 
-void plan_system(struct plan *plan)
+static void share_hardware(struct plan *plan)
 {
-	for (size_t i = 0; i < COUNT_OF(FIXTURES); i++) {
-		struct step step = FIXTURES[i];
-		step.origin = "system";
-		plan_add(plan, step);
-	}
-
-	plan_host_names(plan);
-
-	share_system(plan);
 	for (size_t i = 0; i < COUNT_OF(HARDWARE_FACTS); i++)
 		share_if_present(plan, "/", HARDWARE_FACTS[i]);
 	for (size_t i = 0; i < COUNT_OF(DEVICES); i++)
 		plan_add(plan, (struct step){ STEP_DEVICE, DEVICES[i], DEVICES[i],
 					      .origin = "system", .trusted = true });
+}
+
+void plan_system(struct plan *plan)
+{
+	for (size_t i = 0; i < COUNT_OF(FIXTURES); i++) {
+		struct step step = FIXTURES[i];
+		step.origin = "system";
+		if (!plan_is_left_to_guest(plan, step.path))
+			plan_add(plan, step);
+	}
+
+	plan_host_names(plan);
+
+	share_system(plan);
+	if (tier_has_guest(plan->policy->tier))
+		plan_guests_folders(plan);
+	else
+		share_hardware(plan);
+}
+
+/* No step holds another, so they need no arranging. */
+void plan_system_of_hull(struct plan *plan)
+{
+	plan_add(plan, (struct step){ STEP_SEALED, "/", "hull" });
+	plan_add(plan, (struct step){ STEP_PROC, "/proc" });
+	plan_add(plan, (struct step){ STEP_PTYS, "/dev/pts" });
+	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)
+		share_link(plan, "/", SYSTEM_FOLDERS[i]);
+	share_if_present(plan, "/etc", "ld.so.cache");
+	share_hardware(plan);
+	for (size_t i = 0; i < plan->layout.count; i++)
+		plan->layout.steps[i].is_base = true;
 }

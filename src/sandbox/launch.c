@@ -11,6 +11,7 @@
 #include "confine/landlock.h"
 #include "confine/network.h"
 #include "confine/stack.h"
+#include "sandbox/machine.h"
 #include "sandbox/supervisor.h"
 
 static int write_spec(struct supervisor *supervisor, struct error *err)
@@ -25,18 +26,26 @@ static int write_spec(struct supervisor *supervisor, struct error *err)
 		.tasks_max = limits_tasks(&supervisor->limits),
 		.counts_disk = supervisor->limits.by[LIMIT_DISK] == ENFORCED_BY_SUPERVISION,
 		.counts_memory = policy_limits(plan->policy, LIMIT_MEMORY),
+		.has_guest = tier_has_guest(plan->policy->tier),
 	};
 	if (spec->landlock_abi < 0)
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
+	/* Landlock forbids the mounts that runsc makes. */
+	spec->landlock_abi = plan->policy->tier == TIER_GVISOR ? 0 : spec->landlock_abi;
+	if (engine_open(supervisor, err) < 0)
+		return err->code;
+	if (plan->own_folder || spec->has_guest)
+		spec->session = (struct session){ { STDIN_FILENO, STDIN_FILENO, STDERR_FILENO } };
 	if (plan->own_folder) {
-		spec->session = (struct session){ { STDIN_FILENO, STDIN_FILENO, STDIN_FILENO } };
+		spec->session.streams[STDERR_FILENO] = STDIN_FILENO;
 		return 0;
 	}
-	if (terminal_open(&supervisor->terminal, &supervisor->pool, &spec->session, err) < 0)
-		return err->code;
+	struct session *session = spec->has_guest ? &supervisor->engine.session : &spec->session;
 	supervisor->streams.bytes_per_second = supervisor->limits.values[LIMIT_IO_RATE];
-	return streams_open(&supervisor->streams, &supervisor->pool, &plan->identity,
-			    &spec->session, err);
+	supervisor->streams.relays_output = spec->has_guest;
+	return terminal_open(&supervisor->terminal, &supervisor->pool, session, err)
+		       ?: streams_open(&supervisor->streams, &supervisor->pool, &plan->identity,
+				       session, err);
 }
 
 /* Init is born into a v2 cgroup. It joins v1 ones later. */
@@ -48,7 +57,8 @@ static int start_init(struct supervisor *supervisor, struct error *err)
 	int status =
 		spawn_init(&supervisor->spec, cgroup_folder(&limits->cgroup, CONTROLLER_CPU_TIME),
 			   &supervisor->init, err);
-	streams_close_theirs(&supervisor->streams);
+	if (!supervisor->spec.has_guest)
+		streams_close_theirs(&supervisor->streams);
 	return status;
 }
 
@@ -74,20 +84,30 @@ static int send_base(struct supervisor *supervisor, struct error *err)
 	return 0;
 }
 
+void supervisor_start_clock(struct supervisor *supervisor)
+{
+	uint64_t timeout_ms =
+		supervisor->engine.is_booting ? 0 : supervisor->limits.values[LIMIT_TIMEOUT];
+	supervisor->start_ms = clock_now_ms();
+	supervisor->deadline_ms = timeout_ms > 0 ? supervisor->start_ms + timeout_ms : 0;
+}
+
 static int send_orders(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
-	uint64_t timeout_ms = supervisor->limits.values[LIMIT_TIMEOUT];
-	supervisor->start_ms = clock_now_ms();
-	supervisor->deadline_ms = timeout_ms > 0 ? supervisor->start_ms + timeout_ms : 0;
+	if (plan->kvm_node && machine_make_kvm_node(plan, err) < 0)
+		return err->code;
+	supervisor_start_clock(supervisor);
 	struct orders orders = {
 		.layout = plan->layout,
+		.hull = plan->hull,
 		.argv = plan->command.items,
 		.envp = plan->env.items,
 		.directory = plan->directory,
 		.asks_about_renames = plan->policy->cow && !supervisor->cow.layer.is_copy,
-		.deadline_ms =
-			timeout_ms > 0 ? supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
+		.deadline_ms = supervisor->deadline_ms > 0
+				       ? supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS
+				       : 0,
 	};
 	if (shared_put_orders(&supervisor->init.writer, &orders, err) < 0)
 		return err->code;
@@ -118,8 +138,10 @@ static int send_shares(struct supervisor *supervisor, struct error *err)
 	struct owner_map map = { .fd = -1 };
 	struct batch batch = { message_new(MESSAGE_SHARES, 0) };
 	int status = 0;
-	for (size_t i = 0; status == 0 && i < plan->layout.count; i++) {
-		const struct step *step = &plan->layout.steps[i];
+	for (size_t i = 0; status == 0 && i < plan->layout.count + plan->hull.count; i++) {
+		const struct step *step = i < plan->layout.count
+						  ? &plan->layout.steps[i]
+						  : &plan->hull.steps[i - plan->layout.count];
 		for (size_t part = 0; status == 0 && identity->by_root &&
 				      step->kind == STEP_STACK && stack_part(step, part);
 		     part++)
@@ -153,7 +175,8 @@ static int send_cgroups(struct supervisor *supervisor, struct error *err)
 
 	/* Where the user has shared /sys themselves, there is no place for it. */
 	const struct policy *policy = supervisor->plan.policy;
-	bool shows = (policy_limits(policy, LIMIT_MEMORY) || policy_limits(policy, LIMIT_CPUS)) &&
+	bool shows = !supervisor->spec.has_guest &&
+		     (policy_limits(policy, LIMIT_MEMORY) || policy_limits(policy, LIMIT_CPUS)) &&
 		     plan_step_at(&supervisor->plan, "/sys/fs/cgroup")->kind == STEP_SEALED;
 	for (size_t i = 0; status == 0 && shows && i < cgroup->count; i++) {
 		struct message show = message_new(MESSAGE_SHOW, 0);
@@ -171,7 +194,7 @@ static void give_notices(struct supervisor *supervisor, const struct run_request
 	const char *supervised = limits_supervision_notice(&supervisor->limits, &supervisor->pool);
 	if (supervised)
 		request->notice(supervised);
-	if (supervisor->spec.landlock_abi == 0)
+	if (supervisor->spec.landlock_abi == 0 && supervisor->plan.policy->tier != TIER_GVISOR)
 		request->notice(
 			"this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
 }
@@ -181,9 +204,11 @@ static int make_network(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = &supervisor->plan;
 	struct listenings inside = { 0 };
-	int status = network_create(&supervisor->brokers.network, spawned_users(&supervisor->init),
-				    &plan->policy->network, plan->policy->sudo, &inside, err)
-			     ?: brokers_connect(&supervisor->brokers, plan, &inside, err);
+	int status =
+		network_create(&supervisor->brokers.network, spawned_users(&supervisor->init),
+			       &plan->policy->network,
+			       plan->policy->sudo || plan->policy->tier == TIER_VM, &inside, err)
+			?: brokers_connect(&supervisor->brokers, plan, &inside, err);
 	listenings_close(&inside);
 	return status;
 }
@@ -198,8 +223,10 @@ static int send_go(struct supervisor *supervisor, const struct run_request *requ
 	/* Someone who pressed Ctrl-C meanwhile doesn't want the command to start. */
 	struct message go = message_new(MESSAGE_GO, 0);
 	go.fds[0] = supervisor->brokers.network.fd;
-	int status = signals_ask_to_end() ? 0 : channel_send(supervisor->init.channel_fd, &go);
-	return status < 0 ? fail(err, status, "start the sandbox") : 0;
+	if (signals_ask_to_end())
+		return 0;
+	int status = channel_send(supervisor->init.channel_fd, &go);
+	return status < 0 ? fail(err, status, "start the sandbox") : engine_start(supervisor, err);
 }
 
 /* If init has failed, that is why we did, and its reason is the one to give. */

@@ -6,6 +6,56 @@
 #include "plan/plan.h"
 #include "policy/options.h"
 
+#define GVISOR_BYTES (64 * MIB)
+#define GVISOR_THREADS_FOR_TASK 4
+#define ENGINE_THREADS 256
+
+/* A VM's size is fixed as it starts, and each gibibyte slows that. */
+#define VM_DEFAULT_BYTES (4096 * MIB)
+#define VM_KERNEL_BYTES (128 * MIB)
+#define VM_KERNEL_SHARE 32
+#define VM_STEP_BYTES (64 * MIB)
+#define QEMU_BYTES (256 * MIB)
+
+/* An engine gets room of its own, so that the command has what the limit says. */
+static void add_room(struct limits *limits)
+{
+	const struct policy *policy = limits->policy;
+	uint64_t *bytes = &limits->values[LIMIT_MEMORY], ram = plan_ram_bytes();
+	bool is_set = policy_limits(policy, LIMIT_MEMORY);
+	limits->memory_bytes = *bytes + (is_set && policy->tier == TIER_GVISOR ? GVISOR_BYTES : 0);
+	if (policy->tier != TIER_VM)
+		return;
+	if (policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT)
+		*bytes = min_u64(VM_DEFAULT_BYTES, ram / 2 / MIB * MIB);
+	uint64_t size = min_u64(*bytes ?: ram, ram);
+	size += size / VM_KERNEL_SHARE + VM_KERNEL_BYTES + VM_STEP_BYTES - 1;
+	limits->guest.ram_bytes = size / VM_STEP_BYTES * VM_STEP_BYTES;
+	if (is_set)
+		limits->memory_bytes = limits->guest.ram_bytes + QEMU_BYTES;
+}
+
+uint64_t limits_tasks(const struct limits *limits)
+{
+	uint64_t count = limits->values[LIMIT_PIDS];
+	enum tier tier = limits->policy->tier;
+	if (count == 0 || !tier_has_guest(tier))
+		return count > 0 ? count + 1 + limits->is_lasting : 0;
+	return ENGINE_THREADS + (tier == TIER_GVISOR ? min_u64(count * GVISOR_THREADS_FOR_TASK,
+							       option_for_limit(LIMIT_PIDS)->most)
+						     : 0);
+}
+
+uint64_t limits_memory_kills(const struct limits *limits)
+{
+	return cgroup_memory_kills(&limits->cgroup) + limits->guest.memory_kills;
+}
+
+uint64_t limits_refused_tasks(const struct limits *limits)
+{
+	return cgroup_refused_tasks(&limits->cgroup) + limits->guest.refused_tasks;
+}
+
 void limits_init(struct limits *limits, const struct policy *policy, bool writes_to_host)
 {
 	*limits = (struct limits){ .policy = policy };
@@ -16,6 +66,7 @@ void limits_init(struct limits *limits, const struct policy *policy, bool writes
 	if (policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT)
 		limits->values[LIMIT_MEMORY] =
 			plan_ram_bytes() / 100 * LIMITS_DEFAULT_MEMORY_PERCENT / MIB * MIB;
+	add_room(limits);
 
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		limits->by[limit] = limits->values[limit] ? ENFORCED_BY_SUPERVISION : ENFORCED_NOT;
@@ -63,8 +114,11 @@ int limits_open(struct limits *limits, struct error *err)
 
 	if (usable & CONTROLLER_MEMORY) {
 		limits->by[LIMIT_MEMORY] = ENFORCED_BY_KERNEL;
-		if (cgroup_limit_memory(cgroup, values[LIMIT_MEMORY], !limits->is_lasting, err) < 0)
+		if (cgroup_limit_memory(cgroup, limits->memory_bytes, !limits->is_lasting, err) < 0)
 			return err->code;
+	} else if (limits->guest.ram_bytes > 0 && values[LIMIT_MEMORY] &&
+		   !policy_limits(limits->policy, LIMIT_MEMORY)) {
+		limits->by[LIMIT_MEMORY] = ENFORCED_BY_KERNEL;
 	} else if (!policy_limits(limits->policy, LIMIT_MEMORY)) {
 		limits->values[LIMIT_MEMORY] = 0;
 		limits->by[LIMIT_MEMORY] = ENFORCED_NOT;

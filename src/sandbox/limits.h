@@ -13,17 +13,22 @@ struct limits {
 	enum enforcement by[LIMIT_COUNT];
 	bool is_lasting; /* a process may die of them, and the rest go on */
 	struct cgroup cgroup;
+	uint64_t memory_bytes; /* what the host holds the sandbox to, its engine included */
+	struct {
+		uint64_t ram_bytes;                   /* of a VM */
+		uint64_t memory_kills, refused_tasks; /* by its kernel, as it says */
+	} guest;
 };
 
 /* Fills in the values, and touches nothing. */
 void limits_init(struct limits *limits, const struct policy *policy, bool writes_to_host);
 
-/* --pids, with room for init and a reaper; or 0. */
-static inline uint64_t limits_tasks(const struct limits *limits)
-{
-	return limits->values[LIMIT_PIDS] > 0 ? limits->values[LIMIT_PIDS] + 1 + limits->is_lasting
-					      : 0;
-}
+/* --pids, with room for init, a reaper and an engine; or 0. */
+uint64_t limits_tasks(const struct limits *limits);
+
+/* How often each limit has bitten. */
+uint64_t limits_memory_kills(const struct limits *limits);
+uint64_t limits_refused_tasks(const struct limits *limits);
 
 /* Makes the cgroup. Refuses a limit that can be neither enforced nor supervised. */
 int limits_open(struct limits *limits, struct error *err);

@@ -37,6 +37,7 @@ int monitor_open(struct monitor *monitor, const struct limits *limits, const str
 	*monitor = (struct monitor){
 		.limits = limits,
 		.census = { .proc_fd = -1, .has_reapers = limits->is_lasting },
+		.boot_cpu_ms = tier_has_guest(limits->policy->tier) ? UINT64_MAX : 0,
 		.stage_fd = -1,
 		.sysv_fd = -1,
 	};
@@ -146,20 +147,27 @@ void monitor_note_refused_tasks(const struct monitor *monitor, struct result *re
 		    limits_flag_text(monitor->limits, LIMIT_PIDS, &result->pool));
 }
 
+bool monitor_check_memory_kills(const struct monitor *monitor, struct result *result)
+{
+	return monitor->limits->values[LIMIT_MEMORY] > 0 &&
+	       limits_memory_kills(monitor->limits) > 0 &&
+	       monitor_note_out_of_memory(monitor, result);
+}
+
 static bool check_memory_kills(const struct monitor *monitor, struct result *result)
 {
-	return monitor->limits->by[LIMIT_MEMORY] == ENFORCED_BY_KERNEL &&
-	       !monitor->limits->is_lasting && cgroup_memory_kills(&monitor->limits->cgroup) > 0 &&
-	       monitor_note_out_of_memory(monitor, result);
+	return !monitor->limits->is_lasting && monitor_check_memory_kills(monitor, result);
 }
 
 static bool check_memory(struct monitor *monitor, struct result *result)
 {
+	if (check_memory_kills(monitor, result))
+		return true;
 	if (!is_supervised(monitor, LIMIT_MEMORY))
-		return check_memory_kills(monitor, result);
+		return false;
 
 	/* A quick count, an exact one, and another: during vfork, two processes show one memory. */
-	uint64_t most = monitor->limits->values[LIMIT_MEMORY], bytes = UINT64_MAX;
+	uint64_t most = monitor->limits->memory_bytes, bytes = UINT64_MAX;
 	for (int round = 0; round < 3 && bytes > most; round++) {
 		if (round == 2)
 			clock_sleep_ms(CONFIRM_AFTER_MS);
@@ -218,6 +226,11 @@ static uint64_t cpu_ms(const struct monitor *monitor)
 	return own_ms + monitor->charged_us / 1000;
 }
 
+void monitor_note_boot(struct monitor *monitor)
+{
+	monitor->boot_cpu_ms = cpu_ms(monitor);
+}
+
 /* `rate` is for each second. Returns true if the run must end because it won't stay paused. */
 static bool keep_pace(struct monitor *monitor, enum limit limit, struct pace *pace, uint64_t total,
 		      uint64_t elapsed_ms, struct result *result)
@@ -250,7 +263,7 @@ static bool check_work(struct monitor *monitor, uint64_t elapsed_ms, struct resu
 		return end_blind(result, status);
 
 	uint64_t used_ms = paces_cpu || most_ms ? cpu_ms(monitor) : 0;
-	if (most_ms > 0 && used_ms >= most_ms)
+	if (most_ms > 0 && excess(used_ms, monitor->boot_cpu_ms) >= most_ms)
 		return end_at(monitor, LIMIT_CPU_TIME, OUTCOME_CPU_TIME, "out of processor time",
 			      result);
 
@@ -282,7 +295,7 @@ void monitor_finish(struct monitor *monitor, struct result *result)
 	result->peak_memory_bytes =
 		peak > 0 ? peak : max_u64(result->peak_memory_bytes, monitor->peak_memory_bytes);
 	result->cpu_ms = max_u64(result->cpu_ms, cpu_ms(monitor));
-	if (!limits->is_lasting && cgroup_refused_tasks(&limits->cgroup) > 0)
+	if (!limits->is_lasting && limits_refused_tasks(limits) > 0)
 		monitor_note_refused_tasks(monitor, result);
 
 	if (result->message || check_memory_kills(monitor, result) || monitor->stage_fd < 0 ||

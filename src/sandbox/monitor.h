@@ -23,7 +23,8 @@ struct monitor {
 	uint64_t temp_start_bytes;
 	uint64_t last_ms, next_ms;
 	uint64_t peak_memory_bytes;
-	uint64_t charged_us; /* our own processor time, spent on the command's behalf */
+	uint64_t charged_us;  /* our own processor time, spent on the command's behalf */
+	uint64_t boot_cpu_ms; /* what a guest took to start, which is not the command's */
 	struct pace cpu_pace, write_pace;
 	bool wants_pause;
 };
@@ -42,6 +43,11 @@ bool monitor_sample(struct monitor *monitor, struct result *result);
 
 /* The same for --disk alone. With `is_last`, it measures afresh, and counts no process's files. */
 bool monitor_check_disk(struct monitor *monitor, bool is_last, struct result *result);
+
+/* The same for processes that a kernel has killed for --memory. */
+bool monitor_check_memory_kills(const struct monitor *monitor, struct result *result);
+
+void monitor_note_boot(struct monitor *monitor);
 
 /* The first sets the outcome, and returns true. */
 bool monitor_note_out_of_memory(const struct monitor *monitor, struct result *result);

@@ -66,7 +66,8 @@ void result_deny(struct result *result, const char *action, const char *target, 
 	result->denials = denials;
 }
 
-void layers_list(struct pool *pool, int landlock_abi, bool has_terminal, struct strings *layers)
+void layers_list(struct pool *pool, const struct policy *policy, int landlock_abi,
+		 bool has_terminal, struct strings *layers)
 {
 	static const char *const ALWAYS[] = {
 		"user-namespace", "mount-namespace", "pid-namespace",    "network-namespace",
@@ -75,8 +76,13 @@ void layers_list(struct pool *pool, int landlock_abi, bool has_terminal, struct 
 	};
 	for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
 		strings_add(pool, layers, ALWAYS[i]);
-	if (landlock_abi > 0)
+	if (landlock_abi > 0 && policy->tier != TIER_GVISOR)
 		strings_add(pool, layers, "landlock");
+	if (tier_has_guest(policy->tier))
+		strings_add(pool, layers,
+			    policy->tier == TIER_GVISOR ? "gvisor"
+			    : policy->emulates_vm       ? "vm-tcg"
+							: "vm-kvm");
 	if (has_terminal)
 		strings_add(pool, layers, "pty");
 }

@@ -76,7 +76,8 @@ void result_deny(struct result *result, const char *action, const char *target, 
 		 ...) PRINTF_LIKE(4, 5);
 
 /* The names of the layers that a sandbox has on this host. */
-void layers_list(struct pool *pool, int landlock_abi, bool has_terminal, struct strings *layers);
+void layers_list(struct pool *pool, const struct policy *policy, int landlock_abi,
+		 bool has_terminal, struct strings *layers);
 
 void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2, 3);
 

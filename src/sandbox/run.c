@@ -71,8 +71,8 @@ void supervisor_describe(const struct supervisor *supervisor, struct result *res
 	memcpy(result->limits, supervisor->limits.by, sizeof(result->limits));
 	result->bounds_temp = supervisor->plan.layout.temp_bytes > 0;
 	if (supervisor->handles[READY_ROOT] >= 0)
-		layers_list(&result->pool, supervisor->spec.landlock_abi,
-			    supervisor->spec.session.has_terminal, &result->layers);
+		layers_list(&result->pool, supervisor->plan.policy, supervisor->spec.landlock_abi,
+			    supervisor->terminal.out_fd >= 0, &result->layers);
 }
 
 static void conclude(struct supervisor *supervisor)
@@ -91,6 +91,7 @@ static void conclude(struct supervisor *supervisor)
 	reap_init(supervisor);
 	streams_drain(&supervisor->streams);
 	terminal_finish(&supervisor->terminal, supervisor->signal_fd);
+	result->started &= !supervisor->engine.is_booting;
 	take_status(supervisor);
 	brokers_finish(&supervisor->brokers, result);
 	monitor_finish(&supervisor->monitor, result);
@@ -103,6 +104,7 @@ static void conclude(struct supervisor *supervisor)
 
 static void release(struct supervisor *supervisor, const struct run_request *request)
 {
+	engine_close(&supervisor->engine);
 	brokers_close(&supervisor->brokers);
 	terminal_close(&supervisor->terminal);
 	streams_close(&supervisor->streams);
@@ -128,7 +130,8 @@ int supervisor_begin(struct supervisor *supervisor, const struct run_request *re
 		(struct supervisor){ .result = result,
 				     .notice = request->notice,
 				     .start_ms = clock_now_ms(),
-				     .init = { .pidfd = -1, .channel_fd = -1, .users_fd = -1 } };
+				     .init = { .pidfd = -1, .channel_fd = -1, .users_fd = -1 },
+				     .engine = { -1, -1 } };
 	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
 		supervisor->handles[i] = -1;
 	brokers_init(&supervisor->brokers);

@@ -55,7 +55,7 @@ static int add_relay(struct streams *streams, struct pool *pool, int fd, const s
 static bool needs_relay(const struct streams *streams, const struct identity *identity, int fd,
 			const struct stat *st)
 {
-	if (streams->outlives_command)
+	if (streams->relays_output)
 		return S_ISREG(st->st_mode) ||
 		       (fd != STDIN_FILENO && !isatty(fd) && st->st_rdev != NULL_DEVICE);
 	if (!S_ISREG(st->st_mode))

@@ -4,7 +4,7 @@
  * open it again to write. And opening /dev/stdout checks the owner of what it leads to, and a
  * command that root started doesn't own root's files; root's pipes are opened up for the same
  * reason. In a lasting sandbox all output is relayed, so that no service keeps the caller's pipes
- * open.
+ * open; and so it is for an engine, which must not block on it.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct streams {
 	int our_ends[STREAMS_WAITS], their_ends[STREAMS_WAITS];
 	uint64_t bytes_per_second; /* --io-rate, since we do this I/O outside the cgroup; or 0 */
 	uint64_t paid_until_us[STREAMS_WAITS];
-	bool outlives_command;      /* the sandbox does */
+	bool relays_output;         /* all of it */
 	int own_fds[STREAMS_WAITS]; /* for the caller's pipes: descriptors that don't block */
 	bool is_file[STREAMS_WAITS];
 	uint64_t file_bytes; /* of output that went to files */

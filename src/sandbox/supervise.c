@@ -130,13 +130,36 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 
 	struct error err;
 	if (watch_start(&supervisor->watch, &supervisor->plan, handles, &err) < 0 ||
-	    monitor_attach(&supervisor->monitor, handles[READY_ROOT], handles[READY_STAGE],
-			   handles[READY_SYSV_MEMORY], (uint64_t)message->value * KIB, &err) < 0)
+	    monitor_attach(&supervisor->monitor,
+			   handles[supervisor->spec.has_guest ? READY_HULL : READY_ROOT],
+			   handles[READY_STAGE], handles[READY_SYSV_MEMORY],
+			   (uint64_t)message->value * KIB, &err) < 0)
 		supervisor_abort(supervisor, &err);
 	terminal_attach(&supervisor->terminal, handles[READY_TERMINAL]);
 	brokers_go(&supervisor->brokers, handles[READY_STAGE]);
 	if (supervisor->plan.policy->cow)
 		caller_hasten(handles[READY_LISTENER]);
+}
+
+static void on_booted(struct supervisor *supervisor, struct message *message)
+{
+	supervisor->engine.is_booting = false;
+	supervisor_start_clock(supervisor);
+	monitor_note_boot(&supervisor->monitor);
+	terminal_attach(&supervisor->terminal, supervisor->handles[READY_TERMINAL] =
+						       take_fd(&message->fds[READY_TERMINAL]));
+}
+
+/* An engine that a limit has killed is no fault of its own. */
+static void on_failed(struct supervisor *supervisor, struct message *message)
+{
+	struct result *result = supervisor->result;
+	result->started &= message->value != 0;
+	if (supervisor->spec.has_guest &&
+	    (result->message || monitor_check_memory_kills(&supervisor->monitor, result)))
+		return;
+	diagnose_here(&message->error);
+	result_end(result, OUTCOME_ERROR, "%s", message->error.text);
 }
 
 static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
@@ -159,7 +182,7 @@ static void on_stopped(struct supervisor *supervisor, int signal)
 		return;
 	if (supervisor->terminal.saw_suspend_key)
 		suspend(supervisor, true);
-	else if (signal == SIGTSTP && supervisor->spec.session.has_terminal)
+	else if (signal == SIGTSTP && supervisor->terminal.master_fd >= 0)
 		channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, SIGCONT);
 }
 
@@ -179,9 +202,12 @@ static bool on_message(struct supervisor *supervisor)
 	if (message.kind == MESSAGE_READY && !supervisor->result->started) {
 		on_ready(supervisor, &message);
 	} else if (message.kind == MESSAGE_FAILED) {
-		supervisor->result->started = false;
-		diagnose_here(&message.error);
-		result_end(supervisor->result, OUTCOME_ERROR, "%s", message.error.text);
+		on_failed(supervisor, &message);
+	} else if (message.kind == MESSAGE_BOOTED && supervisor->engine.is_booting) {
+		on_booted(supervisor, &message);
+	} else if (message.kind == MESSAGE_TALLY) {
+		supervisor->limits.guest.memory_kills = (unsigned)message.value;
+		supervisor->limits.guest.refused_tasks = (unsigned)message.error.code;
 	} else if (message.kind == MESSAGE_EXEC_FAILED) {
 		supervisor->exec_error = message.value;
 	} else if (message.kind == MESSAGE_STOPPED) {
@@ -223,7 +249,7 @@ static void on_signal(struct supervisor *supervisor, int signal)
 	if (signal == WATCH_SIGNAL) {
 		if (!supervisor_is_idle(supervisor))
 			check_covers(supervisor);
-	} else if (supervisor->plan.own_folder && supervisor->result->started) {
+	} else if (supervisor->plan.own_folder && supervisor_is_up(supervisor)) {
 		if (signal_asks_to_end(signal))
 			supervisor_stop(supervisor, SUPERVISOR_STOP_GRACE_MS);
 	} else if (signal == SIGWINCH || signal == SIGCONT) {
@@ -233,7 +259,7 @@ static void on_signal(struct supervisor *supervisor, int signal)
 	} else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2) {
 		supervisor->ending.cancelled_by =
 			signal_asks_to_end(signal) ? signal : supervisor->ending.cancelled_by;
-		if (signal_asks_to_end(signal) && !supervisor->result->started)
+		if (signal_asks_to_end(signal) && !supervisor_is_up(supervisor))
 			end_run(supervisor, KILL_DONE);
 		else
 			channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, signal);

@@ -20,6 +20,12 @@
 /* The services of a lasting sandbox have this long to put their files in order. */
 #define SUPERVISOR_STOP_GRACE_MS 5000
 
+struct engine_side {
+	int saved_fd, disk_fd;  /* of a VM, until the engine has them */
+	struct session session; /* of a run's command */
+	bool is_booting;
+};
+
 struct supervisor {
 	struct pool pool;
 	struct plan plan;
@@ -34,6 +40,7 @@ struct supervisor {
 	struct cow cow;
 	struct roots roots;
 	struct kept kept;
+	struct engine_side engine;
 	void (*notice)(const char *text);
 
 	struct spawned init;
@@ -95,10 +102,16 @@ void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms);
 bool supervisor_is_ending(const struct supervisor *supervisor);
 void supervisor_hold(struct supervisor *supervisor, bool holds);
 
-/* A lasting sandbox that has no process needs no watching. */
+static inline bool supervisor_is_up(const struct supervisor *supervisor)
+{
+	return supervisor->result->started && !supervisor->engine.is_booting;
+}
+
+/* A lasting sandbox that has no process needs no watching. An engine is frozen then. */
 static inline bool supervisor_is_idle(const struct supervisor *supervisor)
 {
-	return supervisor->plan.own_folder && supervisor->idle_number == supervisor->exec_number;
+	return supervisor->plan.own_folder && !supervisor->engine.is_booting &&
+	       supervisor->idle_number == supervisor->exec_number;
 }
 
 /* Ends the run at once, since a guard has failed. */
@@ -111,3 +124,12 @@ bool supervisor_check_disk(struct supervisor *supervisor);
 void supervisor_stop_self(struct supervisor *supervisor, bool whole_job);
 
 void supervisor_note_timeout(struct supervisor *supervisor);
+
+/* Starts the clock for --timeout. */
+void supervisor_start_clock(struct supervisor *supervisor);
+
+/* engine.c. Each does nothing for a tier that has no guest. */
+int engine_open(struct supervisor *supervisor, struct error *err);
+int engine_start(struct supervisor *supervisor, struct error *err);
+int engine_update(struct supervisor *supervisor, struct error *err);
+void engine_close(struct engine_side *engine);

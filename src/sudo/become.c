@@ -16,9 +16,12 @@
 	 CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SETGID) |                  \
 	 CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETFCAP))
 
+/* In a VM, this program is setuid, and root is the guest's real one. */
 bool become_is_inside(void)
 {
 	struct stat ours, roots;
+	if (stat(SUDO_PATH, &ours) == 0 && (ours.st_mode & S_ISUID))
+		return true;
 	return stat("/proc/self/ns/user", &ours) == 0 && stat(SUDO_NAMESPACE_PATH, &roots) == 0 &&
 	       ours.st_dev == roots.st_dev && ours.st_ino == roots.st_ino;
 }

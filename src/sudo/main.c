@@ -1,6 +1,6 @@
 /*
- * The sandbox's sudo. It has no privilege of its own, and guards nothing: whatever it does, any
- * program of the sandbox's user could do too. It is static, since it runs in any image.
+ * The sandbox's sudo. It guards nothing: anyone in the sandbox may have root. Only inside a VM has
+ * it a privilege of its own. It is static, since it runs in any image.
  */
 #include <stdio.h>
 #include <stdlib.h>

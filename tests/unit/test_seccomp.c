@@ -17,12 +17,12 @@
 
 static const struct target {
 	uint32_t arch;
-	const struct sock_filter *plain, *disk, *broker, *sudo;
+	const struct sock_filter *plain, *disk, *broker, *sudo, *engine;
 } TARGETS[] = {
-	{ SCMP_ARCH_X86_64, FILTER_X86_64, FILTER_X86_64_DISK, FILTER_X86_64_BROKER,
-	  FILTER_X86_64_SUDO },
-	{ SCMP_ARCH_AARCH64, FILTER_ARM64, FILTER_ARM64_DISK, FILTER_ARM64_BROKER,
-	  FILTER_ARM64_SUDO },
+	{ SCMP_ARCH_X86_64, FILTER_X86_64_0, FILTER_X86_64_1, FILTER_X86_64_16, FILTER_X86_64_4,
+	  FILTER_X86_64_8 },
+	{ SCMP_ARCH_AARCH64, FILTER_ARM64_0, FILTER_ARM64_1, FILTER_ARM64_16, FILTER_ARM64_4,
+	  FILTER_ARM64_8 },
 };
 
 #define FOR_EACH_TARGET()                                                                          \
@@ -189,6 +189,21 @@ TEST(the_broker_has_only_threads_sockets_and_files_to_read)
 	}
 }
 
+TEST(an_engine_may_mount_but_make_no_setuid_file)
+{
+	FOR_EACH_TARGET () {
+		const struct target engine = { target->arch, target->engine };
+		assert_int_equal(call(target, "mount", 0, 0, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(&engine, "mount", 0, 0, 0, 0), SECCOMP_RET_ALLOW);
+		assert_int_equal(call(&engine, "unshare", CLONE_NEWUSER, 0, 0, 0),
+				 SECCOMP_RET_ALLOW);
+		assert_int_equal(call(&engine, "fchmod", 0, 04755, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(&engine, "openat", 0, 0, 0, 02755), REFUSED(EPERM));
+		assert_int_equal(call(&engine, "fsetxattr", 0, 0, 0, 20), REFUSED(EOPNOTSUPP));
+		assert_int_equal(call(&engine, "bpf", 0, 0, 0, 0), REFUSED(ENOSYS));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -197,6 +212,7 @@ int main(void)
 		cmocka_unit_test(arguments_are_checked),
 		cmocka_unit_test(the_broker_has_only_threads_sockets_and_files_to_read),
 		cmocka_unit_test(sudo_may_enter_a_user_namespace_and_no_other),
+		cmocka_unit_test(an_engine_may_mount_but_make_no_setuid_file),
 		cmocka_unit_test(space_cannot_be_reserved_under_a_disk_limit),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,28 @@
+core_sources += files(
+  '../confine/hull.c',
+  '../plan/engine.c',
+  '../plan/engine_find.c',
+  '../sandbox/engine.c',
+  '../sandbox/machine.c',
+  '../tiers/brief.c',
+  '../tiers/link.c',
+  '../tiers/modules.c',
+  '../tiers/ports.c',
+  '../wire/frame.c',
+)
+
+helpers += {
+  'hutch-engine': {
+    'sources': files(
+      'children.c',
+      'file_server.c',
+      'gvisor.c',
+      'hear.c',
+      'jobs.c',
+      'main.c',
+      'prepare.c',
+      'qemu.c',
+      'vm.c',
+    ),
+  },
+}

@@ -1,0 +1,225 @@
+/* Stands in for the keeper: it gives init the commands, and listens to their reapers. */
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "guest/guest.h"
+
+#define INIT_PATIENCE_MS 10000
+#define MODE_UNKNOWN UINT32_MAX
+
+struct task *tasks_find(const struct guest *guest, uint32_t number)
+{
+	struct task *task;
+	LIST_FOREACH(task, &guest->tasks, link)
+	if (task->number == number)
+		break;
+	return task;
+}
+
+static void tell(struct guest *guest, const struct task *task, struct frame frame)
+{
+	frame.id = task->number;
+	if (task->number != GUEST_DAEMON)
+		link_send(&guest->link, frame);
+}
+
+/* Init answers on a new channel, which takes the place of the task's last. */
+static int tell_init(const struct guest *guest, struct task *task, struct message *order,
+		     size_t slot)
+{
+	int ends[2] = { -1, -1 };
+	int status = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
+	order->value = (int)task->number;
+	order->fds[slot] = ends[1];
+	status = status ?: channel_send_within(guest->init_fd, order, INIT_PATIENCE_MS);
+	close_fd(&task->channel_fd);
+	task->channel_fd = ends[0];
+	task->is_gone = ends[0] < 0;
+	message_close_fds(order);
+	return status;
+}
+
+int tasks_start(struct guest *guest, uint32_t number, struct message *order)
+{
+	struct task *task = malloc(sizeof(*task));
+	if (!task) {
+		message_close_fds(order);
+		return -ENOMEM;
+	}
+	*task = (struct task){
+		.number = number, .channel_fd = -1, .terminal_fd = -1, .mode = MODE_UNKNOWN
+	};
+	LIST_INSERT_HEAD(&guest->tasks, task, link);
+	guest->last_number = number;
+
+	/* Under gVisor, only init may know whether a command has left processes behind. */
+	if (!guest->is_vm || number == GUEST_DAEMON)
+		link_send(&guest->link, (struct frame){ FRAME_DAEMON, 0, true });
+	return tell_init(guest, task, order, EXEC_CHANNEL);
+}
+
+/* Returns the command's end, which it may open again as /dev/stdout. */
+static int open_stream(struct guest *guest, uint32_t number, int slot)
+{
+	int ends[2];
+	bool is_input = slot == STDIN_FILENO;
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -errno;
+	fcntl(ends[is_input], F_SETFL, O_NONBLOCK);
+	fchmod(ends[0], 0666);
+	link_open(&guest->link, (struct lane){ LANE_OF(number, slot), ends[is_input],
+					       .reads = !is_input, .writes = is_input });
+	return ends[!is_input];
+}
+
+static int start(struct guest *guest, const struct frame *frame)
+{
+	struct session session;
+	struct message order = message_new(MESSAGE_EXEC, 0);
+	if (!frame_take(frame, &session, sizeof(session)))
+		return -EPROTO;
+	memcpy(order.error.text, &session, sizeof(session));
+	int *fds = &order.fds[EXEC_STREAMS],
+	    fd = order.fds[EXEC_PARCEL] = parcel_write_text(&guest->parcel);
+	int status = fd < 0 ? fd : 0;
+	for (int slot = 0; status == 0 && slot <= STDERR_FILENO; slot++) {
+		int like = session.streams[slot];
+		if (like == STREAM_TERMINAL)
+			continue;
+		fds[slot] = like == slot ? open_stream(guest, frame->id, slot)
+					 : fcntl(fds[like], F_DUPFD_CLOEXEC, 0);
+		status = fds[slot] < 0 ? -errno : 0;
+	}
+	if (status < 0)
+		message_close_fds(&order);
+	return status ?: tasks_start(guest, frame->id, &order);
+}
+
+void tasks_obey(struct guest *guest, const struct frame *frame)
+{
+	struct error err;
+	int status = frame->kind == FRAME_START ? start(guest, frame) : 0;
+	if (status < 0 && fail(&err, status, "start the command"))
+		link_send(&guest->link,
+			  (struct frame){ FRAME_FAILED, frame->id, 0, err.text, strlen(err.text) });
+	struct task *task = tasks_find(guest, frame->id);
+	if (!task && (frame->kind == FRAME_START || frame->kind == FRAME_SWEEP))
+		link_send(&guest->link, (struct frame){ FRAME_GONE, frame->id });
+	if (!task || task->is_gone || task->is_swept)
+		return;
+
+	struct message sweep = message_new(MESSAGE_END_EXEC, 0);
+	struct winsize size;
+	if (frame->kind == FRAME_SIGNAL || frame->kind == FRAME_HANG_UP)
+		channel_tell(task->channel_fd,
+			     frame->kind == FRAME_SIGNAL ? MESSAGE_SIGNAL : MESSAGE_HANG_UP,
+			     (int)frame->value);
+	if (frame->kind == FRAME_RESIZE && frame_take(frame, &size, sizeof(size)))
+		ioctl(task->terminal_fd, TIOCSWINSZ, &size);
+	if ((task->is_swept = frame->kind == FRAME_SWEEP))
+		tell_init(guest, task, &sweep, 0);
+}
+
+/* What a command has written must be on the disk before a snapshot or a kill can come. */
+static void start_sync(const struct guest *guest, struct task *task)
+{
+	if (guest->disk_fd < 0 || !guest->brief.numbers[BRIEF_IS_LASTING] || task->sync_pid > 0)
+		return;
+	if ((task->sync_pid = fork()) == 0)
+		_exit(syncfs(guest->disk_fd) < 0);
+}
+
+static void drain(struct guest *guest, const struct task *task)
+{
+	for (size_t slot = STDOUT_FILENO; slot < LANES_OF_COMMAND; slot++)
+		link_drain(&guest->link, LANE_OF(task->number, slot));
+}
+
+static void on_ready(struct guest *guest, struct task *task, struct message *message)
+{
+	task->terminal_fd = take_fd(&message->fds[READY_TERMINAL]);
+	if (task->terminal_fd >= 0)
+		link_open(&guest->link, (struct lane){ LANE_OF(task->number, LANE_TERMINAL),
+						       fcntl(task->terminal_fd, F_DUPFD_CLOEXEC, 0),
+						       .reads = true, .writes = true });
+	tell(guest, task, (struct frame){ FRAME_STARTED });
+}
+
+static void on_exited(struct guest *guest, struct task *task, const struct message *message)
+{
+	struct exec_usage usage;
+	memcpy(&usage, message->error.text, sizeof(usage));
+	task->has_status = true;
+	task->status = message->value;
+	task->usage = (struct frame_usage){ (uint32_t)usage.cpu_ms,
+					    (uint32_t)(usage.peak_memory_bytes / KIB),
+					    usage.leaves_processes };
+	drain(guest, task);
+	start_sync(guest, task);
+}
+
+void task_listen(struct guest *guest, struct task *task)
+{
+	struct message message;
+	if (channel_receive(task->channel_fd, &message) < 0) {
+		close_fd(&task->channel_fd);
+		task->is_gone = true;
+		drain(guest, task);
+		if (task->usage.leaves_processes || !task->has_status)
+			start_sync(guest, task);
+		return;
+	}
+	const char *text = message.error.text;
+	if (message.kind == MESSAGE_READY)
+		on_ready(guest, task, &message);
+	else if (message.kind == MESSAGE_EXITED && !task->is_swept)
+		on_exited(guest, task, &message);
+	else if (message.kind == MESSAGE_FAILED)
+		tell(guest, task, (struct frame){ FRAME_FAILED, 0, 0, text, strlen(text) });
+	else if (message.kind == MESSAGE_EXEC_FAILED || message.kind == MESSAGE_STOPPED)
+		tell(guest, task,
+		     (struct frame){ message.kind == MESSAGE_STOPPED ? FRAME_STOPPED
+								     : FRAME_EXEC_FAILED,
+				     0, (uint32_t)message.value });
+	message_close_fds(&message);
+}
+
+static void settle(struct guest *guest, struct task *task)
+{
+	struct termios mode;
+	if (task->terminal_fd >= 0 && tcgetattr(task->terminal_fd, &mode) == 0 &&
+	    mode.c_lflag != task->mode)
+		tell(guest, task, (struct frame){ FRAME_MODE, 0, task->mode = mode.c_lflag });
+	if (task->sync_pid > 0 || !(task->has_status || task->is_gone))
+		return;
+	inner_tell_tally(guest);
+	if (task->has_status)
+		tell(guest, task,
+		     (struct frame){ FRAME_EXITED, 0, (uint32_t)task->status, &task->usage,
+				     sizeof(task->usage) });
+	if (task->has_status && task->number == GUEST_DAEMON)
+		docker_note_end(guest);
+	task->is_gone |= task->has_status && !task->usage.leaves_processes;
+	task->has_status = false;
+	if (!task->is_gone)
+		return;
+	tell(guest, task, (struct frame){ FRAME_GONE });
+	LIST_REMOVE(task, link);
+	if (task->number == GUEST_DAEMON && !tasks_find(guest, GUEST_DAEMON)) {
+		docker_note_end(guest);
+		link_send(&guest->link, (struct frame){ FRAME_DAEMON, 0, false });
+	}
+	close_fd(&task->channel_fd);
+	close_fd(&task->terminal_fd);
+	free(task);
+}
+
+void tasks_settle(struct guest *guest)
+{
+	for (struct task *task = LIST_FIRST(&guest->tasks), *next; task; task = next) {
+		next = LIST_NEXT(task, link);
+		settle(guest, task);
+	}
+}

@@ -1,0 +1,162 @@
+/* What a plan has besides when its tier has a guest: the hull, and how the guest mounts the view.
+ */
+#include "plan/engine.h"
+
+#include "confine/hull.h"
+#include "confine/sudo.h"
+#include "plan/parts.h"
+
+#define STATX_LIBRARY "hutch-statx.so"
+#define STATX_PATH PLAN_GUIDE_FOLDER "/" STATX_LIBRARY
+
+static const char *const GUESTS_OWN[] = { "/dev", "/proc", "/sys" };
+
+static bool is_guests_own(const char *path)
+{
+	return path_holder(path,
+			   &(struct strings){ (const char **)GUESTS_OWN, COUNT_OF(GUESTS_OWN) });
+}
+
+int plan_find_engine(struct plan *plan, struct error *err)
+{
+	const struct policy *policy = plan->policy;
+	for (size_t i = 0; i < plan->layout.count; i++) {
+		const struct step *step = &plan->layout.steps[i];
+		if (step->kind == STEP_SHARE && is_guests_own(step->path))
+			return refuse(
+				err,
+				"--isolation %s can't share %s: the guest has its own /dev, /proc and /sys",
+				tier_name(policy->tier), step->path);
+	}
+	if (engine_find(&plan->pool, policy->tier, &plan->brief, err) < 0 ||
+	    (policy->tier == TIER_VM && !policy->emulates_vm && engine_check_kvm(err) < 0))
+		return err->code;
+	for (size_t i = 0; i < BRIEF_PATH_COUNT; i++) {
+		struct resolved file;
+		const char *path = plan->brief.paths[i];
+		if (path && resolve_path(&plan->pool, path, &file) == 0 &&
+		    (path_holder(file.path, &plan->writable) ||
+		     resolved_link_in(&file, &plan->writable)))
+			return refuse(
+				err,
+				"the command could replace %s, which is part of its boundary. Share less",
+				path);
+	}
+	return plan_find_helper(&plan->pool, &plan->writable, GUEST_PROGRAM,
+				&plan->brief.paths[BRIEF_GUEST], err)
+		       ?: plan_find_helper(&plan->pool, &plan->writable, ENGINE_PROGRAM,
+					   &plan->engine_path, err);
+}
+
+/* A sealed folder with nothing in it would be left out. */
+void plan_guests_folders(struct plan *plan)
+{
+	for (size_t i = 0; i < COUNT_OF(GUESTS_OWN); i++) {
+		plan_add(plan, (struct step){ STEP_SEALED, GUESTS_OWN[i],
+					      pool_printf(&plan->pool, "empty%zu", i),
+					      .origin = "system" });
+		plan_add_file(plan, path_join(&plan->pool, GUESTS_OWN[i], ".empty"), "", "system");
+	}
+}
+
+bool plan_is_left_to_guest(const struct plan *plan, const char *path)
+{
+	return tier_has_guest(plan->policy->tier) && is_guests_own(path);
+}
+
+static int share_at(struct plan *plan, const char *source, const char *path, struct error *err)
+{
+	struct resolved file;
+	int status = resolve_path(&plan->pool, source, &file);
+	if (status < 0)
+		return fail(err, status, "find %s", source);
+	if (path_holder(file.path, &plan->hidden))
+		return refuse(err, "--isolation %s needs %s, which is hidden",
+			      tier_name(plan->policy->tier), source);
+	plan_add_share(plan, &file,
+		       (struct step){ .path = path,
+				      .origin = "--isolation",
+				      .as_owner = !S_ISDIR(file.st.st_mode) });
+	return 0;
+}
+
+int plan_guest(struct plan *plan, struct error *err)
+{
+	const struct policy *policy = plan->policy;
+	if (policy->tier == TIER_VM && policy->sudo)
+		return share_at(plan, plan->brief.paths[BRIEF_MODULES], GUEST_MODULES_PATH, err);
+	if (policy->tier != TIER_GVISOR)
+		return 0;
+	const char *library;
+	plan_add_file(plan, "/etc/ld.so.preload", STATX_PATH "\n", "system");
+	plan_add_file(plan, HULL_PINS, "", "system");
+	plan_add_file(plan, HULL_PINS ".d/.empty", "", "system");
+	return share_at(plan, plan->brief.paths[BRIEF_GUEST], GUEST_PATH, err)
+		       ?: plan_find_helper(&plan->pool, &plan->writable, STATX_LIBRARY, &library, err)
+		       ?: share_at(plan, library, STATX_PATH, err);
+}
+
+static enum graft graft_of(const struct plan *plan, const struct step *step, enum graft outer)
+{
+	if (step->kind == STEP_FILE || step->kind == STEP_LINK || step_is_cover(step))
+		return outer == GRAFT_TEMP ? GRAFT_LIVE : outer;
+	if (step->kind == STEP_PRIVATE)
+		return plan->policy->sudo && same(step->origin, "system") ? GRAFT_TEMP : GRAFT_LIVE;
+	bool is_fixed = step->kind == STEP_STACK ||
+			(!step->writable && !same(step->path, PLAN_GUIDE_FOLDER) &&
+			 listed((const char *const[]){ "system", "toolchain", "--isolation", NULL },
+				step->origin));
+	return is_fixed ? GRAFT_CACHED : GRAFT_LIVE;
+}
+
+static void list_grafts(struct plan *plan)
+{
+	const struct layout *layout = &plan->layout;
+	enum graft *grafts = pool_alloc(&plan->pool, layout->count * sizeof(*grafts));
+	for (size_t i = 0; grafts && i < layout->count; i++) {
+		const struct step *step = &layout->steps[i];
+		enum graft outer = i > 0 ? grafts[step->outer] : GRAFT_CACHED;
+		grafts[i] = graft_of(plan, step, outer);
+		if (!step_is_cover(step) && !is_guests_own(step->path) &&
+		    (grafts[i] != outer || outer == GRAFT_TEMP))
+			strings_add(&plan->pool, &plan->brief.lists[BRIEF_MOUNTS],
+				    pool_printf(&plan->pool, "%c%s", grafts[i], step->path));
+	}
+}
+
+/* The command's ids are not root's, so root makes it a device of its own; see machine.c. */
+static void share_kvm(struct plan *plan)
+{
+	const struct identity *identity = &plan->identity;
+	const char *store = "";
+	plan_find_store(plan, &store, &(struct error){ 0 });
+	plan->kvm_node = identity->by_root ? pool_printf(&plan->pool, "%s/" PLAN_MACHINES "/kvm-%u",
+							 store, identity->host_uid)
+					   : NULL;
+	plan_add(plan, (struct step){ STEP_DEVICE, KVM_PATH, plan->kvm_node ?: KVM_PATH,
+				      .trusted = !plan->kvm_node });
+}
+
+int plan_hull(struct plan *plan, struct error *err)
+{
+	const struct policy *policy = plan->policy;
+	if (!tier_has_guest(policy->tier))
+		return 0;
+	list_grafts(plan);
+	struct layout view = plan->layout;
+	view.has_guest = true;
+	view.holds_pins = policy->tier == TIER_GVISOR;
+	plan->layout = (struct layout){ .holds_pins = view.holds_pins };
+	plan_system_of_hull(plan);
+	plan_add(plan, (struct step){ STEP_SEALED, HULL_VIEW, "hull-view" });
+	if (policy->tier == TIER_GVISOR)
+		plan_add(plan, (struct step){ STEP_PRIVATE, "/tmp", "tmp-hull" });
+	if (policy->tier == TIER_VM && !policy->emulates_vm)
+		share_kvm(plan);
+	if (policy->sudo)
+		plan_add_file(plan, SUDO_NAMESPACE_PATH, "", "system");
+	int status = share_at(plan, plan->engine_path, HULL_ENGINE, err);
+	plan->hull = plan->layout;
+	plan->layout = view;
+	return status ?: pool_check(&plan->pool, err);
+}

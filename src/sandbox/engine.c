@@ -1,0 +1,135 @@
+/* The supervisor's side of hutch-engine. */
+#include <sched.h>
+#include <sys/resource.h>
+
+#include "base/fd.h"
+#include "confine/exec.h"
+#include "sandbox/machine.h"
+#include "sandbox/supervisor.h"
+
+#define PATIENCE_S 20
+#define CPUS_MAX 16
+
+static uint64_t count_cpus(uint64_t thousandths)
+{
+	cpu_set_t allowed;
+	uint64_t count = sched_getaffinity(0, sizeof(allowed), &allowed) < 0
+				 ? CPUS_MAX
+				 : (uint64_t)CPU_COUNT(&allowed);
+	return min_u64(min_u64(count, CPUS_MAX),
+		       thousandths > 0 ? (thousandths + 999) / 1000 : CPUS_MAX);
+}
+
+/* gVisor's sockets are in the sandbox's network namespace already. */
+static void list_ports(struct plan *plan)
+{
+	const struct network_policy *network = &plan->policy->network;
+	struct strings *lists = plan->brief.lists;
+	struct pool *pool = &plan->pool;
+	lists[BRIEF_HOST_PORTS] = lists[BRIEF_PUBLISHED] = (struct strings){ 0 };
+	if (plan->policy->tier != TIER_VM)
+		return;
+	for (size_t i = 0; i < network->host_port_count; i++)
+		strings_add(pool, &lists[BRIEF_HOST_PORTS],
+			    pool_printf(pool, "%u", network->host_ports[i]));
+	for (size_t i = 0; i < network->publication_count; i++)
+		strings_add(pool, &lists[BRIEF_PUBLISHED],
+			    pool_printf(pool, "%u", network->publications[i].port));
+}
+
+static void write_brief(struct supervisor *supervisor)
+{
+	struct plan *plan = &supervisor->plan;
+	const struct limits *limits = &supervisor->limits;
+	const uint64_t *values = limits->values;
+	struct rlimit files = { 0 };
+	getrlimit(RLIMIT_NOFILE, &files);
+	mode_t mask = umask(077);
+	umask(mask);
+	const uint64_t numbers[BRIEF_NUMBER_COUNT] = {
+		[BRIEF_IS_VM] = plan->policy->tier == TIER_VM,
+		[BRIEF_EMULATES] = plan->policy->emulates_vm,
+		[BRIEF_IS_LASTING] = limits->is_lasting,
+		[BRIEF_HAS_SUDO] = plan->policy->sudo,
+		[BRIEF_HAS_NETWORK] = plan_may_have_egress(plan),
+		[BRIEF_UID] = plan->identity.uid,
+		[BRIEF_GID] = plan->identity.gid,
+		[BRIEF_UMASK] = mask,
+		[BRIEF_FILES] = files.rlim_cur,
+		[BRIEF_FILES_MAX] = files.rlim_max,
+		[BRIEF_CPUS] = count_cpus(values[LIMIT_CPUS]),
+		[BRIEF_RAM_BYTES] = limits->guest.ram_bytes,
+		[BRIEF_MEMORY_BYTES] = values[LIMIT_MEMORY],
+		[BRIEF_TASKS] =
+			values[LIMIT_PIDS] > 0 ? values[LIMIT_PIDS] + 2 : 0, /* init and a reaper */
+		[BRIEF_TEMP_BYTES] = plan->layout.temp_bytes,
+		[BRIEF_BACKSTOP_MS] = values[LIMIT_TIMEOUT] > 0
+					      ? values[LIMIT_TIMEOUT] + SUPERVISOR_BACKSTOP_MS
+					      : 0,
+		[BRIEF_PATIENCE_S] = PATIENCE_S * 1000 / min_u64(values[LIMIT_CPUS] ?: 1000, 1000),
+	};
+	memcpy(plan->brief.numbers, numbers, sizeof(numbers));
+	list_ports(plan);
+}
+
+int engine_open(struct supervisor *supervisor, struct error *err)
+{
+	struct plan *plan = &supervisor->plan;
+	struct engine_side *engine = &supervisor->engine;
+	if (!tier_has_guest(plan->policy->tier))
+		return 0;
+	engine->is_booting = true;
+	write_brief(supervisor);
+	if (plan->policy->tier != TIER_VM)
+		return 0;
+	if ((engine->saved_fd = machine_open_boot(plan, supervisor->notice, err)) < 0)
+		return err->code;
+	return plan->policy->sudo && (engine->disk_fd = machine_open_disk(plan, err)) < 0
+		       ? err->code
+		       : 0;
+}
+
+static int send_command(struct supervisor *supervisor, struct error *err)
+{
+	const struct plan *plan = &supervisor->plan;
+	const struct session *session = &supervisor->engine.session;
+	const char *directory = plan->directory;
+	const struct strings parts[] = { [EXEC_ARGUMENTS] = plan->command,
+					 [EXEC_VARIABLES] = plan->env,
+					 [EXEC_DIRECTORY] = { &directory, 1 } };
+	struct message order = message_new(MESSAGE_EXEC, 1);
+	memcpy(order.error.text, session, sizeof(*session));
+	memcpy(&order.fds[EXEC_STREAMS], session->streams, sizeof(session->streams));
+	AUTO_CLOSE int parcel_fd = order.fds[EXEC_PARCEL] = parcel_write(parts, COUNT_OF(parts));
+	int status = parcel_fd < 0 ? parcel_fd : channel_send(supervisor->init.channel_fd, &order);
+	streams_close_theirs(&supervisor->streams);
+	return status < 0 ? fail(err, status, "pass the command on") : 0;
+}
+
+int engine_start(struct supervisor *supervisor, struct error *err)
+{
+	struct engine_side *engine = &supervisor->engine;
+	if (!engine->is_booting)
+		return 0;
+	int status = machine_send_brief(supervisor->init.channel_fd, &supervisor->plan.brief,
+					engine->saved_fd, engine->disk_fd, err);
+	engine_close(engine);
+	return status < 0 || supervisor->plan.own_folder ? status : send_command(supervisor, err);
+}
+
+int engine_update(struct supervisor *supervisor, struct error *err)
+{
+	struct plan *plan = &supervisor->plan;
+	if (plan->policy->tier != TIER_VM)
+		return 0;
+	list_ports(plan);
+	return pool_check(&plan->pool, err)
+		       ?: machine_send_brief(supervisor->init.channel_fd, &plan->brief, -1, -1,
+					     err);
+}
+
+void engine_close(struct engine_side *engine)
+{
+	close_fd(&engine->saved_fd);
+	close_fd(&engine->disk_fd);
+}
