@@ -1,0 +1,286 @@
+/* The warden and init. Both are forks that the C library knows of, so they may use the heap. */
+#include "confine/bare.h"
+
+#include <ctype.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/dir.h"
+#include "confine/bare_clerk.h"
+#include "confine/bare_folder.h"
+#include "confine/bare_rules.h"
+#include "confine/channel.h"
+#include "confine/command.h"
+#include "confine/privileges.h"
+
+/* Someone who kills all that is called hutch must miss the one that clears up. */
+#define WARDEN_NAME "sandbox-warden"
+
+static int open_pidfd(pid_t pid)
+{
+	return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+/* Once this has succeeded, and only then, end_all() is safe. */
+static int take_charge(struct error *err)
+{
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
+		return fail(err, -errno, "take charge of the sandbox's processes");
+	int status = bare_rules_nest();
+	if (status < 0)
+		return fail(err, status, "apply Landlock");
+	if (kill(getppid(), 0) == 0 || errno != EPERM)
+		return refuse(err, "this kernel's Landlock lets signals out of the sandbox");
+	return 0;
+}
+
+static void end_all(void)
+{
+	kill(-1, SIGKILL);
+	while (waitpid(-1, NULL, __WALL) > 0)
+		continue;
+}
+
+_Noreturn static void give_up(int channel_fd, const struct error *err)
+{
+	struct message failed = message_new(MESSAGE_FAILED, 0);
+	failed.error = *err;
+	failed.error.has_advice = true; /* the usual advice is about namespaces */
+	channel_send(channel_fd, &failed);
+	_exit(0);
+}
+
+static int join_cgroups(const struct cgroup *cgroup, struct error *err)
+{
+	for (size_t i = 0; i < cgroup->count; i++) {
+		int status = write_setting(cgroup->hierarchies[i].fd,
+					   cgroup->version == 1 ? "tasks" : "cgroup.procs", "0");
+		if (status < 0)
+			return fail(err, status, "join the sandbox's cgroup");
+	}
+	return 0;
+}
+
+/*
+ * Only root can empty the bounding set. No one needs to: under no_new_privs, a program gains no
+ * capability that its caller lacks, even as uid 0.
+ */
+static int drop_rights(const struct identity *identity, struct error *err)
+{
+	privileges_forbid_gain(&(struct error){ 0 });
+	if (identity->host_uid != geteuid() && identity_assume(identity, err) < 0)
+		return err->code;
+	if (geteuid() == 0)
+		syscall(SYS_setgroups, 0, NULL);
+
+	/* The supervisor must see what we hold open. Landlock keeps the command from doing so. */
+	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+	int status = privileges_lower_limit(RLIMIT_CORE, 1);
+	return status < 0 ? fail(err, status, "set the sandbox's resource limits")
+			  : privileges_drop_capabilities(err);
+}
+
+/* No mount lends the command the rights of a grant's owner. */
+static int check_grants(const struct bare_start *start, struct error *err)
+{
+	const struct layout *layout = &start->orders->layout;
+	for (size_t i = 0; start->spec->identity->by_root && i < layout->count; i++) {
+		const struct step *step = &layout->steps[i];
+		if (step->kind == STEP_SHARE && step->requested &&
+		    access(step->path, step->writable ? R_OK | W_OK : R_OK) < 0)
+			return refuse(
+				err,
+				"--isolation landlock can't share %s: the command runs as uid "
+				"%u with no privilege, and its mode, or that of a folder above "
+				"it, shuts that user out",
+				step->path, geteuid());
+	}
+	return 0;
+}
+
+/* Only the newest filter's listener hears of a call, and there can be just one. */
+static int filter_calls(const struct bare_start *start, struct clerk *clerk, struct error *err)
+{
+	int unused_fd = -1;
+	if (bare_clerk_start(clerk, &start->orders->layout, err) < 0 ||
+	    privileges_filter_syscalls(start->spec->counts_disk ? FILTER_FOR_DISK_LIMIT : 0,
+				       &unused_fd, err) < 0)
+		return err->code;
+	close_fd(&unused_fd);
+	return bare_clerk_engage(clerk, start->spec->landlock_abi, err);
+}
+
+static int confine(const struct bare_start *start, int channel_fd, int *terminal_fd,
+		   struct clerk *clerk, struct error *err)
+{
+	const struct spec *spec = start->spec;
+	struct message ready = message_new(MESSAGE_READY, 0);
+
+	/* There is no stage. /proc stands in for it, since it takes up no space. */
+	ready.fds[READY_ROOT] = open_trusted(AT_FDCWD, "/", O_PATH);
+	ready.fds[READY_STAGE] = open_trusted(AT_FDCWD, "/proc", O_PATH);
+	if (ready.fds[READY_ROOT] < 0 || ready.fds[READY_STAGE] < 0)
+		return fail(err, -errno, "open /proc");
+
+	AUTO_CLOSE int rules_fd = bare_rules_new(spec->landlock_abi, &start->orders->layout, err);
+	if (rules_fd < 0 || join_cgroups(start->cgroup, err) < 0 ||
+	    drop_rights(spec->identity, err) < 0 || check_grants(start, err) < 0 ||
+	    session_start(&spec->session, &ready.fds[READY_TERMINAL], terminal_fd, err) < 0 ||
+	    bare_rules_enforce(take_fd(&rules_fd), err) < 0)
+		return err->code;
+	if (chdir(start->orders->directory) < 0)
+		return fail(err, -errno, "enter %s", start->orders->directory);
+	if (filter_calls(start, clerk, err) < 0)
+		return err->code;
+
+	int status =
+		channel_send(channel_fd, &ready)
+			?: close_others((int[]){ channel_fd, *terminal_fd, clerk->listener_fd }, 3);
+	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;
+}
+
+_Noreturn static void be_init(const struct bare_start *start, int channel_fd)
+{
+	struct error err;
+	struct message born = message_new(MESSAGE_READY, getpid());
+	prctl(PR_SET_NAME, "hutch-init", 0, 0, 0);
+	if ((born.fds[0] = open_pidfd(getpid())) < 0)
+		fail(&err, -errno, "start the sandbox");
+	if (born.fds[0] < 0 || take_charge(&err) < 0)
+		give_up(channel_fd, &err);
+	if (channel_send(channel_fd, &born) < 0)
+		_exit(0);
+
+	int terminal_fd = -1;
+	struct clerk clerk;
+	int status = confine(start, channel_fd, &terminal_fd, &clerk, &err)
+			     ?: command_run(start->orders, channel_fd, terminal_fd, &err);
+	end_all();
+	if (status < 0)
+		give_up(channel_fd, &err);
+	channel_tell(channel_fd, MESSAGE_EXITED, status == COMMAND_ABANDONED ? SIGKILL : status);
+	_exit(0);
+}
+
+/* It holds init's end of the channel, so the supervisor sees that close only when all are dead. */
+_Noreturn static void be_warden(const struct bare_start *start, int channel_fd)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	setsid();
+	prctl(PR_SET_NAME, WARDEN_NAME, 0, 0, 0);
+
+	struct error err;
+	if (take_charge(&err) < 0)
+		give_up(channel_fd, &err);
+	pid_t init = fork();
+	if (init == 0)
+		be_init(start, channel_fd);
+	struct pollfd ends[] = { { channel_fd, 0 }, { init < 0 ? -1 : open_pidfd(init), POLLIN } };
+	if (ends[1].fd < 0) {
+		fail(&err, -errno, "start the sandbox's init");
+		end_all();
+		give_up(channel_fd, &err);
+	}
+
+	/* This gives it init's name. */
+	privileges_forget_launcher(&err);
+	prctl(PR_SET_NAME, WARDEN_NAME, 0, 0, 0);
+	close_others((int[]){ channel_fd, ends[1].fd }, 2);
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		close(fd);
+	while (poll(ends, COUNT_OF(ends), -1) < 0 && errno == EINTR)
+		continue;
+	end_all();
+	if (poll(ends, 1, 0) > 0)
+		bare_folder_remove(start->folder);
+	_exit(0);
+}
+
+int bare_spawn(const struct bare_start *start, struct spawned *init, int *warden_pidfd,
+	       struct error *err)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail(err, -errno, "create a channel to the sandbox");
+	init->channel_fd = ends[0];
+	pid_t warden = fork();
+	if (warden == 0) {
+		close(ends[0]);
+		be_warden(start, ends[1]);
+	}
+	close_fd(&ends[1]);
+	if (warden < 0 || (*warden_pidfd = open_pidfd(warden)) < 0)
+		return fail(err, -errno, "start the sandbox");
+
+	struct message born;
+	int status = channel_receive(init->channel_fd, &born);
+	if (status < 0)
+		return fail(err, status, "hear from the sandbox");
+	if (born.kind != MESSAGE_READY)
+		return (*err = born.error).code;
+	init->pid = born.value;
+	init->pidfd = born.fds[0];
+	return 0;
+}
+
+struct kin {
+	pid_t pid, parent;
+	bool is_ours;
+};
+
+static int compare_kin(const void *left, const void *right)
+{
+	return ((const struct kin *)left)->pid - ((const struct kin *)right)->pid;
+}
+
+/* A process chooses its own name, but nothing after the last bracket. */
+static pid_t parent_of(int proc_fd, struct pool *pool, const char *pid)
+{
+	char text[128];
+	read_small(proc_fd, pool_printf(pool, "%s/stat", pid), text, sizeof(text));
+	const char *name_end = strrchr(text, ')');
+	const char *state_end = name_end && name_end[1] ? strchr(name_end + 2, ' ') : NULL;
+	return state_end ? (pid_t)strtol(state_end, NULL, 10) : 0;
+}
+
+int bare_list_processes(int proc_fd, pid_t top, struct pool *pool, struct strings *pids)
+{
+	struct kin *all = NULL;
+	size_t count = 0;
+	AUTO_DIR struct dir dir;
+	dir_open(&dir, proc_fd, ".");
+	for (const char *name; (name = dir_next(&dir));) {
+		if (!isdigit((unsigned char)name[0]))
+			continue;
+		if (!(all = pool_grow(pool, all, count, sizeof(*all))))
+			return -ENOMEM;
+		all[count++] = (struct kin){ (pid_t)strtol(name, NULL, 10),
+					     parent_of(proc_fd, pool, name) };
+	}
+
+	/* The kernel lists them by number, so one round is enough unless the numbers have wrapped.
+	 */
+	for (bool grew = true; grew;) {
+		grew = false;
+		for (size_t i = 0; i < count; i++) {
+			const struct kin *parent = bsearch(&(struct kin){ all[i].parent }, all,
+							   count, sizeof(*all), compare_kin);
+			if (all[i].is_ours || (all[i].pid != top && !(parent && parent->is_ours)))
+				continue;
+			grew = all[i].is_ours = true;
+			strings_add(pool, pids, pool_printf(pool, "%d", all[i].pid));
+		}
+	}
+	return pool->failed ? -ENOMEM : dir.error;
+}

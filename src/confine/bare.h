@@ -1,0 +1,34 @@
+/*
+ * A sandbox with no namespace and no mount, for --isolation landlock. Its processes lie in Landlock
+ * domains that nest, and a signal goes only inward. That is all that bounds kill(-1).
+ *
+ *   supervisor ─▶ [ warden ─▶ [ init ─▶ [ command ] ] ]
+ *
+ * The warden does what the kernel does for a pid namespace: when init is gone, it ends all the
+ * rest. Init's clerk makes the calls that Landlock doesn't govern; see bare_clerk.h.
+ */
+#pragma once
+
+#include "base/pool.h"
+#include "confine/cgroup.h"
+#include "confine/spawn.h"
+
+#define BARE_ABI_MIN 6 /* the first that can refuse a signal */
+
+struct bare_start {
+	const struct spec *spec;
+	const struct orders *orders; /* the layout's paths are the host's */
+	const struct cgroup *cgroup;
+	const char *folder; /* the private one, which the warden removes if hutch is killed */
+};
+
+/*
+ * Starts the command, with no further word from the caller. Init is not the caller's child: signal
+ * `init->pidfd`, but wait on `warden_pidfd`, which ends last. Either may be set even on failure.
+ */
+int bare_spawn(const struct bare_start *start, struct spawned *init, int *warden_pidfd,
+	       struct error *err);
+
+/* Adds the numbers of `top` and of all processes beneath it. Returns a negative errno on failure.
+ */
+int bare_list_processes(int proc_fd, pid_t top, struct pool *pool, struct strings *pids);
