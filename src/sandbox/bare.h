@@ -1,0 +1,27 @@
+/* The supervisor's part in --isolation landlock; see confine/bare.h. */
+#pragma once
+
+#include "sandbox/exposed.h"
+
+struct supervisor;
+struct limits;
+
+struct bare {
+	int warden_pidfd;
+	int folder_fd; /* holds the private folder's lock */
+	struct exposed exposed;
+};
+
+#define BARE_CLOSED ((struct bare){ .warden_pidfd = -1, .folder_fd = -1 })
+
+/* For limits whose cgroup is open. With no namespace, only a cgroup can count processes. */
+int bare_check_limits(struct limits *limits, struct error *err);
+
+/* Completes the plan, and makes the cgroup and the private folder. */
+int bare_prepare(struct supervisor *supervisor, const char *result_path, struct error *err);
+
+/* Starts the command. */
+int bare_start(struct supervisor *supervisor, struct error *err);
+
+/* Waits for the last process, and removes the private folder. Does nothing on other tiers. */
+void bare_close(struct supervisor *supervisor);
