@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "confine/bare.h"
+#include "confine/bare_folder.h"
+#include "confine/landlock.h"
 #include "plan/plan.h"
 
 /* The first to count RLIMIT_NPROC for each user namespace; mounting by descriptor is older. */
@@ -37,10 +40,34 @@ void host_facts_gather(struct host_facts *facts)
 		.no_namespaces_allowed = setting_is("/proc/sys/user/max_user_namespaces", "0\n"),
 		.in_container =
 			access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0,
-		.in_hutch = access(PLAN_GUIDE_FOLDER "/README", F_OK) == 0,
+		.has_weaker_tier = landlock_abi() >= BARE_ABI_MIN,
+		.in_hutch = access(PLAN_GUIDE_FOLDER "/README", F_OK) == 0 ||
+			    strstr(getenv("HUTCH") ?: "", "/" BARE_FOLDER_PREFIX),
 	};
 	if (readlink("/proc/self/exe", facts->program, sizeof(facts->program) - 1) < 0)
 		facts->program[0] = '\0';
+}
+
+/* It is never chosen for the user. */
+static void offer_weaker_tier(const struct host_facts *facts, struct error *err)
+{
+	error_advise(err,
+		     "%s --isolation landlock, which needs no namespace but is weaker: it has no "
+		     "network or --cow, can't protect git's hooks or hide files in the workspace, "
+		     "and shows your processes",
+		     facts->has_weaker_tier
+			     ? "Or use"
+			     : "With Landlock on Linux 6.12 or later, you could use");
+}
+
+static void advise_on_shortage(const struct host_facts *facts, struct error *err)
+{
+	error_advise(err,
+		     "%s. To raise the limit: sudo sysctl -w user.max_user_namespaces=16384 "
+		     "(and likewise for user.max_net_namespaces)",
+		     facts->no_namespaces_allowed ? "This host allows no user namespaces"
+						  : "This host's namespaces are used up");
+	offer_weaker_tier(facts, err);
 }
 
 static void advise_on_denial(const struct host_facts *facts, struct error *err)
@@ -66,6 +93,7 @@ static void advise_on_denial(const struct host_facts *facts, struct error *err)
 	else
 		error_advise(err, "A security module, a seccomp filter or a chroot may forbid it; "
 				  "'hutch doctor' tries each step");
+	offer_weaker_tier(facts, err);
 }
 
 void diagnose(const struct host_facts *facts, struct error *err)
@@ -82,12 +110,7 @@ void diagnose(const struct host_facts *facts, struct error *err)
 		error_advise(err, "hutch needs Linux %d.%d or later", KERNEL_MAJOR_MIN,
 			     KERNEL_MINOR_MIN);
 	else if (err->code == -ENOSPC && strstr(err->text, "namespace"))
-		error_advise(
-			err,
-			"%s. To raise the limit: sudo sysctl -w user.max_user_namespaces=16384 "
-			"(and likewise for user.max_net_namespaces)",
-			facts->no_namespaces_allowed ? "This host allows no user namespaces"
-						     : "This host's namespaces are used up");
+		advise_on_shortage(facts, err);
 	else if (err->code == -EPERM || (denied && facts->apparmor_restricts) ||
 		 err->code == -ENOSYS)
 		advise_on_denial(facts, err);

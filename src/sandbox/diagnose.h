@@ -14,6 +14,7 @@ struct host_facts {
 	bool no_namespaces_allowed;
 	bool in_container;
 	bool in_hutch;
+	bool has_weaker_tier; /* --isolation landlock can run */
 	char program[PATH_MAX];
 };
 

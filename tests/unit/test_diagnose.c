@@ -30,6 +30,17 @@ TEST(each_host_gets_its_own_fix)
 	assert_advises(-EPERM, "hutch doctor", 0);
 }
 
+TEST(forbidden_namespaces_bring_an_offer_of_the_weaker_tier)
+{
+	const char *offer = "Or use --isolation landlock, which needs no namespace but is weaker";
+	assert_advises(-EACCES, offer, .apparmor_restricts = true, .has_weaker_tier = true);
+	assert_advises(-EPERM, offer, .in_container = true, .has_weaker_tier = true);
+	assert_advises(-ENOSPC, offer, .no_namespaces_allowed = true, .has_weaker_tier = true);
+	assert_advises(-EPERM, "Linux 6.12 or later, you could use", .in_container = true);
+	struct error err = advise(-EPERM, &(struct host_facts){ .in_hutch = true });
+	assert_null(strstr(err.text, "landlock"));
+}
+
 TEST(other_errors_get_no_guess)
 {
 	struct error err = advise(-ENOMEM, &(struct host_facts){ .in_container = true });
@@ -40,6 +51,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_host_gets_its_own_fix),
+		cmocka_unit_test(forbidden_namespaces_bring_an_offer_of_the_weaker_tier),
 		cmocka_unit_test(other_errors_get_no_guess),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
