@@ -84,7 +84,7 @@ static json_t *gaps_json(struct plan *plan, const struct limits *limits, int abi
 {
 	struct pool *pool = &plan->pool;
 	struct strings gaps = { 0 };
-	if (abi < LANDLOCK_ABI_SOCKETS)
+	if (abi < LANDLOCK_ABI_SOCKETS && plan->policy->tier != TIER_LANDLOCK)
 		strings_add(pool, &gaps, landlock_gap());
 	if (plan->policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT &&
 	    limits->by[LIMIT_MEMORY] == ENFORCED_NOT)

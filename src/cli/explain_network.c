@@ -191,8 +191,12 @@ void explain_network_print(const json_t *document)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const json_t *entries = json_object_get(document, "network_policy");
-	printf("\nNetwork\n%s",
-	       same(json_text(document, "network"), "none") ? "  none but its own loopback\n" : "");
+	const char *first_layer =
+		json_string_value(json_array_get(json_object_get(document, "layers"), 0));
+	const char *none = ends_with(first_layer ?: "", "-namespace")
+				   ? "  none but its own loopback\n"
+				   : "  none\n";
+	printf("\nNetwork\n%s", same(json_text(document, "network"), "none") ? none : "");
 	for (size_t i = 0; i < json_array_size(entries); i++) {
 		const json_t *entry = json_array_get(entries, i);
 		cli_print("  %-10s %s  (%s%s)", json_text(entry, "kind"), json_text(entry, "value"),

@@ -65,7 +65,7 @@ _Noreturn static void become_command(const struct orders *orders, int channel_fd
 {
 	sigset_t none;
 	sigemptyset(&none);
-	bool failed = setpgid(0, 0) < 0 ||
+	bool failed = (orders->shield_init && orders->shield_init() < 0) || setpgid(0, 0) < 0 ||
 		      (terminal_fd >= 0 && tcsetpgrp(terminal_fd, getpid()) < 0) ||
 		      sigprocmask(SIG_SETMASK, &none, NULL) < 0;
 	channel_tell(channel_fd, MESSAGE_EXEC_FAILED, failed ? errno : execute(orders));

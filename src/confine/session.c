@@ -7,7 +7,10 @@
 
 int session_open_terminal(const struct session *session, int *master_fd)
 {
-	*master_fd = open_trusted(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NONBLOCK);
+	/* The first is the sandbox's own even if /dev is shared. A host may let only root open it.
+	 */
+	if ((*master_fd = open_trusted(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NONBLOCK)) < 0)
+		*master_fd = open_trusted(AT_FDCWD, "/dev/ptmx", O_RDWR | O_NONBLOCK);
 	if (*master_fd < 0)
 		return *master_fd;
 	if (ioctl(*master_fd, TIOCSPTLCK, &(int){ 0 }) < 0)

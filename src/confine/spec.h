@@ -24,7 +24,8 @@ struct orders {
 	const char *const *envp;
 	const char *directory;
 	bool asks_about_renames;
-	uint64_t deadline_ms; /* when init ends the run, should the supervisor fail to; or 0 */
+	int (*shield_init)(void); /* run in the command's process, if init is no pid 1; or NULL */
+	uint64_t deadline_ms;     /* when init ends the run, should the supervisor fail to; or 0 */
 };
 
 /*

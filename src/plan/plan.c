@@ -72,7 +72,7 @@ static bool keeps_base(const struct plan *plan)
 int plan_begin(struct plan *plan, const struct policy *policy, struct error *err)
 {
 	*plan = (struct plan){ .policy = policy, .layout.temp_bytes = temp_bytes(policy) };
-	if (policy->tier > TIER_VM)
+	if (policy->tier == TIER_WASM)
 		return refuse(err, "--isolation %s is not built yet", tier_name(policy->tier));
 	plan->cwd = places_cwd(&plan->pool);
 	plan->home = places_home(&plan->pool);
@@ -91,7 +91,7 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 		plan->ids = ids_find();
 	plan->identity.has_sudo = policy->sudo;
 	plan->identity.ids = policy->sudo ? plan->ids : (struct ids){ 0 };
-	return 0;
+	return policy->tier == TIER_LANDLOCK ? plan_begin_bare(plan, err) : 0;
 }
 
 /* The launcher may stand in a part of the workspace that the command doesn't see. */
@@ -147,7 +147,9 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 	plan_guide(plan);
 	plan->layout.is_lasting = plan->own_folder;
 	plan->layout.keeps_base = keeps_base(plan);
-	return plan_hull(plan, err) ?: pool_check(&plan->pool, err);
+	return pool_check(&plan->pool, err)
+		       ?: plan->policy->tier == TIER_LANDLOCK ? plan_complete_bare(plan, err)
+							      : plan_hull(plan, err);
 }
 
 void plan_free(struct plan *plan)

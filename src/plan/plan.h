@@ -12,6 +12,7 @@
 #include "confine/layout.h"
 #include "git/repo.h"
 #include "git/submodules.h"
+#include "plan/bare.h"
 #include "policy/policy.h"
 #include "tiers/brief.h"
 
@@ -93,6 +94,7 @@ struct plan {
 	struct layout base;     /* what every sandbox on this host has */
 	struct layout layout;
 	struct late late;
+	struct bare_plan bare;
 
 	/* For a tier that has a guest. */
 	struct layout hull;
@@ -149,7 +151,7 @@ static inline bool plan_may_have_egress(const struct plan *plan)
 static inline bool plan_writes_to_disk(const struct plan *plan)
 {
 	return plan->writable.count > 0 || plan->policy->keeps.count > 0 || plan->policy->sudo ||
-	       plan->own_folder;
+	       plan->own_folder || plan->policy->tier == TIER_LANDLOCK;
 }
 
 /* Finds the lowers. With `may_make`, an image is fetched or the system is copied, if need be;

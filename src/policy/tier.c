@@ -15,6 +15,9 @@ static const struct gap {
 	{ TIER_GVISOR, " setup ", "its lines would run outside that boundary. Use --image" },
 	{ TIER_VM, " setup ",
 	  "its lines would run outside that boundary. Use --image, or a lasting sandbox with --sudo" },
+	{ TIER_LANDLOCK, " allow add-host secret publish host-port ask ask-timeout ",
+	  "it has no network" },
+	{ TIER_LANDLOCK, " cow cow-copy name keep file image sudo setup ", "it can mount nothing" },
 };
 
 const char *tier_name(enum tier tier)

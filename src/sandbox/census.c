@@ -7,6 +7,7 @@
 
 #include "base/dir.h"
 #include "base/pool.h"
+#include "confine/bare.h"
 
 #define RETRIES_MAX 3
 #define NAMELESS_REMEMBERED 1024
@@ -15,6 +16,8 @@
 
 static int list_processes(const struct census *census, struct pool *pool, struct strings *pids)
 {
+	if (census->top > 0)
+		return bare_list_processes(census->proc_fd, census->top, pool, pids);
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, census->proc_fd, ".");
 	for (const char *name; (name = dir_next(&dir));)

@@ -13,6 +13,7 @@ struct tally {
 
 struct census {
 	int proc_fd;
+	pid_t top;      /* init, if that /proc is the host's; else 0 */
 	dev_t temp_dev; /* files there are counted elsewhere */
 	dev_t memfd_dev;
 	bool has_reapers; /* init's children are hutch's own */

@@ -92,13 +92,11 @@ void supervisor_start_clock(struct supervisor *supervisor)
 	supervisor->deadline_ms = timeout_ms > 0 ? supervisor->start_ms + timeout_ms : 0;
 }
 
-static int send_orders(struct supervisor *supervisor, struct error *err)
+struct orders supervisor_orders(struct supervisor *supervisor)
 {
 	const struct plan *plan = &supervisor->plan;
-	if (plan->kvm_node && machine_make_kvm_node(plan, err) < 0)
-		return err->code;
 	supervisor_start_clock(supervisor);
-	struct orders orders = {
+	return (struct orders){
 		.layout = plan->layout,
 		.hull = plan->hull,
 		.argv = plan->command.items,
@@ -109,6 +107,13 @@ static int send_orders(struct supervisor *supervisor, struct error *err)
 				       ? supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS
 				       : 0,
 	};
+}
+
+static int send_orders(struct supervisor *supervisor, struct error *err)
+{
+	if (supervisor->plan.kvm_node && machine_make_kvm_node(&supervisor->plan, err) < 0)
+		return err->code;
+	struct orders orders = supervisor_orders(supervisor);
 	if (shared_put_orders(&supervisor->init.writer, &orders, err) < 0)
 		return err->code;
 	struct message message = message_new(MESSAGE_ORDERS, 0);
@@ -240,10 +245,23 @@ static int take_init_failure(const struct supervisor *supervisor, struct error *
 	return err->code;
 }
 
+static int launch_bare(struct supervisor *supervisor, const struct run_request *request,
+		       struct error *err)
+{
+	if (plan_begin(&supervisor->plan, request->policy, err) < 0 ||
+	    write_spec(supervisor, err) < 0 ||
+	    bare_prepare(supervisor, request->result_path, err) < 0)
+		return err->code;
+	give_notices(supervisor, request);
+	return bare_start(supervisor, err);
+}
+
 int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,
 		      struct error *err)
 {
 	struct plan *plan = &supervisor->plan;
+	if (request->policy->tier == TIER_LANDLOCK)
+		return launch_bare(supervisor, request, err);
 	if (plan_begin(plan, request->policy, err) < 0 ||
 	    roots_open(&supervisor->roots, plan, request, err) < 0 ||
 	    write_spec(supervisor, err) < 0 || start_init(supervisor, err) < 0 ||

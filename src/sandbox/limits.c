@@ -5,6 +5,7 @@
 #include "confine/cgroup_files.h"
 #include "plan/plan.h"
 #include "policy/options.h"
+#include "sandbox/bare.h"
 
 #define GVISOR_BYTES (64 * MIB)
 #define GVISOR_THREADS_FOR_TASK 4
@@ -81,6 +82,9 @@ static unsigned wanted_controllers(const struct limits *limits)
 	/* RLIMIT_NPROC bounds the processes. The controller adds only a count of refusals. */
 	return (limits->values[LIMIT_MEMORY] ? CONTROLLER_MEMORY : 0) |
 	       (policy_limits(limits->policy, LIMIT_PIDS) ? CONTROLLER_PIDS : 0) |
+	       (limits->values[LIMIT_PIDS] && limits->policy->tier == TIER_LANDLOCK
+			? CONTROLLER_PIDS
+			: 0) |
 	       (limits->values[LIMIT_CPUS] ? CONTROLLER_CPU : 0) |
 	       (limits->values[LIMIT_CPU_TIME] ? CONTROLLER_CPU_TIME : 0) |
 	       (limits->values[LIMIT_IO_RATE] ? CONTROLLER_IO : 0);
@@ -124,6 +128,8 @@ int limits_open(struct limits *limits, struct error *err)
 		limits->by[LIMIT_MEMORY] = ENFORCED_NOT;
 	}
 	if ((usable & CONTROLLER_PIDS) && cgroup_limit_tasks(cgroup, limits_tasks(limits), err) < 0)
+		return err->code;
+	if (limits->policy->tier == TIER_LANDLOCK && bare_check_limits(limits, err) < 0)
 		return err->code;
 	if (usable & CONTROLLER_CPU) {
 		limits->by[LIMIT_CPUS] = ENFORCED_BY_KERNEL;

@@ -75,7 +75,8 @@ void layers_list(struct pool *pool, const struct policy *policy, int landlock_ab
 		"no-new-privs",   "seccomp",
 	};
 	for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
-		strings_add(pool, layers, ALWAYS[i]);
+		if (policy->tier != TIER_LANDLOCK || !ends_with(ALWAYS[i], "-namespace"))
+			strings_add(pool, layers, ALWAYS[i]);
 	if (landlock_abi > 0 && policy->tier != TIER_GVISOR)
 		strings_add(pool, layers, "landlock");
 	if (tier_has_guest(policy->tier))

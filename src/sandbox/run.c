@@ -23,8 +23,10 @@ static void reap_init(struct supervisor *supervisor)
 
 	siginfo_t info;
 	struct rusage usage = { 0 };
-	while (syscall(SYS_waitid, WAIT_FOR_PIDFD, supervisor->init.pidfd, &info, WEXITED | __WALL,
-		       &usage) < 0 &&
+	int last_pidfd = supervisor->bare.warden_pidfd >= 0 ? supervisor->bare.warden_pidfd
+							    : supervisor->init.pidfd;
+	while (syscall(SYS_waitid, WAIT_FOR_PIDFD, last_pidfd, &info, WEXITED | __WALL, &usage) <
+		       0 &&
 	       errno == EINTR)
 		continue;
 
@@ -58,6 +60,7 @@ void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, struct res
 	watch_report(&supervisor->watch, result);
 	if (saw_sudo)
 		aftermath_give_back(plan, supervisor->handles, supervisor->started_at, result);
+	exposed_inspect(&supervisor->bare.exposed, plan, result);
 	aftermath_inspect(plan, supervisor->started_at, result);
 	for (size_t i = 0; stage_fd >= 0 && i < plan->copy_count; i++)
 		if (!path_holder(plan->copies[i].host_path, &plan->layered))
@@ -115,6 +118,7 @@ static void release(struct supervisor *supervisor, const struct run_request *req
 	close_fd(&supervisor->init.channel_fd);
 	close_fd(&supervisor->init.users_fd);
 	shared_unmap(&supervisor->init.writer);
+	bare_close(supervisor);
 	limits_close(&supervisor->limits);
 	cow_close(&supervisor->cow, supervisor->plan.policy, supervisor->result);
 	kept_close(&supervisor->kept);
@@ -129,6 +133,7 @@ int supervisor_begin(struct supervisor *supervisor, const struct run_request *re
 	*supervisor =
 		(struct supervisor){ .result = result,
 				     .notice = request->notice,
+				     .bare = BARE_CLOSED,
 				     .start_ms = clock_now_ms(),
 				     .init = { .pidfd = -1, .channel_fd = -1, .users_fd = -1 },
 				     .engine = { -1, -1 } };

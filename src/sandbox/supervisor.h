@@ -3,6 +3,7 @@
 #pragma once
 
 #include "confine/spawn.h"
+#include "sandbox/bare.h"
 #include "sandbox/brokers.h"
 #include "sandbox/cow.h"
 #include "sandbox/ending.h"
@@ -41,6 +42,7 @@ struct supervisor {
 	struct roots roots;
 	struct kept kept;
 	struct engine_side engine;
+	struct bare bare;
 	void (*notice)(const char *text);
 
 	struct spawned init;
@@ -81,6 +83,9 @@ int supervisor_begin(struct supervisor *supervisor, const struct run_request *re
 /* Makes the plan and the sandbox, and tells init to start the command. */
 int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,
 		      struct error *err);
+
+/* Starts the clock, and returns what init is to do. */
+struct orders supervisor_orders(struct supervisor *supervisor);
 
 /* Waits `most_ms` at most, also for `other`, and attends to the sandbox. Returns false when that
  * has ended. */
