@@ -1,0 +1,184 @@
+"""The same tests run on each tier, in a network namespace that has only a loopback."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import zlib
+from pathlib import Path
+from urllib.parse import unquote
+
+import island
+import pytest
+from harness import finish
+from mocks import Authority, Mocks
+
+TIERS = ["process", "gvisor", "vm", "wasm", "landlock"]
+ENGINES = {"gvisor": "runsc", "vm": f"qemu-system-{platform.machine()}", "wasm": "wasmer"}
+
+# What a tier must refuse, with status 125 and its own name. The features are: dest, hide, protect,
+# timeout, cpu-time, memory, pids, disk, cow, image, allow, secret, host-port, publish and lasting.
+REFUSES = {
+    "process": set(),
+    "gvisor": set(),
+    "vm": set(),
+    "wasm": {"image", "allow", "secret", "host-port", "publish", "lasting"},
+    "landlock": {"lasting"},
+}
+
+# What a tier has no notion of, and why. The features are: processes, signals, sockets, modes,
+# getcwd, terminal size, private folders and covers.
+LACKS = {
+    "process": {},
+    "gvisor": {},
+    "vm": {},
+    "wasm": {
+        "processes": "a WASI module can't start a process",
+        "signals": "a WASI module can't send or catch a signal",
+        "sockets": "a WASI module can't open a socket",
+        "modes": "a WASI module can't set a file's mode",
+        "getcwd": "a WASI module's libc keeps the current folder to itself",
+        "terminal size": "a WASI module can't ask for a terminal's size",
+    },
+    "landlock": {},
+}
+
+
+def seed_state(box, tier_name, scratch):
+    """The hook for what a tier would otherwise build anew in each box's state folder."""
+
+
+class Tier:
+    """Runs the probe. A step is a verb and its words, as a tuple or parted by spaces."""
+
+    def __init__(self, name, box, probe):
+        self.name, self.box = name, box
+        self.options = [f"--isolation={name}", *(["--vm-accel=tcg"] if name == "vm" else [])]
+        self.probe = Path(shutil.copy(probe, box.workspace))
+        os.chown(self.probe, box.uid, box.gid)
+
+    def has(self, feature):
+        return feature not in LACKS[self.name]
+
+    def needs(self, feature):
+        if not self.has(feature):
+            pytest.skip(LACKS[self.name][feature])
+
+    def refuses(self, feature, *options):
+        """Whether the table says that it does. If so, checks that."""
+        if feature not in REFUSES[self.name]:
+            return False
+        if feature == "lasting":
+            done = self.box.call("create", "dev", *self.options, *options)
+        else:
+            done = self.run(["say ran"], *options)
+        done.refused(f"--isolation {self.name}")
+        return True
+
+    def command(self, steps):
+        split = (step.split() if isinstance(step, str) else step for step in steps)
+        return [str(self.probe), *(str(word) for step in split for word in step)]
+
+    def argv(self, steps, *options):
+        return [self.box.hutch, "run", *self.options, *options, "--", *self.command(steps)]
+
+    def run(self, steps, *options, **how):
+        return finish(self.box.spawn(self.argv(steps, *options), **how))
+
+    def start(self, steps, *options):
+        """Waits for the probe to say "ready"."""
+        process = self.box.spawn(self.argv(steps, *options))
+        assert process.stdout.readline() == "ready\n", finish(process)
+        return process
+
+    def recorded(self, steps, *options):
+        done = self.run(steps, *options, self.result_option())
+        return done, self.result()
+
+    def result_option(self):
+        return f"--result={self.box.top / 'result.json'}"
+
+    def result(self):
+        return json.loads((self.box.top / "result.json").read_text())
+
+    @staticmethod
+    def answers(done):
+        """One for each step; None where the step failed."""
+        assert done.code == 0, done
+        return [None if line[:1] == "!" else unquote(line) for line in done.out.splitlines()]
+
+    def ask(self, steps, *options, **how):
+        return self.answers(self.run(steps, *options, **how))
+
+    def expect(self, table, *options, **how):
+        """Runs the steps that are the keys of a table, whose values are the right answers."""
+        done = self.run(table, *options, **how)
+        assert dict(zip(table, self.answers(done), strict=True)) == table, done
+
+    def ask_outside(self, steps):
+        """With no sandbox, to show that the steps can succeed."""
+        native = self.box.hutch.parent / "probes/probe"
+        return self.answers(finish(self.box.spawn([native, *self.command(steps)[1:]])))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """An engine is slow to start, so under one each test runs as just one of the two users."""
+
+    def is_wanted(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        if given.get("tier", "process") == "process" or os.environ.get("HUTCH_TIERS_ALL_USERS"):
+            return True
+        turn = zlib.crc32(item.originalname.encode()) + TIERS.index(given["tier"])
+        return given["box"] == ("root" if os.geteuid() == 0 and turn % 2 else "user")
+
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_network(scratch):
+    island.enter(scratch)
+
+
+@pytest.fixture(scope="session")
+def build(scratch):
+    """Compiles a C file once: for WASI if the name given ends in .wasm, and else statically."""
+    folder = scratch / "probes"
+    folder.mkdir(0o755)
+
+    def compiled(source, name):
+        is_wasm = name.endswith(".wasm")
+        if is_wasm and not (shutil.which("clang") and Path("/usr/lib/wasm32-wasi").is_dir()):
+            pytest.skip("needs clang, lld, wasi-libc and libclang-rt-dev-wasm32")
+        if not (folder / name).exists():
+            compiler = ["clang", "--target=wasm32-wasi"] if is_wasm else ["cc", "-static"]
+            subprocess.run([*compiler, "-O1", "-o", folder / name, source], check=True)
+        return folder / name
+
+    return compiled
+
+
+@pytest.fixture(params=TIERS)
+def tier(request, box, scratch, build):
+    name = request.param
+    if name == "wasm":
+        box.env["PATH"] += f":{request.getfixturevalue('fixtures')}/wasmer/env/bin"
+    if name in ENGINES and not shutil.which(ENGINES[name], path=box.env["PATH"]):
+        pytest.skip(f"needs {ENGINES[name]}")
+    seed_state(box, name, scratch)
+    source = Path(__file__).parent / "probe.c"
+    native = build(source, "probe")
+    return Tier(name, box, build(source, "probe.wasm") if name == "wasm" else native)
+
+
+@pytest.fixture(scope="session")
+def authority(scratch):
+    return Authority(scratch / "tiers-authority")
+
+
+@pytest.fixture
+def mocks(authority):
+    started = Mocks(authority)
+    yield started
+    started.close()
