@@ -67,7 +67,7 @@ foreach name, how : helpers
   )
 endforeach
 programs += shared_module(
-  'hutch-statx', statx_sources,
+  'hutch-shim', shim_sources,
   name_prefix: '',
   c_args: ['-fno-sanitize=all', '-fno-stack-protector'],
   link_args: '-nostdlib',

@@ -20,7 +20,6 @@ struct job {
 	int sweep_fd;    /* where the keeper waits for the job's end; or -1 */
 	int master_fd;   /* of its pty, until it has started */
 	int terminal_fd; /* the other side */
-	struct winsize size;
 	bool has_started, has_exited, is_gone, is_swept;
 	uint64_t swept_ticks;
 	int exec_error, status;

@@ -31,7 +31,8 @@ static json_t *describe_mounts(struct engine *engine, bool *has_live_root)
 
 static int write_bundle(struct engine *engine, bool *has_live_root, struct error *err)
 {
-	json_t *rights = json_pack("[sss]", "CAP_SYS_ADMIN", "CAP_KILL", "CAP_SYS_RESOURCE");
+	json_t *rights = json_pack("[ssss]", "CAP_SYS_ADMIN", "CAP_KILL", "CAP_NET_BIND_SERVICE",
+				   "CAP_SYS_RESOURCE");
 
 	/* clang-format off */
 	json_t *config = json_pack("{ss ss s{ss} so s{s{si si} ss s[ss] s{sO sO so}} s{s[{ss} {ss}]}}",
@@ -76,8 +77,10 @@ int gvisor_start(struct engine *engine, struct error *err)
 	strings_add(&engine->pool, &child.words, engine->brief.paths[BRIEF_ENGINE]);
 	child_add_words(&engine->pool, &child,
 			"--root=" BUNDLE
-			"/state --network=host --ignore-cgroups --overlay2=none --file-access=%s "
+			"/state %s --ignore-cgroups --overlay2=none --file-access=%s "
 			"run --bundle=" BUNDLE " sandbox",
+			engine->brief.numbers[BRIEF_HAS_NETWORK] ? "--network=host"
+								 : "--network=none --rootless",
 			has_live_root ? "shared" : "exclusive");
 	return pool_check(&engine->pool, err) ?: children_start(&engine->children, &child, err);
 }

@@ -40,15 +40,14 @@ static int open_terminal(struct engine *engine, struct job *job, struct session 
 	session.terminal_mode.c_lflag |= EXTPROC;
 	session.terminal_mode.c_iflag &= ~(tcflag_t)(IXON | ISTRIP | IUCLC | PARMRK);
 	session.terminal_mode.c_oflag &= ~(tcflag_t)OPOST;
-	job->size = session.terminal_size;
 	job->terminal_fd = session_open_terminal(&session, &job->master_fd);
 	if (job->terminal_fd < 0 || fcntl(job->terminal_fd, F_SETFL, O_NONBLOCK) < 0)
 		return job->terminal_fd < 0 ? job->terminal_fd : -errno;
-	link_open(&engine->link,
-		  (struct lane){ LANE_OF(job->number, LANE_TERMINAL),
-				 fcntl(job->terminal_fd, F_DUPFD_CLOEXEC, 0), .reads = true,
-				 .writes = true,
-				 .end_key = (char)session.terminal_mode.c_cc[VEOF] });
+	link_open(&engine->link, (struct lane){ LANE_OF(job->number, LANE_TERMINAL),
+						fcntl(job->terminal_fd, F_DUPFD_CLOEXEC, 0),
+						.reads = true, .writes = true, .is_keyboard = true,
+						.end_key = (char)session.terminal_mode.c_cc[VEOF],
+						.size = session.terminal_size });
 	return 0;
 }
 
@@ -224,22 +223,12 @@ void jobs_settle(struct engine *engine)
 		freeze_if_last(engine, NULL);
 }
 
-/* A pty that is no one's controlling terminal sends no signal when its size changes. */
 int jobs_tick(struct engine *engine, struct error *err)
 {
 	uint64_t patience_s = engine->brief.numbers[BRIEF_PATIENCE_S];
 	struct job *job;
 	LIST_FOREACH(job, &engine->jobs, link)
-	{
-		struct winsize size;
-		if (job->terminal_fd >= 0 && ioctl(job->terminal_fd, TIOCGWINSZ, &size) == 0 &&
-		    memcmp(&size, &job->size, sizeof(size)) != 0) {
-			job->size = size;
-			link_send(&engine->link, (struct frame){ FRAME_RESIZE, job->number, 0,
-								 &size, sizeof(size) });
-		}
-		if (job->is_swept && ++job->swept_ticks > patience_s * 1000 / ENGINE_TICK_MS)
-			return refuse(err, "the guest did not end a command when it was told to");
-	}
+	if (job->is_swept && ++job->swept_ticks > patience_s * 1000 / ENGINE_TICK_MS)
+		return refuse(err, "the guest did not end a command when it was told to");
 	return 0;
 }

@@ -28,12 +28,11 @@ static int take_brief(struct guest *guest, const struct frame *seed, struct erro
 	const uint64_t *numbers = guest->brief.numbers;
 	if (!brief_unpack(&guest->pool, &guest->parcel, &guest->brief))
 		return refuse(err, GUEST_PROGRAM " is of another version than hutch");
-	if (guest->is_vm &&
-	    (boot_resume(seed, err) < 0 || root_assemble(guest, err) < 0 ||
-	     network_configure(numbers[BRIEF_HAS_NETWORK], err) < 0 ||
-	     ports_listen(&guest->ports, &guest->brief.lists[BRIEF_HOST_PORTS], err) < 0))
+	if (guest->is_vm && (boot_resume(seed, err) < 0 || root_assemble(guest, err) < 0 ||
+			     network_configure(numbers[BRIEF_HAS_NETWORK], err) < 0))
 		return err->code;
-	if (inner_start(guest, err) < 0 ||
+	if (ports_listen(&guest->ports, &guest->brief.lists[BRIEF_HOST_PORTS], err) < 0 ||
+	    inner_start(guest, err) < 0 ||
 	    (numbers[BRIEF_HAS_SUDO] && docker_listen(guest, err) < 0))
 		return err->code;
 	bool resumes_docker = numbers[BRIEF_HAS_SUDO] && docker_has_containers();
@@ -169,7 +168,7 @@ int main(int count, char **words)
 			       .cgroup_fd = -1,
 			       .disk_fd = -1,
 			       .docker_fd = -1 };
-	guest.link = (struct link){ STDIN_FILENO, STDOUT_FILENO, hear, &guest };
+	guest.link = (struct link){ STDIN_FILENO, STDOUT_FILENO, hear, &guest, .is_guest = true };
 	struct error err;
 	serve(&guest, &err);
 

@@ -33,4 +33,4 @@ helpers += {
     'override_options': ['b_sanitize=none'],
   },
 }
-statx_sources = files('statx.c')
+shim_sources = files('shim.c')

@@ -111,13 +111,10 @@ void tasks_obey(struct guest *guest, const struct frame *frame)
 		return;
 
 	struct message sweep = message_new(MESSAGE_END_EXEC, 0);
-	struct winsize size;
 	if (frame->kind == FRAME_SIGNAL || frame->kind == FRAME_HANG_UP)
 		channel_tell(task->channel_fd,
 			     frame->kind == FRAME_SIGNAL ? MESSAGE_SIGNAL : MESSAGE_HANG_UP,
 			     (int)frame->value);
-	if (frame->kind == FRAME_RESIZE && frame_take(frame, &size, sizeof(size)))
-		ioctl(task->terminal_fd, TIOCSWINSZ, &size);
 	if ((task->is_swept = frame->kind == FRAME_SWEEP))
 		tell_init(guest, task, &sweep, 0);
 }

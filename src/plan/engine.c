@@ -6,8 +6,8 @@
 #include "confine/sudo.h"
 #include "plan/parts.h"
 
-#define STATX_LIBRARY "hutch-statx.so"
-#define STATX_PATH PLAN_GUIDE_FOLDER "/" STATX_LIBRARY
+#define SHIM_LIBRARY "hutch-shim.so"
+#define SHIM_PATH PLAN_GUIDE_FOLDER "/" SHIM_LIBRARY
 
 static const char *const GUESTS_OWN[] = { "/dev", "/proc", "/sys" };
 
@@ -88,12 +88,12 @@ int plan_guest(struct plan *plan, struct error *err)
 	if (policy->tier != TIER_GVISOR)
 		return 0;
 	const char *library;
-	plan_add_file(plan, "/etc/ld.so.preload", STATX_PATH "\n", "system");
+	plan_add_file(plan, "/etc/ld.so.preload", SHIM_PATH "\n", "system");
 	plan_add_file(plan, HULL_PINS, "", "system");
 	plan_add_file(plan, HULL_PINS ".d/.empty", "", "system");
 	return share_at(plan, plan->brief.paths[BRIEF_GUEST], GUEST_PATH, err)
-		       ?: plan_find_helper(&plan->pool, &plan->writable, STATX_LIBRARY, &library, err)
-		       ?: share_at(plan, library, STATX_PATH, err);
+		       ?: plan_find_helper(&plan->pool, &plan->writable, SHIM_LIBRARY, &library, err)
+		       ?: share_at(plan, library, SHIM_PATH, err);
 }
 
 static enum graft graft_of(const struct plan *plan, const struct step *step, enum graft outer)

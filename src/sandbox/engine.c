@@ -20,14 +20,15 @@ static uint64_t count_cpus(uint64_t thousandths)
 		       thousandths > 0 ? (thousandths + 999) / 1000 : CPUS_MAX);
 }
 
-/* gVisor's sockets are in the sandbox's network namespace already. */
+/* To reach out, gVisor makes its sockets in the sandbox's network namespace, where the ports are.
+ */
 static void list_ports(struct plan *plan)
 {
 	const struct network_policy *network = &plan->policy->network;
 	struct strings *lists = plan->brief.lists;
 	struct pool *pool = &plan->pool;
 	lists[BRIEF_HOST_PORTS] = lists[BRIEF_PUBLISHED] = (struct strings){ 0 };
-	if (plan->policy->tier != TIER_VM)
+	if (plan->policy->tier == TIER_GVISOR && plan_may_have_egress(plan))
 		return;
 	for (size_t i = 0; i < network->host_port_count; i++)
 		strings_add(pool, &lists[BRIEF_HOST_PORTS],

@@ -212,7 +212,9 @@ static int make_network(struct supervisor *supervisor, struct error *err)
 	int status =
 		network_create(&supervisor->brokers.network, spawned_users(&supervisor->init),
 			       &plan->policy->network,
-			       plan->policy->sudo || plan->policy->tier == TIER_VM, &inside, err)
+			       plan->policy->sudo || plan->brief.lists[BRIEF_PUBLISHED].count > 0 ||
+				       plan->policy->tier == TIER_VM,
+			       &inside, err)
 			?: brokers_connect(&supervisor->brokers, plan, &inside, err);
 	listenings_close(&inside);
 	return status;

@@ -79,11 +79,10 @@ void layers_list(struct pool *pool, const struct policy *policy, int landlock_ab
 			strings_add(pool, layers, ALWAYS[i]);
 	if (landlock_abi > 0 && policy->tier != TIER_GVISOR)
 		strings_add(pool, layers, "landlock");
-	if (tier_has_guest(policy->tier))
-		strings_add(pool, layers,
-			    policy->tier == TIER_GVISOR ? "gvisor"
-			    : policy->emulates_vm       ? "vm-tcg"
-							: "vm-kvm");
+	if (policy->tier != TIER_PROCESS && policy->tier != TIER_LANDLOCK)
+		strings_add(pool, layers, tier_name(policy->tier));
+	if (policy->tier == TIER_VM)
+		strings_add(pool, layers, policy->emulates_vm ? "tcg" : "kvm");
 	if (has_terminal)
 		strings_add(pool, layers, "pty");
 }

@@ -95,7 +95,7 @@ static void read_lane(struct link *link, struct lane *lane, bool is_hung_up)
 	ssize_t size = read(lane->fd, bytes,
 			    lane->discards ? sizeof(bytes) : min_u64(lane->credit, sizeof(bytes)));
 	bool is_empty = size < 0 && (errno == EAGAIN || errno == EINTR);
-	if (size == 0 && lane->end_key && !is_hung_up)
+	if (size == 0 && lane->is_keyboard && !is_hung_up)
 		bytes[size++] = lane->end_key;
 	if (lane->discards) {
 		lane->discards = size > 0 || is_empty;
@@ -150,6 +150,12 @@ static bool hear_of_lane(struct link *link, const struct frame *frame)
 	if (lane && frame->kind == FRAME_CREDIT) {
 		lane->credit += frame->value;
 		return lane->credit <= LINK_WINDOW_BYTES;
+	}
+	struct winsize size;
+	if (frame->kind == FRAME_RESIZE) {
+		if (lane && link->is_guest && frame_take(frame, &size, sizeof(size)))
+			ioctl(lane->fd, TIOCSWINSZ, &size);
+		return link->is_guest;
 	}
 	if (lane && frame->kind == FRAME_REFUSE)
 		lane->reads = false;
@@ -217,6 +223,16 @@ static void forget_closed(struct link *link)
 	link->count = kept;
 }
 
+/* A pty that is no one's controlling terminal sends no signal when its size changes. */
+static void check_size(struct link *link, struct lane *lane)
+{
+	struct winsize size;
+	if (ioctl(lane->fd, TIOCGWINSZ, &size) < 0 || memcmp(&size, &lane->size, sizeof(size)) == 0)
+		return;
+	lane->size = size;
+	link_send(link, (struct frame){ FRAME_RESIZE, lane->id, 0, &size, sizeof(size) });
+}
+
 static int wait_and_move(struct link *link, struct pollfd *waits, size_t count, int wait_ms)
 {
 	struct pollfd *of_lanes = waits + count;
@@ -232,6 +248,8 @@ static int wait_and_move(struct link *link, struct pollfd *waits, size_t count, 
 	for (size_t i = 0; i < link->count; i++) {
 		struct lane *lane = &link->lanes[i];
 		short events = of_lanes[i].revents;
+		if (lane->is_keyboard)
+			check_size(link, lane);
 		if ((events & ~POLLIN) && lane->held.size > 0)
 			write_lane(link, lane);
 		if (((events & ~POLLOUT) || lane->drain_bytes > 0) && may_read(link, lane))

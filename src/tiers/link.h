@@ -6,6 +6,7 @@
 #pragma once
 
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include "base/error.h"
 #include "wire/frame.h"
@@ -27,18 +28,21 @@ struct lane {
 	uint32_t id;
 	int fd;
 	bool reads, writes; /* the descriptor; each is cleared when that way is done with */
-	char end_key;       /* what to send for a terminal's end of file; or 0 */
+	bool is_keyboard;   /* the host's end of a terminal, whose size goes ahead of its input */
+	char end_key;       /* what to send for that one's end of file */
 
 	/* Private. */
 	bool has_end, discards;
 	size_t credit, owed, drain_bytes;
 	struct text held;
+	struct winsize size;
 };
 
 struct link {
 	int in_fd, out_fd; /* they don't block */
 	int (*hear)(void *context, const struct frame *frame, struct error *err);
 	void *context;
+	bool is_guest;
 	struct text in, out;
 	size_t out_at;
 	struct lane *lanes;

@@ -14,6 +14,7 @@ enum frame_kind {
 	FRAME_END,     /* no more data follows */
 	FRAME_CREDIT,  /* `value` more bytes may be sent */
 	FRAME_REFUSE,  /* no more data is wanted */
+	FRAME_RESIZE,  /* with a struct winsize */
 	FRAME_CONNECT, /* lead this new lane to port `value` of the far loopback */
 
 	/* To the guest. `id` is a command's number, where one is meant. */
@@ -23,9 +24,8 @@ enum frame_kind {
 	FRAME_SIGNAL,
 	FRAME_SIGNAL_ALL,
 	FRAME_HANG_UP,
-	FRAME_RESIZE, /* with a struct winsize */
-	FRAME_SWEEP,  /* end all that the command started */
-	FRAME_PING,   /* with the time, as a struct timespec */
+	FRAME_SWEEP, /* end all that the command started */
+	FRAME_PING,  /* with the time, as a struct timespec */
 
 	/* From the guest. */
 	FRAME_WAITING, /* the kernel has booted, and knows nothing of any sandbox yet */

@@ -24,14 +24,17 @@ REFUSES = {
     "gvisor": set(),
     "vm": set(),
     "wasm": {"image", "allow", "secret", "host-port", "publish", "lasting"},
-    "landlock": {"lasting"},
+    "landlock": {
+        *["dest", "hide", "protect", "cow", "image", "lasting"],
+        *["allow", "secret", "host-port", "publish"],
+    },
 }
 
 # What a tier has no notion of, and why. The features are: processes, signals, sockets, modes,
-# getcwd, terminal size, private folders and covers.
+# getcwd, terminal size, line editing, private folders and covers.
 LACKS = {
     "process": {},
-    "gvisor": {},
+    "gvisor": {"line editing": "the ptys of Debian 12's runsc know no erase key"},
     "vm": {},
     "wasm": {
         "processes": "a WASI module can't start a process",
@@ -41,12 +44,33 @@ LACKS = {
         "getcwd": "a WASI module's libc keeps the current folder to itself",
         "terminal size": "a WASI module can't ask for a terminal's size",
     },
-    "landlock": {},
+    "landlock": {
+        "private folders": "it has $HOME and $TMPDIR of its own, but can't mount them",
+        "covers": "it can't mount a cover; see test_landlock.py",
+    },
 }
 
 
-def seed_state(box, tier_name, scratch):
-    """The hook for what a tier would otherwise build anew in each box's state folder."""
+@pytest.fixture
+def saved_boots(scratch):
+    """Spares a box the first boot of each size that an earlier test has made."""
+    shared, lent = scratch / "boots", []
+    shared.mkdir(exist_ok=True)
+
+    def link_all(source, target):
+        for path in source.glob("boot-*"):
+            if not (target / path.name).exists():
+                path.chmod(0o644)
+                os.link(path, target / path.name)
+
+    def lend(box):
+        box.mkdir("~/.local/state/hutch").chmod(0o700)
+        lent.append(box.mkdir("~/.local/state/hutch/machines"))
+        link_all(shared, lent[-1])
+
+    yield lend
+    for folder in lent:
+        link_all(folder, shared)
 
 
 class Tier:
@@ -67,7 +91,8 @@ class Tier:
 
     def refuses(self, feature, *options):
         """Whether the table says that it does. If so, checks that."""
-        if feature not in REFUSES[self.name]:
+        lacks_cgroup = (self.name, feature) == ("landlock", "pids") and self.box.call("explain", *self.options, *options).code
+        if feature not in REFUSES[self.name] and not lacks_cgroup:
             return False
         if feature == "lasting":
             done = self.box.call("create", "dev", *self.options, *options)
@@ -160,13 +185,14 @@ def build(scratch):
 
 
 @pytest.fixture(params=TIERS)
-def tier(request, box, scratch, build):
+def tier(request, box, saved_boots, build):
     name = request.param
     if name == "wasm":
         box.env["PATH"] += f":{request.getfixturevalue('fixtures')}/wasmer/env/bin"
     if name in ENGINES and not shutil.which(ENGINES[name], path=box.env["PATH"]):
         pytest.skip(f"needs {ENGINES[name]}")
-    seed_state(box, name, scratch)
+    if name == "vm":
+        saved_boots(box)
     source = Path(__file__).parent / "probe.c"
     native = build(source, "probe")
     return Tier(name, box, build(source, "probe.wasm") if name == "wasm" else native)

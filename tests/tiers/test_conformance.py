@@ -186,7 +186,7 @@ def test_a_terminal(box, tier, terminal):
     shown = terminal.expect("first\r\n")
     assert "terminals 111" in shown and (not size or "size 31x97" in shown)
     terminal.resize(40, 120)
-    terminal.type("typo\x7fed\n")
+    terminal.type("typo\x7fed\n" if tier.has("line editing") else "typed\n")
     shown = terminal.expect("second\r\n")
     assert "\ntyped\r\n" in shown and (not size or "size 40x120" in shown)
     terminal.type("\x03")
