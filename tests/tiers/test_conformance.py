@@ -180,7 +180,7 @@ def test_a_signal_to_hutch_can_be_caught(box, tier):
 def test_a_terminal(box, tier, terminal):
     size = ["size"] if tier.has("terminal size") else []
     steps = ["terminals", *size, "say first", "line", *size, "say second", "linger"]
-    box.script("go", f"exec {shlex.join(map(str, tier.argv(steps)))}")
+    box.script("go", f"PATH={box.env['PATH']} exec {shlex.join(map(str, tier.argv(steps)))}")
     terminal.resize(31, 97)
     terminal.run("./go")
     shown = terminal.expect("first\r\n")
