@@ -53,7 +53,8 @@ fuzz:
 install: all
 	install -D -m 755 build/hutch "$(TARGET)/bin/hutch"
 	install -D -m 755 -t "$(TARGET)/libexec/hutch" build/hutch-broker build/hutch-review \
-		build/hutch-image build/hutch-sudo build/hutch-engine build/hutch-guest build/hutch-shim.so
+		build/hutch-image build/hutch-sudo build/hutch-engine build/hutch-guest build/hutch-shim.so \
+		build/hutch-wasm
 	install -D -m 644 -t "$(TARGET)/share/hutch" schema/hutch.schema.json
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch/docs" docs/*.md

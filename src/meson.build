@@ -130,6 +130,7 @@ core_sources = files(
   'plan/system.c',
   'plan/toolchains.c',
   'plan/trust.c',
+  'plan/wasm.c',
   'sandbox/asking.c',
   'sandbox/bare.c',
   'sandbox/brokers.c',
@@ -198,6 +199,23 @@ subdir('engine')
 subdir('guest')
 subdir('image')
 subdir('sudo')
+
+wasm_sources = files(
+  'tiers/wasm_calls.c',
+  'tiers/wasm_code.c',
+  'tiers/wasm_engine.c',
+  'tiers/wasm_files.c',
+  'tiers/wasm_module.c',
+  'tiers/wasm_paths.c',
+  'tiers/wasm_stubs.c',
+)
+helpers += {
+  'hutch-wasm': {
+    'sources': wasm_sources + files('cli/say.c', 'tiers/wasm_main.c'),
+    'link_args': static ? '-static-pie' : [],
+  },
+}
+fuzzers += {'wasm': declare_dependency(sources: wasm_sources)}
 
 core = declare_dependency(
   link_with: static_library(

@@ -4,6 +4,7 @@
 
 #include "plan/parts.h"
 #include "plan/places.h"
+#include "plan/wasm.h"
 
 /* Room for hutch's own files, and for a write to pass --disk so that we see it did. */
 #define TEMP_SLACK_BYTES MIB
@@ -72,8 +73,6 @@ static bool keeps_base(const struct plan *plan)
 int plan_begin(struct plan *plan, const struct policy *policy, struct error *err)
 {
 	*plan = (struct plan){ .policy = policy, .layout.temp_bytes = temp_bytes(policy) };
-	if (policy->tier == TIER_WASM)
-		return refuse(err, "--isolation %s is not built yet", tier_name(policy->tier));
 	plan->cwd = places_cwd(&plan->pool);
 	plan->home = places_home(&plan->pool);
 	struct resolved home;
@@ -130,7 +129,8 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 	if (result_path)
 		plan_protect(plan, result_path, "--result");
 
-	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0)
+	if (plan_wasm(plan, err) < 0 || pool_check(&plan->pool, err) < 0 ||
+	    plan_settle(plan, err) < 0)
 		return err->code;
 	plan_save_mounts(plan);
 	if (plan_lay_guards(plan, err) < 0 || plan_check_files(plan, err) < 0)

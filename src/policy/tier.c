@@ -18,6 +18,9 @@ static const struct gap {
 	{ TIER_LANDLOCK, " allow add-host secret publish host-port ask ask-timeout ",
 	  "it has no network" },
 	{ TIER_LANDLOCK, " cow cow-copy name keep file image sudo setup ", "it can mount nothing" },
+	{ TIER_WASM, " allow add-host secret publish host-port ask ask-timeout ",
+	  "a WASI module can't open a socket" },
+	{ TIER_WASM, " image sudo setup ", "a WASI module can't run a root's programs" },
 };
 
 const char *tier_name(enum tier tier)

@@ -62,7 +62,9 @@ void limits_init(struct limits *limits, const struct policy *policy, bool writes
 	*limits = (struct limits){ .policy = policy };
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		limits->values[limit] = policy_limits(policy, limit) ? policy->limits[limit] : 0;
-	if (policy->limits[LIMIT_PIDS] == LIMIT_DEFAULT)
+
+	/* A module is one thread and can start no other, so only wasmer's threads need a bound. */
+	if (policy->limits[LIMIT_PIDS] == LIMIT_DEFAULT || policy->tier == TIER_WASM)
 		limits->values[LIMIT_PIDS] = LIMITS_DEFAULT_PIDS;
 	if (policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT)
 		limits->values[LIMIT_MEMORY] =

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/program.h"
+#include "plan/wasm.h"
 #include "sandbox/aftermath.h"
 #include "sandbox/diagnose.h"
 #include "sandbox/supervisor.h"
@@ -51,6 +52,19 @@ static void take_status(struct supervisor *supervisor)
 		supervisor_note_timeout(supervisor);
 	ending->saw_interrupt_key = supervisor->terminal.saw_interrupt_key;
 	ending_take(ending, supervisor->result);
+}
+
+static void take_wasm_failure(struct supervisor *supervisor)
+{
+	struct result *result = supervisor->result;
+	if (result->message || !supervisor->ending.has_status)
+		return;
+	const char *failure = plan_wasm_failure(&supervisor->plan, supervisor->handles[READY_STAGE],
+						&result->started);
+	if (failure) {
+		result_end(result, OUTCOME_ERROR, "%s", failure);
+		result->exit_code = ending_exit_code(supervisor->ending.wait_status);
+	}
 }
 
 void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, struct result *result)
@@ -98,6 +112,7 @@ static void conclude(struct supervisor *supervisor)
 	take_status(supervisor);
 	brokers_finish(&supervisor->brokers, result);
 	monitor_finish(&supervisor->monitor, result);
+	take_wasm_failure(supervisor);
 	if (!result->message && !supervisor->ending.has_status && !supervisor->ending.cancelled_by)
 		result_end(result, OUTCOME_ERROR, "the sandbox's init was killed");
 	streams_report(&supervisor->streams, result);
