@@ -19,6 +19,9 @@
 /* It enters the view, and then gives both up. */
 #define TO_START (1U << CAP_SYS_CHROOT | 1U << CAP_SETPCAP)
 
+/* The guest's overlay opens files with O_NOATIME, which takes an owner's right. */
+#define TO_SERVE_ROOT (1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER)
+
 #define ANSWER(number, code)                                                                       \
 	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (number), 0, 1),                                       \
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (code))
@@ -79,9 +82,8 @@ static int confine(const void *argument, struct error *err)
 		return fail(err, fd < 0 ? fd : -errno, "enter root's namespace");
 	if (!rights->serves_root && child_enter_namespace(geteuid(), getegid(), err) < 0)
 		return err->code;
-	int status =
-		keep_capabilities(TO_START | (rights->serves_root ? 1U << CAP_DAC_OVERRIDE : 0))
-			?: filter_calls(rights->has_sudo);
+	int status = keep_capabilities(TO_START | (rights->serves_root ? TO_SERVE_ROOT : 0))
+			     ?: filter_calls(rights->has_sudo);
 	return status < 0 ? fail(err, status, "confine virtiofsd") : 0;
 }
 
@@ -112,9 +114,9 @@ int file_server_start(struct engine *engine, enum graft kind, struct error *err)
 	child_add_words(&engine->pool, &child,
 			"--fd=%d --rlimit-nofile=0 -o source=" HULL_VIEW
 			",sandbox=chroot,log_level=err,timeout=%d,%s "
-			"-o modcaps=-chown:-fowner:-fsetid:-setuid:-setgid:-mknod:-setfcap%s",
+			"-o modcaps=-chown:-fsetid:-setuid:-setgid:-mknod:-setfcap%s",
 			child_pass(&child, listener_fd), is_cached ? CACHED_S : 0,
 			is_cached ? "cache=always" : "cache=auto,announce_submounts",
-			rights.serves_root ? "" : ":-dac_override");
+			rights.serves_root ? "" : ":-dac_override:-fowner");
 	return pool_check(&engine->pool, err) ?: children_start(&engine->children, &child, err) ?: take_fd(&fd);
 }

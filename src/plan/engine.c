@@ -117,8 +117,10 @@ static void list_grafts(struct plan *plan)
 		const struct step *step = &layout->steps[i];
 		enum graft outer = i > 0 ? grafts[step->outer] : GRAFT_CACHED;
 		grafts[i] = graft_of(plan, step, outer);
-		if (!step_is_cover(step) && !is_guests_own(step->path) &&
-		    (grafts[i] != outer || outer == GRAFT_TEMP))
+		/* What is shared stays as it is shared, so it can't be part of root's overlay. */
+		bool is_apart = grafts[i] != outer || outer == GRAFT_TEMP ||
+				(plan->policy->sudo && step->kind == STEP_SHARE);
+		if (is_apart && !step_is_cover(step) && !is_guests_own(step->path))
 			strings_add(&plan->pool, &plan->brief.lists[BRIEF_MOUNTS],
 				    pool_printf(&plan->pool, "%c%s", grafts[i], step->path));
 	}
