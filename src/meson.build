@@ -89,6 +89,7 @@ core_sources = files(
   'confine/identity.c',
   'confine/init.c',
   'confine/landlock.c',
+  'confine/lineage.c',
   'confine/mounts.c',
   'confine/netlink.c',
   'confine/network.c',

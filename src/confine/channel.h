@@ -52,6 +52,7 @@ enum message_kind {
 			   */
 	MESSAGE_IDLE,     /* from init: no process is left of command `value` or any before it */
 	MESSAGE_HANG_UP,  /* to a reaper: the sandbox is stopping */
+	MESSAGE_KEY,      /* to a reaper: send signal `value` to its terminal's foreground job */
 	MESSAGE_LEFTOVERS, /* to a reaper: the pipes that the caller has read the output from */
 	MESSAGE_UPDATE,
 	MESSAGE_LEND,

@@ -120,6 +120,9 @@ static bool obey(struct reaper *reaper)
 		command_signal_all(message.value, &reaper->all_stopped);
 	} else if (message.kind == MESSAGE_HANG_UP && reaper->terminal_fd >= 0) {
 		kill(reaper->command, SIGHUP);
+	} else if (message.kind == MESSAGE_KEY) {
+		pid_t job = tcgetpgrp(reaper->terminal_fd);
+		kill(job > 1 ? -job : -reaper->command, message.value);
 	} else if (message.kind == MESSAGE_SIGNAL) {
 		if (getpgid(reaper->command) != reaper->command)
 			kill(reaper->command, message.value);

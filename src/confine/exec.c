@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/dir.h"
 #include "confine/command.h"
+#include "confine/lineage.h"
 
 /* Processes that outrun a sweep for this long take all the others with them. */
 #define SWEEP_PATIENCE_MS 5000
@@ -59,6 +60,16 @@ static bool reap(struct host *host)
 	return pid == 0;
 }
 
+/* With no subreapers, init is also the parent of what the listed commands have left running. */
+static bool is_claimed(const struct host *host, pid_t pid)
+{
+	int number = lineage_is_needed() ? lineage_of(pid) : -1;
+	for (size_t at = 0; at < host->count; at++)
+		if (host->reapers[at].pid == pid || host->reapers[at].number == number)
+			return true;
+	return false;
+}
+
 /* One that has died is found too until it is reaped, so its own children can't be missed. */
 static bool kill_orphans(const struct host *host)
 {
@@ -73,8 +84,7 @@ static bool kill_orphans(const struct host *host)
 		char *rest = pid > 1 && read_small(dir.fd, path, text, sizeof(text)) > 0
 				     ? strrchr(text, ')')
 				     : NULL;
-		if (!rest || strtol(rest + strlen(") S"), &rest, 10) != 1 ||
-		    find_reaper(host, pid) < host->count)
+		if (!rest || strtol(rest + strlen(") S"), &rest, 10) != 1 || is_claimed(host, pid))
 			continue;
 		pid_t group = (pid_t)strtol(rest, NULL, 10);
 		if (group > 1)

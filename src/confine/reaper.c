@@ -9,6 +9,9 @@
 #include "base/parcel.h"
 #include "confine/command.h"
 #include "confine/exec.h"
+#include "confine/lineage.h"
+
+#define LOOK_AGAIN_MS 1000
 
 enum wait_slot {
 	WAIT_CHILDREN,
@@ -24,7 +27,7 @@ static bool has_children(void)
 	pid_t pid;
 	while ((pid = waitpid(-1, NULL, WNOHANG | __WALL)) > 0)
 		continue;
-	return pid == 0;
+	return pid == 0 || (lineage_is_needed() && lineage_has_others());
 }
 
 /* Once the caller has taken the last of the command's output, it leaves its ends to us. */
@@ -51,7 +54,8 @@ static void linger(int channel_fd, int master_fd)
 		waits[i] = (struct pollfd){ -1, POLLIN };
 	waits[WAIT_CHILDREN].fd = command_watch_children(&(struct error){ 0 });
 	waits[WAIT_CHANNEL].fd = channel_fd;
-	while (has_children() && (poll(waits, WAIT_COUNT, -1) >= 0 || errno == EINTR)) {
+	int wait_ms = lineage_is_needed() ? LOOK_AGAIN_MS : -1;
+	while (has_children() && (poll(waits, WAIT_COUNT, wait_ms) >= 0 || errno == EINTR)) {
 		char bytes[16 * KIB];
 		for (size_t i = 0; i < WAIT_COUNT; i++) {
 			if (waits[i].revents && i == WAIT_CHANNEL)
@@ -68,10 +72,10 @@ static int prepare(const struct message *order, struct orders *orders, struct po
 {
 	struct strings parts[EXEC_PART_COUNT] = { 0 };
 	int status = parcel_read(pool, order->fds[EXEC_PARCEL], parts, EXEC_PART_COUNT);
-
-	/* Older gVisors have no subreapers. There, what a command leaves running becomes init's. */
-	if (status < 0 || (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 && errno != EINVAL))
-		return fail(err, status ?: -errno, "take the command over");
+	if (status == 0 && prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
+		status = errno == EINVAL ? lineage_begin(order->value) : -errno;
+	if (status < 0)
+		return fail(err, status, "take the command over");
 	*orders = (struct orders){ .argv = parts[EXEC_ARGUMENTS].items,
 				   .envp = parts[EXEC_VARIABLES].items,
 				   .directory = parcel_first(&parts[EXEC_DIRECTORY]) ?: "" };

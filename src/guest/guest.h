@@ -41,7 +41,6 @@ struct guest {
 	int disk_fd;   /* or -1 */
 	int docker_fd; /* the socket that starts the Docker Engine; or -1 */
 	bool has_docker;
-	uint32_t last_number;
 	uint64_t kill_at_ms; /* once it is ending; else 0 */
 };
 
@@ -74,6 +73,9 @@ struct task *tasks_find(const struct guest *guest, uint32_t number);
 int tasks_start(struct guest *guest, uint32_t number, struct message *order);
 void tasks_obey(struct guest *guest, const struct frame *frame);
 void task_listen(struct guest *guest, struct task *task);
+
+/* For a link. The ptys of older gVisors turn no key into a signal. */
+bool tasks_take_key(void *context, uint32_t number, char key);
 
 /* Reports those that are done, and the terminals' modes. */
 void tasks_settle(struct guest *guest);

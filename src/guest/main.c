@@ -74,12 +74,8 @@ static int hear(void *context, const struct frame *frame, struct error *err)
 static int hear_init(struct guest *guest, struct error *err)
 {
 	struct message message;
-	if (channel_receive(guest->init_fd, &message) == 0) {
-		if (!guest->is_vm && message.kind == MESSAGE_IDLE &&
-		    (uint32_t)message.value == guest->last_number)
-			link_send(&guest->link, (struct frame){ FRAME_DAEMON, 0, false });
+	if (channel_receive(guest->init_fd, &message) == 0)
 		return message.kind == MESSAGE_FAILED ? (*err = message.error).code : 0;
-	}
 	close_fd(&guest->init_fd);
 	inner_tell_tally(guest);
 	if (guest->kill_at_ms == 0)
@@ -168,7 +164,10 @@ int main(int count, char **words)
 			       .cgroup_fd = -1,
 			       .disk_fd = -1,
 			       .docker_fd = -1 };
-	guest.link = (struct link){ STDIN_FILENO, STDOUT_FILENO, hear, &guest, .is_guest = true };
+	guest.link = (struct link){
+		STDIN_FILENO, STDOUT_FILENO,    hear,
+		&guest,       .is_guest = true, .takes_key = guest.is_vm ? NULL : tasks_take_key
+	};
 	struct error err;
 	serve(&guest, &err);
 

@@ -11,6 +11,7 @@ helpers += {
       '../confine/channel.c',
       '../confine/command.c',
       '../confine/exec.c',
+      '../confine/lineage.c',
       '../confine/netlink.c',
       '../confine/reaper.c',
       '../confine/session.c',

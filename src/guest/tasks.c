@@ -1,4 +1,5 @@
 /* Stands in for the keeper: it gives init the commands, and listens to their reapers. */
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -52,10 +53,7 @@ int tasks_start(struct guest *guest, uint32_t number, struct message *order)
 		.number = number, .channel_fd = -1, .terminal_fd = -1, .mode = MODE_UNKNOWN
 	};
 	LIST_INSERT_HEAD(&guest->tasks, task, link);
-	guest->last_number = number;
-
-	/* Under gVisor, only init may know whether a command has left processes behind. */
-	if (!guest->is_vm || number == GUEST_DAEMON)
+	if (number == GUEST_DAEMON)
 		link_send(&guest->link, (struct frame){ FRAME_DAEMON, 0, true });
 	return tell_init(guest, task, order, EXEC_CHANNEL);
 }
@@ -117,6 +115,22 @@ void tasks_obey(struct guest *guest, const struct frame *frame)
 			     (int)frame->value);
 	if ((task->is_swept = frame->kind == FRAME_SWEEP))
 		tell_init(guest, task, &sweep, 0);
+}
+
+bool tasks_take_key(void *context, uint32_t number, char key)
+{
+	static const int SIGNALS[][2] = { { VINTR, SIGINT },
+					  { VQUIT, SIGQUIT },
+					  { VSUSP, SIGTSTP } };
+	const struct task *task = tasks_find(context, number);
+	struct termios mode;
+	if (!task || task->is_swept || key == _POSIX_VDISABLE ||
+	    tcgetattr(task->terminal_fd, &mode) < 0 || !(mode.c_lflag & ISIG))
+		return false;
+	for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
+		if (mode.c_cc[SIGNALS[i][0]] == (cc_t)key)
+			return channel_tell(task->channel_fd, MESSAGE_KEY, SIGNALS[i][1]) == 0;
+	return false;
 }
 
 /* What a command has written must be on the disk before a snapshot or a kill can come. */

@@ -91,6 +91,8 @@ static int lend(struct keeper *keeper, struct client *client, struct error *err)
 		[LENT_HOME] = { (const char *[]){ plan->real_home }, 1 },
 		[LENT_DIRECTORY] = { (const char *[]){ plan->workspace ?: plan->directory }, 1 },
 	};
+	if (plan->policy->tier == TIER_VM && plan->policy->sudo)
+		parts[LENT_GRAFTS] = plan->brief.lists[BRIEF_MOUNTS];
 	struct message answer = message_new(MESSAGE_READY, 0);
 	AUTO_CLOSE int fd = answer.fds[CONTROL_PARCEL] = parcel_write(parts, LENT_PART_COUNT);
 	static const enum ready_fd LENT[] = { READY_ROOT, READY_USER_NAMESPACE,

@@ -32,6 +32,7 @@ enum lent_part {
 	LENT_WRITABLE,
 	LENT_HOME,
 	LENT_DIRECTORY,
+	LENT_GRAFTS, /* BRIEF_MOUNTS, if the root is on a VM's disk */
 	LENT_PART_COUNT
 };
 

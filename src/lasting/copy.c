@@ -1,5 +1,6 @@
 #include "lasting/copy.h"
 
+#include <limits.h>
 #include <linux/openat2.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@
 #include "lasting/control.h"
 #include "lasting/ferry.h"
 #include "plan/places.h"
+#include "tiers/brief.h"
 
 /* One end of the copy. */
 struct side {
@@ -22,17 +24,45 @@ struct side {
 	const char *path; /* absolute */
 	const struct strings
 		*writable; /* on the host; NULL inside, where a link can lead nowhere else */
+	const struct strings *grafts;
+	int own_fds;
 };
+
+/* We see what the host serves to a VM, and not what that keeps on its disk or in its memory. */
+static int check_served(const struct side *side, const char *path, struct error *err)
+{
+	enum graft kind = side->grafts->count > 0 ? GRAFT_TEMP : GRAFT_LIVE;
+	for (size_t i = 0; i < side->grafts->count; i++)
+		if (path_within(path, side->grafts->items[i] + 1))
+			kind = (enum graft)side->grafts->items[i][0];
+	if (kind != GRAFT_TEMP)
+		return 0;
+	refuse(err, "with --isolation vm and --sudo, %s is the VM's own, and out of cp's reach",
+	       path);
+	return error_advise(err, "Copy by way of ~, or use: hutch exec NAME -- tar ...");
+}
+
+static int open_inside(const struct side *side, const char *path, struct error *err)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	if (check_served(side, path_clean(side->pool, path), err) < 0)
+		return err->code;
+	AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+	if (fd < 0)
+		return fail(err, -errno, "find %s in the sandbox", path);
+	char real[PATH_MAX] = "";
+	if (readlinkat(side->own_fds, pool_printf(side->pool, "%d", fd), real, sizeof(real) - 1) <
+	    0)
+		return fail(err, -errno, "find %s in the sandbox", path);
+	return check_served(side, real, err) ?: take_fd(&fd);
+}
 
 static int open_side(const struct side *side, const char *path, const char **resolved,
 		     struct error *err)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
 	*resolved = path;
-	if (!side->writable) {
-		int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-		return fd < 0 ? fail(err, -errno, "find %s in the sandbox", path) : fd;
-	}
+	if (!side->writable)
+		return open_inside(side, path, err);
 	struct resolved place;
 	int status = resolve_path(side->pool, path, &place);
 	const char *link = resolved_link_in(&place, side->writable);
@@ -46,11 +76,11 @@ static int open_side(const struct side *side, const char *path, const char **res
 	return fd < 0 ? fail(err, fd, "find %s", path) : fd;
 }
 
-static int send_from(const struct side *side, int channel_fd, int own_fds, struct error *err)
+static int send_from(const struct side *side, int channel_fd, struct error *err)
 {
 	const char *path;
 	AUTO_CLOSE int fd = open_side(side, side->path, &path, err);
-	return fd < 0 ? fd : ferry_send(channel_fd, own_fds, fd, side->path, err);
+	return fd < 0 ? fd : ferry_send(channel_fd, side->own_fds, fd, side->path, err);
 }
 
 /* As with cp, it goes into a folder that exists. `name` is "." for a folder's content alone. */
@@ -93,14 +123,15 @@ struct crossing {
 static int do_half(const struct crossing *crossing, bool is_inside, int channel_fd,
 		   struct error *err)
 {
-	const struct side *side = is_inside ? &crossing->inside : &crossing->outside;
+	struct side side = is_inside ? crossing->inside : crossing->outside;
 	AUTO_CLOSE int own_fds = open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH), fd = channel_fd;
+	side.own_fds = own_fds;
 	struct identity identity;
 	memcpy(&identity, crossing->lent.error.text, sizeof(identity));
 	if (is_inside && caller_imitate(crossing->lent.fds, &identity) < 0)
 		return fail(err, -EPERM, "enter the sandbox");
-	return is_inside == crossing->goes_in ? receive_at(side, crossing->name, fd, err)
-					      : send_from(side, fd, own_fds, err);
+	return is_inside == crossing->goes_in ? receive_at(&side, crossing->name, fd, err)
+					      : send_from(&side, fd, err);
 }
 
 /* When one half fails, the other finds only that the channel has closed. */
@@ -139,7 +170,7 @@ int lasting_copy(const struct layer *layer, const char *inside, const char *outs
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings parts[LENT_PART_COUNT] = { 0 };
-	struct crossing crossing = { { &pool },
+	struct crossing crossing = { { &pool, .grafts = &parts[LENT_GRAFTS] },
 				     { &pool, .writable = &parts[LENT_WRITABLE] },
 				     goes_in };
 	struct message request = message_new(MESSAGE_LEND, CONTROL_VERSION);

@@ -1,5 +1,6 @@
 #include "tiers/link.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -142,6 +143,22 @@ static void write_lane(struct link *link, struct lane *lane)
 	}
 }
 
+static void hold(struct link *link, struct lane *lane, const char *bytes, size_t size)
+{
+	bool has_keys = link->takes_key && !(lane->id & LANE_CONNECTION) &&
+			lane->id % LANES_OF_COMMAND == LANE_TERMINAL;
+	for (size_t i = 0; has_keys && i < size; i++) {
+		if (iscntrl((unsigned char)bytes[i]) &&
+		    link->takes_key(link->context, lane->id / LANES_OF_COMMAND, bytes[i]))
+			lane->owed++;
+		else
+			text_add(&lane->held, &bytes[i], 1);
+	}
+	if (!has_keys)
+		text_add(&lane->held, bytes, size);
+	link->out.failed |= lane->held.failed;
+}
+
 /* Returns false if the far end has broken the rules. A lane that we have closed may still be spoken
  * of. */
 static bool hear_of_lane(struct link *link, const struct frame *frame)
@@ -164,8 +181,7 @@ static bool hear_of_lane(struct link *link, const struct frame *frame)
 	if (lane->has_end || lane->held.size + lane->owed + frame->size > LINK_WINDOW_BYTES)
 		return false;
 	lane->has_end = frame->kind == FRAME_END;
-	text_add(&lane->held, frame->bytes, frame->size);
-	link->out.failed |= lane->held.failed;
+	hold(link, lane, frame->bytes, frame->size);
 	write_lane(link, lane);
 	return true;
 }

@@ -43,6 +43,9 @@ struct link {
 	int (*hear)(void *context, const struct frame *frame, struct error *err);
 	void *context;
 	bool is_guest;
+
+	/* If set, it is offered each control character for a terminal, and may keep it back. */
+	bool (*takes_key)(void *context, uint32_t command, char key);
 	struct text in, out;
 	size_t out_at;
 	struct lane *lanes;
