@@ -9,6 +9,7 @@
 
 #include "confine/exec.h"
 #include "engine/children.h"
+#include "engine/freezer.h"
 #include "tiers/brief.h"
 #include "tiers/ports.h"
 
@@ -32,6 +33,7 @@ struct engine {
 	int channel_fd;
 	struct link link;
 	struct children children;
+	struct freezer freezer;
 	struct ports ports;
 	LIST_HEAD(, job) jobs;
 	int last_number;

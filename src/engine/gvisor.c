@@ -69,6 +69,7 @@ int gvisor_start(struct engine *engine, struct error *err)
 		return err->code;
 	if (pipe2(down, O_CLOEXEC | O_NONBLOCK) < 0 || pipe2(up, O_CLOEXEC | O_NONBLOCK) < 0)
 		return fail(err, -errno, "make a pipe to gVisor");
+	engine->freezer.spares_tracees = true;
 	engine->link.out_fd = down[1];
 	engine->link.in_fd = up[0];
 	AUTO_CLOSE int input_fd = down[0], output_fd = up[1];

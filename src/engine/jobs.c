@@ -81,7 +81,7 @@ static int start(struct engine *engine, struct job *job, struct message *order, 
 	if (status < 0)
 		return fail(err, status, "take the command over");
 	if (engine->is_frozen && !engine->is_paused)
-		kill(-1, SIGCONT);
+		freezer_release(&engine->freezer);
 	engine->is_frozen = false;
 	if (session.has_terminal && (status = open_terminal(engine, job, session)) < 0)
 		return fail(err, status, "open a terminal for the sandbox");
@@ -185,7 +185,7 @@ static void freeze_if_last(struct engine *engine, const struct job *job)
 	if (engine->is_frozen || engine->has_daemon || engine->is_ending ||
 	    (job && (LIST_FIRST(&engine->jobs) != job || LIST_NEXT(job, link))))
 		return;
-	kill(-1, SIGSTOP);
+	freezer_hold(&engine->freezer);
 	engine->is_frozen = true;
 	channel_tell(engine->channel_fd, MESSAGE_IDLE, engine->last_number);
 }

@@ -62,7 +62,10 @@ static void signal_all(struct engine *engine, int signal)
 		engine->is_ending = true;
 		engine->is_frozen = false;
 	}
-	kill(-1, engine->is_paused || engine->is_frozen ? SIGSTOP : SIGCONT);
+	if (engine->is_paused || engine->is_frozen)
+		freezer_hold(&engine->freezer);
+	else
+		freezer_release(&engine->freezer);
 
 	/* After Ctrl-Z, the command has stopped by itself. */
 	if (signal != SIGSTOP && !engine->is_frozen)
@@ -100,7 +103,7 @@ static int tick(struct engine *engine, struct error *err)
 	if (engine->deadline_ms > 0 && clock_now_ms() >= engine->deadline_ms)
 		signal_all(engine, SIGKILL);
 	if (engine->is_paused || engine->is_frozen) {
-		kill(-1, SIGSTOP);
+		freezer_hold(&engine->freezer);
 		return 0;
 	}
 	engine_tell_tally(engine);

@@ -16,6 +16,7 @@ helpers += {
     'sources': files(
       'children.c',
       'file_server.c',
+      'freezer.c',
       'gvisor.c',
       'hear.c',
       'jobs.c',
