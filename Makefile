@@ -42,6 +42,7 @@ bench: all
 	$(PYTHON) bench/network.py build/hutch
 	$(PYTHON) bench/cow.py build/hutch
 	$(PYTHON) bench/lasting.py build/hutch
+	$(PYTHON) bench/tiers.py build/hutch
 
 fuzz:
 	@scripts/dependencies build fuzz

@@ -212,8 +212,9 @@ def main(program: Path, measurer: Measurer) -> None:
     scratch = Path(tempfile.mkdtemp(prefix="hutch-bench.", dir="/var/tmp"))
     try:
         scratch.chmod(0o755)
-        for name in ["hutch", "hutch-broker", "hutch-review", "hutch-image"]:
-            shutil.copy(binary.with_name(name), scratch)
+        for path in [binary, *binary.parent.glob("hutch-*")]:
+            if path.is_file():
+                shutil.copy(path, scratch)
         for uid in [0, ORDINARY_UID] if os.geteuid() == 0 else [os.geteuid()]:
             measure_as(uid, binary, scratch, measurer)
     finally:

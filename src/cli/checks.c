@@ -7,8 +7,11 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "confine/bare.h"
 #include "confine/landlock.h"
 #include "confine/privileges.h"
+#include "plan/engine.h"
+#include "plan/wasm.h"
 #include "policy/options.h"
 #include "sandbox/diagnose.h"
 #include "sandbox/limits.h"
@@ -187,6 +190,41 @@ static void check_limit(struct checks *checks, enum limit limit, const char *val
 	result_free(&result);
 }
 
+static void check_landlock_tier(struct checks *checks)
+{
+	if (landlock_abi() >= BARE_ABI_MIN)
+		add(checks, "isolation-landlock", CHECK_OK, "this kernel's Landlock is new enough",
+		    NULL);
+	else
+		add(checks, "isolation-landlock", CHECK_GAP,
+		    "this kernel's Landlock is missing or too old",
+		    "use Linux 6.12 or later, with landlock in the lsm= boot parameter");
+}
+
+/* A boot would take seconds, and leave a large file. */
+static void check_engines(struct checks *checks)
+{
+	struct pool *pool = &checks->pool;
+	struct brief brief = { 0 };
+	struct error err;
+	const char *path;
+	check_run(checks, "isolation-gvisor", CHECK_GAP, "ran a command under runsc",
+		  (const char *const[]){ "--no-workspace", "--isolation=gvisor", TRIAL_COMMAND,
+					 NULL });
+	if (engine_find(pool, TIER_VM, &brief, &err) < 0 ||
+	    engine_find_disk_maker(&path, &err) < 0 || engine_check_kvm(&err) < 0)
+		add_problem(checks, "isolation-vm", CHECK_GAP, err.text);
+	else
+		add(checks, "isolation-vm", CHECK_OK,
+		    pool_printf(pool, "has %s and " KVM_PATH "; the first run tries a boot",
+				brief.paths[BRIEF_KERNEL]),
+		    NULL);
+	if (plan_wasm_check(pool, &path, &err) < 0)
+		add_problem(checks, "isolation-wasm", CHECK_GAP, err.text);
+	else
+		add(checks, "isolation-wasm", CHECK_OK, pool_printf(pool, "has %s", path), NULL);
+}
+
 void checks_run(struct checks *checks)
 {
 	struct host_facts facts;
@@ -198,8 +236,10 @@ void checks_run(struct checks *checks)
 	checks->can_run =
 		check_run(checks, "sandbox", CHECK_FAILED, "ran a command with every layer on",
 			  (const char *const[]){ "--no-workspace", TRIAL_COMMAND, NULL });
-	if (!checks->can_run)
+	if (!checks->can_run) {
+		check_landlock_tier(checks);
 		return;
+	}
 	check_run(checks, "workspace", CHECK_GAP, "the current folder can be one",
 		  (const char *const[]){ TRIAL_COMMAND, NULL });
 	check_run(checks, "network", CHECK_GAP, "connections can be led to the broker",
@@ -216,4 +256,6 @@ void checks_run(struct checks *checks)
 	check_limit(checks, LIMIT_PIDS, "64", "sampled", true);
 	check_limit(checks, LIMIT_IO_RATE, "1G", "by the kernel; buffered writes by pausing",
 		    false);
+	check_engines(checks);
+	check_landlock_tier(checks);
 }

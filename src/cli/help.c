@@ -167,7 +167,8 @@ static const char MANAGE[] =
 	"Usage: hutch ls [--json]                   list sandboxes, with sizes and changes\n"
 	"       hutch rm [--force] NAME...          stop them, and throw them away\n"
 	"       hutch prune [--dry-run]             remove layers with no change or snapshot,\n"
-	"                                           and unused copies for --sudo and --setup\n"
+	"                                           unused copies for --sudo and --setup,\n"
+	"                                           and VMs' saved boots\n"
 	"       hutch prune --older-than 7d         remove all sandboxes that have lain so long\n";
 
 static const char SNAPSHOT[] =

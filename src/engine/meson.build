@@ -27,3 +27,9 @@ helpers += {
     ),
   },
 }
+
+fuzzers += {
+  'guest': declare_dependency(sources: files('hear.c', 'jobs.c')),
+  'brief': [],
+  'modules': [],
+}

@@ -112,6 +112,13 @@ static void describe_system(struct text *text, const struct plan *plan)
 		 plan->policy->sudo
 			 ? "sudo works with no password. What it installs stays in this sandbox.\n"
 			 : "There is no sudo.\n");
+	if (tier_has_guest(plan->policy->tier))
+		text_put(
+			text,
+			"It has a kernel of its own. File watchers don't hear of the user's edits: poll.\n");
+	if (plan->policy->tier == TIER_VM && plan->policy->sudo)
+		text_put(text,
+			 "Root is real. If Docker is installed, its engine starts on first use.\n");
 	text_put(
 		text,
 		plan->own_folder

@@ -259,7 +259,6 @@ static void tell_removal(const char *what, uint64_t bytes, bool is_dry, uint64_t
 	*freed += bytes;
 }
 
-/* Of a command that was cut off. */
 static void remove_leftover(struct invocation *call, const char *what, bool is_dry, uint64_t *freed)
 {
 	const char *path = path_join(&call->pool, call->store, what);
@@ -293,6 +292,19 @@ static int prune_lowers(struct invocation *call, const char *kind, bool is_dry, 
 	return 0;
 }
 
+/* A VM needs its saved boot only as it starts, and holds it open until then. */
+static void prune_boots(struct invocation *call, bool is_dry, uint64_t *freed)
+{
+	struct strings names = { 0 };
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, path_join(&call->pool, call->store, PLAN_MACHINES),
+				       O_RDONLY | O_DIRECTORY);
+	tree_list(&call->pool, fd, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (after_prefix(names.items[i], "boot-"))
+			remove_leftover(call, path_join(&call->pool, PLAN_MACHINES, names.items[i]),
+					is_dry, freed);
+}
+
 int command_prune(struct invocation *call, struct error *err)
 {
 	struct strings names = { 0 };
@@ -322,6 +334,7 @@ int command_prune(struct invocation *call, struct error *err)
 	for (size_t i = 0; i < COUNT_OF(KINDS); i++)
 		if (prune_lowers(call, KINDS[i], is_dry, &freed, err) < 0)
 			return err->code;
+	prune_boots(call, is_dry, &freed);
 	cli_print("%s %s", is_dry ? "would free" : "freed", units_format(UNIT_BYTES, freed).text);
 	return 0;
 }

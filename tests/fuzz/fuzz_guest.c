@@ -1,0 +1,108 @@
+/* Plays the guest to hutch-engine, which has one command. The first byte sets the scene. */
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "engine/engine.h"
+#include "fuzz.h"
+
+#define ALLOWED_PORT 7000
+
+/* The real ones signal every process, and connect to the loopback. */
+void freezer_hold(struct freezer *freezer)
+{
+	freezer->is_holding = true;
+}
+
+void freezer_release(struct freezer *freezer)
+{
+	freezer->is_holding = false;
+}
+
+static int open_null(void)
+{
+	return open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
+}
+
+void ports_connect(struct link *link, uint32_t id, uint16_t port)
+{
+	REQUIRE(port == ALLOWED_PORT && (id & LANE_CONNECTION) && (id & LANE_FROM_GUEST));
+	link_open(link, (struct lane){ id, open_null(), .reads = true, .writes = true });
+}
+
+static void start_job(struct engine *engine)
+{
+	struct message order = message_new(MESSAGE_EXEC, 1);
+	for (int slot = EXEC_STREAMS; slot <= EXEC_PARCEL; slot++)
+		order.fds[slot] = open_null();
+	order.fds[EXEC_CHANNEL] = fcntl(engine->channel_fd, F_DUPFD_CLOEXEC, 0);
+	jobs_start(engine, &order);
+	message_close_fds(&order);
+}
+
+static void check_text(const char *text)
+{
+	for (; *text; text++)
+		REQUIRE(*text >= ' ' && *text <= '~');
+}
+
+static void check_status(int status)
+{
+	REQUIRE(WIFEXITED(status) || (WIFSIGNALED(status) && WTERMSIG(status) < NSIG));
+}
+
+/* The supervisor must hear of one start at most, and get nothing that could steer a terminal. */
+static void check_news(const struct engine *engine, int fd, int *starts)
+{
+	for (struct message news; channel_receive(fd, &news) == 0; message_close_fds(&news)) {
+		*starts += news.kind == (engine->brief.numbers[BRIEF_IS_LASTING] ? MESSAGE_READY
+										 : MESSAGE_BOOTED);
+		REQUIRE(*starts <= 1);
+		if (news.kind == MESSAGE_FAILED) {
+			check_text(news.error.text);
+			REQUIRE(news.value == *starts);
+		}
+		if (news.kind == MESSAGE_EXITED)
+			check_status(news.value);
+		if (news.kind == MESSAGE_IDLE)
+			REQUIRE(engine->freezer.is_holding);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	int ends[2], starts = 0, status = 0;
+	if (size == 0)
+		return 0;
+	signal(SIGPIPE, SIG_IGN);
+	REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
+	struct engine engine = { .channel_fd = ends[0], .is_ending = data[0] & 2 };
+	engine.link = (struct link){ -1, -1, engine_hear, &engine };
+	engine.brief.numbers[BRIEF_IS_LASTING] = data[0] & 1;
+	strings_add(&engine.pool, &engine.brief.lists[BRIEF_HOST_PORTS],
+		    pool_printf(&engine.pool, "%d", ALLOWED_PORT));
+	start_job(&engine);
+
+	struct error err;
+	size_t step = (size_t)(data[0] >> 2) * 8 + 1;
+	for (size_t at = 1; at < size && status == 0 && !engine.is_over; at += step) {
+		status = link_receive(&engine.link, data + at, min_u64(step, size - at), &err);
+		jobs_settle(&engine);
+		check_news(&engine, ends[1], &starts);
+		REQUIRE(engine.link.in.size < FRAME_HEAD_BYTES + FRAME_BYTES_MAX || status < 0);
+		for (size_t i = 0; i < engine.link.count; i++)
+			REQUIRE(engine.link.lanes[i].held.size <= LINK_WINDOW_BYTES);
+	}
+	if (status < 0)
+		check_text(err.text);
+	check_status(engine.status);
+	while (!LIST_EMPTY(&engine.jobs))
+		job_free(&engine, LIST_FIRST(&engine.jobs));
+	link_free(&engine.link);
+	pool_free(&engine.pool);
+	close(ends[0]);
+	close(ends[1]);
+	return 0;
+}
