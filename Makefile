@@ -12,7 +12,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 # Most tests wait more than they compute.
 PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
 
-.PHONY: all demo test bench fuzz install uninstall clean
+.PHONY: all demo test test-slow bench fuzz install uninstall clean
 
 all:
 	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
@@ -35,6 +35,11 @@ test:
 	meson test -C build-sanitized --no-rebuild --print-errorlogs
 	HUTCH=build/hutch $(PYTEST) tests
 	HUTCH=build-sanitized/hutch $(PYTEST) tests
+
+test-slow: all
+	@scripts/dependencies test
+	scripts/fixtures docker
+	HUTCH=build/hutch HUTCH_TIERS_ALL_USERS=1 $(PYTHON) -m pytest -m slow tests
 
 bench: all
 	@scripts/dependencies bench

@@ -45,6 +45,12 @@ def finish(process, text=None):
     return Done(process.returncode, out, err)
 
 
+def descendants(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for path in lists for child in path.read_text().split()]
+    return children + [deeper for child in children for deeper in descendants(child)]
+
+
 class Box:
     def __init__(self, hutch, top, uid):
         self.hutch, self.top, self.uid = hutch, top, uid

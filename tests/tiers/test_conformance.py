@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, SECRET, finish, wait_until
+from harness import PATIENCE_S, SECRET, descendants, finish, wait_until
 
 SETID = stat.S_ISUID | stat.S_ISGID
 
@@ -309,12 +309,6 @@ def test_a_lasting_sandbox(box, tier):
     assert tier.answers(inside(f"read {box.home}/kept", "read /tmp/lost")) == ["one", None]
     box.call("rm", "dev").ok()
     assert json.loads(box.call("ls", "--json").ok())["sandboxes"] == []
-
-
-def descendants(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for path in lists for child in path.read_text().split()]
-    return children + [deeper for child in children for deeper in descendants(child)]
 
 
 def test_nothing_survives_sigkill_of_hutch(box, tier):
