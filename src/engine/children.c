@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 
+#define CAUSE_PATIENCE_MS 1000
 #define LOG_READS_MAX 64
 
 int children_open(struct children *children, struct error *err)
@@ -88,21 +89,24 @@ static const char *name_of(const struct children *children, pid_t pid)
 	return NULL;
 }
 
+/* A file server ends in good order once QEMU has gone, and then that is the news. */
 int children_check(struct children *children, unsigned patience_ms, struct error *err)
 {
+	bool has_found = false;
 	for (uint64_t end_ms = clock_now_ms() + patience_ms;;) {
 		int status;
 		pid_t pid = waitpid(-1, &status, WNOHANG);
 		const char *name = name_of(children, pid);
-		if (name) {
+		if (name && (status != 0 || !has_found)) {
 			refuse(err,
 			       WIFEXITED(status) ? "%s ended with status %d"
 						 : "%s was killed by signal %d",
 			       name, WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
-			return children_explain(children, err);
+			end_ms = status != 0 ? 0 : clock_now_ms() + CAUSE_PATIENCE_MS;
+			has_found = true;
 		}
-		if (pid <= 0 && clock_now_ms() >= end_ms)
-			return 0;
+		if ((pid <= 0 && clock_now_ms() >= end_ms) || end_ms == 0)
+			return has_found ? children_explain(children, err) : 0;
 		if (pid <= 0)
 			clock_sleep_ms(1);
 	}

@@ -11,7 +11,7 @@
 #include "tiers/modules.h"
 
 #define KVM_PATIENCE_S 15
-#define EMULATION_PATIENCE_S 120
+#define EMULATION_PATIENCE_S 60
 #define FILE_BYTES_MAX (64 * MIB)
 #define PAGE_BYTES 4096
 #define TSC_SAMPLE_MS 50

@@ -41,6 +41,7 @@ struct guest {
 	int disk_fd;   /* or -1 */
 	int docker_fd; /* the socket that starts the Docker Engine; or -1 */
 	bool has_docker;
+	uint64_t own_inodes; /* the kernel's, before it knows any of the host's files */
 	uint64_t kill_at_ms; /* once it is ending; else 0 */
 };
 

@@ -114,11 +114,19 @@ static int mount_kernel_folders(struct pool *pool, struct error *err)
 		       ?: place(pool, "hutch", ROOT "/dev/shm", "tmpfs", GUARDED, "size=100%", err);
 }
 
+static uint64_t count_inodes(const struct guest *guest)
+{
+	char counts[64] = "";
+	read_small(guest->proc_fd, "sys/fs/inode-nr", counts, sizeof(counts));
+	return strtoull(counts, NULL, 10);
+}
+
 int root_assemble(struct guest *guest, struct error *err)
 {
 	struct pool *pool = &guest->pool;
 	const struct strings *grafts = &guest->brief.lists[BRIEF_MOUNTS];
 	bool has_sudo = guest->brief.numbers[BRIEF_HAS_SUDO];
+	guest->own_inodes = count_inodes(guest);
 	int status = place(pool, "cached", "/cached", "virtiofs", GUARDED, NULL, err)
 			     ?: place(pool, "live", "/live", "virtiofs", GUARDED, NULL, err)
 			     ?: has_sudo ? mount_disk(guest, err) : bind_to(pool, "/cached", "", err);
@@ -135,8 +143,6 @@ int root_assemble(struct guest *guest, struct error *err)
 
 void root_trim(const struct guest *guest)
 {
-	char counts[64] = "";
-	read_small(guest->proc_fd, "sys/fs/inode-nr", counts, sizeof(counts));
-	if (strtoull(counts, NULL, 10) > guest->brief.numbers[BRIEF_FILES_MAX] / 2)
+	if (count_inodes(guest) > guest->own_inodes + guest->brief.numbers[BRIEF_FILES_MAX] / 2)
 		write_setting(guest->proc_fd, "sys/vm/drop_caches", "2");
 }

@@ -144,11 +144,17 @@ int machine_open_boot(struct plan *plan, void (*notice)(const char *text), struc
 	if (isatty(STDERR_FILENO))
 		notice("booting a VM of this size for the first time; later ones start from that boot");
 	drop_boots(pool, folder_fd, origin);
-	if (prepare(plan, fd, err) < 0)
-		return err->code;
+	int status = prepare(plan, fd, err);
+
+	/* Rarely, an emulated kernel hangs as it boots. */
+	if (status < 0 && status != -ECANCELED && plan->policy->emulates_vm &&
+	    ftruncate(fd, 0) == 0)
+		status = prepare(plan, fd, err);
+	if (status < 0)
+		return status;
 
 	/* Other sandboxes will start from it, so this one gets no way to write it. */
-	int status = give_name(pool, fd, path);
+	status = give_name(pool, fd, path);
 	int own_fd = status < 0 && status != -EEXIST
 			     ? status
 			     : open_trusted(AT_FDCWD, pool_printf(pool, "/proc/self/fd/%d", fd),
