@@ -22,7 +22,9 @@ BARE_OPTIONS = "console=ttyS0 quiet panic=-1 reboot=t"
 def measure_gvisor(hutch: str, project: Path, env: Environment) -> None:
     bare = [shutil.which("runsc") or "runsc", "--rootless", "--network=none", "--ignore-cgroups"]
     commands = [[hutch, "run", "--isolation=gvisor", "/bin/true"], [*bare, "do", "/bin/true"]]
-    ours_s, peer_s = in_turns([partial(run_timed, a, project, env) for a in commands], GVISOR_ROUNDS)
+    ours_s, peer_s = in_turns(
+        [partial(run_timed, a, project, env) for a in commands], GVISOR_ROUNDS
+    )
     report("gvisor, to runsc do", ours_s * 1000, peer_s * 1000, "ms", "at most 1.2")
 
 
@@ -62,7 +64,9 @@ def measure_vm(hutch: str, project: Path, env: Environment) -> None:
 
     trials: list[Callable[[], float]] = [run_first, run, partial(run_timed, bare, project, env)]
     first_s, ours_s, peer_s = in_turns(trials, VM_ROUNDS)
-    report(f"vm ({accel}), to bare QEMU's boot", ours_s * 1000, peer_s * 1000, "ms", "1.2, then 0.3")
+    report(
+        f"vm ({accel}), to bare QEMU's boot", ours_s * 1000, peer_s * 1000, "ms", "1.2, then 0.3"
+    )
     report("  the first, which saves a boot", first_s * 1000, peer_s * 1000, "ms", "")
 
     subprocess.run([hutch, "create", "dev", *options], cwd=project, env=env, check=True)

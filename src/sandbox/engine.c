@@ -7,7 +7,7 @@
 #include "sandbox/machine.h"
 #include "sandbox/supervisor.h"
 
-#define PATIENCE_S 20
+#define PATIENCE_S UINT64_C(20)
 #define CPUS_MAX 16
 
 static uint64_t count_cpus(uint64_t thousandths)

@@ -91,7 +91,9 @@ class Tier:
 
     def refuses(self, feature, *options):
         """Whether the table says that it does. If so, checks that."""
-        lacks_cgroup = (self.name, feature) == ("landlock", "pids") and self.box.call("explain", *self.options, *options).code
+        lacks_cgroup = (self.name, feature) == ("landlock", "pids") and self.box.call(
+            "explain", *self.options, *options
+        ).code
         if feature not in REFUSES[self.name] and not lacks_cgroup:
             return False
         if feature == "lasting":
