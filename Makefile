@@ -60,13 +60,18 @@ install: all
 	install -D -m 755 build/hutch "$(TARGET)/bin/hutch"
 	install -D -m 755 -t "$(TARGET)/libexec/hutch" build/hutch-broker build/hutch-review \
 		build/hutch-image build/hutch-sudo build/hutch-engine build/hutch-guest build/hutch-shim.so \
-		build/hutch-wasm
+		build/hutch-wasm build/hutch-mcp
+	install -D -m 644 -t "$(TARGET)/include" include/hutch.h
+	install -D -m 644 -t "$(TARGET)/lib/pkgconfig" build/hutch.pc
+	install -m 755 build/libhutch.so.0 "$(TARGET)/lib"
+	ln -sf libhutch.so.0 "$(TARGET)/lib/libhutch.so"
 	install -D -m 644 -t "$(TARGET)/share/hutch" schema/hutch.schema.json
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch/docs" docs/*.md
 
 uninstall:
-	rm -f "$(TARGET)/bin/hutch"
+	rm -f "$(TARGET)/bin/hutch" "$(TARGET)/include/hutch.h" "$(TARGET)/lib/pkgconfig/hutch.pc" \
+		"$(TARGET)/lib/libhutch.so" "$(TARGET)/lib/libhutch.so.0"
 	rm -rf "$(TARGET)/libexec/hutch" "$(TARGET)/share/hutch" "$(TARGET)/share/doc/hutch"
 
 clean:

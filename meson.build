@@ -75,5 +75,21 @@ programs += shared_module(
   install: true,
   install_dir: 'libexec/hutch',
 )
-alias_target('programs', programs)
+libhutch = shared_library(
+  'hutch', library_sources, preset_rows,
+  include_directories: includes,
+  dependencies: dependency('jansson', static: false),
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'src/lib/hutch.map',
+  link_depends: 'src/lib/hutch.map',
+  soversion: '0',
+  install: true,
+  install_dir: 'lib',
+)
+install_headers('include/hutch.h')
+configure_file(
+  input: 'src/lib/hutch.pc.in', output: 'hutch.pc',
+  configuration: {'VERSION': meson.project_version()},
+  install_dir: 'lib/pkgconfig',
+)
+alias_target('programs', programs, libhutch)
 subdir('tests')

@@ -1,4 +1,4 @@
-includes = include_directories('.')
+includes = include_directories('.', '../include')
 jansson = dependency('jansson', static: static)
 libmd = dependency('libmd', static: static)
 
@@ -18,7 +18,23 @@ preset_rows = custom_target(
   command: [find_program('awk'), '-f', '@INPUT0@', '@INPUT1@'], capture: true,
 )
 
-core_sources = files(
+policy_sources = files(
+  'policy/address.c',
+  'policy/decide.c',
+  'policy/envfile.c',
+  'policy/host.c',
+  'policy/network.c',
+  'policy/options.c',
+  'policy/presets.c',
+  'policy/proxy.c',
+  'policy/rule.c',
+  'policy/suggest.c',
+  'policy/tier.c',
+  'policy/units.c',
+  'policy/urlpath.c',
+)
+
+core_sources = policy_sources + files(
   'base/accounts.c',
   'base/base64.c',
   'base/dir.c',
@@ -40,19 +56,6 @@ core_sources = files(
   'base/resolve.c',
   'base/text.c',
   'base/tree.c',
-  'policy/address.c',
-  'policy/decide.c',
-  'policy/envfile.c',
-  'policy/host.c',
-  'policy/network.c',
-  'policy/options.c',
-  'policy/presets.c',
-  'policy/proxy.c',
-  'policy/rule.c',
-  'policy/suggest.c',
-  'policy/tier.c',
-  'policy/units.c',
-  'policy/urlpath.c',
   'wire/body.c',
   'wire/dns.c',
   'wire/hello.c',
@@ -199,6 +202,8 @@ subdir('definition')
 subdir('engine')
 subdir('guest')
 subdir('image')
+subdir('lib')
+subdir('mcp')
 subdir('sudo')
 
 wasm_sources = files(

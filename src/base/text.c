@@ -81,13 +81,18 @@ static bool is_printable(uint32_t code)
 	return !control && !reorders && !surrogate && code <= 0x10ffff;
 }
 
-/* The length of the printable UTF-8 character at `at`, or 0 if there is none. */
-static size_t printable_length(const unsigned char *at)
+static bool is_character(uint32_t code)
+{
+	return code > 0 && (code < 0xd800 || code > 0xdfff) && code <= 0x10ffff;
+}
+
+/* The length of the UTF-8 character at `at`, or 0 if there is none that is wanted. */
+static size_t wanted_length(const unsigned char *at, bool (*is_wanted)(uint32_t code))
 {
 	static const uint32_t SHORTEST[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
 
 	if (at[0] < 0x80)
-		return is_printable(at[0]);
+		return is_wanted(at[0]);
 	if (at[0] < 0xc0 || at[0] >= 0xf8)
 		return 0;
 
@@ -98,18 +103,30 @@ static size_t printable_length(const unsigned char *at)
 			return 0;
 		code = code << 6 | (at[i] & 0x3f);
 	}
-	return code >= SHORTEST[length] && is_printable(code) ? length : 0;
+	return code >= SHORTEST[length] && is_wanted(code) ? length : 0;
 }
 
 void text_put_printable(struct text *text, const char *string)
 {
 	while (*string) {
-		size_t length = printable_length((const unsigned char *)string);
+		size_t length = wanted_length((const unsigned char *)string, is_printable);
 		if (length > 0)
 			text_add(text, string, length);
 		else
 			text_printf(text, "\\x%02x", (unsigned char)*string);
 		string += length > 0 ? length : 1;
+	}
+}
+
+void text_add_unicode(struct text *text, const char *bytes, size_t size)
+{
+	for (size_t at = 0, length; at < size; at += length ?: 1) {
+		unsigned char next[5] = { 0 };
+		memcpy(next, bytes + at, min_u64(size - at, sizeof(next) - 1));
+		if ((length = wanted_length(next, is_character)) > 0)
+			text_add(text, bytes + at, length);
+		else
+			text_put(text, "\xef\xbf\xbd");
 	}
 }
 

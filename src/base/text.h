@@ -35,6 +35,9 @@ size_t text_put_replacing(struct text *text, const char *string, const char *fro
 /* Adds `string` as valid UTF-8 that can't drive a terminal: other bytes become \xNN. */
 void text_put_printable(struct text *text, const char *string);
 
+/* Adds any bytes as valid UTF-8: NUL, and what is no character, become U+FFFD. */
+void text_add_unicode(struct text *text, const char *bytes, size_t size);
+
 static inline const char *text_string(const struct text *text)
 {
 	return text->data ? text->data : "";

@@ -15,6 +15,7 @@ static const char OVERVIEW[] =
 	"  hutch stop | start NAME                     end its processes, or bring it back\n"
 	"  hutch update NAME [OPTIONS]                 change its rules, ports or limits\n"
 	"  hutch cp NAME:PATH PATH | PATH NAME:PATH    copy files out or in\n"
+	"  hutch mcp [OPTIONS]                         serve a sandbox's tools to an MCP client\n"
 	"  hutch image pull|import|ls|rm               manage the images for --image\n"
 	"  hutch explain [OPTIONS] [--json]            show what a run would be allowed\n"
 	"  hutch init | trust                          write a hutch.yaml, or let it loosen\n"
@@ -181,6 +182,15 @@ static const char SNAPSHOT[] =
 	"In a lasting sandbox, that includes its home and root. One that runs is paused for\n"
 	"a snapshot or a fork, and is stopped and started again for a restore.\n";
 
+static const char MCP[] =
+	"Usage: hutch mcp [--name NAME] [OPTIONS]\n"
+	"\n"
+	"Serves the Model Context Protocol on standard input and output. Its tools run\n"
+	"commands and edit files in one lasting sandbox, which has the options of\n"
+	"'hutch create'. No tool can change those, or apply changes to your files.\n"
+	"\n"
+	"The sandbox is removed at the end, unless it has a --name, or changes under --cow.\n";
+
 /* clang-format off */
 static const struct {
 	const char *subcommand, *text;
@@ -190,7 +200,7 @@ static const struct {
 	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
 	{ "create", CREATE }, { "exec", EXEC }, { "stop", STOP }, { "start", STOP },
 	{ "update", UPDATE }, { "cp", CP },
-	{ "init", INIT }, { "trust", TRUST },
+	{ "init", INIT }, { "trust", TRUST }, { "mcp", MCP },
 };
 /* clang-format on */
 

@@ -63,6 +63,11 @@ static int image(const char *const *words)
 	return hand_over(IMAGE_PROGRAM, words);
 }
 
+static int mcp(const char *const *words)
+{
+	return cli_asks_for_help(words) ? cli_help("mcp") : hand_over("hutch-mcp", words);
+}
+
 static int help(const char *const *words)
 {
 	static const char *const IMAGE_HELP[] = { "hutch", "image", "--help", NULL };
@@ -86,7 +91,7 @@ static const struct {
 	{ "image", image },       { "create", cli_create },
 	{ "exec", cli_exec },     { "start", cli_start },
 	{ "stop", cli_stop },     { "update", cli_update },
-	{ "cp", cli_cp },
+	{ "cp", cli_cp },         { "mcp", mcp },
 };
 
 /* Otherwise a descriptor of ours would take the place of a closed stream, and go to the command. */

@@ -149,10 +149,12 @@ static void on_signal(struct caller *caller, int signal)
 		terminal_resize(&caller->terminal);
 	else if (signal == SIGTSTP)
 		suspend(caller, false);
+	else if (signal == SIGNAL_CANCEL)
+		channel_tell(caller->keeper_fd, MESSAGE_END_EXEC, 0);
 	else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2)
 		channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, signal);
 	if (signal_asks_to_end(signal))
-		caller->ending.cancelled_by = signal;
+		caller->ending.cancelled_by = signal == SIGNAL_CANCEL ? SIGKILL : signal;
 }
 
 /* What we write to a file for the command is not in the keeper's sight. */

@@ -8,9 +8,10 @@
 
 int signals_take(sigset_t *before)
 {
-	static const int TAKEN[] = { SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
-				     SIGUSR2, SIGPIPE,  SIGTSTP, SIGTTIN, SIGTTOU,
-				     SIGCONT, SIGWINCH, SIGXFSZ, SIGXCPU, WATCH_SIGNAL };
+	static const int TAKEN[] = { SIGHUP,  SIGINT,  SIGQUIT,      SIGTERM,
+				     SIGUSR1, SIGUSR2, SIGPIPE,      SIGTSTP,
+				     SIGTTIN, SIGTTOU, SIGCONT,      SIGWINCH,
+				     SIGXFSZ, SIGXCPU, WATCH_SIGNAL, SIGNAL_CANCEL };
 	sigset_t signals;
 	sigemptyset(&signals);
 	for (size_t i = 0; i < COUNT_OF(TAKEN); i++)
@@ -51,7 +52,8 @@ int signals_next(int fd, bool *was_interrupted)
 
 bool signal_asks_to_end(int signal)
 {
-	return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+	return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM ||
+	       signal == SIGNAL_CANCEL;
 }
 
 bool signals_ask_to_end(void)

@@ -4,6 +4,9 @@
 #include <signal.h>
 #include <stdbool.h>
 
+/* Has the command killed. Unlike after SIGKILL, hutch still tidies up and reports. */
+#define SIGNAL_CANCEL SIGALRM
+
 /* Blocks them, and returns a descriptor to read them from; or a negative errno. */
 int signals_take(sigset_t *before);
 

@@ -256,6 +256,9 @@ static void on_signal(struct supervisor *supervisor, int signal)
 		terminal_resize(&supervisor->terminal);
 	} else if (signal == SIGTSTP) {
 		suspend(supervisor, false);
+	} else if (signal == SIGNAL_CANCEL) {
+		supervisor->ending.cancelled_by = SIGKILL;
+		end_run(supervisor, supervisor_is_up(supervisor) ? KILL_ASKED_INIT : KILL_DONE);
 	} else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2) {
 		supervisor->ending.cancelled_by =
 			signal_asks_to_end(signal) ? signal : supervisor->ending.cancelled_by;
