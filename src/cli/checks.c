@@ -11,6 +11,7 @@
 #include "confine/landlock.h"
 #include "confine/privileges.h"
 #include "plan/engine.h"
+#include "plan/places.h"
 #include "plan/wasm.h"
 #include "policy/options.h"
 #include "sandbox/diagnose.h"
@@ -214,6 +215,11 @@ static void check_engines(struct checks *checks)
 	if (engine_find(pool, TIER_VM, &brief, &err) < 0 ||
 	    engine_find_disk_maker(&path, &err) < 0 || engine_check_kvm(&err) < 0)
 		add_problem(checks, "isolation-vm", CHECK_GAP, err.text);
+	else if (access(pool_printf(pool, "%s/" PLAN_MACHINES "/" ENGINE_KVM_FAILED,
+				    places_store(pool) ?: ""),
+			F_OK) == 0)
+		add(checks, "isolation-vm", CHECK_GAP, "the last boot under KVM failed",
+		    "Use --isolation gvisor. " ENGINE_EMULATION_ADVICE);
 	else
 		add(checks, "isolation-vm", CHECK_OK,
 		    pool_printf(pool, "has %s and " KVM_PATH "; the first run tries a boot",

@@ -39,7 +39,10 @@ static bool finds_another(int number)
 	AUTO_DIR struct dir dir = { open_trusted(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY) };
 	for (const char *name; (name = dir_next(&dir));) {
 		pid_t pid = (pid_t)strtol(name, NULL, 10);
-		if (pid > 1 && pid != getpid() && lineage_of(pid) == number)
+		int mark = pid > 1 && pid != getpid() ? lineage_of(pid) : -1;
+
+		/* After `ulimit -m`, a process is taken for that of each command older than it. */
+		if (mark == number || (mark == INT32_MAX && pid > getpid()))
 			return true;
 	}
 	return false;

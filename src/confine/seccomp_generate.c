@@ -177,9 +177,13 @@ static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 	if (purpose & (FILTER_FOR_SUDO | FILTER_FOR_ENGINE))
 		write_sudo_verdicts(program, purpose, ask, labels);
 	labels[VERDICT_ONLY_ENGINES] = forbid;
-	if (purpose & FILTER_FOR_ENGINE)
-		labels[VERDICT_ONLY_ENGINES] = labels[VERDICT_NO_NAMESPACES] =
-			labels[VERDICT_SETNS] = allow;
+
+	/* With a cgroup namespace of its own, an engine could mount and raise its limits. */
+	if (purpose & FILTER_FOR_ENGINE) {
+		labels[VERDICT_ONLY_ENGINES] = labels[VERDICT_SETNS] = allow;
+		labels[VERDICT_NO_NAMESPACES] =
+			if_any_bit(program, 0, CLONE_NEWCGROUP, forbid, allow);
+	}
 	labels[VERDICT_RENAME] = purpose & FILTER_FOR_OVERLAY ? ask : allow;
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =

@@ -45,7 +45,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_ALLOW,
 	  "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt "
 	  "sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg shmget shmat shmdt shmctl semget semop "
-	  "semtimedop semctl msgget msgsnd msgrcv msgctl mq_open mq_unlink mq_timedsend "
+	  "semtimedop semctl msgget msgsnd msgrcv msgctl mq_unlink mq_timedsend "
 	  "mq_timedreceive mq_notify mq_getsetattr" },
 
 	/* Debuggers and sanitizers. They reach only the sandbox's processes, and not its init. */
@@ -65,7 +65,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_CHMOD_IN_1, "chmod fchmod" },
 	{ VERDICT_CHMOD_IN_2, "fchmodat" },
 	{ VERDICT_NO_SETID_IN_1, "creat mknod" },
-	{ VERDICT_NO_SETID_IN_2, "open mknodat" },
+	{ VERDICT_NO_SETID_IN_2, "open mknodat mq_open" },
 	{ VERDICT_NO_SETID_IN_3, "openat" },
 	{ VERDICT_IOCTL, "ioctl" },
 	{ VERDICT_SOCKET, "socket socketpair" },

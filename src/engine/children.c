@@ -89,6 +89,12 @@ static const char *name_of(const struct children *children, pid_t pid)
 	return NULL;
 }
 
+static const char *crash_of(struct children *children)
+{
+	children_read_log(children);
+	return strstr(children->log, "Kernel panic");
+}
+
 /* A file server ends in good order once QEMU has gone, and then that is the news. */
 int children_check(struct children *children, unsigned patience_ms, struct error *err)
 {
@@ -97,6 +103,10 @@ int children_check(struct children *children, unsigned patience_ms, struct error
 		int status;
 		pid_t pid = waitpid(-1, &status, WNOHANG);
 		const char *name = name_of(children, pid);
+		if (name && status == 0 && same(name, "QEMU"))
+			return refuse(err,
+				      "the VM was shut down from inside, or its kernel crashed%s%s",
+				      crash_of(children) ? ": " : "", crash_of(children) ?: "");
 		if (name && (status != 0 || !has_found)) {
 			refuse(err,
 			       WIFEXITED(status) ? "%s ended with status %d"

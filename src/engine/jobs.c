@@ -203,6 +203,8 @@ static void settle(struct engine *engine, struct job *job)
 	}
 	if (job->is_gone)
 		freeze_if_last(engine, job);
+	else if (!job->has_exited)
+		sweep(engine, job);
 	close_streams(engine, job);
 	if (job->has_exited && job->channel_fd >= 0)
 		tell_exit(engine, job->channel_fd, job->status, job->usage);

@@ -17,7 +17,8 @@
 #define TSC_SAMPLE_MS 50
 
 #define KERNEL_OPTIONS                                                                             \
-	"console=ttyS0 loglevel=2 panic=-1 oops=panic nowatchdog pcie_ports=compat pci=lastbus=1"
+	"console=ttyS0 loglevel=2 panic=-1 oops=panic nowatchdog pcie_ports=compat pci=lastbus=1 " \
+	"sysctl.vm.overcommit_memory=1" /* so that --memory ends a command as on other tiers */
 
 /* One that modules.dep lacks is taken to be built in. */
 static const char *const MODULES[] = {

@@ -9,7 +9,7 @@
 
 #define SOCKET_PATH "/run/docker.sock"
 
-static const char SCRIPT[] = "exec 3<&0 </dev/null >>/var/log/docker.log 2>&1; "
+static const char SCRIPT[] = "mkdir -p /var/log; exec 3<&0 </dev/null >>/var/log/docker.log 2>&1; "
 			     "LISTEN_PID=$$ LISTEN_FDS=1 exec dockerd --host fd://";
 
 int docker_listen(struct guest *guest, struct error *err)

@@ -79,7 +79,7 @@ static int hear_init(struct guest *guest, struct error *err)
 	close_fd(&guest->init_fd);
 	inner_tell_tally(guest);
 	if (guest->kill_at_ms == 0)
-		return refuse(err, "its init has ended");
+		return refuse(err, "it was shut down from inside, or its init was killed");
 	if (guest->disk_fd >= 0)
 		syncfs(guest->disk_fd);
 	link_send(&guest->link, (struct frame){ FRAME_DOWN });

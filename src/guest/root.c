@@ -5,6 +5,9 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+/* It must follow sys/mount.h. */
+#include <linux/fs.h>
+
 #include "base/fd.h"
 #include "base/path.h"
 #include "confine/sudo.h"
@@ -69,6 +72,11 @@ static int mount_disk(struct guest *guest, struct error *err)
 	if (place(pool, "/dev/vda", "/disk", "ext4", MS_NOATIME, "discard,noinit_itable", err) < 0)
 		return err->code;
 	guest->disk_fd = open_trusted(AT_FDCWD, "/disk", O_RDONLY);
+
+	/* Blocks that were being written when the VM was killed are free, but still take the host's
+	 * space. */
+	if (guest->brief.numbers[BRIEF_IS_LASTING] && fork() == 0)
+		_exit(ioctl(guest->disk_fd, FITRIM, &(struct fstrim_range){ 0, UINT64_MAX }) < 0);
 	static const char *const FOLDERS[] = { "/disk/root", "/disk/work", "/disk/docker",
 					       "/disk/containerd" };
 	for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)

@@ -17,6 +17,14 @@
 ssize_t real_read(int fd, void *bytes, size_t size) __asm__("__read");
 ssize_t real_write(int fd, const void *bytes, size_t size) __asm__("__write");
 
+/* Otherwise AddressSanitizer won't start behind this library. */
+const char *sanitizer_options(void) __asm__("__asan_default_options");
+
+const char *sanitizer_options(void)
+{
+	return "verify_asan_link_order=0";
+}
+
 /* It refuses this flag, which `ls` and `stat` pass, though it has no automounts. */
 int statx(int dir_fd, const char *path, int flags, unsigned mask, struct statx *out)
 {

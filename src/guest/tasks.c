@@ -1,10 +1,12 @@
 /* Stands in for the keeper: it gives init the commands, and listens to their reapers. */
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "confine/lineage.h"
 #include "guest/guest.h"
 
 #define INIT_PATIENCE_MS 10000
@@ -72,6 +74,19 @@ static int open_stream(struct guest *guest, uint32_t number, int slot)
 	return ends[!is_input];
 }
 
+/* In older gVisors, /dev/tty leads nowhere. They number their ptys in order, and reuse none. */
+static void point_tty_at_next(void)
+{
+	char path[32];
+	unsigned number;
+	AUTO_CLOSE int master_fd = open_trusted(AT_FDCWD, "/dev/ptmx", O_RDWR);
+	if (!lineage_is_needed() || ioctl(master_fd, TIOCGPTN, &number) < 0)
+		return;
+	snprintf(path, sizeof(path), "/dev/pts/%u", number + 1);
+	if (symlink(path, "/dev/.tty") == 0)
+		rename("/dev/.tty", "/dev/tty");
+}
+
 static int start(struct guest *guest, const struct frame *frame)
 {
 	struct session session;
@@ -79,6 +94,8 @@ static int start(struct guest *guest, const struct frame *frame)
 	if (!frame_take(frame, &session, sizeof(session)))
 		return -EPROTO;
 	memcpy(order.error.text, &session, sizeof(session));
+	if (session.has_terminal && !guest->is_vm)
+		point_tty_at_next();
 	int *fds = &order.fds[EXEC_STREAMS],
 	    fd = order.fds[EXEC_PARCEL] = parcel_write_text(&guest->parcel);
 	int status = fd < 0 ? fd : 0;

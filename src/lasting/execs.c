@@ -233,6 +233,10 @@ void execs_hear_reaper(struct keeper *keeper, struct client *client)
 		on_exited(keeper, client, &message);
 	} else if (message.kind == MESSAGE_FAILED) {
 		client->result.started &= message.value != 0;
+
+		/* That is only a guest's word. */
+		if (keeper->supervisor.spec.has_guest && client->number > keeper->last_service)
+			keeper->last_service = client->number;
 		result_end(&client->result, OUTCOME_ERROR, "%s", message.error.text);
 		finish(keeper, client);
 	}

@@ -170,6 +170,7 @@ static int keep(struct keeper *keeper, int starter_fd, int64_t killed_since_ns,
 				wake_after_kill(keeper, killed_since_ns, notice);
 			plan_note_layers(&keeper->supervisor.plan);
 			note_start(keeper);
+			keeper->inspected_number = keeper->supervisor.spec.has_guest ? -1 : 0;
 			channel_tell(starter_fd, MESSAGE_READY, 0);
 			close_fd(&starter_fd);
 			serve(keeper);

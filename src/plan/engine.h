@@ -4,6 +4,7 @@
 #include "policy/policy.h"
 #include "tiers/brief.h"
 
+#define ENGINE_KVM_FAILED "kvm-failed" /* beside the saved boots, until one works under KVM */
 #define KVM_PATH "/dev/kvm"
 #define ENGINE_EMULATION_ADVICE                                                                    \
 	"To emulate a machine, which is slow and no hardware boundary: --vm-accel tcg"

@@ -80,6 +80,7 @@ int engine_open(struct supervisor *supervisor, struct error *err)
 	if (!tier_has_guest(plan->policy->tier))
 		return 0;
 	engine->is_booting = true;
+	supervisor->idle_number = -1; /* a guest runs before any command does */
 	write_brief(supervisor);
 	if (plan->policy->tier != TIER_VM)
 		return 0;

@@ -150,6 +150,10 @@ int machine_open_boot(struct plan *plan, void (*notice)(const char *text), struc
 	if (status < 0 && status != -ECANCELED && plan->policy->emulates_vm &&
 	    ftruncate(fd, 0) == 0)
 		status = prepare(plan, fd, err);
+	if (!plan->policy->emulates_vm && status == 0)
+		unlinkat(folder_fd, ENGINE_KVM_FAILED, 0);
+	else if (!plan->policy->emulates_vm && status != -ECANCELED)
+		mknodat(folder_fd, ENGINE_KVM_FAILED, S_IFREG | 0600, 0);
 	if (status < 0)
 		return status;
 

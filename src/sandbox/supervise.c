@@ -12,6 +12,7 @@
 
 /* Init is asked to kill, so that it can account for the dead. If it doesn't, it goes itself. */
 #define INIT_PATIENCE_MS 250
+#define DISK_SYNC_MS 20000
 #define IDLE_WAIT_MS 60000
 #define SHED_MS 100 /* for the memory of killed processes to be freed */
 
@@ -62,8 +63,16 @@ static void end_run(struct supervisor *supervisor, enum kill_stage stage)
 	}
 }
 
+static bool keeps_disk(const struct supervisor *supervisor)
+{
+	const struct plan *plan = &supervisor->plan;
+	return plan->own_folder && plan->policy->tier == TIER_VM && plan->policy->sudo;
+}
+
 void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms)
 {
+	if (grace_ms >= SUPERVISOR_STOP_GRACE_MS && keeps_disk(supervisor))
+		grace_ms += DISK_SYNC_MS;
 	if (!supervisor_is_ending(supervisor)) {
 		end_run(supervisor, KILL_ASKED_NICELY);
 		supervisor->kill_at_ms = clock_now_ms() + grace_ms;
@@ -319,8 +328,13 @@ static int attend_clock(struct supervisor *supervisor)
 
 	uint64_t now_ms = clock_now_ms(),
 		 wait_ms = is_running && !is_watched ? IDLE_WAIT_MS : MONITOR_IDLE_MS;
-	if (supervisor->kill_at_ms > 0 && now_ms >= supervisor->kill_at_ms)
+	if (supervisor->kill_at_ms > 0 && now_ms >= supervisor->kill_at_ms) {
+		if (supervisor->kill_stage == KILL_ASKED_NICELY && keeps_disk(supervisor))
+			result_note(
+				supervisor->result,
+				"the VM did not finish writing to its disk, so its last changes may be lost");
 		end_run(supervisor, supervisor->kill_stage + 1);
+	}
 	if (supervisor->deadline_ms > 0 && supervisor->kill_stage == KILL_NOT_YET) {
 		wait_ms = min_u64(wait_ms, excess(supervisor->deadline_ms, now_ms));
 		if (wait_ms == 0) {

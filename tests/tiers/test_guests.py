@@ -16,6 +16,16 @@ pytestmark = pytest.mark.parametrize("tier", ["gvisor", "vm"], indirect=True)
 PROGRAMS = {"gvisor": "runsc", "vm": "qemu-system-x86_64"}
 
 
+SERVER = """
+import socket
+listener = socket.create_server(("127.0.0.1", 3000))
+print("ready")
+peer = listener.accept()[0]
+peer.sendall(b"hello")
+print(peer.recv(3, socket.MSG_WAITALL).decode())
+"""
+
+
 def status_of(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}
@@ -112,7 +122,7 @@ def test_an_idle_guest_is_held_still_and_later_files_are_guarded(repo, tier):
 
 def test_ports_and_files_cross_while_it_runs(box, tier):
     box.create(*tier.options, "--publish=7081:3001")
-    server = box.spawn([box.hutch, "exec", "dev", "--", *tier.command(["serve 3000 hello"])])
+    server = box.spawn([box.hutch, "exec", "dev", "--", "python3", "-uc", SERVER])
     assert server.stdout.readline() == "ready\n"
     box.call("update", "dev", "--publish=7080:3000").ok()
     with socket.create_connection(("127.0.0.1", 7080), PATIENCE_S) as peer:
@@ -138,3 +148,17 @@ def test_job_control_from_the_keyboard(box, tier, terminal):
     terminal.expect("got-back")
     terminal.type("\x03")
     assert terminal.status() == 130
+
+
+def test_a_prompt_can_use_the_terminal_itself(box, tier, terminal):
+    script = "exec </dev/tty; stty -echo; echo ask >/dev/tty; read word; echo got-${#word}"
+    terminal.run(f"hutch run {' '.join(tier.options)} sh -c '{script}'")
+    terminal.expect("ask\r\n")
+    terminal.type("hidden\n")
+    assert "hidden" not in terminal.expect("got-6")
+
+
+def test_a_sanitized_program_runs(box, tier):
+    box.host("echo 'int main(void) { return 7; }' | cc -fsanitize=address -xc -").ok()
+    done = box.call("run", *tier.options, "--env=ASAN_OPTIONS=detect_leaks=0", "./a.out")
+    assert done.code == 7, done

@@ -4,7 +4,7 @@ import os
 import stat
 
 import pytest
-from harness import SECRET
+from harness import SECRET, wait_until
 
 pytestmark = pytest.mark.parametrize("tier", ["vm"], indirect=True)
 
@@ -67,3 +67,19 @@ def test_the_disk_is_kept_and_goes_into_snapshots(box, tier, small_root):
     box.call("start", "dev").ok()
     assert box.exec("cat /etc/mark; stat -c %U /etc/mark").ok() == "one\ndaemon"
     assert not (small_root / "etc/mark").exists()
+
+
+def test_a_daemon_that_starts_with_the_vm_is_watched(box, tier, small_root):
+    box.create(*tier.options, "--sudo", f"--image={small_root}", "--disk=30M")
+    box.script("dockerd", "dd if=/dev/zero of=/big bs=1M count=60 conv=fsync; sleep 100")
+    box.exec("sudo sh -c 'cp dockerd /bin && mkdir -p /var/lib/docker/containers/one'").ok()
+    box.call("stop", "dev").ok()
+    box.call("start", "dev").ok()
+    wait_until(lambda: box.states() == {"dev": "stopped"})
+    assert "--disk 30M" in box.call("log", "dev").ok()
+
+
+def test_a_shutdown_from_inside_is_told_as_such(box, tier, small_root):
+    options = [*tier.options, "--sudo", f"--image={small_root}"]
+    done = box.sh("sudo sh -c 'echo o >/proc/sysrq-trigger'; sleep 60", *options)
+    assert done.code == 125 and "shut down from inside" in done.err, done

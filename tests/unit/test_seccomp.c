@@ -197,6 +197,9 @@ TEST(an_engine_may_mount_but_make_no_setuid_file)
 		assert_int_equal(call(&engine, "mount", 0, 0, 0, 0), SECCOMP_RET_ALLOW);
 		assert_int_equal(call(&engine, "unshare", CLONE_NEWUSER, 0, 0, 0),
 				 SECCOMP_RET_ALLOW);
+		assert_int_equal(call(&engine, "unshare", CLONE_NEWCGROUP, 0, 0, 0),
+				 REFUSED(EPERM));
+		assert_int_equal(call(&engine, "mq_open", 0, 0, 04755, 0), REFUSED(EPERM));
 		assert_int_equal(call(&engine, "fchmod", 0, 04755, 0, 0), REFUSED(EPERM));
 		assert_int_equal(call(&engine, "openat", 0, 0, 0, 02755), REFUSED(EPERM));
 		assert_int_equal(call(&engine, "fsetxattr", 0, 0, 0, 20), REFUSED(EOPNOTSUPP));
