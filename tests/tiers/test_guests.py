@@ -22,7 +22,7 @@ listener = socket.create_server(("127.0.0.1", 3000))
 print("ready")
 peer = listener.accept()[0]
 peer.sendall(b"hello")
-print(peer.recv(3, socket.MSG_WAITALL).decode())
+print(peer.recv(3).decode())
 """
 
 
