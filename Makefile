@@ -2,6 +2,7 @@
 
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 60
+BUILD = build
 
 # Not every shell expands the "~" in PREFIX=~/.local.
 TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
@@ -48,6 +49,7 @@ bench: all
 	$(PYTHON) bench/cow.py build/hutch
 	$(PYTHON) bench/lasting.py build/hutch
 	$(PYTHON) bench/tiers.py build/hutch
+	$(PYTHON) bench/mcp.py build/hutch
 
 fuzz:
 	@scripts/dependencies build fuzz
@@ -57,13 +59,13 @@ fuzz:
 	scripts/fuzz build-fuzz $(FUZZ_SECONDS)
 
 install: all
-	install -D -m 755 build/hutch "$(TARGET)/bin/hutch"
-	install -D -m 755 -t "$(TARGET)/libexec/hutch" build/hutch-broker build/hutch-review \
-		build/hutch-image build/hutch-sudo build/hutch-engine build/hutch-guest build/hutch-shim.so \
-		build/hutch-wasm build/hutch-mcp
+	install -D -m 755 $(BUILD)/hutch "$(TARGET)/bin/hutch"
+	install -D -m 755 -t "$(TARGET)/libexec/hutch" $(BUILD)/hutch-broker $(BUILD)/hutch-review \
+		$(BUILD)/hutch-image $(BUILD)/hutch-sudo $(BUILD)/hutch-engine $(BUILD)/hutch-guest $(BUILD)/hutch-shim.so \
+		$(BUILD)/hutch-wasm $(BUILD)/hutch-mcp
 	install -D -m 644 -t "$(TARGET)/include" include/hutch.h
-	install -D -m 644 -t "$(TARGET)/lib/pkgconfig" build/hutch.pc
-	install -m 755 build/libhutch.so.0 "$(TARGET)/lib"
+	install -D -m 644 -t "$(TARGET)/lib/pkgconfig" $(BUILD)/hutch.pc
+	install -m 755 $(BUILD)/libhutch.so.0 "$(TARGET)/lib"
 	ln -sf libhutch.so.0 "$(TARGET)/lib/libhutch.so"
 	install -D -m 644 -t "$(TARGET)/share/hutch" schema/hutch.schema.json
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE

@@ -33,3 +33,12 @@ if cmocka.found()
     ),
   )
 endif
+
+# The tests build these against an installed copy. Here the compiler and the linters see them.
+if not get_option('tests').disabled()
+  executable('embed', '../examples/embed.c', include_directories: includes, link_with: libhutch)
+  executable(
+    'caller', 'embed/caller.c',
+    include_directories: includes, link_with: libhutch, dependencies: dependency('threads'),
+  )
+endif

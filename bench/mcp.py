@@ -1,0 +1,44 @@
+"""Measures a round trip to the MCP server. Usage: mcp.py PATH_TO_HUTCH"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from bench import START_ROUNDS, in_turns, main, make_repository, print_heading, report, run_timed
+
+CALL = {"name": "run", "arguments": {"command": "true"}}
+REQUEST = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": CALL}) + "\n"
+
+
+def call_timed(server: subprocess.Popen[bytes]) -> float:
+    assert server.stdin and server.stdout
+    start = time.perf_counter()
+    os.write(server.stdin.fileno(), REQUEST.encode())
+    answer = server.stdout.readline()
+    taken = time.perf_counter() - start
+    if json.loads(answer)["result"]["isError"]:
+        raise RuntimeError(answer)
+    return taken
+
+
+def measure(binary: Path, top: Path, is_first: bool) -> None:
+    print_heading("As root" if os.geteuid() == 0 else "As an ordinary user")
+    (top / "home").mkdir()
+    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    project = make_repository(top / "small", 10, 10, env)
+    argv, pipe = [str(binary), "mcp", "--name=dev"], subprocess.PIPE
+    with subprocess.Popen(argv, cwd=project, env=env, stdin=pipe, stdout=pipe) as server:
+        call_timed(server)
+        commands = [["bash", "-c", "true"], ["/bin/true"]]
+        execs = [partial(run_timed, [argv[0], "exec", "dev", *c], project, env) for c in commands]
+        ours_s, shell_s, plain_s = in_turns([partial(call_timed, server), *execs], START_ROUNDS)
+    report("MCP run, to exec of the same line", ours_s * 1000, shell_s * 1000, "ms", "at most 1.5")
+    report("  to exec with no shell", ours_s * 1000, plain_s * 1000, "ms", "")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), measure)

@@ -1,0 +1,227 @@
+"""`hutch mcp`, with the official client and with raw messages."""
+
+import itertools
+import json
+import shutil
+from pathlib import Path
+
+import island
+import pytest
+from harness import SECRET, finish, wait_until
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_network(scratch):
+    island.enter(scratch)
+
+
+class Client:
+    def __init__(self, box, *options):
+        self.process = box.spawn([box.hutch, "mcp", *options])
+        self.numbers = itertools.count(1)
+        greeting = self.ask("initialize", protocolVersion="2025-06-18")["result"]
+        assert greeting["protocolVersion"] == "2025-06-18"
+
+    def send(self, text):
+        self.process.stdin.write(text + "\n")
+        self.process.stdin.flush()
+
+    def post(self, method, **parameters):
+        number = {} if method.startswith("notifications/") else {"id": next(self.numbers)}
+        self.send(json.dumps({"jsonrpc": "2.0", "method": method, "params": parameters, **number}))
+        return number.get("id")
+
+    def hear(self):
+        line = self.process.stdout.readline()
+        assert line, finish(self.process)
+        return json.loads(line)
+
+    def ask(self, method, **parameters):
+        number, answer = self.post(method, **parameters), self.hear()
+        assert answer["id"] == number
+        return answer
+
+    def call(self, tool, **arguments):
+        return self.ask("tools/call", name=tool, arguments=arguments)["result"]
+
+    def ok(self, tool, **arguments):
+        result = self.call(tool, **arguments)
+        assert not result["isError"], result
+        return result["content"][0]["text"]
+
+    def refused(self, tool, **arguments):
+        result = self.call(tool, **arguments)
+        assert result["isError"], result
+        return result["content"][0]["text"]
+
+
+def with_sdk(box, fixtures, calls, *server):
+    script = shutil.copy(Path(__file__).parent / "sdk_client.js", box.top)
+    argv = ["node", script, fixtures / "mcp", json.dumps(calls), box.hutch, *server]
+    return json.loads(finish(box.spawn(argv)).ok())
+
+
+def test_the_official_client_works_with_every_tool(box, fixtures):
+    box.write("notes", "one\n")
+    calls = [
+        ["write_file", {"path": "src/a.txt", "content": "é☃\n"}],
+        ["snapshot", {"name": "before"}],
+        ["edit_file", {"path": "notes", "old_text": "one", "new_text": "two"}],
+        ["diff", {}],
+        ["restore", {"name": "before"}],
+        ["read_file", {"path": "notes"}],
+        ["list_files", {"path": "src"}],
+        ["run", {"command": "cat src/a.txt; exit 3"}],
+        ["run", {"command": "trap '' TERM; sleep 100"}, 1000],
+        ["run", {"command": "while pgrep -x sleep; do :; done >/dev/null", "background": True}],
+        ["job", {"job": 1, "wait": 50}],
+    ]
+    seen = with_sdk(box, fixtures, calls, "mcp", "--cow", "--name=work")
+    assert (
+        set(seen["names"]) == {call[0] for call in calls} and "no network" in seen["rules"].lower()
+    )
+    *early, ran, abandoned, _, job = seen["answers"]
+    assert not any(answer["isError"] for answer in early), early
+    texts = [answer["content"][0]["text"] for answer in early]
+    assert "-one\n+two" in texts[3] and texts[5] == "one\n" and "a.txt" in texts[6]
+    assert (ran["structuredContent"]["stdout"], ran["structuredContent"]["exit_code"]) == (
+        "é☃\n",
+        3,
+    )
+    assert abandoned == {"code": -32001} and job["structuredContent"]["outcome"] == "exited"
+
+    wait_until(lambda: box.states() == {"work": "stopped"})
+    assert not box.path("src").exists()
+    box.call("apply", "work").ok()
+    assert box.read("src/a.txt") == "é☃\n"
+
+
+def test_someone_elses_server_runs_in_a_sandbox(box, fixtures):
+    modules = fixtures / "mcp/node_modules"
+    server = modules / "@modelcontextprotocol/server-filesystem/dist/index.js"
+    paths = [box.write("notes", "open"), box.write("~/.ssh/key")]
+    calls = [["read_text_file", {"path": str(path)}] for path in paths]
+    words = ["run", f"--read={modules}", "--", "node", server, box.top]
+    notes, key = with_sdk(box, fixtures, calls, *words)["answers"]
+    assert notes["content"][0]["text"] == "open" and key["isError"] and SECRET not in str(key)
+
+
+def test_refusals_come_with_their_reasons(repo):
+    box = repo
+    key = box.write("~/.ssh/key")
+    box.path("link").symlink_to(key)
+    client = Client(box, "--allow=a.test", "--add-host=a.test=127.0.0.1")
+    for path in [str(key), "link", "~/.ssh/key"]:
+        assert "No such file" in client.refused("read_file", path=path)
+    assert "Read-only" in client.refused("write_file", path=".git/hooks/pre-push", content="x")
+    assert "no rule allows it" in client.refused("run", command="curl -fs http://b.test/")
+    assert "--timeout 300ms" in client.refused("run", command="sleep 60", timeout=0.3)
+    assert "no argument 'allow'" in client.refused("run", command="true", allow="b.test")
+    assert "can't be a name" in client.refused("snapshot", name="--remove")
+    assert "without --cow" in client.refused("diff")
+    assert "NOT the workspace" in client.ok("snapshot", name="one")
+    assert "nowhere" in client.refused("restore", name="nowhere")
+    assert key.read_text() == SECRET
+
+
+def test_files(box):
+    client = Client(box)
+    big = "".join(f"line {number}\n" for number in range(200_000))
+    client.ok("write_file", path="-a b/$(x)", content=big)
+    assert box.read("-a b/$(x)") == big
+    assert client.ok("read_file", path="-a b/$(x)", first_line=3, lines=2) == "line 2\nline 3\n"
+    whole = client.ok("read_file", path="-a b/$(x)")
+    assert whole.startswith("line 0\n") and whole.endswith("199999\n") and len(whole) < 33_000
+
+    box.script("tool", "echo a a").write_bytes(b"a \xff a\r\nb")
+    assert "2 times" in client.refused("edit_file", path="tool", old_text="a", new_text="c")
+    assert "\\r\\n" in client.refused("edit_file", path="tool", old_text="a\nb", new_text="c")
+    edits = [
+        {"old_text": "a", "new_text": "c", "replace_all": True},
+        {"old_text": "b", "new_text": ""},
+    ]
+    for edit in edits:
+        client.post("tools/call", name="edit_file", arguments={"path": "tool", **edit})
+    assert [client.hear()["result"]["isError"] for _ in edits] == [False, False]
+    assert box.path("tool").read_bytes() == b"c \xff c\r\n" and box.path("tool").stat().st_mode & 1
+    client.ok("write_file", path="zeros", content="\0")
+    assert "not a text file" in client.refused("read_file", path="zeros")
+
+
+def test_output_is_capped_and_calls_run_side_by_side(box):
+    client = Client(box)
+    text = client.ok("run", command=r"printf 'head\377\0'; seq 1000000; echo tail >&2")
+    assert (
+        text.startswith("head\ufffd\ufffd1\n") and "bytes left out" in text and len(text) < 33_000
+    )
+    assert text.endswith("1000000\n[standard error]\ntail\n[exited, status 0]")
+
+    slow = client.post("tools/call", name="run", arguments={"command": "mkfifo /tmp/f; cat /tmp/f"})
+    client.post(
+        "tools/call",
+        name="run",
+        arguments={"command": "until [ -p /tmp/f ]; do :; done; echo hi >/tmp/f"},
+    )
+    answers = {answer["id"]: answer for answer in [client.hear(), client.hear()]}
+    assert answers[slow]["result"]["structuredContent"]["stdout"] == "hi\n"
+
+
+def test_jobs_and_cancelling(box):
+    client = Client(box)
+    client.ok("run", command="echo up; sleep 100", background=True)
+    wait_until(lambda: client.ok("job", job=1, wait=0.01) == "up\n[running]")
+    assert "[cancelled" in client.ok("job", job=1, kill=True)
+    assert "no job 1" in client.refused("job", job=1)
+
+    number = client.post("tools/call", name="run", arguments={"command": "touch up; sleep 100"})
+    wait_until(box.path("up").exists)
+    client.post("notifications/cancelled", requestId=number)
+    client.ok("run", command="while pgrep -x sleep; do :; done", timeout=50)
+
+
+def test_bad_messages_get_an_error_and_the_server_goes_on(box):
+    client = Client(box)
+    ping = '{"jsonrpc":"2.0","id":%s,"method":"ping"%s}'
+    lines = {
+        **dict.fromkeys(["{", "\x00", "[" * 100_000, ping % (1, ',"id":2')], -32700),
+        **dict.fromkeys(["[]", "7", "{}", ping % ("{}", ""), ping % (1, ',"params":3')], -32600),
+        ping % (1, f',"params":{{"pad":"{"x" * 9_000_000}"}}'): -32600,
+    }
+    for line, code in lines.items():
+        client.send(line)
+        assert client.hear()["error"]["code"] == code, line[:50]
+    client.send("\r")
+    client.post("notifications/unknown")
+    assert client.ask("resources/list")["error"]["code"] == -32601
+    assert client.ask("tools/call", name="apply")["error"]["code"] == -32602
+    for arguments in [{}, {"command": 1}, {"command": "a\0b"}, {"command": "true", "timeout": -1}]:
+        assert "'" in client.refused("run", **arguments)
+    assert client.ok("run", command="echo alive").startswith("alive")
+
+
+def test_the_sandbox_goes_with_the_server_and_no_change_is_lost(box):
+    client = Client(box)
+    client.ok("run", command="sleep 100", background=True)
+    client.post("tools/call", name="write_file", arguments={"path": "last", "content": "x"})
+    assert "Wrote" in finish(client.process).ok() and box.states() == {}
+
+    client = Client(box, "--cow")
+    client.process.kill()
+    wait_until(lambda: box.states() == {} and not box.survivors())
+
+    client = Client(box, "--cow")
+    client.ok("run", command="echo kept >new")
+    done = finish(client.process)
+    (name,) = box.states()
+    assert f"hutch apply {name}" in done.err and "+kept" in box.call("diff", name).ok()
+
+
+def test_a_named_sandbox_is_used_again_but_never_with_other_options(box):
+    for options, text in [(["--pids=99"], "x"), (["--pids=99"], "xx"), ([], "xxx")]:
+        client = Client(box, "--name", "dev", *options)
+        assert client.ok("run", command="printf x >>~/count; cat ~/count").split()[0] == text
+        finish(client.process).ok()
+    box.call("mcp", "--name=dev", "--pids=9").refused("other options")
+    box.call("mcp", "--read=missing").refused("missing")
+    box.call("mcp", "node").refused("takes no command")
+    assert box.states() == {"dev": "stopped"}
