@@ -37,7 +37,7 @@ static int release(hutch_process *process, int slot)
 
 static void close_pipe(hutch_process *process, int slot)
 {
-	AUTO_CLOSE int fd = release(process, slot);
+	close_fd(&(int){ release(process, slot) });
 }
 
 int lib_start(const struct strings *words, bool has_record, hutch_process **out)

@@ -72,7 +72,7 @@ json_t *rpc_describe(const struct parameter *parameters)
 		json_object_set_new(properties, one->name,
 				    json_pack("{ss ss}", "type", type_name(one->type),
 					      "description", one->description));
-		if (one->is_required)
+		if (one->presence != OPTIONAL)
 			json_array_append_new(required, json_string(one->name));
 	}
 	return json_pack("{ss so so sb}", "type", "object", "properties", properties, "required",
@@ -84,8 +84,9 @@ static int check_value(const struct parameter *parameter, const json_t *value, s
 	const char *name = parameter->name;
 	double number = json_number_value(value);
 	if (!value || json_is_null(value))
-		return parameter->is_required ? refuse(err, "the argument '%s' is missing", name)
-					      : 0;
+		return parameter->presence != OPTIONAL
+			       ? refuse(err, "the argument '%s' is missing", name)
+			       : 0;
 	if (parameter->type == JSON_TRUE)
 		return json_is_boolean(value) ? 0 : refuse(err, "'%s' must be true or false", name);
 	if (parameter->type != JSON_STRING)
@@ -97,7 +98,7 @@ static int check_value(const struct parameter *parameter, const json_t *value, s
 					type_name(parameter->type), RPC_NUMBER_MAX);
 	if (!json_is_string(value))
 		return refuse(err, "'%s' must be a string", name);
-	return parameter->may_have_nul ||
+	return parameter->presence == REQUIRED_ANY ||
 			       strlen(json_string_value(value)) == json_string_length(value)
 		       ? 0
 		       : refuse(err, "'%s' can't have a NUL character", name);

@@ -30,13 +30,18 @@ struct rpc_reader {
 size_t rpc_read(struct rpc_reader *reader, const char *bytes, size_t size,
 		struct rpc_message *message);
 
+enum presence {
+	OPTIONAL,
+	REQUIRED,
+	REQUIRED_ANY, /* a string that may have NUL characters */
+};
+
 /* An argument of a tool. A list of them ends with one that has no name. */
 struct parameter {
 	const char *name;
 	json_type type; /* JSON_STRING; JSON_REAL, above 0; JSON_INTEGER, from 1; or JSON_TRUE */
-	bool is_required;
+	enum presence presence;
 	const char *description;
-	bool may_have_nul;
 };
 
 #define RPC_NUMBER_MAX 1000000000

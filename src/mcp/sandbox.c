@@ -115,7 +115,7 @@ static int check_same(const struct recipe *recipe, const struct policy *policy, 
 int sandbox_open(struct server *server, const char *const *words, struct error *err)
 {
 	struct strings create = { 0 };
-	if (split(server, words, &create, err) < 0)
+	if (split(server, words, &create, err) < 0 || !create.items)
 		return err->code;
 	bool is_named = server->name;
 	server->name = create.items[1] = server->name ?: create.items[1];

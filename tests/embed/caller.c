@@ -2,6 +2,7 @@
 #undef NDEBUG
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <hutch.h>
 #include <poll.h>
 #include <pthread.h>
@@ -183,7 +184,8 @@ static void check_threads(void)
 		hutch_free(process);
 	}
 	cancel(start(NULL, SH("sleep 60")));
-	assert(dup(STDERR_FILENO) == 0 && dup(STDERR_FILENO) == 1 && dup(STDERR_FILENO) == 3);
+	for (int fd = 0; fd < 100; fd++)
+		assert((fcntl(fd, F_GETFD) >= 0) == (fd == STDERR_FILENO));
 }
 
 static void check_death(void)

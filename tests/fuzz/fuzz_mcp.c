@@ -2,7 +2,7 @@
 #include "mcp/rpc.h"
 
 static const struct parameter PARAMETERS[] = {
-	{ "command", JSON_STRING, true },
+	{ "command", JSON_STRING, REQUIRED },
 	{ "timeout", JSON_REAL },
 	{ "job", JSON_INTEGER },
 	{ "background", JSON_TRUE },
