@@ -1,0 +1,91 @@
+"""A command in a sandbox: from its arguments to its result."""
+
+import json
+import signal
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, TypeAlias
+
+from ._options import Path, Scalar, spell, word
+from ._process import Process
+from ._results import Denial, Error, Result, known_fields
+
+Command: TypeAlias = str | Sequence[Path]
+Duration: TypeAlias = float | str | timedelta
+Variables: TypeAlias = Mapping[str, Scalar] | Sequence[str]
+
+OUTPUT_BYTES = 1 << 20
+_HUTCH_FAILED = 125
+
+# Gives the first argument as $path, in a form that can't pass for an option.
+_WITH_PATH = "case $1 in /*) path=$1;; '~'|'~/'*) path=$HOME${1#?};; *) path=./$1;; esac; shift; "
+
+
+def on_path(script: str, path: Path, *arguments: str) -> list[str]:
+    """The words that run a script on a path inside."""
+    if not (text := word("path", path)):
+        raise ValueError("the path is empty")
+    return ["sh", "-c", _WITH_PATH + script, "sh", text, *arguments]
+
+
+def as_bytes(what: str, data: str | bytes) -> bytes:
+    if not isinstance(data, str | bytes | bytearray | memoryview):
+        raise TypeError(f"{what}: give str or bytes, not {type(data).__name__}")
+    return data.encode() if isinstance(data, str) else bytes(data)
+
+
+def check_size(what: str, size: int) -> int:
+    if isinstance(size, bool) or not isinstance(size, int) or size < 0:
+        raise ValueError(f"{what}: give a number of bytes, not {size!r}")
+    return size
+
+
+def exec_words(
+    command: Command, timeout: Duration | None, env: Variables | None, cwd: Path | None
+) -> list[str]:
+    """What follows `hutch exec NAME`."""
+    if isinstance(command, bytes) or not isinstance(command, Sequence):
+        raise TypeError(f"command: give a string or a list, not {type(command).__name__}")
+    parts: Sequence[Path] = ["sh", "-c", "--", command] if isinstance(command, str) else command
+    if not (argv := [word("command", part) for part in parts]):
+        raise ValueError("command: the list is empty")
+    if cwd is not None:
+        argv = on_path('cd "$path" && exec "$@"', cwd, *argv)
+    return [*spell({"timeout": timeout, "env": env}), "--", *argv]
+
+
+def start_exec(
+    argv: Sequence[str], environment: Mapping[str, str], input: str | bytes | None, max_output: int
+) -> Process:
+    return Process(
+        argv,
+        environment,
+        input=b"" if input is None else as_bytes("input", input),
+        output_bytes_max=check_size("max_output", max_output),
+        cancel_signal=signal.SIGALRM,
+        has_record=True,
+    )
+
+
+def _read_record(process: Process) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(process.record.data())
+    except ValueError:
+        raise Error(process.complaint()) from None
+    if record["outcome"] == "error" and record["exit_code"] == _HUTCH_FAILED:
+        raise Error(record["message"])
+    return record
+
+
+def conclude(process: Process) -> Result:
+    """Raises if hutch failed, as opposed to the command."""
+    record = known_fields(Result, _read_record(process))
+    record["denials"] = tuple(Denial(**known_fields(Denial, one)) for one in record["denials"])
+    record.update(
+        stdout=process.stdout.text(),
+        stderr=process.stderr.text(),
+        stdout_bytes=process.stdout.data(),
+        stderr_bytes=process.stderr.data(),
+        truncated=process.stdout.omitted + process.stderr.omitted > 0,
+    )
+    return Result(**record)

@@ -1,0 +1,138 @@
+"""A sandbox from its creation to its removal, and the hutch processes that act on it."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Sequence
+
+from ._command import start_exec
+from ._options import Path, Value, spell
+from ._porter import Porter
+from ._process import Process, without_prefix
+from ._program import find_program
+from ._results import Error
+from ._steps import Steps, T, followed_by
+
+_OUTPUT_BYTES_MAX = 256 << 20
+_LOG = logging.getLogger("hutch")
+
+
+def _tell(messages: str) -> None:
+    for line in without_prefix(messages).splitlines():
+        _LOG.warning("hutch: %s", line)
+
+
+def _succeed(process: Process) -> Steps[Process]:
+    yield from process.finish()
+    if process.status != 0:
+        raise Error(process.complaint())
+    return process
+
+
+class Life:
+    def __init__(self, program: Path | None, options: dict[str, Value]) -> None:
+        self.name = f"py-{os.urandom(6).hex()}"
+        self._flags = spell(options)
+        self._program = find_program(program, options.get("workspace"))
+        self._environment = dict(os.environ)
+        self._porter: Porter | None = None
+        self._is_closed = False
+        self._turn = threading.Lock()
+        self._owner_pid = os.getpid()
+
+    def in_turn(self, steps: Steps[T]) -> Steps[T]:
+        """One thread or task at a time may stop, copy or remove the sandbox."""
+        if os.getpid() != self._owner_pid:
+            # In a forked child, nobody would release the lock.
+            return (yield from steps)
+        while not self._turn.acquire(blocking=False):
+            yield None
+        try:
+            return (yield from steps)
+        finally:
+            self._turn.release()
+
+    def _check_open(self) -> Porter:
+        if self._is_closed:
+            raise Error(f"the sandbox {self.name} is closed")
+        if not self._porter:
+            raise Error("the sandbox has not been started. Use 'async with', or await it")
+        return self._porter
+
+    def _call(
+        self, words: Sequence[str], cancel_signal: int | None = None, folder: str | None = "/"
+    ) -> Process:
+        porter = self._check_open()
+        return Process(
+            [self._program, *words],
+            self._environment,
+            output_bytes_max=_OUTPUT_BYTES_MAX,
+            cancel_signal=cancel_signal,
+            folder=folder,
+            held_fds=[porter.fileno()],
+        )
+
+    def create(self) -> Steps[None]:
+        if self._porter or self._is_closed:
+            self._check_open()
+            return
+        self._porter = Porter(self._program, self.name, self._environment)
+        try:
+            # As from a terminal: SIGINT reaches the keeper too, and create clears up after it.
+            words = ["create", self.name, *self._flags]
+            process = yield from _succeed(self._call(words, signal.SIGINT, folder=None))
+        except GeneratorExit:
+            raise
+        except BaseException as failure:
+            try:
+                yield from self.close(discard=True)
+            except Error as later:
+                raise failure from later
+            raise
+        _tell(process.stderr.text())
+
+    def close(self, discard: bool) -> Steps[None]:
+        # A forked child that leaves its parent's `with` block must not take the sandbox along.
+        if self._is_closed or os.getpid() != self._owner_pid:
+            return
+        self._is_closed = True
+        if self._porter:
+            _tell((yield from self._porter.put_away(discard)))
+
+    def manage(self, subcommand: str, *words: str, is_quiet: bool = False) -> Steps[Process]:
+        """It is not cut short, which could leave the sandbox stopped or a change half made."""
+        process = yield from _succeed(self._call([subcommand, self.name, *words]))
+        if not is_quiet:
+            _tell(process.stderr.text())
+        return process
+
+    def while_stopped(self, steps: Steps[T]) -> Steps[T]:
+        def stop_first() -> Steps[T]:
+            yield from self.manage("stop", is_quiet=True)
+            return (yield from steps)
+
+        self._check_open()
+        return followed_by(stop_first(), self.manage("start", is_quiet=True))
+
+    def _await_calm(self) -> Steps[None]:
+        while self._turn.locked() and os.getpid() == self._owner_pid:
+            yield None
+        self._check_open()
+
+    def copy(self, source: str, target: str) -> Steps[None]:
+        yield from self._await_calm()
+        process = yield from _succeed(self._call(["cp", source, target], signal.SIGALRM))
+        _tell(process.stderr.text())
+
+    def start_command(
+        self, words: Sequence[str], input: str | bytes | None, max_output: int
+    ) -> Steps[Process]:
+        yield from self._await_calm()
+
+        # Variables are passed on as they are now, but for those that lead to hutch's state.
+        pinned = ("HOME", "XDG_STATE_HOME")
+        environment = {name: value for name, value in os.environ.items() if name not in pinned}
+        environment |= {name: value for name, value in self._environment.items() if name in pinned}
+        argv = [self._program, "exec", self.name, *words]
+        return start_exec(argv, environment, input, max_output)

@@ -1,0 +1,76 @@
+"""Spells keywords as hutch's options. hutch judges the names and the values."""
+
+import os
+from collections.abc import Mapping, Sequence, Set
+from datetime import timedelta
+from typing import Any, TypeAlias
+
+Path: TypeAlias = str | os.PathLike[str]
+Scalar: TypeAlias = Path | int | float | timedelta
+Value: TypeAlias = Scalar | Sequence[Scalar] | Set[Scalar] | Mapping[Any, Scalar] | None
+
+SWITCHES = {"ask", "cow", "cow_copy", "no_workspace", "sudo"}
+
+# What stands between a mapping's key and its value.
+_JOINTS = {
+    "add_host": "=",
+    "env": "=",
+    "file": "=",
+    "publish": ":",
+    "read": ":",
+    "secret": "@",
+    "write": ":",
+}
+LISTS = {*_JOINTS, "allow", "deny", "env_file", "hide", "host_port", "keep", "protect", "setup"}
+
+
+def word(what: str, value: object) -> str:
+    """Makes an argument of a string, a path or a number."""
+    if isinstance(value, bool) or not isinstance(value, str | os.PathLike | int | float):
+        raise TypeError(f"{what}: give a string, a path or a number, not {type(value).__name__}")
+    text = str(value) if isinstance(value, int | float) else os.fsdecode(value)
+    if "\0" in text:
+        raise ValueError(f"{what}: a NUL character can't be passed to a program")
+    return text
+
+
+def _scalar(name: str, value: object) -> str:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        # hutch reads no exponents, and counts nothing finer than thousandths.
+        return f"{value:.3f}".rstrip("0").rstrip(".")
+    return word(name, value)
+
+
+def _pair(name: str, key: object, value: object) -> str:
+    if name not in _JOINTS:
+        raise TypeError(f"{name}: only these take a mapping: {', '.join(_JOINTS)}")
+    left, joint = word(name, key), _JOINTS[name]
+    right = word(f"{name}[{left!r}]", value)
+    if joint == "=" and joint in left:
+        raise ValueError(f"{name}: the key {left!r} can't hold '='")
+    if name in ("read", "write") and not right.startswith("/"):
+        raise ValueError(f"{name}: the place inside must be an absolute path, not {right!r}")
+    return left + joint + right
+
+
+def _flags(name: str, value: object) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    if isinstance(value, bool) and name in SWITCHES:
+        return [flag if value else f"{flag}=false"]
+    if isinstance(value, bool):
+        # Left empty for hutch to refuse: "false" could pass for a host or a path.
+        return [f"{flag}="]
+    if isinstance(value, Mapping):
+        return [f"{flag}={_pair(name, *item)}" for item in value.items()]
+    if not isinstance(value, Sequence | Set) or isinstance(value, str | bytes | bytearray):
+        return [f"{flag}={_scalar(name, value)}"]
+    if name not in LISTS and len(value) != 1:
+        raise TypeError(f"{name}: only these take a list: {', '.join(sorted(LISTS))}")
+    return [f"{flag}={_scalar(name, item)}" for item in value]
+
+
+def spell(options: Mapping[str, Value]) -> list[str]:
+    given = {name: value for name, value in options.items() if value is not None}
+    return [flag for name, value in given.items() for flag in _flags(name, value)]

@@ -1,0 +1,78 @@
+"""The two faces of a sandbox: one blocks, and one is for asyncio."""
+
+import functools
+from collections.abc import Callable, Generator
+from typing import Any
+
+from . import _operations as operations
+from ._options import Path, Value
+from ._steps import P, T, awaitable, blocking, run_blocking, run_in_loop
+from ._stream import AsyncStream, Start, Stream
+
+
+def _streaming(
+    logic: Callable[P, tuple[Start, bool]], kind: Callable[[Start, bool], T]
+) -> Callable[P, T]:
+    @functools.wraps(logic)
+    def method(*args: P.args, **keywords: P.kwargs) -> T:
+        return kind(*logic(*args, **keywords))
+
+    return method
+
+
+class Sandbox(operations.Handle):
+    """A running sandbox, which lasts until it is closed or Python ends.
+
+    The keywords are the options of `hutch create`, with underscores for hyphens. `program` is the
+    path of the hutch program, if that is not on PATH.
+    """
+
+    def __init__(self, *, program: Path | None = None, **options: Value) -> None:
+        super().__init__(program=program, **options)
+        run_blocking(self._life.create())
+
+    def __enter__(self) -> "Sandbox":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    run = blocking(operations.run)
+    stream = _streaming(operations.stream, Stream)
+    read_bytes = blocking(operations.read_bytes)
+    read_text = blocking(operations.read_text)
+    write = blocking(operations.write)
+    copy_in = blocking(operations.copy_in)
+    copy_out = blocking(operations.copy_out)
+    snapshot = blocking(operations.snapshot)
+    restore = blocking(operations.restore)
+    diff = blocking(operations.diff)
+    apply = blocking(operations.apply)
+    close = blocking(operations.close)
+
+
+class AsyncSandbox(operations.Handle):
+    """A Sandbox for asyncio. It starts at `async with`, or when it is awaited."""
+
+    async def __aenter__(self) -> "AsyncSandbox":
+        await run_in_loop(self._life.in_turn(self._life.create()))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __await__(self) -> Generator[Any, None, "AsyncSandbox"]:
+        return self.__aenter__().__await__()
+
+    run = awaitable(operations.run)
+    stream = _streaming(operations.stream, AsyncStream)
+    read_bytes = awaitable(operations.read_bytes)
+    read_text = awaitable(operations.read_text)
+    write = awaitable(operations.write)
+    copy_in = awaitable(operations.copy_in)
+    copy_out = awaitable(operations.copy_out)
+    snapshot = awaitable(operations.snapshot)
+    restore = awaitable(operations.restore)
+    diff = awaitable(operations.diff)
+    apply = awaitable(operations.apply)
+    close = awaitable(operations.close)
