@@ -82,6 +82,7 @@ class Life:
             # As from a terminal: SIGINT reaches the keeper too, and create clears up after it.
             words = ["create", self.name, *self._flags]
             process = yield from _succeed(self._call(words, signal.SIGINT, folder=None))
+            self._porter.take_charge()
         except GeneratorExit:
             raise
         except BaseException as failure:

@@ -8,27 +8,36 @@ from ._process import above_streams, without_prefix
 from ._results import Error
 from ._steps import Steps, followed_by
 
-# It waits for a wish, or for the end of its input. In doubt about changes, it keeps them.
-_SCRIPT = """
-hutch=$1 name=$2
+# It is told "made" once the sandbox stands, and later "close" or "discard". If its input ends
+# before that, Python has gone. In doubt about changes, it keeps them.
+_SCRIPT = r"""
+hutch=$1 name=$2 newline='
+'
 trap '' HUP INT TERM PIPE
-read -r wish && exec 2>&1
-options=$("$hutch" update "$name" 2>&1) || case $options in
-*"there is no sandbox"*) exit 0 ;;
-*) printf '%s\\n' "$options" >&2; exit 1 ;;
-esac
-if [ "$wish" != discard ]; then
-    case $options in --cow* | *"
---cow"*)
-        if ! changes=$({ "$hutch" stop "$name" && "$hutch" diff "$name" --stat; } 2>/dev/null) ||
-            [ -n "$changes" ]; then
-            echo "hutch: the changes in $name are kept. To see them: hutch diff $name." \\
-                "Then: hutch apply $name, or: hutch rm $name" >&2
-            exit 0
-        fi
-    esac
+
+ask() {
+    said=$("$hutch" "$@" 2>&1) && return
+    case $said in *"there is no sandbox"*) exit 0 ;; esac
+    printf '%s\n' "$said" >&2
+    exit 1
+}
+
+has_changes() {
+    ask update "$name"
+    case $said in --cow* | *"$newline"--cow*) ;; *) return 1 ;; esac
+    ask stop "$name"
+    ! changes=$("$hutch" diff "$name" --stat 2>/dev/null) || [ -n "$changes" ]
+}
+
+read -r wish || wish=discard
+if [ "$wish" = made ]; then read -r wish && exec 2>&1; fi
+if [ "$wish" != discard ] && has_changes; then
+    echo "hutch: the changes in $name are kept. To see them: hutch diff $name." \
+        "Then: hutch apply $name, or: hutch rm $name" >&2
+else
+    ask rm "$name"
+    [ -z "$said" ] || printf '%s\n' "$said" >&2
 fi
-exec "$hutch" rm "$name" >/dev/null
 """
 _READ_BYTES = 1 << 16
 
@@ -62,6 +71,10 @@ class Porter:
         """If Python dies, the porter first waits for each process that holds this."""
         return self._line.fileno()
 
+    def take_charge(self) -> None:
+        """From now on, the sandbox may hold someone's work."""
+        self._line.sendall(b"made\n")
+
     def _listen(self) -> Steps[None]:
         while self._child.returncode is None:
             yield self.fileno()
@@ -75,6 +88,7 @@ class Porter:
         if self._child.poll() is not None:
             self._line.close()
             self._start()
+            self.take_charge()
         with self._line:
             self._line.sendall(b"discard\n" if discard else b"close\n")
             yield from followed_by(self._listen(), self._listen())

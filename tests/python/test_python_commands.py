@@ -56,9 +56,10 @@ def test_timeout_and_check(sandbox):
 
 
 def test_denials_are_typed(host):
+    host.host("git init -q").ok()
     with hutch.Sandbox() as box:
-        result = box.run("git init -q new && echo true >new/.git/hooks/pre-commit")
-    assert [one.action for one in result.denials if "pre-commit" in one.target] == ["disarmed"]
+        [denial] = box.run("echo /tmp >.git/commondir").denials
+    assert denial.action == "disarmed" and denial.target.endswith("commondir")
 
 
 def test_mistakes_are_named_and_leak_nothing(sandbox):

@@ -99,6 +99,22 @@ def test_changes_stay_when_python_is_killed(user):
     assert "+done" in user.call("diff", name).ok()
 
 
+def test_a_kill_during_creation_leaves_nothing(user):
+    # This hutch stops where the real one has made the sandbox's folder, but not yet its facts.
+    slow = user.script(
+        user.top / "bin/slow",
+        f"""[ "$1" = create ] || exec {user.hutch} "$@"
+        mkdir -p -m 700 ~/.local/state/hutch
+        mkdir -p -m 700 ~/.local/state/hutch/sandboxes/"$2"
+        touch ready; exec sleep 200""",
+    )
+    python = start(user, f"hutch.Sandbox(program={str(slow)!r}, cow=True)")
+    wait_until(user.path("ready").exists)
+    python.kill()
+    assert finish(python).err == ""
+    assert os.listdir(user.path("~/.local/state/hutch/sandboxes")) == []
+
+
 def test_a_forked_child_neither_takes_nor_holds_the_sandbox(user):
     source = """
 with hutch.Sandbox() as box:
