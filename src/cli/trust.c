@@ -89,7 +89,7 @@ static bool asks_and_hears_yes(void)
 /* Returns the exit status, or a negative errno. */
 static int trust(struct pool *pool, const char *path, bool has_answer, struct error *err)
 {
-	struct source source = { 0 }, user = { 0 };
+	struct source source = { .format = SOURCE_EITHER }, user = { 0 };
 	struct setting_list below = { 0 };
 	if (source_read_projects(pool, path, &source, err) < 0 ||
 	    source_read_users(pool, DEFINITION_FILE_NAME, &user, err) < 0)

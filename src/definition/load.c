@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "definition/merge.h"
 #include "definition/profile.h"
+#include "definition/srt.h"
 #include "definition/trust.h"
 #include "plan/places.h"
 
@@ -14,7 +15,7 @@ struct loader {
 	struct pool *pool; /* the policy's */
 	struct command_line line;
 	struct policy flags; /* what the command line says by itself */
-	struct source user, profile, project;
+	struct source user, profile, project, srt;
 	const char *profile_origin;
 	struct setting_list all;
 	bool is_lasting;
@@ -29,7 +30,7 @@ static bool is_option(const struct setting *setting, const char *name)
 
 static bool names_a_source(const struct setting *setting)
 {
-	return is_option(setting, "config") || is_option(setting, "profile");
+	return setting->option->is_flag_only || is_option(setting, "profile");
 }
 
 /* It goes on after an error, so that --result can record the first. */
@@ -61,19 +62,25 @@ static void warn_of_misnamed(struct loader *in, const char *folder, const char *
 				       path));
 }
 
+static int read_named(struct loader *in, const struct setting *flag, struct source *source,
+		      struct error *err)
+{
+	const char *path;
+	if (source_locate(in->pool, &in->flags, flag->value, &path, err) < 0)
+		return error_prefix(err, "--%s %s", flag->option->name, flag->value);
+	if (source_read_projects(in->pool, path, source, err) < 0)
+		return err->code;
+	return source->name ? 0 : fail(err, -ENOENT, "read %s", path);
+}
+
 static int read_project(struct loader *in, struct error *err)
 {
 	const struct setting *config = merge_find(&in->line.settings, "config");
 	const char *path, *folder = places_cwd(in->pool);
 	if (config && same(config->value, "none"))
 		return 0;
-	if (config) {
-		if (source_locate(in->pool, &in->flags, config->value, &path, err) < 0)
-			return error_prefix(err, "--config %s", config->value);
-		if (source_read_projects(in->pool, path, &in->project, err) < 0)
-			return err->code;
-		return in->project.name ? 0 : fail(err, -ENOENT, "read %s", path);
-	}
+	if (config)
+		return read_named(in, config, &in->project, err);
 
 	if (in->flags.workspace &&
 	    source_locate(in->pool, &in->flags, in->flags.workspace, &folder, err) < 0)
@@ -122,12 +129,6 @@ static const char *resolve_typed(struct pool *pool, const char *typed)
 	return place.path;
 }
 
-static const char *grant_source(struct pool *pool, const char *value)
-{
-	const char *colon = strstr(value, ":/");
-	return colon ? pool_copy(pool, value, (size_t)(colon - value)) : value;
-}
-
 static void find_writable(struct loader *in)
 {
 	const char *cwd = places_cwd(in->pool);
@@ -140,9 +141,10 @@ static void find_writable(struct loader *in)
 	}
 	for (size_t i = 0; i < in->all.count; i++)
 		if (is_option(&in->all.items[i], "write"))
-			strings_add(in->pool, &in->writable,
-				    resolve_typed(in->pool,
-						  grant_source(in->pool, in->all.items[i].value)));
+			strings_add(
+				in->pool, &in->writable,
+				resolve_typed(in->pool,
+					      source_of_grant(in->pool, in->all.items[i].value)));
 }
 
 static bool is_within_reach(const struct loader *in, const struct source *source)
@@ -287,7 +289,7 @@ static int check_links(struct loader *in, struct error *err)
 		    one->option->value != VALUE_TEXT && after_prefix(one->value, folder) &&
 		    places_resolve(in->pool, &suspect,
 				   one->option->value == VALUE_GRANT
-					   ? grant_source(in->pool, one->value)
+					   ? source_of_grant(in->pool, one->value)
 					   : one->value,
 				   &place, err) == -EINVAL)
 			return error_prefix(err, "%s: %s", one->origin, one->option->name);
@@ -317,10 +319,31 @@ static int apply_all(struct loader *in, struct error *err)
 	return options_finish(in->policy, err);
 }
 
+/* Beside srt's settings, only what the command line names may grant anything. */
+static int read_srt(struct loader *in, struct error *err)
+{
+	const struct setting_list *flags = &in->line.settings;
+	const struct setting *flag = merge_find(flags, "srt-settings");
+	if (!flag)
+		return 0;
+	for (const struct setting *other = flags->items; other < flag; other++)
+		if (other->option == flag->option)
+			return refuse(err, "--srt-settings is given twice. Keep one");
+
+	srt_hold_back(in->pool, &in->user, &in->policy->notices);
+	if (!merge_find(flags, "profile"))
+		srt_hold_back(in->pool, &in->profile, &in->policy->notices);
+	if (!merge_find(flags, "config"))
+		srt_hold_back(in->pool, &in->project, &in->policy->notices);
+	in->srt.format = SOURCE_SRT;
+	return read_named(in, flag, &in->srt, err)
+		       ?: check_trust(in, &in->srt, &(struct setting_list){ 0 }, err);
+}
+
 static int load(struct loader *in, struct error *err)
 {
 	if (source_read_users(in->pool, DEFINITION_FILE_NAME, &in->user, err) < 0 ||
-	    read_project(in, err) < 0 || read_profile(in, err) < 0)
+	    read_project(in, err) < 0 || read_profile(in, err) < 0 || read_srt(in, err) < 0)
 		return err->code;
 
 	if (!in->user.name)
@@ -331,7 +354,9 @@ static int load(struct loader *in, struct error *err)
 		merge_settings(in->pool, &in->all, &sources[i]->settings);
 	merge_settings(in->pool, &in->all, &in->line.settings);
 	merge_finish(&in->all);
-	if (in->user.name || in->profile.name || in->project.name)
+	if (in->srt.name && srt_fit(in->pool, &in->srt, &in->all, &in->policy->notices, err) < 0)
+		return err->code;
+	if (in->user.name || in->profile.name || in->project.name || in->srt.name)
 		find_writable(in);
 	if (check_all_trust(in, err) < 0 || check_links(in, err) < 0)
 		return err->code;
@@ -339,6 +364,7 @@ static int load(struct loader *in, struct error *err)
 		spread_guards(in);
 	for (size_t i = 0; i < COUNT_OF(sources); i++)
 		protect_source(in, sources[i]);
+	protect_source(in, &in->srt);
 
 	if (in->profile.name) {
 		if (profile_settle_secrets(in->pool, &in->flags, in->profile_origin, &in->all,

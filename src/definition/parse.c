@@ -239,9 +239,9 @@ static int refuse_key(struct reader *in, const char *key)
 {
 	const char *meant = option_suggest(key + strspn(key, "-"), "version");
 	refuse(in->err, "%s: unknown key '%.64s'", origin(in), key);
-	if (same(key, "config"))
+	if (option_find(key))
 		return error_advise(in->err, "One definition can't include another; use a profile");
-	if (meant && !same(meant, "config"))
+	if (meant && !(option_find(meant) && option_find(meant)->is_flag_only))
 		return error_advise(in->err, "Did you mean '%s'?", meant);
 	return error_advise(in->err, "The keys are the options that 'hutch run --help' lists");
 }
@@ -252,7 +252,7 @@ static int read_entry(struct reader *in)
 		return refuse(in->err, "%s: a key must be the name of an option", origin(in));
 	const char *key = scalar(in);
 	const struct option_spec *option = option_find(key);
-	if (option ? same(key, "config") : !same(key, "version"))
+	if (option ? option->is_flag_only : !same(key, "version"))
 		return refuse_key(in, key);
 	if (!strings_add_new(in->pool, &in->keys, key))
 		return refuse(in->err, "%s: %s is given twice. Keep one", origin(in), key);

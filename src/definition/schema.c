@@ -47,7 +47,7 @@ json_t *definition_schema(void)
 	json_t *keys = json_pack("{s{ss si}}", "version", "description", "of this format", "const",
 				 DEFINITION_FORMAT_VERSION);
 	for (const struct option_spec *option = OPTIONS; option->name; option++) {
-		if (same(option->name, "config"))
+		if (option->is_flag_only)
 			continue;
 		json_t *schema =
 			json_pack("{so}", "description",

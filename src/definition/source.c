@@ -44,6 +44,12 @@ static const char *find_relative_path(const struct setting *setting)
 	return is_fixed ? NULL : value;
 }
 
+const char *source_of_grant(struct pool *pool, const char *value)
+{
+	const char *colon = strstr(value, ":/");
+	return colon ? pool_copy(pool, value, (size_t)(colon - value)) : value;
+}
+
 bool source_anchor(struct pool *pool, struct setting *setting, const char *folder)
 {
 	const char *rest = find_relative_path(setting);
@@ -103,8 +109,16 @@ static int read_source(struct pool *pool, const char *path, struct source *sourc
 	if (status < 0)
 		return fail(err, status, "read %s", source->name);
 	source->text = pool_text(pool, &text);
-	return definition_parse(pool, source->name, text_string(&text), text.size,
-				&source->settings, err);
+	if (source->format != SOURCE_SRT) {
+		status = definition_parse(pool, source->name, text_string(&text), text.size,
+					  &source->settings, err);
+		if (status == 0 || source->format == SOURCE_OURS || !srt_resembles(source->text))
+			return status;
+	}
+	source->format = SOURCE_SRT;
+	source->settings = (struct setting_list){ 0 };
+	return srt_parse(pool, source->name, text_string(&text), text.size, &source->settings,
+			 &source->terms, err);
 }
 
 /* What lies in a folder that we can't enter isn't ours, as under `su` with another's $HOME. */
@@ -156,7 +170,9 @@ int source_read_projects(struct pool *pool, const char *path, struct source *sou
 		return 0;
 	if (read_source(pool, path, source, err) < 0)
 		return err->code;
-	return anchor_paths(pool, source, path_parent(pool, path), false, err);
+	return source->format == SOURCE_SRT
+		       ? 0
+		       : anchor_paths(pool, source, path_parent(pool, path), false, err);
 }
 
 int source_locate(struct pool *pool, const struct policy *flags, const char *typed,

@@ -56,6 +56,16 @@ static const char *const PASSED_WITH_SYSTEM[] = {
 	"GOROOT",
 };
 
+bool plan_passes_variable(const char *name)
+{
+	bool is_passed = false;
+	for (size_t i = 0; i < COUNT_OF(PASSED); i++)
+		is_passed |= same(PASSED[i], name);
+	for (size_t i = 0; i < COUNT_OF(PASSED_WITH_SYSTEM); i++)
+		is_passed |= same(PASSED_WITH_SYSTEM[i], name);
+	return is_passed;
+}
+
 /* The place of the variable that `name` begins with, which may go on with "=VALUE"; or NULL. */
 static const char **find(const struct plan *plan, const char *name)
 {

@@ -117,6 +117,9 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 	plan_add_file(plan, inside, config_text(plan, &copy.shown), "git");
 	plan_add_guard(plan, (struct guard){ STEP_REDIRECT, file.path, "git config", inside });
 
+	/* The copy still keeps credentials out of sight, but nothing is carried back from it. */
+	if (plan_was_asked_to_keep(plan, file.path))
+		return;
 	struct config_copy *copies = pool_grow(pool, plan->copies, plan->copy_count, sizeof(copy));
 	if (!copies)
 		return;

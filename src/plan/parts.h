@@ -22,6 +22,10 @@ void plan_toolchains(struct plan *plan);
 int plan_git(struct plan *plan, struct error *err);
 void plan_settings(struct plan *plan);
 int plan_protects(struct plan *plan, struct error *err);
+
+/* Whether --protect or --read keeps the command from changing a host path. */
+bool plan_was_asked_to_keep(struct plan *plan, const char *path);
+
 void plan_files(struct plan *plan);
 int plan_check_files(struct plan *plan, struct error *err);
 int plan_dotenv(struct plan *plan, struct error *err);

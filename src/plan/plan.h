@@ -199,6 +199,9 @@ static inline const char *plan_project(const struct plan *plan)
 
 uint64_t plan_ram_bytes(void);
 
+/* Whether a variable of the launcher's goes in unasked. */
+bool plan_passes_variable(const char *name);
+
 /* Lists the editor, shell and agent settings in a project folder, and what kind each is. */
 void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths,
 			struct strings *kinds);

@@ -28,7 +28,8 @@ struct option_spec {
 	const char *help;
 	int (*apply)(struct policy *policy, const struct option_spec *option, const char *value,
 		     struct error *err);
-	bool is_list; /* else a later value replaces an earlier one */
+	bool is_list;      /* else a later value replaces an earlier one */
+	bool is_flag_only; /* it names a file of settings, and so is no key in one */
 	enum effect effect;
 	enum value_kind value;
 
