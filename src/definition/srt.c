@@ -7,8 +7,7 @@
 #include "definition/srt_files.h"
 #include "plan/plan.h"
 
-/* Options that need trust, but give the command nothing. A boundary that was dropped would be lost.
- */
+/* These need trust, but give the command nothing. */
 static const char *const GRANT_NOTHING[] = { "isolation", "vm-accel", "profile",
 					     "result",    "name",     NULL };
 

@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "confine/landlock.h"
 #include "definition/merge.h"
+#include "definition/srt_glob.h"
 #include "definition/srt_search.h"
 #include "plan/places.h"
 #include "plan/plan.h"
@@ -71,6 +72,12 @@ static bool any_within(const struct strings *paths, const char *folder)
 	return false;
 }
 
+static void add_values(struct fitter *in, struct strings *paths, const struct setting_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		strings_add(in->pool, paths, resolved(in, list->items[i].value));
+}
+
 static void read_flags(struct fitter *in)
 {
 	const struct setting *workspace = merge_find(in->all, "workspace");
@@ -123,43 +130,31 @@ static void take_grant(struct fitter *in, struct setting grant, bool is_glob)
 			 grant);
 }
 
-/* srt's globs become regular expressions, which read these differently. */
-static bool is_plain_glob(const char *glob)
+static struct strings find_shown(struct fitter *in)
 {
-	for (const char *at = glob; (at = strstr(at, "**")); at += 2)
-		if ((at > glob && at[-1] != '/') || (at[2] && at[2] != '/'))
-			return false;
-	for (const char *at = glob; (at = strchr(at, '[')); at++)
-		for (const char *inner = at + 1; *inner && *inner != ']'; inner++)
-			if (strchr("!^:/*?", *inner) || (unsigned char)*inner > 0x7f)
-				return false;
-	return !strchr(glob, '\\');
+	struct strings shown = { 0 };
+	if (in->workspace)
+		strings_add(in->pool, &shown, in->repo.top ?: in->workspace);
+	const struct strings *grants[] = { &in->readable, &in->writable };
+	for (size_t i = 0; i < COUNT_OF(grants); i++)
+		for (size_t j = 0; j < grants[i]->count; j++)
+			strings_add_new(in->pool, &shown, grants[i]->items[j]);
+	add_values(in, &shown, &in->reads);
+	add_values(in, &shown, &in->writes);
+	return shown;
 }
 
+/* --hide gets the patterns themselves, since a lasting sandbox expands them before each command. */
 static int take_glob(struct fitter *in, struct setting denial, const char *glob)
 {
-	if (!is_plain_glob(glob))
-		return refuse(in->err,
-			      "%s: %s can't be honoured. Keep to *, ?, [a-z], and ** as a whole "
-			      "part of the path",
-			      denial.origin, glob);
-
-	/* Our ? stands for one byte, and srt's for a character. */
-	AUTO_TEXT struct text wider = { 0 };
-	text_put_replacing(&wider, glob, "?", "?*", SIZE_MAX);
-	struct setting pattern = { option_find("hide"), pool_text(in->pool, &wider),
-				   denial.origin };
-	const char *from_home = after_prefix(pattern.value, "~/");
-	pattern.value = from_home ?: pattern.value;
-	source_anchor(in->pool, &pattern, from_home ? places_home(in->pool) : places_cwd(in->pool));
-	pattern.value = path_clean(in->pool, pattern.value);
-
-	struct strings matches = { 0 };
-	if (expand_pattern(in->pool, "/", pattern.value, &matches, in->err) < 0)
-		return error_prefix(in->err, "%s: %s", denial.origin, glob);
+	struct strings shown = find_shown(in), patterns = { 0 }, matches = { 0 };
 	bool hides = same(denial.option->name, "hide");
-	if (hides)
-		setting_list_add(in->pool, in->all, pattern);
+	int status = srt_glob_convert(in->pool, glob, &shown, &patterns, in->err);
+	for (size_t i = 0; status == 0 && i < patterns.count; i++) {
+		status = expand_pattern(in->pool, "/", patterns.items[i], &matches, in->err);
+		if (hides)
+			give(in, "hide", patterns.items[i], denial.origin);
+	}
 	for (size_t i = 0; i < matches.count; i++) {
 		denial.value = matches.items[i];
 		if (hides)
@@ -167,7 +162,7 @@ static int take_glob(struct fitter *in, struct setting denial, const char *glob)
 		else
 			setting_list_add(in->pool, &in->protects, denial);
 	}
-	return 0;
+	return status < 0 ? error_prefix(in->err, "%s: %s", denial.origin, glob) : 0;
 }
 
 /* A relative path starts from the current folder, wherever the file lies. */
@@ -183,13 +178,25 @@ static int take_path(struct fitter *in, struct setting setting)
 
 	bool is_glob = expand_has_pattern(typed);
 	if (setting.option->value == VALUE_GRANT)
-		take_grant(in, setting, is_glob);
+		take_grant(in, setting, is_glob || strchr(typed, ']'));
 	else if (is_glob)
 		return take_glob(in, setting, typed);
 	else
 		setting_list_add(in->pool,
 				 same(setting.option->name, "hide") ? &in->hides : &in->protects,
 				 setting);
+	return 0;
+}
+
+static int take_paths(struct fitter *in, bool of_grants)
+{
+	for (size_t i = 0; i < in->srt->settings.count; i++) {
+		const struct setting *setting = &in->srt->settings.items[i];
+		if (!setting->option->read_network &&
+		    (setting->option->value == VALUE_GRANT) == of_grants &&
+		    take_path(in, *setting) < 0)
+			return in->err->code;
+	}
 	return 0;
 }
 
@@ -203,12 +210,6 @@ static void keep_grants(struct fitter *in, struct setting_list *grants,
 		else
 			grants->items[kept++] = grants->items[i];
 	grants->count = kept;
-}
-
-static void add_values(struct fitter *in, struct strings *paths, const struct setting_list *list)
-{
-	for (size_t i = 0; i < list->count; i++)
-		strings_add(in->pool, paths, resolved(in, list->items[i].value));
 }
 
 /* Keeps just the writes that srt would let happen. `guarded` gets what it protects unasked. */
@@ -361,6 +362,11 @@ static void fit_guarded(struct fitter *in, const struct strings *guarded)
 					in->srt->name));
 }
 
+static bool may_write(const struct fitter *in, const char *path)
+{
+	return path_holder(path, &in->writable) && !path_holder(path, &in->unwritable);
+}
+
 static void fit_grants(struct fitter *in)
 {
 	keep_grants(in, &in->writes, &in->hidden, "it lies in what is hidden");
@@ -378,23 +384,16 @@ static void fit_grants(struct fitter *in)
 			setting_list_add(in->pool, in->all, in->reads.items[i]);
 
 	/* We would let the command write these two unasked. */
-	if (in->workspace && !path_holder(in->workspace, &in->writable))
+	if (in->workspace && !may_write(in, in->workspace))
 		give(in, "read", in->workspace, own_origin(in, "not in allowWrite"));
-	if (in->repo.top && !path_holder(in->repo.common_dir, &in->writable))
+	if (in->repo.top && !may_write(in, in->repo.common_dir))
 		give(in, "protect", in->repo.common_dir, own_origin(in, "not in allowWrite"));
 }
 
 /* srt lets no Unix socket be opened. On an older kernel, we can only cover those that exist. */
 static int hide_sockets(struct fitter *in)
 {
-	struct strings folders = { 0 }, sockets = { 0 };
-	if (in->workspace)
-		strings_add(in->pool, &folders, in->repo.top ?: in->workspace);
-	const struct strings *grants[] = { &in->readable, &in->writable };
-	for (size_t i = 0; i < COUNT_OF(grants); i++)
-		for (size_t j = 0; j < grants[i]->count; j++)
-			strings_add_new(in->pool, &folders, grants[i]->items[j]);
-
+	struct strings folders = find_shown(in), sockets = { 0 };
 	const char *origin = own_origin(in, "host sockets");
 	for (size_t i = 0; i < folders.count; i++)
 		strings_add(in->pool, &in->hidden, folders.items[i]);
@@ -415,10 +414,8 @@ int srt_fit_files(struct pool *pool, const struct source *srt, struct setting_li
 	if (!places_cwd(pool))
 		return fail(err, -ENOENT, "find the current folder");
 	read_flags(&in);
-	for (size_t i = 0; i < srt->settings.count; i++)
-		if (!srt->settings.items[i].option->read_network &&
-		    take_path(&in, srt->settings.items[i]) < 0)
-			return err->code;
+	if (take_paths(&in, true) < 0 || take_paths(&in, false) < 0)
+		return err->code;
 	if (settle_writes(&in, &guarded) < 0)
 		return err->code;
 	for (size_t i = 0; i < in.hides.count; i++)

@@ -51,8 +51,7 @@ static int walk(struct search *search, const char *folder, int depth)
 		const char *path = path_join(&pool, folder, name);
 		enum verdict verdict = search->judge(search, path, dir.type, depth);
 		if (verdict == TAKE)
-			strings_add_new(search->pool, search->paths,
-					pool_string(search->pool, path));
+			strings_add(search->pool, search->paths, pool_string(search->pool, path));
 		if (verdict == ENTER && walk(search, path, depth + 1) < 0)
 			return search->err->code;
 	}
@@ -71,7 +70,7 @@ static enum verdict judge_setting(const struct search *search, const char *path,
 	for (size_t i = 0; i < search->guarded_count; i++) {
 		size_t at = excess(strlen(path), strlen(GUARDED[i]));
 		if (at > 0 && path[at - 1] == '/' && strcasecmp(path + at, GUARDED[i]) == 0)
-			return TAKE;
+			return strings_have(search->paths, path) ? PASS : TAKE;
 	}
 	return type == DT_DIR && depth < search->depth_max && !same(path_name(path), "node_modules")
 		       ? ENTER
@@ -111,4 +110,17 @@ int srt_search_sockets(struct pool *pool, const char *folder, const struct strin
 	struct search search = { pool, judge_socket, .skipped = skipped, .paths = paths,
 				 .err = err };
 	return walk(&search, folder, 1);
+}
+
+static enum verdict judge_link(const struct search *search, const char *path, unsigned char type,
+			       int depth)
+{
+	(void)search, (void)path, (void)depth;
+	return type == DT_DIR ? ENTER : type == DT_LNK ? TAKE : PASS;
+}
+
+int srt_search_links(struct pool *pool, const char *folder, struct strings *paths,
+		     struct error *err)
+{
+	return walk(&(struct search){ pool, judge_link, .paths = paths, .err = err }, folder, 1);
 }

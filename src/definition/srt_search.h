@@ -1,4 +1,4 @@
-/* Finds what srt guards unasked. The trees that are searched are untrusted. */
+/* Finds the files that srt treats apart. The trees that are searched are untrusted. */
 #pragma once
 
 #include "base/pool.h"
@@ -13,3 +13,6 @@ int srt_search_settings(struct pool *pool, const char *folder, int depth, bool a
 /* Adds the sockets beneath `folder`, apart from those in `skipped` folders. */
 int srt_search_sockets(struct pool *pool, const char *folder, const struct strings *skipped,
 		       struct strings *paths, struct error *err);
+
+int srt_search_links(struct pool *pool, const char *folder, struct strings *paths,
+		     struct error *err);

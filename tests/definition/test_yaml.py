@@ -76,7 +76,11 @@ def test_the_schema_is_current_and_has_every_option(box):
     jsonschema.Draft7Validator.check_schema(schema)
     lines = box.call("run", "--help").ok().splitlines()
     flags = {line.split()[0][2:] for line in lines if line.startswith("  --")}
-    assert set(schema["properties"]) - {"version"} == flags - {"config", "srt-settings"} == set(EVERY_KEY)
+    assert (
+        set(schema["properties"]) - {"version"}
+        == flags - {"config", "srt-settings"}
+        == set(EVERY_KEY)
+    )
 
 
 def test_each_key_does_what_its_flag_does(box):
