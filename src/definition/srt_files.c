@@ -212,6 +212,23 @@ static void keep_grants(struct fitter *in, struct setting_list *grants,
 	grants->count = kept;
 }
 
+/* In a denied folder, srt lays each allowRead over the allowWrites that lie within it. */
+static void drop_buried_writes(struct fitter *in)
+{
+	struct strings denied = { 0 }, written = { 0 }, covers = { 0 };
+	add_values(in, &denied, &in->hides);
+	for (size_t i = 0; i < in->writes.count; i++)
+		if (path_holder(in->writes.items[i].value, &denied))
+			strings_add(in->pool, &written, in->writes.items[i].value);
+	for (size_t i = 0; i < in->reads.count; i++) {
+		const char *path = in->reads.items[i].value;
+		if (path_holder(path, &denied) && !path_holder(path, &written))
+			strings_add(in->pool, &covers, path);
+	}
+	keep_grants(in, &in->writes, &covers,
+		    "under srt, an allowRead around it makes it read-only. To write it: --write");
+}
+
 /* Keeps just the writes that srt would let happen. `guarded` gets what it protects unasked. */
 static int settle_writes(struct fitter *in, struct strings *guarded)
 {
@@ -234,6 +251,7 @@ static int settle_writes(struct fitter *in, struct strings *guarded)
 		strings_add(in->pool, &in->unwritable, resolved(in, guarded->items[i]));
 	strings_add(in->pool, &in->unwritable, in->srt->place.path);
 	keep_grants(in, &in->writes, &in->unwritable, "it is kept read-only");
+	drop_buried_writes(in);
 	add_values(in, &in->writable, &in->writes);
 	add_values(in, &in->readable, &in->reads);
 	return 0;
@@ -274,10 +292,15 @@ static int hide_around(struct fitter *in, const char *folder, const char *origin
 	return dir.error < 0 ? fail(in->err, dir.error, "list %s, for %s", folder, origin) : 0;
 }
 
+static bool lies_in_a_grant(struct fitter *in, const char *path)
+{
+	return !same(path, "/") && is_granted(in, path_parent(in->pool, path));
+}
+
 /* Whether a folder itself would show inside, so that hiding what is in it now would not do. */
 static bool is_in_view(struct fitter *in, const char *path)
 {
-	return (!same(path, "/") && is_granted(in, path_parent(in->pool, path))) ||
+	return lies_in_a_grant(in, path) ||
 	       (in->workspace && path_within(path, in->repo.top ?: in->workspace));
 }
 
@@ -303,7 +326,7 @@ static int fit_hide(struct fitter *in, const struct setting *denial)
 	if (status < 0 && status != -ENOENT && !is_in_view(in, path))
 		return 0;
 
-	bool is_own = same(path, top ?: "") || !is_in_view(in, path);
+	bool is_own = same(path, top ?: "") ? !lies_in_a_grant(in, path) : !is_in_view(in, path);
 	bool is_lifted = strings_have(&in->readable, path) && !path_holder(path, &in->writable);
 	if (is_lifted || (is_own && S_ISDIR(place.st.st_mode) && is_grant(in, path)))
 		return 0;
@@ -367,15 +390,18 @@ static bool may_write(const struct fitter *in, const char *path)
 	return path_holder(path, &in->writable) && !path_holder(path, &in->unwritable);
 }
 
-static void fit_grants(struct fitter *in)
+static int fit_grants(struct fitter *in)
 {
 	keep_grants(in, &in->writes, &in->hidden, "it lies in what is hidden");
 	keep_grants(in, &in->reads, &in->hidden, "it lies in what is hidden");
 	bool is_layered =
 		in->workspace && (merge_find(in->all, "cow") || merge_find(in->all, "cow-copy"));
+	if (is_layered && !may_write(in, in->workspace))
+		return refuse(in->err,
+			      "--cow needs a writable workspace, and %s lets nothing write %s",
+			      in->srt->name, in->workspace);
 	for (size_t i = 0; i < in->writes.count; i++)
-		if (!is_layered || !path_within(in->writes.items[i].value, in->workspace) ||
-		    !path_holder(in->workspace, &in->writable))
+		if (!is_layered || !path_within(in->writes.items[i].value, in->workspace))
 			setting_list_add(in->pool, in->all, in->writes.items[i]);
 
 	/* Our --read would also take away the right to write. */
@@ -386,8 +412,10 @@ static void fit_grants(struct fitter *in)
 	/* We would let the command write these two unasked. */
 	if (in->workspace && !may_write(in, in->workspace))
 		give(in, "read", in->workspace, own_origin(in, "not in allowWrite"));
-	if (in->repo.top && !may_write(in, in->repo.common_dir))
+	if (in->repo.top && !path_within(in->repo.common_dir, in->workspace) &&
+	    !may_write(in, in->repo.common_dir))
 		give(in, "protect", in->repo.common_dir, own_origin(in, "not in allowWrite"));
+	return 0;
 }
 
 /* srt lets no Unix socket be opened. On an older kernel, we can only cover those that exist. */
@@ -425,7 +453,8 @@ int srt_fit_files(struct pool *pool, const struct source *srt, struct setting_li
 		if (fit_protect(&in, &in.protects.items[i]) < 0)
 			return err->code;
 	fit_guarded(&in, &guarded);
-	fit_grants(&in);
+	if (fit_grants(&in) < 0)
+		return err->code;
 	return srt->terms.allows_sockets || landlock_abi() >= LANDLOCK_ABI_SOCKETS
 		       ? 0
 		       : hide_sockets(&in);

@@ -337,6 +337,6 @@ int srt_parse(struct pool *pool, const char *name, const char *bytes, size_t siz
 bool srt_resembles(const char *text)
 {
 	text = after_prefix(text, BOM) ?: text;
-	return text[strspn(text, " \t\r\n")] == '{' &&
+	return strspn(text + strspn(text, " \t\r\n"), "{/") > 0 &&
 	       (strstr(text, "\"network\"") || strstr(text, "\"filesystem\""));
 }

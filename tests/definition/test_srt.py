@@ -52,6 +52,15 @@ def test_deny_write_may_hold_the_workspace(box):
     assert writable(box, paths, flag, cwd="group/one") == "../../x"
 
 
+def test_cow_needs_a_writable_workspace(box):
+    settle(box)
+    box.sh("echo ran", FLAG, "--cow").refused("--cow needs a writable workspace")
+    settle(box, allowWrite=["."])
+    assert writable(box, "new .ripgreprc", FLAG, "--cow", "--name=fix") == "new .ripgreprc"
+    assert "held back .ripgreprc" in box.call("apply", "fix").err
+    assert box.path("new").exists() and not box.path(".ripgreprc").exists()
+
+
 def test_a_missing_deny_write_is_refused_where_it_could_be_made(box):
     settle(box, allowWrite=["."], denyWrite=["later/key"])
     box.sh("echo ran", FLAG).refused("filesystem.denyWrite", "later/key doesn't exist")
@@ -115,6 +124,9 @@ def test_allow_read_within_deny_read(box):
     settle(box, "~/srt.json", denyRead=denials, allowRead=[".", "~/notes"], allowWrite=["."])
     assert readable(box, paths, flag, **how) == "x ../../notes/x"
     assert writable(box, paths, flag, **how) == "x"
+    settle(box, "~/srt.json", denyRead=["~"], allowRead=["."], allowWrite=["x"])
+    done = box.sh("echo >>x || cat x", flag, **how)
+    assert done.ok() == SECRET and "an allowRead around it" in done.err
 
 
 def test_host_sockets_are_out_of_reach(box):
