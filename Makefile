@@ -38,7 +38,7 @@ test:
 
 test-slow: all
 	@scripts/dependencies test
-	scripts/fixtures docker
+	scripts/fixtures docker nomad
 	HUTCH=build/hutch HUTCH_TIERS_ALL_USERS=1 $(PYTHON) -m pytest -m slow tests
 
 bench: all
@@ -48,6 +48,7 @@ bench: all
 	$(PYTHON) bench/cow.py build/hutch
 	$(PYTHON) bench/lasting.py build/hutch
 	$(PYTHON) bench/tiers.py build/hutch
+	$(PYTHON) bench/batch.py build/hutch
 
 fuzz:
 	@scripts/dependencies build fuzz
@@ -60,7 +61,7 @@ install: all
 	install -D -m 755 build/hutch "$(TARGET)/bin/hutch"
 	install -D -m 755 -t "$(TARGET)/libexec/hutch" build/hutch-broker build/hutch-review \
 		build/hutch-image build/hutch-sudo build/hutch-engine build/hutch-guest build/hutch-shim.so \
-		build/hutch-wasm build/hutch-mcp
+		build/hutch-wasm build/hutch-mcp build/hutch-batch
 	install -D -m 644 -t "$(TARGET)/include" include/hutch.h
 	install -D -m 644 -t "$(TARGET)/lib/pkgconfig" build/hutch.pc
 	install -m 755 build/libhutch.so.0 "$(TARGET)/lib"

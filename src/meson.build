@@ -198,6 +198,7 @@ core_libraries = [jansson, libmd]
 fuzzers = {} # for each name, what it needs besides the core
 helpers = {} # for each name, the arguments of executable()
 helper_libraries = {}
+subdir('batch')
 subdir('definition')
 subdir('engine')
 subdir('guest')

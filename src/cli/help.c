@@ -16,6 +16,7 @@ static const char OVERVIEW[] =
 	"  hutch update NAME [OPTIONS]                 change its rules, ports or limits\n"
 	"  hutch cp NAME:PATH PATH | PATH NAME:PATH    copy files out or in\n"
 	"  hutch mcp [OPTIONS]                         serve a sandbox's tools to an MCP client\n"
+	"  hutch batch [OPTIONS] FILE                  run many jobs, each in its own sandbox\n"
 	"  hutch image pull|import|ls|rm               manage the images for --image\n"
 	"  hutch explain [OPTIONS] [--json]            show what a run would be allowed\n"
 	"  hutch init | trust                          write a hutch.yaml, or let it loosen\n"
@@ -191,6 +192,22 @@ static const char MCP[] =
 	"\n"
 	"The sandbox is removed at the end, unless it has a --name, or changes under --cow.\n";
 
+static const char BATCH[] =
+	"Usage: hutch batch [OPTIONS] FILE\n"
+	"\n"
+	"Runs each line of FILE, or of standard input for -, in a sandbox of its own, and\n"
+	"prints a line of JSON for each. If it is cut off, the same command resumes it.\n"
+	"\n"
+	"  {\"id\": \"a\", \"command\": \"make test\", \"timeout\": \"60s\", \"env\": {\"CI\": 1}}\n"
+	"\n"
+	"  -j, --jobs N          at a time (default: the number of cores; on Nomad, 64)\n"
+	"  --max-output SIZE     kept of each job's stdout and stderr (default: 64K)\n"
+	"  --fresh               drop the results of a run that was cut off\n"
+	"  --on local|nomad      run them here, or on the cluster at $NOMAD_ADDR\n"
+	"\n"
+	"Each option of 'hutch run' can be a key of a job, or a flag here for every job.\n"
+	"Exits 0 if every job did, 1 if not, and 125 if the batch could not be finished.\n";
+
 /* clang-format off */
 static const struct {
 	const char *subcommand, *text;
@@ -200,7 +217,7 @@ static const struct {
 	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
 	{ "create", CREATE }, { "exec", EXEC }, { "stop", STOP }, { "start", STOP },
 	{ "update", UPDATE }, { "cp", CP },
-	{ "init", INIT }, { "trust", TRUST }, { "mcp", MCP },
+	{ "init", INIT }, { "trust", TRUST }, { "mcp", MCP }, { "batch", BATCH },
 };
 /* clang-format on */
 

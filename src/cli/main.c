@@ -68,6 +68,11 @@ static int mcp(const char *const *words)
 	return cli_asks_for_help(words) ? cli_help("mcp") : hand_over("hutch-mcp", words);
 }
 
+static int batch(const char *const *words)
+{
+	return hand_over("hutch-batch", words);
+}
+
 static int help(const char *const *words)
 {
 	static const char *const IMAGE_HELP[] = { "hutch", "image", "--help", NULL };
@@ -92,6 +97,7 @@ static const struct {
 	{ "exec", cli_exec },     { "start", cli_start },
 	{ "stop", cli_stop },     { "update", cli_update },
 	{ "cp", cli_cp },         { "mcp", mcp },
+	{ "batch", batch },
 };
 
 /* Otherwise a descriptor of ours would take the place of a closed stream, and go to the command. */
