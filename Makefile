@@ -39,7 +39,7 @@ test:
 
 test-slow: all
 	@scripts/dependencies test
-	scripts/fixtures docker
+	scripts/fixtures docker nomad
 	HUTCH=build/hutch HUTCH_TIERS_ALL_USERS=1 $(PYTHON) -m pytest -m slow tests
 
 bench: all
@@ -50,6 +50,7 @@ bench: all
 	$(PYTHON) bench/lasting.py build/hutch
 	$(PYTHON) bench/tiers.py build/hutch
 	$(PYTHON) bench/mcp.py build/hutch
+	$(PYTHON) bench/batch.py build/hutch
 
 fuzz:
 	@scripts/dependencies build fuzz
@@ -62,7 +63,7 @@ install: all
 	install -D -m 755 $(BUILD)/hutch "$(TARGET)/bin/hutch"
 	install -D -m 755 -t "$(TARGET)/libexec/hutch" $(BUILD)/hutch-broker $(BUILD)/hutch-review \
 		$(BUILD)/hutch-image $(BUILD)/hutch-sudo $(BUILD)/hutch-engine $(BUILD)/hutch-guest $(BUILD)/hutch-shim.so \
-		$(BUILD)/hutch-wasm $(BUILD)/hutch-mcp
+		$(BUILD)/hutch-wasm $(BUILD)/hutch-mcp $(BUILD)/hutch-batch
 	install -D -m 644 -t "$(TARGET)/include" include/hutch.h
 	install -D -m 644 -t "$(TARGET)/lib/pkgconfig" $(BUILD)/hutch.pc
 	install -m 755 $(BUILD)/libhutch.so.0 "$(TARGET)/lib"
