@@ -190,3 +190,19 @@ int make_own_folder(const char *path)
 	return snprintf(copy, sizeof(copy), "%s", path) < PATH_MAX ? make_folders(copy, true)
 								   : -ENAMETOOLONG;
 }
+
+int64_t copy_some(int from_fd, int to_fd, uint64_t most)
+{
+	char bytes[64 * KIB];
+	uint64_t total = 0;
+	while (total < most) {
+		ssize_t size = read(from_fd, bytes, min_u64(sizeof(bytes), most - total));
+		int status = size < 0 ? -errno : write_all(to_fd, bytes, (size_t)size);
+		if (status < 0)
+			return status;
+		if (size == 0)
+			break;
+		total += (uint64_t)size;
+	}
+	return (int64_t)total;
+}

@@ -57,6 +57,9 @@ uint64_t labelled_number(const char *text, const char *label);
 
 int write_all(int fd, const void *bytes, size_t size);
 
+/* Copies until the end, or `most` bytes. Returns how many. */
+int64_t copy_some(int from_fd, int to_fd, uint64_t most);
+
 /* Writes one value to a kernel file. */
 int write_setting(int dir_fd, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 

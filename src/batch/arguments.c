@@ -3,7 +3,7 @@
 
 #include "batch/batch.h"
 
-static const struct runner *const RUNNERS[] = { &LOCAL_RUNNER };
+static const struct runner *const RUNNERS[] = { &LOCAL_RUNNER, &NOMAD_RUNNER };
 
 /* If the next word is that option, moves past it and returns its value. */
 static const char *take_value(const char *const **words, const char *flag)

@@ -123,7 +123,7 @@ static int take_line(struct batch *batch, struct error *err)
 }
 
 /* The signal stays pending, so that every wait sees it. */
-static bool is_interrupted(const struct batch *batch)
+bool batch_is_interrupted(const struct batch *batch)
 {
 	return poll(&(struct pollfd){ batch->signal_fd, POLLIN }, 1, 0) > 0;
 }
@@ -133,7 +133,7 @@ static int work(struct batch *batch, struct error *err)
 	for (int more = 1; more > 0 || batch->busy_count > 0;) {
 		int status = 0;
 		report_tick(&batch->report);
-		if (is_interrupted(batch))
+		if (batch_is_interrupted(batch))
 			return fail(err, -EINTR, "go on");
 		if (more == 0 || batch->busy_count == batch->at_once)
 			status = batch->runner->wait(batch, err);
@@ -201,6 +201,7 @@ static int prepare(struct batch *batch, struct error *err)
 {
 	struct pool *pool = &batch->pool;
 	const char *store = places_store(pool), *folder = path_join(pool, store, "batches");
+	batch->folder = folder;
 	int status = make_own_folder(store) ?: make_own_folder(folder);
 	if (status < 0)
 		return fail(err, status, "make %s", folder);

@@ -17,8 +17,12 @@ struct slot {
 	struct job job; /* with the batch's defaults in front of its own settings */
 	struct key key;
 	hutch_process *process; /* on this machine */
-	unsigned submissions;   /* to Nomad */
-	uint64_t troubled_ms;   /* since when Nomad has had neither progress nor a result; or 0 */
+	struct {
+		unsigned submissions;
+		uint64_t since_ms;    /* the last of those */
+		uint64_t troubled_ms; /* since when there has been no progress; or 0 */
+		char fed[40];         /* the allocation that has been sent the job */
+	} remote;
 };
 
 struct batch;
@@ -38,7 +42,7 @@ struct runner {
 	void (*close)(struct batch *batch, bool has_failed);
 };
 
-extern const struct runner LOCAL_RUNNER;
+extern const struct runner LOCAL_RUNNER, NOMAD_RUNNER;
 
 struct batch {
 	struct pool pool;
@@ -50,7 +54,8 @@ struct batch {
 	bool is_fresh, wants_help;
 	struct setting_list defaults;
 
-	enum tier tier; /* of a job that names none */
+	enum tier tier;     /* of a job that names none */
+	const char *folder; /* for journals and scratch files */
 	struct source source;
 	struct strings own_files; /* of the jobs and of the results, which no job may change */
 	struct journal journal;
@@ -68,6 +73,8 @@ int batch_read_arguments(struct batch *batch, const char *const *words, struct e
 /* batch.c. Returns the exit status. */
 int batch_run(struct batch *batch);
 
+bool batch_is_interrupted(const struct batch *batch);
+
 /* Saves and prints the result, which it takes over, and frees the slot. */
 int batch_finish(struct batch *batch, struct slot *slot, json_t *record, struct error *err);
 
@@ -77,7 +84,14 @@ int batch_refuse(struct batch *batch, struct slot *slot, struct error *err);
 /* local.c. The policy that `hutch run` would have with these, after reading hutch.yaml. */
 int local_resolve(const struct setting_list *settings, struct policy *policy, struct error *err);
 
+/* Adds what keeps a sandbox from reading hutch.yaml or a profile. */
+void local_forgo_definitions(struct pool *pool, struct setting_list *settings);
+
 /* Starts a command in a sandbox. */
+int local_spawn(const struct setting_list *settings, const char *const *command,
+		hutch_process **process, struct error *err);
+
+/* The same, with its input and a cap on its output. */
 int local_start(const struct setting_list *settings, const char *const *command,
 		const struct text *input, size_t output_bytes, hutch_process **process,
 		struct error *err);

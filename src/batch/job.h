@@ -33,8 +33,8 @@ static inline bool setting_is(const struct setting *setting, const char *name)
 	return same(setting->option->name, name);
 }
 
-/* These two are no part of a policy: they choose files that add to it. */
+/* These are no part of a policy: they choose files that add to it. */
 static inline bool setting_names_a_source(const struct setting *setting)
 {
-	return setting_is(setting, "config") || setting_is(setting, "profile");
+	return setting->option->is_flag_only || setting_is(setting, "profile");
 }

@@ -38,22 +38,33 @@ static int make_policy(hutch_policy *policy, const struct setting_list *settings
 	return pool_check(&policy->pool, err);
 }
 
-int local_start(const struct setting_list *settings, const char *const *command,
-		const struct text *input, size_t output_bytes, hutch_process **process,
-		struct error *err)
+void local_forgo_definitions(struct pool *pool, struct setting_list *settings)
+{
+	setting_list_add(pool, settings, (struct setting){ option_find("config"), "none" });
+	setting_list_add(pool, settings, (struct setting){ option_find("profile"), "none" });
+}
+
+int local_spawn(const struct setting_list *settings, const char *const *command,
+		hutch_process **process, struct error *err)
 {
 	hutch_policy *policy = hutch_policy_new();
 	int status =
 		policy ? make_policy(policy, settings, err) : fail(err, -ENOMEM, "start hutch");
-	if (status == 0) {
-		status = hutch_run(policy, command, process);
-		status = status ?: hutch_limit_output(*process, output_bytes);
-		status = status ?: hutch_feed(*process, input->data, input->size);
-		if (status < 0)
-			fail(err, status, "start the sandbox");
-	}
+	if (status == 0 && (status = hutch_run(policy, command, process)) < 0)
+		fail(err, status, "start the sandbox");
 	hutch_policy_free(policy);
 	return status;
+}
+
+int local_start(const struct setting_list *settings, const char *const *command,
+		const struct text *input, size_t output_bytes, hutch_process **process,
+		struct error *err)
+{
+	if (local_spawn(settings, command, process, err) < 0)
+		return err->code;
+	int status = hutch_limit_output(*process, output_bytes)
+			     ?: hutch_feed(*process, input->data, input->size);
+	return status < 0 ? fail(err, status, "start the sandbox") : 0;
 }
 
 /* Jobs inherit the limit, so it is raised no further than need be. */

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "batch/batch.h"
+#include "batch/task.h"
 #include "cli/cli.h"
 
 /* A shell abandons its loop or script on Ctrl-C only if its command dies of the signal. */
@@ -22,6 +23,8 @@ int main(int count, char **words)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
+	if (count == 3 && same(words[2], TASK_FLAG))
+		return task_main();
 	struct batch batch = { 0 };
 	struct error err;
 	int status = batch_read_arguments(&batch, (const char *const *)words + 2, &err);

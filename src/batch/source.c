@@ -8,7 +8,6 @@
 #include "base/fd.h"
 #include "batch/job.h"
 
-#define COPY_BYTES (64 * KIB)
 #define BOM "\xef\xbb\xbf"
 
 const char *plain_file_path(struct pool *pool, int fd)
@@ -19,21 +18,6 @@ const char *plain_file_path(struct pool *pool, int fd)
 			       realpath(pool_printf(pool, "/proc/self/fd/%d", fd), path)
 		       ? pool_string(pool, path)
 		       : NULL;
-}
-
-static int copy(int from_fd, int to_fd)
-{
-	char bytes[COPY_BYTES];
-	for (uint64_t total = 0; total <= SOURCE_BYTES_MAX;) {
-		ssize_t size = read(from_fd, bytes, sizeof(bytes));
-		if (size <= 0)
-			return size < 0 ? -errno : 0;
-		int status = write_all(to_fd, bytes, (size_t)size);
-		if (status < 0)
-			return status;
-		total += (uint64_t)size;
-	}
-	return -EFBIG;
 }
 
 int source_next(struct source *source)
@@ -89,15 +73,15 @@ int source_open(struct source *source, struct pool *pool, const char *typed, con
 	AUTO_CLOSE int copy_fd = nameless_file(folder);
 	if (copy_fd < 0)
 		return fail(err, copy_fd, "make a file in %s", folder);
-	int status = copy(from_fd, copy_fd);
-	if (status < 0)
-		return fail(err, status, "take a copy of %s", name);
+	int64_t size = copy_some(from_fd, copy_fd, SOURCE_BYTES_MAX + 1);
+	if (size < 0 || (uint64_t)size > SOURCE_BYTES_MAX)
+		return fail(err, size < 0 ? (int)size : -EFBIG, "take a copy of %s", name);
 	if (is_utf16(copy_fd))
 		return refuse(err, "%s is UTF-16. Save it as UTF-8", name);
 	source->lines = (struct lines){ fdopen(copy_fd, "r"), JOB_LINE_BYTES_MAX };
 	if (!source->lines.file)
 		return fail(err, -errno, "read %s", name);
 	take_fd(&copy_fd);
-	status = survey(source);
+	int status = survey(source);
 	return status < 0 ? fail(err, status, "read %s", name) : 0;
 }
