@@ -44,6 +44,16 @@ int refuse(struct error *err, const char *format, ...)
 	return err->code;
 }
 
+int fail_saying(struct error *err, int code, const char *format, ...)
+{
+	*err = (struct error){ .code = code };
+	va_list args;
+	va_start(args, format);
+	append_list(err, format, args);
+	va_end(args);
+	return code;
+}
+
 int error_prefix(struct error *err, const char *context, ...)
 {
 	struct error inner = *err;

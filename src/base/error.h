@@ -22,6 +22,9 @@ int fail(struct error *err, int code, const char *action, ...) PRINTF_LIKE(3, 4)
 /* Records a whole sentence for something that hutch declines to do, and returns -EINVAL. */
 int refuse(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* The same with another code, for a caller that tells failures apart. */
+int fail_saying(struct error *err, int code, const char *format, ...) PRINTF_LIKE(3, 4);
+
 /* Puts "CONTEXT: " before what is recorded, and returns its code. */
 int error_prefix(struct error *err, const char *context, ...) PRINTF_LIKE(2, 3);
 

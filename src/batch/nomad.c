@@ -202,7 +202,7 @@ static int collect(struct batch *batch, struct slot *slot, const json_t *allocat
 		return err->code;
 	AUTO_JSON json_t *record = record_parse(text_string(&text), text.size);
 	if (!record)
-		return refuse(err, "the node's result is damaged"), err->code = -ENOENT;
+		return fail_saying(err, -ENOENT, "the node's result is damaged");
 	json_object_set_new(record, "node", json_string(json_text(allocation, "NodeName")));
 	return bring_back(batch, slot, id, record, err)
 		       ?: finish(batch, slot, json_incref(record), err);
@@ -214,9 +214,8 @@ static int explain_failure(struct batch *batch, const json_t *allocation, struct
 	fetch_text(batch, json_text(allocation, "ID"), "alloc/logs/" TASK_NAME ".stderr.0",
 		   LOG_BYTES_MAX, &log, err);
 	const char *why = log.size ? log.data : json_text(allocation, "ClientDescription");
-	refuse(err, "Nomad gave the job up. Its last try, on %s: %.*s",
-	       json_text(allocation, "NodeName"), (int)strcspn(why, "\n"), why);
-	return err->code = -ENOENT;
+	return fail_saying(err, -ENOENT, "Nomad gave the job up. Its last try, on %s: %.*s",
+			   json_text(allocation, "NodeName"), (int)strcspn(why, "\n"), why);
 }
 
 static double index_of(const json_t *object)
@@ -270,8 +269,10 @@ static int tend(struct batch *batch, struct slot *slot, const json_t *jobs,
 	const json_t *job = find_newest(jobs, "ID", id, 0);
 	if (!job && slot->remote.submissions < SUBMISSIONS_MAX)
 		return submit(batch, slot, err);
-	if (!job)
-		return refuse(err, "Nomad has lost the job"), finish(batch, slot, NULL, err);
+	if (!job) {
+		refuse(err, "Nomad has lost the job");
+		return finish(batch, slot, NULL, err);
+	}
 
 	const json_t *allocation = find_newest(allocations, "JobID", id, index_of(job));
 	const char *state = json_text(allocation, "ClientStatus");

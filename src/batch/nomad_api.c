@@ -108,9 +108,8 @@ static int perform(const struct nomad_api *api, CURL *curl, const char *url, str
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
 	if (code == CURLE_OK)
 		return 0;
-	refuse(err, "cannot reach Nomad at %s: %s", api->address,
-	       reason[0] ? reason : curl_easy_strerror(code));
-	return err->code = -EAGAIN;
+	return fail_saying(err, -EAGAIN, "cannot reach Nomad at %s: %s", api->address,
+			   reason[0] ? reason : curl_easy_strerror(code));
 }
 
 CURL *nomad_api_connect(const struct nomad_api *api, struct error *err)
@@ -195,15 +194,29 @@ int nomad_api_call(struct nomad_api *api, const char *method, const char *path, 
 	return status;
 }
 
+/* Where it can't read a file, Nomad sends the reason as the content. The size tells them apart. */
 int nomad_api_fetch(struct nomad_api *api, const char *allocation, const char *file, int fd,
 		    uint64_t bytes_max, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct reply reply = { .fd = fd, .bytes_max = bytes_max };
-	const char *path = pool_printf(&pool, "client/fs/cat/%s?path=%s",
-				       nomad_api_escape(&pool, allocation), file);
-	int status = pool_check(&pool, err)
-			     ?: request(api, "GET", path, &(struct text){ 0 }, &reply, err);
+	AUTO_JSON json_t *about = NULL;
+	const char *place =
+		pool_printf(&pool, "%s?path=%s", nomad_api_escape(&pool, allocation), file);
+	const char *stat_path = pool_printf(&pool, "client/fs/stat/%s", place);
+	const char *cat_path = pool_printf(&pool, "client/fs/cat/%s", place);
+	if (pool_check(&pool, err) < 0 ||
+	    nomad_api_call(api, "GET", stat_path, NULL, &about, err) < 0)
+		return err->code;
+	double size = json_number_value(json_object_get(about, "Size"));
+	if (size <= 0)
+		return 0;
+	if (size > (double)bytes_max)
+		return fail_saying(err, -ENOENT, "the node's %s is too large", file);
+
+	struct reply reply = { .fd = fd, .bytes_max = bytes_max + TRANSFER_ERROR_BYTES_MAX };
+	int status = request(api, "GET", cat_path, &(struct text){ 0 }, &reply, err);
 	text_free(&reply.body);
+	if (status == 0 && reply.bytes != (uint64_t)size)
+		return fail_saying(err, -EAGAIN, "the node sent only a part of %s", file);
 	return status;
 }

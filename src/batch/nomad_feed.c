@@ -140,7 +140,7 @@ int nomad_feed(const struct nomad_api *api, const char *allocation, const struct
 	curl_easy_cleanup(link.curl);
 	if (status == 0 && memmem(text_string(&answer), answer.size, "\"exited\"", 8))
 		return 0;
-	refuse(err, "cannot send the job to its node: %.200s",
-	       last_words(&answer)[0] ? last_words(&answer) : error_reason(status ?: -EPROTO));
-	return err->code = -EAGAIN;
+	return fail_saying(err, -EAGAIN, "cannot send the job to its node: %.200s",
+			   last_words(&answer)[0] ? last_words(&answer)
+						  : error_reason(status ?: -EPROTO));
 }

@@ -12,6 +12,8 @@
 #include "cli/cli.h"
 #include "plan/places.h"
 
+#define OWN "local/own" /* Nomad opens its own folders to all */
+
 struct task {
 	struct pool pool;
 	const char *top, *tree;
@@ -57,9 +59,10 @@ static int receive(struct task *task, struct error *err)
 	if (!local || chdir(path_parent(&task->pool, local)) < 0 ||
 	    !(task->top = places_cwd(&task->pool)))
 		return refuse(err, "only Nomad can start a task");
-	task->tree = path_join(&task->pool, task->top, "local/own/tree");
-	if (make_own_folder(task->tree) < 0 || (task->archive_fd = nameless_file("local")) < 0 ||
-	    (task->list_fd = nameless_file("local")) < 0 || mkfifo(TASK_INBOX, 0600) < 0 ||
+	task->tree = path_join(&task->pool, task->top, OWN "/tree");
+	if (mkdir(OWN, 0700) < 0 || mkdir(task->tree, 0755) < 0 ||
+	    (task->archive_fd = nameless_file(OWN)) < 0 ||
+	    (task->list_fd = nameless_file(OWN)) < 0 || mkfifo(TASK_INBOX, 0600) < 0 ||
 	    mknod(TASK_READY, S_IFREG | 0600, 0) < 0)
 		return fail(err, -errno, "prepare %s", task->top);
 
