@@ -77,6 +77,7 @@ int hutch_manage(const char *const words[], hutch_process **process);
 /*
  * Hands over the pipe to the command's stream 0, 1 or 2, which the caller must close. It is as
  * any pipe: it blocks, and may raise SIGPIPE. Call this before hutch_wait(), which serves the rest.
+ * Read an output or close it: while it is full, the run can't end, even after hutch_cancel().
  */
 int hutch_take_stream(hutch_process *process, int stream);
 
@@ -101,7 +102,7 @@ int hutch_cancel(hutch_process *process);
 /* As of the last hutch_wait(), and valid until the next. Returns NULL if memory runs out. */
 const struct hutch_result *hutch_result(hutch_process *process);
 
-/* Cancels it if it still runs, and waits for its end. */
+/* If it still runs, cancels it, drops its unread output, and waits for its end. */
 void hutch_free(hutch_process *process);
 
 #ifdef __cplusplus

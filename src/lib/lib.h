@@ -24,7 +24,8 @@ struct hutch_process {
 	int pidfd; /* -1 if someone else reaped it at once */
 	int epoll_fd;
 	int fds[PIPE_COUNT];
-	int spare_input_fd; /* the child's end, which keeps SIGPIPE from us while we feed */
+	int spare_input_fd;         /* the child's end, which keeps SIGPIPE from us while we feed */
+	int taken_fds[PIPE_RECORD]; /* O_PATH, which is no reader, of outputs handed over */
 	struct text input;
 	size_t input_at;
 	struct capture captures[PIPE_LIFELINE]; /* by slot */

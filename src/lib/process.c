@@ -1,5 +1,6 @@
 /* A started process's pipes, and its end. */
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -50,6 +51,7 @@ int lib_start(const struct strings *words, bool has_record, hutch_process **out)
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.fds = { -1, -1, -1, -1, -1 },
 		.spare_input_fd = -1,
+		.taken_fds = { -1, -1, -1 },
 		.captures = { { 0 },
 			      { DEFAULT_OUTPUT_BYTES },
 			      { DEFAULT_OUTPUT_BYTES },
@@ -67,11 +69,20 @@ int lib_start(const struct strings *words, bool has_record, hutch_process **out)
 	return status;
 }
 
+static int reopen(int fd, int flags)
+{
+	char path[48];
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
+	return open_trusted(AT_FDCWD, path, flags);
+}
+
 int hutch_take_stream(hutch_process *process, int stream)
 {
 	if (stream < 0 || stream > STDERR_FILENO || process->has_waited ||
 	    process->fds[stream] < 0 || (stream == STDIN_FILENO && process->input.size > 0))
 		return -EINVAL;
+	if (stream != STDIN_FILENO)
+		process->taken_fds[stream] = reopen(process->fds[stream], O_PATH);
 	return release(process, stream);
 }
 
@@ -185,12 +196,30 @@ int hutch_cancel(hutch_process *process)
 		       : -errno;
 }
 
+/* hutch can't end while it has something to write to a full pipe that the caller holds. */
+static void drain_taken(hutch_process *process)
+{
+	bool has_taken = false;
+	for (int slot = STDOUT_FILENO; slot <= STDERR_FILENO; slot++) {
+		if (process->taken_fds[slot] < 0)
+			continue;
+		process->fds[slot] = reopen(process->taken_fds[slot], O_RDONLY | O_NONBLOCK);
+		has_taken |= watch(process, process->fds[slot], slot) == 0;
+	}
+	if (has_taken)
+		hutch_wait(process, -1);
+}
+
 void hutch_free(hutch_process *process)
 {
 	if (!process)
 		return;
-	if (!process->has_ended)
+	if (!process->has_ended) {
 		hutch_cancel(process);
+		drain_taken(process);
+	}
+	for (size_t i = 0; i < COUNT_OF(process->taken_fds); i++)
+		close_fd(&process->taken_fds[i]);
 	for (int slot = 0; slot < PIPE_COUNT; slot++)
 		close_pipe(process, slot);
 	program_wait(&process->pidfd);

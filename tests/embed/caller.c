@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -149,6 +150,30 @@ static void check_cancelling(void)
 	}
 }
 
+/* hutch has more to write, and the pipe that we took is full. */
+static void free_unread(hutch_process *process, int stream)
+{
+	int fd = hutch_take_stream(process, stream), unread = 0;
+	while (ioctl(fd, FIONREAD, &unread) == 0 && unread < fcntl(fd, F_GETPIPE_SZ))
+		usleep(1000);
+	hutch_free(process);
+	close(fd);
+}
+
+static void check_unread(void)
+{
+	const char *const *flood = SH("yes & yes >&2");
+	hutch_process *process;
+	hutch_create("dev", NULL, &process);
+	assert(finish(process)->exit_code == 0);
+	hutch_free(process);
+	for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+		free_unread(start(NULL, flood), stream);
+		hutch_exec("dev", NULL, flood, &process);
+		free_unread(process, stream);
+	}
+}
+
 static void *work(void *word)
 {
 	for (int i = 0; i < RUNS_EACH; i++) {
@@ -201,7 +226,8 @@ int main(int argc, char **argv)
 		void (*check)(void);
 	} CASES[] = { { "results", check_results }, { "mistakes", check_mistakes },
 		      { "streams", check_streams }, { "cancelling", check_cancelling },
-		      { "threads", check_threads }, { "death", check_death } };
+		      { "threads", check_threads }, { "death", check_death },
+		      { "unread", check_unread } };
 	for (size_t i = 0; argc == 2 && i < sizeof(CASES) / sizeof(CASES[0]); i++) {
 		if (is(argv[1], CASES[i].name)) {
 			CASES[i].check();
