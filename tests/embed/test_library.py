@@ -43,7 +43,9 @@ def test_the_example_builds_against_the_installed_copy(box, prefix):
     example = build(prefix, TOP / "examples/embed.c")
     box.write("~/key")
     done = finish(box.spawn([example, "sh", "-c", "echo hello; cat ~/key"]))
-    assert (done.code, done.out, done.err) == (1, "hello\nexited with status 1\n", "")
+    assert (done.code, done.out) == (1, "hello\nexited with status 1\n")
+    assert "No such file" in done.err
+    assert "hutch: " in finish(box.spawn([example, "no-such-program"])).err
 
 
 def test_it_exports_the_header_and_nothing_else(prefix):
@@ -56,7 +58,9 @@ def test_it_exports_the_header_and_nothing_else(prefix):
     assert not used & {"exit", "signal", "sigaction", "sigprocmask", "puts", "stderr", "stdout"}
 
 
-@pytest.mark.parametrize("case", ["results", "mistakes", "streams", "cancelling", "threads"])
+@pytest.mark.parametrize(
+    "case", ["results", "mistakes", "streams", "cancelling", "unread", "threads"]
+)
 def test_a_caller(box, caller, case):
     done = finish(box.spawn([caller, case]))
     assert (done.code, done.out, done.err) == (0, "", "")
