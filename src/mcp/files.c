@@ -12,6 +12,25 @@
 #define SCRIPT(text)                                                                               \
 	"case $1 in /*) path=$1;; '~'|'~/'*) path=$HOME${1#?};; *) path=./$1;; esac; " text
 
+/* A pipe or a device would hold up all the tools that wait for their turn. */
+#define FILE_SCRIPT(text)                                                                          \
+	SCRIPT("if [ -e \"$path\" ] && [ ! -f \"$path\" ]; then "                                  \
+	       "printf '%s is not a regular file\\n' \"$1\" >&2; exit 1; fi; " text)
+
+/*
+ * The old content stays until all $2 bytes of the new lie beside it. A rename then puts them in its
+ * place, unless that would cut a link, change the owner, or meet a mount.
+ */
+static const char WRITE_SCRIPT[] =
+	FILE_SCRIPT("folder=${path%/*}/; new=$folder.hutch-$$; mkdir -p \"$folder\" || exit\n"
+		    "[ -w \"$path\" ] && [ -w \"$folder\" ] || exec cat >\"$path\"\n"
+		    "trap 'rm -f \"$new\"' EXIT; umask 077; renames=false\n"
+		    "[ ! -L \"$path\" ] && [ -O \"$path\" ] &&\n"
+		    "	ls -ld \"$path\" | { read -r _ links _; [ \"$links\" = 1 ]; } &&\n"
+		    "	cp -p \"$path\" \"$new\" 2>/dev/null && renames=true\n"
+		    "cat >\"$new\" && [ $(wc -c <\"$new\") = \"$2\" ] || exit\n"
+		    "$renames && mv -f \"$new\" \"$path\" 2>/dev/null || cat \"$new\" >\"$path\"");
+
 static int start(struct call *call, const char *script, const char *extra, struct error *err)
 {
 	const char *path = call_string(call, "path") ?: ".";
@@ -23,7 +42,9 @@ static int start(struct call *call, const char *script, const char *extra, struc
 
 static int start_writing(struct call *call, const char *bytes, size_t size, struct error *err)
 {
-	if (start(call, SCRIPT("mkdir -p \"${path%/*}/\" && exec cat >\"$path\""), NULL, err) < 0)
+	char digits[32];
+	snprintf(digits, sizeof(digits), "%zu", size);
+	if (start(call, WRITE_SCRIPT, digits, err) < 0)
 		return err->code;
 	int status = hutch_feed(call->process, bytes, size);
 	return status < 0 ? fail(err, status, "pass the content on") : CALL_GOES_ON;
@@ -60,7 +81,7 @@ int tool_read(struct call *call, const struct hutch_result *last, struct error *
 	double first = call_number(call, "first_line", 1),
 	       end = first + call_number(call, "lines", RPC_NUMBER_MAX) - 1;
 	snprintf(program, sizeof(program), "%.0f,%.0fp;%.0fq", first, end, end);
-	return start(call, SCRIPT("exec sed -n \"$2\" \"$path\""), program, err);
+	return start(call, FILE_SCRIPT("exec sed -n \"$2\" \"$path\""), program, err);
 }
 
 int tool_list(struct call *call, const struct hutch_result *last, struct error *err)
@@ -122,7 +143,7 @@ int tool_edit(struct call *call, const struct hutch_result *last, struct error *
 	snprintf(bytes, sizeof(bytes), "%zu", (size_t)EDIT_BYTES_MAX + 1);
 	if (!call_string(call, "old_text")[0])
 		return refuse(err, "old_text is empty. For a new file, use write_file");
-	if (start(call, SCRIPT("exec head -c \"$2\" \"$path\""), bytes, err) < 0)
+	if (start(call, FILE_SCRIPT("exec head -c \"$2\" \"$path\""), bytes, err) < 0)
 		return err->code;
 	hutch_limit_output(call->process, EDIT_BYTES_MAX + 1);
 	return CALL_GOES_ON;
