@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "mcp/mcp.h"
 
 #define WAIT_MAX_MS 60000
@@ -20,6 +19,21 @@ static json_t *unicode(const char *bytes, size_t size)
 	return json_string(text_string(&text));
 }
 
+/* The client may have given us a pipe that doesn't block. */
+static bool write_line(const char *line, size_t size)
+{
+	for (size_t at = 0; at < size;) {
+		ssize_t written = write(STDOUT_FILENO, line + at, size - at);
+		if (written >= 0)
+			at += (size_t)written;
+		else if (errno == EAGAIN)
+			poll(&(struct pollfd){ STDOUT_FILENO, POLLOUT }, 1, -1);
+		else if (errno != EINTR)
+			return false;
+	}
+	return true;
+}
+
 /* Takes `content` over. */
 static void send_message(struct server *server, json_t *id, const char *kind, json_t *content)
 {
@@ -29,7 +43,7 @@ static void send_message(struct server *server, json_t *id, const char *kind, js
 	size_t size = line ? strlen(line) : 0;
 	if (line)
 		line[size++] = '\n';
-	server->is_broken |= !line || write_all(STDOUT_FILENO, line, size) < 0;
+	server->is_broken |= !line || !write_line(line, size);
 	free(line);
 }
 
