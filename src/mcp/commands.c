@@ -181,6 +181,16 @@ static int report_snapshot(struct call *call, const struct hutch_result *last, c
 	return CALL_DONE;
 }
 
+static int check_restart(const struct server *server, struct error *err)
+{
+	if (!server->budget)
+		return 0;
+	return refuse(
+		err,
+		"that would restart the sandbox, and so renew the user's limit, %s. Only the user can do that",
+		server->budget);
+}
+
 int tool_snapshot(struct call *call, const struct hutch_result *last, struct error *err)
 {
 	struct server *server = call->server;
@@ -194,12 +204,15 @@ int tool_snapshot(struct call *call, const struct hutch_result *last, struct err
 	/* They lie outside what --disk counts. */
 	if (server->snapshots.count >= SNAPSHOTS_MAX)
 		return refuse(err, "you have made %d snapshots, which is the limit", SNAPSHOTS_MAX);
+	if (server->is_copy && check_restart(server, err) < 0)
+		return err->code;
 	return name_check(name, err) ?: manage(call, "snapshot", name, err);
 }
 
 int tool_restore(struct call *call, const struct hutch_result *last, struct error *err)
 {
 	const char *name = call_string(call, "name");
-	return last ? report_snapshot(call, last, "Restored", err)
-		    : name_check(name, err) ?: manage(call, "restore", name, err);
+	if (last)
+		return report_snapshot(call, last, "Restored", err);
+	return name_check(name, err) ?: check_restart(call->server, err) ?: manage(call, "restore", name, err);
 }

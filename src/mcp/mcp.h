@@ -17,6 +17,8 @@ struct server {
 	struct pool pool;
 	const char *name; /* the sandbox's */
 	bool has_cow;
+	bool is_copy;       /* a snapshot restarts it */
+	const char *budget; /* a limit that a restart would renew; or NULL */
 	struct rpc_reader reader;
 	TAILQ_HEAD(, call) calls;
 	size_t call_count;
@@ -97,6 +99,16 @@ int tool_read(struct call *call, const struct hutch_result *last, struct error *
 int tool_write(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_edit(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_list(struct call *call, const struct hutch_result *last, struct error *err);
+
+/*
+ * sharers.c. Servers of one name take turns to start and stop its sandbox, and the last to leave
+ * stops it. This waits for the turn, and returns a descriptor for the others.
+ */
+int sharers_open(const char *store, const char *name, struct error *err);
+void sharers_take_turn(int fd, const char *name);
+void sharers_end_turn(int fd, const char *name);
+void sharers_join(int fd, const char *name);
+bool sharers_have_others(int fd, const char *name);
 
 /* sandbox.c. Makes or starts it. Returns a descriptor whose closing has it put away again. */
 int sandbox_open(struct server *server, const char *const *words, struct error *err);

@@ -8,6 +8,7 @@ helpers += {
       'rpc.c',
       'sandbox.c',
       'server.c',
+      'sharers.c',
       'tools.c',
     ),
   },

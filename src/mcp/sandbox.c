@@ -57,7 +57,8 @@ static void put_away(const struct server *server, enum farewell farewell)
 		manage((const char *[]){ "rm", name, NULL }, &unused);
 }
 
-static int start_porter(const struct server *server, enum farewell farewell, struct error *err)
+static int start_porter(const struct server *server, enum farewell farewell, int sharers_fd,
+			struct error *err)
 {
 	int ends[2];
 	pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
@@ -72,7 +73,9 @@ static int start_porter(const struct server *server, enum farewell farewell, str
 	dup2(ends[0], STDOUT_FILENO);
 	while (read(STDIN_FILENO, &(char){ 0 }, 1) < 0 && errno == EINTR)
 		continue;
-	put_away(server, farewell);
+	sharers_take_turn(sharers_fd, server->name);
+	if (!sharers_have_others(sharers_fd, server->name))
+		put_away(server, farewell);
 	_exit(0);
 }
 
@@ -99,17 +102,65 @@ static int split(struct server *server, const char *const *words, struct strings
 	return pool_check(pool, err) ?: server->name ? name_check(server->name, err) : 0;
 }
 
-static int check_same(const struct recipe *recipe, const struct policy *policy, const char *name,
+static int check_same(const struct recipe *recipe, struct policy *policy, const char *name,
 		      struct error *err)
 {
 	bool is_same = recipe->words.count == policy->words.count;
 	for (size_t i = 0; is_same && i < policy->words.count; i++)
 		is_same = strings_have(&recipe->words, policy->words.items[i]) &&
 			  strings_have(&policy->words, recipe->words.items[i]);
-	return is_same ? 0
-		       : refuse(err,
-				"the sandbox %s exists with other options. Give only --name to use it as it is, or see: hutch update %s",
-				name, name);
+	if (!is_same)
+		return refuse(
+			err,
+			"the sandbox %s exists with other options. Give only --name to use it as it is, or see: hutch update %s",
+			name, name);
+	bool follows_folder =
+		!policy->no_workspace && !(policy->workspace && strchr("/~", policy->workspace[0]));
+	if (follows_folder && !same(places_cwd(&policy->pool) ?: "", recipe->folder))
+		return refuse(
+			err,
+			"the sandbox %s was made for %s. Choose another name for this folder, or give only --name to use it as it is",
+			name, recipe->folder);
+	return 0;
+}
+
+static void note_options(struct server *server, const struct strings *options)
+{
+	static const char *const BUDGETS[] = { "--timeout=", "--cpu-time=", "--disk=" };
+	server->has_cow = strings_have(options, "--cow") || strings_have(options, "--cow-copy");
+	for (size_t i = 0; i < COUNT_OF(BUDGETS); i++) {
+		const char *value = "none";
+		for (size_t at = 0; at < options->count; at++)
+			value = after_prefix(options->items[at], BUDGETS[i]) ?: value;
+		if (!same(value, "none"))
+			server->budget = pool_printf(&server->pool, "%s%s", BUDGETS[i], value);
+	}
+}
+
+/* `existing` is the sandbox of that name, or NULL. */
+static int load_options(struct server *server, struct layer *existing, const char *const *options,
+			struct error *err)
+{
+	struct recipe recipe = { 0 };
+	struct policy policy = { 0 };
+	int status = existing ? recipe_load(existing, &recipe, err) : 0;
+	if (status == 0 && (!existing || options[0]))
+		status = definition_load(&policy, options,
+					 &(struct front_switches){ .is_lasting = true }, err)
+				 ?: existing ? check_same(&recipe, &policy, server->name, err)
+					     : 0;
+	note_options(server, existing ? &recipe.words : &policy.words);
+	policy_free(&policy);
+	return status ?: pool_check(&server->pool, err);
+}
+
+/* hutch chooses that by itself where overlayfs can't serve. */
+static bool is_copy(const char *store, const char *name)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct error err;
+	return layer_find(&layer, store, name, false, &err) == 0 && layer_load(&layer, &err) == 0 &&
+	       layer.is_copy;
 }
 
 int sandbox_open(struct server *server, const char *const *words, struct error *err)
@@ -118,35 +169,30 @@ int sandbox_open(struct server *server, const char *const *words, struct error *
 	if (split(server, words, &create, err) < 0 || !create.items)
 		return err->code;
 	bool is_named = server->name;
-	server->name = create.items[1] = server->name ?: create.items[1];
+	const char *name = server->name = create.items[1] = server->name ?: create.items[1],
+		   *store = places_store(&server->pool);
+	AUTO_CLOSE int sharers_fd = sharers_open(store, name, err);
+	if (sharers_fd < 0)
+		return sharers_fd;
 
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	struct recipe recipe = { 0 };
-	struct policy policy = { 0 };
-	bool exists = is_named && layer_find(&layer, places_store(&server->pool), server->name,
-					     false, err) == 0;
-	int status = exists ? recipe_load(&layer, &recipe, err) : 0;
-	if (status == 0 && (!exists || create.count > 2))
-		status = definition_load(&policy, create.items + 2,
-					 &(struct front_switches){ .is_lasting = true }, err)
-				 ?: exists ? check_same(&recipe, &policy, server->name, err)
-					   : 0;
-	const struct strings *options = exists ? &recipe.words : &policy.words;
-	server->has_cow = strings_have(options, "--cow") || strings_have(options, "--cow-copy");
-	policy_free(&policy);
+	bool exists = is_named && layer_find(&layer, store, name, false, err) == 0;
+	if (load_options(server, exists ? &layer : NULL, create.items + 2, err) < 0)
+		return err->code;
+	enum farewell farewell = is_named ? FAREWELL_STOP : FAREWELL_REMOVE;
+	if (exists && control_is_running(&layer) && !sharers_have_others(sharers_fd, name))
+		farewell = FAREWELL_NONE;
+	else
+		sharers_join(sharers_fd, name);
 
-	AUTO_CLOSE int fd =
-		status
-			?: start_porter(server,
-					!is_named                              ? FAREWELL_REMOVE
-					: exists && control_is_running(&layer) ? FAREWELL_NONE
-									       : FAREWELL_STOP,
-					err);
-	if (fd >= 0 &&
-	    manage(exists ? (const char *[]){ "start", server->name, NULL } : create.items, NULL) !=
-		    0)
+	AUTO_CLOSE int fd = start_porter(server, farewell, sharers_fd, err);
+	if (fd < 0)
+		return fd;
+	if (manage(exists ? (const char *[]){ "start", name, NULL } : create.items, NULL) != 0)
 		return refuse(err, "the MCP server has no sandbox, and does not start");
-	return fd < 0 ? fd : take_fd(&fd);
+	sharers_end_turn(sharers_fd, name);
+	server->is_copy = is_copy(store, name);
+	return take_fd(&fd);
 }
 
 void sandbox_close(int fd)
