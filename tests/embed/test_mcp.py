@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import select
 import shutil
 from pathlib import Path
 
@@ -16,8 +18,8 @@ def own_network(scratch):
 
 
 class Client:
-    def __init__(self, box, *options):
-        self.process = box.spawn([box.hutch, "mcp", *options])
+    def __init__(self, box, *options, **how):
+        self.process = box.spawn([box.hutch, "mcp", *options], **how)
         self.numbers = itertools.count(1)
         greeting = self.ask("initialize", protocolVersion="2025-06-18")["result"]
         assert greeting["protocolVersion"] == "2025-06-18"
@@ -225,3 +227,78 @@ def test_a_named_sandbox_is_used_again_but_never_with_other_options(box):
     box.call("mcp", "--read=missing").refused("missing")
     box.call("mcp", "node").refused("takes no command")
     assert box.states() == {"dev": "stopped"}
+
+
+def test_a_named_sandbox_is_not_taken_for_another_projects(box):
+    other = box.mkdir("../other")
+    finish(Client(box, "--name=one", "--cow").process).ok()
+    box.call("mcp", "--name=one", "--cow", cwd=other).refused(f"made for {box.workspace}")
+    for folder in [".", other]:
+        box.call("mcp", "--name=two", f"--workspace={box.workspace}", cwd=folder).ok()
+
+
+def test_the_last_server_of_a_name_stops_its_sandbox(box):
+    first, second = Client(box, "--name=dev"), Client(box, "--name=dev")
+    finish(first.process).ok()
+
+    # The next server comes while this service holds up the stop.
+    service = "trap 'touch stopping; sleep 1; exit' TERM; touch up; sleep 100 & wait"
+    second.ok("run", command=f"({service}) >/dev/null 2>&1 & until [ -e up ]; do :; done")
+    second.process.kill()
+    wait_until(box.path("stopping").exists)
+    third = Client(box, "--name=dev")
+    third.ok("run", command="sleep 1.5")
+    finish(third.process).ok()
+    assert box.states() == {"dev": "stopped"}
+
+    box.call("start", "dev").ok()
+    finish(Client(box, "--name=dev").process).ok()
+    assert box.states() == {"dev": "running"}
+
+
+@pytest.mark.parametrize("limit", ["--timeout=1h", "--cpu-time=1h", "--disk=1G"])
+def test_no_tool_renews_a_limit(box, limit):
+    client = Client(box, limit)
+    client.ok("snapshot", name="one")
+    assert limit in client.refused("restore", name="one")
+    assert limit in Client(box, limit, "--cow-copy").refused("snapshot", name="one")
+
+
+@pytest.mark.parametrize("cat", ["head -c 3; exit 1", "head -c 3"], ids=["full", "cut_off"])
+def test_a_write_that_fails_leaves_the_old_file(box, cat):
+    box.write("notes", "old text")
+    folder = box.script("../bin/cat", cat).parent.resolve()
+    client = Client(box, f"--read={folder}", f"--env=PATH={folder}:/usr/bin:/bin")
+    client.refused("write_file", path="notes", content="new text")
+    client.refused("edit_file", path="notes", old_text="old", new_text="new")
+    assert box.read("notes") == "old text" and os.listdir(box.workspace) == ["notes"]
+
+
+def test_a_write_keeps_links_and_modes_and_takes_only_files(box):
+    box.write("real", mode=0o666)
+    box.write("locked", "old", mode=0o444)
+    alone = box.write("~/alone")
+    client = Client(box, f"--write={alone}")
+    client.ok("write_file", path="real", content="")
+    client.ok("run", command="ln -s real soft; ln real hard; mkfifo /tmp/pipe")
+    for path in ["soft", "hard"]:
+        client.ok("write_file", path=path, content=path)
+        assert box.read("real") == path and box.path("real").stat().st_mode & 0o777 == 0o666
+    client.ok("write_file", path=str(alone), content="mounted")
+    assert alone.read_text() == "mounted"
+    assert "denied" in client.refused("write_file", path="locked", content="new")
+    assert sorted(os.listdir(box.workspace)) == ["hard", "locked", "real", "soft"]
+    assert "not a regular file" in client.refused("read_file", path="/tmp/pipe")
+    assert "not a regular file" in client.refused("write_file", path="/tmp/pipe", content="x")
+
+
+def test_answers_wait_for_a_pipe_that_does_not_block(box):
+    ours, theirs = os.pipe()
+    os.set_blocking(theirs, False)
+    process = box.spawn([box.hutch, "mcp"], stdout=theirs)
+    process.stdin.write('{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n' * 100)
+    process.stdin.close()
+    wait_until(lambda: not select.select([], [theirs], [], 0)[1])
+    os.close(theirs)
+    with open(ours) as answers:
+        assert len([json.loads(line) for line in answers]) == 100
