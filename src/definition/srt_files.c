@@ -165,12 +165,22 @@ static int take_glob(struct fitter *in, struct setting denial, const char *glob)
 	return status < 0 ? error_prefix(in->err, "%s: %s", denial.origin, glob) : 0;
 }
 
+/* srt drops these from the end of any path, even a file's. */
+static const char *without_ending(struct pool *pool, const char *typed)
+{
+	size_t length = strlen(typed);
+	if (ends_with(typed, "/**"))
+		length -= strlen("**");
+	while (length > 1 &&
+	       (typed[length - 1] == '/' || strncmp(typed + length - 2, "/.", 2) == 0))
+		length--;
+	return pool_copy(pool, typed, length);
+}
+
 /* A relative path starts from the current folder, wherever the file lies. */
 static int take_path(struct fitter *in, struct setting setting)
 {
-	const char *typed = setting.value;
-	if (ends_with(typed, "/**"))
-		typed = pool_copy(in->pool, typed, max_u64(strlen(typed) - strlen("/**"), 1));
+	const char *typed = without_ending(in->pool, setting.value);
 	if (places_absolute(in->pool, typed, &setting.value, in->err) < 0)
 		return in->err->code;
 	if (!strchr("/~", typed[0]))
@@ -229,6 +239,18 @@ static void drop_buried_writes(struct fitter *in)
 		    "under srt, an allowRead around it makes it read-only. To write it: --write");
 }
 
+/* It would beat the --protect that a denial becomes. */
+static int check_typed_writes(struct fitter *in)
+{
+	for (size_t i = 0; i < in->writable.count; i++) {
+		const char *denied = path_holder(in->writable.items[i], &in->unwritable);
+		if (denied)
+			return refuse(in->err, "--write %s: under %s, %s is kept read-only",
+				      in->writable.items[i], in->srt->name, denied);
+	}
+	return 0;
+}
+
 /* Keeps just the writes that srt would let happen. `guarded` gets what it protects unasked. */
 static int settle_writes(struct fitter *in, struct strings *guarded)
 {
@@ -250,6 +272,8 @@ static int settle_writes(struct fitter *in, struct strings *guarded)
 	for (size_t i = 0; i < guarded->count; i++)
 		strings_add(in->pool, &in->unwritable, resolved(in, guarded->items[i]));
 	strings_add(in->pool, &in->unwritable, in->srt->place.path);
+	if (check_typed_writes(in) < 0)
+		return in->err->code;
 	keep_grants(in, &in->writes, &in->unwritable, "it is kept read-only");
 	drop_buried_writes(in);
 	add_values(in, &in->writable, &in->writes);
@@ -327,7 +351,12 @@ static int fit_hide(struct fitter *in, const struct setting *denial)
 		return 0;
 
 	bool is_own = same(path, top ?: "") ? !lies_in_a_grant(in, path) : !is_in_view(in, path);
-	bool is_lifted = strings_have(&in->readable, path) && !path_holder(path, &in->writable);
+
+	/* No allowRead lifts srt's mask from a credential, and hiding stands in for that. */
+	bool is_credential = same(denial->origin, in->srt->terms.credentials ?: "") &&
+			     !S_ISDIR(place.st.st_mode);
+	bool is_lifted = !is_credential && strings_have(&in->readable, path) &&
+			 !path_holder(path, &in->writable);
 	if (is_lifted || (is_own && S_ISDIR(place.st.st_mode) && is_grant(in, path)))
 		return 0;
 	if (is_own && S_ISDIR(place.st.st_mode) && has_grant_within(in, path))
@@ -341,9 +370,12 @@ static int fit_protect(struct fitter *in, const struct setting *denial)
 {
 	struct resolved place;
 	int status = resolve_path(in->pool, denial->value, &place);
-	if (!path_holder(place.path, &in->writable) && !resolved_link_in(&place, &in->writable))
+	bool is_writable = path_holder(place.path, &in->writable);
+	if (!is_writable && !resolved_link_in(&place, &in->writable))
 		return 0;
-	if (status == 0 && in->workspace && path_within(in->workspace, place.path)) {
+
+	/* A --read shares, too. So it is not for where a link leads, if that has no grant. */
+	if (status == 0 && is_writable && in->workspace && path_within(in->workspace, place.path)) {
 		give(in, "read", place.path, denial->origin);
 		return 0;
 	}

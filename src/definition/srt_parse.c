@@ -134,6 +134,7 @@ static const char *take_credential(struct reader *in, struct entry entry, const 
 static int read_secret_file(struct reader *in, struct entry entry)
 {
 	const char *path = take_credential(in, entry, "path", "the file is hidden instead");
+	in->terms->credentials = entry.origin;
 	return path ? add(in, in->settings, entry, path) : in->err->code;
 }
 
@@ -338,5 +339,6 @@ bool srt_resembles(const char *text)
 {
 	text = after_prefix(text, BOM) ?: text;
 	return strspn(text + strspn(text, " \t\r\n"), "{/") > 0 &&
-	       (strstr(text, "\"network\"") || strstr(text, "\"filesystem\""));
+	       (strstr(text, "\"network\"") || strstr(text, "\"filesystem\"") ||
+		strstr(text, "\"credentials\""));
 }

@@ -12,6 +12,7 @@ struct srt_terms {
 	struct setting_list denied_ports; /* of every host: "" for all ports, or ":PORT" */
 	struct setting_list withheld;     /* names of variables */
 	const char *forbids_asking;       /* the origin of that; or NULL */
+	const char *credentials;          /* the origin of the files that hold them; or NULL */
 	bool allows_git_config, allows_sockets;
 	int search_depth;
 };

@@ -52,6 +52,23 @@ def test_deny_write_may_hold_the_workspace(box):
     assert writable(box, paths, flag, cwd="group/one") == "../../x"
 
 
+def test_a_link_that_deny_write_matches_shares_nothing(box):
+    key, flag = box.write("~/key"), "--srt-settings=~/srt.json"
+    out, project = box.mkdir("../out"), box.mkdir("~/project")
+    settle(box, "~/srt.json", allowWrite=[".", str(out)], denyWrite=[f"{out}/*.lock"])
+    box.sh(f"ln -s {box.home} {out}/a.lock", flag, cwd=project).ok()
+    box.sh(f"cat {key}", flag, cwd=project).refused("a.lock", "holds the workspace")
+
+
+def test_deny_write_beats_a_flag(box):
+    box.write("kept/inner/x")
+    box.mkdir(".vscode")
+    settle(box, denyWrite=["kept"])
+    assert writable(box, "new kept/inner/x", FLAG, "--write=.") == "new"
+    for grant in ["kept", "kept/inner", "kept/inner:/inner", ".vscode"]:
+        box.sh("echo ran", FLAG, f"--write={grant}").refused("--write", "is kept read-only")
+
+
 def test_cow_needs_a_writable_workspace(box):
     settle(box)
     box.sh("echo ran", FLAG, "--cow").refused("--cow needs a writable workspace")
@@ -109,6 +126,25 @@ def test_deny_read(box):
     assert readable(box, f"{paths} ../data/open", FLAG) == "open ../data/open"
     told = box.sh("true", FLAG).err
     assert "dir/public is left out" in told and "the mask for ../data/netrc is left out" in told
+
+
+def test_allow_read_lifts_no_mask(box):
+    key = box.write("~/.netrc")
+    credentials = {"credentials": {"files": [{"path": "~/.netrc", "mode": "mask"}]}}
+    settle(box, allowRead=["~/.netrc"], denyRead=["~/.netrc"])
+    assert readable(box, key, FLAG) == str(key)
+    settle(box, top=credentials, allowRead=["~/.netrc"])
+    assert readable(box, key, FLAG) == ""
+    box.write("srt.json", json.dumps(credentials))
+    box.call("trust", "--yes", "srt.json").ok()
+    assert readable(box, key, FLAG, f"--read={key}") == ""
+
+
+def test_a_slash_after_a_files_name(box):
+    paths = " ".join(str(box.write(f"~/data/{name}")) for name in ["a", "b", "c"])
+    a, b, c = paths.split()
+    settle(box, allowWrite=["~/data/"], denyRead=["~/data/a/"], denyWrite=[f"{b}/."])
+    assert readable(box, paths, FLAG) == f"{b} {c}" and writable(box, paths, FLAG) == c
 
 
 def test_allow_read_within_deny_read(box):
