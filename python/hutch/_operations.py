@@ -37,7 +37,15 @@ _NO_SUCH_FILE = 44
 _ONLY_PLAIN = """
 if [ -e "$path" ] && [ ! -f "$path" ]; then echo "it is not a plain file" >&2; exit 1; fi
 """
-_READ = _ONLY_PLAIN + f'[ -e "$path" ] || exit {_NO_SUCH_FILE}; exec head -c "$1" "$path"'
+# A file in a folder that can't be searched may well exist.
+_ONLY_EXISTING = f"""
+found=$path
+while [ ! -e "$found" ] && [ "$found" != "${{found%/*}}" ]; do found=${{found%/*}}; done
+if [ "$found" != "$path" ] && {{ [ ! -d "$found" ] || [ -x "$found" ]; }}; then
+    exit {_NO_SUCH_FILE}
+fi
+"""
+_READ = _ONLY_PLAIN + _ONLY_EXISTING + 'exec head -c "$1" "$path"'
 _WRITE = _ONLY_PLAIN + 'mkdir -p "${path%/*}/" && exec cat >"$path"'
 
 # What `hutch diff` says of a running sandbox that works on a copy.

@@ -39,6 +39,7 @@ def _scalar(name: str, value: object) -> str:
         value = value.total_seconds()
     if isinstance(value, float):
         # hutch reads no exponents, and counts nothing finer than thousandths.
+        value = max(value, 0.001) if value > 0 else value
         return f"{value:.3f}".rstrip("0").rstrip(".")
     return word(name, value)
 

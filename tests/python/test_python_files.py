@@ -43,6 +43,17 @@ def test_files_that_are_out_of_reach(sandbox, host):
             action()
 
 
+def test_a_hidden_file_is_not_called_missing(host):
+    host.write("hidden/deep/key")
+    host.write("plain")
+    with hutch.Sandbox(hide="hidden") as box:
+        with pytest.raises(hutch.Error, match="denied"):
+            box.read_text("hidden/deep/key")
+        for path in ["absent/key", "/absent", "plain/key"]:
+            with pytest.raises(FileNotFoundError):
+                box.read_text(path)
+
+
 @pytest.mark.parametrize("method", ["cow", "cow_copy"])
 def test_snapshot_diff_and_apply(make, host, method):
     host.write("file", "old\n")

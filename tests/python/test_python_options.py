@@ -45,6 +45,10 @@ def test_mappings_for_the_network():
     assert _options.spell(options) == flags
 
 
+def test_what_is_left_of_a_deadline_is_not_rounded_to_nothing():
+    assert _options.spell({"timeout": 0.0002}) == ["--timeout=0.001"]
+
+
 def test_false_overrides_the_definition(host):
     host.write("hutch.yaml", "cow: true\n")
     with hutch.Sandbox() as layered, hutch.Sandbox(cow=False) as plain:
