@@ -4,7 +4,7 @@ import socket
 import subprocess
 from collections.abc import Mapping
 
-from ._process import above_streams, without_prefix
+from ._process import NO_FORKS, above_streams, without_prefix
 from ._results import Error
 from ._steps import Steps, followed_by
 
@@ -51,18 +51,19 @@ class Porter:
 
     def _start(self) -> None:
         try:
-            ours, theirs = (
-                socket.socket(fileno=above_streams(end.detach())) for end in socket.socketpair()
-            )
-            with theirs:
-                self._child = subprocess.Popen(
-                    self._argv,
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    env=self._environment,
-                    cwd="/",
-                    start_new_session=True,
+            with NO_FORKS:
+                ours, theirs = (
+                    socket.socket(fileno=above_streams(end.detach())) for end in socket.socketpair()
                 )
+                with theirs:
+                    self._child = subprocess.Popen(
+                        self._argv,
+                        stdin=theirs.fileno(),
+                        stdout=theirs.fileno(),
+                        env=self._environment,
+                        cwd="/",
+                        start_new_session=True,
+                    )
         except OSError as error:
             raise Error(f"can't start /bin/sh to watch the sandbox: {error.strerror}") from error
         self._line = ours

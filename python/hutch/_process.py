@@ -5,15 +5,33 @@ import os
 import select
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from io import FileIO
+from weakref import WeakSet
 
 from ._results import Error
 from ._steps import Steps, followed_by
 
 _READ_BYTES = 1 << 16
 _RECORD_BYTES_MAX = 16 << 20
+
+# A child that the caller forks, as multiprocessing does, would keep our pipes from ending. So no
+# fork happens while we hold a program's ends of them, and a child closes its copies of ours.
+NO_FORKS = threading.RLock()
+_STARTED: "WeakSet[Process]" = WeakSet()
+
+
+def _after_fork_in_child() -> None:
+    NO_FORKS.release()
+    for process in _STARTED:
+        process.disown()
+
+
+os.register_at_fork(
+    before=NO_FORKS.acquire, after_in_parent=NO_FORKS.release, after_in_child=_after_fork_in_child
+)
 
 
 class Capture:
@@ -75,12 +93,18 @@ class Process:
         self.status: int | None = None
         self._input, self._cancel_signal = memoryview(input), cancel_signal
         try:
-            with ExitStack() as self._ours, ExitStack() as self._theirs:
+            with NO_FORKS, ExitStack() as self._ours, ExitStack() as self._theirs:
                 self._epoll = self._ours.enter_context(select.epoll())
                 self._start(list(argv), environment, folder, has_record, held_fds)
                 self._ours = self._ours.pop_all()
+                _STARTED.add(self)
         except OSError as error:
             raise Error(f"can't start {argv[0]}: {error.strerror}") from error
+
+    def disown(self) -> None:
+        """Leaves it to the process that started it."""
+        self._cancel_signal = None
+        self._ours.close()
 
     def _pipe(self, mode: str, events: int) -> tuple[FileIO, int]:
         reader, writer = (above_streams(fd) for fd in os.pipe())
@@ -125,7 +149,7 @@ class Process:
             fcntl.fcntl(lifeline_fd, fcntl.F_SETFL, os.O_ASYNC)
 
     def _close_pipe(self, pipe: FileIO) -> None:
-        # A copy in a child that the caller has forked would keep it in the set.
+        # A copy in a child that has just been forked would keep it in the set.
         self._epoll.unregister(pipe)
         pipe.close()
 

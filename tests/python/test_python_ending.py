@@ -130,6 +130,31 @@ with hutch.Sandbox() as box:
     assert finish(start(user, source)).ok() == "alive" and user.states() == {}
 
 
+def test_a_forked_child_neither_holds_up_nor_ends_a_command(user):
+    # Each Popen is preceded by another thread's attempt to fork. Those children outlast the block.
+    source = """
+import subprocess, threading
+reader, writer = os.pipe()
+def fork():
+    if os.fork() == 0:
+        os.close(writer)
+        os._exit(len(os.read(reader, 1)))
+def popen(*args, real=subprocess.Popen, **keywords):
+    thread = threading.Thread(target=fork)
+    thread.start()
+    thread.join(0.02)
+    return real(*args, **keywords)
+subprocess.Popen = popen
+with hutch.Sandbox() as box, box.stream("wc -c", input=bytes(1 << 20)) as stream:
+    fork()
+    if os.fork() == 0:
+        sys.exit()
+    os.wait()
+    print(*(chunk.text for chunk in stream))
+"""
+    assert finish(start(user, source)).ok() == "1048576" and user.states() == {}
+
+
 def test_a_python_with_no_standard_streams(user):
     source = """
 os.closerange(0, 3)
