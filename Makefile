@@ -40,7 +40,7 @@ test:
 test-slow: all
 	@scripts/dependencies test
 	scripts/fixtures docker nomad
-	HUTCH=build/hutch HUTCH_TIERS_ALL_USERS=1 $(PYTHON) -m pytest -m slow tests
+	HUTCH=build/hutch HUTCH_TEST_ALL=1 $(PYTHON) -m pytest -m slow tests
 
 bench: all
 	@scripts/dependencies bench

@@ -1,4 +1,4 @@
-"""Every test runs twice, as root and as an ordinary user, in a scratch home and environment."""
+"""Tests run as root and as an ordinary user, in a scratch home and environment."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import island
 import pytest
-from harness import IS_SANITIZED, Box
+from harness import IS_SANITIZED, IS_THOROUGH, Box
 from terminal import Terminal
 
 # No account needs to exist for it.
@@ -19,13 +19,19 @@ RANGED_UID = 54323
 
 
 def pytest_collection_modifyitems(items):
-    """Under the sanitizers, which are slow, each test runs as just one of its users."""
-    if not IS_SANITIZED or os.geteuid() != 0:
+    """Gives a test one of its users, and the next under the sanitizers. Those of e2e keep all."""
+    if IS_THOROUGH:
         return
     variants = {}
     for item in items:
         variants.setdefault(re.sub(r"\[(root|user|subids)\b", "[", item.nodeid), []).append(item)
-    chosen = {same[zlib.crc32(key.encode()) % len(same)] for key, same in variants.items()}
+    chosen = set()
+    for key, same in variants.items():
+        if IS_SANITIZED and same[0].get_closest_marker("costly"):
+            continue
+        if os.geteuid() != 0 or (same[0].path.parent.name == "e2e" and not IS_SANITIZED):
+            chosen.update(same)
+        chosen.add(same[(zlib.crc32(key.encode()) + IS_SANITIZED) % len(same)])
     items[:] = [item for item in items if item in chosen]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 SECRET = "made-up-secret"
 IS_SANITIZED = "sanitized" in os.environ.get("HUTCH", "")
+IS_THOROUGH = bool(os.environ.get("HUTCH_TEST_ALL"))
 
 # A bound for a run that hangs, far above what any needs, even under emulation.
 PATIENCE_S = 180

@@ -221,9 +221,8 @@ int plan_add_hide(struct plan *plan, const char *typed, struct error *err)
 			"--hide %s: nothing is there yet. Once there is, later commands won't see it",
 			typed);
 	else if (matches.count == 0)
-		plan_notice(plan,
-			    "--hide %s matches nothing (to look in subfolders, start with **/)",
-			    typed);
+		plan_notice(plan, "--hide %s matches nothing%s", typed,
+			    strstr(typed, "**/") ? "" : " (to look in subfolders, start with **/)");
 
 	for (size_t i = 0; i < matches.count; i++) {
 		struct resolved target;

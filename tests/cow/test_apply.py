@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from harness import IS_SANITIZED, SECRET, finish
+from harness import IS_THOROUGH, SECRET, finish
 from trees import COW, changes, picture
 
 
@@ -101,6 +101,7 @@ DIG = (
 )
 
 
+@pytest.mark.costly
 def test_deep_trees(box, cow):
     box.python(DIG.format(1200), *cow).ok()
     assert box.call("diff").ok().endswith("+x\n\\ No newline at end of file")
@@ -143,8 +144,6 @@ INSIDE = """
 
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
 def test_cut_off_at_every_step_it_completes_when_run_again(repo, fault):
-    if os.geteuid() == 0 and (fault == "signal=KILL") == (repo.uid == 0):
-        pytest.skip("each fault is tried by one of the two users")
     dates = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2001-01-01T00:00:00Z")
     repo.env |= {**dates, "ASAN_OPTIONS": "detect_leaks=0"}
 
@@ -170,7 +169,7 @@ def test_cut_off_at_every_step_it_completes_when_run_again(repo, fault):
         if not re.search(r"O_RDONLY|write\(2|= -1", line):
             steps.append((call, counts[call]))
     assert len(steps) > 60
-    for call, number in steps[:: 7 if IS_SANITIZED else 1]:
+    for call, number in steps[:: 1 if IS_THOROUGH else 7]:
         done = apply_under(f"-etrace={call}", f"-einject={call}:{fault}:when={number}")
         assert done.code != 0 or fault != "signal=KILL"
         repo.call("apply", "fix").ok()

@@ -83,6 +83,7 @@ def run_agent(box, name, words, prompt):
 
 @pytest.mark.parametrize("box", ["user"], indirect=True)
 @pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.costly
 def test_it_edits_the_project_and_never_has_the_key(repo, model, name):
     agent = AGENTS[name]
     repo.env[agent.variable] = KEY

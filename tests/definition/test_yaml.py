@@ -25,6 +25,8 @@ EVERY_KEY = {
     "cow-copy": ("true", "--cow-copy"),
     "name": ("fix\ncow: true", "--name=fix --cow"),
     "image": ("debian:12", "--image=debian:12"),
+    "isolation": ("gvisor", "--isolation=gvisor"),
+    "vm-accel": ("tcg\nisolation: vm", "--vm-accel=tcg --isolation=vm"),
     "sudo": ("true", "--sudo"),
     "setup": ("[ls, ls]", "--setup=ls --setup=ls"),
     "env": ("{A: 1, LANG: }", "--env=A=1 --env=LANG"),

@@ -265,6 +265,7 @@ def test_a_terminal_gets_bars(root_box, web, blobs):
     os.close(theirs)
 
 
+@pytest.mark.costly
 def test_debian_from_mmdebstrap_arrives_whole(root_box, registries, tools, fixtures):
     root = fixtures / "debian/root.tar"
     tools.sh(f"""

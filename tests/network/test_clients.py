@@ -86,6 +86,7 @@ print(r.urlopen("https://a.test/python", context=context).read().decode(), end="
     assert box.sh(script, *reach("a.test")).ok() == "GET /python\nGET /node"
 
 
+@pytest.mark.costly
 def test_java(box, web, reach):
     box.write("Get.java", JAVA_CLIENT)
     done = box.sh("java Get.java", *reach("a.test"), "--env=JAVA_TOOL_OPTIONS=-Xshare:auto")

@@ -5,6 +5,7 @@ import shutil
 import sys
 import zipfile
 
+import pytest
 from harness import finish
 from python_support import REPOSITORY
 
@@ -49,6 +50,7 @@ def check_install(host, what):
     assert (site / "hutch/py.typed").exists()
 
 
+@pytest.mark.costly
 def test_the_wheel(host):
     source = copy_source(host)
     host.write(source / "build/lib/stray.py", "")
@@ -65,5 +67,6 @@ def test_the_wheel(host):
     check_install(host, wheel)
 
 
+@pytest.mark.costly
 def test_a_git_url(host):
     check_install(host, f"git+file://{copy_source(host)}")

@@ -3,7 +3,6 @@
 from urllib.parse import unquote
 
 import pytest
-from harness import IS_SANITIZED
 from mocks import Mocks, pins
 from small_host import MIRROR
 
@@ -20,7 +19,7 @@ def mirror(shared_host):
     mocks.close()
 
 
-@pytest.mark.skipif(IS_SANITIZED, reason="slow, and its time goes to programs that are not ours")
+@pytest.mark.costly
 def test_postgresql_is_installed_and_answers_after_a_restore(guest, mirror):
     before = guest.machine.facts()
     script = """

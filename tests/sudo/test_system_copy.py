@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import island
+import pytest
 from harness import SECRET, finish
 
 TOKEN = "madeup7token7for7a7test"
@@ -46,6 +47,7 @@ def found_in(folder):
     return subprocess.check_output(search, shell=True, cwd=folder, text=True).split()
 
 
+@pytest.mark.costly
 def test_it_holds_no_secrets(lone_guest):
     guest, host = lone_guest, lone_guest.machine
     plant_secrets(host)

@@ -5,7 +5,6 @@ import os
 import platform
 import shutil
 import subprocess
-import zlib
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -151,16 +150,12 @@ class Tier:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """An engine is slow to start, so under one each test runs as just one of the two users."""
-
-    def is_wanted(item):
+    """An emulated VM is slow to start."""
+    for item in items:
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        if given.get("tier", "process") == "process" or os.environ.get("HUTCH_TIERS_ALL_USERS"):
-            return True
-        turn = zlib.crc32(item.originalname.encode()) + TIERS.index(given["tier"])
-        return given["box"] == ("root" if os.geteuid() == 0 and turn % 2 else "user")
-
-    items[:] = filter(is_wanted, items)
+        is_hung = "hung" in item.name
+        if is_hung or (given.get("tier") == "vm" and item.path.name != "test_vm.py"):
+            item.add_marker("costly")
 
 
 @pytest.fixture(scope="session", autouse=True)
