@@ -12,32 +12,39 @@
 	") 2>/tmp/errors || { head -n 3 /tmp/errors >&2; exit 1; }"
 
 /* Status 1 says that a file changed while it was read. */
-#define TAR(options)                                                                               \
-	"{ tar -cf - " options " --mode=a-s --no-recursion --null -T - || test $? = 1; }"
+#define TAR(options) "{ tar -cf - " options " --no-recursion --null -T - || test $? = 1; }"
 
 #define PLAIN_FILES "\\( -type f -o -type l -o -type d \\)"
 #define GIT_COPY "-lname '/run/hutch-git/*'"
 
+/* Each path follows what tells of a change: a file's time, and a folder's mode. */
 #define LIST                                                                                       \
-	"find . -name .git -prune -o \\( -type f -o -type l -o -type d -empty \\) "                \
-	"-printf '%C@ %p\\0' | sort -z"
+	"find . -name .git -prune -o -type d -printf '%m %p/\\0' "                                 \
+	"-o \\( -type f -o -type l \\) -printf '%C@ %p\\0' | sort -z"
+
+/* What its owner can't read would be left behind. */
+#define UNLOCK "find . \\( ! -perm -400 -o -type d ! -perm -100 \\) -exec chmod u+rX {} \\;"
 
 /* Git's config shows as a link to a copy with no credentials. That copy is what travels. */
 static const char PACK[] = SCRIPT(
 	"find \"$@\" ! -type l ! -readable -prune -o " PLAIN_FILES " ! " GIT_COPY " -print0 | " TAR(
-		"-P --anchored --no-wildcards -X /run/left") "; find \"$@\" ! -type l ! -readable "
-							     "-prune -o " GIT_COPY
-							     " -print0 | " TAR("-Ph"));
+		"--mode=a-s -P --anchored --no-wildcards -X /run/left") "; find \"$@\" ! -type l ! -readable "
+									"-prune -o " GIT_COPY
+									" -print0 | " TAR(
+										"--mode=a-s -Ph"));
 
 /* The pause lets the file system's clock move on, so that every later change shows. */
-static const char UNPACK[] =
-	SCRIPT("cd /tree; tar -xipf - --no-same-owner --warning=none; " LIST "; sleep 0.02");
+static const char UNPACK[] = SCRIPT("cd /tree; tar -xipf - --no-same-owner --warning=none; " UNLOCK
+				    "; " LIST "; sleep 0.02");
 
+/* Folders go first, and writable, so that they take their files however often those come back. */
+#define TAR_FOLDERS "sed -zn 's,/$,,p' /tmp/new | " TAR("--mode=a-s,u+w")
+#define TAR_FILES "sed -z '\\,/$,d' /tmp/new | " TAR("--mode=a-s")
 static const char PACK_CHANGES[] =
-	SCRIPT("cd /tree; cat >/tmp/before; " LIST " | comm -z -13 /tmp/before - | "
-	       "cut -z -d ' ' -f 2- | " TAR(""));
+	SCRIPT("cd /tree; cat >/tmp/before; " UNLOCK "; " LIST " | comm -z -13 /tmp/before - | "
+	       "cut -z -d ' ' -f 2- | sort -z >/tmp/new; " TAR_FOLDERS "; " TAR_FILES);
 
-static const char APPLY[] = SCRIPT("tar -xpf - -C / --overwrite --no-same-owner --warning=none");
+#define APPLY(options) SCRIPT("tar -xipf - -C / --no-same-owner --warning=none " options)
 
 /* Each script reads all of its input before it writes. One that stops reading says why itself. */
 static int64_t pump(hutch_process *process, int from_fd, int to_fd)
@@ -134,9 +141,11 @@ int cargo_pack_changes(const char *tree, int list_fd, int fd, struct error *err)
 		       : 0;
 }
 
+/* A file that is shared by itself can only be overwritten, and a read-only one only replaced. */
 int cargo_apply(const struct setting_list *view, int fd, struct error *err)
 {
-	return run(view, APPLY, NULL, fd, -1, err) < 0
+	return run(view, APPLY("--overwrite"), NULL, fd, -1, err) < 0 &&
+			       run(view, APPLY(""), NULL, fd, -1, &(struct error){ 0 }) < 0
 		       ? error_prefix(err, "cannot put back all the files that the job wrote")
 		       : 0;
 }
