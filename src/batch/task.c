@@ -96,13 +96,27 @@ static int add_env_files(struct task *task, struct setting_list *settings, struc
 	return 0;
 }
 
-/* A variable such as HOME must not change hutch's own, unless it is for a secret. */
+static bool steers_hutch(const char *name)
+{
+	static const char *const STARTS[] = { "XDG_",      "LD_",           "TMPDIR",
+					      "SSL_CERT_", "DOCKER_CONFIG", "GIT_CONFIG_" };
+	for (size_t i = 0; i < COUNT_OF(STARTS); i++)
+		if (after_prefix(name, STARTS[i]))
+			return true;
+	return false;
+}
+
+/*
+ * Every user can read a command line, so a value goes through our environment. But one such as HOME
+ * must not change hutch's own, unless it is for a secret.
+ */
 static const char *pass_variable(struct task *task, const struct setting *setting)
 {
 	const char *name = pool_copy(&task->pool, setting->value, strcspn(setting->value, "@"));
 	const json_t *entry = json_object_get(json_object_get(task->order, "variables"), name);
 	const char *value = json_string_value(entry);
-	if (value && setting_is(setting, "env") && getenv(name) && !same(getenv(name), value))
+	bool is_ours = getenv(name) ? !same(getenv(name), value ?: "") : steers_hutch(name);
+	if (value && setting_is(setting, "env") && is_ours)
 		return pool_printf(&task->pool, "%s=%s", name, value);
 	if (entry && (value ? setenv(name, value, true) : unsetenv(name)) < 0)
 		task->pool.failed = true;
@@ -120,9 +134,9 @@ static int add_option(struct task *task, const json_t *option, struct setting_li
 	if (setting_is(&one, "env") || setting_is(&one, "secret"))
 		one.value = pass_variable(task, &one);
 
-	bool is_guard = setting_is(&one, "hide") || setting_is(&one, "protect");
-	if (!is_guard || expand_has_pattern(one.value) || access(one.value, F_OK) == 0 ||
-	    errno != ENOENT)
+	bool needs_file = setting_is(&one, "protect") ||
+			  (setting_is(&one, "hide") && !expand_has_pattern(one.value));
+	if (!needs_file || access(one.value, F_OK) == 0 || errno != ENOENT)
 		setting_list_add(&task->pool, settings, one);
 	return 0;
 }
