@@ -44,11 +44,22 @@ int batch_finish(struct batch *batch, struct slot *slot, json_t *record, struct 
 		       ?: report_result(&batch->report, labelled, NULL, err);
 }
 
-int batch_refuse(struct batch *batch, struct slot *slot, struct error *err)
+static json_t *explain(struct batch *batch, const struct slot *slot, struct error *err)
 {
 	error_prefix(err, "line %" PRIu64, slot->job.line);
 	report_say(&batch->report, "%s", err->text);
-	AUTO_JSON json_t *record = record_of_error(err->text);
+	return record_of_error(err->text);
+}
+
+int batch_refuse(struct batch *batch, struct slot *slot, struct error *err)
+{
+	return batch_finish(batch, slot, explain(batch, slot, err), err);
+}
+
+/* It is as bad on every run, so its result needs no saving. */
+static int refuse_line(struct batch *batch, struct slot *slot, struct error *err)
+{
+	AUTO_JSON json_t *record = explain(batch, slot, err);
 	int status = print(batch, &slot->job, record, true, err);
 	release(batch, slot);
 	return status;
@@ -101,14 +112,14 @@ static int take_line(struct batch *batch, struct error *err)
 	*slot = (struct slot){ true, { .line = batch->source.number } };
 	batch->busy_count++;
 	if (job_parse(&slot->job, batch->source.bytes, batch->source.size, err) < 0)
-		return batch_refuse(batch, slot, err);
+		return refuse_line(batch, slot, err);
 
 	int64_t first = claim_id(batch, slot);
 	if (first < 0)
 		return fail(err, (int)first, "keep track of ids");
 	if (first != (int64_t)slot->job.line) {
 		refuse(err, "line %" PRId64 " has this id already", first);
-		return batch_refuse(batch, slot, err);
+		return refuse_line(batch, slot, err);
 	}
 
 	AUTO_JSON json_t *earlier = NULL;

@@ -91,6 +91,13 @@ static int finish(struct batch *batch, struct slot *slot, json_t *record, struct
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *id = job_id(&pool, batch, slot);
+
+	/* A signal may have ended tar or a request too, and such an end is no result. */
+	if ((!record || same(json_text(record, "outcome"), "error")) &&
+	    batch_is_interrupted(batch)) {
+		json_decref(record);
+		return fail(err, -EINTR, "go on");
+	}
 	int status =
 		record ? batch_finish(batch, slot, record, err) : batch_refuse(batch, slot, err);
 	if (status == 0)
@@ -148,6 +155,17 @@ static int fetch_text(struct batch *batch, const char *allocation, const char *f
 	return status < 0 ? fail(err, status, "read %s", file) : 0;
 }
 
+static int pack(const struct batch *batch, struct order *order, int fd, struct error *err)
+{
+	struct strings left = { 0 };
+	if (order->shared.count == 0)
+		return 0;
+	for (size_t i = 0; i < batch->own_files.count; i++)
+		order_find_unnamed(order, batch->own_files.items[i], &left);
+	return pool_check(&order->policy.pool, err)
+		       ?: cargo_pack(&order->view, &order->shared, &left, fd, err);
+}
+
 /* The files are packed only now, so that none waits here, and each try starts afresh. */
 static int feed(struct batch *batch, struct slot *slot, const char *allocation, struct error *err)
 {
@@ -159,9 +177,7 @@ static int feed(struct batch *batch, struct slot *slot, const char *allocation, 
 	AUTO_CLOSE int fd = nameless_file(batch->folder);
 	if (fd < 0)
 		return fail(err, fd, "make a file in %s", batch->folder);
-	if (make_order(batch, slot, &order, err) < 0 ||
-	    (order.shared.count > 0 &&
-	     cargo_pack(&order.view, &order.shared, &batch->own_files, fd, err) < 0))
+	if (make_order(batch, slot, &order, err) < 0 || pack(batch, &order, fd, err) < 0)
 		return finish(batch, slot, NULL, err);
 
 	record_put(&text, order.json, 0);

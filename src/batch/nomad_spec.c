@@ -1,5 +1,6 @@
 /* The Nomad job that stands for one of ours. Anyone who may list the cluster's jobs can read it. */
 #include "batch/nomad_api.h"
+#include "batch/order.h"
 #include "batch/task.h"
 
 #define RETRIES 3
@@ -7,8 +8,7 @@
 #define RETRY_DELAY_NS (5 * SECOND_NS) /* the least that Nomad allows */
 #define RETRY_WINDOW_NS (SECOND_NS * 3600 * 24 * 30)
 
-/* What is reserved for a job that sets no limit, and for hutch beside a job. */
-#define DEFAULT_MIB 448
+/* What is reserved for hutch beside a job, and for a job that sets no limit. */
 #define OWN_MIB 64
 #define DEFAULT_MHZ 250
 
@@ -18,7 +18,7 @@
 static json_t *task_spec(const struct policy *policy)
 {
 	uint64_t mib = policy_limits(policy, LIMIT_MEMORY) ? policy->limits[LIMIT_MEMORY] / MIB
-							   : DEFAULT_MIB;
+							   : ORDER_MEMORY_MIB;
 
 	/* That limit is in thousandths, so a core counts as 1 GHz. */
 	uint64_t mhz = policy_limits(policy, LIMIT_CPUS) ? policy->limits[LIMIT_CPUS] : DEFAULT_MHZ;

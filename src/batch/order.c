@@ -17,8 +17,7 @@ static const char *const VIEWING[] = { "workspace", "no-workspace", "read", "wri
 struct maker {
 	struct order *order;
 	struct pool *pool;
-	struct strings sources; /* on the host, one for each of order->shared */
-	const char *workspace;  /* or NULL */
+	const char *workspace; /* or NULL */
 	json_t *options, *variables, *env_files;
 	bool has_failed; /* to put something into JSON */
 };
@@ -54,7 +53,7 @@ static int resolve(struct maker *in, const char *typed, const char **path, struc
 
 static void share(struct maker *in, const char *source, const char *inside, bool is_writable)
 {
-	strings_add(in->pool, &in->sources, source);
+	strings_add(in->pool, &in->order->sources, source);
 	strings_add(in->pool, &in->order->shared, inside);
 	if (is_writable)
 		strings_add(in->pool, &in->order->writable, inside);
@@ -97,15 +96,15 @@ static int add_grant(struct maker *in, const struct grant *grant, struct error *
 /* What is hidden in the job's files never leaves. The system's folders are the other machine's. */
 static int add_guard(struct maker *in, const struct setting *guard, struct error *err)
 {
-	const struct strings *shared = &in->order->shared;
+	const struct strings *shared = &in->order->shared, *sources = &in->order->sources;
 	const char *path;
 	if (places_absolute(in->pool, guard->value, &path, err) < 0)
 		return err->code;
 	path = path_clean(in->pool, path);
 	bool is_shared = false;
-	for (size_t i = 0; i < shared->count && i < in->sources.count; i++) {
-		const char *rest = path_below(path, in->sources.items[i])
-					   ?: path_below(path, shared->items[i]);
+	for (size_t i = 0; i < shared->count && i < sources->count; i++) {
+		const char *rest =
+			path_below(path, sources->items[i]) ?: path_below(path, shared->items[i]);
 		is_shared |= rest != NULL;
 		if (rest && setting_is(guard, "protect"))
 			add_option(in, "protect", path_join(in->pool, shared->items[i], rest),
@@ -162,6 +161,10 @@ static int add_policy(struct maker *in, struct error *err)
 		status = add_setting(in, &policy->settings.items[i], err);
 	for (size_t i = 0; i < policy->network.secret_count; i++)
 		add_variable(in, policy->network.secrets[i].variable);
+
+	/* Nomad holds a task to what it reserves. As hutch's own limit, that gets a true result. */
+	if (!policy_limits(policy, LIMIT_MEMORY))
+		add_option(in, "memory", pool_printf(in->pool, "%dM", ORDER_MEMORY_MIB), false);
 	return status;
 }
 
@@ -179,7 +182,7 @@ static json_t *strings_json(const struct strings *list)
 int order_make(struct order *order, const struct job *job, uint64_t output_bytes, struct error *err)
 {
 	AUTO_JSON json_t *options = json_array(), *variables = json_object(), *files = json_array();
-	struct maker in = { order, &order->policy.pool, { 0 }, NULL, options, variables, files };
+	struct maker in = { order, &order->policy.pool, NULL, options, variables, files };
 	if (local_resolve(&job->settings, &order->policy, err) < 0 || add_policy(&in, err) < 0)
 		return err->code;
 
@@ -197,4 +200,18 @@ int order_make(struct order *order, const struct job *job, uint64_t output_bytes
 		       ? 0
 		       : refuse(err,
 				"with --on nomad, paths, variables and env files must be UTF-8");
+}
+
+void order_find_unnamed(struct order *order, const char *file, struct strings *paths)
+{
+	struct pool *pool = &order->policy.pool;
+	const struct strings *sources = &order->sources;
+	for (size_t i = 0; i < sources->count; i++)
+		if (same(file, sources->items[i]))
+			return;
+	for (size_t i = 0; i < sources->count; i++) {
+		const char *rest = path_below(file, sources->items[i]);
+		if (rest)
+			strings_add(pool, paths, path_join(pool, order->shared.items[i], rest));
+	}
 }

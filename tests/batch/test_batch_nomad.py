@@ -83,6 +83,66 @@ def test_inputs_and_results_travel(box):
     assert journals(box) == []
 
 
+def test_files_come_back_whatever_their_mode_or_kind(box):
+    box.write("fixed", "old", 0o444)
+    box.write("grown", "old")
+    box.write("~/single", "old\n")
+    commands = [
+        "rm -f fixed; echo new >fixed",
+        "rm grown; mkdir grown; echo new >grown/file",
+        "mkdir -m 700 own; echo new >own/file",
+        "mkdir locked; echo new >locked/file; chmod 0 locked/file locked",
+        *["mkdir -p cache; echo new >cache/file; chmod a-w cache/file cache"] * 2,
+    ]
+    single = {"command": "echo new >>/single", "write": "~/single:/single"}
+    run(box, [*({"command": one} for one in commands), single], NOMAD)
+    for name in ["fixed", "grown/file", "own/file", "locked/file", "cache/file"]:
+        assert box.read(name) == "new\n"
+    assert box.read("~/single") == "old\nnew\n"
+    assert [box.path(name).stat().st_mode & 0o777 for name in ["own", "fixed"]] == [0o700, 0o644]
+
+
+def test_the_file_of_jobs_travels_only_if_it_is_named(box):
+    box.write("data", "")
+    jobs = [
+        {"id": "moved", "command": "ls /in", "read": ".:/in"},
+        {"id": "named", "command": "ls /in", "read": "jobs.jsonl:/in/jobs"},
+    ]
+    results = run(box, jobs, NOMAD, "--no-workspace")
+    assert (results["moved"]["stdout"], results["named"]["stdout"]) == ("data\n", "jobs\n")
+
+
+def test_brackets_in_a_path_are_no_pattern(box):
+    box.write("[a]/jobs.jsonl", '{"id": 1, "command": "true"}\n')
+    assert by_id(box.call("batch", "jobs.jsonl", NOMAD, cwd="[a]").ok())[1]["stderr"] == ""
+
+
+def test_a_job_is_told_of_the_memory_that_it_really_has(box):
+    result = run(box, [{"id": 1, "command": "head -c 700M /dev/zero | tail"}], NOMAD, code=1)[1]
+    assert result["outcome"] == "out-of-memory" and "--memory 512M" in result["message"], result
+
+
+def test_a_variable_of_the_job_does_not_steer_the_nodes_hutch(box, cluster):
+    job = {"id": 1, "command": "echo $XDG_STATE_HOME", "env": "XDG_STATE_HOME"}
+    state = box.mkdir("~/state")
+    result = run(box, [job], NOMAD, env={**box.env, "XDG_STATE_HOME": str(state)})[1]
+    assert result["stdout"] == f"{state}\n"
+    for agent in cluster.agents.values():
+        assert not Path(f"/proc/{agent.process.pid}/root{state}").exists()
+
+
+def test_a_refusal_is_a_result_that_a_resumed_batch_keeps(box):
+    write_jobs(box, {"id": 1, "command": "true", "read": "late"}, {"id": 2, "command": "sleep 1"})
+    with box.write("../results", "").open("a") as results:
+        process = start(box, NOMAD, stdout=results)
+        wait_until(lambda: box.read("../results"))
+        process.kill()
+        process.wait()
+        box.write("late")
+        assert start(box, NOMAD, stdout=results).wait(60) == 1
+    assert [one["exit_code"] for one in by_id(box.read("../results")).values()] == [125, 0]
+
+
 def test_what_comes_back_reaches_no_more_than_the_job_could(box):
     box.write("private")
     jobs = [{"id": 1, "command": "echo fine >a; echo forged >private", "hide": "private"}]
