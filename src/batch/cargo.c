@@ -26,12 +26,11 @@
 #define UNLOCK "find . \\( ! -perm -400 -o -type d ! -perm -100 \\) -exec chmod u+rX {} \\;"
 
 /* Git's config shows as a link to a copy with no credentials. That copy is what travels. */
-static const char PACK[] = SCRIPT(
-	"find \"$@\" ! -type l ! -readable -prune -o " PLAIN_FILES " ! " GIT_COPY " -print0 | " TAR(
-		"--mode=a-s -P --anchored --no-wildcards -X /run/left") "; find \"$@\" ! -type l ! -readable "
-									"-prune -o " GIT_COPY
-									" -print0 | " TAR(
-										"--mode=a-s -Ph"));
+#define FIND_READABLE(test) "find \"$@\" ! -type l ! -readable -prune -o " test " -print0 | "
+#define TAR_SHARED TAR("--mode=a-s -P --anchored --no-wildcards -X /run/left")
+#define PACK_PLAIN FIND_READABLE(PLAIN_FILES " ! " GIT_COPY) TAR_SHARED
+#define PACK_GIT_COPY FIND_READABLE(GIT_COPY) TAR("--mode=a-s -Ph")
+static const char PACK[] = SCRIPT(PACK_PLAIN "; " PACK_GIT_COPY);
 
 /* The pause lets the file system's clock move on, so that every later change shows. */
 static const char UNPACK[] = SCRIPT("cd /tree; tar -xipf - --no-same-owner --warning=none; " UNLOCK
