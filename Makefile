@@ -13,7 +13,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 # Most tests wait more than they compute.
 PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
 
-.PHONY: all demo test test-slow bench fuzz install uninstall clean
+.PHONY: all demo test test-slow test-guest bench fuzz install uninstall clean
 
 all:
 	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
@@ -42,6 +42,12 @@ test-slow: all
 	scripts/fixtures docker nomad
 	HUTCH=build/hutch HUTCH_TEST_ALL=1 $(PYTHON) -m pytest -m slow tests
 
+test-guest: all
+	@scripts/dependencies test guest
+	scripts/fixtures guest
+	scripts/guest 6.1 tests/guest/stock
+	scripts/guest 6.12 tests/guest/newer
+
 bench: all
 	@scripts/dependencies bench
 	$(PYTHON) bench/bench.py build/hutch
@@ -68,7 +74,7 @@ install: all
 	install -D -m 644 -t "$(TARGET)/lib/pkgconfig" $(BUILD)/hutch.pc
 	install -m 755 $(BUILD)/libhutch.so.0 "$(TARGET)/lib"
 	ln -sf libhutch.so.0 "$(TARGET)/lib/libhutch.so"
-	install -D -m 644 -t "$(TARGET)/share/hutch" schema/hutch.schema.json
+	install -D -m 644 -t "$(TARGET)/share/hutch" schema/hutch.schema.json packaging/hutch.apparmor
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE
 	install -D -m 644 -t "$(TARGET)/share/doc/hutch/docs" docs/*.md
 

@@ -98,6 +98,7 @@ core_sources = policy_sources + files(
   'confine/network.c',
   'confine/nodes.c',
   'confine/overlay.c',
+  'confine/apparmor.c',
   'confine/privileges.c',
   'confine/reaper.c',
   'confine/redirect.c',

@@ -11,6 +11,7 @@ struct spec {
 	const struct identity *identity;
 	struct session session;
 	int landlock_abi;
+	const char *apparmor_label; /* or NULL */
 	uint64_t tasks_max; /* processes and threads, init included; 0 for no bound */
 	bool counts_disk;
 	bool counts_memory;

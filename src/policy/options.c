@@ -1,5 +1,7 @@
 #include "policy/options.h"
 
+#include <ctype.h>
+
 #include "policy/envfile.h"
 #include "policy/name.h"
 #include "policy/suggest.h"
@@ -108,6 +110,20 @@ static int set_tier(struct policy *policy, const struct option_spec *option, con
 		       : refuse(err, "'%.64s' is neither kvm nor tcg", value);
 }
 
+static int add_apparmor(struct policy *policy, const struct option_spec *option, const char *value,
+			struct error *err)
+{
+	(void)option;
+	size_t size = 0;
+	while (isalnum((unsigned char)value[size]) || (value[size] && strchr("._-/", value[size])))
+		size++;
+	if (value[size] || size > POLICY_APPARMOR_NAME_MAX)
+		return refuse(err, "a profile's name has up to %d letters, digits and '._-/'",
+			      POLICY_APPARMOR_NAME_MAX);
+	strings_add_new(&policy->pool, &policy->apparmor, value);
+	return pool_check(&policy->pool, err);
+}
+
 static int add_env(struct policy *policy, const struct option_spec *option, const char *value,
 		   struct error *err)
 {
@@ -214,6 +230,8 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(set_tier) },
 	{ "vm-accel", "kvm|tcg", "Boundary", "tcg emulates a VM: slow, and no hardware boundary",
 	  PLAIN(set_tier) },
+	{ "apparmor", "PROFILE", "Boundary", "confine the command by that loaded profile too",
+	  PLAIN(add_apparmor), .is_list = true, .effect = EFFECT_TIGHTENS },
 	{ "env", "NAME[=VALUE]", "Environment", "pass a variable in, or set it",
 	  PLAIN(add_env), .is_list = true, .value = VALUE_PAIR },
 	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",

@@ -8,6 +8,7 @@
 
 #define POLICY_GRANTS_MAX 256
 #define POLICY_KEEPS_MAX 16
+#define POLICY_APPARMOR_NAME_MAX 64
 
 /* A limit's value when no flag set it, and when a flag said "none". */
 #define LIMIT_DEFAULT UINT64_C(0)
@@ -47,6 +48,7 @@ struct policy {
 	struct pool pool;
 	enum tier tier;
 	bool emulates_vm;
+	struct strings apparmor; /* profiles */
 	const char *workspace; /* NULL: the current folder */
 	bool no_workspace;
 	bool cow, cow_copies;

@@ -70,6 +70,19 @@ static void advise_on_shortage(const struct host_facts *facts, struct error *err
 	offer_weaker_tier(facts, err);
 }
 
+/* A profile for a program that its user can replace would lift the restriction for all. */
+static void advise_on_apparmor(const struct host_facts *facts, struct error *err)
+{
+	bool is_packaged = same(facts->program, "/usr/bin/hutch");
+	bool is_installed = is_packaged || same(facts->program, "/usr/local/bin/hutch");
+	error_advise(err,
+		     "AppArmor keeps user namespaces from programs that have no profile. To allow "
+		     "them for hutch: %ssudo cp /usr%s/share/hutch/hutch.apparmor "
+		     "/etc/apparmor.d/hutch && sudo apparmor_parser -r /etc/apparmor.d/hutch",
+		     is_installed ? "" : "use the copy from sudo make install, after ",
+		     is_packaged ? "" : "/local");
+}
+
 static void advise_on_denial(const struct host_facts *facts, struct error *err)
 {
 	if (facts->clone_switched_off && !facts->is_root)
@@ -83,13 +96,7 @@ static void advise_on_denial(const struct host_facts *facts, struct error *err)
 			     "--security-opt systempaths=unconfined%s",
 			     facts->is_root ? ", and with --user for an ordinary user" : "");
 	else if (facts->apparmor_restricts && !facts->is_root)
-		error_advise(
-			err,
-			"AppArmor keeps user namespaces from programs that have no profile. To "
-			"allow them for hutch: echo 'abi <abi/4.0>, profile hutch \"%s\" "
-			"flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/hutch && sudo "
-			"apparmor_parser -r /etc/apparmor.d/hutch",
-			facts->program);
+		advise_on_apparmor(facts, err);
 	else
 		error_advise(err, "A security module, a seccomp filter or a chroot may forbid it; "
 				  "'hutch doctor' tries each step");

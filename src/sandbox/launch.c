@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "confine/apparmor.h"
 #include "confine/landlock.h"
 #include "confine/network.h"
 #include "confine/stack.h"
@@ -32,7 +33,11 @@ static int write_spec(struct supervisor *supervisor, struct error *err)
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
 	/* Landlock forbids the mounts that runsc makes. */
 	spec->landlock_abi = plan->policy->tier == TIER_GVISOR ? 0 : spec->landlock_abi;
-	if (engine_open(supervisor, err) < 0)
+
+	/* An engine makes namespaces, and its command runs on another kernel. */
+	if (apparmor_choose(&supervisor->pool, &plan->policy->apparmor, !spec->has_guest,
+			    &spec->apparmor_label, err) < 0 ||
+	    engine_open(supervisor, err) < 0)
 		return err->code;
 	if (plan->own_folder || spec->has_guest)
 		spec->session = (struct session){ { STDIN_FILENO, STDIN_FILENO, STDERR_FILENO } };

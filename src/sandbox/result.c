@@ -79,6 +79,8 @@ void layers_list(struct pool *pool, const struct policy *policy, int landlock_ab
 			strings_add(pool, layers, ALWAYS[i]);
 	if (landlock_abi > 0 && policy->tier != TIER_GVISOR)
 		strings_add(pool, layers, "landlock");
+	if (policy->apparmor.count > 0)
+		strings_add(pool, layers, "apparmor");
 	if (policy->tier != TIER_PROCESS && policy->tier != TIER_LANDLOCK)
 		strings_add(pool, layers, tier_name(policy->tier));
 	if (policy->tier == TIER_VM)

@@ -27,6 +27,7 @@ EVERY_KEY = {
     "image": ("debian:12", "--image=debian:12"),
     "isolation": ("gvisor", "--isolation=gvisor"),
     "vm-accel": ("tcg\nisolation: vm", "--vm-accel=tcg --isolation=vm"),
+    "apparmor": ("[strict]", "--apparmor=strict"),
     "sudo": ("true", "--sudo"),
     "setup": ("[ls, ls]", "--setup=ls --setup=ls"),
     "env": ("{A: 1, LANG: }", "--env=A=1 --env=LANG"),

@@ -18,8 +18,10 @@ static struct error advise(int code, const struct host_facts *facts)
 
 TEST(each_host_gets_its_own_fix)
 {
-	assert_advises(-EACCES, "profile hutch \"/opt/hutch\"", .apparmor_restricts = true,
+	assert_advises(-EACCES, "sudo make install", .apparmor_restricts = true,
 		       .program = "/opt/hutch");
+	assert_advises(-EACCES, "hutch: sudo cp /usr/share/hutch/hutch.apparmor",
+		       .apparmor_restricts = true, .program = "/usr/bin/hutch");
 	assert_advises(-EPERM, "seccomp=unconfined", .in_container = true,
 		       .apparmor_restricts = true);
 	assert_advises(-EPERM, "--user", .in_container = true, .is_root = true);
