@@ -209,13 +209,23 @@ static int bring_back(struct batch *batch, const struct slot *slot, const char *
 	return 0;
 }
 
+static bool is_drained(const json_t *allocation)
+{
+	return json_is_true(
+		json_object_get(json_object_get(allocation, "DesiredTransition"), "Migrate"));
+}
+
 static int collect(struct batch *batch, struct slot *slot, const json_t *allocation,
 		   struct error *err)
 {
 	AUTO_TEXT struct text text = { 0 };
 	const char *id = json_text(allocation, "ID");
-	if (fetch_text(batch, id, TASK_NAME "/" TASK_RESULT, RECORD_BYTES_MAX, &text, err) < 0)
-		return err->code;
+	int status = fetch_text(batch, id, TASK_NAME "/" TASK_RESULT, RECORD_BYTES_MAX, &text, err);
+	if (status == -ENOENT)
+		return fail_saying(err, status, "%s %s", json_text(allocation, "NodeName"),
+				   is_drained(allocation) ? "was drained" : "has no result for it");
+	if (status < 0)
+		return status;
 	AUTO_JSON json_t *record = record_parse(text_string(&text), text.size);
 	if (!record)
 		return fail_saying(err, -ENOENT, "the node's result is damaged");
@@ -304,7 +314,9 @@ static int tend(struct batch *batch, struct slot *slot, const json_t *jobs,
 	else if (!allocation)
 		tell_unplaced(batch, slot, id);
 
-	/* A node that is drained ends its tasks with no result, and Nomad places them anew. */
+	/* Nomad may count a task that a drain ended as complete. That uses up none of its tries. */
+	if (status == -ENOENT && is_dead && is_drained(allocation))
+		slot->remote.submissions = 0;
 	if (status == -EAGAIN || (status == -ENOENT && is_dead))
 		return endure(batch, slot, id, status == -EAGAIN ? TROUBLE_MS : SETTLE_MS, err);
 	slot->remote.troubled_ms = 0;

@@ -199,6 +199,24 @@ def test_a_resumed_batch_collects_what_went_on_without_it(box, cluster, number):
     assert result["stdout"] == ("first" if number == signal.SIGKILL else "second")
 
 
+def test_a_job_outlasts_the_drain_of_one_node_after_another(box, cluster):
+    write_jobs(box, {"id": 1, "command": "touch started; sleep 3; echo done"})
+    process = start(box, NOMAD)
+    nodes = {node["Name"]: node["ID"] for node in cluster.call("nodes")}
+    for _ in range(2):
+        before = {name: cluster.commands_on(name) for name in nodes}
+
+        def busy(before=before):
+            return [name for name in nodes if cluster.commands_on(name) > before[name]]
+
+        wait_until(busy)
+        node = nodes[busy()[0]]
+        cluster.call(f"node/{node}/drain", {"DrainSpec": {"Deadline": -1}})
+        wait_until(lambda node=node: not cluster.call(f"node/{node}")["Drain"])
+        cluster.call(f"node/{node}/eligibility", {"Eligibility": "eligible"})
+    assert by_id(finish(process).ok())[1]["stdout"] == "done\n"
+
+
 def test_each_job_has_one_result_though_a_client_is_killed(box, cluster):
     command = "touch started; sleep 2; rm started; echo {0} | tee done-{0}"
     write_jobs(box, *({"id": n, "command": command.format(n)} for n in range(24)))
