@@ -19,6 +19,10 @@ static const char *take_value(const char *const **words, const char *flag)
 static int read_amount(const char *flag, enum unit unit, const char *text, uint64_t most,
 		       uint64_t *amount, struct error *err)
 {
+	/* The advice of units_parse() is for limits, which can be lifted. */
+	if (same(text, "0") || same(text, "none"))
+		return refuse(err, "%s: give an amount from 1 to %s", flag,
+			      units_format(unit, most).text);
 	if (units_parse(unit, text, amount, err) < 0)
 		return error_prefix(err, "%s", flag);
 	return *amount <= most

@@ -181,3 +181,8 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_stops_the_batch(box, terminal):
     terminal.expect("run the same command again")
     assert terminal.status() == 130
     assert set(by_id(box.read("out.jsonl"))) == {"line-1"}
+
+
+def test_an_amount_of_nothing_is_refused_with_the_range(box):
+    for option in ["--jobs=0", "--max-output=0", "--jobs=none"]:
+        box.call("batch", "jobs.jsonl", option).refused("from 1 to")
