@@ -102,7 +102,7 @@ static int greet(const struct link *link, const struct nomad_api *api, const cha
 	request.failed |= pool.failed;
 	int status =
 		send_all(link, &request) ?: read_until(link, "\r\n\r\n", HEAD_BYTES_MAX, &head);
-	return status ?: after_prefix(head.data, "HTTP/1.1 101") ? 0 : -EPROTO;
+	return status ?: after_prefix(text_string(&head), "HTTP/1.1 101") ? 0 : -EPROTO;
 }
 
 static int send_inputs(const struct link *link, const struct text *start, int fd)

@@ -115,7 +115,8 @@ static const char *pass_variable(struct task *task, const struct setting *settin
 	const char *name = pool_copy(&task->pool, setting->value, strcspn(setting->value, "@"));
 	const json_t *entry = json_object_get(json_object_get(task->order, "variables"), name);
 	const char *value = json_string_value(entry);
-	bool is_ours = getenv(name) ? !same(getenv(name), value ?: "") : steers_hutch(name);
+	const char *ours = getenv(name);
+	bool is_ours = ours ? !same(ours, value ?: "") : steers_hutch(name);
 	if (value && setting_is(setting, "env") && is_ours)
 		return pool_printf(&task->pool, "%s=%s", name, value);
 	if (entry && (value ? setenv(name, value, true) : unsetenv(name)) < 0)
