@@ -24,9 +24,8 @@ static json_t *task_spec(const struct policy *policy)
 	uint64_t mhz = policy_limits(policy, LIMIT_CPUS) ? policy->limits[LIMIT_CPUS] : DEFAULT_MHZ;
 	return json_pack("{ss ss s{ss s[ss]} s{sI sI} s{si si}}", "Name", TASK_NAME, "Driver",
 			 "raw_exec", "Config", "command", "/bin/sh", "args", "-c", SCRIPT,
-			 "Resources", "CPU", (json_int_t)mhz, "MemoryMB",
-			 (json_int_t)(mib + OWN_MIB), "LogConfig", "MaxFiles", 1, "MaxFileSizeMB",
-			 1);
+			 "Resources", "CPU", (json_int_t)mhz, "MemoryMB", (json_int_t)mib + OWN_MIB,
+			 "LogConfig", "MaxFiles", 1, "MaxFileSizeMB", 1);
 }
 
 json_t *nomad_spec(const char *id, const struct policy *policy)
