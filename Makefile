@@ -29,7 +29,7 @@ test:
 	scripts/fixtures
 	meson configure build -Dtests=enabled
 	test -f build-sanitized/build.ninja || \
-		meson setup build-sanitized -Dtests=enabled -Db_sanitize=address,undefined
+		meson setup build-sanitized -Dtests=enabled -Db_sanitize=address,undefined -Doptimization=g
 	ninja -C build
 	ninja -C build-sanitized
 	meson test -C build --no-rebuild --print-errorlogs

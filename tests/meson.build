@@ -5,6 +5,7 @@ foreach name : [
 ]
   fuzzers += {name: []}
 endforeach
+driver = static_library('driver', 'fuzz/driver.c', dependencies: core, build_by_default: false)
 foreach name, needs : fuzzers
   source = files('fuzz/fuzz_@0@.c'.format(name))
   if get_option('fuzzers')
@@ -12,7 +13,7 @@ foreach name, needs : fuzzers
   elif not get_option('tests').disabled()
     test(
       'property_' + name,
-      executable('property_' + name, source, 'fuzz/driver.c', dependencies: [core, needs]),
+      executable('property_' + name, source, link_whole: driver, dependencies: [core, needs]),
       args: meson.current_source_dir() / 'fuzz' / 'seeds' / name,
       timeout: 120,
     )

@@ -85,4 +85,6 @@ def test_each_job_of_a_batch_has_its_own_limit(login):
     jobs = "".join(f'{{"command": "{HOG}", "memory": "{size}"}}\n' for size in ["64M", "512M"])
     (login.folder / "jobs").write_text(jobs)
     first, second = login.sh("hutch batch -j1 jobs").out.splitlines()
-    assert '"out-of-memory"' in first and '"exit_code":0' in second and '"memory":"kernel"' in second
+    assert (
+        '"out-of-memory"' in first and '"exit_code":0' in second and '"memory":"kernel"' in second
+    )
