@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+LIBRARIES = "/opt/apparmor4/usr/lib/x86_64-linux-gnu"
 PARSER = (
-    "/opt/apparmor4/usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"
-    " --library-path /opt/apparmor4/usr/lib/x86_64-linux-gnu /opt/apparmor4/usr/sbin/apparmor_parser"
+    f"{LIBRARIES}/ld-linux-x86-64.so.2 --library-path {LIBRARIES}"
+    " /opt/apparmor4/usr/sbin/apparmor_parser"
     " --config-file /dev/null --skip-cache --base /opt/apparmor4/etc/apparmor.d"
 )
 SHIPPED = "/usr/local/share/hutch/hutch.apparmor"
