@@ -74,9 +74,11 @@ int apparmor_choose(struct pool *pool, const struct strings *profiles, bool take
 {
 	char own[LABEL_BYTES_MAX];
 	bool is_on = read_small(AT_FDCWD, CURRENT, own, sizeof(own)) > 0;
-	*label = is_on && takes_back && after_prefix(own, OWN_PROFILE " (") ? COMMAND_PROFILE : NULL;
+	*label =
+		is_on && takes_back && after_prefix(own, OWN_PROFILE " (") ? COMMAND_PROFILE : NULL;
 	if (profiles->count > 0 && !is_on)
-		return refuse(err, "--apparmor: this kernel has no AppArmor, or it is switched off");
+		return refuse(err,
+			      "--apparmor: this kernel has no AppArmor, or it is switched off");
 	for (size_t i = 0; i < profiles->count; i++) {
 		if (try_on(profiles->items[i], err) < 0)
 			return err->code;

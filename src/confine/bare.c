@@ -132,8 +132,9 @@ static int confine(const struct bare_start *start, int channel_fd, int *terminal
 		return fail(err, -errno, "open /proc");
 
 	AUTO_CLOSE int rules_fd = bare_rules_new(spec->landlock_abi, &start->orders->layout, err);
-	if (rules_fd < 0 || apparmor_stack_on_exec(spec->apparmor_label, err) < 0 || join_cgroups(start->cgroup, err) < 0 ||
-	    drop_rights(spec->identity, err) < 0 || check_grants(start, err) < 0 ||
+	if (rules_fd < 0 || apparmor_stack_on_exec(spec->apparmor_label, err) < 0 ||
+	    join_cgroups(start->cgroup, err) < 0 || drop_rights(spec->identity, err) < 0 ||
+	    check_grants(start, err) < 0 ||
 	    session_start(&spec->session, &ready.fds[READY_TERMINAL], terminal_fd, err) < 0 ||
 	    bare_rules_enforce(take_fd(&rules_fd), err) < 0)
 		return err->code;

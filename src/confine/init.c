@@ -187,7 +187,7 @@ static int confine(const struct spec *spec, const struct shared *shared, int cha
 	struct root root = { -1, -1 };
 	struct message ready = message_new(MESSAGE_READY, 0);
 	if (apparmor_stack_on_exec(spec->apparmor_label, err) < 0 ||
- take_identity(spec, channel_fd, err) < 0 || privileges_forget_launcher(err) < 0 ||
+	    take_identity(spec, channel_fd, err) < 0 || privileges_forget_launcher(err) < 0 ||
 	    privileges_forbid_gain(err) < 0 ||
 	    build_root(&root, spec, shared, channel_fd, err) < 0 ||
 	    join_cgroups(&root, channel_fd, err) < 0 || root_enter(&root, err) < 0 ||

@@ -12,7 +12,7 @@ struct spec {
 	struct session session;
 	int landlock_abi;
 	const char *apparmor_label; /* or NULL */
-	uint64_t tasks_max; /* processes and threads, init included; 0 for no bound */
+	uint64_t tasks_max;         /* processes and threads, init included; 0 for no bound */
 	bool counts_disk;
 	bool counts_memory;
 	bool has_guest;

@@ -49,7 +49,7 @@ struct policy {
 	enum tier tier;
 	bool emulates_vm;
 	struct strings apparmor; /* profiles */
-	const char *workspace; /* NULL: the current folder */
+	const char *workspace;   /* NULL: the current folder */
 	bool no_workspace;
 	bool cow, cow_copies;
 	const char *name; /* of the sandbox that keeps the layer; or NULL */
