@@ -21,7 +21,18 @@ _JOINTS = {
     "secret": "@",
     "write": ":",
 }
-LISTS = {*_JOINTS, "allow", "deny", "env_file", "hide", "host_port", "keep", "protect", "setup"}
+LISTS = {
+    *_JOINTS,
+    "allow",
+    "deny",
+    "env_file",
+    "hide",
+    "host_port",
+    "keep",
+    "protect",
+    "setup",
+    "apparmor",
+}
 
 
 def word(what: str, value: object) -> str:
