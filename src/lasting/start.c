@@ -42,8 +42,6 @@ static int fork_keeper(struct layer *layer, const struct lasting_request *reques
 
 static int check_policy(const struct policy *policy, struct error *err)
 {
-	if (policy->name)
-		return refuse(err, "--name has no place here: the sandbox has its name already");
 	if (policy->result_path)
 		return refuse(err, "--result belongs to a command: hutch exec NAME --result FILE");
 	for (size_t i = 0; i < policy->env_files.count; i++)

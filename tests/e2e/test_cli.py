@@ -177,3 +177,7 @@ def test_a_step_that_fails_stops_the_run(box, call):
     tracer = ["strace", "-fo", os.devnull, "-e", f"inject={call}:error=EIO"]
     finish(box.spawn([*tracer, box.hutch, "run", "touch", "ran"])).refused("Input/output error")
     assert not box.path("ran").exists()
+
+
+def test_an_apparmor_profile_that_cannot_be_applied_is_refused(box):
+    box.call("run", "--apparmor=no-such-profile", "echo", "ran").refused("--apparmor")

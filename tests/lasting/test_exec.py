@@ -173,6 +173,7 @@ def test_bad_requests_are_explained(box):
     box.call("exec", "dev", "true").refused("no sandbox 'dev'")
     box.call("create", "--sudo").refused("name comes first")
     box.call("create", "dev", "make").refused("takes no command")
+    box.call("create", "dev", "--name=other").refused("has its name already")
     box.call("create", "dev", "--result=x").refused("hutch exec NAME --result")
     box.call("create", "dev", "--env-file=/dev/stdin", stdin=subprocess.DEVNULL).refused("again")
     box.call("create", "dev", "--read=missing").refused("missing")
