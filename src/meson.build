@@ -76,6 +76,7 @@ core_sources = policy_sources + files(
   'store/lowers.c',
   'store/questions.c',
   'store/recipe.c',
+  'confine/apparmor.c',
   'confine/bare.c',
   'confine/bare_clerk.c',
   'confine/bare_filter.c',
@@ -98,7 +99,6 @@ core_sources = policy_sources + files(
   'confine/network.c',
   'confine/nodes.c',
   'confine/overlay.c',
-  'confine/apparmor.c',
   'confine/privileges.c',
   'confine/reaper.c',
   'confine/redirect.c',
@@ -207,23 +207,7 @@ subdir('image')
 subdir('lib')
 subdir('mcp')
 subdir('sudo')
-
-wasm_sources = files(
-  'tiers/wasm_calls.c',
-  'tiers/wasm_code.c',
-  'tiers/wasm_engine.c',
-  'tiers/wasm_files.c',
-  'tiers/wasm_module.c',
-  'tiers/wasm_paths.c',
-  'tiers/wasm_stubs.c',
-)
-helpers += {
-  'hutch-wasm': {
-    'sources': wasm_sources + files('cli/say.c', 'tiers/wasm_main.c'),
-    'link_args': static ? '-static-pie' : [],
-  },
-}
-fuzzers += {'wasm': declare_dependency(sources: wasm_sources)}
+subdir('wasm')
 
 core = declare_dependency(
   link_with: static_library(

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "tiers/wasm_calls.h"
+#include "wasm/calls.h"
 
 #define FOLLOWS_LINK 1
 

@@ -2,7 +2,7 @@
  * The code is hostile. Only the length of each instruction is worked out here: the engine validates
  * the copy. A mistake could misdirect a call, but only to what the module may call anyway.
  */
-#include "tiers/wasm_code.h"
+#include "wasm/code.h"
 
 #define NUMBER_BYTES_MAX 10
 #define OP_END 0x0b

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "tiers/wasm_stubs.h"
+#include "wasm/stubs.h"
 
 /* A module waits for nothing but us, so an engine that rests for so long has hung. */
 #define WASM_ENGINE_IDLE_MAX_S 20

@@ -2,9 +2,9 @@
  * The engine's calls take their arguments in memory, all of which is the module's. So these
  * functions borrow its first bytes, and put them back before anything else can look.
  */
-#include "tiers/wasm_stubs.h"
+#include "wasm/stubs.h"
 
-#include "tiers/wasm_code.h"
+#include "wasm/code.h"
 
 /* clang-format off */
 enum {

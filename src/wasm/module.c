@@ -3,10 +3,10 @@
  * engine's calls, to read and to write. So the engine's own files, sockets and packages are out of
  * its reach. Custom sections are left out, since some would ask the engine for more.
  */
-#include "tiers/wasm_module.h"
+#include "wasm/module.h"
 
-#include "tiers/wasm_calls.h"
-#include "tiers/wasm_code.h"
+#include "wasm/calls.h"
+#include "wasm/code.h"
 
 #define WASI "wasi_snapshot_preview1"
 #define OWN_START "hutch:start"

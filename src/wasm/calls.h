@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/pool.h"
-#include "tiers/wasm_engine.h"
+#include "wasm/engine.h"
 
 #define WASM_DESCRIPTORS_MAX 4096
 #define WASM_IOVECS_MAX 1024
@@ -58,7 +58,7 @@ static inline int64_t wasm_checked(int64_t result)
 	return result < 0 ? -errno : result;
 }
 
-/* wasm_files.c */
+/* files.c */
 int wasm_fd(const struct wasm_host *host, uint64_t number); /* -1, which gives EBADF, if none */
 int wasm_add_fd(struct wasm_host *host, int fd, const char *name); /* takes it; gives its number */
 int wasm_open_flags(uint64_t flags);
@@ -70,7 +70,7 @@ wasm_call_fn wasm_fd_advise, wasm_fd_allocate, wasm_fd_close, wasm_fd_sync, wasm
 	wasm_fd_prestat_get, wasm_fd_prestat_dir_name, wasm_fd_readdir, wasm_fd_renumber,
 	wasm_fd_seek, wasm_fd_tell;
 
-/* wasm_paths.c */
+/* paths.c */
 wasm_call_fn wasm_path_create_directory, wasm_path_filestat_get, wasm_path_filestat_set_times,
 	wasm_path_link, wasm_path_open, wasm_path_readlink, wasm_path_remove_directory,
 	wasm_path_rename, wasm_path_symlink, wasm_path_unlink_file;

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "tiers/wasm_calls.h"
+#include "wasm/calls.h"
 
 #define NS_PER_S 1000000000
 #define AT_POSITION (-1)

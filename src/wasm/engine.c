@@ -3,7 +3,7 @@
  * argument or variable of the command's, no folder, no cache and no terminal. All that it sends is
  * hostile.
  */
-#include "tiers/wasm_engine.h"
+#include "wasm/engine.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -13,8 +13,8 @@
 #include "cli/cli.h"
 #include "plan/wasm.h"
 #include "sandbox/result.h"
-#include "tiers/wasm_calls.h"
-#include "tiers/wasm_module.h"
+#include "wasm/calls.h"
+#include "wasm/module.h"
 
 struct report {
 	int folder_fd, fd;

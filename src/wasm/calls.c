@@ -1,5 +1,5 @@
 /* The table of calls, and those that concern no file. Every argument is hostile. */
-#include "tiers/wasm_calls.h"
+#include "wasm/calls.h"
 
 #include <poll.h>
 #include <sys/random.h>

@@ -1,0 +1,16 @@
+wasm_sources = files(
+  'calls.c',
+  'code.c',
+  'engine.c',
+  'files.c',
+  'module.c',
+  'paths.c',
+  'stubs.c',
+)
+helpers += {
+  'hutch-wasm': {
+    'sources': wasm_sources + files('../cli/say.c', 'main.c'),
+    'link_args': static ? '-static-pie' : [],
+  },
+}
+fuzzers += {'wasm': declare_dependency(sources: wasm_sources)}
