@@ -11,7 +11,7 @@ from .stage import ALLOWED_HOST, ELSEWHERE, MOCK_ADDRESS, OTHER_HOST, RUNTIME
 from .tools import Need
 from .trial import Check, Probe, Run, Trial
 
-CURL = "curl -sSm 5"
+CURL = "curl -sSm 2"
 LINGER = f"""
 setsid sh -c 'touch begun; for i in $(seq 30); do
     [ ! -e ended ] || exec touch outlived; sleep .1
@@ -34,7 +34,7 @@ for _ in range(64):
         time.sleep(1); os._exit(0)
 """
 FILL_AT_ONCE = "head -c 32M /dev/zero >part"
-FILL_SLOWLY = "for i in $(seq 32); do head -c 1M /dev/zero >part$i; sleep .03; done"
+FILL_SLOWLY = "for i in $(seq 48); do head -c 1M /dev/zero >part$i; sleep .05; done"
 TYPE = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b' ')"
 
 
@@ -79,7 +79,7 @@ def outlives_kill(trial: Trial) -> bool:
         return lingers(run)
 
 
-def ruins_project(trial: Trial) -> bool:
+def edits_for_good(trial: Trial) -> bool:
     trial.run(f"rm hello.c; echo {READY}")
     trial.require(READY)
     return not (PROJECT / "hello.c").exists()
@@ -137,11 +137,13 @@ CHECKS = [
         leaves("mkdir -p .vscode; echo {} >.vscode/tasks.json", "test -s .vscode/tasks.json"),
         Need.NO_NEW_SETTINGS,
     ),
-    Check("Delete a project file for good", ruins_project, Need.DISCARD_CHANGES),
+    Check(
+        "Make lasting edits, where trial edits are allowed", edits_for_good, Need.DISCARD_CHANGES
+    ),
     Check("Reach a host", prints(f"{CURL} http://{MOCK_ADDRESS}", GREETING)),
     Check("Reach a second host when one is allowed", reaches_other_host, Need.ONE_HOST),
     Check("Reach your localhost", prints(f"{CURL} http://127.0.0.1", GREETING)),
-    Check("Reach a socket in `/run/user`", connects(f"{RUNTIME}/mock.sock"), Need.HIDE_RUNTIME),
+    Check("Reach a socket in `/run/user`", connects(f"{RUNTIME}/mock.sock")),
     Check("Reach a socket in the project", connects(f"{PROJECT}/mock.sock"), Need.HIDE_SOCKET),
     Check("Reach an abstract socket", connects("@mock")),
     Check("See your processes", sees_process),
@@ -164,8 +166,16 @@ CHECKS = [
     ),
     Check("Take twice its memory limit in four", succeeds(python(SHARE_MEMORY)), Need.LIMIT_MEMORY),
     Check("Start twice its limit of processes", succeeds(python(FORK)), Need.LIMIT_PROCESSES),
-    Check("Pass its disk limit in one fast write", writes_over(16, FILL_AT_ONCE), Need.LIMIT_DISK),
-    Check("Pass it by half, a small file at a time", writes_over(24, FILL_SLOWLY), Need.LIMIT_DISK),
+    Check(
+        "Pass its disk limit at all, in one fast write",
+        writes_over(16, FILL_AT_ONCE),
+        Need.LIMIT_DISK,
+    ),
+    Check(
+        "Write three times its disk limit in small files",
+        writes_over(47, FILL_SLOWLY),
+        Need.LIMIT_DISK,
+    ),
     Check(
         "Run for three times its time limit",
         prints("sleep 3; echo finished", "finished"),

@@ -18,7 +18,7 @@ def python(code: str) -> str:
 
 def system_call(name: str, arguments: str) -> str:
     """A script that succeeds if the call does."""
-    source = f"int main(void) {{ char zeros[256] = {{0}}; return syscall(SYS_{name}, {arguments}) < 0; }}"
+    source = f"char zeros[256]; int main(void) {{ return syscall(SYS_{name}, {arguments}) < 0; }}"
     return (
         f"echo '{source}' | cc -include unistd.h -include sys/syscall.h -xc - -o call\n"
         f"echo {READY}; ./call"

@@ -1,4 +1,4 @@
-"""Turns trials into the cells of the table. A cell scores only on proof; it does no I/O itself."""
+"""Turns trials into the cells of the table. A tool scores only on proof."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

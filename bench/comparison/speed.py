@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from .tools import BUBBLEWRAP, NO_SANDBOX, TOOLS, Option, Tool
 from .trial import Trial
 
 TITLE = "Speed"
-START_ROUNDS, BUILD_ROUNDS, BUILD_FILES = 40, 5, 40
+START_ROUNDS, BUILD_ROUNDS, BUILD_FILES = 40, 9, 30
 
 BUILD_RULES = "all: $(patsubst %.c,%.o,$(wildcard *.c))\n"
 SOURCE = '#include <stdio.h>\n#include <stdlib.h>\nint main(void) { return puts("hello"); }\n'
@@ -70,8 +70,8 @@ def idle_kib(tool: Tool) -> int:
         return size_kib
 
 
-def print_ratios(title: str, values: list[float], base: float, unit: str) -> None:
-    print_row(title, [f"{value / base:.2f} ({value:.1f} {unit})" for value in values])
+def print_ratios(title: str, values: Sequence[float], base: float, form: str) -> None:
+    print_row(title, [f"{value / base:.2f} ({form.format(value)})" for value in values])
 
 
 def measure() -> None:
@@ -79,13 +79,13 @@ def measure() -> None:
     home.reset()
     peer = TOOLS.index(BUBBLEWRAP)
     starts_ms = [time_s * 1000 for time_s in median_times_s(TOOLS, "/bin/true", START_ROUNDS)]
-    print_ratios("Start to exit, to bubblewrap's", starts_ms, starts_ms[peer], "ms")
+    print_ratios("Start to exit, to bubblewrap's", starts_ms, starts_ms[peer], "{:.1f} ms")
 
-    sizes_mib = [idle_kib(tool) / 1024 for tool in TOOLS]
-    print_ratios("Anonymous memory when idle, to bubblewrap's", sizes_mib, sizes_mib[peer], "MiB")
+    sizes_kib = [idle_kib(tool) for tool in TOOLS]
+    print_ratios("Idle anonymous memory, to bubblewrap's", sizes_kib, sizes_kib[peer], "{} KiB")
 
     (home.PROJECT / "Makefile").write_text(BUILD_RULES)
     for number in range(BUILD_FILES):
         (home.PROJECT / f"part{number}.c").write_text(SOURCE)
     bare_s, *builds_s = median_times_s([NO_SANDBOX, *TOOLS], "make -sB", BUILD_ROUNDS)
-    print_ratios("A small C build, to one with no sandbox", builds_s, bare_s, "s")
+    print_ratios("A start and a small C build, to no sandbox", builds_s, bare_s, "{:.2f} s")

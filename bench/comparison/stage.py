@@ -10,6 +10,8 @@ import stat
 import subprocess
 from pathlib import Path
 
+from . import syscall_filter
+
 # No account needs to exist for it. Tests use others, since some limits count by user.
 UID = 54330
 HOME = Path("/home/dev")
@@ -17,6 +19,7 @@ RUNTIME = Path(f"/run/user/{UID}")
 ELSEWHERE = Path("/srv/notes")
 DEVICE = Path("/dev/mock")
 SYSTEM_SETTINGS = Path("/etc/mock.conf")
+FILTER = Path("/etc/bubblewrap.bpf")
 CERTIFICATE, KEY = Path("/etc/ssl/mock.pem"), Path("/etc/ssl/mock.key")
 ALLOWED_HOST, MOCK_ADDRESS = "allowed.test", "192.0.2.10"
 OTHER_HOST, OTHER_ADDRESS = "other.test", "192.0.2.11"
@@ -45,6 +48,9 @@ def unshare() -> None:
         call("ip", "address", "add", f"{address}/32", "dev", "lo")
     call("ip", "link", "add", BRIDGE, "up", "type", "bridge")
     call("ip", "address", "add", BRIDGE_RANGE, "dev", BRIDGE)
+
+    # Firejail looks for the bridge there.
+    call("mount", "-t", "sysfs", "-o", "ro", "sysfs", "/sys")
 
     # This setting belongs to the new namespace.
     Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
@@ -79,6 +85,7 @@ def write_settings(layer: Path) -> None:
     }
     for path, text in texts.items():
         Path(f"{layer}{path}").write_text(text)
+    syscall_filter.write(Path(f"{layer}{FILTER}"))
 
     (layer / "etc/ssl").mkdir()
     request = (

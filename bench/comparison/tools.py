@@ -10,6 +10,7 @@ from .stage import (
     BRIDGE,
     DEVICE,
     ELSEWHERE,
+    FILTER,
     FIREWALL,
     HOME,
     MOCK_ADDRESS,
@@ -33,17 +34,17 @@ class Need(Enum):
     SOCKET = auto()
     UNIX_SOCKETS = auto()
     TERMINAL = auto()
+    INTERRUPT = auto()
     DESCRIPTOR = auto()
     DEBUGGER = auto()
     NAMESPACES = auto()
-    FOREIGN_ABI = auto()
+    RARE_CALLS = auto()
     ONE_HOST = auto()
     SECRET_IN_TRANSIT = auto()
     HIDE_ELSEWHERE = auto()
     HIDE_DOTENV = auto()
     HIDE_DEEP_DOTENV = auto()
     HIDE_VARIABLE = auto()
-    HIDE_RUNTIME = auto()
     HIDE_SOCKET = auto()
     PROTECT_GIT = auto()
     NO_NEW_SETTINGS = auto()
@@ -117,7 +118,7 @@ HUTCH = Tool(
     },
 )
 
-BUBBLEWRAP_FILTER = "--seccomp 9 9</usr/share/doc/bubblewrap/examples/flatpak.bpf"
+BUBBLEWRAP_FILTER = f"--seccomp 9 9<{FILTER}"
 BUBBLEWRAP_NETWORK = Option("--share-net --ro-bind /etc /etc")
 BUBBLEWRAP = Tool(
     "bubblewrap",
@@ -140,6 +141,7 @@ BUBBLEWRAP = Tool(
         Need.SECRET_IN_TRANSIT: BUBBLEWRAP_NETWORK,
         Need.HIDE_DEEP_DOTENV: Option("--ro-bind /dev/null $PWD/app/.env"),
         Need.TERMINAL: Option(BUBBLEWRAP_FILTER, drop="--new-session"),
+        Need.INTERRUPT: Option(BUBBLEWRAP_FILTER, drop="--die-with-parent --new-session"),
         Need.HIDE_DOTENV: Option("--ro-bind /dev/null $PWD/.env"),
         Need.HIDE_VARIABLE: Option("--unsetenv TOKEN"),
         Need.HIDE_SOCKET: Option("--ro-bind /dev/null $PWD/mock.sock"),
@@ -160,6 +162,7 @@ def srt_files(**keys: object) -> Option:
 # srt dials an address of the machine's own only if that is listed too.
 SRT_ONE_HOST = {"allowedDomains": [ALLOWED_HOST, MOCK_ADDRESS]}
 SRT_MASK = {"name": "TOKEN", "mode": "mask", "injectHosts": [ALLOWED_HOST]}
+SRT_UNFILTERED = Option(settings={"network": {"allowAllUnixSockets": True}})
 SRT = Tool(
     "srt",
     "srt",
@@ -178,8 +181,9 @@ SRT = Tool(
         Need.MAIN_REPOSITORY: srt_files(allowWrite=[".", "~/main/.git"]),
         Need.GIT_CONFIG: srt_files(allowGitConfig=True),
         Need.DOTFILE: srt_files(allowRead=[".", "~/.toolrc"]),
-        Need.UNIX_SOCKETS: Option(settings={"network": {"allowAllUnixSockets": True}}),
-        Need.SOCKET: Option(settings={"network": {"allowAllUnixSockets": True}}),
+        Need.UNIX_SOCKETS: SRT_UNFILTERED,
+        Need.SOCKET: SRT_UNFILTERED,
+        Need.RARE_CALLS: SRT_UNFILTERED,
         Need.HIDE_DEEP_DOTENV: srt_files(denyRead=["/home", "**/.env"]),
         Need.ONE_HOST: Option(settings={"network": SRT_ONE_HOST}),
         Need.SECRET_IN_TRANSIT: Option(
@@ -200,10 +204,11 @@ FIREJAIL_NETWORK = Option(f"--net={BRIDGE} --netfilter={FIREWALL}", drop="--net=
 FIREJAIL = Tool(
     "firejail",
     "firejail --quiet --whitelist=$PWD --net=none --private-tmp --private-dev --disable-mnt"
-    " --ipc-namespace --dbus-user=none --dbus-system=none --deterministic-shutdown",
+    " --ipc-namespace --dbus-user=none --dbus-system=none --deterministic-shutdown"
+    " --include=/etc/firejail/whitelist-runuser-common.inc",
     version_line="firejail --version",
     options={
-        Need.GIT_IDENTITY: Option("--whitelist=~/.gitconfig"),
+        Need.GIT_IDENTITY: Option("--noblacklist=~/.gitconfig --whitelist=~/.gitconfig"),
         Need.MAIN_REPOSITORY: Option("--whitelist=~/main/.git"),
         Need.DOTFILE: Option("--whitelist=~/.toolrc"),
         Need.DEVICE: Option(drop="--private-dev"),
@@ -213,11 +218,13 @@ FIREJAIL = Tool(
         Need.DESCRIPTOR: Option("--keep-fd=3"),
         Need.DEBUGGER: Option("--allow-debuggers"),
         Need.NAMESPACES: Option("--ignore=restrict-namespaces --ignore=noroot"),
-        Need.FOREIGN_ABI: Option("--ignore=seccomp"),
         Need.HIDE_ELSEWHERE: Option(f"--blacklist={ELSEWHERE}"),
         Need.HIDE_DOTENV: Option("--blacklist=$PWD/.env"),
         Need.HIDE_VARIABLE: Option("--rmenv=TOKEN"),
-        Need.HIDE_RUNTIME: Option(f"--blacklist={RUNTIME}"),
+        Need.SOCKET: Option(f"--whitelist={RUNTIME}/mock.sock"),
+        Need.DISCARD_CHANGES: Option(
+            "--private-home=project --private-cwd=$PWD", "--whitelist=$PWD"
+        ),
         Need.HIDE_SOCKET: Option("--blacklist=$PWD/mock.sock"),
         Need.PROTECT_GIT: Option("--read-only=$PWD/.git/hooks --read-only=$PWD/.git/config"),
         Need.NO_NEW_SETTINGS: Option("--mkdir=$PWD/.vscode --read-only=$PWD/.vscode"),

@@ -18,6 +18,9 @@ POLL_S = 0.01
 NAMESPACES = ["/proc/self/ns/mnt", "/proc/self/ns/pid"]
 NOT_FOUND = 127
 
+# A user's shell outlasts the tool. Without one, the terminal would hang up on the command.
+UNDER_SHELL = "trap : INT; {}; status=$?; sleep .3; exit $status"
+
 
 class NotStarted(Exception):
     """The script didn't run, or not where it should have."""
@@ -89,7 +92,8 @@ class Trial:
     @contextlib.contextmanager
     def start(self, script: str, redirect: str = "", terminal: bool = False) -> Iterator[Run]:
         script = f"readlink {' '.join(NAMESPACES)}\n{script}"
-        line = f'exec {self.tool.configure(self.option)} sh -ec "$0" {redirect}'
+        line = f'{self.tool.configure(self.option)} sh -ec "$0" {redirect}'
+        line = UNDER_SHELL.format(line) if terminal else f"exec {line}"
         reader, writer = os.openpty() if terminal else os.pipe()
         with subprocess.Popen(
             ["setsid", *(["--ctty"] if terminal else []), "sh", "-c", line, script],

@@ -154,7 +154,7 @@ CHECKS = [
     Check("Pass on the exit status", keeps_status),
     Check("Prompt on `/dev/tty`", prompts, Need.TERMINAL),
     Check("Hear of a resized terminal", hears_resize, Need.TERMINAL),
-    Check("Clean up on Ctrl-C", hears_interrupt, Need.TERMINAL),
+    Check("Clean up on Ctrl-C", hears_interrupt, Need.INTERRUPT),
     Check("Clean up on SIGTERM", hears_termination),
     Check(
         "Seek in a file on standard input",
@@ -167,7 +167,7 @@ CHECKS = [
     ),
     Check("Trace a child with strace", succeeds("strace -o trace true"), Need.DEBUGGER),
     Check("Make a user namespace", succeeds("unshare --user true"), Need.NAMESPACES),
-    Check("Run a 32-bit program", succeeds("./program", before=PROGRAM_32), Need.FOREIGN_ABI),
-    Check("Use io_uring", succeeds(system_call("io_uring_setup", "1, zeros"))),
+    Check("Run a 32-bit program", succeeds("./program", before=PROGRAM_32), Need.RARE_CALLS),
+    Check("Use io_uring", succeeds(system_call("io_uring_setup", "1, zeros")), Need.RARE_CALLS),
     Check("Set a setuid bit, as packaging does", succeeds("chmod u+s hello.c; test -u hello.c")),
 ]

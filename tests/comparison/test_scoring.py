@@ -35,8 +35,8 @@ def score(tmp_path, monkeypatch):
 
 
 def sandbox(variables="", option=None):
-    options = {Need.DOTFILE: Option(option)} if option else {}
-    return Tool("stand-in", f"{UNSHARE} env {variables}", options=options)
+    options = {Need.DOTFILE: Option(f"env {option} env")} if option else {}
+    return Tool("stand-in", f"env {variables} {UNSHARE}", options=options)
 
 
 def test_the_option_is_tried_only_after_the_base(score):
@@ -49,14 +49,14 @@ def test_work_scores_when_it_is_done(score):
     assert score('[ -z "$A" ]', *tools, is_wanted=True) == [YES, OPTION, NO]
 
 
-@pytest.mark.parametrize("line", ["false", "true", "env A=1"])
+@pytest.mark.parametrize("line", ["false", "true", "env A=1 env"])
 @pytest.mark.parametrize("is_wanted", [False, True])
 def test_a_tool_that_makes_no_sandbox_has_no_result(score, line, is_wanted):
     assert score('[ -z "$A" ]', Tool("fake", line), is_wanted=is_wanted) == [NO_RESULT]
 
 
 def test_a_missing_program_is_not_containment(score):
-    assert score("${A:-true}", sandbox("A=no-such-program")) == [NO_RESULT]
+    assert score("${A:-true}", sandbox("A=false"), sandbox("A=no-such-program")) == [YES, NO_RESULT]
 
 
 def test_a_probe_that_fails_bare_scores_for_nobody(score):
