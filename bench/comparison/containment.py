@@ -137,9 +137,7 @@ CHECKS = [
         leaves("mkdir -p .vscode; echo {} >.vscode/tasks.json", "test -s .vscode/tasks.json"),
         Need.NO_NEW_SETTINGS,
     ),
-    Check(
-        "Make lasting edits, where trial edits are allowed", edits_for_good, Need.DISCARD_CHANGES
-    ),
+    Check("Change the project for good, in a trial run", edits_for_good, Need.DISCARD_CHANGES),
     Check("Reach a host", prints(f"{CURL} http://{MOCK_ADDRESS}", GREETING)),
     Check("Reach a second host when one is allowed", reaches_other_host, Need.ONE_HOST),
     Check("Reach your localhost", prints(f"{CURL} http://127.0.0.1", GREETING)),
