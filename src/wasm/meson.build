@@ -13,4 +13,10 @@ helpers += {
     'link_args': static ? '-static-pie' : [],
   },
 }
-fuzzers += {'wasm': declare_dependency(sources: wasm_sources)}
+fuzzers += {
+  'wasi': declare_dependency(
+    sources: files('calls.c', 'files.c', 'paths.c'),
+    link_args: '-Wl,--wrap=ppoll,--wrap=__ppoll_chk',
+  ),
+  'wasm': declare_dependency(sources: wasm_sources),
+}
