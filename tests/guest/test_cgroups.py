@@ -68,7 +68,7 @@ def test_a_lasting_sandbox_keeps_its_limit_after_the_login_ends(login):
     login.sh("hutch create dev --memory 64M").ok()
     try:
         assert login.sh(f"hutch exec dev -- sh -c '{HOG}'").code == 137
-        login.sh("hutch update dev --memory 512M").ok()
+        login.sh("hutch stop dev && hutch update dev --memory 512M && hutch start dev").ok()
         login.sh(f"hutch exec dev -- sh -c '{HOG}'").ok()
     finally:
         login.sh("hutch stop dev; hutch rm dev").ok()
