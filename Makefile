@@ -3,6 +3,8 @@
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 60
 BUILD = build
+DIST = dist
+VERSION = $(shell sed -n "s/^  version: '\(.*\)',$$/\1/p" meson.build)
 
 # Not every shell expands the "~" in PREFIX=~/.local.
 TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
@@ -13,7 +15,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 # Most tests wait more than they compute.
 PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
 
-.PHONY: all demo test test-slow test-guest bench fuzz install uninstall clean
+.PHONY: all demo test test-slow test-guest bench fuzz install uninstall deb dist clean
 
 all:
 	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
@@ -38,8 +40,9 @@ test:
 	HUTCH=build-sanitized/hutch $(PYTEST) tests
 
 test-slow: all
-	@scripts/dependencies test
+	@scripts/dependencies test deb
 	scripts/fixtures docker nomad
+	tests/packaging/fetch
 	HUTCH=build/hutch HUTCH_TEST_ALL=1 $(PYTHON) -m pytest -m slow tests
 
 test-guest: all
@@ -66,22 +69,20 @@ fuzz:
 	scripts/fuzz build-fuzz $(FUZZ_SECONDS)
 
 install: all
-	install -D -m 755 $(BUILD)/hutch "$(TARGET)/bin/hutch"
-	install -D -m 755 -t "$(TARGET)/libexec/hutch" $(BUILD)/hutch-broker $(BUILD)/hutch-review \
-		$(BUILD)/hutch-image $(BUILD)/hutch-sudo $(BUILD)/hutch-engine $(BUILD)/hutch-guest $(BUILD)/hutch-shim.so \
-		$(BUILD)/hutch-wasm $(BUILD)/hutch-mcp $(BUILD)/hutch-batch
-	install -D -m 644 -t "$(TARGET)/include" include/hutch.h
-	install -D -m 644 -t "$(TARGET)/lib/pkgconfig" $(BUILD)/hutch.pc
-	install -m 755 $(BUILD)/libhutch.so.0 "$(TARGET)/lib"
-	ln -sf libhutch.so.0 "$(TARGET)/lib/libhutch.so"
-	install -D -m 644 -t "$(TARGET)/share/hutch" schema/hutch.schema.json packaging/hutch.apparmor
-	install -D -m 644 -t "$(TARGET)/share/doc/hutch" README.md LICENSE
-	install -D -m 644 -t "$(TARGET)/share/doc/hutch/docs" docs/*.md
+	$(PYTHON) packaging/install.py install "$(BUILD)" "$(TARGET)"
 
-uninstall:
-	rm -f "$(TARGET)/bin/hutch" "$(TARGET)/include/hutch.h" "$(TARGET)/lib/pkgconfig/hutch.pc" \
-		"$(TARGET)/lib/libhutch.so" "$(TARGET)/lib/libhutch.so.0"
-	rm -rf "$(TARGET)/libexec/hutch" "$(TARGET)/share/hutch" "$(TARGET)/share/doc/hutch"
+uninstall: all
+	$(PYTHON) packaging/install.py uninstall "$(BUILD)" "$(TARGET)"
+
+deb: all
+	@scripts/dependencies deb
+	packaging/deb/build "$(BUILD)" $(VERSION) "$(DIST)"
+
+dist:
+	@test -e .git || { echo "make dist packs the last commit, so it needs a git clone." >&2; exit 1; }
+	@git diff --quiet HEAD || echo "Changes that are not committed are left out." >&2
+	mkdir -p "$(DIST)"
+	git -c tar.umask=022 archive --prefix=hutch-$(VERSION)/ -o "$(DIST)/hutch-$(VERSION).tar.gz" HEAD
 
 clean:
 	rm -rf build build-sanitized build-fuzz

@@ -11,15 +11,19 @@ sanitized = get_option('b_sanitize') != 'none'
 static = get_option('static') and not sanitized
 
 foreach native : [false, true]
-  add_project_arguments('-D_GNU_SOURCE', language: 'c', native: native)
+  add_project_arguments(
+    '-D_GNU_SOURCE',
+    '-DHUTCH_VERSION="@0@"'.format(meson.project_version()),
+    meson.get_compiler('c', native: native).get_supported_arguments(
+      '-Wshadow', '-Wformat=2', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
+      '-Wno-missing-field-initializers', '-Wno-format-truncation',
+    ),
+    language: 'c',
+    native: native,
+  )
 endforeach
 add_project_arguments(
-  '-DHUTCH_VERSION="@0@"'.format(meson.project_version()),
-  cc.get_supported_arguments(
-    '-Wshadow', '-Wformat=2', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
-    '-Wno-missing-field-initializers', '-Wno-format-truncation',
-    '-fstack-protector-strong', '-fstack-clash-protection',
-  ),
+  cc.get_supported_arguments('-fstack-protector-strong', '-fstack-clash-protection'),
   language: 'c',
 )
 if get_option('fuzzers')
@@ -91,5 +95,12 @@ configure_file(
   configuration: {'VERSION': meson.project_version()},
   install_dir: 'lib/pkgconfig',
 )
-alias_target('programs', programs, libhutch)
+install_data('schema/hutch.schema.json', 'packaging/hutch.apparmor', install_dir: 'share/hutch')
+install_data(
+  'README.md', 'SECURITY.md', 'CONTRIBUTING.md', 'LICENSE',
+  install_dir: 'share/doc/hutch',
+)
+install_subdir('docs', install_dir: 'share/doc/hutch')
+subdir('packaging/manual')
+alias_target('programs', programs, libhutch, manual)
 subdir('tests')

@@ -1,0 +1,51 @@
+#compdef hutch
+
+# The build puts the tables here.
+
+# Takes words, and sources with a colon before them.
+_hutch_offer() {
+	local item ret=1 store=${XDG_STATE_HOME:-$HOME/.local/state}/hutch/sandboxes
+	for item; do
+		case $item in
+		:files) _files ;;
+		:folders) _files -/ ;;
+		:command) _command_names -e ;;
+		:variables) _parameters -g '*export*' ;;
+		:profiles) compadd -- ${XDG_CONFIG_HOME:-$HOME/.config}/hutch/profiles/*.yaml(N:t:r) ;;
+		:sandboxes) compadd -- $store/*(N:t) ;;
+		:sandbox_paths) compadd -S : -- $store/*(N:t) ;;
+		:snapshots) compadd -- $store/$line[1]/snapshots/*(N:t) ;;
+		*) compadd -- $item ;;
+		esac && ret=0
+	done
+	return ret
+}
+
+# Leaves all but the first $1 arguments to that command's own completions.
+_hutch_hand_over() {
+	local -a inner=("${(@)line[$1 + 1, -1]}")
+	(( CURRENT += $#inner - $#words ))
+	words=("${inner[@]}")
+	_normal
+}
+
+_hutch_complete() {
+	local curcontext=$curcontext state state_descr
+	local -a line children after_dashes specs
+	local -A opt_args
+	_hutch_describe "$1"
+	if (( $#after_dashes && $words[(i)--] < CURRENT )); then
+		_hutch_offer $after_dashes
+		return
+	fi
+	(( $#specs )) || return 1
+
+	_arguments -C -S : $specs && [[ -z $state ]] && return
+	case $state in
+	child) _describe command children ;;
+	descend) _hutch_complete "${1:+$1 }$line[1]" ;;
+	*) return 1 ;;
+	esac
+}
+
+_hutch_complete ''

@@ -1,0 +1,36 @@
+# The man pages and the completions, from the option table and the help texts.
+
+image_help = custom_target(
+  'image_help', input: '../../src/image/main.c', output: 'image_help.h',
+  command: [find_program('sed'), '-n', '/^static const char HELP.. =/,/;$/p', '@INPUT@'],
+  capture: true,
+)
+
+# When cross-compiling, hutch itself can't be asked.
+describe = executable(
+  'describe', 'describe.c', policy_sources, image_help, preset_rows, profile_rows,
+  '../../src/base/error.c', '../../src/base/fd.c', '../../src/base/pool.c', '../../src/base/text.c',
+  '../../src/cli/help.c', '../../src/cli/say.c',
+  include_directories: includes,
+  override_options: ['b_sanitize=none', 'optimization=0'],
+  native: true,
+)
+
+manual = custom_target(
+  'manual',
+  output: ['man1', 'hutch', '_hutch', 'hutch.fish'],
+  command: [
+    find_program('python3'), '-B', files('generate.py'), describe, meson.project_version(), '@OUTDIR@',
+  ],
+  depend_files: [
+    'commands.py', 'help_text.py', 'man.py', 'shells.py',
+    'completion.bash', 'completion.fish', 'completion.zsh',
+  ],
+  install: true,
+  install_dir: [
+    'share/man',
+    'share/bash-completion/completions',
+    'share/zsh/site-functions',
+    'share/fish/vendor_completions.d',
+  ],
+)
