@@ -22,8 +22,12 @@ foreach native : [false, true]
     native: native,
   )
 endforeach
+branch_protection = {'x86_64': '-fcf-protection', 'aarch64': '-mbranch-protection=standard'}
 add_project_arguments(
-  cc.get_supported_arguments('-fstack-protector-strong', '-fstack-clash-protection'),
+  cc.get_supported_arguments(
+    '-fstack-protector-strong', '-fstack-clash-protection',
+    branch_protection.get(host_machine.cpu_family(), []),
+  ),
   language: 'c',
 )
 if get_option('fuzzers')
@@ -32,9 +36,15 @@ endif
 if sanitized
   add_project_arguments('-fno-sanitize-recover=all', language: 'c')
 elif get_option('optimization') != '0'
-  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+  # Level 3 needs GCC 12 or Clang, and glibc 2.34.
+  level = cc.get_define(
+    '__USE_FORTIFY_LEVEL',
+    prefix: '#include <features.h>',
+    args: ['-O2', '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3'],
+  ) == '3' ? '3' : '2'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=' + level, language: 'c')
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 subdir('src')
 hutch = executable(
