@@ -11,14 +11,22 @@ sanitized = get_option('b_sanitize') != 'none'
 static = get_option('static') and not sanitized
 
 foreach native : [false, true]
-  add_project_arguments('-D_GNU_SOURCE', language: 'c', native: native)
+  add_project_arguments(
+    '-D_GNU_SOURCE',
+    '-DHUTCH_VERSION="@0@"'.format(meson.project_version()),
+    meson.get_compiler('c', native: native).get_supported_arguments(
+      '-Wshadow', '-Wformat=2', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
+      '-Wno-missing-field-initializers', '-Wno-format-truncation',
+    ),
+    language: 'c',
+    native: native,
+  )
 endforeach
+branch_protection = {'x86_64': '-fcf-protection', 'aarch64': '-mbranch-protection=standard'}
 add_project_arguments(
-  '-DHUTCH_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments(
-    '-Wshadow', '-Wformat=2', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla',
-    '-Wno-missing-field-initializers', '-Wno-format-truncation',
     '-fstack-protector-strong', '-fstack-clash-protection',
+    branch_protection.get(host_machine.cpu_family(), []),
   ),
   language: 'c',
 )
@@ -28,9 +36,15 @@ endif
 if sanitized
   add_project_arguments('-fno-sanitize-recover=all', language: 'c')
 elif get_option('optimization') != '0'
-  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+  # Level 3 needs GCC 12 or Clang, and glibc 2.34.
+  level = cc.get_define(
+    '__USE_FORTIFY_LEVEL',
+    prefix: '#include <features.h>',
+    args: ['-O2', '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3'],
+  ) == '3' ? '3' : '2'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=' + level, language: 'c')
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 subdir('src')
 hutch = executable(
@@ -91,5 +105,12 @@ configure_file(
   configuration: {'VERSION': meson.project_version()},
   install_dir: 'lib/pkgconfig',
 )
-alias_target('programs', programs, libhutch)
+install_data('schema/hutch.schema.json', 'packaging/hutch.apparmor', install_dir: 'share/hutch')
+install_data(
+  'README.md', 'SECURITY.md', 'CONTRIBUTING.md', 'LICENSE',
+  install_dir: 'share/doc/hutch',
+)
+install_subdir('docs', install_dir: 'share/doc/hutch')
+subdir('packaging/manual')
+alias_target('programs', programs, libhutch, manual)
 subdir('tests')
