@@ -173,11 +173,14 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 		return err->code;
 	if (!spec->has_guest && chdir(orders->directory) < 0)
 		return fail(err, -errno, "enter %s", orders->directory);
+	bool has_other_users =
+		spec->identity->has_sudo || spec->identity->ids.has_range || spec->has_guest;
 	return privileges_filter_syscalls(
 		(spec->counts_disk ? FILTER_FOR_DISK_LIMIT : 0) |
 			(orders->asks_about_renames ? FILTER_FOR_OVERLAY : 0) |
 			(spec->identity->has_sudo ? FILTER_FOR_SUDO : 0) |
-			(spec->has_guest ? FILTER_FOR_ENGINE : 0),
+			(spec->has_guest ? FILTER_FOR_ENGINE : 0) |
+			(has_other_users ? 0 : FILTER_FOR_ONE_USER),
 		listener_fd, err);
 }
 

@@ -71,14 +71,33 @@ int privileges_drop(struct error *err)
 	return 0;
 }
 
+static struct sock_fprog complete_filter(unsigned purpose,
+					 struct sock_filter steps[FILTER_LENGTH_MAX])
+{
+	const struct sock_fprog *model = &FILTERS[purpose & ~FILTER_FOR_ONE_USER];
+	uid_t uid = getuid();
+	gid_t gid = getgid();
+	memcpy(steps, model->filter, model->len * sizeof(*steps));
+	for (struct sock_filter *step = steps; step < steps + model->len; step++) {
+		if (step->k != FILTER_OWN_UID && step->k != FILTER_OWN_GID)
+			continue;
+		step->k = step->k == FILTER_OWN_UID ? uid : gid;
+		if (!(purpose & FILTER_FOR_ONE_USER))
+			step->jf = step->jt;
+	}
+	return (struct sock_fprog){ model->len, steps };
+}
+
 int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error *err)
 {
-	const struct sock_fprog *program = &FILTERS[purpose];
-	*listener_fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-				    SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE, program);
+	struct sock_filter steps[FILTER_LENGTH_MAX];
+	const struct sock_fprog program = complete_filter(purpose, steps);
+	*listener_fd =
+		(int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+			     SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE, &program);
 	if (*listener_fd < 0 && errno == EINVAL)
 		*listener_fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-					    SECCOMP_FILTER_FLAG_NEW_LISTENER, program);
+					    SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
 
 	/* A container's own filter may have the one listener. Then calls that would ask just fail.
 	 */
@@ -91,7 +110,7 @@ int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error 
 			err,
 			"this container keeps hutch from seeing renames, which an overlay needs. Use --cow-copy");
 	if (*listener_fd < 0 &&
-	    (errno != EBUSY || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, program) < 0))
+	    (errno != EBUSY || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0))
 		return fail(err, -errno, "load the seccomp filter");
 	return 0;
 }

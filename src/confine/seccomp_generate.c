@@ -24,7 +24,6 @@
 /* Higher numbers, those of the x32 ABI among them, fall into the last run, which is unknown. */
 #define NUMBERS 1024
 #define SOCKET_TYPES_ABOVE_RAW 0xc
-#define PROGRAM_MAX 256 /* keeps every jump within BPF's reach */
 
 #define NAMESPACE_FLAGS                                                                            \
 	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
@@ -32,7 +31,7 @@
 
 /* BPF jumps only forward, so a program is written from its end. A label is a length so far. */
 struct program {
-	struct sock_filter reversed[PROGRAM_MAX];
+	struct sock_filter reversed[FILTER_LENGTH_MAX];
 	unsigned size;
 };
 
@@ -48,7 +47,7 @@ _Noreturn static void stop(const char *why, const char *detail)
 
 static unsigned emit(struct program *program, struct sock_filter instruction)
 {
-	if (program->size == PROGRAM_MAX)
+	if (program->size == FILTER_LENGTH_MAX)
 		stop("the filter is too long", "");
 	program->reversed[program->size++] = instruction;
 	return program->size;
@@ -150,6 +149,31 @@ static void write_sudo_verdicts(struct program *program, unsigned purpose, unsig
 			if_any_bit(program, argument, S_ISUID | S_ISGID, ask, allow);
 }
 
+/* An id of -1 asks for no change. */
+static unsigned check_id(struct program *program, unsigned argument, uint32_t own, unsigned yes,
+			 unsigned no)
+{
+	return if_one_of(program, argument, (uint32_t[]){ UINT32_MAX, own }, 2, yes, no);
+}
+
+/* For an id that a user namespace lacks, the kernel says EINVAL. Programs expect EPERM. */
+static void write_id_verdicts(struct program *program, unsigned labels[VERDICT_COUNT])
+{
+	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
+	unsigned uids = allow, gids = allow;
+	for (unsigned argument = 0; argument <= 2; argument++) {
+		uids = check_id(program, argument, FILTER_OWN_UID, uids, forbid);
+		gids = check_id(program, argument, FILTER_OWN_GID, gids, forbid);
+		labels[VERDICT_ONE_UID + argument] = uids;
+		labels[VERDICT_ONE_GID + argument] = gids;
+	}
+	for (unsigned argument = 1; argument <= 2; argument++) {
+		unsigned group = check_id(program, argument + 1, FILTER_OWN_GID, allow, forbid);
+		labels[VERDICT_OWNER_IN_1 + argument - 1] =
+			check_id(program, argument, FILTER_OWN_UID, group, forbid);
+	}
+}
+
 static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 				   unsigned labels[VERDICT_COUNT])
 {
@@ -172,6 +196,7 @@ static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
 			if_any_bit(program, argument, S_ISUID, forbid,
 				   jump(program, BPF_JSET, S_ISGID, ask, allow));
+	write_id_verdicts(program, labels);
 	labels[VERDICT_SETNS] = forbid;
 	labels[VERDICT_SETXATTR] = allow;
 	if (purpose & (FILTER_FOR_SUDO | FILTER_FOR_ENGINE))

@@ -14,7 +14,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_ALLOW,
 	  "stat fstat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 getdents "
 	  "getdents64 getcwd chdir fchdir mkdir mkdirat rmdir link linkat "
-	  "symlink symlinkat unlink unlinkat readlink readlinkat chown fchown lchown fchownat umask "
+	  "symlink symlinkat unlink unlinkat readlink readlinkat umask "
 	  "utime utimes futimesat utimensat getxattr lgetxattr fgetxattr listxattr llistxattr "
 	  "flistxattr removexattr lremovexattr fremovexattr "
 	  "name_to_handle_at inotify_init inotify_init1 inotify_add_watch inotify_rm_watch" },
@@ -31,8 +31,8 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	  "sched_setattr sched_get_priority_max sched_get_priority_min sched_rr_get_interval getcpu "
 	  "pidfd_open restart_syscall uname sysinfo getrandom" },
 	{ VERDICT_ALLOW,
-	  "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid "
-	  "setregid setresuid setresgid setfsuid setfsgid setgroups capget capset" },
+	  "getuid geteuid getgid getegid getresuid getresgid getgroups setfsuid setfsgid "
+	  "setgroups capget capset" },
 	{ VERDICT_ALLOW,
 	  "kill tkill tgkill pidfd_send_signal rt_sigaction rt_sigprocmask rt_sigreturn "
 	  "rt_sigpending rt_sigsuspend rt_sigtimedwait rt_sigqueueinfo rt_tgsigqueueinfo "
@@ -74,6 +74,14 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_RENAME, "rename renameat renameat2" },
 	{ VERDICT_SETNS, "setns" },
 	{ VERDICT_SETXATTR, "setxattr lsetxattr fsetxattr" },
+	{ VERDICT_ONE_UID, "setuid" },
+	{ VERDICT_TWO_UIDS, "setreuid" },
+	{ VERDICT_THREE_UIDS, "setresuid" },
+	{ VERDICT_ONE_GID, "setgid" },
+	{ VERDICT_TWO_GIDS, "setregid" },
+	{ VERDICT_THREE_GIDS, "setresgid" },
+	{ VERDICT_OWNER_IN_1, "chown fchown lchown" },
+	{ VERDICT_OWNER_IN_2, "fchownat" },
 	{ 0 },
 };
 

@@ -24,6 +24,14 @@ enum verdict {
 	VERDICT_RENAME,
 	VERDICT_SETNS,
 	VERDICT_SETXATTR,
+	VERDICT_ONE_UID,
+	VERDICT_TWO_UIDS,
+	VERDICT_THREE_UIDS,
+	VERDICT_ONE_GID,
+	VERDICT_TWO_GIDS,
+	VERDICT_THREE_GIDS,
+	VERDICT_OWNER_IN_1,
+	VERDICT_OWNER_IN_2,
 
 	/* For the broker. */
 	VERDICT_ONLY_THREADS,
@@ -40,6 +48,14 @@ enum verdict {
 #define FILTER_FOR_SUDO 4U
 #define FILTER_FOR_ENGINE 8U
 #define FILTER_FOR_BROKER 16U
+
+/* This bit chooses none. It has the caller's ids put in place of the two stand-ins, and so refuses
+ * all other ids. Without it, any id passes. */
+#define FILTER_FOR_ONE_USER 32U
+#define FILTER_OWN_UID 0xfffffffeU
+#define FILTER_OWN_GID 0xfffffffdU
+
+#define FILTER_LENGTH_MAX 256 /* keeps every jump within BPF's reach */
 
 struct syscall_group {
 	enum verdict verdict;

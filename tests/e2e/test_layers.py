@@ -29,6 +29,30 @@ def test_the_command_is_never_the_hosts_root(box):
     assert box.uid == 0 or inside == outside == box.uid
 
 
+IDS_PROBE = """
+import errno, os
+open("file", "w").close()
+for call, own in [
+    (os.setuid, os.getuid()),
+    (os.setgid, os.getgid()),
+    (lambda uid: os.chown("file", uid, -1), os.getuid()),
+    (lambda gid: os.chown("file", -1, gid), os.getgid()),
+]:
+    call(own)
+    try:
+        call(own + 1)
+    except OSError as error:
+        print(errno.errorcode[error.errno])
+"""
+
+
+def test_anothers_id_is_refused_as_it_is_to_any_user(box):
+    if box.uid != os.geteuid():
+        box.gid += 1  # so that the uid can't pass for it
+        assert box.host_python(IDS_PROBE).ok().split() == ["EPERM"] * 4
+    assert box.python(IDS_PROBE).ok().split() == ["EPERM"] * 4
+
+
 def test_init_cannot_be_killed_or_looked_into(box):
     done = box.sh("kill -9 1; kill -STOP 1; ls /proc/1/fd/ /proc/1/root/; cat /proc/1/mem; exit 7")
     assert (done.code, done.out) == (7, "")

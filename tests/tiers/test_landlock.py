@@ -176,6 +176,14 @@ def test_modes_owners_times_and_attributes(box):
     assert os.listxattr(inside) == ["user.b"] and os.getxattr(inside, "user.b") == b"2"
 
 
+def test_a_file_can_go_to_the_users_second_group(box):
+    if box.uid == os.geteuid():
+        pytest.skip("needs root, to give an ordinary user a second group")
+    file, group = box.write("file"), box.gid + 1
+    sh(box, f"chgrp {group} file", extra_groups=[group]).ok()
+    assert file.stat().st_gid == group
+
+
 def test_no_setuid_or_setgid_file(box):
     box.write("file")
     lines = [f"os.chmod('file', {mode})" for mode in (0o4755, 0o2755)]

@@ -128,6 +128,42 @@ TEST(arguments_are_checked)
 	}
 }
 
+TEST(each_id_is_our_own_or_left_as_it_is)
+{
+	const uint32_t uid = FILTER_OWN_UID, gid = FILTER_OWN_GID;
+	const struct {
+		const char *name;
+		uint32_t ids[4]; /* 0 for an argument that is no id */
+	} cases[] = {
+		{ "setuid", { uid } },
+		{ "setreuid", { uid, uid } },
+		{ "setresuid", { uid, uid, uid } },
+		{ "setgid", { gid } },
+		{ "setregid", { gid, gid } },
+		{ "setresgid", { gid, gid, gid } },
+		{ "fchown", { 0, uid, gid } },
+		{ "fchownat", { 0, 0, uid, gid } },
+	};
+	FOR_EACH_TARGET () {
+		for (size_t i = 0; i < COUNT_OF(cases); i++) {
+			for (size_t changed = 0; changed < 4; changed++) {
+				uint32_t ids[4];
+				memcpy(ids, cases[i].ids, sizeof(ids));
+				uint32_t to_stranger =
+					ids[changed] ? REFUSED(EPERM) : SECCOMP_RET_ALLOW;
+				ids[changed] = 7;
+				assert_int_equal(
+					call(target, cases[i].name, ids[0], ids[1], ids[2], ids[3]),
+					to_stranger);
+				ids[changed] = UINT32_MAX;
+				assert_int_equal(
+					call(target, cases[i].name, ids[0], ids[1], ids[2], ids[3]),
+					SECCOMP_RET_ALLOW);
+			}
+		}
+	}
+}
+
 TEST(sudo_may_enter_a_user_namespace_and_no_other)
 {
 	FOR_EACH_TARGET () {
@@ -213,6 +249,7 @@ int main(void)
 		cmocka_unit_test(every_number_gets_its_listed_verdict),
 		cmocka_unit_test(dangerous_calls_are_unknown),
 		cmocka_unit_test(arguments_are_checked),
+		cmocka_unit_test(each_id_is_our_own_or_left_as_it_is),
 		cmocka_unit_test(the_broker_has_only_threads_sockets_and_files_to_read),
 		cmocka_unit_test(sudo_may_enter_a_user_namespace_and_no_other),
 		cmocka_unit_test(an_engine_may_mount_but_make_no_setuid_file),
