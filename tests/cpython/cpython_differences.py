@@ -42,7 +42,7 @@ DELIBERATE = [
             "test_socket.ISOTPTest.*": "skip",
             "test_socket.J1939Test.*": "skip",
             "test_socket.*RDSTest.*": "skip",
-            "test_socket.TIPC*Test.*": "skip",
+            "test_socket.TIPC*Test.*": "error",
             "test_socket.BasicBluetoothTest.*": "skip",
             "test_socket.LinuxKernelCryptoAPI.*": "skip",
         },
