@@ -62,7 +62,7 @@ def spawn(box, way, argv, **how):
     argv = ["setsid", "--ctty", *prefix, *argv]
     if box.uid == POWERLESS_ROOT:
         return spawn_as_powerless_root(box, argv, **how)
-    if box.uid != os.geteuid():
+    if box.uid != 0:
         how["extra_groups"] = [box.gid, SECOND_GROUP]
     return box.spawn(argv, **how)
 

@@ -30,13 +30,16 @@ MODULES = [
 SANDBOXES = ["run", "cow"]
 RETRIES = 2
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root: run `sudo make test-slow`")
-
 
 @pytest.fixture(scope="module", autouse=True)
 def own_network(scratch):
-    probe = ["/usr/bin/python3", "-c", "import test.test_os"]
-    if subprocess.run(probe, env={}, capture_output=True, check=False).returncode != 0:
+    # Anyone else's network namespace comes with a user namespace, in which no run would be bare.
+    if os.geteuid() != 0:
+        pytest.skip("needs root: run `sudo make test-slow`")
+
+    # Importing one would write to the current folder.
+    probe = "import importlib.util; exit(not importlib.util.find_spec('test.test_os'))"
+    if subprocess.run(["/usr/bin/python3", "-c", probe], env={}, check=False).returncode != 0:
         pytest.skip("needs CPython's tests, such as Debian's libpython3.11-testsuite")
     enter_island(scratch)
 
@@ -82,7 +85,7 @@ def print_counts(who, module, runs):
 
 
 @pytest.mark.parametrize("module", MODULES)
-@pytest.mark.parametrize("who", [pytest.param("root", marks=needs_root), "user"])
+@pytest.mark.parametrize("who", ["root", "user"])
 def test_every_case_ends_as_it_does_bare(scratch, who, module):
     runs = run_ways(scratch, who, ["bare", *SANDBOXES], module)
     print_counts(who, module, runs)
@@ -98,7 +101,6 @@ def test_every_case_ends_as_it_does_bare(scratch, who, module):
     assert not left, "\n".join(left)
 
 
-@needs_root
 def test_bare_root_has_no_power_over_the_host(scratch):
     box = new_box(scratch, "root", "bare")
     script = """
