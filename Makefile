@@ -15,7 +15,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 # Most tests wait more than they compute.
 PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
 
-.PHONY: all demo test test-slow test-guest bench fuzz install uninstall deb dist clean
+.PHONY: all demo test test-slow test-guest test-arm64 bench compare fuzz install uninstall deb dist clean
 
 all:
 	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
@@ -40,9 +40,8 @@ test:
 	HUTCH=build-sanitized/hutch $(PYTEST) tests
 
 test-slow: all
-	@scripts/dependencies test deb
-	scripts/fixtures docker nomad
-	tests/packaging/fetch
+	@scripts/dependencies test deb slow
+	scripts/fixtures debian deb docker nomad
 	HUTCH=build/hutch HUTCH_TEST_ALL=1 $(PYTHON) -m pytest -m slow tests
 
 test-guest: all
@@ -50,6 +49,10 @@ test-guest: all
 	scripts/fixtures guest
 	scripts/guest 6.1 tests/guest/stock
 	scripts/guest 6.12 tests/guest/newer
+
+test-arm64:
+	@scripts/dependencies build arm64
+	scripts/guest-arm64
 
 bench: all
 	@scripts/dependencies bench
@@ -61,12 +64,16 @@ bench: all
 	$(PYTHON) bench/mcp.py build/hutch
 	$(PYTHON) bench/batch.py build/hutch
 
+compare: all
+	@scripts/dependencies compare
+	$(PYTHON) bench/compare.py build/hutch "$(ONLY)"
+
 fuzz:
 	@scripts/dependencies build fuzz
 	test -f build-fuzz/build.ninja || CC=clang meson setup build-fuzz -Dfuzzers=true \
 		-Dtests=disabled -Db_sanitize=address,undefined -Db_lundef=false
 	ninja -C build-fuzz
-	scripts/fuzz build-fuzz $(FUZZ_SECONDS)
+	scripts/fuzz build-fuzz $(FUZZ_SECONDS) $(ONLY)
 
 install: all
 	$(PYTHON) packaging/install.py install "$(BUILD)" "$(TARGET)"
@@ -85,4 +92,4 @@ dist:
 	git -c tar.umask=022 archive --prefix=hutch-$(VERSION)/ -o "$(DIST)/hutch-$(VERSION).tar.gz" HEAD
 
 clean:
-	rm -rf build build-sanitized build-fuzz
+	rm -rf build build-sanitized build-fuzz build-arm64

@@ -45,8 +45,10 @@ def scratch():
         if program.is_file():
             Path(shutil.copy(program, top)).chmod(0o755)
     yield top
-    subprocess.run(["chmod", "-R", "u+rwX", top], check=False)
-    shutil.rmtree(top)
+    subprocess.run(["chmod", "-Rf", "u+rwX", top], check=False)
+    if subprocess.run(["rm", "-rf", top], capture_output=True).returncode != 0:
+        # What is left belongs to this user's subordinate ids.
+        subprocess.run(["unshare", "--map-auto", "--map-root-user", "rm", "-rf", top], check=True)
 
 
 @pytest.fixture(scope="session")

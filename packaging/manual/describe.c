@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "image_help.h"
 #include "policy/options.h"
 
 static const struct {
@@ -46,10 +45,5 @@ static int print_lists(void)
 int main(int argc, char **argv)
 {
 	const char *word = argc > 1 ? argv[1] : "";
-	if (same(word, "--lists"))
-		return print_lists();
-	if (!same(word, "image"))
-		return cli_help(word);
-	fputs(HELP, stdout);
-	return cli_finish_output(0);
+	return same(word, "--lists") ? print_lists() : cli_help(word);
 }

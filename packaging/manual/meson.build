@@ -1,14 +1,8 @@
 # The man pages and the completions, from the option table and the help texts.
 
-image_help = custom_target(
-  'image_help', input: '../../src/image/main.c', output: 'image_help.h',
-  command: [find_program('sed'), '-n', '/^static const char HELP.. =/,/;$/p', '@INPUT@'],
-  capture: true,
-)
-
 # When cross-compiling, hutch itself can't be asked.
 describe = executable(
-  'describe', 'describe.c', policy_sources, image_help, preset_rows, profile_rows,
+  'describe', 'describe.c', policy_sources, preset_rows, profile_rows,
   '../../src/base/error.c', '../../src/base/fd.c', '../../src/base/pool.c', '../../src/base/text.c',
   '../../src/cli/help.c', '../../src/cli/say.c',
   include_directories: includes,

@@ -183,6 +183,26 @@ static const char SNAPSHOT[] =
 	"In a lasting sandbox, that includes its home and root. One that runs is paused for\n"
 	"a snapshot or a fork, and is stopped and started again for a restore.\n";
 
+static const char IMAGE[] =
+	"Usage: hutch image pull [--platform OS/ARCH] NAME...\n"
+	"       hutch image import [--platform OS/ARCH] PATH[:TAG] [NAME]\n"
+	"       hutch image ls [--json]\n"
+	"       hutch image rm NAME|PATH|ID...\n"
+	"\n"
+	"Keeps the images that --image uses as a sandbox's root.\n"
+	"\n"
+	"  pull     downloads an image, or what its tag now stands for. It uses the\n"
+	"           logins that 'docker login' stored\n"
+	"  import   reads an OCI layout, an archive of one or from 'docker save', or a\n"
+	"           root as a folder or a tar archive. Without NAME, the image goes by\n"
+	"           the name that the archive gives it, or else by its path\n"
+	"  ls       lists them. A layer that several share counts in the size of each\n"
+	"  rm       removes one, and the layers that nothing else uses\n"
+	"\n"
+	"Examples:\n"
+	"  hutch image pull debian:12\n"
+	"  hutch image import ./app.tar app:1 && hutch run --image app:1 -- make test\n";
+
 static const char MCP[] =
 	"Usage: hutch mcp [--name NAME] [OPTIONS]\n"
 	"\n"
@@ -216,7 +236,7 @@ static const struct {
 	{ "log", LOG }, { "diff", DIFF }, { "apply", APPLY }, { "ls", MANAGE }, { "rm", MANAGE },
 	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
 	{ "create", CREATE }, { "exec", EXEC }, { "stop", STOP }, { "start", STOP },
-	{ "update", UPDATE }, { "cp", CP },
+	{ "update", UPDATE }, { "cp", CP }, { "image", IMAGE },
 	{ "init", INIT }, { "trust", TRUST }, { "mcp", MCP }, { "batch", BATCH },
 };
 /* clang-format on */

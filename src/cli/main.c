@@ -60,7 +60,8 @@ static int fork_sandbox(const char *const *words)
 
 static int image(const char *const *words)
 {
-	return hand_over(IMAGE_PROGRAM, words);
+	return listed(words, "--help") || listed(words, "-h") ? cli_help("image")
+							      : hand_over(IMAGE_PROGRAM, words);
 }
 
 static int mcp(const char *const *words)
@@ -75,8 +76,7 @@ static int batch(const char *const *words)
 
 static int help(const char *const *words)
 {
-	static const char *const IMAGE_HELP[] = { "hutch", "image", "--help", NULL };
-	return words[0] && same(words[0], "image") ? image(IMAGE_HELP + 2) : cli_help(words[0]);
+	return cli_help(words[0]);
 }
 
 static const struct {

@@ -17,26 +17,6 @@
 #define PLATFORM_FLAG "--platform"
 #define JSON_FLAG "--json"
 
-static const char HELP[] =
-	"Usage: hutch image pull [--platform OS/ARCH] NAME...\n"
-	"       hutch image import [--platform OS/ARCH] PATH[:TAG] [NAME]\n"
-	"       hutch image ls [--json]\n"
-	"       hutch image rm NAME|PATH|ID...\n"
-	"\n"
-	"Keeps the images that --image uses as a sandbox's root.\n"
-	"\n"
-	"  pull     downloads an image, or what its tag now stands for. It uses the\n"
-	"           logins that 'docker login' stored\n"
-	"  import   reads an OCI layout, an archive of one or from 'docker save', or a\n"
-	"           root as a folder or a tar archive. Without NAME, the image goes by\n"
-	"           the name that the archive gives it, or else by its path\n"
-	"  ls       lists them. A layer that several share counts in the size of each\n"
-	"  rm       removes one, and the layers that nothing else uses\n"
-	"\n"
-	"Examples:\n"
-	"  hutch image pull debian:12\n"
-	"  hutch image import ./app.tar app:1 && hutch run --image app:1 -- make test\n";
-
 /* clang-format off */
 static const struct command {
 	const char *name;
@@ -92,9 +72,6 @@ static int dispatch(char **words, struct error *err)
 	if (!words[0])
 		return refuse(
 			err, "'hutch image' needs pull, import, ls or rm. See: hutch image --help");
-	if (listed((const char *const *)words, "--help") ||
-	    listed((const char *const *)words, "-h"))
-		return fputs(HELP, stdout) < 0 ? fail(err, -errno, "write to standard output") : 0;
 	struct suggestion suggestion = { .typed = words[0] };
 	for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
 		if (same(COMMANDS[i].name, words[0]))

@@ -77,7 +77,7 @@ static void advise_on_apparmor(const struct host_facts *facts, struct error *err
 	bool is_installed = is_packaged || same(facts->program, "/usr/local/bin/hutch");
 	error_advise(err,
 		     "AppArmor keeps user namespaces from programs that have no profile. To allow "
-		     "them for hutch: %ssudo cp /usr%s/share/hutch/hutch.apparmor "
+		     "them for hutch: %ssudo install -m644 /usr%s/share/hutch/hutch.apparmor "
 		     "/etc/apparmor.d/hutch && sudo apparmor_parser -r /etc/apparmor.d/hutch",
 		     is_installed ? "" : "use the copy from sudo make install, after ",
 		     is_packaged ? "" : "/local");

@@ -7,7 +7,7 @@ import pytest
 IMAGE = """
     mkdir -p /srv/image/usr/bin /srv/image/work /srv/image/home/me /srv/image/etc; cd /srv/image
     mkdir -p -m 1777 tmp; ln -s usr/bin bin; cp /bin/busybox /usr/local/bin/hutch usr/bin
-    chroot . busybox --install -s /usr/bin
+    chroot . /usr/bin/busybox --install -s /usr/bin
     echo made-up-secret >home/me/key; chown -R 1000:1000 work home/me
     tar -c . | docker import - small
 """

@@ -85,7 +85,7 @@ def deb(scratch):
 @pytest.fixture
 def root(scratch, fixtures, deb):
     if not (fixtures / "deb").is_dir():
-        pytest.skip("needs what tests/packaging/fetch fetches")
+        pytest.skip("needs what `scripts/fixtures deb` fetches")
     top = Path(tempfile.mkdtemp(dir=scratch))
     output_of("tar", "--numeric-owner", "-xpf", fixtures / "deb/root.tar", "-C", top)
     shutil.copy(deb, top / "hutch.deb")

@@ -20,7 +20,7 @@ TEST(each_host_gets_its_own_fix)
 {
 	assert_advises(-EACCES, "sudo make install", .apparmor_restricts = true,
 		       .program = "/opt/hutch");
-	assert_advises(-EACCES, "hutch: sudo cp /usr/share/hutch/hutch.apparmor",
+	assert_advises(-EACCES, "hutch: sudo install -m644 /usr/share/hutch/hutch.apparmor",
 		       .apparmor_restricts = true, .program = "/usr/bin/hutch");
 	assert_advises(-EPERM, "seccomp=unconfined", .in_container = true,
 		       .apparmor_restricts = true);
