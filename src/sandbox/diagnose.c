@@ -118,8 +118,8 @@ void diagnose(const struct host_facts *facts, struct error *err)
 			     KERNEL_MINOR_MIN);
 	else if (err->code == -ENOSPC && strstr(err->text, "namespace"))
 		advise_on_shortage(facts, err);
-	else if (err->code == -EPERM || (denied && facts->apparmor_restricts) ||
-		 err->code == -ENOSYS)
+	else if (err->code == -EPERM || err->code == -ENOSYS ||
+		 (denied && (facts->apparmor_restricts || strstr(err->text, "namespace"))))
 		advise_on_denial(facts, err);
 }
 

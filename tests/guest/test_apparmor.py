@@ -27,7 +27,8 @@ profile deaf flags=(attach_disconnected) { /{,**} rwlkmix, }
 profile lax flags=(attach_disconnected, complain) { }
 """
 LABEL = "cat /proc/self/attr/apparmor/current"
-RESTRICTED = "aa-exec -p restricted --"
+# The program that aa-exec starts keeps that profile. The next may have its own.
+RESTRICTED = "aa-exec -p restricted -- env"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -30,6 +30,7 @@ TEST(each_host_gets_its_own_fix)
 	assert_advises(-EINVAL, "wsl --set-version", .is_wsl1 = true, .kernel_too_old = true);
 	assert_advises(-ENOSYS, "5.14", .kernel_too_old = true);
 	assert_advises(-EPERM, "hutch doctor", 0);
+	assert_advises(-EACCES, "A security module", 0);
 }
 
 TEST(forbidden_namespaces_bring_an_offer_of_the_weaker_tier)
