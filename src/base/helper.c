@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/seat.h"
+
 #define STACK_BYTES (32 * KIB)
 
 struct errand {
@@ -23,30 +25,18 @@ static int run_errand(void *context)
 	return 0;
 }
 
-/* We are about to sleep. The kernel doesn't know that, and may start the helper on a busy core. */
-static bool stay_on_this_core(cpu_set_t *allowed)
-{
-	cpu_set_t own = { 0 };
-	int core = sched_getcpu();
-	if (core < 0 || sched_getaffinity(0, sizeof(*allowed), allowed) < 0)
-		return false;
-	CPU_SET(core, &own);
-	return sched_setaffinity(0, sizeof(own), &own) == 0;
-}
-
 int helper_run(helper_fn *job, const void *argument, struct error *err)
 {
 	struct errand errand = { .job = job, .argument = argument, .err = err };
 	_Alignas(16) char stack[STACK_BYTES];
-	cpu_set_t allowed;
-	bool is_pinned = stay_on_this_core(&allowed);
+	struct seat seat;
+	seat_hold(&seat);
 	pid_t pid = clone(run_errand, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK,
 			  &errand);
 	int status = pid < 0 ? -errno : 0;
 	while (pid > 0 && waitpid(pid, NULL, __WALL) < 0 && errno == EINTR)
 		continue;
-	if (is_pinned)
-		sched_setaffinity(0, sizeof(allowed), &allowed);
+	seat_leave(&seat);
 	if (status < 0)
 		return fail(err, status, "start a helper process");
 	return errand.is_done ? errand.status : refuse(err, "a helper process was killed");

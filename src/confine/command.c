@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/seat.h"
 #include "confine/channel.h"
 
 /* A stopped process can have a timer wake it, so while all should be stopped, we say it again. */
@@ -61,11 +62,13 @@ static int execute(const struct orders *orders)
 }
 
 /* In a process group of its own, the command can be stopped from the keyboard. */
-_Noreturn static void become_command(const struct orders *orders, int channel_fd, int terminal_fd)
+_Noreturn static void become_command(const struct orders *orders, const struct seat *seat,
+				     int channel_fd, int terminal_fd)
 {
 	sigset_t none;
 	sigemptyset(&none);
-	bool failed = (orders->shield_init && orders->shield_init() < 0) || setpgid(0, 0) < 0 ||
+	bool failed = !seat_leave(seat) || (orders->shield_init && orders->shield_init() < 0) ||
+		      setpgid(0, 0) < 0 ||
 		      (terminal_fd >= 0 && tcsetpgrp(terminal_fd, getpid()) < 0) ||
 		      sigprocmask(SIG_SETMASK, &none, NULL) < 0;
 	channel_tell(channel_fd, MESSAGE_EXEC_FAILED, failed ? errno : execute(orders));
@@ -74,9 +77,14 @@ _Noreturn static void become_command(const struct orders *orders, int channel_fd
 
 static pid_t start_command(const struct orders *orders, int channel_fd, int terminal_fd)
 {
+	struct seat seat;
+	seat_hold(&seat);
 	pid_t pid = vfork(); /* NOLINT(*vfork): the child only makes system calls */
 	if (pid == 0)
-		become_command(orders, channel_fd, terminal_fd); /* NOLINT(*Vfork) */
+		become_command(orders, &seat, channel_fd, terminal_fd); /* NOLINT(*Vfork) */
+	int reason = errno;
+	seat_leave(&seat);
+	errno = reason;
 	return pid;
 }
 

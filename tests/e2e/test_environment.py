@@ -194,3 +194,8 @@ def test_hiding_a_tracked_file_warns_and_never_commits_it_empty(repo):
     done = repo.sh("git commit -qam emptied", "--hide", "file")
     assert "git tracks it" in done.err
     assert repo.host("git show HEAD:file").ok() == "one"
+
+
+def test_the_command_has_the_cores_of_its_caller(box):
+    cores = "grep Cpus_allowed_list /proc/self/status"
+    assert box.sh(cores).ok() == box.host(cores).ok()
