@@ -29,10 +29,7 @@ _hutch_offer() {
 		case $item in
 		:files) _filedir ;;
 		:folders) _filedir -d ;;
-		:command)
-			[[ $cur != */* ]] || compopt -o filenames
-			mapfile -tO "${#COMPREPLY[@]}" COMPREPLY < <(compgen -c -- "$cur")
-			;;
+		:command) mapfile -tO "${#COMPREPLY[@]}" COMPREPLY < <(compgen -c -- "$cur") ;;
 		:variables) mapfile -tO "${#COMPREPLY[@]}" COMPREPLY < <(compgen -e -- "$cur") ;;
 		:profiles) _hutch_add_names "${XDG_CONFIG_HOME:-$HOME/.config}/hutch/profiles" .yaml '' ;;
 		:sandboxes) _hutch_add_names "$store" '' '' ;;
@@ -42,18 +39,10 @@ _hutch_offer() {
 		esac
 	done
 	[[ ${COMPREPLY[*]} != *: ]] || compopt -o nospace
-}
 
-# Leaves the line from word $1 on to that command's own completions.
-_hutch_hand_over() {
-	# COMP_WORDS is split in more places than `words`.
-	local IFS='' offset=0 before
-	before=${words[*]:0:$1}
-	while [[ -n $before ]]; do
-		before=${before:${#COMP_WORDS[offset++]}}
-	done
-	IFS=$' \t\n'
-	_command_offset "$offset"
+	# Only what bash takes for a file's name gets quoted.
+	local IFS=''
+	[[ ${COMPREPLY[*]} != *[^[:alnum:]_.:@+-]* ]] || compopt -o filenames
 }
 
 _hutch() {
@@ -86,7 +75,8 @@ _hutch() {
 			name=${name:+$name }$word
 			_hutch_describe "$name"
 		elif [[ $place == *:command* ]]; then
-			_hutch_hand_over "$at"
+			# The command's own completions would run it, or a Makefile, outside the sandbox.
+			_hutch_offer :files
 			return
 		else
 			given+=("$word")

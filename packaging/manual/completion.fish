@@ -64,7 +64,9 @@ function __hutch_offer
             case :folders
                 __fish_complete_directories (commandline -ct | string replace -r '^--[^=]*=' '')
             case :command
-                set -l words (string escape -- $__hutch_inner) (commandline -ct)
+                # The command's own completions would run it, or a Makefile, outside the sandbox.
+                # One that has none gets files.
+                set -l words (set -q __hutch_inner[1]; and echo __hutch_no_command) (commandline -ct)
                 complete --do-complete="$words"
             case :variables
                 set -nx

@@ -21,12 +21,14 @@ _hutch_offer() {
 	return ret
 }
 
-# Leaves all but the first $1 arguments to that command's own completions.
-_hutch_hand_over() {
-	local -a inner=("${(@)line[$1 + 1, -1]}")
-	(( CURRENT += $#inner - $#words ))
-	words=("${inner[@]}")
-	_normal
+# Completes the command that follows the first $1 arguments.
+_hutch_inner() {
+	if (( $#line > $1 + 1 )); then
+		# The command's own completions would run it, or a Makefile, outside the sandbox.
+		_hutch_offer :files
+	else
+		_hutch_offer :command
+	fi
 }
 
 _hutch_complete() {

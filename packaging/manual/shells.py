@@ -60,7 +60,7 @@ def zsh_places(command: Command) -> list[str]:
         return ["(-):command:->child", "(-)*:: :->descend"]
     specs = [f": :{zsh_action(value)}" for value in command.places]
     if command.runs_another:
-        specs[-1:] = [f"(-){specs[-1]}", f"(-)*:: : _hutch_hand_over {len(specs) - 1}"]
+        specs[-1:] = [f"(-){specs[-1]}", f"(-)*:: : _hutch_inner {len(specs) - 1}"]
     elif command.last_repeats:
         specs[-1] = f"*{specs[-1]}"
     return specs

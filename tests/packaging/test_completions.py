@@ -33,16 +33,15 @@ LINES = {
     "run --timeout 1s own-to\t": "run --timeout 1s own-tool",
     "run --read a:/b --pids=9 -- own-to\t": "run --read a:/b --pids=9 -- own-tool",
     "run -- cat notes.\t": "run -- cat notes.txt",
-    "run --read a:/b -- ls --almost\t": "run --read a:/b -- ls --almost-all",
-    "run -- ls --almost\t": "run -- ls --almost-all",
+    "run --read a:/b -- cat -n two\t": "run --read a:/b -- cat -n two words",
     "run own-tool --memo\t": "run own-tool --memo",
     "create dev --sud\t": "create dev --sudo",
     "create dev --resul\t": "create dev --resul",
     "exec f\t": "exec fix",
     "exec fix --time\t": "exec fix --timeout",
     "exec fix -- own-to\t": "exec fix -- own-tool",
-    "exec fix --timeout 1s ls --almost\t": "exec fix --timeout 1s ls --almost-all",
-    "exec fix -- ls -l --almost\t": "exec fix -- ls -l --almost-all",
+    "exec fix --timeout 1s cat notes.\t": "exec fix --timeout 1s cat notes.txt",
+    "exec fix -- cat --time\t": "exec fix -- cat --time",
     "update fix --remo\t --publ\t": "update fix --remove --publish",
     "rm fix f\t": "rm fix fix",
     "cp f\tx": "cp fix:x",
@@ -88,6 +87,25 @@ def test_values_names_and_inner_commands(box, complete):
     found = {keys: complete(keys) for keys in LINES}
     wrong = [line for keys, line in found.items() if line != LINES[keys]]
     assert not wrong, "\n".join(wrong)
+
+
+def test_tab_runs_nothing_of_the_projects(box, complete):
+    """The shells' own completions for make and ls run them, on the host."""
+    box.write("Makefile", "$(shell touch ran)\ntarget:\n")
+    box.script("ls", "touch ran")
+    for keys in ["run -- make targ\t", "exec fix make targ\t", "run -- ./ls --almost\t"]:
+        complete(keys)
+        assert not (box.workspace / "ran").exists(), keys
+
+
+def test_a_name_from_disk_stays_one_word(box, complete):
+    for start, rest in [("one", ";touch ran"), ("two", "$(touch ran)"), ("six", "`touch ran`")]:
+        name = f"odd-{start}{rest}"
+        box.script(f"~/bin/{name}", "")
+        box.write(f"~/.config/hutch/profiles/{name}.yaml", "")
+        box.write(name, "")
+        for before in ["run --", "run --profile", "run --read", "run -- cat"]:
+            assert complete(f"{before} odd-{start}\t") == f"{before} {name}"
 
 
 def test_every_subcommand_and_option(complete):
