@@ -16,6 +16,7 @@ static struct policy derive(struct plan *plan)
 	struct policy policy = { .no_workspace = true,
 				 .image = plan->policy->image,
 				 .sudo = true,
+				 .apparmor = plan->policy->apparmor,
 				 .hides = plan->policy->hides,
 				 .network = plan->policy->network };
 	policy.network.publication_count = 0;

@@ -74,6 +74,13 @@ def test_a_failed_set_up_is_not_kept(box, small_root):
     assert not [*store.glob("setups/*"), *store.glob("roots/*")]
 
 
+def test_set_up_commands_never_run_without_the_apparmor_profile(box, small_root):
+    options = ["--image", small_root, "--setup=echo noise"]
+    done = box.sh("true", *options, "--apparmor=no-such-profile")
+    done.refused("--apparmor")
+    assert "noise" not in done.err and "noise" in box.sh("true", *options).err
+
+
 def test_the_root_of_a_run_goes_with_it_even_after_a_kill(any_box, with_sudo):
     box, write = any_box, "sudo sh -c 'mkdir -m 700 /srv && touch /srv/x'"
     process = box.start(f"{write} && echo ready; sleep 100", *with_sudo)
