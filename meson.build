@@ -55,20 +55,6 @@ hutch = executable(
   install: true,
 )
 programs = [hutch]
-programs += executable(
-  'hutch-broker', broker_sources,
-  dependencies: [core, broker_libraries],
-  pie: true,
-  install: true,
-  install_dir: 'libexec/hutch',
-)
-programs += executable(
-  'hutch-review', review_sources,
-  dependencies: [core, dependency('libgit2', version: '>= 1.5')],
-  pie: true,
-  install: true,
-  install_dir: 'libexec/hutch',
-)
 foreach name, how : helpers
   programs += executable(
     name,

@@ -58,6 +58,7 @@ core_sources = policy_sources + files(
   'base/tree.c',
   'wire/body.c',
   'wire/dns.c',
+  'wire/frame.c',
   'wire/hello.c',
   'wire/http.c',
   'wire/redact.c',
@@ -71,6 +72,8 @@ core_sources = policy_sources + files(
   'git/repo.c',
   'git/submodules.c',
   'store/approvals.c',
+  'store/image_name.c',
+  'store/images.c',
   'store/layer.c',
   'store/log.c',
   'store/lowers.c',
@@ -90,6 +93,7 @@ core_sources = policy_sources + files(
   'confine/command.c',
   'confine/cover.c',
   'confine/exec.c',
+  'confine/hull.c',
   'confine/identity.c',
   'confine/init.c',
   'confine/landlock.c',
@@ -111,28 +115,43 @@ core_sources = policy_sources + files(
   'confine/spec.c',
   'confine/stack.c',
   'confine/sudo.c',
+  'tiers/brief.c',
+  'tiers/link.c',
+  'tiers/modules.c',
+  'tiers/ports.c',
   'plan/arrange.c',
   'plan/bare.c',
   'plan/derive.c',
   'plan/dotenv.c',
+  'plan/engine.c',
+  'plan/engine_find.c',
   'plan/environment.c',
+  'plan/files.c',
   'plan/git.c',
   'plan/git_view.c',
   'plan/grants.c',
   'plan/guide.c',
   'plan/helpers.c',
+  'plan/image.c',
+  'plan/image_source.c',
   'plan/kept.c',
   'plan/late.c',
   'plan/network.c',
   'plan/parts.c',
   'plan/places.c',
   'plan/plan.c',
+  'plan/protects.c',
   'plan/root.c',
   'plan/secrets.c',
   'plan/settings.c',
   'plan/stack.c',
   'plan/survey.c',
   'plan/system.c',
+  'plan/system_copy.c',
+  'plan/system_copy_choose.c',
+  'plan/system_copy_list.c',
+  'plan/system_copy_text.c',
+  'plan/system_copy_write.c',
   'plan/toolchains.c',
   'plan/trust.c',
   'plan/wasm.c',
@@ -146,6 +165,7 @@ core_sources = policy_sources + files(
   'sandbox/disarm.c',
   'sandbox/disk.c',
   'sandbox/ending.c',
+  'sandbox/engine.c',
   'sandbox/errand.c',
   'sandbox/exposed.c',
   'sandbox/give_back.c',
@@ -153,6 +173,7 @@ core_sources = policy_sources + files(
   'sandbox/kept.c',
   'sandbox/launch.c',
   'sandbox/limits.c',
+  'sandbox/machine.c',
   'sandbox/monitor.c',
   'sandbox/pump.c',
   'sandbox/result.c',
@@ -183,8 +204,10 @@ cli_sources = files(
   'cli/checks.c',
   'cli/doctor.c',
   'cli/explain.c',
+  'cli/explain_definition.c',
   'cli/explain_network.c',
   'cli/help.c',
+  'cli/init.c',
   'cli/json.c',
   'cli/lasting.c',
   'cli/log.c',
@@ -192,20 +215,23 @@ cli_sources = files(
   'cli/result_file.c',
   'cli/run.c',
   'cli/say.c',
+  'cli/trust.c',
 )
 
-# These parts add to the lists above, and to these.
+# These parts add files of their own to the core, and add to these.
 core_libraries = [jansson, libmd]
 fuzzers = {} # for each name, what it needs besides the core
 helpers = {} # for each name, the arguments of executable()
 helper_libraries = {}
 subdir('batch')
 subdir('definition')
+subdir('egress')
 subdir('engine')
 subdir('guest')
 subdir('image')
 subdir('lib')
 subdir('mcp')
+subdir('review')
 subdir('sudo')
 subdir('wasm')
 
@@ -218,57 +244,3 @@ core = declare_dependency(
   include_directories: includes,
   dependencies: core_libraries,
 )
-
-# Linked dynamically, so that the system's updates to OpenSSL and its name services reach it.
-broker_libraries = [
-  dependency('libevent_core'),
-  dependency('libnghttp2'),
-  dependency('openssl', version: '>= 3'),
-  dependency('threads'),
-]
-broker_sources = files(
-  'egress/ask.c',
-  'egress/audit.c',
-  'egress/authority.c',
-  'egress/connection.c',
-  'egress/dial.c',
-  'egress/http1.c',
-  'egress/http2.c',
-  'egress/judge.c',
-  'egress/listener.c',
-  'egress/lockdown.c',
-  'egress/main.c',
-  'egress/names.c',
-  'egress/opening.c',
-  'egress/refusal.c',
-  'egress/relay.c',
-  'egress/reload.c',
-  'egress/request.c',
-  'egress/resolver.c',
-  'egress/securing.c',
-  'egress/settings.c',
-  'egress/stream.c',
-  'egress/tls.c',
-)
-
-review_sources = files(
-  'review/apply.c',
-  'review/assess.c',
-  'review/bases.c',
-  'review/changes.c',
-  'review/checkout.c',
-  'review/configs.c',
-  'review/diff.c',
-  'review/ignores.c',
-  'review/main.c',
-  'review/mirror.c',
-  'review/patch.c',
-  'review/refs.c',
-  'review/replicate.c',
-  'review/risks.c',
-  'review/sandboxes.c',
-  'review/snapshots.c',
-  'review/tidy.c',
-  'review/transfer.c',
-)
-review_sources += files('cli/json.c', 'cli/say.c')

@@ -17,6 +17,4 @@ core_sources += files(
 core_sources += files(
   'srt.c', 'srt_files.c', 'srt_glob.c', 'srt_parse.c', 'srt_rule.c', 'srt_search.c',
 )
-core_sources += files('../plan/files.c', '../plan/protects.c')
-cli_sources += files('../cli/explain_definition.c', '../cli/init.c', '../cli/trust.c')
 fuzzers += {'definition': [], 'srt': []}

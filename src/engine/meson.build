@@ -1,16 +1,3 @@
-core_sources += files(
-  '../confine/hull.c',
-  '../plan/engine.c',
-  '../plan/engine_find.c',
-  '../sandbox/engine.c',
-  '../sandbox/machine.c',
-  '../tiers/brief.c',
-  '../tiers/link.c',
-  '../tiers/modules.c',
-  '../tiers/ports.c',
-  '../wire/frame.c',
-)
-
 helpers += {
   'hutch-engine': {
     'sources': files(

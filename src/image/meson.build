@@ -1,10 +1,3 @@
-core_sources += files(
-  '../plan/image.c',
-  '../plan/image_source.c',
-  '../store/image_name.c',
-  '../store/images.c',
-)
-
 foreach name : ['challenge', 'documents', 'login', 'member']
   fuzzers += {'image_' + name: declare_dependency(sources: files(name + '.c'))}
 endforeach

@@ -22,14 +22,6 @@ helpers += {
   },
 }
 
-core_sources += files(
-  '../plan/system_copy.c',
-  '../plan/system_copy_choose.c',
-  '../plan/system_copy_list.c',
-  '../plan/system_copy_text.c',
-  '../plan/system_copy_write.c',
-)
-
 fuzzers += {
   'owner': declare_dependency(sources: files('owner.c')),
   'sudo_request': declare_dependency(sources: files('request.c')),
