@@ -36,3 +36,9 @@ helper_libraries += {
     dependency('threads'),
   ],
 }
+fuzzers += {
+  'exchange': declare_dependency(
+    sources: files('http1.c', 'http2.c', 'refusal.c', 'request.c', 'stream.c'),
+    dependencies: helper_libraries['hutch-broker'],
+  ),
+}
