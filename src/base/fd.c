@@ -115,6 +115,15 @@ int read_small(int dir_fd, const char *path, char *buffer, size_t size)
 	return (int)got;
 }
 
+/* A process chooses its own name, but nothing after the last bracket. */
+char *stat_field(const char *text, int number)
+{
+	char *at = strrchr(text, ')');
+	for (int field = 2; at && field < number; field++)
+		at = strchr(at + 1, ' ');
+	return at;
+}
+
 uint64_t labelled_number(const char *text, const char *label)
 {
 	for (const char *line = text; line; line = strchr(line, '\n')) {

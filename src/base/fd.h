@@ -55,6 +55,11 @@ int read_small(int dir_fd, const char *path, char *buffer, size_t size);
 /* The number after `label` at the start of a line of `text`, or 0. */
 uint64_t labelled_number(const char *text, const char *label);
 
+#define STAT_FIELD_PARENT 4
+
+/* Where a field of /proc/PID/stat starts, by its number in proc(5) and from 3 on; or NULL. */
+char *stat_field(const char *text, int number);
+
 int write_all(int fd, const void *bytes, size_t size);
 
 /* Copies until the end, or `most` bytes. Returns how many. */

@@ -11,7 +11,7 @@ static const char OVERVIEW[] =
 	"  hutch run [OPTIONS] [--] COMMAND [ARG...]   run a command in a sandbox\n"
 	"  hutch run claude|codex|gemini|opencode      run an agent, with its profile\n"
 	"  hutch create NAME [OPTIONS]                 make a sandbox that lasts, and start it\n"
-	"  hutch exec NAME [--] COMMAND [ARG...]       run a command in it\n"
+	"  hutch exec NAME [--] COMMAND [ARG...]       run a command in a lasting sandbox\n"
 	"  hutch stop | start NAME                     end its processes, or bring it back\n"
 	"  hutch update NAME [OPTIONS]                 change its rules, ports or limits\n"
 	"  hutch cp NAME:PATH PATH | PATH NAME:PATH    copy files out or in\n"

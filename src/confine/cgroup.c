@@ -77,21 +77,6 @@ static void name_prefix(char prefix[CGROUP_NAME_MAX])
 	snprintf(prefix, CGROUP_NAME_MAX, "hutch-%lu-", (unsigned long)namespace.st_ino);
 }
 
-static void adopt(struct cgroup *cgroup, struct hierarchy *hierarchy)
-{
-	if (mkdirat(hierarchy->parent_fd, cgroup->name, 0755) == 0) {
-		hierarchy->fd =
-			open_exact(hierarchy->parent_fd, cgroup->name, O_RDONLY | O_DIRECTORY);
-		if (hierarchy->fd >= 0) {
-			cgroup->hierarchies[cgroup->count++] = *hierarchy;
-			cgroup->held |= hierarchy->controllers;
-			return;
-		}
-		unlinkat(hierarchy->parent_fd, cgroup->name, AT_REMOVEDIR);
-	}
-	close_fd(&hierarchy->parent_fd);
-}
-
 static unsigned read_controllers(int fd, const char *file)
 {
 	char text[256];
@@ -128,6 +113,30 @@ static bool step_aside(int fd, unsigned wanted)
 	}
 	switch_controllers(fd, wanted & read_controllers(fd, "cgroup.controllers"), '+');
 	return true;
+}
+
+static void step_back(int fd)
+{
+	switch_controllers(fd, ALL_CONTROLLERS, '-');
+	write_setting(fd, "cgroup.procs", "0");
+	unlinkat(fd, OWN_LEAF, AT_REMOVEDIR);
+}
+
+static void adopt(struct cgroup *cgroup, struct hierarchy *hierarchy)
+{
+	if (mkdirat(hierarchy->parent_fd, cgroup->name, 0755) == 0) {
+		hierarchy->fd =
+			open_exact(hierarchy->parent_fd, cgroup->name, O_RDONLY | O_DIRECTORY);
+		if (hierarchy->fd >= 0) {
+			cgroup->hierarchies[cgroup->count++] = *hierarchy;
+			cgroup->held |= hierarchy->controllers;
+			return;
+		}
+		unlinkat(hierarchy->parent_fd, cgroup->name, AT_REMOVEDIR);
+	}
+	if (cgroup->moved_self)
+		step_back(hierarchy->parent_fd);
+	close_fd(&hierarchy->parent_fd);
 }
 
 static void open_unified(struct cgroup *cgroup, unsigned wanted)
@@ -179,11 +188,8 @@ void cgroup_close(struct cgroup *cgroup)
 		struct hierarchy *hierarchy = &cgroup->hierarchies[i];
 		close_fd(&hierarchy->fd);
 		unlinkat(hierarchy->parent_fd, cgroup->name, AT_REMOVEDIR);
-		if (cgroup->moved_self) {
-			switch_controllers(hierarchy->parent_fd, ALL_CONTROLLERS, '-');
-			write_setting(hierarchy->parent_fd, "cgroup.procs", "0");
-			unlinkat(hierarchy->parent_fd, OWN_LEAF, AT_REMOVEDIR);
-		}
+		if (cgroup->moved_self)
+			step_back(hierarchy->parent_fd);
 		close_fd(&hierarchy->parent_fd);
 	}
 	cgroup->count = 0;

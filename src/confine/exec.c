@@ -82,9 +82,9 @@ static bool kill_orphans(const struct host *host)
 		pid_t pid = (pid_t)strtol(name, NULL, 10);
 		snprintf(path, sizeof(path), "%d/stat", pid);
 		char *rest = pid > 1 && read_small(dir.fd, path, text, sizeof(text)) > 0
-				     ? strrchr(text, ')')
+				     ? stat_field(text, STAT_FIELD_PARENT)
 				     : NULL;
-		if (!rest || strtol(rest + strlen(") S"), &rest, 10) != 1 || is_claimed(host, pid))
+		if (!rest || strtol(rest, &rest, 10) != 1 || is_claimed(host, pid))
 			continue;
 		pid_t group = (pid_t)strtol(rest, NULL, 10);
 		if (group > 1)

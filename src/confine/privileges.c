@@ -119,9 +119,7 @@ int privileges_forget_launcher(struct error *err)
 {
 	char text[1024];
 	int status = read_small(AT_FDCWD, "/proc/self/stat", text, sizeof(text));
-	char *at = strrchr(text, ')');
-	for (int field = 2; at && field < STAT_FIELD_ARG_START; field++)
-		at = strchr(at + 1, ' ');
+	char *at = stat_field(text, STAT_FIELD_ARG_START);
 
 	/* The start and end of the arguments, then of the environment. */
 	char *bounds[4] = { 0 };

@@ -259,8 +259,8 @@ int document_read_config(struct pool *pool, const json_t *config, const struct w
 	if (rate_platform(image->platform, wish->platform) == 0)
 		return refuse(
 			err,
-			"it is for %s, not %s. To take it anyway, pull or import it with --platform",
-			image->platform, wish->platform);
+			"it is for %s, not %s. To take it anyway, pull or import it with --platform %s",
+			image->platform, wish->platform, image->platform);
 	const json_t *ids = json_object_get(json_object_get(config, "rootfs"), "diff_ids");
 	if (json_array_size(ids) != image->layer_count)
 		return refuse(err, "it lists %zu layers, but the manifest lists %zu",

@@ -38,9 +38,7 @@ static bool add_ticks(int proc_fd, const char *pid, uint64_t *ticks)
 {
 	char text[1024];
 	read_of(proc_fd, pid, "stat", text, sizeof(text));
-	char *at = strrchr(text, ')');
-	for (int field = 2; at && field < STAT_FIELD_UTIME; field++)
-		at = strchr(at + 1, ' ');
+	char *at = stat_field(text, STAT_FIELD_UTIME);
 	for (int i = 0; at && i < 4; i++) {
 		uint64_t value = strtoull(at, &at, 10);
 		*ticks += i >= 2 || !same(pid, "1") ? value : 0;

@@ -20,7 +20,7 @@ profile restricted flags=(attach_disconnected) {
   /{,**} rwlkm, /** ix, /usr/local/bin/hutch pix, capability, network, unix, signal, ptrace, dbus,
 }
 profile strict flags=(attach_disconnected) {
-  /{,**} rwlkmix, signal, ptrace, network, unix, deny /**/diary r,
+  /{,**} rwlkmix, signal, ptrace, network, unix, capability, deny /**/diary r,
 }
 profile second flags=(attach_disconnected) { /{,**} rwlkmix, signal, ptrace, deny /**/notes r, }
 profile deaf flags=(attach_disconnected) { /{,**} rwlkmix, }
@@ -88,6 +88,11 @@ def test_named_profiles_confine_the_command(login, tier):
     assert done.out == "notes\n" and "apparmor" in result["layers"], done
     done, _ = login.run(f"{options} --apparmor strict --apparmor second", f"{read}; echo ran")
     assert done.out == "ran\n"
+
+
+def test_set_up_lines_are_under_the_profile(tester, small_root):
+    options = f"--image {small_root} --apparmor strict --setup '{LABEL} >/label'"
+    assert tester.run(options, "cat /label")[0].ok() == "strict (enforce)"
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_io_rate_once_the_advice_is_followed(login, root):
     assert done.code == 0 and result["limits"]["io-rate"] == "kernel" and result["wall_ms"] > 8000
 
 
-def test_a_lasting_sandbox_keeps_its_limit_after_the_login_ends(login):
+def test_a_lasting_sandbox_keeps_its_limit_from_login_to_login(login):
     login.sh("hutch create dev --memory 64M").ok()
     try:
         assert login.sh(f"hutch exec dev -- sh -c '{HOG}'").code == 137
@@ -73,6 +73,18 @@ def test_a_lasting_sandbox_keeps_its_limit_after_the_login_ends(login):
     finally:
         login.sh("hutch stop dev; hutch rm dev").ok()
     wait_until(lambda: not leftovers())
+
+
+def test_without_linger_a_lasting_sandbox_stops_at_log_out_and_keeps_its_files(tester, root):
+    tester.sh("hutch create dev && hutch exec dev -- sh -c 'echo kept >~/file'").ok()
+    try:
+        root("loginctl disable-linger tester").ok()
+        wait_until(lambda: not leftovers())
+    finally:
+        root("loginctl enable-linger tester").ok()
+    assert "stopped" in tester.sh("hutch ls").ok()
+    assert tester.sh("hutch start dev && hutch exec dev -- sh -c 'cat ~/file'").ok() == "kept"
+    tester.sh("hutch stop dev; hutch rm dev").ok()
 
 
 def test_a_killed_hutch_leaves_no_cgroup(login):
