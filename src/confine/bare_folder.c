@@ -27,8 +27,11 @@ static int make_locked(const char *folder)
 		AUTO_CLOSE int fd = open_exact(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
 		if (fd == -ENOENT)
 			continue;
-		if (fd < 0 || flock(fd, LOCK_EX) < 0 || fstat(fd, &st) < 0)
-			return fd < 0 ? fd : -errno;
+		if (fd < 0 || flock(fd, LOCK_EX) < 0 || fstat(fd, &st) < 0) {
+			int status = fd < 0 ? fd : -errno;
+			rmdir(folder);
+			return status;
+		}
 		if (st.st_nlink > 0)
 			return take_fd(&fd);
 	}
