@@ -31,5 +31,11 @@ int error_prefix(struct error *err, const char *context, ...) PRINTF_LIKE(2, 3);
 /* Adds ". ADVICE" after what is recorded, and returns its code. */
 int error_advise(struct error *err, const char *advice, ...) PRINTF_LIKE(2, 3);
 
+/* Whether a negative errno tells of trouble in the machine, and so nothing of the file at hand. */
+static inline bool error_is_mishap(int code)
+{
+	return code == -ENOMEM || code == -EMFILE || code == -ENFILE || code == -EIO;
+}
+
 /* The description of a negative errno. */
 const char *error_reason(int code);

@@ -10,6 +10,8 @@
 struct pool {
 	struct pool_block *blocks;
 	bool failed;
+	int mishap; /* the first that pool_note() was told of, or 0 */
+	const char *mishap_path;
 };
 
 /* A list of strings. Once it has an item, `items` ends with NULL. */
@@ -22,6 +24,12 @@ struct strings {
 
 void pool_free(struct pool *pool);
 int pool_check(const struct pool *pool, struct error *err);
+
+/*
+ * For code that takes a failed look at `path` to mean that nothing is there. If `status` is a
+ * mishap, pool_check() fails from now on. Returns `status`.
+ */
+int pool_note(struct pool *pool, int status, const char *path);
 
 /* Zeroed memory, or NULL. */
 void *pool_alloc(struct pool *pool, size_t size);

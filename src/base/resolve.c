@@ -67,7 +67,12 @@ int resolve_from(struct pool *pool, const char *folder, const char *path, struct
 		status = -errno;
 	if (status < 0 && path[0])
 		out->path = path_clean(pool, pool_printf(pool, "%s/%s", out->path, path));
-	return status;
+	return pool_note(pool, status, out->path);
+}
+
+bool resolve_finds(struct pool *pool, const char *path, struct stat *st)
+{
+	return pool_note(pool, lstat(path, st) < 0 ? -errno : 0, path) == 0;
 }
 
 int resolve_path(struct pool *pool, const char *path, struct resolved *out)

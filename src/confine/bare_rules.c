@@ -66,7 +66,7 @@ static int allow_step(struct rules *rules, const struct step *step)
 	struct stat st;
 	AUTO_CLOSE int fd = open_exact(AT_FDCWD, step->path, O_PATH);
 	if (fd < 0)
-		return step->requested || step->writable ? fd : 0;
+		return step->requested || step->writable || error_is_mishap(fd) ? fd : 0;
 	if (step->ino && (fstat(fd, &st) < 0 || st.st_dev != step->dev || st.st_ino != step->ino))
 		return -ESTALE;
 	return allow_around_hidden(rules, fd, step->path, rights_of(step));

@@ -12,7 +12,7 @@
 static bool has_entry(struct pool *pool, const char *folder, const char *name)
 {
 	struct stat st;
-	return lstat(path_join(pool, folder, name), &st) == 0;
+	return resolve_finds(pool, path_join(pool, folder, name), &st);
 }
 
 /* Spells a folder so that a glob which starts with it matches it alone. */

@@ -53,7 +53,7 @@ static int parse_file(const struct gitload *load, const char *path, struct gitco
 
 	AUTO_TEXT struct text text = { 0 };
 	int status = read_exact(AT_FDCWD, file.path, GITCONFIG_BYTES_MAX, &text);
-	if (status < 0)
+	if (pool_note(load->pool, status, path) < 0)
 		return fail(err, status, "read %s", path);
 	if (gitconfig_parse(load->pool, text_string(&text), text.size, config, err) < 0)
 		return error_prefix(err, "%s", path);

@@ -20,7 +20,7 @@ static const char *target_of(struct pool *pool, const char *folder, const char *
 const char *gitrepo_pointer(struct pool *pool, const char *file, const char *prefix)
 {
 	AUTO_TEXT struct text text = { 0 };
-	if (read_exact(AT_FDCWD, file, PATH_MAX, &text) < 0)
+	if (pool_note(pool, read_exact(AT_FDCWD, file, PATH_MAX, &text), file) < 0)
 		return NULL;
 	while (text.size > 0 && strchr("\r\n", text.data[text.size - 1]))
 		text.data[--text.size] = '\0';
@@ -41,14 +41,16 @@ const char *gitrepo_claimed_dir(struct pool *pool, const char *top)
 bool gitrepo_has(struct pool *pool, const char *folder, const char *name)
 {
 	struct stat st;
-	return lstat(path_join(pool, folder, name), &st) == 0;
+	return resolve_finds(pool, path_join(pool, folder, name), &st);
 }
 
 bool gitrepo_looks_like_git_dir(struct pool *pool, const char *folder)
 {
 	struct stat st;
-	return (lstat(path_join(pool, folder, "HEAD"), &st) == 0 && !S_ISDIR(st.st_mode)) ||
-	       (lstat(path_join(pool, folder, "config"), &st) == 0 && !S_ISDIR(st.st_mode));
+	return (resolve_finds(pool, path_join(pool, folder, "HEAD"), &st) &&
+		!S_ISDIR(st.st_mode)) ||
+	       (resolve_finds(pool, path_join(pool, folder, "config"), &st) &&
+		!S_ISDIR(st.st_mode));
 }
 
 bool gitrepo_is_own_folder(const char *name)
@@ -69,7 +71,7 @@ int gitrepo_read_config(struct pool *pool, const char *file, struct gitconfig *c
 {
 	AUTO_TEXT struct text text = { 0 };
 	int status = read_exact(AT_FDCWD, file, GITCONFIG_BYTES_MAX, &text);
-	if (status < 0)
+	if (pool_note(pool, status, file) < 0)
 		return fail(err, status, "read %s", file);
 	return gitconfig_parse(pool, text_string(&text), text.size, config, err);
 }

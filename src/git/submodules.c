@@ -41,8 +41,8 @@ static bool visit_entry(const struct gitindex *entry, void *context)
 static void walk(struct search *search, const struct submodules_source *source, const char *name)
 {
 	const char *file = path_join(search->pool, source->git_dir, name);
-	search->found->is_partial |=
-		gitrepo_walk_index(file, source->hash_size, visit_entry, search) < 0;
+	int status = gitrepo_walk_index(file, source->hash_size, visit_entry, search);
+	search->found->is_partial |= pool_note(search->pool, status, file) < 0;
 }
 
 static bool list_shared_indexes(struct pool *pool, const char *git_dir, struct strings *names)
@@ -52,7 +52,7 @@ static bool list_shared_indexes(struct pool *pool, const char *git_dir, struct s
 	for (const char *name; (name = dir_next(&dir)) && names->count <= SUBMODULES_MAX;)
 		if (after_prefix(name, "sharedindex."))
 			strings_add(pool, names, pool_string(pool, name));
-	return dir.error == 0 && names->count <= SUBMODULES_MAX;
+	return pool_note(pool, dir.error, git_dir) == 0 && names->count <= SUBMODULES_MAX;
 }
 
 void submodules_list(struct pool *pool, const struct submodules_source *source,
@@ -61,7 +61,7 @@ void submodules_list(struct pool *pool, const struct submodules_source *source,
 	*found = (struct submodules){ 0 };
 	int status = memo_start(&found->index, source->memo_folder,
 				path_join(pool, source->git_dir, "index"));
-	if (status < 0) {
+	if (pool_note(pool, status, found->index.subject) < 0) {
 		found->is_partial = status != -ENOENT && status != -ENOTDIR;
 		return;
 	}

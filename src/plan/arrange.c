@@ -72,8 +72,8 @@ static int settle_in_share(struct plan *plan, struct step *step, const struct st
 
 	struct stat st;
 	step->in_host = true;
-	if (stat_exact(AT_FDCWD, host, &st) == 0 && !S_ISLNK(st.st_mode) &&
-	    S_ISDIR(st.st_mode) == step->is_dir)
+	if (pool_note(&plan->pool, stat_exact(AT_FDCWD, host, &st), host) == 0 &&
+	    !S_ISLNK(st.st_mode) && S_ISDIR(st.st_mode) == step->is_dir)
 		return 1;
 	if (!step->requested)
 		return 0;
@@ -180,7 +180,7 @@ static void lay_guard(struct plan *plan, size_t mount_count, size_t index,
 
 	struct stat st = { 0 };
 	if (guard->kind != STEP_REDIRECT)
-		lstat(guard->path, &st);
+		resolve_finds(&plan->pool, guard->path, &st);
 	plan_add(plan, (struct step){ guard->kind, path, guard->path, guard->text, guard->origin,
 				      .is_dir = S_ISDIR(st.st_mode) });
 	pin_parents(plan, share, path, guard->origin);

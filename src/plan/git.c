@@ -29,19 +29,27 @@ static void protect_if_present(struct plan *plan, const char *folder, const char
 		plan_protect(plan, path_join(&plan->pool, folder, name), origin);
 }
 
+static bool has_owner(struct plan *plan, const char *path, uid_t uid)
+{
+	struct stat st;
+	return pool_note(&plan->pool, stat_exact(AT_FDCWD, path, &st), path) == 0 &&
+	       st.st_uid == uid;
+}
+
 /* A repository above the workspace is its own only if it is no home folder's, and no one else's. */
 static void find_enclosing(struct plan *plan, struct gitrepo *repo)
 {
-	struct stat own, st;
-	if (stat_exact(AT_FDCWD, plan->workspace, &own) < 0)
+	struct stat own;
+	if (pool_note(&plan->pool, stat_exact(AT_FDCWD, plan->workspace, &own), plan->workspace) <
+	    0)
 		return;
 	for (const char *top = path_parent(&plan->pool, plan->workspace);
 	     !path_within(plan->real_home, top); top = path_parent(&plan->pool, top)) {
 		if (!gitrepo_open(&plan->pool, top, repo))
 			continue;
 		if (!repo->top || !gitrepo_has(&plan->pool, repo->git_dir, "HEAD") ||
-		    stat_exact(AT_FDCWD, top, &st) < 0 || st.st_uid != own.st_uid ||
-		    stat_exact(AT_FDCWD, repo->common_dir, &st) < 0 || st.st_uid != own.st_uid)
+		    !has_owner(plan, top, own.st_uid) ||
+		    !has_owner(plan, repo->common_dir, own.st_uid))
 			*repo = (struct gitrepo){ 0 };
 		return;
 	}
@@ -110,6 +118,7 @@ static int guard_modules(struct git_plan *git, const char *folder, bool is_git_d
 	}
 
 	/* A folder that we can't list could hold a config with credentials. */
+	pool_note(&plan->pool, dir.error, folder);
 	return dir.error == -EACCES ? fail(err, dir.error, "list %s", folder) : 0;
 }
 
@@ -141,13 +150,15 @@ static int guard_worktrees(struct git_plan *git, const char *common_dir, int dep
 		struct stat st;
 		if (back && is_writable(plan, back))
 			strings_add(&plan->pool, &plan->worktrees, path_parent(&plan->pool, back));
-		else if (back && same(path_name(back), ".git") && lstat(back, &st) == 0)
+		else if (back && same(path_name(back), ".git") &&
+			 resolve_finds(&plan->pool, back, &st))
 			stand_in_for_worktree(plan, own, back);
 		git_view_copy_config(plan, own, "config.worktree", NULL);
 		if (guard_modules(git, path_join(&plan->pool, own, "modules"), false, depth + 1,
 				  err) < 0)
 			return err->code;
 	}
+	pool_note(&plan->pool, dir.error, folder);
 	return 0;
 }
 
@@ -216,7 +227,8 @@ static void guard_pointers(struct plan *plan, const struct tree *tree)
 {
 	struct stat st;
 	const char *dot_git = path_join(&plan->pool, tree->top, ".git");
-	if (stat(dot_git, &st) == 0 && !S_ISDIR(st.st_mode))
+	int status = pool_note(&plan->pool, stat(dot_git, &st) < 0 ? -errno : 0, dot_git);
+	if (status == 0 && !S_ISDIR(st.st_mode))
 		plan_protect(plan, dot_git, "git's pointer to its folder");
 	else
 		pin_if_link(plan, dot_git);

@@ -112,6 +112,7 @@ void plan_protect(struct plan *plan, const char *path, const char *origin)
 	for (const char *name; (name = dir_next(&dir)) && plan->guard_count <= PLAN_STEPS_MAX;)
 		if (dir.type == DT_LNK)
 			protect_one(plan, path_join(&plan->pool, folder, name), origin);
+	pool_note(&plan->pool, dir.error, folder);
 }
 
 void plan_notice(struct plan *plan, const char *format, ...)

@@ -15,7 +15,10 @@
 const char *places_cwd(struct pool *pool)
 {
 	char path[PATH_MAX];
-	return getcwd(path, sizeof(path)) ? pool_string(pool, path) : NULL;
+	if (getcwd(path, sizeof(path)))
+		return pool_string(pool, path);
+	pool_note(pool, -errno, "the current folder");
+	return NULL;
 }
 
 const char *places_home(struct pool *pool)
@@ -102,12 +105,17 @@ bool places_could_be_workspace(const char *cwd, const char *real_home)
 	return cwd && !path_within(real_home, cwd);
 }
 
+static bool holds(struct pool *pool, const char *folder, const char *name)
+{
+	return pool_note(pool, access(path_join(pool, folder, name), F_OK) < 0 ? -errno : 0,
+			 folder) == 0;
+}
+
 void places_add_projects(struct pool *pool, const char *folder, const char *real_home,
 			 struct strings *folders)
 {
 	for (; places_could_be_workspace(folder, real_home); folder = path_parent(pool, folder))
-		if (access(path_join(pool, folder, ".git"), F_OK) == 0 ||
-		    access(path_join(pool, folder, "hutch.yaml"), F_OK) == 0)
+		if (holds(pool, folder, ".git") || holds(pool, folder, "hutch.yaml"))
 			strings_add_new(pool, folders, folder);
 }
 

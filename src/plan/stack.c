@@ -30,7 +30,8 @@ static const char *look_up(struct plan *plan, const char *path, struct stat *st)
 	for (size_t i = 0; !in_usr && i < root->lowers.count; i++)
 		strings_add(pool, &places, path_join(pool, root->lowers.items[i], path + 1));
 	for (size_t i = 0; i < places.count; i++)
-		if (stat_exact(AT_FDCWD, places.items[i], st) == 0)
+		if (pool_note(pool, stat_exact(AT_FDCWD, places.items[i], st), places.items[i]) ==
+		    0)
 			return S_ISCHR(st->st_mode) ? NULL : places.items[i];
 	return NULL;
 }

@@ -142,7 +142,7 @@ static void share_etc_entry(struct plan *plan, const char *pattern, const char *
 	const char *path = path_join(&plan->pool, "/etc", strchr(pattern, '/') ? pattern : name);
 	struct stat st;
 	if (strchr(pattern, '/') && type == DT_DIR)
-		type = lstat(path, &st) < 0 ? DT_UNKNOWN : IFTODT(st.st_mode);
+		type = resolve_finds(&plan->pool, path, &st) ? IFTODT(st.st_mode) : DT_UNKNOWN;
 
 	if (type == DT_LNK && strchr(pattern, '/'))
 		share_if_present(plan, "/etc", pattern);
@@ -161,6 +161,7 @@ static void share_etc(struct plan *plan)
 		for (size_t i = 0; i < COUNT_OF(ETC); i++)
 			if (ETC[i][0] == name[0] && names_etc_entry(ETC[i], name))
 				share_etc_entry(plan, ETC[i], name, dir.type);
+	pool_note(&plan->pool, dir.error, "/etc");
 }
 
 static void add_accounts(struct plan *plan, const char *path, const char *first, const char *ours,

@@ -405,5 +405,7 @@ void aftermath_inspect(const struct plan *plan, struct timespec started_at, stru
 	inspect_settings(&inspection);
 	if (inspection.pool.failed)
 		report(&inspection, plan->directory, "could not be inspected for want of memory");
+	if (inspection.pool.mishap < 0)
+		report(&inspection, inspection.pool.mishap_path, "can't be inspected");
 	pool_free(&inspection.pool);
 }
