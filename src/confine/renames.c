@@ -102,7 +102,7 @@ static bool has_lower_part(struct pool *pool, const struct step *share, const ch
 	for (const char *name; fd >= 0 && (name = strsep(&rest, "/"));) {
 		AUTO_CLOSE int outer_fd = take_fd(&fd);
 		fd = open_exact(outer_fd, name, O_RDONLY | O_DIRECTORY);
-		if (fd >= 0 && layer_is_opaque(fd))
+		if (fd >= 0 && layer_is_opaque(fd) > 0)
 			return false;
 	}
 	return lower_fd >= 0;

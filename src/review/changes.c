@@ -78,8 +78,10 @@ static int descend(struct review *review, const struct pair *outer, struct chang
 	if ((S_ISDIR(change->host.st_mode) && host_fd < 0) ||
 	    (S_ISDIR(change->own.st_mode) && own_fd < 0))
 		return fail(err, -errno, "open %.300s", review_name(review, change));
-	change->is_opaque = own_fd < 0 || layer_is_opaque(own_fd) ||
-			    (change->parent && change->parent->is_opaque);
+	int is_opaque = own_fd < 0 ? true : layer_is_opaque(own_fd);
+	if (is_opaque < 0)
+		return fail(err, is_opaque, "inspect %.300s", review_name(review, change));
+	change->is_opaque = is_opaque || (change->parent && change->parent->is_opaque);
 	change->is_made_inside = own_fd >= 0 && !review->layer->is_copy &&
 				 fgetxattr(own_fd, "user.overlay.origin", NULL, 0) < 0;
 	change->is_moved |= host_fd >= 0 && bases_folder_is_moved(review, change);

@@ -295,12 +295,16 @@ int mirror_harvest(struct layer *layer, struct error *err)
 		return 0;
 	__attribute__((cleanup(mirror_free))) struct mirror mirror = { .layer = layer,
 								       .folders = json_object() };
-	if (faccessat(layer->fd, LIST, F_OK, 0) == 0 &&
+	struct stat list;
+	int status = tree_stat(layer->fd, LIST, &list);
+	if (status < 0)
+		return fail(err, status, "look for a copy in %s", layer->path);
+	if (list.st_mode &&
 	    (!(mirror.list = records_load(layer->fd, LIST, err)) ||
 	     !(mirror.stamps = records_load(layer->data_fd, LAYER_STAMPS, err)) ||
 	     for_each_root(&mirror, take_root, err) < 0 ||
 	     records_save(layer->data_fd, LAYER_STAMPS, mirror.stamps, false, err) < 0))
 		return err->code;
-	int status = tree_remove(layer->fd, LIST) ?: tree_remove(layer->fd, LAYER_SCRATCH);
+	status = tree_remove(layer->fd, LIST) ?: tree_remove(layer->fd, LAYER_SCRATCH);
 	return status < 0 ? fail(err, status, "remove the copy in %s", layer->path) : 0;
 }

@@ -25,10 +25,15 @@ static int copy_extended(const struct replica *replica, int from_fd, const char 
 			 const char *new_name)
 {
 	AUTO_CLOSE int source = open_exact(from_fd, name, O_RDONLY | O_NONBLOCK), copy = -1;
-	ssize_t size = source < 0 ? 0 : flistxattr(source, replica->names, XATTR_LIST_MAX);
+	ssize_t size = source < 0 ? source : flistxattr(source, replica->names, XATTR_LIST_MAX);
+	if (size < 0)
+		return error_is_mishap(-errno) ? -errno : 0;
 	for (const char *at = replica->names; at < replica->names + size; at += strlen(at) + 1) {
-		ssize_t bytes =
-			is_carried(at) ? fgetxattr(source, at, replica->value, XATTR_SIZE_MAX) : -1;
+		if (!is_carried(at))
+			continue;
+		ssize_t bytes = fgetxattr(source, at, replica->value, XATTR_SIZE_MAX);
+		if (bytes < 0 && error_is_mishap(-errno))
+			return -errno;
 		if (bytes >= 0 && copy < 0 && (copy = open_exact(to_fd, new_name, O_RDONLY)) < 0)
 			return copy;
 		if (bytes >= 0 && fsetxattr(copy, at, replica->value, (size_t)bytes, 0) < 0 &&

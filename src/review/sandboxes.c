@@ -91,8 +91,7 @@ static struct strings list_snapshots(struct layer *layer)
 {
 	struct strings tags = { 0 };
 	AUTO_CLOSE int fd = open_exact(layer->fd, LAYER_SNAPSHOTS, O_PATH);
-	if (fd >= 0)
-		tree_list(&layer->pool, fd, &tags);
+	pool_note(&layer->pool, fd < 0 ? fd : tree_list(&layer->pool, fd, &tags), LAYER_SNAPSHOTS);
 	return tags;
 }
 
@@ -249,7 +248,8 @@ static bool is_spare(struct layer *layer, uint64_t age_ms)
 	if (layer->is_lasting)
 		return false;
 	status = mirror_harvest(layer, &err);
-	return !sum_up(layer, &status, &err) && status == 0 && list_snapshots(layer).count == 0;
+	return !sum_up(layer, &status, &err) && status == 0 && list_snapshots(layer).count == 0 &&
+	       pool_check(&layer->pool, &err) == 0;
 }
 
 static void tell_removal(const char *what, uint64_t bytes, bool is_dry, uint64_t *freed)

@@ -198,7 +198,8 @@ static bool is_untouched(const struct cow *cow)
 			return false;
 	}
 	return names.count == 0 && json_object_size(cow->configs) == 0 &&
-	       !(cow->layer.is_copy && faccessat(cow->layer.fd, LAYER_SCRATCH, F_OK, 0) == 0);
+	       (!cow->layer.is_copy ||
+		(faccessat(cow->layer.fd, LAYER_SCRATCH, F_OK, 0) < 0 && errno == ENOENT));
 }
 
 static const char *config_key(struct pool *pool, const char *kind, const struct config_copy *copy)

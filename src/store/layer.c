@@ -181,8 +181,10 @@ bool layer_is_whiteout(const struct layer *layer, const struct stat *st)
 	return layer->is_copy ? st->st_mode == (S_IFIFO | S_ISVTX) : S_ISCHR(st->st_mode);
 }
 
-bool layer_is_opaque(int folder_fd)
+int layer_is_opaque(int folder_fd)
 {
 	char value = 0;
-	return fgetxattr(folder_fd, LAYER_OPAQUE_XATTR, &value, 1) == 1 && value == 'y';
+	if (fgetxattr(folder_fd, LAYER_OPAQUE_XATTR, &value, 1) < 0 && error_is_mishap(-errno))
+		return -errno;
+	return value == 'y';
 }

@@ -82,7 +82,7 @@ const char *layer_root_name(size_t root);
 /* Whether this entry of an upper folder stands for a deletion. */
 bool layer_is_whiteout(const struct layer *layer, const struct stat *st);
 
-/* Whether this upper folder hides all that the host has in its place. */
-bool layer_is_opaque(int folder_fd);
+/* Whether this upper folder hides all that the host has in its place; or a negative errno. */
+int layer_is_opaque(int folder_fd);
 
 int64_t layer_now_ns(void);
