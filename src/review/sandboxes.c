@@ -267,6 +267,22 @@ static void remove_leftover(struct invocation *call, const char *what, bool is_d
 		tell_removal(what, bytes, is_dry, freed);
 }
 
+/* What a snapshot, a restore or an apply has left that was cut off. */
+static void prune_drafts(struct invocation *call, struct layer *layer, bool is_dry, uint64_t *freed)
+{
+	static const char *const NAMES[] = { LAYER_DRAFT, LAYER_TRASH, LAYER_DATA ".new",
+					     LAYER_DATA ".old" };
+	struct error ignored;
+	if (layer_lock(layer, 0, &ignored) < 0 || faccessat(layer->fd, LAYER_DATA, F_OK, 0) < 0)
+		return;
+	for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+		if (faccessat(layer->fd, NAMES[i], F_OK, 0) == 0)
+			remove_leftover(call,
+					pool_printf(&call->pool, LAYER_SANDBOXES "/%s/%s",
+						    layer->name, NAMES[i]),
+					is_dry, freed);
+}
+
 /* Each of these is made again when it is needed. */
 static int prune_lowers(struct invocation *call, const char *kind, bool is_dry, uint64_t *freed,
 			struct error *err)
@@ -322,9 +338,12 @@ int command_prune(struct invocation *call, struct error *err)
 		if (name[0] == '.')
 			remove_leftover(call, pool_printf(&call->pool, LAYER_SANDBOXES "/%s", name),
 					is_dry, &freed);
-		if (layer_find(&layer, call->store, name, false, err) < 0 ||
-		    !is_spare(&layer, age_ms))
+		if (layer_find(&layer, call->store, name, false, err) < 0)
 			continue;
+		if (!is_spare(&layer, age_ms)) {
+			prune_drafts(call, &layer, is_dry, &freed);
+			continue;
+		}
 		uint64_t bytes = tree_size(layer.all_fd, name);
 		if (!is_dry && layer_remove(&layer, err) < 0)
 			return err->code;

@@ -11,20 +11,19 @@
 #include "review/commands.h"
 #include "store/recipe.h"
 
-#define DRAFT "draft"
-
 static int copy_into_place(const struct invocation *call, int from_fd, const char *name,
 			   const struct layer *to, const char *place, struct error *err)
 {
-	int status = tree_remove(to->fd, DRAFT) ?: replicate(from_fd, name, to->fd, DRAFT);
+	int status =
+		tree_remove(to->fd, LAYER_DRAFT) ?: replicate(from_fd, name, to->fd, LAYER_DRAFT);
 	if (!control_still_lends(call->loan_fd))
 		refuse(err,
 		       "the sandbox ended while it was being copied, so no copy is kept. Try again");
-	else if (status == 0 && renameat(to->fd, DRAFT, to->fd, place) == 0)
+	else if (status == 0 && renameat(to->fd, LAYER_DRAFT, to->fd, place) == 0)
 		return 0;
 	else
 		fail(err, status ?: -errno, "copy the layer into %s", to->path);
-	tree_remove(to->fd, DRAFT);
+	tree_remove(to->fd, LAYER_DRAFT);
 	return err->code;
 }
 

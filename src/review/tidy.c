@@ -5,8 +5,6 @@
 #include "base/path.h"
 #include "review/commands.h"
 
-#define TRASH "trash"
-
 /* Half of an opaque folder would read as deletions, so each entry leaves by one rename. */
 static int take_out(struct review *review, const struct change *change)
 {
@@ -15,9 +13,9 @@ static int take_out(struct review *review, const struct change *change)
 		tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
 	if (folder_fd < 0 || !S_ISDIR(change->own.st_mode))
 		return folder_fd < 0 ? folder_fd : tree_remove(folder_fd, path_name(change->path));
-	return renameat(folder_fd, path_name(change->path), layer_fd, TRASH) < 0
+	return renameat(folder_fd, path_name(change->path), layer_fd, LAYER_TRASH) < 0
 		       ? -errno
-		       : tree_remove(layer_fd, TRASH);
+		       : tree_remove(layer_fd, LAYER_TRASH);
 }
 
 /* Returns whether the layer keeps anything. */
@@ -73,7 +71,7 @@ int tidy(struct review *review, bool has_git, struct error *err)
 	if (keeps && records_save(layer->data_fd, LAYER_STAMPS, review->stamps, true, err) < 0)
 		return err->code;
 
-	int status = tree_remove(layer->fd, TRASH);
+	int status = tree_remove(layer->fd, LAYER_TRASH);
 	FOR_EACH_CHANGE (change, review) {
 		const struct change *parent = change->parent;
 		if (status == 0 && change->is_in_layer && !change->is_kept &&

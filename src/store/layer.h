@@ -23,6 +23,8 @@
 #define LAYER_DATA "layer"
 #define LAYER_SCRATCH "scratch"
 #define LAYER_SNAPSHOTS "snapshots"
+#define LAYER_DRAFT "draft" /* a copy of a layer, until it is whole */
+#define LAYER_TRASH "trash" /* what an apply is removing */
 #define LAYER_LOG "log.jsonl"
 #define LAYER_FACTS "facts"
 #define LAYER_CONFIGS "configs" /* "host PATH", "shown PATH" and "wanted PATH" */
