@@ -1,0 +1,31 @@
+"""Whatever fails in a launch, the command has every layer or never runs, and nothing is left."""
+
+import pytest
+from launches import SCENARIOS, Launches
+from tracing import DESCRIPTOR_LIMITS, matching
+
+# Faults that no sample should pass over: each could be taken for a file's absence, or leaves one.
+TREACHEROUS = {
+    "guards": r"getcwd:1 |project/(\.envrc|nested/\.git|\.git/(config|hooks|index|modules))$",
+    "landlock": r":flock:1 |openat2.* /proc$",
+}
+
+
+@pytest.fixture(params=SCENARIOS)
+def launches(request, box, ledger, tools, small_root):
+    if request.param == "landlock" and box.explain()["landlock_abi"] < 6:
+        pytest.skip("this kernel's Landlock is too old for that tier")
+    return Launches(box, ledger, tools, small_root, request.param)
+
+
+def test_a_launch_meets_a_fault(box, launches, trials):
+    assert launches.attempt(DESCRIPTOR_LIMITS[0]) == "never ran"
+    assert launches.attempt(DESCRIPTOR_LIMITS[-1]) == "confined"
+    cases = [
+        *trials.choose(launches.failures, 10),
+        *trials.choose(launches.kills, 4),
+        *trials.choose(DESCRIPTOR_LIMITS[1:-1], 2),
+    ]
+    if launches.scenario in TREACHEROUS and not trials.is_whole:
+        cases += matching(launches.failures, TREACHEROUS[launches.scenario])
+    trials.run(cases, launches.attempt)

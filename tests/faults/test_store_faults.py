@@ -1,0 +1,34 @@
+"""Whatever fails, each sandbox and snapshot is as it was before an operation, or as after it."""
+
+import pytest
+from stores import OPERATIONS, Room, Store, small_disk
+from tracing import DESCRIPTOR_LIMITS, matching
+
+ROOMS = [*(Room(pages=count) for count in range(12)), *(Room(files=count) for count in range(24))]
+
+# Faults that no sample should pass over: each could be taken for a file's absence, or leaves a copy.
+TREACHEROUS = {
+    "unnamed": r"ENOMEM at 0:faccessat.* scratch$",
+    "snapshot": r"ENOMEM.*(fgetxattr|openat2.* renewed$)|SIGKILL.*rename",
+    "restore": r"rename",
+    "prune": r"ENOMEM.*(faccessat.* mirror|openat2.* snapshots)$",
+    "apply": r"ENOMEM.*fgetxattr.*opaque$",
+}
+
+
+@pytest.fixture(params=OPERATIONS)
+def store(request, box, ledger, tools):
+    with small_disk(box) as disk:
+        yield Store(box, ledger, tools, disk, request.param)
+
+
+def test_an_operation_meets_a_fault(box, store, trials):
+    cases = [
+        *trials.choose(store.failures, 2),
+        *trials.choose(store.kills, 2),
+        *trials.choose(ROOMS, 1),
+        *trials.choose(DESCRIPTOR_LIMITS, 1),
+    ]
+    if store.operation in TREACHEROUS and not trials.is_whole:
+        cases += matching(store.failures + store.kills, TREACHEROUS[store.operation])
+    trials.run(cases, store.attempt)
