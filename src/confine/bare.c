@@ -76,7 +76,8 @@ static int join_cgroups(const struct cgroup *cgroup, struct error *err)
  */
 static int drop_rights(const struct identity *identity, struct error *err)
 {
-	privileges_forbid_gain(&(struct error){ 0 });
+	if (privileges_forbid_gain(err) < 0 && err->code != -EPERM)
+		return err->code;
 	if (identity->host_uid != geteuid() && identity_assume(identity, err) < 0)
 		return err->code;
 	if (geteuid() == 0)
