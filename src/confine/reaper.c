@@ -117,7 +117,8 @@ void reaper_run(struct message *order)
 	usage.leaves_processes = leaves_processes;
 	last = message_new(MESSAGE_EXITED, status);
 	memcpy(last.error.text, &usage, sizeof(usage));
-	channel_send(channel_fd, &last);
+	if (channel_send(channel_fd, &last) < 0)
+		_exit(EXIT_FAILURE);
 	linger(channel_fd, master_fd);
 	_exit(EXIT_SUCCESS);
 }

@@ -32,7 +32,12 @@ static int fork_keeper(struct layer *layer, const struct lasting_request *reques
 	sigemptyset(&held);
 	sigaddset(&held, SIGINT);
 	sigprocmask(SIG_BLOCK, &held, &before);
-	status = status ?: control_ask(layer, ours, NULL, &(struct message){ 0 }, err);
+	struct message answer = { 0 };
+	status = status ?: control_ask(layer, ours, NULL, &answer, err);
+
+	/* If its answer was lost, the keeper may have stood up, and would never end by itself. */
+	if (status < 0 && pid > 0 && !answer.error.text[0])
+		kill(pid, SIGTERM);
 	while (status < 0 && pid > 0 && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
 		continue;
 	sigtimedwait(&held, NULL, &(struct timespec){ 0 });
