@@ -34,11 +34,17 @@ void client_free(struct client *client)
 	free(client);
 }
 
+void client_answer(const struct client *client, const struct message *message)
+{
+	if (channel_send(client->caller.fd, message) < 0)
+		shutdown(client->caller.fd, SHUT_RDWR);
+}
+
 void client_refuse(struct client *client, const struct error *err)
 {
 	struct message failed = message_new(MESSAGE_FAILED, 0);
 	failed.error = *err;
-	channel_send(client->caller.fd, &failed);
+	client_answer(client, &failed);
 	client->state = CLIENT_DONE;
 }
 
@@ -46,7 +52,7 @@ void client_tell_result(struct client *client, int value, const struct result *r
 {
 	struct message message = message_new(MESSAGE_EXITED, value);
 	message.fds[CONTROL_PARCEL] = result_write(result);
-	channel_send(client->caller.fd, &message);
+	client_answer(client, &message);
 	message_close_fds(&message);
 	client->state = CLIENT_DONE;
 }
@@ -118,7 +124,7 @@ static void pause_for(struct keeper *keeper, struct client *client)
 	}
 	struct message ready = message_new(MESSAGE_READY, 0);
 	ready.fds[0] = keeper->layer->fd;
-	channel_send(client->caller.fd, &ready);
+	client_answer(client, &ready);
 }
 
 /* The pause doesn't count toward a command's time, nor end its Ctrl-Z. */

@@ -190,10 +190,7 @@ static void on_ready(const struct keeper *keeper, struct client *client, struct 
 	struct output_limits limits = { values[LIMIT_IO_RATE], values[LIMIT_DISK] };
 	client->result.started = true;
 	memcpy(message->error.text, &limits, sizeof(limits));
-
-	/* The caller would wait for ever. This way both sides see that they have lost the other. */
-	if (channel_send(client->caller.fd, message) < 0)
-		shutdown(client->caller.fd, SHUT_RDWR);
+	client_answer(client, message);
 }
 
 static void on_exited(struct keeper *keeper, struct client *client, const struct message *message)

@@ -81,6 +81,9 @@ void clients_serve(struct keeper *keeper);
 /* Makes `fd` that end's socket, in place of any other. Takes it over, even on failure. */
 int client_watch(const struct keeper *keeper, struct socket_end *end, int fd);
 
+/* For a message that the caller waits for. If it is lost, both sides see the other as gone. */
+void client_answer(const struct client *client, const struct message *message);
+
 void client_refuse(struct client *client, const struct error *err);
 void client_tell_result(struct client *client, int value, const struct result *result);
 void client_free(struct client *client);
