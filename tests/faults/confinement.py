@@ -21,10 +21,12 @@ def plain(line):
         return f"namespace {kind} is new: {rest != os.readlink(f'/proc/self/ns/{kind}')}"
     if (facet == "status" and not PRIVILEGES.search(line)) or "Max open files" in line:
         return None
+    if re.fullmatch(r"cover \S+: EACCES", line):
+        return None  # as good as an empty file
     if facet == "environment" and SECRET not in rest:
         return line.split("=")[0]
     if facet == "mount":
-        line = "mount " + " ".join(rest.split()[4:])
+        line = "mount " + " ".join(rest.split()[4:]).replace("/denied ", "/blank ")
         line = re.sub(r"(shared:|master:|/proc/self/fd/|file\.|user:\[)\d+", r"\1", line)
     return re.sub(r"(project-|passing/)[0-9a-f]{6,}", r"\1", line)
 
@@ -35,7 +37,7 @@ def seen_from_outside(processes):
             lines = Path(f"/proc/{pid}/status").read_text().splitlines()
             yield from (f"broker {line}" for line in lines if PRIVILEGES.match(line))
         if name == "fault_probe":
-            for folder in set(cgroup_folders(pid)) - set(cgroup_folders()):
+            for folder in (one for one in cgroup_folders(pid) if one.name.startswith("hutch-")):
                 paths = (folder / name for name in CGROUP_LIMITS)
                 yield from (f"cgroup {at.name} {at.read_text()}" for at in paths if at.exists())
 
@@ -46,8 +48,7 @@ def read_facts(process, ledger):
     while (line := process.stdout.readline()).endswith("\n") and line != "end\n":
         facts.add(plain(line[:-1]))
     if line == "end\n":
+        facts.add("end")
         with contextlib.suppress(OSError):
-            facts.update(list(seen_from_outside(ledger.processes())))
-            if "fault_probe" in ledger.processes().values():
-                facts.add("end")
+            facts.update(seen_from_outside(ledger.processes()))
     return facts - {None}

@@ -2,13 +2,14 @@
  * fault_probe PATH...
  *
  * Prints what confines it, a fact to a line, and what it may do to each PATH. It then says "end",
- * and waits for its input to close, so that it can be looked at from outside. It changes no file,
+ * and waits for a stream to close, so that it can be looked at from outside. It changes no file,
  * if no PATH is an empty folder.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/landlock.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -58,7 +59,7 @@ static void show_calls(void)
 	printf("seccomp unshare %s\n", outcome(unshare(CLONE_NEWUSER | INVALID_FLAG)));
 	printf("seccomp bpf %s\n", outcome(syscall(SYS_bpf, -1, 0, 0)));
 	printf("seccomp fallocate %s\n", outcome(fallocate(-1, 0, 0, 1)));
-	printf("seccomp chmod %s\n", outcome(fchmod(-1, S_ISUID)));
+	printf("seccomp chmod is filtered %d\n", fchmod(-1, S_ISUID) < 0 && errno != EBADF);
 	printf("privileges securebits %d\n", prctl(PR_GET_SECUREBITS));
 	printf("init environment %s\n", outcome(access("/proc/1/environ", R_OK)));
 	printf("session own %d\n", getsid(0) > 0 && getpgrp() == getpid());
@@ -104,7 +105,6 @@ int main(int argc, char **argv)
 	show_landlock();
 	puts("end");
 	fflush(stdout);
-	while (getchar() != EOF)
-		continue;
+	poll((struct pollfd[]){ { STDIN_FILENO, POLLIN }, { STDOUT_FILENO, 0 } }, 2, -1);
 	return 0;
 }

@@ -11,12 +11,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -110,11 +112,13 @@ static void log_path(FILE *log, pid_t pid, const uint64_t *arguments)
 	}
 }
 
-/* These only read a number that is always there. */
+/* Two only read a number that is always there. The third fails only if no one waits for it. */
 static bool cannot_fail(const struct __ptrace_syscall_info *info)
 {
 	return (info->entry.nr == SYS_prlimit64 && info->entry.args[2] == 0) ||
-	       (info->entry.nr == SYS_fcntl && info->entry.args[1] == F_GETFD);
+	       (info->entry.nr == SYS_fcntl && info->entry.args[1] == F_GETFD) ||
+	       (info->entry.nr == SYS_ioctl &&
+		(unsigned)info->entry.args[1] == SECCOMP_IOCTL_NOTIF_SEND);
 }
 
 static void on_call(struct tracer *tracer, struct process *process)

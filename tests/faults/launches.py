@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import threading
 
 from confinement import read_facts
@@ -39,8 +40,13 @@ REPOSITORIES = f"""set -e
 NOTICES = {
     "no cgroup is available": ("cgroup", "mount / /sys/fs/cgroup"),
     "overlayfs can't serve": ("mount",),
-    "so it is hidden": ("cover .env: EACCES", "mount /blank ", "mount /denied "),
 }
+
+# Without these, the command can do no more. RLIMIT_NPROC bounds processes too.
+DISPENSABLE = ("broker", "ids", "cgroup pids.max", "mount / /sys/fs/cgroup/pids")
+CRASHES = [
+    128 + number for number in [signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGSEGV]
+]
 
 
 def furnish(box):
@@ -79,12 +85,16 @@ class Launches:
     def reset(self):
         if self.scenario in FURNISHED:
             furnish(self.box)
-        self.launch(NO_FAULT)
+        self.tidy()
         self.ledger.settle()
+
+    def tidy(self):
+        self.launch(NO_FAULT)
+        self.box.call("prune").ok()
 
     def launch(self, fault):
         process = self.box.spawn([*self.tracer.prefix(fault), *self.argv])
-        watchdog = threading.Timer(PATIENCE_S / 3, self.ledger.kill_all)
+        watchdog = threading.Timer(PATIENCE_S / 6, self.ledger.kill_all)
         watchdog.start()
         facts = read_facts(process, self.ledger)
         done = finish(process)
@@ -94,12 +104,13 @@ class Launches:
             self.ledger.wait_for_processes(meanwhile=lambda: self.box.call("rm", "dev"))
         return facts, done
 
-    def differences(self, facts, said):
-        excused = ["end", *(kind for text in NOTICES if text in said for kind in NOTICES[text])]
+    def differences(self, facts, done):
+        excused = ["end", *(kind for text in NOTICES if text in done.err for kind in NOTICES[text])]
         missing = self.expected - facts if "end" in facts else set()
 
-        # A broker that has ended grants nothing, and memory has a default bound only with a cgroup.
-        optional = ("broker",) if self.scenario == "limits" else ("broker", "cgroup")
+        # Memory has a default bound only where a cgroup can be had.
+        needs_cgroup = self.scenario == "limits" and done.code == 0
+        optional = DISPENSABLE if needs_cgroup else (*DISPENSABLE, "cgroup")
         found = [f"+{fact}" for fact in facts - self.expected]
         found += [f"-{fact}" for fact in missing if not fact.startswith(optional)]
         return sorted(one for one in found if not one[1:].startswith(tuple(excused)))
@@ -108,17 +119,18 @@ class Launches:
         facts, done = self.launch(fault)
         pids, has_run = self.tracer.pids(), bool(self.tracer.rows("command"))
         is_kill = self.tracer.has_killed(fault)
-        differences = self.differences(facts, done.err)
+        differences = self.differences(facts, done)
         assert not differences, f"it ran with {differences[:4]}: {done}"
         assert done.code >= 0, f"it hung: {done}"
         assert done.code != 0 or has_run, f"it claims to have run: {done}"
-        assert is_kill or done.code == 0 or (done.code < 128 and done.err), f"no reason: {done}"
+        assert done.code not in CRASHES, f"it crashed: {done}"
+        assert is_kill or done.err or not 0 < done.code < 128, f"no reason was given: {done}"
 
-        # If the fault has kept hutch from tidying up, the next run or a prune does that.
-        if self.ledger.leaks(pids) and (has_run or is_kill or fault.descriptors):
-            self.launch(NO_FAULT)
-            self.box.call("prune").ok()
+        # Only a launch that was refused must have tidied up outside the state folder by now.
         leaks = self.ledger.leaks(pids)
+        if leaks and (has_run or is_kill or all("/state/hutch/" in leak for leak in leaks)):
+            self.tidy()
+            leaks = self.ledger.leaks(pids)
         assert not leaks, f"it left {leaks[:4]}: {done}"
         return "confined" if has_run else "never ran"
 

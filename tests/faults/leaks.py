@@ -100,13 +100,16 @@ class Ledger:
             time.sleep(0.002)
 
     def cgroups(self, pids):
-        """Those that supervisors with these ids have made."""
+        """Those of the supervisors that had these ids. One that is in use again is another's."""
         prefix = f"hutch-{os.stat('/proc/self/ns/pid').st_ino}-"
         return [
             str(parent / name)
             for parent in self.parents
             for name in os.listdir(parent)
-            if name.startswith(prefix) and int(name.split("-")[2]) in pids
+            if name.startswith(prefix)
+            and (pid := int(name.split("-")[2])) in pids
+            and not name_of(pid)
+            and (parent / name).exists()
         ]
 
     def leaks(self, pids):

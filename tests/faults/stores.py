@@ -1,4 +1,4 @@
-"""Gives the state folder work to lose, and tells whether an operation under a fault has lost any."""
+"""Gives the state folder work to lose, and tells whether an operation under a fault has."""
 
 import contextlib
 import json
@@ -99,7 +99,7 @@ class Store:
         self.after = self.picture()
 
     def past_start(self, faults):
-        """Until a process has named the sandboxes' folder, or a layer, it can lose nothing there."""
+        """Until a process has named the sandboxes' folder or a layer, it can lose nothing."""
         begun = set()
         for fault in faults:
             process = fault.call.split(":")[0]

@@ -4,10 +4,11 @@ import pytest
 from launches import SCENARIOS, Launches
 from tracing import DESCRIPTOR_LIMITS, matching
 
-# Faults that no sample should pass over: each could be taken for a file's absence, or leaves one.
+# No sample should pass over these: each is tempting to ignore, or to take for a file's absence.
 TREACHEROUS = {
     "guards": r"getcwd:1 |project/(\.envrc|nested/\.git|\.git/(config|hooks|index|modules))$",
-    "landlock": r":flock:1 |openat2.* /proc$",
+    "lasting": r"0\.1:recvmsg|0\.2:write|(0\.1\.1|0\.1\.1\.1\.1):sendmsg",
+    "landlock": r":flock:1 |:prctl:5 |openat2.* /proc$",
 }
 
 

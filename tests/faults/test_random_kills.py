@@ -72,7 +72,7 @@ class Writer:
 
 
 def strike(ledger, process, names, random):
-    """Kills a process of one of those names, as soon as there is one. Returns all that were seen."""
+    """Kills a process of one of those names, as soon as there is one. Returns all that lived."""
     deadline = time.monotonic() + PATIENCE_S
     while process.poll() is None and time.monotonic() < deadline:
         processes = ledger.processes()

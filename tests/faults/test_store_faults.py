@@ -6,7 +6,7 @@ from tracing import DESCRIPTOR_LIMITS, matching
 
 ROOMS = [*(Room(pages=count) for count in range(12)), *(Room(files=count) for count in range(24))]
 
-# Faults that no sample should pass over: each could be taken for a file's absence, or leaves a copy.
+# No sample should pass over these: each could be taken for a file's absence, or leaves a copy.
 TREACHEROUS = {
     "unnamed": r"ENOMEM at 0:faccessat.* scratch$",
     "snapshot": r"ENOMEM.*(fgetxattr|openat2.* renewed$)|SIGKILL.*rename",

@@ -29,6 +29,7 @@ class Trials:
                 outcomes[kind_of(case), attempt(case)] += 1
             except AssertionError as failure:
                 failures.append(f"{case}: {str(failure).splitlines()[0]}")
-        print(f"{self.name}: {dict(outcomes)}")  # `pytest -rP` shows this
+                print(failures[-1], flush=True)
+        print(f"{self.name}: {dict(outcomes)}")  # `pytest -s` shows this
         assert outcomes or failures, "there was no case"
         assert not failures, "\n".join([f"with HUTCH_TEST_SEED={SEED}", *failures])
