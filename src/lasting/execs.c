@@ -190,7 +190,7 @@ static void on_ready(const struct keeper *keeper, struct client *client, struct 
 	struct output_limits limits = { values[LIMIT_IO_RATE], values[LIMIT_DISK] };
 	client->result.started = true;
 	memcpy(message->error.text, &limits, sizeof(limits));
-	channel_send(client->caller.fd, message);
+	client_answer(client, message);
 }
 
 static void on_exited(struct keeper *keeper, struct client *client, const struct message *message)

@@ -23,6 +23,8 @@
 #define LAYER_DATA "layer"
 #define LAYER_SCRATCH "scratch"
 #define LAYER_SNAPSHOTS "snapshots"
+#define LAYER_DRAFT "draft" /* a copy of a layer, until it is whole */
+#define LAYER_TRASH "trash" /* what an apply is removing */
 #define LAYER_LOG "log.jsonl"
 #define LAYER_FACTS "facts"
 #define LAYER_CONFIGS "configs" /* "host PATH", "shown PATH" and "wanted PATH" */
@@ -82,7 +84,7 @@ const char *layer_root_name(size_t root);
 /* Whether this entry of an upper folder stands for a deletion. */
 bool layer_is_whiteout(const struct layer *layer, const struct stat *st);
 
-/* Whether this upper folder hides all that the host has in its place. */
-bool layer_is_opaque(int folder_fd);
+/* Whether this upper folder hides all that the host has in its place; or a negative errno. */
+int layer_is_opaque(int folder_fd);
 
 int64_t layer_now_ns(void);
