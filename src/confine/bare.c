@@ -1,7 +1,6 @@
 /* The warden and init. Both are forks that the C library knows of, so they may use the heap. */
 #include "confine/bare.h"
 
-#include <ctype.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -235,55 +234,4 @@ int bare_spawn(const struct bare_start *start, struct spawned *init, int *warden
 	init->pid = born.value;
 	init->pidfd = born.fds[0];
 	return 0;
-}
-
-struct kin {
-	pid_t pid, parent;
-	bool is_ours;
-};
-
-static int compare_kin(const void *left, const void *right)
-{
-	return ((const struct kin *)left)->pid - ((const struct kin *)right)->pid;
-}
-
-/* A process chooses its own name, but nothing after the last bracket. */
-static pid_t parent_of(int proc_fd, struct pool *pool, const char *pid)
-{
-	char text[128];
-	read_small(proc_fd, pool_printf(pool, "%s/stat", pid), text, sizeof(text));
-	const char *name_end = strrchr(text, ')');
-	const char *state_end = name_end && name_end[1] ? strchr(name_end + 2, ' ') : NULL;
-	return state_end ? (pid_t)strtol(state_end, NULL, 10) : 0;
-}
-
-int bare_list_processes(int proc_fd, pid_t top, struct pool *pool, struct strings *pids)
-{
-	struct kin *all = NULL;
-	size_t count = 0;
-	AUTO_DIR struct dir dir;
-	dir_open(&dir, proc_fd, ".");
-	for (const char *name; (name = dir_next(&dir));) {
-		if (!isdigit((unsigned char)name[0]))
-			continue;
-		if (!(all = pool_grow(pool, all, count, sizeof(*all))))
-			return -ENOMEM;
-		all[count++] = (struct kin){ (pid_t)strtol(name, NULL, 10),
-					     parent_of(proc_fd, pool, name) };
-	}
-
-	/* The kernel lists them by number, so one round is enough unless the numbers have wrapped.
-	 */
-	for (bool grew = true; grew;) {
-		grew = false;
-		for (size_t i = 0; i < count; i++) {
-			const struct kin *parent = bsearch(&(struct kin){ all[i].parent }, all,
-							   count, sizeof(*all), compare_kin);
-			if (all[i].is_ours || (all[i].pid != top && !(parent && parent->is_ours)))
-				continue;
-			grew = all[i].is_ours = true;
-			strings_add(pool, pids, pool_printf(pool, "%d", all[i].pid));
-		}
-	}
-	return pool->failed ? -ENOMEM : dir.error;
 }

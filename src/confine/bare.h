@@ -28,7 +28,3 @@ struct bare_start {
  */
 int bare_spawn(const struct bare_start *start, struct spawned *init, int *warden_pidfd,
 	       struct error *err);
-
-/* Adds the numbers of `top` and of all processes beneath it. Returns a negative errno on failure.
- */
-int bare_list_processes(int proc_fd, pid_t top, struct pool *pool, struct strings *pids);

@@ -21,6 +21,12 @@ static inline bool invocation_has(const struct invocation *call, const char *fla
 	return strings_have(&call->flags, flag);
 }
 
+int sandboxes_list(struct invocation *call, struct strings *names, struct error *err);
+struct strings sandboxes_list_snapshots(struct layer *layer);
+
+/* Returns NULL if it has no changes. Sets `*status` if that can't be told. */
+const char *sandboxes_sum_up(struct layer *layer, int *status, struct error *err);
+
 /* Finds and loads the named sandbox, or for NULL this workspace's latest. It is not locked. */
 int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,
 		     struct error *err);

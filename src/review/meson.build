@@ -14,6 +14,7 @@ helpers += {
       'main.c',
       'mirror.c',
       'patch.c',
+      'prune.c',
       'refs.c',
       'replicate.c',
       'risks.c',

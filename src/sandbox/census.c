@@ -7,17 +7,66 @@
 
 #include "base/dir.h"
 #include "base/pool.h"
-#include "confine/bare.h"
 
 #define RETRIES_MAX 3
 #define NAMELESS_REMEMBERED 1024
 #define STAT_FIELD_UTIME 14
 #define STATUS_BYTES 4096
 
+struct kin {
+	pid_t pid, parent;
+	bool is_ours;
+};
+
+static int compare_kin(const void *left, const void *right)
+{
+	return ((const struct kin *)left)->pid - ((const struct kin *)right)->pid;
+}
+
+static pid_t parent_of(int proc_fd, struct pool *pool, const char *pid)
+{
+	char text[128];
+	read_small(proc_fd, pool_printf(pool, "%s/stat", pid), text, sizeof(text));
+	const char *parent = stat_field(text, STAT_FIELD_PARENT);
+	return parent ? (pid_t)strtol(parent, NULL, 10) : 0;
+}
+
+/* Adds the numbers of `top` and of all processes beneath it. */
+static int list_descendants(int proc_fd, pid_t top, struct pool *pool, struct strings *pids)
+{
+	struct kin *all = NULL;
+	size_t count = 0;
+	AUTO_DIR struct dir dir;
+	dir_open(&dir, proc_fd, ".");
+	for (const char *name; (name = dir_next(&dir));) {
+		if (!isdigit((unsigned char)name[0]))
+			continue;
+		if (!(all = pool_grow(pool, all, count, sizeof(*all))))
+			return -ENOMEM;
+		all[count++] = (struct kin){ (pid_t)strtol(name, NULL, 10),
+					     parent_of(proc_fd, pool, name) };
+	}
+
+	/* The kernel lists them by number, so one round is enough unless the numbers have wrapped.
+	 */
+	for (bool grew = true; grew;) {
+		grew = false;
+		for (size_t i = 0; i < count; i++) {
+			const struct kin *parent = bsearch(&(struct kin){ all[i].parent }, all,
+							   count, sizeof(*all), compare_kin);
+			if (all[i].is_ours || (all[i].pid != top && !(parent && parent->is_ours)))
+				continue;
+			grew = all[i].is_ours = true;
+			strings_add(pool, pids, pool_printf(pool, "%d", all[i].pid));
+		}
+	}
+	return pool->failed ? -ENOMEM : dir.error;
+}
+
 static int list_processes(const struct census *census, struct pool *pool, struct strings *pids)
 {
 	if (census->top > 0)
-		return bare_list_processes(census->proc_fd, census->top, pool, pids);
+		return list_descendants(census->proc_fd, census->top, pool, pids);
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, census->proc_fd, ".");
 	for (const char *name; (name = dir_next(&dir));)

@@ -20,7 +20,8 @@ def test_runs_from_one_saved_boot_share_nothing(box, tier):
     (*first, _), (*second, now) = (box.sh(script, *tier.options).ok().split() for _ in range(2))
     assert len(first) == len(second) == 2 and not set(first) & set(second)
     assert abs(int(now) - box.write("now").stat().st_mtime) < 30
-    assert "machines/boot-" in box.call("prune", "--dry-run").ok()
+    pruned = box.call("prune", "--dry-run").ok()
+    assert "machines/boot-" in pruned and "(0)" not in pruned
 
 
 def test_root_is_real_and_the_hosts_guards_still_hold(repo, tier, small_root):
