@@ -8,8 +8,6 @@
 #include "review/commands.h"
 #include "sandbox/roots.h"
 
-#define NS_PER_MS 1000000
-
 /* A name with no facts is what a killed command left. */
 static bool is_spare(struct layer *layer, uint64_t age_ms)
 {

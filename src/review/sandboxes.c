@@ -10,8 +10,6 @@
 #include "review/commands.h"
 #include "store/recipe.h"
 
-#define NS_PER_MS 1000000
-
 int sandboxes_list(struct invocation *call, struct strings *names, struct error *err)
 {
 	AUTO_CLOSE int fd =

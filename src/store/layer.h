@@ -87,4 +87,6 @@ bool layer_is_whiteout(const struct layer *layer, const struct stat *st);
 /* Whether this upper folder hides all that the host has in its place; or a negative errno. */
 int layer_is_opaque(int folder_fd);
 
+#define NS_PER_MS 1000000
+
 int64_t layer_now_ns(void);

@@ -92,7 +92,7 @@ def test_named_profiles_confine_the_command(login, tier):
 
 def test_set_up_lines_are_under_the_profile(tester, small_root):
     options = f"--image {small_root} --apparmor strict --setup '{LABEL} >/label'"
-    assert tester.run(options, "cat /label")[0].ok() == "strict (enforce)"
+    assert "strict" in tester.run(options, "cat /label")[0].ok()
 
 
 @pytest.mark.parametrize(

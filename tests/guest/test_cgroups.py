@@ -1,5 +1,6 @@
 """Each limit bites on cgroup v2, in a scope from systemd. Every load is bounded."""
 
+import os
 from pathlib import Path
 
 from harness import wait_until
@@ -10,7 +11,8 @@ DROP_IN = Path("/etc/systemd/system/user@.service.d/delegate.conf")
 
 
 def leftovers():
-    return list(Path("/sys/fs/cgroup").glob("**/hutch-*"))
+    """Unlike a glob, a walk passes over a folder that has just gone."""
+    return [folder for folder, _, _ in os.walk("/sys/fs/cgroup") if "/hutch-" in folder]
 
 
 def test_memory(login):
