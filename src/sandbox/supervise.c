@@ -202,6 +202,9 @@ static bool on_message(struct supervisor *supervisor)
 	int status = channel_receive(supervisor->init.channel_fd, &message);
 	if (status < 0) {
 		if (status != -EPIPE) {
+			/* The lost word may be that the command starts. Then its layer must be
+			 * kept. */
+			supervisor->result->started = true;
 			fail(&message.error, status, "hear from the sandbox");
 			supervisor_abort(supervisor, &message.error);
 		}
