@@ -11,10 +11,15 @@
 /* While services run and no command does, this is how long a hook of theirs may go unnoticed. */
 #define INSPECT_EVERY_MS 2000
 
-static void leave_stream(int fd)
+/* Whoever reads the starter's output would wait for as long as we held it. */
+static int leave_input_and_output(struct error *err)
 {
 	AUTO_CLOSE int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	dup2(null_fd, fd);
+	if (null_fd < 0)
+		return fail(err, null_fd, "open /dev/null");
+	dup2(null_fd, STDIN_FILENO);
+	dup2(null_fd, STDOUT_FILENO);
+	return 0;
 }
 
 static bool has_relative_path(const struct policy *policy)
@@ -82,7 +87,7 @@ static void note_start(struct keeper *keeper)
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	setsid();
-	leave_stream(STDERR_FILENO);
+	dup2(STDOUT_FILENO, STDERR_FILENO);
 }
 
 static uint64_t inspect_if_due(struct keeper *keeper)
@@ -206,8 +211,6 @@ void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	sigset_t none;
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	leave_stream(STDIN_FILENO);
-	leave_stream(STDOUT_FILENO);
 	struct rlimit files = { 0 };
 	getrlimit(RLIMIT_NOFILE, &files);
 
@@ -216,7 +219,8 @@ void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	int64_t killed_since_ns =
 		stat_exact(layer->fd, CONTROL_SOCKET, &st) == 0 ? clock_ns(st.st_mtim) : 0;
 	struct message message = message_new(MESSAGE_FAILED, 0);
-	AUTO_CLOSE int listen_fd = control_listen(layer, &message.error);
+	AUTO_CLOSE int listen_fd =
+		leave_input_and_output(&message.error) ?: control_listen(layer, &message.error);
 	if (listen_fd < 0)
 		channel_send(starter_fd, &message);
 	while (listen_fd >= 0 && starter_fd >= 0) {
