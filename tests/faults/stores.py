@@ -103,10 +103,16 @@ class Store:
         begun = set()
         for fault in faults:
             process = fault.call.split(":")[0]
-            if fault.path in [str(self.sandboxes), "layer"]:
+            if fault.path in [str(self.sandboxes), "layer"] or self.is_keeper(process):
                 begun.add(process)
+            if ":execve:" in fault.call:
+                begun.discard(process)
             if process in begun:
                 yield fault
+
+    def is_keeper(self, process):
+        """It is born with the sandbox open."""
+        return self.operation == "exec" and process == "0.1.1"
 
     def fill(self):
         clear(self.box.workspace)

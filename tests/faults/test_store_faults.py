@@ -8,10 +8,11 @@ ROOMS = [*(Room(pages=count) for count in range(12)), *(Room(files=count) for co
 
 # No sample should pass over these: each could be taken for a file's absence, or leaves a copy.
 TREACHEROUS = {
-    "unnamed": r"ENOMEM at 0:faccessat.* scratch$",
+    "unnamed": r"ENOMEM at 0:(faccessat.* scratch$|recvmsg)",
     "snapshot": r"ENOMEM.*(fgetxattr|openat2.* renewed$)|SIGKILL.*rename",
     "restore": r"rename",
     "prune": r"ENOMEM.*(faccessat.* mirror|openat2.* snapshots)$",
+    "exec": r"ENOMEM at 0\.1\.1:openat:.* /dev/null$",
     "apply": r"ENOMEM.*fgetxattr.*opaque$",
 }
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from harness import IS_SANITIZED
 
 # As hutch uses them, these have no way to fail. Linux frees a descriptor whatever close() returns.
-INFALLIBLE = """arch_prctl brk clock_gettime clock_nanosleep close exit exit_group futex getegid
-    geteuid getgid getpid getppid getrandom getsid gettid getuid kill munmap pidfd_send_signal poll
-    restart_syscall rseq rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn set_robust_list
+INFALLIBLE = """arch_prctl brk clock_gettime clock_nanosleep close dup2 exit exit_group futex
+    getegid geteuid getgid getpid getppid getrandom getsid gettid getuid kill munmap pidfd_send_signal
+    poll restart_syscall rseq rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn set_robust_list
     set_tid_address setfsgid setfsuid sysinfo umask uname wait4 waitid""".split()
 
 # A sanitizer makes these for itself too, and gives up if one fails.
