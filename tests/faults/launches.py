@@ -2,7 +2,6 @@
 
 import shlex
 import shutil
-import signal
 import threading
 
 from confinement import read_facts
@@ -44,9 +43,6 @@ NOTICES = {
 
 # Without these, the command can do no more. RLIMIT_NPROC bounds processes too.
 DISPENSABLE = ("broker", "ids", "cgroup pids.max", "mount / /sys/fs/cgroup/pids")
-CRASHES = [
-    128 + number for number in [signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGSEGV]
-]
 
 
 def furnish(box):
@@ -121,10 +117,8 @@ class Launches:
         is_kill = self.tracer.has_killed(fault)
         differences = self.differences(facts, done)
         assert not differences, f"it ran with {differences[:4]}: {done}"
-        assert done.code >= 0, f"it hung: {done}"
         assert done.code != 0 or has_run, f"it claims to have run: {done}"
-        assert done.code not in CRASHES, f"it crashed: {done}"
-        assert is_kill or done.err or not 0 < done.code < 128, f"no reason was given: {done}"
+        self.tracer.check_ending(fault, done)
 
         # Only a launch that was refused must have tidied up outside the state folder by now.
         leaks = self.ledger.leaks(pids)

@@ -181,7 +181,7 @@ class Store:
             fault = NO_FAULT
         done = self.operate(fault)
         is_done = done.code == 0 or "written" in done.out
-        assert is_done or done.err or self.tracer.has_killed(fault), f"no reason: {done}"
+        self.tracer.check_ending(fault, done)
         if self.stock == "unapplied" and not is_done:
             again = self.box.call("apply", "fix")
             assert again.code == 0, f"after {done}: {again}"

@@ -4,6 +4,7 @@ import platform
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from harness import PATIENCE_S, finish
@@ -71,12 +72,20 @@ class Writer:
         return self.finish(self.spawn(f"cat {' '.join(self.written)}", ["--cow"])).ok().split()
 
 
+def is_stub(pid):
+    """gVisor has one for each of the guest's processes, and can hang if it is killed."""
+    try:
+        return not Path(f"/proc/{pid}/cmdline").read_text().strip("\0")
+    except OSError:
+        return True
+
+
 def strike(ledger, process, names, random):
     """Kills a process of one of those names, as soon as there is one. Returns all that lived."""
     deadline = time.monotonic() + PATIENCE_S
     while process.poll() is None and time.monotonic() < deadline:
         processes = ledger.processes()
-        if found := [pid for pid, name in processes.items() if name in names]:
+        if found := [pid for pid, name in processes.items() if name in names and not is_stub(pid)]:
             kill(random.choice(found))
             return set(processes)
     return set()

@@ -2,15 +2,17 @@
 
 import errno
 import re
+import signal
 from dataclasses import dataclass
 
 from harness import IS_SANITIZED
 
 # As hutch uses them, these have no way to fail. Linux frees a descriptor whatever close() returns.
 INFALLIBLE = """arch_prctl brk clock_gettime clock_nanosleep close dup2 exit exit_group futex
-    getegid geteuid getgid getpid getppid getrandom getsid gettid getuid kill munmap pidfd_send_signal
-    poll restart_syscall rseq rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn set_robust_list
-    set_tid_address setfsgid setfsuid sysinfo umask uname wait4 waitid""".split()
+    getegid geteuid getgid getpid getppid getrandom getsid gettid getuid kill munmap
+    pidfd_send_signal poll restart_syscall rseq rt_sigaction rt_sigpending rt_sigprocmask
+    rt_sigreturn set_robust_list set_tid_address setfsgid setfsuid sysinfo umask uname wait4
+    waitid""".split()
 
 # A sanitizer makes these for itself too, and gives up if one fails.
 SANITIZERS_OWN = """clone madvise mmap mprotect open openat prctl prlimit64 read readlink
@@ -22,6 +24,8 @@ READING = """access faccessat faccessat2 fgetxattr flistxattr fstat fstatfs getc
 
 NEEDING_SPACE = """fsetxattr fsync ftruncate linkat mkdir mkdirat mknodat rename renameat renameat2
     sendfile symlinkat write""".split()
+
+CRASHES = [signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGSEGV]
 
 
 @dataclass
@@ -61,6 +65,13 @@ class Tracer:
 
     def has_killed(self, fault):
         return fault.error == 0 and bool(self.rows("fault"))
+
+    def check_ending(self, fault, done):
+        """A failure has a reason, or the status of a command that was killed."""
+        assert done.code >= 0, f"it hung: {done}"
+        assert done.code - 128 not in CRASHES, f"it crashed: {done}"
+        is_silent = 0 < done.code < 128 and not done.err
+        assert not is_silent or self.has_killed(fault), f"no reason was given: {done}"
 
     def rows(self, kind):
         rows = (line.split() for line in self.log.read_text().splitlines())
