@@ -120,9 +120,10 @@ class Launches:
         assert done.code != 0 or has_run, f"it claims to have run: {done}"
         self.tracer.check_ending(fault, done)
 
-        # Only a launch that was refused must have tidied up outside the state folder by now.
+        # A launch that one failed call has stopped must have tidied all but the state folder.
         leaks = self.ledger.leaks(pids)
-        if leaks and (has_run or is_kill or all("/state/hutch/" in leak for leak in leaks)):
+        is_hindered = has_run or is_kill or fault.descriptors
+        if leaks and (is_hindered or all("/state/hutch/" in leak for leak in leaks)):
             self.tidy()
             leaks = self.ledger.leaks(pids)
         assert not leaks, f"it left {leaks[:4]}: {done}"

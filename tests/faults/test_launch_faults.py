@@ -3,6 +3,7 @@
 import pytest
 from launches import SCENARIOS, Launches
 from tracing import DESCRIPTOR_LIMITS, matching
+from trials import params
 
 # No sample should pass over these: each is tempting to ignore, or to take for a file's absence.
 TREACHEROUS = {
@@ -12,7 +13,7 @@ TREACHEROUS = {
 }
 
 
-@pytest.fixture(params=SCENARIOS)
+@pytest.fixture(params=params(SCENARIOS, also_sanitized=["guards", "layer", "lasting"]))
 def launches(request, box, ledger, tools, small_root):
     if request.param == "landlock" and box.explain()["landlock_abi"] < 6:
         pytest.skip("this kernel's Landlock is too old for that tier")
@@ -27,6 +28,6 @@ def test_a_launch_meets_a_fault(box, launches, trials):
         *trials.choose(launches.kills, 4),
         *trials.choose(DESCRIPTOR_LIMITS[1:-1], 2),
     ]
-    if launches.scenario in TREACHEROUS and not trials.is_whole:
+    if launches.scenario in TREACHEROUS and trials.has_fixed_cases:
         cases += matching(launches.failures, TREACHEROUS[launches.scenario])
     trials.run(cases, launches.attempt)

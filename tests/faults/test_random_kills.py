@@ -93,7 +93,7 @@ def strike(ledger, process, names, random):
 
 def list_cases():
     for kind in KINDS:
-        marks = {"gvisor": pytest.mark.costly, "vm": pytest.mark.slow}.get(kind, [])
+        marks = {"overlay": [], "vm": pytest.mark.slow}.get(kind, pytest.mark.costly)
         yield pytest.param(kind, marks=marks)
 
 

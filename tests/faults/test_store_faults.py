@@ -3,6 +3,7 @@
 import pytest
 from stores import OPERATIONS, Room, Store, small_disk
 from tracing import DESCRIPTOR_LIMITS, matching
+from trials import params
 
 ROOMS = [*(Room(pages=count) for count in range(12)), *(Room(files=count) for count in range(24))]
 
@@ -17,7 +18,7 @@ TREACHEROUS = {
 }
 
 
-@pytest.fixture(params=OPERATIONS)
+@pytest.fixture(params=params(OPERATIONS, also_sanitized=["copy", "restore", "apply"]))
 def store(request, box, ledger, tools):
     with small_disk(box) as disk:
         yield Store(box, ledger, tools, disk, request.param)
@@ -30,6 +31,6 @@ def test_an_operation_meets_a_fault(box, store, trials):
         *trials.choose(ROOMS, 1),
         *trials.choose(DESCRIPTOR_LIMITS, 1),
     ]
-    if store.operation in TREACHEROUS and not trials.is_whole:
+    if store.operation in TREACHEROUS and trials.has_fixed_cases:
         cases += matching(store.failures + store.kills, TREACHEROUS[store.operation])
     trials.run(cases, store.attempt)

@@ -93,5 +93,7 @@ class Tracer:
         ]
 
     def kills(self):
+        if IS_SANITIZED:
+            return []  # a helper that is killed would leave its marks on the stack that it borrows
         spared = INFALLIBLE + READING
         return [Fault(call, 0, path) for name, call, path in self.calls() if name not in spared]

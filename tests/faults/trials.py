@@ -5,7 +5,18 @@ import os
 import random
 import re
 
+import pytest
+from harness import IS_SANITIZED
+
 SEED = os.environ.get("HUTCH_TEST_SEED", "1")
+
+
+def params(names, also_sanitized):
+    """Parameters for a fixture, of which most are left out of the sanitized pass."""
+    return [
+        pytest.param(one, marks=[] if one in also_sanitized else pytest.mark.costly)
+        for one in names
+    ]
 
 
 def kind_of(case):
@@ -15,10 +26,13 @@ def kind_of(case):
 class Trials:
     def __init__(self, name, is_whole):
         self.name, self.is_whole = name, is_whole
+
+        # The sanitizers make each case several times as slow.
+        self.has_fixed_cases = not is_whole and not IS_SANITIZED
         self.random = random.Random(f"{SEED} {name}")
 
     def choose(self, cases, sampled):
-        cases = list(cases)
+        cases, sampled = list(cases), max(1, sampled // 3) if IS_SANITIZED else sampled
         return cases if self.is_whole else self.random.sample(cases, min(sampled, len(cases)))
 
     def run(self, cases, attempt):
