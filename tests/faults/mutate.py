@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
-SOURCES = ["src", "include", "tests", "examples", "meson.build", "meson_options.txt"]
 SIGN_OF_LIFE = "tests/faults/test_mutate.py::test_a_run_works"
 
 # A test that waits for what a missing guard would have done need not wait for minutes.
@@ -66,7 +65,8 @@ class Workshop:
 
     def __init__(self, top: Path) -> None:
         self.top, self.whole, self.mutant = top, top / "whole", top / "mutant"
-        run("cp", "-r", *SOURCES, top, cwd=TOP)
+        sources = [path for path in TOP.iterdir() if not path.name.startswith((".", "build"))]
+        run("cp", "-r", *sources, top, cwd=TOP)
         run("meson", "setup", "build", "-Dtests=disabled", "-Dbuildtype=plain", cwd=top)
         run("ninja", "-j1", "-C", "build", "programs", cwd=top)
         self.whole.mkdir()
