@@ -13,8 +13,8 @@ from island import LIBC, check
 PR_SET_CHILD_SUBREAPER = 36
 WALL = 0x40000000
 
-# hutch keeps these on purpose, and bounds them.
-KEPT = re.compile(r"home/\.local/state/hutch/(logs|memos|machines)/.")
+# Logs and caches, which hutch keeps on purpose.
+KEPT = re.compile(r"home/\.local/state/hutch/(logs|memos|machines|images)/.")
 
 
 def cgroup_folders(pid="self"):
