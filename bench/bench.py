@@ -33,7 +33,7 @@ TOOLCHAIN_PARTS = [
 ]
 
 BUILD_RULES = """
-all: $(patsubst %.c,%.o,$(wildcard src/[bg]*/*.c))
+all: $(patsubst %.c,%.o,$(wildcard src/base/*.c src/git/*.c))
 %.o: %.c
 \tgcc -O2 -D_GNU_SOURCE -DHUTCH_VERSION='""' -Isrc -c $< -o $@
 """
