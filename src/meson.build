@@ -68,6 +68,7 @@ core_sources = policy_sources + files(
   'git/config.c',
   'git/index.c',
   'git/keys.c',
+  'git/lines.c',
   'git/load.c',
   'git/repo.c',
   'git/submodules.c',
@@ -221,6 +222,7 @@ cli_sources = files(
 # These parts add files of their own to the core, and add to these.
 core_libraries = [jansson, libmd]
 fuzzers = {} # for each name, what it needs besides the core
+fuzz_scratch = files('../tests/fuzz/scratch.c')
 helpers = {} # for each name, the arguments of executable()
 helper_libraries = {}
 subdir('batch')

@@ -1,7 +1,8 @@
 # A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
 foreach name : [
-  'approvals', 'chunks', 'dns', 'envfile', 'gitconfig', 'gitindex', 'giturl', 'hello', 'host', 'http',
-  'memo', 'options', 'parcel', 'path', 'pem', 'proxy', 'records', 'redact', 'rule', 'subids', 'units', 'urlpath',
+  'accounts', 'approvals', 'chunks', 'dns', 'envfile', 'gitconfig', 'gitindex', 'gitlines', 'giturl', 'hello',
+  'host', 'http', 'memo', 'options', 'parcel', 'path', 'pem', 'proxy', 'records', 'redact', 'rule', 'subids',
+  'units', 'urlpath',
 ]
   fuzzers += {name: []}
 endforeach

@@ -24,3 +24,21 @@ bool accounts_find(struct pool *pool, uid_t uid, const char **name, const char *
 	}
 	return false;
 }
+
+void accounts_add(char *theirs, const char *ours, unsigned id, struct text *all)
+{
+	size_t name_size = strcspn(ours, ":") + 1;
+	bool is_placed = false;
+	for (char *line; (line = strsep(&theirs, "\n"));) {
+		const char *second = strchr(line, ':'),
+			   *third = second ? strchr(second + 1, ':') : NULL;
+		if (!third || strncmp(line, ours, name_size) == 0)
+			continue;
+		if (!is_placed && id > 0 && strtoul(third + 1, NULL, 10) == id) {
+			text_put(all, ours);
+			is_placed = true;
+		}
+		text_printf(all, "%s\n", line);
+	}
+	text_put(all, is_placed ? "" : ours);
+}

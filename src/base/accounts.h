@@ -1,5 +1,4 @@
-/* The host's accounts, from /etc/passwd alone: getpwuid() may load plug-ins, and ask the network.
- */
+/* Files in the form of /etc/passwd and /etc/group. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,4 +7,11 @@
 
 #define ACCOUNTS_BYTES_MAX (4 * MIB)
 
+/* From the host's /etc/passwd alone: getpwuid() may load plug-ins, and ask the network. */
 bool accounts_find(struct pool *pool, uid_t uid, const char **name, const char **home);
+
+/*
+ * Adds the accounts of `theirs`, which it cuts up, and the line `ours`. That replaces one of the
+ * same name, and goes before one with the same `id`, unless that is root. No I/O.
+ */
+void accounts_add(char *theirs, const char *ours, unsigned id, struct text *all);

@@ -1,6 +1,4 @@
 /* The steps of a root of the sandbox's own. Its lowers are hostile: no link in them is followed. */
-#include <stdlib.h>
-
 #include "base/accounts.h"
 #include "base/fd.h"
 #include "confine/sudo.h"
@@ -123,7 +121,6 @@ int plan_settle_in_stack(struct plan *plan, const struct step *step, struct erro
 	return 1;
 }
 
-/* Ours replaces an account of the same name, and goes before one with the same number. */
 const char *plan_stack_accounts(struct plan *plan, const char *path, const char *ours, unsigned id)
 {
 	struct stat st;
@@ -132,19 +129,6 @@ const char *plan_stack_accounts(struct plan *plan, const char *path, const char 
 	if (!file || !(st.st_mode & S_IROTH) ||
 	    read_exact(AT_FDCWD, file, ACCOUNTS_BYTES_MAX, &theirs) < 0)
 		return NULL;
-	size_t name_size = strcspn(ours, ":") + 1;
-	bool is_placed = false;
-	for (char *rest = theirs.data, *line; (line = strsep(&rest, "\n"));) {
-		const char *second = strchr(line, ':'),
-			   *third = second ? strchr(second + 1, ':') : NULL;
-		if (!third || strncmp(line, ours, name_size) == 0)
-			continue;
-		if (!is_placed && id > 0 && strtoul(third + 1, NULL, 10) == id) {
-			text_put(&all, ours);
-			is_placed = true;
-		}
-		text_printf(&all, "%s\n", line);
-	}
-	text_put(&all, is_placed ? "" : ours);
+	accounts_add(theirs.data, ours, id, &all);
 	return pool_text(&plan->pool, &all);
 }

@@ -2,6 +2,7 @@
 #include <git2.h>
 
 #include "base/path.h"
+#include "git/lines.h"
 #include "review/review.h"
 
 #define OWN_RULES_BYTES_MAX (64 * KIB)
@@ -58,17 +59,11 @@ static void add_own_rules(struct knowledge *knowledge)
 		    strpbrk(change->path, "*?[\\\n") ||
 		    rules.size + (uint64_t)change->own.st_size > OWN_RULES_BYTES_MAX)
 			continue;
-		int size = (int)(path_name(change->path) - change->path);
-		for (char *rest = (char *)review_read_view(review, 0, change->path), *line;
-		     rules.size < OWN_RULES_BYTES_MAX && (line = strsep(&rest, "\n"));) {
-			const char *pattern = line + (line[0] == '!'),
-				   *slash = strchr(pattern, '/');
-			if (line[0] && line[0] != '#')
-				text_printf(&rules, "%s/%s%.*s%s%s\n", line[0] == '!' ? "!" : "",
-					    review->prefix, size, change->path,
-					    slash && slash[1] ? "" : "**/",
-					    pattern + (pattern[0] == '/'));
-		}
+		const char *folder =
+			pool_printf(&review->pool, "%s%.*s", review->prefix,
+				    (int)(path_name(change->path) - change->path), change->path);
+		gitlines_ignore_rules(review_read_view(review, 0, change->path) ?: "", folder,
+				      OWN_RULES_BYTES_MAX, &rules);
 	}
 	if (rules.size > 0)
 		git_ignore_add_rule(knowledge->repository, rules.data);

@@ -6,6 +6,7 @@
 #include <git2/sys/odb_backend.h>
 
 #include "base/path.h"
+#include "git/lines.h"
 #include "review/review.h"
 
 #define COMMITS_LISTED_MAX 100
@@ -20,27 +21,6 @@ struct refs {
 	git_odb *host_odb;
 	git_repository *objects; /* of both sides, with no config; or NULL */
 };
-
-/* A symbolic ref or a hash, without its newline; or NULL. */
-static const char *read_value(struct pool *pool, const char *text)
-{
-	size_t size = text ? strcspn(text, "\n") : 0,
-	       digits = text ? strspn(text, "0123456789abcdef") : 0;
-	bool is_valid = size > 0 && (after_prefix(text, "ref: refs/") ||
-				     (digits == size && (size == 40 || size == 64)));
-	return is_valid ? pool_copy(pool, text, size) : NULL;
-}
-
-static json_t *read_packed(struct pool *pool, const char *text)
-{
-	json_t *packed = json_object();
-	for (char *rest = (char *)text, *line; (line = strsep(&rest, "\n"));) {
-		const char *hash = strsep(&line, " ");
-		if (line && after_prefix(line, "refs/") && read_value(pool, hash))
-			records_set(pool, packed, line, hash);
-	}
-	return packed;
-}
 
 static bool has_moved(struct review *review, const struct change *loose,
 		      const struct change *packed, const char *value)
@@ -60,9 +40,9 @@ bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir
 		review_touch(review, root, git_dir_path(review, &folder, PACKED));
 	if (!loose || !packed)
 		return true;
-	const char *value = read_value(pool, review_read_host(review, root, loose->path));
+	const char *value = gitlines_ref(pool, review_read_host(review, root, loose->path));
 	json_t *all =
-		value ? NULL : read_packed(pool, review_read_host(review, root, packed->path));
+		value ? NULL : gitlines_packed(pool, review_read_host(review, root, packed->path));
 	bool moved = has_moved(review, loose, packed, value ?: records_get(all, name));
 	json_decref(all);
 	return moved;
@@ -181,7 +161,7 @@ static const char *set_aside(struct refs *refs, const char *name, const char *va
 		struct change *loose = review_touch(review, refs->git_dir->root,
 						    git_dir_path(review, refs->git_dir, aside));
 		const char *taken =
-			read_value(pool, review_read_host(review, loose->root, loose->path))
+			gitlines_ref(pool, review_read_host(review, loose->root, loose->path))
 				?: records_get(refs->host_packed, aside);
 		if (!taken)
 			set_ref(refs, loose, value);
@@ -221,9 +201,9 @@ static void plan_ref(struct refs *refs, const char *name)
 					    git_dir_path(review, refs->git_dir, name));
 	if (!loose || loose->risk || after_prefix(name, "refs/replace/"))
 		return;
-	const char *old = read_value(pool, review_read_host(review, loose->root, loose->path))
+	const char *old = gitlines_ref(pool, review_read_host(review, loose->root, loose->path))
 				  ?: records_get(refs->host_packed, name);
-	const char *new = read_value(pool, review_read_view(review, loose->root, loose->path))
+	const char *new = gitlines_ref(pool, review_read_view(review, loose->root, loose->path))
 				  ?: records_get(refs->own_packed, name);
 	if (same(old ?: "", new ?: ""))
 		return;
@@ -263,17 +243,8 @@ static void plan_ref(struct refs *refs, const char *name)
 static void remove_from_packed(struct refs *refs, struct change *packed)
 {
 	AUTO_TEXT struct text text = { 0 };
-	bool is_removed = false, has_changed = false;
-	for (char *rest = (char *)review_read_host(refs->review, packed->root, packed->path), *line;
-	     (line = strsep(&rest, "\n")) && line[0];) {
-		is_removed = line[0] == '^'
-				     ? is_removed
-				     : strchr(line, ' ') &&
-					       records_get(refs->deleted, strchr(line, ' ') + 1);
-		has_changed |= is_removed;
-		if (!is_removed)
-			text_printf(&text, "%s\n", line);
-	}
+	bool has_changed = gitlines_packed_without(
+		review_read_host(refs->review, packed->root, packed->path), refs->deleted, &text);
 	refs->review->pool.failed |= text.failed;
 	packed->git_dir = (struct change *)refs->git_dir;
 	packed->is_dropped = !has_changed;
@@ -307,8 +278,8 @@ static void list_detached(struct refs *refs, const struct change *head)
 {
 	struct review *review = refs->review;
 	const char *new = head && !head->is_same
-				  ? read_value(&review->pool,
-					       review_read_view(review, head->root, head->path))
+				  ? gitlines_ref(&review->pool,
+						 review_read_view(review, head->root, head->path))
 				  : NULL;
 	bool stays = new &&records_get(review->held, head->key);
 	if (new && !(stays && after_prefix(new, "ref: ")))
@@ -317,7 +288,7 @@ static void list_detached(struct refs *refs, const struct change *head)
 			json_pack("{so ss so so ss so}", "repository",
 				  json_printable(review_name(review, refs->git_dir)), "name",
 				  "HEAD", "old",
-				  json_printable(read_value(
+				  json_printable(gitlines_ref(
 					  &review->pool,
 					  review_read_host(review, head->root, head->path))),
 				  "new", json_printable(new), "arrives_as",
@@ -332,14 +303,14 @@ void refs_plan(struct review *review, const struct change *git_dir)
 	if (!packed || packed->risk)
 		return;
 	git_start();
-	struct refs refs = {
-		review,
-		git_dir,
-		packed,
-		read_packed(&review->pool, review_read_host(review, packed->root, packed->path)),
-		read_packed(&review->pool, review_read_view(review, packed->root, packed->path)),
-		json_object()
-	};
+	struct refs refs = { review,
+			     git_dir,
+			     packed,
+			     gitlines_packed(&review->pool,
+					     review_read_host(review, packed->root, packed->path)),
+			     gitlines_packed(&review->pool,
+					     review_read_view(review, packed->root, packed->path)),
+			     json_object() };
 	struct strings names = { 0 };
 	collect_names(&refs, !packed->is_same, &names);
 	open_objects(&refs);

@@ -4,10 +4,10 @@
 
 #include "base/path.h"
 #include "git/keys.h"
+#include "git/lines.h"
 #include "plan/plan.h"
 #include "review/review.h"
 
-#define HEX "0123456789abcdef"
 #define CONFIG_ENTRIES_MAX 1024
 
 static const char *const SAFE_IN_GIT[] = {
@@ -141,18 +141,6 @@ bool change_is_of_sequence(const struct change *change)
 	return after_prefix(inner, "rebase-") || after_prefix(inner, "sequencer");
 }
 
-/* A branch may be called "config". Git finds no key in a hash, or in the lines of its log. */
-static bool is_ref_or_log(const char *text)
-{
-	for (size_t digits; text && (digits = strspn(text, HEX)) >= 40; text += text[0] == '\n') {
-		if (text[digits] != '\n' &&
-		    !(text[digits] == ' ' && strspn(text + digits + 1, HEX) >= 40))
-			return false;
-		text = strchrnul(text, '\n');
-	}
-	return text && !text[0];
-}
-
 /* A pointer may climb at first, and must then lead down into a git folder of ours. */
 static bool leads_to_inner_git_dir(struct review *review, const struct change *change)
 {
@@ -242,7 +230,9 @@ static const char *judge_git_file(struct review *review, const struct change *ch
 			       ? NULL
 			       : "a pointer to another git config";
 
-	if (is_config && !is_ref_or_log(review_read_view(review, change->root, change->path)))
+	/* A branch may be called "config". */
+	if (is_config &&
+	    !gitlines_is_ref_or_log(review_read_view(review, change->root, change->path)))
 		return judge_config(review, change->root, change->path, true);
 	if (after_prefix(inner, "refs/replace/"))
 		return "it makes git show one object in place of another";

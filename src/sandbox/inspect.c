@@ -8,6 +8,7 @@
 #include "base/dir.h"
 #include "base/path.h"
 #include "git/keys.h"
+#include "git/lines.h"
 #include "sandbox/aftermath.h"
 #include "sandbox/disarm.h"
 
@@ -220,13 +221,9 @@ static void inspect_rebase(struct inspection *inspection, const struct git_folde
 		return;
 
 	AUTO_TEXT struct text todo = { 0 };
-	bool runs_commands = read_exact(AT_FDCWD, path, TODO_BYTES_MAX, &todo) < 0 ||
-			     strlen(text_string(&todo)) != todo.size;
-	for (const char *line = text_string(&todo); *line; line += strcspn(line, "\n")) {
-		line += strspn(line, " \t\r\n");
-		runs_commands |= line[0] == 'x' || after_prefix(line, "exec");
-	}
-	if (runs_commands)
+	if (read_exact(AT_FDCWD, path, TODO_BYTES_MAX, &todo) < 0 ||
+	    strlen(text_string(&todo)) != todo.size ||
+	    gitlines_todo_runs_commands(text_string(&todo)))
 		report(inspection, path, "holds commands that `git rebase --continue` would run");
 }
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shlex
 
 import pytest
 from harness import finish
@@ -144,6 +145,28 @@ def test_workflows_and_install_scripts_are_marked_and_applied(repo):
     assert marked == [".github/workflows/ci.yml", "setup.py"]
     repo.call("apply").ok()
     assert not changes(repo) and repo.path("setup.py").exists()
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "x\r\n\r\nb/\r\n",
+        "x\n \n\t\n\f\n/\n//\n!\n",
+        "\ufeffb\n",
+        "b/ \n/c  \n",
+        "*\t\nc\\\n*.o\n",
+        "*.o\n!b/*.o\nc\\ \n# c",
+    ],
+)
+def test_new_ignore_rules_mean_what_they_do_to_git(repo, rules):
+    script = f"""
+        mkdir -p d/a/b d/b; touch d/c 'd/c ' d/a/c d/a/b/e.o d/b/e.o d/e.o
+        printf %s {shlex.quote(rules)} >d/.gitignore
+        git ls-files -z --others --exclude-standard d
+    """
+    listed = repo.sh(script, *COW).ok().split("\0")[:-1]
+    shown = [change["path"] for change in json.loads(repo.call("diff", "--json").ok())["changes"]]
+    assert len(listed) > 2 and sorted(p for p in shown if p.startswith("d/")) == sorted(listed)
 
 
 def test_ignoring_hides_neither_a_deletion_nor_a_commit(repo):

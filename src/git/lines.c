@@ -1,0 +1,123 @@
+#include "git/lines.h"
+
+#define HEX "0123456789abcdef"
+#define SHA1_DIGITS 40
+#define SHA256_DIGITS 64
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static const char *next_line(const char *line)
+{
+	line = strchrnul(line, '\n');
+	return line + (line[0] == '\n');
+}
+
+static bool is_hash(const char *text, size_t size)
+{
+	return strspn(text, HEX) == size && (size == SHA1_DIGITS || size == SHA256_DIGITS);
+}
+
+const char *gitlines_ref(struct pool *pool, const char *text)
+{
+	size_t size = text ? strcspn(text, "\n") : 0;
+	return size > 0 && (after_prefix(text, "ref: refs/") || is_hash(text, size))
+		       ? pool_copy(pool, text, size)
+		       : NULL;
+}
+
+/* What follows the first space of a line, which holds until `name` is used again; or NULL. */
+static const char *packed_name(const char *line, struct text *name)
+{
+	line += strcspn(line, " \n");
+	if (line[0] != ' ')
+		return NULL;
+	name->size = 0;
+	text_add(name, line + 1, strcspn(line + 1, "\n"));
+	return name->failed ? NULL : text_string(name);
+}
+
+json_t *gitlines_packed(struct pool *pool, const char *text)
+{
+	AUTO_TEXT struct text room = { 0 };
+	json_t *packed = json_object();
+	for (const char *line = text ?: ""; line[0]; line = next_line(line)) {
+		const char *name = packed_name(line, &room);
+		size_t digits = strcspn(line, " \n");
+		char hash[SHA256_DIGITS + 1] = "";
+		if (name && after_prefix(name, "refs/") && is_hash(line, digits))
+			records_set(pool, packed, name, memcpy(hash, line, digits));
+	}
+	pool->failed |= room.failed;
+	return packed;
+}
+
+/* A line that starts with "^" belongs to the tag above it. */
+bool gitlines_packed_without(const char *text, const json_t *names, struct text *out)
+{
+	AUTO_TEXT struct text room = { 0 };
+	bool goes = false, any_went = false;
+	for (const char *line = text ?: ""; line[0]; line = next_line(line)) {
+		const char *name = packed_name(line, &room);
+		if (line[0] != '^')
+			goes = name && records_get(names, name);
+		any_went |= goes;
+		if (!goes)
+			text_add(out, line, (size_t)(next_line(line) - line));
+	}
+	out->failed |= room.failed;
+	return any_went;
+}
+
+bool gitlines_is_ref_or_log(const char *text)
+{
+	for (size_t digits; text && (digits = strspn(text, HEX)) >= SHA1_DIGITS;
+	     text = next_line(text))
+		if (text[digits] != '\n' &&
+		    !(text[digits] == ' ' && strspn(text + digits + 1, HEX) >= SHA1_DIGITS))
+			return false;
+	return text && !text[0];
+}
+
+bool gitlines_todo_runs_commands(const char *text)
+{
+	for (const char *line = text; line[0]; line = next_line(line)) {
+		line += strspn(line, " \t\r\n");
+		if (line[0] == 'x' || after_prefix(line, "exec"))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Without the line's end, and the spaces before that which have no backslash. It is 0 for one that
+ * libgit2 would cut short or join to the next, and so match more than git does.
+ */
+static size_t pattern_size(const char *pattern)
+{
+	size_t end = strcspn(pattern, "\n"), size = 0;
+	end -= end > 0 && pattern[end - 1] == '\r';
+	for (size_t at = 0; at < end; at++) {
+		bool is_escape = pattern[at] == '\\';
+		at += is_escape;
+		if (at == end || (uint8_t)pattern[at] < ' ')
+			return 0;
+		if (is_escape || pattern[at] != ' ')
+			size = at + 1;
+	}
+	return size;
+}
+
+void gitlines_ignore_rules(const char *text, const char *folder, size_t most, struct text *out)
+{
+	for (const char *line = after_prefix(text, BYTE_ORDER_MARK) ?: text;
+	     line[0] && out->size < most; line = next_line(line)) {
+		const char *pattern = line + (line[0] == '!');
+		size_t size = pattern_size(pattern);
+		if (line[0] == '#' || strspn(pattern, "/") >= size)
+			continue;
+		bool is_anchored = memchr(pattern, '/', size - 1),
+		     has_slash_first = pattern[0] == '/';
+		text_printf(out, "%s/%s%s%.*s\n", line[0] == '!' ? "!" : "", folder,
+			    is_anchored ? "" : "**/", (int)(size - has_slash_first),
+			    pattern + has_slash_first);
+	}
+}
