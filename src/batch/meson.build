@@ -26,4 +26,7 @@ helpers += {
   },
 }
 helper_libraries += {'hutch-batch': [dependency('libcurl', version: '>= 7.84')]}
-fuzzers += {'job': declare_dependency(sources: files('job.c', 'record.c'))}
+fuzzers += {
+  'job': declare_dependency(sources: files('job.c', 'record.c')),
+  'journal': declare_dependency(sources: [fuzz_scratch, files('journal.c', 'lines.c', 'record.c', 'table.c')]),
+}

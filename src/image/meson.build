@@ -1,7 +1,14 @@
 foreach name : ['challenge', 'documents', 'login', 'member']
   fuzzers += {'image_' + name: declare_dependency(sources: files(name + '.c'))}
 endforeach
-fuzzers += {'image_name': [], 'image_record': []}
+fuzzers += {
+  'image_layer': declare_dependency(
+    sources: [fuzz_scratch, files('member.c', 'place.c', 'stack.c')],
+    dependencies: dependency('libarchive'),
+  ),
+  'image_name': [],
+  'image_record': [],
+}
 
 helpers += {
   'hutch-image': {

@@ -2,9 +2,10 @@
 #include "base/dir.h"
 #include "fuzz.h"
 
-#define ROUNDS_PER_SEED 20000
 #define EDITS_MAX 6
 #define INPUT_MAX 2048
+
+__attribute__((weak)) int fuzz_rounds_per_seed = 20000;
 
 static size_t below(uint64_t *state, size_t bound)
 {
@@ -38,7 +39,7 @@ static size_t edit(uint64_t *state, uint8_t *bytes, size_t size)
 static void try_changes(const struct text *seed)
 {
 	uint64_t state = seed->size;
-	for (int round = 0; round < ROUNDS_PER_SEED; round++) {
+	for (int round = 0; round < fuzz_rounds_per_seed; round++) {
 		uint8_t bytes[INPUT_MAX];
 		size_t size = seed->size;
 		memcpy(bytes, text_string(seed), size);

@@ -1,0 +1,13 @@
+/* For a fuzzer whose subject works on files: a small tmpfs that only this process has. */
+#pragma once
+
+#define SCRATCH "/dev/shm"
+#define SCRATCH_SKIPPED 77 /* Meson's status for that */
+
+/* Makes it the root, so that no bug can reach another file. The current folder stays. */
+void scratch_enter(void);
+
+void scratch_leave(void);
+
+/* While it is not the root. */
+void scratch_empty(void);
