@@ -15,10 +15,36 @@ bool stack_is_opaque(int fd)
 	return fgetxattr(fd, STACK_OPAQUE_XATTR, &value, 1) == 1 && value == 'y';
 }
 
+/* Adds the folders in it to `folders`. One that is opaque has no whiteout beneath it. */
+static int remove_whiteouts_in(struct pool *pool, int top_fd, const char *folder,
+			       struct strings *folders)
+{
+	AUTO_POOL struct pool scratch = { 0 };
+	AUTO_CLOSE int fd = tree_open(top_fd, folder, O_RDONLY | O_DIRECTORY);
+	struct strings names = { 0 };
+	int status = fd < 0 ? fd : stack_is_opaque(fd) ? 0 : tree_list(&scratch, fd, &names);
+	for (size_t i = 0; status == 0 && i < names.count; i++) {
+		struct stat st = { 0 };
+		status = tree_stat(fd, names.items[i], &st);
+		if (S_ISDIR(st.st_mode))
+			strings_add(pool, folders,
+				    member_join(pool, folder, pool_string(pool, names.items[i])));
+		else if (stack_is_whiteout(&st) && unlinkat(fd, names.items[i], 0) < 0)
+			status = -errno;
+	}
+	return pool->failed ? -ENOMEM : status;
+}
+
+/* In a folder that it doesn't merge with another, overlayfs would list a whiteout itself. */
 int stack_make_opaque(int folder_fd, const char *name)
 {
+	AUTO_POOL struct pool pool = { 0 };
 	AUTO_CLOSE int fd = open_exact(folder_fd, name, O_RDONLY | O_DIRECTORY);
-	return fd < 0 ? fd : fsetxattr(fd, STACK_OPAQUE_XATTR, "y", 1, 0) < 0 ? -errno : 0;
+	struct strings folders = { 0 };
+	int status = fd < 0 ? fd : remove_whiteouts_in(&pool, fd, "", &folders);
+	for (size_t i = 0; status == 0 && i < folders.count; i++)
+		status = remove_whiteouts_in(&pool, fd, folders.items[i], &folders);
+	return status ?: fsetxattr(fd, STACK_OPAQUE_XATTR, "y", 1, 0) < 0 ? -errno : 0;
 }
 
 int stack_replace_with_folder(int folder_fd, const char *name)

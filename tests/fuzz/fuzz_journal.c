@@ -4,6 +4,7 @@
 #include "scratch.h"
 
 #define PATH SCRATCH "/journal"
+#define HEADING "hutch-batch 1 0123456789ab\n"
 
 /* A journal is refused and left as it is, or else takes a result that the next run finds. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -17,6 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (journal_open(&journal, PATH, false, &err) < 0) {
 		struct stat st;
 		journal_close(&journal, false);
+		REQUIRE(size < strlen(HEADING) || memcmp(data, HEADING, strlen(HEADING)) != 0);
 		REQUIRE(strstr(err.text, "damaged") && fstat(fd, &st) == 0 &&
 			(size_t)st.st_size == size);
 		return 0;

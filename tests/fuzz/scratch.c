@@ -15,8 +15,10 @@ static int root_fd, current_fd;
 /* Before libFuzzer has started a thread. */
 __attribute__((constructor)) static void prepare(void)
 {
-	REQUIRE(ids_enter(&(struct ids){ 0 }, &(struct error){ 0 }) == 0 &&
-		unshare(CLONE_NEWNS) == 0);
+	if (ids_enter(&(struct ids){ 0 }, &(struct error){ 0 }) < 0 || unshare(CLONE_NEWNS) < 0) {
+		fputs("This fuzzer needs a user namespace.\n", stderr);
+		_exit(SCRATCH_SKIPPED);
+	}
 	REQUIRE(mount("scratch", SCRATCH, "tmpfs", MS_NODEV | MS_NOEXEC,
 		      "size=64m,nr_inodes=16k") == 0);
 	root_fd = open_trusted(AT_FDCWD, "/", O_PATH);
@@ -38,7 +40,9 @@ void scratch_empty(void)
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, SCRATCH, O_RDONLY | O_DIRECTORY);
 	struct strings names = { 0 };
+	scratch_enter();
 	REQUIRE(tree_list(&pool, fd, &names) == 0);
 	for (size_t i = 0; i < names.count; i++)
 		REQUIRE(tree_remove(fd, names.items[i]) == 0);
+	scratch_leave();
 }

@@ -4,7 +4,8 @@
 #define SCRATCH "/dev/shm"
 #define SCRATCH_SKIPPED 77 /* Meson's status for that */
 
-/* Makes it the root, so that no bug can reach another file. The current folder stays. */
+/* Makes it the root, so that no link or ".." in it leads out. The current folder stays, for
+ * libFuzzer to save a finding in. */
 void scratch_enter(void);
 
 void scratch_leave(void);
