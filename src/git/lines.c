@@ -1,5 +1,7 @@
 #include "git/lines.h"
 
+#include <fnmatch.h>
+
 #define HEX "0123456789abcdef"
 #define SHA1_DIGITS 40
 #define SHA256_DIGITS 64
@@ -87,37 +89,85 @@ bool gitlines_todo_runs_commands(const char *text)
 	return false;
 }
 
-/*
- * Without the line's end, and the spaces before that which have no backslash. It is 0 for one that
- * libgit2 would cut short or join to the next, and so match more than git does.
- */
+/* Without the line's end, and the spaces before that which have no backslash. */
 static size_t pattern_size(const char *pattern)
 {
 	size_t end = strcspn(pattern, "\n"), size = 0;
 	end -= end > 0 && pattern[end - 1] == '\r';
 	for (size_t at = 0; at < end; at++) {
-		bool is_escape = pattern[at] == '\\';
+		bool is_escape = pattern[at] == '\\' && at + 1 < end;
 		at += is_escape;
-		if (at == end || (uint8_t)pattern[at] < ' ')
-			return 0;
 		if (is_escape || pattern[at] != ' ')
 			size = at + 1;
 	}
 	return size;
 }
 
-void gitlines_ignore_rules(const char *text, const char *folder, size_t most, struct text *out)
+/* The parts of a path or a pattern, each with a NUL after it. */
+struct parts {
+	const char *at, *end;
+};
+
+static struct parts split(const char *bytes, size_t size, struct text *room)
 {
-	for (const char *line = after_prefix(text, BYTE_ORDER_MARK) ?: text;
-	     line[0] && out->size < most; line = next_line(line)) {
+	room->size = 0;
+	text_add(room, bytes, size);
+	if (room->failed)
+		return (struct parts){ 0 };
+	for (char *rest = room->data; strsep(&rest, "/");)
+		continue;
+	return (struct parts){ room->data, room->data + size + 1 };
+}
+
+static const char *next_part(const char *part)
+{
+	return part + strlen(part) + 1;
+}
+
+/* "**" stands for any number of parts, and at the end for one or more. */
+static bool matches(struct parts pattern, struct parts path)
+{
+	const char *after_stars = NULL, *tried = NULL;
+	while (path.at != path.end) {
+		const char *part = pattern.at == pattern.end ? NULL : pattern.at;
+		if (part && after_prefix(part, "**") && !part[strspn(part, "*")]) {
+			pattern.at = after_stars = next_part(part);
+			tried = path.at;
+			if (pattern.at == pattern.end)
+				return true;
+		} else if (part && fnmatch(part, path.at, 0) == 0) {
+			pattern.at = next_part(part);
+			path.at = next_part(path.at);
+		} else if (tried) {
+			pattern.at = after_stars;
+			path.at = tried = next_part(tried);
+		} else {
+			return false;
+		}
+	}
+	return pattern.at == pattern.end;
+}
+
+enum gitlines_verdict gitlines_ignore(const char *text, const char *path, bool is_folder)
+{
+	AUTO_TEXT struct text path_room = { 0 }, room = { 0 };
+	struct parts whole = split(path, strlen(path), &path_room), name = whole;
+	while (name.at && next_part(name.at) != name.end)
+		name.at = next_part(name.at);
+
+	enum gitlines_verdict verdict = GITLINES_SILENT;
+	for (const char *line = after_prefix(text, BYTE_ORDER_MARK) ?: text; line[0];
+	     line = next_line(line)) {
 		const char *pattern = line + (line[0] == '!');
 		size_t size = pattern_size(pattern);
-		if (line[0] == '#' || strspn(pattern, "/") >= size)
+		bool wants_folder = size > 0 && pattern[size - 1] == '/';
+		size -= wants_folder;
+		if (line[0] == '#' || size == 0 || (wants_folder && !is_folder))
 			continue;
-		bool is_anchored = memchr(pattern, '/', size - 1),
-		     has_slash_first = pattern[0] == '/';
-		text_printf(out, "%s/%s%s%.*s\n", line[0] == '!' ? "!" : "", folder,
-			    is_anchored ? "" : "**/", (int)(size - has_slash_first),
-			    pattern + has_slash_first);
+		bool has_slash_first = pattern[0] == '/';
+		if (matches(split(pattern + has_slash_first, size - has_slash_first, &room),
+			    memchr(pattern, '/', size) ? whole : name))
+			verdict = line[0] == '!' ? GITLINES_KEPT : GITLINES_IGNORED;
 	}
+	return room.failed || path_room.failed ? GITLINES_KEPT : verdict;
 }

@@ -1,6 +1,6 @@
 /*
  * Git's files of lines, which a sandbox may have written: refs, ignore rules and a rebase's steps.
- * No I/O. Each input is a string that its reader has bounded, and each function takes linear time.
+ * No I/O. Each input is a string that its reader has bounded.
  */
 #pragma once
 
@@ -21,8 +21,14 @@ bool gitlines_is_ref_or_log(const char *text);
 /* Whether a git-rebase-todo has a step that runs a command. */
 bool gitlines_todo_runs_commands(const char *text);
 
+enum gitlines_verdict {
+	GITLINES_SILENT,
+	GITLINES_IGNORED,
+	GITLINES_KEPT, /* also for want of memory */
+};
+
 /*
- * Adds the rules of a .gitignore as they would be written at the top, until `out` has `most` bytes.
- * Its `folder` is "", or ends in a slash.
+ * What the last rule of a .gitignore that matches says of a path, which is relative to that file's
+ * folder. The folders on the way are not asked about. The time is that of the two sizes multiplied.
  */
-void gitlines_ignore_rules(const char *text, const char *folder, size_t most, struct text *out);
+enum gitlines_verdict gitlines_ignore(const char *text, const char *path, bool is_folder);

@@ -5,7 +5,9 @@
 #include "git/lines.h"
 #include "review/review.h"
 
-#define OWN_RULES_BYTES_MAX (64 * KIB)
+#define RULES ".gitignore"
+#define RULES_BYTES_MAX (64 * KIB) /* for one path. With more, it is shown */
+#define ALL_RULES_BYTES_MAX (16 * MIB)
 
 struct knowledge {
 	struct review *review;
@@ -13,6 +15,8 @@ struct knowledge {
 	git_index *index; /* read when it is first needed, since it grows with the tree */
 	git_index *own_index;
 	bool has_tried_own;
+	json_t *rules; /* of each file that was looked for */
+	size_t rules_bytes;
 };
 
 static bool is_tracked(struct knowledge *knowledge, const char *path)
@@ -46,27 +50,51 @@ static bool is_tracked_inside(struct knowledge *knowledge, const char *path)
 	return knowledge->own_index && git_index_get_bypath(knowledge->own_index, path, 0);
 }
 
-/* libgit2 reads the host's .gitignore files. The sandbox's are given to it as rules from the top.
- */
-static void add_own_rules(struct knowledge *knowledge)
+/* As the sandbox sees it: "" if there is none, and NULL if it can't be read. */
+static const char *read_rules(struct knowledge *knowledge, const char *file)
 {
 	struct review *review = knowledge->review;
-	AUTO_TEXT struct text rules = { 0 };
-	const struct change *change;
-	FOR_EACH_CHANGE (change, review) {
-		if (change->git_dir || change->is_same ||
-		    !same(path_name(change->path), ".gitignore") ||
-		    strpbrk(change->path, "*?[\\\n") ||
-		    rules.size + (uint64_t)change->own.st_size > OWN_RULES_BYTES_MAX)
-			continue;
-		const char *folder =
-			pool_printf(&review->pool, "%s%.*s", review->prefix,
-				    (int)(path_name(change->path) - change->path), change->path);
-		gitlines_ignore_rules(review_read_view(review, 0, change->path) ?: "", folder,
-				      OWN_RULES_BYTES_MAX, &rules);
+	if (!json_object_get(knowledge->rules, file)) {
+		const char *text = !S_ISREG(review_view_mode(review, 0, file)) ? ""
+				   : knowledge->rules_bytes > ALL_RULES_BYTES_MAX
+					   ? NULL
+					   : review_read_view(review, 0, file);
+		knowledge->rules_bytes += strlen(text ?: "");
+		if (text && strlen(text) <= RULES_BYTES_MAX)
+			records_set(&review->pool, knowledge->rules, file, text);
+		else
+			json_object_set_new_nocheck(knowledge->rules, file, json_null());
 	}
-	if (rules.size > 0)
-		git_ignore_add_rule(knowledge->repository, rules.data);
+	return records_get(knowledge->rules, file);
+}
+
+/* By the .gitignore files in the sandbox's view, of which the innermost has the last word. */
+static enum gitlines_verdict ask_own_rules(struct knowledge *knowledge, const struct change *change,
+					   bool is_folder)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	enum gitlines_verdict verdict = GITLINES_SILENT;
+	size_t bytes = 0;
+	for (int size = (int)strlen(change->path); !verdict && size-- > 0;) {
+		if (size > 0 && change->path[size - 1] != '/')
+			continue;
+		const char *rules =
+			read_rules(knowledge, pool_printf(&pool, "%.*s" RULES, size, change->path));
+		verdict = !rules || pool.failed || (bytes += strlen(rules)) > RULES_BYTES_MAX
+				  ? GITLINES_KEPT
+				  : gitlines_ignore(rules, change->path + size, is_folder);
+	}
+	return verdict;
+}
+
+/* libgit2 knows only the host's rules. */
+static bool is_ignored(struct knowledge *knowledge, const struct change *change, const char *path)
+{
+	enum gitlines_verdict verdict = ask_own_rules(knowledge, change, ends_with(path, "/"));
+	int by_host = false;
+	return verdict ? verdict == GITLINES_IGNORED
+		       : git_ignore_path_is_ignored(&by_host, knowledge->repository, path) == 0 &&
+				 by_host;
 }
 
 /* The user may have deleted it during the run, when nothing was there to see that. */
@@ -91,10 +119,8 @@ static void mark_one(struct knowledge *knowledge, struct change *change)
 	bool is_dir = S_ISDIR(change->own.st_mode ?: change->host.st_mode);
 	const char *path = pool_printf(&pool, "%s%s%s", knowledge->review->prefix, change->path,
 				       is_dir ? "/" : "");
-	int is_ignored = false;
 	change->ignored = change->parent ? change->parent->ignored : NULL;
-	if (!change->ignored && strlen(path) < 1024 &&
-	    git_ignore_path_is_ignored(&is_ignored, knowledge->repository, path) == 0 && is_ignored)
+	if (!change->ignored && strlen(path) < 1024 && is_ignored(knowledge, change, path))
 		change->ignored = change;
 	if (is_dir || change->is_same)
 		return;
@@ -118,15 +144,15 @@ void ignores_mark(struct review *review)
 	const char *top = git_repository_workdir(knowledge.repository);
 	const char *below =
 		top ? path_below(layer->roots[0], path_clean(&review->pool, top)) : NULL;
-	if (below) {
+	if (below)
 		review->prefix = pool_printf(&review->pool, below[0] ? "%s/" : "%s", below);
-		add_own_rules(&knowledge);
-	}
+	knowledge.rules = json_object();
 	struct change *change;
 	FOR_EACH_CHANGE (change, review)
 		if (below && change->root == 0 && !change->git_dir &&
 		    (change->parent || !strchr(change->path, '/')))
 			mark_one(&knowledge, change);
+	json_decref(knowledge.rules);
 	git_index_free(knowledge.index);
 	git_index_free(knowledge.own_index);
 	git_repository_free(knowledge.repository);

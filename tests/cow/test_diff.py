@@ -1,8 +1,10 @@
 """`hutch diff`, and what it marks."""
 
+import itertools
 import json
 import os
 import pty
+import random
 import shlex
 
 import pytest
@@ -167,6 +169,34 @@ def test_new_ignore_rules_mean_what_they_do_to_git(repo, rules):
     listed = repo.sh(script, *COW).ok().split("\0")[:-1]
     shown = [change["path"] for change in json.loads(repo.call("diff", "--json").ok())["changes"]]
     assert len(listed) > 2 and sorted(p for p in shown if p.startswith("d/")) == sorted(listed)
+
+
+def random_rules(pick):
+    parts = ["a", "b", ".c", "[d]", "*", "?", "**", "[a-b]", "\\[d]", "*.o", "e.o", "[!a]*"]
+    rules = []
+    for _ in range(pick.randint(1, 4)):
+        pattern = "/".join(pick.choices(parts, k=pick.choice([1, 1, 2, 3])))
+        ends = pick.choice(["", "", "/"]) + pick.choice(["", " ", "\r"])
+        rules.append(pick.choice(["", "", "!", "/", "!/"]) + pattern + ends)
+    return "\n".join(rules)
+
+
+def test_random_ignore_rules_of_both_sides_mean_what_they_do_to_git(repo):
+    pick, lines = random.Random(1), []
+    folders = ["", "a/", "a/b/", ".c/", "[d]/", "[d]/a/", "b/.c/a/"]
+    for number, folder in itertools.product(range(60), folders):
+        rules, where = random_rules(pick), f"top/{number}/{folder}"
+        lines.append(f"mkdir -p '{where}'; touch '{where}e.o' '{where}f'")
+        if (whose := pick.choice(["host", "sandbox", None])) == "host":
+            repo.write(where + ".gitignore", rules)
+        elif whose:
+            lines.append(f"printf %s {shlex.quote(rules)} >'{where}.gitignore'")
+    lines.append("git ls-files -z --others --exclude-standard top")
+    repo.write("work.sh", "\n".join(lines))
+    listed = repo.sh("sh work.sh", *COW).ok().split("\0")
+    shown = [change["path"] for change in json.loads(repo.call("diff", "--json").ok())["changes"]]
+    listed, shown = ({p for p in paths if p.endswith(("/e.o", "/f"))} for paths in [listed, shown])
+    assert shown == listed and 200 < len(listed) < 700
 
 
 def test_ignoring_hides_neither_a_deletion_nor_a_commit(repo):

@@ -1,9 +1,8 @@
+#include "base/path.h"
 #include "fuzz.h"
-#include "git/config.h"
 #include "git/lines.h"
 
-#define FOLDER "some/folder/"
-#define RULES_BYTES_MAX KIB
+#define HASH "0123456789abcdef0123456789abcdef01234567"
 
 /* Taking one ref out leaves each of the others as it was. */
 static void check_packed(struct pool *pool, const char *text)
@@ -27,28 +26,33 @@ static void check_packed(struct pool *pool, const char *text)
 	json_decref(gone);
 }
 
-/* No rule leaves its folder, and only a pattern with a star can stand for all that is in it. */
-static void check_ignore_rules(const char *text)
+/* A tag at the end is found, and goes with the line that peels it. */
+static void check_last_tag(struct pool *pool, const char *text)
 {
-	AUTO_TEXT struct text rules = { 0 };
-	gitlines_ignore_rules(text, FOLDER, RULES_BYTES_MAX, &rules);
-	REQUIRE(rules.size <= RULES_BYTES_MAX + strlen(text) + sizeof("/" FOLDER "**/"));
-	for (char *rest = rules.data, *rule; (rule = strsep(&rest, "\n")) && rest;) {
-		const char *pattern = after_prefix(rule + (rule[0] == '!'), "/" FOLDER);
-		REQUIRE(pattern && !strpbrk(pattern, "\t\r\v\f"));
-		REQUIRE(!ends_with(pattern, " ") || ends_with(pattern, "\\ "));
-		pattern = after_prefix(pattern, "**/") ?: pattern;
-		REQUIRE(pattern[strspn(pattern, "/")] || strstr(text, "**"));
-	}
+	AUTO_TEXT struct text less = { 0 };
+	const char *more = pool_printf(pool, "%s\n" HASH " refs/tags/last\n^" HASH "\n", text);
+	json_t *all = gitlines_packed(pool, more), *gone = json_pack("{ss}", "refs/tags/last", "");
+	REQUIRE(same(records_get(all, "refs/tags/last") ?: "", HASH) &&
+		gitlines_packed_without(more, gone, &less));
+	REQUIRE(strstr(text, "refs/tags/last") || same(less.data, pool_printf(pool, "%s\n", text)));
+	json_decref(all);
+	json_decref(gone);
 }
 
-static void check_log(struct pool *pool, const char *text)
+/* The first line is the path. The last rule that matches counts, and a blank one matches nothing.
+ */
+static void check_ignore_rules(struct pool *pool, const char *text)
 {
-	struct gitconfig config = { 0 };
-	if (gitlines_is_ref_or_log(text) &&
-	    gitconfig_parse(pool, text, strlen(text), &config, &(struct error){ 0 }) == 0)
-		for (size_t i = 0; i < config.count; i++)
-			REQUIRE(!config.entries[i].section || !config.entries[i].section[0]);
+	const char *path =
+		path_clean(pool, pool_printf(pool, "/%.*s/x", (int)strcspn(text, "\n"), text)) + 1;
+	enum gitlines_verdict verdict = gitlines_ignore(text, path, true);
+	REQUIRE(verdict != GITLINES_KEPT || strchr(text, '!'));
+	REQUIRE(verdict || !gitlines_ignore(text, path, false));
+	REQUIRE(gitlines_ignore(pool_printf(pool, "%s\n \n\r\n/\n!\n#x", text), path, true) ==
+		verdict);
+	REQUIRE(gitlines_ignore(pool_printf(pool, "%s\n**/x/ \r\n", text), path, true) ==
+		GITLINES_IGNORED);
+	REQUIRE(gitlines_ignore(pool_printf(pool, "%s\n!x", text), path, false) == GITLINES_KEPT);
 }
 
 /* The input is each kind of file in turn. */
@@ -60,8 +64,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const char *text = text_string(&input), *value = gitlines_ref(&pool, text);
 	REQUIRE(!value || (after_prefix(text, value) && !strchr(value, '\n')));
 	check_packed(&pool, text);
-	check_ignore_rules(text);
-	check_log(&pool, text);
+	check_last_tag(&pool, text);
+	check_ignore_rules(&pool, text);
+	REQUIRE(!gitlines_is_ref_or_log(pool_printf(&pool, "%s\n[core]\n", text)));
+	REQUIRE(gitlines_is_ref_or_log(text) ==
+		gitlines_is_ref_or_log(pool_printf(&pool, HASH "\n%s", text)));
 	bool runs_commands = gitlines_todo_runs_commands(text);
 	REQUIRE(runs_commands ? strchr(text, 'x') != NULL
 			      : !strstr(text, "\nexec ") && !strstr(text, "\nx "));
