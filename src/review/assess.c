@@ -17,6 +17,22 @@ void change_set_content(struct review *review, struct change *change, const char
 		change->own.st_mode = S_IFREG | 0644;
 }
 
+bool change_is_emptied(const struct review *review, const struct change *folder)
+{
+	const struct change *change;
+	FOR_EACH_WITHIN (change, review, folder)
+		if (change->risk || (!S_ISDIR(change->host.st_mode) && !change_counts(change)))
+			return false;
+	return !folder->is_same && !S_ISDIR(folder->own.st_mode);
+}
+
+void change_clear_folder(const struct review *review, const struct change *folder)
+{
+	struct change *change;
+	FOR_EACH_WITHIN (change, review, folder)
+		change->is_dropped = false;
+}
+
 static void for_each_git_dir(struct review *review, size_t walked,
 			     void (*plan)(struct review *, const struct change *))
 {

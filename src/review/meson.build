@@ -15,6 +15,7 @@ helpers += {
       'mirror.c',
       'patch.c',
       'prune.c',
+      'reflogs.c',
       'refs.c',
       'replicate.c',
       'risks.c',

@@ -10,7 +10,6 @@
 #include "review/review.h"
 
 #define COMMITS_LISTED_MAX 100
-#define LOG_BYTES_MAX (64 * MIB)
 #define ASIDE_TRIES_MAX 100
 #define PACKED "packed-refs"
 
@@ -18,6 +17,7 @@ struct refs {
 	struct review *review;
 	const struct change *git_dir, *packed;
 	json_t *host_packed, *own_packed, *deleted;
+	json_t *packed_folders; /* which hold a ref of the host's that stays */
 	git_odb *host_odb;
 	git_repository *objects; /* of both sides, with no config; or NULL */
 };
@@ -127,6 +127,8 @@ static void set_ref(struct refs *refs, struct change *loose, const char *value)
 	const char *line = pool_printf(&refs->review->pool, "%s\n", value);
 	loose->git_dir = (struct change *)refs->git_dir;
 	loose->is_dropped = false;
+	if (S_ISDIR(loose->host.st_mode))
+		change_clear_folder(refs->review, loose);
 	change_set_content(refs->review, loose, line, strlen(line));
 }
 
@@ -138,16 +140,45 @@ static bool is_blocked(struct refs *refs, const char *name)
 						git_dir_path(review, refs->git_dir, name));
 	for (const char *outer = name; strchr(outer, '/');) {
 		outer = path_parent(&review->pool, outer);
-		if (records_get(refs->host_packed, outer) ||
-		    review_read_host(review, refs->git_dir->root,
-				     git_dir_path(review, refs->git_dir, outer)))
+		if (!records_get(refs->deleted, outer) &&
+		    (records_get(refs->host_packed, outer) ||
+		     review_read_host(review, refs->git_dir->root,
+				      git_dir_path(review, refs->git_dir, outer))))
 			return true;
 	}
-	return !own || S_ISDIR(own->host.st_mode);
+	return !own || records_get(refs->packed_folders, name) ||
+	       (S_ISDIR(own->host.st_mode) && !change_is_emptied(review, own));
+}
+
+static void find_packed_folders(struct refs *refs)
+{
+	const char *name;
+	json_t *hash;
+	json_object_foreach (refs->host_packed, name, hash) {
+		AUTO_POOL struct pool pool = { 0 };
+		for (const char *outer = name;
+		     !records_get(refs->deleted, name) && strchr(outer, '/');)
+			records_set(&refs->review->pool, refs->packed_folders,
+				    outer = path_parent(&pool, outer), "");
+		refs->review->pool.failed |= pool.failed;
+	}
+}
+
+/* HEAD must not name a branch that can't be made. */
+static void redirect_head(struct refs *refs, const char *name, const char *aside)
+{
+	struct review *review = refs->review;
+	struct change *head = review_find(review, refs->git_dir->root,
+					  git_dir_path(review, refs->git_dir, "HEAD"));
+	if (head && change_counts(head) && !head->risk &&
+	    same(review_read_view(review, head->root, head->path) ?: "",
+		 pool_printf(&review->pool, "ref: %s\n", name)))
+		set_ref(refs, head, pool_printf(&review->pool, "ref: %s", aside));
 }
 
 /* Returns the branch's name. One that is taken for something else is left alone. */
-static const char *set_aside(struct refs *refs, const char *name, const char *value)
+static const char *set_aside(struct refs *refs, const char *name, const char *value,
+			     const char *why)
 {
 	struct review *review = refs->review;
 	struct pool *pool = &review->pool;
@@ -168,14 +199,12 @@ static const char *set_aside(struct refs *refs, const char *name, const char *va
 		if (taken && !same(taken, value))
 			continue;
 		strings_add(pool, &review->git_notes,
-			    pool_printf(pool,
-					"your %s stays, and the sandbox's arrives as the branch %s",
-					name, aside + strlen("refs/heads/")));
+			    pool_printf(pool, "%s, and the sandbox's arrives as the branch %s", why,
+					aside + strlen("refs/heads/")));
 		return aside;
 	}
 	strings_add(pool, &review->git_notes,
-		    pool_printf(pool, "your %s stays, and the sandbox's has no branch. It is %s",
-				name, value));
+		    pool_printf(pool, "%s, and the sandbox's has no branch. It is %s", why, value));
 	return name;
 }
 
@@ -190,7 +219,7 @@ static bool was_moved_inside(struct refs *refs, const struct change *loose, cons
 	       (log && log->is_in_layer && log->own.st_mode);
 }
 
-static void plan_ref(struct refs *refs, const char *name)
+static void plan_ref(struct refs *refs, const char *name, bool is_turn_of_deleted)
 {
 	struct review *review = refs->review;
 	struct pool *pool = &review->pool;
@@ -205,13 +234,16 @@ static void plan_ref(struct refs *refs, const char *name)
 				  ?: records_get(refs->host_packed, name);
 	const char *new = gitlines_ref(pool, review_read_view(review, loose->root, loose->path))
 				  ?: records_get(refs->own_packed, name);
-	if (same(old ?: "", new ?: ""))
+	if (same(old ?: "", new ?: "") || is_turn_of_deleted != !new)
 		return;
 
 	const char *aside = NULL;
 	bool is_theirs = records_get(review->held, loose->key) ||
 			 has_moved(review, loose, refs->packed, old);
-	if (is_theirs || (new &&is_blocked(refs, name))) {
+	bool has_no_room = new &&is_blocked(refs, name);
+	if (has_no_room)
+		records_set(pool, review->held, loose->key, "");
+	if (is_theirs || has_no_room) {
 		if (!new && loose->is_in_layer)
 			strings_add(pool, &review->git_notes,
 				    pool_printf(pool,
@@ -220,11 +252,19 @@ static void plan_ref(struct refs *refs, const char *name)
 		if (!new || (is_theirs && !was_moved_inside(refs, loose, name)) ||
 		    after_prefix(name, "refs/remotes/"))
 			return;
-		aside = set_aside(refs, name, new);
+		aside = set_aside(refs, name, new,
+				  pool_printf(pool,
+					      has_no_room ? "a ref of yours is in the way of %s"
+							  : "your %s stays",
+					      name));
+		if (has_no_room)
+			redirect_head(refs, name, aside);
 	} else if (new) {
 		set_ref(refs, loose, new);
 	} else {
-		loose->own = (struct stat){ 0 };
+		if (!S_ISDIR(loose->own.st_mode))
+			loose->own = (struct stat){ 0 };
+		loose->is_deleted_ref = true;
 		loose->git_dir = (struct change *)refs->git_dir;
 		loose->is_same = false;
 		loose->is_dropped = S_ISDIR(loose->host.st_mode);
@@ -292,8 +332,15 @@ static void list_detached(struct refs *refs, const struct change *head)
 					  &review->pool,
 					  review_read_host(review, head->root, head->path))),
 				  "new", json_printable(new), "arrives_as",
-				  stays ? set_aside(refs, "HEAD", new) : "HEAD", "commits",
-				  list_commits(refs, new)));
+				  stays ? set_aside(refs, "HEAD", new, "your HEAD stays") : "HEAD",
+				  "commits", list_commits(refs, new)));
+}
+
+static void plan_each(struct refs *refs, const struct strings *names, bool is_turn_of_deleted)
+{
+	for (size_t i = 0; i < names->count; i++)
+		if (i == 0 || !same(names->items[i], names->items[i - 1]))
+			plan_ref(refs, names->items[i], is_turn_of_deleted);
 }
 
 void refs_plan(struct review *review, const struct change *git_dir)
@@ -310,54 +357,23 @@ void refs_plan(struct review *review, const struct change *git_dir)
 					     review_read_host(review, packed->root, packed->path)),
 			     gitlines_packed(&review->pool,
 					     review_read_view(review, packed->root, packed->path)),
+			     json_object(),
 			     json_object() };
 	struct strings names = { 0 };
 	collect_names(&refs, !packed->is_same, &names);
 	open_objects(&refs);
 	list_detached(&refs,
 		      review_find(review, git_dir->root, git_dir_path(review, git_dir, "HEAD")));
-	for (size_t i = 0; i < names.count; i++)
-		if (i == 0 || !same(names.items[i], names.items[i - 1]))
-			plan_ref(&refs, names.items[i]);
+
+	/* Those that go may make room for others. */
+	plan_each(&refs, &names, true);
+	find_packed_folders(&refs);
+	plan_each(&refs, &names, false);
 	remove_from_packed(&refs, packed);
 	json_decref(refs.host_packed);
 	json_decref(refs.own_packed);
 	json_decref(refs.deleted);
+	json_decref(refs.packed_folders);
 	git_repository_free(refs.objects);
 	git_odb_free(refs.host_odb);
-}
-
-static bool only_grows(struct review *review, const struct change *log)
-{
-	AUTO_TEXT struct text host = { 0 }, own = { 0 };
-	return !log->host.st_mode ||
-	       (S_ISREG(log->host.st_mode) &&
-		tree_read(review->host_fds[log->root], log->path, LOG_BYTES_MAX, &host) == 0 &&
-		tree_read(review->own_fds[log->root], log->path, LOG_BYTES_MAX, &own) == 0 &&
-		after_prefix(text_string(&own), text_string(&host)));
-}
-
-/* The user's reflog is their way back. It is cut only with its ref, or as the list of stashes. */
-void reflogs_plan(struct review *review, const struct change *git_dir)
-{
-	struct change *log;
-	FOR_EACH_WITHIN (log, review, git_dir) {
-		const char *name = log->git_dir == git_dir && change_counts(log) && !log->risk
-					   ? after_prefix(change_in_git_dir(log), "logs/")
-					   : NULL;
-		if (!name || !git_dir->own.st_mode)
-			continue;
-		const struct change *ref =
-			review_find(review, log->root, git_dir_path(review, git_dir, name));
-		bool follows_ref = ref && change_counts(ref) &&
-				   (!ref->own.st_mode || same(name, "refs/stash"));
-		bool stays = ref && records_get(review->held, ref->key);
-		if (S_ISDIR(log->own.st_mode))
-			log->is_dropped = log->host.st_mode || log->parent->is_dropped;
-		else
-			log->is_dropped = log->parent->is_dropped || S_ISDIR(log->host.st_mode) ||
-					  bases_host_has_changed(review, log) ||
-					  !(follows_ref || (log->own.st_mode && !stays &&
-							    only_grows(review, log)));
-	}
 }

@@ -30,8 +30,9 @@ struct change {
 	const char *content; /* to be written in place of the layer's file; or NULL */
 	size_t content_size;
 
-	struct change *git_dir;       /* the innermost one that it lies in; or NULL */
-	bool is_dropped;              /* from a git folder: it is neither applied nor held back */
+	struct change *git_dir; /* the innermost one that it lies in; or NULL */
+	bool is_dropped;        /* from a git folder: it is neither applied nor held back */
+	bool is_deleted_ref;
 	const char *risk;             /* why it is held back; or NULL */
 	const char *mark;             /* why it deserves a closer look; or NULL */
 	const struct change *ignored; /* the outermost path that git ignores; or NULL */
@@ -150,7 +151,7 @@ const char *change_in_git_dir(const struct change *change);
 /* Whether it belongs to a rebase, or the like, that is under way. */
 bool change_is_of_sequence(const struct change *change);
 
-/* refs.c, checkout.c, configs.c and ignores.c: the parts that know git. */
+/* refs.c, reflogs.c, checkout.c, configs.c and ignores.c: the parts that know git. */
 
 void git_start(void);
 void refs_plan(struct review *review, const struct change *git_dir);
@@ -174,3 +175,9 @@ const char *git_dir_path(struct review *review, const struct change *git_dir, co
 /* Has the change write these bytes. */
 void change_set_content(struct review *review, struct change *change, const char *bytes,
 			size_t size);
+
+/* Whether the sandbox has done away with this folder of the host's, and all its files will go. */
+bool change_is_emptied(const struct review *review, const struct change *folder);
+
+/* Has the folders in such a one go too, so that a file can take its place. */
+void change_clear_folder(const struct review *review, const struct change *folder);

@@ -40,6 +40,31 @@ def test_a_branch_that_both_have_moved(repo, packing):
     assert repo.host("git log --format=%s hutch/fix/main").ok() == "two\none"
 
 
+@pytest.mark.parametrize("packing", ["true", "git pack-refs --all"])
+@pytest.mark.parametrize("names", ["a a/b", "a a/b/c", "a/b a", "a/b/c a"])
+def test_a_branch_may_be_renamed_across_a_slash(repo, cow, names, packing):
+    state = "git symbolic-ref HEAD; git show-ref; cd .git; find logs -type f | sort"
+    repo.host(f"git checkout -qb {names.split()[0]}; {packing}").ok()
+    script = f"git branch -m {names}; git commit -q --allow-empty -m two; {state}"
+    inside = repo.sh(script, *cow).ok()
+    repo.call("apply").ok()
+    assert repo.host(state).ok() == inside and not changes(repo)
+    repo.host("git gc -q && git fsck").ok()
+
+
+@pytest.mark.parametrize("packing", ["true", "git pack-refs --all"])
+@pytest.mark.parametrize("mine, theirs", [("a", "a/b"), ("a/b", "a")])
+def test_a_branch_that_has_no_room_is_set_aside_with_head(repo, mine, theirs, packing):
+    repo.sh(f"git checkout -qb {theirs}; git commit -q --allow-empty -m two", *COW).ok()
+    repo.host(f"git branch {mine}; {packing}").ok()
+    assert f"in the way of refs/heads/{theirs}" in repo.call("apply").err
+    assert repo.host("git branch --show-current").ok() == f"hutch/fix/{theirs}"
+    assert (
+        repo.host(f"git log --format=%s HEAD; git log --format=%s {mine}").ok() == "two\none\none"
+    )
+    repo.host("git gc -q && git fsck").ok()
+
+
 def test_what_the_user_has_staged_stays_staged(repo):
     repo.sh(TWO, *COW).ok()
     repo.host("touch mine; git add mine").ok()
