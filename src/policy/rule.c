@@ -135,10 +135,11 @@ static int read_path(struct pool *pool, const char *path, bool is_url, struct ru
 		return 0;
 	if (size > 0 && !urlpath_read(pool, path, size, &rule->path))
 		return refuse(err, "servers would differ over what this path means");
-	if (!is_url && size > 1 && same(rule->path.exact, "/") && rule->methods.count == 0)
+	bool has_below = is_url && !memchr(path, '*', size);
+	if (!has_below && size > 1 && same(rule->path.exact, "/") && rule->methods.count == 0)
 		return refuse(err,
 			      "its path leads back to the top. For the whole host, leave it out");
-	return is_url && !memchr(path, '*', size) ? add_below(pool, rule, err) : 0;
+	return has_below ? add_below(pool, rule, err) : 0;
 }
 
 static const struct scheme *find_scheme(const char *name, size_t size)
