@@ -56,15 +56,6 @@ core_sources = policy_sources + files(
   'base/resolve.c',
   'base/text.c',
   'base/tree.c',
-  'wire/body.c',
-  'wire/dns.c',
-  'wire/frame.c',
-  'wire/hello.c',
-  'wire/http.c',
-  'wire/redact.c',
-  'wire/sniff.c',
-  'wire/swap.c',
-  'wire/websocket.c',
   'git/config.c',
   'git/index.c',
   'git/keys.c',
@@ -236,6 +227,7 @@ subdir('mcp')
 subdir('review')
 subdir('sudo')
 subdir('wasm')
+subdir('wire')
 
 core = declare_dependency(
   link_with: static_library(

@@ -1,8 +1,7 @@
 # A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
 foreach name : [
-  'accounts', 'approvals', 'chunks', 'dns', 'envfile', 'gitconfig', 'gitindex', 'gitlines', 'giturl', 'hello',
-  'host', 'http', 'memo', 'options', 'parcel', 'path', 'pem', 'proxy', 'records', 'redact', 'rule', 'subids',
-  'units', 'urlpath',
+  'accounts', 'approvals', 'envfile', 'gitconfig', 'gitindex', 'gitlines', 'giturl', 'host', 'memo',
+  'options', 'parcel', 'path', 'pem', 'proxy', 'records', 'rule', 'subids', 'units', 'urlpath',
 ]
   fuzzers += {name: []}
 endforeach

@@ -1,0 +1,14 @@
+core_sources += files(
+  'body.c',
+  'dns.c',
+  'frame.c',
+  'hello.c',
+  'http.c',
+  'redact.c',
+  'sniff.c',
+  'swap.c',
+  'websocket.c',
+)
+foreach name : ['chunks', 'dns', 'hello', 'http', 'redact']
+  fuzzers += {name: []}
+endforeach
