@@ -8,7 +8,7 @@
 #include "lasting/control.h"
 #include "plan/places.h"
 #include "review/commands.h"
-#include "review/patch.h"
+#include "review/show.h"
 
 #define NAMED_MAX 50
 
@@ -71,7 +71,7 @@ static int ask(struct review *review, const struct change *change, const char *q
 		if (line[0] && strchr("ynq", line[0]))
 			return line[0];
 		if (line[0] == 'd' && change)
-			patch_print(review, change, &(struct patch_style){ true, true });
+			show_change(review, change, &(struct patch_style){ true, true });
 	}
 }
 
@@ -205,7 +205,7 @@ static void tell(struct review *review)
 	}
 	json_array_clear(review->configs);
 	if (!review->git_root.is_chosen)
-		json_array_clear(review->refs);
+		review->ref_count = 0;
 	const char *name = review->layer->name, *summary = review_summary(review);
 	say(review, "applied from '%s': %s", name, summary ?: "nothing");
 	if (held_count > 0)

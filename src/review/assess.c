@@ -7,6 +7,14 @@ const char *git_dir_path(struct review *review, const struct change *git_dir, co
 	return git_dir->path[0] ? pool_printf(&review->pool, "%s/%s", git_dir->path, name) : name;
 }
 
+const struct change *git_dir_common(struct review *review, const struct change *git_dir)
+{
+	const struct change *family = git_dir->parent;
+	if (!family || !same(path_name(family->path), "worktrees"))
+		return git_dir;
+	return family->git_dir ?: &review->git_root;
+}
+
 void change_set_content(struct review *review, struct change *change, const char *bytes,
 			size_t size)
 {
@@ -70,6 +78,7 @@ int review_open(struct review *review, struct layer *layer, struct error *err)
 	for_each_git_dir(review, walked, checkout_plan);
 	for_each_git_dir(review, walked, refs_plan);
 	for_each_git_dir(review, walked, reflogs_plan);
+	for_each_git_dir(review, walked, history_add_stashes);
 	if (review->index_error < 0)
 		return fail(err, review->index_error, "merge git's index in %s", layer->path);
 	if (configs_plan(review, err) < 0)
@@ -88,12 +97,10 @@ static void put_count(struct text *text, size_t count, const char *one, const ch
 static size_t count_commits(const struct review *review)
 {
 	json_t *seen = json_object();
-	for (size_t i = 0; i < json_array_size(review->refs); i++) {
-		const json_t *commits = json_object_get(json_array_get(review->refs, i), "commits");
-		for (size_t j = 0; j < json_array_size(commits); j++)
-			json_object_set_new(seen, json_text(json_array_get(commits, j), "id"),
-					    json_true());
-	}
+	for (const struct ref_update *ref = review->refs; ref < review->refs + review->ref_count;
+	     ref++)
+		for (size_t i = 0; i < ref->commits.count; i++)
+			json_object_set_new(seen, ref->commits.items[i], json_true());
 	size_t count = json_object_size(seen);
 	json_decref(seen);
 	return count;

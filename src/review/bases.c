@@ -161,12 +161,6 @@ void bases_record(struct review *review, const struct change *change, const stru
 		save_base(review, change, now);
 }
 
-static bool same_text(const struct text *one, const struct text *other)
-{
-	return one->size == other->size &&
-	       memcmp(text_string(one), text_string(other), one->size) == 0;
-}
-
 static bool merge(struct review *review, struct change *change, mode_t base_mode)
 {
 	AUTO_TEXT struct text base = { 0 }, host = { 0 }, own = { 0 };

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "review/objects.h"
+#include "review/patch.h"
 #include "review/review.h"
 
 #define COMPARED_BYTES (64 * KIB)
@@ -154,7 +156,6 @@ int review_walk(struct review *review, struct layer *layer, struct error *err)
 	};
 	review->places = json_object();
 	review->held = json_object();
-	review->refs = json_array();
 	review->configs = json_array();
 	if (!(review->stamps = records_load(layer->data_fd, LAYER_STAMPS, err)) ||
 	    !(review->journal = records_load(layer->data_fd, LAYER_JOURNAL, err)))
@@ -187,8 +188,9 @@ void review_close(struct review *review)
 	json_decref(review->journal);
 	json_decref(review->places);
 	json_decref(review->held);
-	json_decref(review->refs);
 	json_decref(review->configs);
+	for (struct objects *objects = review->objects; objects; objects = objects->next)
+		objects_close(objects);
 	pool_free(&review->pool);
 }
 
@@ -258,7 +260,5 @@ const char *review_name(struct review *review, const struct change *change)
 
 const char *change_status(const struct change *change)
 {
-	if (!change->host.st_mode || !change->own.st_mode)
-		return change->own.st_mode ? "added" : "deleted";
-	return (change->host.st_mode ^ change->own.st_mode) & S_IFMT ? "replaced" : "modified";
+	return patch_status(change->host.st_mode, change->own.st_mode);
 }

@@ -7,7 +7,7 @@
 
 #include "base/path.h"
 #include "git/repo.h"
-#include "review/review.h"
+#include "review/objects.h"
 
 static const char *const OF_THE_CHECKOUT[] = {
 	"HEAD",      "index",      "ORIG_HEAD",        "MERGE_HEAD",
@@ -129,10 +129,7 @@ static bool plan_index(struct review *review, struct change *change)
 		      : may_have_changed))
 		return true;
 
-	git_index *host = NULL;
-	git_start();
-	git_index_open(&host,
-		       path_join(&review->pool, review->layer->roots[change->root], change->path));
+	git_index *host = objects_host_index(review, change->git_dir);
 	git_diff *staged = host && change->own.st_mode ? find_staged(review, change, host) : NULL;
 	bool is_done = staged && (git_diff_num_deltas(staged) == 0 ||
 				  add_staged(review, change, staged, host));

@@ -9,38 +9,20 @@
 #include "cli/json.h"
 #include "policy/units.h"
 #include "review/commands.h"
-#include "review/patch.h"
+#include "review/show.h"
 
 #define IGNORED_NAMES_MAX 20
-#define SHORT_HASH "%.12s"
-
-static bool is_listed(const struct change *change)
-{
-	return change->is_chosen && change_is_shown(change) &&
-	       (!change->ignored || change->risk || change->is_conflict);
-}
-
-static const char *kind_of(mode_t mode)
-{
-	return S_ISDIR(mode) ? "folder" : S_ISLNK(mode) ? "link" : S_ISREG(mode) ? "file" : "fifo";
-}
 
 static json_t *describe(struct review *review, const struct change *change)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	struct patch_size size = patch_measure(review, change);
-	mode_t mode = change->own.st_mode ?: change->host.st_mode;
+	json_t *described = show_describe(review_name(review, change), change->host.st_mode,
+					  change->own.st_mode, show_count(review, change));
 	/* clang-format off */
-	return json_pack("{so ss ss ss sI sI sb so so sb sb}",
-		"path", json_printable(review_name(review, change)),
-		"status", change_status(change),
-		"kind", kind_of(mode),
-		"mode", pool_printf(&pool, "%o", mode & ALLPERMS),
-		"added_lines", (json_int_t)size.added, "removed_lines", (json_int_t)size.removed,
-		"binary", size.is_binary,
+	json_object_update_new(described, json_pack("{so so sb sb}",
 		"risky", json_printable(change->risk), "marked", json_printable(change->mark),
-		"conflict", change->is_conflict, "merged", change->is_merged);
+		"conflict", change->is_conflict, "merged", change->is_merged));
 	/* clang-format on */
+	return described;
 }
 
 static json_t *describe_ignored(struct review *review, bool of_deletions)
@@ -49,7 +31,7 @@ static json_t *describe_ignored(struct review *review, bool of_deletions)
 	json_int_t files = 0, bytes = 0;
 	const struct change *change, *last = NULL;
 	FOR_EACH_CHANGE (change, review) {
-		if (!change->is_chosen || !change_is_shown(change) || is_listed(change) ||
+		if (!change->is_chosen || !change_is_shown(change) || show_is_listed(change) ||
 		    !change->own.st_mode != of_deletions)
 			continue;
 		if (change->ignored != last)
@@ -80,33 +62,9 @@ static void print_ignored(struct review *review, const struct patch_style *style
 	json_decref(ignored);
 }
 
-static void print_ref(const json_t *ref, const struct patch_style *style)
+static void print_git(struct review *review, const struct patch_style *style, bool is_brief)
 {
-	const char *old = json_text(ref, "old"), *new = json_text(ref, "new"),
-		   *name = json_text(ref, "name"), *where = json_text(ref, "repository");
-	if (after_prefix(new, "ref: "))
-		patch_note(style, false, "%s in %s leads to %s", name, where,
-			   new + strlen("ref: "));
-	else if (!new[0])
-		patch_note(style, true, "%s in %s is deleted; it was " SHORT_HASH, name, where,
-			   old);
-	else
-		patch_note(style, false, "%s in %s: " SHORT_HASH " -> " SHORT_HASH, name, where,
-			   !old[0]                      ? "new"
-			   : after_prefix(old, "ref: ") ? "a branch"
-							: old,
-			   new);
-	const json_t *commits = json_object_get(ref, "commits");
-	for (size_t i = 0; i < json_array_size(commits); i++)
-		patch_note(style, false, "  commit " SHORT_HASH " %s",
-			   json_text(json_array_get(commits, i), "id"),
-			   json_text(json_array_get(commits, i), "subject"));
-}
-
-static void print_git(const struct review *review, const struct patch_style *style, bool is_brief)
-{
-	for (size_t i = 0; i < json_array_size(review->refs); i++)
-		print_ref(json_array_get(review->refs, i), style);
+	log_print(review, style, is_brief);
 	for (size_t i = 0; i < review->git_notes.count; i++)
 		patch_note(style, true, "%s", review->git_notes.items[i]);
 	for (size_t i = 0; i < json_array_size(review->configs); i++) {
@@ -116,25 +74,26 @@ static void print_git(const struct review *review, const struct patch_style *sty
 			patch_note(style, true, "RISKY, held back without --allow-risky: %s in %s",
 				   json_string_value(json_array_get(held, j)),
 				   json_text(config, "path"));
+		const char *before = json_text(config, "before"),
+			   *after = json_text(config, "after");
 		patch_note(style, false, "%s is modified", json_text(config, "path"));
 		if (!is_brief)
-			patch_print_commented(json_text(config, "before"),
-					      json_text(config, "after"), style);
+			patch_print_commented(&(struct text){ (char *)before, strlen(before) },
+					      &(struct text){ (char *)after, strlen(after) },
+					      style);
 	}
 }
 
 static void print_stat(struct review *review, const struct change *change)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct patch_size size = patch_measure(review, change);
-	const char *lines = size.is_binary
-				    ? "binary"
-				    : pool_printf(&pool, "+%zu -%zu", size.added, size.removed);
 	const char *remark = change->is_conflict ? "  CONFLICT"
 			     : change->risk      ? pool_printf(&pool, "  RISKY: %s", change->risk)
 			     : change->mark      ? pool_printf(&pool, "  CHECK: %s", change->mark)
 						 : "";
-	cli_print("%-9s %-12s %s%s", change_status(change), lines, review_name(review, change),
+	cli_print("%s%s",
+		  show_stat_line(&pool, change_status(change), show_count(review, change),
+				 review_name(review, change)),
 		  remark);
 }
 
@@ -143,7 +102,7 @@ static int print_json(struct review *review, bool has_git)
 	json_t *changes = json_array();
 	const struct change *change;
 	FOR_EACH_CHANGE (change, review)
-		if (is_listed(change))
+		if (show_is_listed(change))
 			json_array_append_new(changes, describe(review, change));
 	for (size_t i = 0; i < json_array_size(review->configs); i++) {
 		json_object_del(json_array_get(review->configs, i), "before");
@@ -151,11 +110,12 @@ static int print_json(struct review *review, bool has_git)
 	}
 	return json_write(
 		STDOUT_FILENO,
-		json_pack("{si ss so so so so so so}", "version", JSON_FORMAT_VERSION, "name",
+		json_pack("{si ss so so so so so so so}", "version", JSON_FORMAT_VERSION, "name",
 			  review->layer->name, "workspace", json_printable(review->layer->roots[0]),
 			  "changes", changes, "ignored", describe_ignored(review, false),
 			  "ignored_deleted", describe_ignored(review, true), "refs",
-			  has_git ? json_incref(review->refs) : json_array(), "git_config",
+			  has_git ? log_describe_refs(review) : json_array(), "staged",
+			  has_git ? log_describe_staged(review) : json_array(), "git_config",
 			  has_git ? json_incref(review->configs) : json_array()));
 }
 
@@ -191,10 +151,10 @@ static int show(struct invocation *call, const struct patch_style *style, struct
 	print_ignored(&review, style, true);
 	const struct change *change;
 	FOR_EACH_CHANGE (change, &review)
-		if (is_listed(change) && is_brief)
+		if (show_is_listed(change) && is_brief)
 			print_stat(&review, change);
-		else if (is_listed(change))
-			patch_print(&review, change, style);
+		else if (show_is_listed(change))
+			show_change(&review, change, style);
 	if (!review_summary(&review))
 		cli_say(pool_printf(&review.pool, "the sandbox '%s' has no changes", layer.name));
 	else if (is_brief && call->paths.count == 0)

@@ -3,7 +3,7 @@
 #include <git2.h>
 #include <stdio.h>
 
-#include "base/path.h"
+#include "review/review.h"
 
 #define BOLD "\033[1m"
 #define RED "\033[31m"
@@ -13,18 +13,7 @@
 #define PLAIN "\033[m"
 #define BINARY_MARK "GIT binary patch\n"
 
-/* One side of a file. A mode of 0: git has nothing there. */
-struct side {
-	struct text text;
-	unsigned mode;
-	bool is_unread;
-};
-
-struct sides {
-	struct side old, new;
-};
-
-static void sides_free(struct sides *sides)
+void patch_sides_free(struct patch_sides *sides)
 {
 	text_free(&sides->old.text);
 	text_free(&sides->new.text);
@@ -36,31 +25,6 @@ static unsigned git_mode(mode_t mode)
 	       : !S_ISREG(mode) ? 0
 	       : mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE
 				: GIT_FILEMODE_BLOB;
-}
-
-static void read_side(struct side *side, int root_fd, const char *path, const struct stat *st)
-{
-	side->mode = git_mode(st->st_mode);
-	side->is_unread =
-		side->mode && ((uint64_t)st->st_size > PATCH_FILE_BYTES_MAX ||
-			       tree_read(root_fd, path, PATCH_FILE_BYTES_MAX, &side->text) < 0);
-}
-
-/* The patch of a merged file leads to the merge. That of a conflict starts from the base, if it
- * can. */
-static bool read_sides(struct review *review, const struct change *change, struct sides *sides)
-{
-	if (change->is_conflict && change->has_base &&
-	    bases_read(review, change, &sides->old.text) == 0)
-		sides->old.mode = git_mode(change->own.st_mode);
-	else
-		read_side(&sides->old, review->host_fds[change->root], change->path, &change->host);
-	sides->new.mode = git_mode(change->own.st_mode);
-	if (change->content)
-		text_add(&sides->new.text, change->content, change->content_size);
-	else
-		read_side(&sides->new, review->own_fds[change->root], change->path, &change->own);
-	return !sides->old.is_unread && !sides->new.is_unread;
 }
 
 static bool is_binary(const struct text *text)
@@ -151,16 +115,17 @@ static void print_hunks(const struct text *old, const struct text *new,
 	git_patch_free(patch);
 }
 
-void patch_print_commented(const char *before, const char *after, const struct patch_style *style)
+void patch_print_commented(const struct text *old, const struct text *new,
+			   const struct patch_style *style)
 {
-	print_hunks(&(struct text){ (char *)before, strlen(before) },
-		    &(struct text){ (char *)after, strlen(after) }, style, "# ");
+	if (!is_binary(old) && !is_binary(new))
+		print_hunks(old, new, style, "# ");
 }
 
-static void print_binary(const struct side *old, const struct side *new)
+static void print_binary(const struct patch_side *old, const struct patch_side *new)
 {
 	git_oid ids[2] = { 0 };
-	const struct side *sides[] = { old, new };
+	const struct patch_side *sides[] = { old, new };
 	git_patch *patch =
 		compare(&old->text, &new->text, GIT_DIFF_FORCE_BINARY | GIT_DIFF_SHOW_BINARY);
 	for (size_t i = 0; i < COUNT_OF(sides); i++) {
@@ -192,17 +157,17 @@ static const char *quote(struct pool *pool, const char *lead, const char *prefix
 }
 
 /* Text that could drive a terminal goes as binary data, after a comment that shows it. */
-static void print_file(const char *prefix, const char *path, const struct side *old,
-		       const struct side *new, const struct patch_style *style)
+static void print_file(const char *prefix, const char *path, const struct patch_side *old,
+		       const struct patch_side *new, const struct patch_style *style)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *a = quote(&pool, "a/", prefix, path), *b = quote(&pool, "b/", prefix, path);
-	bool differs =
-		old->text.size != new->text.size ||
-		memcmp(text_string(&old->text), text_string(&new->text), old->text.size) != 0;
+	bool differs = !same_text(&old->text, &new->text);
 	bool has_binary = is_binary(&old->text) || is_binary(&new->text);
-	bool is_encoded = !style->is_terminal && (has_binary || can_drive_terminal(&old->text) ||
-						  can_drive_terminal(&new->text));
+	const char *lead = style->is_comment ? "# " : "";
+	bool is_encoded =
+		!style->is_terminal && !style->is_comment &&
+		(has_binary || can_drive_terminal(&old->text) || can_drive_terminal(&new->text));
 	if (!differs && old->mode == new->mode)
 		return;
 	if (differs && is_encoded && !has_binary) {
@@ -212,85 +177,52 @@ static void print_file(const char *prefix, const char *path, const struct side *
 		print_hunks(&old->text, &new->text, style, "# ");
 	}
 
-	printf("%sdiff --git %s %s\n", style->has_colour ? BOLD : "", a, b);
+	printf("%s%sdiff --git %s %s\n", style->has_colour ? BOLD : "", lead, a, b);
 	if (!old->mode || !new->mode)
-		printf("%s file mode %o\n", old->mode ? "deleted" : "new", old->mode | new->mode);
+		printf("%s%s file mode %o\n", lead, old->mode ? "deleted" : "new",
+		       old->mode | new->mode);
 	else if (old->mode != new->mode)
-		printf("old mode %o\nnew mode %o\n", old->mode, new->mode);
+		printf("%sold mode %o\n%snew mode %o\n", lead, old->mode, lead, new->mode);
 	if (differs && !is_encoded && !has_binary)
-		printf("--- %s\n+++ %s\n", old->mode ? a : "/dev/null",
+		printf("%s--- %s\n%s+++ %s\n", lead, old->mode ? a : "/dev/null", lead,
 		       new->mode ? b : "/dev/null");
 	fputs(style->has_colour ? PLAIN : "", stdout);
 	if (differs && is_encoded)
 		print_binary(old, new);
 	else if (differs && has_binary)
-		printf("Binary data: %zu bytes, from %zu\n", new->text.size, old->text.size);
+		printf("%sBinary data: %zu bytes, from %zu\n", lead, new->text.size,
+		       old->text.size);
 	else if (differs)
-		print_hunks(&old->text, &new->text, style, "");
+		print_hunks(&old->text, &new->text, style, lead);
 }
 
-/* What git's format has no way to say. */
-static void print_notes(struct review *review, const struct change *change,
-			const struct patch_style *style)
+void patch_print_file(const char *prefix, const char *path, const struct patch_sides *sides,
+		      const struct patch_style *style)
 {
-	const char *name = review_name(review, change);
-	mode_t host = change->host.st_mode, own = change->own.st_mode;
-	bool is_folder = S_ISDIR(own ?: host), is_empty = is_folder && !change->has_children;
-	if (change->is_conflict)
-		patch_note(style, true, "CONFLICT: you have changed %s too", name);
-	if (change->is_merged)
-		patch_note(style, false, "%s is merged with your own changes", name);
-	if (change->risk)
-		patch_note(style, true, "RISKY, held back without --allow-risky: %s (%s)", name,
-			   change->risk);
-	else if (change->mark)
-		patch_note(style, true, "CHECK: %s (%s)", name, change->mark);
-
-	if ((is_empty && !(host && own)) || S_ISFIFO(own ?: host))
-		patch_note(style, false, "%s the %s %s", change_status(change),
-			   is_folder ? "empty folder" : "FIFO", name);
-	else if (same(change_status(change), "modified") &&
-		 ((host ^ own) & (is_folder ? 01777 : 01666)))
-		patch_note(style, false, "the mode of %s goes from %o to %o", name, host & 01777,
-			   own & 01777);
-}
-
-void patch_print(struct review *review, const struct change *change,
-		 const struct patch_style *style)
-{
-	print_notes(review, change, style);
-	__attribute__((cleanup(sides_free))) struct sides sides = { 0 };
-	const struct side none = { 0 }, *old = &sides.old, *new = &sides.new;
-	if (!read_sides(review, change, &sides)) {
-		patch_note(
-			style, true,
-			"%s is %s, and is too large for a patch, or unreadable: %jd bytes, from %jd",
-			review_name(review, change), change_status(change),
-			(intmax_t)change->own.st_size, (intmax_t)change->host.st_size);
-	} else if (change->git_dir || strcasecmp(path_name(change->path), ".git") == 0) {
-		patch_note(style, false, "%s is %s", review_name(review, change),
-			   change_status(change));
-		if (!is_binary(&old->text) && !is_binary(&new->text))
-			print_hunks(&old->text, &new->text, style, "# ");
-	} else if (old->mode && new->mode && S_ISLNK(old->mode) != S_ISLNK(new->mode)) {
-		print_file(review->prefix, change->path, old, &none, style);
-		print_file(review->prefix, change->path, &none, new, style);
+	const struct patch_side none = { 0 }, old = { sides->old.text, git_mode(sides->old.mode) },
+				new = { sides->new.text, git_mode(sides->new.mode) };
+	if (old.mode && new.mode && S_ISLNK(old.mode) != S_ISLNK(new.mode)) {
+		print_file(prefix, path, &old, &none, style);
+		print_file(prefix, path, &none, &new, style);
 	} else {
-		print_file(review->prefix, change->path, old, new, style);
+		print_file(prefix, path, &old, &new, style);
 	}
 }
 
-struct patch_size patch_measure(struct review *review, const struct change *change)
+struct patch_size patch_count(const struct patch_sides *sides)
 {
-	__attribute__((cleanup(sides_free))) struct sides sides = { 0 };
-	struct patch_size size = { .is_binary = !read_sides(review, change, &sides) ||
-						is_binary(&sides.old.text) ||
-						is_binary(&sides.new.text) };
-	git_patch *patch = size.is_binary
-				   ? NULL
-				   : compare(&sides.old.text, &sides.new.text, GIT_DIFF_FORCE_TEXT);
+	const struct text *old = &sides->old.text, *new = &sides->new.text;
+	struct patch_size size = { .is_binary = is_binary(old) || is_binary(new) };
+	git_patch *patch = size.is_binary ? NULL : compare(old, new, GIT_DIFF_FORCE_TEXT);
 	if (patch)
 		git_patch_line_stats(NULL, &size.added, &size.removed, patch);
 	git_patch_free(patch);
 	return size;
+}
+
+const char *patch_status(mode_t old, mode_t new)
+{
+	if (!old || !new)
+		return new ? "added" : "deleted";
+	return (old ^ new) & S_IFMT ? "replaced" : "modified";
 }

@@ -2,14 +2,10 @@
  * Takes branches and tags over one by one, whether they are loose or packed on either side. Where
  * the user has moved one too, theirs stays, and the sandbox's gets a branch of its own.
  */
-#include <git2.h>
-#include <git2/sys/odb_backend.h>
-
 #include "base/path.h"
 #include "git/lines.h"
-#include "review/review.h"
+#include "review/objects.h"
 
-#define COMMITS_LISTED_MAX 100
 #define ASIDE_TRIES_MAX 100
 #define PACKED "packed-refs"
 
@@ -18,8 +14,6 @@ struct refs {
 	const struct change *git_dir, *packed;
 	json_t *host_packed, *own_packed, *deleted;
 	json_t *packed_folders; /* which hold a ref of the host's that stays */
-	git_odb *host_odb;
-	git_repository *objects; /* of both sides, with no config; or NULL */
 };
 
 static bool has_moved(struct review *review, const struct change *loose,
@@ -28,6 +22,33 @@ static bool has_moved(struct review *review, const struct change *loose,
 	bool may_have = bases_host_has_changed(review, loose) ||
 			(!loose->host.st_mode && value && bases_host_has_changed(review, packed));
 	return bases_meaning_has_changed(review, loose, value ?: "", may_have);
+}
+
+const char *refs_read(struct review *review, const struct change *git_dir, const char *name,
+		      review_read_fn *read)
+{
+	struct pool *pool = &review->pool;
+	if (!same(name, "HEAD"))
+		git_dir = git_dir_common(review, git_dir);
+	const char *value = strstr(name, "..")
+				    ? NULL
+				    : gitlines_ref(pool, read(review, git_dir->root,
+							      git_dir_path(review, git_dir, name)));
+	if (value)
+		return value;
+	json_t *all = gitlines_packed(
+		pool, read(review, git_dir->root, git_dir_path(review, git_dir, PACKED)));
+	value = records_get(all, name) ? pool_string(pool, records_get(all, name)) : NULL;
+	json_decref(all);
+	return value;
+}
+
+const char *refs_read_head(struct review *review, const struct change *git_dir,
+			   review_read_fn *read)
+{
+	const char *head = refs_read(review, git_dir, "HEAD", read),
+		   *branch = after_prefix(head ?: "", "ref: ");
+	return branch ? refs_read(review, git_dir, branch, read) : head;
 }
 
 bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir, const char *name)
@@ -46,80 +67,6 @@ bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir
 	bool moved = has_moved(review, loose, packed, value ?: records_get(all, name));
 	json_decref(all);
 	return moved;
-}
-
-static void add_backends(git_odb *odb, const char *folder)
-{
-	git_odb_backend *backend;
-	if (git_odb_backend_loose(&backend, folder, -1, 0, 0, 0) == 0)
-		git_odb_add_backend(odb, backend, 1);
-	if (git_odb_backend_pack(&backend, folder) == 0)
-		git_odb_add_backend(odb, backend, 2);
-}
-
-/* libgit2 would follow a link among the sandbox's objects, or wait on a FIFO. */
-static void open_objects(struct refs *refs)
-{
-	struct review *review = refs->review;
-	const char *path = git_dir_path(review, refs->git_dir, "objects");
-	const struct change *change;
-	FOR_EACH_WITHIN (change, review, refs->git_dir)
-		if ((S_ISLNK(change->own.st_mode) || S_ISFIFO(change->own.st_mode)) &&
-		    change->is_in_layer && after_prefix(change->path, path))
-			return;
-	const char *host =
-		path_join(&review->pool, review->layer->roots[refs->git_dir->root], path);
-	git_odb *both;
-	if (git_odb_new(&refs->host_odb) < 0 || git_odb_new(&both) < 0)
-		return;
-	add_backends(refs->host_odb, host);
-	add_backends(both, host);
-	add_backends(both, pool_printf(&review->pool, "%s/" LAYER_DATA "/%zu/%s",
-				       review->layer->path, refs->git_dir->root, path));
-	git_repository_wrap_odb(&refs->objects, both);
-	git_odb_free(both);
-}
-
-static git_commit *read_new_commit(const struct refs *refs, const git_oid *id)
-{
-	git_odb *odb = NULL;
-	git_commit *commit = NULL;
-	git_object_t type;
-	size_t size;
-	if (!git_odb_exists_ext(refs->host_odb, id, GIT_ODB_LOOKUP_NO_REFRESH) &&
-	    git_repository_odb(&odb, refs->objects) == 0 &&
-	    git_odb_read_header(&size, &type, odb, id) == 0 && size <= REVIEW_SMALL_BYTES)
-		git_commit_lookup(&commit, refs->objects, id);
-	git_odb_free(odb);
-	return commit;
-}
-
-/* Those that lead up to `hash`, and that the host lacks. */
-static json_t *list_commits(const struct refs *refs, const char *hash)
-{
-	json_t *list = json_array();
-	git_oid queue[COMMITS_LISTED_MAX];
-	size_t count = refs->objects && hash && strlen(hash) == GIT_OID_HEXSZ &&
-		       git_oid_fromstr(queue, hash) == 0;
-	for (size_t i = 0; i < count; i++) {
-		git_commit *commit = read_new_commit(refs, &queue[i]);
-		if (commit)
-			json_array_append_new(
-				list,
-				json_pack("{ss so}", "id", git_oid_tostr_s(&queue[i]), "subject",
-					  json_printable(git_commit_summary(commit) ?: "")));
-		for (unsigned parent = 0;
-		     commit && parent < git_commit_parentcount(commit) && count < COUNT_OF(queue);
-		     parent++) {
-			size_t at = 0;
-			queue[count] = *git_commit_parent_id(commit, parent);
-			while (!git_oid_equal(&queue[at], &queue[count]))
-				at++;
-			count += at == count;
-		}
-		git_commit_free(commit);
-	}
-	return list;
 }
 
 static void set_ref(struct refs *refs, struct change *loose, const char *value)
@@ -270,13 +217,7 @@ static void plan_ref(struct refs *refs, const char *name, bool is_turn_of_delete
 		loose->is_dropped = S_ISDIR(loose->host.st_mode);
 		records_set(pool, refs->deleted, name, "");
 	}
-	json_array_append_new(review->refs,
-			      json_pack("{so so so so so so}", "repository",
-					json_printable(review_name(review, refs->git_dir)), "name",
-					json_printable(name), "old", json_printable(old), "new",
-					json_printable(new), "arrives_as",
-					json_printable(aside ?: name), "commits",
-					list_commits(refs, new)));
+	history_add_ref(review, refs->git_dir, name, old, new, aside ?: name);
 }
 
 /* The host's own file is edited. The sandbox's is never taken whole. */
@@ -323,17 +264,11 @@ static void list_detached(struct refs *refs, const struct change *head)
 				  : NULL;
 	bool stays = new &&records_get(review->held, head->key);
 	if (new && !(stays && after_prefix(new, "ref: ")))
-		json_array_append_new(
-			review->refs,
-			json_pack("{so ss so so ss so}", "repository",
-				  json_printable(review_name(review, refs->git_dir)), "name",
-				  "HEAD", "old",
-				  json_printable(gitlines_ref(
-					  &review->pool,
-					  review_read_host(review, head->root, head->path))),
-				  "new", json_printable(new), "arrives_as",
-				  stays ? set_aside(refs, "HEAD", new, "your HEAD stays") : "HEAD",
-				  "commits", list_commits(refs, new)));
+		history_add_ref(review, refs->git_dir, "HEAD",
+				gitlines_ref(&review->pool,
+					     review_read_host(review, head->root, head->path)),
+				new,
+				stays ? set_aside(refs, "HEAD", new, "your HEAD stays") : "HEAD");
 }
 
 static void plan_each(struct refs *refs, const struct strings *names, bool is_turn_of_deleted)
@@ -361,7 +296,6 @@ void refs_plan(struct review *review, const struct change *git_dir)
 			     json_object() };
 	struct strings names = { 0 };
 	collect_names(&refs, !packed->is_same, &names);
-	open_objects(&refs);
 	list_detached(&refs,
 		      review_find(review, git_dir->root, git_dir_path(review, git_dir, "HEAD")));
 
@@ -374,6 +308,4 @@ void refs_plan(struct review *review, const struct change *git_dir)
 	json_decref(refs.own_packed);
 	json_decref(refs.deleted);
 	json_decref(refs.packed_folders);
-	git_repository_free(refs.objects);
-	git_odb_free(refs.host_odb);
 }

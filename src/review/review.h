@@ -40,6 +40,15 @@ struct change {
 	bool is_chosen, is_kept; /* by apply: to go to the host, and to stay in the layer */
 };
 
+/* A ref that apply will make, move or delete. A value is a hash, "ref: NAME", or NULL for none. */
+struct ref_update {
+	const struct change *git_dir;
+	const char *name, *old, *new, *arrives_as;
+	struct strings commits; /* the hashes of those that no ref of the host's leads to */
+	bool is_partial;        /* there are more, or some can't be read */
+	bool is_fast_forward;   /* those commits are all that lies between `old` and `new` */
+};
+
 struct review {
 	struct pool pool;
 	struct layer *layer;
@@ -54,7 +63,10 @@ struct review {
 			       kill */
 	const char *prefix; /* of the workspace within its repository, with a slash */
 	json_t *held;       /* keys of HEADs and branches that stay as the user has them */
-	json_t *refs, *configs;   /* what happens to them, as `diff --json` gives it */
+	json_t *configs;    /* what happens to them, as `diff --json` gives it */
+	struct ref_update *refs;
+	size_t ref_count;
+	struct objects *objects;  /* of each repository that has been read */
 	struct strings git_notes; /* what apply will do otherwise than the sandbox had it */
 };
 
@@ -67,6 +79,12 @@ struct review {
 #define FOR_EACH_WITHIN(change, review, folder)                                                    \
 	for (size_t at_ = (folder)->first;                                                         \
 	     at_ < (folder)->end && ((change) = (review)->changes[at_]); at_++)
+
+static inline bool same_text(const struct text *one, const struct text *other)
+{
+	return one->size == other->size &&
+	       memcmp(text_string(one), text_string(other), one->size) == 0;
+}
 
 /* changes.c: what differs. */
 
@@ -82,8 +100,8 @@ struct change *review_find(struct review *review, size_t root, const char *path)
 struct change *review_touch(struct review *review, size_t root, const char *path);
 
 /* A small file, as the host has it or as the sandbox sees it. NULL if there is none. */
-const char *review_read_host(struct review *review, size_t root, const char *path);
-const char *review_read_view(struct review *review, size_t root, const char *path);
+typedef const char *review_read_fn(struct review *review, size_t root, const char *path);
+review_read_fn review_read_host, review_read_view;
 
 /* What the sandbox sees there; 0 for nothing. */
 mode_t review_view_mode(struct review *review, size_t root, const char *path);
@@ -151,11 +169,24 @@ const char *change_in_git_dir(const struct change *change);
 /* Whether it belongs to a rebase, or the like, that is under way. */
 bool change_is_of_sequence(const struct change *change);
 
-/* refs.c, reflogs.c, checkout.c, configs.c and ignores.c: the parts that know git. */
+/* refs.c, reflogs.c, history.c, checkout.c, configs.c and ignores.c: the parts that know git. */
 
 void git_start(void);
 void refs_plan(struct review *review, const struct change *git_dir);
 bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir, const char *name);
+
+/* A ref's value, whether it is loose or packed, and the commit that HEAD leads to; or NULL. */
+const char *refs_read(struct review *review, const struct change *git_dir, const char *name,
+		      review_read_fn *read);
+const char *refs_read_head(struct review *review, const struct change *git_dir,
+			   review_read_fn *read);
+
+void history_add_ref(struct review *review, const struct change *git_dir, const char *name,
+		     const char *old, const char *new, const char *arrives_as);
+
+/* Those below the newest, which only a reflog leads to. */
+void history_add_stashes(struct review *review, const struct change *git_dir);
+
 void checkout_plan(struct review *review, const struct change *git_dir);
 
 bool checkout_has_same_entries(struct review *review, const struct change *index);
@@ -171,6 +202,9 @@ const char *review_summary(struct review *review);
 
 /* A path beneath a git folder, relative to the root. */
 const char *git_dir_path(struct review *review, const struct change *git_dir, const char *name);
+
+/* The one that has its refs and objects, which is another for a linked worktree. */
+const struct change *git_dir_common(struct review *review, const struct change *git_dir);
 
 /* Has the change write these bytes. */
 void change_set_content(struct review *review, struct change *change, const char *bytes,
