@@ -1,7 +1,10 @@
 #include "confine/overlay.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -13,6 +16,7 @@
 struct job {
 	const struct overlay *overlay;
 	int mapped_fd; /* for root: the share, with its owner mapped to the command; else -1 */
+	int *context_fd;
 };
 
 struct fd_path {
@@ -52,10 +56,7 @@ static int join_user_namespace(int init_pidfd)
 	return 0;
 }
 
-/*
- * Root mounts it as an ordinary user must, with "userxattr", so that layers have one format.
- * Without "volatile", the end of each run would wait until the whole disk had been synced.
- */
+/* Root mounts it as an ordinary user must, with "userxattr", so that layers have one format. */
 static int mount_in_private(const void *argument, struct error *err)
 {
 	const struct job *job = argument;
@@ -77,14 +78,19 @@ static int mount_in_private(const void *argument, struct error *err)
 	/* clang-format off */
 	const char *const options[] = {
 		"source", "hutch", "lowerdir", lower.text, "upperdir", upper.text, "workdir", work.text,
-		"index", "off", "userxattr", NULL, overlay->is_durable ? NULL : "volatile", NULL, NULL,
+		"index", "off", "userxattr", NULL, NULL,
 	};
 	/* clang-format on */
-	int tree_fd = lower_fd < 0 ? lower_fd : mount_create("overlay", options, MOUNT_WRITABLE);
-	return tree_fd < 0 ? fail(err, tree_fd, "mount an overlay") : tree_fd;
+	AUTO_CLOSE int tree_fd =
+		lower_fd < 0 ? lower_fd : mount_create("overlay", options, MOUNT_WRITABLE);
+	if (tree_fd < 0)
+		return fail(err, tree_fd, "mount an overlay");
+	*job->context_fd =
+		(int)syscall(SYS_fspick, tree_fd, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+	return *job->context_fd < 0 ? fail(err, -errno, "open the overlay") : take_fd(&tree_fd);
 }
 
-int overlay_mount(const struct overlay *overlay, struct error *err)
+int overlay_mount(const struct overlay *overlay, int *context_fd, struct error *err)
 {
 	const struct identity *identity = overlay->identity;
 	const struct step *share = overlay->share;
@@ -96,5 +102,48 @@ int overlay_mount(const struct overlay *overlay, struct error *err)
 	close_fd(&map.fd);
 	return needs_map && mapped_fd < 0
 		       ? mapped_fd
-		       : helper_run(mount_in_private, &(struct job){ overlay, mapped_fd }, err);
+		       : helper_run(mount_in_private,
+				    &(struct job){ overlay, mapped_fd, context_fd }, err);
+}
+
+/* The kernel drops a file system's unused dentries whenever it is reconfigured. */
+int overlay_drop_cache(int context_fd)
+{
+	return syscall(SYS_fsconfig, context_fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0
+		       ? -errno
+		       : 0;
+}
+
+struct release {
+	const int *context_fds;
+	size_t count;
+	int wait_fd;
+};
+
+/* Leaves an orphan that holds nothing but the handles, until the pipe is closed. */
+static int hold_in_background(const void *argument, struct error *err)
+{
+	const struct release *release = argument;
+	int kept[OVERLAY_RELEASED_MAX + 1] = { release->wait_fd };
+	memcpy(kept + 1, release->context_fds, release->count * sizeof(int));
+	if (unshare(CLONE_FILES) < 0 || close_others(kept, release->count + 1) < 0 ||
+	    chdir("/") < 0)
+		return fail(err, -errno, "release an overlay");
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		close(fd);
+	if (syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL) == 0)
+		_exit(read(release->wait_fd, &(char){ 0 }, 1) < 0);
+	return 0;
+}
+
+void overlay_release(int *context_fds, size_t count)
+{
+	int ends[2] = { -1, -1 };
+	if (context_fds[0] >= 0 && count <= OVERLAY_RELEASED_MAX && pipe2(ends, O_CLOEXEC) == 0)
+		helper_run(hold_in_background, &(struct release){ context_fds, count, ends[0] },
+			   &(struct error){ 0 });
+	for (size_t i = 0; i < count; i++)
+		close_fd(&context_fds[i]);
+	close_fd(&ends[0]);
+	close_fd(&ends[1]);
 }

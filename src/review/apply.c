@@ -10,8 +10,6 @@
 #include "review/commands.h"
 #include "review/show.h"
 
-#define NAMED_MAX 50
-
 static int choose_path(struct review *review, const char *typed, struct error *err)
 {
 	struct pool *pool = &review->pool;
@@ -82,7 +80,7 @@ static int ask_about_each(struct review *review, struct error *err)
 	struct change *change;
 	FOR_EACH_CHANGE (change, review) {
 		if (!change->is_chosen || !change_counts(change) ||
-		    (change->risk && !review->takes_risks))
+		    (change->branch && about_git == 'y') || (change->risk && !review->takes_risks))
 			continue;
 		if (change->git_dir && !change->risk)
 			answer = about_git =
@@ -117,48 +115,75 @@ static int ask_about_each(struct review *review, struct error *err)
 static void complete_choice(struct review *review)
 {
 	struct change *change;
-	FOR_EACH_CHANGE (change, review)
-		change->is_chosen &= review->takes_risks || !change->risk || change->is_same;
 	for (size_t i = review->count; i-- > 0;) {
 		struct change *parent = (change = review->changes[i])->parent;
 		bool is_applied = change->is_chosen && change_counts(change);
 		if (parent && is_applied && change->own.st_mode && !S_ISDIR(parent->host.st_mode))
 			parent->is_chosen = !(parent->is_dropped = false);
-		if (parent && !is_applied && change->host.st_mode && !S_ISDIR(parent->own.st_mode))
+		if (parent && !is_applied && !parent->is_declined && change->host.st_mode &&
+		    !S_ISDIR(parent->own.st_mode))
 			parent->is_chosen = false;
 	}
 }
 
-static int check_conflicts(struct review *review, struct error *err)
+/* The user's side of a folder stays if anything in it does; and a new one needs a reason to come.
+ */
+static void decline(struct review *review)
 {
-	size_t count = 0;
+	for (size_t i = review->count; i-- > 0;) {
+		struct change *change = review->changes[i], *parent = change->parent, *inner;
+		bool is_bare = change->has_children && !S_ISDIR(change->host.st_mode) &&
+			       review->changes[change->first]->is_declined;
+		if (is_bare)
+			FOR_EACH_WITHIN (inner, review, change)
+				is_bare &= inner->is_declined;
+		if (!(change->is_declined |= is_bare))
+			continue;
+		change->is_dropped = change->is_chosen = true;
+		if (parent && !S_ISDIR(parent->own.st_mode))
+			parent->is_declined = true;
+	}
+}
+
+/* A file that was changed again after its commit waits until the user has merged that. */
+static void leave_to_branches(struct review *review)
+{
+	struct change *change;
+	FOR_EACH_CHANGE (change, review) {
+		if (!change->branch || !review->git_root.is_chosen)
+			continue;
+		change->is_declined = !change->is_ahead;
+		change->is_chosen = change->is_conflict = false;
+	}
+}
+
+static void choose_finally(struct review *review, enum side side)
+{
+	struct change *change;
+	FOR_EACH_CHANGE (change, review)
+		change->is_chosen &= review->takes_risks || !change->risk || change->is_same;
+	leave_to_branches(review);
+	conflicts_choose_side(review, side);
+	decline(review);
+	complete_choice(review);
+}
+
+static int check_locks(struct review *review, struct error *err)
+{
 	const struct change *change;
 	FOR_EACH_CHANGE (change, review) {
-		if (!change->is_chosen || !change_counts(change))
+		if (!change->is_chosen || !change_counts(change) || !change->git_dir ||
+		    !change->host.st_mode)
 			continue;
-		if (change->is_conflict && count++ < NAMED_MAX)
-			cli_say(pool_printf(
-				&review->pool,
-				"conflict: %s is %s in the sandbox, and you have %s it since",
-				review_name(review, change), change_status(change),
-				change->host.st_mode ? "changed" : "deleted"));
-		const char *lock = pool_printf(&review->pool, "%s.lock", change->path);
-		AUTO_CLOSE int fd = change->git_dir && change->host.st_mode
-					    ? tree_open(review->host_fds[change->root], lock,
-							O_PATH | O_NOFOLLOW)
-					    : -1;
+		AUTO_CLOSE int fd = tree_open(review->host_fds[change->root],
+					      pool_printf(&review->pool, "%s.lock", change->path),
+					      O_PATH | O_NOFOLLOW);
 		if (fd >= 0)
 			return refuse(
 				err, "git is at work here (%s.lock exists), so nothing was changed",
 				review_name(review, change));
 	}
-	if (count == 0)
-		return 0;
-	return refuse(
-		err,
-		"%zu %s, so nothing was changed. To take the rest: hutch apply %s -i, or name paths after '--'. To see the sandbox's side: hutch diff %s",
-		count, count == 1 ? "conflict" : "conflicts", review->layer->name,
-		review->layer->name);
+	return 0;
 }
 
 static void say(struct review *review, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -189,13 +214,23 @@ static size_t tell_of_git(struct review *review)
 
 static void tell(struct review *review)
 {
-	size_t held_count = review->git_root.is_chosen ? tell_of_git(review) : 0, left_count = 0;
+	size_t held_count = review->git_root.is_chosen ? tell_of_git(review) : 0, left_count = 0,
+	       sided_count = 0;
 	struct change *change;
 	FOR_EACH_CHANGE (change, review) {
 		bool is_file = !S_ISDIR(change->own.st_mode ?: change->host.st_mode);
+		if (change->gives_way && is_file && sided_count++ < NAMED_MAX)
+			say(review,
+			    change->gives_way == SIDE_OURS ? "took the sandbox's side of %s"
+							   : "kept your side of %s",
+			    review_name(review, change));
 		if (!change_counts(change))
 			continue;
-		if (change->is_chosen && change->is_merged)
+		if (change->is_ahead && review->git_root.is_chosen)
+			say(review,
+			    "%s has changed since its commit. Apply again once you have merged %s",
+			    review_name(review, change), change->branch);
+		else if (change->is_chosen && change->is_merged)
 			say(review, "merged %s with your own changes", review_name(review, change));
 		else if (!change->is_chosen && is_file && change->risk && !review->takes_risks &&
 			 held_count++ < NAMED_MAX)
@@ -219,6 +254,10 @@ static void tell(struct review *review)
 int command_apply(struct invocation *call, struct error *err)
 {
 	bool asks = invocation_has(call, "-i") || invocation_has(call, "--interactive");
+	bool keeps_ours = invocation_has(call, "--ours"),
+	     takes_theirs = invocation_has(call, "--theirs");
+	if (keeps_ours && takes_theirs)
+		return refuse(err, "give --ours or --theirs, not both");
 	if (asks && !isatty(STDIN_FILENO))
 		return refuse(err, "-i needs a terminal. In a script, name the paths after '--'");
 	if (call->has_dashes && call->paths.count == 0)
@@ -248,9 +287,15 @@ int command_apply(struct invocation *call, struct error *err)
 	    review_choose(&review, &call->paths, err) < 0 ||
 	    (asks && ask_about_each(&review, err) < 0))
 		return err->code;
-	complete_choice(&review);
-	if (check_conflicts(&review, err) < 0 || pool_check(&review.pool, err) < 0)
+	choose_finally(&review, keeps_ours ? SIDE_OURS : takes_theirs ? SIDE_THEIRS : SIDE_NONE);
+	const char *copies = NULL;
+	if (check_locks(&review, err) < 0 || conflicts_check(&review, err) < 0 ||
+	    pool_check(&review.pool, err) < 0 || conflicts_keep_copies(&review, &copies, err) < 0)
 		return err->code;
+	if (copies)
+		say(&review,
+		    "what gives way in a conflict is kept, until the sandbox is removed, in %s",
+		    copies);
 	if (transfer(&review, err) < 0 || tidy(&review, review.git_root.is_chosen, err) < 0)
 		return error_advise(err, "Nothing is lost. To finish: hutch apply %s", layer.name);
 	tell(&review);

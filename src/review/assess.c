@@ -79,6 +79,7 @@ int review_open(struct review *review, struct layer *layer, struct error *err)
 	for_each_git_dir(review, walked, refs_plan);
 	for_each_git_dir(review, walked, reflogs_plan);
 	for_each_git_dir(review, walked, history_add_stashes);
+	for_each_git_dir(review, walked, aside_plan);
 	if (review->index_error < 0)
 		return fail(err, review->index_error, "merge git's index in %s", layer->path);
 	if (configs_plan(review, err) < 0)
@@ -123,7 +124,7 @@ const char *review_summary(struct review *review)
 		  : change->own.st_mode                    ? &modified
 							   : &deleted) += 1;
 		risky += is_file && change->risk;
-		conflicts += change->is_conflict;
+		conflicts += change_has_conflict(change);
 	}
 	for (size_t i = 0; i < json_array_size(review->configs); i++)
 		risky += json_array_size(

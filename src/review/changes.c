@@ -87,7 +87,11 @@ static int descend(struct review *review, const struct pair *outer, struct chang
 	change->is_made_inside = own_fd >= 0 && !review->layer->is_copy &&
 				 fgetxattr(own_fd, "user.overlay.origin", NULL, 0) < 0;
 	change->is_moved |= host_fd >= 0 && bases_folder_is_moved(review, change);
-	change->first = review->count;
+	change->first = change->end = review->count;
+	if (review->skips_new_folders && change->is_made_inside && !change->host.st_mode &&
+	    change->root == 0 && !after_prefix(change->path, ".git/") &&
+	    !strstr(change->path, "/.git/") && !bases_is_unchanged(review, change))
+		return 0;
 	int status =
 		walk(review,
 		     &(struct pair){ change, outer->root, host_fd, own_fd, outer->depth + 1 }, err);
@@ -122,7 +126,8 @@ static int visit(struct review *review, const struct pair *pair, const char *nam
 	    !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode)))
 		change->own = (struct stat){ 0 };
 	change->is_moved = pair->folder && pair->folder->is_moved;
-	change->is_same = is_same(change, pair->host_fd, pair->own_fd, name);
+	change->is_same = bases_is_unchanged(review, change) ||
+			  is_same(change, pair->host_fd, pair->own_fd, name);
 	return S_ISDIR(change->host.st_mode) || S_ISDIR(change->own.st_mode)
 		       ? descend(review, pair, change, name, err)
 		       : 0;
@@ -202,7 +207,7 @@ struct change *review_find(struct review *review, size_t root, const char *path)
 	return place ? review->changes[json_integer_value(place)] : NULL;
 }
 
-static struct stat stat_host(const struct review *review, size_t root, const char *path)
+struct stat review_stat_host(const struct review *review, size_t root, const char *path)
 {
 	struct stat st;
 	AUTO_CLOSE int folder_fd = tree_open_parent(review->host_fds[root], path, O_PATH);
@@ -216,7 +221,7 @@ struct change *review_touch(struct review *review, size_t root, const char *path
 	if (change ||
 	    !(change = add(review, root, pool_printf(&review->pool, "%zu/%s", root, path), NULL)))
 		return change;
-	change->host = change->own = stat_host(review, root, path);
+	change->host = change->own = review_stat_host(review, root, path);
 	change->is_same = true;
 	return change;
 }
@@ -248,7 +253,7 @@ const char *review_read_view(struct review *review, size_t root, const char *pat
 mode_t review_view_mode(struct review *review, size_t root, const char *path)
 {
 	const struct change *change = review_find(review, root, path);
-	return change ? change->own.st_mode : stat_host(review, root, path).st_mode;
+	return change ? change->own.st_mode : review_stat_host(review, root, path).st_mode;
 }
 
 const char *review_name(struct review *review, const struct change *change)

@@ -44,6 +44,44 @@ static const char *digest_entries(struct review *review, int root_fd, const char
 		       : bases_digest(&review->pool, text_string(&entries), entries.size);
 }
 
+struct position checkout_base(struct review *review, const struct change *git_dir)
+{
+	const json_t *facts = git_dir == review->checkout ? review->layer->facts : NULL;
+	return (struct position){ records_get(facts, LAYER_HEAD),
+				  records_get(facts, LAYER_COMMIT) };
+}
+
+static bool is_in_layer(struct review *review, const struct change *git_dir, const char *name)
+{
+	const struct change *change =
+		review_find(review, git_dir->root, git_dir_path(review, git_dir, name));
+	return change && change->is_in_layer;
+}
+
+/* A ref that the sandbox hasn't written shows as the host has it by now. */
+struct position checkout_locate(struct review *review, const struct change *git_dir)
+{
+	const struct change *common = git_dir_common(review, git_dir);
+	struct position base = checkout_base(review, git_dir);
+	const char *head = base.head && !is_in_layer(review, git_dir, "HEAD")
+				   ? base.head
+				   : refs_read(review, git_dir, "HEAD", review_read_view);
+	const char *branch = after_prefix(head ?: "", "ref: ");
+	if (!branch)
+		return (struct position){ head, head };
+	if (same(head, base.head ?: "") && !is_in_layer(review, common, branch) &&
+	    !is_in_layer(review, common, pool_printf(&review->pool, "logs/%s", branch)))
+		return base;
+	return (struct position){ head, refs_read(review, git_dir, branch, review_read_view) };
+}
+
+bool checkout_has_base_entries(struct review *review, const struct change *index)
+{
+	const char *base = bases_meaning(review, index);
+	return base &&
+	       same(base, digest_entries(review, review->own_fds[index->root], index->path) ?: "");
+}
+
 bool checkout_has_same_entries(struct review *review, const struct change *index)
 {
 	const char *host = digest_entries(review, review->host_fds[index->root], index->path);
@@ -155,10 +193,13 @@ static const char *find_objection(struct review *review, const struct checkout *
 	for (size_t i = 0; i < COUNT_OF(UNDER_WAY); i++) {
 		change = review_touch(review, git_dir->root,
 				      git_dir_path(review, git_dir, UNDER_WAY[i]));
-		if (change && change->host.st_mode && !records_get(review->journal, change->key) &&
-		    !records_get(review->stamps, change->key) &&
-		    bases_is_recent(review, &change->host))
-			return "you are in the midst of a merge or a rebase";
+		if (!change || !change->host.st_mode || records_get(review->journal, change->key) ||
+		    !(records_get(review->stamps, change->key)
+			      ? bases_host_has_changed(review, change)
+			      : layer_is_recent(review->layer, &change->host)))
+			continue;
+		bases_mark_changed(review, change);
+		return "you are in the midst of a merge or a rebase";
 	}
 	FOR_EACH_WITHIN (change, review, git_dir)
 		if (change->git_dir == git_dir && change->risk && change->own.st_mode &&
@@ -185,12 +226,8 @@ static void hold(struct review *review, const struct checkout *checkout, const c
 						     checkout->branch)),
 			    "");
 	if (!checkout->head->is_same || (log && !log->is_same) || strstr(objection, "staged"))
-		strings_add(
-			pool, &review->git_notes,
-			pool_printf(
-				pool,
-				"%s, so your HEAD and index stay, and the sandbox's files arrive as uncommitted changes",
-				objection));
+		strings_add(pool, &review->git_notes,
+			    pool_printf(pool, "%s, so your HEAD and index stay", objection));
 }
 
 /* Returns whether it stays. One that only the sandbox has, or that it removes, is just files. */

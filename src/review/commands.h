@@ -3,6 +3,8 @@
 
 #include "review/review.h"
 
+#define NAMED_MAX 50 /* paths in one kind of message */
+
 struct invocation {
 	struct pool pool;
 	const char *store;
@@ -54,6 +56,21 @@ int mirror_harvest(struct layer *layer, struct error *err);
 
 /* Records the bases when a run has ended, and adds what the user should be told to `report`. */
 int settle(struct layer *layer, bool is_disposable, struct text *report, struct error *err);
+
+/* Only the bases, while the sandbox goes on. */
+int settle_bases(struct layer *layer, struct error *err);
+
+/* Settles the chosen conflicts in favour of `side`, and those that the user has resolved. */
+void conflicts_choose_side(struct review *review, enum side side);
+
+/* Names those that are left, and then fails. */
+int conflicts_check(struct review *review, struct error *err);
+
+/* Sets `*where` if any file gives way. */
+int conflicts_keep_copies(struct review *review, const char **where, struct error *err);
+
+/* Like tree_open_parent(). If it `creates` a folder, that is like the one above it. */
+int transfer_open_parent(int root_fd, const char *path, bool creates);
 
 /* Writes the chosen changes to the host, under a journal. */
 int transfer(struct review *review, struct error *err);

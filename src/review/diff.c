@@ -18,9 +18,10 @@ static json_t *describe(struct review *review, const struct change *change)
 	json_t *described = show_describe(review_name(review, change), change->host.st_mode,
 					  change->own.st_mode, show_count(review, change));
 	/* clang-format off */
-	json_object_update_new(described, json_pack("{so so sb sb}",
+	json_object_update_new(described, json_pack("{so so sb sb sb so}",
 		"risky", json_printable(change->risk), "marked", json_printable(change->mark),
-		"conflict", change->is_conflict, "merged", change->is_merged));
+		"conflict", change_has_conflict(change), "merged", change->is_merged,
+		"resolved", change->is_resolved, "branch", json_printable(change->branch)));
 	/* clang-format on */
 	return described;
 }
@@ -87,10 +88,10 @@ static void print_git(struct review *review, const struct patch_style *style, bo
 static void print_stat(struct review *review, const struct change *change)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const char *remark = change->is_conflict ? "  CONFLICT"
-			     : change->risk      ? pool_printf(&pool, "  RISKY: %s", change->risk)
-			     : change->mark      ? pool_printf(&pool, "  CHECK: %s", change->mark)
-						 : "";
+	const char *remark = change_has_conflict(change) ? "  CONFLICT"
+			     : change->risk ? pool_printf(&pool, "  RISKY: %s", change->risk)
+			     : change->mark ? pool_printf(&pool, "  CHECK: %s", change->mark)
+					    : "";
 	cli_print("%s%s",
 		  show_stat_line(&pool, change_status(change), show_count(review, change),
 				 review_name(review, change)),

@@ -1,9 +1,7 @@
 /* What the host's repository knows of the changed paths: which it ignores, and which it tracks. */
-#include <git2.h>
-
 #include "base/path.h"
 #include "git/lines.h"
-#include "review/review.h"
+#include "review/objects.h"
 
 #define RULES ".gitignore"
 #define RULES_BYTES_MAX (64 * KIB) /* for one path. With more, it is shown */
@@ -30,22 +28,8 @@ static bool is_tracked(struct knowledge *knowledge, const char *path)
 static bool is_tracked_inside(struct knowledge *knowledge, const char *path)
 {
 	struct review *review = knowledge->review;
-	size_t root = review->layer->root_count - 1;
-	if (!knowledge->has_tried_own) {
-		const char *git_dir = path_below(
-			path_clean(&review->pool, git_repository_path(knowledge->repository)),
-			review->layer->roots[root]);
-		const struct change *index =
-			git_dir ? review_find(review, root,
-					      git_dir_path(review,
-							   &(struct change){ .path = git_dir },
-							   "index"))
-				: NULL;
-		if (index && index->is_in_layer && S_ISREG(index->own.st_mode))
-			git_index_open(&knowledge->own_index,
-				       pool_printf(&review->pool, "%s/" LAYER_DATA "/%s",
-						   review->layer->path, index->key));
-	}
+	if (!knowledge->has_tried_own && review->checkout)
+		knowledge->own_index = objects_own_index(review, review->checkout);
 	knowledge->has_tried_own = true;
 	return knowledge->own_index && git_index_get_bypath(knowledge->own_index, path, 0);
 }
@@ -109,7 +93,7 @@ static bool may_be_deleted(struct knowledge *knowledge, const struct change *cha
 		folder = folder->parent;
 	return !change->host.st_mode && !records_get(review->journal, change->key) &&
 	       !records_get(review->stamps, change->key) &&
-	       bases_is_recent(review, folder ? &folder->host : &top) &&
+	       layer_is_recent(review->layer, folder ? &folder->host : &top) &&
 	       is_tracked(knowledge, path);
 }
 
@@ -130,6 +114,17 @@ static void mark_one(struct knowledge *knowledge, struct change *change)
 	change->is_conflict |= !change->ignored && may_be_deleted(knowledge, change, path);
 }
 
+static const struct change *find_checkout(struct review *review, git_repository *repository)
+{
+	size_t root = review->layer->root_count - 1;
+	const char *path = path_below(path_clean(&review->pool, git_repository_path(repository)),
+				      review->layer->roots[root]);
+	if (path && !path[0])
+		return root > 0 ? &review->git_root : NULL;
+	const struct change *folder = path ? review_find(review, root, path) : NULL;
+	return folder && folder->git_dir == folder ? folder : NULL;
+}
+
 void ignores_mark(struct review *review)
 {
 	struct knowledge knowledge = { review };
@@ -146,6 +141,7 @@ void ignores_mark(struct review *review)
 		top ? path_below(layer->roots[0], path_clean(&review->pool, top)) : NULL;
 	if (below)
 		review->prefix = pool_printf(&review->pool, below[0] ? "%s/" : "%s", below);
+	review->checkout = find_checkout(review, knowledge.repository);
 	knowledge.rules = json_object();
 	struct change *change;
 	FOR_EACH_CHANGE (change, review)

@@ -10,9 +10,12 @@
 #include "confine/channel.h"
 #include "plan/places.h"
 #include "review/commands.h"
+#include "review/follow.h"
 #include "sandbox/result.h"
 
 #define AGE_FLAG "--older-than"
+
+static const char *const TASKS[] = { "--mirror", "--follow", "--record", "--settle", NULL };
 
 /* clang-format off */
 static const struct command {
@@ -20,10 +23,10 @@ static const struct command {
 	command_fn *run;
 	size_t least, most; /* names */
 	bool takes_paths;
-	const char *flags[4];
+	const char *flags[6];
 } COMMANDS[] = {
 	{ "diff",     command_diff,     0, 1,        true,  { "--stat", "--json" } },
-	{ "apply",    command_apply,    0, 1,        true,  { "--allow-risky", "-i", "--interactive" } },
+	{ "apply",    command_apply,    0, 1,        true,  { "--allow-risky", "-i", "--interactive", "--ours", "--theirs" } },
 	{ "ls",       command_ls,       0, 0,        false, { "--json" } },
 	{ "rm",       command_rm,       1, SIZE_MAX, false, { "--force" } },
 	{ "prune",    command_prune,    0, 0,        false, { AGE_FLAG, "--dry-run" } },
@@ -70,26 +73,35 @@ static int parse(const struct command *command, const char *const *words, struct
 	return pool_check(&call->pool, err);
 }
 
-/* The words are the task, the store, a name and an argument. The run hands us its lock.
- */
+/* The words are the task, the store, a name and an argument. */
+static int do_task(char **words, struct layer *layer, const int *mount_fds, struct text *report,
+		   struct error *err)
+{
+	if (same(words[0], "--follow"))
+		return follow_host(layer, mount_fds, report, err);
+	if (same(words[0], "--record"))
+		return settle_bases(layer, err);
+	if (same(words[0], "--settle"))
+		return settle(layer, same(words[3], "disposable"), report, err);
+	char *rest;
+	uid_t uid = (uid_t)strtoul(words[3], &rest, 10);
+	return mirror_make(layer, uid, (gid_t)strtoul(rest + (rest[0] == ':'), NULL, 10), err);
+}
+
+/* The run hands us its lock, and then its mounts. */
 static int serve_run(char **words)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	AUTO_TEXT struct text report = { 0 };
 	struct error err;
-	char *rest;
-	uid_t uid = (uid_t)strtoul(words[3], &rest, 10);
-	if (channel_receive(PROGRAM_PASSED_FD, &(struct message){ 0 }) < 0)
+	struct message orders;
+	if (channel_receive(PROGRAM_PASSED_FD, &orders) < 0)
 		return EXIT_FAILURE;
 	rights_take();
 	int status =
 		layer_find(&layer, words[1], words[2], false, &err) ?: layer_load(&layer, &err);
 	if (status == 0)
-		status = same(words[0], "--mirror")
-				 ? mirror_make(&layer, uid,
-					       (gid_t)strtoul(rest + (rest[0] == ':'), NULL, 10),
-					       &err)
-				 : settle(&layer, same(words[3], "disposable"), &report, &err);
+		status = do_task(words, &layer, orders.fds + 1, &report, &err);
 	if (status < 0)
 		text_put_printable(&report, err.text);
 	write_all(PROGRAM_PASSED_FD, text_string(&report), report.size);
@@ -98,7 +110,7 @@ static int serve_run(char **words)
 
 int main(int argc, char **argv)
 {
-	if (argc == 5 && (same(argv[1], "--mirror") || same(argv[1], "--settle")))
+	if (argc == 5 && listed(TASKS, argv[1]))
 		return serve_run(argv + 1);
 	for (const struct command *command = COMMANDS;
 	     argc > 1 && command < COMMANDS + COUNT_OF(COMMANDS); command++) {

@@ -195,7 +195,7 @@ static int put(const struct mirror *mirror, const char *folder, int copy_fd, con
 	AUTO_CLOSE int fd = open_own(mirror, folder);
 	int status = fd < 0 ? fd : tree_remove(fd, name);
 	if (status == 0 && !st)
-		return mknodat(fd, name, S_IFIFO | S_ISVTX, 0) < 0 ? -errno : 0;
+		return layer_make_whiteout(mirror->layer, fd, name);
 	if (status < 0 || linkat(copy_fd, name, fd, name, 0) == 0)
 		return status;
 	return tree_copy_file(copy_fd, name, st, fd, name) ?: tree_copy_attributes(st, fd, name);

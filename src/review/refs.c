@@ -21,7 +21,10 @@ static bool has_moved(struct review *review, const struct change *loose,
 {
 	bool may_have = bases_host_has_changed(review, loose) ||
 			(!loose->host.st_mode && value && bases_host_has_changed(review, packed));
-	return bases_meaning_has_changed(review, loose, value ?: "", may_have);
+	bool moved = bases_meaning_has_changed(review, loose, value ?: "", may_have);
+	if (moved)
+		bases_mark_changed(review, loose);
+	return moved;
 }
 
 const char *refs_read(struct review *review, const struct change *git_dir, const char *name,
@@ -175,7 +178,8 @@ static void plan_ref(struct refs *refs, const char *name, bool is_turn_of_delete
 		return;
 	struct change *loose = review_touch(review, refs->git_dir->root,
 					    git_dir_path(review, refs->git_dir, name));
-	if (!loose || loose->risk || after_prefix(name, "refs/replace/"))
+	if (!loose || loose->risk || bases_is_unchanged(review, loose) ||
+	    after_prefix(name, "refs/replace/"))
 		return;
 	const char *old = gitlines_ref(pool, review_read_host(review, loose->root, loose->path))
 				  ?: records_get(refs->host_packed, name);

@@ -15,6 +15,12 @@
 #define STAMP_ABSENT "-"
 #define REVIEW_BASES "bases" /* beside the stamps: what small text files held */
 
+enum side {
+	SIDE_NONE,
+	SIDE_OURS,   /* the host's */
+	SIDE_THEIRS, /* the sandbox's */
+};
+
 /* One path that the layer has, hides, or bears on. */
 struct change {
 	struct change *parent; /* NULL at the top of a root */
@@ -27,6 +33,7 @@ struct change {
 	bool is_same;        /* there is nothing to do */
 	bool is_moved;       /* it is, or lies in, a folder that the user has put there since */
 	bool has_base, is_merged, is_conflict;
+	bool is_resolved;    /* the user has edited their file since apply named the conflict */
 	const char *content; /* to be written in place of the layer's file; or NULL */
 	size_t content_size;
 
@@ -37,7 +44,14 @@ struct change {
 	const char *mark;             /* why it deserves a closer look; or NULL */
 	const struct change *ignored; /* the outermost path that git ignores; or NULL */
 
+	const char *branch; /* which brings it in a commit, while the user's HEAD stays; or NULL */
+	bool is_ahead;      /* of that commit */
+	const char *committed; /* what it then holds in that commit, if that is small; or NULL */
+
 	bool is_chosen, is_kept; /* by apply: to go to the host, and to stay in the layer */
+	bool is_declined;        /* by apply: it leaves the layer, and the host's stays */
+	enum side gives_way;     /* in a conflict */
+	bool is_taken_out;       /* by follow_host() */
 };
 
 /* A ref that apply will make, move or delete. A value is a hash, "ref: NAME", or NULL for none. */
@@ -56,9 +70,11 @@ struct review {
 	json_t *stamps, *journal, *places; /* `places` gives the index of each key */
 	struct change **changes;           /* a folder comes before what it holds */
 	size_t count;
-	struct change git_root; /* stands for root 1, which is a git folder */
+	struct change git_root;        /* stands for root 1, which is a git folder */
+	const struct change *checkout; /* the workspace's git folder, if the layer has it */
 	bool takes_risks;
-	int index_error;    /* from merging one: a full disk must not pass for a clash */
+	bool skips_new_folders; /* in which the two sides can't meet */
+	int index_error;        /* from merging one: a full disk must not pass for a clash */
 	const char *draft;  /* the name under which apply writes each file. It is the same after a
 			       kill */
 	const char *prefix; /* of the workspace within its repository, with a slash */
@@ -103,6 +119,8 @@ struct change *review_touch(struct review *review, size_t root, const char *path
 typedef const char *review_read_fn(struct review *review, size_t root, const char *path);
 review_read_fn review_read_host, review_read_view;
 
+struct stat review_stat_host(const struct review *review, size_t root, const char *path);
+
 /* What the sandbox sees there; 0 for nothing. */
 mode_t review_view_mode(struct review *review, size_t root, const char *path);
 
@@ -115,6 +133,12 @@ const char *change_status(const struct change *change);
 static inline bool change_counts(const struct change *change)
 {
 	return !change->is_same && !change->is_dropped;
+}
+
+/* A merge in git will see to one that a branch brings. */
+static inline bool change_has_conflict(const struct change *change)
+{
+	return change->is_conflict && !change->is_resolved && !change->branch;
 }
 
 /* A folder that just comes or goes with what it holds. */
@@ -135,7 +159,6 @@ static inline bool change_is_shown(const struct change *change)
 
 bool bases_folder_is_moved(const struct review *review, const struct change *change);
 bool bases_host_has_changed(struct review *review, const struct change *change);
-bool bases_is_recent(const struct review *review, const struct stat *st);
 
 /* Whether an apply that was cut off has written this file from memory. */
 bool bases_is_written(struct review *review, const struct change *change);
@@ -147,6 +170,8 @@ bool bases_is_written(struct review *review, const struct change *change);
 bool bases_meaning_has_changed(struct review *review, const struct change *change,
 			       const char *meaning, bool may_have_changed);
 
+const char *bases_meaning(struct review *review, const struct change *change);
+
 const char *bases_digest(struct pool *pool, const char *bytes, size_t size);
 
 /* Merges where both sides have changed a file, or marks a conflict. */
@@ -154,6 +179,29 @@ void bases_reconcile(struct review *review, struct change *change);
 
 /* Records the host's side of a path, as `st` describes it, as the base. */
 void bases_record(struct review *review, const struct change *change, const struct stat *st);
+/* Records the bases of all that the host hasn't changed. */
+void bases_record_all(struct review *review);
+
+/* The same, and marks the rest as changed, so that the layer may begin anew. */
+void bases_renew(struct review *review);
+
+/* Records a base that the host's file doesn't match. NULL if its content is not known. */
+void bases_record_content(struct review *review, const struct change *change, const char *content);
+
+/* Has the host's side count as changed, even once the layer has begun anew. */
+void bases_mark_changed(struct review *review, const struct change *change);
+
+/* Has the sandbox's side count as no change, for as long as it stays as it is. */
+void bases_record_unchanged(struct review *review, const struct change *change);
+bool bases_is_unchanged(struct review *review, const struct change *change);
+
+/* Records that the user has been told of a conflict, so that their next edit resolves it. */
+void bases_note_conflict(struct review *review, const struct change *change);
+
+/* All that is recorded of a path; and all but its base. */
+void bases_forget(struct review *review, const struct change *change);
+void bases_forget_notes(struct review *review, const struct change *change);
+
 int bases_read(struct review *review, const struct change *change, struct text *text);
 
 /* What the journal says of a change, and whether the host's file is still the one planned for. */
@@ -169,7 +217,8 @@ const char *change_in_git_dir(const struct change *change);
 /* Whether it belongs to a rebase, or the like, that is under way. */
 bool change_is_of_sequence(const struct change *change);
 
-/* refs.c, reflogs.c, history.c, checkout.c, configs.c and ignores.c: the parts that know git. */
+/* refs.c, reflogs.c, history.c, checkout.c, aside.c, configs.c and ignores.c: the parts that know
+ * git. */
 
 void git_start(void);
 void refs_plan(struct review *review, const struct change *git_dir);
@@ -189,6 +238,25 @@ void history_add_stashes(struct review *review, const struct change *git_dir);
 
 void checkout_plan(struct review *review, const struct change *git_dir);
 
+/* What HEAD says, and the commit that it leads to. Either may be NULL. */
+struct position {
+	const char *head, *commit;
+};
+
+static inline bool position_is_same(struct position one, struct position other)
+{
+	return same(one.head ?: "", other.head ?: "") && same(one.commit ?: "", other.commit ?: "");
+}
+
+/* Where the sandbox set out from, which is known for the workspace's repository; and where it is.
+ */
+struct position checkout_base(struct review *review, const struct change *git_dir);
+struct position checkout_locate(struct review *review, const struct change *git_dir);
+
+void aside_plan(struct review *review, const struct change *git_dir);
+
+/* Whether the sandbox's index lists what the host's did when it was the base; and does now. */
+bool checkout_has_base_entries(struct review *review, const struct change *index);
 bool checkout_has_same_entries(struct review *review, const struct change *index);
 void reflogs_plan(struct review *review, const struct change *git_dir);
 int configs_plan(struct review *review, struct error *err);

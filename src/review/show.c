@@ -31,9 +31,17 @@ static void print_notes(struct review *review, const struct change *change,
 	const char *name = review_name(review, change);
 	mode_t host = change->host.st_mode, own = change->own.st_mode;
 	bool is_folder = S_ISDIR(own ?: host), is_empty = is_folder && !change->has_children;
-	if (change->is_conflict)
+	if (change->branch)
+		patch_note(style, false,
+			   change->is_ahead ? "%s waits until you have merged %s"
+					    : "%s arrives on the branch %s",
+			   name, change->branch);
+	else if (change->is_resolved)
+		patch_note(style, false, "you have resolved the conflict in %s, so yours stays",
+			   name);
+	else if (change->is_conflict)
 		patch_note(style, true, "CONFLICT: you have changed %s too", name);
-	if (change->is_merged)
+	else if (change->is_merged)
 		patch_note(style, false, "%s is merged with your own changes", name);
 	if (change->risk)
 		patch_note(style, true, "RISKY, held back without --allow-risky: %s (%s)", name,

@@ -18,14 +18,25 @@ static int take_out(struct review *review, const struct change *change)
 		       : tree_remove(layer_fd, LAYER_TRASH);
 }
 
+/* Whether it lies in a folder that the sandbox has replaced, and that stays in the layer. */
+static bool is_hidden(const struct change *change)
+{
+	const struct change *folder = change->parent;
+	while (folder && !folder->is_kept)
+		folder = folder->parent;
+	return folder && folder->is_opaque;
+}
+
 /* Returns whether the layer keeps anything. */
-static bool mark_kept(struct review *review)
+static bool mark_kept(struct review *review, bool has_git)
 {
 	bool keeps = false;
 	for (size_t i = review->count; i-- > 0;) {
 		struct change *change = review->changes[i];
 		change->is_kept |= !change->is_chosen &&
 				   (change->git_dir ? !change->is_same : change_counts(change));
+		change->is_kept |=
+			!has_git && review->checkout && bases_is_unchanged(review, change);
 		keeps |= change->is_kept;
 		if (change->parent)
 			change->parent->is_kept |= change->is_kept;
@@ -49,13 +60,12 @@ static void restamp(struct review *review, const struct change *change)
 	struct stat st;
 	AUTO_CLOSE int folder_fd =
 		tree_open_parent(review->host_fds[change->root], change->path, O_PATH);
-	bool stays = change->parent && change->parent->is_opaque && change->parent->is_kept;
+
 	bool is_ours = (change->is_chosen && change_counts(change)) ||
 		       (change->is_same && records_get(review->journal, change->key));
 	if (is_ours)
-		json_object_del(review->stamps,
-				pool_printf(&review->pool, "meaning %s", change->key));
-	if (is_ours && !(stays && change->is_merged) &&
+		bases_forget_notes(review, change);
+	if (is_ours && !(is_hidden(change) && change->is_merged) &&
 	    tree_stat(folder_fd, path_name(change->path), &st) == 0)
 		bases_record(review, change, &st);
 }
@@ -63,12 +73,21 @@ static void restamp(struct review *review, const struct change *change)
 int tidy(struct review *review, bool has_git, struct error *err)
 {
 	struct layer *layer = review->layer;
-	bool keeps = mark_kept(review);
+	bool keeps = mark_kept(review, has_git), declines = false;
 	const struct change *change;
-	FOR_EACH_CHANGE (change, review)
+	FOR_EACH_CHANGE (change, review) {
 		if (keeps)
 			restamp(review, change);
-	if (keeps && records_save(layer->data_fd, LAYER_STAMPS, review->stamps, true, err) < 0)
+
+		/* It may have to stay, in a folder that the sandbox replaced, or after a kill. */
+		if (change->is_declined)
+			bases_record_unchanged(review, change);
+		else if (change->is_ahead && has_git)
+			bases_record_content(review, change, change->committed);
+		declines |= change->is_declined;
+	}
+	if ((keeps || declines) &&
+	    records_save(layer->data_fd, LAYER_STAMPS, review->stamps, true, err) < 0)
 		return err->code;
 
 	int status = tree_remove(layer->fd, LAYER_TRASH);
@@ -77,7 +96,12 @@ int tidy(struct review *review, bool has_git, struct error *err)
 		if (status == 0 && change->is_in_layer && !change->is_kept &&
 		    (!parent || (parent->is_kept && !parent->is_opaque)))
 			status = take_out(review, change);
+		if (!change->is_kept && !is_hidden(change) && bases_is_unchanged(review, change))
+			bases_forget(review, change);
 	}
+	if (status == 0 && keeps &&
+	    records_save(layer->data_fd, LAYER_STAMPS, review->stamps, true, err) < 0)
+		return err->code;
 	if (status == 0 && !keeps_config(review, has_git))
 		status = tree_remove(layer->data_fd, LAYER_CONFIGS);
 	if (status == 0 && !keeps) {
@@ -103,21 +127,23 @@ int settle(struct layer *layer, bool is_disposable, struct text *report, struct 
 	if (!summary && is_disposable)
 		return layer_remove(layer, err);
 
-	/* A file that only the sandbox has needs no stamp: whatever the user puts there will be
-	 * recent. */
-	const struct change *change;
-	FOR_EACH_CHANGE (change, &review) {
-		bool is_new_folder = S_ISDIR(change->own.st_mode) &&
-				     (!change->parent || change->parent->host.st_mode);
-		if ((change->host.st_mode || is_new_folder) &&
-		    !bases_host_has_changed(&review, change))
-			bases_record(&review, change, &change->host);
-	}
+	bases_record_all(&review);
 	if (summary)
 		text_printf(
 			report,
 			"your files are unchanged. The sandbox '%s' has: %s\nto review: hutch diff %s. Then: hutch apply %s, or: hutch rm %s\n",
 			name, summary, name, name, name);
+	return pool_check(&review.pool, err)
+		       ?: records_save(layer->data_fd, LAYER_STAMPS, review.stamps, false, err);
+}
+
+int settle_bases(struct layer *layer, struct error *err)
+{
+	AUTO_REVIEW struct review review = REVIEW_CLOSED;
+	review.skips_new_folders = true;
+	if (review_open(&review, layer, err) < 0)
+		return err->code;
+	bases_record_all(&review);
 	return pool_check(&review.pool, err)
 		       ?: records_save(layer->data_fd, LAYER_STAMPS, review.stamps, false, err);
 }

@@ -75,15 +75,14 @@ static int set_attributes(const struct change *change, int folder_fd, const char
 	return tree_copy_attributes(&st, folder_fd, name);
 }
 
-/* Only a ref that we have made up can lack its folder. */
-static int open_folder(int root_fd, const char *path, bool creates)
+int transfer_open_parent(int root_fd, const char *path, bool creates)
 {
 	int fd = tree_open_parent(root_fd, path, O_PATH);
 	if (fd != -ENOENT || !creates || !strchr(path, '/'))
 		return fd;
 	AUTO_POOL struct pool pool = { 0 };
 	const char *folder = path_parent(&pool, path);
-	AUTO_CLOSE int outer_fd = open_folder(root_fd, folder, true);
+	AUTO_CLOSE int outer_fd = transfer_open_parent(root_fd, folder, true);
 	struct stat st;
 	if (outer_fd < 0 || fstat(outer_fd, &st) < 0 ||
 	    mkdirat(outer_fd, path_name(folder), 0700) < 0)
@@ -115,8 +114,10 @@ static int write_draft(const struct review *review, const struct change *change,
 static int place(const struct review *review, const struct change *change)
 {
 	const char *name = path_name(change->path);
+
+	/* A ref that we have made up can lack its folder. */
 	AUTO_CLOSE int folder_fd =
-		open_folder(review->host_fds[change->root], change->path, change->content);
+		transfer_open_parent(review->host_fds[change->root], change->path, change->content);
 	if (folder_fd < 0)
 		return folder_fd;
 	if (S_ISDIR(change->own.st_mode) && !S_ISDIR(change->host.st_mode) &&

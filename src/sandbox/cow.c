@@ -11,16 +11,20 @@
 #include "confine/channel.h"
 #include "confine/mounts.h"
 #include "confine/overlay.h"
+#include "git/lines.h"
 #include "policy/name.h"
 
 #define NAME_STEM_MAX 32
 #define REPORT_BYTES_MAX (64 * KIB)
+#define GIT_FILE_BYTES_MAX (256 * MIB)
+#define CLOCK_TICK_NS (INT64_C(10) * NS_PER_MS) /* by which a file's time may lag */
 
 void cow_init(struct cow *cow)
 {
 	*cow = (struct cow){ .layer = LAYER_CLOSED,
 			     .started_ns = layer_now_ns(),
-			     .mount_fds = { -1, -1 } };
+			     .mount_fds = { -1, -1 },
+			     .context_fds = { -1, -1 } };
 }
 
 /* The helper is handed our lock, so that it stays held if we are killed. */
@@ -33,6 +37,7 @@ static bool call_helper(const struct cow *cow, const char *task, const char *arg
 	};
 	struct message lock = message_new(MESSAGE_ORDERS, 0);
 	lock.fds[0] = cow->layer.fd;
+	memcpy(lock.fds + 1, cow->mount_fds, sizeof(cow->mount_fds));
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
 	    channel_send(ends[0], &lock) == 0)
 		pidfd = program_start(cow->helper, argv, (const char *const *)environ, ends[1]);
@@ -141,12 +146,18 @@ static int mount_root(struct cow *cow, struct plan *plan, size_t root, int init_
 		return err->code;
 	if (!layer->is_copy && mkdir(scratch, 0700) < 0)
 		return fail(err, -errno, "create %s", scratch);
-	struct overlay overlay = {
-		&plan->identity, init_pidfd, share, share->layer, layer->is_copy ? NULL : scratch,
-		cow->lasting
-	};
-	close_fd(&cow->mount_fds[root]);
-	return (cow->mount_fds[root] = overlay_mount(&overlay, err)) < 0 ? err->code : 0;
+	struct overlay overlay = { &plan->identity, init_pidfd, share, share->layer,
+				   layer->is_copy ? NULL : scratch };
+	return (cow->mount_fds[root] = overlay_mount(&overlay, &cow->context_fds[root], err)) < 0
+		       ? err->code
+		       : 0;
+}
+
+static void close_mounts(struct cow *cow)
+{
+	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
+		close_fd(&cow->mount_fds[i]);
+	overlay_release(cow->context_fds, cow->layer.root_count);
 }
 
 static int mount_roots(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
@@ -220,6 +231,92 @@ static int resume_configs(struct cow *cow, struct plan *plan, struct error *err)
 	return 0;
 }
 
+static void add_lines(struct pool *pool, struct strings *lines, struct text *report)
+{
+	for (char *rest = report->data, *line; (line = strsep(&rest, "\n"));)
+		if (line[0])
+			strings_add(pool, lines, pool_string(pool, line));
+}
+
+static const char *read_git_file(struct pool *pool, const char *folder, const char *name)
+{
+	AUTO_TEXT struct text text = { 0 };
+	return read_exact(AT_FDCWD, path_join(pool, folder, name), GIT_FILE_BYTES_MAX, &text) == 0
+		       ? pool_text(pool, &text)
+		       : NULL;
+}
+
+static bool has_git_file(struct pool *pool, const struct layer *layer, const char *folder,
+			 const char *name)
+{
+	size_t root = layer->root_count - 1;
+	const char *below = path_below(path_join(pool, folder, name), layer->roots[root]);
+	return below && stat_exact(layer->data_fd, path_join(pool, layer_root_name(root), below),
+				   &(struct stat){ 0 }) == 0;
+}
+
+static bool set_fact(struct layer *layer, const char *key, const char *value)
+{
+	if (same(records_get(layer->facts, key) ?: "", value ?: ""))
+		return false;
+	if (value)
+		records_set(&layer->pool, layer->facts, key, value);
+	else
+		json_object_del(layer->facts, key);
+	return true;
+}
+
+/* Until the sandbox has a checkout of its own, it sets out from the host's. Returns whether that is
+ * news. */
+static bool note_checkout(struct layer *layer)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct gitrepo repo = { 0 };
+	for (const char *top = layer->roots[0];
+	     !gitrepo_open(&pool, top, &repo) && layer->root_count > 1 && strlen(top) > 1;)
+		top = path_parent(&pool, top);
+	if (!repo.top || has_git_file(&pool, layer, repo.git_dir, "index") ||
+	    has_git_file(&pool, layer, repo.git_dir, "HEAD"))
+		return false;
+	const char *head = gitlines_ref(&pool, read_git_file(&pool, repo.git_dir, "HEAD")),
+		   *branch = after_prefix(head ?: "", "ref: ");
+	if (branch && (!after_prefix(branch, "refs/") || strstr(branch, "..") ||
+		       has_git_file(&pool, layer, repo.common_dir, branch)))
+		return false;
+	const char *commit =
+		branch ? gitlines_ref(&pool, read_git_file(&pool, repo.common_dir, branch)) : head;
+	json_t *packed = branch && !commit
+				 ? gitlines_packed(&pool, read_git_file(&pool, repo.common_dir,
+									"packed-refs"))
+				 : NULL;
+	bool is_news = set_fact(layer, LAYER_HEAD, head);
+	is_news |= set_fact(layer, LAYER_COMMIT, packed ? records_get(packed, branch) : commit);
+	json_decref(packed);
+	return is_news;
+}
+
+/*
+ * Has the layer begin anew, with the host's files as they are at `now_ns` for its base. The helper
+ * is needed only if the user has changed something that the layer lies over. Returns whether the
+ * facts must be saved.
+ */
+static bool follow(struct cow *cow, int64_t now_ns, struct pool *pool, struct strings *notes)
+{
+	struct layer *layer = &cow->layer;
+	AUTO_TEXT struct text report = { 0 };
+	bool is_followed = true, is_called = false;
+	if (is_untouched(cow))
+		is_followed = tree_remove(layer->data_fd, LAYER_STAMPS) == 0;
+	else if ((is_called = layer->is_copy || layer_host_has_changed(layer)))
+		is_followed = layer_save(layer, &(struct error){ 0 }) == 0 &&
+			      call_helper(cow, "--follow", "", &report);
+	add_lines(pool, notes, &report);
+	if (!is_followed)
+		return false;
+	layer->began_ns = cow->recorded_ns = now_ns;
+	return note_checkout(layer) || is_called;
+}
+
 static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 {
 	struct layer *layer = &cow->layer;
@@ -246,11 +343,7 @@ static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 	note_risks(layer, plan);
 	if (resume_configs(cow, plan, err) < 0)
 		return err->code;
-
-	/* An empty layer begins afresh, so that what the user did since the last apply is its base.
-	 */
-	if (!cow->is_new && is_untouched(cow) && tree_remove(layer->data_fd, LAYER_STAMPS) == 0)
-		layer->began_ns = cow->started_ns;
+	follow(cow, cow->started_ns, &plan->pool, &plan->notices);
 	return 0;
 }
 
@@ -271,14 +364,55 @@ int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *e
 			"overlayfs can't serve here (%s), so each run works on a copy of the workspace, made of reflinks where it can be",
 			err->text));
 	layer->is_copy = true;
-	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
-		close_fd(&cow->mount_fds[i]);
+	close_mounts(cow);
 	return mount_roots(cow, plan, init_pidfd, err);
 }
 
 int cow_take_mount(struct cow *cow, const struct step *step)
 {
-	return take_fd(&cow->mount_fds[!same(step->source, cow->layer.roots[0])]);
+	int fd =
+		fcntl(cow->mount_fds[!same(step->source, cow->layer.roots[0])], F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? -errno : fd;
+}
+
+static bool drop_caches(const struct cow *cow)
+{
+	bool is_done = true;
+	for (size_t i = 0; i < cow->layer.root_count; i++)
+		is_done &= overlay_drop_cache(cow->context_fds[i]) == 0;
+	return is_done;
+}
+
+void cow_before_command(struct cow *cow, const struct plan *plan, bool is_empty,
+			struct result *result)
+{
+	if (!cow->is_open || cow->layer.is_copy)
+		return;
+	int64_t now_ns = layer_now_ns();
+	if (!drop_caches(cow)) {
+		result_note(
+			result,
+			"the sandbox may not see your latest edits until it is stopped and started");
+		return;
+	}
+
+	/* An engine holds files open on its guest's behalf. */
+	if (is_empty && !plan->layout.has_guest &&
+	    follow(cow, now_ns, &result->pool, &result->notes)) {
+		drop_caches(cow);
+		layer_save(&cow->layer, &(struct error){ 0 });
+	}
+}
+
+void cow_after_command(struct cow *cow)
+{
+	AUTO_TEXT struct text report = { 0 };
+	int64_t now_ns = layer_now_ns();
+	if (cow->is_open && !cow->layer.is_copy &&
+	    layer_own_has_changed(&cow->layer, cow->recorded_ns - CLOCK_TICK_NS) &&
+	    layer_save(&cow->layer, &(struct error){ 0 }) == 0 &&
+	    call_helper(cow, "--record", "", &report))
+		cow->recorded_ns = now_ns;
 }
 
 static void keep_config(struct cow *cow, struct pool *pool, const char *kind,
@@ -322,10 +456,7 @@ static void sum_up(struct cow *cow, bool is_disposable, struct result *result)
 	if (!is_untouched(cow) &&
 	    !call_helper(cow, "--settle", is_disposable ? "disposable" : "kept", &report))
 		text_printf(&report, "\nthe changes are kept in the sandbox '%s'", cow->layer.name);
-	for (char *rest = report.data, *line; (line = strsep(&rest, "\n"));)
-		if (line[0])
-			strings_add(&result->pool, &result->notes,
-				    pool_string(&result->pool, line));
+	add_lines(&result->pool, &result->notes, &report);
 }
 
 void cow_drop_if_unused(struct cow *cow, const struct policy *policy)
@@ -338,8 +469,7 @@ void cow_drop_if_unused(struct cow *cow, const struct policy *policy)
 void cow_close(struct cow *cow, const struct policy *policy, struct result *result)
 {
 	struct layer *layer = &cow->layer;
-	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
-		close_fd(&cow->mount_fds[i]);
+	close_mounts(cow);
 	if (cow->is_new && !result->started && !cow->lasting)
 		layer_remove(layer, &(struct error){ 0 });
 	else if (cow->is_open && result->started)

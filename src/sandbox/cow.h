@@ -12,8 +12,9 @@ struct cow {
 	const char *store, *helper;
 	const struct layer *lasting; /* the keeper's, which holds the lock; or NULL */
 	int64_t started_ns;
+	int64_t recorded_ns; /* the bases of what was written before then are recorded */
 	bool is_open, is_new;
-	int mount_fds[LAYER_ROOTS_MAX]; /* until init is given them */
+	int mount_fds[LAYER_ROOTS_MAX], context_fds[LAYER_ROOTS_MAX];
 	json_t *configs;
 };
 
@@ -24,6 +25,16 @@ int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *e
 
 /* The mount for a step that has a layer. The caller owns it. */
 int cow_take_mount(struct cow *cow, const struct step *step);
+
+/*
+ * Before each command of a lasting sandbox: lets it see what the user has done meanwhile. Only if
+ * it `is_empty` of processes can that be merged into what the layer holds.
+ */
+void cow_before_command(struct cow *cow, const struct plan *plan, bool is_empty,
+			struct result *result);
+
+/* After each: records the bases of what it has changed, as the end of a run does. */
+void cow_after_command(struct cow *cow);
 
 /* Keeps what the command did to its copies of git config. */
 void cow_keep_configs(struct cow *cow, const struct plan *plan, int stage_fd,

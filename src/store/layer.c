@@ -14,6 +14,7 @@
 #include "policy/name.h"
 
 #define LOCK_RETRY_MS 10
+#define COARSE_CLOCK_NS 2000000000 /* of a file system that keeps only seconds */
 
 static const char *const ROOT_KEYS[LAYER_ROOTS_MAX] = { "workspace", "git folder" };
 
@@ -143,8 +144,7 @@ int layer_save(struct layer *layer, struct error *err)
 	records_set(pool, layer->facts, "began", pool_printf(pool, "%" PRId64, layer->began_ns));
 	records_set(pool, layer->facts, "used", pool_printf(pool, "%" PRId64, layer_now_ns()));
 	return pool_check(pool, err)
-		       ?: records_save(layer->data_fd, LAYER_FACTS, layer->facts, layer->is_lasting,
-				       err);
+		       ?: records_save(layer->data_fd, LAYER_FACTS, layer->facts, true, err);
 }
 
 int layer_refuse_taken(const struct layer *layer, struct error *err)
@@ -181,10 +181,90 @@ bool layer_is_whiteout(const struct layer *layer, const struct stat *st)
 	return layer->is_copy ? st->st_mode == (S_IFIFO | S_ISVTX) : S_ISCHR(st->st_mode);
 }
 
+int layer_make_whiteout(const struct layer *layer, int folder_fd, const char *name)
+{
+	return mknodat(folder_fd, name, layer->is_copy ? S_IFIFO | S_ISVTX : S_IFCHR, 0) < 0
+		       ? -errno
+		       : 0;
+}
+
+static bool is_later(const struct stat *st, int64_t since_ns)
+{
+	return st->st_mode &&
+	       clock_ns(st->st_ctim) + (st->st_ctim.tv_nsec ? 0 : COARSE_CLOCK_NS) > since_ns;
+}
+
+bool layer_is_recent(const struct layer *layer, const struct stat *st)
+{
+	return is_later(st, layer->began_ns);
+}
+
 int layer_is_opaque(int folder_fd)
 {
 	char value = 0;
 	if (fgetxattr(folder_fd, LAYER_OPAQUE_XATTR, &value, 1) < 0 && error_is_mishap(-errno))
 		return -errno;
 	return value == 'y';
+}
+
+/* One path on both sides. */
+struct overlap {
+	int host_fd, own_fd; /* of the folders that hold it */
+	const char *host_name, *own_name;
+	bool is_hidden; /* so is all that the host has beside it */
+	int depth;
+};
+
+static bool has_changed(struct overlap at, bool of_host, int64_t since_ns)
+{
+	struct stat host, own;
+	if (at.depth > TREE_DEPTH_MAX || tree_stat(at.host_fd, at.host_name, &host) < 0)
+		return true;
+	if (!host.st_mode)
+		return false;
+	if (tree_stat(at.own_fd, at.own_name, &own) < 0)
+		return true;
+	if (!S_ISDIR(host.st_mode))
+		return is_later(of_host ? &host : &own, since_ns);
+
+	AUTO_CLOSE int host_fd = open_exact(at.host_fd, at.host_name, O_PATH | O_DIRECTORY),
+		       own_fd = S_ISDIR(own.st_mode)
+					? open_exact(at.own_fd, at.own_name, O_RDONLY | O_DIRECTORY)
+					: -1;
+	if (host_fd < 0 || (S_ISDIR(own.st_mode) && own_fd < 0))
+		return true;
+	bool is_hidden = at.is_hidden || own_fd < 0 || layer_is_opaque(own_fd) != 0;
+	if (of_host ? is_later(&host, since_ns) : is_hidden && is_later(&own, since_ns))
+		return true;
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names = { 0 };
+	int listed_fd = is_hidden && of_host ? host_fd : own_fd;
+	bool is_found = listed_fd >= 0 && tree_list(&pool, listed_fd, &names) < 0;
+	for (size_t i = 0; !is_found && i < names.count; i++)
+		is_found = has_changed((struct overlap){ host_fd, own_fd, names.items[i],
+							 names.items[i], is_hidden, at.depth + 1 },
+				       of_host, since_ns);
+	return is_found;
+}
+
+static bool any_root_has_changed(const struct layer *layer, bool of_host, int64_t since_ns)
+{
+	for (size_t i = 0; i < layer->root_count; i++) {
+		AUTO_CLOSE int fd = open_exact(AT_FDCWD, layer->roots[i], O_PATH | O_DIRECTORY);
+		if (fd < 0 ||
+		    has_changed((struct overlap){ fd, layer->data_fd, ".", layer_root_name(i) },
+				of_host, since_ns))
+			return true;
+	}
+	return false;
+}
+
+bool layer_host_has_changed(const struct layer *layer)
+{
+	return any_root_has_changed(layer, true, layer->began_ns);
+}
+
+bool layer_own_has_changed(const struct layer *layer, int64_t since_ns)
+{
+	return any_root_has_changed(layer, false, since_ns);
 }

@@ -7,6 +7,7 @@
  *   layer/home, root, kept   a lasting sandbox's own files
  *   recipe, log, control     its options, its audit log, and its keeper's socket
  *   snapshots/TAG    a copy of `layer`
+ *   discarded/TIME   what gave way in an apply's conflicts
  *   scratch          what a run or a command needs meanwhile
  *
  * A command that changes any of it holds a lock on the folder.
@@ -23,8 +24,9 @@
 #define LAYER_DATA "layer"
 #define LAYER_SCRATCH "scratch"
 #define LAYER_SNAPSHOTS "snapshots"
-#define LAYER_DRAFT "draft" /* a copy of a layer, until it is whole */
-#define LAYER_TRASH "trash" /* what an apply is removing */
+#define LAYER_DRAFT "draft"         /* a copy of a layer, until it is whole */
+#define LAYER_TRASH "trash"         /* what an apply is removing */
+#define LAYER_DISCARDED "discarded" /* the sides that gave way in conflicts */
 #define LAYER_LOG "log.jsonl"
 #define LAYER_FACTS "facts"
 #define LAYER_CONFIGS "configs" /* "host PATH", "shown PATH" and "wanted PATH" */
@@ -33,6 +35,8 @@
 		  */
 #define LAYER_JOURNAL "journal" /* there while an apply is under way */
 #define LAYER_RISKY "risky "    /* before a path in the facts; the value says what it is */
+#define LAYER_HEAD "head"     /* in the facts: the host's HEAD when the sandbox last followed it */
+#define LAYER_COMMIT "commit" /* and what that led to */
 #define LAYER_OPAQUE_XATTR "user.overlay.opaque"
 
 struct layer {
@@ -83,6 +87,18 @@ const char *layer_root_name(size_t root);
 
 /* Whether this entry of an upper folder stands for a deletion. */
 bool layer_is_whiteout(const struct layer *layer, const struct stat *st);
+
+int layer_make_whiteout(const struct layer *layer, int folder_fd, const char *name);
+
+/* Whether a file of the host's may have changed since the layer began. */
+bool layer_is_recent(const struct layer *layer, const struct stat *st);
+
+/*
+ * Where the layer lies over something of the host's: whether the host's side has changed since the
+ * layer began, and whether the sandbox's has since `since_ns`. In doubt, each says yes.
+ */
+bool layer_host_has_changed(const struct layer *layer);
+bool layer_own_has_changed(const struct layer *layer, int64_t since_ns);
 
 /* Whether this upper folder hides all that the host has in its place; or a negative errno. */
 int layer_is_opaque(int folder_fd);

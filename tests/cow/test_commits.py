@@ -36,8 +36,31 @@ def test_a_branch_that_both_have_moved(repo, packing):
     repo.host(f"touch mine; git add mine; git commit -qm mine; {packing}").ok()
     done = repo.call("apply")
     assert done.code == 0 and "hutch/fix/main" in done.err
-    assert state(repo) == ["mine", "one", " M file"]
+    assert state(repo) == ["mine", "one"]
     assert repo.host("git log --format=%s hutch/fix/main").ok() == "two\none"
+    assert repo.host("git merge -q --no-edit hutch/fix/main; cat file").ok() == "two"
+
+
+def test_beside_a_branch_only_uncommitted_work_arrives_as_files(repo, cow):
+    script = f"""
+        mkdir new; seq 30 | tee new/a >ahead; git add .; {TWO}; echo more >>ahead; touch loose
+    """
+    repo.sh(script, *cow).ok()
+    repo.host("echo mine >file; git commit -qam mine").ok()
+    assert changes(repo)["file"]["branch"] == "hutch/fix/main"
+    assert "ahead has changed since its commit" in repo.call("apply").err
+    assert set(picture(repo.workspace)) == {"file", "loose"}
+    repo.host("git merge -q --no-edit -X ours hutch/fix/main").ok()
+    repo.call("apply").ok()
+    assert repo.host("git status -s; tail -1 ahead").ok() == "M ahead\n?? loose\nmore"
+    assert not changes(repo)
+
+
+def test_a_committed_file_may_be_taken_by_name(repo):
+    repo.sh(TWO, *COW).ok()
+    repo.host("git commit -qm mine --allow-empty").ok()
+    repo.call("apply", "--", "file").ok()
+    assert state(repo) == ["mine", "one", " M file"]
 
 
 @pytest.mark.parametrize("packing", ["true", "git pack-refs --all"])

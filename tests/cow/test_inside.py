@@ -114,6 +114,11 @@ def test_options_that_would_lead_past_the_layer(box, options, cause):
     box.sh("echo ran", *options).refused(cause)
 
 
+def test_fsync_is_not_switched_off(box):
+    mount = box.sh('grep " $PWD " /proc/self/mountinfo', "--cow").ok()
+    assert "upperdir=" in mount and "volatile" not in mount
+
+
 def test_the_disk_limit_counts_the_layer(box, cow):
     done = box.sh("head -c 60M /dev/zero >large; sleep 60", *cow, "--disk=5M")
     assert done.code == 137 and not box.path("large").exists()
