@@ -78,7 +78,7 @@ int review_open(struct review *review, struct layer *layer, struct error *err)
 	for_each_git_dir(review, walked, checkout_plan);
 	for_each_git_dir(review, walked, refs_plan);
 	for_each_git_dir(review, walked, reflogs_plan);
-	for_each_git_dir(review, walked, history_add_stashes);
+	for_each_git_dir(review, walked, history_add_others);
 	for_each_git_dir(review, walked, aside_plan);
 	if (review->index_error < 0)
 		return fail(err, review->index_error, "merge git's index in %s", layer->path);

@@ -6,7 +6,8 @@
 #include "git/lines.h"
 #include "review/objects.h"
 
-#define COMMITS_LISTED_MAX 1000
+#define COMMITS_LISTED_MAX 1000   /* for a repository, beyond those below */
+#define COMMITS_REPEATED_MAX 100  /* for each ref, even if another has them too */
 #define COMMITS_WALKED_MAX 200000 /* of the host's. Any beyond them is taken for new */
 #define REF_DEPTH_MAX 32
 #define STASH "refs/stash"
@@ -105,10 +106,16 @@ static void add_commit(struct objects *objects, struct ref_update *ref, const gi
 	if (same(hash, ref->old ?: "") || strings_have(&ref->commits, hash) ||
 	    is_reachable(objects, hash))
 		return;
-	if (ref->commits.count < COMMITS_LISTED_MAX)
-		strings_add(pool, &ref->commits, hash);
-	else
-		ref->is_partial = true;
+	if (ref->commits.count >= COMMITS_REPEATED_MAX) {
+		if (records_get(objects->listed, hash))
+			return;
+		if (json_object_size(objects->listed) >= COMMITS_LISTED_MAX) {
+			ref->is_partial = true;
+			return;
+		}
+	}
+	records_set(pool, objects->listed, hash, "");
+	strings_add(pool, &ref->commits, hash);
 }
 
 static void list_commits(struct objects *objects, struct ref_update *ref)
@@ -154,7 +161,7 @@ void history_add_ref(struct review *review, const struct change *git_dir, const 
 		list_commits(objects, ref);
 }
 
-void history_add_stashes(struct review *review, const struct change *git_dir)
+static void add_stashes(struct review *review, const struct change *git_dir)
 {
 	const struct change *log =
 		review_find(review, git_dir->root, git_dir_path(review, git_dir, "logs/" STASH));
@@ -175,4 +182,17 @@ void history_add_stashes(struct review *review, const struct change *git_dir)
 		if (!strings_have(&own, host.items[i]))
 			history_add_ref(review, git_dir, name, host.items[i], NULL, name);
 	}
+}
+
+void history_add_others(struct review *review, const struct change *git_dir)
+{
+	add_stashes(review, git_dir);
+	const struct change *merge =
+		review_find(review, git_dir->root, git_dir_path(review, git_dir, "MERGE_HEAD"));
+	char *rest = merge && change_counts(merge)
+			     ? (char *)review_read_view(review, merge->root, merge->path)
+			     : NULL;
+	for (const char *line; (line = strsep(&rest, "\n"));)
+		if (line[0])
+			history_add_ref(review, git_dir, "MERGE_HEAD", NULL, line, "MERGE_HEAD");
 }

@@ -15,6 +15,12 @@ struct log {
 	json_t *printed; /* commits */
 };
 
+/* Such as a dependency that a build has cloned. It is summed up with the files around it. */
+static bool is_ignored(const struct objects *objects)
+{
+	return objects && objects->git_dir->parent && objects->git_dir->parent->ignored;
+}
+
 /* A submodule is shown as a file of one line. */
 static bool read_delta(const struct objects *objects, const struct delta *delta,
 		       struct patch_sides *sides)
@@ -106,7 +112,8 @@ static struct commit read_commit(const struct objects *objects, struct pool *poo
 	struct commit read = { pool_string(pool, git_commit_summary(commit) ?: ""),
 			       pool_string(pool, git_commit_body(commit) ?: ""),
 			       pool_printf(pool, "%s <%s>", author->name, author->email),
-			       objects_compare(objects, pool, parent, hash) };
+			       is_ignored(objects) ? (struct deltas){ .is_partial = true }
+						   : objects_compare(objects, pool, parent, hash) };
 	git_commit_free(commit);
 	return read;
 }
@@ -115,12 +122,17 @@ static struct commit read_commit(const struct objects *objects, struct pool *poo
 static struct deltas compare_ref(const struct objects *objects, struct pool *pool,
 				 const struct ref_update *ref, struct text *tags)
 {
+	if (!objects || is_ignored(objects))
+		return (struct deltas){ .is_partial = true };
 	git_object *tip = objects_peel(objects, ref->new, tags);
 	const char *old = ref->old && !after_prefix(ref->old, "ref: ") ? ref->old : NULL;
 	bool is_moved = old && !ref->is_fast_forward && same(ref->name, ref->arrives_as) &&
 			!same(ref->name, "refs/stash");
 	struct deltas deltas = { 0 };
-	if (tip && (is_moved || ref->is_partial || git_object_type(tip) != GIT_OBJECT_COMMIT))
+	if (ref->is_partial && !old)
+		old = refs_read_head(objects->review, objects->git_dir, review_read_host);
+	if (tip &&
+	    (is_moved || (ref->is_partial && old) || git_object_type(tip) != GIT_OBJECT_COMMIT))
 		deltas = objects_compare(objects, pool, old, ref->new);
 	deltas.is_partial |= ref->is_partial;
 	git_object_free(tip);
@@ -133,7 +145,7 @@ static struct deltas compare_staged(struct review *review, struct pool *pool,
 {
 	const struct change *git_dir = index->git_dir;
 	if (!git_dir || !change_counts(index) || !S_ISREG(index->own.st_mode) ||
-	    !same(change_in_git_dir(index), "index"))
+	    !same(change_in_git_dir(index), "index") || is_ignored(objects_open(review, git_dir)))
 		return (struct deltas){ 0 };
 	git_index *own = objects_own_index(review, git_dir),
 		  *host = objects_host_index(review, git_dir);
@@ -162,10 +174,6 @@ static void print_message(const struct log *log, const char *message)
 static void print_commit(const struct log *log, const struct objects *objects, const char *hash)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	if (records_get(log->printed, hash)) {
-		patch_note(&log->style, false, "  commit " SHORT_HASH ", as above", hash);
-		return;
-	}
 	records_set(&pool, log->printed, hash, "");
 	struct commit commit = read_commit(objects, &pool, hash);
 	patch_note(&log->style, false, "  commit " SHORT_HASH " %s", hash, commit.subject);
@@ -196,9 +204,17 @@ static void print_ref(const struct log *log, const struct ref_update *ref)
 	const struct objects *objects = objects_open(log->review, ref->git_dir);
 	struct deltas deltas = compare_ref(objects, &pool, ref, &tags);
 	print_move(log, ref);
+	if (is_ignored(objects))
+		return;
 	print_message(log, text_string(&tags));
+	size_t repeated = 0;
 	for (size_t i = 0; i < ref->commits.count; i++)
-		print_commit(log, objects, ref->commits.items[i]);
+		if (records_get(log->printed, ref->commits.items[i]))
+			repeated++;
+		else
+			print_commit(log, objects, ref->commits.items[i]);
+	if (repeated > 0)
+		patch_note(&log->style, false, "  with %zu of the commits above", repeated);
 	if (deltas.count > 0)
 		patch_note(&log->style, false, "  in all, %s changes so:", ref->name);
 	print_files(log, objects, deltas);

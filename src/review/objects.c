@@ -52,7 +52,7 @@ struct objects *objects_open(struct review *review, const struct change *git_dir
 		objects = objects->next;
 	if (objects || !(objects = pool_alloc(&review->pool, sizeof(*objects))))
 		return objects;
-	*objects = (struct objects){ review->objects, review, git_dir };
+	*objects = (struct objects){ review->objects, review, git_dir, .listed = json_object() };
 	review->objects = objects;
 	git_start();
 	if (git_odb_new(&objects->host) < 0 || git_odb_new(&objects->both) < 0)
@@ -71,6 +71,7 @@ void objects_close(struct objects *objects)
 	git_odb_free(objects->both);
 	git_odb_free(objects->host);
 	json_decref(objects->reached);
+	json_decref(objects->listed);
 }
 
 bool objects_parse_id(const char *hash, git_oid *id)
@@ -241,11 +242,10 @@ struct deltas objects_compare_index(const struct objects *objects, struct pool *
 	/* Both are sorted by path. In a conflict, the index has one path several times. */
 	for (size_t i = 0, j = 0; i < files.count || j < count;) {
 		const git_index_entry *entry = git_index_get_byindex(index, j);
-		int order = !entry             ? -1
-			    : i == files.count ? 1
-					       : strcmp(files.items[i].path, entry->path);
-		struct delta delta = order <= 0 ? files.items[i++] : (struct delta){ entry->path };
-		if (order >= 0) {
+		struct delta delta = { entry ? entry->path : "" };
+		if (i < files.count && (!entry || strcmp(files.items[i].path, entry->path) <= 0))
+			delta = files.items[i++];
+		if (entry && same(delta.path, entry->path)) {
 			delta.new = (struct entry){ entry->id, entry->mode };
 			j++;
 		}

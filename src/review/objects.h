@@ -22,6 +22,7 @@ struct objects {
 	json_t *reached;
 	struct strings queue;
 	size_t walked;
+	json_t *listed; /* the new commits of all refs so far */
 };
 
 /* What a tree or an index has at a path. A mode of 0: nothing. */

@@ -233,8 +233,8 @@ const char *refs_read_head(struct review *review, const struct change *git_dir,
 void history_add_ref(struct review *review, const struct change *git_dir, const char *name,
 		     const char *old, const char *new, const char *arrives_as);
 
-/* Those below the newest, which only a reflog leads to. */
-void history_add_stashes(struct review *review, const struct change *git_dir);
+/* The stashes below the newest, and what an unfinished merge brings in. */
+void history_add_others(struct review *review, const struct change *git_dir);
 
 void checkout_plan(struct review *review, const struct change *git_dir);
 

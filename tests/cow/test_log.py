@@ -25,6 +25,10 @@ HIDING_PLACES = {
         git checkout -qb side; git commit -qm side --allow-empty; git checkout -q main
         git merge -q --no-ff --no-commit side; echo sly >>file; git commit -qam merge; echo one >file
     """,
+    "an unfinished merge": f"""
+        git checkout -q --detach; {ADD}; c=$(git rev-parse @); git checkout -q main
+        git merge -q -s ours --no-ff --no-commit $c
+    """,
     "a worktree": f"git worktree add -q --detach tree; cd tree; {ADD}; {BACK}",
     "a new repository": f"git init -q inner; cd inner; touch file; git add .; {ADD}; : >file",
 }
@@ -55,7 +59,9 @@ def test_a_commit_that_an_earlier_apply_left_without_a_ref_is_new(repo):
     assert "# +sly" in repo.call("diff").ok()
 
 
-@pytest.mark.parametrize(("start", "target", "line"), [("main", "side", "+"), ("side", "main", "-")])
+@pytest.mark.parametrize(
+    ("start", "target", "line"), [("main", "side", "+"), ("side", "main", "-")]
+)
 def test_a_branch_that_moves_to_an_old_commit_shows_what_changes(repo, start, target, line):
     repo.host(f"git checkout -qb side; {ADD}; git checkout -q {start}").ok()
     repo.sh(f"git reset -q --soft {target}", *COW).ok()
@@ -67,6 +73,18 @@ def test_messages_are_shown_and_a_patch_only_once(repo):
     patch = repo.call("diff").ok()
     assert "A reason" in patch and "A note" in patch and patch.count("+two") == 1
     assert "# +two" in repo.call("diff", "--", ".git").ok()
+
+
+def test_beyond_the_commits_that_are_listed_their_sum_is_shown(repo):
+    script = f"""
+        git checkout -qb side; {ADD}; git checkout -q main
+        commit='commit refs/heads/side\\ncommitter A <a@b> 1 +0000\\ndata 0\\n'
+        (printf "$commit"; echo from side^0; for i in $(seq 1100); do printf "$commit"; done) |
+            git fast-import --quiet
+    """
+    repo.sh(script, *COW).ok()
+    patch = repo.call("diff").ok()
+    assert patch.count("#   commit ") == 1000 and "NOT SHOWN" in patch and "# +sly" in patch
 
 
 def test_what_cannot_be_read_is_said_to_be(repo):
