@@ -152,15 +152,18 @@ static const char DIFF[] =
 	"Usage: hutch diff [NAME] [--stat|--json] [-- PATH...]\n"
 	"\n"
 	"Shows what 'hutch run --cow' changed, as a patch that 'git apply' takes. With no\n"
-	"name, it shows this workspace's latest sandbox. Lines that begin with # list new\n"
-	"commits, sum up what git ignores, and mark risky files.\n";
+	"name, it shows this workspace's latest sandbox. Lines that begin with # show new\n"
+	"commits and what is staged, sum up what git ignores, and mark risky files.\n";
 
 static const char APPLY[] =
-	"Usage: hutch apply [NAME] [--allow-risky] [-i] [-- PATH...]\n"
+	"Usage: hutch apply [NAME] [--allow-risky] [-i] [--ours|--theirs] [-- PATH...]\n"
 	"\n"
 	"Brings a sandbox's changes and commits to your workspace: all, the named paths,\n"
 	"or with -i those that you say yes to. Your own changes are merged, or else it\n"
 	"stops before it changes anything. If it is cut off, run it again.\n"
+	"\n"
+	"In a conflict, --ours keeps your file and --theirs takes the sandbox's. Or edit\n"
+	"your file to resolve it, and apply again.\n"
 	"\n"
 	"What your machine would run by itself, such as git hooks and editor tasks, is\n"
 	"held back without --allow-risky.\n";

@@ -157,6 +157,7 @@ static void finish(struct keeper *keeper, struct client *client)
 	blame_limits(keeper, client);
 	findings_collect(keeper, supervisor->sudo_count != client->sudo_count);
 	findings_note_own(keeper, true);
+	cow_after_command(&supervisor->cow, &supervisor->plan);
 	brokers_report(&supervisor->brokers, &supervisor->plan, result);
 	advise_update(keeper, result);
 	supervisor_describe(supervisor, result);

@@ -106,8 +106,10 @@ int wake(struct keeper *keeper, struct result *result, struct error *err)
 	struct survey survey;
 	plan->notices = (struct strings){ 0 };
 	supervisor->wait_ms = (int)min_u64((uint64_t)supervisor->wait_ms, MONITOR_SAMPLE_MS);
-	if (check_shares(keeper, err) < 0 ||
-	    plan_survey(plan, execs_are_running(keeper) ? NULL : &keeper->own,
+	if (check_shares(keeper, err) < 0)
+		return err->code;
+	cow_before_command(&supervisor->cow, plan, supervisor_is_idle(supervisor), result);
+	if (plan_survey(plan, execs_are_running(keeper) ? NULL : &keeper->own,
 			keeper_is_quiet(keeper), &survey, err) < 0)
 		return err->code;
 	if (renew_covers(supervisor, &survey, result, err) < 0) {

@@ -150,7 +150,8 @@ static void leave_to_branches(struct review *review)
 {
 	struct change *change;
 	FOR_EACH_CHANGE (change, review) {
-		if (!change->branch || !review->git_root.is_chosen)
+		if (!change->branch || !review->git_root.is_chosen ||
+		    (change->risk && !review->takes_risks))
 			continue;
 		change->is_declined = !change->is_ahead;
 		change->is_chosen = change->is_conflict = false;

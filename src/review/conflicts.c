@@ -19,12 +19,12 @@ void conflicts_choose_side(struct review *review, enum side side)
 	struct change *change;
 	FOR_EACH_CHANGE (change, review) {
 		const struct change *parent = change->parent;
-		if (parent && parent->gives_way == SIDE_THEIRS && S_ISDIR(parent->own.st_mode) &&
-		    !S_ISDIR(parent->host.st_mode))
-			change->gives_way = SIDE_THEIRS;
-		else if (is_pending(change) && side == SIDE_THEIRS)
+		bool loses_folder = parent && parent->gives_way == SIDE_THEIRS &&
+				    !S_ISDIR(parent->host.st_mode);
+		if (is_pending(change) && side == SIDE_THEIRS)
 			change->gives_way = SIDE_OURS;
-		else if (is_pending(change) && (side == SIDE_OURS || change->is_resolved))
+		else if (loses_folder ||
+			 (is_pending(change) && (side == SIDE_OURS || change->is_resolved)))
 			change->gives_way = SIDE_THEIRS;
 	}
 

@@ -11,6 +11,7 @@
 #include "review/objects.h"
 
 #define INDEX_DRAFT "draft-index"
+#define TOLD "pinned" /* among the stamps, once the user has been told */
 
 static struct change *touch(struct review *review, const char *name)
 {
@@ -134,12 +135,14 @@ static void go_along(struct follow *follow, const char *base_head, const char *h
 	follow_take_out(follow, touch(review, "HEAD"));
 	follow_take_out(follow, touch(review, "index"));
 
-	/* The sandbox sees the rest as the host has it, so that is the base. */
-	struct change *change;
-	const char *folder = git_dir_path(review, git_dir_common(review, review->checkout), "");
+	/* The sandbox sees these as the host has them, so that is the base. */
+	struct change *change = touch(review, "packed-refs");
+	if (change && !change->is_in_layer)
+		follow_take_out(follow, change);
+	const char *folder = git_dir_path(review, review->checkout, ""), *name;
 	FOR_EACH_CHANGE (change, review)
-		if (!change->is_in_layer && !change->parent &&
-		    change->root == review->checkout->root && after_prefix(change->path, folder))
+		if (!change->is_in_layer && change->root == review->checkout->root &&
+		    (name = after_prefix(change->path, folder)) && !strchr(name, '/'))
 			follow_take_out(follow, change);
 }
 
@@ -160,17 +163,18 @@ bool pins_follow_checkout(struct follow *follow, struct text *report)
 	bool is_own = !position_is_same(own, base) || has_staged(review, index, base.commit),
 	     has_moved = !position_is_same(host, base);
 	if (is_own && has_moved) {
-		if (!records_get(review->stamps, "pinned"))
+		if (!records_get(review->stamps, TOLD))
 			text_put(
 				report,
 				"you have committed or switched branches. The sandbox has git work of its own, so it stays where it was until you apply that\n");
-		records_set(&review->pool, review->stamps, "pinned", "");
+		records_set(&review->pool, review->stamps, TOLD, "");
 		stay(follow, &index, own, base.commit, host.commit);
 	} else if (!is_own && index_file &&
 		   (has_moved || bases_host_has_changed(review, index_file))) {
-		json_object_del(review->stamps, "pinned");
 		go_along(follow, base.head, host.head);
 	}
+	if (!is_own || !has_moved)
+		json_object_del(review->stamps, TOLD);
 	git_index_free(index);
 	return is_own && has_moved;
 }

@@ -313,7 +313,7 @@ static bool follow(struct cow *cow, int64_t now_ns, struct pool *pool, struct st
 	add_lines(pool, notes, &report);
 	if (!is_followed)
 		return false;
-	layer->began_ns = cow->recorded_ns = now_ns;
+	layer->began_ns = now_ns;
 	return note_checkout(layer) || is_called;
 }
 
@@ -340,11 +340,36 @@ static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 			: status != -ENOENT || create(cow, plan, err) < 0)
 		return err->code;
 	cow->is_open = true;
+	cow->recorded_ns = cow->started_ns;
 	note_risks(layer, plan);
 	if (resume_configs(cow, plan, err) < 0)
 		return err->code;
 	follow(cow, cow->started_ns, &plan->pool, &plan->notices);
 	return 0;
+}
+
+/*
+ * The overlay can't let go of a folder that has a mount beneath it, and would go on showing the old
+ * one. Returns such a folder that the user has replaced, or NULL.
+ */
+static const char *find_replaced(struct cow *cow, const struct plan *plan, struct pool *pool)
+{
+	cow->held_folders = cow->held_folders ?: json_object();
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++) {
+		const char *folder = step->path;
+		while (path_holder(folder, &plan->layered) &&
+		       !strings_have(&plan->layered, folder)) {
+			struct stat st = { 0 };
+			stat_exact(AT_FDCWD, folder = path_parent(pool, folder), &st);
+			const char *now = pool_printf(pool, "%ju", (uintmax_t)st.st_ino),
+				   *known = records_get(cow->held_folders, folder);
+			if (known && !same(known, now))
+				return folder;
+			records_set(pool, cow->held_folders, folder, now);
+		}
+	}
+	return NULL;
 }
 
 int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
@@ -354,6 +379,8 @@ int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *e
 		return 0;
 	if (open_layer(cow, plan, err) < 0)
 		return err->code;
+	if (cow->lasting)
+		find_replaced(cow, plan, &plan->pool);
 	int status = mount_roots(cow, plan, init_pidfd, err);
 	if (status == 0 || !cow->is_new || layer->is_copy)
 		return status;
@@ -389,10 +416,13 @@ void cow_before_command(struct cow *cow, const struct plan *plan, bool is_empty,
 	if (!cow->is_open || cow->layer.is_copy)
 		return;
 	int64_t now_ns = layer_now_ns();
-	if (!drop_caches(cow)) {
+	const char *stale =
+		drop_caches(cow) ? find_replaced(cow, plan, &result->pool) : cow->layer.roots[0];
+	if (stale) {
 		result_note(
 			result,
-			"the sandbox may not see your latest edits until it is stopped and started");
+			"the sandbox can't see what you have now at %s. Stop it, and start it again",
+			stale);
 		return;
 	}
 
@@ -404,12 +434,15 @@ void cow_before_command(struct cow *cow, const struct plan *plan, bool is_empty,
 	}
 }
 
-void cow_after_command(struct cow *cow)
+void cow_after_command(struct cow *cow, const struct plan *plan)
 {
+	AUTO_POOL struct pool pool = { 0 };
 	AUTO_TEXT struct text report = { 0 };
 	int64_t now_ns = layer_now_ns();
-	if (cow->is_open && !cow->layer.is_copy &&
-	    layer_own_has_changed(&cow->layer, cow->recorded_ns - CLOCK_TICK_NS) &&
+	if (!cow->is_open || cow->layer.is_copy)
+		return;
+	find_replaced(cow, plan, &pool);
+	if (layer_own_has_changed(&cow->layer, cow->recorded_ns - CLOCK_TICK_NS) &&
 	    layer_save(&cow->layer, &(struct error){ 0 }) == 0 &&
 	    call_helper(cow, "--record", "", &report))
 		cow->recorded_ns = now_ns;
@@ -477,5 +510,6 @@ void cow_close(struct cow *cow, const struct policy *policy, struct result *resu
 	if (cow->is_open && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
 		result->sandbox = pool_string(&result->pool, layer->name);
 	json_decref(cow->configs);
+	json_decref(cow->held_folders);
 	layer_close(layer);
 }

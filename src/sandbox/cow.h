@@ -16,6 +16,7 @@ struct cow {
 	bool is_open, is_new;
 	int mount_fds[LAYER_ROOTS_MAX], context_fds[LAYER_ROOTS_MAX];
 	json_t *configs;
+	json_t *held_folders; /* the inode of each that the overlay holds on to */
 };
 
 void cow_init(struct cow *cow);
@@ -34,7 +35,7 @@ void cow_before_command(struct cow *cow, const struct plan *plan, bool is_empty,
 			struct result *result);
 
 /* After each: records the bases of what it has changed, as the end of a run does. */
-void cow_after_command(struct cow *cow);
+void cow_after_command(struct cow *cow, const struct plan *plan);
 
 /* Keeps what the command did to its copies of git config. */
 void cow_keep_configs(struct cow *cow, const struct plan *plan, int stage_fd,

@@ -53,14 +53,21 @@ def test_a_later_edit_is_seen_and_built_on(repo, fix, first, save):
 def test_an_edit_to_a_file_that_the_sandbox_has_changed_is_merged_in(repo, fix):
     fix.sh("sed -i s/^1$/theirs/ long").ok()
     repo.host("sed -i s/^30$/mine/ long").ok()
-    assert fix.sh("grep -e theirs -e mine -e ours long; sed -i s/mine/ours/ long").ok() == "theirs\nmine"
+    assert (
+        fix.sh("grep -e theirs -e mine -e ours long; sed -i s/mine/ours/ long").ok()
+        == "theirs\nmine"
+    )
     fix.apply().ok()
     assert repo.host("grep -e theirs -e mine -e ours long").ok() == "theirs\nours"
 
 
 @pytest.mark.parametrize(
     ("theirs", "mine"),
-    [("echo theirs >d/a", "echo mine >d/a"), ("rm -r d", "echo mine >d/a"), ("echo x >d/a", "rm d/a")],
+    [
+        ("echo theirs >d/a", "echo mine >d/a"),
+        ("rm -r d", "echo mine >d/a"),
+        ("echo x >d/a", "rm d/a"),
+    ],
 )
 def test_a_conflict_outlasts_later_commands(repo, fix, theirs, mine):
     fix.sh(theirs).ok()
@@ -111,7 +118,9 @@ def test_a_sandbox_with_commits_stays_where_it_is(repo, fix, mine):
     branch = "main" if mine == "another branch" else "hutch/fix/main"
     assert f"git merge {branch}" in fix.apply().err
     assert picture(repo.workspace) == files and not changes(repo)
-    assert repo.host(f"git merge -q --no-edit {branch} >&2; {STATUS}; head -1 long").ok() == "theirs"
+    assert (
+        repo.host(f"git merge -q --no-edit {branch} >&2; {STATUS}; head -1 long").ok() == "theirs"
+    )
     assert fix.sh(f"git rev-parse @; {STATUS}").ok() == repo.host("git rev-parse @").ok()
 
 
@@ -120,7 +129,10 @@ def test_a_sandbox_that_has_only_staged_stays_too(repo, fix):
     repo.host("sed -i s/^30$/mine/ long; git commit -qam mine").ok()
     assert fix.sh(f"{STATUS}; sed -i s/^1$/theirs/ long").ok() == "A  new"
     fix.apply().ok()
-    assert repo.host("git branch; grep -e theirs -e mine -e ours long; ls new").ok() == "* main\ntheirs\nmine\nnew"
+    assert (
+        repo.host("git branch; grep -e theirs -e mine -e ours long; ls new").ok()
+        == "* main\ntheirs\nmine\nnew"
+    )
 
 
 def test_a_commit_that_left_the_index_alone(repo, fix):
@@ -142,6 +154,26 @@ def test_files_are_pinned_beside_one_that_is_hidden(repo):
     repo.exec("git commit -qm theirs --allow-empty").ok()
     repo.host("echo mine >d/a; git commit -qam mine").ok()
     assert repo.exec("cat d/a d/key; touch d/new; ls d").out.split() == ["a", "a", "key", "new"]
+
+
+def test_a_folder_that_the_overlay_cannot_let_go_of_is_not_taken_for_seen(repo):
+    repo.write("d/key"), repo.write("d/a", "one"), repo.write("e/key"), repo.write("e/a", "mine")
+    repo.create("--cow", "--hide=d/key")
+    repo.host("mv d old; mv e d").ok()
+    assert "Stop it, and start it again" in repo.exec("echo theirs >>d/a").err
+    repo.call("stop", "dev").ok()
+    repo.call("apply").refused("conflict: d/a")
+
+
+@pytest.mark.parametrize("place", ["../linked", "d"])
+def test_a_workspace_whose_git_folder_lies_elsewhere(repo, cow, place):
+    repo.host("mkdir d; touch d/file d/mine mine; git add .; git commit -qm two").ok()
+    repo.host("git worktree add -q ../linked").ok()
+    repo.sh("echo theirs >file; git commit -qm theirs file", *cow, cwd=place).ok()
+    repo.host("echo mine >mine; git commit -qam mine", cwd=place).ok()
+    assert repo.sh(f"{STATUS} .; cat mine", *cow, cwd=place).ok() == ""
+    merge = repo.call("apply", cwd=place).err.split("with: ")[1].splitlines()[0]
+    assert repo.host(f"{merge} -q --no-edit; cat file mine", cwd=place).ok() == "theirs\nmine"
 
 
 def test_a_second_apply_goes_on_from_the_first(repo, fix):
