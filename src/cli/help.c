@@ -149,11 +149,12 @@ static const char LOG[] =
 	"For a lasting sandbox, it also shows each start, command, update and stop.\n";
 
 static const char DIFF[] =
-	"Usage: hutch diff [NAME] [--stat|--json] [-- PATH...]\n"
+	"Usage: hutch diff [NAME] [--stat|--json] [--ignored] [-- PATH...]\n"
 	"\n"
 	"Shows what 'hutch run --cow' changed, as a patch that 'git apply' takes. With no\n"
 	"name, it shows this workspace's latest sandbox. Lines that begin with # show new\n"
-	"commits and what is staged, sum up what git ignores, and mark risky files.\n";
+	"commits and what is staged, and mark risky files. What git ignores is summed up\n"
+	"in one line, unless you give --ignored.\n";
 
 static const char APPLY[] =
 	"Usage: hutch apply [NAME] [--allow-risky] [-i] [--ours|--theirs] [-- PATH...]\n"

@@ -255,6 +255,17 @@ static bool plan_head(struct review *review, const struct change *git_dir)
 	return objection != NULL;
 }
 
+/* Whether what it means is shown among the refs, the commits and what is staged. */
+static bool is_in_log(const char *inner)
+{
+	static const char *const PREFIXES[] = { "objects/",     "lfs/",  "refs/",      "logs/",
+						"sharedindex.", "index", "packed-refs" };
+	for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
+		if (after_prefix(inner, PREFIXES[i]))
+			return true;
+	return ends_with(inner, "HEAD");
+}
+
 void checkout_plan(struct review *review, const struct change *git_dir)
 {
 	bool stays = plan_head(review, git_dir);
@@ -270,5 +281,8 @@ void checkout_plan(struct review *review, const struct change *git_dir)
 		else if (!after_prefix(inner, "refs/") && !after_prefix(inner, "logs/") &&
 			 !S_ISDIR(change->own.st_mode))
 			change->is_dropped = bases_host_has_changed(review, change);
+		if (git_dir->host.st_mode && S_ISREG(change->own.st_mode) && !change->risk &&
+		    !is_in_log(inner))
+			change->mark = "one of git's own files";
 	}
 }

@@ -44,7 +44,8 @@ static json_t *describe_ignored(struct review *review, bool of_deletions)
 	return json_pack("{so sI sI}", "paths", tops, "files", files, "bytes", bytes);
 }
 
-static void print_ignored(struct review *review, const struct patch_style *style, bool of_deletions)
+/* Returns whether there is any. */
+static bool print_ignored(struct review *review, const struct patch_style *style, bool of_deletions)
 {
 	json_t *ignored = describe_ignored(review, of_deletions);
 	const json_t *tops = json_object_get(ignored, "paths");
@@ -61,6 +62,7 @@ static void print_ignored(struct review *review, const struct patch_style *style
 			   units_format(UNIT_BYTES, (uint64_t)json_whole(ignored, "bytes")).text,
 			   names.data);
 	json_decref(ignored);
+	return names.size > 0;
 }
 
 static void print_git(struct review *review, const struct patch_style *style, bool is_brief)
@@ -139,6 +141,10 @@ static int show(struct invocation *call, const struct patch_style *style, struct
 	if (review_open(&review, &layer, err) < 0 || review_choose(&review, &call->paths, err) < 0)
 		return err->code;
 	close_fd(&layer.fd);
+	struct change *change;
+	if (invocation_has(call, "--ignored"))
+		FOR_EACH_CHANGE (change, &review)
+			change->ignored = NULL;
 
 	bool has_git = call->paths.count == 0 || review.git_root.is_chosen,
 	     is_brief = invocation_has(call, "--stat");
@@ -148,9 +154,9 @@ static int show(struct invocation *call, const struct patch_style *style, struct
 			       : 0;
 	if (has_git)
 		print_git(&review, style, is_brief);
-	print_ignored(&review, style, false);
-	print_ignored(&review, style, true);
-	const struct change *change;
+	bool has_ignored = print_ignored(&review, style, false);
+	if (print_ignored(&review, style, true) || has_ignored)
+		patch_note(style, false, "to see those: hutch diff %s --ignored", layer.name);
 	FOR_EACH_CHANGE (change, &review)
 		if (show_is_listed(change) && is_brief)
 			print_stat(&review, change);

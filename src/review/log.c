@@ -18,7 +18,8 @@ struct log {
 /* Such as a dependency that a build has cloned. It is summed up with the files around it. */
 static bool is_ignored(const struct objects *objects)
 {
-	return objects && objects->git_dir->parent && objects->git_dir->parent->ignored;
+	const struct change *git_dir = objects ? objects->git_dir : NULL;
+	return git_dir && !git_dir->host.st_mode && git_dir->parent && git_dir->parent->ignored;
 }
 
 /* A submodule is shown as a file of one line. */
@@ -139,28 +140,44 @@ static struct deltas compare_ref(const struct objects *objects, struct pool *poo
 	return deltas;
 }
 
-/* What the sandbox has staged, less what the user had. */
-static struct deltas compare_staged(struct review *review, struct pool *pool,
-				    const struct change *index)
+/* What the sandbox has done to an index, less what the user had. */
+struct staged {
+	struct deltas deltas;
+	struct strings skipped; /* files that `git status` will no longer look at */
+};
+
+static bool is_skipped(const git_index_entry *entry)
+{
+	return entry && ((entry->flags & GIT_INDEX_ENTRY_VALID) ||
+			 (entry->flags_extended & GIT_INDEX_ENTRY_SKIP_WORKTREE));
+}
+
+/* Returns whether there is anything to show. */
+static bool compare_staged(struct review *review, struct pool *pool, const struct change *index,
+			   struct staged *staged)
 {
 	const struct change *git_dir = index->git_dir;
 	if (!git_dir || !change_counts(index) || !S_ISREG(index->own.st_mode) ||
 	    !same(change_in_git_dir(index), "index") || is_ignored(objects_open(review, git_dir)))
-		return (struct deltas){ 0 };
+		return false;
 	git_index *own = objects_own_index(review, git_dir),
 		  *host = objects_host_index(review, git_dir);
-	struct deltas deltas =
+	struct deltas all =
 		objects_compare_index(objects_open(review, git_dir), pool,
 				      refs_read_head(review, git_dir, review_read_view), own);
-	size_t count = deltas.count;
-	deltas.count = 0;
-	for (size_t i = 0; i < count; i++)
-		if (!entry_is_same(deltas.items[i].new,
-				   objects_index_entry(host, deltas.items[i].path)))
-			deltas.items[deltas.count++] = deltas.items[i];
+	*staged = (struct staged){ { .items = all.items, .is_partial = all.is_partial } };
+	for (size_t i = 0; i < all.count; i++)
+		if (!entry_is_same(all.items[i].new, objects_index_entry(host, all.items[i].path)))
+			staged->deltas.items[staged->deltas.count++] = all.items[i];
+	for (size_t i = 0; own && i < git_index_entrycount(own); i++) {
+		const git_index_entry *entry = git_index_get_byindex(own, i);
+		if (is_skipped(entry) &&
+		    !(host && is_skipped(git_index_get_bypath(host, entry->path, 0))))
+			strings_add(pool, &staged->skipped, pool_string(pool, entry->path));
+	}
 	git_index_free(own);
 	git_index_free(host);
-	return deltas;
+	return staged->deltas.count > 0 || all.is_partial || staged->skipped.count > 0;
 }
 
 static void print_message(const struct log *log, const char *message)
@@ -230,11 +247,14 @@ void log_print(struct review *review, const struct patch_style *style, bool is_b
 	const struct change *index;
 	FOR_EACH_CHANGE (index, review) {
 		AUTO_POOL struct pool pool = { 0 };
-		struct deltas deltas = compare_staged(review, &pool, index);
-		if (deltas.count == 0 && !deltas.is_partial)
+		struct staged staged;
+		if (!compare_staged(review, &pool, index, &staged))
 			continue;
 		patch_note(style, false, "staged in %s:", review_name(review, index->git_dir));
-		print_files(&log, objects_open(review, index->git_dir), deltas);
+		print_files(&log, objects_open(review, index->git_dir), staged.deltas);
+		for (size_t i = 0; i < staged.skipped.count; i++)
+			patch_note(style, true, "    CHECK: git status will skip %s",
+				   staged.skipped.items[i]);
 	}
 }
 
@@ -275,18 +295,22 @@ json_t *log_describe_refs(struct review *review)
 
 json_t *log_describe_staged(struct review *review)
 {
-	json_t *staged = json_array();
+	json_t *all = json_array();
 	const struct change *index;
 	FOR_EACH_CHANGE (index, review) {
 		AUTO_POOL struct pool pool = { 0 };
-		struct deltas deltas = compare_staged(review, &pool, index);
-		if (deltas.count > 0 || deltas.is_partial)
-			json_array_append_new(
-				staged,
-				describe_files(json_pack("{so}", "repository",
-							 json_printable(review_name(
-								 review, index->git_dir))),
-					       objects_open(review, index->git_dir), deltas));
+		struct staged staged;
+		if (!compare_staged(review, &pool, index, &staged))
+			continue;
+		json_t *skipped = json_array();
+		for (size_t i = 0; i < staged.skipped.count; i++)
+			json_array_append_new(skipped, json_printable(staged.skipped.items[i]));
+		json_t *described = json_pack("{so so}", "repository",
+					      json_printable(review_name(review, index->git_dir)),
+					      "skipped", skipped);
+		json_array_append_new(all, describe_files(described,
+							  objects_open(review, index->git_dir),
+							  staged.deltas));
 	}
-	return staged;
+	return all;
 }

@@ -25,7 +25,7 @@ static const struct command {
 	bool takes_paths;
 	const char *flags[6];
 } COMMANDS[] = {
-	{ "diff",     command_diff,     0, 1,        true,  { "--stat", "--json" } },
+	{ "diff",     command_diff,     0, 1,        true,  { "--stat", "--json", "--ignored" } },
 	{ "apply",    command_apply,    0, 1,        true,  { "--allow-risky", "-i", "--interactive", "--ours", "--theirs" } },
 	{ "ls",       command_ls,       0, 0,        false, { "--json" } },
 	{ "rm",       command_rm,       1, SIZE_MAX, false, { "--force" } },

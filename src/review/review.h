@@ -148,11 +148,11 @@ static inline bool change_is_implied(const struct change *change)
 	       !(change->host.st_mode && change->own.st_mode);
 }
 
-/* Whether it is a file of the working tree, or something in a git folder that is held back. */
+/* Whether it is a file of the working tree, or one in a git folder that is held back or marked. */
 static inline bool change_is_shown(const struct change *change)
 {
 	return change_counts(change) && !change_is_implied(change) &&
-	       (!change->git_dir || change->risk);
+	       (!change->git_dir || change->risk || change->mark);
 }
 
 /* bases.c: whether the user has changed the same paths. */

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from trees import COW
+from trees import COW, changes
 
 ADD = "echo sly >>file; git commit -qam 'A change'"
 BACK = "git checkout -q HEAD~1 -- file"
@@ -23,7 +23,8 @@ HIDING_PLACES = {
     "an ignored file": "echo sly >x.log; git add -f x.log; git commit -qm x; git rm -q x.log",
     "a merge": """
         git checkout -qb side; git commit -qm side --allow-empty; git checkout -q main
-        git merge -q --no-ff --no-commit side; echo sly >>file; git commit -qam merge; echo one >file
+        git merge -q --no-ff --no-commit side
+        echo sly >>file; git commit -qam merge; echo one >file
     """,
     "an unfinished merge": f"""
         git checkout -q --detach; {ADD}; c=$(git rev-parse @); git checkout -q main
@@ -50,6 +51,34 @@ def test_content_that_only_git_holds_is_shown(repo, place):
     assert "+1 -0" in repo.call("diff", "--stat").ok()
     assert lines_added(json.loads(repo.call("diff", "--json").ok())) >= 1
     repo.host(f"{repo.hutch} diff | git apply && ! grep -r sly . --exclude-dir=.git").ok()
+
+
+@pytest.mark.parametrize("name", ["info/exclude", "description", "MERGE_MSG", "hooks/x.sample"])
+def test_the_other_files_of_a_git_folder_are_shown(repo, name):
+    repo.sh(f"git commit -qm empty --allow-empty; echo sly >>.git/{name}", *COW).ok()
+    assert "\n# +sly" in repo.call("diff").ok() and list(changes(repo)) == [f".git/{name}"]
+    repo.call("apply").ok()
+    assert "sly" in repo.read(f".git/{name}")
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_a_file_that_git_status_will_skip_is_named(repo, flag):
+    repo.host(f"touch mine; git add mine; git commit -qm two; git update-index {flag} mine").ok()
+    repo.sh(f"git update-index {flag} file; git commit -qm empty --allow-empty", *COW).ok()
+    assert "git status will skip file" in repo.call("diff").ok()
+    assert json.loads(repo.call("diff", "--json").ok())["staged"][0]["skipped"] == ["file"]
+
+
+@pytest.mark.parametrize("is_mine", [False, True])
+def test_a_repository_in_an_ignored_folder(repo, is_mine):
+    begin = "git init -q inner; cd inner; touch file; git add .; git commit -qm one; cd .."
+    repo.write(".gitignore", "inner\n")
+    (repo.host(begin) if is_mine else repo.sh(begin, *COW)).ok()
+    repo.sh(f"cd inner; {ADD}; {BACK}; echo built >new", *COW).ok()
+    patch = repo.call("diff").ok()
+    assert ("# +sly" in patch) == is_mine and "+built" not in patch and "--ignored" in patch
+    patch = repo.call("diff", "--ignored").ok()
+    assert "# +sly" in patch and "\n+built" in patch and "not shown" not in patch
 
 
 def test_a_commit_that_an_earlier_apply_left_without_a_ref_is_new(repo):
@@ -98,7 +127,8 @@ def test_trees_that_name_each_other_without_end_do_not_hang_the_diff(repo):
     script = """
         tree=$(git mktree </dev/null)
         for level in $(seq 12); do
-            tree=$(for i in $(seq 10); do printf '040000 tree %s\\t%s\\n' $tree $i; done | git mktree)
+            tree=$(for i in $(seq 10); do printf '040000 tree %s\\t%s\\n' $tree $i; done |
+                git mktree)
         done
         git branch wide $(git commit-tree -m wide $tree)
     """
