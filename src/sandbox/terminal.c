@@ -4,11 +4,16 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/signals.h"
 
 #define PTY_MULTIPLEXER makedev(5, 2)
 #define MODE_FLAGS (ICANON | ECHO)
+
+/* How long we wait for a terminal that owes reports: while it is silent, and in all. */
+#define REPORTS_SILENCE_MS 2000
+#define REPORTS_PATIENCE_MS 10000
 
 /* The descriptor that we were given is shared with the shell, so it can't be made non-blocking. */
 static int reopen(int fd, int flags)
@@ -71,7 +76,6 @@ int terminal_open(struct terminal *terminal, struct pool *pool, struct session *
 	ioctl(shown_on, TIOCGWINSZ, &session->terminal_size);
 
 	terminal->input.bytes = pool_alloc(pool, PUMP_BYTES);
-	terminal->output.bytes = pool_alloc(pool, PUMP_BYTES);
 	return pool_check(pool, err);
 }
 
@@ -96,6 +100,13 @@ bool terminal_shows_lines(const struct terminal *terminal)
 	return isatty(STDERR_FILENO) && has_ordinary_mode(terminal->master_fd);
 }
 
+/* Has the output pump take what has been added to `shown`. */
+static void show(struct terminal *terminal)
+{
+	terminal->output.bytes = terminal->shown.data;
+	terminal->output.size = terminal->shown.size;
+}
+
 bool terminal_recheck(struct terminal *terminal)
 {
 	if (terminal->input.from < 0 || terminal->is_raw)
@@ -115,13 +126,51 @@ bool terminal_recheck(struct terminal *terminal)
 		terminal->is_raw = tcsetattr(terminal->in_fd, TCSANOW, &raw) == 0;
 		terminal_resize(terminal);
 	}
+	if (terminal->is_raw) {
+		escape_resume_reports(&terminal->filter, &terminal->shown);
+		show(terminal);
+	}
 	return !terminal->is_raw;
+}
+
+/* Reports are the command's. What its pty has no room for is dropped. */
+static bool pass_reports(struct terminal *terminal)
+{
+	struct pump reports = { terminal->in_fd, terminal->master_fd, (char[PUMP_BYTES]){ 0 } };
+	ssize_t size = pump_fill(&reports);
+	escape_see_input(&terminal->filter, cursor_over(reports.bytes, reports.size));
+	pump_flush(&reports);
+	return size > 0 || size == -EAGAIN;
+}
+
+/* Otherwise the terminal would type them at the user's shell. */
+static void collect_reports(struct terminal *terminal)
+{
+	if (!escape_pause_reports(&terminal->filter, &terminal->shown))
+		return;
+	show(terminal);
+	struct pump *output = &terminal->output;
+	uint64_t end_ms = clock_now_ms() + REPORTS_PATIENCE_MS;
+	while (terminal->filter.statuses_owed > 0 && clock_now_ms() < end_ms) {
+		struct pollfd waits[] = { { terminal->in_fd, POLLIN },
+					  { pump_is_empty(output) ? -1 : output->to, POLLOUT } };
+		if (poll(waits, COUNT_OF(waits), REPORTS_SILENCE_MS) == 0 ||
+		    (waits[0].revents && !pass_reports(terminal)) ||
+		    (waits[1].revents && !pump_flush(output)))
+			break;
+	}
+
+	/* Output that a stalled terminal hasn't taken may ask for more. */
+	output->at = output->size;
+	terminal->filter.statuses_owed = 0;
 }
 
 void terminal_release(struct terminal *terminal)
 {
-	if (terminal->is_raw)
+	if (terminal->is_raw) {
+		collect_reports(terminal);
 		tcsetattr(terminal->in_fd, TCSANOW, &terminal->saved);
+	}
 	terminal->is_raw = terminal->may_read = terminal->saw_suspend_key = false;
 }
 
@@ -166,6 +215,7 @@ static void read_input(struct terminal *terminal, short events)
 	if (size <= 0)
 		return;
 
+	escape_see_input(&terminal->filter, cursor_over(input->bytes, input->size));
 	if (!terminal->is_raw && terminal->echo.size < PUMP_BYTES)
 		text_add(&terminal->echo, input->bytes, input->size);
 	if (terminal->is_raw && memchr(input->bytes, terminal->saved.c_cc[VSUSP], input->size))
@@ -175,9 +225,8 @@ static void read_input(struct terminal *terminal, short events)
 }
 
 /* A terminal that isn't raw adds its own carriage returns, and has echoed the input itself. */
-static void undo_pty_processing(struct terminal *terminal)
+static void undo_pty_processing(struct terminal *terminal, struct pump *output)
 {
-	struct pump *output = &terminal->output;
 	size_t kept = 0;
 	for (size_t i = 0; i < output->size; i++)
 		if (output->bytes[i] != '\r' || i + 1 == output->size ||
@@ -199,17 +248,24 @@ static void undo_pty_processing(struct terminal *terminal)
 /* Returns whether there was anything to read. */
 static bool read_output(struct terminal *terminal)
 {
-	ssize_t size = pump_fill(&terminal->output);
+	char bytes[PUMP_BYTES];
+	struct pump written = { .from = terminal->output.from, .bytes = bytes };
+	ssize_t size = pump_fill(&written);
 	if ((size <= 0 && size != -EAGAIN) ||
 	    (terminal->reads_left > 0 && --terminal->reads_left == 0))
 		terminal->output.from = -1;
 	if (size <= 0)
 		return false;
 
+	terminal->output.at = terminal->shown.size = 0;
+
 	/* A prompt for a password turns the echo off first. */
 	terminal_recheck(terminal);
 	if (!terminal->is_raw)
-		undo_pty_processing(terminal);
+		undo_pty_processing(terminal, &written);
+	escape_filter(&terminal->filter, cursor_over(bytes + written.at, written.size - written.at),
+		      &terminal->shown);
+	show(terminal);
 	return true;
 }
 
@@ -246,8 +302,14 @@ void terminal_finish(struct terminal *terminal, int signal_fd)
 
 void terminal_close(struct terminal *terminal)
 {
+	size_t size = terminal->shown.size;
+	escape_restore_keyboard(&terminal->filter, &terminal->shown);
+	show(terminal);
+	if (terminal->shown.size > size)
+		pump_flush(&terminal->output);
 	terminal_release(terminal);
 	close_fd(&terminal->in_fd);
 	close_fd(&terminal->out_fd);
 	text_free(&terminal->echo);
+	text_free(&terminal->shown);
 }

@@ -2,13 +2,14 @@
  * Relays between the user's terminal and the sandbox's own pty, so that the command never holds the
  * user's. When input and output both go to the terminal, it is put in raw mode and the pty does the
  * editing. In a pipeline, a pager may be using it too: then it is left as it is and whole lines are
- * passed on, until the command changes the pty's mode.
+ * passed on, until the command changes the pty's mode. All output goes through the escape filter.
  */
 #pragma once
 
 #include "base/pool.h"
 #include "confine/session.h"
 #include "sandbox/pump.h"
+#include "wire/escape.h"
 
 #define TERMINAL_WAITS 2
 #define TERMINAL_RECHECK_MS 50
@@ -17,7 +18,9 @@ struct terminal {
 	int in_fd, out_fd; /* our own descriptors for the user's terminal, or -1 */
 	int master_fd;
 	struct termios saved;
-	struct pump input, output;
+	struct pump input, output; /* the bytes of `output` are those of `shown` */
+	struct escape_filter filter;
+	struct text shown;
 	struct text echo; /* what the pty is about to echo, though the user has seen it already */
 	bool wants_raw, is_raw;
 	bool may_read;
@@ -51,7 +54,8 @@ bool terminal_drain(struct terminal *terminal);
 /* Passes on the rest of it, unless a signal asks us to end first. */
 void terminal_finish(struct terminal *terminal, int signal_fd);
 
-/* Gives the user's terminal its mode back, until the next terminal_recheck(). */
+/* Gives the user's terminal its mode back, with no report left in its input, until the next
+ * terminal_recheck(). */
 void terminal_release(struct terminal *terminal);
 
 void terminal_close(struct terminal *terminal);

@@ -1,6 +1,7 @@
 core_sources += files(
   'body.c',
   'dns.c',
+  'escape.c',
   'frame.c',
   'hello.c',
   'http.c',
@@ -9,6 +10,6 @@ core_sources += files(
   'swap.c',
   'websocket.c',
 )
-foreach name : ['chunks', 'dns', 'hello', 'http', 'redact']
+foreach name : ['chunks', 'dns', 'escape', 'hello', 'http', 'redact']
   fuzzers += {name: []}
 endforeach
