@@ -256,8 +256,8 @@ void checks_run(struct checks *checks)
 		    ? "real under --sudo, from subordinate ids"
 		    : "emulated under --sudo, for want of subordinate ids or newuidmap",
 	    NULL);
-	check_limit(checks, LIMIT_MEMORY, "256M",
-		    "no cgroup: sampled, and only if --memory is given", true);
+	check_limit(checks, LIMIT_MEMORY, "256M", "no cgroup: sampled, so a run can overshoot",
+		    true);
 	check_limit(checks, LIMIT_CPUS, "1", "no cgroup: sampled, and held back by pausing", true);
 	check_limit(checks, LIMIT_PIDS, "64", "sampled", true);
 	check_limit(checks, LIMIT_IO_RATE, "1G", "by the kernel; buffered writes by pausing",

@@ -9,6 +9,7 @@
 #include "confine/exec.h"
 #include "lasting/control.h"
 #include "plan/places.h"
+#include "sandbox/disk.h"
 #include "sandbox/ending.h"
 #include "sandbox/signals.h"
 #include "sandbox/streams.h"
@@ -34,6 +35,9 @@ struct caller {
 	struct terminal terminal;
 	struct streams streams;
 	uint64_t output_bytes_max;
+	uint64_t reserves[STREAMS_WAITS]; /* with no --disk: what each output file's disk keeps free
+					   */
+	uint64_t checked_bytes, lost_reserve_bytes;
 	bool is_over_limit;
 	struct ending ending;
 };
@@ -108,7 +112,12 @@ static void on_ready(struct caller *caller, struct message *message)
 	struct output_limits limits;
 	memcpy(&limits, message->error.text, sizeof(limits));
 	caller->streams.bytes_per_second = limits.bytes_per_second;
-	caller->output_bytes_max = limits.bytes;
+	caller->output_bytes_max = limits.bytes == LIMIT_DEFAULT ? LIMIT_NONE : limits.bytes;
+	for (int fd = STDOUT_FILENO; limits.bytes == LIMIT_DEFAULT && fd <= STDERR_FILENO; fd++) {
+		struct disk_space space;
+		if (caller->streams.is_file[fd] && disk_space(fd, &space) == 0)
+			caller->reserves[fd] = disk_reserve_bytes(&space);
+	}
 	caller->result->started = true;
 	caller->master_fd = take_fd(&message->fds[READY_TERMINAL]);
 	terminal_attach(&caller->terminal, caller->master_fd);
@@ -160,8 +169,17 @@ static void on_signal(struct caller *caller, int signal)
 /* What we write to a file for the command is not in the keeper's sight. */
 static void check_output(struct caller *caller)
 {
-	if (caller->is_over_limit || caller->output_bytes_max == 0 ||
-	    caller->streams.file_bytes <= caller->output_bytes_max)
+	uint64_t bytes = caller->streams.file_bytes;
+	if (caller->is_over_limit || bytes == caller->checked_bytes)
+		return;
+	caller->checked_bytes = bytes;
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+		struct disk_space space;
+		if (caller->reserves[fd] > 0 && disk_space(fd, &space) == 0 &&
+		    space.free_bytes < caller->reserves[fd] && bytes > space.free_bytes)
+			caller->lost_reserve_bytes = caller->reserves[fd];
+	}
+	if (caller->lost_reserve_bytes == 0 && bytes <= caller->output_bytes_max)
 		return;
 	caller->is_over_limit = true;
 	channel_tell(caller->keeper_fd, MESSAGE_END_EXEC, 0);
@@ -206,6 +224,8 @@ static void conclude(struct caller *caller, bool has_status)
 	channel_send(caller->keeper_fd, &leftovers);
 
 	check_output(caller);
+	if (caller->lost_reserve_bytes > 0 && !result->message)
+		disk_note_lost_reserve(caller->lost_reserve_bytes, false, result);
 	if (caller->is_over_limit && !result->message)
 		result_end(result, OUTCOME_DISK_FULL,
 			   "disk full: the command's output reached the limit, --disk %s",
@@ -221,7 +241,8 @@ static void conclude(struct caller *caller, bool has_status)
 void lasting_exec(struct layer *layer, const struct policy *policy,
 		  void (*notice)(const char *text), struct result *result)
 {
-	struct caller caller = { layer, result, notice, .keeper_fd = -1, .master_fd = -1 };
+	struct caller caller = { layer,           result,          notice,
+				 .keeper_fd = -1, .master_fd = -1, .output_bytes_max = LIMIT_NONE };
 	terminal_init(&caller.terminal);
 	streams_init(&caller.streams);
 	sigset_t before;

@@ -10,6 +10,7 @@
 
 #define RETRIES_MAX 3
 #define NAMELESS_REMEMBERED 1024
+#define STAT_FIELD_CMINFLT 11
 #define STAT_FIELD_UTIME 14
 #define STATUS_BYTES 4096
 
@@ -132,6 +133,41 @@ int census_update(struct census *census, bool with_writes)
 	tally_observe(&census->cpu_ms, ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK));
 	tally_observe(&census->written_bytes, bytes);
 	return 0;
+}
+
+int census_writes(const struct census *census, struct census_writes *writes)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings pids = { 0 };
+	int status = list_processes(census, &pool, &pids);
+
+	*writes = (struct census_writes){ 0 };
+	for (size_t i = 0; i < pids.count; i++) {
+		char text[1024];
+		if (read_of(census->proc_fd, pids.items[i], "io", text, sizeof(text)) > 0) {
+			/* The first misses writes to a mapping, and the second those to a tmpfs. */
+			writes->bytes += labelled_number(text, "wchar:") +
+					 labelled_number(text, "write_bytes:");
+		} else if (read_of(census->proc_fd, pids.items[i], "stat", text, sizeof(text)) >
+			   0) {
+			/* A child may be too brief for a tick, but not for a page fault. */
+			writes->hidden_work +=
+				strtoull(stat_field(text, STAT_FIELD_CMINFLT) ?: "", NULL, 10);
+			add_ticks(census->proc_fd, pids.items[i], &writes->hidden_work);
+		}
+	}
+	return status;
+}
+
+uint64_t census_host_memory_bytes(void)
+{
+	char text[STATUS_BYTES];
+	if (read_small(AT_FDCWD, "/proc/meminfo", text, sizeof(text)) <= 0)
+		return UINT64_MAX;
+	return KIB *
+	       (labelled_number(text, "AnonPages:") + labelled_number(text, "Shmem:") +
+		labelled_number(text, "PageTables:") +
+		excess(labelled_number(text, "SwapTotal:"), labelled_number(text, "SwapFree:")));
 }
 
 /*

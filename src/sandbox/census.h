@@ -31,12 +31,23 @@ struct census_nameless {
 	bool incomplete; /* a process keeps its descriptors from us */
 };
 
-/* Each function returns a negative errno if the processes can't be listed. */
+/* What the processes have written, to files or elsewhere, with that of the children they reaped. */
+struct census_writes {
+	uint64_t bytes;
+	uint64_t hidden_work; /* changes when a process does anything whose count is closed to us */
+};
+
+/* No sandbox's memory is more than this, which is that of all the host's processes. It is cheap. */
+uint64_t census_host_memory_bytes(void);
+
+/* Each of these returns a negative errno if the processes can't be listed. */
 
 /* Brings `cpu_ms` up to date, and `written_bytes` too if asked, which needs root. */
 int census_update(struct census *census, bool with_writes);
 
 /* Unless `exact`, a page that several processes share counts once for each. That is much faster. */
 int census_memory(const struct census *census, bool exact, struct census_memory *memory);
+
+int census_writes(const struct census *census, struct census_writes *writes);
 
 int census_nameless(const struct census *census, struct census_nameless *nameless);

@@ -75,8 +75,9 @@ void limits_init(struct limits *limits, const struct policy *policy, bool writes
 		limits->by[limit] = limits->values[limit] ? ENFORCED_BY_SUPERVISION : ENFORCED_NOT;
 	if (limits->values[LIMIT_PIDS])
 		limits->by[LIMIT_PIDS] = ENFORCED_BY_KERNEL;
-	if (limits->values[LIMIT_DISK] && !writes_to_host)
-		limits->by[LIMIT_DISK] = ENFORCED_BY_KERNEL;
+	if (policy->limits[LIMIT_DISK] != LIMIT_NONE)
+		limits->by[LIMIT_DISK] =
+			writes_to_host ? ENFORCED_BY_SUPERVISION : ENFORCED_BY_KERNEL;
 }
 
 static unsigned wanted_controllers(const struct limits *limits)
@@ -125,9 +126,6 @@ int limits_open(struct limits *limits, struct error *err)
 	} else if (limits->guest.ram_bytes > 0 && values[LIMIT_MEMORY] &&
 		   !policy_limits(limits->policy, LIMIT_MEMORY)) {
 		limits->by[LIMIT_MEMORY] = ENFORCED_BY_KERNEL;
-	} else if (!policy_limits(limits->policy, LIMIT_MEMORY)) {
-		limits->values[LIMIT_MEMORY] = 0;
-		limits->by[LIMIT_MEMORY] = ENFORCED_NOT;
 	}
 	if ((usable & CONTROLLER_PIDS) && cgroup_limit_tasks(cgroup, limits_tasks(limits), err) < 0)
 		return err->code;
@@ -149,7 +147,7 @@ void limits_close(struct limits *limits)
 const char *limits_supervision_notice(const struct limits *limits, struct pool *pool)
 {
 	const bool lacking[LIMIT_COUNT] = {
-		[LIMIT_MEMORY] = true,
+		[LIMIT_MEMORY] = policy_limits(limits->policy, LIMIT_MEMORY),
 		[LIMIT_CPUS] = true,
 		[LIMIT_CPU_TIME] = !(limits->cgroup.held & CONTROLLER_CPU_TIME),
 	};

@@ -9,7 +9,7 @@
 
 struct limits {
 	const struct policy *policy;
-	uint64_t values[LIMIT_COUNT]; /* with defaults filled in; 0 where there is no limit */
+	uint64_t values[LIMIT_COUNT]; /* with defaults filled in; 0 where no amount is set */
 	enum enforcement by[LIMIT_COUNT];
 	bool is_lasting; /* a process may die of them, and the rest go on */
 	struct cgroup cgroup;
@@ -34,7 +34,7 @@ uint64_t limits_refused_tasks(const struct limits *limits);
 int limits_open(struct limits *limits, struct error *err);
 void limits_close(struct limits *limits);
 
-/* The one line that says which limits lack the kernel's full support; or NULL. */
+/* The one line that says which of the user's limits lack the kernel's full support; or NULL. */
 const char *limits_supervision_notice(const struct limits *limits, struct pool *pool);
 
 /* How to get a cgroup on this host. */

@@ -18,17 +18,33 @@
 #define SYSV_LIST_BYTES_MAX MIB
 #define SYSV_FIELD_RSS 14
 
+/* A default bound is far off as a rule. It is looked at when a run this fast could reach it. */
+#define FILL_BYTES_PER_MS (8 * MIB)
+#define DISK_SAMPLE_MS_MIN 5
+
 static bool is_supervised(const struct monitor *monitor, enum limit limit)
 {
 	return monitor->limits->by[limit] == ENFORCED_BY_SUPERVISION;
 }
 
+static bool is_default(const struct monitor *monitor, enum limit limit)
+{
+	return monitor->limits->policy->limits[limit] == LIMIT_DEFAULT;
+}
+
 static bool samples_often(const struct monitor *monitor)
 {
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-		if (limit != LIMIT_TIMEOUT && is_supervised(monitor, limit))
+		if (limit != LIMIT_TIMEOUT && is_supervised(monitor, limit) &&
+		    !is_default(monitor, limit))
 			return true;
 	return monitor->limits->values[LIMIT_DISK] > 0;
+}
+
+static uint64_t due_ms(uint64_t room_bytes, uint64_t least_ms)
+{
+	return clock_now_ms() +
+	       max_u64(min_u64(room_bytes / FILL_BYTES_PER_MS, MONITOR_IDLE_MS), least_ms);
 }
 
 int monitor_open(struct monitor *monitor, const struct limits *limits, const struct layout *layout,
@@ -41,7 +57,13 @@ int monitor_open(struct monitor *monitor, const struct limits *limits, const str
 		.stage_fd = -1,
 		.sysv_fd = -1,
 	};
-	return limits->values[LIMIT_DISK] ? disk_open(&monitor->disk, layout, users_fd, err) : 0;
+	if (limits->by[LIMIT_DISK] == ENFORCED_NOT)
+		return 0;
+	if (disk_open(&monitor->disk, layout, users_fd, is_default(monitor, LIMIT_DISK), err) < 0)
+		return err->code;
+	if (!is_default(monitor, LIMIT_DISK))
+		disk_begin_count(&monitor->disk, 0);
+	return 0;
 }
 
 int monitor_attach(struct monitor *monitor, int root_fd, int stage_fd, int sysv_fd,
@@ -51,9 +73,7 @@ int monitor_attach(struct monitor *monitor, int root_fd, int stage_fd, int sysv_
 	monitor->sysv_fd = sysv_fd;
 	monitor->temp_start_bytes = temp_start_bytes;
 	monitor->last_ms = clock_now_ms();
-	monitor->next_ms = monitor->last_ms + MONITOR_SAMPLE_MS;
-	if (!samples_often(monitor))
-		return 0;
+	monitor->next_ms = monitor->last_ms + DISK_SAMPLE_MS_MIN;
 
 	struct census *census = &monitor->census;
 	census->proc_fd = open_exact(root_fd, "proc", O_PATH | O_DIRECTORY);
@@ -166,8 +186,18 @@ static bool check_memory(struct monitor *monitor, struct result *result)
 	if (!is_supervised(monitor, LIMIT_MEMORY))
 		return false;
 
-	/* A quick count, an exact one, and another: during vfork, two processes show one memory. */
 	uint64_t most = monitor->limits->memory_bytes, bytes = UINT64_MAX;
+	uint64_t start_ms = clock_now_ms();
+	if (is_default(monitor, LIMIT_MEMORY)) {
+		if (start_ms < monitor->memory_due_ms)
+			return false;
+		uint64_t room = excess(most, census_host_memory_bytes());
+		monitor->memory_due_ms = due_ms(room, MONITOR_SAMPLE_MS);
+		if (room > 0)
+			return false;
+	}
+
+	/* A quick count, an exact one, and another: during vfork, two processes show one memory. */
 	for (int round = 0; round < 3 && bytes > most; round++) {
 		if (round == 2)
 			clock_sleep_ms(CONFIRM_AFTER_MS);
@@ -176,6 +206,8 @@ static bool check_memory(struct monitor *monitor, struct result *result)
 			return end_blind(result, status);
 	}
 	monitor->peak_memory_bytes = max_u64(monitor->peak_memory_bytes, bytes);
+	if (is_default(monitor, LIMIT_MEMORY))
+		monitor->memory_due_ms = due_ms(excess(most, bytes), MONITOR_SAMPLE_MS);
 	return bytes > most && monitor_note_out_of_memory(monitor, result);
 }
 
@@ -198,6 +230,44 @@ static void count_nameless(const struct monitor *monitor, struct census_nameless
 				 sizeof(*nameless)))
 			nameless->incomplete = true;
 	}
+}
+
+/* Others write in the workspace too. Unless the kernel's counts clear the run, growth is its own.
+ */
+static bool may_have_written(const struct monitor *monitor, uint64_t bytes)
+{
+	struct census_writes now;
+	return census_writes(&monitor->census, &now) < 0 ||
+	       now.hidden_work != monitor->first_writes.hidden_work ||
+	       excess(now.bytes, monitor->first_writes.bytes) > bytes;
+}
+
+/* The default for --disk. Free space says when to look, and a walk says whose fault it is. */
+static bool check_reserves(struct monitor *monitor, struct result *result)
+{
+	if (!is_default(monitor, LIMIT_DISK))
+		return false;
+	struct disk_meter *disk = &monitor->disk;
+	struct disk_outlook outlook = disk_check_reserves(disk);
+	struct census_nameless nameless = { 0 };
+	monitor->disk_due_ms = due_ms(outlook.room_bytes, DISK_SAMPLE_MS_MIN);
+	if (outlook.must_count_afresh) {
+		census_writes(&monitor->census, &monitor->first_writes);
+		count_nameless(monitor, &nameless);
+		disk_begin_count(disk, nameless.disk_bytes);
+	}
+	if (outlook.reserve_bytes == 0 || !disk_is_due(disk, disk->allowance_bytes))
+		return false;
+
+	count_nameless(monitor, &nameless);
+	if (disk_measure(disk, nameless.disk_bytes, nameless.incomplete) <= disk->allowance_bytes)
+		return false;
+	if (!outlook.lacks_inodes && !may_have_written(monitor, disk->allowance_bytes / 2)) {
+		disk_begin_count(disk, nameless.disk_bytes);
+		return false;
+	}
+	disk_note_lost_reserve(outlook.reserve_bytes, outlook.lacks_inodes, result);
+	return true;
 }
 
 bool monitor_check_disk(struct monitor *monitor, bool is_last, struct result *result)
@@ -282,10 +352,15 @@ bool monitor_sample(struct monitor *monitor, struct result *result)
 		    check_work(monitor, start_ms - monitor->last_ms, result);
 	uint64_t cost_ms = clock_now_ms() - start_ms;
 	monitor->last_ms = start_ms;
-	monitor->next_ms =
-		start_ms + max_u64(samples_often(monitor) ? MONITOR_SAMPLE_MS : MONITOR_IDLE_MS,
-				   cost_ms * SAMPLE_SHARE_OF_TIME);
-	return ends || monitor_check_disk(monitor, false, result);
+	ends = ends || monitor_check_disk(monitor, false, result) ||
+	       check_reserves(monitor, result);
+
+	uint64_t next_ms =
+		start_ms + (samples_often(monitor) ? MONITOR_SAMPLE_MS : MONITOR_IDLE_MS);
+	next_ms = min_u64(next_ms, monitor->memory_due_ms ?: UINT64_MAX);
+	next_ms = min_u64(next_ms, monitor->disk_due_ms ?: UINT64_MAX);
+	monitor->next_ms = max_u64(next_ms, start_ms + cost_ms * SAMPLE_SHARE_OF_TIME);
+	return ends;
 }
 
 void monitor_finish(struct monitor *monitor, struct result *result)

@@ -66,7 +66,7 @@ def test_nothing_outlives_a_hutch_killed_during_set_up(box):
 
 
 def test_cgroups_are_removed_even_after_a_kill(box):
-    if "memory" not in box.explain()["limits"]:
+    if box.explain()["limits"]["memory"]["enforced"] != "kernel":
         pytest.skip("no cgroup is available")
 
     def cgroups(process):

@@ -1,7 +1,9 @@
 """Limits bite on the whole tree. Each load is bounded, so it is harmless if a limit fails."""
 
 import json
+import shutil
 import signal
+import struct
 
 import pytest
 from harness import finish, wait_until
@@ -78,6 +80,25 @@ def test_memory_counts_the_whole_tree(box, hog):
     assert ("by supervision" in done.err) == (result["limits"]["memory"] == "supervised")
 
 
+def on_a_small_machine(box, *words):
+    """Has sysinfo(2) tell hutch, and no other process, that there are 128M of RAM."""
+    if not shutil.which("strace"):
+        pytest.skip("needs strace")
+    lie = f"inject=sysinfo:poke_exit=@arg1={struct.pack('5Q', 0, 0, 0, 0, 128 << 20).hex()}"
+    strace = ["strace", "-qqq", "-o/dev/null", "-e", "trace=sysinfo", "-e", lie]
+    done = finish(box.spawn([*strace, box.hutch, "run", "--result=../result", *words]))
+    return done, json.loads(box.read("../result"))
+
+
+@pytest.mark.parametrize("hog", ["one process", "many processes", "memfd", "detached segments"])
+def test_memory_has_a_bound_with_no_flag(box, hog):
+    source = f"import ctypes, os, sys, time\n{HOGS[hog]}\ntime.sleep(int(sys.argv[1]))"
+    done, result = on_a_small_machine(box, "python3", "-c", source, "20")
+    assert_ended(done, result, 137, "out-of-memory", "--memory 95M (the default)")
+    on_a_small_machine(box, "--memory=none", "python3", "-c", source, "1")[0].ok()
+    on_a_small_machine(box, "sleep", "0.2")[0].ok()
+
+
 def test_memory_that_is_shared_or_only_reserved_counts_once(box):
     source = """
 import mmap, os, time
@@ -129,7 +150,12 @@ print(resource.getrlimit(resource.RLIMIT_NPROC)[1], temp.f_blocks * temp.f_frsiz
     assert result["limits"]["pids"] == result["limits"]["temp"] == "kernel"
 
     plan = box.explain()
-    assert ("memory" in result["limits"]) != any("--memory" in gap for gap in plan["gaps"])
+    assert result["limits"] == {name: one["enforced"] for name, one in plan["limits"].items()}
+    assert result["limits"]["disk"] == "supervised" and done.err == ""
+    has_gap = any("--memory" in gap for gap in plan["gaps"])
+    assert result["limits"]["memory"] == ("supervised" if has_gap else "kernel")
+    assert box.recorded("--no-workspace", "true")[1]["limits"]["disk"] == "kernel"
+    assert box.recorded("--memory=none", "--disk=none", "true")[1]["limits"] == {"pids": "kernel"}
 
 
 def test_cpus_holds_the_tree_back(box):
