@@ -1,15 +1,24 @@
 /* `hutch explain`: the plan as JSON, and the same document laid out for people. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
+#include "base/fd.h"
+#include "base/path.h"
 #include "cli/cli.h"
 #include "cli/explain_definition.h"
 #include "cli/explain_network.h"
 #include "cli/json.h"
 #include "confine/landlock.h"
 #include "definition/load.h"
+#include "definition/profile.h"
+#include "plan/places.h"
 #include "plan/plan.h"
+#include "policy/name.h"
 #include "policy/options.h"
+#include "sandbox/disk.h"
 #include "sandbox/limits.h"
+#include "store/recipe.h"
 
 static const char *access_name(const struct step *step)
 {
@@ -56,27 +65,39 @@ static json_t *environment_json(struct plan *plan)
 	return json_printable_list(&names);
 }
 
-static json_t *limit_json(enum unit unit, uint64_t value, enum enforcement by, bool is_default)
+static json_t *limit_json(const char *value, enum enforcement by, bool is_default)
 {
-	return json_pack("{ss ss ss}", "value", units_format(unit, value).text, "enforced",
-			 enforcement_name(by), "origin", is_default ? "default" : "flag");
+	return json_pack("{ss ss ss}", "value", value, "enforced", enforcement_name(by), "origin",
+			 is_default ? "default" : "flag");
 }
 
-static json_t *limits_json(const struct plan *plan, const struct limits *limits)
+static const char *limit_text(struct plan *plan, const struct limits *limits, enum limit limit)
+{
+	uint64_t value = limits->values[limit];
+	if (limit == LIMIT_DISK && value == 0 && limits->by[limit] == ENFORCED_BY_SUPERVISION)
+		return pool_printf(&plan->pool, "all but a reserve of up to %s",
+				   units_format(UNIT_BYTES, DISK_RESERVE_BYTES_MAX).text);
+	return pool_string(
+		&plan->pool,
+		units_format(option_for_limit(limit)->unit, value ?: plan->layout.temp_bytes).text);
+}
+
+static json_t *limits_json(struct plan *plan, const struct limits *limits)
 {
 	json_t *all = json_object();
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
 		const struct option_spec *option = option_for_limit(limit);
 		if (limits->by[limit] != ENFORCED_NOT)
 			json_object_set_new(all, option->name,
-					    limit_json(option->unit, limits->values[limit],
+					    limit_json(limit_text(plan, limits, limit),
 						       limits->by[limit],
 						       !policy_limits(plan->policy, limit)));
 	}
 	if (plan->layout.temp_bytes > 0 && !limits->values[LIMIT_DISK])
 		json_object_set_new(
 			all, "temp",
-			limit_json(UNIT_BYTES, plan->layout.temp_bytes, ENFORCED_BY_KERNEL, true));
+			limit_json(units_format(UNIT_BYTES, plan->layout.temp_bytes).text,
+				   ENFORCED_BY_KERNEL, true));
 	return all;
 }
 
@@ -87,10 +108,10 @@ static json_t *gaps_json(struct plan *plan, const struct limits *limits, int abi
 	if (abi < LANDLOCK_ABI_SOCKETS && plan->policy->tier != TIER_LANDLOCK)
 		strings_add(pool, &gaps, landlock_gap());
 	if (plan->policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT &&
-	    limits->by[LIMIT_MEMORY] == ENFORCED_NOT)
+	    limits->by[LIMIT_MEMORY] == ENFORCED_BY_SUPERVISION)
 		strings_add(
 			pool, &gaps,
-			"no cgroup is available, so memory is bounded only if you give --memory");
+			"no cgroup is available, so --memory is enforced by supervision, which can overshoot");
 	const char *supervised = limits_supervision_notice(limits, pool);
 	if (supervised)
 		strings_add(pool, &gaps, supervised);
@@ -167,6 +188,8 @@ static void print_paths(const json_t *paths)
 static void print_plan(json_t *document)
 {
 	const json_t *user = json_object_get(document, "user");
+	if (json_text(document, "sandbox")[0])
+		printf("This is the lasting sandbox '%s'.\n", json_text(document, "sandbox"));
 	printf("The command starts in %s as %s (uid %lld on the host).\n",
 	       json_text(document, "directory"), json_text(user, "name"),
 	       json_whole(user, "host_uid"));
@@ -189,14 +212,17 @@ static void print_plan(json_t *document)
 		       json_string_value(json_array_get(gaps, i)));
 }
 
-static int explain(const struct policy *policy, bool as_json)
+/* `lasting` is NULL for a run. */
+static int explain(const struct policy *policy, const struct layer *lasting, bool as_json)
 {
 	struct plan plan;
 	struct limits limits = { 0 };
 	struct error err;
-	int status = plan_begin(&plan, policy, &err) < 0 || plan_base(&plan, &err) < 0
-			     ? err.code
-			     : plan_complete(&plan, NULL, &err);
+	int status = plan_begin(&plan, policy, &err);
+	if (lasting)
+		plan.own_folder = path_join(&plan.pool, lasting->path, LAYER_DATA);
+	if (status == 0)
+		status = plan_base(&plan, &err) ?: plan_complete(&plan, NULL, &err);
 
 	/* Only making the cgroup shows who would enforce what. */
 	if (status == 0) {
@@ -205,6 +231,8 @@ static int explain(const struct policy *policy, bool as_json)
 	}
 	json_t *document = status == 0 ? plan_json(&plan, &limits) : NULL;
 	if (document) {
+		json_object_set_new(document, "sandbox",
+				    json_printable(lasting ? lasting->name : NULL));
 		explain_network_add(document, &plan);
 		explain_definition_add(document, &plan);
 	}
@@ -220,10 +248,41 @@ static int explain(const struct policy *policy, bool as_json)
 	return cli_finish_output(0);
 }
 
-int cli_explain(const char *const *words)
+/* Its options are relative to the folder that it was created in. */
+static int load_sandbox(struct layer *layer, struct policy *policy, struct error *err)
+{
+	struct recipe recipe;
+	if (recipe_load(layer, &recipe, err) < 0 || recipe_parse(&recipe, policy, err) < 0)
+		return err->code;
+	policy->name = policy->cow ? layer->name : NULL;
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, recipe.folder, O_PATH | O_DIRECTORY);
+	if (fd < 0 && policy->no_workspace)
+		fd = open_exact(AT_FDCWD, "/", O_PATH | O_DIRECTORY);
+	if (fd < 0 || fchdir(fd) < 0)
+		return fail(err, fd < 0 ? fd : -errno, "enter %s, where the sandbox was created",
+			    recipe.folder);
+
+	/* The shell that started it had the secrets. This one need not, since no value is shown. */
+	for (size_t i = 0; i < policy->network.secret_count; i++)
+		if (setenv(policy->network.secrets[i].variable, "value not needed", true) < 0)
+			return fail(err, -errno, "set a variable");
+	return 0;
+}
+
+static int explain_sandbox(struct layer *layer, bool as_json)
 {
 	struct policy policy = { 0 };
-	struct front_switches front = { .takes_json = true };
+	struct error err;
+	int status = load_sandbox(layer, &policy, &err) < 0 ? cli_refuse(&err)
+							    : explain(&policy, layer, as_json);
+	policy_free(&policy);
+	return status;
+}
+
+static int explain_run(const char *const *words, bool as_json)
+{
+	struct policy policy = { 0 };
+	struct front_switches front = { .takes_json = true, .json = as_json };
 	struct error err;
 	int status = definition_load(&policy, words, &front, &err);
 	for (size_t i = 0; i < policy.notices.count; i++)
@@ -231,7 +290,42 @@ int cli_explain(const char *const *words)
 	if (front.help)
 		status = cli_help("explain");
 	else
-		status = status < 0 ? cli_refuse(&err) : explain(&policy, front.json);
+		status = status < 0 ? cli_refuse(&err) : explain(&policy, NULL, front.json);
 	policy_free(&policy);
 	return status;
+}
+
+/* A name by itself is a sandbox's or a profile's. With options or arguments, it is a command. */
+int cli_explain(const char *const *words)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct front_switches front = { .takes_json = true };
+	struct command_line line = { 0 };
+	struct error err;
+	if (options_split(&layer.pool, words, &front, &line, &err) < 0 || front.help ||
+	    line.has_dashes || line.command.count == 0 ||
+	    name_check(line.command.items[0], &err) < 0)
+		return explain_run(words, false);
+
+	const char *name = line.command.items[0], *next = line.command.items[1];
+	if (cli_asks_for_help(line.command.items + 1))
+		return cli_help("explain");
+	bool ends_in_json = line.command.count == 2 && same(next, "--json");
+	bool is_alone = line.settings.count == 0 && (!next || ends_in_json);
+	int status = layer_find(&layer, places_store(&layer.pool), name, false, &err);
+	if (status == 0 && is_alone)
+		return explain_sandbox(&layer, front.json || ends_in_json);
+
+	struct source profile = { 0 };
+	if (profile_read(&layer.pool, name, &profile, &(struct error){ 0 }) < 0 || profile.name ||
+	    (status < 0 && !is_alone))
+		return explain_run(words, ends_in_json);
+	if (status == 0)
+		refuse(&err, "'%s' is a sandbox, which has its own options: give its name alone",
+		       name);
+	else if (status == -ENOENT)
+		refuse(&err, "there is no sandbox or profile '%s'. 'hutch ls' lists the sandboxes",
+		       name);
+	error_advise(&err, "For a command of that name, put -- before it");
+	return cli_refuse(&err);
 }
