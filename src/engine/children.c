@@ -71,6 +71,20 @@ void children_read_log(struct children *children)
 	}
 }
 
+int children_ask(struct children *children, const struct child *child,
+		 char answer[CHILDREN_LOG_BYTES], struct error *err)
+{
+	if (children_start(children, child, err) < 0)
+		return err->code;
+	if (waitpid(children->items[--children->count].pid, NULL, 0) < 0)
+		return fail(err, -errno, "wait for %s", child->name);
+	ssize_t size = read(children->log_ends[0], answer, CHILDREN_LOG_BYTES - 1);
+	answer[size > 0 ? size : 0] = '\0';
+	children_read_log(children);
+	children->log[0] = '\0';
+	return 0;
+}
+
 int children_explain(struct children *children, struct error *err)
 {
 	children_read_log(children);

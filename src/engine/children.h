@@ -33,6 +33,11 @@ int children_open(struct children *children, struct error *err);
 int children_start(struct children *children, const struct child *child, struct error *err);
 void children_read_log(struct children *children);
 
+/* Before any other is started: runs one that prints little to its end, and gives the start of that.
+ */
+int children_ask(struct children *children, const struct child *child,
+		 char answer[CHILDREN_LOG_BYTES], struct error *err);
+
 /* Fails if one has ended, within that time. */
 int children_check(struct children *children, unsigned patience_ms, struct error *err);
 

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 
 #define BUNDLE "/tmp"
+#define NO_DIRECTFS "--directfs=false"
 
 /* runsc caches its root, and not what is mounted on it. */
 static json_t *describe_mounts(struct engine *engine, bool *has_live_root)
@@ -61,6 +62,24 @@ static int confine(const void *unused, struct error *err)
 	return child_enter_namespace(0, 0, err);
 }
 
+/*
+ * With directfs, the default since 2023, the command can move and remove covered files. The flag is
+ * left out only if runsc says that it has none such.
+ */
+static int turn_off_directfs(struct engine *engine, struct child *runsc, struct error *err)
+{
+	char answer[CHILDREN_LOG_BYTES];
+	struct child trial = { "runsc" };
+	strings_add(&engine->pool, &trial.words, engine->brief.paths[BRIEF_ENGINE]);
+	child_add_words(&engine->pool, &trial, NO_DIRECTFS " --version");
+	if (pool_check(&engine->pool, err) < 0 ||
+	    children_ask(&engine->children, &trial, answer, err) < 0)
+		return err->code;
+	if (!strstr(answer, "flag provided but not defined: -directfs"))
+		strings_add(&engine->pool, &runsc->words, NO_DIRECTFS);
+	return 0;
+}
+
 int gvisor_start(struct engine *engine, struct error *err)
 {
 	bool has_live_root = false;
@@ -76,6 +95,8 @@ int gvisor_start(struct engine *engine, struct error *err)
 	struct child child = { "runsc", .confine = confine, .input_fd = input_fd,
 			       .output_fd = output_fd };
 	strings_add(&engine->pool, &child.words, engine->brief.paths[BRIEF_ENGINE]);
+	if (turn_off_directfs(engine, &child, err) < 0)
+		return err->code;
 	child_add_words(&engine->pool, &child,
 			"--root=" BUNDLE
 			"/state %s --ignore-cgroups --overlay2=none --file-access=%s "
