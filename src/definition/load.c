@@ -8,6 +8,7 @@
 #include "definition/profile.h"
 #include "definition/srt.h"
 #include "definition/trust.h"
+#include "definition/variables.h"
 #include "plan/places.h"
 
 struct loader {
@@ -369,8 +370,7 @@ static int load(struct loader *in, struct error *err)
 	protect_source(in, &in->srt);
 
 	if (in->profile.name) {
-		if (profile_settle_secrets(in->pool, &in->flags, in->profile_origin, &in->all,
-					   err) < 0)
+		if (variables_settle(in->pool, &in->flags, in->profile_origin, &in->all, err) < 0)
 			return err->code;
 		notice(in, profile_summary(in->pool, in->profile_origin, &in->all));
 		const struct setting *key = merge_find(&in->profile.settings, "secret");

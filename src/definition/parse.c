@@ -7,6 +7,8 @@
 #include <strings.h>
 #include <yaml.h>
 
+#include "definition/variables.h"
+
 #define BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -144,7 +146,10 @@ static bool has_control(const char *value, const char *allowed)
 
 static int check_value(const struct setting *setting, struct error *err)
 {
-	if (setting->is_off || same(setting->option->name, "profile"))
+	bool follows_url = same(setting->option->name, "secret") &&
+			   after_prefix(setting->value + strcspn(setting->value, "@"),
+					VARIABLES_BASE_URL_MARK);
+	if (setting->is_off || follows_url || same(setting->option->name, "profile"))
 		return 0;
 	struct policy trial = { 0 };
 	int status = options_apply(&trial, setting, err);

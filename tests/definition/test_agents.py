@@ -12,6 +12,7 @@ from mocks import Authority, Mocks, pins
 
 KEY = "made-up-key-0123456789"
 DOMAINS = "anthropic.com claude.com openai.com chatgpt.com googleapis.com opencode.ai".split()
+GATEWAY = "llm.corp.test"
 NOT_NEEDED = {"play.googleapis.com", "registry.npmjs.org"}  # statistics, and plug-ins
 
 # The tool call. It shows the model all that the agent's processes were given.
@@ -56,7 +57,7 @@ AGENTS = {
 @pytest.fixture(scope="module")
 def authority(scratch):
     island.enter(scratch)
-    return Authority(scratch / "models", [*DOMAINS, *(f"*.{name}" for name in DOMAINS)])
+    return Authority(scratch / "models", [GATEWAY, *DOMAINS, *(f"*.{name}" for name in DOMAINS)])
 
 
 @pytest.fixture
@@ -118,3 +119,25 @@ def test_a_profile_serves_in_a_lasting_sandbox(repo, model):
     done = repo.exec(f"claude {AGENTS['claude'].words} prompt </dev/null", "--timeout=40s")
     assert models.DONE in done.ok() and repo.read("notes") == "edited\n"
     assert KEY in str(model.requests[-1].headers) and KEY.encode() not in model.requests[-1].body
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+@pytest.mark.parametrize(
+    ("name", "variable", "path"),
+    [
+        ("claude", "ANTHROPIC_BASE_URL", ""),
+        ("codex", "OPENAI_BASE_URL", "/v1"),
+        ("gemini", "GOOGLE_GEMINI_BASE_URL", ""),
+        ("opencode", "ANTHROPIC_BASE_URL", "/v1"),
+    ],
+)
+@pytest.mark.costly
+def test_a_gateways_key_goes_to_the_gateway_alone(repo, model, name, variable, path):
+    repo.env |= {AGENTS[name].variable: KEY, variable: f"https://{GATEWAY}{path}"}
+    repo.write("probe", PROBE)
+    if name == "gemini":
+        choice = '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'
+        repo.sh(f"echo '{choice}' >{AGENTS[name].settings}", "--profile=gemini").ok()
+    assert models.DONE in run_agent(repo, name, AGENTS[name].words, "prompt").ok()
+    keyed = [request for request in model.requests if KEY in str(request.headers)]
+    assert {request.headers["host"] for request in keyed} == {GATEWAY}

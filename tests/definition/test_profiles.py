@@ -97,3 +97,118 @@ def test_a_bad_profile_is_named(box):
     box.write(f"{PROFILES}/mine.yaml", "profile: claude")
     box.sh("true", "--profile=mine").refused("can't name another")
     box.sh("true", "--profile=../hutch").refused("no profile", "opencode, mine, and none")
+
+
+GATEWAYS = [
+    ("claude", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+    ("claude", "ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN"),
+    ("codex", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
+    ("codex", "OPENAI_BASE_URL", "CODEX_API_KEY"),
+    ("gemini", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
+    ("opencode", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+    ("opencode", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
+]
+
+
+@pytest.mark.parametrize(("name", "url", "key"), GATEWAYS)
+def test_a_key_follows_its_base_url(box, name, url, key):
+    box.env |= {key: KEY, url: "https://LLM.corp.test:8443/v1"}
+    assert secrets(box, f"--profile={name}") == [f"{key}@llm.corp.test"]
+    done = box.sh(f"echo ${url} ${key}", f"--profile={name}")
+    assert done.ok().startswith(f"{box.env[url]} hutch-secret-")
+    assert f"--secret {key}@llm.corp.test:8443" in done.err
+    assert secrets(box, f"--profile={name}", f"--env={url}=https://b.test") == [f"{key}@b.test"]
+
+
+def test_a_token_goes_only_to_who_issues_such(box):
+    box.env |= {"ANTHROPIC_AUTH_TOKEN": KEY, "CLAUDE_CODE_OAUTH_TOKEN": "another-made-up-key"}
+    vendors = "CLAUDE_CODE_OAUTH_TOKEN@api.anthropic.com"
+    assert secrets(box, "--profile=claude") == [vendors]
+    assert box.sh("echo $ANTHROPIC_AUTH_TOKEN", "--profile=claude").ok() == ""
+    box.env["ANTHROPIC_BASE_URL"] = "https://llm.corp.test"
+    assert secrets(box, "--profile=claude") == ["ANTHROPIC_AUTH_TOKEN@llm.corp.test", vendors]
+
+
+def test_a_gateway_with_no_key_is_allowed(box):
+    box.env["ANTHROPIC_BASE_URL"] = "https://llm.corp.test"
+    assert "llm.corp.test:443" in box.sh("cat $HUTCH", "--profile=claude").ok()
+
+
+def test_a_file_cannot_redirect_a_key_that_is_from_elsewhere(box):
+    box.write("vars", "ANTHROPIC_BASE_URL=https://other.test\n")
+    assert "other.test" not in box.call("run", "--env-file=vars", "claude").err
+    box.env["ANTHROPIC_API_KEY"] = KEY
+    meant = "ANTHROPIC_API_KEY@other.test"
+    box.call("run", "--env-file=vars", "claude").refused(f"If it is: --secret {meant}")
+    assert secrets(box, "--env-file=vars", f"--secret={meant}", "claude") == [meant]
+    box.write("vars", box.read("vars") + "ANTHROPIC_API_KEY=another-made-up-key\n")
+    assert secrets(box, "--env-file=vars", "claude") == [meant]
+
+
+@pytest.mark.parametrize("url", ["http://a.test", "https://localhost:4000", "https://192.0.2.1"])
+def test_a_key_that_cannot_be_kept_secret_needs_a_flag(box, url):
+    box.env["ANTHROPIC_BASE_URL"] = url
+    assert box.sh("echo $ANTHROPIC_BASE_URL", "--profile=claude").ok() == url
+    box.env["ANTHROPIC_API_KEY"] = KEY
+    box.call("run", "claude").refused("can't be kept secret", "--env ANTHROPIC_API_KEY")
+    assert box.call("run", "--env=ANTHROPIC_API_KEY", "claude").ok().startswith(KEY)
+
+
+@pytest.mark.parametrize("url", ["a.test", "https://a.test\\@b.test", 'https://a.test/"', "x:// y"])
+def test_an_ambiguous_base_url_is_refused(box, url):
+    box.env |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": KEY}
+    done = box.sh("true", "--profile=codex")
+    done.refused("$OPENAI_BASE_URL is not a plain URL")
+    assert url not in done.err
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "text"),
+    [
+        ("claude", "~/.claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "https://a.test"}}'),
+        ("codex", "~/.codex/config.toml", 'openai_base_url = "https://a.test"'),
+        ("codex", "~/.codex/config.toml", 'base_url = "https://a.test"\nenv_key="OPENAI_API_KEY"'),
+        ("gemini", "~/.gemini/.env", "GOOGLE_GEMINI_BASE_URL=https://a.test"),
+        (
+            "opencode",
+            "~/.config/opencode/opencode.json",
+            '{"baseURL": "https://a.test", "apiKey": "{env:ANTHROPIC_API_KEY}"}',
+        ),
+    ],
+)
+def test_a_gateway_in_the_agents_own_settings_keeps_the_key_from_the_vendor(box, name, path, text):
+    url, key = next((url, key) for profile, url, key in GATEWAYS if profile == name)
+    profile = f"--profile={name}"
+    box.write(path, text)
+    assert secrets(box, profile) == []
+    box.env[key] = KEY
+    box.sh("true", profile).refused(str(box.path(path)), f"Set ${url}", f"--secret {key}@")
+    assert secrets(box, profile, f"--env={url}=https://a.test") == [f"{key}@a.test"]
+    assert secrets(box, profile, f"--secret={key}@b.test") == [f"{key}@b.test"]
+    box.write(path, "# " + text.replace("\n", "\n# ") + '\nbase_url = "http://localhost:11434"')
+    assert len(secrets(box, profile)) == 1
+
+
+def test_only_a_profile_follows_a_base_url(box):
+    box.write("~/.config/hutch/hutch.yaml", "secret: ['K@${U:-a.test}']")
+    box.env["K"] = KEY
+    box.sh("true").refused("hutch.yaml:1")
+
+
+def test_the_choice_of_model_is_passed_on(box):
+    box.env["ANTHROPIC_MODEL"] = "shell"
+    box.write("vars", "ANTHROPIC_MODEL=file")
+    assert box.sh("echo $ANTHROPIC_MODEL", "--profile=claude").ok() == "shell"
+    assert box.sh("echo $ANTHROPIC_MODEL", "--profile=claude", "--env-file=vars").ok() == "file"
+    assert box.sh("echo $ANTHROPIC_MODEL").ok() == ""
+
+
+def test_a_profile_of_ones_own_can_follow_a_base_url(box):
+    box.write(f"{PROFILES}/mine.yaml", "secret: ['K@${U:-a.test}']\nfile: {/etc/u: '${U} ${V}'}")
+    box.env |= {"K": KEY, "V": "unused"}
+    assert secrets(box, "--profile=mine") == ["K@a.test"]
+    box.env["U"] = "https://b.test/v1"
+    assert secrets(box, "--profile=mine") == ["K@b.test"]
+    assert box.sh("cat /etc/u", "--profile=mine").ok() == "https://b.test/v1 ${V}"
+    box.write(f"{PROFILES}/mine.yaml", "secret: ['K@${U:a.test}']")
+    box.sh("true", "--profile=mine").refused("profile mine", "KEY@${BASE_URL:-HOST}")

@@ -7,8 +7,8 @@ allow:
   - '@openrouter'
   - GET models.opencode.ai:443/* # its list of models
 secret:
-  - ANTHROPIC_API_KEY@api.anthropic.com
-  - OPENAI_API_KEY@api.openai.com
+  - ANTHROPIC_API_KEY@${ANTHROPIC_BASE_URL:-api.anthropic.com}
+  - OPENAI_API_KEY@${OPENAI_BASE_URL:-api.openai.com}
   - GOOGLE_GENERATIVE_AI_API_KEY@generativelanguage.googleapis.com
   - OPENROUTER_API_KEY@openrouter.ai
 keep: [~/.local/share/opencode, ~/.local/state/opencode, ~/.config/opencode]
