@@ -74,15 +74,28 @@ static int open_stream(struct guest *guest, uint32_t number, int slot)
 	return ends[!is_input];
 }
 
-/* In older gVisors, /dev/tty leads nowhere. They number their ptys in order, and reuse none. */
+static int try_pty_number(void)
+{
+	int number;
+	AUTO_CLOSE int master_fd = open_trusted(AT_FDCWD, "/dev/ptmx", O_RDWR);
+	return ioctl(master_fd, TIOCGPTN, &number) < 0 ? -errno : number;
+}
+
+/* We have no terminal, so a working one says ENXIO. gVisor's says EIO to everyone in 2024. */
+static bool has_working_tty(void)
+{
+	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, "/dev/tty", O_RDWR);
+	return fd == -ENXIO && !lineage_is_needed();
+}
+
+/* Some gVisors reuse a pty's number, and some count on. */
 static void point_tty_at_next(void)
 {
 	char path[32];
-	unsigned number;
-	AUTO_CLOSE int master_fd = open_trusted(AT_FDCWD, "/dev/ptmx", O_RDWR);
-	if (!lineage_is_needed() || ioctl(master_fd, TIOCGPTN, &number) < 0)
+	int first = try_pty_number(), second = try_pty_number();
+	if (first < 0 || second < 0)
 		return;
-	snprintf(path, sizeof(path), "/dev/pts/%u", number + 1);
+	snprintf(path, sizeof(path), "/dev/pts/%d", second + (second != first));
 	if (symlink(path, "/dev/.tty") == 0)
 		rename("/dev/.tty", "/dev/tty");
 }
@@ -94,7 +107,7 @@ static int start(struct guest *guest, const struct frame *frame)
 	if (!frame_take(frame, &session, sizeof(session)))
 		return -EPROTO;
 	memcpy(order.error.text, &session, sizeof(session));
-	if (session.has_terminal && !guest->is_vm)
+	if (session.has_terminal && !guest->is_vm && !has_working_tty())
 		point_tty_at_next();
 	int *fds = &order.fds[EXEC_STREAMS],
 	    fd = order.fds[EXEC_PARCEL] = parcel_write_text(&guest->parcel);
