@@ -33,8 +33,7 @@ int children_open(struct children *children, struct error *err);
 int children_start(struct children *children, const struct child *child, struct error *err);
 void children_read_log(struct children *children);
 
-/* Before any other is started: runs one that prints little to its end, and gives the start of that.
- */
+/* Runs a child that prints little to its end, and gives its output. No other may be running. */
 int children_ask(struct children *children, const struct child *child,
 		 char answer[CHILDREN_LOG_BYTES], struct error *err);
 

@@ -90,6 +90,11 @@ static void do_say(char **words)
 	answer(words[0]);
 }
 
+static void do_print(char **words)
+{
+	puts(words[0]);
+}
+
 static void do_env(char **words)
 {
 	const char *value = getenv(words[0]);
@@ -359,6 +364,7 @@ static const struct verb {
 	void (*act)(char **words);
 } VERBS[] = {
 	{ "say", 1, do_say },
+	{ "print", 1, do_print },
 	{ "env", 1, do_env },
 	{ "read", 1, do_read },
 	{ "write", 2, do_write },

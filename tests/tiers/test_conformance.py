@@ -81,6 +81,17 @@ def test_env_files_and_hooks_are_guarded_by_default(box, tier, repo):
     assert tier.ask_outside(["read .env", *attempts]) == [SECRET, "ok", "ok", "ok"]
 
 
+def test_covered_files_cannot_be_moved_or_removed(box, tier, repo):
+    tier.needs("covers")
+    names = [".env", "hidden", ".git/hooks/pre-push", ".git/config"]
+    for name in names[:-1]:
+        box.write(name)
+    attempts = [step for name in names for step in [f"rename {name} moved", f"remove {name}"]]
+    tier.expect(dict.fromkeys(attempts), "--hide=hidden")
+    assert all(box.path(name).exists() for name in names)
+    assert tier.ask_outside(["rename .env moved", "remove hidden"]) == ["ok", "ok"]
+
+
 def test_hide_and_protect(box, tier):
     for name in ["key.pem", "private/file", "fixed/file", "plain"]:
         box.write(name)

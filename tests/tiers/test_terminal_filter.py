@@ -5,7 +5,7 @@ import shlex
 
 
 def test_the_clipboard_is_out_of_reach(box, tier, terminal):
-    steps = [("say", "\x1b[1mbold\x1b]52;c;eA==\aplain")]
+    steps = [("print", "\x1b[1mbold\x1b]52;c;eA==\aplain")]
     box.script("go", f"PATH={box.env['PATH']} exec {shlex.join(map(str, tier.argv(steps)))}")
     terminal.run("./go")
     assert terminal.expect("plain").endswith("\x1b[1mbold")
