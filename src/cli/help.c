@@ -18,7 +18,7 @@ static const char OVERVIEW[] =
 	"  hutch mcp [OPTIONS]                         serve a sandbox's tools to an MCP client\n"
 	"  hutch batch [OPTIONS] FILE                  run many jobs, each in its own sandbox\n"
 	"  hutch image pull|import|ls|rm               manage the images for --image\n"
-	"  hutch explain [OPTIONS] [--json]            show what a run would be allowed\n"
+	"  hutch explain [NAME] [OPTIONS] [--json]     show what a run would be allowed\n"
 	"  hutch init | trust                          write a hutch.yaml, or let it loosen\n"
 	"  hutch diff [NAME] | apply [NAME]            review or take what a --cow run did\n"
 	"  hutch ls | rm NAME | prune                  list or remove sandboxes\n"
@@ -103,9 +103,11 @@ static const char CP[] =
 
 static const char EXPLAIN[] =
 	"Usage: hutch explain [OPTIONS] [--json]\n"
+	"       hutch explain NAME [--json]\n"
 	"\n"
 	"Shows what 'hutch run' would allow with the same options, where each grant comes\n"
-	"from, and what this host can't enforce. It runs no command.\n";
+	"from, and what this host can't enforce. It runs no command. NAME is a lasting\n"
+	"sandbox, which is shown with its own options, or else a profile.\n";
 
 static const char INIT[] =
 	"Usage: hutch init [--print]\n"
