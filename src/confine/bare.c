@@ -112,8 +112,7 @@ static int filter_calls(const struct bare_start *start, struct clerk *clerk, str
 {
 	int unused_fd = -1;
 	if (bare_clerk_start(clerk, &start->orders->layout, err) < 0 ||
-	    privileges_filter_syscalls(start->spec->counts_disk ? FILTER_FOR_DISK_LIMIT : 0,
-				       &unused_fd, err) < 0)
+	    privileges_filter_syscalls(start->spec->disk_filter, &unused_fd, err) < 0)
 		return err->code;
 	close_fd(&unused_fd);
 	return bare_clerk_engage(clerk, start->spec->landlock_abi, err);

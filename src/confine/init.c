@@ -176,8 +176,7 @@ static int lock_down(const struct spec *spec, const struct orders *orders, int c
 	bool has_other_users =
 		spec->identity->has_sudo || spec->identity->ids.has_range || spec->has_guest;
 	return privileges_filter_syscalls(
-		(spec->counts_disk ? FILTER_FOR_DISK_LIMIT : 0) |
-			(orders->asks_about_renames ? FILTER_FOR_OVERLAY : 0) |
+		spec->disk_filter | (orders->asks_about_renames ? FILTER_FOR_OVERLAY : 0) |
 			(spec->identity->has_sudo ? FILTER_FOR_SUDO : 0) |
 			(spec->has_guest ? FILTER_FOR_ENGINE : 0) |
 			(has_other_users ? 0 : FILTER_FOR_ONE_USER),

@@ -74,11 +74,16 @@ int privileges_drop(struct error *err)
 static struct sock_fprog complete_filter(unsigned purpose,
 					 struct sock_filter steps[FILTER_LENGTH_MAX])
 {
-	const struct sock_fprog *model = &FILTERS[purpose & ~FILTER_FOR_ONE_USER];
+	const struct sock_fprog *model =
+		&FILTERS[purpose & ~(FILTER_FOR_ONE_USER | FILTER_FOR_SMALL_FALLOCATE)];
 	uid_t uid = getuid();
 	gid_t gid = getgid();
 	memcpy(steps, model->filter, model->len * sizeof(*steps));
 	for (struct sock_filter *step = steps; step < steps + model->len; step++) {
+		if (step->k == FILTER_REFUSED_LENGTH)
+			step->k = purpose & FILTER_FOR_SMALL_FALLOCATE
+					  ? FILTER_SMALL_FALLOCATE_BYTES + 1
+					  : 0;
 		if (step->k != FILTER_OWN_UID && step->k != FILTER_OWN_GID)
 			continue;
 		step->k = step->k == FILTER_OWN_UID ? uid : gid;

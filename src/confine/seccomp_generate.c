@@ -174,6 +174,15 @@ static void write_id_verdicts(struct program *program, unsigned labels[VERDICT_C
 	}
 }
 
+/* The kernel reads both halves of this argument. */
+static unsigned check_fallocate_length(struct program *program, unsigned yes, unsigned no)
+{
+	jump(program, BPF_JGE, FILTER_REFUSED_LENGTH, no, yes);
+	unsigned by_lower_half = load_argument(program, 3);
+	jump(program, BPF_JEQ, 0, by_lower_half, no);
+	return load(program, offsetof(struct seccomp_data, args[3]) + sizeof(uint32_t));
+}
+
 static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 				   unsigned labels[VERDICT_COUNT])
 {
@@ -217,8 +226,9 @@ static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 	unsigned other_ioctl = labels[VERDICT_FALLOCATE] = allow;
 	if (purpose & FILTER_FOR_DISK_LIMIT) {
 		unsigned unsupported = give(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
+		unsigned by_length = check_fallocate_length(program, allow, unsupported);
 		labels[VERDICT_FALLOCATE] =
-			if_any_bit(program, 1, FALLOC_FL_PUNCH_HOLE, allow, unsupported);
+			if_any_bit(program, 1, FALLOC_FL_PUNCH_HOLE, allow, by_length);
 		other_ioctl =
 			if_one_of(program, 1, RESERVING, COUNT_OF(RESERVING), unsupported, allow);
 	}

@@ -13,7 +13,7 @@ struct spec {
 	int landlock_abi;
 	const char *apparmor_label; /* or NULL */
 	uint64_t tasks_max;         /* processes and threads, init included; 0 for no bound */
-	bool counts_disk;
+	unsigned disk_filter;       /* the FILTER_FOR_ bits that the disk's bound needs */
 	bool counts_memory;
 	bool has_guest;
 };

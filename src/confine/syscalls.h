@@ -55,6 +55,12 @@ enum verdict {
 #define FILTER_OWN_UID 0xfffffffeU
 #define FILTER_OWN_GID 0xfffffffdU
 
+/* Nor does this. With FILTER_FOR_DISK_LIMIT, it lets a small fallocate pass, since musl has no
+ * fallback for one. The stand-in is for the least length that is refused. */
+#define FILTER_FOR_SMALL_FALLOCATE 64U
+#define FILTER_REFUSED_LENGTH 0xfffffffcU
+#define FILTER_SMALL_FALLOCATE_BYTES (16U << 20)
+
 #define FILTER_LENGTH_MAX 256 /* keeps every jump within BPF's reach */
 
 struct syscall_group {

@@ -35,8 +35,7 @@ struct caller {
 	struct terminal terminal;
 	struct streams streams;
 	uint64_t output_bytes_max;
-	uint64_t reserves[STREAMS_WAITS]; /* with no --disk: what each output file's disk keeps free
-					   */
+	uint64_t reserves[STREAMS_WAITS]; /* what each output file's disk keeps free */
 	uint64_t checked_bytes, lost_reserve_bytes;
 	bool is_over_limit;
 	struct ending ending;
@@ -113,7 +112,7 @@ static void on_ready(struct caller *caller, struct message *message)
 	memcpy(&limits, message->error.text, sizeof(limits));
 	caller->streams.bytes_per_second = limits.bytes_per_second;
 	caller->output_bytes_max = limits.bytes == LIMIT_DEFAULT ? LIMIT_NONE : limits.bytes;
-	for (int fd = STDOUT_FILENO; limits.bytes == LIMIT_DEFAULT && fd <= STDERR_FILENO; fd++) {
+	for (int fd = STDOUT_FILENO; limits.bytes != LIMIT_NONE && fd <= STDERR_FILENO; fd++) {
 		struct disk_space space;
 		if (caller->streams.is_file[fd] && disk_space(fd, &space) == 0)
 			caller->reserves[fd] = disk_reserve_bytes(&space);

@@ -187,8 +187,8 @@ void execs_cut_off(struct keeper *keeper, struct client *client, const struct re
 
 static void on_ready(const struct keeper *keeper, struct client *client, struct message *message)
 {
-	const uint64_t *values = keeper->supervisor.limits.values;
-	struct output_limits limits = { values[LIMIT_IO_RATE], values[LIMIT_DISK] };
+	struct output_limits limits = { keeper->supervisor.limits.values[LIMIT_IO_RATE],
+					keeper->policy.limits[LIMIT_DISK] };
 	client->result.started = true;
 	memcpy(message->error.text, &limits, sizeof(limits));
 	client_answer(client, message);

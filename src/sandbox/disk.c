@@ -48,7 +48,7 @@ void disk_note_lost_reserve(uint64_t reserve_bytes, bool lacks_inodes, struct re
 	uint64_t unit = reserve_bytes >= MIB ? MIB : 1;
 	result_end(result, OUTCOME_DISK_FULL,
 		   "disk full: the run was filling the last %s of a disk, which stay free by "
-		   "default. Make room, or give --disk SIZE or --disk none",
+		   "default. Make room, or give --disk none",
 		   lacks_inodes ? "inodes"
 				: units_format(UNIT_BYTES, reserve_bytes / unit * unit).text);
 }

@@ -2,7 +2,7 @@
  * How much the writable host folders have grown. A walk gives the answer; between walks, the free
  * space of their file systems says cheaply when another is due. The folders are hostile.
  *
- * With no --disk, the run must leave a reserve free on each of those file systems. Nothing is
+ * A run must also leave a reserve free on each of those file systems. Nothing is
  * walked until free space nears that, and growth is counted from then on.
  */
 #pragma once

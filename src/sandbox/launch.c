@@ -25,8 +25,8 @@ static int write_spec(struct supervisor *supervisor, struct error *err)
 		.identity = &plan->identity,
 		.landlock_abi = landlock_abi(),
 		.tasks_max = limits_tasks(&supervisor->limits),
-		.counts_disk = supervisor->limits.by[LIMIT_DISK] == ENFORCED_BY_SUPERVISION,
-		.counts_memory = policy_limits(plan->policy, LIMIT_MEMORY),
+		.disk_filter = limits_disk_filter(&supervisor->limits),
+		.counts_memory = supervisor->limits.values[LIMIT_MEMORY] > 0,
 		.has_guest = tier_has_guest(plan->policy->tier),
 	};
 	if (spec->landlock_abi < 0)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "confine/cgroup_files.h"
+#include "confine/syscalls.h"
 #include "plan/plan.h"
 #include "policy/options.h"
 #include "sandbox/bare.h"
@@ -78,6 +79,14 @@ void limits_init(struct limits *limits, const struct policy *policy, bool writes
 	if (policy->limits[LIMIT_DISK] != LIMIT_NONE)
 		limits->by[LIMIT_DISK] =
 			writes_to_host ? ENFORCED_BY_SUPERVISION : ENFORCED_BY_KERNEL;
+}
+
+unsigned limits_disk_filter(const struct limits *limits)
+{
+	if (limits->by[LIMIT_DISK] != ENFORCED_BY_SUPERVISION)
+		return 0;
+	return FILTER_FOR_DISK_LIMIT |
+	       (limits->values[LIMIT_DISK] ? 0 : FILTER_FOR_SMALL_FALLOCATE);
 }
 
 static unsigned wanted_controllers(const struct limits *limits)

@@ -34,6 +34,9 @@ uint64_t limits_refused_tasks(const struct limits *limits);
 int limits_open(struct limits *limits, struct error *err);
 void limits_close(struct limits *limits);
 
+/* The FILTER_FOR_ bits that keep space from being taken faster than it is sampled. */
+unsigned limits_disk_filter(const struct limits *limits);
+
 /* The one line that says which of the user's limits lack the kernel's full support; or NULL. */
 const char *limits_supervision_notice(const struct limits *limits, struct pool *pool);
 

@@ -59,10 +59,13 @@ int monitor_open(struct monitor *monitor, const struct limits *limits, const str
 	};
 	if (limits->by[LIMIT_DISK] == ENFORCED_NOT)
 		return 0;
-	if (disk_open(&monitor->disk, layout, users_fd, is_default(monitor, LIMIT_DISK), err) < 0)
+	if (disk_open(&monitor->reserves, layout, users_fd, true, err) < 0)
 		return err->code;
-	if (!is_default(monitor, LIMIT_DISK))
-		disk_begin_count(&monitor->disk, 0);
+	if (limits->values[LIMIT_DISK] == 0)
+		return 0;
+	if (disk_open(&monitor->disk, layout, users_fd, false, err) < 0)
+		return err->code;
+	disk_begin_count(&monitor->disk, 0);
 	return 0;
 }
 
@@ -95,6 +98,7 @@ void monitor_close(struct monitor *monitor)
 		return;
 	close_fd(&monitor->census.proc_fd);
 	disk_close(&monitor->disk);
+	disk_close(&monitor->reserves);
 }
 
 static uint64_t temp_bytes(const struct monitor *monitor, bool *is_full)
@@ -226,14 +230,13 @@ static void count_nameless(const struct monitor *monitor, struct census_nameless
 	     round++) {
 		if (round > 0)
 			clock_sleep_ms(CONFIRM_AFTER_MS << round);
-		if (!helper_fill(monitor->disk.users_fd, fill_nameless, &monitor->census, nameless,
-				 sizeof(*nameless)))
+		if (!helper_fill(monitor->reserves.users_fd, fill_nameless, &monitor->census,
+				 nameless, sizeof(*nameless)))
 			nameless->incomplete = true;
 	}
 }
 
-/* Others write in the workspace too. Unless the kernel's counts clear the run, growth is its own.
- */
+/* Others write in the workspace too. Growth is the run's unless the kernel's counts clear it. */
 static bool may_have_written(const struct monitor *monitor, uint64_t bytes)
 {
 	struct census_writes now;
@@ -242,12 +245,12 @@ static bool may_have_written(const struct monitor *monitor, uint64_t bytes)
 	       excess(now.bytes, monitor->first_writes.bytes) > bytes;
 }
 
-/* The default for --disk. Free space says when to look, and a walk says whose fault it is. */
+/* Free space says when to look, and a walk says whose fault it is. */
 static bool check_reserves(struct monitor *monitor, struct result *result)
 {
-	if (!is_default(monitor, LIMIT_DISK))
+	if (monitor->limits->by[LIMIT_DISK] == ENFORCED_NOT)
 		return false;
-	struct disk_meter *disk = &monitor->disk;
+	struct disk_meter *disk = &monitor->reserves;
 	struct disk_outlook outlook = disk_check_reserves(disk);
 	struct census_nameless nameless = { 0 };
 	monitor->disk_due_ms = due_ms(outlook.room_bytes, DISK_SAMPLE_MS_MIN);

@@ -17,13 +17,14 @@ struct pace {
 
 struct monitor {
 	const struct limits *limits;
-	struct disk_meter disk;
+	struct disk_meter disk;     /* for --disk SIZE */
+	struct disk_meter reserves; /* for the free space that every run leaves */
 	struct census census;
 	int stage_fd, sysv_fd; /* borrowed */
 	uint64_t temp_start_bytes;
 	uint64_t last_ms, next_ms;
 	uint64_t memory_due_ms, disk_due_ms; /* for the default bounds */
-	struct census_writes first_writes;   /* when the disk meter began to count */
+	struct census_writes first_writes;   /* when `reserves` began to count */
 	uint64_t peak_memory_bytes;
 	uint64_t charged_us;  /* our own processor time, spent on the command's behalf */
 	uint64_t boot_cpu_ms; /* what a guest took to start, which is not the command's */

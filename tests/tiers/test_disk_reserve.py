@@ -51,10 +51,24 @@ def test_a_run_leaves_a_reserve(box, fill):
     assert "last 20M" in done.err and free_bytes(box) > 0
 
 
-@pytest.mark.parametrize("flag", ["--disk=none", "--disk=1G"])
-def test_a_flag_takes_the_place_of_the_reserve(box, flag):
+def test_only_disk_none_gives_up_the_reserve(box):
     box.host("head -c 100M /dev/zero >old").ok()
-    assert box.sh(FILLS["file"], flag).code == 9 and free_bytes(box) == 0
+    box.write("hutch.yaml", "disk: 150M")
+    assert_stopped(box.sh(FILLS["file"]))
+    box.host("rm fill").ok()
+    assert box.sh(FILLS["file"], "--disk=none").code == 9 and free_bytes(box) == 0
+
+
+def test_only_a_little_can_be_taken_without_writing_it(box):
+    box.sh("fallocate -l 16M small").ok()
+    for size in ["17M", "4G"]:
+        assert "not supported" in box.sh(f"fallocate -l {size} large").err
+    box.sh("fallocate -l 17M large", "--disk=none").ok()
+
+
+def test_landlocks_private_folders_leave_it_too(box):
+    box.env["TMPDIR"] = str(box.mkdir("temp"))
+    assert_stopped(box.sh(f"{FILL} >$HOME/fill", "--isolation=landlock", "--no-workspace"))
 
 
 def test_inodes_have_a_reserve_too(box):

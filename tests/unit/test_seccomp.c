@@ -184,11 +184,15 @@ TEST(sudo_may_enter_a_user_namespace_and_no_other)
 TEST(space_cannot_be_reserved_under_a_disk_limit)
 {
 	FOR_EACH_TARGET () {
-		struct seccomp_data data = {
-			seccomp_syscall_resolve_name_arch(target->arch, "fallocate"), target->arch
-		};
+		struct seccomp_data data = { seccomp_syscall_resolve_name_arch(target->arch,
+									       "fallocate"),
+					     target->arch, .args[3] = UINT64_C(1) << 32 };
 		assert_int_equal(interpret(target->plain, data), SECCOMP_RET_ALLOW);
 		assert_int_equal(interpret(target->disk, data), REFUSED(EOPNOTSUPP));
+		data.args[3] = FILTER_REFUSED_LENGTH;
+		assert_int_equal(interpret(target->disk, data), REFUSED(EOPNOTSUPP));
+		data.args[3]--;
+		assert_int_equal(interpret(target->disk, data), SECCOMP_RET_ALLOW);
 	}
 }
 
