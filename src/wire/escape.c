@@ -252,7 +252,7 @@ static void take_control(struct escape_filter *filter, unsigned char byte, struc
 		begin(filter, ESCAPE_GROUND);
 	else if (filter->state == ESCAPE_OSC || filter->state == ESCAPE_STRING)
 		filter->is_malformed = true;
-	else if (memchr(CONTROLS, byte, strlen(CONTROLS)))
+	else if (byte != 0 && strchr(CONTROLS, byte))
 		text_add(out, (const char *)&byte, 1);
 }
 

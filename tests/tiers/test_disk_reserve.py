@@ -1,4 +1,4 @@
-"""The disk's bound with no flags. Each test fills a small tmpfs, in a mount namespace of its own."""
+"""The disk's reserve. Each test fills a small tmpfs, in a mount namespace of its own."""
 
 import json
 import os
