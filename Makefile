@@ -57,6 +57,7 @@ test-arm64:
 bench: all
 	@scripts/dependencies bench
 	$(PYTHON) bench/bench.py build/hutch
+	$(PYTHON) bench/workspace.py build/hutch
 	$(PYTHON) bench/network.py build/hutch
 	$(PYTHON) bench/cow.py build/hutch
 	$(PYTHON) bench/lasting.py build/hutch

@@ -74,7 +74,7 @@ def launch_rate(argv: list[str], folder: Path, env: Environment, at_once: int) -
 def tree_pss_kib(pid: int) -> int:
     """Of a sandbox's own processes: all but the command, which has no children."""
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    if not children:
+    if not children and Path(f"/proc/{pid}/comm").read_text() != "workspace-watch\n":
         return 0
     lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     own = next(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
@@ -151,15 +151,6 @@ def measure_memory(hutch: list[str], small: Path, env: Environment) -> None:
         report(f"PSS of each of {count} idle", ours, peer, "KiB", "at most 1024 KiB")
 
 
-def measure_large(hutch: list[str], small: Path, env: Environment) -> None:
-    for name, per_folder in [("in folders", 100), ("all at the top", LARGE_FILES)]:
-        large = make_repository(small.parent / f"large-{per_folder}", LARGE_FILES, per_folder, env)
-        os.sync()
-        trials = [partial(run_timed, [*hutch, "/bin/true"], where, env) for where in [large, small]]
-        large_s, small_s = in_turns(list(trials), START_ROUNDS // 2)
-        report(f"100,000 files {name}, to 10", large_s * 1000, small_s * 1000, "ms", "about 1")
-
-
 def measure_build(hutch: list[str], project: Path, env: Environment) -> None:
     (project / "Makefile").write_text(BUILD_RULES)
     make = ["/usr/bin/make", "-sB", f"-j{CORES}"]
@@ -178,8 +169,6 @@ def measure(binary: Path, top: Path, is_first: bool) -> None:
         measure_memory(hutch, small, env)
     elif is_first:
         print("  memory: only root can read that of a sandbox's init")
-    if is_first:
-        measure_large(hutch, small, env)
     measure_build(hutch, top / "project", env)
 
 

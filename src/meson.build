@@ -44,7 +44,7 @@ core_sources = policy_sources + files(
   'base/helper.c',
   'base/ids.c',
   'base/json.c',
-  'base/memo.c',
+  'base/parallel.c',
   'base/parcel.c',
   'base/path.c',
   'base/pem.c',
@@ -62,7 +62,6 @@ core_sources = policy_sources + files(
   'git/lines.c',
   'git/load.c',
   'git/repo.c',
-  'git/submodules.c',
   'store/approvals.c',
   'store/image_name.c',
   'store/images.c',
@@ -114,7 +113,6 @@ core_sources = policy_sources + files(
   'plan/arrange.c',
   'plan/bare.c',
   'plan/derive.c',
-  'plan/dotenv.c',
   'plan/engine.c',
   'plan/engine_find.c',
   'plan/environment.c',
@@ -133,6 +131,7 @@ core_sources = policy_sources + files(
   'plan/places.c',
   'plan/plan.c',
   'plan/protects.c',
+  'plan/renewal.c',
   'plan/root.c',
   'plan/secrets.c',
   'plan/settings.c',
@@ -151,17 +150,15 @@ core_sources = policy_sources + files(
   'sandbox/bare.c',
   'sandbox/brokers.c',
   'sandbox/carry_config.c',
+  'sandbox/carry_private.c',
   'sandbox/census.c',
   'sandbox/cow.c',
   'sandbox/diagnose.c',
-  'sandbox/disarm.c',
   'sandbox/disk.c',
   'sandbox/ending.c',
   'sandbox/engine.c',
   'sandbox/errand.c',
-  'sandbox/exposed.c',
   'sandbox/give_back.c',
-  'sandbox/inspect.c',
   'sandbox/kept.c',
   'sandbox/launch.c',
   'sandbox/limits.c',
@@ -173,11 +170,13 @@ core_sources = policy_sources + files(
   'sandbox/run.c',
   'sandbox/setup.c',
   'sandbox/signals.c',
+  'sandbox/stage.c',
   'sandbox/streams.c',
   'sandbox/supervise.c',
   'sandbox/suspend.c',
   'sandbox/terminal.c',
   'sandbox/watch.c',
+  'sandbox/watching.c',
   'lasting/caller.c',
   'lasting/clients.c',
   'lasting/control.c',
@@ -228,6 +227,7 @@ subdir('review')
 subdir('sudo')
 subdir('wasm')
 subdir('wire')
+subdir('workspace')
 
 core = declare_dependency(
   link_with: static_library(

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import stat
 import subprocess
 import tempfile
 import time
@@ -46,9 +47,34 @@ def finish(process, text=None):
     return Done(process.returncode, out, err)
 
 
-def descendants(pid):
+def picture(top, skip=(".git",)):
+    """The kind, mode and content of all that lies in a folder."""
+    found = {}
+    for folder, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if name not in skip]
+        for path in (Path(folder, name) for name in folders + files if name not in skip):
+            mode = path.lstat().st_mode
+            readable = stat.S_ISREG(mode) and os.access(path, os.R_OK)
+            content = os.readlink(path) if stat.S_ISLNK(mode) else readable and path.read_bytes()
+            found[str(path.relative_to(top))] = (oct(mode), content)
+    return found
+
+
+def children_of(pid):
     lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for path in lists for child in path.read_text().split()]
+    return [int(child) for path in lists for child in path.read_text().split()]
+
+
+def is_watcher(pid):
+    try:
+        return Path(f"/proc/{pid}/comm").read_text() == "workspace-watch\n"
+    except OSError:
+        return False
+
+
+def descendants(pid):
+    """All but the workspace's watcher, which comes and goes by itself."""
+    children = [child for child in children_of(pid) if not is_watcher(child)]
     return children + [deeper for child in children for deeper in descendants(child)]
 
 

@@ -1,6 +1,6 @@
 # A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
 foreach name : [
-  'accounts', 'approvals', 'envfile', 'gitconfig', 'gitindex', 'gitlines', 'giturl', 'host', 'memo',
+  'accounts', 'approvals', 'envfile', 'gitconfig', 'gitindex', 'gitlines', 'giturl', 'host',
   'options', 'parcel', 'path', 'pem', 'proxy', 'records', 'rule', 'subids', 'units', 'urlpath',
 ]
   fuzzers += {name: []}

@@ -22,6 +22,21 @@ static inline int64_t clock_ns(struct timespec time)
 	return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
+static inline int64_t clock_real_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return clock_ns(now);
+}
+
+/* A file that changes from now on gets this ctime, or a later one. */
+static inline int64_t clock_coarse_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	return clock_ns(now);
+}
+
 static inline void clock_sleep_ms(unsigned ms)
 {
 	struct timespec span = { .tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000L };

@@ -20,7 +20,9 @@ static const char OVERVIEW[] =
 	"  hutch image pull|import|ls|rm               manage the images for --image\n"
 	"  hutch explain [NAME] [OPTIONS] [--json]     show what a run would be allowed\n"
 	"  hutch init | trust                          write a hutch.yaml, or let it loosen\n"
-	"  hutch diff [NAME] | apply [NAME]            review or take what a --cow run did\n"
+	"  hutch diff | undo | redo                    review or take back what the last run did\n"
+	"  hutch accept [PATH...]                      take a file that hutch has set aside\n"
+	"  hutch diff NAME | apply [NAME]              review or take what a --cow run did\n"
 	"  hutch ls | rm NAME | prune                  list or remove sandboxes\n"
 	"  hutch snapshot | restore NAME TAG           mark a state, or go back to it\n"
 	"  hutch fork NAME NEW                         copy a sandbox\n"
@@ -37,7 +39,8 @@ static const char RUN[] =
 	"Runs COMMAND in a sandbox. It can change the workspace, apart from git hooks and\n"
 	"settings that your machine would run. It can read system folders and the\n"
 	"toolchains on PATH. It has an empty home, and no network but what you allow.\n"
-	"Untracked .env files at the top of the workspace are hidden.\n";
+	"The project's secrets, such as .env files and keys, are hidden at any depth.\n"
+	"'hutch diff' shows what the run changed, and 'hutch undo' takes that back.\n";
 
 static const char RUN_END[] =
 	"\n"
@@ -153,10 +156,28 @@ static const char LOG[] =
 static const char DIFF[] =
 	"Usage: hutch diff [NAME] [--stat|--json] [--ignored] [-- PATH...]\n"
 	"\n"
-	"Shows what 'hutch run --cow' changed, as a patch that 'git apply' takes. With no\n"
-	"name, it shows this workspace's latest sandbox. Lines that begin with # show new\n"
-	"commits and what is staged, and mark risky files. What git ignores is summed up\n"
-	"in one line, unless you give --ignored.\n";
+	"Shows what a run changed, as a patch that 'git apply' takes: a --cow sandbox by\n"
+	"its name, or else this project's last run or latest sandbox. Lines that begin\n"
+	"with # tell of git's own state, and mark risky files. What git ignores is summed\n"
+	"up in one line, unless you give --ignored.\n";
+
+static const char UNDO[] =
+	"Usage: hutch undo [--dry-run] [PATH...]\n"
+	"       hutch redo [--dry-run]\n"
+	"\n"
+	"undo takes back the last run that changed this project: files, modes, links and\n"
+	"git's own state. Run it again for the run before. What you have changed since\n"
+	"stays. Installed packages and large ignored folders are left out, and named.\n"
+	"redo reverses the last undo.\n"
+	"\n"
+	"  --dry-run    list what would change\n";
+
+static const char ACCEPT[] =
+	"Usage: hutch accept [PATH...]\n"
+	"\n"
+	"A git hook, or the settings of an editor, a shell or an agent, is set aside if it\n"
+	"is written during a run, since your machine would run it. This puts it back at\n"
+	"PATH, which may be a folder. With no PATH, it lists the files, and where to read them.\n";
 
 static const char APPLY[] =
 	"Usage: hutch apply [NAME] [--allow-risky] [-i] [--ours|--theirs] [-- PATH...]\n"
@@ -176,8 +197,9 @@ static const char MANAGE[] =
 	"       hutch rm [--force] NAME...          stop them, and throw them away\n"
 	"       hutch prune [--dry-run]             remove layers with no change or snapshot,\n"
 	"                                           unused copies for --sudo and --setup,\n"
-	"                                           and VMs' saved boots\n"
-	"       hutch prune --older-than 7d         remove all sandboxes that have lain so long\n";
+	"                                           VMs' saved boots, and expired checkpoints\n"
+	"       hutch prune --older-than 7d         remove all sandboxes, checkpoints and\n"
+	"                                           set-aside files that have lain so long\n";
 
 static const char SNAPSHOT[] =
 	"Usage: hutch snapshot NAME TAG   save the sandbox's changes as they are now\n"
@@ -185,9 +207,10 @@ static const char SNAPSHOT[] =
 	"       hutch restore NAME TAG    go back to that, and lose what came after\n"
 	"       hutch fork NAME NEW       start another sandbox with the same changes\n"
 	"\n"
-	"They cover the layer alone. Your own later edits show through where it has none.\n"
-	"In a lasting sandbox, that includes its home and root. One that runs is paused for\n"
-	"a snapshot or a fork, and is stopped and started again for a restore.\n";
+	"With --cow they cover the layer, and your own later edits show through where it has\n"
+	"none. Without, a snapshot covers the project itself, as far as 'hutch undo' does.\n"
+	"A lasting sandbox's home and root are covered too. One that runs is paused for a\n"
+	"snapshot or a fork, and is stopped and started again for a restore.\n";
 
 static const char IMAGE[] =
 	"Usage: hutch image pull [--platform OS/ARCH] NAME...\n"
@@ -241,6 +264,7 @@ static const struct {
 	{ "run", RUN }, { "explain", EXPLAIN }, { "doctor", DOCTOR }, { "approve", APPROVE },
 	{ "log", LOG }, { "diff", DIFF }, { "apply", APPLY }, { "ls", MANAGE }, { "rm", MANAGE },
 	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
+	{ "undo", UNDO }, { "redo", UNDO }, { "accept", ACCEPT },
 	{ "create", CREATE }, { "exec", EXEC }, { "stop", STOP }, { "start", STOP },
 	{ "update", UPDATE }, { "cp", CP }, { "image", IMAGE },
 	{ "init", INIT }, { "trust", TRUST }, { "mcp", MCP }, { "batch", BATCH },

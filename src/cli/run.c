@@ -36,6 +36,11 @@ static int run_and_record(struct policy *policy, struct layer *lasting, const st
 
 	int status = result_file_write(&file, &result, &err);
 	cli_tell(&result);
+	if (result.changed_files > 0 && isatty(STDERR_FILENO))
+		cli_say(pool_printf(
+			&result.pool,
+			"%zu %s changed. To review: hutch diff. To take it back: hutch undo",
+			result.changed_files, result.changed_files == 1 ? "file" : "files"));
 	status = status < 0 ? cli_refuse(&err) : result.exit_code;
 	result_free(&result);
 	pass_on_interruption(result.interruption);

@@ -46,6 +46,8 @@ enum message_kind {
 			   */
 	MESSAGE_REPORT,   /* to it: send REFUSED and FINISHED for what is new */
 
+	MESSAGE_COVER, /* see workspace/watcher.h */
+
 	/* In a lasting sandbox; see exec.h and lasting/control.h. */
 	MESSAGE_EXEC,
 	MESSAGE_END_EXEC, /* end all that command `value` started, and answer on the socket attached

@@ -62,6 +62,17 @@ static int redirect(int stage_fd, int target_fd, const char *destination)
 	return lay(stage_fd, name, target_fd, "");
 }
 
+/* A mount keeps its file, so the name is free again at once. */
+static int show_text(int stage_fd, int target_fd, const char *text)
+{
+	AUTO_CLOSE int fd = create_exact(stage_fd, "text", O_WRONLY | O_EXCL, 0444);
+	int status = fd < 0 ? fd : write_all(fd, text, strlen(text));
+	close_fd(&fd);
+	status = status ?: lay(stage_fd, "text", target_fd, "");
+	unlinkat(stage_fd, "text", 0);
+	return status;
+}
+
 int cover_with_blank_folder(int stage_fd, int dir_fd, const char *name)
 {
 	return lay(stage_fd, BLANK[true], dir_fd, name);
@@ -70,20 +81,23 @@ int cover_with_blank_folder(int stage_fd, int dir_fd, const char *name)
 /* `view_fd` is the root if pins lie in that, else -1. */
 static int apply_to(int stage_fd, int view_fd, int target_fd, const struct step *step)
 {
-	struct stat st;
-	if (fstat(target_fd, &st) < 0)
+	struct statx st;
+	if (statx(target_fd, "", AT_EMPTY_PATH, STATX_TYPE, &st) < 0)
 		return -errno;
 	if (step->kind == STEP_PIN)
-		return pin(stage_fd, view_fd, target_fd, S_ISDIR(st.st_mode));
+		return pin(stage_fd, view_fd, target_fd, S_ISDIR(st.stx_mode));
 
-	/* Covering a link would leave what it names in the open. */
-	if (S_ISLNK(st.st_mode))
-		return -ELOOP;
+	/* Covering a link would leave what it names in the open. One that is a mount is a cover of
+	 * ours, which has moved with its file. */
+	if (S_ISLNK(st.stx_mode))
+		return st.stx_attributes & STATX_ATTR_MOUNT_ROOT ? 0 : -ELOOP;
 	if (step->kind == STEP_PROTECT)
 		return lay(target_fd, "", target_fd, "");
 	if (step->kind == STEP_REDIRECT)
 		return redirect(stage_fd, target_fd, step->text);
-	return lay(stage_fd, (step->kind == STEP_BLANK ? BLANK : DENIED)[S_ISDIR(st.st_mode)],
+	if (step->text && !S_ISDIR(st.stx_mode))
+		return show_text(stage_fd, target_fd, step->text);
+	return lay(stage_fd, (step->kind == STEP_BLANK ? BLANK : DENIED)[S_ISDIR(st.stx_mode)],
 		   target_fd, "");
 }
 

@@ -22,7 +22,7 @@ enum step_kind {
 	STEP_PIN,      /* unchanged, but it can't be renamed or removed */
 	STEP_PROTECT,  /* read-only */
 	STEP_REDIRECT, /* a link to a private copy */
-	STEP_BLANK,    /* empty */
+	STEP_BLANK,    /* empty, or with only its `text` */
 	STEP_DENY,     /* unreadable */
 };
 
@@ -32,7 +32,7 @@ struct step {
 	const char *path; /* inside; clean */
 	const char
 		*source;  /* the host's path; for STACK, SEALED and PRIVATE, a name in the stage */
-	const char *text; /* FILE: the content; LINK and REDIRECT: the target */
+	const char *text; /* FILE and BLANK: the content; LINK and REDIRECT: the target */
 	const char *origin; /* why the step exists */
 	bool writable;
 	bool is_dir;

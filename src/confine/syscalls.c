@@ -86,8 +86,9 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 };
 
 const struct syscall_group BROKER_SYSCALL_GROUPS[] = {
-	{ VERDICT_ALLOW, "read write pread64 writev lseek close pipe2 splice fstat stat newfstatat "
-			 "poll ppoll epoll_ctl epoll_wait epoll_pwait epoll_pwait2" },
+	{ VERDICT_ALLOW,
+	  "read write pread64 writev lseek close pipe2 splice fstat stat newfstatat "
+	  "access faccessat getdents64 poll ppoll epoll_ctl epoll_wait epoll_pwait epoll_pwait2" },
 	{ VERDICT_ALLOW,
 	  "accept4 connect shutdown getsockname getsockopt setsockopt sendto sendmsg sendmmsg "
 	  "recvfrom recvmsg" },

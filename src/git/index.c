@@ -65,27 +65,27 @@ int gitindex_next(struct gitindex *index)
 
 	struct cursor *in = &index->in;
 	size_t left_before = in->left;
-	uint32_t flags;
+	uint32_t flags, extended = 0;
 	if (!cursor_take(in, BYTES_BEFORE_MODE) || !cursor_number(in, 4, &index->mode) ||
 	    !cursor_take(in, BYTES_AFTER_MODE))
 		return -EINVAL;
 	index->hash = cursor_take(in, index->hash_size);
 	if (!index->hash || !cursor_number(in, 2, &flags) ||
-	    ((flags & FLAG_EXTENDED) && !cursor_take(in, 2)) || !read_path(index))
+	    ((flags & FLAG_EXTENDED) && !cursor_number(in, 2, &extended)) || !read_path(index))
 		return -EINVAL;
+	index->flags = flags << 16 | extended;
 
 	size_t padding =
 		(ENTRY_ALIGNMENT - (left_before - in->left) % ENTRY_ALIGNMENT) % ENTRY_ALIGNMENT;
 	return index->version == 4 || cursor_take(in, padding) ? 1 : -EINVAL;
 }
 
-bool gitindex_holds(const struct gitindex *index, const char *content, size_t size)
+void gitindex_hash(const char *content, size_t size, size_t hash_size, unsigned char *hash)
 {
 	char header[32];
 	size_t header_size = (size_t)snprintf(header, sizeof(header), "blob %zu", size) + 1;
 
-	uint8_t hash[GITINDEX_SHA256_BYTES];
-	if (index->hash_size == GITINDEX_SHA1_BYTES) {
+	if (hash_size == GITINDEX_SHA1_BYTES) {
 		SHA1_CTX context;
 		SHA1Init(&context);
 		SHA1Update(&context, (const uint8_t *)header, header_size);
@@ -98,5 +98,4 @@ bool gitindex_holds(const struct gitindex *index, const char *content, size_t si
 		SHA256Update(&context, (const uint8_t *)content, size);
 		SHA256Final(hash, &context);
 	}
-	return memcmp(hash, index->hash, index->hash_size) == 0;
 }

@@ -16,6 +16,7 @@ struct gitindex {
 
 	/* The current entry. Entries come sorted by path. */
 	uint32_t mode;
+	uint32_t flags; /* its stage, and marks such as skip-worktree */
 	const unsigned char *hash;
 	size_t path_size;
 	char path[PATH_MAX];
@@ -27,5 +28,5 @@ int gitindex_start(struct gitindex *index, const void *bytes, size_t size, size_
 /* Returns 1 at an entry, 0 after the last, or -EINVAL. */
 int gitindex_next(struct gitindex *index);
 
-/* Whether the current entry's hash is that of this content. */
-bool gitindex_holds(const struct gitindex *index, const char *content, size_t size);
+/* The hash that git gives a file with this content. */
+void gitindex_hash(const char *content, size_t size, size_t hash_size, unsigned char *hash);

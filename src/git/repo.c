@@ -44,26 +44,14 @@ bool gitrepo_has(struct pool *pool, const char *folder, const char *name)
 	return resolve_finds(pool, path_join(pool, folder, name), &st);
 }
 
-bool gitrepo_looks_like_git_dir(struct pool *pool, const char *folder)
+bool gitrepo_open_claimed(struct pool *pool, const char *top, struct gitrepo *repo)
 {
-	struct stat st;
-	return (resolve_finds(pool, path_join(pool, folder, "HEAD"), &st) &&
-		!S_ISDIR(st.st_mode)) ||
-	       (resolve_finds(pool, path_join(pool, folder, "config"), &st) &&
-		!S_ISDIR(st.st_mode));
-}
-
-bool gitrepo_is_own_folder(const char *name)
-{
-	return listed((const char *const[]){ "objects", "refs", "logs", "hooks", "info", "modules",
-					     "worktrees", "lfs", "rr-cache", NULL },
-		      name);
-}
-
-bool gitrepo_is_bare(struct pool *pool, const char *folder)
-{
-	return gitrepo_has(pool, folder, "HEAD") &&
-	       (gitrepo_has(pool, folder, "objects") || gitrepo_has(pool, folder, "commondir"));
+	const char *git_dir = gitrepo_claimed_dir(pool, top);
+	if (!git_dir)
+		return false;
+	const char *common_dir = gitrepo_pointer(pool, path_join(pool, git_dir, "commondir"), "");
+	*repo = (struct gitrepo){ top, git_dir, common_dir ?: git_dir };
+	return true;
 }
 
 int gitrepo_read_config(struct pool *pool, const char *file, struct gitconfig *config,

@@ -29,19 +29,11 @@ const char *gitrepo_pointer(struct pool *pool, const char *file, const char *pre
 /* Where `top`/.git leads, unverified; or NULL. */
 const char *gitrepo_claimed_dir(struct pool *pool, const char *top);
 
+/* The repository that git would find there, unverified. Returns false if there is none. */
+bool gitrepo_open_claimed(struct pool *pool, const char *top, struct gitrepo *repo);
+
 /* Whether `folder` has an entry called `name`. */
 bool gitrepo_has(struct pool *pool, const char *folder, const char *name);
-
-/*
- * For folders beneath `modules`, where a name may have several parts. A sandbox can add or take
- * away a HEAD, so one that looks like a git folder may still hold others, under names that aren't
- * its own.
- */
-bool gitrepo_looks_like_git_dir(struct pool *pool, const char *folder);
-bool gitrepo_is_own_folder(const char *name);
-
-/* Whether git, finding no valid .git, would take the folder itself for a repository. */
-bool gitrepo_is_bare(struct pool *pool, const char *folder);
 
 /* Reads one config file, with no link followed and no include. */
 int gitrepo_read_config(struct pool *pool, const char *file, struct gitconfig *config,

@@ -89,8 +89,10 @@ static void accept_client(struct keeper *keeper)
 
 static int lend(struct keeper *keeper, struct client *client, struct error *err)
 {
-	if (wake(keeper, &client->result, err) < 0)
-		return err->code;
+	int status = wake(keeper, &client->result, err);
+	watching_drop(&keeper->supervisor.watching);
+	if (status < 0)
+		return status;
 	const struct plan *plan = &keeper->supervisor.plan;
 	struct strings parts[LENT_PART_COUNT] = {
 		[LENT_WRITABLE] = plan->writable,
@@ -106,7 +108,7 @@ static int lend(struct keeper *keeper, struct client *client, struct error *err)
 	for (size_t i = 0; i < COUNT_OF(LENT); i++)
 		answer.fds[LENT[i]] = keeper->supervisor.handles[LENT[i]];
 	memcpy(answer.error.text, &plan->identity, sizeof(plan->identity));
-	int status = fd < 0 ? fd : channel_send(client->caller.fd, &answer);
+	status = fd < 0 ? fd : channel_send(client->caller.fd, &answer);
 	client->state = CLIENT_DONE;
 	return status < 0 ? fail(err, status, "open the sandbox's files") : 0;
 }
@@ -120,7 +122,7 @@ static void pause_for(struct keeper *keeper, struct client *client)
 	supervisor_hold(&keeper->supervisor, true);
 	if (!keeper_is_quiet(keeper)) {
 		clock_sleep_ms(SETTLE_MS);
-		findings_collect(keeper, false);
+		findings_collect(keeper, false, WATCHER_RECORD, NULL);
 	}
 	struct message ready = message_new(MESSAGE_READY, 0);
 	ready.fds[0] = keeper->layer->fd;

@@ -9,8 +9,6 @@
 #include "lasting/keeper.h"
 #include "sandbox/ending.h"
 
-#define LOGGED_BYTES_MAX 300
-
 /* Init answers on a new channel, which takes the place of the client's last. */
 static int tell_init(struct keeper *keeper, struct client *client, struct message *message,
 		     size_t slot)
@@ -26,14 +24,6 @@ static int tell_init(struct keeper *keeper, struct client *client, struct messag
 						SUPERVISOR_STOP_GRACE_MS * 2);
 	close_fd(&message->fds[slot]);
 	return status;
-}
-
-static void log_command(const struct keeper *keeper, int number, const struct strings *command)
-{
-	AUTO_TEXT struct text line = { 0 };
-	for (size_t i = 0; i < command->count && line.size < LOGGED_BYTES_MAX; i++)
-		text_printf(&line, " %.*s", LOGGED_BYTES_MAX, command->items[i]);
-	findings_log_line(keeper, "exec", "%d:%s", number, text_string(&line));
 }
 
 /* Puts the orders for the reaper in the place of the caller's wishes. */
@@ -57,7 +47,8 @@ static int write_orders(struct keeper *keeper, struct client *client, struct mes
 		client->directory = pool_string(&result->pool, plan.directory);
 		for (size_t i = 0; i < plan.notices.count; i++)
 			result_note(result, "%s", plan.notices.items[i]);
-		log_command(keeper, client->number, &plan.command);
+		client->label = watching_label(&result->pool, &plan.command);
+		findings_log_line(keeper, "exec", "%d: %s", client->number, client->label);
 		struct strings orders[] = { plan.command, plan.env, { &client->directory, 1 } };
 		close_fd(&request->fds[EXEC_PARCEL]);
 		if ((request->fds[EXEC_PARCEL] = parcel_write(orders, COUNT_OF(orders))) < 0)
@@ -73,14 +64,21 @@ int execs_start(struct keeper *keeper, struct client *client, struct message *re
 	struct supervisor *supervisor = &keeper->supervisor;
 	client->number = supervisor->exec_number + 1;
 	if (wake(keeper, &client->result, err) < 0 ||
-	    write_orders(keeper, client, request, err) < 0)
+	    write_orders(keeper, client, request, err) < 0 ||
+	    watching_begin_command(supervisor, err) < 0) {
+		watching_drop(&supervisor->watching);
 		return err->code;
+	}
 	client->sudo_count = supervisor->sudo_count;
 	client->memory_kills = limits_memory_kills(&supervisor->limits);
 	client->refused_tasks = limits_refused_tasks(&supervisor->limits);
 	int status = tell_init(keeper, client, request, EXEC_CHANNEL);
-	if (status < 0)
+	if (status < 0) {
+		watching_drop(&supervisor->watching);
 		return fail(err, status, "pass the command on");
+	}
+	if (watching_start(supervisor, err) < 0)
+		supervisor_abort(supervisor, err);
 	supervisor->exec_number = client->number;
 	client->state = CLIENT_RUNNING;
 	client->wait_status = -1;
@@ -155,16 +153,22 @@ static void finish(struct keeper *keeper, struct client *client)
 		ending_explain(&supervisor->plan, client->program, client->directory,
 			       client->exec_error, result);
 	blame_limits(keeper, client);
-	findings_collect(keeper, supervisor->sudo_count != client->sudo_count);
-	findings_note_own(keeper, true);
+
+	/* Init would say so too, but the next command may come first. Only a frozen guest is known
+	 * to be still. */
+	client->state = CLIENT_DONE;
+	bool is_last =
+		!execs_are_running(keeper) && keeper->last_service <= supervisor->idle_number;
+	findings_collect(keeper, supervisor->sudo_count != client->sudo_count,
+			 is_last && !supervisor->spec.has_guest ? WATCHER_FINISH : WATCHER_RECORD,
+			 client->label);
 	cow_after_command(&supervisor->cow, &supervisor->plan);
 	brokers_report(&supervisor->brokers, &supervisor->plan, result);
 	advise_update(keeper, result);
 	supervisor_describe(supervisor, result);
 	report(keeper, client);
 
-	/* Init would say so too, but the next command may come first. */
-	if (!execs_are_running(keeper) && keeper->last_service <= supervisor->idle_number)
+	if (is_last)
 		supervisor->idle_number = supervisor->exec_number;
 }
 

@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "base/tree.h"
 #include "confine/channel.h"
-#include "plan/plan.h"
+#include "workspace/rules.h"
 
 #define RISKS_BYTES_MAX 600
 #define UNSIZED_BYTES_MAX (16 * MIB)
@@ -157,6 +157,14 @@ static int receive_folder(struct receiver *receiver, const struct stat *st, int 
 	return status < 0 ? status : 0;
 }
 
+/* A folder of settings stands for all that it holds. */
+static bool is_worth_naming(struct pool *pool, const char *path, const struct stat *st)
+{
+	return strcasecmp(path_name(path), ".git") == 0 ||
+	       (rules_host_run(path, S_ISLNK(st->st_mode)).traits &&
+		!(path[0] == '/' && rules_host_run(path_parent(pool, path), false).traits));
+}
+
 /* With no `name`, the sender's goes, and `path` is the folder's. Returns 1 at the end of a folder.
  */
 static int receive_entry(struct receiver *receiver, int folder_fd, const char *name,
@@ -177,7 +185,7 @@ static int receive_entry(struct receiver *receiver, int folder_fd, const char *n
 	if (fstat(fd, &st) < 0)
 		return fail(err, -errno, "receive %.600s", path);
 	st.st_mode &= ~receiver->mask;
-	if (receiver->to_host && (plan_settings_kind(name) || strcasecmp(name, ".git") == 0) &&
+	if (receiver->to_host && is_worth_naming(&pool, path, &st) &&
 	    receiver->risks.size < RISKS_BYTES_MAX)
 		text_printf(&receiver->risks, "%s%.300s", receiver->risks.size > 0 ? ", " : "",
 			    path);

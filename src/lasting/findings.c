@@ -1,4 +1,8 @@
 /* What a lasting sandbox has done to the host's folders, and the keeper's lines in its log. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
 #include "lasting/keeper.h"
 #include "store/log.h"
 
@@ -30,9 +34,11 @@ static bool is_new(struct keeper *keeper, const struct denial *denial)
 	if (!same(denial->action, "reported") && !same(denial->action, "held-back"))
 		return true;
 	AUTO_POOL struct pool pool = { 0 };
-	const char *key = pool_printf(
-		&pool, "%s %s", denial->target[0] == '/' ? plan_stamp(&pool, denial->target) : "",
-		denial->message);
+	struct stat st = { 0 };
+	stat_exact(AT_FDCWD, denial->target, &st);
+	const char *key =
+		pool_printf(&pool, "%" PRId64 " %s", S_ISDIR(st.st_mode) ? 0 : clock_ns(st.st_ctim),
+			    denial->message);
 	if (strings_have(&keeper->told, key))
 		return false;
 	if (keeper->told.count < TOLD_MAX)
@@ -53,34 +59,19 @@ static void take(struct keeper *keeper, struct result *found)
 	result_free(found);
 }
 
-void findings_collect(struct keeper *keeper, bool saw_sudo)
+void findings_collect(struct keeper *keeper, bool saw_sudo, enum watcher_request request,
+		      const char *label)
 {
 	struct result found = { 0 };
-	supervisor_inspect(&keeper->supervisor, saw_sudo, &found);
-	take(keeper, &found);
-}
-
-void findings_note_own(struct keeper *keeper, bool with_secrets)
-{
-	struct result found = { 0 };
-	struct strings open = { 0 };
-	if (with_secrets) {
-		pool_free(&keeper->own_pool);
-		keeper->own = (struct strings){ 0 };
-	}
-	plan_stamp_own(&keeper->supervisor.plan, &keeper->own_pool, &keeper->own,
-		       with_secrets ? &open : NULL);
-	for (size_t i = 0; i < open.count; i++)
-		result_deny(
-			&found, "reported", open.items[i],
-			"%s was written while a command ran, so it stays open to the sandbox. Save no secret in it while one runs",
-			open.items[i]);
+	supervisor_inspect(&keeper->supervisor, saw_sudo, request, label, &found);
+	keeper->findings.changed_files = label ? found.changed_files : 0;
 	take(keeper, &found);
 }
 
 void findings_hand_over(struct keeper *keeper, struct result *result)
 {
 	result_add_findings(result, &keeper->findings);
+	result->changed_files += keeper->findings.changed_files;
 	result_free(&keeper->findings);
 	keeper->findings = (struct result){ 0 };
 }

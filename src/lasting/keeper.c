@@ -8,7 +8,7 @@
 #include "base/fd.h"
 #include "store/log.h"
 
-/* While services run and no command does, this is how long a hook of theirs may go unnoticed. */
+/* While services run and no command does, their git config is carried over, and the log kept up. */
 #define INSPECT_EVERY_MS 2000
 
 /* Whoever reads the starter's output would wait for as long as we held it. */
@@ -96,12 +96,12 @@ static uint64_t inspect_if_due(struct keeper *keeper)
 	if (keeper_is_quiet(keeper) || execs_are_running(keeper))
 		return UINT64_MAX;
 	if (supervisor_is_idle(supervisor)) {
-		findings_collect(keeper, keeper->sudo_count != supervisor->sudo_count);
-		findings_note_own(keeper, false);
+		findings_collect(keeper, keeper->sudo_count != supervisor->sudo_count,
+				 WATCHER_FINISH, NULL);
 		keeper->sudo_count = supervisor->sudo_count;
 		keeper->inspected_number = supervisor->idle_number;
 	} else if (clock_now_ms() >= keeper->inspect_at_ms) {
-		findings_collect(keeper, false);
+		findings_collect(keeper, false, WATCHER_TELL, NULL);
 		keeper->inspect_at_ms = clock_now_ms() + INSPECT_EVERY_MS;
 	}
 	return INSPECT_EVERY_MS;
@@ -158,8 +158,7 @@ static int open_doors(struct keeper *keeper, struct error *err)
 
 /* From a start to the next stop. Takes `starter_fd` over, and returns what dismiss_clients() does.
  */
-static int keep(struct keeper *keeper, int starter_fd, int64_t killed_since_ns,
-		void (*notice)(const char *text))
+static int keep(struct keeper *keeper, int starter_fd, void (*notice)(const char *text))
 {
 	struct result result = { 0 };
 	struct message answer = message_new(MESSAGE_FAILED, 0);
@@ -171,8 +170,7 @@ static int keep(struct keeper *keeper, int starter_fd, int64_t killed_since_ns,
 		status = supervisor_begin(&keeper->supervisor, &request, &result, &answer.error)
 				 ?: stand_up(keeper, &request, &answer.error);
 		if (status == 0 && supervisor_is_up(&keeper->supervisor) && !result.message) {
-			if (killed_since_ns > 0)
-				wake_after_kill(keeper, killed_since_ns, notice);
+
 			plan_note_layers(&keeper->supervisor.plan);
 			note_start(keeper);
 			keeper->inspected_number = keeper->supervisor.spec.has_guest ? -1 : 0;
@@ -200,7 +198,6 @@ static void keeper_close(struct keeper *keeper)
 	policy_free(&keeper->policy);
 	result_free(&keeper->findings);
 	pool_free(&keeper->pool);
-	pool_free(&keeper->own_pool);
 }
 
 void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *text))
@@ -214,10 +211,6 @@ void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	struct rlimit files = { 0 };
 	getrlimit(RLIMIT_NOFILE, &files);
 
-	/* A keeper that is killed leaves its socket behind. */
-	struct stat st;
-	int64_t killed_since_ns =
-		stat_exact(layer->fd, CONTROL_SOCKET, &st) == 0 ? clock_ns(st.st_mtim) : 0;
 	struct message message = message_new(MESSAGE_FAILED, 0);
 	AUTO_CLOSE int listen_fd =
 		leave_input_and_output(&message.error) ?: control_listen(layer, &message.error);
@@ -226,8 +219,7 @@ void keeper_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	while (listen_fd >= 0 && starter_fd >= 0) {
 		struct keeper keeper = { layer, .listen_fd = listen_fd, .epoll_fd = -1,
 					 .log_fd = -1 };
-		starter_fd = keep(&keeper, starter_fd, killed_since_ns, notice);
-		killed_since_ns = 0;
+		starter_fd = keep(&keeper, starter_fd, notice);
 		keeper_close(&keeper);
 		setrlimit(RLIMIT_NOFILE, &files);
 		message = message_new(MESSAGE_READY, 0);

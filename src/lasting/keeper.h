@@ -33,6 +33,7 @@ struct client {
 
 	int number;
 	const char *program, *directory;
+	const char *label; /* for the record of its changes */
 	uint64_t start_ms, timeout_ms;
 	uint64_t due_ms; /* when to ask its command to end, or to make it; or 0 */
 	uint64_t memory_kills, refused_tasks; /* the cgroup's counts at its start */
@@ -53,9 +54,7 @@ struct keeper {
 	struct result findings; /* what no one has been told yet */
 	struct pool pool;
 	struct strings told; /* reports that an inspection would make again and again */
-	struct pool own_pool;
-	struct strings
-		own; /* what its commands have made, of the files that a new run would cover */
+
 	uint64_t sudo_count; /* the supervisor's, when the sandbox was last without a process */
 	int last_service;    /* the last command that left processes behind */
 	uint64_t held_at_ms;
@@ -107,10 +106,8 @@ bool execs_are_running(const struct keeper *keeper);
 /* findings.c */
 
 /* Does what the end of a run does to the host's folders, and logs what that finds. */
-void findings_collect(struct keeper *keeper, bool saw_sudo);
-
-/* Takes what a command has left for its own. A .env file counts only `with_secrets`. */
-void findings_note_own(struct keeper *keeper, bool with_secrets);
+void findings_collect(struct keeper *keeper, bool saw_sudo, enum watcher_request request,
+		      const char *label);
 
 /* Moves them to `result`. */
 void findings_hand_over(struct keeper *keeper, struct result *result);
@@ -120,14 +117,12 @@ void findings_log_line(const struct keeper *keeper, const char *event, const cha
 	PRINTF_LIKE(3, 4);
 
 /* wake.c */
+/* It leaves the workspace's store locked, even on failure, until watching_begin() or
+ * watching_drop(). */
 int wake(struct keeper *keeper, struct result *result, struct error *err);
 
 /* After a change to the rules. */
 void wake_rewrite_guide(const struct supervisor *supervisor);
-
-/* At a start that follows no stop. `since_ns` is the time of the last start. */
-void wake_after_kill(const struct keeper *keeper, int64_t since_ns,
-		     void (*notice)(const char *text));
 
 /* update.c */
 int update_running(struct keeper *keeper, int parcel_fd, struct error *err);

@@ -73,7 +73,7 @@ static int check_step(const struct layout *layout, const struct step *step, stru
 		return 0;
 	refuse(err, TIER " can't hide %s (%s), since %s is writable", step->path, step->origin,
 	       writable->path);
-	return same(step->origin, ".env file")
+	return !step->is_dir && !same(step->origin, "--hide")
 		       ? error_advise(err, "Move it out, or let the command have it: --write %s",
 				      step->path)
 		       : error_advise(err, "Share less, or move it out");
@@ -216,8 +216,8 @@ static void notice_exposed(struct plan *plan)
 		text_printf(&list, " and %zu more", count - EXPOSED_LISTED_MAX);
 	if (count > 0)
 		plan_notice(plan,
-			    "NOT PROTECTED on this tier: %s. The command can read and change them, "
-			    "credentials included. Changes are disarmed or reported when it ends",
+			    "NOT PROTECTED on this tier: %s. The command can change them. "
+			    "What is unsafe is set aside within a moment",
 			    text_string(&list));
 }
 
@@ -234,12 +234,13 @@ static void give_notices(struct plan *plan)
 static void write_guide(struct plan *plan)
 {
 	AUTO_TEXT struct text text = { 0 };
-	text_put(&text,
-		 "You are in a hutch sandbox. You can run the system's programs and the user's\n"
-		 "toolchains. There is no sudo, and no network, not even localhost.\n"
-		 "$HOME and $TMPDIR are private, and are thrown away at the end, when all your\n"
-		 "processes are stopped too. /tmp and /dev/shm can't be used.\n"
-		 "Unsafe changes to git's hooks and config are undone when the run ends.\n\n");
+	text_put(
+		&text,
+		"You are in a hutch sandbox. You can run the system's programs and the user's\n"
+		"toolchains. There is no sudo, and no network, not even localhost.\n"
+		"$HOME and $TMPDIR are private, and are thrown away at the end, when all your\n"
+		"processes are stopped too. /tmp and /dev/shm can't be used.\n"
+		"Changes to git's hooks and config, and to editor and agent settings, are set aside.\n\n");
 	for (size_t i = 0; i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
 		if (step->kind != STEP_SHARE || !step->requested)

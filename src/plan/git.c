@@ -1,21 +1,20 @@
-/* Finds the repositories in reach, shares what git needs of them, and guards what it would run. */
-#include "base/dir.h"
+/* Finds the workspace's repository and shares what git needs of it; and guards those in reach. */
+#include "base/fd.h"
+#include "git/keys.h"
 #include "plan/git_view.h"
 #include "plan/parts.h"
+#include "workspace/tracked.h"
+#include "workspace/workspace.h"
 
-#define TREES_MAX 1024
-#define MODULE_DEPTH_MAX 16
+/* Further ones get mounts only if they have something to hide, and are left to the watch. */
+#define MOUNTED_MAX 128
 
 struct git_plan {
 	struct plan *plan;
-	struct gitconfig personal;
+	const struct manifest *manifest;
 	struct strings guarded; /* git folders */
-	size_t folders_seen;
-	uint64_t index_budget_bytes;
+	struct tracked tracked;
 };
-
-static int guard_git_dir(struct git_plan *git, const char *git_dir, struct tree *tree, int depth,
-			 struct error *err);
 
 static bool is_writable(const struct plan *plan, const char *path)
 {
@@ -85,41 +84,12 @@ static void find_workspace_repo(struct plan *plan, struct gitrepo *repo)
 	share_folder(plan, repo->common_dir, true, "the workspace's git folder");
 }
 
-/* A link that stands in for a folder is pinned. What it leads to is inspected after the run. */
-static void pin_if_link(struct plan *plan, const char *path)
+void plan_find_repository(struct plan *plan)
 {
-	struct resolved route;
-	resolve_path(&plan->pool, path, &route);
-	plan_pin_links(plan, &route, "git folder");
-}
-
-static int guard_modules(struct git_plan *git, const char *folder, bool is_git_dir, int depth,
-			 struct error *err)
-{
-	struct plan *plan = git->plan;
-	AUTO_DIR struct dir dir;
-	if (dir_open(&dir, AT_FDCWD, folder) == -ELOOP)
-		pin_if_link(plan, folder);
-
-	for (const char *name; (name = dir_next(&dir));) {
-		if (is_git_dir && gitrepo_is_own_folder(name))
-			continue;
-		const char *path = path_join(&plan->pool, folder, name);
-		if (dir.type == DT_LNK && !is_git_dir)
-			pin_if_link(plan, path);
-		if (dir.type != DT_DIR)
-			continue;
-		if (depth > MODULE_DEPTH_MAX || ++git->folders_seen > PLAN_STEPS_MAX)
-			return refuse(err, "there are too many submodule folders at %s", folder);
-		bool is_module = gitrepo_looks_like_git_dir(&plan->pool, path);
-		if ((is_module && guard_git_dir(git, path, NULL, depth + 1, err) < 0) ||
-		    guard_modules(git, path, is_module, depth + 1, err) < 0)
-			return err->code;
-	}
-
-	/* A folder that we can't list could hold a config with credentials. */
-	pool_note(&plan->pool, dir.error, folder);
-	return dir.error == -EACCES ? fail(err, dir.error, "list %s", folder) : 0;
+	plan->repo = (struct gitrepo){ 0 };
+	if (plan->workspace)
+		find_workspace_repo(plan, &plan->repo);
+	git_view_personal(plan);
 }
 
 static void protect_pointers(struct plan *plan, const char *git_dir)
@@ -134,191 +104,130 @@ static void stand_in_for_worktree(struct plan *plan, const char *git_dir, const 
 	protect_pointers(plan, git_dir);
 	plan_add_file(plan, dot_git, pool_printf(&plan->pool, "gitdir: %s\n", git_dir), "git");
 }
-static int guard_worktrees(struct git_plan *git, const char *common_dir, int depth,
-			   struct error *err)
-{
-	struct plan *plan = git->plan;
-	const char *folder = path_join(&plan->pool, common_dir, "worktrees");
-	AUTO_DIR struct dir dir;
-	if (dir_open(&dir, AT_FDCWD, folder) == -ELOOP)
-		pin_if_link(plan, folder);
 
-	for (const char *name; (name = dir_next(&dir)) && plan->guard_count <= PLAN_STEPS_MAX;) {
-		const char *own = path_join(&plan->pool, folder, name);
+static void guard_worktrees(struct plan *plan, const struct folder *worktrees)
+{
+	for (size_t i = 0; worktrees && i < worktrees->folder_count; i++) {
+		const char *own = pool_string(&plan->pool, worktrees->folders[i]->path);
 		const char *back =
 			gitrepo_pointer(&plan->pool, path_join(&plan->pool, own, "gitdir"), "");
 		struct stat st;
-		if (back && is_writable(plan, back))
-			strings_add(&plan->pool, &plan->worktrees, path_parent(&plan->pool, back));
-		else if (back && same(path_name(back), ".git") &&
-			 resolve_finds(&plan->pool, back, &st))
+		if (back && !is_writable(plan, back) && same(path_name(back), ".git") &&
+		    resolve_finds(&plan->pool, back, &st))
 			stand_in_for_worktree(plan, own, back);
 		git_view_copy_config(plan, own, "config.worktree", NULL);
-		if (guard_modules(git, path_join(&plan->pool, own, "modules"), false, depth + 1,
-				  err) < 0)
-			return err->code;
-	}
-	pool_note(&plan->pool, dir.error, folder);
-	return 0;
-}
-
-/* Hooks may have been moved into the working tree, and config may include files from there. */
-static void guard_configured_paths(struct git_plan *git, const struct gitload *load,
-				   const char *top)
-{
-	struct plan *plan = git->plan;
-	for (size_t i = 1; i < load->files.count; i++)
-		git_view_guard_include(plan, load->files.items[i]);
-
-	static const char *const KEYS[] = { "hookspath", "fsmonitor" };
-	for (size_t i = 0; top && i < COUNT_OF(KEYS); i++) {
-		const char *value = gitconfig_get(&load->config, "core", KEYS[i]);
-		if (!value)
-			value = gitconfig_get(&git->personal, "core", KEYS[i]);
-		if (value && value[0] && (i == 0 || strchr(value, '/')))
-			plan_protect(plan, gitload_path(load, top, value), "git hooks");
 	}
 }
 
-static const char *submodule_top(struct plan *plan, const char *git_dir,
-				 const struct gitconfig *config)
+static bool has_something_to_hide(struct plan *plan, const struct folder *folder)
 {
-	const char *worktree = gitconfig_get(config, "core", "worktree");
-	if (!worktree)
-		return NULL;
-	struct resolved top;
-	resolve_path(&plan->pool, path_join(&plan->pool, git_dir, worktree), &top);
-	return top.path;
+	AUTO_POOL struct pool pool = { 0 };
+	struct gitconfig all = { 0 }, shown = { 0 };
+	const struct file *file = folder_file(folder, "config");
+	int status = gitrepo_read_config(&pool, path_join(&pool, folder->path, "config"), &all,
+					 &(struct error){ 0 });
+	gitkeys_show_repository(&pool, &all, &shown);
+	plan->pool.failed |= pool.failed;
+	size_t count = 0;
+	for (size_t i = 0; i < all.count; i++)
+		count += all.entries[i].name != NULL;
+	return file && (status < 0 || count != shown.count || (file->entry.flags & ENTRY_TOKENS) ||
+			folder_file(folder, "config.worktree"));
 }
 
-/* `tree` is NULL for a git folder that was found beneath another. */
-static int guard_git_dir(struct git_plan *git, const char *git_dir, struct tree *tree, int depth,
-			 struct error *err)
+/* Mounts would keep a command from removing a repository that it or a build has made. */
+static bool deserves_mounts(struct git_plan *git, const struct folder *folder)
 {
-	struct plan *plan = git->plan;
-	if (!is_writable(plan, git_dir))
-		return 0;
-	bool is_new = strings_add_new(&plan->pool, &git->guarded, git_dir);
-	if (!is_new && !tree)
-		return 0;
-
-	struct gitload load = git_view_load(plan, git_dir, tree ? tree->repo.git_dir : git_dir);
-	const char *top = tree ? tree->repo.top : submodule_top(plan, git_dir, &load.config);
-	guard_configured_paths(git, &load, top);
-	if (tree)
-		tree->source.hash_size = gitrepo_hash_size(&load.config);
-	if (!is_new)
-		return 0;
-
-	if (tree)
-		tree->ignore_path = git_view_add_ignores(plan, tree->top);
-	git_view_copy_config(plan, git_dir, "config", &(struct git_view){ &load.config, tree });
-	git_view_copy_config(plan, git_dir, "config.worktree", NULL);
-	protect_if_present(plan, git_dir, "hooks", "git hooks");
-	plan_add_guard(plan, (struct guard){ STEP_PIN, git_dir, .origin = "git folder" });
-
-	if (guard_modules(git, path_join(&plan->pool, git_dir, "modules"), false, depth + 1, err) <
-	    0)
-		return err->code;
-	return guard_worktrees(git, git_dir, depth, err);
+	const struct folder *parent = folder->parent;
+	if (!parent || (!parent->parent && same(folder->name, ".git")) ||
+	    same(folder->path, git->plan->repo.common_dir ?: ""))
+		return true;
+	if (!folder_has(parent, ENTRY_IN_GIT) && !same(folder->name, ".git") &&
+	    tracked_find(&git->tracked, parent, folder->path, NULL) != UNTRACKED)
+		return false;
+	return (!folder_has(folder, ENTRY_OWN | ENTRY_IGNORED | ENTRY_PACKAGES) &&
+		git->guarded.count < MOUNTED_MAX) ||
+	       has_something_to_hide(git->plan, folder);
 }
 
-static void guard_pointers(struct plan *plan, const struct tree *tree)
+static const struct tree *add_tree(struct plan *plan, const char *top)
 {
-	struct stat st;
-	const char *dot_git = path_join(&plan->pool, tree->top, ".git");
-	int status = pool_note(&plan->pool, stat(dot_git, &st) < 0 ? -errno : 0, dot_git);
-	if (status == 0 && !S_ISDIR(st.st_mode))
-		plan_protect(plan, dot_git, "git's pointer to its folder");
-	else
-		pin_if_link(plan, dot_git);
-
-	const struct gitrepo *repo = &tree->repo;
-	if (repo->top && !same(repo->git_dir, repo->common_dir))
-		protect_pointers(plan, repo->git_dir);
-}
-
-static int add_tree(struct git_plan *git, struct tree tree, struct error *err)
-{
-	struct plan *plan = git->plan;
-	for (size_t i = 0; i < plan->tree_count; i++)
-		if (same(plan->trees[i].top, tree.top))
-			return 0;
-	if (plan->tree_count >= TREES_MAX)
-		return refuse(err, "more than %d git working trees are in reach", TREES_MAX);
-
-	tree.source = (struct submodules_source){ tree.repo.top, tree.repo.git_dir,
-						  GITINDEX_SHA1_BYTES, plan->memo_folder };
-	if (tree.is_granted && gitrepo_is_bare(&plan->pool, tree.top) &&
-	    guard_git_dir(git, tree.top, NULL, 0, err) < 0)
-		return err->code;
-	guard_pointers(plan, &tree);
-	if (tree.repo.top) {
-		if (guard_git_dir(git, tree.repo.common_dir, &tree, 0, err) < 0)
-			return err->code;
-		submodules_list(&plan->pool, &tree.source, &git->index_budget_bytes,
-				&tree.submodules);
-	}
-
-	struct tree *trees = pool_grow(&plan->pool, plan->trees, plan->tree_count, sizeof(tree));
+	struct tree *trees = pool_grow(&plan->pool, plan->trees, plan->tree_count, sizeof(*trees));
 	if (!trees)
-		return pool_check(&plan->pool, err);
-	trees[plan->tree_count++] = tree;
+		return NULL;
 	plan->trees = trees;
-	return 0;
+	trees[plan->tree_count] = (struct tree){ top, git_view_add_ignores(plan, top) };
+	return &trees[plan->tree_count++];
 }
 
-/* Only the workspace brings its git folder along. Any other is guarded if it is in reach anyway. */
-static int add_other_tree(struct git_plan *git, const char *top, bool is_granted, struct error *err)
+/* Returns whether the repository has mounts. It has no working tree if `top` is NULL. */
+static bool guard_repository(struct git_plan *git, const struct gitrepo *repo)
 {
-	struct tree tree = { .top = top, .is_granted = is_granted };
-	bool has_git = gitrepo_open(&git->plan->pool, top, &tree.repo);
-	if (has_git && !tree.repo.top) {
-		const char *claimed = gitrepo_claimed_dir(&git->plan->pool, top);
-		if (claimed && is_writable(git->plan, claimed))
-			tree.repo = (struct gitrepo){ top, claimed, claimed };
-	}
-	return has_git || is_granted ? add_tree(git, tree, err) : 0;
+	struct plan *plan = git->plan;
+	const char *path = repo->common_dir;
+	const struct folder *folder = manifest_folder(git->manifest, path);
+	if (strings_have(&git->guarded, path))
+		return true;
+	if (!is_writable(plan, path) || folder_has(folder, ENTRY_SKIPPED) ||
+	    (folder && !deserves_mounts(git, folder)))
+		return false;
+	strings_add(&plan->pool, &git->guarded, path);
+
+	struct gitload load = git_view_load(plan, path, repo->git_dir);
+	for (size_t i = 1; i < load.files.count; i++)
+		git_view_guard_include(plan, load.files.items[i]);
+	git_view_copy_config(
+		plan, path, "config",
+		&(struct git_view){ &load.config, repo->top ? add_tree(plan, repo->top) : NULL });
+	if (!folder || folder_file(folder, "config.worktree"))
+		git_view_copy_config(plan, path, "config.worktree", NULL);
+	protect_if_present(plan, path, "hooks", "git hooks");
+	plan_add_guard(plan, (struct guard){ STEP_PIN, path, .origin = "git folder" });
+	guard_worktrees(plan, folder_child(folder, "worktrees"));
+	return true;
 }
 
-/* A saved list is worth nothing if the command can write it. */
-static void find_memo_folder(struct plan *plan)
+/* A worktree that lies within the shared folders stays the command's to remove. */
+static void guard_working_tree(struct git_plan *git, const struct gitrepo *repo, bool is_granted)
 {
-	struct resolved folder;
-	resolve_path(&plan->pool, path_join(&plan->pool, plan->state_folder, "memos"), &folder);
-	if (!is_writable(plan, folder.path) && !resolved_link_in(&folder, &plan->writable))
-		plan->memo_folder = folder.path;
+	struct plan *plan = git->plan;
+	bool is_linked = !same(repo->git_dir, repo->common_dir);
+	if ((is_linked && !is_granted) || (!guard_repository(git, repo) && !is_granted))
+		return;
+	if (is_linked)
+		protect_pointers(plan, repo->git_dir);
+
+	const char *dot_git = path_join(&plan->pool, repo->top, ".git");
+	if (same(dot_git, repo->git_dir))
+		return;
+	struct resolved route;
+	resolve_path(&plan->pool, dot_git, &route);
+	if (S_ISDIR(route.st.st_mode))
+		plan_pin_links(plan, &route, "git folder");
+	else
+		plan_protect(plan, dot_git, "git's pointer to its folder");
 }
 
-int plan_git(struct plan *plan, struct error *err)
+void plan_guard_repositories(struct plan *plan, struct workspace *workspace)
 {
-	struct git_plan git = { .plan = plan, .index_budget_bytes = SUBMODULES_BUDGET_BYTES };
-	size_t granted_count = plan->layout.count;
-	struct tree own = { .top = plan->workspace, .is_granted = true };
-	if (plan->workspace)
-		find_workspace_repo(plan, &own.repo);
-	find_memo_folder(plan);
-	git_view_personal(plan, own.repo.git_dir, &git.personal);
+	struct git_plan git = { plan, &workspace->survey.manifest };
+	struct gitrepo repo;
+	if (plan->repo.top)
+		guard_working_tree(&git, &plan->repo, true);
+	FOR_EACH_FOLDER (folder, git.manifest)
+		if ((folder_child(folder, ".git") || folder_file(folder, ".git")) &&
+		    !same(folder->path, plan->repo.top ?: "") &&
+		    gitrepo_open_claimed(&plan->pool, pool_string(&plan->pool, folder->path),
+					 &repo))
+			guard_working_tree(&git, &repo,
+					   strings_have(&plan->writable, folder->path));
 
-	int status = 0;
-	if (plan->workspace)
-		status = own.repo.top ? add_tree(&git, own, err)
-				      : add_other_tree(&git, own.top, true, err);
-	for (size_t i = 0; status == 0 && i < granted_count; i++) {
-		const struct step *step = &plan->layout.steps[i];
-		if (step_is_writable_share(step) && step->is_dir)
-			status = add_other_tree(&git, step->source, true, err);
+	FOR_EACH_FOLDER (folder, git.manifest) {
+		if (!folder_has(folder, ENTRY_GIT) || folder_file(folder, "commondir"))
+			continue;
+		const char *path = pool_string(&plan->pool, folder->path);
+		guard_repository(&git, &(struct gitrepo){ NULL, path, path });
 	}
-
-	/* The list grows as submodules, and then theirs, are added. */
-	for (size_t i = 0; i < plan->tree_count; i++) {
-		struct strings paths = plan->trees[i].submodules.paths;
-		for (size_t j = 0; status == 0 && j < paths.count; j++) {
-			struct resolved top;
-			resolve_from(&plan->pool, plan->trees[i].repo.top, paths.items[j], &top);
-			if (is_writable(plan, top.path))
-				status = add_other_tree(&git, top.path, false, err);
-		}
-	}
-	return status;
+	plan->pool.failed |= git.tracked.pool.failed;
+	tracked_free(&git.tracked);
 }

@@ -43,10 +43,12 @@ static void read_personal_ignores(struct plan *plan, const struct gitload *load,
 	plan->personal_ignores = found ? pool_text(&plan->pool, &text) : "";
 }
 
-void git_view_personal(struct plan *plan, const char *git_dir, struct gitconfig *personal)
+void git_view_personal(struct plan *plan)
 {
 	struct pool *pool = &plan->pool;
-	struct gitload load = { .pool = pool, .home = plan->real_home, .git_dir = git_dir };
+	struct gitload load = { .pool = pool,
+				.home = plan->real_home,
+				.git_dir = plan->repo.git_dir };
 	const char *folder = plan_xdg_folder(plan, "XDG_CONFIG_HOME", ".config");
 	const char *system = getenv("GIT_CONFIG_SYSTEM"), *global = getenv("GIT_CONFIG_GLOBAL");
 	if (!getenv("GIT_CONFIG_NOSYSTEM"))
@@ -59,10 +61,10 @@ void git_view_personal(struct plan *plan, const char *git_dir, struct gitconfig 
 	}
 	for (size_t i = 0; plan->writable.count > 0 && i < load.files.count; i++)
 		plan_protect(plan, load.files.items[i], "git config");
-	*personal = load.config;
+	plan->personal_git = load.config;
 
 	struct gitconfig shown = { 0 };
-	gitkeys_show_personal(pool, personal, &shown);
+	gitkeys_show_personal(pool, &load.config, &shown);
 	read_personal_ignores(plan, &load, folder);
 	if (plan->personal_ignores[0]) {
 		set_ignore_file(plan, &shown, PLAN_GUIDE_FOLDER "/gitignore");
@@ -87,7 +89,6 @@ struct gitload git_view_load(struct plan *plan, const char *common_dir, const ch
 void git_view_guard_include(struct plan *plan, const char *path)
 {
 	struct resolved file;
-	plan_protect(plan, path, "git config");
 	if (resolve_path(&plan->pool, path, &file) == 0 && S_ISREG(file.st.st_mode) &&
 	    strstr(file.path, ".git/") && path_holder(file.path, &plan->writable))
 		plan_add_guard(plan,
@@ -110,6 +111,16 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 	gitkeys_show_repository(pool, view ? view->config : &copy.host, &copy.shown);
 	if (view && view->tree)
 		set_ignore_file(plan, &copy.shown, view->tree->ignore_path);
+
+	/* git gc passes over a log that is a link, and would prune what only that log names. */
+	for (size_t i = 0; view && i < plan->private_count; i++) {
+		if (!path_within(plan->privates[i].host_path, path_join(pool, git_dir, "logs")))
+			continue;
+		gitconfig_add(pool, &copy.shown,
+			      &(struct gitconfig_entry){
+				      .section = "gc", .name = "pruneexpire", .value = "never" });
+		break;
+	}
 
 	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%s.config",
 					 plan_digest(pool, &(struct strings){ &file.path, 1 }));
@@ -153,7 +164,7 @@ void plan_write_ignores(const struct plan *plan, const struct tree *tree, struct
 	for (size_t i = 0; i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
 		bool is_fixed = step_is_cover(step) && !(step->kind == STEP_PIN && step->is_dir);
-		const char *below = is_fixed ? path_below(step->source, tree->repo.top) : NULL;
+		const char *below = is_fixed ? path_below(step->source, tree->top) : NULL;
 		if (below && below[0] && !path_within(below, ".git"))
 			add_ignore_line(text, below);
 	}
@@ -163,10 +174,8 @@ void plan_git_ignores(struct plan *plan)
 {
 	for (const struct tree *tree = plan->trees; tree < plan->trees + plan->tree_count; tree++) {
 		AUTO_TEXT struct text text = { 0 };
-		if (tree->ignore_path) {
-			plan_write_ignores(plan, tree, &text);
-			plan_set_file(plan, tree->ignore_path, &text);
-		}
+		plan_write_ignores(plan, tree, &text);
+		plan_set_file(plan, tree->ignore_path, &text);
 	}
 }
 

@@ -11,8 +11,8 @@ struct git_view {
 	const struct tree *tree;        /* or NULL */
 };
 
-/* Reads the system's and the user's config into `personal`, and adds the sandbox's version. */
-void git_view_personal(struct plan *plan, const char *git_dir, struct gitconfig *personal);
+/* Reads the system's and the user's config, and adds the sandbox's version. */
+void git_view_personal(struct plan *plan);
 
 /* Reads a repository's config with its includes. A fault in it becomes a notice. */
 struct gitload git_view_load(struct plan *plan, const char *common_dir, const char *git_dir);

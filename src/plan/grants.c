@@ -20,7 +20,7 @@ static bool is_kernel_path(const char *path)
 	return false;
 }
 
-static int refuse_default_workspace(const struct plan *plan, const char *path, struct error *err)
+const char *plan_too_broad(const struct plan *plan, const char *path)
 {
 	const char *what = NULL;
 	if (same(path, "/"))
@@ -32,6 +32,12 @@ static int refuse_default_workspace(const struct plan *plan, const char *path, s
 	else if (listed(NO_PROJECT, path) || path_within(path, "/etc") ||
 		 path_within(path, "/boot"))
 		what = "a system folder";
+	return what;
+}
+
+static int refuse_default_workspace(const struct plan *plan, const char *path, struct error *err)
+{
+	const char *what = plan_too_broad(plan, path);
 	if (!what)
 		return 0;
 	return refuse(
@@ -142,13 +148,13 @@ int plan_check_layers(struct plan *plan, struct error *err)
 					step->origin, step->source, root);
 		}
 	}
-	const struct tree *own = plan->tree_count > 0 ? &plan->trees[0] : NULL;
-	if (plan->policy->cow && own && own->repo.top &&
-	    path_holder(own->repo.common_dir, &plan->writable) &&
-	    !path_holder(own->repo.common_dir, &plan->layered))
+
+	if (plan->policy->cow && plan->repo.top &&
+	    path_holder(plan->repo.common_dir, &plan->writable) &&
+	    !path_holder(plan->repo.common_dir, &plan->layered))
 		return refuse(err,
 			      "--write holds the git folder %s, which --cow must keep in a layer",
-			      own->repo.common_dir);
+			      plan->repo.common_dir);
 	for (size_t i = 0; i < plan->layered.count; i++)
 		if (path_holder(plan->layered.items[i], &plan->hidden))
 			return refuse(err, "--hide holds %s, which --cow must keep in a layer",
@@ -237,7 +243,7 @@ int plan_add_hide(struct plan *plan, const char *typed, struct error *err)
 	return 0;
 }
 
-static bool is_shared(const struct plan *plan, const char *path)
+bool plan_is_shared(const struct plan *plan, const char *path)
 {
 	for (size_t i = 0; i < plan->layout.count; i++)
 		if (plan->layout.steps[i].kind == STEP_SHARE &&
@@ -252,7 +258,7 @@ static int hide_own_state(struct plan *plan, struct error *err)
 {
 	struct resolved own;
 	int status = resolve_path(&plan->pool, plan->state_folder, &own);
-	if (status == -ENOENT && is_shared(plan, own.path) && make_own_folder(own.path) == 0)
+	if (status == -ENOENT && plan_is_shared(plan, own.path) && make_own_folder(own.path) == 0)
 		status = resolve_path(&plan->pool, plan->state_folder, &own);
 	if (status == 0)
 		return plan_hide(plan, &own, "hutch's own state", err);

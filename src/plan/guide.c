@@ -141,8 +141,13 @@ void plan_write_guide(const struct plan *plan, struct text *text)
 		text_put(
 			text,
 			"\nGit works. Of changes to its config, only safe ones (new remotes, tracking\n"
-			"branches, identity) are kept. New hooks are disarmed when the run ends.\n"
+			"branches, identity) are kept. Commits and checkouts are real.\n"
 			"Put new worktrees inside the workspace, or their files are lost.\n");
+	if (plan->writable.count > plan->layered.count)
+		text_put(
+			text,
+			"\nWhat programs outside would run is set aside as soon as you write it: git hooks,\n"
+			"and the settings of editors, shells and agents. The user can accept it later.\n");
 	list_limits(text, plan->policy);
 	text_put(
 		text,

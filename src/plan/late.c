@@ -17,20 +17,20 @@ static struct config_copy *find_copy(const struct plan *plan, const char *host_p
 	return NULL;
 }
 
-static void add_file(struct survey *survey, const char *path, const char *text)
+static void add_file(struct pool *pool, struct strings *files, const char *path, const char *text)
 {
-	strings_add(&survey->now.pool, &survey->files, path);
-	strings_add(&survey->now.pool, &survey->files, text);
+	strings_add(pool, files, path);
+	strings_add(pool, files, text);
 }
 
 /* A copy stays as the commands have left it, until the user changes the host's while none runs. */
-static void take_copy(struct plan *plan, struct survey *survey, const struct config_copy *found)
+static void take_copy(struct plan *plan, struct renewal *renewal, const struct config_copy *found)
 {
-	struct pool *scratch = &survey->now.pool;
+	struct pool *scratch = &renewal->now.pool;
 	struct config_copy *copy = find_copy(plan, found->host_path);
 	const char *host = config_text(scratch, &found->host),
 		   *shown = config_text(scratch, &found->shown);
-	if (copy && (!survey->was_empty || path_holder(copy->host_path, &plan->layered) ||
+	if (copy && (!renewal->was_empty || path_holder(copy->host_path, &plan->layered) ||
 		     same(host, config_text(scratch, &copy->host))))
 		return;
 	struct config_copy *copies =
@@ -51,7 +51,7 @@ static void take_copy(struct plan *plan, struct survey *survey, const struct con
 			&ignored);
 	gitconfig_parse(&copy->pool, pool_string(&copy->pool, shown), strlen(shown), &copy->shown,
 			&ignored);
-	add_file(survey, path_join(scratch, "/", copy->stage_path), shown);
+	add_file(scratch, &renewal->files, path_join(scratch, "/", copy->stage_path), shown);
 }
 
 static void drop_copies(struct plan *plan, const struct plan *now)
@@ -89,14 +89,15 @@ static void announce(struct plan *plan, const struct step *cover, bool was_empty
 			cover->source, cover->origin);
 }
 
-bool plan_must_lift(const struct plan *plan, const struct survey *survey)
+bool plan_must_lift(const struct plan *plan, const struct renewal *renewal)
 {
-	const struct layout *old = &plan->layout, *new = &survey->now.layout;
+	const struct layout *old = &plan->layout, *new = &renewal->now.layout;
 	bool differs = old->count != new->count;
 	for (size_t i = 0; !differs && i < old->count; i++)
 		differs = old->steps[i].kind != new->steps[i].kind ||
-			  !same(old->steps[i].path, new->steps[i].path);
-	return differs && survey->was_empty;
+			  !same(old->steps[i].path, new->steps[i].path) ||
+			  !same(old->steps[i].text ?: "", new->steps[i].text ?: "");
+	return differs && renewal->was_empty;
 }
 
 static void free_pools(struct late *late)
@@ -113,29 +114,18 @@ static void replace(struct plan *plan, const struct plan *now)
 	plan->guard_count = now->guard_count;
 	plan->trees = now->trees;
 	plan->tree_count = now->tree_count;
-	plan->worktrees = now->worktrees;
-	plan->absent = now->absent;
-	plan->absent_git = now->absent_git;
+	plan->privates = now->privates;
+	plan->private_count = now->private_count;
+	plan->missing = now->missing;
+	plan->named = now->named;
 	free_pools(&plan->late);
-}
-
-static bool add_all(struct pool *pool, struct strings *list, const struct strings *more)
-{
-	size_t count = list->count;
-	for (size_t i = 0; i < more->count; i++)
-		strings_add_new(pool, list, more->items[i]);
-	return list->count > count;
 }
 
 static bool add_tree(struct plan *plan, const struct tree *tree)
 {
-	for (struct tree *known = plan->trees; known < plan->trees + plan->tree_count; known++) {
-		if (!same(known->top, tree->top))
-			continue;
-		bool is_new = tree->repo.top && !known->repo.top;
-		*known = is_new ? *tree : *known;
-		return is_new;
-	}
+	for (size_t i = 0; i < plan->tree_count; i++)
+		if (same(plan->trees[i].top, tree->top))
+			return false;
 	struct tree *trees = pool_grow(&plan->pool, plan->trees, plan->tree_count, sizeof(*tree));
 	if (trees) {
 		trees[plan->tree_count++] = *tree;
@@ -144,7 +134,7 @@ static bool add_tree(struct plan *plan, const struct tree *tree)
 	return true;
 }
 
-/* A guard would spare its path the inspection, so none is added. Returns whether anything was. */
+/* Returns whether anything was added. */
 static bool extend(struct plan *plan, const struct plan *now)
 {
 	size_t count = plan->layout.count;
@@ -155,49 +145,47 @@ static bool extend(struct plan *plan, const struct plan *now)
 	bool has_grown = plan->layout.count > count;
 	for (size_t i = 0; i < now->tree_count; i++)
 		has_grown |= add_tree(plan, &now->trees[i]);
-	has_grown |= add_all(&plan->pool, &plan->worktrees, &now->worktrees);
-	has_grown |= add_all(&plan->pool, &plan->absent_git, &now->absent_git);
 	return has_grown;
 }
 
-static void add_guides(struct plan *plan, struct survey *survey)
+static void add_guides(const struct plan *plan, struct pool *pool, struct strings *files)
 {
-	struct pool *pool = &survey->now.pool;
 	AUTO_TEXT struct text guide = { 0 };
 	plan_write_guide(plan, &guide);
-	add_file(survey, PLAN_GUIDE_FOLDER "/README", pool_text(pool, &guide));
+	add_file(pool, files, PLAN_GUIDE_FOLDER "/README", pool_text(pool, &guide));
 	for (const struct tree *tree = plan->trees; tree < plan->trees + plan->tree_count; tree++) {
 		AUTO_TEXT struct text ignores = { 0 };
-		if (tree->ignore_path) {
-			plan_write_ignores(plan, tree, &ignores);
-			add_file(survey, tree->ignore_path, pool_text(pool, &ignores));
-		}
+		plan_write_ignores(plan, tree, &ignores);
+		add_file(pool, files, tree->ignore_path, pool_text(pool, &ignores));
 	}
 }
 
-/* The plan comes to point into the survey's pool, which it keeps until it no longer does. */
-void plan_adopt(struct plan *plan, struct survey *survey)
+/* The plan comes to point into the renewal's pool, which it keeps until it no longer does. */
+void plan_adopt(struct plan *plan, struct renewal *renewal)
 {
-	struct plan *now = &survey->now;
+	struct plan *now = &renewal->now;
 	struct late *late = &plan->late;
-	bool has_changed = plan_must_lift(plan, survey);
+	bool has_changed = plan_must_lift(plan, renewal);
 	for (const struct step *step = now->layout.steps;
 	     step < now->layout.steps + now->layout.count; step++)
 		if (step_is_cover(step) && !is_covered(plan, step))
-			announce(plan, step, survey->was_empty);
+			announce(plan, step, renewal->was_empty);
 	for (size_t i = 0; i < now->copy_count; i++)
-		if (plan_guards_path(now, now->copies[i].host_path))
-			take_copy(plan, survey, &now->copies[i]);
-	if (survey->was_empty)
+		take_copy(plan, renewal, &now->copies[i]);
+	for (size_t i = 0; i < now->private_count; i++)
+		add_file(&now->pool, &renewal->files,
+			 path_join(&now->pool, "/", now->privates[i].stage_path),
+			 now->privates[i].shown);
+	if (renewal->was_empty)
 		replace(plan, now);
 	else
 		has_changed = extend(plan, now);
 	if (has_changed)
-		add_guides(plan, survey);
+		add_guides(plan, &now->pool, &renewal->files);
 
 	pool_free(&late->spare);
 	struct pool *pools =
-		!survey->was_empty && !has_changed ? NULL
+		!renewal->was_empty && !has_changed ? NULL
 		: late->pool_count < late->pool_room
 			? late->pools
 			: pool_grow(&plan->pool, late->pools, late->pool_count, sizeof(*pools));
@@ -209,6 +197,50 @@ void plan_adopt(struct plan *plan, struct survey *survey)
 	late->pools = pools;
 	pools[late->pool_count++] = now->pool;
 	late->pool_room = max_u64(late->pool_room, late->pool_count);
+}
+
+static void lay_late(struct plan *plan, struct step share, struct guard guard)
+{
+	struct pool *pool = &plan->pool;
+	const char *below = share.kind == STEP_SHARE ? path_below(guard.path, share.source) : NULL;
+	if (!below || !below[0] ||
+	    (guard.kind <= STEP_PROTECT && (!share.writable || share.is_layered)))
+		return;
+	struct step cover = { guard.kind, path_join(pool, share.path, below), guard.path,
+			      guard.text, guard.origin };
+	const struct step *there = plan_step_at(plan, cover.path);
+	if (is_covered(plan, &cover) || (there->requested && same(there->path, cover.path)) ||
+	    (!step_is_cover(there) && !same(there->path, share.path)))
+		return;
+	plan_add(plan, cover);
+	while (share.writable && !same(cover.path = path_parent(pool, cover.path), share.path) &&
+	       !pool->failed) {
+		cover = (struct step){ STEP_PIN, cover.path, path_parent(pool, cover.source),
+				       .origin = guard.origin, .is_dir = true };
+		if (!is_covered(plan, &cover))
+			plan_add(plan, cover);
+	}
+}
+
+void plan_add_late_guard(struct plan *plan, struct guard guard, struct pool *pool,
+			 struct strings *files)
+{
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++)
+		if (step_is_cover(step) && step->kind >= min_u64(guard.kind, STEP_REDIRECT) &&
+		    same(step->source, guard.path))
+			return;
+	guard.path = pool_string(&plan->pool, guard.path);
+	guard.origin = pool_string(&plan->pool, guard.origin);
+	guard.text = guard.text ? pool_string(&plan->pool, guard.text) : NULL;
+	if (guard.kind == STEP_REDIRECT) {
+		const char *text = guard.text;
+		guard = plan_add_private_copy(plan, guard.path, guard.origin, text);
+		add_file(pool, files, guard.text, text);
+	}
+	for (size_t i = 0, count = plan->layout.count; i < count; i++)
+		lay_late(plan, plan->layout.steps[i], guard);
+	add_guides(plan, pool, files);
 }
 
 void plan_free_late(struct plan *plan)

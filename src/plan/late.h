@@ -1,13 +1,19 @@
 /*
- * Before each command, a lasting sandbox's folders are surveyed as a new run's would be. If no
- * process has lived since the last inspection, the new guards replace the old. Otherwise they are
- * only added.
+ * Guards that come after the start. Before each command, a lasting sandbox's folders are surveyed
+ * as a new run's would be. If no process has lived since the last inspection, the new guards
+ * replace the old. Otherwise they are only added, as are those that the watcher asks for.
  */
 #pragma once
 
 #include "plan/plan.h"
 
-struct survey {
+enum activity {
+	ACTIVITY_NONE,
+	ACTIVITY_SERVICES,
+	ACTIVITY_COMMANDS,
+};
+
+struct renewal {
 	struct plan now; /* the sandbox's mounts, with the guards that are wanted now */
 	bool was_empty;
 	struct strings
@@ -17,23 +23,18 @@ struct survey {
 /* Call once the sandbox stands. */
 void plan_note_layers(struct plan *plan);
 
-/* `own` has the stamps of .env files and settings that stay the sandbox's; NULL stands for all, as
- * while a command runs. */
-int plan_survey(struct plan *plan, const struct strings *own, bool was_empty, struct survey *survey,
-		struct error *err);
+int plan_renew(struct plan *plan, enum activity activity, struct renewal *renewal,
+	       struct error *err);
 
 /* Whether the old covers must be lifted before plan_adopt(). */
-bool plan_must_lift(const struct plan *plan, const struct survey *survey);
+bool plan_must_lift(const struct plan *plan, const struct renewal *renewal);
 
-/* Adds to the plan's notices. The survey's files stay valid until the next call. */
-void plan_adopt(struct plan *plan, struct survey *survey);
+/* Adds to the plan's notices. The renewal's files stay valid until the next call. */
+void plan_adopt(struct plan *plan, struct renewal *renewal);
 
-/* Adds the settings that a new run would cover, each as it is now. With `open`, the .env files too,
- * and those that have no cover are listed there. */
-void plan_stamp_own(const struct plan *plan, struct pool *pool, struct strings *stamps,
-		    struct strings *open);
-
-/* Tells one state of a file from the next. */
-const char *plan_stamp(struct pool *pool, const char *path);
+/* Adds one guard, for a file, and the pairs that `files` has in a renewal. The strings are copied.
+ */
+void plan_add_late_guard(struct plan *plan, struct guard guard, struct pool *pool,
+			 struct strings *files);
 
 void plan_write_guide(const struct plan *plan, struct text *text);

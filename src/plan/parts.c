@@ -92,7 +92,7 @@ static const char *protect_one(struct plan *plan, const char *path, const char *
 		return NULL;
 	if (status < 0) {
 		strings_add(&plan->pool,
-			    after_prefix(origin, "git ") ? &plan->absent_git : &plan->absent,
+			    same(origin, PLAN_PROTECT_ORIGIN) ? &plan->missing : &plan->absent,
 			    target.path);
 		return NULL;
 	}

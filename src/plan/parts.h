@@ -19,7 +19,8 @@ int plan_kept(struct plan *plan, struct error *err);
 void plan_home(struct plan *plan);
 void plan_account(struct plan *plan);
 void plan_toolchains(struct plan *plan);
-int plan_git(struct plan *plan, struct error *err);
+void plan_find_repository(struct plan *plan);
+void plan_guard_repositories(struct plan *plan, struct workspace *workspace);
 void plan_settings(struct plan *plan);
 int plan_protects(struct plan *plan, struct error *err);
 
@@ -28,7 +29,11 @@ bool plan_was_asked_to_keep(struct plan *plan, const char *path);
 
 void plan_files(struct plan *plan);
 int plan_check_files(struct plan *plan, struct error *err);
-int plan_dotenv(struct plan *plan, struct error *err);
+
+/* Surveys the shared folders, and adds their guards. While processes live, `is_busy`, only git's.
+ */
+int plan_survey(struct plan *plan, bool is_busy, struct error *err);
+
 void plan_host_names(struct plan *plan);
 int plan_network(struct plan *plan, struct error *err);
 int plan_trust(struct plan *plan, struct error *err);
@@ -73,8 +78,14 @@ const char *plan_digest(struct pool *pool, const struct strings *parts);
 /* Whether a host path is, or lies in, a folder that every sandbox sees. */
 bool plan_is_system_path(const char *path);
 
-/* Notices for hidden paths whose content git could give away. */
-void plan_warn_of_tracked_hides(struct plan *plan);
+/* What keeps a folder from being one project, as in "your home folder"; or NULL. */
+const char *plan_too_broad(const struct plan *plan, const char *path);
+
+bool plan_is_shared(const struct plan *plan, const char *path);
+
+/* Adds the file that holds `text`, and returns the guard that puts it in place of a host file. */
+struct guard plan_add_private_copy(struct plan *plan, const char *path, const char *origin,
+				   const char *text);
 
 void plan_add(struct plan *plan, struct step step);
 void plan_add_file(struct plan *plan, const char *path, const char *text, const char *origin);

@@ -104,8 +104,8 @@ void plan_check_directory(struct plan *plan)
 int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 {
 	plan->is_surveying = true;
-	if (plan_git(plan, err) < 0 || plan_hides(plan, err) < 0 ||
-	    plan_check_layers(plan, err) < 0 || plan_dotenv(plan, err) < 0 ||
+	plan_find_repository(plan);
+	if (plan_hides(plan, err) < 0 || plan_check_layers(plan, err) < 0 ||
 	    plan_protects(plan, err) < 0)
 		return err->code;
 	plan->is_surveying = false;
@@ -115,10 +115,6 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 	plan->user = places_user(&plan->pool, &plan->identity);
 	plan_home(plan);
 	plan_account(plan);
-	plan_warn_of_tracked_hides(plan);
-	plan->is_surveying = true;
-	plan_settings(plan);
-	plan->is_surveying = false;
 	plan_protect_trust(plan);
 	if (!plan->policy->image)
 		plan_toolchains(plan);
@@ -128,6 +124,12 @@ int plan_complete(struct plan *plan, const char *result_path, struct error *err)
 		plan_add_file(plan, PLAN_STAND_IN, PLAN_STAND_IN "\n", "system");
 	if (result_path)
 		plan_protect(plan, result_path, "--result");
+
+	plan->is_surveying = true;
+	plan_settings(plan);
+	if (plan_survey(plan, false, err) < 0)
+		return err->code;
+	plan->is_surveying = false;
 
 	if (plan_wasm(plan, err) < 0 || pool_check(&plan->pool, err) < 0 ||
 	    plan_settle(plan, err) < 0)
@@ -169,14 +171,6 @@ struct strings plan_suspect_folders(struct plan *plan)
 		strings_add(&plan->pool, &folders, plan->cwd);
 	places_add_projects(&plan->pool, plan->workspace ?: plan->cwd, plan->real_home, &folders);
 	return folders;
-}
-
-bool plan_guards_path(const struct plan *plan, const char *host_path)
-{
-	for (size_t i = 0; i < plan->guard_count; i++)
-		if (same(plan->guards[i].path, host_path))
-			return true;
-	return false;
 }
 
 const struct step *plan_step_at(const struct plan *plan, const char *path)

@@ -11,7 +11,7 @@
 #include "confine/identity.h"
 #include "confine/layout.h"
 #include "git/repo.h"
-#include "git/submodules.h"
+
 #include "plan/bare.h"
 #include "policy/policy.h"
 #include "tiers/brief.h"
@@ -46,15 +46,21 @@ struct config_copy {
 	struct pool pool;       /* holds those once they have been carried */
 };
 
-/* A folder whose `.git` is inspected when the run ends, whether it has one yet or not. */
+/* Another file that the sandbox gets a private, writable copy of: a log of git's, or an agent's
+ * answers. */
+struct private_copy {
+	const char *host_path, *stage_path;
+	const char *shown; /* the copy at the start, or when changes were last carried */
+	bool is_answers;
+};
+
+/* A working tree whose git config the sandbox gets a copy of. */
 struct tree {
 	const char *top;
-	bool is_granted; /* by name, as against a submodule that was found in one */
-	struct gitrepo repo;
-	struct submodules_source source; /* if there is a repository */
-	struct submodules submodules;    /* at the start */
 	const char *ignore_path; /* inside: the file that keeps covered paths out of git's sight */
 };
+
+struct workspace;
 
 /* What a root of the sandbox's own is stacked from. */
 struct own_root {
@@ -83,7 +89,7 @@ struct plan {
 	const char *home;      /* as $HOME spells it */
 	const char *real_home; /* with links resolved */
 	const char *state_folder;
-	const char *memo_folder; /* or NULL */
+
 	const char *user;
 	const char *workspace; /* or NULL */
 	const char *directory; /* where the command starts */
@@ -117,9 +123,16 @@ struct plan {
 	struct strings
 		layered; /* those of them that --cow leaves as they are; the workspace first */
 	struct strings hidden; /* host paths that no grant may show */
-	struct strings absent; /* places, other than the usual ones, to protect once they exist */
-	struct strings absent_git; /* the same, where git would act on what appears */
-	struct strings worktrees;  /* linked ones within reach, which the command may remove */
+	struct strings
+		absent; /* host-run paths outside the table's, at which there is nothing yet */
+	struct strings missing; /* the same for --protect */
+	struct strings named;   /* those, and the paths that git config and host-run links name */
+	struct workspace
+		*survey;     /* borrowed from a supervisor; without one, no checkpoint is made */
+	struct gitrepo repo; /* the workspace's */
+	struct gitconfig personal_git;
+	struct private_copy *privates;
+	size_t private_count;
 	struct guard *guards;
 	size_t guard_count;
 	struct config_copy *copies;
@@ -202,17 +215,8 @@ uint64_t plan_ram_bytes(void);
 /* Whether a variable of the launcher's goes in unasked. */
 bool plan_passes_variable(const char *name);
 
-/* Lists the editor, shell and agent settings in a project folder, and what kind each is. */
-void plan_find_settings(struct pool *pool, const char *folder, struct strings *paths,
-			struct strings *kinds);
-
-/* What kind of settings go by this name, in any case; or NULL. */
-const char *plan_settings_kind(const char *typed);
-
 /* The folders that a command may have written to, in this run or in an earlier one. */
 struct strings plan_suspect_folders(struct plan *plan);
-
-bool plan_guards_path(const struct plan *plan, const char *host_path);
 
 /* The step that decides what lies at a path inside. */
 const struct step *plan_step_at(const struct plan *plan, const char *path);

@@ -1,144 +1,276 @@
-/* Finds the guards that a lasting sandbox should have now. See late.h. */
+/* Has src/workspace survey the shared folders, and turns the covers that it chooses into guards. */
 #include "base/fd.h"
-#include "plan/late.h"
 #include "plan/parts.h"
+#include "policy/units.h"
+#include "workspace/answers.h"
+#include "workspace/covers.h"
+#include "workspace/history.h"
+#include "workspace/rules.h"
 
-static struct strings copy_of(struct pool *pool, const struct strings *list)
+#define ROOTS_MAX (POLICY_GRANTS_MAX + 2)
+#define TRACKED_HIDES_CHECKED 16
+
+struct roots {
+	struct strings paths;
+	uint32_t flags[ROOTS_MAX];
+};
+
+/* A grant of a tool's own folder, such as ~/.cargo, is full of other people's projects. */
+static bool is_shallow(struct plan *plan, const char *path, bool is_project)
 {
-	struct strings copy = { 0 };
-	for (size_t i = 0; i < list->count; i++)
-		strings_add(pool, &copy, list->items[i]);
-	return copy;
+	static const char *const TEMP_FOLDERS[] = { "/tmp", "/var/tmp", "/dev/shm", NULL };
+	const char *in_home = path_below(path, plan->real_home) ?: "";
+	return plan_too_broad(plan, path) || listed(TEMP_FOLDERS, path) ||
+	       (!is_project && (in_home[0] == '.' || after_prefix(in_home, "go/pkg")) &&
+		!gitrepo_has(&plan->pool, path, ".git"));
 }
 
-static void take_mounts(const struct plan *sandbox, struct plan *now)
+/* No folder is surveyed twice: a root that holds a project's leaves that to it. */
+static void add_root(struct plan *plan, struct survey *survey, struct roots *roots,
+		     const char *path, bool is_project)
 {
-	now->layout.steps = NULL;
-	now->layout.count = 0;
-	for (size_t i = 0; i < sandbox->late.mounts.count; i++)
-		plan_add(now, sandbox->late.mounts.steps[i]);
-	now->writable = copy_of(&now->pool, &sandbox->writable);
-	now->layered = copy_of(&now->pool, &sandbox->layered);
+	for (size_t i = 0; i < roots->paths.count; i++)
+		if (same(path, roots->paths.items[i]) ||
+		    (path_within(path, roots->paths.items[i]) && !(roots->flags[i] & ROOT_SHALLOW)))
+			return;
+	if (roots->paths.count == ROOTS_MAX || path_holder(path, &survey->skipped))
+		return;
+	roots->flags[roots->paths.count] = (is_project ? ROOT_PROJECT : 0) |
+					   (is_shallow(plan, path, is_project) ? ROOT_SHALLOW : 0);
+	strings_add(&plan->pool, &roots->paths, path);
 }
 
-static void begin(const struct plan *sandbox, struct plan *now)
+static void choose_roots(struct plan *plan, struct survey *survey, struct roots *roots)
 {
-	*now = *sandbox;
-	now->pool = (struct pool){ 0 };
-	now->notices = now->absent = now->absent_git = now->worktrees = now->hidden =
-		(struct strings){ 0 };
-	now->guards = NULL;
-	now->copies = NULL;
-	now->guard_count = now->copy_count = 0;
-	take_mounts(sandbox, now);
+	for (size_t i = 0; i < plan->guard_count; i++)
+		if (plan->guards[i].kind == STEP_DENY)
+			strings_add(&plan->pool, &survey->skipped, plan->guards[i].path);
+	if (plan->workspace)
+		add_root(plan, survey, roots, plan->repo.top ?: plan->workspace, true);
+	if (plan->repo.top)
+		add_root(plan, survey, roots, plan->repo.common_dir, true);
+	for (size_t i = 0; i < plan->layout.count; i++)
+		if (step_is_writable_share(&plan->layout.steps[i]) && plan->layout.steps[i].is_dir)
+			add_root(plan, survey, roots, plan->layout.steps[i].source, false);
+	for (size_t i = 0; i < roots->paths.count; i++)
+		strings_add(&plan->pool, &survey->skipped, roots->paths.items[i]);
+	if (plan->workspace && roots->paths.count > 0 && (roots->flags[0] & ROOT_SHALLOW))
+		plan_notice(
+			plan,
+			"%s is too broad to be one project: only the secrets and settings at its top are guarded, and hutch undo can't take this run back",
+			roots->paths.items[0]);
 }
 
-/* No stand-in can be added for a worktree that is out of sight, so its pointer is led to one that
- * exists. */
-static int survey_git(const struct plan *sandbox, struct plan *now, struct error *err)
+/* Checkpoints hold secrets, wherever they lie. */
+static void hide_other_stores(struct plan *plan, struct survey *survey)
 {
-	now->trees = NULL;
-	now->tree_count = 0;
-	if (plan_git(now, err) < 0)
-		return err->code;
-	for (size_t i = sandbox->late.mounts.count; i < now->layout.count; i++) {
-		const struct step *step = &now->layout.steps[i];
-		const char *git_dir =
-			step->kind == STEP_FILE ? after_prefix(step->text, "gitdir: ") : NULL;
-		enum step_kind there =
-			git_dir ? plan_step_at(sandbox, step->path)->kind : STEP_FILE;
-		if (there != STEP_FILE && there != STEP_SHARE)
-			plan_add_guard(
-				now, (struct guard){ STEP_REDIRECT,
-						     pool_printf(&now->pool, "%.*s/gitdir",
-								 (int)strlen(git_dir) - 1, git_dir),
-						     "git worktree", PLAN_STAND_IN });
-	}
-	take_mounts(sandbox, now);
-	now->notices = (struct strings){ 0 };
-	return 0;
-}
-
-static int survey_settings(struct plan *now, struct error *err)
-{
-	plan_settings(now);
-	return plan_dotenv(now, err);
-}
-
-static int survey_options(struct plan *now, struct error *err)
-{
-	int status = plan_protects(now, err);
-	for (size_t i = 0; status == 0 && i < now->policy->hides.count; i++)
-		if ((status = plan_add_hide(now, now->policy->hides.items[i], err)) < 0)
-			error_prefix(err, "--hide %s", now->policy->hides.items[i]);
-	return status < 0 ? error_advise(err, "If a command has put a link there, remove that") : 0;
-}
-
-const char *plan_stamp(struct pool *pool, const char *path)
-{
-	struct statx st = { 0 };
-	statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &st);
-	struct statx_timestamp time = S_ISDIR(st.stx_mode) ? st.stx_btime : st.stx_ctime;
-	return pool_printf(pool, "%llu %lld.%u %s", (unsigned long long)st.stx_ino,
-			   (long long)time.tv_sec, time.tv_nsec, path);
-}
-
-void plan_stamp_own(const struct plan *plan, struct pool *pool, struct strings *stamps,
-		    struct strings *open)
-{
-	struct plan now;
-	begin(plan, &now);
-	survey_settings(&now, &(struct error){ 0 });
-	for (const struct guard *guard = now.guards; guard < now.guards + now.guard_count;
-	     guard++) {
-		const struct step *step = plan_step_at(plan, guard->path);
-		if (step_is_cover(step) || (guard->kind >= STEP_BLANK && !open))
+	const struct strings places = workspace_places(&plan->pool, plan->state_folder);
+	for (size_t i = 1; i < places.count; i++) {
+		struct stat st;
+		if (!plan_is_shared(plan, places.items[i]) ||
+		    !resolve_finds(&plan->pool, places.items[i], &st))
 			continue;
-		strings_add(pool, stamps, plan_stamp(pool, guard->path));
-		if (guard->kind >= STEP_BLANK && step->kind == STEP_SHARE &&
-		    !same(step->path, guard->path))
-			strings_add(pool, open, pool_string(pool, guard->path));
+		plan_add_guard(plan,
+			       (struct guard){ STEP_DENY, places.items[i], "hutch's own state" });
+		strings_add(&plan->pool, &survey->skipped, places.items[i]);
 	}
-	pool_free(&now.pool);
 }
 
-/* A process may be at work on what it has made. Only a secret is worth taking from a service. */
-static void choose(struct survey *survey, size_t git_count, const struct strings *own)
+static int open_survey(struct plan *plan, struct workspace *workspace, const struct roots *roots,
+		       struct error *err)
 {
-	struct plan *now = &survey->now;
-	size_t kept = 0;
-	for (size_t i = 0; i < now->guard_count; i++) {
-		const struct guard *guard = &now->guards[i];
-		bool is_wanted =
-			i < git_count
-				? own || same(guard->text ?: "", PLAN_STAND_IN)
-				: own && (survey->was_empty || guard->kind >= STEP_BLANK) &&
-					  !strings_have(own, plan_stamp(&now->pool, guard->path));
-		if (is_wanted)
-			now->guards[kept++] = *guard;
-	}
-	now->guard_count = kept;
+	struct survey *survey = &workspace->survey;
+	const char *state_folder;
+	int status = plan_find_store(plan, &state_folder, err)
+			     ?: workspace_open_store(workspace, state_folder, roots->paths.items[0],
+						     plan->survey, err);
+	if (status < 0 && plan->survey)
+		return status;
+	hide_other_stores(plan, survey);
+
+	/* The watcher would run the helper during the run. */
+	if (plan_find_helper(&plan->pool, &plan->writable, HISTORY_PROGRAM, &workspace->helper,
+			     err) < 0 ||
+	    path_holder(workspace->helper, &plan->writable))
+		workspace->helper = NULL;
+	workspace->home = plan->real_home;
+	workspace->personal = plan->personal_git;
+	workspace->absent = plan->absent;
+	survey->workspace = plan->workspace;
+	survey->keeps = plan->survey && plan->writable.count > plan->layered.count;
+	if (survey_load(survey, err) < 0 ||
+	    survey_set_roots(survey, &roots->paths, roots->flags, err) < 0)
+		return err->code;
+	if (!plan->survey)
+		return workspace_look(workspace, err);
+	if (plan->layered.count == 0 && plan->policy->tier != TIER_LANDLOCK)
+		answers_put_placeholders(&survey->store);
+	return workspace_checkpoint(workspace, OTHERS_JUDGE, err);
 }
 
-int plan_survey(struct plan *plan, const struct strings *own, bool was_empty, struct survey *survey,
-		struct error *err)
+static bool is_host_run(const struct workspace *workspace, const char *path)
 {
-	struct plan *now = &survey->now;
-	*survey = (struct survey){ .was_empty = was_empty };
-	begin(plan, now);
-	int status = survey_git(plan, now, err);
-	size_t git_count = now->guard_count;
-	status = status ?: survey_settings(now, err);
-	choose(survey, git_count, own);
-	for (size_t i = 0; i < plan->late.fixed_count; i++)
-		plan_add_guard(now, plan->late.fixed[i]);
-	status = status ?: survey_options(now, err) ?: plan_lay_guards(now, err);
-	if (status == 0 && plan->layout.count > PLAN_STEPS_MAX)
-		status = refuse(
-			err,
-			"more than %d paths are hidden or protected. Stop the sandbox, and start it again",
-			PLAN_STEPS_MAX);
-	if (status < 0)
-		pool_free(&now->pool);
-	return status;
+	const struct manifest *manifest = &workspace->survey.manifest;
+	const struct folder *folder = manifest_folder(manifest, path);
+	if (!folder)
+		return manifest_entry(manifest, path).flags & ENTRY_HOST_RUN;
+	return (folder_has(folder, ENTRY_IN_GIT) && same(path_name(path), "hooks")) ||
+	       rules_host_run(folder->parent ? folder->below : path_name(path), false).traits ||
+	       path_holder(path, &manifest->named);
+}
+
+static void list_grants(const struct plan *plan, struct workspace *workspace)
+{
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++) {
+		if (!step_is_writable_share(step) || step->is_layered)
+			continue;
+		run_add(&workspace->run, RUN_WRITABLE, step->source);
+		if (step->requested && !same(step->source, plan->workspace ?: "") &&
+		    is_host_run(workspace, step->source))
+			run_add(&workspace->run, RUN_GRANTED, step->source);
+	}
+}
+
+/* A --read grant has effect at its own path only, and the folder may show at another too. */
+static bool is_only_read(const struct plan *plan, const struct step *grant)
+{
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++)
+		if (step_is_writable_share(step) && !same(step->path, step->source) &&
+		    path_within(grant->source, step->source))
+			return false;
+	return grant->kind == STEP_SHARE && grant->requested && !grant->writable &&
+	       same(grant->path, grant->source);
+}
+
+static void list_guards(const struct plan *plan, struct run *run, size_t first)
+{
+	if (plan->policy->tier == TIER_LANDLOCK)
+		return;
+	for (const struct guard *guard = plan->guards + first;
+	     guard < plan->guards + plan->guard_count; guard++) {
+		bool is_carried =
+			guard->kind == STEP_REDIRECT && !same(guard->origin, COVER_ANSWERS_ORIGIN);
+		if (guard->kind != STEP_PIN && run_holder(run, RUN_WRITABLE, guard->path))
+			run_add(run, is_carried ? RUN_COPIED : RUN_GUARDED, guard->path);
+	}
+	for (size_t i = 0; first == 0 && i < plan->layout.count; i++)
+		if (plan->layout.steps[i].requested && is_only_read(plan, &plan->layout.steps[i]) &&
+		    run_holder(run, RUN_WRITABLE, plan->layout.steps[i].source))
+			run_add(run, RUN_GUARDED, plan->layout.steps[i].source);
+}
+
+struct guard plan_add_private_copy(struct plan *plan, const char *path, const char *origin,
+				   const char *text)
+{
+	struct pool *pool = &plan->pool;
+	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%s",
+					 plan_digest(pool, &(struct strings){ &path, 1 }));
+	struct private_copy *copies =
+		pool_grow(pool, plan->privates, plan->private_count, sizeof(*copies));
+	if (copies && inside[0]) {
+		copies[plan->private_count++] =
+			(struct private_copy){ path, inside + 1, text,
+					       same(origin, COVER_ANSWERS_ORIGIN) };
+		plan->privates = copies;
+	}
+	plan_add_file(plan, inside, text, "git");
+	return (struct guard){ STEP_REDIRECT, path, origin, inside };
+}
+
+static bool is_granted_by_name(const struct plan *plan, const char *path)
+{
+	for (size_t i = 0; i < plan->layout.count; i++)
+		if (plan->layout.steps[i].requested && same(plan->layout.steps[i].path, path))
+			return true;
+	return false;
+}
+
+static void warn_of_tracked_hides(struct plan *plan, struct covers *covers)
+{
+	const struct folder *top =
+		plan->repo.top
+			? manifest_folder(&covers->workspace->survey.manifest, plan->repo.top)
+			: NULL;
+	if (!top || path_holder(plan->repo.common_dir, &plan->hidden))
+		return;
+	for (size_t i = 0; i < min_u64(plan->hidden.count, TRACKED_HIDES_CHECKED); i++)
+		if (path_within(plan->hidden.items[i], top->path) &&
+		    tracked_find(&covers->tracked, top, plan->hidden.items[i], NULL) != UNTRACKED)
+			plan_notice(
+				plan,
+				"%s is hidden, but git tracks it, so the command can read it from "
+				"the history. To prevent that too: --hide %s",
+				plan->hidden.items[i], plan->repo.common_dir);
+}
+
+static void add_covers(struct plan *plan, struct workspace *workspace)
+{
+	bool has_mounts = plan->policy->tier != TIER_LANDLOCK;
+	struct covers covers = { &plan->pool, workspace, has_mounts, !has_mounts };
+	covers_find(&covers);
+	for (const struct cover *cover = covers.items; cover < covers.items + covers.count;
+	     cover++) {
+		if (path_holder(cover->path, &plan->hidden))
+			continue;
+		if (cover->notice && !is_granted_by_name(plan, cover->path))
+			plan_notice(plan, "%s", cover->notice);
+		if (cover->kind != STEP_REDIRECT)
+			plan_add_guard(plan, (struct guard){ cover->kind, cover->path,
+							     cover->origin, cover->text });
+		else if (!is_granted_by_name(plan, cover->path))
+			plan_add_guard(plan, plan_add_private_copy(plan, cover->path, cover->origin,
+								   cover->text));
+		else
+			plan_add_guard(plan,
+				       (struct guard){ STEP_DENY, cover->path, cover->origin });
+	}
+	warn_of_tracked_hides(plan, &covers);
+	tracked_free(&covers.tracked);
+}
+
+static int break_links(struct plan *plan, struct workspace *workspace, struct error *err)
+{
+	struct strings stuck = { 0 };
+	size_t guard_count = plan->guard_count, count = 0;
+	bool has_copied = links_break(workspace, &plan->pool, &stuck, &count) > 0;
+	for (size_t i = 0; i < stuck.count; i++)
+		plan_add_guard(plan,
+			       (struct guard){ STEP_PROTECT, stuck.items[i], COVER_LINK_ORIGIN });
+	if (stuck.count > 0)
+		list_guards(plan, &workspace->run, guard_count);
+	if (count > 0)
+		plan_notice(
+			plan,
+			"%zu hard %s out of the workspace, and %s now, so that no write reaches the files outside",
+			count, count == 1 ? "link led" : "links led",
+			count == 1 ? "is a copy" : "are copies");
+	return has_copied ? workspace_checkpoint(workspace, OTHERS_JUDGE, err) : 0;
+}
+
+int plan_survey(struct plan *plan, bool is_busy, struct error *err)
+{
+	AUTO_WORKSPACE struct workspace trial = WORKSPACE_CLOSED;
+	struct workspace *workspace = plan->survey ?: &trial;
+	struct roots roots = { 0 };
+	choose_roots(plan, &workspace->survey, &roots);
+	if (pool_check(&plan->pool, err) < 0 || roots.paths.count == 0)
+		return pool_check(&plan->pool, err);
+	if (open_survey(plan, workspace, &roots, err) < 0)
+		return err->code;
+
+	plan->named = (struct strings){ 0 };
+	for (size_t i = 0; i < workspace->survey.manifest.named.count; i++)
+		strings_add(&plan->pool, &plan->named,
+			    pool_string(&plan->pool, workspace->survey.manifest.named.items[i]));
+	list_grants(plan, workspace);
+	if (!is_busy)
+		add_covers(plan, workspace);
+	plan_guard_repositories(plan, workspace);
+	list_guards(plan, &workspace->run, 0);
+	if (workspace->survey.left_out_bytes > 0)
+		plan_notice(plan, "for want of room, hutch undo can't put back files of %s or more",
+			    units_format(UNIT_BYTES, workspace->survey.left_out_bytes).text);
+	return plan->survey && !is_busy ? break_links(plan, workspace, err) : 0;
 }

@@ -16,7 +16,7 @@ struct invocation {
 
 typedef int command_fn(struct invocation *call, struct error *err);
 command_fn command_diff, command_apply, command_ls, command_rm, command_prune, command_snapshot,
-	command_restore, command_fork;
+	command_restore, command_fork, command_undo, command_redo, command_accept;
 
 static inline bool invocation_has(const struct invocation *call, const char *flag)
 {
@@ -28,6 +28,9 @@ struct strings sandboxes_list_snapshots(struct layer *layer);
 
 /* Returns NULL if it has no changes. Sets `*status` if that can't be told. */
 const char *sandboxes_sum_up(struct layer *layer, int *status, struct error *err);
+
+/* "5m ago" */
+const char *sandboxes_spell_age(struct pool *pool, long long used_ms);
 
 /* Finds and loads the named sandbox, or for NULL this workspace's latest. It is not locked. */
 int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,

@@ -8,7 +8,7 @@
 #include "cli/cli.h"
 #include "cli/json.h"
 #include "policy/units.h"
-#include "review/commands.h"
+#include "review/runs.h"
 #include "review/show.h"
 
 #define IGNORED_NAMES_MAX 20
@@ -122,6 +122,22 @@ static int print_json(struct review *review, bool has_git)
 			  has_git ? json_incref(review->configs) : json_array()));
 }
 
+/* With no name, the later of the last run and the latest layer with changes. Returns 1 for the
+ * layer. */
+static int show_run(struct invocation *call, const struct patch_style *style, struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	int status = sandboxes_choose(call, NULL, &layer, err);
+	bool has_layer = status == 0,
+	     has_changes = has_layer && (layer.is_copy || sandboxes_sum_up(&layer, &status, err));
+	status = run_diff_show(call, style, has_changes ? layer.used_ns : 0, err);
+	if (status > 0 && !has_layer)
+		return refuse(
+			err,
+			"no run has changed this folder, and no sandbox belongs to it. To see those of other folders: hutch ls");
+	return status;
+}
+
 static int show(struct invocation *call, const struct patch_style *style, struct error *err)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
@@ -193,7 +209,9 @@ int command_diff(struct invocation *call, struct error *err)
 	FILE *pager = style.is_terminal && !invocation_has(call, "--json") ? start_pager() : NULL;
 	signal(SIGPIPE, pager ? SIG_IGN : SIG_DFL);
 	rights_take();
-	int status = show(call, &style, err);
+	int status = call->names.count > 0 ? 1 : show_run(call, &style, err);
+	if (status > 0)
+		status = show(call, &style, err);
 	if (pager) {
 		fflush(stdout);
 		dup2(STDERR_FILENO, STDOUT_FILENO);

@@ -11,7 +11,9 @@
 #include "plan/places.h"
 #include "review/commands.h"
 #include "review/follow.h"
+#include "review/past.h"
 #include "sandbox/result.h"
+#include "workspace/history.h"
 
 #define AGE_FLAG "--older-than"
 
@@ -27,6 +29,9 @@ static const struct command {
 } COMMANDS[] = {
 	{ "diff",     command_diff,     0, 1,        true,  { "--stat", "--json", "--ignored" } },
 	{ "apply",    command_apply,    0, 1,        true,  { "--allow-risky", "-i", "--interactive", "--ours", "--theirs" } },
+	{ "undo",     command_undo,     0, 0,        true,  { "--dry-run" } },
+	{ "redo",     command_redo,     0, 0,        false, { "--dry-run" } },
+	{ "accept",   command_accept,   0, 0,        true },
 	{ "ls",       command_ls,       0, 0,        false, { "--json" } },
 	{ "rm",       command_rm,       1, SIZE_MAX, false, { "--force" } },
 	{ "prune",    command_prune,    0, 0,        false, { AGE_FLAG, "--dry-run" } },
@@ -53,7 +58,10 @@ static int parse(const struct command *command, const char *const *words, struct
 		const char *word = *words,
 			   *flag = after_prefix(word, AGE_FLAG "=") ? AGE_FLAG : word;
 		if (call->has_dashes || word[0] != '-')
-			strings_add(&call->pool, call->has_dashes ? &call->paths : &call->names,
+			strings_add(&call->pool,
+				    call->has_dashes || (command->takes_paths && command->most == 0)
+					    ? &call->paths
+					    : &call->names,
 				    word);
 		else if (same(word, "--") && command->takes_paths)
 			call->has_dashes = true;
@@ -110,6 +118,8 @@ static int serve_run(char **words)
 
 int main(int argc, char **argv)
 {
+	if (argc == 2 && same(argv[1], HISTORY_TASK))
+		past_serve();
 	if (argc == 5 && listed(TASKS, argv[1]))
 		return serve_run(argv + 1);
 	for (const struct command *command = COMMANDS;

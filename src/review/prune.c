@@ -7,6 +7,9 @@
 #include "plan/system_copy.h"
 #include "review/commands.h"
 #include "sandbox/roots.h"
+#include "workspace/aside.h"
+#include "workspace/expiry.h"
+#include "workspace/workspace.h"
 
 /* A name with no facts is what a killed command left. */
 static bool is_spare(struct layer *layer, uint64_t age_ms)
@@ -96,6 +99,23 @@ static void prune_boots(struct invocation *call, bool is_dry, uint64_t *freed)
 					is_dry, freed);
 }
 
+/* What was set aside goes only by --older-than, since it may be the user's only copy. */
+static void prune_checkpoints(struct invocation *call, uint64_t age_ms, bool is_dry,
+			      uint64_t *freed)
+{
+	const struct strings places = workspace_places(&call->pool, call->store);
+	for (size_t i = 0; i < places.count; i++) {
+		struct stat st;
+		if (stat_exact(AT_FDCWD, places.items[i], &st) < 0 || st.st_uid != geteuid())
+			continue;
+		uint64_t bytes = expiry_sweep(places.items[i], age_ms, is_dry);
+		if (bytes > 0)
+			tell_removal("old checkpoints", bytes, is_dry, freed);
+		if (age_ms > 0 && (bytes = aside_prune(places.items[i], age_ms, is_dry)) > 0)
+			tell_removal("old files that were set aside", bytes, is_dry, freed);
+	}
+}
+
 int command_prune(struct invocation *call, struct error *err)
 {
 	struct strings names = { 0 };
@@ -129,6 +149,7 @@ int command_prune(struct invocation *call, struct error *err)
 		if (prune_lowers(call, KINDS[i], is_dry, &freed, err) < 0)
 			return err->code;
 	prune_boots(call, is_dry, &freed);
+	prune_checkpoints(call, age_ms, is_dry, &freed);
 	cli_print("%s %s", is_dry ? "would free" : "freed", units_format(UNIT_BYTES, freed).text);
 	return 0;
 }

@@ -5,8 +5,9 @@
 #include "base/path.h"
 #include "git/keys.h"
 #include "git/lines.h"
-#include "plan/plan.h"
+
 #include "review/review.h"
+#include "workspace/rules.h"
 
 #define CONFIG_ENTRIES_MAX 1024
 
@@ -321,8 +322,8 @@ static void assess_in_tree(struct review *review, struct change *change)
 	const char *name = path_name(change->path);
 	change->risk =
 		(change->parent ? change->parent->risk : NULL) ?: find_guarded(review, change);
-	if (!change->risk && !is_in_dependency(change->path))
-		change->risk = plan_settings_kind(name);
+	if (!change->risk)
+		change->risk = rules_host_run(change->path, S_ISLNK(change->own.st_mode)).what;
 	if (!change->risk && change->own.st_mode && strcasecmp(name, ".git") == 0 &&
 	    !leads_to_inner_git_dir(review, change))
 		change->risk = "a pointer to a git folder that hutch can't check";

@@ -132,7 +132,7 @@ static json_t *describe(struct invocation *call, const char *name)
 	/* clang-format on */
 }
 
-static const char *spell_age(struct pool *pool, long long used_ms)
+const char *sandboxes_spell_age(struct pool *pool, long long used_ms)
 {
 	long long minutes = (layer_now_ns() / NS_PER_MS - used_ms) / 60000, hours = minutes / 60;
 	return used_ms == 0  ? "?"
@@ -154,7 +154,7 @@ static void print_row(struct pool *pool, const json_t *row)
 		  units_format(UNIT_BYTES, (uint64_t)json_whole(row, "bytes")).text,
 		  json_is_true(json_object_get(row, "in_use"))
 			  ? "in use"
-			  : spell_age(pool, json_whole(row, "used_ms")),
+			  : sandboxes_spell_age(pool, json_whole(row, "used_ms")),
 		  workspace[0] ? workspace : "(none)", changes[0] ? ": " : "", changes);
 	const json_t *tags = json_object_get(row, "snapshots");
 	for (size_t i = 0; i < json_array_size(tags); i++)

@@ -8,7 +8,7 @@
 #include "cli/cli.h"
 #include "lasting/control.h"
 #include "policy/name.h"
-#include "review/commands.h"
+#include "review/runs.h"
 #include "store/recipe.h"
 
 static int copy_into_place(const struct invocation *call, int from_fd, const char *name,
@@ -63,7 +63,12 @@ static const char *place_of(struct invocation *call)
 static int snapshot(struct invocation *call, struct layer *layer, struct error *err)
 {
 	mkdirat(layer->fd, LAYER_SNAPSHOTS, 0700);
-	return copy_into_place(call, layer->fd, LAYER_DATA, layer, place_of(call), err);
+	if (copy_into_place(call, layer->fd, LAYER_DATA, layer, place_of(call), err) < 0)
+		return err->code;
+	if (project_snapshot_save(call, layer, place_of(call), err) == 0)
+		return 0;
+	tree_remove(layer->fd, place_of(call));
+	return err->code;
 }
 
 /* The name goes first, so that no part of a snapshot can be restored. */
@@ -101,6 +106,8 @@ int command_snapshot(struct invocation *call, struct error *err)
 
 static int restore(struct invocation *call, struct layer *layer, struct error *err)
 {
+	if (project_snapshot_restore(call, layer, place_of(call), err) < 0)
+		return err->code;
 	int status = tree_remove(layer->fd, LAYER_DATA ".new")
 			     ?: tree_remove(layer->fd, LAYER_DATA ".old");
 	if (status == 0 &&
@@ -110,6 +117,7 @@ static int restore(struct invocation *call, struct layer *layer, struct error *e
 	    renameat(layer->fd, LAYER_DATA ".new", layer->fd, LAYER_DATA) < 0)
 		return fail(err, status ?: -errno, "restore %s", layer->path);
 	tree_remove(layer->fd, LAYER_DATA ".old");
+	unlinkat(layer->fd, LAYER_DATA "/" PROJECT_SNAPSHOT, 0);
 	return layer_load(layer, err) ?: layer_save(layer, err);
 }
 

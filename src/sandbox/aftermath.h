@@ -8,6 +8,7 @@
 
 #include "plan/plan.h"
 #include "sandbox/result.h"
+#include "workspace/store.h"
 
 #define AFTERMATH_CONFIG_CHANGES_MAX 1024
 
@@ -20,8 +21,9 @@ int aftermath_merge_config(const struct config_copy *copy, const char *wanted, b
 			   const struct text *current, struct text *edited, struct result *result,
 			   struct error *err);
 
-/* Disarms or reports whatever is new at the places that the host would run. */
-void aftermath_inspect(const struct plan *plan, struct timespec started_at, struct result *result);
+/* The same for the other private copies. `store` is locked if an agent's answers are among them. */
+void aftermath_carry_private(struct plan *plan, struct private_copy *copy, int stage_fd,
+			     const struct store *store, struct result *result);
 
 /* Gives the user what other users of the sandbox have left in the writable shares. `handles` is
  * indexed by enum ready_fd. */

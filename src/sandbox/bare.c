@@ -43,9 +43,11 @@ int bare_prepare(struct supervisor *supervisor, const char *result_path, struct 
 	struct plan *plan = &supervisor->plan;
 	struct bare *bare = &supervisor->bare;
 	if (plan_base(plan, err) < 0 || plan_complete(plan, result_path, err) < 0 ||
-	    limits_open(&supervisor->limits, err) < 0 ||
-	    exposed_open(&bare->exposed, plan, err) < 0)
+	    limits_open(&supervisor->limits, err) < 0 || watching_begin(supervisor, err) < 0)
 		return err->code;
+
+	/* No copy of git config is shown, so there is nothing to carry back. */
+	plan->copy_count = 0;
 	if (plan->policy->limits[LIMIT_PIDS] == LIMIT_DEFAULT &&
 	    supervisor->limits.by[LIMIT_PIDS] == ENFORCED_NOT)
 		plan->notices.items[plan->bare.notice_at] =

@@ -1,7 +1,7 @@
 /* The supervisor's part in --isolation landlock; see confine/bare.h. */
 #pragma once
 
-#include "sandbox/exposed.h"
+#include "base/error.h"
 
 struct supervisor;
 struct limits;
@@ -9,7 +9,6 @@ struct limits;
 struct bare {
 	int warden_pidfd;
 	int folder_fd; /* holds the private folder's lock */
-	struct exposed exposed;
 };
 
 #define BARE_CLOSED ((struct bare){ .warden_pidfd = -1, .folder_fd = -1 })

@@ -148,6 +148,7 @@ int census_writes(const struct census *census, struct census_writes *writes)
 			/* The first misses writes to a mapping, and the second those to a tmpfs. */
 			writes->bytes += labelled_number(text, "wchar:") +
 					 labelled_number(text, "write_bytes:");
+			writes->page_bytes += labelled_number(text, "write_bytes:");
 		} else if (read_of(census->proc_fd, pids.items[i], "stat", text, sizeof(text)) >
 			   0) {
 			/* A child may be too brief for a tick, but not for a page fault. */

@@ -34,6 +34,7 @@ struct census_nameless {
 /* What the processes have written, to files or elsewhere, with that of the children they reaped. */
 struct census_writes {
 	uint64_t bytes;
+	uint64_t page_bytes;  /* those that have made a file's page dirty */
 	uint64_t hidden_work; /* changes when a process does anything whose count is closed to us */
 };
 

@@ -189,13 +189,14 @@ static void note_risks(struct layer *layer, const struct plan *plan)
 			records_set(pool, layer->facts,
 				    pool_printf(pool, LAYER_RISKY "%s", guard->path),
 				    guard->origin);
-	for (size_t i = 0; i < plan->absent_git.count; i++)
+	for (size_t i = 0; i < plan->named.count; i++)
 		records_set(pool, layer->facts,
-			    pool_printf(pool, LAYER_RISKY "%s", plan->absent_git.items[i]),
-			    "named by git config or hooks");
-	for (size_t i = 0; i < plan->absent.count; i++)
+			    pool_printf(pool, LAYER_RISKY "%s", plan->named.items[i]),
+			    "named by git config or settings");
+	for (size_t i = 0; i < plan->missing.count; i++)
 		records_set(pool, layer->facts,
-			    pool_printf(pool, LAYER_RISKY "%s", plan->absent.items[i]), "settings");
+			    pool_printf(pool, LAYER_RISKY "%s", plan->missing.items[i]),
+			    "--protect");
 }
 
 /* A copy that a run has left may still hold changes. */

@@ -17,7 +17,8 @@
 
 static int write_spec(struct supervisor *supervisor, struct error *err)
 {
-	const struct plan *plan = &supervisor->plan;
+	struct plan *plan = &supervisor->plan;
+	plan->survey = watching_open(&supervisor->watching);
 	limits_init(&supervisor->limits, plan->policy, plan_writes_to_disk(plan));
 	supervisor->limits.is_lasting = plan->own_folder;
 	struct spec *spec = &supervisor->spec;
@@ -275,6 +276,7 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 	    send_base(supervisor, err) < 0 ||
 	    brokers_start(&supervisor->brokers, plan, !request->is_trial, err) < 0 ||
 	    plan_complete(plan, request->result_path, err) < 0 ||
+	    watching_begin(supervisor, err) < 0 ||
 	    brokers_brief(&supervisor->brokers, plan, err) < 0 ||
 	    kept_open(&supervisor->kept, plan, err) < 0 ||
 	    cow_open(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||

@@ -118,6 +118,7 @@ int result_write(const struct result *result)
 		    result->peak_memory_bytes, result->bounds_temp);
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		text_printf(&numbers, " %u", result->limits[limit]);
+	text_printf(&numbers, " %zu", result->changed_files);
 	strings_add(&pool, &parts[RESULT_NUMBERS], text_string(&numbers));
 	if (result->message)
 		strings_add(&pool, &parts[RESULT_MESSAGE], result->message);
@@ -147,6 +148,7 @@ bool result_unpack(struct result *result, const struct strings parts[RESULT_PART
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		result->limits[limit] =
 			(enum enforcement)min_u64(strtoull(at, &at, 10), ENFORCED_BY_SUPERVISION);
+	result->changed_files = strtoull(at, &at, 10);
 	result->message = parcel_first(&parts[RESULT_MESSAGE]);
 	result->sandbox = parcel_first(&parts[RESULT_SANDBOX]);
 	result->layers = parts[RESULT_LAYERS];

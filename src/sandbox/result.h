@@ -53,7 +53,8 @@ struct result {
 	uint64_t wall_ms, cpu_ms, peak_memory_bytes, scope_us;
 	enum enforcement limits[LIMIT_COUNT];
 	bool bounds_temp;
-	const char *sandbox; /* the name that its changes are kept under; or NULL */
+	const char *sandbox;  /* the name that its changes are kept under; or NULL */
+	size_t changed_files; /* in the live workspace, outside git's folders */
 	struct strings layers;
 	struct denial *denials;
 	size_t denial_count;

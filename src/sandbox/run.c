@@ -67,20 +67,29 @@ static void take_wasm_failure(struct supervisor *supervisor)
 	}
 }
 
-void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, struct result *result)
+void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, enum watcher_request request,
+			const char *label, struct result *result)
 {
 	struct plan *plan = &supervisor->plan;
 	int stage_fd = supervisor->handles[READY_STAGE];
 	watch_report(&supervisor->watch, result);
 	if (saw_sudo)
 		aftermath_give_back(plan, supervisor->handles, supervisor->started_at, result);
-	exposed_inspect(&supervisor->bare.exposed, plan, result);
-	aftermath_inspect(plan, supervisor->started_at, result);
+	for (size_t i = 0; i < plan->missing.count; i++)
+		if (faccessat(AT_FDCWD, plan->missing.items[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
+		    !path_holder(plan->missing.items[i], &plan->layered))
+			result_deny(
+				result, "reported", plan->missing.items[i],
+				"%s is new, so --protect did not cover it. Look at it before you work there",
+				plan->missing.items[i]);
+
 	for (size_t i = 0; stage_fd >= 0 && i < plan->copy_count; i++)
 		if (!path_holder(plan->copies[i].host_path, &plan->layered))
 			aftermath_carry_config(&plan->copies[i], stage_fd, result);
 	if (stage_fd >= 0)
 		cow_keep_configs(&supervisor->cow, plan, stage_fd, result);
+	watching_carry(supervisor, result);
+	watching_ask(supervisor, request, label, result);
 }
 
 void supervisor_describe(const struct supervisor *supervisor, struct result *result)
@@ -102,7 +111,8 @@ static void conclude(struct supervisor *supervisor)
 	if (supervisor->watch.plan && !supervisor->is_inspected)
 		watch_check(&supervisor->watch, &(struct error){ 0 });
 	if (!supervisor->is_inspected)
-		supervisor_inspect(supervisor, supervisor->sudo_count > 0, result);
+		supervisor_inspect(supervisor, supervisor->sudo_count > 0, WATCHER_FINISH, NULL,
+				   result);
 	cow_drop_if_unused(&supervisor->cow, supervisor->plan.policy);
 
 	reap_init(supervisor);
@@ -138,6 +148,7 @@ static void release(struct supervisor *supervisor, const struct run_request *req
 	cow_close(&supervisor->cow, supervisor->plan.policy, supervisor->result);
 	kept_close(&supervisor->kept);
 	roots_close(&supervisor->roots, &supervisor->plan, request, supervisor->result);
+	watching_close(&supervisor->watching);
 	plan_free(&supervisor->plan);
 	pool_free(&supervisor->pool);
 }
@@ -149,6 +160,7 @@ int supervisor_begin(struct supervisor *supervisor, const struct run_request *re
 		(struct supervisor){ .result = result,
 				     .notice = request->notice,
 				     .bare = BARE_CLOSED,
+				     .watching = WATCHING_CLOSED,
 				     .start_ms = clock_now_ms(),
 				     .init = { .pidfd = -1, .channel_fd = -1, .users_fd = -1 },
 				     .engine = { -1, -1 } };
@@ -174,6 +186,7 @@ void supervisor_end(struct supervisor *supervisor, const struct run_request *req
 {
 	if (failure && failure->code == -ECANCELED) {
 		struct ending *ending = &supervisor->ending;
+		reap_init(supervisor);
 		while ((ending->cancelled_by = signals_next(supervisor->signal_fd,
 							    &ending->terminal_interrupted)) &&
 		       !signal_asks_to_end(ending->cancelled_by))

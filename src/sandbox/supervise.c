@@ -27,6 +27,7 @@ enum wait_slot {
 	WAIT_CHANNEL,
 	WAIT_SIGNALS,
 	WAIT_LISTENER,
+	WAIT_WATCHER,
 	WAIT_OTHER,
 	WAIT_BROKERS,
 	WAIT_TERMINAL = WAIT_BROKERS + BROKER_KINDS,
@@ -124,6 +125,7 @@ static void suspend(struct supervisor *supervisor, bool whole_job)
 	terminal_release(&supervisor->terminal);
 
 	supervisor_stop_self(supervisor, whole_job);
+	watching_ask(supervisor, WATCHER_LOOK, NULL, supervisor->result);
 	check_covers(supervisor);
 	terminal_recheck(&supervisor->terminal);
 	terminal_resize(&supervisor->terminal);
@@ -138,11 +140,12 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 	supervisor->result->started = true;
 
 	struct error err;
-	if (watch_start(&supervisor->watch, &supervisor->plan, handles, &err) < 0 ||
-	    monitor_attach(&supervisor->monitor,
+	if (monitor_attach(&supervisor->monitor,
 			   handles[supervisor->spec.has_guest ? READY_HULL : READY_ROOT],
 			   handles[READY_STAGE], handles[READY_SYSV_MEMORY],
-			   (uint64_t)message->value * KIB, &err) < 0)
+			   (uint64_t)message->value * KIB, &err) < 0 ||
+	    watching_start(supervisor, &err) < 0 ||
+	    watch_start(&supervisor->watch, &supervisor->plan, handles, &err) < 0)
 		supervisor_abort(supervisor, &err);
 	terminal_attach(&supervisor->terminal, handles[READY_TERMINAL]);
 	brokers_go(&supervisor->brokers, handles[READY_STAGE]);
@@ -171,17 +174,23 @@ static void on_failed(struct supervisor *supervisor, struct message *message)
 	result_end(result, OUTCOME_ERROR, "%s", message->error.text);
 }
 
-static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
+void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor)
 {
-	bool is_minor;
-	const char *news = brokers_hear(&supervisor->brokers, kind, &supervisor->plan, &is_minor);
-	if (news && supervisor->hear)
+	if (supervisor->hear)
 		supervisor->hear(supervisor->context, news, is_minor);
-	if (!news || supervisor->hear || (is_minor && !terminal_shows_lines(&supervisor->terminal)))
+	if (supervisor->hear || (is_minor && !terminal_shows_lines(&supervisor->terminal)))
 		return;
 	terminal_release(&supervisor->terminal);
 	supervisor->notice(news);
 	terminal_recheck(&supervisor->terminal);
+}
+
+static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
+{
+	bool is_minor;
+	const char *news = brokers_hear(&supervisor->brokers, kind, &supervisor->plan, &is_minor);
+	if (news)
+		supervisor_tell(supervisor, news, is_minor);
 }
 
 /* Only the user's key suspends hutch. Were the command able to, it could stop its own guard. */
@@ -368,6 +377,7 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 {
 	struct pollfd waits[WAIT_COUNT] = {
 		[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
+		[WAIT_WATCHER] = { .fd = supervisor->watching.channel_fd, .events = POLLIN },
 		[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
 		[WAIT_LISTENER] = { .fd = clock_now_us() >= supervisor->listen_at_us
 						  ? supervisor->handles[READY_LISTENER]
@@ -393,6 +403,8 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 	if (waits[WAIT_SIGNALS].revents)
 		on_signal(supervisor, signals_next(supervisor->signal_fd,
 						   &supervisor->ending.terminal_interrupted));
+	if (waits[WAIT_WATCHER].revents)
+		watching_hear(supervisor);
 	if (waits[WAIT_LISTENER].revents & POLLIN)
 		answer_call(supervisor);
 	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)

@@ -14,6 +14,7 @@
 #include "sandbox/streams.h"
 #include "sandbox/terminal.h"
 #include "sandbox/watch.h"
+#include "sandbox/watching.h"
 
 /* After SIGTERM at the time limit, the command has this long before it is killed. */
 #define SUPERVISOR_GRACE_MS 500
@@ -35,6 +36,7 @@ struct supervisor {
 	struct limits limits;
 	struct monitor monitor;
 	struct watch watch;
+	struct watching watching;
 	struct terminal terminal;
 	struct streams streams;
 	struct brokers brokers;
@@ -95,8 +97,12 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 void supervisor_end(struct supervisor *supervisor, const struct run_request *request,
 		    struct error *failure);
 
-/* Deals with what has been left in the host's folders. */
-void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, struct result *result);
+/* Deals with what has been left in the host's folders. `label` is for the record, or NULL. */
+void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, enum watcher_request request,
+			const char *label, struct result *result);
+
+/* Tells the user now. A minor thing is left out where it would disturb a program's screen. */
+void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor);
 
 /* Fills in the limits and the layers. */
 void supervisor_describe(const struct supervisor *supervisor, struct result *result);

@@ -66,15 +66,18 @@ static int inspect(struct watch *watch, size_t index, struct error *err)
 		return 0;
 
 	struct statx st;
-	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &st) < 0)
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &st) < 0)
 		return fail(err, fd < 0 ? fd : -errno, "tell whether %s is still covered",
 			    step->source);
 	if (step->kind != STEP_PIN && watch->watched[index].inode == UINT64_MAX) {
 		watch->watched[index].inode = 0;
 		return 1;
 	}
+
+	/* A file that is renamed into its place may bring a cover of another kind along. */
 	if (step->kind != STEP_PIN)
-		return !(st.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+		return !(st.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
+		       (step->kind == STEP_REDIRECT && !S_ISLNK(st.stx_mode));
 
 	/* A pin can't be seen from the view. File systems reuse inode numbers at once. */
 	struct watched *watched = &watch->watched[index];

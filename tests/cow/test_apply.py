@@ -6,8 +6,8 @@ import re
 import shutil
 
 import pytest
-from harness import IS_THOROUGH, SECRET, finish
-from trees import COW, changes, picture
+from harness import IS_THOROUGH, SECRET, finish, picture
+from trees import COW, changes
 
 
 def test_chosen_paths(box, cow):

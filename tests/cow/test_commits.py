@@ -1,7 +1,8 @@
 """Commits made inside arrive as commits, and the user's own stay."""
 
 import pytest
-from trees import COW, changes, picture
+from harness import picture
+from trees import COW, changes
 
 TWO = "echo two >file; git commit -qam two"
 

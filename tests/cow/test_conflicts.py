@@ -1,7 +1,8 @@
 """The ways out of a conflict."""
 
 import pytest
-from trees import COW, changes, picture
+from harness import picture
+from trees import COW, changes
 
 CLASHES = {
     "the same line": ("echo theirs >d/a", "echo mine >d/a"),

@@ -8,8 +8,8 @@ import random
 import shlex
 
 import pytest
-from harness import finish
-from trees import COW, changes, picture
+from harness import finish, picture
+from trees import COW, changes
 
 HOSTILE = r"""
 import os

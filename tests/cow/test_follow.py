@@ -1,8 +1,8 @@
 """What the user does between two commands, and what the sandbox then sees."""
 
 import pytest
-from harness import finish
-from trees import changes, picture
+from harness import finish, picture
+from trees import changes
 
 STATUS = "git status --porcelain"
 

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import SECRET, finish
-from trees import COW, changes, picture, sandboxes
+from harness import SECRET, finish, picture
+from trees import COW, changes, sandboxes
 
 WORK = Path(__file__).with_name("random_work.py").read_text()
 

@@ -1,8 +1,8 @@
 """ls, rm, prune, snapshot, restore and fork; and two commands at once."""
 
 import pytest
-from harness import finish
-from trees import COW, changes, picture, sandboxes
+from harness import finish, picture
+from trees import COW, changes, sandboxes
 
 FACTS = "~/.local/state/hutch/sandboxes/fix/layer/facts"
 

@@ -147,12 +147,16 @@ def test_dotenv_files_are_found_in_a_large_folder_whatever_was_remembered(box):
     box.write(".env")
     box.host("seq -f file-%g 3000 | xargs touch; sleep 0.1").ok()
     assert box.sh("cat .env").ok() == box.sh("cat .env").ok() == ""
-    (memo,) = box.home.glob(".local/state/hutch/memos/*")
-    assert memo.parent.parent.stat().st_mode & 0o777 == 0o700
+    state = box.path("~/.local/state/hutch")
+    assert state.stat().st_mode & 0o777 == 0o700
 
-    whole = memo.read_bytes()
-    for damaged in [whole[: whole.index(b".env")], whole.replace(b".env", bytes(4)), b""]:
-        memo.write_bytes(damaged)
+    for damage in [
+        lambda whole: whole[: whole.index(b".env")],
+        lambda whole: whole.replace(b".env", bytes(4)),
+        lambda whole: b"",
+    ]:
+        manifest = max(state.glob("workspaces/*/manifest-*"))
+        manifest.write_bytes(damage(manifest.read_bytes()))
         assert box.sh("cat .env").ok() == ""
     box.write(".env.new")
     assert box.sh("cat .env .env.new").ok() == ""

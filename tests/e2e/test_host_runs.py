@@ -58,14 +58,6 @@ def test_other_writable_folders_are_guarded(repo):
     assert repo.host("git log -1 --format=%s", cwd=second).ok() == "two"
 
 
-def test_new_settings_are_reported(repo):
-    done, result = repo.recorded("sh", "-c", "mkdir .vscode; touch .envrc hutch.yaml notes")
-    new = {str(repo.path(name)) for name in [".vscode", ".envrc", "hutch.yaml"]}
-    assert {denial["target"] for denial in result["denials"]} == new
-    assert all(path in done.err for path in new)
-    assert repo.sh("true").err == ""
-
-
 EVIL_COPY = f"cp -rL .git evil && git config -f evil/config {MONITOR}"
 NESTED = f"git -C sub commit -qm x --allow-empty; git config -f sub/.git/config {MONITOR}"
 PLANTS = {
@@ -73,7 +65,7 @@ PLANTS = {
     "commondir, folder locked": ("", f"{EVIL_COPY}; echo ../evil >.git/commondir; chmod 555 .git"),
     "commondir, name taken": (
         "",
-        f"{EVIL_COPY}; echo ../evil >.git/commondir; mkdir -p .git/commondir.hutch-disarmed/x",
+        f"{EVIL_COPY}; mkdir -p .git/commondir.hutch-disarmed/x; echo ../evil >.git/commondir",
     ),
     "hooks": ("rm -r .git/hooks", "mkdir .git/hooks && " + HOOK.format(".git/hooks/pre-commit")),
     "linked hooks": (
@@ -119,7 +111,7 @@ def test_new_things_that_git_would_run_are_disarmed(repo, name, sandboxed):
     repo.host("chmod 755 .git; rm -f pwned; git status; git commit --allow-empty -m probe")
     assert repo.path("pwned").exists() != sandboxed
     assert ("disarmed" in done.err) == sandboxed
-    assert not sandboxed or list(repo.workspace.rglob("*.hutch-disarmed"))
+    assert not sandboxed or repo.call("accept").ok()
 
 
 def test_a_nested_repository_of_the_users_is_not_touched(repo):
@@ -137,33 +129,29 @@ def test_a_listed_nested_repository_is_guarded_with_the_index_untouched(repo, fi
         assert "not kept" in repo.sh(f"git -C sub config {MONITOR}").err
     repo.host("git status")
     assert not repo.path("pwned").exists()
-    saved = list(repo.home.glob(".local/state/hutch/memos/*"))
-    assert len(saved) == (1 if files else 0)
 
-    # A saved list is for one state of the index only.
     repo.host("git init -q two; git -C two commit -qm x --allow-empty; git add two").ok()
     assert "not kept" in repo.sh(f"git -C two config {MONITOR}").err
 
 
-def test_an_index_changed_through_a_mapping_is_read_again(root_box):
-    edit = "import mmap; index = mmap.mmap(3, 0)"
-    root_box.script(
-        "../inside",
-        f"""rm sub; git init -q sub; git config -f sub/.git/config {MONITOR}
-        python3 -c '{edit}; index[0]; index[36:40] = bytes([0, 0, 0xe0, 0])' 3<>.git/index""",
-    )
+def test_a_setting_changed_through_a_mapping_is_noticed(root_box):
+    """On a tmpfs, a write to a page that has been read leaves the ctime as it is."""
+    edit = 'import mmap; file = mmap.mmap(3, 0); file[0]; file[:4] = b"evil"'
+    root_box.script("../inside", f"python3 -c '{edit}' 3<>.envrc")
     root_box.script(
         "../outside",
-        f"""mount -t tmpfs none . && cd $PWD && git init -q && touch sub && git add sub
-        chown -R 4321:4321 . && sleep 0.1 && {root_box.hutch} run --read ../inside ../inside""",
+        f"""mount -t tmpfs none . && cd $PWD && git init -q && echo good >.envrc && git add .envrc
+        chown -R 4321:4321 . && sleep 0.1 && {root_box.hutch} run --read ../inside ../inside
+        cat .envrc""",
     )
-    assert "disarmed" in root_box.host("unshare -m ../outside").err
+    done = root_box.host("unshare -m ../outside")
+    assert done.ok() == "good" and "disarmed" in done.err
 
 
 def test_a_file_size_limit_does_not_cut_the_inspection_short(repo):
     script = "echo x >.git/commondir; head -c 1M /dev/zero"
     repo.host(f"ulimit -f 64; {repo.hutch} run sh -c '{script}' >~/out")
-    assert repo.path(".git/commondir.hutch-disarmed").exists()
+    assert not repo.path(".git/commondir").exists() and ".git/commondir" in repo.call("accept").ok()
 
 
 def test_a_worktree_in_the_workspace_cannot_be_repointed(repo):

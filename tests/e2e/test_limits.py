@@ -188,9 +188,9 @@ def test_disk_catches_a_quick_run_and_redirected_output(box):
     assert box.host(f"{box.hutch} run --disk 1M head -c 2M /dev/zero >~/log").code == 137
 
 
-def test_disk_sees_into_a_folder_that_was_closed_before(box):
-    box.host("mkdir -m 300 closed").ok()
-    assert box.sh("head -c 60M /dev/zero >closed/fill; sleep 20", "--disk", "10M").code == 137
+def test_disk_sees_into_a_folder_that_is_closed_from_the_start(box):
+    script = "mkdir -m 300 closed; head -c 60M /dev/zero >closed/fill; sleep 20"
+    assert box.sh(script, "--disk", "10M").code == 137
 
 
 def test_disk_ignores_what_was_there_and_what_others_write(box):

@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			return 0;
 		for (size_t left = index.in.left; gitindex_next(&index) > 0; left = index.in.left) {
 			REQUIRE(index.in.left < left && strlen(index.path) == index.path_size);
-			REQUIRE(!gitindex_holds(&index, (const char *)data, size));
+			unsigned char hash[GITINDEX_SHA256_BYTES];
+			gitindex_hash(index.path, index.path_size, index.hash_size, hash);
 		}
 	}
 	return 0;

@@ -36,11 +36,11 @@ def test_a_command_has_the_guards_of_a_run(repo):
 def test_what_the_user_adds_later_is_covered_and_what_a_command_adds_is_not(repo):
     box = repo
     box.create("--hide=**/*.pem")
-    assert ".env.own was written while" in box.exec("echo own >.env.own; mkdir .idea").err
+    assert box.exec("echo own >.env.own").err == ""
     for name in [".env", "deep/key.pem", ".vscode/tasks.json"]:
         box.write(name)
-    done = box.exec("cat .env .env.own deep/key.pem; touch .idea/x .vscode/x; git status -s")
-    assert done.out == "own\n?? .env.own\n?? .idea/\n" and "Read-only" in done.err
+    done = box.exec("cat .env .env.own deep/key.pem; touch .vscode/x; git status -s")
+    assert done.out == "own\n?? .env.own\n" and "Read-only" in done.err
     assert ".env is new or has changed, and is hidden" in done.err
     assert box.exec("mv deep other").code != 0
     box.write(".env.own")
@@ -82,11 +82,13 @@ def test_a_submodule_that_the_user_adds_later_is_guarded(repo):
     assert done.code == 0 and "disarmed" not in done.err and "evil" not in hook.read_text()
 
 
-def test_a_start_after_a_kill_names_what_was_never_inspected(box):
+def test_a_start_after_a_kill_names_what_was_set_aside(box):
     box.create()
     box.start_exec("git init -q; echo evil >.git/hooks/pre-commit; echo ready; sleep 100")
     os.kill(box.keeper(), signal.SIGKILL)
     wait_until(lambda: box.states() == {"dev": "stopped"})
+    wait_until(lambda: not box.path(".git/hooks/pre-commit").exists())
+    wait_until(lambda: not list(box.home.glob(".local/state/hutch/workspaces/*/running-*")))
     assert ".git/hooks" in box.call("start", "dev").err
     box.call("stop", "dev").ok()
     assert box.call("start", "dev").err == ""
@@ -118,15 +120,15 @@ def test_a_command_cannot_forge_its_result(box):
 def test_what_the_host_would_run_is_dealt_with_after_each_command(repo):
     box = repo
     box.create()
-    done = box.exec("git config user.name One; git config core.pager evil; mkdir .vscode")
-    assert "core.pager was not kept" in done.err and ".vscode is new" in done.err
+    done = box.exec("git config user.name One; git config core.pager evil; echo x >.envrc")
+    assert "core.pager was not kept" in done.err and "accept" in done.err
     assert box.exec("true").err == ""
     box.exec("git config user.name Two").ok()
     assert box.host("git config user.name; git config core.pager").out == "Two\n"
 
     box.exec("(until [ -e go ]; do sleep 0.01; done; echo /tmp >.git/commondir; sleep 99) &").ok()
     box.write("go")
-    wait_until(lambda: list(box.path(".git").glob("commondir*disarmed")))
+    wait_until(lambda: list(box.home.glob(".local/state/hutch/aside/*")))
     assert "disarmed" in box.exec("true").err and "disarmed" in box.call("log", "dev").ok()
 
 
@@ -141,7 +143,7 @@ def test_what_the_user_adds_later_is_inspected_too(repo, service):
         "rm .git/worktrees/wt/gitdir; echo gitdir: $PWD/ev >wt/.git; "
         "mkdir .githooks; echo evil >.githooks/pre-commit"
     )
-    for path in ["n/.git/commondir", "ev/config", ".githooks"]:
+    for path in ["n/.git/commondir", "ev/config", ".githooks/pre-commit"]:
         assert f"disarmed {repo.path(path)}:" in done.err
 
 
@@ -151,16 +153,16 @@ def test_a_guard_goes_with_its_file(repo):
     repo.exec("git remote add origin https://a.test/old").ok()
     repo.host("rm -rf .git .vscode").ok()
     plant = "git init -q x; echo evil >x/.git/hooks/pre-commit; mv x/.git .git; mkdir .vscode"
-    done = repo.exec(f"{plant}; git remote")
-    assert done.ok() == "" and "disarmed" in done.err and ".vscode is new" in done.err
+    done = repo.exec(f"{plant}; echo evil >.vscode/tasks.json; git remote")
+    assert done.ok() == "" and done.err.count("hutch: disarmed") == 2
     assert not repo.path(".git/hooks/pre-commit").exists()
 
 
 def test_a_file_that_comes_back_is_reported_again(box):
     box.create()
     for _ in range(2):
-        assert ".envrc is new" in box.exec("echo evil >.envrc").err
-        box.path(".envrc").unlink()
+        assert "disarmed" in box.exec("echo evil >.envrc").err
+        assert not box.path(".envrc").exists()
 
 
 def test_a_planted_link_switches_no_guard_off(box):

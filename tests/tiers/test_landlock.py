@@ -384,8 +384,9 @@ def test_changes_to_what_the_host_runs_are_undone_or_reported(repo):
         chmod 0 .git/hooks .git ."""
     _, record = repo.recorded(*TIER, "sh", "-c", script)
     found = {(denial["action"], Path(denial["target"]).name) for denial in record["denials"]}
-    disarmed = {("disarmed", name) for name in ["config", "pre-commit", "post-merge"]}
-    assert found == {*disarmed, ("held-back", "core.fsmonitor"), ("reported", ".vscode")}
+    names = ["config", "pre-commit", "post-merge", "tasks.json"]
+    assert found == {("disarmed", name) for name in names}
+    assert repo.read(".vscode/tasks.json") == "{}"
     assert repo.path(".git/hooks/pre-push").exists()
     config = repo.host("git config --local --list").ok()
     assert "evil" not in config and all(part in config for part in ["less", "Other", "b@example"])

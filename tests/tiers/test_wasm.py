@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import SECRET, finish
+from harness import SECRET, children_of, finish, is_watcher
 
 pytestmark = pytest.mark.parametrize("tier", ["wasm"], indirect=True)
 
@@ -53,8 +53,8 @@ def installed(box):
 
 def lineage(pid):
     """A process, its last child, and so on."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [pid, *(lineage(int(children[-1])) if children else [])]
+    children = [child for child in children_of(pid) if not is_watcher(child)]
+    return [pid, *(lineage(children[-1]) if children else [])]
 
 
 def test_a_missing_engine_names_its_package(box, tier):
