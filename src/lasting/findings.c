@@ -64,6 +64,7 @@ void findings_collect(struct keeper *keeper, bool saw_sudo, enum watcher_request
 {
 	struct result found = { 0 };
 	supervisor_inspect(&keeper->supervisor, saw_sudo, request, label, &found);
+	watching_wait(&keeper->supervisor, &found);
 	keeper->findings.changed_files = label ? found.changed_files : 0;
 	take(keeper, &found);
 }

@@ -89,7 +89,7 @@ void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, enum watch
 	if (stage_fd >= 0)
 		cow_keep_configs(&supervisor->cow, plan, stage_fd, result);
 	watching_carry(supervisor, result);
-	watching_ask(supervisor, request, label, result);
+	watching_ask(&supervisor->watching, request, label);
 }
 
 void supervisor_describe(const struct supervisor *supervisor, struct result *result)
@@ -145,6 +145,7 @@ static void release(struct supervisor *supervisor, const struct run_request *req
 	shared_unmap(&supervisor->init.writer);
 	bare_close(supervisor);
 	limits_close(&supervisor->limits);
+	watching_wait(supervisor, supervisor->result);
 	cow_close(&supervisor->cow, supervisor->plan.policy, supervisor->result);
 	kept_close(&supervisor->kept);
 	roots_close(&supervisor->roots, &supervisor->plan, request, supervisor->result);

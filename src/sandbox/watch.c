@@ -215,4 +215,5 @@ void watch_close(struct watch *watch)
 {
 	close_folders(watch);
 	pool_free(&watch->pool);
+	watch->plan = NULL;
 }

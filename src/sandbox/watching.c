@@ -272,26 +272,30 @@ static void finish_alone(struct supervisor *supervisor, struct result *result)
 	workspace_close(workspace);
 }
 
-void watching_ask(struct supervisor *supervisor, enum watcher_request request, const char *label,
-		  struct result *result)
+void watching_ask(struct watching *watching, enum watcher_request request, const char *label)
 {
-	struct watching *watching = &supervisor->watching;
-	if (!watching->has_run)
-		return;
 	struct message message = message_new(MESSAGE_REPORT, (int)request);
 	snprintf(message.error.text, sizeof(message.error.text), "%s", label ?: "");
-	if (watching->channel_fd >= 0 && channel_send(watching->channel_fd, &message) < 0)
+	watching->is_asked = watching->has_run;
+	watching->is_asked_to_finish = request == WATCHER_FINISH;
+	if (watching->has_run && watching->channel_fd >= 0 && channel_send(watching->channel_fd, &message) < 0)
 		shutdown(watching->channel_fd, SHUT_WR);
-	while (watching->channel_fd >= 0 && hear(supervisor, &message) &&
-	       message.kind != MESSAGE_FINISHED)
+}
+
+void watching_wait(struct supervisor *supervisor, struct result *result)
+{
+	struct watching *watching = &supervisor->watching;
+	struct message message = message_new(MESSAGE_FAILED, 0);
+	if (!watching->is_asked)
+		return;
+	watching->is_asked = false;
+	while (watching->channel_fd >= 0 && hear(supervisor, &message) && message.kind != MESSAGE_FINISHED)
 		continue;
 	if (message.kind == MESSAGE_FINISHED)
 		take_answer(&message, result);
-	if (request != WATCHER_FINISH)
-		return;
-	if (message.kind != MESSAGE_FINISHED)
+	else if (watching->is_asked_to_finish)
 		finish_alone(supervisor, result);
-	watching->has_run = false;
+	watching->has_run = !watching->is_asked_to_finish;
 }
 
 void watching_carry(struct supervisor *supervisor, struct result *result)

@@ -15,6 +15,7 @@ struct watching {
 	struct pool pool;
 	const char *state_folder, *top; /* of the store, once a run has begun */
 	bool has_run;                   /* that has yet to be recorded */
+	bool is_asked, is_asked_to_finish;
 	int64_t started_ns;
 	int channel_fd;
 	pid_t pid;
@@ -44,9 +45,11 @@ int watching_start(struct supervisor *supervisor, struct error *err);
 /* For when `channel_fd` can be read. If the watcher has failed, the run is ended. */
 void watching_hear(struct supervisor *supervisor);
 
-/* Waits for the answer, and adds it to `result`. `label` may be NULL. */
-void watching_ask(struct supervisor *supervisor, enum watcher_request request, const char *label,
-		  struct result *result);
+/* `label` may be NULL. The watcher works while the caller does, until watching_wait(). */
+void watching_ask(struct watching *watching, enum watcher_request request, const char *label);
+
+/* Adds the answer to `result`, if one is due. */
+void watching_wait(struct supervisor *supervisor, struct result *result);
 
 /* Carries the plan's private copies over, other than those of git config. */
 void watching_carry(struct supervisor *supervisor, struct result *result);
