@@ -114,14 +114,16 @@ size_t gitrepo_hash_size(const struct gitconfig *config)
 }
 
 /* Tops the window up, so that it holds a whole entry unless the file ends first. */
-static int slide_window(int fd, unsigned char *window, struct cursor *in, size_t *total)
+static int slide_window(int *fd, unsigned char *window, struct cursor *in, size_t *total)
 {
-	if (in->left >= INDEX_ENTRY_BYTES_MAX)
+	if (*fd < 0 || in->left >= INDEX_ENTRY_BYTES_MAX)
 		return 0;
 	memmove(window, in->at, in->left);
-	ssize_t size = read(fd, window + in->left, INDEX_WINDOW_BYTES - in->left);
+	ssize_t size = read(*fd, window + in->left, INDEX_WINDOW_BYTES - in->left);
 	if (size < 0)
 		return -errno;
+	if (size == 0)
+		close_fd(fd);
 	*in = cursor_over(window, in->left + (size_t)size);
 	*total += (size_t)size;
 	return *total > GITREPO_INDEX_BYTES_MAX ? -EFBIG : 0;
@@ -130,21 +132,21 @@ static int slide_window(int fd, unsigned char *window, struct cursor *in, size_t
 int gitrepo_walk_index(const char *file, size_t hash_size,
 		       bool (*visit)(const struct gitindex *entry, void *context), void *context)
 {
-	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TEXT struct text room = { 0 };
 	AUTO_CLOSE int fd = open_regular(AT_FDCWD, file, O_RDONLY);
-	unsigned char *window = fd < 0 ? NULL : pool_alloc(&pool, INDEX_WINDOW_BYTES);
-	if (pool.failed)
+	if (fd >= 0 && !text_reserve(&room, INDEX_WINDOW_BYTES))
 		return -ENOMEM;
+	unsigned char *window = (unsigned char *)room.data;
 	if (fd < 0)
 		return fd == -ENOENT ? 0 : fd;
 
 	struct gitindex index;
 	size_t total = 0;
 	index.in = cursor_over(window, 0);
-	int status = slide_window(fd, window, &index.in, &total);
+	int status = slide_window(&fd, window, &index.in, &total);
 	if (status == 0)
 		status = gitindex_start(&index, window, index.in.left, hash_size);
 	while (status == 0 && (status = gitindex_next(&index)) > 0)
-		status = visit(&index, context) ? slide_window(fd, window, &index.in, &total) : 1;
+		status = visit(&index, context) ? slide_window(&fd, window, &index.in, &total) : 1;
 	return status < 0 ? status : 0;
 }

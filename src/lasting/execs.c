@@ -77,8 +77,7 @@ int execs_start(struct keeper *keeper, struct client *client, struct message *re
 		watching_drop(&supervisor->watching);
 		return fail(err, status, "pass the command on");
 	}
-	if (watching_start(supervisor, err) < 0)
-		supervisor_abort(supervisor, err);
+	watching_start(supervisor);
 	supervisor->exec_number = client->number;
 	client->state = CLIENT_RUNNING;
 	client->wait_status = -1;

@@ -261,7 +261,10 @@ static int launch_bare(struct supervisor *supervisor, const struct run_request *
 	    bare_prepare(supervisor, request->result_path, err) < 0)
 		return err->code;
 	give_notices(supervisor, request);
-	return bare_start(supervisor, err);
+	if (bare_start(supervisor, err) < 0)
+		return err->code;
+	watching_start(supervisor);
+	return 0;
 }
 
 int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,
@@ -287,6 +290,7 @@ int supervisor_launch(struct supervisor *supervisor, const struct run_request *r
 	if (send_orders(supervisor, err) < 0 || send_shares(supervisor, err) < 0 ||
 	    send_cgroups(supervisor, err) < 0 || send_go(supervisor, request, err) < 0)
 		return take_init_failure(supervisor, err);
+	watching_start(supervisor);
 	cgroup_sweep(&supervisor->limits.cgroup);
 	return 0;
 }

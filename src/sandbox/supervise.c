@@ -145,9 +145,9 @@ static void on_ready(struct supervisor *supervisor, struct message *message)
 			   handles[supervisor->spec.has_guest ? READY_HULL : READY_ROOT],
 			   handles[READY_STAGE], handles[READY_SYSV_MEMORY],
 			   (uint64_t)message->value * KIB, &err) < 0 ||
-	    watching_start(supervisor, &err) < 0 ||
 	    watch_start(&supervisor->watch, &supervisor->plan, handles, &err) < 0)
 		supervisor_abort(supervisor, &err);
+	watching_lend_proc(&supervisor->watching, supervisor->monitor.census.proc_fd);
 	terminal_attach(&supervisor->terminal, handles[READY_TERMINAL]);
 	brokers_go(&supervisor->brokers, handles[READY_STAGE]);
 	if (supervisor->plan.policy->cow)

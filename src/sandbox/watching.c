@@ -113,6 +113,7 @@ _Noreturn static void become_watcher(struct supervisor *supervisor, int channel_
 		supervisor->plan.policy->tier != TIER_LANDLOCK,
 		count_writes,
 		&supervisor->monitor.census,
+		&supervisor->monitor.census.proc_fd,
 	};
 	int kept[KEPT_FDS_MAX] = { channel_fd, orders.sandbox_pidfd,
 				   supervisor->monitor.census.proc_fd, workspace->survey.store.fd,
@@ -141,24 +142,36 @@ static void reap(struct watching *watching)
 	watching->pid = 0;
 }
 
-int watching_start(struct supervisor *supervisor, struct error *err)
+void watching_start(struct supervisor *supervisor)
 {
 	struct watching *watching = &supervisor->watching;
-	int ends[2];
+	int ends[2] = { -1, -1 };
 	if (watching->workspace.run.fd < 0)
-		return 0;
+		return;
 	reap(watching);
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail(err, -errno, "watch the workspace");
-	if ((watching->pid = fork()) == 0)
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 && (watching->pid = fork()) == 0)
 		become_watcher(supervisor, ends[1]);
-	int status = watching->pid < 0 ? fail(err, -errno, "watch the workspace") : 0;
-	close_fd(&ends[1]);
-	if (status < 0)
+	if (watching->pid <= 0) {
+		struct error err;
+		fail(&err, -errno, "watch the workspace");
+		supervisor_abort(supervisor, &err);
 		close_fd(&ends[0]);
+	}
+	close_fd(&ends[1]);
 	watching->channel_fd = ends[0];
-	workspace_close(&watching->workspace);
-	return status;
+
+	/* Freeing memory would copy its pages, which the watcher shares, just as the command starts. */
+	close_fd(&watching->workspace.run.fd);
+	if (supervisor->plan.own_folder)
+		workspace_close(&watching->workspace);
+}
+
+void watching_lend_proc(const struct watching *watching, int proc_fd)
+{
+	struct message message = message_new(MESSAGE_READY, 0);
+	message.fds[0] = proc_fd;
+	if (watching->channel_fd >= 0)
+		channel_send(watching->channel_fd, &message);
 }
 
 static int lay_cover(struct supervisor *supervisor, struct guard guard, struct error *err)

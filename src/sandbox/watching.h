@@ -39,8 +39,11 @@ void watching_drop(struct watching *watching);
 /* Tells of what the survey has found of earlier runs. */
 void watching_take_findings(struct watching *watching, struct result *result);
 
-/* Starts the watcher, if a run has just begun. */
-int watching_start(struct supervisor *supervisor, struct error *err);
+/* Starts the watcher, if a run has just begun. If that fails, the run is ended. */
+void watching_start(struct supervisor *supervisor);
+
+/* For a watcher that was started before the sandbox had a /proc. */
+void watching_lend_proc(const struct watching *watching, int proc_fd);
 
 /* For when `channel_fd` can be read. If the watcher has failed, the run is ended. */
 void watching_hear(struct supervisor *supervisor);

@@ -15,8 +15,8 @@
 /* A user's editor needs watches too, and all their programs share a limit. */
 #define WATCHES_MAX 16384
 
-#define BUFFER_BYTES (64 * KIB)
-#define READS_MAX 64
+#define BUFFER_BYTES (4 * KIB)
+#define READS_MAX 1024
 
 enum mark {
 	MARK_CHANGED = 1 << 0,

@@ -64,6 +64,7 @@ int run_create(struct run *run, struct store *store, struct error *err)
 	put_header(run, &text);
 	parcel_pack(run->lists, RUN_LIST_COUNT, &text);
 	run->id = store_new_id(store);
+	store->has_no_runs = false;
 	run->fd = text.failed || run->pool.failed
 			  ? -ENOMEM
 			  : store_create(store, store_name(STORE_RUNNING, run->id).text);

@@ -35,6 +35,7 @@ const char *store_digest(struct pool *pool, const char *path, const struct text 
 
 int store_lock(struct store *store, struct error *err)
 {
+	store->has_no_runs = false;
 	while (flock(store->fd, LOCK_EX) < 0)
 		if (errno != EINTR)
 			return fail(err, -errno, "lock %s", store->path);
@@ -96,9 +97,13 @@ uint64_t *store_list(struct store *store, struct pool *pool, const char *kind, s
 	bool is_folder = ends_with(kind, "/");
 	size_t count = 0;
 	uint64_t *ids = pool_grow(pool, NULL, 0, sizeof(*ids));
+	if (ids && store->has_no_runs && same(kind, STORE_RUNNING))
+		return ids;
+	bool has_runs = is_folder;
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, store->fd, is_folder ? kind : ".");
 	for (const char *name; ids && (name = dir_next(&dir));) {
+		has_runs |= after_prefix(name, STORE_RUNNING) != NULL;
 		const char *digits = is_folder ? name : after_prefix(name, kind);
 		if (!digits || strlen(digits) != ID_DIGITS ||
 		    strspn(digits, "0123456789abcdef") != ID_DIGITS)
@@ -112,6 +117,7 @@ uint64_t *store_list(struct store *store, struct pool *pool, const char *kind, s
 		fail(err, ids ? dir.error : -ENOMEM, "list %s", store->path);
 		return NULL;
 	}
+	store->has_no_runs |= !has_runs;
 	qsort(ids, count, sizeof(*ids), compare_ids);
 	return ids;
 }

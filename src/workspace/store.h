@@ -32,6 +32,7 @@ struct store {
 	const char *state_folder, *top, *path;
 	int fd;
 	uint64_t last_id;
+	bool has_no_runs; /* as a listing has shown, since it was locked */
 };
 
 #define AUTO_STORE __attribute__((cleanup(store_close)))

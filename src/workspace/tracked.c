@@ -75,6 +75,15 @@ static void read_indexes(struct tracked *tracked, const struct folder *top)
 	read_index(tracked, top, path_join(pool, repo.git_dir, "index"),
 		   gitrepo_hash_size(&config));
 
+	
+	/* Listing a folder is slow, and the survey has listed the usual one. */
+	const struct folder *git = folder_child(top, ".git");
+	bool may_be_split = !git;
+	if (git)
+		FOR_EACH_FILE (file, git)
+			may_be_split |= after_prefix(file->name, "sharedindex.") != NULL;
+	if (!may_be_split)
+		return;
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, AT_FDCWD, repo.git_dir);
 	for (const char *name; (name = dir_next(&dir));)

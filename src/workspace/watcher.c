@@ -301,6 +301,10 @@ static int serve(struct watcher *watcher, struct error *err)
 	struct message request;
 	if (channel_receive(watcher->orders->channel_fd, &request) < 0)
 		return finish_alone(watcher, err);
+	if (request.kind == MESSAGE_READY) {
+		*watcher->orders->proc_fd = request.fds[0];
+		return 1;
+	}
 	const char *label = request.error.text[0] ? request.error.text : NULL;
 	int status = 0;
 	if (request.value == WATCHER_LOOK)

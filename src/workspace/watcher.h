@@ -33,6 +33,7 @@ struct watcher_orders {
 	bool has_copies; /* the tier can show a private copy */
 	struct write_counts (*count_writes)(const void *context);
 	const void *context;
+	int *proc_fd; /* for that; MESSAGE_READY may bring it */
 };
 
 /* For the watcher's process. Returns when the workspace's run has been recorded, or has failed. */
