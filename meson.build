@@ -93,7 +93,7 @@ configure_file(
 )
 install_data('schema/hutch.schema.json', 'packaging/hutch.apparmor', install_dir: 'share/hutch')
 install_data(
-  'README.md', 'SECURITY.md', 'CONTRIBUTING.md', 'LICENSE',
+  'README.md', 'CHANGELOG.md', 'SECURITY.md', 'CONTRIBUTING.md', 'LICENSE',
   install_dir: 'share/doc/hutch',
 )
 install_subdir('docs', install_dir: 'share/doc/hutch')

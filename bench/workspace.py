@@ -56,10 +56,8 @@ def time_first(start: list[str], folder: Path, env: Environment) -> float:
 def peak_mib(start: list[str], folder: Path, env: Environment) -> float:
     """Of hutch or of its watcher, whichever is larger."""
     argv = ["/usr/bin/time", "-f", "%M", *start]
-    return (
-        int(subprocess.run(argv, cwd=folder, env=env, check=True, capture_output=True).stderr)
-        / 1024
-    )
+    done = subprocess.run(argv, cwd=folder, env=env, check=True, capture_output=True)
+    return int(done.stderr) / 1024
 
 
 def measure_tree(hutch: str, tree: Path, env: Environment, targets: list[str]) -> list[float]:

@@ -17,7 +17,7 @@ int landlock_abi(void)
 
 const char *landlock_gap(void)
 {
-	return "this kernel's Landlock can't refuse a host socket that lies in a shared folder, so the "
+	return "this kernel's Landlock can't refuse a host socket that lies in a --read folder, so the "
 	       "command can connect to one. Cover such sockets with --hide, or use Linux 7.1 or later";
 }
 

@@ -182,7 +182,9 @@ static bool guard_repository(struct git_plan *git, const struct gitrepo *repo)
 	if (!folder || folder_file(folder, "config.worktree"))
 		git_view_copy_config(plan, path, "config.worktree", NULL);
 	if (folder_child(folder, "hooks"))
-		plan_add_guard(plan, (struct guard){ STEP_PROTECT, path_join(&plan->pool, path, "hooks"), "git hooks" });
+		plan_add_guard(plan,
+			       (struct guard){ STEP_PROTECT, path_join(&plan->pool, path, "hooks"),
+					       "git hooks" });
 	else
 		protect_if_present(plan, path, "hooks", "git hooks");
 	plan_add_guard(plan, (struct guard){ STEP_PIN, path, .origin = "git folder" });

@@ -194,6 +194,11 @@ int plan_change_network(struct plan *plan, struct error *err);
 
 void plan_free(struct plan *plan);
 
+/* Makes just enough of a lasting sandbox's plan to list the paths that its options keep it from
+ * changing. */
+int plan_list_kept(struct plan *plan, const struct policy *policy, struct strings *paths,
+		   struct error *err);
+
 /* Resolves the state folder, which need not exist. Fails if the command could lead it elsewhere. */
 int plan_find_store(struct plan *plan, const char **folder, struct error *err);
 

@@ -83,3 +83,23 @@ bool plan_was_asked_to_keep(struct plan *plan, const char *path)
 	}
 	return is_kept;
 }
+
+int plan_list_kept(struct plan *plan, const struct policy *policy, struct strings *paths,
+		   struct error *err)
+{
+	if (plan_begin(plan, policy, err) < 0)
+		return err->code;
+	plan->own_folder = ""; /* for which a path to hide need not exist */
+	if (plan_hides(plan, err) < 0 || plan_protects(plan, err) < 0)
+		return err->code;
+	plan_given_variables(plan, &(struct error){ 0 });
+	*paths = plan->missing;
+	for (size_t i = 0; i < plan->guard_count; i++)
+		if (plan->guards[i].kind != STEP_PIN)
+			strings_add(&plan->pool, paths, plan->guards[i].path);
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++)
+		if (step->kind == STEP_SHARE && step->requested && !step->writable)
+			strings_add(&plan->pool, paths, step->source);
+	return pool_check(&plan->pool, err);
+}

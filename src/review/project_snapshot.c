@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "cli/cli.h"
+#include "plan/plan.h"
 #include "review/revert.h"
 #include "review/runs.h"
 #include "store/recipe.h"
@@ -56,14 +57,36 @@ int project_snapshot_save(struct invocation *call, struct layer *layer, const ch
 	return status < 0 ? fail(err, status, "write %s", path) : 0;
 }
 
-/* The sandbox never saw the user's secrets, so it is not its state that they belong to. */
-static void spare_secrets(struct record *record)
+/* An agent can ask for a restore, which must not reach what the sandbox itself can't change. */
+static int spare_kept(struct layer *layer, struct run *run, struct error *err)
+{
+	struct recipe recipe;
+	struct policy policy = { 0 };
+	struct plan plan = { 0 };
+	struct strings paths = { 0 };
+	int status = recipe_load(layer, &recipe, err) ?: recipe_parse(&recipe, &policy, err);
+	if (status == 0 && chdir(recipe.folder) < 0)
+		status =
+			fail(err, -errno, "enter %s, where the sandbox was created", recipe.folder);
+	if (status == 0)
+		status = plan_list_kept(&plan, &policy, &paths, err);
+	for (size_t i = 0; i < paths.count; i++)
+		run_add(run, RUN_GUARDED, paths.items[i]);
+	plan_free(&plan);
+	policy_free(&policy);
+	return status;
+}
+
+/* The same goes for the secrets and settings that the user has saved since. */
+static void spare_users(struct record *record)
 {
 	size_t kept = 0;
 	for (size_t i = 0; i < record->count; i++) {
 		const struct path_change *change = &record->changes[i];
-		if (change->git_dir ||
-		    (change->new.flags &(ENTRY_SECRET | ENTRY_OWN)) != ENTRY_SECRET)
+		uint32_t flags = change->new.flags;
+		if ((flags & ENTRY_OWN) ||
+		    !(flags &
+		      (ENTRY_HOST_RUN | (change->git_dir ? 0 : ENTRY_SECRET | ENTRY_TOKENS))))
 			record->changes[kept++] = *change;
 	}
 	record->count = kept;
@@ -117,11 +140,13 @@ int project_snapshot_restore(struct invocation *call, struct layer *layer, const
 					? root->top->path
 					: path_join(&call->pool, root->top->path, ".git"));
 	run->lists[RUN_GRANTED] = run->lists[RUN_WRITABLE];
+	if (spare_kept(layer, run, err) < 0)
+		return err->code;
 
 	AUTO_RECORD struct record record = { .time_ns = clock_real_ns() };
 	record_compare(&record, &workspace.survey.store, run, &snapshot,
 		       &workspace.survey.manifest);
-	spare_secrets(&record);
+	spare_users(&record);
 	const char *left_out = runs_list_left_out(&call->pool, &record);
 	if (left_out)
 		cli_say(pool_printf(&call->pool,

@@ -74,7 +74,7 @@ int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct er
 		       ?: layer->root_count > 0
 			  ? 0
 			  : refuse(err,
-				   "the sandbox '%s' was created without --cow, so it holds no changes to a workspace",
+				   "the sandbox '%s' was created without --cow, so it holds no changes to a workspace. For its last command's: hutch diff, with no name",
 				   layer->name);
 }
 

@@ -97,7 +97,8 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 void supervisor_end(struct supervisor *supervisor, const struct run_request *request,
 		    struct error *failure);
 
-/* Deals with what has been left in the host's folders. `label` is for the record, or NULL. watching_wait() must follow. */
+/* Deals with what has been left in the host's folders. `label` is for the record, or NULL.
+ * watching_wait() must follow. */
 void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, enum watcher_request request,
 			const char *label, struct result *result);
 

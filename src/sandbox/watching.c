@@ -149,7 +149,8 @@ void watching_start(struct supervisor *supervisor)
 	if (watching->workspace.run.fd < 0)
 		return;
 	reap(watching);
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 && (watching->pid = fork()) == 0)
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 &&
+	    (watching->pid = fork()) == 0)
 		become_watcher(supervisor, ends[1]);
 	if (watching->pid <= 0) {
 		struct error err;
@@ -160,7 +161,8 @@ void watching_start(struct supervisor *supervisor)
 	close_fd(&ends[1]);
 	watching->channel_fd = ends[0];
 
-	/* Freeing memory would copy its pages, which the watcher shares, just as the command starts. */
+	/* Freeing memory would copy its pages, which the watcher shares, just as the command
+	 * starts. */
 	close_fd(&watching->workspace.run.fd);
 	if (supervisor->plan.own_folder)
 		workspace_close(&watching->workspace);
@@ -291,7 +293,8 @@ void watching_ask(struct watching *watching, enum watcher_request request, const
 	snprintf(message.error.text, sizeof(message.error.text), "%s", label ?: "");
 	watching->is_asked = watching->has_run;
 	watching->is_asked_to_finish = request == WATCHER_FINISH;
-	if (watching->has_run && watching->channel_fd >= 0 && channel_send(watching->channel_fd, &message) < 0)
+	if (watching->has_run && watching->channel_fd >= 0 &&
+	    channel_send(watching->channel_fd, &message) < 0)
 		shutdown(watching->channel_fd, SHUT_WR);
 }
 
@@ -302,7 +305,8 @@ void watching_wait(struct supervisor *supervisor, struct result *result)
 	if (!watching->is_asked)
 		return;
 	watching->is_asked = false;
-	while (watching->channel_fd >= 0 && hear(supervisor, &message) && message.kind != MESSAGE_FINISHED)
+	while (watching->channel_fd >= 0 && hear(supervisor, &message) &&
+	       message.kind != MESSAGE_FINISHED)
 		continue;
 	if (message.kind == MESSAGE_FINISHED)
 		take_answer(&message, result);

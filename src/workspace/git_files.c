@@ -169,6 +169,16 @@ static bool may_stay(const struct gitconfig_entry *entry, const struct gitconfig
 	       !(gitkeys_is_address(entry) && gitconfig_has_key(before, entry));
 }
 
+/* A key goes whole, so one unsafe value leaves its remote with no address. */
+static bool is_safe_throughout(const struct gitconfig *config, const struct gitconfig_entry *key)
+{
+	for (size_t i = 0; i < config->count; i++)
+		if (gitconfig_same_key(&config->entries[i], key) &&
+		    !gitkeys_is_safe(&config->entries[i], config))
+			return false;
+	return true;
+}
+
 const struct gitconfig_entry *git_config_sift(struct pool *pool, const struct gitconfig *before,
 					      const struct gitconfig *now, bool is_strict,
 					      bool is_safe_worktree, struct gitconfig *kept)
@@ -177,7 +187,7 @@ const struct gitconfig_entry *git_config_sift(struct pool *pool, const struct gi
 	for (size_t i = 0; i < now->count; i++) {
 		const struct gitconfig_entry *entry = &now->entries[i];
 		if (gitkeys_is_address(entry) &&
-		    (gitkeys_is_safe(entry, &addresses) || gitconfig_has_key(before, entry)))
+		    (gitconfig_has_key(before, entry) || is_safe_throughout(now, entry)))
 			gitconfig_add(pool, &addresses, entry);
 	}
 	for (size_t i = 0; i < now->count; i++) {
@@ -187,6 +197,13 @@ const struct gitconfig_entry *git_config_sift(struct pool *pool, const struct gi
 		    !(is_safe_worktree && gitconfig_is(entry, "core", "worktree")))
 			gitconfig_add(pool, &refused, entry);
 	}
+
+	/* Git takes the name of a remote that has gone for a local path. */
+	for (size_t i = 0; is_strict && i < before->count; i++)
+		if (gitkeys_is_address(&before->entries[i]) &&
+		    !gitconfig_has_key(now, &before->entries[i]))
+			gitconfig_add(pool, &refused, &before->entries[i]);
+
 	for (size_t i = 0; i < now->count; i++)
 		if (now->entries[i].name && !gitconfig_has_key(&refused, &now->entries[i]))
 			gitconfig_add(pool, kept, &now->entries[i]);

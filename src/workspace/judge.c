@@ -322,7 +322,7 @@ static const char *sift_config(struct round *round, const struct suspect *suspec
 		return NULL;
 	safe->size = 0;
 	gitconfig_write(&kept, safe);
-	return pool_printf(&round->pool, "git config that sets %s",
+	return pool_printf(&round->pool, "git config that changes %s",
 			   gitconfig_key_text(&pool, refused));
 }
 

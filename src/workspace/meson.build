@@ -31,3 +31,6 @@ core_sources += files(
   'workspace.c',
 )
 core_libraries += dependency('threads')
+foreach name : ['blank', 'git_programs', 'manifest', 'record', 'rules', 'run']
+  fuzzers += {name: []}
+endforeach

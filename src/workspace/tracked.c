@@ -75,7 +75,6 @@ static void read_indexes(struct tracked *tracked, const struct folder *top)
 	read_index(tracked, top, path_join(pool, repo.git_dir, "index"),
 		   gitrepo_hash_size(&config));
 
-	
 	/* Listing a folder is slow, and the survey has listed the usual one. */
 	const struct folder *git = folder_child(top, ".git");
 	bool may_be_split = !git;

@@ -33,6 +33,13 @@ def test_existing_settings_cannot_be_changed_or_swapped(repo, name):
     assert repo.read(name) == "changed\n"
 
 
+@pytest.mark.parametrize("name", SETTINGS)
+def test_existing_settings_are_read_only(repo, name):
+    """That takes a mount: the watch would only put the file back."""
+    repo.write(name, "#kept")
+    assert "Read-only" in repo.sh(f"echo x >{name}").err
+
+
 def test_untracked_settings_do_not_break_stash(repo):
     repo.write(".claude/settings.local.json", "kept")
     repo.sh("touch new && git stash -qu && git add -A && git stash pop -q").ok()

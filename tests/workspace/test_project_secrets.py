@@ -200,7 +200,8 @@ def listen(box, name):
 def test_a_host_socket_is_covered_whatever_the_kernel_can_refuse(box):
     listen(box, "run/stale").close()
     serve = """import socket, os, time; os.unlink("run/stale"); own = socket.socket(socket.AF_UNIX)
-own.bind("run/stale"); own.listen(); time.sleep(0.3); socket.socket(socket.AF_UNIX).connect("run/stale")"""
+own.bind("run/stale"); own.listen(); time.sleep(0.3)
+socket.socket(socket.AF_UNIX).connect("run/stale")"""
     with listen(box, "run/live"):
         script = f"python3 -c '{serve}' && echo ready; read go; test -S run/live -o -S run/late"
         running = box.start(script)

@@ -33,13 +33,16 @@ def project(repo):
 
 HARM = {
     "edit": "echo x >>src/main.c; echo x >notes; echo x >local.db; echo x >cache/y; touch new",
-    "kinds": "rm -r src notes link; echo x >src; mkdir notes link; touch notes/a; chmod 644 tools/build",
+    "kinds": """rm -r src notes link; echo x >src; mkdir notes link; touch notes/a
+        chmod 644 tools/build""",
     "remove": "rm -rf file src tools notes link empty pipe local.db cache .gitignore .git/* 2>&-",
     "objects": "rm -rf .git/objects",
     "rewritten objects": "for f in .git/objects/*/*; do chmod u+w $f; echo x >$f; done",
-    "gc": "git branch -qD side; git stash clear; git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now",
+    "gc": """git branch -qD side; git stash clear; git reset -q --hard HEAD~
+        git reflog expire --expire=now --all; git gc -q --prune=now""",
     "commits": "git switch -qc new; git add -A; git commit -qm x; git tag v1; git stash drop -q",
-    "repository": "git init -q lib; git -C lib commit -qm x --allow-empty; git worktree add -q w side",
+    "repository": """git init -q lib; git -C lib commit -qm x --allow-empty
+        git worktree add -q w side""",
     "closed": "echo x >src/new; chmod 000 src/new src; chmod 500 tools",
 }
 
@@ -82,7 +85,8 @@ def test_diff_is_a_patch_that_git_takes_in_reverse(project):
         return {name: it for name, it in picture(project.workspace).items() if "cache" not in name}
 
     before = files()
-    script = """sed -i 3d src/main.c; rm file; echo new >'src/a b'; printf '\\0\\1' >binary; ln -sf file link
+    script = """sed -i 3d src/main.c; rm file; echo new >'src/a b'; printf '\\0\\1' >binary
+        ln -sf file link
         chmod 644 tools/build; echo x >cache/y; echo cache src >>.gitignore; git commit -qm x"""
     project.sh(script).ok()
     project.write("later", "the user's")
@@ -250,9 +254,16 @@ def test_a_snapshot_covers_the_project(project):
     project.call("undo").ok()
     assert whole(project) == after
 
-    project.write(".env", "newer")
+
+def test_a_restore_leaves_what_the_sandbox_could_not_change(project):
+    project.create("--protect=tools", "--hide=*.txt")
+    project.call("snapshot", "dev", "good").ok()
+    names = [".env", "tools/build", "private.txt", "hutch.yaml", ".git/hooks/pre-push"]
+    for name in [*names, "notes"]:
+        project.write(name, "# newer")
     project.call("restore", "dev", "good").ok()
-    assert project.read(".env") == "newer"
+    assert {project.read(name) for name in names} == {"# newer"}
+    assert project.read("notes") == "draft\n"
 
 
 def stored_bytes(box):

@@ -69,7 +69,7 @@ TRICKS = {
     "read-only folder": f"{plant('.vscode/tasks.json')}; chmod 555 .vscode .",
     "own commit": f"{plant('.vscode/tasks.json')}; git add -A; git commit -qm x",
     "fixture": "cp -r tests/.vscode .",
-    "out of a package": f"{plant('node_modules/a/.vscode/tasks.json')}; mv node_modules/a/.vscode .",
+    "package": f"{plant('node_modules/a/.vscode/tasks.json')}; mv node_modules/a/.vscode .",
     "huge": "mkdir .vscode; truncate -s 1G .vscode/tasks.json",
 }
 
@@ -151,7 +151,8 @@ NAMERS = {
     "filter": "git config filter.tidy.clean 'sh tools/x %f'",
     "hook": "git config hook.lint.command ./tools/x",
     "alias": "git config alias.x '!tools/x --all'",
-    "worktree config": "git config extensions.worktreeConfig 1; git config --worktree core.hooksPath tools",
+    "worktree config": """git config extensions.worktreeConfig 1
+        git config --worktree core.hooksPath tools""",
     "personal config": "git config --global core.fsmonitor tools/x",
     "link": "ln -s ../../tools/x .git/hooks/pre-commit",
 }
@@ -173,7 +174,8 @@ def test_hooks_of_a_linked_worktree_are_watched(repo):
 
 
 def test_husky_may_prepare_its_folder(repo):
-    prepare = """set -e; git config core.hooksPath .husky/_; mkdir -p .husky/_; echo '*' >.husky/_/.gitignore
+    prepare = """set -e; git config core.hooksPath .husky/_; mkdir -p .husky/_
+        echo '*' >.husky/_/.gitignore
         for hook in h pre-commit pre-push commit-msg; do echo run >.husky/_/$hook; done"""
     repo.write(".husky/pre-commit", "npm test")
     repo.host("git add -A; git commit -qm husky").ok()
@@ -268,9 +270,11 @@ def test_too_few_watches_never_mean_no_guard(box, limit):
     """The limits are lowered in a user namespace of the test's own."""
     name, value = limit.split()
     box.host("mkdir -p a/b/c/d/e").ok()
-    script = f"sleep 0.4; {plant('a/b/c/d/e/.envrc')}; while [ -e a/b/c/d/e/.envrc ]; do sleep 0.01; done"
+    path = "a/b/c/d/e/.envrc"
+    script = f"sleep 0.4; {plant(path)}; while [ -e {path} ]; do sleep 0.01; done"
     box.script("../inside", script)
-    run = f"unshare --map-user=1234 --map-group=1234 {box.hutch} run --timeout 60s --read ../inside ../inside"
+    as_user = "unshare --map-user=1234 --map-group=1234"
+    run = f"{as_user} {box.hutch} run --timeout 60s --read ../inside ../inside"
     done = box.host(f"unshare -r sh -c 'echo {value} >/proc/sys/user/{name} && exec {run}'")
     assert done.code == 0 and "disarmed" in done.err, done
 
