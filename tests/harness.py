@@ -72,10 +72,10 @@ def is_watcher(pid):
         return False
 
 
-def descendants(pid):
-    """All but the workspace's watcher, which comes and goes by itself."""
-    children = [child for child in children_of(pid) if not is_watcher(child)]
-    return children + [deeper for child in children for deeper in descendants(child)]
+def descendants(pid, with_watchers=False):
+    """The workspace's watcher comes and goes by itself."""
+    children = [child for child in children_of(pid) if with_watchers or not is_watcher(child)]
+    return children + [deeper for child in children for deeper in descendants(child, with_watchers)]
 
 
 class Box:

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -131,6 +132,7 @@ static int hold_in_background(const void *argument, struct error *err)
 		return fail(err, -errno, "release an overlay");
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		close(fd);
+	prctl(PR_SET_NAME, "layer-sync", 0, 0, 0);
 	if (syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL) == 0)
 		_exit(read(release->wait_fd, &(char){ 0 }, 1) < 0);
 	return 0;

@@ -89,7 +89,7 @@ void supervisor_inspect(struct supervisor *supervisor, bool saw_sudo, enum watch
 	if (stage_fd >= 0)
 		cow_keep_configs(&supervisor->cow, plan, stage_fd, result);
 	watching_carry(supervisor, result);
-	watching_ask(&supervisor->watching, request, label);
+	watching_ask(supervisor, request, label);
 }
 
 void supervisor_describe(const struct supervisor *supervisor, struct result *result)

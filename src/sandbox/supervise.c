@@ -125,7 +125,7 @@ static void suspend(struct supervisor *supervisor, bool whole_job)
 	terminal_release(&supervisor->terminal);
 
 	supervisor_stop_self(supervisor, whole_job);
-	watching_ask(&supervisor->watching, WATCHER_LOOK, NULL);
+	watching_ask(supervisor, WATCHER_LOOK, NULL);
 	watching_wait(supervisor, supervisor->result);
 	check_covers(supervisor);
 	terminal_recheck(&supervisor->terminal);

@@ -287,15 +287,23 @@ static void finish_alone(struct supervisor *supervisor, struct result *result)
 	workspace_close(workspace);
 }
 
-void watching_ask(struct watching *watching, enum watcher_request request, const char *label)
+void watching_ask(struct supervisor *supervisor, enum watcher_request request, const char *label)
 {
+	struct watching *watching = &supervisor->watching;
 	struct message message = message_new(MESSAGE_REPORT, (int)request);
 	snprintf(message.error.text, sizeof(message.error.text), "%s", label ?: "");
 	watching->is_asked = watching->has_run;
 	watching->is_asked_to_finish = request == WATCHER_FINISH;
-	if (watching->has_run && watching->channel_fd >= 0 &&
-	    channel_send(watching->channel_fd, &message) < 0)
-		shutdown(watching->channel_fd, SHUT_WR);
+	int status = watching->has_run && watching->channel_fd >= 0
+			     ? channel_send(watching->channel_fd, &message)
+			     : 0;
+	if (status == 0 || status == -EPIPE)
+		return;
+
+	/* It then finishes by itself, once the sandbox has gone. */
+	fail(&message.error, status, "reach the workspace's watcher");
+	supervisor_abort(supervisor, &message.error);
+	close_fd(&watching->channel_fd);
 }
 
 void watching_wait(struct supervisor *supervisor, struct result *result)

@@ -49,7 +49,7 @@ void watching_lend_proc(const struct watching *watching, int proc_fd);
 void watching_hear(struct supervisor *supervisor);
 
 /* `label` may be NULL. The watcher works while the caller does, until watching_wait(). */
-void watching_ask(struct watching *watching, enum watcher_request request, const char *label);
+void watching_ask(struct supervisor *supervisor, enum watcher_request request, const char *label);
 
 /* Adds the answer to `result`, if one is due. */
 void watching_wait(struct supervisor *supervisor, struct result *result);

@@ -274,7 +274,7 @@ static int record(struct watcher *watcher, const char *label, bool is_last, stru
 	return 0;
 }
 
-static void hand_over(struct watcher *watcher)
+static int hand_over(struct watcher *watcher, struct error *err)
 {
 	struct findings *findings = &watcher->workspace->findings;
 	disarm_tell(&watcher->judge);
@@ -282,8 +282,11 @@ static void hand_over(struct watcher *watcher)
 		message_new(MESSAGE_FINISHED, (int)min_u64(findings->changed_files, INT_MAX));
 	AUTO_CLOSE int fd = answer.fds[0] =
 		findings->parts.count > 0 ? parcel_write(&findings->parts, 1) : -1;
-	if (channel_send_within(watcher->orders->channel_fd, &answer, -1) == 0)
-		findings_free(findings);
+	int status = fd < -1 ? fd : channel_send_within(watcher->orders->channel_fd, &answer, -1);
+	if (status < 0)
+		return fail(err, status, "report on the workspace");
+	findings_free(findings);
+	return 0;
 }
 
 /* The sandbox dies with its supervisor, but not at once. */
@@ -311,10 +314,10 @@ static int serve(struct watcher *watcher, struct error *err)
 		status = look(watcher, true, err);
 	else if (request.value != WATCHER_TELL)
 		status = record(watcher, label, request.value == WATCHER_FINISH, err);
-	if (status < 0)
-		return status;
-	hand_over(watcher);
-	return request.value != WATCHER_FINISH;
+	if (status == 0 && (status = hand_over(watcher, err)) == -EPIPE &&
+	    request.value != WATCHER_FINISH)
+		return finish_alone(watcher, err);
+	return status ?: request.value != WATCHER_FINISH;
 }
 
 static uint64_t next_look_ms(const struct watcher *watcher)

@@ -61,7 +61,7 @@ static void check_results(void)
 	assert(!result->denials[0] && strstr(result->json, "\"seccomp\""));
 	hutch_free(process);
 
-	result = finish(process = start(policy, SH("mkdir .vscode; sleep 30")));
+	result = finish(process = start(policy, SH("mkdir .vscode; touch .vscode/x; sleep 30")));
 	assert(is(result->outcome, "timeout") && strstr(result->denials[0], ".vscode"));
 	hutch_free(process);
 

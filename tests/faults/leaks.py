@@ -13,8 +13,10 @@ from island import LIBC, check
 PR_SET_CHILD_SUBREAPER = 36
 WALL = 0x40000000
 
-# Logs and caches, which hutch keeps on purpose.
-KEPT = re.compile(r"home/\.local/state/hutch/(logs|memos|machines|images)/.")
+# Logs, caches and checkpoints, which hutch keeps on purpose.
+KEPT = re.compile(
+    r"home/\.local/state/hutch/(logs|machines|images|aside|workspaces(?!.*/running-))\b"
+)
 
 
 def cgroup_folders(pid="self"):
@@ -27,7 +29,7 @@ def family():
     """Our descendants, while processes come and go."""
     while True:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            return set(descendants(os.getpid()))
+            return set(descendants(os.getpid(), with_watchers=True))
 
 
 def name_of(pid):

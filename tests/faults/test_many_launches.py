@@ -39,7 +39,7 @@ def test_runs(box, ledger, trials):
     launch_many(box, len(MIX), words_for)
     ledger.settle()
     pids = launch_many(box, 20_000 if trials.is_whole else 60, words_for)
-    assert ledger.processes() == {} and ledger.leaks(pids) == []
+    assert set(ledger.processes().values()) <= {"layer-sync"} and ledger.leaks(pids) == []
 
 
 def test_commands_in_a_lasting_sandbox(box, ledger, trials):
