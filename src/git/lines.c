@@ -171,3 +171,21 @@ enum gitlines_verdict gitlines_ignore(const char *text, const char *path, bool i
 	}
 	return room.failed || path_room.failed ? GITLINES_KEPT : verdict;
 }
+
+bool gitlines_strip_labels(const char *text, size_t size, struct text *out)
+{
+	const size_t marker_size = strlen("<<<<<<<");
+	bool has_markers = false;
+	for (const char *end = text + size, *next; text < end; text = next) {
+		next = memchr(text, '\n', (size_t)(end - text));
+		next = next ? next + 1 : end;
+		size_t line_size = (size_t)(next - text);
+		bool is_marker = line_size > marker_size &&
+				 (memcmp(text, "<<<<<<< ", marker_size + 1) == 0 ||
+				  memcmp(text, "||||||| ", marker_size + 1) == 0 ||
+				  memcmp(text, ">>>>>>> ", marker_size + 1) == 0);
+		text_add(out, text, is_marker ? marker_size : line_size);
+		has_markers |= is_marker;
+	}
+	return has_markers;
+}

@@ -32,3 +32,6 @@ enum gitlines_verdict {
  * folder. The folders on the way are not asked about. The time is that of the two sizes multiplied.
  */
 enum gitlines_verdict gitlines_ignore(const char *text, const char *path, bool is_folder);
+
+/* Copies a file's text without the labels on its conflict markers. Returns whether it has any. */
+bool gitlines_strip_labels(const char *text, size_t size, struct text *out);

@@ -8,6 +8,7 @@
 #include "workspace/rules.h"
 
 #define ROOTS_MAX (POLICY_GRANTS_MAX + 2)
+#define OWN_SECRETS_NAMED_MAX 20
 #define TRACKED_HIDES_CHECKED 16
 
 struct roots {
@@ -205,6 +206,19 @@ static void warn_of_tracked_hides(struct plan *plan, struct covers *covers)
 				plan->hidden.items[i], plan->repo.common_dir);
 }
 
+static void note_own_secrets(struct plan *plan, const struct manifest *manifest)
+{
+	FOR_EACH_FOLDER (folder, manifest)
+		FOR_EACH_FILE (file, folder)
+			if ((file->entry.flags & (ENTRY_SECRET | ENTRY_OWN)) ==
+				    (ENTRY_SECRET | ENTRY_OWN) &&
+			    plan->notices.count < OWN_SECRETS_NAMED_MAX)
+				plan_notice(
+					plan,
+					"%s is not hidden, since a command seems to have written it. If it is yours, touch it",
+					folder_path(folder, file->name).text);
+}
+
 static void add_covers(struct plan *plan, struct workspace *workspace)
 {
 	bool has_mounts = plan->policy->tier != TIER_LANDLOCK;
@@ -227,6 +241,8 @@ static void add_covers(struct plan *plan, struct workspace *workspace)
 				       (struct guard){ STEP_DENY, cover->path, cover->origin });
 	}
 	warn_of_tracked_hides(plan, &covers);
+	if (!plan->survey)
+		note_own_secrets(plan, &workspace->survey.manifest);
 	tracked_free(&covers.tracked);
 }
 
@@ -270,7 +286,9 @@ int plan_survey(struct plan *plan, bool is_busy, struct error *err)
 	plan_guard_repositories(plan, workspace);
 	list_guards(plan, &workspace->run, 0);
 	if (workspace->survey.left_out_bytes > 0)
-		plan_notice(plan, "for want of room, hutch undo can't put back files of %s or more",
-			    units_format(UNIT_BYTES, workspace->survey.left_out_bytes).text);
+		plan_notice(
+			plan,
+			"for want of room, hutch undo can't put back files of %s or more, even git's",
+			units_format(UNIT_BYTES, workspace->survey.left_out_bytes).text);
 	return plan->survey && !is_busy ? break_links(plan, workspace, err) : 0;
 }

@@ -120,7 +120,7 @@ int command_accept(struct invocation *call, struct error *err)
 	struct waiting waiting = { 0 };
 	const char *here = places_cwd(&call->pool) ?: "/";
 	rights_take();
-	int status = runs_open(call, &workspace, here, OTHERS_JUDGE, err);
+	int status = runs_open(call, &workspace, err);
 	const char *state_folder = status == 0 ? workspace.survey.store.state_folder : call->store;
 	if ((status < 0 && status != -ENOENT) ||
 	    find_waiting(call, state_folder, &waiting, err) < 0)

@@ -8,6 +8,7 @@
 #include "lasting/control.h"
 #include "plan/places.h"
 #include "review/commands.h"
+#include "review/runs.h"
 #include "review/show.h"
 
 static int choose_path(struct review *review, const char *typed, struct error *err)
@@ -299,6 +300,7 @@ int command_apply(struct invocation *call, struct error *err)
 		    copies);
 	if (transfer(&review, err) < 0 || tidy(&review, review.git_root.is_chosen, err) < 0)
 		return error_advise(err, "Nothing is lost. To finish: hutch apply %s", layer.name);
+	runs_note_apply(call, &layer);
 	tell(&review);
 	return 0;
 }

@@ -134,7 +134,7 @@ static int show_run(struct invocation *call, const struct patch_style *style, st
 	if (status > 0 && !has_layer)
 		return refuse(
 			err,
-			"no run has changed this folder, and no sandbox belongs to it. To see those of other folders: hutch ls");
+			"no run has changed what checkpoints cover of this folder, and no sandbox belongs to it. To see those of other folders: hutch ls");
 	return status;
 }
 
@@ -212,6 +212,8 @@ int command_diff(struct invocation *call, struct error *err)
 	int status = call->names.count > 0 ? 1 : show_run(call, &style, err);
 	if (status > 0)
 		status = show(call, &style, err);
+	if (status < 0 && call->names.count > 0 && access(call->names.items[0], F_OK) == 0)
+		error_advise(err, "For a path: hutch diff -- PATH");
 	if (pager) {
 		fflush(stdout);
 		dup2(STDERR_FILENO, STDOUT_FILENO);

@@ -30,6 +30,7 @@ helpers += {
       'replicate.c',
       'revert.c',
       'revert_plan.c',
+      'revert_spare.c',
       'risks.c',
       'run_diff.c',
       'runs.c',

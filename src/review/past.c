@@ -14,6 +14,7 @@
 #include "confine/channel.h"
 #include "confine/landlock.h"
 #include "confine/privileges.h"
+#include "git/lines.h"
 #include "review/review.h"
 #include "workspace/history.h"
 
@@ -25,7 +26,7 @@
 
 struct wanted {
 	const char *path;
-	bool is_link, is_sought, is_held;
+	bool is_link, is_program, is_conflict, is_sought, is_held;
 	git_oid id;
 	git_oid versions[VERSIONS_MAX];
 	size_t version_count;
@@ -65,7 +66,9 @@ static void search_tree(struct search *search, const git_tree *tree)
 		if (!wanted->is_sought || git_tree_entry_bypath(&entry, tree, wanted->path) < 0)
 			continue;
 		if (git_tree_entry_type(entry) == GIT_OBJECT_BLOB &&
-		    (git_tree_entry_filemode(entry) == GIT_FILEMODE_LINK) == wanted->is_link) {
+		    (git_tree_entry_filemode(entry) == GIT_FILEMODE_LINK) == wanted->is_link &&
+		    (!wanted->is_program ||
+		     git_tree_entry_filemode(entry) == GIT_FILEMODE_BLOB_EXECUTABLE)) {
 			note_version(wanted, git_tree_entry_id(entry));
 			wanted->is_held = git_oid_equal(git_tree_entry_id(entry), &wanted->id);
 			wanted->is_sought = !wanted->is_held;
@@ -97,20 +100,30 @@ static void visit(struct search *search, const char *hash)
 }
 
 static bool merges_into(const git_merge_file_input *base, const git_merge_file_input *ours,
-			const git_merge_file_input *theirs, const git_oid *wanted)
+			const git_merge_file_input *theirs, const struct wanted *wanted)
 {
-	git_oid id;
-	git_merge_file_result merged = { 0 };
-	bool is_it = git_merge_file(&merged, base, ours, theirs, NULL) == 0 &&
-		     merged.automergeable &&
-		     git_odb_hash(&id, merged.ptr, merged.len, GIT_OBJECT_BLOB) == 0 &&
-		     git_oid_equal(&id, wanted);
-	git_merge_file_result_free(&merged);
+	static const uint32_t STYLES[] = { GIT_MERGE_FILE_STYLE_MERGE, GIT_MERGE_FILE_STYLE_DIFF3,
+					   GIT_MERGE_FILE_STYLE_ZDIFF3 };
+	bool is_it = false;
+	for (size_t i = 0; !is_it && i < (wanted->is_conflict ? COUNT_OF(STYLES) : 1); i++) {
+		const git_merge_file_options options = { GIT_MERGE_FILE_OPTIONS_VERSION, "x", "x",
+							 "x", .flags = STYLES[i] };
+		git_merge_file_result merged = { 0 };
+		AUTO_TEXT struct text text = { 0 };
+		git_oid id;
+		is_it = git_merge_file(&merged, base, ours, theirs, &options) == 0 &&
+			gitlines_strip_labels(merged.ptr ?: "", merged.len, &text) ==
+				wanted->is_conflict &&
+			git_odb_hash(&id, text_string(&text), text.size, GIT_OBJECT_BLOB) == 0 &&
+			git_oid_equal(&id, &wanted->id);
+		git_merge_file_result_free(&merged);
+	}
 	return is_it;
 }
 
-/* When both sides of a merge have changed a file, it holds nothing but their lines. */
-static bool is_clean_merge(const struct search *search, const struct wanted *wanted)
+/* When both sides of a merge have changed a file, it holds nothing but their lines, and git's
+ * markers. */
+static bool is_merge(const struct search *search, const struct wanted *wanted)
 {
 	git_blob *blobs[VERSIONS_MAX] = { 0 };
 	git_merge_file_input inputs[VERSIONS_MAX];
@@ -125,10 +138,11 @@ static bool is_clean_merge(const struct search *search, const struct wanted *wan
 	bool is_it = false;
 	for (size_t base = 0; base < count; base++)
 		for (size_t ours = 0; ours < count; ours++)
-			for (size_t theirs = 0; !is_it && theirs < ours; theirs++)
+			for (size_t theirs = 0;
+			     !is_it && theirs < (wanted->is_conflict ? count : ours); theirs++)
 				is_it = base != ours && base != theirs &&
 					merges_into(&inputs[base], &inputs[ours], &inputs[theirs],
-						    &wanted->id);
+						    wanted);
 	for (size_t i = 0; i < VERSIONS_MAX; i++)
 		git_blob_free(blobs[i]);
 	return is_it;
@@ -140,10 +154,11 @@ static void find(struct search *search, git_odb *odb, const struct strings *part
 	for (size_t i = 0; i < search->count; i++) {
 		const char *path = parts[HISTORY_PATHS].items[i];
 		struct wanted *wanted = &search->wanted[i];
-		*wanted = (struct wanted){ path + (path[0] != '\0'), path[0] == 'l' };
+		*wanted = (struct wanted){ path + (path[0] != '\0'), path[0] == 'l', path[0] == 'x',
+					   path[0] == 'c' };
 		wanted->is_sought =
 			git_oid_fromstr(&wanted->id, parts[HISTORY_HASHES].items[i]) == 0 &&
-			git_odb_exists(odb, &wanted->id);
+			(wanted->is_conflict || git_odb_exists(odb, &wanted->id));
 		search->sought_count += wanted->is_sought;
 	}
 	for (size_t i = 0; i < parts[HISTORY_TIPS].count; i++)
@@ -155,7 +170,7 @@ static void find(struct search *search, git_odb *odb, const struct strings *part
 	for (struct wanted *wanted = search->wanted; wanted < search->wanted + search->count;
 	     wanted++)
 		wanted->is_held |=
-			wanted->is_sought && !wanted->is_link && is_clean_merge(search, wanted);
+			wanted->is_sought && !wanted->is_link && is_merge(search, wanted);
 }
 
 /* It can only read, and has no network: a bug in a parser could do no more than give a wrong

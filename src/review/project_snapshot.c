@@ -19,7 +19,7 @@ static int open_project(struct invocation *call, struct layer *layer, struct wor
 		return err->code;
 	if (!recipe.workspace)
 		return 0;
-	int status = runs_open(call, workspace, *folder = recipe.workspace, OTHERS_JUDGE, err);
+	int status = runs_checkpoint(call, workspace, *folder = recipe.workspace, err);
 	const struct folder *top =
 		status == 0 ? manifest_folder(&workspace->survey.manifest, *folder) : NULL;
 	if (status == -ENOENT || (status == 0 && (!top || folder_has(top, ENTRY_SKIPPED) ||
@@ -147,10 +147,8 @@ int project_snapshot_restore(struct invocation *call, struct layer *layer, const
 	record_compare(&record, &workspace.survey.store, run, &snapshot,
 		       &workspace.survey.manifest);
 	spare_users(&record);
-	const char *left_out = runs_list_left_out(&call->pool, &record);
-	if (left_out)
-		cli_say(pool_printf(&call->pool,
-				    "left out, as installed packages or large and ignored: %s",
-				    left_out));
+	const struct strings left_out = runs_word_left_out(&call->pool, &record);
+	for (size_t i = 0; i < left_out.count; i++)
+		cli_say(left_out.items[i]);
 	return pool_check(&record.pool, err) ?: revert_as_run(&workspace, &record, err);
 }

@@ -30,8 +30,7 @@ static bool is_in_phase(const struct revert_step *step, enum phase phase)
 		return phase == (is_folder ? PHASE_REMOVE_FOLDERS : PHASE_REMOVE_FILES);
 	if (is_folder)
 		return phase == PHASE_MAKE_FOLDERS || phase == PHASE_SET_MODES;
-	bool is_object = change->git_dir && git_file_role(path_below(change->path, change->git_dir),
-							  false) == GIT_FILE_OBJECT;
+	bool is_object = path_change_role(change) == GIT_FILE_OBJECT;
 	return phase == (is_object ? PHASE_WRITE_OBJECTS : PHASE_WRITE_FILES);
 }
 

@@ -14,13 +14,15 @@ enum revert_action {
 	REVERT_MERGE,
 	REVERT_CONFLICT,
 	REVERT_NOT_KEPT, /* no checkpoint has the file */
+	REVERT_MOVED,    /* the run has moved a folder here that no checkpoint has */
 };
 
 struct revert_step {
 	enum revert_action action;
 	const struct path_change *source;
 	struct entry now, target;
-	const char *kept_at; /* the other side of a conflict; or NULL */
+	const char
+		*kept_at; /* the other side of a conflict, or where a moved folder was; or NULL */
 };
 
 struct revert {
@@ -31,6 +33,8 @@ struct revert {
 	const struct record *earlier; /* what an earlier try set out to do; or NULL */
 	struct revert_step *steps;    /* by path */
 	size_t count;
+	json_t *places, *packed_refs; /* while it is planned: the index of each change, by its path;
+					 and lists that have been read */
 };
 
 /* revert_plan.c. It changes nothing in the project. */
@@ -38,6 +42,10 @@ int revert_plan(struct revert *revert, struct error *err);
 
 /* Adds what the steps will change, and what the earlier try has. */
 void revert_describe(const struct revert *revert, struct record *record);
+
+/* revert_spare.c: takes out the steps that are right by themselves, but would do harm as things
+ * stand. */
+void revert_spare(struct revert *revert);
 
 /* revert.c */
 int revert_apply(struct revert *revert, struct error *err);

@@ -7,14 +7,6 @@
 #include "git/repo.h"
 #include "review/revert.h"
 #include "review/review.h"
-#include "workspace/git_files.h"
-#include "workspace/rules.h"
-
-static enum git_file role_of(const struct path_change *change)
-{
-	return change->git_dir ? git_file_role(path_below(change->path, change->git_dir), false)
-			       : GIT_FILE_OTHER;
-}
 
 /* What lies behind a link, or is of the other kind, counts as not there. */
 static int look(const struct path_change *change, struct entry *now)
@@ -40,7 +32,7 @@ static bool has_content(const struct store *store, const struct revert_step *ste
 		return false;
 	if (!entry_has_content(now) || !(side->flags & ENTRY_KEPT))
 		return !entry_has_content(now) || entry_is_same(now, side);
-	if (S_ISREG(now->mode) && role_of(step->source) != GIT_FILE_INDEX) {
+	if (S_ISREG(now->mode) && path_change_role(step->source) != GIT_FILE_INDEX) {
 		AUTO_CLOSE int fd = now->size == side->content.size
 					    ? open_regular(AT_FDCWD, step->source->path, O_RDONLY)
 					    : -1;
@@ -59,23 +51,53 @@ static void take_content(struct entry *now, const struct entry *side)
 	now->flags = side->flags & ENTRY_KEPT;
 }
 
-/* git may have packed a ref since. Returns whether the step is settled. */
+static const char *read_ref(struct revert *revert, const struct entry *entry)
+{
+	AUTO_TEXT struct text text = { 0 };
+	store_read(&revert->workspace->survey.store, entry, PATH_MAX, &text);
+	return gitlines_ref(&revert->pool, text_string(&text)) ?: "";
+}
+
+/* As the list is now; or with `after_run`, as the run left it, if it changed that. */
+static const char *find_packed(struct revert *revert, const struct path_change *change,
+			       bool after_run)
+{
+	struct pool *pool = &revert->pool;
+	const char *path = path_join(pool, change->git_dir, "packed-refs"),
+		   *key = pool_printf(pool, "%d%s", after_run, path);
+	if (!json_object_get(revert->packed_refs, key)) {
+		const json_t *place = json_object_get(revert->places, path);
+		AUTO_TEXT struct text list = { 0 };
+		if (!after_run)
+			read_exact(AT_FDCWD, path, SURVEY_READ_BYTES_MAX, &list);
+		else if (place)
+			store_read(&revert->workspace->survey.store,
+				   &revert->source->changes[json_integer_value(place)].new,
+				   SURVEY_READ_BYTES_MAX, &list);
+		json_object_set_new_nocheck(revert->packed_refs, key,
+					    gitlines_packed(pool, text_string(&list)));
+	}
+	return records_get(json_object_get(revert->packed_refs, key),
+			   path_below(change->path, change->git_dir));
+}
+
+/* A ref with no file of its own may be packed, and the user may have moved it. Returns whether the
+ * step is settled. */
 static bool plan_packed_ref(struct revert *revert, struct revert_step *step)
 {
 	const struct path_change *change = step->source;
-	if (step->now.mode || !change->new.mode || role_of(change) != GIT_FILE_REF)
+	const char *now = !step->now.mode && path_change_role(change) == GIT_FILE_REF
+				  ? find_packed(revert, change, false)
+				  : NULL;
+	if (!now)
 		return false;
-	AUTO_TEXT struct text list = { 0 }, new = { 0 };
-	read_exact(AT_FDCWD, path_join(&revert->pool, change->git_dir, "packed-refs"),
-		   SURVEY_READ_BYTES_MAX, &list);
-	store_read(&revert->workspace->survey.store, &change->new, PATH_MAX, &new);
-	json_t *packed = gitlines_packed(&revert->pool, text_string(&list));
-	const char *value = records_get(packed, path_below(change->path, change->git_dir));
-	bool is_runs = value && same(value, gitlines_ref(&revert->pool, text_string(&new)) ?: "");
-	if (is_runs)
-		step->action = change->old.mode ? REVERT_CHANGE : REVERT_CONFLICT;
-	json_decref(packed);
-	return is_runs;
+	const char *new = change->new.mode ? read_ref(revert, &change->new)
+					   : find_packed(revert, change, true);
+	bool is_as_left = same(now, new ?: "") || same(now, read_ref(revert, &change->old));
+	if (!change->old.mode && !is_as_left)
+		return false;
+	step->action = change->old.mode && is_as_left ? REVERT_CHANGE : REVERT_CONFLICT;
+	return true;
 }
 
 static git_merge_file_input input_of(const struct text *text)
@@ -185,50 +207,6 @@ static int plan_step(struct revert *revert, struct revert_step *step,
 	return 0;
 }
 
-static bool has_later_file(const struct revert *revert, const struct folder *folder,
-			   const json_t *places)
-{
-	FOR_EACH_FILE (file, folder)
-		if (file->entry.ctime_ns > revert->source->time_ns &&
-		    !ends_with(file->name, RULES_DISARMED_SUFFIX) &&
-		    !json_object_get(places, folder_path(folder, file->name).text))
-			return true;
-	for (size_t i = 0; i < folder->folder_count; i++)
-		if (has_later_file(revert, folder->folders[i], places))
-			return true;
-	return false;
-}
-
-static bool is_used_since(const struct revert *revert, const char *git_dir, const json_t *places)
-{
-	const struct folder *folder = manifest_folder(&revert->workspace->survey.manifest, git_dir);
-	for (const struct revert_step *step = revert->steps; step < revert->steps + revert->count;
-	     step++)
-		if (step->action == REVERT_CONFLICT && path_within(step->source->path, git_dir))
-			return true;
-	return folder && has_later_file(revert, folder, places);
-}
-
-/* The user's later commits may need the run's objects, and all of a repository that it made. */
-static void spare_repository(struct revert *revert, const char *git_dir, const json_t *places)
-{
-	const json_t *place = json_object_get(places, pool_printf(&revert->pool, "%s/", git_dir));
-	bool is_used = is_used_since(revert, git_dir, places),
-	     is_runs = place && !revert->source->changes[json_integer_value(place)].old.mode;
-	for (struct revert_step *step = revert->steps; step < revert->steps + revert->count;
-	     step++) {
-		if (!path_within(step->source->path, git_dir))
-			continue;
-		if (is_used && is_runs)
-			step->action = same(step->source->path, git_dir) ? REVERT_CONFLICT
-									 : REVERT_NOTHING;
-		else if ((is_used ||
-			  (revert->paths.count > 0 && !path_holder(git_dir, &revert->paths))) &&
-			 !step->target.mode && role_of(step->source) == GIT_FILE_OBJECT)
-			step->action = REVERT_NOTHING;
-	}
-}
-
 static int compare_steps(const void *a, const void *b)
 {
 	return path_compare(((const struct revert_step *)a)->source->path,
@@ -239,9 +217,9 @@ int revert_plan(struct revert *revert, struct error *err)
 {
 	struct pool *pool = &revert->pool;
 	const struct record *source = revert->source;
-	json_t *places = index_changes(pool, source),
-	       *earlier = index_changes(pool, revert->earlier);
-	struct strings git_dirs = { 0 };
+	json_t *earlier = index_changes(pool, revert->earlier);
+	revert->places = index_changes(pool, source);
+	revert->packed_refs = json_object();
 	revert->steps = pool_alloc(pool, source->count * sizeof(struct revert_step));
 	int status = pool_check(pool, err);
 	for (const struct path_change *change = source->changes;
@@ -256,14 +234,13 @@ int revert_plan(struct revert *revert, struct error *err)
 		status = plan_step(
 			revert, step,
 			place ? &revert->earlier->changes[json_integer_value(place)] : NULL, err);
-		if (change->git_dir)
-			strings_add_new(pool, &git_dirs, change->git_dir);
 	}
-	for (size_t i = 0; status == 0 && i < git_dirs.count; i++)
-		spare_repository(revert, git_dirs.items[i], places);
-	if (status == 0)
+	if (status == 0) {
 		qsort(revert->steps, revert->count, sizeof(struct revert_step), compare_steps);
-	json_decref(places);
+		revert_spare(revert);
+	}
+	json_decref(revert->places);
+	json_decref(revert->packed_refs);
 	json_decref(earlier);
 	return status ?: pool_check(pool, err);
 }

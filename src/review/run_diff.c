@@ -76,10 +76,15 @@ static void print_file(const struct showing *showing, const struct path_change *
 	if (same(status, "modified") && ((old ^ new) & ALLPERMS & ~(mode_t)0111))
 		patch_note(showing->style, false, "the mode of %s goes from %o to %o", name,
 			   old & ALLPERMS, new &ALLPERMS);
+
+	/* git refuses a whole patch for one such path. */
+	struct patch_style style = *showing->style;
+	style.is_comment = strcasestr(pool_printf(&pool, "/%s/", name), "/.git/") || name[0] == '/';
 	if (read_sides(showing, change, &sides))
-		patch_print_file("", name, &sides, showing->style);
+		patch_print_file("", name, &sides, &style);
 	else
-		patch_note(showing->style, true, "%s is %s, and too large to show", name, status);
+		patch_note(&style, true, "%s is %s, and is too large to show, or in no checkpoint",
+			   name, status);
 }
 
 static const char *read_ref(const struct showing *showing, struct pool *pool,
@@ -102,8 +107,7 @@ static json_t *describe_git(const struct showing *showing, json_int_t *others)
 		    !is_chosen(showing, change))
 			continue;
 		AUTO_POOL struct pool pool = { 0 };
-		enum git_file role =
-			git_file_role(path_below(change->path, change->git_dir), false);
+		enum git_file role = path_change_role(change);
 		bool is_ref = role == GIT_FILE_REF;
 		if (role == GIT_FILE_OBJECT || role == GIT_FILE_LOG)
 			++*others;
@@ -175,10 +179,10 @@ static void print_remarks(const struct showing *showing)
 	if (ignored.count > 0)
 		patch_note(showing->style, false,
 			   "ignored by git, and shown only with --ignored: %s", text_string(&list));
-	const char *left_out = showing->paths.count == 0 ? runs_list_left_out(pool, record) : NULL;
-	if (left_out)
-		patch_note(showing->style, false,
-			   "left out, as installed packages or large and ignored: %s", left_out);
+	const struct strings left_out = runs_word_left_out(pool, record);
+	for (size_t i = 0; showing->paths.count == 0 && i < left_out.count; i++)
+		patch_note(showing->style, after_prefix(left_out.items[i], "CHANGED"), "%s",
+			   left_out.items[i]);
 
 	for (const struct path_change *change = record->changes;
 	     change < record->changes + record->count; change++) {
@@ -225,27 +229,9 @@ static int print_json(const struct showing *showing)
 	/* clang-format on */
 }
 
-/* A run that is still at work comes first, with what it has changed so far. */
-static int find_record(struct workspace *workspace, struct record *record, struct error *err)
+static bool has_changes(const struct record *record)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	struct store *store = &workspace->survey.store;
-	const uint64_t *ids = store_list(store, &pool, STORE_RUNNING, err);
-	if (!ids)
-		return err->code;
-	for (; *ids && record->count == 0; ids++) {
-		AUTO_RUN struct run run = RUN_CLOSED;
-		if (run_open(&run, store, *ids, err) < 0 ||
-		    workspace_compare(workspace, &run, record, err) < 0)
-			return err->code;
-	}
-	if (record->count > 0) {
-		cli_say("this run is still at work, and may change more");
-		return 0;
-	}
-	record_free(record);
-	uint64_t id = runs_find_last(store, err);
-	return id == 0 ? err->code : record_load(record, store, STORE_RUNS, id, err);
+	return record->count > 0;
 }
 
 int run_diff_show(struct invocation *call, const struct patch_style *style, int64_t since_ns,
@@ -253,12 +239,15 @@ int run_diff_show(struct invocation *call, const struct patch_style *style, int6
 {
 	AUTO_WORKSPACE struct workspace workspace = WORKSPACE_CLOSED;
 	AUTO_RECORD struct record record = { 0 };
-	int status = runs_open(call, &workspace, NULL, OTHERS_JUDGE, err)
-			     ?: find_record(&workspace, &record, err);
+	uint64_t id = 0;
+	int status = runs_open(call, &workspace, err)
+			     ?: runs_find_last(&workspace, has_changes, &record, &id, err);
 	if (status < 0)
 		return status == -ENOENT && workspace.survey.store.fd < 0 ? 1 : status;
-	if (record.count == 0 || record.time_ns < since_ns)
+	if (status > 0 || record.time_ns < since_ns)
 		return 1;
+	if (id == 0)
+		cli_say("this run is still at work, and may change more");
 
 	/* A pager must not keep runs from starting. */
 	store_unlock(&workspace.survey.store);

@@ -7,7 +7,7 @@
 #include "cli/cli.h"
 #include "review/revert.h"
 #include "review/runs.h"
-#include "workspace/expiry.h"
+
 #include "workspace/git_files.h"
 
 static bool is_file_in_tree(const struct revert_step *step)
@@ -74,8 +74,8 @@ static size_t tell_exceptions(const struct revert *revert)
 	for (const struct revert_step *step = revert->steps; step < revert->steps + revert->count;
 	     step++) {
 		bool is_conflict = step->action == REVERT_CONFLICT;
-		if (!matters(step) ||
-		    !(is_conflict || step->action == REVERT_NOT_KEPT || step->kept_at))
+		if (!matters(step) || !(is_conflict || step->action == REVERT_NOT_KEPT ||
+					step->action == REVERT_MOVED || step->kept_at))
 			continue;
 		const char *name = runs_name(&pool, step->source->path);
 		conflicts += is_conflict;
@@ -83,6 +83,11 @@ static size_t tell_exceptions(const struct revert *revert)
 			continue;
 		if (is_conflict)
 			cli_say(word_conflict(&pool, step));
+		else if (step->action == REVERT_MOVED)
+			cli_say(pool_printf(
+				&pool,
+				"%s stays: the run moved it from %s, which no checkpoint has", name,
+				runs_name(&pool, step->kept_at)));
 		else if (step->kept_at)
 			cli_say(pool_printf(&pool,
 					    "no checkpoint has what %s held, so that is kept as %s",
@@ -91,15 +96,16 @@ static size_t tell_exceptions(const struct revert *revert)
 			cli_say(pool_printf(
 				&pool,
 				"left out: %s was too large for a checkpoint, or unreadable, so it %s",
-				name, step->source->old.mode ? "can't be put back" : "stays"));
+				name,
+				step->source->old.mode
+					? "can't be put back. If the run turned it into another file, hutch redo has that"
+					: "stays"));
 	}
 	if (told > NAMED_MAX)
 		cli_say(pool_printf(&pool, "and %zu more like those", told - NAMED_MAX));
-	const char *folders = runs_list_left_out(&pool, revert->source);
-	if (folders && revert->paths.count == 0)
-		cli_say(pool_printf(&pool,
-				    "left out, as installed packages or large and ignored: %s",
-				    folders));
+	const struct strings left_out = runs_word_left_out(&pool, revert->source);
+	for (size_t i = 0; revert->paths.count == 0 && i < left_out.count; i++)
+		cli_say(left_out.items[i]);
 	return conflicts;
 }
 
@@ -132,22 +138,50 @@ static int show_plan(const struct revert *revert, const char *verb)
 	return 0;
 }
 
-/* A run that is still at work must not take our changes for its own. */
+/* What a run that is still at work has changed so far becomes a record, and a survey is made. */
+static int prepare(struct workspace *workspace, bool is_dry, struct error *err)
+{
+	if (runs_are_at_work(&workspace->survey.store))
+		return is_dry ? 0 : workspace_checkpoint(workspace, OTHERS_RECORD, err);
+	workspace->survey.keeps = false;
+	return workspace_look(workspace, err);
+}
+
+/* Such a run must not take our changes for its own. */
 static int act(struct revert *revert, struct error *err)
 {
 	if (revert_apply(revert, err) < 0)
 		return error_advise(err, "Run the same command again to go on");
-	if (workspace_checkpoint(revert->workspace, OTHERS_ADOPT, err) < 0)
-		return err->code;
-	expiry_drop_manifests(&revert->workspace->survey.store);
-	return 0;
+	return runs_are_at_work(&revert->workspace->survey.store)
+		       ? workspace_checkpoint(revert->workspace, OTHERS_ADOPT, err)
+		       : 0;
+}
+
+/* A record with no changes stands for an apply. */
+static bool can_be_undone(const struct record *record)
+{
+	for (size_t i = 0; i < record->count; i++)
+		if (!(record->changes[i].flags & CHANGE_LEFT_OUT) ||
+		    record->changes[i].new.size < record->changes[i].old.size)
+			return true;
+	return record->count == 0;
+}
+
+static int stop_at_apply(struct invocation *call, struct store *store, const struct record *apply,
+			 uint64_t id, struct error *err)
+{
+	if (!invocation_has(call, "--dry-run"))
+		unlinkat(store->fd, store_name(STORE_RUNS, id).text, 0);
+	return refuse(
+		err,
+		"the last change here was %s, which undo can't take back. To undo the run before that, run hutch undo again",
+		runs_describe(&call->pool, apply));
 }
 
 static int undo(struct invocation *call, struct revert *revert, uint64_t id, struct error *err)
 {
 	struct store *store = &revert->workspace->survey.store;
-	if (runs_choose(call, revert->source, &revert->paths, err) < 0 ||
-	    revert_plan(revert, err) < 0)
+	if (revert_plan(revert, err) < 0)
 		return err->code;
 	if (invocation_has(call, "--dry-run"))
 		return show_plan(revert, "undo");
@@ -169,19 +203,34 @@ int command_undo(struct invocation *call, struct error *err)
 	AUTO_RECORD struct record run = { 0 }, earlier = { 0 };
 	struct store *store = &workspace.survey.store;
 	rights_take();
-	if (runs_open(call, &workspace, NULL, OTHERS_RECORD, err) < 0)
+	uint64_t id = 0;
+	struct strings paths = { 0 };
+	bool is_dry = invocation_has(call, "--dry-run");
+	int status = runs_open(call, &workspace, err)
+			     ?: runs_find_last(&workspace, can_be_undone, &run, &id, err);
+	if (status != 0)
+		return status < 0 ? status
+				  : refuse(err, "there is no run to undo in %s", store->top);
+	if (run.count == 0)
+		return stop_at_apply(call, store, &run, id, err);
+	if (runs_choose(call, &run, &paths, err) < 0 || prepare(&workspace, is_dry, err) < 0)
 		return err->code;
-	uint64_t id = runs_find_last(store, err);
-	if (id == 0)
-		return err->code ?: refuse(err, "there is no run to undo in %s", store->top);
-	if (record_load(&run, store, STORE_RUNS, id, err) < 0)
-		return err->code;
-	int status = record_load(&earlier, store, STORE_UNDONE, id, err);
+	if (id == 0 && !is_dry) {
+		record_free(&run);
+		status = runs_find_last(&workspace, can_be_undone, &run, &id, err);
+		if (status != 0 || id == 0)
+			return status < 0
+				       ? status
+				       : refuse(err,
+						"the run at work has changed that again. Try once more");
+	}
+	status = record_load(&earlier, store, STORE_UNDONE, id, err);
 	if (status < 0 && status != -ENOENT)
 		return status;
 
 	struct revert revert = { .workspace = &workspace,
 				 .source = &run,
+				 .paths = paths,
 				 .earlier = status == 0 ? &earlier : NULL };
 	status = undo(call, &revert, id, err);
 	pool_free(&revert.pool);
@@ -233,8 +282,9 @@ int command_redo(struct invocation *call, struct error *err)
 	AUTO_RECORD struct record undone = { 0 };
 	uint64_t id = 0;
 	rights_take();
-	if (runs_open(call, &workspace, NULL, OTHERS_RECORD, err) < 0 ||
-	    find_last_undo(&workspace.survey.store, &undone, &id, err) < 0)
+	if (runs_open(call, &workspace, err) < 0 ||
+	    find_last_undo(&workspace.survey.store, &undone, &id, err) < 0 ||
+	    prepare(&workspace, invocation_has(call, "--dry-run"), err) < 0)
 		return err->code;
 	struct revert revert = { .workspace = &workspace, .source = &undone };
 	int status = redo(call, &revert, &undone, id, err);

@@ -5,6 +5,10 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "workspace/rules.h"
+#include "workspace/tracked.h"
+
+/* After so long with no pause, that the sandbox was writing says little of who wrote a file. */
+#define BUSY_NS (INT64_C(500) * 1000000)
 
 /* A page counts only as it becomes dirty, so a second write to it would go uncounted. */
 void authors_flush(const struct survey *survey)
@@ -39,7 +43,7 @@ void authors_count(struct authors *authors, struct write_counts counts, int64_t 
 		authors->spans[authors->span_count++ % AUTHORS_SPANS] = span;
 }
 
-static bool was_writing(const struct authors *authors, int64_t time_ns, long fs_type)
+static const struct span *find_span(const struct authors *authors, int64_t time_ns, long fs_type)
 {
 	bool counts_pages = fs_type == EXT4_SUPER_MAGIC || fs_type == XFS_SUPER_MAGIC ||
 			    fs_type == BTRFS_SUPER_MAGIC || fs_type == F2FS_SUPER_MAGIC;
@@ -47,9 +51,9 @@ static bool was_writing(const struct authors *authors, int64_t time_ns, long fs_
 		const struct span *span = &authors->spans[i];
 		if (time_ns >= span->from_ns && time_ns <= span->to_ns &&
 		    (span->reached_disk || !counts_pages))
-			return true;
+			return span;
 	}
-	return false;
+	return NULL;
 }
 
 static bool has_same_content(const struct folder *folder, const struct file *a,
@@ -68,26 +72,52 @@ static bool is_in_reach(const struct run *run, const char *path)
 	return run_can_change(run, path) && !run_holder(run, RUN_LATE, path);
 }
 
-bool authors_is_commands(void *context, const struct folder *folder, const struct file *file)
+uint32_t authors_find(void *context, const struct folder *folder, const struct file *file)
 {
 	const struct authors *authors = context;
 	const struct entry *entry = file ? &file->entry : &folder->entry;
 	if (!is_in_reach(authors->run, file ? folder_path(folder, file->name).text : folder->path))
-		return false;
+		return ENTRY_USERS;
+	const struct span *span = find_span(authors, entry->ctime_ns, folder->root->fs_type);
 	if (!file || !(entry->flags & (ENTRY_SECRET | ENTRY_TOKENS)))
-		return was_writing(authors, entry->ctime_ns, folder->root->fs_type);
+		return span ? ENTRY_OWN : ENTRY_USERS;
 
 	/* Making an empty file or a link, or sharing another's blocks, counts as no write. */
 	if (entry->size == 0 || S_ISLNK(entry->mode))
-		return true;
+		return ENTRY_OWN;
 	FOR_EACH_FILE (other, folder) {
 		if (!(other->entry.flags & (ENTRY_SECRET | ENTRY_TOKENS))) {
 			if (has_same_content(folder, file, other))
-				return true;
+				return ENTRY_OWN;
 		} else if (other != file && rules_is_copy_of(file->name, other->name) &&
 			   !is_in_reach(authors->run, folder_path(folder, other->name).text)) {
-			return false;
+			return ENTRY_USERS;
 		}
 	}
-	return was_writing(authors, entry->ctime_ns, folder->root->fs_type);
+	if (!span)
+		return ENTRY_USERS;
+
+	/* No one saves a secret in a build's own folder, where a cover would break the next build.
+	 */
+	bool is_doubtful = entry->ctime_ns - span->from_ns > BUSY_NS &&
+			   (entry->flags & ENTRY_SECRET) && !folder_has(folder, ENTRY_IGNORED);
+	return is_doubtful ? ENTRY_OWN | ENTRY_DOUBTFUL : ENTRY_OWN;
+}
+
+void authors_report(struct workspace *workspace)
+{
+	AUTO_TRACKED struct tracked tracked = { 0 };
+	FOR_EACH_FOLDER (folder, &workspace->survey.manifest) {
+		FOR_EACH_FILE (file, folder) {
+			if ((file->entry.flags & ENTRY_DOUBTFUL) == 0)
+				continue;
+			const struct file_path path = folder_path(folder, file->name);
+			file->entry.flags &= ~(uint32_t)(ENTRY_DOUBTFUL | ENTRY_OWN);
+			if (tracked_find(&tracked, folder, path.text, NULL) == UNTRACKED)
+				findings_add(
+					&workspace->findings, "reported", path.text,
+					"%s was saved while the command was busy writing, so it may be yours. This run could read it, and later ones can't. To share it: --read %s",
+					path.text, path.text);
+		}
+	}
 }

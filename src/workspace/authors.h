@@ -32,4 +32,8 @@ void authors_flush(const struct survey *survey);
 /* `before_ns` is the coarse time from just before the counts were taken. */
 void authors_count(struct authors *authors, struct write_counts counts, int64_t before_ns);
 
-survey_author_fn authors_is_commands;
+/* ENTRY_USERS or ENTRY_OWN; and ENTRY_DOUBTFUL for a secret from the midst of other writing. */
+survey_author_fn authors_find;
+
+/* Tells of the doubtful secrets, which are the user's from now on. */
+void authors_report(struct workspace *workspace);

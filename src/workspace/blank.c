@@ -7,20 +7,21 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define KEY_BYTES_MAX 256
+#define WORD_BYTES_MAX 11
 #define TOKEN_BYTES_MIN 16
 
 /* A key that has one of these in its name, in any case, holds a secret. */
 static const char *const SECRET_WORDS[] = { "token",      "secret", "passw",      "passphrase",
 					    "auth",       "apikey", "api_key",    "api-key",
 					    "credential", "cookie", "access_key", "private_key",
-					    "-key",       "_key",   ".key",       "_pat",
-					    "bundle_" };
+					    "-key",       "_key",   ".key",       "_pat" };
 
 /* Unless it ends with one of these. */
-static const char *const PLAIN_ENDINGS[] = { "author",    "always-auth", "alwaysauth", "auth-type",
-					     "-provider", "helper",      "file",       "path",
-					     "url",       "name",        "email",      "authoredby",
-					     "authtype",  "auths" };
+static const char *const PLAIN_ENDINGS[] = {
+	"author", "always-auth", "alwaysauth", "auth-type", "-provider",   "helper",   "file",
+	"path",   "url",         "name",       "email",     "authoredby",  "authtype", "auths",
+	"limit",  "timeout",     "env_key",    "env_var",   "authenticate"
+};
 
 /* Each value in a JSON object with one of these names may be a secret. */
 static const char *const SECRET_OBJECTS[] = { "env",          "environment",  "headers",
@@ -93,7 +94,13 @@ static bool is_secret_key(struct span key)
 	for (size_t i = 0; i < COUNT_OF(SECRET_WORDS); i++)
 		if (span_has(key, SECRET_WORDS[i]))
 			return true;
-	return span_is(key, "key") || span_is(key, "pass");
+
+	/* Bundler keeps a host's login under its name, with "__" for each dot. */
+	bool is_host = span_starts(key, "BUNDLE_") && span_has(key, "__") &&
+		       !span_starts(key, "BUNDLE_BUILD__") &&
+		       !span_starts(key, "BUNDLE_MIRROR__") &&
+		       !span_starts(key, "BUNDLE_LOCAL__") && !span_starts(key, "BUNDLE_GEM__");
+	return is_host || span_is(key, "key") || span_is(key, "pass");
 }
 
 /* A switch, a small number or a variable's name gives nothing away. */
@@ -173,9 +180,15 @@ static void blank_within(struct blanking *blanking, struct span text, bool only_
 				       span_has(word, "ssh"));
 		else if (!only_urls && is_token(word))
 			leave_out(blanking, word);
-		else if (!only_urls && (span_is(word, "Bearer") ||
-					(is_secret_key(word) &&
-					 (span_starts(rest, "=") || span_starts(word, "--"))))) {
+		else if (!only_urls && is_secret_key(word) && span_starts(rest, ": ")) {
+			/* A header, as in "Authorization: Basic X". */
+			struct span value =
+				span_until(word.end + strlen(": "), text.end, "\r\n\"'\\");
+			blank_value(blanking, value);
+			at = value.end;
+		} else if (!only_urls && (span_is(word, "Bearer") ||
+					  (is_secret_key(word) &&
+					   (span_starts(rest, "=") || span_starts(word, "--"))))) {
 			struct span value = span_until(at, text.end, " \t\r\n\"'\\");
 			blank_value(blanking, value);
 			at = value.end;
@@ -213,8 +226,13 @@ static bool names_secret_object(struct span key)
 	return false;
 }
 
-static bool is_folder_path(struct span value)
+/* Among variables, where any name may be a secret's: a path, or a short word such as "production".
+ */
+static bool is_setting(struct span value)
 {
+	if (span_size(value) <= WORD_BYTES_MAX &&
+	    skip_any(value.at, value.end, "abcdefghijklmnopqrstuvwxyz") == value.end)
+		return true;
 	return span_starts(value, "/") && span_size(value) > 1 &&
 	       islower((unsigned char)value.at[1]) &&
 	       span_has((struct span){ value.at + 1, value.end }, "/");
@@ -239,8 +257,7 @@ static void blank_json(struct blanking *blanking, struct span text, struct span 
 		unquoted = at + 1;
 		const char *next = skip_any(at + 1, text.end, " \t\r\n");
 		bool is_key = next < text.end && (*next == ':' || *next == '=');
-		if (!is_key &&
-		    (is_secret_key(key) || (secret_depth > 0 && !is_folder_path(string))))
+		if (!is_key && (is_secret_key(key) || (secret_depth > 0 && !is_setting(string))))
 			blank_value(blanking, string);
 		blank_within(blanking, string, false);
 
@@ -251,14 +268,20 @@ static void blank_json(struct blanking *blanking, struct span text, struct span 
 	blank_within(blanking, (struct span){ unquoted, text.end }, false);
 }
 
-/* Maven has <password>X</password>, and NuGet <add key="Password" value="X"/>. */
+/* Maven has <password>X</password> and <name>Token</name><value>X</value>, and NuGet <add
+ * key="Password" value="X"/>. */
 static void blank_xml(struct blanking *blanking, struct span text)
 {
+	bool follows_secret_name = false;
 	for (const char *at = text.at; at < text.end;) {
 		struct span tag = span_until(at + 1, text.end, ">"),
 			    key = span_until(tag.at, tag.end, " \t\r\n");
 		struct span content = span_until(tag.end + (tag.end < text.end), text.end, "<");
-		bool is_secret = !span_starts(key, "/") && is_secret_key(key), has_secret = false;
+		bool is_secret = (!span_starts(key, "/") && is_secret_key(key)) ||
+				 (follows_secret_name && span_is(key, "value")),
+		     has_secret = false;
+		if (!span_starts(key, "/"))
+			follows_secret_name = span_is(key, "name") && is_secret_key(content);
 		for (at = span_until(tag.at, tag.end, "\"").end; at < tag.end;) {
 			struct span value = quoted(at, tag.end);
 			if (has_secret)
@@ -278,7 +301,13 @@ static void blank_xml(struct blanking *blanking, struct span text)
 static void blank_line(struct blanking *blanking, struct span line, bool is_in_secret_section)
 {
 	line.at = skip_any(line.at, line.end, " \t#;-");
-	struct span key = span_until(line.at, line.end, " \t=");
+	struct span key = span_until(line.at, line.end, " \t="),
+		    first = span_until(key.at, key.end, ":");
+
+	/* INI allows "password:X", but npm's keys have colons too. */
+	if (is_secret_key(first) && !span_has(first, "/") && !span_starts(first, "@") &&
+	    !span_starts(first, "\""))
+		key = first;
 	struct span value = { skip_any(key.end, line.end, " \t=:"), line.end };
 	while (key.end > key.at && strchr(":\"'", key.end[-1]))
 		key.end--;
@@ -291,7 +320,7 @@ static void blank_line(struct blanking *blanking, struct span line, bool is_in_s
 	}
 	bool is_quoted = span_starts(value, "\"") || span_starts(value, "'");
 	value = is_quoted ? quoted(value.at, value.end) : value;
-	if (is_secret_key(key) || (is_in_secret_section && !is_folder_path(value)))
+	if (is_secret_key(key) || (is_in_secret_section && !is_setting(value)))
 		blank_value(blanking, value);
 	blank_within(blanking, (struct span){ value.at, line.end }, false);
 }

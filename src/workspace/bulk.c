@@ -68,6 +68,10 @@ static bool is_spared(struct choice *choice, const struct folder *folder)
 {
 	const char *workspace = choice->survey->workspace;
 	const struct folder *git = folder_child(folder, ".git");
+
+	/* A command must not get what it has done to a folder left out by ignoring it. */
+	if (choice->survey->is_during_run && !folder_has(folder, ENTRY_IGNORED | ENTRY_NEW))
+		return true;
 	return (workspace && path_within(workspace, folder->path)) ||
 	       (git && !folder_has(git, ENTRY_OWN) && !folder_has(folder, ENTRY_PACKAGES)) ||
 	       tracked_find(&choice->tracked, folder->parent, folder->path, NULL) != UNTRACKED;

@@ -50,8 +50,7 @@ static bool means_the_same(const struct comparison *comparison, const struct pat
 	if (!entry_has_content(old) || store_same_content(comparison->store, old, new))
 		return true;
 	AUTO_TEXT struct text before = { 0 }, after = { 0 };
-	return change->git_dir &&
-	       git_file_role(path_below(change->path, change->git_dir), false) == GIT_FILE_INDEX &&
+	return path_change_role(change) == GIT_FILE_INDEX &&
 	       store_read(comparison->store, old, GITREPO_INDEX_BYTES_MAX, &before) == 0 &&
 	       store_read(comparison->store, new, GITREPO_INDEX_BYTES_MAX, &after) == 0 &&
 	       compare_indexes(&before, &after);
@@ -71,10 +70,15 @@ static struct entry entry_to_keep(const struct file *file)
 		       : (struct entry){ 0 };
 }
 
-static const char *git_dir_of(const struct pair *pair)
+static const char *git_dir_of(const struct pair *pair, const char *top)
 {
 	const struct folder *git = folder_git(pair->old) ?: folder_git(pair->new);
-	return git ? git->path : NULL;
+
+	/* A folder that only looks like one must not keep its files out of the patch. */
+	return git && (ends_with(git->path, ".git") || strstr(git->path, ".git/") ||
+		       !path_within(git->path, top))
+		       ? git->path
+		       : NULL;
 }
 
 static void compare_file(struct comparison *comparison, const struct pair *pair,
@@ -85,8 +89,14 @@ static void compare_file(struct comparison *comparison, const struct pair *pair,
 		return;
 	const struct folder *folder = pair->new ?: pair->old;
 	const struct file_path path = folder_path(folder, (new ?: old)->name);
-	struct path_change change = { path.text, git_dir_of(pair), entry_to_keep(old),
-				      entry_to_keep(new) };
+	struct path_change change = { path.text, git_dir_of(pair, comparison->store->top),
+				      entry_to_keep(old), entry_to_keep(new) };
+
+	/* After a run that was cut off, the user may have changed what it had. An undo finds that a
+	 * conflict. */
+	if (change.old.mode && change.new.ctime_ns > comparison->run->ended_ns &&
+	    !means_the_same(comparison, &change))
+		change.new = (struct entry){ .mode = change.new.mode };
 	if (!could_be_its_doing(comparison->run, path.text, &change.new) ||
 	    (!old && run_holder(comparison->run, RUN_LATE, path.text)) ||
 	    means_the_same(comparison, &change))
@@ -110,31 +120,42 @@ static void compare_files(struct comparison *comparison, const struct pair *pair
 				compare_file(comparison, pair, NULL, new);
 }
 
-static uint64_t count_files(const struct folder *folder)
+/* Python adds to __pycache__ whenever it runs. */
+static void add_up(const struct folder *folder, struct entry *sum)
 {
-	uint64_t count = folder ? folder->entry.links : 0;
-	for (size_t i = 0; folder && i < folder->folder_count; i++)
-		count += count_files(folder->folders[i]);
-	return count;
+	sum->size += folder->entry.links;
+	if (folder_has(folder, ENTRY_PACKAGE) && !same(folder->name, "__pycache__"))
+		sum->content.size += folder->entry.size + folder->entry.links;
+	for (size_t i = 0; i < folder->folder_count; i++)
+		add_up(folder->folders[i], sum);
 }
 
-/* Builds write to such folders all the time. Only a loss there is worth a record by itself. */
+static struct entry sum_up(const struct folder *folder)
+{
+	struct entry sum = { .inode = folder ? folder->entry.inode : 0,
+			     .mode = folder ? S_IFDIR : 0 };
+	if (folder)
+		add_up(folder, &sum);
+	return sum;
+}
+
+/* Builds write to such folders all the time. Only a loss, or a changed package, is worth a record
+ * by itself. */
 static void leave_out(struct comparison *comparison, const struct pair *pair)
 {
-	struct path_change change = { (pair->new ?: pair->old)->path, .flags = CHANGE_LEFT_OUT };
+	struct path_change change = { (pair->new ?: pair->old)->path, NULL, sum_up(pair->old),
+				      sum_up(pair->new), CHANGE_LEFT_OUT };
 	if (!run_holder(comparison->run, RUN_WRITABLE, change.path))
 		return;
-	change.old =
-		(struct entry){ .mode = pair->old ? S_IFDIR : 0, .size = count_files(pair->old) };
-	change.new =
-		(struct entry){ .mode = pair->new ? S_IFDIR : 0, .size = count_files(pair->new) };
 	record_add(comparison->record, change);
-	comparison->has_news |= change.new.size < change.old.size;
+	comparison->has_news |= change.new.size < change.old.size ||
+				change.new.content.size != change.old.content.size;
 }
 
 static void compare_folder(struct comparison *comparison, const struct pair *pair)
 {
-	struct path_change change = { (pair->new ?: pair->old)->path, git_dir_of(pair),
+	struct path_change change = { (pair->new ?: pair->old)->path,
+				      git_dir_of(pair, comparison->store->top),
 				      pair->old ? pair->old->entry : (struct entry){ 0 },
 				      pair->new ? pair->new->entry : (struct entry){ 0 },
 				      pair->is_ignored ? CHANGE_IGNORED : 0 };

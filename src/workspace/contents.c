@@ -80,6 +80,14 @@ static uint64_t measure(const struct survey *survey, uint64_t bytes_max, uint64_
 	return kept_bytes + *new_bytes;
 }
 
+static bool has_larger_pack(const struct survey *survey)
+{
+	FOR_EACH_FOLDER (folder, &survey->manifest)
+		if (folder_has(folder, ENTRY_IN_GIT) && folder->entry.size > BOUND_CHECKPOINT_BYTES)
+			return true;
+	return false;
+}
+
 /* The largest files are left out until the rest fits the bound, and half of the free space. */
 static uint64_t fit_bounds(struct reading *reading)
 {
@@ -95,7 +103,7 @@ static uint64_t fit_bounds(struct reading *reading)
 	while (new_bytes > 0 && reading->file_bytes_max > 0 &&
 	       (all_bytes > BOUND_CHECKPOINT_BYTES || new_bytes > room))
 		all_bytes = measure(reading->survey, reading->file_bytes_max /= 2, &new_bytes);
-	if (reading->file_bytes_max < BOUND_FILE_BYTES)
+	if (reading->file_bytes_max < BOUND_CHECKPOINT_BYTES || has_larger_pack(reading->survey))
 		reading->survey->left_out_bytes = reading->file_bytes_max + 1;
 	return new_bytes;
 }
@@ -104,8 +112,13 @@ static bool may_be_key(const struct folder *folder, const struct file *file)
 {
 	if (file->entry.size > SECRETS_FILE_BYTES_MAX || !S_ISREG(file->entry.mode))
 		return false;
-	if (folder_has(folder, ENTRY_IN_GIT))
+	if (folder->entry.flags & ENTRY_IN_GIT)
 		return !strstr(folder->path, "/objects/");
+
+	/* A development server keeps a key of its own making there, and `npm ci` must be able to
+	 * remove it. */
+	if (strstr(folder->path, "/node_modules/."))
+		return false;
 	return !folder_has(folder, ENTRY_BULK) || !rules_is_output(file->name);
 }
 
@@ -134,14 +147,14 @@ static uint32_t judge(const struct folder *folder, int folder_fd, const struct f
 	if (status < 0)
 		return error_is_mishap(status) ? ENTRY_UNREAD : ENTRY_SECRET;
 	AUTO_TEXT struct text rest = { 0 };
+	if (traits)
+		return ENTRY_TOKENS;
+	if (secrets_recognize(text_string(text)))
+		return ENTRY_SECRET;
 	if (role == GIT_FILE_CONFIG && (strcasestr(text_string(text), "extraheader") ||
 					strcasestr(text_string(text), "password")))
 		return ENTRY_TOKENS;
-	if (has_urls)
-		return blank_urls(text_string(text), text->size, &rest) ? ENTRY_TOKENS : 0;
-	if (traits)
-		return ENTRY_TOKENS;
-	return secrets_recognize(text_string(text)) ? ENTRY_SECRET : 0;
+	return has_urls && blank_urls(text_string(text), text->size, &rest) ? ENTRY_TOKENS : 0;
 }
 
 static uint64_t reserve(struct reading *reading, uint64_t size)
@@ -244,7 +257,8 @@ static void read_file(struct reading *reading, const struct folder *folder, int 
 				      : store_large(reading, folder_fd, file);
 		/* What has passed may not be what is kept. */
 		if (status == 0)
-			entry->flags = (entry->flags & ~(uint32_t)ENTRY_PASSED) | ENTRY_KEPT;
+			entry->flags = (entry->flags & ~(uint32_t)ENTRY_PASSED) | ENTRY_KEPT |
+				       ENTRY_NEWLY_KEPT;
 		else if (error_is_mishap(status) || status == -ENOSPC || status == -EDQUOT ||
 			 status == -EFBIG)
 			give_up(reading, status, "make a checkpoint of", folder->path);

@@ -34,7 +34,8 @@ static bool is_live(const struct covers *covers, const char *path)
 }
 
 /* Loaders take an empty file in their stride, but git would commit a tracked one so. */
-static void hide(struct covers *covers, const char *path, struct rule_match rule, bool is_tracked)
+static void hide(struct covers *covers, const char *path, struct rule_match rule, bool is_tracked,
+		 bool is_in_output)
 {
 	struct cover cover = { (rule.traits & RULE_DOTENV) && !is_tracked ? STEP_BLANK : STEP_DENY,
 			       path, rule.what };
@@ -43,6 +44,11 @@ static void hide(struct covers *covers, const char *path, struct rule_match rule
 			covers->pool,
 			"%s differs from what git holds, so it is hidden, and git can't add or stash it. To share it: --read %s",
 			path, path);
+	else if (is_in_output)
+		cover.notice = pool_printf(
+			covers->pool,
+			"%s is hidden, so a build can't remove its folder. If a build made it, delete it",
+			path);
 	covers_add(covers, cover);
 }
 
@@ -85,10 +91,22 @@ static void blank_tokens(struct covers *covers, const char *path, struct rule_ma
 	} else if (strlen(text_string(content)) != content->size) {
 		/* It may be in UTF-16, in which no token would be found. */
 		hide(covers, path, (struct rule_match){ RULE_SECRET, "a file for tokens" },
-		     is_tracked);
+		     is_tracked, false);
 	} else if (has_tokens) {
+		if (is_tracked)
+			cover.notice = pool_printf(
+				covers->pool,
+				"%s differs from what git holds, and its tokens are blanked. Git can't replace it, and would commit it so. To share it: --read %s",
+				path, path);
 		covers_add(covers, cover);
 	}
+}
+
+static bool lies_in_output(const struct folder *folder)
+{
+	while (folder_has(folder, ENTRY_IGNORED) && !rules_holds_output(folder->name))
+		folder = folder->parent;
+	return folder_has(folder, ENTRY_IGNORED);
 }
 
 /* `rule` is that of the name under which tools read the file, which may be a link's. */
@@ -108,9 +126,11 @@ static void cover_file(struct covers *covers, const struct folder *folder, const
 	const struct folder *git = folder_git(folder);
 	enum git_file role =
 		git ? git_file_role(path_below(path.text, git->path), false) : GIT_FILE_OTHER;
-	if (status == 0 && role == GIT_FILE_LOG) {
+	const struct file *file = folder_file(folder, name);
+	bool is_gits = !rule.traits && !(file && (file->entry.flags & ENTRY_SECRET));
+	if (status == 0 && is_gits && role == GIT_FILE_LOG) {
 		blank_log(covers, path.text, &content);
-	} else if (role == GIT_FILE_CONFIG) {
+	} else if (is_gits && role == GIT_FILE_CONFIG) {
 		blank_git_config(covers, path.text, &content);
 	} else if (status == 0 && (rule.traits & RULE_TOKENS)) {
 		blank_tokens(covers, path.text, rule, &content, tracking == TRACKED);
@@ -121,7 +141,7 @@ static void cover_file(struct covers *covers, const struct folder *folder, const
 					    ? "a copy of git config"
 					    : secrets_recognize(text_string(&content));
 		rule.what = rule.what ?: "it can't be checked for secrets";
-		hide(covers, path.text, rule, tracking == TRACKED);
+		hide(covers, path.text, rule, tracking == TRACKED, lies_in_output(folder));
 	}
 }
 
@@ -206,7 +226,8 @@ static bool protect(struct covers *covers, const struct folder *folder, const st
 	const struct cover *last = covers->count > 0 ? &covers->items[covers->count - 1] : NULL;
 	if (!is_live(covers, path.text) ||
 	    run_holder(&covers->workspace->run, RUN_GRANTED, path.text) ||
-	    (rule.traits & RULE_GENERATED) || folder_has(anchor, ENTRY_IGNORED | ENTRY_PACKAGES) ||
+	    (rule.traits & RULE_GENERATED) || same(folder->name, "_") ||
+	    folder_has(anchor, ENTRY_IGNORED | ENTRY_PACKAGES) ||
 	    (last && last->kind != STEP_PIN && path_within(path.text, last->path)) ||
 	    tracked_find(&covers->tracked, folder, path.text, NULL) != UNTRACKED)
 		return false;

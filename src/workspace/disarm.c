@@ -13,13 +13,15 @@
 #include "workspace/rules.h"
 #include "workspace/tracked.h"
 
-#define NAME_KEPT_MAX 200 /* leaves room for the suffix within NAME_MAX */
-#define TOLD_SINGLY_MAX 3 /* of one folder */
+#define NAME_KEPT_MAX 200    /* leaves room for the suffix within NAME_MAX */
+#define TOLD_SINGLY_MAX 3    /* of one folder */
+#define ASIDE_FILES_MAX 1024 /* for one run */
+#define ASIDE_BYTES_MAX (64 * MIB)
 #define DISARMED_MAX 4096 /* that are remembered until they are told */
 
 struct disarmed {
 	const char *path, *folder, *what, *kept_at;
-	bool can_accept, is_put_back;
+	bool is_users, can_accept, is_put_back;
 };
 
 /* The command may have taken the plain name, but it can't guess the second. */
@@ -43,6 +45,9 @@ static void move_to_state(struct judge *judge, struct pool *pool, int folder_fd,
 	struct store *store = &judge->workspace->survey.store;
 	AUTO_TEXT struct text content = { 0 };
 	if (tree_stat(folder_fd, name, &st) < 0 || !(S_ISREG(st.st_mode) || S_ISLNK(st.st_mode)) ||
+	    ++judge->aside_files > ASIDE_FILES_MAX ||
+	    (judge->aside_bytes += min_u64((uint64_t)st.st_size, SURVEY_READ_BYTES_MAX)) >
+		    ASIDE_BYTES_MAX ||
 	    tree_read(folder_fd, name, SURVEY_READ_BYTES_MAX, &content) < 0)
 		return;
 	struct aside aside = { ASIDE_DISARMED, disarmed->path, disarmed->what, .mode = st.st_mode };
@@ -51,7 +56,7 @@ static void move_to_state(struct judge *judge, struct pool *pool, int folder_fd,
 		return;
 	disarmed->kept_at = aside.kept_at;
 	disarmed->can_accept = true;
-	if (S_ISREG(st.st_mode) &&
+	if (S_ISREG(st.st_mode) && !disarmed->is_users &&
 	    (rules_host_run(disarmed->path + 1, false).traits & RULE_ANSWERS))
 		answers_save(store, disarmed->path, &(struct text){ 0 }, text_string(&content));
 }
@@ -90,8 +95,8 @@ bool disarm_file(struct judge *judge, struct folder *folder, const struct file *
 	if (status < 0)
 		return status == -ENOENT;
 
-	struct disarmed disarmed = { path, folder->path, what,
-				     path_join(&pool, folder->path, name) };
+	struct disarmed disarmed = { path, folder->path, what, path_join(&pool, folder->path, name),
+				     file->entry.flags & ENTRY_USERS };
 	status = back ? place_file(folder_fd, file->name, back, text,
 				   &judge->workspace->survey.store)
 		      : 0;
@@ -101,7 +106,7 @@ bool disarm_file(struct judge *judge, struct folder *folder, const struct file *
 	disarmed.is_put_back = back && status == 0;
 	move_to_state(judge, &pool, folder_fd, name, &disarmed);
 	note(judge, disarmed);
-	judge->has_disarmed_users |= (file->entry.flags & ENTRY_USERS) && file->entry.size > 0;
+	judge->has_disarmed_users |= disarmed.is_users && file->entry.size > 0;
 	return true;
 }
 

@@ -20,6 +20,7 @@
 
 enum mark {
 	MARK_CHANGED = 1 << 0,
+	MARK_GONE = 1 << 2,     /* a new folder may have its name, and even its inode */
 	MARK_HOST_RUN = 1 << 1, /* all news of this folder is urgent */
 };
 
@@ -95,7 +96,7 @@ static void take_event(struct events *events, const struct inotify_event *event)
 	if (event->wd <= 0 || (size_t)event->wd >= events->marks.size)
 		return;
 	char *mark = &events->marks.data[event->wd];
-	*mark |= MARK_CHANGED;
+	*mark |= event->mask & IN_IGNORED ? MARK_CHANGED | MARK_GONE : MARK_CHANGED;
 	if (!events->is_urgent &&
 	    ((*mark & MARK_HOST_RUN) || (event->mask != IN_MODIFY && is_urgent(event))))
 		events->is_urgent = true;
@@ -119,9 +120,13 @@ void events_read(struct events *events)
 void events_take(struct events *events, struct manifest *manifest)
 {
 	if (events->has_news) {
-		FOR_EACH_FOLDER (folder, manifest)
-			if (folder->watch > 0 && (events->marks.data[folder->watch] & MARK_CHANGED))
+		FOR_EACH_FOLDER (folder, manifest) {
+			int mark = folder->watch > 0 ? events->marks.data[folder->watch] : 0;
+			if (mark & MARK_CHANGED)
 				folder->is_dirty = true;
+			if (mark & MARK_GONE)
+				folder->watch = 0;
+		}
 		for (size_t i = 0; i < events->marks.size; i++)
 			events->marks.data[i] &= ~MARK_CHANGED;
 	}

@@ -100,21 +100,38 @@ static const uint64_t *list(struct sweep *sweep, const char *kind)
 	return ids ?: &NONE;
 }
 
-static void sweep_records(struct sweep *sweep, const char *kind)
+/* Returns its time, or 0 if there is none. */
+static int64_t load_record(struct sweep *sweep, const char *kind, uint64_t id,
+			   struct record *record)
 {
-	for (const uint64_t *id = list(sweep, kind); *id; id++) {
-		AUTO_RECORD struct record record = { 0 };
-		if ((int64_t)*id < sweep->cutoff_ns) {
-			remove_file(sweep, store_name(kind, *id).text);
+	int status = record_load(record, sweep->store, kind, id, &(struct error){ 0 });
+	sweep->is_in_doubt |= status < 0 && status != -EINVAL && status != -ENOENT;
+	return record->time_ns;
+}
+
+static void need_record(struct sweep *sweep, const struct record *record)
+{
+	for (size_t i = 0; i < record->count; i++) {
+		need(sweep, &record->changes[i].old);
+		need(sweep, &record->changes[i].new);
+	}
+}
+
+/* An undo can be reversed for as long as a run can. */
+static void sweep_records(struct sweep *sweep)
+{
+	for (const uint64_t *id = list(sweep, STORE_RUNS); *id; id++) {
+		AUTO_RECORD struct record run = { 0 }, undone = { 0 };
+		if (load_record(sweep, STORE_UNDONE, *id, &undone) < sweep->cutoff_ns &&
+		    (int64_t)*id < sweep->cutoff_ns && !sweep->is_in_doubt) {
+			remove_file(sweep, store_name(STORE_UNDONE, *id).text);
+			remove_file(sweep, store_name(STORE_RUNS, *id).text);
 			continue;
 		}
-		int status = record_load(&record, sweep->store, kind, *id, &(struct error){ 0 });
 		sweep->is_in_use = true;
-		sweep->is_in_doubt |= status < 0 && status != -EINVAL;
-		for (size_t i = 0; i < record.count; i++) {
-			need(sweep, &record.changes[i].old);
-			need(sweep, &record.changes[i].new);
-		}
+		load_record(sweep, STORE_RUNS, *id, &run);
+		need_record(sweep, &run);
+		need_record(sweep, &undone);
 	}
 }
 
@@ -192,8 +209,7 @@ static void sweep_store(struct sweep *sweep, int all_fd, const char *name)
 		return;
 	uint64_t bytes = tree_size(all_fd, name);
 	sweep->is_in_use = clock_ns(st.st_mtim) >= sweep->cutoff_ns || *list(sweep, STORE_RUNNING);
-	sweep_records(sweep, STORE_RUNS);
-	sweep_records(sweep, STORE_UNDONE);
+	sweep_records(sweep);
 	sweep_snapshots(sweep);
 	if (!sweep->is_in_use && !sweep->is_in_doubt) {
 		if (sweep->is_dry || tree_remove(all_fd, name) == 0)

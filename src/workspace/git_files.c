@@ -133,8 +133,14 @@ static const char *take_word(struct pool *pool, const char **line)
 void git_key_programs(struct pool *pool, const struct gitconfig_entry *entry, struct strings *paths)
 {
 	const char *line = entry->value;
-	if (line && line[0] && gitconfig_is(entry, "core", "hookspath"))
-		strings_add(pool, paths, line);
+	if (line && line[0] && gitconfig_is(entry, "core", "hookspath")) {
+		/* As husky has it: each hook there calls the one of its name in the folder above.
+		 */
+		strings_add(pool, paths,
+			    ends_with(line, "/_") && line[0] != '/'
+				    ? pool_copy(pool, line, strlen(line) - strlen("/_"))
+				    : line);
+	}
 	if (!line || !key_matches(PROGRAM_KEYS, COUNT_OF(PROGRAM_KEYS), entry) ||
 	    (same(entry->section, "alias") && line[0] != '!'))
 		return;

@@ -26,6 +26,13 @@ static inline bool git_file_is_host_run(enum git_file role)
 	return role >= GIT_FILE_HOOK;
 }
 
+/* A command can make any folder look like a git folder, which must not exempt its files from the
+ * rules. */
+static inline bool git_file_is_project_file(enum git_file role, const char *path)
+{
+	return role == GIT_FILE_OTHER || !strstr(path, "/.git/");
+}
+
 /* Whether this key can make git run a program, or read other config. */
 bool git_key_runs(const struct gitconfig_entry *entry);
 

@@ -7,13 +7,16 @@
 #include "base/path.h"
 #include "base/program.h"
 #include "confine/channel.h"
+#include "git/lines.h"
 #include "git/repo.h"
+#include "workspace/rules.h"
 #include "workspace/tracked.h"
 
 #define HASH_DIGITS (2 * (size_t)GITINDEX_SHA1_BYTES)
 #define TIPS_MAX 100000
 
-/* For each file, as it is and with its lines ending in LF. */
+/* For each file: as it is; and without its conflicts' labels, or else with its lines ending in LF.
+ */
 #define FORMS 2
 
 struct inquiry {
@@ -22,30 +25,23 @@ struct inquiry {
 	struct strings parts[HISTORY_PART_COUNT];
 };
 
-static void add_tips_in(struct inquiry *inquiry, const struct file *file)
-{
-	AUTO_TEXT struct text text = { 0 };
-	struct strings *tips = &inquiry->parts[HISTORY_TIPS];
-	if (!file || store_read(&inquiry->workspace->survey.store, &file->entry,
-				SURVEY_READ_BYTES_MAX, &text) < 0)
-		return;
-	for (const char *at = text_string(&text); *at && tips->count < TIPS_MAX;) {
-		size_t size = strspn(at, "0123456789abcdef");
-		if (size == HASH_DIGITS)
-			strings_add(&inquiry->pool, tips, pool_copy(&inquiry->pool, at, size));
-		at += max_u64(size, 1);
-	}
-}
-
 /* Submodules have histories of their own. */
-static void add_tips(struct inquiry *inquiry, const struct folder *folder)
+static void add_tips(struct inquiry *inquiry, json_t *trusted, const char *git_dir)
 {
-	FOR_EACH_FILE (file, folder)
-		if (file->entry.flags & ENTRY_REF)
-			add_tips_in(inquiry, file);
-	for (size_t i = 0; i < folder->folder_count; i++)
-		if (!folder_has(folder, ENTRY_GIT) || !same(folder->folders[i]->name, "modules"))
-			add_tips(inquiry, folder->folders[i]);
+	struct strings *tips = &inquiry->parts[HISTORY_TIPS];
+	const char *path;
+	json_t *text;
+	json_object_foreach (trusted, path, text) {
+		if (after_prefix(path_below(path, git_dir) ?: "modules/", "modules/"))
+			continue;
+		for (const char *at = json_string_value(text); *at && tips->count < TIPS_MAX;) {
+			size_t size = strspn(at, "0123456789abcdef");
+			if (size == HASH_DIGITS)
+				strings_add(&inquiry->pool, tips,
+					    pool_copy(&inquiry->pool, at, size));
+			at += max_u64(size, 1);
+		}
+	}
 }
 
 static void add_form(struct inquiry *inquiry, const char *path, const struct text *content)
@@ -60,21 +56,52 @@ static void add_form(struct inquiry *inquiry, const char *path, const struct tex
 		    pool_text(&inquiry->pool, &digits));
 }
 
+/* Some file systems show each file as a program, so that counts only where it switches a hook on.
+ */
+static char kind_of(const struct history_question *question, const char *path)
+{
+	const char *what = rules_host_run(path + 1, false).what;
+	if (S_ISLNK(question->file->entry.mode))
+		return 'l';
+	return (question->file->entry.mode & S_IXUSR) && (!what || same(what, "git hooks")) ? 'x'
+											    : 'f';
+}
+
+/* Only a marker's label is the command's to choose, so it must have nothing that a program would
+ * act on. */
+static bool has_plain_labels(const char *text)
+{
+	static const char PLAIN[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 -_./:()~^@,";
+	for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n')
+		if ((after_prefix(line, "<<<<<<< ") || after_prefix(line, "||||||| ") ||
+		     after_prefix(line, ">>>>>>> ")) &&
+		    !strchr("\r\n",
+			    line[strlen("<<<<<<< ") + strspn(line + strlen("<<<<<<< "), PLAIN)]))
+			return false;
+	return true;
+}
+
 static void add_question(struct inquiry *inquiry, const struct folder *top,
 			 const struct history_question *question)
 {
 	const struct file_path whole = folder_path(question->folder, question->file->name);
-	const char *path =
-		pool_printf(&inquiry->pool, "%c%s", S_ISLNK(question->file->entry.mode) ? 'l' : 'f',
-			    path_below(whole.text, top->path));
+	const char *path = pool_printf(&inquiry->pool, "%c%s", kind_of(question, whole.text),
+				       path_below(whole.text, top->path));
 	const char *content = text_string(&question->content);
 	AUTO_TEXT struct text unix_text = { 0 };
 	text_put_replacing(&unix_text, content, "\r\n", "\n", SIZE_MAX);
 	add_form(inquiry, path, &question->content);
-	add_form(inquiry, path,
-		 strlen(content) == question->content.size && !unix_text.failed
-			 ? &unix_text
-			 : &question->content);
+
+	AUTO_TEXT struct text conflict = { 0 };
+	if (path[0] == 'f' && has_plain_labels(content) &&
+	    gitlines_strip_labels(content, question->content.size, &conflict) && !conflict.failed)
+		add_form(inquiry, pool_printf(&inquiry->pool, "c%s", path + 1), &conflict);
+	else
+		add_form(inquiry, path,
+			 strlen(content) == question->content.size && !unix_text.failed
+				 ? &unix_text
+				 : &question->content);
 }
 
 static void call_helper(const struct inquiry *inquiry, struct text *answers)
@@ -94,20 +121,17 @@ static void call_helper(const struct inquiry *inquiry, struct text *answers)
 }
 
 /* Asks about all the questions from the first on that lie in its working tree. */
-static void ask_repository(struct inquiry *inquiry, const struct manifest *before,
+static void ask_repository(struct inquiry *inquiry, json_t *trusted,
 			   struct history_question *questions, size_t count)
 {
 	struct pool *pool = &inquiry->pool;
 	const struct folder *top = tracked_top(questions->folder);
 	struct gitrepo repo;
-	const struct folder *git = top && gitrepo_open_claimed(pool, top->path, &repo)
-					   ? manifest_folder(before, repo.common_dir)
-					   : NULL;
-	if (!folder_has(git, ENTRY_GIT))
+	if (!top || !gitrepo_open_claimed(pool, top->path, &repo))
 		return;
-	strings_add(pool, &inquiry->parts[HISTORY_OBJECTS], path_join(pool, git->path, "objects"));
-	add_tips(inquiry, git);
-	add_tips_in(inquiry, folder_file(folder_child(folder_child(git, "logs"), "refs"), "stash"));
+	strings_add(pool, &inquiry->parts[HISTORY_OBJECTS],
+		    path_join(pool, repo.common_dir, "objects"));
+	add_tips(inquiry, trusted, repo.common_dir);
 	for (size_t i = 0; i < count; i++)
 		if (tracked_top(questions[i].folder) == top)
 			add_question(inquiry, top, &questions[i]);
@@ -123,7 +147,7 @@ static void ask_repository(struct inquiry *inquiry, const struct manifest *befor
 	}
 }
 
-void history_ask(const struct workspace *workspace, const struct manifest *before,
+void history_ask(const struct workspace *workspace, json_t *trusted,
 		 struct history_question *questions, size_t count)
 {
 	for (size_t i = 0; workspace->helper && i < count; i++) {
@@ -132,7 +156,7 @@ void history_ask(const struct workspace *workspace, const struct manifest *befor
 			first++;
 		struct inquiry inquiry = { .workspace = workspace };
 		if (first == i)
-			ask_repository(&inquiry, before, questions + i, count - i);
+			ask_repository(&inquiry, trusted, questions + i, count - i);
 		pool_free(&inquiry.pool);
 	}
 }

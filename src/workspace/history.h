@@ -1,10 +1,11 @@
 /*
  * Asks whether a repository's history held some files before a run. hutch-review answers, since it
- * has libgit2. It starts from the refs of a checkpoint, and checks each object against its hash, so
- * nothing that the command has written since can count.
+ * has libgit2. It starts from the refs that the user has had, and checks each object against its
+ * hash, so nothing that the command has written since can count.
  */
 #pragma once
 
+#include "workspace/trusted.h"
 #include "workspace/workspace.h"
 
 #define HISTORY_PROGRAM "hutch-review"
@@ -14,7 +15,8 @@
 enum history_part {
 	HISTORY_OBJECTS, /* their folder */
 	HISTORY_TIPS,
-	HISTORY_PATHS,  /* from the top of the working tree, after "l" for a link, or else "f" */
+	HISTORY_PATHS, /* from the top of the working tree, after "l" for a link, "x" for a program,
+			  "c" for a conflict, or "f" */
 	HISTORY_HASHES, /* one for each path */
 	HISTORY_PART_COUNT,
 };
@@ -26,5 +28,5 @@ struct history_question {
 	bool is_held; /* the answer. In doubt, it is no */
 };
 
-void history_ask(const struct workspace *workspace, const struct manifest *before,
+void history_ask(const struct workspace *workspace, json_t *trusted,
 		 struct history_question *questions, size_t count);

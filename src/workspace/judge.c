@@ -55,6 +55,7 @@ void judge_close(struct judge *judge)
 	disarm_tell(judge);
 	free_versions(judge);
 	manifest_free(&judge->before);
+	json_decref(judge->trusted);
 	pool_free(&judge->pool);
 }
 
@@ -424,7 +425,8 @@ static void refuse_suspect(struct round *round, const struct suspect *suspect)
 	struct judge *judge = round->judge;
 	AUTO_TEXT struct text safe = { 0 };
 	const char *what = object(round, suspect, &safe);
-	if ((suspect->rule.traits & RULE_ANSWERS) && suspect->is_read && judge->moves_answers &&
+	if ((suspect->rule.traits & RULE_ANSWERS) && suspect->is_read &&
+	    !(suspect->file->entry.flags & ENTRY_USERS) && judge->moves_answers &&
 	    judge->moves_answers(judge->context, suspect->path.text, &suspect->content)) {
 		hold(judge, suspect);
 		judge->is_waiting = true;
@@ -439,8 +441,7 @@ static void ask_history(struct round *round, struct suspect *suspect)
 {
 	if (round->questions.size / sizeof(struct history_question) >= QUESTIONS_MAX ||
 	    round->question_bytes > QUESTIONS_BYTES_MAX) {
-		hold(round->judge, suspect);
-		round->has_more = true;
+		refuse_suspect(round, suspect);
 		return;
 	}
 	struct history_question question = { suspect->folder, suspect->file, suspect->content };
@@ -458,6 +459,16 @@ static bool can_wait_for_end(const struct suspect *suspect)
 	       (suspect->rule.traits & RULE_GENERATED);
 }
 
+/* cargo checks each file of one against a list, which it writes last. */
+static const struct folder *vendored_crate(const struct suspect *suspect)
+{
+	const struct folder *folder =
+		suspect->rule.traits && !suspect->old ? suspect->folder : NULL;
+	while (folder && folder->parent && !same(folder->parent->name, "vendor"))
+		folder = folder->parent;
+	return folder && folder->parent && folder->parent->parent ? folder : NULL;
+}
+
 static void weigh(struct round *round, struct suspect *suspect)
 {
 	struct judge *judge = round->judge;
@@ -470,7 +481,9 @@ static void weigh(struct round *round, struct suspect *suspect)
 		return;
 	}
 	AUTO_TEXT struct text safe = { 0 };
+	const struct folder *crate = vendored_crate(suspect);
 	if (!object(round, suspect, &safe) || is_copy_of_trusted(judge, suspect) ||
+	    folder_file(crate, ".cargo-checksum.json") ||
 	    ((suspect->rule.traits & RULE_ANSWERS) && answers_is_placeholder(&suspect->content))) {
 		let_pass(suspect);
 		return;
@@ -479,12 +492,16 @@ static void weigh(struct round *round, struct suspect *suspect)
 	struct aside earlier =
 		aside_find(&round->pool, store->state_folder,
 			   store_digest(&round->pool, suspect->path.text, &suspect->content));
-	if (earlier.state == ASIDE_ACCEPTED && earlier.time_ns >= (int64_t)judge->run->id) {
+	if ((earlier.state == ASIDE_ACCEPTED &&
+	     is_alike(&(struct entry){ .mode = earlier.mode }, &suspect->file->entry)) ||
+	    records_get(judge->trusted,
+			trusted_key(&round->pool, suspect->path.text, suspect->file->entry.mode,
+				    &suspect->content))) {
 		remember(judge, suspect);
 		let_pass(suspect);
-	} else if (!judge->is_final && can_wait_for_end(suspect)) {
+	} else if (!judge->is_final && (can_wait_for_end(suspect) || (crate && waits(judge)))) {
 		hold(judge, suspect);
-	} else if (earlier.state == ASIDE_DISARMED || strstr(suspect->path.text, "/.git/")) {
+	} else if (strstr(suspect->path.text, "/.git/")) {
 		refuse_suspect(round, suspect);
 	} else {
 		ask_history(round, suspect);
@@ -505,7 +522,7 @@ static void describe(const struct judge *judge, struct suspect *suspect, struct 
 	bool is_link = S_ISLNK(file->entry.mode);
 	if (git)
 		suspect->role = git_file_role(path_below(path, git->path), is_link);
-	if (suspect->role == GIT_FILE_OTHER)
+	if (git_file_is_project_file(suspect->role, path))
 		suspect->rule = rules_host_run(path_below(path, folder->root->top->path), is_link);
 	if (is_named(&judge->workspace->survey.manifest, path))
 		suspect->rule.traits &= ~(unsigned)RULE_GENERATED;
@@ -550,7 +567,7 @@ static void hear_history(struct round *round)
 	struct judge *judge = round->judge;
 	struct history_question *questions = (void *)round->questions.data;
 	size_t count = round->questions.size / sizeof(*questions);
-	history_ask(judge->workspace, &judge->before, questions, count);
+	history_ask(judge->workspace, judge->trusted, questions, count);
 	for (size_t i = 0; i < count; i++) {
 		struct suspect suspect;
 		describe(judge, &suspect, (struct folder *)questions[i].folder,
@@ -599,6 +616,8 @@ static int load_baseline(struct judge *judge, struct error *err)
 				&judge->before, err) < 0)
 		return err->code;
 	judge->before_id = judge->run->baseline;
+	json_decref(judge->trusted);
+	judge->trusted = trusted_load(&judge->workspace->survey.store);
 	return 0;
 }
 

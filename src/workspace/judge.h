@@ -1,10 +1,11 @@
 /*
  * Judges the host-run files that differ from a run's baseline. One passes if the user has had it
- * already: in the baseline, in the repository's history, or by `hutch accept`. Any other is set
+ * already: between runs, in the repository's history, or by `hutch accept`. Any other is set
  * aside, whoever wrote it, and the last one that passed is put back. The store must be locked.
  */
 #pragma once
 
+#include "workspace/trusted.h"
 #include "workspace/workspace.h"
 
 /* What a path has held that passed. */
@@ -28,6 +29,8 @@ struct judge {
 
 	struct manifest before;
 	uint64_t before_id;
+	json_t *trusted;
+	uint64_t aside_files, aside_bytes; /* moved to the state folder so far */
 	struct version *versions;
 	struct strings lost_covers; /* guarded paths that have been seen to be gone */
 	uint64_t waiting_since_ms;  /* for a file that is still being written; or 0 */

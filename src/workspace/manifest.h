@@ -44,11 +44,16 @@ enum entry_flag {
 	/* Of a host-run file that is still in its place, though the watch has not let it pass. */
 	ENTRY_SUSPECT = 1 << 16,
 
+	ENTRY_OF_RUN = 1 << 17, /* the file changed while a run was at work, whoever changed it */
+
 	/* These are not saved. */
 	ENTRY_FRESH = 1 << 24,   /* changed, by someone who has yet to be told */
 	ENTRY_USERS = 1 << 25,   /* changed during the run, while the sandbox wrote nothing */
 	ENTRY_PASSED = 1 << 26,  /* the watch has nothing against it */
 	ENTRY_WEIGHED = 1 << 27, /* the watch has asked whether it needs a cover */
+	ENTRY_NEWLY_KEPT = 1 << 28,
+	ENTRY_NEW = 1 << 29,      /* the folder has appeared since the run began */
+	ENTRY_DOUBTFUL = 1 << 30, /* it is taken for a command's own only while this run lasts */
 	ENTRY_SAVED_FLAGS = ENTRY_FRESH - 1,
 };
 

@@ -26,6 +26,7 @@ core_sources += files(
   'store.c',
   'survey.c',
   'tracked.c',
+  'trusted.c',
   'walk.c',
   'watcher.c',
   'workspace.c',

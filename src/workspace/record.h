@@ -1,13 +1,16 @@
 /* What one run changed, or one undo: each path's entry before and after. */
 #pragma once
 
+#include "base/path.h"
+#include "workspace/git_files.h"
 #include "workspace/run.h"
 
 #define RECORD_FORMAT_VERSION 1
 
 enum change_flag {
 	CHANGE_IGNORED = 1 << 0,  /* by git, as the rules were before the run */
-	CHANGE_LEFT_OUT = 1 << 1, /* a folder whose files no checkpoint has */
+	CHANGE_LEFT_OUT = 1 << 1, /* a folder whose files no checkpoint has. Each `size` counts
+				     them, and each content's is a sum over its packages */
 };
 
 /* Either both sides are folders or neither is, so a file that gave way to one is two changes. */
@@ -51,6 +54,12 @@ int record_save(const struct record *record, const struct store *store, const ch
 static inline bool path_change_is_folder(const struct path_change *change)
 {
 	return S_ISDIR(change->old.mode) || S_ISDIR(change->new.mode);
+}
+
+static inline enum git_file path_change_role(const struct path_change *change)
+{
+	return change->git_dir ? git_file_role(path_below(change->path, change->git_dir), false)
+			       : GIT_FILE_OTHER;
 }
 
 /* How many files have changed outside git's folders. */

@@ -5,7 +5,7 @@
 #include "base/util.h"
 
 /* Raise it when a change to the code, here or in secrets.c, gives a file another verdict. */
-#define CODE_VERSION 1
+#define CODE_VERSION 2
 #define PATTERNS_MAX 32
 
 /*
@@ -24,7 +24,7 @@ static const struct rule HOST_RUN[] = {
 	  { ".claude/worktrees", ".claude/plans", ".claude/todos", ".cursor/worktrees",
 	    ".gemini/worktrees", ".opencode/node_modules" } },
 	{ RULE_HOST_RUN | RULE_ANSWERS, "agent settings", { ".claude/settings.local.json" } },
-	{ RULE_HOST_RUN | RULE_GENERATED, "git hooks", { ".husky/_" } },
+	{ RULE_HOST_RUN | RULE_GENERATED, "git hooks", { ".husky/_", ".vite-hooks/_" } },
 	{ RULE_HOST_RUN | RULE_GUARDS, "hutch's settings", { "hutch.yaml" } },
 	{ RULE_HOST_RUN | RULE_GUARDS, "agent settings",
 	  { ".claude/settings.json", ".codex/config.toml", ".gemini/settings.json", "opencode.json",
@@ -45,7 +45,7 @@ static const struct rule HOST_RUN[] = {
 	    "mise.*.toml", ".mise.toml", ".mise.*.toml", ".mise", "mise/config*.toml", "mise/conf.d",
 	    ".config/mise", ".config/mise*.toml", ".rtx*.toml", ".bashrc", ".bash_profile",
 	    ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile", ".zlogin" } },
-	{ RULE_HOST_RUN | RULE_HAS_OPEN, "git hooks", { ".husky" } },
+	{ RULE_HOST_RUN | RULE_HAS_OPEN, "git hooks", { ".husky", ".vite-hooks" } },
 	{ RULE_HOST_RUN, "git hooks",
 	  { ".huskyrc*", ".pre-commit-config.yaml", ".pre-commit-config.yml", "prek.toml",
 	    "lefthook*.yml", "lefthook*.yaml", "lefthook*.toml", "lefthook*.json", "lefthook*.jsonc",
@@ -162,6 +162,13 @@ bool rules_holds_packages(const char *name)
 		if (match(*pattern, name, false))
 			return true;
 	return false;
+}
+
+bool rules_holds_output(const char *name)
+{
+	return listed((const char *const[]){ "node_modules", "dist", "build", "out", "target",
+					     ".next", ".nuxt", ".output", ".svelte-kit", NULL },
+		      name);
 }
 
 bool rules_is_output(const char *name)

@@ -45,6 +45,9 @@ bool rules_is_sample(const char *name);
 /* Whether a folder of this name holds installed packages, in which no one opens a project. */
 bool rules_holds_packages(const char *name);
 
+/* Whether a build makes, and empties, a folder of this name. */
+bool rules_holds_output(const char *name);
+
 /* Whether a file of this name is a build's output, and so not worth reading for a key. */
 bool rules_is_output(const char *name);
 

@@ -9,6 +9,8 @@ static const struct {
 	{ "-----BEGIN ", "PRIVATE KEY", "-----", "private key" },
 	{ "---- BEGIN SSH2", "PRIVATE KEY", "", "private key" },
 	{ "Bag Attributes", "PRIVATE KEY-----", "", "private key" },
+	{ "subject=", "PRIVATE KEY-----", "", "private key" },
+	{ "Key Attributes", "PRIVATE KEY-----", "", "private key" },
 	{ "Certificate:", "PRIVATE KEY-----", "", "private key" },
 	{ "Private-Key:", "", "", "private key" },
 	{ "RSA Private-Key:", "", "", "private key" },
@@ -27,13 +29,16 @@ static const struct {
 	{ "Access key ID,", "Secret access key", "", "credentials" },
 	{ "User name,", "Secret access key", "", "credentials" },
 	{ "apiVersion:", "client-key-data:", "", "credentials" },
+	{ "kind: Config", "client-key-data:", "", "credentials" },
+	{ "kind: Config", "\nclusters:", " token:", "credentials" },
 	{ "apiVersion:", "\nclusters:", " token:", "credentials" },
 };
 
 const char *secrets_recognize(const char *text)
 {
 	text = after_prefix(text, BYTE_ORDER_MARK) ?: text;
-	while (*(text += strspn(text, " \t\r\n")) == '#')
+	while (*(text += strspn(text, " \t\r\n")) == '#' || after_prefix(text, "---\n") ||
+	       after_prefix(text, "---\r"))
 		text += strcspn(text, "\n");
 	for (size_t i = 0; i < COUNT_OF(FORMS); i++)
 		if (FORMS[i].start[0] == text[0] && after_prefix(text, FORMS[i].start) &&

@@ -8,7 +8,8 @@
  *   undone/ID        what has been undone of that
  *   snapshots/DIGEST a link to the manifest in a lasting sandbox's snapshot
  *   answers          what agents remember inside
- *   untold           findings that no one has heard, since hutch was killed
+ *   trusted          the refs and the settings that the user has had
+ *   untold            findings that no one has heard, since hutch was killed
  *
  * An ID is a time in nanoseconds, as 16 hexadecimal digits. Whoever changes any of it holds a lock
  * on the folder. Each file is renamed into place whole, or is not named by another until it is.
@@ -25,6 +26,7 @@
 #define STORE_SNAPSHOTS "snapshots/"
 #define STORE_UNDONE "undone/"
 #define STORE_ANSWERS "answers"
+#define STORE_TRUSTED "trusted"
 #define STORE_UNTOLD "untold"
 
 struct store {

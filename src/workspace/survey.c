@@ -227,11 +227,11 @@ static uint32_t author_of_moved(const struct survey *survey, const struct entry 
 	if (!moved)
 		return 0;
 	if (moved->flags & (ENTRY_OWN | ENTRY_USERS))
-		return moved->flags & (ENTRY_OWN | ENTRY_USERS);
+		return moved->flags & (ENTRY_OWN | ENTRY_USERS | ENTRY_DOUBTFUL);
 	return moved->flags & (ENTRY_SECRET | ENTRY_TOKENS) ? ENTRY_USERS : ENTRY_OWN;
 }
 
-void survey_attribute(struct survey *survey, survey_author_fn *is_commands, void *context)
+void survey_attribute(struct survey *survey, survey_author_fn *find_author, void *context)
 {
 	if (survey->departures.size > 0)
 		qsort(survey->departures.data, survey->departures.size / sizeof(struct departure),
@@ -240,14 +240,13 @@ void survey_attribute(struct survey *survey, survey_author_fn *is_commands, void
 		if (folder_has(folder, ENTRY_FRESH))
 			folder->entry.flags ^=
 				ENTRY_FRESH |
-				(is_commands && is_commands(context, folder, NULL) ? ENTRY_OWN : 0);
+				(find_author ? find_author(context, folder, NULL) & ENTRY_OWN : 0);
 		FOR_EACH_FILE (file, folder) {
 			if (!(file->entry.flags & ENTRY_FRESH))
 				continue;
 			uint32_t author = author_of_moved(survey, &file->entry);
-			if (!author && is_commands)
-				author = is_commands(context, folder, file) ? ENTRY_OWN
-									    : ENTRY_USERS;
+			if (!author && find_author)
+				author = find_author(context, folder, file);
 			file->entry.flags ^= ENTRY_FRESH | author;
 		}
 	}

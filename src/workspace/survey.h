@@ -60,9 +60,10 @@ int survey_set_named(struct survey *survey, const struct strings *named, struct 
 /* Looks at the dirty folders, or with `is_full` for changes in all, and judges what is new. */
 int survey_update(struct survey *survey, bool is_full, struct error *err);
 
-/* Says who has changed what the updates found. Without `is_commands`, it was the user. */
-typedef bool survey_author_fn(void *context, const struct folder *folder, const struct file *file);
-void survey_attribute(struct survey *survey, survey_author_fn *is_commands, void *context);
+/* Says who has changed what the updates found. Without `find_author`, it was the user. */
+typedef uint32_t survey_author_fn(void *context, const struct folder *folder,
+				  const struct file *file);
+void survey_attribute(struct survey *survey, survey_author_fn *find_author, void *context);
 
 /* Saves the manifest if it has changed. The store is locked. */
 int survey_save(struct survey *survey, struct error *err);

@@ -186,7 +186,8 @@ static uint32_t classify(const struct survey *survey, const struct folder *folde
 		git ? git_file_role(path_below(path, git->path), is_link) : GIT_FILE_OTHER;
 	uint32_t flags = role == GIT_FILE_REF ? ENTRY_REF : 0;
 	if (git_file_is_host_run(role) || is_named(&survey->manifest, path, is_link) ||
-	    (!is_plain && role == GIT_FILE_OTHER && rules_host_run(below, is_link).traits))
+	    (!is_plain && git_file_is_project_file(role, path) &&
+	     rules_host_run(below, is_link).traits))
 		flags |= ENTRY_HOST_RUN;
 	return flags;
 }
@@ -241,8 +242,9 @@ static struct entry file_entry(struct walk *walk, const struct folder *folder, c
 		return entry;
 	if (!(st->st_mode & (st->st_uid == walk->uid ? S_IRUSR : S_IROTH)))
 		walk->survey->lacks_rights = true;
-	entry.flags |= is_same ? old.flags & (ENTRY_OWN | ENTRY_USERS | ENTRY_FRESH | ENTRY_SUSPECT)
-			       : ENTRY_FRESH;
+	entry.flags |= is_same ? old.flags & (ENTRY_OWN | ENTRY_USERS | ENTRY_FRESH |
+					      ENTRY_SUSPECT | ENTRY_OF_RUN | ENTRY_DOUBTFUL)
+			       : ENTRY_FRESH | (walk->survey->is_during_run ? ENTRY_OF_RUN : 0);
 
 	/* A package's keys are its fixtures. But no command makes a secret one by adding a
 	 * package.json. */
@@ -323,7 +325,8 @@ static int take_folders(struct walk *walk, struct folder *folder, const struct l
 		struct folder *child = folder_child(folder, listing->sorted[i]);
 		if (!child && (child = folder_new(folder, listing->sorted[i]))) {
 			child->entry.mode = S_IFDIR;
-			child->entry.flags = folder->entry.flags & (ENTRY_IGNORED | ENTRY_BULK);
+			child->entry.flags =
+				ENTRY_NEW | (folder->entry.flags & (ENTRY_IGNORED | ENTRY_BULK));
 			child->entry.flags |= rules_holds_packages(child->name) ? ENTRY_BULK : 0;
 		}
 		if (!child) {
@@ -369,7 +372,7 @@ static int take_listing(struct walk *walk, struct folder *folder, struct dir *di
 		mark_dirty(folder);
 	bool is_new_git =
 		(kind & ENTRY_GIT) && (!(old & ENTRY_GIT) || now.inode != folder->entry.inode);
-	folder->entry.flags = kind | (old & (ENTRY_IGNORED | ENTRY_BULK)) |
+	folder->entry.flags = kind | (old & (ENTRY_IGNORED | ENTRY_BULK | ENTRY_NEW)) |
 			      (is_new_git ? ENTRY_FRESH : old & (ENTRY_OWN | ENTRY_FRESH));
 	if (now.inode != folder->entry.inode)
 		folder->entry.mtime_ns = folder->watch = 0;

@@ -9,6 +9,7 @@
 #include "base/parcel.h"
 #include "confine/channel.h"
 #include "workspace/answers.h"
+#include "workspace/aside.h"
 #include "workspace/covers.h"
 #include "workspace/events.h"
 #include "workspace/expiry.h"
@@ -71,7 +72,20 @@ static bool move_answers(void *context, const char *path, const struct text *con
 	if (watcher->judge.is_final || !watcher->orders->has_copies ||
 	    content->size > ANSWERS_BYTES_MAX || manifest_file(&watcher->judge.before, path))
 		return false;
-	if (watcher->answers_offered_ms == 0 && content->size > 0) {
+	if (content->size == 0)
+		return true;
+
+	/* The supervisor overwrites the file, which may be the user's after all. */
+	AUTO_POOL struct pool pool = { 0 };
+	struct aside aside = { ASIDE_DISARMED, path, COVER_ANSWERS_ORIGIN, .mode = S_IFREG | 0644 };
+	if (watcher->answers_offered_ms == 0) {
+		if (aside_save(&pool, watcher->workspace->survey.store.state_folder, &aside,
+			       content, &(struct error){ 0 }) < 0)
+			return false;
+		findings_add(
+			&watcher->workspace->findings, "disarmed", path,
+			"disarmed %s: the sandbox keeps its own copy from now on. To take it outside too: hutch accept %s",
+			path, path);
 		watcher->answers_offered_ms = clock_now_ms();
 		ask_for_cover(watcher, (struct cover){ STEP_REDIRECT, path, COVER_ANSWERS_ORIGIN },
 			      &(struct error){ 0 });
@@ -183,7 +197,7 @@ static int update(struct watcher *watcher, bool is_full, struct error *err)
 		return 0;
 	authors_flush(survey);
 	count_writes(watcher);
-	survey_attribute(survey, authors_is_commands, &watcher->authors);
+	survey_attribute(survey, authors_find, &watcher->authors);
 	return 0;
 }
 
@@ -266,6 +280,7 @@ static int record(struct watcher *watcher, const char *label, bool is_last, stru
 	judge->is_final = false;
 	if (status < 0 || (!is_last && cover_news(watcher, err) < 0))
 		return err->code;
+	authors_report(watcher->workspace);
 	save_record(watcher, label, is_last);
 	disarm_tell(judge);
 	if (watcher->is_alone)

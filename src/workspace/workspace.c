@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "workspace/expiry.h"
 #include "workspace/judge.h"
+#include "workspace/trusted.h"
 
 #define UNTOLD_MARK "hutch findings 1\n"
 
@@ -192,7 +193,7 @@ static int visit_others(struct workspace *workspace, const uint64_t *ids, bool r
 	return 0;
 }
 
-static void take_untold(struct workspace *workspace)
+void workspace_take_untold(struct workspace *workspace)
 {
 	struct findings *findings = &workspace->findings;
 	AUTO_TEXT struct text text = { 0 };
@@ -213,7 +214,7 @@ static void take_untold(struct workspace *workspace)
 void workspace_save_untold(struct workspace *workspace)
 {
 	AUTO_TEXT struct text text = { 0 };
-	take_untold(workspace);
+	workspace_take_untold(workspace);
 	text_put(&text, UNTOLD_MARK);
 	parcel_pack(&workspace->findings.parts, 1, &text);
 	if (workspace->findings.parts.count > 0)
@@ -236,10 +237,11 @@ int workspace_checkpoint(struct workspace *workspace, enum others others, struct
 	if (status == 0 && survey->is_during_run)
 		status = contents_read(survey, true, err)
 				 ?: visit_others(workspace, ids, false, others, err);
-	if (status < 0 || named_update(workspace, err) < 0 || survey_save(survey, err) < 0 ||
-	    visit_others(workspace, ids, true, others, err) < 0)
+	if (status < 0 || named_update(workspace, err) < 0 ||
+	    (survey->has_changed && trusted_update(survey, err) < 0) ||
+	    survey_save(survey, err) < 0 || visit_others(workspace, ids, true, others, err) < 0)
 		return err->code;
-	take_untold(workspace);
+	workspace_take_untold(workspace);
 	return 0;
 }
 
@@ -250,6 +252,9 @@ int workspace_begin(struct workspace *workspace, struct error *err)
 	workspace->run.fingerprint = judge_fingerprint(&survey->manifest);
 	if (run_create(&workspace->run, &survey->store, err) < 0)
 		return err->code;
+	FOR_EACH_FOLDER (folder, &survey->manifest)
+		if (folder_has(folder, ENTRY_NEW))
+			folder->entry.flags ^= ENTRY_NEW;
 	survey->is_during_run = true;
 	survey->is_cancelled = NULL;
 	store_unlock(&survey->store);

@@ -71,6 +71,7 @@ int workspace_record(struct workspace *workspace, struct run *run, const char *l
 
 /* Keeps the findings for the next run to tell. */
 void workspace_save_untold(struct workspace *workspace);
+void workspace_take_untold(struct workspace *workspace);
 
 /* named.c: finds the paths that git config and host-run links name, and has the survey mark them.
  */

@@ -242,3 +242,44 @@ def test_the_landlock_tier_refuses_what_it_cannot_hide(repo):
     running = repo.start("sleep 0.3; echo ready; sleep 60", tier)
     repo.host(f"sleep 0.2; echo {SECRET} >.env").ok()
     finish(running).refused("ended the run", ".env")
+
+
+BLANKED = [
+    (".pypirc", "[pypi]\npassword:{}\n"),
+    (".mcp.json", '["--header", "X-API-Key: {}"]'.join(['{{"args": ', "}}"])),
+    (".mcp.json", '["-H", "Authorization: {}"]'.join(['{{"args": ', "}}"])),
+    (".mvn/settings.xml", "<p><name>Private-Token</name>\n<value>{}</value></p>"),
+    (".bundle/config", '---\nBUNDLE_WITHOUT: "test:ci"\nBUNDLE_GEMS__CORP__TEST: "{}"\n'),
+    (".codex/config.toml", 'auto_token_limit = 200000\nenv_key = "MY_KEY"\ntoken = "{}"\n'),
+    (".cargo/config.toml", '[env]\nPROTOC = "protoc"\nOTHER = "{}"\n'),
+    (".yarnrc.yml", 'npmAlwaysAuth: true\nnpmAuthToken: "{}"\n'),
+]
+
+
+@pytest.mark.parametrize(("name", "form"), BLANKED)
+def test_just_the_token_is_blanked(box, name, form):
+    box.write(name, form.format(SECRET))
+    assert box.sh(f"cat {name}").out == form.format("")
+
+
+def test_making_the_project_look_like_a_git_folder_uncovers_nothing(box):
+    box.write("logs/.env")
+    box.write("logs/key", KEY)
+    done = box.sh("echo x >HEAD; mkdir objects refs logs/.vscode; echo x >logs/.vscode/tasks.json")
+    assert "disarmed" in done.err and "+++ b/HEAD" in box.call("diff").out
+    assert box.sh(EVERYTHING).ok() == ""
+
+
+def test_a_secret_in_a_builds_folder_is_named(repo):
+    repo.write(".gitignore", ".next\nnode_modules\n")
+    repo.write(".next/standalone/.env")
+    repo.write("node_modules/.cache/server.pem", KEY)
+    done = repo.sh("rm -r node_modules")
+    assert done.code == 0 and "a build can't remove" in done.err
+
+
+def test_explain_names_a_secret_that_is_taken_for_a_commands(box):
+    box.sh("echo A=1 >.env").ok()
+    assert ".env is not hidden" in box.call("explain").ok()
+    box.host("sleep 0.02; touch .env").ok()
+    assert box.sh("cat .env").ok() == ""

@@ -296,3 +296,46 @@ def test_a_user_with_no_state_folder_is_guarded_too(box):
         assert box.sh(f"ls /var/tmp/hutch-state-{box.uid}", "--read=/var/tmp").code != 0
     finally:
         box.host(f"rm -rf /var/tmp/hutch-state-{box.uid}")
+
+
+def test_a_commit_that_an_earlier_run_made_is_not_trusted(repo):
+    blob = "$(echo evil | git hash-object -w --stdin)"
+    repo.sh(f"git update-index --add --cacheinfo 100644,{blob},.envrc; git commit -qm x").ok()
+    assert "disarmed" in repo.sh("git checkout -q .").err
+
+
+def test_the_users_settings_come_back_from_an_earlier_runs_stash(settings):
+    settings.write(".vscode/settings.json", "mine")
+    assert settings.sh("git stash -q").err == settings.sh("git stash pop -q").err == ""
+    assert settings.read(".vscode/settings.json") == "mine"
+
+
+def test_a_hook_that_is_switched_off_stays_so(repo):
+    repo.write("hooks/pre-commit")
+    repo.host("git add -A; git commit -qm x; git config core.hooksPath hooks").ok()
+    assert "disarmed" in repo.sh("chmod +x hooks/pre-commit").err
+    assert not os.access(repo.path("hooks/pre-commit"), os.X_OK)
+
+
+def test_a_flood_of_large_files_hides_none_and_fills_no_disk(box):
+    script = "mkdir a z z/b; seq -f a/%g 32 | xargs truncate -s 16M; echo evil >z/b/tasks.json"
+    box.sh(f"{script}; mv a .vscode; mv z/b z/.vscode").ok()
+    assert not box.path("z/.vscode/tasks.json").exists()
+    assert sum(path.stat().st_size for path in box.home.glob(".local/*/*/aside/*")) < 70 << 20
+
+
+def test_a_vendored_crate_keeps_its_settings(box):
+    names = ["vendor/a/.vscode/x", "vendor/b/.vscode/x", "vendor/a/.cargo-checksum.json"]
+    box.sh(f"{plant(*names)}; sleep 0.7").ok()
+    assert [box.path(name).exists() for name in names] == [True, False, True]
+
+
+def test_answers_that_the_user_saves_during_a_run_are_neither_lost_nor_shown(box):
+    name = ".claude/settings.local.json"
+    running = box.start("sleep 0.3; echo ready; read go")
+    box.host(f"sleep 0.2; mkdir .claude; echo mine >{name}").ok()
+    assert "hutch accept" in running.stderr.readline()
+    finish(running, "\n").ok()
+    assert box.sh(f"cat {name}").out == ""
+    box.call("accept", name).ok()
+    assert box.read(name) == "mine\n"
