@@ -80,6 +80,19 @@ int gitindex_next(struct gitindex *index)
 	return index->version == 4 || cursor_take(in, padding) ? 1 : -EINVAL;
 }
 
+struct cursor gitindex_extension(const struct gitindex *index, const char *signature)
+{
+	struct cursor in = cursor_over(index->in.at, excess(index->in.left, index->hash_size));
+	const unsigned char *name;
+	uint32_t size;
+	while ((name = cursor_take(&in, 4)) && cursor_number(&in, 4, &size)) {
+		struct cursor content = cursor_split(&in, size);
+		if (memcmp(name, signature, 4) == 0)
+			return content;
+	}
+	return cursor_over("", 0);
+}
+
 void gitindex_hash(const char *content, size_t size, size_t hash_size, unsigned char *hash)
 {
 	char header[32];

@@ -28,5 +28,8 @@ int gitindex_start(struct gitindex *index, const void *bytes, size_t size, size_
 /* Returns 1 at an entry, 0 after the last, or -EINVAL. */
 int gitindex_next(struct gitindex *index);
 
+/* After the last entry: the extension with this signature, which is empty if there is none. */
+struct cursor gitindex_extension(const struct gitindex *index, const char *signature);
+
 /* The hash that git gives a file with this content. */
 void gitindex_hash(const char *content, size_t size, size_t hash_size, unsigned char *hash);

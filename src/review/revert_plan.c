@@ -41,7 +41,8 @@ static bool has_content(const struct store *store, const struct revert_step *ste
 	AUTO_TEXT struct text one = { 0 }, other = { 0 };
 	return read_now(step->source, GITREPO_INDEX_BYTES_MAX, &one) == 0 &&
 	       store_read(store, side, GITREPO_INDEX_BYTES_MAX, &other) == 0 &&
-	       (same_text(&one, &other) || (S_ISREG(now->mode) && compare_indexes(&one, &other)));
+	       (same_text(&one, &other) ||
+		(S_ISREG(now->mode) && compare_indexes(&one, &other, side == &step->source->old)));
 }
 
 /* The side's content, which is known to be the file's, with the file's mode. */

@@ -15,22 +15,25 @@
 #include "sandbox/supervisor.h"
 
 /* When init is gone, so is every process in its namespace. */
-static void reap_init(struct supervisor *supervisor)
+static void await_init(struct supervisor *supervisor)
 {
 	if (supervisor->init.pidfd < 0)
 		return;
 	if (!supervisor->ending.has_status)
 		syscall(SYS_pidfd_send_signal, supervisor->init.pidfd, SIGKILL, NULL, 0);
 
-	siginfo_t info;
+	siginfo_t info = { 0 };
 	struct rusage usage = { 0 };
 	int last_pidfd = supervisor->bare.warden_pidfd >= 0 ? supervisor->bare.warden_pidfd
 							    : supervisor->init.pidfd;
-	while (syscall(SYS_waitid, WAIT_FOR_PIDFD, last_pidfd, &info, WEXITED | __WALL, &usage) <
-		       0 &&
+	while (syscall(SYS_waitid, WAIT_FOR_PIDFD, last_pidfd, &info, WEXITED | WNOWAIT | __WALL,
+		       &usage) < 0 &&
 	       errno == EINTR)
 		continue;
 
+	/* The zombie holds the counts of what the sandbox wrote, which the watcher has yet to read.
+	 */
+	supervisor->zombie_pid = info.si_pid;
 	close_fd(&supervisor->init.pidfd);
 
 	struct result *result = supervisor->result;
@@ -105,7 +108,7 @@ static void conclude(struct supervisor *supervisor)
 {
 	/* Init's last word means that it is the last process, and we need not wait for its exit. */
 	if (!supervisor->ending.has_status)
-		reap_init(supervisor);
+		await_init(supervisor);
 	brokers_dismiss(&supervisor->brokers);
 	struct result *result = supervisor->result;
 	if (supervisor->watch.plan && !supervisor->is_inspected)
@@ -115,7 +118,7 @@ static void conclude(struct supervisor *supervisor)
 				   result);
 	cow_drop_if_unused(&supervisor->cow, supervisor->plan.policy);
 
-	reap_init(supervisor);
+	await_init(supervisor);
 	streams_drain(&supervisor->streams);
 	terminal_finish(&supervisor->terminal, supervisor->signal_fd);
 	result->started &= !supervisor->engine.is_booting;
@@ -146,6 +149,9 @@ static void release(struct supervisor *supervisor, const struct run_request *req
 	bare_close(supervisor);
 	limits_close(&supervisor->limits);
 	watching_wait(supervisor, supervisor->result);
+	if (supervisor->zombie_pid > 0)
+		waitpid(supervisor->zombie_pid, NULL, __WALL);
+
 	cow_close(&supervisor->cow, supervisor->plan.policy, supervisor->result);
 	kept_close(&supervisor->kept);
 	roots_close(&supervisor->roots, &supervisor->plan, request, supervisor->result);
@@ -187,14 +193,14 @@ void supervisor_end(struct supervisor *supervisor, const struct run_request *req
 {
 	if (failure && failure->code == -ECANCELED) {
 		struct ending *ending = &supervisor->ending;
-		reap_init(supervisor);
+		await_init(supervisor);
 		while ((ending->cancelled_by = signals_next(supervisor->signal_fd,
 							    &ending->terminal_interrupted)) &&
 		       !signal_asks_to_end(ending->cancelled_by))
 			continue;
 		ending_take(ending, supervisor->result);
 	} else if (failure) {
-		reap_init(supervisor);
+		await_init(supervisor);
 		diagnose_here(failure);
 		result_end(supervisor->result, OUTCOME_ERROR, "%s", failure->text);
 	} else {

@@ -37,6 +37,8 @@ struct supervisor {
 	struct monitor monitor;
 	struct watch watch;
 	struct watching watching;
+	pid_t zombie_pid; /* of the last process, once it has ended */
+
 	struct terminal terminal;
 	struct streams streams;
 	struct brokers brokers;

@@ -9,6 +9,7 @@
 
 /* After so long with no pause, that the sandbox was writing says little of who wrote a file. */
 #define BUSY_NS (INT64_C(500) * 1000000)
+#define PAUSE_NS (INT64_C(100) * 1000000)
 
 /* A page counts only as it becomes dirty, so a second write to it would go uncounted. */
 void authors_flush(const struct survey *survey)
@@ -29,10 +30,10 @@ void authors_count(struct authors *authors, struct write_counts counts, int64_t 
 {
 	struct span span = { authors->counted_ns, clock_real_ns(),
 			     counts.disk != authors->counts.disk };
-	bool has_written = span.reached_disk || counts.calls != authors->counts.calls;
+	bool has_grown = span.reached_disk || counts.calls != authors->counts.calls;
 	authors->counts = counts;
 	authors->counted_ns = before_ns;
-	if (!has_written)
+	if (!has_grown)
 		return;
 	struct span *last =
 		&authors->spans[(authors->span_count + AUTHORS_SPANS - 1) % AUTHORS_SPANS];
@@ -43,17 +44,25 @@ void authors_count(struct authors *authors, struct write_counts counts, int64_t 
 		authors->spans[authors->span_count++ % AUTHORS_SPANS] = span;
 }
 
-static const struct span *find_span(const struct authors *authors, int64_t time_ns, long fs_type)
+static bool has_written(const struct authors *authors, int64_t from_ns, int64_t to_ns, long fs_type)
 {
 	bool counts_pages = fs_type == EXT4_SUPER_MAGIC || fs_type == XFS_SUPER_MAGIC ||
 			    fs_type == BTRFS_SUPER_MAGIC || fs_type == F2FS_SUPER_MAGIC;
 	for (size_t i = 0; i < min_u64(authors->span_count, AUTHORS_SPANS); i++) {
 		const struct span *span = &authors->spans[i];
-		if (time_ns >= span->from_ns && time_ns <= span->to_ns &&
+		if (to_ns >= span->from_ns && from_ns <= span->to_ns &&
 		    (span->reached_disk || !counts_pages))
-			return span;
+			return true;
 	}
-	return NULL;
+	return false;
+}
+
+static bool was_busy(const struct authors *authors, int64_t time_ns, long fs_type)
+{
+	for (int64_t to_ns = time_ns - BUSY_NS; to_ns < time_ns; to_ns += PAUSE_NS)
+		if (!has_written(authors, to_ns - PAUSE_NS, to_ns, fs_type))
+			return false;
+	return true;
 }
 
 static bool has_same_content(const struct folder *folder, const struct file *a,
@@ -78,9 +87,10 @@ uint32_t authors_find(void *context, const struct folder *folder, const struct f
 	const struct entry *entry = file ? &file->entry : &folder->entry;
 	if (!is_in_reach(authors->run, file ? folder_path(folder, file->name).text : folder->path))
 		return ENTRY_USERS;
-	const struct span *span = find_span(authors, entry->ctime_ns, folder->root->fs_type);
+	long fs_type = folder->root->fs_type;
+	bool was_writing = has_written(authors, entry->ctime_ns, entry->ctime_ns, fs_type);
 	if (!file || !(entry->flags & (ENTRY_SECRET | ENTRY_TOKENS)))
-		return span ? ENTRY_OWN : ENTRY_USERS;
+		return was_writing ? ENTRY_OWN : ENTRY_USERS;
 
 	/* Making an empty file or a link, or sharing another's blocks, counts as no write. */
 	if (entry->size == 0 || S_ISLNK(entry->mode))
@@ -94,12 +104,12 @@ uint32_t authors_find(void *context, const struct folder *folder, const struct f
 			return ENTRY_USERS;
 		}
 	}
-	if (!span)
+	if (!was_writing)
 		return ENTRY_USERS;
 
 	/* No one saves a secret in a build's own folder, where a cover would break the next build.
 	 */
-	bool is_doubtful = entry->ctime_ns - span->from_ns > BUSY_NS &&
+	bool is_doubtful = was_busy(authors, entry->ctime_ns, fs_type) &&
 			   (entry->flags & ENTRY_SECRET) && !folder_has(folder, ENTRY_IGNORED);
 	return is_doubtful ? ENTRY_OWN | ENTRY_DOUBTFUL : ENTRY_OWN;
 }

@@ -21,7 +21,7 @@ struct pair {
 	bool is_ignored;
 };
 
-static bool list_same(const struct text *a, const struct text *b, size_t hash_size)
+static bool list_same(const struct text *a, const struct text *b, size_t hash_size, bool with_trees)
 {
 	struct gitindex one, other;
 	if (gitindex_start(&one, a->data, a->size, hash_size) < 0 ||
@@ -34,12 +34,18 @@ static bool list_same(const struct text *a, const struct text *b, size_t hash_si
 		    one.flags != other.flags || memcmp(one.hash, other.hash, hash_size) != 0 ||
 		    !same(one.path, other.path))
 			return false;
-	return status == 0 && one.in.left >= hash_size && other.in.left >= hash_size;
+	if (status != 0 || one.in.left < hash_size || other.in.left < hash_size)
+		return false;
+	struct cursor trees = gitindex_extension(&one, "TREE"),
+		      others = gitindex_extension(&other, "TREE");
+	return !with_trees ||
+	       (trees.left == others.left && memcmp(trees.at, others.at, trees.left) == 0);
 }
 
-bool compare_indexes(const struct text *a, const struct text *b)
+bool compare_indexes(const struct text *a, const struct text *b, bool with_trees)
 {
-	return list_same(a, b, GITINDEX_SHA1_BYTES) || list_same(a, b, GITINDEX_SHA256_BYTES);
+	return list_same(a, b, GITINDEX_SHA1_BYTES, with_trees) ||
+	       list_same(a, b, GITINDEX_SHA256_BYTES, with_trees);
 }
 
 static bool means_the_same(const struct comparison *comparison, const struct path_change *change)
@@ -53,7 +59,7 @@ static bool means_the_same(const struct comparison *comparison, const struct pat
 	return path_change_role(change) == GIT_FILE_INDEX &&
 	       store_read(comparison->store, old, GITREPO_INDEX_BYTES_MAX, &before) == 0 &&
 	       store_read(comparison->store, new, GITREPO_INDEX_BYTES_MAX, &after) == 0 &&
-	       compare_indexes(&before, &after);
+	       compare_indexes(&before, &after, true);
 }
 
 static bool could_be_its_doing(const struct run *run, const char *path, const struct entry *new)

@@ -71,5 +71,6 @@ size_t record_count_files(const struct record *record);
 void record_compare(struct record *record, const struct store *store, const struct run *run,
 		    const struct manifest *before, const struct manifest *after);
 
-/* Whether two of git's indexes list the same, whatever they remember of the files' times. */
-bool compare_indexes(const struct text *a, const struct text *b);
+/* Whether two of git's indexes list the same, whatever they remember of the files' times.
+ * `with_trees`: and name the same tree objects, which an undo may remove. */
+bool compare_indexes(const struct text *a, const struct text *b, bool with_trees);

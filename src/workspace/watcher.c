@@ -48,8 +48,9 @@ static void count_writes(struct watcher *watcher)
 {
 	uint64_t start_us = clock_now_us();
 	int64_t before_ns = clock_coarse_ns();
-	authors_count(&watcher->authors, watcher->orders->count_writes(watcher->orders->context),
-		      before_ns);
+	if (*watcher->orders->proc_fd >= 0)
+		authors_count(&watcher->authors,
+			      watcher->orders->count_writes(watcher->orders->context), before_ns);
 	watcher->count_at_ms =
 		clock_now_ms() +
 		max_u64(COUNT_EVERY_MS, (clock_now_us() - start_us) * FULL_REST / 1000);
@@ -372,6 +373,11 @@ static int attend(struct watcher *watcher, struct error *err)
 {
 	uint64_t now_ms = clock_now_ms(),
 		 due_ms = min_u64(next_look_ms(watcher), watcher->count_at_ms);
+
+	/* Until the sandbox's /proc has come, all that it writes would seem to be the user's. */
+	if (*watcher->orders->proc_fd < 0)
+		due_ms = max_u64(due_ms, watcher->began_ms + INOTIFY_AFTER_MS);
+
 	bool reads = now_ms >= watcher->read_at_ms;
 	struct pollfd waits[] = { { watcher->orders->channel_fd, POLLIN },
 				  { reads ? watcher->events.fd : -1, POLLIN } };

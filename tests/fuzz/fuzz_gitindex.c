@@ -13,6 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			unsigned char hash[GITINDEX_SHA256_BYTES];
 			gitindex_hash(index.path, index.path_size, index.hash_size, hash);
 		}
+		REQUIRE(gitindex_extension(&index, "TREE").left <= index.in.left);
 	}
 	return 0;
 }

@@ -55,6 +55,17 @@ static void check_ignore_rules(struct pool *pool, const char *text)
 	REQUIRE(gitlines_ignore(pool_printf(pool, "%s\n!x", text), path, false) == GITLINES_KEPT);
 }
 
+/* Only the labels go, whatever they are. */
+static void check_labels(struct pool *pool, const char *text)
+{
+	AUTO_TEXT struct text plain = { 0 }, marked = { 0 };
+	bool has_markers = gitlines_strip_labels(text, strlen(text), &plain);
+	REQUIRE(has_markers || same(text_string(&plain), text));
+	const char *more = pool_printf(pool, "<<<<<<< ours\n%s", text);
+	REQUIRE(gitlines_strip_labels(more, strlen(more), &marked) &&
+		same(marked.data, pool_printf(pool, "<<<<<<<%s", text_string(&plain))));
+}
+
 /* The input is each kind of file in turn. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -66,6 +77,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_packed(&pool, text);
 	check_last_tag(&pool, text);
 	check_ignore_rules(&pool, text);
+	check_labels(&pool, text);
+
 	REQUIRE(!gitlines_is_ref_or_log(pool_printf(&pool, "%s\n[core]\n", text)));
 	REQUIRE(gitlines_is_ref_or_log(text) ==
 		gitlines_is_ref_or_log(pool_printf(&pool, HASH "\n%s", text)));

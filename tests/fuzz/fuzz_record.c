@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_TEXT struct text text = { 0 }, packed = { 0 };
 	AUTO_RECORD struct record record = { 0 };
 	text_add(&text, (const char *)data, size);
-	compare_indexes(&text, &text);
+	compare_indexes(&text, &text, true);
 	if (record_unpack(&record, &text) < 0)
 		return 0;
 	for (size_t i = 0; i < record.count; i++)

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import time
 
 import pytest
 from harness import SECRET, finish, wait_until
@@ -155,6 +156,16 @@ def test_a_secret_that_the_user_saves_during_a_run_is_covered(repo, options):
     assert repo.read("key") == KEY
 
 
+def test_a_secret_saved_amid_the_commands_writing_is_hidden_from_later_runs(repo):
+    busy = "for i in $(seq 3000); do echo $i >f$i; [ $i = 150 ] && echo ready; sleep 0.01"
+    running = repo.start(f"{busy}; [ -e stop ] && break; done")
+    repo.write("app/.env")
+    time.sleep(0.2)
+    repo.write("stop", "")
+    finish(running).ok()
+    assert repo.sh(EVERYTHING).ok() == "" and repo.read("app/.env") == SECRET
+
+
 def test_a_secret_saved_while_the_run_is_suspended_is_covered_before_it_goes_on(box):
     def allow_suspension():
         os.setpgid(0, 0)
@@ -177,6 +188,12 @@ def test_a_dotenv_that_the_command_makes_stays_its_own(box):
     assert box.sh("echo A=2 >>.env; cat .env; rm -r b").ok().split() == ["A=1", "A=2"]
     box.host(f"echo {SECRET} >>.env").ok()
     assert box.sh("cat .env").ok() == ""
+
+
+def test_so_does_one_that_a_brief_command_makes(box):
+    for number in range(10):
+        box.sh(f"echo A={number} >{number}.env").ok()
+    assert len(box.sh("cat *.env").ok().split()) == 10
 
 
 def test_a_covered_secret_never_becomes_the_commands_own(box):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import resource
 import signal
 import time
 from pathlib import Path
@@ -40,6 +41,7 @@ HARM = {
     "rewritten objects": "for f in .git/objects/*/*; do chmod u+w $f; echo x >$f; done",
     "gc": """git branch -qD side; git stash clear; git reset -q --hard HEAD~
         git reflog expire --expire=now --all; git gc -q --prune=now""",
+    "staged commit": "git commit -qm x",
     "commits": "git switch -qc new; git add -A; git commit -qm x; git tag v1; git stash drop -q",
     "repository": """git init -q lib; git -C lib commit -qm x --allow-empty
         git worktree add -q w side""",
@@ -160,6 +162,80 @@ def test_a_branch_goes_back_though_git_has_packed_it(project):
     assert project.host("git log --format=%s -1").ok() == "two"
 
 
+def test_objects_stay_where_an_old_pack_is_lost(repo):
+    def leave_no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (6 << 20, 6 << 20))
+
+    repo.host(
+        "head -c 4M /dev/urandom >a; git add a; git commit -qm a; git rm -q a; git gc -q"
+    ).ok()
+    script = "echo ready; git commit -qm run; git gc -q --prune=now"
+    assert "for want of room" in finish(repo.start(script, preexec_fn=leave_no_room)).err
+    assert "can't be put back" in repo.call("undo").err
+    repo.host("git fsck --no-dangling && git cat-file -e HEAD:a").ok()
+
+
+def test_the_users_commit_and_gc_after_a_runs_gc_stay_whole(project):
+    project.sh("git gc -q --prune=now; rm notes").ok()
+    project.host("git commit -qm user; git gc -q --prune=now").ok()
+    project.call("undo")
+    assert project.host("git fsck --no-dangling && git log --format=%s -1").ok() == "user"
+    assert project.path("notes").exists()
+
+
+def test_head_stays_on_a_branch_that_the_user_went_on_with(project):
+    project.sh("git switch -qc new; git commit -qm run").ok()
+    project.host("git commit -qm user --allow-empty").ok()
+    assert project.call("undo").code == 125
+    assert project.host("git branch --show-current; git log --format=%s -1").ok() == "new\nuser"
+
+
+def test_a_moved_folder_that_no_checkpoint_has_is_not_removed(project):
+    project.host("cd cache; seq 2100 | xargs touch").ok()
+    project.sh("mv cache dataset").ok()
+    assert "dataset stays" in project.call("undo").err
+    assert len(list(project.path("dataset").iterdir())) == 2101
+
+
+def test_undo_does_not_pass_an_apply_in_silence(project):
+    project.sh("rm notes").ok()
+    project.sh("echo x >layered", "--cow", "--name=fix").ok()
+    project.call("apply", "fix").ok()
+    project.call("undo").refused("hutch apply fix")
+    assert not project.path("notes").exists()
+    project.call("undo").ok()
+    assert project.path("notes").exists() and project.path("layered").exists()
+
+
+def test_changed_packages_are_named_by_diff_and_skipped_by_undo(project):
+    project.write("node_modules/a/package.json", "{}")
+    project.sh("rm notes").ok()
+    project.sh("echo x >node_modules/a/more.js").ok()
+    assert "CHANGED, and left out of checkpoints: node_modules" in project.call("diff").out
+    assert "rm notes" in project.call("undo").ok()
+
+
+def test_a_patch_with_a_new_worktree_can_be_reversed(project):
+    project.sh("git worktree add -q w side; echo x >new").ok()
+    project.write("../patch", project.call("diff").out)
+    project.host("git apply -R ../patch").ok()
+    assert not project.path("new").exists()
+
+
+def test_the_latest_run_is_found_from_a_subfolder(project):
+    project.sh("touch early", cwd="src").ok()
+    project.sh("rm notes").ok()
+    assert "rm notes" in project.call("undo", cwd="src").ok()
+
+
+def test_a_dry_run_does_not_split_a_run_at_work(project):
+    running = project.start("rm notes; echo ready; read go; rm link")
+    assert "would restore notes" in project.call("undo", "--dry-run").ok()
+    finish(running, "\n").ok()
+    project.call("undo").ok()
+    assert project.path("notes").exists() and project.path("link").exists()
+
+
 @pytest.mark.parametrize("linker", ["sh", "host"])
 def test_undo_follows_no_link_out_of_the_workspace(project, linker):
     outside = project.write("../outside/main.c", "outside").parent
@@ -185,6 +261,11 @@ def test_a_run_cannot_take_files_out_of_the_checkpoint_by_ignoring_them(repo):
     repo.sh("echo work >.gitignore; cd work; seq 2100 | xargs touch; sleep 1.2; rm notes").ok()
     repo.call("undo").ok()
     assert repo.read("work/notes") == "kept"
+
+
+def test_a_run_cannot_hide_new_source_from_the_diff_by_ignoring_it(repo):
+    repo.sh("mkdir new; echo new >.gitignore; cd new; seq 2100 | xargs touch; sleep 1.2").ok()
+    assert "new (from 0 files to 2100)" in repo.call("diff", "--stat").out
 
 
 def test_undo_survives_a_kill_at_any_moment(project):

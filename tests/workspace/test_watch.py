@@ -21,6 +21,7 @@ PLANTED = [
     "x.code-workspace",
     "a/hutch.yaml",
     ".husky/pre-push",
+    ".vite-hooks/pre-commit",
     "lib/.git/hooks/post-checkout",
     "node_modules/a/.git/hooks/pre-commit",
 ]
@@ -126,6 +127,14 @@ def test_git_may_change_tracked_settings(settings, script):
     done = settings.sh(f"set -e; {script}")
     assert (done.code, done.err) == (0, "")
     assert settings.host("git status --porcelain").ok() == ""
+
+
+@pytest.mark.parametrize("style", ["merge", "diff3", "zdiff3"])
+def test_a_merge_may_leave_a_conflict_in_tracked_settings(settings, style):
+    settings.host("sed -i s/0/main/ .vscode/settings.json; git commit -qam clash").ok()
+    done = settings.sh(f"git -c merge.conflictStyle={style} merge -q other >/dev/null")
+    assert done.err == "" and "<<<<<<<" in settings.read(".vscode/settings.json")
+    assert "disarmed" in settings.sh("echo evil >>.vscode/settings.json").err
 
 
 def test_the_users_uncommitted_settings_survive_a_stash(settings):
