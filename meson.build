@@ -55,15 +55,21 @@ hutch = executable(
   install: true,
 )
 programs = [hutch]
+helper_options = {
+  'include_directories': includes, 'pie': true, 'install': true, 'install_dir': 'libexec/hutch',
+}
 foreach name, how : helpers
   programs += executable(
-    name,
-    kwargs: how,
-    dependencies: name in ['hutch-sudo', 'hutch-guest'] ? [] : [core, helper_libraries.get(name, [])],
-    include_directories: includes,
-    pie: true,
-    install: true,
-    install_dir: 'libexec/hutch',
+    name, kwargs: how + helper_options + {'dependencies': [core, how.get('dependencies', [])]},
+  )
+endforeach
+foreach name, sources : standalone_helpers
+  programs += executable(
+    name, sources,
+    kwargs: helper_options,
+    c_args: '-fno-sanitize=all',
+    link_args: '-static-pie',
+    override_options: ['b_sanitize=none'],
   )
 endforeach
 programs += shared_module(
@@ -79,15 +85,15 @@ libhutch = shared_library(
   'hutch', library_sources, preset_rows,
   include_directories: includes,
   dependencies: dependency('jansson', static: false),
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'src/lib/hutch.map',
-  link_depends: 'src/lib/hutch.map',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'src/front/lib/hutch.map',
+  link_depends: 'src/front/lib/hutch.map',
   soversion: '0',
   install: true,
   install_dir: 'lib',
 )
 install_headers('include/hutch.h')
 configure_file(
-  input: 'src/lib/hutch.pc.in', output: 'hutch.pc',
+  input: 'src/front/lib/hutch.pc.in', output: 'hutch.pc',
   configuration: {'VERSION': meson.project_version()},
   install_dir: 'lib/pkgconfig',
 )

@@ -1,237 +1,36 @@
 includes = include_directories('.', '../include')
-jansson = dependency('jansson', static: static)
-libmd = dependency('libmd', static: static)
 
-seccomp_generate = executable(
-  'seccomp_generate', 'confine/seccomp_generate.c', 'confine/syscalls.c',
-  include_directories: includes,
-  dependencies: dependency('libseccomp', native: true),
-  override_options: ['b_sanitize=none'],
-  native: true,
-)
-seccomp_filters = custom_target(
-  'seccomp_filters', output: 'seccomp_filters.h', command: seccomp_generate, capture: true,
-)
-
-preset_rows = custom_target(
-  'preset_rows', input: ['policy/preset_rows.awk', 'policy/presets.txt'], output: 'preset_rows.h',
-  command: [find_program('awk'), '-f', '@INPUT0@', '@INPUT1@'], capture: true,
-)
-
-policy_sources = files(
-  'policy/address.c',
-  'policy/decide.c',
-  'policy/envfile.c',
-  'policy/host.c',
-  'policy/network.c',
-  'policy/options.c',
-  'policy/presets.c',
-  'policy/proxy.c',
-  'policy/rule.c',
-  'policy/suggest.c',
-  'policy/tier.c',
-  'policy/units.c',
-  'policy/urlpath.c',
-)
-
-core_sources = policy_sources + files(
-  'base/accounts.c',
-  'base/base64.c',
-  'base/dir.c',
-  'base/error.c',
-  'base/expand.c',
-  'base/fd.c',
-  'base/helper.c',
-  'base/ids.c',
-  'base/json.c',
-  'base/parallel.c',
-  'base/parcel.c',
-  'base/path.c',
-  'base/pem.c',
-  'base/pool.c',
-  'base/program.c',
-  'base/progress.c',
-  'base/random.c',
-  'base/records.c',
-  'base/resolve.c',
-  'base/text.c',
-  'base/tree.c',
-  'git/config.c',
-  'git/index.c',
-  'git/keys.c',
-  'git/lines.c',
-  'git/load.c',
-  'git/repo.c',
-  'store/approvals.c',
-  'store/image_name.c',
-  'store/images.c',
-  'store/layer.c',
-  'store/log.c',
-  'store/lowers.c',
-  'store/questions.c',
-  'store/recipe.c',
-  'confine/apparmor.c',
-  'confine/bare.c',
-  'confine/bare_clerk.c',
-  'confine/bare_filter.c',
-  'confine/bare_folder.c',
-  'confine/bare_rules.c',
-  'confine/broker_orders.c',
-  'confine/caller.c',
-  'confine/cgroup.c',
-  'confine/cgroup_files.c',
-  'confine/channel.c',
-  'confine/command.c',
-  'confine/cover.c',
-  'confine/exec.c',
-  'confine/hull.c',
-  'confine/identity.c',
-  'confine/init.c',
-  'confine/landlock.c',
-  'confine/lineage.c',
-  'confine/mounts.c',
-  'confine/netlink.c',
-  'confine/network.c',
-  'confine/nodes.c',
-  'confine/overlay.c',
-  'confine/privileges.c',
-  'confine/reaper.c',
-  'confine/redirect.c',
-  'confine/renames.c',
-  'confine/root.c',
-  'confine/scope.c',
-  'confine/session.c',
-  'confine/setgid.c',
-  'confine/spawn.c',
-  'confine/spec.c',
-  'confine/stack.c',
-  'confine/sudo.c',
-  'tiers/brief.c',
-  'tiers/link.c',
-  'tiers/modules.c',
-  'tiers/ports.c',
-  'plan/arrange.c',
-  'plan/bare.c',
-  'plan/derive.c',
-  'plan/engine.c',
-  'plan/engine_find.c',
-  'plan/environment.c',
-  'plan/files.c',
-  'plan/git.c',
-  'plan/git_view.c',
-  'plan/grants.c',
-  'plan/guide.c',
-  'plan/helpers.c',
-  'plan/image.c',
-  'plan/image_source.c',
-  'plan/kept.c',
-  'plan/late.c',
-  'plan/network.c',
-  'plan/parts.c',
-  'plan/places.c',
-  'plan/plan.c',
-  'plan/protects.c',
-  'plan/renewal.c',
-  'plan/root.c',
-  'plan/secrets.c',
-  'plan/settings.c',
-  'plan/stack.c',
-  'plan/survey.c',
-  'plan/system.c',
-  'plan/system_copy.c',
-  'plan/system_copy_choose.c',
-  'plan/system_copy_list.c',
-  'plan/system_copy_text.c',
-  'plan/system_copy_write.c',
-  'plan/toolchains.c',
-  'plan/trust.c',
-  'plan/wasm.c',
-  'sandbox/asking.c',
-  'sandbox/bare.c',
-  'sandbox/brokers.c',
-  'sandbox/carry_config.c',
-  'sandbox/carry_private.c',
-  'sandbox/census.c',
-  'sandbox/cow.c',
-  'sandbox/diagnose.c',
-  'sandbox/disk.c',
-  'sandbox/ending.c',
-  'sandbox/engine.c',
-  'sandbox/errand.c',
-  'sandbox/give_back.c',
-  'sandbox/kept.c',
-  'sandbox/launch.c',
-  'sandbox/limits.c',
-  'sandbox/machine.c',
-  'sandbox/monitor.c',
-  'sandbox/pump.c',
-  'sandbox/result.c',
-  'sandbox/roots.c',
-  'sandbox/run.c',
-  'sandbox/setup.c',
-  'sandbox/signals.c',
-  'sandbox/stage.c',
-  'sandbox/streams.c',
-  'sandbox/supervise.c',
-  'sandbox/suspend.c',
-  'sandbox/terminal.c',
-  'sandbox/watch.c',
-  'sandbox/watching.c',
-  'lasting/caller.c',
-  'lasting/clients.c',
-  'lasting/control.c',
-  'lasting/copy.c',
-  'lasting/execs.c',
-  'lasting/ferry.c',
-  'lasting/findings.c',
-  'lasting/keeper.c',
-  'lasting/start.c',
-  'lasting/update.c',
-  'lasting/wake.c',
-)
-
-cli_sources = files(
-  'cli/approve.c',
-  'cli/checks.c',
-  'cli/doctor.c',
-  'cli/explain.c',
-  'cli/explain_definition.c',
-  'cli/explain_network.c',
-  'cli/help.c',
-  'cli/init.c',
-  'cli/json.c',
-  'cli/lasting.c',
-  'cli/log.c',
-  'cli/main.c',
-  'cli/result_file.c',
-  'cli/run.c',
-  'cli/say.c',
-  'cli/trust.c',
-)
-
-# These parts add files of their own to the core, and add to these.
-core_libraries = [jansson, libmd]
-fuzzers = {} # for each name, what it needs besides the core
+# Each folder adds to these.
+core_sources = []
+core_libraries = []
+helpers = {} # programs that link the core: for each name, the arguments of executable()
+standalone_helpers = {} # static programs that run inside any image: for each name, its sources
+plain_fuzzers = [] # those that need only the core
+fuzzers = {} # the others: for each name, what it needs besides
 fuzz_scratch = files('../tests/fuzz/scratch.c')
-helpers = {} # for each name, the arguments of executable()
-helper_libraries = {}
-subdir('batch')
-subdir('definition')
-subdir('egress')
-subdir('engine')
-subdir('guest')
-subdir('image')
-subdir('lib')
-subdir('mcp')
-subdir('review')
-subdir('sudo')
-subdir('wasm')
-subdir('wire')
+
+subdir('base')
+subdir('policy')
+subdir('result')
+subdir('store')
+subdir('init')
 subdir('workspace')
+subdir('rootfs')
+subdir('net')
+subdir('plan')
+subdir('supervisor')
+subdir('tiers')
+subdir('lasting')
+subdir('changes')
+subdir('front')
+
+# What it takes to read a command line, and no more.
+policy_sources = base_essentials + option_sources + rule_sources + files('base/suggest.c', 'base/units.c')
+library_sources = api_sources + policy_sources + files('base/json.c', 'base/program.c')
 
 core = declare_dependency(
   link_with: static_library(
-    'core', core_sources, seccomp_filters, preset_rows,
+    'core', core_sources, seccomp_filters,
     include_directories: includes, dependencies: core_libraries,
   ),
   sources: seccomp_filters,

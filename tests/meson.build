@@ -1,8 +1,5 @@
 # A fuzzer is linked with libFuzzer for `make fuzz`, and else with a short, seeded driver.
-foreach name : [
-  'accounts', 'approvals', 'envfile', 'gitconfig', 'gitindex', 'gitlines', 'giturl', 'host',
-  'options', 'parcel', 'path', 'pem', 'proxy', 'records', 'rule', 'subids', 'units', 'urlpath',
-]
+foreach name : plain_fuzzers
   fuzzers += {name: []}
 endforeach
 driver = static_library('driver', 'fuzz/driver.c', dependencies: core, build_by_default: false)
@@ -29,7 +26,7 @@ if cmocka.found()
   test(
     'seccomp',
     executable(
-      'test_seccomp', 'unit/test_seccomp.c', '../src/confine/syscalls.c',
+      'test_seccomp', 'unit/test_seccomp.c', '../src/init/syscalls.c',
       dependencies: [core, cmocka, dependency('libseccomp')],
     ),
   )

@@ -1,19 +1,19 @@
 /* Runs at build time. It prints hutch's own tables and help texts, for generate.py. */
 #include <stdio.h>
 
-#include "cli/cli.h"
+#include "front/cli/cli.h"
 #include "policy/options.h"
 
 static const struct {
 	const char *name, *host, *use;
 } PRESETS[] = {
-#include "preset_rows.h"
+#include "net/preset_rows.h"
 };
 
 static const struct {
 	const char *name, *text;
 } PROFILES[] = {
-#include "definition/profile_rows.h"
+#include "policy/profile_rows.h"
 };
 
 static bool takes_path(const struct option_spec *option)
@@ -38,7 +38,7 @@ static int print_lists(void)
 			printf("presets @%s\n", PRESETS[i].name);
 	for (size_t i = 0; i < COUNT_OF(PROFILES); i++)
 		printf("profiles %s\n", PROFILES[i].name);
-	return cli_finish_output(0);
+	return console_finish_output(0);
 }
 
 /* The word is "--lists", a subcommand, or none for the overview. */

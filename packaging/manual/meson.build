@@ -3,8 +3,7 @@
 # When cross-compiling, hutch itself can't be asked.
 describe = executable(
   'describe', 'describe.c', policy_sources, preset_rows, profile_rows,
-  '../../src/base/error.c', '../../src/base/fd.c', '../../src/base/pool.c', '../../src/base/text.c',
-  '../../src/cli/help.c', '../../src/cli/say.c',
+  '../../src/front/cli/help.c', '../../src/base/console.c',
   include_directories: includes,
   override_options: ['b_sanitize=none', 'optimization=0'],
   native: true,

@@ -32,7 +32,7 @@ int error_prefix(struct error *err, const char *context, ...) PRINTF_LIKE(2, 3);
 int error_advise(struct error *err, const char *advice, ...) PRINTF_LIKE(2, 3);
 
 /* Whether a negative errno tells of trouble in the machine, and so nothing of the file at hand. */
-static inline bool error_is_mishap(int code)
+static inline bool error_is_transient(int code)
 {
 	return code == -ENOMEM || code == -EMFILE || code == -ENFILE || code == -EIO;
 }

@@ -5,11 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/seat.h"
+#include "base/affinity.h"
 
 #define STACK_BYTES (32 * KIB)
 
-struct errand {
+struct call {
 	helper_fn *job;
 	const void *argument;
 	struct error *err;
@@ -17,29 +17,29 @@ struct errand {
 	bool is_done;
 };
 
-static int run_errand(void *context)
+static int run_call(void *context)
 {
-	struct errand *errand = context;
-	errand->status = errand->job(errand->argument, errand->err);
-	errand->is_done = true;
+	struct call *call = context;
+	call->status = call->job(call->argument, call->err);
+	call->is_done = true;
 	return 0;
 }
 
 int helper_run(helper_fn *job, const void *argument, struct error *err)
 {
-	struct errand errand = { .job = job, .argument = argument, .err = err };
+	struct call call = { .job = job, .argument = argument, .err = err };
 	_Alignas(16) char stack[STACK_BYTES];
-	struct seat seat;
-	seat_hold(&seat);
-	pid_t pid = clone(run_errand, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK,
-			  &errand);
+	struct affinity affinity;
+	affinity_pin(&affinity);
+	pid_t pid =
+		clone(run_call, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK, &call);
 	int status = pid < 0 ? -errno : 0;
 	while (pid > 0 && waitpid(pid, NULL, __WALL) < 0 && errno == EINTR)
 		continue;
-	seat_leave(&seat);
+	affinity_restore(&affinity);
 	if (status < 0)
 		return fail(err, status, "start a helper process");
-	return errand.is_done ? errand.status : refuse(err, "a helper process was killed");
+	return call.is_done ? call.status : refuse(err, "a helper process was killed");
 }
 
 bool helper_fill(int users_fd, void (*fill)(const void *argument, void *out), const void *argument,

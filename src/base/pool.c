@@ -16,21 +16,21 @@ void pool_free(struct pool *pool)
 		pool->blocks = block->next;
 		free(block);
 	}
-	pool->mishap = 0;
+	pool->transient_error = 0;
 }
 
 int pool_check(const struct pool *pool, struct error *err)
 {
-	if (pool->mishap < 0)
-		return fail(err, pool->mishap, "inspect %s", pool->mishap_path);
+	if (pool->transient_error < 0)
+		return fail(err, pool->transient_error, "inspect %s", pool->transient_error_path);
 	return pool->failed ? fail(err, -ENOMEM, "go on") : 0;
 }
 
 int pool_note(struct pool *pool, int status, const char *path)
 {
-	if (pool->mishap == 0 && error_is_mishap(status)) {
-		pool->mishap = status;
-		pool->mishap_path = pool_string(pool, path);
+	if (pool->transient_error == 0 && error_is_transient(status)) {
+		pool->transient_error = status;
+		pool->transient_error_path = pool_string(pool, path);
 	}
 	return status;
 }

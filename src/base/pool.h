@@ -10,8 +10,8 @@
 struct pool {
 	struct pool_block *blocks;
 	bool failed;
-	int mishap; /* the first that pool_note() was told of, or 0 */
-	const char *mishap_path;
+	int transient_error; /* the first that pool_note() was told of, or 0 */
+	const char *transient_error_path;
 };
 
 /* A list of strings. Once it has an item, `items` ends with NULL. */
@@ -27,7 +27,7 @@ int pool_check(const struct pool *pool, struct error *err);
 
 /*
  * For code that takes a failed look at `path` to mean that nothing is there. If `status` is a
- * mishap, pool_check() fails from now on. Returns `status`.
+ * transient error, pool_check() fails from now on. Returns `status`.
  */
 int pool_note(struct pool *pool, int status, const char *path);
 

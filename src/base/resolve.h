@@ -23,5 +23,5 @@ int resolve_from(struct pool *pool, const char *folder, const char *path, struct
 /* The first link on the route that lies within one of `folders`, or NULL. */
 const char *resolved_link_in(const struct resolved *resolved, const struct strings *folders);
 
-/* Whether lstat() succeeds. Like the functions above, it notes a mishap in the pool. */
+/* Whether lstat() succeeds. Like the functions above, it notes a transient error in the pool. */
 bool resolve_finds(struct pool *pool, const char *path, struct stat *st);

@@ -5,22 +5,22 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/parcel.h"
-#include "confine/exec.h"
+#include "base/lists.h"
+#include "base/signals.h"
+#include "init/exec.h"
 #include "lasting/control.h"
-#include "plan/places.h"
-#include "sandbox/disk.h"
-#include "sandbox/ending.h"
-#include "sandbox/signals.h"
-#include "sandbox/streams.h"
-#include "sandbox/terminal.h"
+#include "policy/paths.h"
 #include "store/recipe.h"
+#include "supervisor/exit_status.h"
+#include "supervisor/limits/disk.h"
+#include "supervisor/terminal/streams.h"
+#include "supervisor/terminal/terminal.h"
 
 /* More than a pty can hold. What comes after is a service's. */
 #define LAST_READS 64
 
 enum wait_slot {
-	WAIT_KEEPER,
+	WAIT_SERVER,
 	WAIT_SIGNALS,
 	WAIT_TERMINAL,
 	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
@@ -31,7 +31,7 @@ struct caller {
 	struct layer *layer;
 	struct result *result;
 	void (*notice)(const char *text);
-	int keeper_fd, signal_fd, master_fd;
+	int server_fd, signal_fd, master_fd;
 	struct terminal terminal;
 	struct streams streams;
 	uint64_t output_bytes_max;
@@ -41,7 +41,7 @@ struct caller {
 	struct ending ending;
 };
 
-static int write_parcel(struct caller *caller, const struct policy *policy)
+static int write_lists(struct caller *caller, const struct policy *policy)
 {
 	struct pool *pool = &caller->result->pool;
 	struct strings parts[EXEC_PART_COUNT] = { [EXEC_ARGUMENTS] = policy->command };
@@ -61,18 +61,18 @@ static int write_parcel(struct caller *caller, const struct policy *policy)
 		if (getenv(AMBIENT[i]))
 			strings_add(pool, &parts[EXEC_AMBIENT],
 				    pool_printf(pool, "%s=%s", AMBIENT[i], getenv(AMBIENT[i])));
-	strings_add(pool, &parts[EXEC_DIRECTORY], places_cwd(pool) ?: "/");
+	strings_add(pool, &parts[EXEC_DIRECTORY], paths_cwd(pool) ?: "/");
 	if (policy_limits(policy, LIMIT_TIMEOUT))
 		strings_add(pool, &parts[EXEC_TIMEOUT],
 			    pool_printf(pool, "%" PRIu64, policy->limits[LIMIT_TIMEOUT]));
-	return pool->failed ? -ENOMEM : parcel_write(parts, EXEC_PART_COUNT);
+	return pool->failed ? -ENOMEM : lists_write(parts, EXEC_PART_COUNT);
 }
 
 static int send_request(struct caller *caller, const struct policy *policy, struct error *err)
 {
 	struct pool *pool = &caller->result->pool;
 	struct session session = { 0 };
-	if ((caller->keeper_fd = control_connect(caller->layer, err)) < 0) {
+	if ((caller->server_fd = control_connect(caller->layer, err)) < 0) {
 		struct error why;
 		if (recipe_load(caller->layer, &(struct recipe){ 0 }, &why) < 0)
 			*err = why;
@@ -87,23 +87,23 @@ static int send_request(struct caller *caller, const struct policy *policy, stru
 	struct message request = message_new(MESSAGE_EXEC, CONTROL_VERSION);
 	memcpy(request.error.text, &session, sizeof(session));
 	memcpy(&request.fds[EXEC_STREAMS], session.streams, sizeof(session.streams));
-	AUTO_CLOSE int parcel_fd = request.fds[EXEC_PARCEL] = write_parcel(caller, policy);
-	int status = parcel_fd < 0 ? parcel_fd : channel_send(caller->keeper_fd, &request);
+	AUTO_CLOSE int lists_fd = request.fds[EXEC_LISTS] = write_lists(caller, policy);
+	int status = lists_fd < 0 ? lists_fd : channel_send(caller->server_fd, &request);
 	streams_close_theirs(&caller->streams);
 	return status < 0 && status != -EPIPE ? fail(err, status, "send the command to the sandbox")
 					      : 0;
 }
 
-/* Only the command stops. The keeper goes on guarding the sandbox. */
+/* Only the command stops. The server goes on guarding the sandbox. */
 static void suspend(struct caller *caller, bool whole_job)
 {
-	channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, SIGSTOP);
+	channel_tell(caller->server_fd, MESSAGE_SIGNAL, SIGSTOP);
 	terminal_drain(&caller->terminal);
 	terminal_release(&caller->terminal);
 	signals_stop_self(whole_job);
 	terminal_recheck(&caller->terminal);
 	terminal_resize(&caller->terminal);
-	channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, SIGCONT);
+	channel_tell(caller->server_fd, MESSAGE_SIGNAL, SIGCONT);
 }
 
 static void on_ready(struct caller *caller, struct message *message)
@@ -126,7 +126,7 @@ static void on_ready(struct caller *caller, struct message *message)
 static int on_message(struct caller *caller, struct error *err)
 {
 	struct message message;
-	int status = control_ask(caller->layer, caller->keeper_fd, NULL, &message, err);
+	int status = control_ask(caller->layer, caller->server_fd, NULL, &message, err);
 	if (status < 0)
 		return status == -ECONNREFUSED && caller->result->started
 			       ? refuse(err, "the sandbox was killed")
@@ -137,14 +137,14 @@ static int on_message(struct caller *caller, struct error *err)
 		suspend(caller, true);
 	} else if (message.kind == MESSAGE_STOPPED && message.value == SIGTSTP &&
 		   caller->master_fd >= 0) {
-		channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, SIGCONT);
+		channel_tell(caller->server_fd, MESSAGE_SIGNAL, SIGCONT);
 	} else if (message.kind == MESSAGE_NEWS &&
 		   (!message.value || terminal_shows_lines(&caller->terminal))) {
 		terminal_release(&caller->terminal);
 		caller->notice(message.error.text);
 	} else if (message.kind == MESSAGE_EXITED) {
 		caller->ending.wait_status = message.value;
-		status = result_read(caller->result, message.fds[CONTROL_PARCEL]);
+		status = result_read(caller->result, message.fds[CONTROL_LISTS]);
 		status = status < 0 ? fail(err, status, "read how the command ended") : 1;
 	}
 	message_close_fds(&message);
@@ -158,14 +158,14 @@ static void on_signal(struct caller *caller, int signal)
 	else if (signal == SIGTSTP)
 		suspend(caller, false);
 	else if (signal == SIGNAL_CANCEL)
-		channel_tell(caller->keeper_fd, MESSAGE_END_EXEC, 0);
+		channel_tell(caller->server_fd, MESSAGE_END_EXEC, 0);
 	else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2)
-		channel_tell(caller->keeper_fd, MESSAGE_SIGNAL, signal);
+		channel_tell(caller->server_fd, MESSAGE_SIGNAL, signal);
 	if (signal_asks_to_end(signal))
 		caller->ending.cancelled_by = signal == SIGNAL_CANCEL ? SIGKILL : signal;
 }
 
-/* What we write to a file for the command is not in the keeper's sight. */
+/* What we write to a file for the command is not in the server's sight. */
 static void check_output(struct caller *caller)
 {
 	uint64_t bytes = caller->streams.file_bytes;
@@ -181,14 +181,14 @@ static void check_output(struct caller *caller)
 	if (caller->lost_reserve_bytes == 0 && bytes <= caller->output_bytes_max)
 		return;
 	caller->is_over_limit = true;
-	channel_tell(caller->keeper_fd, MESSAGE_END_EXEC, 0);
+	channel_tell(caller->server_fd, MESSAGE_END_EXEC, 0);
 }
 
 /* Until the command has started, we don't know the limits on its output. */
 static int relay(struct caller *caller, struct error *err)
 {
 	for (int status = 0;; check_output(caller)) {
-		struct pollfd waits[WAIT_COUNT] = { [WAIT_KEEPER] = { caller->keeper_fd, POLLIN },
+		struct pollfd waits[WAIT_COUNT] = { [WAIT_SERVER] = { caller->server_fd, POLLIN },
 						    [WAIT_SIGNALS] = { caller->signal_fd,
 								       POLLIN } };
 		bool is_timed =
@@ -199,7 +199,7 @@ static int relay(struct caller *caller, struct error *err)
 			 is_timed ? TERMINAL_RECHECK_MS : -1) < 0 &&
 		    errno != EINTR)
 			return fail(err, -errno, "wait for the command");
-		if (waits[WAIT_KEEPER].revents && (status = on_message(caller, err)) != 0)
+		if (waits[WAIT_SERVER].revents && (status = on_message(caller, err)) != 0)
 			return status;
 		if (waits[WAIT_SIGNALS].revents)
 			on_signal(caller, signals_next(caller->signal_fd,
@@ -220,7 +220,7 @@ static void conclude(struct caller *caller, bool has_status)
 	struct message leftovers = message_new(MESSAGE_LEFTOVERS, 0);
 	leftovers.fds[0] = caller->streams.our_ends[STDOUT_FILENO];
 	leftovers.fds[1] = caller->streams.our_ends[STDERR_FILENO];
-	channel_send(caller->keeper_fd, &leftovers);
+	channel_send(caller->server_fd, &leftovers);
 
 	check_output(caller);
 	if (caller->lost_reserve_bytes > 0 && !result->message)
@@ -241,7 +241,7 @@ void lasting_exec(struct layer *layer, const struct policy *policy,
 		  void (*notice)(const char *text), struct result *result)
 {
 	struct caller caller = { layer,           result,          notice,
-				 .keeper_fd = -1, .master_fd = -1, .output_bytes_max = LIMIT_NONE };
+				 .server_fd = -1, .master_fd = -1, .output_bytes_max = LIMIT_NONE };
 	terminal_init(&caller.terminal);
 	streams_init(&caller.streams);
 	sigset_t before;
@@ -255,6 +255,6 @@ void lasting_exec(struct layer *layer, const struct policy *policy,
 	terminal_close(&caller.terminal);
 	streams_close(&caller.streams);
 	close_fd(&caller.master_fd);
-	close_fd(&caller.keeper_fd);
+	close_fd(&caller.server_fd);
 	signals_give_back(&caller.signal_fd, &before);
 }

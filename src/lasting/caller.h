@@ -1,7 +1,7 @@
 /* Runs a command in a lasting sandbox, and relays its terminal, streams and signals. */
 #pragma once
 
-#include "sandbox/result.h"
+#include "result/result.h"
 #include "store/layer.h"
 
 /* Of the policy, only the command, --env and --timeout count. Always fills in `result`. */

@@ -1,4 +1,4 @@
-/* The keeper's side of the control socket. */
+/* The server's side of the control socket. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -7,19 +7,19 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/parcel.h"
-#include "lasting/keeper.h"
+#include "base/lists.h"
+#include "lasting/server.h"
 
 /* A signal takes a moment to stop a process that is in a system call. */
 #define SETTLE_MS 50
 
-int client_watch(const struct keeper *keeper, struct socket_end *end, int fd)
+int client_watch(const struct server *server, struct socket_end *end, int fd)
 {
 	if (end->fd >= 0)
-		epoll_ctl(keeper->epoll_fd, EPOLL_CTL_DEL, end->fd, NULL);
+		epoll_ctl(server->epoll_fd, EPOLL_CTL_DEL, end->fd, NULL);
 	close_fd(&end->fd);
 	end->fd = fd;
-	return fd >= 0 && epoll_ctl(keeper->epoll_fd, EPOLL_CTL_ADD, fd,
+	return fd >= 0 && epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd,
 				    &(struct epoll_event){ EPOLLIN, { end } }) < 0
 		       ? -errno
 		       : 0;
@@ -51,7 +51,7 @@ void client_refuse(struct client *client, const struct error *err)
 void client_tell_result(struct client *client, int value, const struct result *result)
 {
 	struct message message = message_new(MESSAGE_EXITED, value);
-	message.fds[CONTROL_PARCEL] = result_write(result);
+	message.fds[CONTROL_LISTS] = result_write(result);
 	client_answer(client, &message);
 	message_close_fds(&message);
 	client->state = CLIENT_DONE;
@@ -73,40 +73,40 @@ static bool is_user(int fd)
 		 ours.st_ino == theirs.st_ino));
 }
 
-static void accept_client(struct keeper *keeper)
+static void accept_client(struct server *server)
 {
-	AUTO_CLOSE int fd = accept4(keeper->listen_fd, NULL, NULL, SOCK_CLOEXEC);
+	AUTO_CLOSE int fd = accept4(server->listen_fd, NULL, NULL, SOCK_CLOEXEC);
 	if (fd < 0 && errno != EAGAIN)
 		clock_sleep_ms(1);
 	struct client *client = fd < 0 ? NULL : calloc(1, sizeof(*client));
 	if (!client)
 		return;
 	client->caller = client->reaper = (struct socket_end){ client, -1 };
-	LIST_INSERT_HEAD(&keeper->clients, client, link);
-	if (client_watch(keeper, &client->caller, take_fd(&fd)) < 0)
+	LIST_INSERT_HEAD(&server->clients, client, link);
+	if (client_watch(server, &client->caller, take_fd(&fd)) < 0)
 		client_free(client);
 }
 
-static int lend(struct keeper *keeper, struct client *client, struct error *err)
+static int lend(struct server *server, struct client *client, struct error *err)
 {
-	int status = wake(keeper, &client->result, err);
-	watching_drop(&keeper->supervisor.watching);
+	int status = refresh(server, &client->result, err);
+	watching_drop(&server->supervisor.watching);
 	if (status < 0)
 		return status;
-	const struct plan *plan = &keeper->supervisor.plan;
+	const struct plan *plan = &server->supervisor.plan;
 	struct strings parts[LENT_PART_COUNT] = {
 		[LENT_WRITABLE] = plan->writable,
 		[LENT_HOME] = { (const char *[]){ plan->real_home }, 1 },
 		[LENT_DIRECTORY] = { (const char *[]){ plan->workspace ?: plan->directory }, 1 },
 	};
 	if (plan->policy->tier == TIER_VM && plan->policy->sudo)
-		parts[LENT_GRAFTS] = plan->brief.lists[BRIEF_MOUNTS];
+		parts[LENT_GUEST_MOUNTS] = plan->guest.lists[GUEST_MOUNTS];
 	struct message answer = message_new(MESSAGE_READY, 0);
-	AUTO_CLOSE int fd = answer.fds[CONTROL_PARCEL] = parcel_write(parts, LENT_PART_COUNT);
+	AUTO_CLOSE int fd = answer.fds[CONTROL_LISTS] = lists_write(parts, LENT_PART_COUNT);
 	static const enum ready_fd LENT[] = { READY_ROOT, READY_USER_NAMESPACE,
 					      READY_MOUNT_NAMESPACE };
 	for (size_t i = 0; i < COUNT_OF(LENT); i++)
-		answer.fds[LENT[i]] = keeper->supervisor.handles[LENT[i]];
+		answer.fds[LENT[i]] = server->supervisor.handles[LENT[i]];
 	memcpy(answer.error.text, &plan->identity, sizeof(plan->identity));
 	status = fd < 0 ? fd : channel_send(client->caller.fd, &answer);
 	client->state = CLIENT_DONE;
@@ -114,82 +114,82 @@ static int lend(struct keeper *keeper, struct client *client, struct error *err)
 }
 
 /* New callers wait meanwhile. The copier shares the lock, in case we are killed. */
-static void pause_for(struct keeper *keeper, struct client *client)
+static void pause_for(struct server *server, struct client *client)
 {
 	client->state = CLIENT_PAUSING;
-	keeper->held_at_ms = clock_now_ms();
-	epoll_ctl(keeper->epoll_fd, EPOLL_CTL_MOD, keeper->listen_fd, &(struct epoll_event){ 0 });
-	supervisor_hold(&keeper->supervisor, true);
-	if (!keeper_is_quiet(keeper)) {
+	server->held_at_ms = clock_now_ms();
+	epoll_ctl(server->epoll_fd, EPOLL_CTL_MOD, server->listen_fd, &(struct epoll_event){ 0 });
+	supervisor_hold(&server->supervisor, true);
+	if (!server_is_quiet(server)) {
 		clock_sleep_ms(SETTLE_MS);
-		findings_collect(keeper, false, WATCHER_RECORD, NULL);
+		findings_collect(server, false, WATCHER_RECORD, NULL);
 	}
 	struct message ready = message_new(MESSAGE_READY, 0);
-	ready.fds[0] = keeper->layer->fd;
+	ready.fds[0] = server->layer->fd;
 	client_answer(client, &ready);
 }
 
 /* The pause doesn't count toward a command's time, nor end its Ctrl-Z. */
-static void resume(struct keeper *keeper)
+static void resume(struct server *server)
 {
-	epoll_ctl(keeper->epoll_fd, EPOLL_CTL_MOD, keeper->listen_fd,
+	epoll_ctl(server->epoll_fd, EPOLL_CTL_MOD, server->listen_fd,
 		  &(struct epoll_event){ EPOLLIN });
-	supervisor_hold(&keeper->supervisor, false);
+	supervisor_hold(&server->supervisor, false);
 	struct client *client;
-	LIST_FOREACH(client, &keeper->clients, link)
+	LIST_FOREACH(client, &server->clients, link)
 	{
-		client->due_ms += client->due_ms > 0 ? clock_now_ms() - keeper->held_at_ms : 0;
+		client->due_ms += client->due_ms > 0 ? clock_now_ms() - server->held_at_ms : 0;
 		if (client->is_suspended)
 			channel_tell(client->reaper.fd, MESSAGE_SIGNAL, SIGSTOP);
 	}
 }
 
-static void stop_for(struct keeper *keeper, struct client *client, enum client_state state)
+static void stop_for(struct server *server, struct client *client, enum client_state state)
 {
 	client->state = state;
-	LIST_FOREACH(client, &keeper->clients, link)
+	LIST_FOREACH(client, &server->clients, link)
 	if (client->state == CLIENT_RUNNING)
 		channel_tell(client->reaper.fd, MESSAGE_HANG_UP, 0);
-	supervisor_stop(&keeper->supervisor, SUPERVISOR_STOP_GRACE_MS);
+	supervisor_stop(&server->supervisor, SUPERVISOR_STOP_GRACE_MS);
 }
 
-static int take_request(struct keeper *keeper, struct client *client, struct message *request,
+static int take_request(struct server *server, struct client *client, struct message *request,
 			struct error *err)
 {
-	const char *name = keeper->layer->name;
+	const char *name = server->layer->name;
 	if (!is_user(client->caller.fd))
-		return refuse(err,
-			      "the sandbox '%s' takes no orders from another sandbox or container",
-			      name);
+		return refuse(
+			err, "the sandbox '%s' takes no requests from another sandbox or container",
+			name);
 	if (request->value != CONTROL_VERSION)
 		return refuse(err,
 			      "another version of hutch started '%s'. Stop it, and start it again",
 			      name);
-	if (keeper->supervisor.is_held && request->kind != MESSAGE_STOP)
+	if (server->supervisor.is_held && request->kind != MESSAGE_STOP)
 		return refuse(err,
 			      "the sandbox '%s' is being copied. Try again when that has ended",
 			      name);
 	if (request->kind == MESSAGE_STOP) {
-		stop_for(keeper, client, CLIENT_STOPPING);
+		stop_for(server, client, CLIENT_STOPPING);
 		return 0;
 	}
-	if (supervisor_is_ending(&keeper->supervisor))
+	if (supervisor_is_ending(&server->supervisor))
 		return refuse(err, "the sandbox '%s' is stopping", name);
 
 	switch (request->kind) {
 	case MESSAGE_EXEC:
-		return execs_start(keeper, client, request, err);
+		return execs_start(server, client, request, err);
 	case MESSAGE_UPDATE:
 		client->state = CLIENT_DONE;
-		return update_running(keeper, request->fds[CONTROL_PARCEL], err)
+		return update_running(server, request->fds[CONTROL_LISTS], err)
 			       ?: channel_tell(client->caller.fd, MESSAGE_READY, 0);
 	case MESSAGE_LEND:
-		return lend(keeper, client, err);
+		return lend(server, client, err);
 	case MESSAGE_PAUSE:
-		pause_for(keeper, client);
+		pause_for(server, client);
 		return 0;
 	case MESSAGE_YIELD:
-		stop_for(keeper, client, CLIENT_YIELDING);
+		stop_for(server, client, CLIENT_YIELDING);
 		return 0;
 	default:
 		return refuse(err, "the sandbox '%s' doesn't know that request", name);
@@ -197,56 +197,56 @@ static int take_request(struct keeper *keeper, struct client *client, struct mes
 }
 
 /* A command doesn't outlive its caller. */
-static void lose_caller(struct keeper *keeper, struct client *client)
+static void lose_caller(struct server *server, struct client *client)
 {
 	if (client->state == CLIENT_PAUSING) {
-		resume(keeper);
+		resume(server);
 		channel_tell(client->caller.fd, MESSAGE_READY, 0);
 	}
 	if (client->state == CLIENT_RUNNING) {
 		result_end(&client->result, OUTCOME_CANCELLED, "its caller has gone");
-		execs_sweep(keeper, client);
+		execs_sweep(server, client);
 	}
-	client_watch(keeper, &client->caller, -1);
+	client_watch(server, &client->caller, -1);
 }
 
-static void hear_caller(struct keeper *keeper, struct client *client)
+static void hear_caller(struct server *server, struct client *client)
 {
 	struct message message;
 	struct error err = { 0 };
 	if (channel_receive(client->caller.fd, &message) < 0) {
-		lose_caller(keeper, client);
+		lose_caller(server, client);
 		return;
 	}
 	if (message.kind == MESSAGE_SIGNAL &&
 	    (message.value == SIGSTOP || message.value == SIGCONT))
 		client->is_suspended = message.value == SIGSTOP;
-	if (client->state == CLIENT_NEW && take_request(keeper, client, &message, &err) < 0)
+	if (client->state == CLIENT_NEW && take_request(server, client, &message, &err) < 0)
 		client_refuse(client, &err);
 	else if (message.kind == MESSAGE_SIGNAL || message.kind == MESSAGE_LEFTOVERS)
 		channel_send(client->reaper.fd, &message);
 	else if (message.kind == MESSAGE_END_EXEC && client->state == CLIENT_RUNNING)
-		execs_sweep(keeper, client);
+		execs_sweep(server, client);
 	message_close_fds(&message);
 }
 
-void clients_serve(struct keeper *keeper)
+void clients_serve(struct server *server)
 {
 	struct epoll_event event;
-	if (epoll_wait(keeper->epoll_fd, &event, 1, 0) < 1)
+	if (epoll_wait(server->epoll_fd, &event, 1, 0) < 1)
 		return;
 	struct socket_end *end = event.data.ptr;
 	if (!end) {
-		accept_client(keeper);
+		accept_client(server);
 		return;
 	}
 	struct client *client = end->client;
 	if (end == &client->caller)
-		hear_caller(keeper, client);
+		hear_caller(server, client);
 	else
-		execs_hear_reaper(keeper, client);
+		execs_hear_reaper(server, client);
 	if (client->caller.fd < 0 && client->state != CLIENT_SWEEPING) {
-		client_watch(keeper, &client->reaper, -1);
+		client_watch(server, &client->reaper, -1);
 		client_free(client);
 	}
 }

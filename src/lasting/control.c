@@ -68,20 +68,20 @@ int control_ask(const struct layer *layer, int fd, const struct message *message
 	return answer->kind == MESSAGE_FAILED ? refuse(err, "%s", answer->error.text) : 0;
 }
 
-/* A keeper of any version stops on SIGTERM. */
+/* A server of any version stops on SIGTERM. */
 int control_stop(const struct layer *layer, struct result *result, struct error *err)
 {
 	AUTO_CLOSE int fd = control_connect(layer, err);
 	if (fd < 0)
 		return fd == -ECONNREFUSED ? 0 : fd;
-	struct ucred keeper = { 0 };
-	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &keeper, &(socklen_t){ sizeof(keeper) });
-	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, keeper.pid, 0);
+	struct ucred server = { 0 };
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &server, &(socklen_t){ sizeof(server) });
+	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, server.pid, 0);
 
 	struct message request = message_new(MESSAGE_STOP, CONTROL_VERSION), answer;
 	int status = control_ask(layer, fd, &request, &answer, err);
 	if (status == 0) {
-		result_read(result, answer.fds[CONTROL_PARCEL]);
+		result_read(result, answer.fds[CONTROL_LISTS]);
 		message_close_fds(&answer);
 	} else if (syscall(SYS_pidfd_send_signal, pidfd, SIGTERM, NULL, 0) < 0 &&
 		   status != -ECONNREFUSED) {

@@ -1,11 +1,11 @@
 /*
- * How other commands reach a running sandbox: a socket in its folder, served by its keeper. Each
+ * How other commands reach a running sandbox: a socket in its folder, served by its server. Each
  * connection carries one request, whose value is CONTROL_VERSION:
  *
  *   MESSAGE_EXEC     answered by READY, any STOPPED and NEWS, and then EXITED with a result
- *   MESSAGE_UPDATE   with a parcel of enum update_part; answered by READY
- *   MESSAGE_LEND     answered by READY with the sandbox's handles, and a parcel of enum lent_part
- *   MESSAGE_PAUSE    answered by READY, with its lock; its processes stand still until the
+ *   MESSAGE_UPDATE   with packed lists of enum update_part; answered by READY
+ *   MESSAGE_LEND     answered by READY with the sandbox's handles, and packed lists of enum
+ * lent_part MESSAGE_PAUSE    answered by READY, with its lock; its processes stand still until the
  * connection closes MESSAGE_YIELD    it stops, and READY brings its lock; it starts again when that
  * side closes MESSAGE_STOP     answered by EXITED with a result
  *
@@ -13,13 +13,13 @@
  */
 #pragma once
 
-#include "confine/channel.h"
-#include "sandbox/result.h"
+#include "base/channel.h"
+#include "result/result.h"
 #include "store/layer.h"
 
 #define CONTROL_VERSION 1
 #define CONTROL_SOCKET "control"
-#define CONTROL_PARCEL (CHANNEL_FDS_MAX - 1) /* its place among a message's descriptors */
+#define CONTROL_LISTS (CHANNEL_FDS_MAX - 1) /* its place among a message's descriptors */
 
 enum update_part {
 	UPDATE_ADDED,
@@ -32,7 +32,7 @@ enum lent_part {
 	LENT_WRITABLE,
 	LENT_HOME,
 	LENT_DIRECTORY,
-	LENT_GRAFTS, /* BRIEF_MOUNTS, if the root is on a VM's disk */
+	LENT_GUEST_MOUNTS, /* GUEST_MOUNTS, if the root is on a VM's disk */
 	LENT_PART_COUNT
 };
 
@@ -53,7 +53,7 @@ bool control_is_running(const struct layer *layer);
 int control_ask(const struct layer *layer, int fd, const struct message *message,
 		struct message *answer, struct error *err);
 
-/* Does nothing to a sandbox that isn't running. `result` gets what its keeper has to report. */
+/* Does nothing to a sandbox that isn't running. `result` gets what its server has to report. */
 int control_stop(const struct layer *layer, struct result *result, struct error *err);
 
 /*
@@ -62,7 +62,7 @@ int control_stop(const struct layer *layer, struct result *result, struct error 
  */
 int control_borrow(struct layer *layer, bool must_stop, struct error *err);
 
-/* Whether the keeper is still there. Takes a negative one too. */
+/* Whether the server is still there. Takes a negative one too. */
 bool control_still_lends(int fd);
 
 /* Waits until the sandbox runs again, and closes the connection. Takes a negative one too. */

@@ -10,13 +10,13 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/parcel.h"
+#include "base/lists.h"
 #include "base/path.h"
-#include "confine/caller.h"
+#include "init/notify.h"
 #include "lasting/control.h"
-#include "lasting/ferry.h"
-#include "plan/places.h"
-#include "tiers/brief.h"
+#include "lasting/copy_stream.h"
+#include "policy/paths.h"
+#include "tiers/guest/config.h"
 
 /* One end of the copy. */
 struct side {
@@ -24,18 +24,18 @@ struct side {
 	const char *path; /* absolute */
 	const struct strings
 		*writable; /* on the host; NULL inside, where a link can lead nowhere else */
-	const struct strings *grafts;
+	const struct strings *guest_mounts;
 	int own_fds;
 };
 
 /* We see what the host serves to a VM, and not what that keeps on its disk or in its memory. */
 static int check_served(const struct side *side, const char *path, struct error *err)
 {
-	enum graft kind = side->grafts->count > 0 ? GRAFT_TEMP : GRAFT_LIVE;
-	for (size_t i = 0; i < side->grafts->count; i++)
-		if (path_within(path, side->grafts->items[i] + 1))
-			kind = (enum graft)side->grafts->items[i][0];
-	if (kind != GRAFT_TEMP)
+	enum guest_mount kind = side->guest_mounts->count > 0 ? GUEST_MOUNT_TEMP : GUEST_MOUNT_LIVE;
+	for (size_t i = 0; i < side->guest_mounts->count; i++)
+		if (path_within(path, side->guest_mounts->items[i] + 1))
+			kind = (enum guest_mount)side->guest_mounts->items[i][0];
+	if (kind != GUEST_MOUNT_TEMP)
 		return 0;
 	refuse(err, "with --isolation vm and --sudo, %s is the VM's own, and out of cp's reach",
 	       path);
@@ -80,7 +80,7 @@ static int send_from(const struct side *side, int channel_fd, struct error *err)
 {
 	const char *path;
 	AUTO_CLOSE int fd = open_side(side, side->path, &path, err);
-	return fd < 0 ? fd : ferry_send(channel_fd, side->own_fds, fd, side->path, err);
+	return fd < 0 ? fd : copy_stream_send(channel_fd, side->own_fds, fd, side->path, err);
 }
 
 /* As with cp, it goes into a folder that exists. `name` is "." for a folder's content alone. */
@@ -90,9 +90,9 @@ static int receive_at(const struct side *side, const char *name, int channel_fd,
 	const char *path, *folder;
 	AUTO_CLOSE int fd = open_side(side, side->path, &path, err);
 	if (fd >= 0 && fstat(fd, &st) == 0 && S_ISDIR(st.st_mode))
-		return ferry_receive(channel_fd, fd, name,
-				     path_join(side->pool, path, same(name, ".") ? "" : name),
-				     side->writable, err);
+		return copy_stream_receive(channel_fd, fd, name,
+					   path_join(side->pool, path, same(name, ".") ? "" : name),
+					   side->writable, err);
 	if (fd >= 0 && !S_ISREG(st.st_mode))
 		return refuse(
 			err,
@@ -104,7 +104,8 @@ static int receive_at(const struct side *side, const char *name, int channel_fd,
 	close_fd(&fd);
 	fd = open_side(side, path_parent(side->pool, path), &folder, err);
 	return fd < 0 ? fd
-		      : ferry_receive(channel_fd, fd, path_name(path), path, side->writable, err);
+		      : copy_stream_receive(channel_fd, fd, path_name(path), path, side->writable,
+					    err);
 }
 
 static const char *name_of(struct pool *pool, const char *typed, const char *path)
@@ -113,29 +114,29 @@ static const char *name_of(struct pool *pool, const char *typed, const char *pat
 	return same(typed, ".") || ends_with(typed, "/.") || !name[0] ? "." : name;
 }
 
-struct crossing {
+struct transfer {
 	struct side inside, outside;
 	bool goes_in;
 	const char *name;
 	struct message lent;
 };
 
-static int do_half(const struct crossing *crossing, bool is_inside, int channel_fd,
+static int do_half(const struct transfer *transfer, bool is_inside, int channel_fd,
 		   struct error *err)
 {
-	struct side side = is_inside ? crossing->inside : crossing->outside;
+	struct side side = is_inside ? transfer->inside : transfer->outside;
 	AUTO_CLOSE int own_fds = open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH), fd = channel_fd;
 	side.own_fds = own_fds;
 	struct identity identity;
-	memcpy(&identity, crossing->lent.error.text, sizeof(identity));
-	if (is_inside && caller_imitate(crossing->lent.fds, &identity) < 0)
+	memcpy(&identity, transfer->lent.error.text, sizeof(identity));
+	if (is_inside && notify_imitate(transfer->lent.fds, &identity) < 0)
 		return fail(err, -EPERM, "enter the sandbox");
-	return is_inside == crossing->goes_in ? receive_at(&side, crossing->name, fd, err)
+	return is_inside == transfer->goes_in ? receive_at(&side, transfer->name, fd, err)
 					      : send_from(&side, fd, err);
 }
 
 /* When one half fails, the other finds only that the channel has closed. */
-static int cross(const struct crossing *crossing, struct error *err)
+static int cross(const struct transfer *transfer, struct error *err)
 {
 	struct {
 		int status;
@@ -149,11 +150,11 @@ static int cross(const struct crossing *crossing, struct error *err)
 	pid_t child = fork();
 	if (child == 0) {
 		close(ends[0]);
-		inner->status = do_half(crossing, true, ends[1], &inner->error);
+		inner->status = do_half(transfer, true, ends[1], &inner->error);
 		_exit(0);
 	}
 	close(ends[1]);
-	int status = do_half(crossing, false, ends[0], err);
+	int status = do_half(transfer, false, ends[0], err);
 	while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
 		continue;
 	if (inner->status != 0 && (status == -EPIPE || status == -ECONNRESET || status == 0 ||
@@ -170,24 +171,24 @@ int lasting_copy(const struct layer *layer, const char *inside, const char *outs
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings parts[LENT_PART_COUNT] = { 0 };
-	struct crossing crossing = { { &pool, .grafts = &parts[LENT_GRAFTS] },
+	struct transfer transfer = { { &pool, .guest_mounts = &parts[LENT_GUEST_MOUNTS] },
 				     { &pool, .writable = &parts[LENT_WRITABLE] },
 				     goes_in };
 	struct message request = message_new(MESSAGE_LEND, CONTROL_VERSION);
 	AUTO_CLOSE int fd = control_connect(layer, err);
-	if (fd < 0 || places_absolute(&pool, outside, &crossing.outside.path, err) < 0 ||
-	    control_ask(layer, fd, &request, &crossing.lent, err) < 0)
+	if (fd < 0 || paths_absolute(&pool, outside, &transfer.outside.path, err) < 0 ||
+	    control_ask(layer, fd, &request, &transfer.lent, err) < 0)
 		return err->code;
-	int status = parcel_read(&pool, crossing.lent.fds[CONTROL_PARCEL], parts, LENT_PART_COUNT);
+	int status = lists_read(&pool, transfer.lent.fds[CONTROL_LISTS], parts, LENT_PART_COUNT);
 	if (status == 0) {
 		bool is_in_home = same(inside, "~") || after_prefix(inside, "~/");
-		crossing.inside.path = path_join(
-			&pool, parcel_first(&parts[is_in_home ? LENT_HOME : LENT_DIRECTORY]),
+		transfer.inside.path = path_join(
+			&pool, strings_first(&parts[is_in_home ? LENT_HOME : LENT_DIRECTORY]),
 			is_in_home ? inside + 1 + strspn(inside + 1, "/") : inside);
-		crossing.name = goes_in ? name_of(&pool, outside, crossing.outside.path)
-					: name_of(&pool, inside, crossing.inside.path);
+		transfer.name = goes_in ? name_of(&pool, outside, transfer.outside.path)
+					: name_of(&pool, inside, transfer.inside.path);
 	}
-	status = status < 0 ? fail(err, status, "hear from the sandbox") : cross(&crossing, err);
-	message_close_fds(&crossing.lent);
+	status = status < 0 ? fail(err, status, "hear from the sandbox") : cross(&transfer, err);
+	message_close_fds(&transfer.lent);
 	return status;
 }

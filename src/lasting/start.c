@@ -7,27 +7,27 @@
 #include <unistd.h>
 
 #include "base/tree.h"
-#include "lasting/keeper.h"
-#include "plan/places.h"
+#include "lasting/server.h"
+#include "policy/paths.h"
 
-/* Until it stands, the keeper is part of our job, and its errors and progress go where ours do. */
-static int fork_keeper(struct layer *layer, const struct lasting_request *request,
+/* Until it stands, the server is part of our job, and its errors and progress go where ours do. */
+static int fork_server(struct layer *layer, const struct lasting_request *request,
 		       struct error *err)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail(err, -errno, "start the sandbox's keeper");
+		return fail(err, -errno, "start the sandbox's server");
 	AUTO_CLOSE int ours = ends[0];
 	pid_t pid = fork();
 	if (pid == 0) {
 		close_others((int[]){ ends[1], layer->all_fd, layer->fd, layer->data_fd }, 4);
-		keeper_run(layer, ends[1], request->notice);
+		server_run(layer, ends[1], request->notice);
 		_exit(EXIT_SUCCESS);
 	}
-	int status = pid < 0 ? fail(err, -errno, "start the sandbox's keeper") : 0;
+	int status = pid < 0 ? fail(err, -errno, "start the sandbox's server") : 0;
 	close(ends[1]);
 
-	/* Ctrl-C reaches the keeper too, and it may leave something for us to clear away. */
+	/* Ctrl-C reaches the server too, and it may leave something for us to clear away. */
 	sigset_t held, before;
 	sigemptyset(&held);
 	sigaddset(&held, SIGINT);
@@ -35,14 +35,14 @@ static int fork_keeper(struct layer *layer, const struct lasting_request *reques
 	struct message answer = { 0 };
 	status = status ?: control_ask(layer, ours, NULL, &answer, err);
 
-	/* If its answer was lost, the keeper may have stood up, and would never end by itself. */
+	/* If its answer was lost, the server may have stood up, and would never end by itself. */
 	if (status < 0 && pid > 0 && !answer.error.text[0])
 		kill(pid, SIGTERM);
 	while (status < 0 && pid > 0 && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
 		continue;
 	sigtimedwait(&held, NULL, &(struct timespec){ 0 });
 	sigprocmask(SIG_SETMASK, &before, NULL);
-	return status == -ECONNREFUSED ? refuse(err, "the sandbox's keeper was killed") : status;
+	return status == -ECONNREFUSED ? refuse(err, "the sandbox's server was killed") : status;
 }
 
 static int check_policy(const struct policy *policy, struct error *err)
@@ -50,7 +50,7 @@ static int check_policy(const struct policy *policy, struct error *err)
 	if (policy->result_path)
 		return refuse(err, "--result belongs to a command: hutch exec NAME --result FILE");
 	for (size_t i = 0; i < policy->env_files.count; i++)
-		if (places_is_stream(policy->env_files.items[i]))
+		if (paths_is_stream(policy->env_files.items[i]))
 			return refuse(
 				err,
 				"--env-file %s can't be read again at the next start. Give a file's name",
@@ -61,7 +61,7 @@ static int check_policy(const struct policy *policy, struct error *err)
 /* The facts come last: without them, there is no sandbox. */
 static int write_down(struct layer *layer, const struct policy *policy, struct error *err)
 {
-	struct recipe recipe = { places_cwd(&layer->pool), .words = policy->words };
+	struct recipe recipe = { paths_cwd(&layer->pool), .words = policy->words };
 	if (!recipe.folder)
 		return fail(err, -ENOENT, "find the current folder");
 	if (mkdirat(layer->fd, LAYER_DATA, 0700) < 0 && errno != EEXIST)
@@ -80,7 +80,7 @@ int lasting_create(const struct lasting_request *request, const struct policy *p
 		return err->code;
 	if (layer_lock(&layer, 0, err) < 0 || layer_load(&layer, err) != -ENOENT)
 		return layer_refuse_taken(&layer, err);
-	if (write_down(&layer, policy, err) == 0 && fork_keeper(&layer, request, err) == 0)
+	if (write_down(&layer, policy, err) == 0 && fork_server(&layer, request, err) == 0)
 		return 0;
 	ids_take_rights();
 	layer_remove(&layer, &(struct error){ 0 });
@@ -93,11 +93,11 @@ int lasting_start(const struct lasting_request *request, struct error *err)
 	if (layer_find(&layer, request->store, request->name, false, err) < 0)
 		return err->code;
 	int status = -EBUSY;
-	for (unsigned waited_ms = 0; status == -EBUSY && waited_ms < LAYER_PATIENCE_MS;
+	for (unsigned waited_ms = 0; status == -EBUSY && waited_ms < LAYER_TIMEOUT_MS;
 	     waited_ms += 50) {
 		if (control_is_running(&layer))
 			return 0;
 		status = layer_lock(&layer, 50, err);
 	}
-	return status ?: fork_keeper(&layer, request, err);
+	return status ?: fork_server(&layer, request, err);
 }

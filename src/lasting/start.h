@@ -1,4 +1,4 @@
-/* Makes and starts lasting sandboxes. The caller must have no threads: the keeper is a fork of it.
+/* Makes and starts lasting sandboxes. The caller must have no threads: the server is a fork of it.
  */
 #pragma once
 
@@ -6,7 +6,7 @@
 
 struct lasting_request {
 	const char *store, *name;
-	void (*notice)(const char *text); /* called in the keeper, until the sandbox stands */
+	void (*notice)(const char *text); /* called in the server, until the sandbox stands */
 };
 
 /* On failure, nothing of it is left. */

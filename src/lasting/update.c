@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "base/parcel.h"
-#include "lasting/keeper.h"
-#include "plan/places.h"
+#include "base/lists.h"
+#include "lasting/server.h"
 #include "policy/options.h"
+#include "policy/paths.h"
 
 static const char *const LIVE[] = { "allow", "deny", "add-host", "publish", NULL };
 
@@ -32,8 +32,8 @@ static int check_word(const struct layer *layer, const struct recipe *recipe, co
 	bool is_path = option->value == VALUE_PATH || option->value == VALUE_GRANT ||
 		       option->value == VALUE_PATTERN;
 	if (is_path && value &&
-	    (places_is_stream(value + 1) ||
-	     (!strchr("/~", value[1]) && !same(places_cwd(&pool) ?: "", recipe->folder))))
+	    (paths_is_stream(value + 1) ||
+	     (!strchr("/~", value[1]) && !same(paths_cwd(&pool) ?: "", recipe->folder))))
 		return refuse(err, "%s: give a file's full path, since the sandbox starts in %s",
 			      word, recipe->folder);
 	return 0;
@@ -51,42 +51,42 @@ static int change(struct layer *layer, struct recipe *recipe, const struct strin
 		       ?: recipe_parse(recipe, policy, err);
 }
 
-static int apply(struct keeper *keeper, const struct network_policy *network, struct error *err)
+static int apply(struct server *server, const struct network_policy *network, struct error *err)
 {
-	struct supervisor *supervisor = &keeper->supervisor;
-	keeper->policy.network = *network;
+	struct supervisor *supervisor = &server->supervisor;
+	server->policy.network = *network;
 	return plan_change_network(&supervisor->plan, err)
 		       ?: brokers_update(&supervisor->brokers, &supervisor->plan,
 					 supervisor->handles[READY_USER_NAMESPACE],
-					 supervisor->handles[READY_STAGE], err) ?: engine_update(supervisor, err);
+					 supervisor->handles[READY_SCRATCH], err) ?: engine_update(supervisor, err);
 }
 
-int update_running(struct keeper *keeper, int parcel_fd, struct error *err)
+int update_running(struct server *server, int lists_fd, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings parts[UPDATE_PART_COUNT] = { 0 };
-	int status = parcel_read(&pool, parcel_fd, parts, UPDATE_PART_COUNT);
+	int status = lists_read(&pool, lists_fd, parts, UPDATE_PART_COUNT);
 	if (status < 0)
 		return fail(err, status, "read the new options");
 
 	/* The old rules stay in the pool, since the plan may still point to them. */
-	struct recipe recipe = keeper->recipe;
-	struct policy next = { .pool = keeper->policy.pool };
-	status = change(keeper->layer, &recipe, parts, true, &next, err);
-	keeper->policy.pool = next.pool;
+	struct recipe recipe = server->recipe;
+	struct policy next = { .pool = server->policy.pool };
+	status = change(server->layer, &recipe, parts, true, &next, err);
+	server->policy.pool = next.pool;
 	if (status < 0)
 		return status;
-	struct network_policy before = keeper->policy.network;
-	if (apply(keeper, &next.network, err) < 0 || recipe_save(keeper->layer, &recipe, err) < 0) {
-		if (apply(keeper, &before, &(struct error){ 0 }) < 0)
-			supervisor_stop(&keeper->supervisor, SUPERVISOR_STOP_GRACE_MS);
+	struct network_policy before = server->policy.network;
+	if (apply(server, &next.network, err) < 0 || recipe_save(server->layer, &recipe, err) < 0) {
+		if (apply(server, &before, &(struct error){ 0 }) < 0)
+			supervisor_stop(&server->supervisor, SUPERVISOR_STOP_GRACE_MS);
 		return err->code;
 	}
-	keeper->recipe = recipe;
-	wake_rewrite_guide(&keeper->supervisor);
+	server->recipe = recipe;
+	refresh_rewrite_guide(&server->supervisor);
 	for (size_t part = 0; part < UPDATE_PART_COUNT; part++)
 		for (size_t i = 0; i < parts[part].count; i++)
-			findings_log_line(keeper, "update", "%s %s",
+			findings_log_line(server, "update", "%s %s",
 					  part == UPDATE_ADDED ? "added" : "removed",
 					  parts[part].items[i]);
 	return 0;
@@ -107,7 +107,7 @@ static int update_stopped(struct layer *layer, const struct strings *parts, stru
 {
 	struct recipe recipe;
 	struct policy policy = { 0 };
-	int status = layer_lock(layer, LAYER_PATIENCE_MS, err) ?: recipe_load(layer, &recipe, err)
+	int status = layer_lock(layer, LAYER_TIMEOUT_MS, err) ?: recipe_load(layer, &recipe, err)
 		?: change(layer, &recipe, parts, false, &policy, err) ?: (parts[UPDATE_ADDED].count > 0 ? try_grants(&recipe, &policy, err) : 0) ?: recipe_save(layer, &recipe, err);
 	policy_free(&policy);
 	return status;
@@ -121,8 +121,7 @@ int lasting_update(struct layer *layer, const struct strings *added, const struc
 	if (fd < 0)
 		return fd == -ECONNREFUSED ? update_stopped(layer, parts, err) : fd;
 	struct message request = message_new(MESSAGE_UPDATE, CONTROL_VERSION);
-	AUTO_CLOSE int parcel_fd = request.fds[CONTROL_PARCEL] =
-		parcel_write(parts, COUNT_OF(parts));
-	return parcel_fd < 0 ? fail(err, parcel_fd, "write the new options")
-			     : control_ask(layer, fd, &request, &(struct message){ 0 }, err);
+	AUTO_CLOSE int lists_fd = request.fds[CONTROL_LISTS] = lists_write(parts, COUNT_OF(parts));
+	return lists_fd < 0 ? fail(err, lists_fd, "write the new options")
+			    : control_ask(layer, fd, &request, &(struct message){ 0 }, err);
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/fd.h"
-#include "plan/parts.h"
+#include "plan/core/builder.h"
 
 /* At one path: what the user asked for, then the strongest cover or the plainest step. */
 static int compare_steps(const void *left, const void *right)
@@ -201,7 +201,7 @@ static void lay_guard_on_stack(struct plan *plan, size_t mount_count, const stru
 static void lay_guards(struct plan *plan)
 {
 	size_t mount_count = plan->layout.count;
-	for (size_t i = 0; plan_has_own_root(plan) && i < plan->guard_count; i++)
+	for (size_t i = 0; plan_has_rootfs(plan) && i < plan->guard_count; i++)
 		lay_guard_on_stack(plan, mount_count, &plan->guards[i]);
 	for (size_t i = 0; i < mount_count; i++) {
 		for (size_t j = 0; j < plan->guard_count; j++)

@@ -1,5 +1,5 @@
 /* What changes in the plan of a lasting sandbox while it runs. */
-#include "plan/parts.h"
+#include "plan/core/builder.h"
 
 static bool is_set_by_option(const struct plan *plan, const char *setting)
 {
@@ -33,6 +33,6 @@ int plan_derive(struct plan *plan, const struct plan *sandbox, const struct stri
 
 int plan_change_network(struct plan *plan, struct error *err)
 {
-	plan->broker.lists[ORDER_FLAG] = plan->policy->network.flags;
+	plan->broker.lists[BROKER_FLAG] = plan->policy->network.flags;
 	return plan_hide_secrets(plan, err) ?: pool_check(&plan->pool, err);
 }

@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "confine/sudo.h"
+#include "init/sudo.h"
+#include "plan/core/builder.h"
 #include "plan/git_view.h"
-#include "plan/parts.h"
-#include "plan/places.h"
 #include "policy/envfile.h"
+#include "policy/paths.h"
 
 #define FALLBACK_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -101,11 +101,11 @@ const char *plan_variable(const struct plan *plan, const char *name)
 static int read_env_file(struct plan *plan, const char *typed, struct resolved *file,
 			 struct text *text, struct error *err)
 {
-	if (!places_is_stream(typed) &&
-	    places_resolve(&plan->pool, plan->policy, typed, file, err) < 0)
+	if (!paths_is_stream(typed) &&
+	    paths_resolve(&plan->pool, plan->policy, typed, file, err) < 0)
 		return err->code;
 
-	int status = places_is_stream(typed)
+	int status = paths_is_stream(typed)
 			     ? read_trusted(typed, ENVFILE_BYTES_MAX, text)
 			     : read_exact(AT_FDCWD, file->path, ENVFILE_BYTES_MAX, text);
 	if (status == -EINVAL)

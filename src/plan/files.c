@@ -1,5 +1,6 @@
-/* --file: text that the policy itself supplies. It lies in the stage, never in a host folder. */
-#include "plan/parts.h"
+/* --file: text that the policy itself supplies. It lies in the scratch tmpfs, never in a host
+ * folder. */
+#include "plan/core/builder.h"
 
 static const char *file_path(struct plan *plan, const char *typed)
 {

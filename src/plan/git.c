@@ -1,8 +1,8 @@
 /* Finds the workspace's repository and shares what git needs of it; and guards those in reach. */
 #include "base/fd.h"
-#include "git/keys.h"
+#include "plan/core/builder.h"
 #include "plan/git_view.h"
-#include "plan/parts.h"
+#include "workspace/git/keys.h"
 #include "workspace/tracked.h"
 #include "workspace/workspace.h"
 

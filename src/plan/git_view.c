@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/fd.h"
-#include "git/keys.h"
-#include "plan/parts.h"
+#include "plan/core/builder.h"
+#include "workspace/git/keys.h"
 
 #define IGNORES_BYTES_MAX (256 * KIB)
 
@@ -124,7 +124,8 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 
 	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%s.config",
 					 plan_digest(pool, &(struct strings){ &file.path, 1 }));
-	copy.stage_path = inside[0] ? inside + 1 : inside; /* the stage calls /run "run" */
+	copy.scratch_path =
+		inside[0] ? inside + 1 : inside; /* the scratch tmpfs calls /run "run" */
 	plan_add_file(plan, inside, config_text(plan, &copy.shown), "git");
 	plan_add_guard(plan, (struct guard){ STEP_REDIRECT, file.path, "git config", inside });
 
@@ -183,5 +184,5 @@ void plan_resume_config(struct plan *plan, const struct config_copy *copy, const
 {
 	AUTO_TEXT struct text content = { 0 };
 	text_put(&content, text);
-	plan_set_file(plan, path_join(&plan->pool, "/", copy->stage_path), &content);
+	plan_set_file(plan, path_join(&plan->pool, "/", copy->scratch_path), &content);
 }

@@ -1,8 +1,8 @@
 /* The git config that the sandbox sees in place of the host's. Private to src/plan. */
 #pragma once
 
-#include "git/load.h"
-#include "plan/plan.h"
+#include "plan/core/plan.h"
+#include "workspace/git/load.h"
 
 #define GIT_VIEW_SYSTEM_CONFIG PLAN_GUIDE_FOLDER "/gitconfig"
 

@@ -1,8 +1,8 @@
 /* The workspace, --read, --write and --hide. */
 #include "base/expand.h"
 #include "base/fd.h"
-#include "plan/parts.h"
-#include "plan/places.h"
+#include "plan/core/builder.h"
+#include "policy/paths.h"
 
 /* Too broad to become the workspace just because hutch was started there. */
 static const char *const NO_PROJECT[] = {
@@ -55,8 +55,8 @@ int plan_workspace(struct plan *plan, struct error *err)
 		return 0;
 
 	struct resolved folder;
-	if (places_resolve(&plan->pool, policy, policy->workspace ? policy->workspace : ".",
-			   &folder, err) < 0)
+	if (paths_resolve(&plan->pool, policy, policy->workspace ? policy->workspace : ".", &folder,
+			  err) < 0)
 		return error_prefix(err, "the workspace");
 	if (!S_ISDIR(folder.st.st_mode) || is_kernel_path(folder.path))
 		return refuse(err, "%s can't be the workspace: it is not an ordinary folder",
@@ -101,7 +101,7 @@ static int add_grant(struct plan *plan, const struct grant *grant, struct error 
 {
 	struct resolved source;
 	const char *dest = grant->dest ? path_clean(&plan->pool, grant->dest) : NULL;
-	int status = places_resolve(&plan->pool, plan->policy, grant->source, &source, err);
+	int status = paths_resolve(&plan->pool, plan->policy, grant->source, &source, err);
 	if (status == -ENOENT && strchr(grant->source, ':'))
 		return error_advise(err, "In PATH:DEST, DEST must be an absolute path");
 	if (status == -ENOENT && grant->writable)
@@ -195,7 +195,7 @@ static int find_all_hides(struct plan *plan, const char *typed, struct strings *
 			  struct error *err)
 {
 	const char *path, *folder = "/";
-	if (places_absolute(&plan->pool, typed, &path, err) < 0)
+	if (paths_absolute(&plan->pool, typed, &path, err) < 0)
 		return err->code;
 
 	/* The folder that a pattern starts from may itself have brackets in its name. */
@@ -219,7 +219,7 @@ int plan_add_hide(struct plan *plan, const char *typed, struct error *err)
 	struct strings matches = { 0 };
 	if (find_all_hides(plan, typed, &matches, err) < 0)
 		return err->code;
-	if (matches.count == 0 && !expand_has_pattern(typed) && !plan->own_folder)
+	if (matches.count == 0 && !expand_has_pattern(typed) && !plan->lasting_folder)
 		return refuse(err, "there is no such file or folder");
 	if (matches.count == 0 && !expand_has_pattern(typed))
 		plan_notice(

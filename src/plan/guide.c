@@ -1,6 +1,6 @@
 /* The text at /run/hutch/README, which tells an agent what it may do and what to ask for. */
-#include "plan/late.h"
-#include "plan/parts.h"
+#include "plan/core/builder.h"
+#include "plan/update.h"
 #include "policy/options.h"
 
 #define PATHS_LISTED_MAX 20
@@ -121,7 +121,7 @@ static void describe_system(struct text *text, const struct plan *plan)
 			 "Root is real. If Docker is installed, its engine starts on first use.\n");
 	text_put(
 		text,
-		plan->own_folder
+		plan->lasting_folder
 			? "Background processes live on until the sandbox is stopped. Then /tmp, /var/tmp,\n/run and /dev/shm, which are private, are emptied.\n"
 			: "Home, /tmp, /var/tmp, /run and /dev/shm are private, and are thrown away at the\nend, when all your processes are stopped too.\n");
 }
@@ -156,7 +156,7 @@ void plan_write_guide(const struct plan *plan, struct text *text)
 		"limit.\n");
 	text_put(
 		text,
-		plan->own_folder
+		plan->lasting_folder
 			? "With 'hutch update', they can allow a host or publish a port while you work.\n"
 			: "");
 }

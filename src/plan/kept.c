@@ -1,6 +1,6 @@
 /* Private folders that outlast a run: those of --keep, and the home of a lasting sandbox. */
-#include "plan/parts.h"
-#include "plan/places.h"
+#include "plan/core/builder.h"
+#include "policy/paths.h"
 
 #define KEPT_FORMAT_VERSION 1
 
@@ -9,7 +9,7 @@ static const char *const OWN_PLACES[] = { "/proc", "/dev", "/sys", PLAN_GUIDE_FO
 
 static int find_place(struct plan *plan, const char *typed, const char **path, struct error *err)
 {
-	if (places_absolute(&plan->pool, typed, path, err) < 0)
+	if (paths_absolute(&plan->pool, typed, path, err) < 0)
 		return err->code;
 	*path = path_clean(&plan->pool, *path);
 	if (path_within(*path, plan->home))
@@ -22,13 +22,13 @@ static int find_place(struct plan *plan, const char *typed, const char **path, s
 
 static int add_kept(struct plan *plan, const char *typed, struct error *err)
 {
-	const char *path, *store = plan->own_folder;
+	const char *path, *store = plan->lasting_folder;
 	if (find_place(plan, typed, &path, err) < 0 ||
 	    (!store && plan_find_store(plan, &store, err) < 0))
 		return err->code;
-	if (plan->own_folder && same(path, plan->real_home))
+	if (plan->lasting_folder && same(path, plan->real_home))
 		return 0;
-	const char *parts[] = { path, plan->own_folder ? "" : plan_project(plan) };
+	const char *parts[] = { path, plan->lasting_folder ? "" : plan_project(plan) };
 	const char *source =
 		pool_printf(&plan->pool, "%s/kept/%d-%s", store, KEPT_FORMAT_VERSION,
 			    plan_digest(&plan->pool, &(struct strings){ parts, COUNT_OF(parts) }));
@@ -50,9 +50,9 @@ void plan_home(struct plan *plan)
 	/* Someone who grants a folder that holds their home means their real one. */
 	if (plan_step_at(plan, plan->real_home)->requested)
 		return;
-	if (plan->own_folder)
+	if (plan->lasting_folder)
 		plan_add(plan, (struct step){ STEP_KEPT, plan->real_home,
-					      path_join(&plan->pool, plan->own_folder, "home"),
+					      path_join(&plan->pool, plan->lasting_folder, "home"),
 					      .origin = "home", .writable = true });
 	else
 		plan_add(plan,

@@ -1,13 +1,13 @@
 /* --protect */
-#include "plan/parts.h"
-#include "plan/places.h"
+#include "plan/core/builder.h"
+#include "policy/paths.h"
 
 static int add_protect(struct plan *plan, const char *typed, struct strings *missing,
 		       struct error *err)
 {
 	const char *path;
 	struct resolved target;
-	if (places_absolute(&plan->pool, typed, &path, err) < 0)
+	if (paths_absolute(&plan->pool, typed, &path, err) < 0)
 		return err->code;
 	bool is_missing = resolve_path(&plan->pool, path, &target) < 0;
 	if (is_missing && strchr(typed, '*'))
@@ -75,8 +75,8 @@ bool plan_was_asked_to_keep(struct plan *plan, const char *path)
 	for (size_t i = 0; !is_kept && i < plan->policy->protects.count; i++) {
 		const char *absolute;
 		struct resolved target;
-		is_kept = places_absolute(&plan->pool, plan->policy->protects.items[i], &absolute,
-					  &(struct error){ 0 }) == 0 &&
+		is_kept = paths_absolute(&plan->pool, plan->policy->protects.items[i], &absolute,
+					 &(struct error){ 0 }) == 0 &&
 			  resolve_path(&plan->pool, absolute, &target) == 0 &&
 			  path_within(path, target.path) &&
 			  !is_written_within(plan, path, target.path);
@@ -89,7 +89,7 @@ int plan_list_kept(struct plan *plan, const struct policy *policy, struct string
 {
 	if (plan_begin(plan, policy, err) < 0)
 		return err->code;
-	plan->own_folder = ""; /* for which a path to hide need not exist */
+	plan->lasting_folder = ""; /* for which a path to hide need not exist */
 	if (plan_hides(plan, err) < 0 || plan_protects(plan, err) < 0)
 		return err->code;
 	plan_given_variables(plan, &(struct error){ 0 });

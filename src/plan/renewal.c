@@ -1,7 +1,7 @@
 /* Finds the guards that a lasting sandbox should have now. See late.h. */
 #include "base/fd.h"
-#include "plan/late.h"
-#include "plan/parts.h"
+#include "plan/core/builder.h"
+#include "plan/update.h"
 
 static struct strings copy_of(struct pool *pool, const struct strings *list)
 {

@@ -1,6 +1,6 @@
 /* Files in the home folder that programs on the host act on. A project's are the survey's business.
  */
-#include "plan/parts.h"
+#include "plan/core/builder.h"
 
 /* clang-format off */
 /* These matter when the home folder is granted, or when they are links into a project. */

@@ -1,7 +1,7 @@
 /* Has src/workspace survey the shared folders, and turns the covers that it chooses into guards. */
 #include "base/fd.h"
-#include "plan/parts.h"
-#include "policy/units.h"
+#include "base/units.h"
+#include "plan/core/builder.h"
 #include "workspace/answers.h"
 #include "workspace/covers.h"
 #include "workspace/history.h"

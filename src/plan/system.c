@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/dir.h"
-#include "confine/spec.h"
-#include "plan/parts.h"
+#include "init/spec.h"
+#include "plan/core/builder.h"
 
 static const char *const SYSTEM_FOLDERS[] = {
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store",
@@ -167,8 +167,7 @@ static void share_etc(struct plan *plan)
 static void add_accounts(struct plan *plan, const char *path, const char *first, const char *ours,
 			 unsigned id, const char *last)
 {
-	const char *text =
-		plan_has_own_root(plan) ? plan_stack_accounts(plan, path, ours, id) : NULL;
+	const char *text = plan_has_rootfs(plan) ? plan_stack_accounts(plan, path, ours, id) : NULL;
 	plan_add_file(plan, path, text ?: pool_printf(&plan->pool, "%s%s%s", first, ours, last),
 		      "system");
 }
@@ -179,7 +178,7 @@ void plan_account(struct plan *plan)
 	const struct identity *identity = &plan->identity;
 	add_accounts(plan, "/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n",
 		     pool_printf(&plan->pool, "%s:%s:%u:%u:%s:%s:/bin/sh\n", plan->user,
-				 plan_has_own_root(plan) ? "*" : "x", identity->uid, identity->gid,
+				 plan_has_rootfs(plan) ? "*" : "x", identity->uid, identity->gid,
 				 plan->user, plan->home),
 		     identity->uid, "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n");
 	add_accounts(plan, "/etc/group", "root:x:0:\n",
@@ -191,9 +190,9 @@ void plan_account(struct plan *plan)
 static void share_system(struct plan *plan)
 {
 	for (size_t i = 0; !plan->policy->image && i < COUNT_OF(SYSTEM_FOLDERS); i++)
-		if (!plan_has_own_root(plan) || ends_with(SYSTEM_FOLDERS[i], "/store"))
+		if (!plan_has_rootfs(plan) || ends_with(SYSTEM_FOLDERS[i], "/store"))
 			share_link(plan, "/", SYSTEM_FOLDERS[i]);
-	if (plan_has_own_root(plan)) {
+	if (plan_has_rootfs(plan)) {
 		plan_stacks(plan);
 		return;
 	}
@@ -229,9 +228,9 @@ void plan_system(struct plan *plan)
 }
 
 /* No step holds another, so they need no arranging. */
-void plan_system_of_hull(struct plan *plan)
+void plan_system_of_engine_root(struct plan *plan)
 {
-	plan_add(plan, (struct step){ STEP_SEALED, "/", "hull" });
+	plan_add(plan, (struct step){ STEP_SEALED, "/", "engine" });
 	plan_add(plan, (struct step){ STEP_PROC, "/proc" });
 	plan_add(plan, (struct step){ STEP_PTYS, "/dev/pts" });
 	for (size_t i = 0; i < COUNT_OF(SYSTEM_FOLDERS); i++)

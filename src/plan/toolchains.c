@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/dir.h"
-#include "plan/parts.h"
+#include "plan/core/builder.h"
 
 #define PATH_ENTRIES_MAX 256
 

@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "base/suggest.h"
 #include "policy/envfile.h"
 #include "policy/name.h"
-#include "policy/suggest.h"
 
 #define YEAR_MS (UINT64_C(365) * 86400 * 1000)
 

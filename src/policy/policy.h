@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/pool.h"
-#include "policy/network.h"
+#include "base/units.h"
+#include "net/rules/policy.h"
 #include "policy/tier.h"
-#include "policy/units.h"
 
 #define POLICY_GRANTS_MAX 256
 #define POLICY_KEEPS_MAX 16

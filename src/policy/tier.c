@@ -1,7 +1,7 @@
 #include "policy/tier.h"
 
+#include "base/suggest.h"
 #include "policy/options.h"
-#include "policy/suggest.h"
 
 static const char *const NAMES[TIER_COUNT] = { "process", "gvisor", "vm", "wasm", "landlock" };
 

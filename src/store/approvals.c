@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "policy/host.h"
+#include "net/rules/host.h"
 
 #define FILE_NAME "approvals.json"
 #define DRAFT_NAME "approvals.json.new"

@@ -71,9 +71,9 @@ int layer_find(struct layer *layer, const char *store, const char *name, bool cr
 	return layer->fd < 0 ? fail(err, layer->fd, "open %s", layer->path) : 0;
 }
 
-int layer_lock(struct layer *layer, unsigned patience_ms, struct error *err)
+int layer_lock(struct layer *layer, unsigned timeout_ms, struct error *err)
 {
-	for (uint64_t end_ms = clock_now_ms() + patience_ms;
+	for (uint64_t end_ms = clock_now_ms() + timeout_ms;
 	     flock(layer->fd, LOCK_EX | LOCK_NB) < 0;) {
 		if (errno != EWOULDBLOCK)
 			return fail(err, -errno, "lock %s", layer->path);
@@ -202,7 +202,7 @@ bool layer_is_recent(const struct layer *layer, const struct stat *st)
 int layer_is_opaque(int folder_fd)
 {
 	char value = 0;
-	if (fgetxattr(folder_fd, LAYER_OPAQUE_XATTR, &value, 1) < 0 && error_is_mishap(-errno))
+	if (fgetxattr(folder_fd, LAYER_OPAQUE_XATTR, &value, 1) < 0 && error_is_transient(-errno))
 		return -errno;
 	return value == 'y';
 }

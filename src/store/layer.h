@@ -5,7 +5,7 @@
  *   layer/0, 1       what was written over each root, as overlayfs keeps it
  *   layer/...        what is known of the host's files, and changes to git config
  *   layer/home, root, kept   a lasting sandbox's own files
- *   recipe, log, control     its options, its audit log, and its keeper's socket
+ *   recipe, log, control     its options, its audit log, and its server's socket
  *   snapshots/TAG    a copy of `layer`
  *   discarded/TIME   what gave way in an apply's conflicts
  *   scratch          what a run or a command needs meanwhile
@@ -63,9 +63,9 @@ void layer_close(struct layer *layer);
 int layer_find(struct layer *layer, const char *store, const char *name, bool creates,
 	       struct error *err);
 
-/* Waits `patience_ms` at most, and then returns -EBUSY. */
-int layer_lock(struct layer *layer, unsigned patience_ms, struct error *err);
-#define LAYER_PATIENCE_MS 2000
+/* Waits `timeout_ms` at most, and then returns -EBUSY. */
+int layer_lock(struct layer *layer, unsigned timeout_ms, struct error *err);
+#define LAYER_TIMEOUT_MS 2000
 
 /* Reads the facts. Returns -ENOENT if there are none yet. */
 int layer_load(struct layer *layer, struct error *err);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "policy/host.h"
+#include "net/rules/host.h"
 #include "store/answer.h"
 #include "store/log.h"
 

@@ -1,6 +1,6 @@
 /* Finds what differs between two manifests. A file that was only touched has not changed. */
 #include "base/path.h"
-#include "git/repo.h"
+#include "workspace/git/repo.h"
 #include "workspace/git_files.h"
 #include "workspace/ignores.h"
 #include "workspace/record.h"

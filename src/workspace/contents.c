@@ -145,7 +145,7 @@ static uint32_t judge(const struct folder *folder, int folder_fd, const struct f
 	if (status == -ENOENT)
 		return ENTRY_RACY;
 	if (status < 0)
-		return error_is_mishap(status) ? ENTRY_UNREAD : ENTRY_SECRET;
+		return error_is_transient(status) ? ENTRY_UNREAD : ENTRY_SECRET;
 	AUTO_TEXT struct text rest = { 0 };
 	if (traits)
 		return ENTRY_TOKENS;
@@ -259,7 +259,7 @@ static void read_file(struct reading *reading, const struct folder *folder, int 
 		if (status == 0)
 			entry->flags = (entry->flags & ~(uint32_t)ENTRY_PASSED) | ENTRY_KEPT |
 				       ENTRY_NEWLY_KEPT;
-		else if (error_is_mishap(status) || status == -ENOSPC || status == -EDQUOT ||
+		else if (error_is_transient(status) || status == -ENOSPC || status == -EDQUOT ||
 			 status == -EFBIG)
 			give_up(reading, status, "make a checkpoint of", folder->path);
 		if (status == 0)
@@ -282,7 +282,7 @@ static void do_job(void *context, size_t index)
 	if (reading->survey->is_cancelled && reading->survey->is_cancelled())
 		give_up(reading, -ECANCELED, "survey", job->folder->path);
 	AUTO_CLOSE int fd = reading->has_failed ? -1 : survey_open_folder(job->folder, O_PATH);
-	if (error_is_mishap(fd))
+	if (error_is_transient(fd))
 		give_up(reading, fd, "survey", job->folder->path);
 	AUTO_TEXT struct text text = { 0 }, gathered = { 0 };
 	for (size_t i = job->first; fd >= 0 && i < job->end; i++)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "confine/layout.h"
+#include "init/layout.h"
 #include "workspace/tracked.h"
 #include "workspace/workspace.h"
 

@@ -17,7 +17,7 @@
 #define SWEEP_EVERY_NS (60 * NS_PER_MINUTE)
 #define SWEEP_EVERY_BYTES (512 * MIB)
 #define HOLE_BYTES_MIN (64 * KIB)
-#define TALLY STORE_ALL "/.tally"
+#define COUNTERS STORE_ALL "/.tally"
 
 struct sweep {
 	struct pool pool;
@@ -263,23 +263,23 @@ uint64_t expiry_sweep(const char *state_folder, uint64_t age_ms, bool is_dry)
 void expiry_note(const char *state_folder, uint64_t stored_bytes)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	AUTO_CLOSE int fd = stored_bytes == 0
-				    ? -1
-				    : create_exact(AT_FDCWD, path_join(&pool, state_folder, TALLY),
-						   O_RDWR, 0600);
+	AUTO_CLOSE int fd =
+		stored_bytes == 0 ? -1
+				  : create_exact(AT_FDCWD, path_join(&pool, state_folder, COUNTERS),
+						 O_RDWR, 0600);
 	struct {
 		int64_t swept_ns;
 		uint64_t bytes;
-	} tally = { clock_real_ns() };
-	if (fd < 0 || pread(fd, &tally, sizeof(tally), 0) < 0)
+	} counters = { clock_real_ns() };
+	if (fd < 0 || pread(fd, &counters, sizeof(counters), 0) < 0)
 		return;
-	tally.bytes += stored_bytes;
-	bool is_due = tally.bytes > SWEEP_EVERY_BYTES ||
-		      llabs(clock_real_ns() - tally.swept_ns) > SWEEP_EVERY_NS;
+	counters.bytes += stored_bytes;
+	bool is_due = counters.bytes > SWEEP_EVERY_BYTES ||
+		      llabs(clock_real_ns() - counters.swept_ns) > SWEEP_EVERY_NS;
 	if (is_due) {
-		tally.swept_ns = clock_real_ns();
-		tally.bytes = 0;
+		counters.swept_ns = clock_real_ns();
+		counters.bytes = 0;
 	}
-	if (pwrite(fd, &tally, sizeof(tally), 0) > 0 && is_due)
+	if (pwrite(fd, &counters, sizeof(counters), 0) > 0 && is_due)
 		expiry_sweep(state_folder, 0, false);
 }

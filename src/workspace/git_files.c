@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/path.h"
-#include "git/keys.h"
+#include "workspace/git/keys.h"
 
 static const struct {
 	enum git_file role;

@@ -1,7 +1,7 @@
 /* What each file in a git folder means to the host, and what git config may make it run. No I/O. */
 #pragma once
 
-#include "git/config.h"
+#include "workspace/git/config.h"
 
 enum git_file {
 	GIT_FILE_OTHER,

@@ -2,13 +2,13 @@
 
 #include <sys/socket.h>
 
+#include "base/channel.h"
 #include "base/fd.h"
-#include "base/parcel.h"
+#include "base/lists.h"
 #include "base/path.h"
 #include "base/program.h"
-#include "confine/channel.h"
-#include "git/lines.h"
-#include "git/repo.h"
+#include "workspace/git/lines.h"
+#include "workspace/git/repo.h"
 #include "workspace/rules.h"
 #include "workspace/tracked.h"
 
@@ -108,9 +108,9 @@ static void call_helper(const struct inquiry *inquiry, struct text *answers)
 {
 	int ends[2] = { -1, -1 }, pidfd = -1;
 	const char *helper = inquiry->workspace->helper;
-	struct message orders = message_new(MESSAGE_ORDERS, 0);
-	AUTO_CLOSE int parcel_fd = orders.fds[0] = parcel_write(inquiry->parts, HISTORY_PART_COUNT);
-	if (parcel_fd >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
+	struct message orders = message_new(MESSAGE_CONFIG, 0);
+	AUTO_CLOSE int lists_fd = orders.fds[0] = lists_write(inquiry->parts, HISTORY_PART_COUNT);
+	if (lists_fd >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
 	    channel_send(ends[0], &orders) == 0)
 		pidfd = program_start(helper, (const char *const[]){ helper, HISTORY_TASK, NULL },
 				      (const char *const[]){ NULL }, ends[1]);

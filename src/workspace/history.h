@@ -11,7 +11,8 @@
 #define HISTORY_PROGRAM "hutch-review"
 #define HISTORY_TASK "--find-in-history"
 
-/* The parcel that the helper is sent. It answers with a byte for each path: 1 if it was held. */
+/* The packed lists that the helper is sent. It answers with a byte for each path: 1 if it was held.
+ */
 enum history_part {
 	HISTORY_OBJECTS, /* their folder */
 	HISTORY_TIPS,

@@ -1,7 +1,7 @@
 #include "workspace/ignores.h"
 
 #include "base/path.h"
-#include "git/lines.h"
+#include "workspace/git/lines.h"
 
 void ignores_free(struct ignores *ignores)
 {

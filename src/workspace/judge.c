@@ -8,16 +8,16 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/resolve.h"
-#include "git/lines.h"
-#include "git/repo.h"
 #include "workspace/answers.h"
 #include "workspace/aside.h"
+#include "workspace/git/lines.h"
+#include "workspace/git/repo.h"
 #include "workspace/git_files.h"
 #include "workspace/history.h"
 #include "workspace/rules.h"
 
 #define ROUNDS_MAX 6
-#define PATIENCE_MS 500 /* for a file that is open for writing */
+#define TIMEOUT_MS 500 /* for a file that is open for writing */
 #define QUESTIONS_MAX 4096
 #define QUESTIONS_BYTES_MAX (64 * MIB)
 #define CONFIG_ENTRIES_MAX 2048 /* more than the baseline has */
@@ -255,7 +255,7 @@ static bool waits(struct judge *judge)
 {
 	if (judge->waiting_since_ms == 0)
 		judge->waiting_since_ms = clock_now_ms();
-	if (clock_now_ms() - judge->waiting_since_ms >= PATIENCE_MS)
+	if (clock_now_ms() - judge->waiting_since_ms >= TIMEOUT_MS)
 		return false;
 	return judge->is_waiting = true;
 }
@@ -553,7 +553,7 @@ static void judge_file(struct round *round, struct folder *folder, struct file *
 	suspect.is_read = status == 0;
 	if (status == 0) {
 		weigh(round, &suspect);
-	} else if (status == -ENOENT || error_is_mishap(status)) {
+	} else if (status == -ENOENT || error_is_transient(status)) {
 		hold(round->judge, &suspect);
 		folder->is_dirty = round->has_more = true;
 	} else {

@@ -30,8 +30,14 @@ core_sources += files(
   'walk.c',
   'watcher.c',
   'workspace.c',
+  'git/config.c',
+  'git/index.c',
+  'git/keys.c',
+  'git/lines.c',
+  'git/load.c',
+  'git/repo.c',
 )
-core_libraries += dependency('threads')
-foreach name : ['blank', 'git_programs', 'manifest', 'record', 'rules', 'run']
-  fuzzers += {name: []}
-endforeach
+plain_fuzzers += [
+  'blank', 'git_programs', 'gitconfig', 'gitindex', 'gitlines', 'giturl', 'manifest', 'record',
+  'rules', 'run',
+]

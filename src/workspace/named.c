@@ -2,8 +2,8 @@
  */
 #include "base/path.h"
 #include "base/resolve.h"
-#include "git/load.h"
-#include "git/repo.h"
+#include "workspace/git/load.h"
+#include "workspace/git/repo.h"
 #include "workspace/git_files.h"
 #include "workspace/workspace.h"
 

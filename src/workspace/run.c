@@ -1,4 +1,5 @@
-/* The file is a line with the version, a line with the two numbers, and then a parcel's entries. */
+/* The file is a line with the version, a line with the two numbers, and then packed lists's
+ * entries. */
 #include "workspace/run.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/parcel.h"
+#include "base/lists.h"
 #include "base/path.h"
 
 #define MARK_LEAD "hutch run "
@@ -53,7 +54,7 @@ int run_parse(struct run *run, const struct text *text)
 	struct text entries = { text->data + HEADER_BYTES, text->size - HEADER_BYTES };
 	while (entries.size > 0 && entries.data[entries.size - 1])
 		entries.size--;
-	if (!parcel_unpack(&run->pool, &entries, run->lists, RUN_LIST_COUNT))
+	if (!lists_unpack(&run->pool, &entries, run->lists, RUN_LIST_COUNT))
 		return -EINVAL;
 	return run->pool.failed ? -ENOMEM : 0;
 }
@@ -62,7 +63,7 @@ int run_create(struct run *run, struct store *store, struct error *err)
 {
 	AUTO_TEXT struct text text = { 0 };
 	put_header(run, &text);
-	parcel_pack(run->lists, RUN_LIST_COUNT, &text);
+	lists_pack(run->lists, RUN_LIST_COUNT, &text);
 	run->id = store_new_id(store);
 	store->has_no_runs = false;
 	run->fd = text.failed || run->pool.failed
@@ -83,7 +84,7 @@ int run_open(struct run *run, const struct store *store, uint64_t id, struct err
 	AUTO_TEXT struct text text = { 0 };
 	run->id = id;
 	run->fd = open_exact(store->fd, name.text, O_RDWR);
-	int status = run->fd < 0 ? run->fd : read_all(run->fd, PARCEL_BYTES_MAX, &text);
+	int status = run->fd < 0 ? run->fd : read_all(run->fd, LISTS_BYTES_MAX, &text);
 	struct stat st;
 	if (status == 0 && flock(run->fd, LOCK_SH | LOCK_NB) == 0 && fstat(run->fd, &st) == 0)
 		run->ended_ns = clock_ns(st.st_mtim) + SILENCE_NS;
@@ -113,7 +114,7 @@ void run_add(struct run *run, enum run_list list, const char *string)
 	AUTO_TEXT struct text text = { 0 };
 	struct strings lists[RUN_LIST_COUNT] = { 0 };
 	lists[list] = (struct strings){ &string, 1 };
-	parcel_pack(lists, RUN_LIST_COUNT, &text);
+	lists_pack(lists, RUN_LIST_COUNT, &text);
 	write_all(run->fd, text_string(&text), text.size);
 }
 

@@ -9,7 +9,7 @@
  *   snapshots/DIGEST a link to the manifest in a lasting sandbox's snapshot
  *   answers          what agents remember inside
  *   trusted          the refs and the settings that the user has had
- *   untold            findings that no one has heard, since hutch was killed
+ *   unreported            findings that no one has heard, since hutch was killed
  *
  * An ID is a time in nanoseconds, as 16 hexadecimal digits. Whoever changes any of it holds a lock
  * on the folder. Each file is renamed into place whole, or is not named by another until it is.
@@ -27,7 +27,7 @@
 #define STORE_UNDONE "undone/"
 #define STORE_ANSWERS "answers"
 #define STORE_TRUSTED "trusted"
-#define STORE_UNTOLD "untold"
+#define STORE_UNREPORTED "untold"
 
 struct store {
 	struct pool pool;

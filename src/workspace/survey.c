@@ -140,7 +140,7 @@ int survey_set_roots(struct survey *survey, const struct strings *paths, const u
 	for (struct manifest_root *root = survey->manifest.roots; root; root = root->next) {
 		close_fd(&root->fd);
 		root->fd = open_exact(AT_FDCWD, root->top->path, O_PATH | O_DIRECTORY);
-		if (root->fd < 0 && (paths || error_is_mishap(root->fd)))
+		if (root->fd < 0 && (paths || error_is_transient(root->fd)))
 			return fail(err, root->fd, "survey %s", root->top->path);
 		struct statfs fs = { 0 };
 		fstatfs(root->fd, &fs);

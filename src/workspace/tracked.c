@@ -5,7 +5,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/path.h"
-#include "git/repo.h"
+#include "workspace/git/repo.h"
 
 struct tracked_path {
 	size_t path_at; /* in the index's `names` */

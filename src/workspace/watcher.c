@@ -3,11 +3,11 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "base/channel.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/ids.h"
-#include "base/parcel.h"
-#include "confine/channel.h"
+#include "base/lists.h"
 #include "workspace/answers.h"
 #include "workspace/aside.h"
 #include "workspace/covers.h"
@@ -30,7 +30,7 @@
 #define READ_EVERY_MS 10
 #define COUNT_EVERY_MS 100
 #define KEEP_ALIVE_MS 10000
-#define ANSWERS_PATIENCE_MS 500
+#define ANSWERS_TIMEOUT_MS 500
 #define SOCKET_LIST_BYTES_MAX (16 * MIB)
 
 struct watcher {
@@ -62,7 +62,7 @@ static int ask_for_cover(const struct watcher *watcher, struct cover cover, stru
 						   { &cover.origin, 1 },
 						   { &cover.text, cover.text != NULL } };
 	struct message message = message_new(MESSAGE_COVER, (int)cover.kind);
-	AUTO_CLOSE int fd = message.fds[0] = parcel_write(parts, COVER_PART_COUNT);
+	AUTO_CLOSE int fd = message.fds[0] = lists_write(parts, COVER_PART_COUNT);
 	int status = fd < 0 ? fd : channel_send_within(watcher->orders->channel_fd, &message, -1);
 	return status < 0 && status != -EPIPE ? fail(err, status, "cover %s", cover.path) : 0;
 }
@@ -91,7 +91,7 @@ static bool move_answers(void *context, const char *path, const struct text *con
 		ask_for_cover(watcher, (struct cover){ STEP_REDIRECT, path, COVER_ANSWERS_ORIGIN },
 			      &(struct error){ 0 });
 	}
-	return clock_now_ms() - watcher->answers_offered_ms < ANSWERS_PATIENCE_MS;
+	return clock_now_ms() - watcher->answers_offered_ms < ANSWERS_TIMEOUT_MS;
 }
 
 /* The list has each name as its program spelled it. Those of the sandbox's are in another. */
@@ -285,7 +285,7 @@ static int record(struct watcher *watcher, const char *label, bool is_last, stru
 	save_record(watcher, label, is_last);
 	disarm_tell(judge);
 	if (watcher->is_alone)
-		workspace_save_untold(watcher->workspace);
+		workspace_save_unreported(watcher->workspace);
 	store_unlock(&survey->store);
 	return 0;
 }
@@ -297,7 +297,7 @@ static int hand_over(struct watcher *watcher, struct error *err)
 	struct message answer =
 		message_new(MESSAGE_FINISHED, (int)min_u64(findings->changed_files, INT_MAX));
 	AUTO_CLOSE int fd = answer.fds[0] =
-		findings->parts.count > 0 ? parcel_write(&findings->parts, 1) : -1;
+		findings->parts.count > 0 ? lists_write(&findings->parts, 1) : -1;
 	int status = fd < -1 ? fd : channel_send_within(watcher->orders->channel_fd, &answer, -1);
 	if (status < 0)
 		return fail(err, status, "report on the workspace");
@@ -430,7 +430,7 @@ void watcher_run(struct workspace *workspace, const struct watcher_orders *order
 		channel_send(orders->channel_fd, &failed);
 		disarm_tell(&watcher.judge);
 		if (store_lock(&workspace->survey.store, &failed.error) == 0)
-			workspace_save_untold(workspace);
+			workspace_save_unreported(workspace);
 		store_unlock(&workspace->survey.store);
 	}
 	expiry_note(workspace->survey.store.state_folder, workspace->survey.stored_bytes);

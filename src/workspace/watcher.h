@@ -4,8 +4,8 @@
  * slower. It reacts to a change: it can't prevent one.
  *
  * The supervisor sends MESSAGE_REPORT, with an enum watcher_request and a record's label. The
- * answer is MESSAGE_FINISHED, with the number of changed files and perhaps a parcel of findings. At
- * any time there may come MESSAGE_COVER, MESSAGE_NEWS, or a last MESSAGE_FAILED.
+ * answer is MESSAGE_FINISHED, with the number of changed files and perhaps packed lists of
+ * findings. At any time there may come MESSAGE_COVER, MESSAGE_NEWS, or a last MESSAGE_FAILED.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ enum watcher_request {
 	WATCHER_FINISH, /* the same, and no process is left */
 };
 
-/* The parcel of MESSAGE_COVER, whose value is an enum step_kind. */
+/* The packed lists of MESSAGE_COVER, whose value is an enum step_kind. */
 enum cover_part {
 	COVER_PATH,
 	COVER_ORIGIN,

@@ -4,13 +4,13 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/parcel.h"
+#include "base/lists.h"
 #include "base/path.h"
 #include "workspace/expiry.h"
 #include "workspace/judge.h"
 #include "workspace/trusted.h"
 
-#define UNTOLD_MARK "hutch findings 1\n"
+#define UNREPORTED_MARK "hutch findings 1\n"
 
 void workspace_close(struct workspace *workspace)
 {
@@ -106,7 +106,7 @@ int workspace_compare(struct workspace *workspace, const struct run *run, struct
 		      struct error *err)
 {
 	const struct survey *survey = &workspace->survey;
-	record->label = pool_string(&record->pool, parcel_first(&run->lists[RUN_LABEL]) ?: "");
+	record->label = pool_string(&record->pool, strings_first(&run->lists[RUN_LABEL]) ?: "");
 	record->time_ns = (int64_t)min_u64((uint64_t)clock_real_ns(), (uint64_t)run->ended_ns);
 	if (run->baseline == survey->manifest_id || run->lists[RUN_WRITABLE].count == 0)
 		return 0;
@@ -193,32 +193,32 @@ static int visit_others(struct workspace *workspace, const uint64_t *ids, bool r
 	return 0;
 }
 
-void workspace_take_untold(struct workspace *workspace)
+void workspace_take_unreported(struct workspace *workspace)
 {
 	struct findings *findings = &workspace->findings;
 	AUTO_TEXT struct text text = { 0 };
-	if (read_exact(workspace->survey.store.fd, STORE_UNTOLD, PARCEL_BYTES_MAX, &text) < 0)
+	if (read_exact(workspace->survey.store.fd, STORE_UNREPORTED, LISTS_BYTES_MAX, &text) < 0)
 		return;
-	char *entries = (char *)after_prefix(text_string(&text), UNTOLD_MARK);
+	char *entries = (char *)after_prefix(text_string(&text), UNREPORTED_MARK);
 	struct strings parts = { 0 };
 	if (entries)
-		parcel_unpack(&findings->pool,
-			      &(struct text){ entries, text.size - strlen(UNTOLD_MARK) }, &parts,
-			      1);
+		lists_unpack(&findings->pool,
+			     &(struct text){ entries, text.size - strlen(UNREPORTED_MARK) }, &parts,
+			     1);
 	for (size_t i = 0; i + FINDING_PARTS <= parts.count; i += FINDING_PARTS)
 		findings_add(findings, parts.items[i], parts.items[i + 1], "%s",
 			     parts.items[i + 2]);
-	unlinkat(workspace->survey.store.fd, STORE_UNTOLD, 0);
+	unlinkat(workspace->survey.store.fd, STORE_UNREPORTED, 0);
 }
 
-void workspace_save_untold(struct workspace *workspace)
+void workspace_save_unreported(struct workspace *workspace)
 {
 	AUTO_TEXT struct text text = { 0 };
-	workspace_take_untold(workspace);
-	text_put(&text, UNTOLD_MARK);
-	parcel_pack(&workspace->findings.parts, 1, &text);
+	workspace_take_unreported(workspace);
+	text_put(&text, UNREPORTED_MARK);
+	lists_pack(&workspace->findings.parts, 1, &text);
 	if (workspace->findings.parts.count > 0)
-		store_save(&workspace->survey.store, STORE_UNTOLD, &text, &(struct error){ 0 });
+		store_save(&workspace->survey.store, STORE_UNREPORTED, &text, &(struct error){ 0 });
 }
 
 int workspace_checkpoint(struct workspace *workspace, enum others others, struct error *err)
@@ -241,7 +241,7 @@ int workspace_checkpoint(struct workspace *workspace, enum others others, struct
 	    (survey->has_changed && trusted_update(survey, err) < 0) ||
 	    survey_save(survey, err) < 0 || visit_others(workspace, ids, true, others, err) < 0)
 		return err->code;
-	workspace_take_untold(workspace);
+	workspace_take_unreported(workspace);
 	return 0;
 }
 

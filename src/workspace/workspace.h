@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "git/config.h"
 #include "workspace/findings.h"
+#include "workspace/git/config.h"
 #include "workspace/record.h"
 #include "workspace/survey.h"
 
@@ -70,8 +70,8 @@ int workspace_record(struct workspace *workspace, struct run *run, const char *l
 		     struct error *err);
 
 /* Keeps the findings for the next run to tell. */
-void workspace_save_untold(struct workspace *workspace);
-void workspace_take_untold(struct workspace *workspace);
+void workspace_save_unreported(struct workspace *workspace);
+void workspace_take_unreported(struct workspace *workspace);
 
 /* named.c: finds the paths that git config and host-run links name, and has the survey mark them.
  */

@@ -1,8 +1,8 @@
 #include <jansson.h>
 
+#include "front/lib/capture.h"
+#include "front/lib/output.h"
 #include "fuzz.h"
-#include "lib/capture.h"
-#include "lib/output.h"
 
 /* The first two bytes give the limit, and the size of each piece. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

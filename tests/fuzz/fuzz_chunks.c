@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "wire/body.h"
+#include "net/wire/body.h"
 
 /* Decodes a chunked body that arrives `step` bytes at a time. */
 static enum body_event decode(struct cursor all, size_t step, struct text *out, size_t *used)

@@ -1,6 +1,6 @@
-#include "definition/merge.h"
-#include "definition/parse.h"
 #include "fuzz.h"
+#include "policy/definition/merge.h"
+#include "policy/definition/parse.h"
 
 /* What needs no trust must leave the policy with nothing that a bare one lacks. */
 static void check_grants_nothing(const struct policy *policy)

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "wire/dns.h"
+#include "net/wire/dns.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

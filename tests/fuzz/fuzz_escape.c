@@ -2,7 +2,7 @@
 #include <wchar.h>
 
 #include "fuzz.h"
-#include "wire/escape.h"
+#include "supervisor/terminal/escape.h"
 
 static void run(struct cursor bytes, size_t step, bool allows_reports, struct text *out)
 {

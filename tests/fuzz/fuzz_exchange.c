@@ -2,8 +2,8 @@
  * Plays the command and the host on a connection whose requests the broker reads. An input is a
  * byte that chooses the version of HTTP, and then pieces: a byte of flags, a size, and the bytes.
  */
-#include "egress/connection.h"
 #include "fuzz.h"
+#include "net/broker/connection.h"
 #include "policy/options.h"
 
 #define TARGET "a.test:443"
@@ -72,8 +72,8 @@ static void open_broker(struct broker *broker)
 	struct pool *pool = &settings->policy.pool;
 	struct error err;
 	REQUIRE(options_parse(&settings->policy, FLAGS, &(struct front_switches){ 0 }, &err) == 0);
-	strings_add(pool, &settings->orders.lists[ORDER_PLACEHOLDER], "placeholder");
-	strings_add(pool, &settings->orders.lists[ORDER_SECRET], "made-up-secret");
+	strings_add(pool, &settings->config.lists[BROKER_PLACEHOLDER], "placeholder");
+	strings_add(pool, &settings->config.lists[BROKER_SECRET], "made-up-secret");
 	needles_add_secret(pool, &settings->needles, "made-up-secret");
 	REQUIRE((broker->base = event_base_new()));
 }

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "git/keys.h"
+#include "workspace/git/keys.h"
 
 #define COMPARED_MAX 200
 

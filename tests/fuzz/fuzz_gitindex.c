@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "git/index.h"
+#include "workspace/git/index.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

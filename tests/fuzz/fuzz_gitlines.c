@@ -1,6 +1,6 @@
 #include "base/path.h"
 #include "fuzz.h"
-#include "git/lines.h"
+#include "workspace/git/lines.h"
 
 #define HASH "0123456789abcdef0123456789abcdef01234567"
 

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "git/keys.h"
+#include "workspace/git/keys.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "engine/engine.h"
 #include "fuzz.h"
+#include "tiers/guest/engine/engine.h"
 
 #define ALLOWED_PORT 7000
 
@@ -35,7 +35,7 @@ void ports_connect(struct link *link, uint32_t id, uint16_t port)
 static void start_job(struct engine *engine)
 {
 	struct message order = message_new(MESSAGE_EXEC, 1);
-	for (int slot = EXEC_STREAMS; slot <= EXEC_PARCEL; slot++)
+	for (int slot = EXEC_STREAMS; slot <= EXEC_LISTS; slot++)
 		order.fds[slot] = open_null();
 	order.fds[EXEC_CHANNEL] = fcntl(engine->channel_fd, F_DUPFD_CLOEXEC, 0);
 	jobs_start(engine, &order);
@@ -57,8 +57,8 @@ static void check_status(int status)
 static void check_news(const struct engine *engine, int fd, int *starts)
 {
 	for (struct message news; channel_receive(fd, &news) == 0; message_close_fds(&news)) {
-		*starts += news.kind == (engine->brief.numbers[BRIEF_IS_LASTING] ? MESSAGE_READY
-										 : MESSAGE_BOOTED);
+		*starts += news.kind == (engine->config.numbers[GUEST_IS_LASTING] ? MESSAGE_READY
+										  : MESSAGE_BOOTED);
 		REQUIRE(*starts <= 1);
 		if (news.kind == MESSAGE_FAILED) {
 			check_text(news.error.text);
@@ -80,8 +80,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
 	struct engine engine = { .channel_fd = ends[0], .is_ending = data[0] & 2 };
 	engine.link = (struct link){ -1, -1, engine_hear, &engine };
-	engine.brief.numbers[BRIEF_IS_LASTING] = data[0] & 1;
-	strings_add(&engine.pool, &engine.brief.lists[BRIEF_HOST_PORTS],
+	engine.config.numbers[GUEST_IS_LASTING] = data[0] & 1;
+	strings_add(&engine.pool, &engine.config.lists[GUEST_HOST_PORTS],
 		    pool_printf(&engine.pool, "%d", ALLOWED_PORT));
 	start_job(&engine);
 

@@ -1,6 +1,6 @@
 #include "fuzz.h"
-#include "wire/hello.h"
-#include "wire/sniff.h"
+#include "net/wire/hello.h"
+#include "net/wire/sniff.h"
 
 /* A verdict, once given, stands however the bytes go on. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 #include <arpa/inet.h>
 
 #include "fuzz.h"
-#include "policy/host.h"
+#include "net/rules/host.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
 #include "fuzz.h"
-#include "wire/http.h"
-#include "wire/sniff.h"
+#include "net/wire/http.h"
+#include "net/wire/sniff.h"
 
 static const char *read_head(struct pool *pool, struct cursor block, bool is_request,
 			     struct head *head)

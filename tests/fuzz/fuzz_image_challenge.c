@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "image/challenge.h"
+#include "rootfs/image/challenge.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "image/documents.h"
+#include "rootfs/image/documents.h"
 #include "store/image_name.h"
 
 static void check_blob(const struct blob *blob, uint64_t most)

@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "base/tree.h"
-#include "confine/mounts.h"
 #include "fuzz.h"
-#include "image/place.h"
+#include "init/mounts.h"
+#include "rootfs/image/place.h"
 #include "scratch.h"
 
 #define LAYERS_MAX 4

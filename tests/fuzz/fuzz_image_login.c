@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "image/login.h"
+#include "rootfs/image/login.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

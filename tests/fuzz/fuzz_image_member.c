@@ -1,6 +1,6 @@
 #include "base/path.h"
 #include "fuzz.h"
-#include "image/member.h"
+#include "rootfs/image/member.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

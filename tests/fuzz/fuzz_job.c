@@ -1,5 +1,5 @@
-#include "batch/job.h"
-#include "batch/record.h"
+#include "front/batch/job.h"
+#include "front/batch/record.h"
 #include "fuzz.h"
 
 /* A line of a jobs file, and a result from a journal or a node. */

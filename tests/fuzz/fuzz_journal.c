@@ -1,5 +1,5 @@
 #include "base/fd.h"
-#include "batch/journal.h"
+#include "front/batch/journal.h"
 #include "fuzz.h"
 #include "scratch.h"
 

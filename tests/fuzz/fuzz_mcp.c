@@ -1,5 +1,5 @@
+#include "front/mcp/rpc.h"
 #include "fuzz.h"
-#include "mcp/rpc.h"
 
 static const struct parameter PARAMETERS[] = {
 	{ "command", JSON_STRING, REQUIRED },

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "tiers/modules.h"
+#include "tiers/vm/modules.h"
 
 /* The first line is the name to look for. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

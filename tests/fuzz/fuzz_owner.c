@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "sudo/owner.h"
+#include "rootfs/sudo/owner.h"
 
 /* The input is the attribute. What is accepted is two numbers in range, and nothing else. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

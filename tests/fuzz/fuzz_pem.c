@@ -1,6 +1,6 @@
 #include "base/base64.h"
-#include "base/pem.h"
 #include "fuzz.h"
+#include "net/pem.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

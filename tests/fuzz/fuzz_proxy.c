@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "policy/proxy.h"
+#include "net/rules/proxy.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,6 +1,6 @@
 #include "fuzz.h"
-#include "wire/swap.h"
-#include "wire/websocket.h"
+#include "net/wire/swap.h"
+#include "net/wire/websocket.h"
 
 #define SECRET "made-up-made"
 #define PLACEHOLDER "hutch-secret-0"

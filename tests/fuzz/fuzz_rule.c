@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "policy/rule.h"
+#include "net/rules/rule.h"
 
 /* A rule's plainest spelling reads back as the same rule. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "sudo/request.h"
+#include "rootfs/sudo/request.h"
 
 /* The input has a word on each line. The command is always the last words, as they were. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

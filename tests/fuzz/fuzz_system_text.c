@@ -1,6 +1,6 @@
 #include "base/path.h"
 #include "fuzz.h"
-#include "plan/system_copy_text.h"
+#include "rootfs/system_copy/settings.h"
 
 static void check_sources(struct pool *pool, const char *text, bool has_paragraphs)
 {

@@ -1,5 +1,5 @@
+#include "base/units.h"
 #include "fuzz.h"
-#include "policy/units.h"
 
 /* What is accepted is in range, and is printed as something that reads back nearly the same. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

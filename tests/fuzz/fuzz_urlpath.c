@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "policy/urlpath.h"
+#include "net/rules/urlpath.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,8 +1,8 @@
 /* The input is a profile's secret, and on a second line the value of the base URL, $U. */
 #include <strings.h>
 
-#include "definition/variables.h"
 #include "fuzz.h"
+#include "policy/definition/variables.h"
 
 #define ORIGIN "profile"
 

@@ -8,7 +8,7 @@
 
 #include "base/fd.h"
 #include "fuzz.h"
-#include "wasm/calls.h"
+#include "tiers/wasm/runtime/calls.h"
 
 #define GIVEN_MEMORY_BYTES 128
 #define FILE_BYTES 4096

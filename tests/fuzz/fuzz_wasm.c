@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "wasm/module.h"
+#include "tiers/wasm/runtime/module.h"
 
 /* A copy imports two of WASI's calls, so it is a module that can be converted in its turn. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

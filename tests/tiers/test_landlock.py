@@ -285,7 +285,7 @@ def named(box, name):
 
 
 @pytest.mark.parametrize(
-    "victims", [["hutch"], ["hutch-init"], ["hutch-init", "hutch"], ["sandbox-warden", "hutch"]]
+    "victims", [["hutch"], ["hutch-init"], ["hutch-init", "hutch"], ["sandbox-reaper", "hutch"]]
 )
 def test_nothing_is_left_when_hutch_is_killed(box, private_place, victims):
     run = start(box, f"{STRAYS}; sleep 60")

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "sandbox/diagnose.h"
+#include "supervisor/diagnose.h"
 
 static struct error advise(int code, const struct host_facts *facts)
 {

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "git/keys.h"
+#include "workspace/git/keys.h"
 
 static struct gitconfig parse(struct pool *pool, const char *text)
 {

@@ -1,11 +1,11 @@
 /* The network's decisions, as pure functions: no test here sends a packet. */
 #include "unit.h"
 
-#include "policy/decide.h"
+#include "net/rules/decide.h"
+#include "net/rules/presets.h"
+#include "net/rules/proxy.h"
+#include "net/wire/redact.h"
 #include "policy/options.h"
-#include "policy/presets.h"
-#include "policy/proxy.h"
-#include "wire/redact.h"
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define AUTO_POLICY __attribute__((cleanup(policy_free)))

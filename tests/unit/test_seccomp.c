@@ -9,8 +9,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "confine/syscalls.h"
-#include "seccomp_filters.h"
+#include "init/seccomp_filters.h"
+#include "init/syscalls.h"
 
 #define REFUSED(code) (SECCOMP_RET_ERRNO | (code))
 #define X32_BIT 0x40000000

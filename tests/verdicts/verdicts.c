@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/base64.h"
-#include "wire/body.h"
+#include "net/wire/body.h"
 
 static void print_encoded(const char *bytes, size_t size, char end)
 {

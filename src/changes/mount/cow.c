@@ -1,0 +1,517 @@
+#include "changes/mount/cow.h"
+
+#include <sys/socket.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/path.h"
+#include "base/program.h"
+#include "base/random.h"
+#include "base/tree.h"
+#include "changes/mount/overlay.h"
+#include "init/mounts.h"
+#include "policy/name.h"
+#include "workspace/git/lines.h"
+
+#define NAME_STEM_MAX 32
+#define REPORT_BYTES_MAX (64 * KIB)
+#define GIT_FILE_BYTES_MAX (256 * MIB)
+#define CLOCK_TICK_NS (INT64_C(10) * NS_PER_MS) /* by which a file's time may lag */
+
+void cow_init(struct cow *cow)
+{
+	*cow = (struct cow){ .layer = LAYER_CLOSED,
+			     .started_ns = layer_now_ns(),
+			     .mount_fds = { -1, -1 },
+			     .context_fds = { -1, -1 } };
+}
+
+/* The helper is handed our lock, so that it stays held if we are killed. */
+static bool call_helper(const struct cow *cow, const char *task, const char *argument,
+			struct text *report)
+{
+	int ends[2] = { -1, -1 }, pidfd = -1;
+	const char *const argv[] = {
+		COW_PROGRAM, task, cow->store, cow->layer.name, argument, NULL
+	};
+	struct message lock = message_new(MESSAGE_CONFIG, 0);
+	lock.fds[0] = cow->layer.fd;
+	memcpy(lock.fds + 1, cow->mount_fds, sizeof(cow->mount_fds));
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
+	    channel_send(ends[0], &lock) == 0)
+		pidfd = program_start(cow->helper, argv, (const char *const *)environ, ends[1]);
+	close_fd(&ends[1]);
+	read_all(ends[0], REPORT_BYTES_MAX, report);
+	close_fd(&ends[0]);
+	bool is_done = pidfd >= 0 && program_wait(&pidfd);
+	if (!is_done && report->size == 0)
+		text_put(report, COW_PROGRAM
+			 " failed. If it lacks a library, running it by hand names that");
+	return is_done;
+}
+
+static const char *invent_name(struct plan *plan)
+{
+	const char *stem = path_name(plan->workspace);
+	size_t size = strspn(stem, NAME_LETTERS) > 0
+			      ? min_u64(strspn(stem, NAME_LETTERS "_-"), NAME_STEM_MAX)
+			      : 0;
+	return pool_printf(&plan->pool, "%.*s%s-%s", (int)size, stem, size > 0 ? "" : "run",
+			   random_hex(&plan->pool, 3));
+}
+
+static struct step *share_of(const struct plan *plan, const char *root)
+{
+	for (struct step *step = plan->layout.steps; step < plan->layout.steps + plan->layout.count;
+	     step++)
+		if (step->is_layered && same(step->source, root))
+			return step;
+	return NULL;
+}
+
+static int check_resumable(const struct layer *layer, const struct plan *plan, struct error *err)
+{
+	if (!same(layer->roots[0], plan->workspace))
+		return refuse(
+			err, "the sandbox '%s' belongs to %s. Run it there, or choose another name",
+			layer->name, layer->roots[0]);
+	if (layer->root_count != plan->layered.count ||
+	    !same(layer->roots[layer->root_count - 1], plan->layered.items[layer->root_count - 1]))
+		return refuse(
+			err,
+			"the workspace's git folder has moved since the sandbox '%s' began. Choose another name",
+			layer->name);
+	if (plan->policy->cow_copies && !layer->is_copy)
+		return refuse(err, "the sandbox '%s' began without --cow-copy. Choose another name",
+			      layer->name);
+	return layer_check_journal(layer, err);
+}
+
+static int create(struct cow *cow, struct plan *plan, struct error *err)
+{
+	struct layer *layer = &cow->layer;
+	cow->is_new = true;
+	layer->began_ns = cow->started_ns;
+	layer->is_copy = plan->policy->cow_copies;
+	close_fd(&layer->data_fd);
+	if (mkdirat(layer->fd, LAYER_DATA, 0700) < 0 && errno != EEXIST)
+		return fail(err, -errno, "create a layer in %s", layer->path);
+	layer->data_fd = open_exact(layer->fd, LAYER_DATA, O_RDONLY | O_DIRECTORY);
+	for (size_t i = 0; i < plan->layered.count; i++) {
+		layer->roots[layer->root_count++] =
+			pool_string(&layer->pool, plan->layered.items[i]);
+		struct stat st = { 0 };
+		int status = stat_exact(AT_FDCWD, layer->roots[i], &st);
+		st.st_uid = plan->identity.host_uid;
+		st.st_gid = plan->identity.host_gid;
+		if (status == 0 && mkdirat(layer->data_fd, layer_root_name(i), 0700) < 0 &&
+		    errno != EEXIST)
+			status = -errno;
+		if (status < 0 ||
+		    (status = tree_copy_attributes(&st, layer->data_fd, layer_root_name(i))) < 0)
+			return fail(err, status, "create a layer in %s", layer->path);
+	}
+	return 0;
+}
+
+/* What would let an overlay be mounted, and then fail the command. */
+static int foresee(const struct cow *cow, const struct plan *plan, const struct step *share,
+		   struct error *err)
+{
+	if (!plan->identity.by_root && (share->uid != geteuid() || share->gid != getegid()))
+		return refuse(err, "%s has another owner or group than yours", share->source);
+	if (path_within(cow->store, share->source) || mount_lies_beneath(share->source))
+		return refuse(err, "%s holds a mount, or hutch's state folder", share->source);
+	if (fsetxattr(cow->layer.data_fd, "user.hutch", "", 0, 0) < 0)
+		return fail(err, -errno, "set extended attributes in %s", cow->store);
+	return 0;
+}
+
+static int mount_root(struct cow *cow, struct plan *plan, size_t root, int init_pidfd,
+		      struct error *err)
+{
+	const struct layer *layer = &cow->layer;
+	struct step *share = share_of(plan, layer->roots[root]);
+	if (!share)
+		return refuse(err, "another share lies over %s, which --cow must keep in a layer",
+			      layer->roots[root]);
+	const char *scratch = pool_printf(&plan->pool, "%s/" LAYER_SCRATCH "/%s", layer->path,
+					  layer_root_name(root));
+	share->is_overlay = !layer->is_copy;
+	share->layer = layer->is_copy ? scratch
+				      : pool_printf(&plan->pool, "%s/" LAYER_DATA "/%s",
+						    layer->path, layer_root_name(root));
+	if (!layer->is_copy && cow->is_new && foresee(cow, plan, share, err) < 0)
+		return err->code;
+	if (!layer->is_copy && mkdir(scratch, 0700) < 0)
+		return fail(err, -errno, "create %s", scratch);
+	struct overlay overlay = { &plan->identity, init_pidfd, share, share->layer,
+				   layer->is_copy ? NULL : scratch };
+	return (cow->mount_fds[root] = overlay_mount(&overlay, &cow->context_fds[root], err)) < 0
+		       ? err->code
+		       : 0;
+}
+
+static void close_mounts(struct cow *cow)
+{
+	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
+		close_fd(&cow->mount_fds[i]);
+	overlay_release(cow->context_fds, cow->layer.root_count);
+}
+
+static int mount_roots(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
+{
+	struct layer *layer = &cow->layer;
+	AUTO_TEXT struct text report = { 0 };
+	const char *owner =
+		pool_printf(&plan->pool, "%u:%u", plan->identity.host_uid, plan->identity.host_gid);
+	if (layer_save(layer, err) < 0)
+		return err->code;
+	if (layer->is_copy && !call_helper(cow, "--mirror", owner, &report))
+		return refuse(err, "%.*s", (int)strcspn(text_string(&report), "\n"),
+			      text_string(&report));
+	int status = layer->is_copy || cow->is_new ? 0 : tree_remove(layer->fd, LAYER_SCRATCH);
+	if (status < 0 || (!layer->is_copy && mkdirat(layer->fd, LAYER_SCRATCH, 0700) < 0))
+		return fail(err, status ?: -errno, "clear %s/" LAYER_SCRATCH, layer->path);
+	for (size_t i = 0; status == 0 && i < layer->root_count; i++)
+		status = mount_root(cow, plan, i, init_pidfd, err);
+	return status;
+}
+
+/* What would be protected without --cow is held back by apply instead. */
+static void note_risks(struct layer *layer, const struct plan *plan)
+{
+	struct pool *pool = &layer->pool;
+	for (const struct guard *guard = plan->guards; guard < plan->guards + plan->guard_count;
+	     guard++)
+		if (guard->kind == STEP_PROTECT && path_holder(guard->path, &plan->layered))
+			records_set(pool, layer->facts,
+				    pool_printf(pool, LAYER_RISKY "%s", guard->path),
+				    guard->origin);
+	for (size_t i = 0; i < plan->named.count; i++)
+		records_set(pool, layer->facts,
+			    pool_printf(pool, LAYER_RISKY "%s", plan->named.items[i]),
+			    "named by git config or settings");
+	for (size_t i = 0; i < plan->missing.count; i++)
+		records_set(pool, layer->facts,
+			    pool_printf(pool, LAYER_RISKY "%s", plan->missing.items[i]),
+			    "--protect");
+}
+
+/* A copy that a run has left may still hold changes. */
+static bool is_untouched(const struct cow *cow)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names = { 0 };
+	for (size_t i = 0; i < cow->layer.root_count; i++) {
+		AUTO_CLOSE int fd = open_exact(cow->layer.data_fd, layer_root_name(i), O_PATH);
+		if (fd < 0 || tree_list(&pool, fd, &names) < 0)
+			return false;
+	}
+	return names.count == 0 && json_object_size(cow->configs) == 0 &&
+	       (!cow->layer.is_copy ||
+		(faccessat(cow->layer.fd, LAYER_SCRATCH, F_OK, 0) < 0 && errno == ENOENT));
+}
+
+static const char *config_key(struct pool *pool, const char *kind, const struct config_copy *copy)
+{
+	return pool_printf(pool, "%s %s", kind, copy->host_path);
+}
+
+static int resume_configs(struct cow *cow, struct plan *plan, struct error *err)
+{
+	if (!(cow->configs = records_load(cow->layer.data_fd, LAYER_CONFIGS, err)))
+		return error_prefix(err, "the sandbox '%s'", cow->layer.name);
+	for (size_t i = 0; i < plan->copy_count; i++) {
+		const char *wanted = records_get(
+			cow->configs, config_key(&plan->pool, "wanted", &plan->copies[i]));
+		if (wanted)
+			plan_resume_config(plan, &plan->copies[i], wanted);
+	}
+	return 0;
+}
+
+static void add_lines(struct pool *pool, struct strings *lines, struct text *report)
+{
+	for (char *rest = report->data, *line; (line = strsep(&rest, "\n"));)
+		if (line[0])
+			strings_add(pool, lines, pool_string(pool, line));
+}
+
+static const char *read_git_file(struct pool *pool, const char *folder, const char *name)
+{
+	AUTO_TEXT struct text text = { 0 };
+	return read_exact(AT_FDCWD, path_join(pool, folder, name), GIT_FILE_BYTES_MAX, &text) == 0
+		       ? pool_text(pool, &text)
+		       : NULL;
+}
+
+static bool has_git_file(struct pool *pool, const struct layer *layer, const char *folder,
+			 const char *name)
+{
+	size_t root = layer->root_count - 1;
+	const char *below = path_below(path_join(pool, folder, name), layer->roots[root]);
+	return below && stat_exact(layer->data_fd, path_join(pool, layer_root_name(root), below),
+				   &(struct stat){ 0 }) == 0;
+}
+
+static bool set_fact(struct layer *layer, const char *key, const char *value)
+{
+	if (same(records_get(layer->facts, key) ?: "", value ?: ""))
+		return false;
+	if (value)
+		records_set(&layer->pool, layer->facts, key, value);
+	else
+		json_object_del(layer->facts, key);
+	return true;
+}
+
+/* Until the sandbox has a checkout of its own, it sets out from the host's. Returns whether that is
+ * news. */
+static bool note_checkout(struct layer *layer)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct gitrepo repo = { 0 };
+	for (const char *top = layer->roots[0];
+	     !gitrepo_open(&pool, top, &repo) && layer->root_count > 1 && strlen(top) > 1;)
+		top = path_parent(&pool, top);
+	if (!repo.top || has_git_file(&pool, layer, repo.git_dir, "index") ||
+	    has_git_file(&pool, layer, repo.git_dir, "HEAD"))
+		return false;
+	const char *head = gitlines_ref(&pool, read_git_file(&pool, repo.git_dir, "HEAD")),
+		   *branch = after_prefix(head ?: "", "ref: ");
+	if (branch && (!after_prefix(branch, "refs/") || strstr(branch, "..") ||
+		       has_git_file(&pool, layer, repo.common_dir, branch)))
+		return false;
+	const char *commit =
+		branch ? gitlines_ref(&pool, read_git_file(&pool, repo.common_dir, branch)) : head;
+	json_t *packed = branch && !commit
+				 ? gitlines_packed(&pool, read_git_file(&pool, repo.common_dir,
+									"packed-refs"))
+				 : NULL;
+	bool is_news = set_fact(layer, LAYER_HEAD, head);
+	is_news |= set_fact(layer, LAYER_COMMIT, packed ? records_get(packed, branch) : commit);
+	json_decref(packed);
+	return is_news;
+}
+
+/*
+ * Has the layer begin anew, with the host's files as they are at `now_ns` for its base. The helper
+ * is needed only if the user has changed something that the layer lies over. Returns whether the
+ * facts must be saved.
+ */
+static bool follow(struct cow *cow, int64_t now_ns, struct pool *pool, struct strings *notes)
+{
+	struct layer *layer = &cow->layer;
+	AUTO_TEXT struct text report = { 0 };
+	bool is_followed = true, is_called = false;
+	if (is_untouched(cow))
+		is_followed = tree_remove(layer->data_fd, LAYER_STAMPS) == 0;
+	else if ((is_called = layer->is_copy || layer_host_has_changed(layer)))
+		is_followed = layer_save(layer, &(struct error){ 0 }) == 0 &&
+			      call_helper(cow, "--follow", "", &report);
+	add_lines(pool, notes, &report);
+	if (!is_followed)
+		return false;
+	layer->began_ns = now_ns;
+	return note_checkout(layer) || is_called;
+}
+
+static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
+{
+	struct layer *layer = &cow->layer;
+	const char *store;
+	if (plan_find_helper(&layer->pool, &plan->writable, COW_PROGRAM, &cow->helper, err) < 0 ||
+	    plan_find_store(plan, &store, err) < 0)
+		return error_prefix(err, "--cow");
+	cow->store = pool_string(&layer->pool, store);
+	if (layer_find(layer, store, plan->policy->name ?: invent_name(plan), true, err) < 0)
+		return err->code;
+	if (cow->lasting && dup3(cow->lasting->fd, layer->fd, O_CLOEXEC) < 0)
+		return fail(err, -errno, "lock %s", layer->path);
+	if (!cow->lasting && layer_load(layer, err) == 0 && layer->is_lasting)
+		return refuse(err,
+			      "'%s' is a lasting sandbox. To run a command in it: hutch exec %s",
+			      layer->name, layer->name);
+	if (layer_lock(layer, LAYER_TIMEOUT_MS, err) < 0)
+		return err->code;
+	int status = layer_load(layer, err) ?: layer->root_count > 0 ? 0 : -ENOENT;
+	if (status == 0 ? check_resumable(layer, plan, err) < 0
+			: status != -ENOENT || create(cow, plan, err) < 0)
+		return err->code;
+	cow->is_open = true;
+	cow->recorded_ns = cow->started_ns;
+	note_risks(layer, plan);
+	if (resume_configs(cow, plan, err) < 0)
+		return err->code;
+	follow(cow, cow->started_ns, &plan->pool, &plan->notices);
+	return 0;
+}
+
+/*
+ * The overlay can't let go of a folder that has a mount beneath it, and would go on showing the old
+ * one. Returns such a folder that the user has replaced, or NULL.
+ */
+static const char *find_replaced(struct cow *cow, const struct plan *plan, struct pool *pool)
+{
+	cow->held_folders = cow->held_folders ?: json_object();
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++) {
+		const char *folder = step->path;
+		while (path_holder(folder, &plan->layered) &&
+		       !strings_have(&plan->layered, folder)) {
+			struct stat st = { 0 };
+			stat_exact(AT_FDCWD, folder = path_parent(pool, folder), &st);
+			const char *now = pool_printf(pool, "%ju", (uintmax_t)st.st_ino),
+				   *known = records_get(cow->held_folders, folder);
+			if (known && !same(known, now))
+				return folder;
+			records_set(pool, cow->held_folders, folder, now);
+		}
+	}
+	return NULL;
+}
+
+int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
+{
+	struct layer *layer = &cow->layer;
+	if (!plan->policy->cow)
+		return 0;
+	if (open_layer(cow, plan, err) < 0)
+		return err->code;
+	if (cow->lasting)
+		find_replaced(cow, plan, &plan->pool);
+	int status = mount_roots(cow, plan, init_pidfd, err);
+	if (status == 0 || !cow->is_new || layer->is_copy)
+		return status;
+	strings_add(
+		&plan->pool, &plan->notices,
+		pool_printf(
+			&plan->pool,
+			"overlayfs can't serve here (%s), so each run works on a copy of the workspace, made of reflinks where it can be",
+			err->text));
+	layer->is_copy = true;
+	close_mounts(cow);
+	return mount_roots(cow, plan, init_pidfd, err);
+}
+
+int cow_take_mount(struct cow *cow, const struct step *step)
+{
+	int fd =
+		fcntl(cow->mount_fds[!same(step->source, cow->layer.roots[0])], F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? -errno : fd;
+}
+
+static bool drop_caches(const struct cow *cow)
+{
+	bool is_done = true;
+	for (size_t i = 0; i < cow->layer.root_count; i++)
+		is_done &= overlay_drop_cache(cow->context_fds[i]) == 0;
+	return is_done;
+}
+
+void cow_before_command(struct cow *cow, const struct plan *plan, bool is_empty,
+			struct result *result)
+{
+	if (!cow->is_open || cow->layer.is_copy)
+		return;
+	int64_t now_ns = layer_now_ns();
+	const char *stale =
+		drop_caches(cow) ? find_replaced(cow, plan, &result->pool) : cow->layer.roots[0];
+	if (stale) {
+		result_note(
+			result,
+			"the sandbox can't see what you have now at %s. Stop it, and start it again",
+			stale);
+		return;
+	}
+
+	/* An engine holds files open on its guest's behalf. */
+	if (is_empty && !plan->layout.has_guest &&
+	    follow(cow, now_ns, &result->pool, &result->notes)) {
+		drop_caches(cow);
+		layer_save(&cow->layer, &(struct error){ 0 });
+	}
+}
+
+void cow_after_command(struct cow *cow, const struct plan *plan)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TEXT struct text report = { 0 };
+	int64_t now_ns = layer_now_ns();
+	if (!cow->is_open || cow->layer.is_copy)
+		return;
+	find_replaced(cow, plan, &pool);
+	if (layer_own_has_changed(&cow->layer, cow->recorded_ns - CLOCK_TICK_NS) &&
+	    layer_save(&cow->layer, &(struct error){ 0 }) == 0 &&
+	    call_helper(cow, "--record", "", &report))
+		cow->recorded_ns = now_ns;
+}
+
+static void keep_config(struct cow *cow, struct pool *pool, const char *kind,
+			const struct config_copy *copy, const struct gitconfig *config)
+{
+	AUTO_TEXT struct text text = { 0 };
+	gitconfig_write(config, &text);
+	if (!records_get(cow->configs, config_key(pool, kind, copy)))
+		records_set(pool, cow->configs, config_key(pool, kind, copy), text_string(&text));
+}
+
+void cow_keep_configs(struct cow *cow, const struct plan *plan, int scratch_fd,
+		      struct result *result)
+{
+	AUTO_POOL struct pool scratch = { 0 };
+	struct pool *pool = &scratch;
+	for (const struct config_copy *copy = plan->copies; copy < plan->copies + plan->copy_count;
+	     copy++) {
+		AUTO_TEXT struct text shown = { 0 }, wanted = { 0 };
+		gitconfig_write(&copy->shown, &shown);
+		if (!path_holder(copy->host_path, &plan->layered) ||
+		    read_exact(scratch_fd, copy->scratch_path, GITCONFIG_BYTES_MAX, &wanted) < 0 ||
+		    (same(text_string(&shown), text_string(&wanted)) &&
+		     !records_get(cow->configs, config_key(pool, "wanted", copy))))
+			continue;
+		keep_config(cow, pool, "host", copy, &copy->host);
+		keep_config(cow, pool, "shown", copy, &copy->shown);
+		records_set(pool, cow->configs, config_key(pool, "wanted", copy),
+			    text_string(&wanted));
+	}
+	struct error err;
+	if (json_object_size(cow->configs) > 0 &&
+	    records_save(cow->layer.data_fd, LAYER_CONFIGS, cow->configs, false, &err) < 0)
+		result_deny(result, "held-back", "", "changes to git config were not kept: %s",
+			    err.text);
+}
+
+static void sum_up(struct cow *cow, bool is_disposable, struct result *result)
+{
+	AUTO_TEXT struct text report = { 0 };
+	layer_save(&cow->layer, &(struct error){ 0 });
+	if (!is_untouched(cow) &&
+	    !call_helper(cow, "--settle", is_disposable ? "disposable" : "kept", &report))
+		text_printf(&report, "\nthe changes are kept in the sandbox '%s'", cow->layer.name);
+	add_lines(&result->pool, &result->notes, &report);
+}
+
+void cow_drop_if_unused(struct cow *cow, const struct policy *policy)
+{
+	if (cow->is_new && !policy->name && is_untouched(cow) &&
+	    layer_remove(&cow->layer, &(struct error){ 0 }) == 0)
+		cow->is_new = cow->is_open = false;
+}
+
+void cow_close(struct cow *cow, const struct policy *policy, struct result *result)
+{
+	struct layer *layer = &cow->layer;
+	close_mounts(cow);
+	if (cow->is_new && !result->started && !cow->lasting)
+		layer_remove(layer, &(struct error){ 0 });
+	else if (cow->is_open && result->started)
+		sum_up(cow, cow->is_new && !policy->name, result);
+	if (cow->is_open && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
+		result->sandbox = pool_string(&result->pool, layer->name);
+	json_decref(cow->configs);
+	json_decref(cow->held_folders);
+	layer_close(layer);
+}

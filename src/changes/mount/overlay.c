@@ -1,0 +1,151 @@
+#include "changes/mount/overlay.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/helper.h"
+#include "init/mounts.h"
+
+#define MAP_WAIT_MS 5000
+
+struct job {
+	const struct overlay *overlay;
+	int mapped_fd; /* for root: the share, with its owner mapped to the command; else -1 */
+	int *context_fd;
+};
+
+struct fd_path {
+	char text[32];
+};
+
+/* A path in an option would need its commas and colons escaped. */
+static struct fd_path path_of(int fd)
+{
+	struct fd_path path;
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+/* Overlayfs takes its layers only from the caller's own mount namespace. */
+static int open_lower(const struct job *job)
+{
+	const char *source = job->overlay->share->source;
+	if (job->mapped_fd < 0)
+		return open_exact(AT_FDCWD, source, O_PATH | O_DIRECTORY);
+	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return -errno;
+	return mount_attach(job->mapped_fd, AT_FDCWD, source)
+		       ?: open_trusted(job->mapped_fd, ".", O_PATH);
+}
+
+/* Init maps its own ids, and may not have come that far. */
+static int join_user_namespace(int init_pidfd)
+{
+	if (setns(init_pidfd, CLONE_NEWUSER) < 0)
+		return -1;
+	char map[2];
+	for (int waited = 0; waited < MAP_WAIT_MS &&
+			     read_small(AT_FDCWD, "/proc/self/gid_map", map, sizeof(map)) == 0;
+	     waited++)
+		clock_sleep_ms(1);
+	return 0;
+}
+
+/* Root mounts it as an ordinary user must, with "userxattr", so that layers have one format. */
+static int mount_in_private(const void *argument, struct error *err)
+{
+	const struct job *job = argument;
+	const struct overlay *overlay = job->overlay;
+	if ((!overlay->identity->by_root && join_user_namespace(overlay->init_pidfd) < 0) ||
+	    ((!overlay->identity->by_root || job->mapped_fd >= 0) && unshare(CLONE_NEWNS) < 0))
+		return fail(err, -errno, "create a mount namespace");
+	AUTO_CLOSE int upper_fd = open_exact(AT_FDCWD, overlay->upper, O_PATH | O_DIRECTORY);
+	if (!overlay->work) {
+		int tree_fd = upper_fd < 0 ? upper_fd : mount_clone(upper_fd, "", MOUNT_WRITABLE);
+		return tree_fd < 0 ? fail(err, tree_fd, "mount %s", overlay->upper) : tree_fd;
+	}
+
+	AUTO_CLOSE int work_fd =
+		upper_fd < 0 ? upper_fd : open_exact(AT_FDCWD, overlay->work, O_PATH);
+	AUTO_CLOSE int lower_fd = work_fd < 0 ? work_fd : open_lower(job);
+	struct fd_path lower = path_of(lower_fd), upper = path_of(upper_fd),
+		       work = path_of(work_fd);
+	/* clang-format off */
+	const char *const options[] = {
+		"source", "hutch", "lowerdir", lower.text, "upperdir", upper.text, "workdir", work.text,
+		"index", "off", "userxattr", NULL, NULL,
+	};
+	/* clang-format on */
+	AUTO_CLOSE int tree_fd =
+		lower_fd < 0 ? lower_fd : mount_create("overlay", options, MOUNT_WRITABLE);
+	if (tree_fd < 0)
+		return fail(err, tree_fd, "mount an overlay");
+	*job->context_fd =
+		(int)syscall(SYS_fspick, tree_fd, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+	return *job->context_fd < 0 ? fail(err, -errno, "open the overlay") : take_fd(&tree_fd);
+}
+
+int overlay_mount(const struct overlay *overlay, int *context_fd, struct error *err)
+{
+	const struct identity *identity = overlay->identity;
+	const struct step *share = overlay->share;
+	bool needs_map = identity->by_root && overlay->work &&
+			 (share->uid != identity->host_uid || share->gid != identity->host_gid);
+	struct owner_map map = { .fd = -1 };
+	AUTO_CLOSE int mapped_fd =
+		needs_map ? identity_clone_share(identity, share, &map, err) : -1;
+	close_fd(&map.fd);
+	return needs_map && mapped_fd < 0
+		       ? mapped_fd
+		       : helper_run(mount_in_private,
+				    &(struct job){ overlay, mapped_fd, context_fd }, err);
+}
+
+/* The kernel drops a file system's unused dentries whenever it is reconfigured. */
+int overlay_drop_cache(int context_fd)
+{
+	return syscall(SYS_fsconfig, context_fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0
+		       ? -errno
+		       : 0;
+}
+
+struct release {
+	const int *context_fds;
+	size_t count;
+	int wait_fd;
+};
+
+/* Leaves an orphan that holds nothing but the handles, until the pipe is closed. */
+static int hold_in_background(const void *argument, struct error *err)
+{
+	const struct release *release = argument;
+	int kept[OVERLAY_RELEASED_MAX + 1] = { release->wait_fd };
+	memcpy(kept + 1, release->context_fds, release->count * sizeof(int));
+	if (unshare(CLONE_FILES) < 0 || close_others(kept, release->count + 1) < 0 ||
+	    chdir("/") < 0)
+		return fail(err, -errno, "release an overlay");
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		close(fd);
+	prctl(PR_SET_NAME, "layer-sync", 0, 0, 0);
+	if (syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL) == 0)
+		_exit(read(release->wait_fd, &(char){ 0 }, 1) < 0);
+	return 0;
+}
+
+void overlay_release(int *context_fds, size_t count)
+{
+	int ends[2] = { -1, -1 };
+	if (context_fds[0] >= 0 && count <= OVERLAY_RELEASED_MAX && pipe2(ends, O_CLOEXEC) == 0)
+		helper_run(hold_in_background, &(struct release){ context_fds, count, ends[0] },
+			   &(struct error){ 0 });
+	for (size_t i = 0; i < count; i++)
+		close_fd(&context_fds[i]);
+	close_fd(&ends[0]);
+	close_fd(&ends[1]);
+}

@@ -1,0 +1,228 @@
+#include "changes/patch.h"
+
+#include <git2.h>
+#include <stdio.h>
+
+#include "changes/review.h"
+
+#define BOLD "\033[1m"
+#define RED "\033[31m"
+#define GREEN "\033[32m"
+#define CYAN "\033[36m"
+#define WARNING "\033[1;33m"
+#define PLAIN "\033[m"
+#define BINARY_MARK "GIT binary patch\n"
+
+void patch_sides_free(struct patch_sides *sides)
+{
+	text_free(&sides->old.text);
+	text_free(&sides->new.text);
+}
+
+static unsigned git_mode(mode_t mode)
+{
+	return S_ISLNK(mode)    ? GIT_FILEMODE_LINK
+	       : !S_ISREG(mode) ? 0
+	       : mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE
+				: GIT_FILEMODE_BLOB;
+}
+
+static bool is_binary(const struct text *text)
+{
+	return strlen(text_string(text)) != text->size;
+}
+
+static bool can_drive_terminal(const struct text *text)
+{
+	for (const unsigned char *at = (const unsigned char *)text_string(text); *at; at++)
+		if ((*at < ' ' && !strchr("\t\n\f", *at) && !(*at == '\r' && at[1] == '\n')) ||
+		    *at == 0x7f || ((*at == 0xc2 || *at < 0x80) && at[1] >= 0x80 && at[1] < 0xa0))
+			return true;
+	return text->size > 0 && (text->data[0] & 0xe0) == 0x80;
+}
+
+static void print_line(const struct patch_style *style, const char *colour, const char *lead,
+		       const char *bytes, size_t size)
+{
+	AUTO_TEXT struct text raw = { 0 }, shown = { 0 };
+	text_add(&raw, bytes, size);
+	for (char *rest = raw.data, *piece; (piece = strsep(&rest, "\t"));) {
+		text_put_printable(&shown, piece);
+		text_put(&shown, rest ? "\t" : "");
+	}
+	bool paints = style->has_colour && colour;
+	printf("%s%s%s%s\n", paints ? colour : "", lead, text_string(&shown), paints ? PLAIN : "");
+}
+
+void patch_note(const struct patch_style *style, bool is_warning, const char *format, ...)
+{
+	AUTO_TEXT struct text text = { 0 };
+	va_list args;
+	va_start(args, format);
+	text_vprintf(&text, format, args);
+	va_end(args);
+	print_line(style, is_warning ? WARNING : NULL, "# ", text_string(&text), text.size);
+}
+
+/* Or NULL. */
+static git_patch *compare(const struct text *old, const struct text *new, uint32_t flags)
+{
+	git_diff_options options = { .version = GIT_DIFF_OPTIONS_VERSION,
+				     .flags = flags,
+				     .context_lines = 3 };
+	git_patch *patch = NULL;
+	git_start();
+	git_patch_from_buffers(&patch, text_string(old), old->size, "x", text_string(new),
+			       new->size, "x", &options);
+	return patch;
+}
+
+static void print_hunk_line(const git_diff_line *line, const struct patch_style *style,
+			    const char *comment)
+{
+	if (!strchr(" +-", line->origin))
+		return;
+	size_t size = line->content_len;
+	bool has_end = size > 0 && line->content[size - 1] == '\n';
+	char lead[4];
+	snprintf(lead, sizeof(lead), "%s%c", comment, line->origin);
+	size -= has_end;
+	if (style->is_terminal || comment[0])
+		print_line(style,
+			   line->origin == '+'   ? GREEN
+			   : line->origin == '-' ? RED
+						 : NULL,
+			   lead, line->content,
+			   size - (has_end && size > 0 && line->content[size - 1] == '\r'));
+	else
+		printf("%s%.*s\n", lead, (int)size, line->content);
+	if (!has_end)
+		printf("%s\\ No newline at end of file\n", comment);
+}
+
+static void print_hunks(const struct text *old, const struct text *new,
+			const struct patch_style *style, const char *comment)
+{
+	git_patch *patch = compare(old, new, GIT_DIFF_FORCE_TEXT);
+	const git_diff_hunk *hunk;
+	const git_diff_line *line;
+	size_t count;
+	for (size_t i = 0; patch && git_patch_get_hunk(&hunk, &count, patch, i) == 0; i++) {
+		print_line(style, CYAN, comment, hunk->header, strcspn(hunk->header, "\r\n"));
+		for (size_t j = 0; git_patch_get_line_in_hunk(&line, patch, i, j) == 0; j++)
+			print_hunk_line(line, style, comment);
+	}
+	git_patch_free(patch);
+}
+
+void patch_print_commented(const struct text *old, const struct text *new,
+			   const struct patch_style *style)
+{
+	if (!is_binary(old) && !is_binary(new))
+		print_hunks(old, new, style, "# ");
+}
+
+static void print_binary(const struct patch_side *old, const struct patch_side *new)
+{
+	git_oid ids[2] = { 0 };
+	const struct patch_side *sides[] = { old, new };
+	git_patch *patch =
+		compare(&old->text, &new->text, GIT_DIFF_FORCE_BINARY | GIT_DIFF_SHOW_BINARY);
+	for (size_t i = 0; i < COUNT_OF(sides); i++) {
+		if (sides[i]->mode)
+			git_odb_hash(&ids[i], text_string(&sides[i]->text), sides[i]->text.size,
+				     GIT_OBJECT_BLOB);
+		printf(i == 0 ? "index %s" : "..%s\n", git_oid_tostr_s(&ids[i]));
+	}
+	git_buf printed = { 0 };
+	if (patch && git_patch_to_buf(&printed, patch) == 0)
+		fputs(strstr(printed.ptr, BINARY_MARK) ?: "", stdout);
+	git_buf_dispose(&printed);
+	git_patch_free(patch);
+}
+
+/* As git quotes it. A space is quoted too, which leaves no doubt where the name ends. */
+static const char *quote(struct pool *pool, const char *lead, const char *prefix, const char *path)
+{
+	AUTO_TEXT struct text text = { 0 };
+	bool needs_quotes = false;
+	for (const unsigned char *at =
+		     (const unsigned char *)pool_printf(pool, "%s%s%s", lead, prefix, path);
+	     *at; at++) {
+		bool is_odd = *at < ' ' || *at >= 0x7f, is_special = *at == '"' || *at == '\\';
+		needs_quotes |= is_odd || is_special || *at == ' ';
+		text_printf(&text, is_odd ? "\\%03o" : is_special ? "\\%c" : "%c", *at);
+	}
+	return pool_printf(pool, needs_quotes ? "\"%s\"" : "%s", text_string(&text));
+}
+
+/* Text that could drive a terminal goes as binary data, after a comment that shows it. */
+static void print_file(const char *prefix, const char *path, const struct patch_side *old,
+		       const struct patch_side *new, const struct patch_style *style)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *a = quote(&pool, "a/", prefix, path), *b = quote(&pool, "b/", prefix, path);
+	bool differs = !same_text(&old->text, &new->text);
+	bool has_binary = is_binary(&old->text) || is_binary(&new->text);
+	const char *lead = style->is_comment ? "# " : "";
+	bool is_encoded =
+		!style->is_terminal && !style->is_comment &&
+		(has_binary || can_drive_terminal(&old->text) || can_drive_terminal(&new->text));
+	if (!differs && old->mode == new->mode)
+		return;
+	if (differs && is_encoded && !has_binary) {
+		patch_note(
+			style, false,
+			"%s has control characters, so it follows as binary data. As text:", path);
+		print_hunks(&old->text, &new->text, style, "# ");
+	}
+
+	printf("%s%sdiff --git %s %s\n", style->has_colour ? BOLD : "", lead, a, b);
+	if (!old->mode || !new->mode)
+		printf("%s%s file mode %o\n", lead, old->mode ? "deleted" : "new",
+		       old->mode | new->mode);
+	else if (old->mode != new->mode)
+		printf("%sold mode %o\n%snew mode %o\n", lead, old->mode, lead, new->mode);
+	if (differs && !is_encoded && !has_binary)
+		printf("%s--- %s\n%s+++ %s\n", lead, old->mode ? a : "/dev/null", lead,
+		       new->mode ? b : "/dev/null");
+	fputs(style->has_colour ? PLAIN : "", stdout);
+	if (differs && is_encoded)
+		print_binary(old, new);
+	else if (differs && has_binary)
+		printf("%sBinary data: %zu bytes, from %zu\n", lead, new->text.size,
+		       old->text.size);
+	else if (differs)
+		print_hunks(&old->text, &new->text, style, lead);
+}
+
+void patch_print_file(const char *prefix, const char *path, const struct patch_sides *sides,
+		      const struct patch_style *style)
+{
+	const struct patch_side none = { 0 }, old = { sides->old.text, git_mode(sides->old.mode) },
+				new = { sides->new.text, git_mode(sides->new.mode) };
+	if (old.mode && new.mode && S_ISLNK(old.mode) != S_ISLNK(new.mode)) {
+		print_file(prefix, path, &old, &none, style);
+		print_file(prefix, path, &none, &new, style);
+	} else {
+		print_file(prefix, path, &old, &new, style);
+	}
+}
+
+struct patch_size patch_count(const struct patch_sides *sides)
+{
+	const struct text *old = &sides->old.text, *new = &sides->new.text;
+	struct patch_size size = { .is_binary = is_binary(old) || is_binary(new) };
+	git_patch *patch = size.is_binary ? NULL : compare(old, new, GIT_DIFF_FORCE_TEXT);
+	if (patch)
+		git_patch_line_stats(NULL, &size.added, &size.removed, patch);
+	git_patch_free(patch);
+	return size;
+}
+
+const char *patch_status(mode_t old, mode_t new)
+{
+	if (!old || !new)
+		return new ? "added" : "deleted";
+	return (old ^ new) & S_IFMT ? "replaced" : "modified";
+}

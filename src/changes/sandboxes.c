@@ -1,0 +1,231 @@
+/* Finds sandboxes; and `hutch ls` and `rm`. */
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/console.h"
+#include "base/json_output.h"
+#include "base/path.h"
+#include "changes/commands.h"
+#include "lasting/control.h"
+#include "policy/paths.h"
+#include "store/recipe.h"
+
+int sandboxes_list(struct invocation *call, struct strings *names, struct error *err)
+{
+	AUTO_CLOSE int fd =
+		open_exact(AT_FDCWD, path_join(&call->pool, call->store, LAYER_SANDBOXES), O_PATH);
+	int status = fd < 0 ? fd : tree_list(&call->pool, fd, names);
+	return status < 0 && status != -ENOENT
+		       ? fail(err, status, "list the sandboxes in %s", call->store)
+		       : 0;
+}
+
+static int open_named(struct invocation *call, const char *name, struct layer *layer,
+		      struct error *err)
+{
+	if (layer_find(layer, call->store, name, false, err) < 0)
+		return err->code;
+
+	/* Taking the lock mends a restore that was cut off. */
+	if (faccessat(layer->fd, LAYER_DATA, F_OK, 0) < 0 && layer_lock(layer, 0, err) == 0)
+		flock(layer->fd, LOCK_UN);
+	return layer_load(layer, err);
+}
+
+/* Of the nearest workspace that we are in. */
+static int find_latest(struct invocation *call, const char **name, struct error *err)
+{
+	struct strings names = { 0 };
+	const char *here = paths_cwd(&call->pool) ?: "/";
+	size_t longest = 0;
+	int64_t latest_ns = 0;
+	if (sandboxes_list(call, &names, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_LAYER struct layer layer = LAYER_CLOSED;
+		if (open_named(call, names.items[i], &layer, err) < 0 || layer.root_count == 0 ||
+		    !path_within(here, layer.roots[0]))
+			continue;
+		size_t size = strlen(layer.roots[0]);
+		if (size > longest || (size == longest && layer.used_ns > latest_ns)) {
+			*name = names.items[i];
+			longest = size;
+			latest_ns = layer.used_ns;
+		}
+	}
+	return *name ? 0
+		     : refuse(err,
+			      "no sandbox belongs to %s. To see those of other folders: hutch ls. To make one: hutch run --cow",
+			      here);
+}
+
+int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,
+		     struct error *err)
+{
+	return !name && find_latest(call, &name, err) < 0 ? err->code
+							  : open_named(call, name, layer, err);
+}
+
+int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct error *err)
+{
+	int status =
+		sandboxes_choose(call, call->names.count ? call->names.items[0] : NULL, layer, err);
+	return status
+		       ?: layer->root_count > 0
+			  ? 0
+			  : refuse(err,
+				   "the sandbox '%s' was created without --cow, so it holds no changes to a workspace. For its last command's: hutch diff, with no name",
+				   layer->name);
+}
+
+int sandboxes_seize(struct layer *layer, unsigned timeout_ms, struct error *err)
+{
+	return layer_lock(layer, timeout_ms, err) ?: layer_load(layer, err) ?: mirror_harvest(layer, err);
+}
+
+struct strings sandboxes_list_snapshots(struct layer *layer)
+{
+	struct strings tags = { 0 };
+	AUTO_CLOSE int fd = open_exact(layer->fd, LAYER_SNAPSHOTS, O_PATH);
+	pool_note(&layer->pool, fd < 0 ? fd : tree_list(&layer->pool, fd, &tags), LAYER_SNAPSHOTS);
+	return tags;
+}
+
+const char *sandboxes_sum_up(struct layer *layer, int *status, struct error *err)
+{
+	AUTO_REVIEW struct review review = REVIEW_CLOSED;
+	if (layer->root_count == 0)
+		return NULL;
+	*status = *status ?: review_open(&review, layer, err);
+	const char *summary = *status < 0 ? NULL : review_summary(&review);
+	return summary ? pool_string(&layer->pool, summary) : NULL;
+}
+
+static json_t *describe(struct invocation *call, const char *name)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct error err;
+	int status = open_named(call, name, &layer, &err);
+	if (status == -ENOENT && json_object_size(layer.facts) == 0)
+		return NULL;
+	status = status ?: sandboxes_seize(&layer, 0, &err);
+	flock(layer.fd, LOCK_UN);
+	bool is_in_use = status == -EBUSY;
+	status = is_in_use ? 0 : status;
+	const char *summary = sandboxes_sum_up(&layer, &status, &err);
+	struct strings tags = sandboxes_list_snapshots(&layer);
+	struct recipe recipe = { .workspace = layer.roots[0] };
+	if (layer.is_lasting && status == 0)
+		status = recipe_load(&layer, &recipe, &err);
+	/* clang-format off */
+	return json_pack("{so ss? so ss? sI sI sb so so so}",
+		"name", json_printable(name),
+		"state", !layer.is_lasting ? NULL : control_is_running(&layer) ? "running" : "stopped",
+		"workspace", json_printable(recipe.workspace),
+		"method", layer.is_lasting && layer.root_count == 0 ? NULL : layer.is_copy ? "copy" : "overlay",
+		"bytes", (json_int_t)tree_size(layer.all_fd, name),
+		"used_ms", (json_int_t)(layer.used_ns / NS_PER_MS),
+		"in_use", is_in_use,
+		"changes", json_printable(summary),
+		"snapshots", json_printable_list(&tags),
+		"problem", json_printable(status < 0 ? err.text : NULL));
+	/* clang-format on */
+}
+
+const char *sandboxes_spell_age(struct pool *pool, long long used_ms)
+{
+	long long minutes = (layer_now_ns() / NS_PER_MS - used_ms) / 60000, hours = minutes / 60;
+	return used_ms == 0  ? "?"
+	       : hours >= 48 ? pool_printf(pool, "%lldd ago", hours / 24)
+	       : hours > 0   ? pool_printf(pool, "%lldh ago", hours)
+			     : pool_printf(pool, "%lldm ago", minutes);
+}
+
+static void print_row(struct pool *pool, const json_t *row)
+{
+	const char *changes = json_text(row, "problem")[0] ? json_text(row, "problem")
+							   : json_text(row, "changes");
+	const char *state = json_text(row, "state"), *workspace = json_text(row, "workspace");
+	if (same(json_text(row, "method"), "copy") && json_is_true(json_object_get(row, "in_use")))
+		changes = "its changes are not known while it is in use";
+	changes = changes[0] || !json_text(row, "method")[0] ? changes : "no changes";
+	console_print("%-20s %-8s %8s  %-8s  %s%s%s", json_text(row, "name"),
+		      state[0] ? state : "layer",
+		      units_format(UNIT_BYTES, (uint64_t)json_whole(row, "bytes")).text,
+		      json_is_true(json_object_get(row, "in_use"))
+			      ? "in use"
+			      : sandboxes_spell_age(pool, json_whole(row, "used_ms")),
+		      workspace[0] ? workspace : "(none)", changes[0] ? ": " : "", changes);
+	const json_t *tags = json_object_get(row, "snapshots");
+	for (size_t i = 0; i < json_array_size(tags); i++)
+		console_print("  snapshot %s", json_string_value(json_array_get(tags, i)));
+}
+
+int command_ls(struct invocation *call, struct error *err)
+{
+	struct strings names = { 0 };
+	rights_take();
+	if (sandboxes_list(call, &names, err) < 0)
+		return err->code;
+	json_t *rows = json_array();
+	for (size_t i = 0; i < names.count; i++)
+		if (names.items[i][0] != '.')
+			json_array_append_new(rows, describe(call, names.items[i]));
+	if (invocation_has(call, "--json")) {
+		int status = json_write(
+			STDOUT_FILENO,
+			json_pack("{si so}", "version", JSON_FORMAT_VERSION, "sandboxes", rows));
+		return status < 0 ? fail(err, status, "write to standard output") : 0;
+	}
+	if (json_array_size(rows) > 0)
+		console_print("%-20s %-8s %8s  %-8s  %s", "NAME", "STATE", "SIZE", "USED",
+			      "WORKSPACE AND CHANGES");
+	else
+		console_say(
+			"there are no sandboxes. To make one: hutch create NAME, or hutch run --cow");
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		print_row(&call->pool, json_array_get(rows, i));
+	json_decref(rows);
+	return 0;
+}
+
+static int stop(const struct layer *layer, struct error *err)
+{
+	struct result result = { 0 };
+	int status = control_stop(layer, &result, err);
+	for (size_t i = 0; i < result.denial_count; i++)
+		console_say(result.denials[i].message);
+	result_free(&result);
+	return status;
+}
+
+/* One that is damaged, or of a later version, can be removed too. */
+static int remove_one(struct invocation *call, const char *name, struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	if (layer_find(&layer, call->store, name, false, err) < 0 || stop(&layer, err) < 0 ||
+	    layer_lock(&layer, LAYER_TIMEOUT_MS, err) < 0)
+		return err->code;
+	layer_load(&layer, err);
+	if (layer_check_journal(&layer, err) < 0 && !invocation_has(call, "--force"))
+		return error_advise(err, "To leave your files half changed: hutch rm --force %s",
+				    layer.name);
+	return layer_remove(&layer, err);
+}
+
+/* One that fails doesn't hold up the others. */
+int command_rm(struct invocation *call, struct error *err)
+{
+	rights_take();
+	int status = 0;
+	for (size_t i = 0; i < call->names.count; i++) {
+		struct error own;
+		if (remove_one(call, call->names.items[i], &own) == 0)
+			continue;
+		if (status < 0)
+			console_say(err->text);
+		*err = own;
+		status = own.code;
+	}
+	return status;
+}

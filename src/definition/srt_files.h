@@ -1,7 +1,0 @@
-/* The part of srt_fit() that concerns files. */
-#pragma once
-
-#include "definition/source.h"
-
-int srt_fit_files(struct pool *pool, const struct source *srt, struct setting_list *all,
-		  struct strings *notices, struct error *err);

@@ -1,0 +1,142 @@
+/* Runs jobs on this machine, each as a `hutch run`. */
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/resource.h>
+
+#include "front/batch/batch.h"
+#include "front/lib/lib.h"
+#include "policy/definition/load.h"
+
+#define FDS_FOR_EACH_JOB 8
+#define FDS_BESIDES 32
+
+int local_resolve(const struct setting_list *settings, struct policy *policy, struct error *err)
+{
+	struct pool *pool = &policy->pool;
+	struct strings words = { 0 };
+	for (size_t i = 0; i < settings->count; i++)
+		strings_add(pool, &words, job_word(pool, &settings->items[i]));
+	strings_add(pool, &words, "--");
+	return pool_check(pool, err)
+		       ?: definition_load(policy, words.items, &(struct front_switches){ 0 }, err);
+}
+
+static int make_policy(hutch_policy *policy, const struct setting_list *settings, struct error *err)
+{
+	for (const struct setting *one = settings->items; one < settings->items + settings->count;
+	     one++) {
+		const char *value = one->is_off             ? "false"
+				    : one->option->argument ? one->value
+							    : NULL;
+
+		/* hutch_policy_set() takes only what is part of a policy. */
+		if (setting_names_a_source(one))
+			strings_add(&policy->pool, &policy->words, job_word(&policy->pool, one));
+		else if (hutch_policy_set(policy, one->option->name, value) < 0)
+			return refuse(err, "%s", hutch_policy_error(policy));
+	}
+	return pool_check(&policy->pool, err);
+}
+
+void local_forgo_definitions(struct pool *pool, struct setting_list *settings)
+{
+	setting_list_add(pool, settings, (struct setting){ option_find("config"), "none" });
+	setting_list_add(pool, settings, (struct setting){ option_find("profile"), "none" });
+}
+
+int local_spawn(const struct setting_list *settings, const char *const *command,
+		hutch_process **process, struct error *err)
+{
+	hutch_policy *policy = hutch_policy_new();
+	int status =
+		policy ? make_policy(policy, settings, err) : fail(err, -ENOMEM, "start hutch");
+	if (status == 0 && (status = hutch_run(policy, command, process)) < 0)
+		fail(err, status, "start the sandbox");
+	hutch_policy_free(policy);
+	return status;
+}
+
+int local_start(const struct setting_list *settings, const char *const *command,
+		const struct text *input, size_t output_bytes, hutch_process **process,
+		struct error *err)
+{
+	if (local_spawn(settings, command, process, err) < 0)
+		return err->code;
+	int status = hutch_limit_output(*process, output_bytes)
+			     ?: hutch_feed(*process, input->data, input->size);
+	return status < 0 ? fail(err, status, "start the sandbox") : 0;
+}
+
+/* Jobs inherit the limit, so it is raised no further than need be. */
+static int open_local(struct batch *batch, struct error *err)
+{
+	struct rlimit limit;
+	rlim_t needed = batch->at_once * FDS_FOR_EACH_JOB + FDS_BESIDES;
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= needed)
+		return 0;
+	limit.rlim_cur = needed;
+	if (setrlimit(RLIMIT_NOFILE, &limit) == 0)
+		return 0;
+	return refuse(err,
+		      "%" PRIu64 " jobs at a time need %" PRIu64
+		      " open files, and the limit is %" PRIu64 ". Lower --jobs",
+		      batch->at_once, (uint64_t)needed, (uint64_t)limit.rlim_max);
+}
+
+static int start(struct batch *batch, struct slot *slot, struct error *err)
+{
+	const struct job *job = &slot->job;
+	int status = local_start(&job->settings, job->command.items, &job->input,
+				 batch->output_bytes, &slot->process, err);
+	return status == -EINVAL || status == -E2BIG ? batch_refuse(batch, slot, err) : status;
+}
+
+static int wait_for_jobs(struct batch *batch, struct error *err)
+{
+	struct pollfd fds[BATCH_AT_ONCE_MAX + 1];
+	for (size_t i = 0; i < batch->at_once; i++) {
+		const hutch_process *process = batch->slots[i].process;
+		fds[i] = (struct pollfd){ process ? hutch_fd(process) : -1, POLLIN };
+	}
+	fds[batch->at_once] = (struct pollfd){ batch->signal_fd, POLLIN };
+	if (poll(fds, batch->at_once + 1, BATCH_TICK_MS) < 0)
+		return fail(err, -errno, "wait for the jobs");
+
+	/* A service manager signals the jobs too, and such an end is no result. */
+	if (fds[batch->at_once].revents)
+		return 0;
+	for (size_t i = 0; i < batch->at_once; i++) {
+		struct slot *slot = &batch->slots[i];
+		int status = fds[i].revents ? hutch_wait(slot->process, 0) : -EAGAIN;
+		if (status < 0 && status != -EAGAIN)
+			return fail(err, status, "wait for a job");
+		if (status == 0 &&
+		    batch_finish(batch, slot, record_of_run(hutch_result(slot->process)), err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+/* A job that ends by itself meanwhile keeps its result. */
+static void close_local(struct batch *batch, bool has_failed)
+{
+	for (struct slot *slot = batch->slots; slot < batch->slots + batch->at_once; slot++)
+		if (slot->process)
+			hutch_cancel(slot->process);
+	for (struct slot *slot = batch->slots; slot < batch->slots + batch->at_once; slot++) {
+		const struct hutch_result *result =
+			slot->process && hutch_wait(slot->process, -1) == 0
+				? hutch_result(slot->process)
+				: NULL;
+		if (!result || !same(result->outcome, "exited"))
+			continue;
+
+		/* Only saved, since the reader may be what has failed or stalled. */
+		AUTO_JSON json_t *record = record_of_run(result);
+		struct error err;
+		if (journal_add(&batch->journal, &slot->key, record, &err) < 0 && !has_failed)
+			report_say(&batch->report, "%s", err.text);
+	}
+}
+
+const struct runner LOCAL_RUNNER = { "local", 0, open_local, start, wait_for_jobs, close_local };

@@ -1,0 +1,218 @@
+#include "front/batch/task.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/expand.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "front/batch/batch.h"
+#include "front/batch/job_archive.h"
+#include "front/batch/task_spec.h"
+#include "front/cli/cli.h"
+#include "policy/paths.h"
+
+#define OWN "local/own" /* Nomad opens its own folders to all */
+
+struct task {
+	struct pool pool;
+	const char *top, *tree;
+	json_t *order;
+	int archive_fd, list_fd;
+	uint64_t archive_size;
+};
+
+static int read_whole(int fd, char *bytes, size_t size)
+{
+	for (ssize_t part; size > 0; bytes += part, size -= (size_t)part)
+		if ((part = read(fd, bytes, size)) <= 0)
+			return part < 0 ? -errno : -ENODATA;
+	return 0;
+}
+
+static int read_size(int fd, uint64_t most, uint64_t *size)
+{
+	char digits[TASK_SIZE_DIGITS + 1] = "";
+	int status = read_whole(fd, digits, TASK_SIZE_DIGITS);
+	*size = strtoull(digits, NULL, 16);
+	return status ?: *size > most ? -EFBIG : 0;
+}
+
+static int read_inbox(struct task *task, int fd)
+{
+	uint64_t size;
+	int status = read_size(fd, ORDER_BYTES_MAX, &size)
+			     ?: read_size(fd, JOB_ARCHIVE_BYTES_MAX, &task->archive_size);
+	if (status < 0)
+		return status;
+	char *bytes = pool_alloc(&task->pool, size + 1);
+	if ((status = bytes ? read_whole(fd, bytes, size) : -ENOMEM) < 0)
+		return status;
+	task->order = json_loadb(bytes, size, JSON_ALLOW_NUL, NULL);
+	int64_t copied = copy_some(fd, task->archive_fd, task->archive_size);
+	return copied < 0 ? (int)copied : (uint64_t)copied < task->archive_size ? -ENODATA : 0;
+}
+
+static int receive(struct task *task, struct error *err)
+{
+	const char *local = getenv("NOMAD_TASK_DIR");
+	if (!local || chdir(path_parent(&task->pool, local)) < 0 ||
+	    !(task->top = paths_cwd(&task->pool)))
+		return refuse(err, "only Nomad can start a task");
+	task->tree = path_join(&task->pool, task->top, OWN "/tree");
+	if (mkdir(OWN, 0700) < 0 || mkdir(task->tree, 0755) < 0 ||
+	    (task->archive_fd = unlinked_file(OWN)) < 0 ||
+	    (task->list_fd = unlinked_file(OWN)) < 0 || mkfifo(TASK_INBOX, 0600) < 0 ||
+	    mknod(TASK_READY, S_IFREG | 0600, 0) < 0)
+		return fail(err, -errno, "prepare %s", task->top);
+
+	alarm(TASK_WAIT_S);
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, TASK_INBOX, O_RDONLY);
+	unlink(TASK_READY);
+	unlink(TASK_INBOX);
+	int status = fd < 0 ? fd : read_inbox(task, fd);
+	alarm(0);
+	return status < 0 ? fail(err, status, "receive the job") : 0;
+}
+
+static int save(const char *path, const char *bytes, size_t size, struct error *err)
+{
+	AUTO_CLOSE int fd = create_exact(AT_FDCWD, path, O_WRONLY | O_EXCL, 0600);
+	int status = fd < 0 ? fd : write_all(fd, bytes, size);
+	return status < 0 ? fail(err, status, "write %s", path) : 0;
+}
+
+static int add_env_files(struct task *task, struct setting_list *settings, struct error *err)
+{
+	const json_t *files = json_object_get(task->order, "env_files");
+	for (size_t i = 0; i < json_array_size(files); i++) {
+		const json_t *text = json_array_get(files, i);
+		const char *path = pool_printf(&task->pool, "%s/secrets/env-%zu", task->top, i);
+		if (save(path, json_string_value(text), json_string_length(text), err) < 0)
+			return err->code;
+		setting_list_add(&task->pool, settings,
+				 (struct setting){ option_find("env-file"), path });
+	}
+	return 0;
+}
+
+static bool steers_hutch(const char *name)
+{
+	static const char *const STARTS[] = { "XDG_",      "LD_",           "TMPDIR",
+					      "SSL_CERT_", "DOCKER_CONFIG", "GIT_CONFIG_" };
+	for (size_t i = 0; i < COUNT_OF(STARTS); i++)
+		if (after_prefix(name, STARTS[i]))
+			return true;
+	return false;
+}
+
+/*
+ * Every user can read a command line, so a value goes through our environment. But one such as HOME
+ * must not change hutch's own, unless it is for a secret.
+ */
+static const char *pass_variable(struct task *task, const struct setting *setting)
+{
+	const char *name = pool_copy(&task->pool, setting->value, strcspn(setting->value, "@"));
+	const json_t *entry = json_object_get(json_object_get(task->order, "variables"), name);
+	const char *value = json_string_value(entry);
+	const char *ours = getenv(name);
+	bool is_ours = ours ? !same(ours, value ?: "") : steers_hutch(name);
+	if (value && setting_is(setting, "env") && is_ours)
+		return pool_printf(&task->pool, "%s=%s", name, value);
+	if (entry && (value ? setenv(name, value, true) : unsetenv(name)) < 0)
+		task->pool.failed = true;
+	return setting->value;
+}
+
+static int add_option(struct task *task, const json_t *option, struct setting_list *settings,
+		      struct error *err)
+{
+	struct setting one = { option_find(json_text(option, "name")), json_text(option, "value") };
+	if (!one.option)
+		return refuse(err, "the node's hutch has no --%s", json_text(option, "name"));
+	if (json_is_true(json_object_get(option, "in_tree")))
+		one.value = pool_printf(&task->pool, "%s%s", task->tree, one.value);
+	if (setting_is(&one, "env") || setting_is(&one, "secret"))
+		one.value = pass_variable(task, &one);
+
+	bool needs_file = setting_is(&one, "protect") ||
+			  (setting_is(&one, "hide") && !expand_has_pattern(one.value));
+	if (!needs_file || access(one.value, F_OK) == 0 || errno != ENOENT)
+		setting_list_add(&task->pool, settings, one);
+	return 0;
+}
+
+static int run_command(struct task *task, json_t **record, struct error *err)
+{
+	const json_t *options = json_object_get(task->order, "options");
+	const json_t *words = json_object_get(task->order, "command");
+	const json_t *input = json_object_get(task->order, "stdin");
+	struct setting_list settings = { 0 };
+	struct strings command = { 0 };
+	local_forgo_definitions(&task->pool, &settings);
+	int status = add_env_files(task, &settings, err);
+	for (size_t i = 0; status == 0 && i < json_array_size(options); i++)
+		status = add_option(task, json_array_get(options, i), &settings, err);
+	for (size_t i = 0; i < json_array_size(words); i++)
+		strings_add(&task->pool, &command, json_string_value(json_array_get(words, i)));
+	const char *folder = json_text(task->order, "folder");
+	if (status == 0 && chdir(pool_printf(&task->pool, "%s%s", task->tree, folder)) < 0)
+		return fail(err, -errno, "enter %s", folder);
+
+	hutch_process *process = NULL;
+	const struct text text = { (char *)json_string_value(input), json_string_length(input) };
+	status = status ?: pool_check(&task->pool, err);
+	status = status
+			 ?: local_start(&settings, command.items, &text,
+					(size_t)json_whole(task->order, "output_bytes"), &process,
+					err);
+	if (status == 0 && hutch_wait(process, -1) == 0)
+		*record = record_of_run(hutch_result(process));
+	hutch_free(process);
+	return status ?: *record && chdir(task->top) == 0 ? 0 : fail(err, -EIO, "wait for the job");
+}
+
+static int carry_out(struct task *task, json_t **record, struct error *err)
+{
+	if (json_whole(task->order, "version") != ORDER_VERSION)
+		return refuse(err, "the node's hutch %s can't read this job. Upgrade it",
+			      HUTCH_VERSION);
+	if ((task->archive_size > 0 &&
+	     job_archive_unpack(task->tree, task->archive_fd, task->list_fd, err) < 0) ||
+	    run_command(task, record, err) < 0)
+		return err->code;
+	AUTO_CLOSE int fd = create_exact(AT_FDCWD, TASK_CHANGES, O_WRONLY | O_EXCL, 0600);
+	if (fd < 0)
+		return fail(err, fd, "write " TASK_CHANGES);
+	if (!json_is_true(json_object_get(task->order, "returns_files")) ||
+	    job_archive_pack_changes(task->tree, task->list_fd, fd, err) == 0)
+		return 0;
+	unlink(TASK_CHANGES);
+	return err->code;
+}
+
+static int answer(struct task *task, struct error *err)
+{
+	AUTO_JSON json_t *record = NULL;
+	AUTO_TEXT struct text text = { 0 };
+	if (carry_out(task, &record, err) < 0) {
+		record = record ?: record_of_error(err->text);
+		record_spoil(record, err->text);
+	}
+	record_put(&text, record, 0);
+	if (text.failed)
+		return fail(err, -ENOMEM, "make a result");
+	return save(path_join(&task->pool, task->top, TASK_RESULT), text.data, text.size, err);
+}
+
+int task_main(void)
+{
+	struct error err;
+	struct task task = { .archive_fd = -1, .list_fd = -1 };
+	int status = receive(&task, &err) ?: answer(&task, &err);
+	json_decref(task.order);
+	close_fd(&task.archive_fd);
+	close_fd(&task.list_fd);
+	pool_free(&task.pool);
+	return status < 0 ? console_refuse(&err) : 0;
+}

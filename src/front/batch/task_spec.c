@@ -1,0 +1,217 @@
+#include "front/batch/task_spec.h"
+
+#include <stdlib.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "front/batch/batch.h"
+#include "policy/envfile.h"
+#include "policy/paths.h"
+#include "rootfs/image_source.h"
+
+static const char *const STAYING[] = { "cow",     "cow-copy",  "name", "keep",
+				       "publish", "host-port", "ask",  NULL };
+static const char *const VIEWING[] = { "workspace", "no-workspace", "read", "write",
+				       "hide",      "protect",      NULL };
+
+struct maker {
+	struct order *order;
+	struct pool *pool;
+	const char *workspace; /* or NULL */
+	json_t *options, *variables, *env_files;
+	bool has_failed; /* to put something into JSON */
+};
+
+void order_free(struct order *order)
+{
+	json_decref(order->json);
+	policy_free(&order->policy);
+}
+
+/* With `is_in_tree`, the value begins with a path in the tree. */
+static void add_option(struct maker *in, const char *name, const char *value, bool is_in_tree)
+{
+	json_t *option =
+		json_pack("{ss ss sb}", "name", name, "value", value, "in_tree", is_in_tree);
+	in->has_failed |= json_array_append_new(in->options, option) < 0;
+}
+
+/* Null has the other machine's own value taken away. */
+static void add_variable(struct maker *in, const char *name)
+{
+	json_t *value = getenv(name) ? json_string(getenv(name)) : json_null();
+	in->has_failed |= json_object_set_new(in->variables, name, value) < 0;
+}
+
+static int resolve(struct maker *in, const char *typed, const char **path, struct error *err)
+{
+	struct resolved place = { 0 };
+	int status = paths_resolve(in->pool, &in->order->policy, typed, &place, err);
+	*path = place.path;
+	return status;
+}
+
+static void share(struct maker *in, const char *source, const char *inside, bool is_writable)
+{
+	strings_add(in->pool, &in->order->sources, source);
+	strings_add(in->pool, &in->order->shared, inside);
+	if (is_writable)
+		strings_add(in->pool, &in->order->writable, inside);
+}
+
+static int add_workspace(struct maker *in, struct error *err)
+{
+	const struct policy *policy = &in->order->policy;
+	if (policy->no_workspace) {
+		add_option(in, "no-workspace", "", false);
+		return 0;
+	}
+	if (resolve(in, policy->workspace ?: ".", &in->workspace, err) < 0)
+		return error_prefix(err, "--workspace");
+	share(in, in->workspace, in->workspace, true);
+	add_option(in, "workspace", in->workspace, true);
+	return 0;
+}
+
+/* The workspace has another path there, and what lies in it goes along. */
+static int add_grant(struct maker *in, const struct grant *grant, struct error *err)
+{
+	const char *source, *typed, *name = grant->writable ? "write" : "read";
+	if (resolve(in, grant->source, &source, err) < 0 ||
+	    paths_absolute(in->pool, grant->source, &typed, err) < 0)
+		return error_prefix(err, "%s", grant_flag(grant));
+	const char *inside = grant->dest ? path_clean(in->pool, grant->dest) : source;
+	share(in, source, inside, grant->writable);
+	if (in->workspace && path_within(inside, in->workspace)) {
+		add_option(in, name, inside, true);
+		return 0;
+	}
+	add_option(in, name, pool_printf(in->pool, "%s:%s", inside, inside), true);
+	typed = path_clean(in->pool, typed);
+	if (!grant->dest && !same(typed, source) && !strstr(grant->source, ".."))
+		add_option(in, name, pool_printf(in->pool, "%s:%s", inside, typed), true);
+	return 0;
+}
+
+/* What is hidden in the job's files never leaves. The system's folders are the other machine's. */
+static int add_guard(struct maker *in, const struct setting *guard, struct error *err)
+{
+	const struct strings *shared = &in->order->shared, *sources = &in->order->sources;
+	const char *path;
+	if (paths_absolute(in->pool, guard->value, &path, err) < 0)
+		return err->code;
+	path = path_clean(in->pool, path);
+	bool is_shared = false;
+	for (size_t i = 0; i < shared->count && i < sources->count; i++) {
+		const char *rest =
+			path_below(path, sources->items[i]) ?: path_below(path, shared->items[i]);
+		is_shared |= rest != NULL;
+		if (rest && setting_is(guard, "protect"))
+			add_option(in, "protect", path_join(in->pool, shared->items[i], rest),
+				   true);
+	}
+	if (!is_shared && setting_is(guard, "hide"))
+		add_option(in, "hide", path, false);
+	return 0;
+}
+
+static int add_env_file(struct maker *in, const char *typed, struct error *err)
+{
+	AUTO_TEXT struct text text = { 0 };
+	const char *path;
+	if (resolve(in, typed, &path, err) < 0)
+		return error_prefix(err, "--env-file");
+	int status = read_exact(AT_FDCWD, path, ENVFILE_BYTES_MAX, &text);
+	if (status < 0)
+		return fail(err, status, "read %s", typed);
+	json_t *content = json_stringn(text_string(&text), text.size);
+	in->has_failed |= json_array_append_new(in->env_files, content) < 0;
+	if (in->order->policy.network.secret_count > 0)
+		setting_list_add(in->pool, &in->order->view,
+				 (struct setting){ option_find("hide"), path });
+	return 0;
+}
+
+static int add_setting(struct maker *in, const struct setting *setting, struct error *err)
+{
+	const char *name = setting->option->name, *value = setting->value;
+	if (listed(STAYING, name) || (same(name, "image") && image_source_is_path(value)))
+		return refuse(err,
+			      "%s%s%s needs this machine, and so can't be used with --on nomad",
+			      setting->origin ?: "", setting->origin ? ": " : "",
+			      job_word(in->pool, setting));
+	if (same(name, "env-file"))
+		return add_env_file(in, value, err);
+	if (same(name, "env") && !strchr(value, '='))
+		add_variable(in, value);
+	if (listed(VIEWING, name))
+		setting_list_add(in->pool, &in->order->view, *setting);
+	else
+		add_option(in, name, value, false);
+	return same(name, "hide") || same(name, "protect") ? add_guard(in, setting, err) : 0;
+}
+
+static int add_policy(struct maker *in, struct error *err)
+{
+	const struct policy *policy = &in->order->policy;
+	int status = add_workspace(in, err);
+	for (size_t i = 0; status == 0 && i < policy->grant_count; i++)
+		status = add_grant(in, &policy->grants[i], err);
+	for (size_t i = 0; status == 0 && i < policy->settings.count; i++)
+		status = add_setting(in, &policy->settings.items[i], err);
+	for (size_t i = 0; i < policy->network.secret_count; i++)
+		add_variable(in, policy->network.secrets[i].variable);
+
+	/* Nomad holds a task to what it reserves. As hutch's own limit, that gets a true result. */
+	if (!policy_limits(policy, LIMIT_MEMORY))
+		add_option(in, "memory", pool_printf(in->pool, "%dM", ORDER_MEMORY_MIB), false);
+	return status;
+}
+
+static json_t *strings_json(const struct strings *list)
+{
+	json_t *array = json_array();
+	for (size_t i = 0; i < list->count; i++)
+		if (json_array_append_new(array, json_string(list->items[i])) < 0) {
+			json_decref(array);
+			return NULL;
+		}
+	return array;
+}
+
+int order_make(struct order *order, const struct job *job, uint64_t output_bytes, struct error *err)
+{
+	AUTO_JSON json_t *options = json_array(), *variables = json_object(), *files = json_array();
+	struct maker in = { order, &order->policy.pool, NULL, options, variables, files };
+	if (local_resolve(&job->settings, &order->policy, err) < 0 || add_policy(&in, err) < 0)
+		return err->code;
+
+	const char *cwd = paths_cwd(in.pool);
+	const char *folder = in.workspace && cwd && path_within(cwd, in.workspace) ? cwd : "/";
+	order->json =
+		json_pack("{si sO sO sO so ss% ss sI sb}", "version", ORDER_VERSION, "options",
+			  options, "variables", variables, "env_files", files, "command",
+			  strings_json(&job->command), "stdin", text_string(&job->input),
+			  job->input.size, "folder", folder, "output_bytes",
+			  (json_int_t)output_bytes, "returns_files", order->writable.count > 0);
+	if (pool_check(in.pool, err) < 0)
+		return err->code;
+	return order->json && !in.has_failed
+		       ? 0
+		       : refuse(err,
+				"with --on nomad, paths, variables and env files must be UTF-8");
+}
+
+void order_find_unnamed(struct order *order, const char *file, struct strings *paths)
+{
+	struct pool *pool = &order->policy.pool;
+	const struct strings *sources = &order->sources;
+	for (size_t i = 0; i < sources->count; i++)
+		if (same(file, sources->items[i]))
+			return;
+	for (size_t i = 0; i < sources->count; i++) {
+		const char *rest = path_below(file, sources->items[i]);
+		if (rest)
+			strings_add(pool, paths, path_join(pool, order->shared.items[i], rest));
+	}
+}

@@ -1,0 +1,31 @@
+/* The subcommands. Each takes the words after its name, ending with NULL, and returns the exit
+ * status. */
+#pragma once
+
+#include "base/console.h"
+#include "result/result.h"
+
+int cli_run(const char *const *words);
+int cli_create(const char *const *words);
+int cli_exec(const char *const *words);
+int cli_start(const char *const *words);
+int cli_stop(const char *const *words);
+int cli_update(const char *const *words);
+int cli_cp(const char *const *words);
+int cli_explain(const char *const *words);
+int cli_doctor(const char *const *words);
+int cli_approve(const char *const *words);
+int cli_log(const char *const *words);
+int cli_init(const char *const *words);
+int cli_trust(const char *const *words);
+
+/* Checks that the first word is a sandbox's name. */
+int cli_check_name(const char *const *words, struct error *err);
+
+static inline bool cli_asks_for_help(const char *const *words)
+{
+	return words[0] && (same(words[0], "--help") || same(words[0], "-h"));
+}
+
+/* Prints the help for a subcommand, or the overview for NULL. */
+int cli_help(const char *subcommand);

@@ -1,0 +1,95 @@
+#include "supervisor/run.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "front/cli/cli.h"
+#include "front/cli/result_file.h"
+#include "lasting/caller.h"
+#include "policy/definition/load.h"
+#include "policy/paths.h"
+
+/* A shell abandons its loop or script on Ctrl-C only if its command dies of the signal. */
+static void pass_on_interruption(enum interruption interruption)
+{
+	bool has_shell = getsid(0) != getpid();
+	if (interruption != INTERRUPTED_NOT && has_shell)
+		kill(interruption == INTERRUPTED_ALONE ? 0 : getpid(), SIGINT);
+}
+
+/* `refusal` is what was wrong with the command line, or NULL. Even that goes in the result. */
+static int run_and_record(struct policy *policy, struct layer *lasting, const struct error *refusal)
+{
+	struct result result = { 0 };
+	struct result_file file;
+	struct error err;
+	if (result_file_open(&file, policy, &err) < 0 && !refusal)
+		refusal = &err;
+	for (size_t i = 0; !refusal && i < policy->notices.count; i++)
+		console_say(policy->notices.items[i]);
+	if (refusal)
+		result_end(&result, OUTCOME_ERROR, "%s", refusal->text);
+	else if (lasting)
+		lasting_exec(lasting, policy, console_say, &result);
+	else
+		sandbox_run(&(struct run_request){ policy, file.path, console_say }, &result);
+
+	int status = result_file_write(&file, &result, &err);
+	result_tell(&result);
+	if (result.changed_files > 0 && isatty(STDERR_FILENO))
+		console_say(pool_printf(
+			&result.pool,
+			"%zu %s changed. To review: hutch diff. To take it back: hutch undo",
+			result.changed_files, result.changed_files == 1 ? "file" : "files"));
+	status = status < 0 ? console_refuse(&err) : result.exit_code;
+	result_free(&result);
+	pass_on_interruption(result.interruption);
+	return status;
+}
+
+int cli_run(const char *const *words)
+{
+	struct policy policy = { 0 };
+	struct front_switches front = { 0 };
+	struct error err;
+	int status = definition_load(&policy, words, &front, &err);
+	if (status == 0 && policy.command.count == 0)
+		status = refuse(&err, "there is no command to run. Usage: hutch run [OPTIONS] [--] "
+				      "COMMAND [ARG...]");
+
+	status = front.help ? cli_help("run")
+			    : run_and_record(&policy, NULL, status < 0 ? &err : NULL);
+	policy_free(&policy);
+	return status;
+}
+
+static int check_exec(const struct policy *policy, const char *name, struct error *err)
+{
+	for (size_t i = 0; i < policy->settings.count; i++) {
+		const char *option = policy->settings.items[i].option->name;
+		if (!listed((const char *const[]){ "timeout", "env", "result", NULL }, option))
+			return refuse(
+				err,
+				"--%s belongs to the whole sandbox: give it to 'hutch create' or 'hutch update'. A command can have --timeout, --env and --result",
+				option);
+	}
+	return policy->command.count > 0
+		       ? 0
+		       : refuse(err,
+				"there is no command to run. For a shell: hutch exec %s -- bash",
+				name);
+}
+
+int cli_exec(const char *const *words)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct policy policy = { 0 };
+	struct front_switches front = { .help = cli_asks_for_help(words) };
+	struct error err;
+	int status = cli_check_name(words, &err) ?: options_parse(&policy, words + 1, &front, &err)
+		?: check_exec(&policy, words[0], &err) ?: layer_find(&layer, paths_store(&policy.pool), words[0], false, &err);
+	status = front.help ? cli_help("exec")
+			    : run_and_record(&policy, &layer, status < 0 ? &err : NULL);
+	policy_free(&policy);
+	return status;
+}

@@ -1,0 +1,43 @@
+/* What the parts of libhutch share. */
+#pragma once
+
+#include <hutch.h>
+#include <sys/types.h>
+
+#include "base/pool.h"
+#include "front/lib/capture.h"
+
+/* Our ends of the pipes. The first three are the standard streams. */
+enum pipe_slot {
+	PIPE_RECORD = 3, /* for --result */
+	PIPE_LIFELINE,   /* the child hears when it closes */
+	PIPE_COUNT
+};
+
+struct hutch_policy {
+	struct pool pool;
+	struct strings words;
+	struct error error; /* of the first option that failed */
+};
+
+struct hutch_process {
+	int pidfd; /* -1 if someone else reaped it at once */
+	int epoll_fd;
+	int fds[PIPE_COUNT];
+	int spare_input_fd;         /* the child's end, which keeps SIGPIPE from us while we feed */
+	int taken_fds[PIPE_RECORD]; /* O_PATH, which is no reader, of outputs handed over */
+	struct text input;
+	size_t input_at;
+	struct capture captures[PIPE_LIFELINE]; /* by slot */
+	bool has_record, has_waited, has_ended;
+	_Atomic bool is_cancelled;
+	int wait_status; /* -1 if someone else reaped it */
+	struct pool pool;
+	struct hutch_result result;
+};
+
+/* spawn.c. Starts `hutch WORDS`, and fills in the pidfd and the pipes. */
+int lib_spawn(hutch_process *process, const struct strings *words);
+
+/* process.c */
+int lib_start(const struct strings *words, bool has_record, hutch_process **process);

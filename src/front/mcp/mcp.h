@@ -1,0 +1,120 @@
+/*
+ * hutch-mcp distrusts its client's arguments. They reach the sandbox as a command's words or input,
+ * and the host only as a snapshot's checked name. Private to src/mcp.
+ */
+#pragma once
+
+#include <hutch.h>
+#include <sys/queue.h>
+
+#include "front/mcp/rpc.h"
+
+#define MCP_CALLS_MAX 64 /* jobs among them */
+#define MCP_JOBS_MAX 32
+#define MCP_OUTPUT_BYTES (32 * KIB)
+
+struct server {
+	struct pool pool;
+	const char *name; /* the sandbox's */
+	bool has_cow;
+	bool is_copy;       /* a snapshot restarts it */
+	const char *budget; /* a limit that a restart would renew; or NULL */
+	struct rpc_reader reader;
+	TAILQ_HEAD(, call) calls;
+	size_t call_count;
+	int last_job;
+	struct strings snapshots;
+	bool is_broken; /* the client takes no more */
+};
+
+struct call {
+	TAILQ_ENTRY(call) link;
+	struct server *server;
+	const struct tool *tool;
+	json_t *id; /* NULL once no answer is wanted */
+	json_t *arguments;
+	hutch_process *process;
+	bool has_begun, has_ended;
+	int step;
+	int job;         /* its number, if it runs in the background */
+	uint64_t due_ms; /* when to look at it again, though it has no process; or 0 */
+
+	/* The answer. */
+	struct text text;
+	json_t *facts;
+	bool has_failed;
+};
+
+enum call_state {
+	CALL_DONE,
+	CALL_GOES_ON,
+};
+
+struct tool {
+	const char *name, *description;
+	struct parameter parameters[5];
+
+	/*
+	 * Called at the start, with no result, and then at the end of each process that it starts.
+	 * Returns a call_state, or an error for the model to read.
+	 */
+	int (*advance)(struct call *call, const struct hutch_result *last, struct error *err);
+	bool takes_turns; /* with others of its kind; and once begun, it is not cancelled */
+	bool only_reads;
+};
+
+/* tools.c. It ends with one that has no name. */
+extern const struct tool TOOLS[];
+
+static inline const char *call_string(const struct call *call, const char *name)
+{
+	return json_string_value(json_object_get(call->arguments, name));
+}
+
+static inline double call_number(const struct call *call, const char *name, double fallback)
+{
+	const json_t *value = json_object_get(call->arguments, name);
+	return json_is_number(value) ? json_number_value(value) : fallback;
+}
+
+static inline bool call_is_set(const struct call *call, const char *name)
+{
+	return json_is_true(json_object_get(call->arguments, name));
+}
+
+/* server.c */
+void server_serve(struct server *server);
+void call_answer(struct call *call);
+
+/* commands.c. A `timeout_s` of 0 is none. */
+int call_exec(struct call *call, const char *const *argv, double timeout_s, struct error *err);
+int tool_run(struct call *call, const struct hutch_result *last, struct error *err);
+int tool_job(struct call *call, const struct hutch_result *last, struct error *err);
+int tool_diff(struct call *call, const struct hutch_result *last, struct error *err);
+int tool_snapshot(struct call *call, const struct hutch_result *last, struct error *err);
+int tool_restore(struct call *call, const struct hutch_result *last, struct error *err);
+
+/* files.c */
+int tool_read(struct call *call, const struct hutch_result *last, struct error *err);
+int tool_write(struct call *call, const struct hutch_result *last, struct error *err);
+int tool_edit(struct call *call, const struct hutch_result *last, struct error *err);
+int tool_list(struct call *call, const struct hutch_result *last, struct error *err);
+
+/*
+ * sharers.c. Servers of one name take turns to start and stop its sandbox, and the last to leave
+ * stops it. This waits for the turn, and returns a descriptor for the others.
+ */
+int share_lock_open(const char *store, const char *name, struct error *err);
+void share_lock_take_turn(int fd, const char *name);
+void share_lock_end_turn(int fd, const char *name);
+void share_lock_join(int fd, const char *name);
+bool share_lock_have_others(int fd, const char *name);
+
+/* sandbox.c. Makes or starts it. Returns a descriptor whose closing has it put away again. */
+int sandbox_open(struct server *server, const char *const *words, struct error *err);
+
+/* Closes that, and waits until it is done. */
+void sandbox_close(int fd);
+
+/* What the model should know of the sandbox's rules. */
+void sandbox_describe(const struct server *server, struct text *text);

@@ -1,0 +1,252 @@
+/* Answers requests, and moves the calls of tools along side by side. */
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "front/mcp/mcp.h"
+
+#define WAIT_MAX_MS 60000
+
+/* The newest comes first. */
+static const char *const VERSIONS[] = { "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05",
+					NULL };
+
+static json_t *unicode(const char *bytes, size_t size)
+{
+	AUTO_TEXT struct text text = { 0 };
+	text_add_unicode(&text, bytes, size);
+	return json_string(text_string(&text));
+}
+
+/* The client may have given us a pipe that doesn't block. */
+static bool write_line(const char *line, size_t size)
+{
+	for (size_t at = 0; at < size;) {
+		ssize_t written = write(STDOUT_FILENO, line + at, size - at);
+		if (written >= 0)
+			at += (size_t)written;
+		else if (errno == EAGAIN)
+			poll(&(struct pollfd){ STDOUT_FILENO, POLLOUT }, 1, -1);
+		else if (errno != EINTR)
+			return false;
+	}
+	return true;
+}
+
+/* Takes `content` over. */
+static void send_message(struct server *server, json_t *id, const char *kind, json_t *content)
+{
+	json_t *message = json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", id, kind, content);
+	char *line = json_dumps(message, JSON_COMPACT);
+	json_decref(message);
+	size_t size = line ? strlen(line) : 0;
+	if (line)
+		line[size++] = '\n';
+	server->is_broken |= !line || !write_line(line, size);
+	free(line);
+}
+
+static void send_error(struct server *server, json_t *id, enum rpc_code code, const char *problem)
+{
+	send_message(
+		server, id, "error",
+		json_pack("{si so}", "code", code, "message", unicode(problem, strlen(problem))));
+}
+
+void call_answer(struct call *call)
+{
+	if (call->id)
+		send_message(call->server, call->id, "result",
+			     json_pack("{s[{ss so}] sO* sb}", "content", "type", "text", "text",
+				       unicode(call->text.data, call->text.size),
+				       "structuredContent", call->facts, "isError",
+				       call->has_failed));
+	json_decref(call->id);
+	call->id = NULL;
+}
+
+static void call_free(struct call *call)
+{
+	TAILQ_REMOVE(&call->server->calls, call, link);
+	call->server->call_count--;
+	hutch_free(call->process);
+	json_decref(call->id);
+	json_decref(call->arguments);
+	json_decref(call->facts);
+	text_free(&call->text);
+	free(call);
+}
+
+/* Returns whether the call is over. */
+static bool advance(struct call *call)
+{
+	struct error err;
+	hutch_process *ended = call->process;
+	const struct hutch_result *last = ended ? hutch_result(ended) : NULL;
+	call->process = NULL;
+	call->has_ended = false;
+	int status = ended && !last    ? fail(&err, -ENOMEM, "read the result")
+		     : call->has_begun ? 0
+				       : rpc_check(call->tool->parameters, call->arguments, &err);
+	call->has_begun = true;
+	status = status ?: call->tool->advance(call, last, &err);
+	hutch_free(ended);
+	if (status < 0) {
+		text_put(&call->text, err.text);
+		call->has_failed = true;
+	}
+	if (status != CALL_GOES_ON)
+		call_answer(call);
+	return status != CALL_GOES_ON;
+}
+
+static void move_calls(struct server *server)
+{
+	bool is_taken = false;
+	for (struct call *call = TAILQ_FIRST(&server->calls), *next; call; call = next) {
+		next = TAILQ_NEXT(call, link);
+		bool takes_turns = call->tool->takes_turns;
+		bool is_wanted = call->id || call->job > 0 || (takes_turns && call->has_begun);
+		bool is_ready = call->process ? call->has_ended && call->job == 0
+					      : !(takes_turns && is_taken);
+		if (is_wanted ? is_ready && advance(call) : !call->process || call->has_ended) {
+			call_free(call);
+			continue;
+		}
+		if (call->process && !call->has_ended && hutch_wait(call->process, 0) == 0) {
+			call->has_ended = true;
+			next = TAILQ_FIRST(&server->calls);
+			is_taken = false;
+			continue;
+		}
+		is_taken |= takes_turns;
+	}
+}
+
+static void take_call(struct server *server, const struct rpc_message *request)
+{
+	const struct tool *tool = TOOLS;
+	while (tool->name && !same(tool->name, json_text(request->parameters, "name")))
+		tool++;
+	struct call *call =
+		tool->name && server->call_count < MCP_CALLS_MAX ? malloc(sizeof(*call)) : NULL;
+	if (!call) {
+		send_error(server, request->id, tool->name ? RPC_INVALID : RPC_BAD_PARAMETERS,
+			   tool->name ? "too many calls are under way"
+				      : "there is no tool of that name");
+		return;
+	}
+	*call = (struct call){ .server = server,
+			       .tool = tool,
+			       .id = json_incref(request->id),
+			       .arguments = json_incref(
+				       json_object_get(request->parameters, "arguments")) };
+	TAILQ_INSERT_TAIL(&server->calls, call, link);
+	server->call_count++;
+}
+
+static void cancel(struct server *server, const json_t *id)
+{
+	struct call *call;
+	TAILQ_FOREACH(call, &server->calls, link)
+	{
+		if (!json_equal(call->id, id))
+			continue;
+		json_decref(call->id);
+		call->id = NULL;
+		if (call->process && !call->tool->takes_turns)
+			hutch_cancel(call->process);
+	}
+}
+
+static json_t *greeting(const struct server *server, const char *version)
+{
+	AUTO_TEXT struct text rules = { 0 };
+	sandbox_describe(server, &rules);
+	return json_pack("{ss s{s{}} s{ss ss} so}", "protocolVersion",
+			 listed(VERSIONS, version) ? version : VERSIONS[0], "capabilities", "tools",
+			 "serverInfo", "name", "hutch", "version", HUTCH_VERSION, "instructions",
+			 unicode(rules.data, rules.size));
+}
+
+static json_t *list_tools(void)
+{
+	json_t *tools = json_array();
+	for (const struct tool *tool = TOOLS; tool->name; tool++)
+		json_array_append_new(tools,
+				      json_pack("{ss ss so s{sb}}", "name", tool->name,
+						"description", tool->description, "inputSchema",
+						rpc_describe(tool->parameters), "annotations",
+						"readOnlyHint", tool->only_reads));
+	return json_pack("{so}", "tools", tools);
+}
+
+static void obey(struct server *server, const struct rpc_message *message)
+{
+	const char *method = message->method;
+	json_t *id = message->id;
+	if (message->code)
+		send_error(server, id, message->code, message->problem);
+	else if (method && !id && same(method, "notifications/cancelled"))
+		cancel(server, json_object_get(message->parameters, "requestId"));
+	else if (!method || !id)
+		return;
+	else if (same(method, "initialize"))
+		send_message(server, id, "result",
+			     greeting(server, json_text(message->parameters, "protocolVersion")));
+	else if (same(method, "ping"))
+		send_message(server, id, "result", json_object());
+	else if (same(method, "tools/list"))
+		send_message(server, id, "result", list_tools());
+	else if (same(method, "tools/call"))
+		take_call(server, message);
+	else
+		send_error(server, id, RPC_NO_METHOD, "this server has no such method");
+}
+
+/* Returns false at the end of the input, which also ends a last line. */
+static bool listen_to_client(struct server *server)
+{
+	char bytes[64 * KIB] = "\n";
+	ssize_t got = read(STDIN_FILENO, bytes, sizeof(bytes));
+	if (got < 0 && (errno == EINTR || errno == EAGAIN))
+		return true;
+	for (size_t at = 0, size = got > 0 ? (size_t)got : 1; at < size;) {
+		struct rpc_message message;
+		at += rpc_read(&server->reader, bytes + at, size - at, &message);
+		obey(server, &message);
+		json_decref(message.whole);
+	}
+	return got > 0;
+}
+
+void server_serve(struct server *server)
+{
+	TAILQ_INIT(&server->calls);
+	for (bool has_input = true; !server->is_broken; move_calls(server)) {
+		struct pollfd waits[1 + MCP_CALLS_MAX] = { { has_input ? STDIN_FILENO : -1,
+							     POLLIN } };
+		size_t count = 1;
+		uint64_t wait_ms = WAIT_MAX_MS;
+		bool has_work = has_input;
+		struct call *call;
+		TAILQ_FOREACH(call, &server->calls, link)
+		{
+			has_work |= call->job == 0 && !call->has_ended;
+			if (call->process && !call->has_ended)
+				waits[count++] = (struct pollfd){ hutch_fd(call->process), POLLIN };
+			if (call->due_ms > 0)
+				wait_ms = min_u64(wait_ms, excess(call->due_ms, clock_now_ms()));
+		}
+		if (!has_work || (poll(waits, count, (int)wait_ms) < 0 && errno != EINTR))
+			break;
+		if (waits[0].revents)
+			has_input = listen_to_client(server);
+	}
+	for (struct call *call = TAILQ_FIRST(&server->calls), *next; call; call = next) {
+		next = TAILQ_NEXT(call, link);
+		call_free(call);
+	}
+	text_free(&server->reader.line);
+}

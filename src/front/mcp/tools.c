@@ -1,0 +1,55 @@
+/* The tools, as the model is told of them. */
+#include "front/mcp/mcp.h"
+
+/* clang-format off */
+#define PATH { "path", JSON_STRING, REQUIRED, "Absolute, or from the workspace or ~" }
+#define TAG { "name", JSON_STRING, REQUIRED, "Letters, digits, dots, hyphens and underscores" }
+
+const struct tool TOOLS[] = {
+	{ "run",
+	  "Runs a shell line in the sandbox, with no input. Each starts afresh in the workspace: files "
+	  "last, but variables and cd don't. Long output keeps its start and its end.",
+	  { { "command", JSON_STRING, REQUIRED, "For bash, or for sh where there is none" },
+	    { "timeout", JSON_REAL, OPTIONAL, "Seconds. Default: 120, or none in the background" },
+	    { "background", JSON_TRUE, OPTIONAL, "Return at once, with a number for the job tool" } },
+	  tool_run },
+	{ "job",
+	  "Shows a background job's output so far, and how it ended. An ended job is shown once.",
+	  { { "job", JSON_INTEGER, REQUIRED, "The number that run gave" },
+	    { "wait", JSON_REAL, OPTIONAL, "Seconds to wait for its end" },
+	    { "kill", JSON_TRUE, OPTIONAL, "End it first, with all that it started" } },
+	  tool_job },
+	{ "read_file",
+	  "Reads a text file in the sandbox. Of a long one, ask for a range of lines.",
+	  { PATH,
+	    { "first_line", JSON_INTEGER, OPTIONAL, "From 1" },
+	    { "lines", JSON_INTEGER, OPTIONAL, "How many" } },
+	  tool_read, .takes_turns = true, .only_reads = true },
+	{ "write_file",
+	  "Makes or overwrites a file in the sandbox, and makes the folders that lead to it.",
+	  { PATH, { "content", JSON_STRING, REQUIRED_ANY, "All of it" } },
+	  tool_write, .takes_turns = true },
+	{ "edit_file",
+	  "Replaces a piece of text in a file in the sandbox.",
+	  { PATH,
+	    { "old_text", JSON_STRING, REQUIRED, "Exactly as it stands. It must occur just once" },
+	    { "new_text", JSON_STRING, REQUIRED, "What takes its place" },
+	    { "replace_all", JSON_TRUE, OPTIONAL, "Replace it wherever it occurs" } },
+	  tool_edit, .takes_turns = true },
+	{ "list_files",
+	  "Lists a folder in the sandbox, with modes and sizes.",
+	  { { "path", JSON_STRING, OPTIONAL, "Default: the workspace" } },
+	  tool_list, .takes_turns = true, .only_reads = true },
+	{ "diff",
+	  "Shows the workspace's changes that wait for the user's review. Only the user can apply them.",
+	  { { "stat", JSON_TRUE, OPTIONAL, "List only the files" } },
+	  tool_diff, .takes_turns = true, .only_reads = true },
+	{ "snapshot",
+	  "Saves the files that the sandbox keeps to itself, under a name.",
+	  { TAG }, tool_snapshot, .takes_turns = true },
+	{ "restore",
+	  "Goes back to a snapshot. That loses later changes, ends all processes and empties /tmp.",
+	  { TAG }, tool_restore, .takes_turns = true },
+	{ 0 },
+};
+/* clang-format on */

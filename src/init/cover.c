@@ -1,0 +1,133 @@
+#include "init/cover.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "init/engine.h"
+#include "init/mounts.h"
+
+/* Each pair is a file and a folder. */
+static const char *const BLANK[] = { "blank", "blank.d" };
+static const char *const DENIED[] = { "denied", "denied.d" };
+static const char *const PINS[] = { "pins", "pins.d" };
+static const char *const PINS_IN_VIEW[] = { &ENGINE_PINS[1], &(ENGINE_PINS ".d")[1] };
+
+static int make_pair(int scratch_fd, const char *const pair[2], mode_t mode)
+{
+	if (mknodat(scratch_fd, pair[0], S_IFREG | (mode & 0444), 0) < 0 ||
+	    mkdirat(scratch_fd, pair[1], mode) < 0)
+		return -errno;
+	return 0;
+}
+
+int cover_prepare_scratch(int scratch_fd, struct error *err)
+{
+	int status = make_pair(scratch_fd, BLANK, 0555);
+	if (status == 0)
+		status = make_pair(scratch_fd, DENIED, 0);
+	if (status == 0)
+		status = make_pair(scratch_fd, PINS, 0);
+	return status < 0 ? fail(err, status, "prepare the covers") : 0;
+}
+
+static int lay(int dir_fd, const char *name, int target_fd, const char *target_name)
+{
+	AUTO_CLOSE int tree_fd = mount_clone(dir_fd, name, MOUNT_READ_ONLY);
+	return tree_fd < 0 ? tree_fd : mount_attach(tree_fd, target_fd, target_name);
+}
+
+/*
+ * The kernel won't rename or remove a name that is a mount point anywhere in the caller's mount
+ * namespace. So we make it one out of sight, in the scratch tmpfs. A mount in the view itself would
+ * do too, but then renames into and out of the folder would fail with EXDEV.
+ */
+static int pin(int scratch_fd, int view_fd, int target_fd, bool is_dir)
+{
+	int fd = view_fd < 0 ? scratch_fd : view_fd;
+	const char *name = (view_fd < 0 ? PINS : PINS_IN_VIEW)[is_dir];
+	return lay(target_fd, "", fd, name) ?: lay(scratch_fd, DENIED[is_dir], fd, name);
+}
+
+/* A link, unlike a mounted file, lets a program lock and replace the file that it names. */
+static int redirect(int scratch_fd, int target_fd, const char *destination)
+{
+	char name[NAME_MAX];
+	snprintf(name, sizeof(name), "link.%s", path_name(destination));
+	struct stat st;
+	if (stat_exact(scratch_fd, name, &st) < 0 && symlinkat(destination, scratch_fd, name) < 0)
+		return -errno;
+	return lay(scratch_fd, name, target_fd, "");
+}
+
+/* A mount keeps its file, so the name is free again at once. */
+static int show_text(int scratch_fd, int target_fd, const char *text)
+{
+	AUTO_CLOSE int fd = create_exact(scratch_fd, "text", O_WRONLY | O_EXCL, 0444);
+	int status = fd < 0 ? fd : write_all(fd, text, strlen(text));
+	close_fd(&fd);
+	status = status ?: lay(scratch_fd, "text", target_fd, "");
+	unlinkat(scratch_fd, "text", 0);
+	return status;
+}
+
+int cover_with_blank_folder(int scratch_fd, int dir_fd, const char *name)
+{
+	return lay(scratch_fd, BLANK[true], dir_fd, name);
+}
+
+/* `view_fd` is the root if pins lie in that, else -1. */
+static int apply_to(int scratch_fd, int view_fd, int target_fd, const struct step *step)
+{
+	struct statx st;
+	if (statx(target_fd, "", AT_EMPTY_PATH, STATX_TYPE, &st) < 0)
+		return -errno;
+	if (step->kind == STEP_PIN)
+		return pin(scratch_fd, view_fd, target_fd, S_ISDIR(st.stx_mode));
+
+	/* Covering a link would leave what it names in the open. One that is a mount is a cover of
+	 * ours, which has moved with its file. */
+	if (S_ISLNK(st.stx_mode))
+		return st.stx_attributes & STATX_ATTR_MOUNT_ROOT ? 0 : -ELOOP;
+	if (step->kind == STEP_PROTECT)
+		return lay(target_fd, "", target_fd, "");
+	if (step->kind == STEP_REDIRECT)
+		return redirect(scratch_fd, target_fd, step->text);
+	if (step->text && !S_ISDIR(st.stx_mode))
+		return show_text(scratch_fd, target_fd, step->text);
+	return lay(scratch_fd, (step->kind == STEP_BLANK ? BLANK : DENIED)[S_ISDIR(st.stx_mode)],
+		   target_fd, "");
+}
+
+int cover_apply(int scratch_fd, int root_fd, const struct layout *layout, size_t index,
+		struct error *err)
+{
+	const struct step *step = &layout->steps[index];
+	AUTO_CLOSE int target_fd = open_exact(root_fd, step->path + 1, O_PATH | O_NOFOLLOW);
+	int status = target_fd < 0 ? target_fd
+				   : apply_to(scratch_fd, layout->holds_pins ? root_fd : -1,
+					      target_fd, step);
+	if (status == -ELOOP)
+		return refuse(err, "cannot cover %s: it has been replaced by a link", step->source);
+	if (status < 0 && !(status == -ENOENT && target_fd < 0) && status != -ENOTDIR)
+		return fail(err, status, "cover %s", step->source);
+	return 0;
+}
+
+int cover_lift_all(int scratch_fd, int root_fd, const struct layout *layout, struct error *err)
+{
+	if (fchdir(layout->holds_pins ? root_fd : scratch_fd) < 0)
+		return fail(err, -errno, "renew the covers");
+	for (size_t i = 0; i < COUNT_OF(PINS); i++)
+		while (umount2((layout->holds_pins ? PINS_IN_VIEW : PINS)[i], MNT_DETACH) == 0)
+			continue;
+	if (fchdir(root_fd) < 0)
+		return fail(err, -errno, "renew the covers");
+	for (const struct step *step = layout->steps + layout->count; step-- > layout->steps;)
+		if (step->kind > STEP_PIN &&
+		    stat_exact(root_fd, step->path + 1, &(struct stat){ 0 }) == 0)
+			umount2(step->path + 1, MNT_DETACH | UMOUNT_NOFOLLOW);
+	return 0;
+}

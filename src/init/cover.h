@@ -1,0 +1,22 @@
+/*
+ * Covers: mounts that hide, protect or pin something inside a share. Nothing here takes the heap.
+ *
+ * What covers are made of lies in the scratch tmpfs, a file system that is part of the sandbox's
+ * mount namespace but lies under its root, where no path leads.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "init/layout.h"
+
+int cover_prepare_scratch(int scratch_fd, struct error *err);
+
+/* Applies step `index`. A path that no longer exists needs no cover. */
+int cover_apply(int scratch_fd, int root_fd, const struct layout *layout, size_t index,
+		struct error *err);
+
+/* Mounts an empty, read-only folder on `name`. Returns a negative errno on failure. */
+int cover_with_blank_folder(int scratch_fd, int dir_fd, const char *name);
+
+/* Only for a sandbox that has no process, and whose covers are all in place. */
+int cover_lift_all(int scratch_fd, int root_fd, const struct layout *layout, struct error *err);

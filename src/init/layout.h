@@ -1,0 +1,96 @@
+/* The sandbox's file view, as a list of steps that is built first and carried out later. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/util.h"
+
+/* Steps at one path are carried out in this order. */
+enum step_kind {
+	STEP_STACK,   /* an overlay of folders in the store; see stack.h */
+	STEP_SEALED,  /* a read-only folder that holds only what later steps put there */
+	STEP_PRIVATE, /* an empty, writable folder that goes with the sandbox */
+	STEP_KEPT,    /* a private folder in the store, which outlasts the sandbox */
+	STEP_PROC,
+	STEP_PTYS,
+	STEP_SHARE, /* a host file or folder */
+	STEP_DEVICE,
+	STEP_FILE,
+	STEP_LINK,
+
+	/* Covers lie over something that is shared. */
+	STEP_PIN,      /* unchanged, but it can't be renamed or removed */
+	STEP_PROTECT,  /* read-only */
+	STEP_REDIRECT, /* a link to a private copy */
+	STEP_BLANK,    /* empty, or with only its `text` */
+	STEP_DENY,     /* unreadable */
+};
+
+/* NOLINTNEXTLINE(*Padding): tables give the first fields by position */
+struct step {
+	enum step_kind kind;
+	const char *path;   /* inside; clean */
+	const char *source; /* the host's path; for STACK, SEALED and PRIVATE, a name in the scratch
+			       tmpfs */
+	const char *text;   /* FILE and BLANK: the content; LINK and REDIRECT: the target */
+	const char *origin; /* why the step exists */
+	bool writable;
+	bool is_dir;
+	bool requested; /* by the user; other steps give way to it */
+	bool as_owner;  /* started by root, the command has the owner's rights here */
+	bool is_base;   /* part of every sandbox, and built while the rest is still being planned */
+	bool trusted;   /* only root can change the way to its source */
+	bool in_host;   /* the step lies in a host folder, where nothing may be created */
+	bool past_host; /* the way to it leads through a host folder, which others may change */
+	bool is_layered;           /* under --cow: writes go elsewhere than to the source */
+	bool is_overlay;           /* as against a whole copy */
+	bool is_program;           /* of a FILE */
+	bool is_over_host;         /* beneath a STACK's lowers lies the host's folder at its path */
+	const char *const *lowers; /* of a STACK, the topmost first; it ends with NULL */
+	size_t size;               /* of a FILE's content, which may then hold NULs; or 0 */
+	const char *layer;         /* where its writes go, once it is mounted */
+	size_t outer;              /* the index of the nearest step that holds it */
+
+	/* Of a share's source when it was planned. */
+	dev_t dev;
+	ino_t ino;
+	uid_t uid;
+	gid_t gid;
+};
+
+/* Sorted with path_compare(), but for covers that come later; the first step is for "/". */
+struct layout {
+	struct step *steps;
+	size_t count;
+	uint64_t temp_bytes; /* for all private folders together; 0 for no bound */
+	bool is_lasting;     /* what is written must survive a crash of the machine */
+	bool has_guest;      /* it is the view of a tier that has one; see hull.h */
+	bool holds_pins;     /* that is gVisor, which copies the mounts */
+	bool keeps_base;     /* every step of the base is still here, where it was */
+};
+
+static inline bool step_is_cover(const struct step *step)
+{
+	return step->kind >= STEP_PIN;
+}
+
+/* The supervisor mounts layers. Started by root, it also clones the shares that init can't reach.
+ */
+static inline bool step_is_mounted_for_init(const struct step *step, bool by_root)
+{
+	return (step->kind == STEP_SHARE || step->kind == STEP_KEPT || step->kind == STEP_DEVICE) &&
+	       (step->is_layered || (by_root && !step->is_base));
+}
+
+static inline bool step_is_writable_share(const struct step *step)
+{
+	return step->kind == STEP_SHARE && step->writable;
+}
+
+/* The folder in the store that takes the writes of a STACK or a KEPT step; or NULL. */
+static inline const char *step_own_folder(const struct step *step)
+{
+	return step->kind == STEP_KEPT    ? step->source
+	       : step->kind == STEP_STACK ? step->layer
+					  : NULL;
+}

@@ -1,0 +1,33 @@
+seccomp_generate = executable(
+  'seccomp_generate', 'seccomp_generate.c', 'syscalls.c',
+  include_directories: includes,
+  dependencies: dependency('libseccomp', native: true),
+  override_options: ['b_sanitize=none'],
+  native: true,
+)
+seccomp_filters = custom_target(
+  'seccomp_filters', output: 'seccomp_filters.h', command: seccomp_generate, capture: true,
+)
+
+core_sources += files(
+  'ancestry.c',
+  'apparmor.c',
+  'command.c',
+  'cover.c',
+  'engine.c',
+  'exec.c',
+  'identity.c',
+  'init.c',
+  'landlock.c',
+  'mounts.c',
+  'nodes.c',
+  'notify.c',
+  'privileges.c',
+  'reaper.c',
+  'root.c',
+  'session.c',
+  'spawn.c',
+  'spec.c',
+  'stack.c',
+  'sudo.c',
+)

@@ -1,0 +1,34 @@
+/* A system call that the seccomp filter has asked the supervisor about. Its arguments are hostile.
+ */
+#pragma once
+
+#include <limits.h>
+#include <linux/seccomp.h>
+
+#include "init/identity.h"
+
+/* Asks the kernel to switch straight between the caller and us. Before Linux 6.6, it does nothing.
+ */
+void notify_hasten(int listener_fd);
+
+/* Returns false if the caller has gone. */
+bool notify_receive(int listener_fd, struct seccomp_notif *call);
+
+/* Whether it still waits. If it has died, its number may be a host process's by now. */
+bool notify_is_pending(int listener_fd, const struct seccomp_notif *call);
+
+/* Each returns a negative errno on failure. */
+int notify_read_path(const struct seccomp_notif *call, uint64_t address, char path[PATH_MAX]);
+
+#define NOTIFY_ROOT INT_MIN
+
+/* Opens one of its descriptors, AT_FDCWD or NOTIFY_ROOT, with O_PATH. */
+int notify_open_fd(const struct seccomp_notif *call, const int *handles, int fd);
+
+/* Has the kernel carry the call out. */
+void notify_let_pass(int listener_fd, const struct seccomp_notif *call);
+
+/* For a helper: takes the command's root, mounts and rights; with sudo, root's rights over files.
+ * `handles` is indexed by enum ready_fd.
+ */
+int notify_imitate(const int *handles, const struct identity *identity);

@@ -1,0 +1,218 @@
+#include "lasting/copy_stream.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/channel.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "base/tree.h"
+#include "workspace/rules.h"
+
+#define RISKS_BYTES_MAX 600
+#define UNSIZED_BYTES_MAX (16 * MIB)
+
+struct sender {
+	int channel_fd, own_fds;
+	const char *passed_over; /* the first entry of another kind; or NULL */
+	struct pool pool;
+};
+
+static int tell(const struct sender *sender, enum message_kind kind, const char *name, int fd,
+		struct error *err)
+{
+	struct message message = message_new(kind, 0);
+	snprintf(message.error.text, sizeof(message.error.text), "%s", name);
+	message.fds[0] = fd;
+	int status = channel_send_within(sender->channel_fd, &message, -1);
+	return status < 0 ? fail(err, status, "pass a file on") : 0;
+}
+
+/* A file is opened for reading only once it is known not to be a device. */
+static int send_entry(struct sender *sender, int fd, const char *path, int depth, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct stat st;
+	if (fd < 0 || fstat(fd, &st) < 0 || depth > COPY_STREAM_DEPTH_MAX)
+		return fail(err,
+			    fd < 0                          ? fd
+			    : depth > COPY_STREAM_DEPTH_MAX ? -ELOOP
+							    : -errno,
+			    "read %.600s", path);
+	if (!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode) && !S_ISLNK(st.st_mode)) {
+		sender->passed_over = sender->passed_over ?: pool_string(&sender->pool, path);
+		return depth == 0 ? refuse(err, "%s is not a file or a folder", path) : 0;
+	}
+	AUTO_CLOSE int opened =
+		S_ISREG(st.st_mode) ? open_trusted(sender->own_fds, pool_printf(&pool, "%d", fd),
+						   O_RDONLY | O_NONBLOCK)
+				    : -1;
+	struct strings names = { 0 };
+	int status = S_ISDIR(st.st_mode)                 ? tree_list(&pool, fd, &names)
+		     : S_ISREG(st.st_mode) && opened < 0 ? opened
+							 : 0;
+	if (status < 0)
+		return fail(err, status, "read %.600s", path);
+	status = tell(sender, MESSAGE_ENTRY, path_name(path), opened < 0 ? fd : opened, err);
+	for (size_t i = 0; status == 0 && i < names.count; i++) {
+		AUTO_CLOSE int child_fd = open_exact(fd, names.items[i], O_PATH | O_NOFOLLOW);
+		if (child_fd != -ENOENT)
+			status = send_entry(sender, child_fd,
+					    path_join(&pool, path, names.items[i]), depth + 1, err);
+	}
+	return status ?: S_ISDIR(st.st_mode) ? tell(sender, MESSAGE_FINISHED, "", -1, err) : 0;
+}
+
+int copy_stream_send(int channel_fd, int own_fds, int fd, const char *path, struct error *err)
+{
+	struct sender sender = { channel_fd, own_fds };
+	int status = send_entry(&sender, fd, path, 0, err);
+	if (status < 0)
+		tell(&sender, MESSAGE_FAILED, err->text, -1, &(struct error){ 0 });
+	else if (sender.passed_over)
+		refuse(err, "sockets, pipes and devices were not copied, such as %.600s",
+		       sender.passed_over);
+	pool_free(&sender.pool);
+	return status ?: sender.passed_over != NULL;
+}
+
+struct receiver {
+	int channel_fd;
+	bool to_host;
+	mode_t mask;
+	struct stat top; /* of the folder that we made */
+	struct text risks;
+};
+
+static int set_attributes(int fd, const struct stat *st)
+{
+	return fchmod(fd, st->st_mode & ACCESSPERMS) < 0 ||
+			       futimens(fd, (struct timespec[]){ st->st_atim, st->st_mtim }) < 0
+		       ? -errno
+		       : 0;
+}
+
+/* The kernel's files claim to be empty. */
+static int copy_unsized(int from_fd, int to_fd)
+{
+	AUTO_TEXT struct text text = { 0 };
+	return read_all(from_fd, UNSIZED_BYTES_MAX, &text)
+		       ?: write_all(to_fd, text.data, text.size);
+}
+
+static int make_draft(int from_fd, const struct stat *st, int folder_fd, const char *draft)
+{
+	char target[PATH_MAX + 1] = { 0 };
+	if (S_ISLNK(st->st_mode))
+		return readlinkat(from_fd, "", target, PATH_MAX) < 0 ||
+				       symlinkat(target, folder_fd, draft) < 0
+			       ? -errno
+			       : 0;
+	AUTO_CLOSE int fd = create_exact(folder_fd, draft, O_WRONLY | O_EXCL, 0600);
+	return fd < 0 ? fd : (st->st_size > 0 ? tree_copy_content(from_fd, fd, st->st_size) : copy_unsized(from_fd, fd)) ?: set_attributes(fd, st);
+}
+
+/* A rename replaces a link that lies there, and doesn't write through it. */
+static int make_file(int from_fd, const struct stat *st, int folder_fd, const char *name)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *draft = pool_printf(&pool, ".hutch-cp-%s", random_hex(&pool, 8));
+	int status = make_draft(from_fd, st, folder_fd, draft);
+	if (status == 0 && renameat(folder_fd, draft, folder_fd, name) == 0)
+		return 0;
+	status = status ?: -errno;
+	unlinkat(folder_fd, draft, 0);
+	return status;
+}
+
+static int receive_entry(struct receiver *receiver, int folder_fd, const char *name,
+			 const char *path, struct error *err);
+
+static int receive_folder(struct receiver *receiver, const struct stat *st, int folder_fd,
+			  const char *name, const char *path, struct error *err)
+{
+	if (st->st_dev == receiver->top.st_dev && st->st_ino == receiver->top.st_ino)
+		return refuse(err, "a folder can't be copied into itself");
+	bool is_new = mkdirat(folder_fd, name, 0700) == 0;
+	AUTO_CLOSE int fd = is_new || errno == EEXIST
+				    ? open_exact(folder_fd, name, O_RDONLY | O_DIRECTORY)
+				    : -errno;
+	if (receiver->to_host && !is_new && strcasecmp(name, ".git") == 0)
+		return refuse(
+			err,
+			"%.600s is a git folder already, and hooks or config from the sandbox would take effect in it. Copy to a new folder",
+			path);
+	if (fd == -ELOOP || fd == -ENOTDIR)
+		return refuse(err, "%.600s is in the way of a folder", path);
+	if (fd < 0)
+		return fail(err, fd, "create %.600s", path);
+	if (receiver->top.st_ino == 0)
+		fstat(fd, &receiver->top);
+	int status;
+	while ((status = receive_entry(receiver, fd, NULL, path, err)) == 0)
+		continue;
+	if (is_new)
+		set_attributes(fd, st);
+	return status < 0 ? status : 0;
+}
+
+/* A folder of settings stands for all that it holds. */
+static bool is_worth_naming(struct pool *pool, const char *path, const struct stat *st)
+{
+	return strcasecmp(path_name(path), ".git") == 0 ||
+	       (rules_host_run(path, S_ISLNK(st->st_mode)).traits &&
+		!(path[0] == '/' && rules_host_run(path_parent(pool, path), false).traits));
+}
+
+/* With no `name`, the sender's goes, and `path` is the folder's. Returns 1 at the end of a folder.
+ */
+static int receive_entry(struct receiver *receiver, int folder_fd, const char *name,
+			 const char *path, struct error *err)
+{
+	struct message message;
+	int status = channel_receive(receiver->channel_fd, &message);
+	if (status < 0)
+		return fail(err, status, "receive %.600s", path);
+	if (message.kind != MESSAGE_ENTRY)
+		return message.kind == MESSAGE_FINISHED ? 1 : refuse(err, "%s", message.error.text);
+
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_CLOSE int fd = message.fds[0];
+	struct stat st;
+	path = name ? path : path_join(&pool, path, message.error.text);
+	name = name ?: message.error.text;
+	if (fstat(fd, &st) < 0)
+		return fail(err, -errno, "receive %.600s", path);
+	st.st_mode &= ~receiver->mask;
+	if (receiver->to_host && is_worth_naming(&pool, path, &st) &&
+	    receiver->risks.size < RISKS_BYTES_MAX)
+		text_printf(&receiver->risks, "%s%.300s", receiver->risks.size > 0 ? ", " : "",
+			    path);
+	if (S_ISDIR(st.st_mode))
+		return receive_folder(receiver, &st, folder_fd, name, path, err);
+	status = make_file(fd, &st, folder_fd, name);
+	return status < 0 ? fail(err, status, "write %.600s", path) : 0;
+}
+
+int copy_stream_receive(int channel_fd, int folder_fd, const char *name, const char *path,
+			bool to_host, struct error *err)
+{
+	struct receiver receiver = { channel_fd, to_host, umask(0) };
+	umask(receiver.mask);
+	if (to_host && (strcasestr(path, "/.git/") || ends_with(path, "/.git")))
+		text_printf(&receiver.risks, "%.300s", path);
+	int status = receive_entry(&receiver, folder_fd, name, path, err);
+	if (status < 0 && receiver.risks.size > 0)
+		error_advise(
+			err,
+			"Look at what may have arrived before, since programs outside may run it: %s",
+			receiver.risks.data);
+	bool has_risks = status == 0 && receiver.risks.size > 0;
+	if (has_risks)
+		refuse(err,
+		       "programs outside the sandbox may run what these say, so look at them first: %s",
+		       receiver.risks.data);
+	text_free(&receiver.risks);
+	return has_risks ? 1 : status;
+}

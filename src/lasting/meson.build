@@ -1,0 +1,13 @@
+core_sources += files(
+  'caller.c',
+  'clients.c',
+  'control.c',
+  'copy.c',
+  'copy_stream.c',
+  'execs.c',
+  'findings.c',
+  'refresh.c',
+  'server.c',
+  'start.c',
+  'update.c',
+)

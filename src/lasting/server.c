@@ -1,0 +1,231 @@
+#include "lasting/server.h"
+
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "store/log.h"
+
+/* While services run and no command does, their git config is carried over, and the log kept up. */
+#define INSPECT_EVERY_MS 2000
+
+/* Whoever reads the starter's output would wait for as long as we held it. */
+static int leave_input_and_output(struct error *err)
+{
+	AUTO_CLOSE int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
+	if (null_fd < 0)
+		return fail(err, null_fd, "open /dev/null");
+	dup2(null_fd, STDIN_FILENO);
+	dup2(null_fd, STDOUT_FILENO);
+	return 0;
+}
+
+static bool has_relative_path(const struct policy *policy)
+{
+	return !policy->no_workspace || policy->grant_count > 0 || policy->hides.count > 0 ||
+	       policy->env_files.count > 0 || policy->keeps.count > 0 || policy->protects.count > 0;
+}
+
+/* Another sandbox may have put a link in the folder's place. */
+static int load_policy(struct server *server, struct error *err)
+{
+	struct layer *layer = server->layer;
+	if (layer_lock(layer, 0, err) < 0 || layer_load(layer, err) < 0 ||
+	    recipe_load(layer, &server->recipe, err) < 0 ||
+	    recipe_parse(&server->recipe, &server->policy, err) < 0)
+		return err->code;
+	server->policy.name = server->policy.cow ? layer->name : NULL;
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, server->recipe.folder, O_PATH | O_DIRECTORY);
+	if (fd < 0 && !has_relative_path(&server->policy))
+		return chdir("/");
+	return fd < 0 || fchdir(fd) < 0
+		       ? fail(err, fd < 0 ? fd : -errno, "enter %s, where the sandbox was created",
+			      server->recipe.folder)
+		       : 0;
+}
+
+static void hear_news(void *context, const char *text, bool is_minor)
+{
+	struct server *server = context;
+	struct message news = message_new(MESSAGE_NEWS, is_minor);
+	refuse(&news.error, "%s", text);
+	if (!is_minor)
+		findings_log_line(server, "notice", "%s", text);
+	struct client *client;
+	LIST_FOREACH(client, &server->clients, link)
+	if (client->state == CLIENT_RUNNING)
+		channel_send(client->caller.fd, &news);
+}
+
+static int stand_up(struct server *server, const struct run_request *request, struct error *err)
+{
+	struct supervisor *supervisor = &server->supervisor;
+	supervisor->hear = hear_news;
+	supervisor->context = server;
+	if (supervisor_launch(supervisor, request, err) < 0)
+		return err->code;
+	while (!supervisor_is_up(supervisor) &&
+	       supervisor_turn(supervisor, &(struct pollfd){ -1 }, UINT64_MAX))
+		continue;
+	return 0;
+}
+
+/* The first start finds the workspace, for `hutch ls` to show. */
+static void note_start(struct server *server)
+{
+	const char *workspace = server->supervisor.plan.workspace;
+	if (workspace && !server->recipe.workspace) {
+		server->recipe.workspace = pool_string(&server->layer->pool, workspace);
+		recipe_save(server->layer, &server->recipe, &(struct error){ 0 });
+	}
+
+	/* Each command takes two descriptors. Init has been started, so it keeps the user's limit.
+	 */
+	struct rlimit files = { 0 };
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	setsid();
+	dup2(STDOUT_FILENO, STDERR_FILENO);
+}
+
+static uint64_t inspect_if_due(struct server *server)
+{
+	const struct supervisor *supervisor = &server->supervisor;
+	if (server_is_quiet(server) || execs_are_running(server))
+		return UINT64_MAX;
+	if (supervisor_is_idle(supervisor)) {
+		findings_collect(server, server->sudo_count != supervisor->sudo_count,
+				 WATCHER_FINISH, NULL);
+		server->sudo_count = supervisor->sudo_count;
+		server->inspected_number = supervisor->idle_number;
+	} else if (clock_now_ms() >= server->inspect_at_ms) {
+		findings_collect(server, false, WATCHER_TELL, NULL);
+		server->inspect_at_ms = clock_now_ms() + INSPECT_EVERY_MS;
+	}
+	return INSPECT_EVERY_MS;
+}
+
+static void serve(struct server *server)
+{
+	struct pollfd wait = { server->epoll_fd, POLLIN };
+	for (uint64_t wait_ms = 0; supervisor_turn(&server->supervisor, &wait, wait_ms);) {
+		inspect_if_due(server);
+		if (wait.revents)
+			clients_serve(server);
+		wait_ms = min_u64(execs_attend_clock(server), inspect_if_due(server));
+	}
+	server->supervisor.is_inspected = server_is_quiet(server);
+}
+
+/* Returns the connection of a client that waits for the lock, or -1. */
+static int dismiss_clients(struct server *server, struct result *result)
+{
+	int yield_fd = -1;
+	bool must_stop = false;
+	struct client *client;
+	LIST_FOREACH(client, &server->clients, link)
+	must_stop |= client->state == CLIENT_STOPPING;
+	findings_log(server, result);
+	findings_log_line(server, "stop", "%s", result->message ?: "stopped");
+	findings_hand_over(server, result);
+	while ((client = LIST_FIRST(&server->clients))) {
+		if (client->state == CLIENT_RUNNING || client->state == CLIENT_SWEEPING)
+			execs_cut_off(server, client, result);
+		else if (client->state == CLIENT_STOPPING)
+			client_tell_result(client, 0, result);
+		else if (client->state == CLIENT_YIELDING && !must_stop && yield_fd < 0)
+			yield_fd = take_fd(&client->caller.fd);
+		client_free(client);
+	}
+	return yield_fd;
+}
+
+static int open_doors(struct server *server, struct error *err)
+{
+	struct run_label label = { server->layer->name,
+				   server->recipe.workspace ?: server->recipe.folder,
+				   "a lasting sandbox" };
+	if ((server->log_fd = log_continue(server->layer->fd, &label, err)) < 0)
+		return server->log_fd;
+	server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (server->epoll_fd < 0 || epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, server->listen_fd,
+					      &(struct epoll_event){ EPOLLIN }) < 0)
+		return fail(err, -errno, "watch the sandbox's socket");
+	return 0;
+}
+
+/* From a start to the next stop. Takes `starter_fd` over, and returns what dismiss_clients() does.
+ */
+static int keep(struct server *server, int starter_fd, void (*notice)(const char *text))
+{
+	struct result result = { 0 };
+	struct message answer = message_new(MESSAGE_FAILED, 0);
+	int yield_fd = -1,
+	    status = load_policy(server, &answer.error) ?: open_doors(server, &answer.error);
+	if (status == 0) {
+		struct run_request request = { &server->policy, .notice = notice,
+					       .lasting = server->layer, .log_fd = server->log_fd };
+		status = supervisor_begin(&server->supervisor, &request, &result, &answer.error)
+				 ?: stand_up(server, &request, &answer.error);
+		if (status == 0 && supervisor_is_up(&server->supervisor) && !result.message) {
+
+			plan_note_layers(&server->supervisor.plan);
+			note_start(server);
+			server->inspected_number = server->supervisor.spec.has_guest ? -1 : 0;
+			channel_tell(starter_fd, MESSAGE_READY, 0);
+			close_fd(&starter_fd);
+			serve(server);
+		}
+		supervisor_end(&server->supervisor, &request, status < 0 ? &answer.error : NULL);
+		refuse(&answer.error, "%s", result.message ?: "the start was cancelled");
+		if (layer_load(server->layer, &(struct error){ 0 }) == 0)
+			layer_save(server->layer, &(struct error){ 0 });
+		yield_fd = dismiss_clients(server, &result);
+	}
+	if (starter_fd >= 0)
+		channel_send(starter_fd, &answer);
+	close_fd(&starter_fd);
+	result_free(&result);
+	return yield_fd;
+}
+
+static void server_close(struct server *server)
+{
+	close_fd(&server->epoll_fd);
+	close_fd(&server->log_fd);
+	policy_free(&server->policy);
+	result_free(&server->findings);
+	pool_free(&server->pool);
+}
+
+void server_run(struct layer *layer, int starter_fd, void (*notice)(const char *text))
+{
+	/* Commands should not inherit what the starter happened to ignore. */
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	sigset_t none;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	struct rlimit files = { 0 };
+	getrlimit(RLIMIT_NOFILE, &files);
+
+	struct message message = message_new(MESSAGE_FAILED, 0);
+	AUTO_CLOSE int listen_fd =
+		leave_input_and_output(&message.error) ?: control_listen(layer, &message.error);
+	if (listen_fd < 0)
+		channel_send(starter_fd, &message);
+	while (listen_fd >= 0 && starter_fd >= 0) {
+		struct server server = { layer, .listen_fd = listen_fd, .epoll_fd = -1,
+					 .log_fd = -1 };
+		starter_fd = keep(&server, starter_fd, notice);
+		server_close(&server);
+		setrlimit(RLIMIT_NOFILE, &files);
+		message = message_new(MESSAGE_READY, 0);
+		message.fds[0] = layer->fd;
+		if (starter_fd >= 0 && channel_send(starter_fd, &message) == 0)
+			channel_receive(starter_fd, &message);
+	}
+	unlinkat(layer->fd, CONTROL_SOCKET, 0);
+}

@@ -1,0 +1,128 @@
+/*
+ * The server is the supervisor of one lasting sandbox. It holds the sandbox's lock, and serves its
+ * control socket. Its clients are the user's own commands; init and the reapers get the trust that
+ * a run's init gets. Private to src/lasting.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "init/exec.h"
+#include "lasting/control.h"
+#include "plan/update.h"
+#include "store/recipe.h"
+#include "supervisor/supervisor.h"
+
+enum client_state {
+	CLIENT_NEW,
+	CLIENT_RUNNING,  /* its command */
+	CLIENT_SWEEPING, /* init is ending all that its command started */
+	CLIENT_DONE,
+	CLIENT_PAUSING,
+	CLIENT_STOPPING,
+	CLIENT_YIELDING,
+};
+
+struct client {
+	LIST_ENTRY(client) link;
+	struct socket_end {
+		struct client *client;
+		int fd;
+	} caller, reaper;
+	enum client_state state;
+
+	int number;
+	const char *program, *directory;
+	const char *label; /* for the record of its changes */
+	uint64_t start_ms, timeout_ms;
+	uint64_t due_ms; /* when to ask its command to end, or to make it; or 0 */
+	uint64_t memory_kills, refused_tasks; /* the cgroup's counts at its start */
+	uint64_t sudo_count;                  /* the supervisor's, likewise */
+	bool is_suspended;
+	int exec_error, wait_status;
+	struct result result;
+};
+
+struct server {
+	struct layer *layer;
+	struct recipe recipe;
+	struct policy policy;
+	struct supervisor supervisor;
+	int listen_fd, epoll_fd, log_fd;
+	LIST_HEAD(, client) clients;
+
+	struct result findings; /* what no one has been told yet */
+	struct pool pool;
+	struct strings told; /* reports that an inspection would make again and again */
+
+	uint64_t sudo_count; /* the supervisor's, when the sandbox was last without a process */
+	int last_service;    /* the last command that left processes behind */
+	uint64_t held_at_ms;
+	uint64_t inspect_at_ms;
+	int inspected_number; /* the last command that had left nothing running when it was
+				 inspected */
+};
+
+/* Whether no process has lived since the last inspection, so that all that is new is the user's. */
+static inline bool server_is_quiet(const struct server *server)
+{
+	return server->inspected_number == server->supervisor.exec_number;
+}
+
+/* keeper.c. The layer is locked. `starter_fd` hears READY or FAILED. */
+void server_run(struct layer *layer, int starter_fd, void (*notice)(const char *text));
+
+/* clients.c */
+
+/* Handles one event of `epoll_fd`. */
+void clients_serve(struct server *server);
+
+/* Makes `fd` that end's socket, in place of any other. Takes it over, even on failure. */
+int client_watch(const struct server *server, struct socket_end *end, int fd);
+
+/* For a message that the caller waits for. If it is lost, both sides see the other as gone. */
+void client_answer(const struct client *client, const struct message *message);
+
+void client_refuse(struct client *client, const struct error *err);
+void client_tell_result(struct client *client, int value, const struct result *result);
+void client_free(struct client *client);
+
+/* execs.c */
+int execs_start(struct server *server, struct client *client, struct message *request,
+		struct error *err);
+void execs_hear_reaper(struct server *server, struct client *client);
+
+/* Has init end all that the command started. */
+void execs_sweep(struct server *server, struct client *client);
+
+/* Does what is due, and returns how long it is until the next thing is. */
+uint64_t execs_attend_clock(struct server *server);
+
+/* For a command that the sandbox's own end has cut off. */
+void execs_cut_off(struct server *server, struct client *client, const struct result *sandbox);
+
+bool execs_are_running(const struct server *server);
+
+/* findings.c */
+
+/* Does what the end of a run does to the host's folders, and logs what that finds. */
+void findings_collect(struct server *server, bool saw_sudo, enum watcher_request request,
+		      const char *label);
+
+/* Moves them to `result`. */
+void findings_hand_over(struct server *server, struct result *result);
+
+void findings_log(const struct server *server, const struct result *result);
+void findings_log_line(const struct server *server, const char *event, const char *format, ...)
+	PRINTF_LIKE(3, 4);
+
+/* wake.c */
+/* It leaves the workspace's store locked, even on failure, until watching_begin() or
+ * watching_drop(). */
+int refresh(struct server *server, struct result *result, struct error *err);
+
+/* After a change to the rules. */
+void refresh_rewrite_guide(const struct supervisor *supervisor);
+
+/* update.c */
+int update_running(struct server *server, int lists_fd, struct error *err);

@@ -1,0 +1,107 @@
+#include "net/asking.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/program.h"
+
+#define NOTIFIER "notify-send"
+
+static const char *const DESKTOP_VARIABLES[] = {
+	"DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "HOME", "LANG",
+};
+
+/* Never one that a command could have written, in this run or in an earlier one. */
+static const char *find_notifier(struct plan *plan)
+{
+	struct strings suspect = plan_suspect_folders(plan);
+	char *rest = (char *)pool_string(&plan->pool, getenv("PATH") ?: "/usr/bin");
+	struct resolved program;
+	for (const char *folder; (folder = strsep(&rest, ":"));)
+		if (folder[0] == '/' &&
+		    resolve_path(&plan->pool, path_join(&plan->pool, folder, NOTIFIER), &program) ==
+			    0 &&
+		    !path_holder(program.path, &suspect) && !resolved_link_in(&program, &suspect))
+			return program.path;
+	return NULL;
+}
+
+static int notify_desktop(struct plan *plan, const struct target *target)
+{
+	struct pool *pool = &plan->pool;
+	struct strings env = { 0 };
+	strings_add(pool, &env, "PATH=/usr/bin:/bin");
+	for (size_t i = 0; i < COUNT_OF(DESKTOP_VARIABLES); i++)
+		if (getenv(DESKTOP_VARIABLES[i]))
+			strings_add(pool, &env,
+				    pool_printf(pool, "%s=%s", DESKTOP_VARIABLES[i],
+						getenv(DESKTOP_VARIABLES[i])));
+	const char *const argv[] = { NOTIFIER, "--app-name=hutch",
+				     pool_printf(pool, "A sandbox asks to reach %s",
+						 target_format(target).text),
+				     "To answer, run: hutch approve", NULL };
+	const char *path = find_notifier(plan);
+	return path && !pool->failed ? program_start(path, argv, env.items, -1) : -1;
+}
+
+static void reply(int channel_fd, int number, enum answer answer)
+{
+	struct message message = message_new(MESSAGE_ANSWER, number);
+	message.error.code = (int)answer;
+	channel_send(channel_fd, &message);
+}
+
+const char *asking_post(struct asking *asking, struct plan *plan, const char *store,
+			const struct run_label *run, const struct message *message, int channel_fd)
+{
+	/* The broker keeps to these bounds, but it has been reading hostile bytes. */
+	struct target target;
+	if (asking->open_count == QUESTIONS_OPEN_MAX || asking->asked_count++ >= QUESTIONS_MAX ||
+	    !target_parse(message->error.text, strlen(message->error.text), &target)) {
+		reply(channel_fd, message->value, ANSWER_NONE);
+		return NULL;
+	}
+
+	struct error err;
+	uint64_t timeout_ms = plan->policy->network.ask_timeout_ms;
+	struct pending *pending = &asking->open[asking->open_count];
+	if (question_post(&plan->pool, store, run, &target, timeout_ms, &pending->question, &err) <
+	    0) {
+		reply(channel_fd, message->value, ANSWER_NONE);
+		return pool_string(&plan->pool, err.text);
+	}
+	pending->number = message->value;
+	pending->deadline_ms = clock_now_ms() + timeout_ms;
+	asking->open_count++;
+	pending->notifier_fd = notify_desktop(plan, &target);
+	return pool_printf(
+		&plan->pool,
+		"may the command reach %s? Within %s, run in another terminal: hutch approve",
+		target_format(&target).text, units_format(UNIT_MILLISECONDS, timeout_ms).text);
+}
+
+bool asking_collect(struct asking *asking, int channel_fd)
+{
+	for (size_t i = asking->open_count; i-- > 0;) {
+		struct pending *pending = &asking->open[i];
+		enum answer answer = question_collect(&pending->question,
+						      clock_now_ms() >= pending->deadline_ms);
+		if (answer == ANSWER_AWAITED)
+			continue;
+		reply(channel_fd, pending->number, answer);
+		program_end(&pending->notifier_fd);
+		*pending = asking->open[--asking->open_count];
+	}
+	return asking->open_count > 0;
+}
+
+void asking_close(struct asking *asking)
+{
+	while (asking->open_count > 0) {
+		struct pending *pending = &asking->open[--asking->open_count];
+		question_collect(&pending->question, true);
+		program_end(&pending->notifier_fd);
+	}
+}

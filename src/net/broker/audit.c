@@ -1,0 +1,169 @@
+#include "net/broker/audit.h"
+
+#include <search.h>
+#include <stdio.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "base/json.h"
+#include "store/log.h"
+
+struct kind {
+	const char *key;
+	struct counters *counters; /* of a refusal */
+};
+
+static int compare_kinds(const void *a, const void *b)
+{
+	return strcmp(((const struct kind *)a)->key, ((const struct kind *)b)->key);
+}
+
+/* Returns NULL if it is new, and there is no room for more. */
+static struct kind *find_kind(struct audit *audit, const char *key, size_t count, bool *is_new)
+{
+	struct kind **found = tfind(&(struct kind){ key }, &audit->kinds, compare_kinds);
+	*is_new = false;
+	if (found || count == AUDIT_KINDS_MAX)
+		return found ? *found : NULL;
+	struct kind *kind = pool_alloc(&audit->pool, sizeof(*kind));
+	if (!kind)
+		return NULL;
+	kind->key = pool_string(&audit->pool, key);
+	*is_new = tsearch(kind, &audit->kinds, compare_kinds) != NULL;
+	return *is_new ? kind : NULL;
+}
+
+static bool has_room(struct audit *audit, bool is_new)
+{
+	bool fits = is_new || audit->log_bytes < AUDIT_BYTES_FOR_REPEATS;
+	audit->unlogged += !fits;
+	return fits;
+}
+
+static void append(struct audit *audit, const char *event, json_t *details)
+{
+	int size = log_append(audit->log_fd, event, details);
+	if (size < 0)
+		audit->write_error = size;
+	else
+		audit->log_bytes += (uint64_t)size;
+}
+
+static json_t *path_json(const char *path)
+{
+	char shortened[REFUSAL_PATH_BYTES_MAX + 1];
+	snprintf(shortened, sizeof(shortened), "%s", path ? path : "");
+	return shortened[0] ? json_printable(shortened) : NULL;
+}
+
+void audit_allow(struct audit *audit, const struct passage *passage)
+{
+	const struct target *target = passage->target;
+	char key[sizeof(struct target_text) + 64];
+	snprintf(key, sizeof(key), "+ %s %s %zu", target_format(target).text,
+		 passage->method ? passage->method : "", passage->secrets.count);
+	bool is_new;
+	find_kind(audit, key, audit->allowed_kinds, &is_new);
+	audit->allowed_kinds += is_new;
+	audit->allowed++;
+	if (!has_room(audit, is_new))
+		return;
+
+	json_t *secrets =
+		passage->secrets.count > 0 ? json_printable_list(&passage->secrets) : NULL;
+	append(audit, "allowed",
+	       json_pack("{ss si ss* ss* so* so so*}", "host", target->host.name, "port",
+			 target->port, "address", passage->address, "method", passage->method,
+			 "path", path_json(passage->path), "rule", json_printable(passage->rule),
+			 "secrets", secrets));
+}
+
+static void start_counters(struct audit *audit, struct kind *kind, const struct target *target,
+			   const struct refusal *refusal)
+{
+	kind->counters = pool_alloc(&audit->pool, sizeof(*kind->counters));
+	if (!kind->counters)
+		return;
+	*kind->counters = (struct counters){ *refusal, *target };
+	audit->tallies[audit->refused_kinds++] = kind->counters;
+	if (audit->refusals_fd < 0 || audit->refused_kinds > AUDIT_SHOWN_INSIDE_MAX)
+		return;
+
+	/* The sandbox may have filled the space that this file lies in. That is its own loss. */
+	AUTO_TEXT struct text line = { 0 };
+	refusal_describe(refusal, target, 1, &line);
+	text_put(&line, "\n");
+	write_all(audit->refusals_fd, text_string(&line), line.size);
+}
+
+void audit_refuse(struct audit *audit, const struct target *target, const struct refusal *refusal)
+{
+	AUTO_TEXT struct text key = { 0 };
+	refusal_describe(refusal, target, 1, &key);
+	bool is_new;
+	struct kind *kind = find_kind(audit, text_string(&key), audit->refused_kinds, &is_new);
+	if (is_new)
+		start_counters(audit, kind, target, refusal);
+	if (kind && kind->counters)
+		kind->counters->times++;
+	audit->refused++;
+	if (!has_room(audit, is_new))
+		return;
+
+	append(audit, reason_is_failure(refusal->reason) ? "failed" : "blocked",
+	       json_pack("{ss si ss* so* ss so}", "host", target->host.name, "port", target->port,
+			 "method", refusal->method[0] ? refusal->method : NULL, "path",
+			 path_json(refusal->path), "reason", reason_name(refusal->reason),
+			 "message", json_printable(refusal->text)));
+}
+
+static void send_counters(const struct counters *counters, int channel_fd)
+{
+	AUTO_TEXT struct text line = { 0 };
+	refusal_describe(&counters->refusal, &counters->target, counters->times, &line);
+	struct message message =
+		message_new(MESSAGE_REFUSED, reason_is_failure(counters->refusal.reason));
+	snprintf(message.error.text, sizeof(message.error.text), "%s\n%s",
+		 target_format(&counters->target).text, text_string(&line));
+	channel_send(channel_fd, &message);
+}
+
+void audit_tell(struct audit *audit, int channel_fd)
+{
+	const struct counters *counters = audit->tallies[audit->told_kinds++];
+	AUTO_TEXT struct text line = { 0 };
+	refusal_describe(&counters->refusal, &counters->target, 1, &line);
+	struct message message = message_new(MESSAGE_NEWS, 0);
+	snprintf(message.error.text, sizeof(message.error.text), "%s", text_string(&line));
+	channel_send(channel_fd, &message);
+}
+
+void audit_report(struct audit *audit, int channel_fd)
+{
+	uint64_t rest = audit->refused - audit->reported;
+	size_t sent = 0;
+	for (size_t i = 0; i < audit->refused_kinds; i++) {
+		struct counters *counters = audit->tallies[i];
+		if (counters->times > 0 && sent++ < AUDIT_SUMMED_UP_MAX) {
+			send_counters(counters, channel_fd);
+			rest -= counters->times;
+		}
+		counters->times = 0;
+	}
+	audit->reported = audit->refused;
+	audit->told_kinds = audit->old_kinds = audit->refused_kinds;
+	struct message last = message_new(MESSAGE_FINISHED, (int)min_u64(rest, INT32_MAX));
+	last.error.code = audit->write_error;
+	channel_send(channel_fd, &last);
+}
+
+void audit_finish(struct audit *audit, int channel_fd)
+{
+	if (audit->log_fd >= 0)
+		append(audit, "end",
+		       json_pack("{sI sI sI}", "allowed", (json_int_t)audit->allowed, "refused",
+				 (json_int_t)audit->refused, "unlogged",
+				 (json_int_t)audit->unlogged));
+
+	audit_report(audit, channel_fd);
+}

@@ -1,0 +1,58 @@
+/*
+ * The record of decisions: the audit log, the list that the sandbox can read, and the summary at
+ * the end. A line is never dropped to make room, so a flood can't push out what came before it.
+ */
+#pragma once
+
+#include "net/broker/refusal.h"
+
+/* Past this, only the first decision of each kind is logged. */
+#define AUDIT_BYTES_FOR_REPEATS (4 * MIB)
+#define AUDIT_KINDS_MAX 1000 /* allowed ones, and as many refused */
+#define AUDIT_SHOWN_INSIDE_MAX 200
+#define AUDIT_SUMMED_UP_MAX 32
+#define AUDIT_NEWS_MAX 8
+#define AUDIT_NEWS_DELAY_S 2 /* a run that ends sooner has the summary */
+
+struct counters {
+	struct refusal refusal;
+	struct target target;
+	uint64_t times;
+};
+
+struct audit {
+	int log_fd, refusals_fd; /* -1 where there is none */
+	int write_error;
+	uint64_t log_bytes;
+	uint64_t allowed, refused, unlogged, reported;
+	struct pool pool;
+	void *kinds; /* a tsearch() tree */
+	size_t allowed_kinds, refused_kinds, told_kinds;
+	size_t old_kinds; /* those that a summary has had */
+	struct counters *tallies[AUDIT_KINDS_MAX];
+};
+
+struct passage {
+	const struct target *target;
+	const char *rule;
+	const char *address;       /* of a connection; or NULL */
+	const char *method, *path; /* of a request; or NULL */
+	struct strings secrets;    /* the variables whose secrets it carried */
+};
+
+void audit_allow(struct audit *audit, const struct passage *passage);
+void audit_refuse(struct audit *audit, const struct target *target, const struct refusal *refusal);
+
+static inline bool audit_has_news(const struct audit *audit)
+{
+	return audit->told_kinds < min_u64(audit->refused_kinds, audit->old_kinds + AUDIT_NEWS_MAX);
+}
+
+/* Tells the supervisor of the next of the first few kinds of refusal. */
+void audit_tell(struct audit *audit, int channel_fd);
+
+/* Sends the supervisor a summary of what was refused since the last. */
+void audit_report(struct audit *audit, int channel_fd);
+
+/* Ends the log, and does that. */
+void audit_finish(struct audit *audit, int channel_fd);

@@ -1,0 +1,108 @@
+/*
+ * One connection, from the command to a host. It passes through phases. Each has a step function,
+ * which does what it can without waiting, and says whether that was anything.
+ */
+#pragma once
+
+#include "net/broker/broker.h"
+#include "net/broker/request.h"
+#include "net/wire/websocket.h"
+
+/* For a ClientHello, a TLS handshake or the head of a request, from its first byte. */
+#define CONNECTION_OPENING_MS 10000
+
+enum phase {
+	PHASE_ASKING,   /* it waits for a person */
+	PHASE_OPENING,  /* it is allowed, and its protocol is not yet known */
+	PHASE_SECURING, /* TLS is being set up toward each side */
+	PHASE_HTTP1,
+	PHASE_HTTP2,
+	PHASE_RELAYING, /* bytes pass unread */
+	PHASE_REFUSING,
+	PHASE_CLOSING, /* the client is given what is left */
+	PHASE_OVER,
+};
+
+struct connection {
+	struct stream_owner owner;
+	TAILQ_ENTRY(connection) link;
+	struct broker *broker;
+	struct stream client, server;
+	struct route route;
+	bool is_local; /* it joins two loopbacks, and has no rules */
+
+	enum phase phase;
+	uint64_t since_ms; /* when the phase began */
+	enum protocol protocol;
+	bool is_established; /* it is in use, and can't be dropped to make room */
+	struct refusal *refusal;
+	bool ends_badly;
+
+	struct event timer;
+	uint64_t now_ms, wake_at_ms, armed_for_ms;
+
+	size_t question;
+	struct opening {
+		uint64_t first_byte_ms, last_byte_ms;
+		size_t passed; /* bytes that were sent on before they showed a protocol */
+		struct hello hello;
+	} opening;
+	struct dial *dial;
+	bool is_connected;
+	const struct proxy *plain_proxy; /* the one that requests are addressed to, or NULL */
+	struct http1 *http1;
+	struct http2 *http2;
+	struct redactor redactor; /* of what the server sends, if it has needles */
+	struct websocket websocket;
+};
+
+/* Takes a socket that was accepted. */
+void connection_start(struct broker *broker, int fd, const struct target *target, bool is_local);
+
+void connection_free(struct connection *connection);
+
+/* Takes new rules from that config, and ends the connections that they forbid. */
+int connections_reload(struct broker *broker, int config_fd, struct error *err);
+
+/* Wakes those that wait for a lookup or for an answer. */
+void connections_wake_waiting(struct broker *broker);
+
+/* Whether any still has something to deliver that came from the sandbox. */
+bool connections_owe_anything(const struct broker *broker);
+
+/* The rest is for the phases. Those that return a bool return true, for a step to pass on. */
+
+bool connection_enter(struct connection *connection, enum phase phase);
+
+/* Logs the refusal, lets go of the server, and tells the client if its protocol has a way. */
+bool connection_refuse(struct connection *connection, struct refusal refusal);
+
+/* Lets go of the server, and ends the client's side after what is queued for it. */
+bool connection_close(struct connection *connection, bool badly);
+
+/* Whether that time has come. If not, the connection will be woken then. */
+bool connection_is_due(struct connection *connection, uint64_t at_ms);
+
+bool asking_step(struct connection *connection);
+bool opening_step(struct connection *connection);
+bool securing_step(struct connection *connection);
+bool http1_step(struct connection *connection);
+bool http2_step(struct connection *connection);
+bool relaying_step(struct connection *connection);
+bool refusing_step(struct connection *connection);
+bool closing_step(struct connection *connection);
+
+/* Decides on a new connection, and gives it its first phase. */
+bool connection_judge(struct connection *connection);
+
+/* Connects to the server, by and by. On success it sets `is_connected`; else it refuses. */
+bool dial_step(struct connection *connection);
+void dial_free(struct connection *connection);
+
+/* The proxy that this connection would go through, or NULL. */
+const struct proxy *dial_proxy(const struct connection *connection, bool is_plain_http);
+
+void proxy_authorise(struct pool *pool, const struct proxy *proxy, struct fields *fields);
+
+void http1_free(struct http1 *http1);
+void http2_free(struct http2 *http2);

@@ -1,0 +1,337 @@
+/*
+ * Connects to an allowed host: looks it up, checks each address, and dials only those that passed,
+ * or asks the launcher's proxy. A second attempt races the first, so that a host's broken IPv6
+ * costs little.
+ */
+#include "net/broker/connection.h"
+
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "base/base64.h"
+#include "net/namespace.h"
+
+#define DIAL_MS 30000
+#define HEAD_START_MS 250
+
+/* While other addresses remain, an attempt has this long. */
+#define ATTEMPT_MS 4000
+
+/* Behind a proxy, outside names often have no answer. The proxy is then left to look them up. */
+#define PROXIED_LOOKUP_MS 2000
+
+struct dial {
+	enum {
+		DIAL_FINDING_HOST,
+		DIAL_FINDING_PROXY,
+		DIAL_CONNECTING,
+		DIAL_TUNNELLING
+	} state;
+	uint64_t deadline_ms;
+	const struct proxy *proxy;
+	struct lookup *lookup;
+	struct address addresses[RESOLVER_ADDRESSES_MAX];
+	size_t count, next;
+	int error;
+
+	/* The first is the connection's own `server`. */
+	struct attempt {
+		struct stream *stream;
+		struct address address;
+		uint64_t started_ms;
+	} attempts[2];
+	struct stream rival;
+	size_t scanned;
+};
+
+void dial_free(struct connection *connection)
+{
+	struct dial *dial = connection->dial;
+	if (!dial)
+		return;
+	resolver_release(dial->lookup);
+	stream_close(&dial->rival, false);
+	free(dial);
+	connection->dial = NULL;
+}
+
+/* Stores them in `addresses`, unless that is NULL. */
+static size_t find_pins(const struct connection *connection, struct address *addresses)
+{
+	const struct network_policy *network = &connection->broker->settings.policy.network;
+	size_t count = 0;
+	for (size_t i = 0; i < network->pin_count && count < RESOLVER_ADDRESSES_MAX; i++) {
+		if (!same(network->pins[i].host.name, connection->route.target.host.name))
+			continue;
+		if (addresses)
+			addresses[count] = network->pins[i].address;
+		count++;
+	}
+	return count;
+}
+
+const struct proxy *dial_proxy(const struct connection *connection, bool is_plain_http)
+{
+	const struct proxy *proxy = settings_proxy(&connection->broker->settings,
+						   &connection->route.target, is_plain_http);
+	return proxy && !connection->is_local && find_pins(connection, NULL) == 0 ? proxy : NULL;
+}
+
+void proxy_authorise(struct pool *pool, const struct proxy *proxy, struct fields *fields)
+{
+	fields_remove(fields, "proxy-authorization");
+	if (!proxy->credentials)
+		return;
+	AUTO_TEXT struct text value = { 0 };
+	text_put(&value, "Basic ");
+	base64_encode(proxy->credentials, strlen(proxy->credentials), &value);
+	fields_add(pool, fields, "Proxy-Authorization", pool_text(pool, &value));
+}
+
+static bool give_up(struct connection *connection, const char *what, const char *why)
+{
+	const struct dial *dial = connection->dial;
+	bool is_proxy = dial->proxy && dial->state != DIAL_FINDING_HOST;
+	return connection_refuse(connection, refusal_new(REASON_UNREACHABLE, "%s%s: %s",
+							 is_proxy ? "the proxy: " : "", what, why));
+}
+
+/* Returns 1 with the addresses, 0 while it waits, and -1 with `*problem`. */
+static int find(struct connection *connection, const struct host *host, const char **problem)
+{
+	struct dial *dial = connection->dial;
+	if (host->is_address) {
+		dial->addresses[0] = host->address;
+		return (int)(dial->count = 1);
+	}
+	if (!dial->lookup && !(dial->lookup = resolver_hold(&connection->broker->resolver, host))) {
+		*problem = "too many lookups are under way";
+		return -1;
+	}
+	if (!dial->lookup->is_done)
+		return 0;
+	*problem = dial->lookup->problem;
+	dial->count = dial->lookup->count;
+	memcpy(dial->addresses, dial->lookup->addresses, sizeof(dial->addresses));
+	return dial->count > 0 ? 1 : -1;
+}
+
+/* The second address should be of the other family than the first, if there is one. */
+static bool start_connecting(struct dial *dial)
+{
+	struct address *addresses = dial->addresses;
+	for (size_t i = 1; i < dial->count; i++) {
+		if (address_is_v4(&addresses[i]) == address_is_v4(&addresses[0]))
+			continue;
+		struct address other = addresses[i];
+		memmove(addresses + 2, addresses + 1, (i - 1) * sizeof(*addresses));
+		addresses[1] = other;
+		break;
+	}
+	dial->state = DIAL_CONNECTING;
+	return true;
+}
+
+/* A proxy may pick any of the addresses, so then all must pass. */
+static bool check_addresses(struct connection *connection, bool is_pinned)
+{
+	struct dial *dial = connection->dial;
+	size_t kept = 0;
+	for (size_t i = 0; i < dial->count; i++) {
+		struct decision decision = decide_address(
+			&connection->broker->settings.policy.network, &dial->addresses[i],
+			connection->route.target.port, is_pinned);
+		if (decision.ruling == RULING_ALLOWED)
+			dial->addresses[kept++] = dial->addresses[i];
+		else if (dial->proxy || (kept == 0 && i + 1 == dial->count))
+			return connection_refuse(
+				connection, refusal_for_address(&dial->addresses[i], decision));
+	}
+	dial->count = kept;
+	resolver_release(dial->lookup);
+	dial->lookup = NULL;
+	dial->state = DIAL_FINDING_PROXY;
+	return dial->proxy || start_connecting(dial);
+}
+
+static bool find_host(struct connection *connection)
+{
+	struct dial *dial = connection->dial;
+	const struct host *host = &connection->route.target.host;
+	if (connection->is_local) {
+		dial->addresses[dial->count++] = address_from_v4(INADDR_LOOPBACK);
+		dial->addresses[dial->count++] = ADDRESS_LOOPBACK_V6;
+		return start_connecting(dial);
+	}
+	if ((dial->count = find_pins(connection, dial->addresses)) > 0)
+		return check_addresses(connection, true);
+
+	const char *problem = NULL;
+	int status = find(connection, host, &problem);
+	if (status == 0 &&
+	    !(dial->proxy &&
+	      connection_is_due(connection, dial->lookup->started_ms + PROXIED_LOOKUP_MS)))
+		return false;
+	if (status < 0 && (!dial->proxy || !dial->lookup))
+		return give_up(connection, "its name was not found", problem);
+	return check_addresses(connection, host->is_address);
+}
+
+static bool find_proxy(struct connection *connection)
+{
+	const char *problem = NULL;
+	int status = find(connection, &connection->dial->proxy->target.host, &problem);
+	if (status < 0)
+		return give_up(connection, "its name was not found", problem);
+	return status > 0 && start_connecting(connection->dial);
+}
+
+static bool succeed(struct connection *connection)
+{
+	struct broker *broker = connection->broker;
+	const struct dial *dial = connection->dial;
+	struct address_text address = address_format(&dial->attempts[0].address);
+	if (!broker->is_inside)
+		audit_allow(&broker->audit,
+			    &(struct passage){ &connection->route.target,
+					       route_rule(&connection->route),
+					       dial->proxy ? "proxy" : address.text });
+	dial_free(connection);
+	return connection->is_connected = true;
+}
+
+static bool ask_for_tunnel(struct connection *connection)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct target_text target = target_format(&connection->route.target);
+	struct head head = { .method = "CONNECT", .target = target.text, .minor_version = 1 };
+	fields_add(&pool, &head.fields, "Host", target.text);
+	proxy_authorise(&pool, connection->dial->proxy, &head.fields);
+	http_write_request(&head, &connection->server.out.text);
+	connection->dial->state = DIAL_TUNNELLING;
+	return true;
+}
+
+static bool tunnel(struct connection *connection)
+{
+	struct stream *server = &connection->server;
+	bool progress = stream_flush(server);
+	progress |= stream_fill(server, HTTP_HEAD_BYTES_MAX);
+	struct cursor bytes = buffer_view(&server->in);
+	size_t size = http_block_size(bytes, &connection->dial->scanned);
+	if (size == 0 && !server->at_end && bytes.left < HTTP_HEAD_BYTES_MAX)
+		return progress;
+
+	AUTO_POOL struct pool pool = { 0 };
+	struct head head;
+	if (http_read_response(&pool, cursor_over(bytes.at, size), true, &head))
+		return give_up(connection, "CONNECT failed", "its reply is not HTTP");
+	if (head.status / 100 != 2)
+		return give_up(connection, "CONNECT failed",
+			       pool_printf(&pool, "status %d%s", head.status,
+					   head.status == 401 || head.status == 407
+						   ? ". Check the user and password in HTTPS_PROXY"
+						   : ""));
+	buffer_drop(&server->in, size);
+	return succeed(connection);
+}
+
+static void start_attempt(struct connection *connection, struct attempt *attempt)
+{
+	struct dial *dial = connection->dial;
+	attempt->address = dial->addresses[dial->next++];
+	attempt->started_ms = connection->now_ms;
+	union socket_address address;
+	socklen_t size = address_to_socket(
+		&attempt->address,
+		(dial->proxy ? &dial->proxy->target : &connection->route.target)->port, &address);
+	int fd = network_tcp_socket(address.any.sa_family);
+	if (fd >= 0 && (connect(fd, &address.any, size) == 0 || errno == EINPROGRESS)) {
+		if (!stream_open(attempt->stream, &connection->owner, fd))
+			dial->error = -ENOMEM;
+		return;
+	}
+
+	/* That a family is missing here says less than what the other one met with. */
+	dial->error = dial->error ?: fd < 0 ? fd : -errno;
+	if (fd >= 0)
+		close(fd);
+}
+
+static bool win(struct connection *connection, struct attempt *attempt)
+{
+	struct dial *dial = connection->dial;
+	if (attempt->stream != &connection->server) {
+		stream_close(&connection->server, false);
+		dial->attempts[0].address = attempt->address;
+		if (!stream_open(&connection->server, &connection->owner,
+				 stream_take_socket(attempt->stream)))
+			return give_up(connection, "connecting failed", error_reason(-ENOMEM));
+	}
+	stream_close(&dial->rival, false);
+	return dial->proxy && !connection->plain_proxy ? ask_for_tunnel(connection)
+						       : succeed(connection);
+}
+
+/* Returns whether the attempt has connected. Ends it if it has failed. */
+static bool check_attempt(struct connection *connection, struct attempt *attempt)
+{
+	struct dial *dial = connection->dial;
+	int error = ETIMEDOUT;
+	if (attempt->stream->can_write)
+		getsockopt(attempt->stream->fd, SOL_SOCKET, SO_ERROR, &error,
+			   &(socklen_t){ sizeof(error) });
+	else if (dial->next == dial->count ||
+		 !connection_is_due(connection, attempt->started_ms + ATTEMPT_MS))
+		return false;
+
+	/* A server may have answered and hung up before we looked. */
+	if (error == 0 || error == ECONNRESET || error == EPIPE)
+		return true;
+	dial->error = -error;
+	stream_close(attempt->stream, false);
+	return false;
+}
+
+static bool try_addresses(struct connection *connection)
+{
+	struct dial *dial = connection->dial;
+	struct attempt *idle = NULL, *busy = NULL;
+	for (size_t i = COUNT_OF(dial->attempts); i-- > 0;) {
+		struct attempt *attempt = &dial->attempts[i];
+		if (attempt->stream->owner && check_attempt(connection, attempt))
+			return win(connection, attempt);
+		*(attempt->stream->owner ? &busy : &idle) = attempt;
+	}
+	if (dial->next == dial->count)
+		return !busy && give_up(connection, "connecting failed", error_reason(dial->error));
+	if (!idle || (busy && !connection_is_due(connection, busy->started_ms + HEAD_START_MS)))
+		return false;
+	start_attempt(connection, idle);
+	return true;
+}
+
+bool dial_step(struct connection *connection)
+{
+	if (!connection->dial) {
+		if (!(connection->dial = malloc(sizeof(*connection->dial))))
+			return connection_close(connection, true);
+		bool is_plain_http = connection->protocol == PROTOCOL_HTTP1;
+		*connection->dial = (struct dial){
+			.deadline_ms = connection->now_ms + DIAL_MS,
+			.proxy = dial_proxy(connection, is_plain_http),
+			.attempts = { { &connection->server }, { &connection->dial->rival } },
+		};
+		connection->plain_proxy = is_plain_http ? connection->dial->proxy : NULL;
+	}
+	if (connection_is_due(connection, connection->dial->deadline_ms))
+		return give_up(connection, "connecting failed", error_reason(-ETIMEDOUT));
+
+	static bool (*const STATES[])(struct connection *) = {
+		[DIAL_FINDING_HOST] = find_host,
+		[DIAL_FINDING_PROXY] = find_proxy,
+		[DIAL_CONNECTING] = try_addresses,
+		[DIAL_TUNNELLING] = tunnel,
+	};
+	return STATES[connection->dial->state](connection);
+}

@@ -1,0 +1,13 @@
+/* The sockets that the supervisor made for the broker. They are silent until listeners_start(). */
+#pragma once
+
+#include "base/channel.h"
+#include "net/broker/broker.h"
+
+/* Takes the socket of a MESSAGE_LISTEN. */
+int listeners_add(struct broker *broker, struct message *message, struct error *err);
+
+int listeners_start(struct broker *broker, struct error *err);
+
+/* Takes what was waiting when the run ended, and no more after that. */
+void listeners_stop(struct broker *broker);

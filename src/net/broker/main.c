@@ -1,0 +1,175 @@
+/* hutch-broker: sets itself up as its config say, and then serves until the channel closes. */
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "net/broker/confine.h"
+#include "net/broker/connection.h"
+#include "net/broker/listener.h"
+
+/* For listeners, pipes, lookups and second attempts to connect. */
+#define SPARE_DESCRIPTORS 256
+#define DRAIN_CHECK_US 10000
+
+struct service {
+	struct broker broker;
+	struct event channel, lookups, drain, news;
+	struct error *err;
+	int status;
+};
+
+static void on_lookup(evutil_socket_t fd, short what, void *context)
+{
+	(void)what;
+	eventfd_read(fd, &(eventfd_t){ 0 });
+	connections_wake_waiting(context);
+}
+
+static void on_drain_check(evutil_socket_t fd, short what, void *context)
+{
+	(void)fd, (void)what, (void)context;
+}
+
+static void on_news_due(evutil_socket_t fd, short what, void *audit)
+{
+	(void)fd, (void)what;
+	while (audit_has_news(audit))
+		audit_tell(audit, BROKER_CHANNEL_FD);
+}
+
+static void begin_to_finish(struct service *service)
+{
+	struct broker *broker = &service->broker;
+	broker->finish_at_ms = clock_now_ms() + BROKER_DRAIN_MS;
+	event_del(&service->channel);
+	listeners_stop(broker);
+	connections_wake_waiting(broker);
+	if (broker->connection_count > 0)
+		event_add(&service->drain, &(struct timeval){ .tv_usec = DRAIN_CHECK_US });
+}
+
+static void on_message(evutil_socket_t fd, short what, void *context)
+{
+	(void)what;
+	struct service *service = context;
+	struct broker *broker = &service->broker;
+	struct message message;
+	if (channel_receive(fd, &message) < 0) {
+		begin_to_finish(service);
+		return;
+	}
+	if (message.kind == MESSAGE_LISTEN) {
+		service->status = listeners_add(broker, &message, service->err);
+	} else if (message.kind == MESSAGE_GO) {
+		close_fd(&broker->audit.refusals_fd);
+		broker->audit.refusals_fd = take_fd(&message.fds[0]);
+		service->status = listeners_start(broker, service->err);
+	} else if (message.kind == MESSAGE_CONFIG) {
+		service->status = connections_reload(broker, message.fds[CONFIG_TEXT], service->err)
+					  ?: channel_tell(fd, MESSAGE_READY, 0);
+	} else if (message.kind == MESSAGE_REPORT) {
+		audit_report(&broker->audit, fd);
+	} else if (message.kind == MESSAGE_ANSWER) {
+		asks_settle(&broker->asks, (size_t)message.value, (enum answer)message.error.code);
+		connections_wake_waiting(broker);
+	}
+	message_close_fds(&message);
+}
+
+static int open_loop(struct service *service, struct error *err)
+{
+	struct broker *broker = &service->broker;
+	struct event_config *config = event_config_new();
+	if (config && event_config_require_features(config, EV_FEATURE_ET) == 0 &&
+	    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV) == 0)
+		broker->base = event_base_new_with_config(config);
+	if (config)
+		event_config_free(config);
+	if (!broker->base || resolver_open(&broker->resolver) < 0)
+		return fail(err, -errno, "start the broker's event loop");
+
+	event_assign(&service->channel, broker->base, BROKER_CHANNEL_FD, EV_READ | EV_PERSIST,
+		     on_message, service);
+	event_assign(&service->lookups, broker->base, broker->resolver.done_fd,
+		     EV_READ | EV_PERSIST, on_lookup, broker);
+	event_assign(&service->drain, broker->base, -1, EV_PERSIST, on_drain_check, NULL);
+	evtimer_assign(&service->news, broker->base, on_news_due, &broker->audit);
+	if (event_add(&service->channel, NULL) < 0 || event_add(&service->lookups, NULL) < 0)
+		return fail(err, -errno, "start the broker's event loop");
+
+	TAILQ_INIT(&broker->connections);
+	size_t descriptors = lockdown_descriptors();
+	broker->connection_max =
+		min_u64(BROKER_CONNECTIONS_MAX,
+			(descriptors - min_u64(descriptors / 4, SPARE_DESCRIPTORS)) / 2);
+	return 0;
+}
+
+static int obey(struct broker *broker, struct message *config, struct error *err)
+{
+	if (settings_load(&broker->settings, config->fds[CONFIG_TEXT], err) < 0)
+		return err->code;
+	const struct broker_config *read = &broker->settings.config;
+	broker->is_inside = config->fds[CONFIG_NETWORK] >= 0;
+	broker->audit.log_fd = take_fd(&config->fds[CONFIG_LOG]);
+	broker->audit.refusals_fd = -1;
+
+	struct message ready = message_new(MESSAGE_READY, 0);
+	if (network_reads_tls(&broker->settings.policy.network) &&
+	    tls_open(&broker->tls, broker_config_first(read, BROKER_TRUST), ready.error.text,
+		     sizeof(ready.error.text), err) < 0)
+		return err->code;
+	if (lockdown_complete(broker_config_first(read, BROKER_BY_ROOT),
+			      config->fds[CONFIG_NETWORK], err) < 0)
+		return err->code;
+	int status = channel_send(BROKER_CHANNEL_FD, &ready);
+	return status < 0 ? fail(err, status, "report to the supervisor") : 0;
+}
+
+static bool is_finished(const struct broker *broker)
+{
+	return broker->finish_at_ms > 0 &&
+	       (clock_now_ms() >= broker->finish_at_ms || !connections_owe_anything(broker));
+}
+
+static int serve(struct service *service, struct error *err)
+{
+	struct broker *broker = &service->broker;
+	struct message config;
+	if (lockdown_detach(err) < 0 || open_loop(service, err) < 0)
+		return err->code;
+	if (channel_receive(BROKER_CHANNEL_FD, &config) < 0 || config.kind != MESSAGE_CONFIG)
+		return refuse(err, "the broker got no configuration");
+	int status = obey(broker, &config, err);
+	message_close_fds(&config);
+
+	while (status == 0 && !is_finished(broker)) {
+		if (audit_has_news(&broker->audit) && !evtimer_pending(&service->news, NULL))
+			event_add(&service->news,
+				  &(struct timeval){ .tv_sec = AUDIT_NEWS_DELAY_S });
+		status = event_base_loop(broker->base, EVLOOP_ONCE) < 0
+				 ? fail(err, -errno, "wait for connections")
+				 : service->status;
+	}
+	if (status == 0)
+		audit_finish(&broker->audit, BROKER_CHANNEL_FD);
+	return status;
+}
+
+int main(void)
+{
+	struct stat st;
+	if (fstat(BROKER_CHANNEL_FD, &st) < 0 || !S_ISSOCK(st.st_mode)) {
+		fputs(BROKER_PROGRAM " is started by hutch. See: hutch run --help\n", stderr);
+		return EXIT_FAILURE;
+	}
+	struct message failed = message_new(MESSAGE_FAILED, 0);
+	struct service service = { .err = &failed.error };
+	if (serve(&service, &failed.error) < 0)
+		channel_send(BROKER_CHANNEL_FD, &failed);
+
+	/* A thread may be in the midst of a lookup, so no exit handler may run. */
+	_exit(EXIT_SUCCESS);
+}

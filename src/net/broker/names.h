@@ -1,0 +1,28 @@
+/*
+ * The DNS stub. Every name gets a made-up address, allowed or not, and nothing is looked up. When
+ * the command connects to that address, the name and the port are judged together, and a refusal
+ * can give its reason.
+ */
+#pragma once
+
+#include "net/rules/policy.h"
+
+/* The oldest address is used again when these run out. Refused names can't displace allowed ones.
+ */
+#define NAMES_ALLOWED_MAX 16384
+#define NAMES_OTHER_MAX 4096
+
+struct names {
+	void *by_name; /* a tsearch() tree */
+	struct name_ring {
+		struct named **slots;
+		size_t next;
+	} allowed, other;
+};
+
+/* Answers some of the queries that wait on a UDP socket. */
+void names_serve(struct names *names, const struct network_policy *network, int fd);
+
+/* The name that was given this address, or else the address itself. */
+struct host names_find(const struct names *names, const struct network_policy *network,
+		       const struct address *address);

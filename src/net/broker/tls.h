@@ -1,0 +1,27 @@
+/* The two TLS sessions of a connection whose requests must be read. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "net/broker/authority.h"
+#include "net/wire/hello.h"
+
+struct tls {
+	struct authority authority;
+	SSL_CTX *inward, *outward;
+	const char *trusted_pem; /* until it is first needed: reading it is slow */
+};
+
+/* Writes the certificate that the sandbox must trust into `pem`. */
+int tls_open(struct tls *tls, const char *trusted_pem, char *pem, size_t size, struct error *err);
+
+/* Verifies the host, and offers it the protocols that the command offered. Or returns NULL. */
+SSL *tls_toward_host(struct tls *tls, const struct host *host, const struct hello *hello);
+
+/* Answers the command in the host's name. Or returns NULL. */
+SSL *tls_toward_command(struct tls *tls, const struct host *host, bool speaks_http2);
+
+bool tls_speaks_http2(const SSL *session);
+
+/* Why the last handshake failed. */
+const char *tls_problem(const SSL *session);

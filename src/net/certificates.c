@@ -1,0 +1,184 @@
+/*
+ * The certificates that hosts are checked against, by the broker and inside. They are the
+ * launcher's, found as OpenSSL finds them. Inside, the sandbox's own authority joins them.
+ */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/dir.h"
+#include "net/pem.h"
+#include "net/redirect.h"
+#include "plan/core/builder.h"
+#include "policy/paths.h"
+
+/* Node keeps its own authorities, and is slow to read many more. */
+#define EXTRAS_PATH PLAN_GUIDE_FOLDER "/ca-extra.pem"
+#define KEYSTORE_PATH PLAN_GUIDE_FOLDER "/ca-bundle.jks"
+#define SYSTEM_FOLDER "/etc/ssl/certs"
+#define HASH_DIGITS 8
+
+static const char *const SYSTEM_BUNDLES[] = {
+	"/etc/ssl/certs/ca-certificates.crt",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+	"/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/ssl/ca-bundle.pem",
+	"/etc/ssl/cert.pem",
+};
+
+static const char *const BUNDLE_VARIABLES[] = {
+	"SSL_CERT_FILE",      "CURL_CA_BUNDLE",
+	"REQUESTS_CA_BUNDLE", "PIP_CERT",
+	"GIT_SSL_CAINFO",     "CARGO_HTTP_CAINFO",
+	"AWS_CA_BUNDLE",      "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+};
+
+static const char *find_system_bundle(struct pool *pool)
+{
+	struct resolved file;
+	for (size_t i = 0; i < COUNT_OF(SYSTEM_BUNDLES); i++)
+		if (resolve_path(pool, SYSTEM_BUNDLES[i], &file) == 0)
+			return file.path;
+	return NULL;
+}
+
+/* NULL unless the variable names something else than the system's own. */
+static const char *find_custom(struct pool *pool, const char *variable, const char *system)
+{
+	const char *value = getenv(variable);
+	struct resolved place;
+	if (!value || !value[0] ||
+	    (system && value[0] == '/' && resolve_path(pool, value, &place) == 0 &&
+	     same(place.path, system)))
+		return NULL;
+	return value;
+}
+
+static int add_file(struct plan *plan, const char *path, struct error *err)
+{
+	AUTO_TEXT struct text text = { 0 };
+	int status = read_exact(AT_FDCWD, path, PEM_FILE_BYTES_MAX, &text);
+	if (status < 0)
+		return fail(err, status, "read %s", path);
+	return pem_read(&plan->pool, text_string(&text), &plan->trust.certificates) > 0
+		       ? 0
+		       : refuse(err, "%s holds no certificate in PEM form", path);
+}
+
+/* If the command could add an authority there, a later run would hand its secrets to a fake host.
+ */
+static void protect(struct plan *plan, const char *variable, const char *separators)
+{
+	char *rest = getenv(variable) ? (char *)pool_string(&plan->pool, getenv(variable)) : NULL;
+	for (const char *typed, *path; (typed = strsep(&rest, separators));)
+		if (typed[0] &&
+		    paths_absolute(&plan->pool, typed, &path, &(struct error){ 0 }) == 0)
+			plan_protect(plan, path, variable);
+}
+
+void plan_protect_trust(struct plan *plan)
+{
+	protect(plan, "SSL_CERT_FILE", "");
+	protect(plan, "SSL_CERT_DIR", ":");
+}
+
+/* As for OpenSSL, only the files that are named by a hash count. */
+static int add_folder(struct plan *plan, const char *typed, struct error *err)
+{
+	struct resolved folder, file;
+	int status = paths_resolve(&plan->pool, plan->policy, typed, &folder, err);
+	if (status < 0)
+		return status == -ENOENT ? 0 : status;
+	AUTO_DIR struct dir dir;
+	dir_open(&dir, AT_FDCWD, folder.path);
+	for (const char *name; (name = dir_next(&dir));)
+		if (strspn(name, "0123456789abcdef") == HASH_DIGITS && name[HASH_DIGITS] == '.' &&
+		    isdigit((unsigned char)name[HASH_DIGITS + 1]) &&
+		    resolve_from(&plan->pool, folder.path, name, &file) == 0)
+			add_file(plan, file.path, err);
+	return 0;
+}
+
+static int add_custom(struct plan *plan, const char *file, const char *folders, struct error *err)
+{
+	struct resolved place;
+	if (file && (paths_resolve(&plan->pool, plan->policy, file, &place, err) < 0 ||
+		     add_file(plan, place.path, err) < 0))
+		return error_prefix(err, "SSL_CERT_FILE");
+	char *rest = folders ? (char *)pool_string(&plan->pool, folders) : NULL;
+	for (const char *folder; (folder = strsep(&rest, ":"));)
+		if (folder[0] && add_folder(plan, folder, err) < 0)
+			return error_prefix(err, "SSL_CERT_DIR");
+	return 0;
+}
+
+static void announce(struct plan *plan, const char *system)
+{
+	plan_add_file(plan, REDIRECT_BUNDLE_PATH, "", "system");
+	plan_add_file(plan, EXTRAS_PATH, "", "system");
+	plan_add_file(plan, KEYSTORE_PATH, "", "system");
+	for (size_t i = 0; i < COUNT_OF(BUNDLE_VARIABLES); i++)
+		plan_set_variable(plan, BUNDLE_VARIABLES[i], REDIRECT_BUNDLE_PATH);
+	plan_set_variable(plan, "NODE_EXTRA_CA_CERTS", EXTRAS_PATH);
+	plan_set_variable(plan, PLAN_JAVA_OPTIONS, "-Djavax.net.ssl.trustStore=" KEYSTORE_PATH);
+
+	/* For programs that are started with an emptied environment. */
+	if (plan_has_rootfs(plan))
+		plan_add(plan, (struct step){ STEP_LINK, SYSTEM_BUNDLES[0],
+					      .text = REDIRECT_BUNDLE_PATH, .origin = "system" });
+	else if (system)
+		plan_add_guard(plan, (struct guard){ STEP_REDIRECT, system, "certificates",
+						     REDIRECT_BUNDLE_PATH });
+}
+
+int plan_trust(struct plan *plan, struct error *err)
+{
+	struct pool *pool = &plan->pool;
+	const char *system = find_system_bundle(pool);
+	const char *file = find_custom(pool, "SSL_CERT_FILE", system);
+	const char *folders = find_custom(pool, "SSL_CERT_DIR", SYSTEM_FOLDER);
+	bool reads_tls = network_reads_tls(&plan->policy->network);
+	if (!reads_tls && !file && !folders)
+		return 0;
+
+	if (!(file && folders) && (!system || add_file(plan, system, err) < 0))
+		add_folder(plan, SYSTEM_FOLDER, err);
+	plan->trust.system_count = plan->trust.certificates.count;
+	if (add_custom(plan, file, folders, err) < 0) {
+		if (reads_tls)
+			return err->code;
+		plan_notice(plan, "%s, so the command has only the system's certificates",
+			    err->text);
+		return 0;
+	}
+	if (plan->trust.certificates.count == 0)
+		plan_notice(
+			plan,
+			"this host has no trusted certificates, so no other can be verified. Install ca-certificates, or set SSL_CERT_FILE");
+	plan->trust.is_shown = true;
+	announce(plan, system);
+
+	AUTO_TEXT struct text text = { 0 };
+	pem_write(&plan->trust.certificates, 0, &text);
+	if (reads_tls)
+		plan_configure_broker(plan, BROKER_TRUST, pool_text(pool, &text));
+	return 0;
+}
+
+int plan_add_authority(struct plan *plan, const char *pem, struct error *err)
+{
+	if (!plan->trust.is_shown)
+		return 0;
+	struct strings *certificates = &plan->trust.certificates;
+	if (pem[0] && pem_read(&plan->pool, pem, certificates) == 0)
+		return refuse(err, "there is no room for more than %d trusted certificates",
+			      PEM_CERTIFICATES_MAX);
+
+	AUTO_TEXT struct text bundle = { 0 }, extras = { 0 }, keystore = { 0 };
+	pem_write(certificates, 0, &bundle);
+	pem_write(certificates, plan->trust.system_count, &extras);
+	pem_write_keystore(certificates, &keystore);
+	plan_set_file(plan, REDIRECT_BUNDLE_PATH, &bundle);
+	plan_set_file(plan, EXTRAS_PATH, &extras);
+	plan_set_file(plan, KEYSTORE_PATH, &keystore);
+	return pool_check(&plan->pool, err);
+}

@@ -1,0 +1,81 @@
+preset_rows = custom_target(
+  'preset_rows', input: ['rules/preset_rows.awk', 'rules/presets.txt'], output: 'preset_rows.h',
+  command: [find_program('awk'), '-f', '@INPUT0@', '@INPUT1@'], capture: true,
+)
+
+rule_sources = files(
+  'rules/address.c',
+  'rules/decide.c',
+  'rules/host.c',
+  'rules/policy.c',
+  'rules/presets.c',
+  'rules/proxy.c',
+  'rules/rule.c',
+  'rules/urlpath.c',
+)
+core_sources += [rule_sources, preset_rows]
+core_sources += files(
+  'asking.c',
+  'broker_config.c',
+  'brokers.c',
+  'certificates.c',
+  'namespace.c',
+  'netlink.c',
+  'pem.c',
+  'plan.c',
+  'redirect.c',
+  'secrets.c',
+  'wire/body.c',
+  'wire/dns.c',
+  'wire/hello.c',
+  'wire/http.c',
+  'wire/redact.c',
+  'wire/sniff.c',
+  'wire/swap.c',
+  'wire/websocket.c',
+)
+plain_fuzzers += ['chunks', 'dns', 'hello', 'host', 'http', 'pem', 'proxy', 'redact', 'rule', 'urlpath']
+
+# Linked dynamically, so that the system's updates to OpenSSL and its name services reach it.
+broker_libraries = [
+  dependency('libevent_core'),
+  dependency('libnghttp2'),
+  dependency('openssl', version: '>= 3'),
+]
+helpers += {
+  'hutch-broker': {
+    'sources': files(
+      'broker/ask.c',
+      'broker/audit.c',
+      'broker/authority.c',
+      'broker/confine.c',
+      'broker/connection.c',
+      'broker/decide.c',
+      'broker/detect.c',
+      'broker/dial.c',
+      'broker/http1.c',
+      'broker/http2.c',
+      'broker/listener.c',
+      'broker/main.c',
+      'broker/names.c',
+      'broker/refusal.c',
+      'broker/relay.c',
+      'broker/reload.c',
+      'broker/request.c',
+      'broker/resolver.c',
+      'broker/settings.c',
+      'broker/stream.c',
+      'broker/terminate.c',
+      'broker/tls.c',
+    ),
+    'dependencies': broker_libraries,
+  },
+}
+fuzzers += {
+  'exchange': declare_dependency(
+    sources: files(
+      'broker/http1.c', 'broker/http2.c', 'broker/refusal.c', 'broker/request.c', 'broker/stream.c',
+    ),
+    dependencies: broker_libraries,
+  ),
+}

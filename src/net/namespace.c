@@ -1,0 +1,173 @@
+#include "net/namespace.h"
+
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "base/helper.h"
+#include "net/redirect.h"
+
+#define KEEPALIVE_IDLE_S 60
+
+static void set_option(int fd, int level, int name, int value)
+{
+	setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+int network_tcp_socket(int family)
+{
+	int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return -errno;
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, true);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, true);
+	return fd;
+}
+
+static int add_listener(struct listenings *made, const struct address *address, uint16_t port,
+			int role)
+{
+	union socket_address place;
+	socklen_t size = address_to_socket(address, port, &place);
+	AUTO_CLOSE int fd = role == LISTEN_DNS
+				    ? socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)
+				    : network_tcp_socket(place.any.sa_family);
+	if (fd < 0)
+		return -errno;
+	set_option(fd, SOL_SOCKET, SO_REUSEADDR, role != LISTEN_DNS);
+
+	/* A new IPv6 address is not ready at once. */
+	set_option(fd, IPPROTO_IP, IP_FREEBIND, role == LISTEN_REDIRECTED);
+	if (bind(fd, &place.any, size) < 0 || (role != LISTEN_DNS && listen(fd, SOMAXCONN) < 0))
+		return -errno;
+	made->items[made->count++] = (struct listening){ take_fd(&fd), role };
+	return 0;
+}
+
+/* "localhost" may mean either address. A host need not have the second. */
+static int listen_on_loopback(struct listenings *made, uint16_t port, int role)
+{
+	struct address v4 = address_from_v4(INADDR_LOOPBACK);
+	int status = add_listener(made, &v4, port, role)
+			     ?: add_listener(made, &ADDRESS_LOOPBACK_V6, port, role);
+	return status == -EAFNOSUPPORT || status == -EADDRNOTAVAIL ? 0 : status;
+}
+
+static int divert(const struct address *self, struct listenings *made, struct error *err)
+{
+	int status = add_listener(made, self, REDIRECT_PORT, LISTEN_REDIRECTED);
+	if (status == 0 && address_is_v4(self))
+		status = add_listener(made, self, PORT_DNS, LISTEN_DNS);
+	return status < 0 ? fail(err, status, "listen for the broker") : redirect_to(self, err);
+}
+
+static int open_egress(const struct network_policy *policy, struct network *network,
+		       struct listenings *made, struct error *err)
+{
+	struct address self = address_from_v4(REDIRECT_SELF_V4);
+	if (!network->diverts_v4) {
+		if (redirect_add_self(&self, err) < 0 || divert(&self, made, err) < 0)
+			return err->code;
+		network->diverts_v4 = true;
+
+		/* With an IPv4 address alone, the C library would stop finding ::1 for "localhost".
+		 */
+		network->has_v6 = redirect_add_self(&REDIRECT_SELF_V6, &(struct error){ 0 }) == 0;
+	}
+	if (!network->has_v6 || network->diverts_v6 || !network_has_ipv6(policy))
+		return 0;
+	network->diverts_v6 = true;
+	return divert(&REDIRECT_SELF_V6, made, err);
+}
+
+struct creation {
+	int users_fd;
+	struct network *network;
+	const struct network_policy *policy;
+	bool opens_low_ports;
+	struct listenings *made;
+};
+
+static int create_from_inside(const void *argument, struct error *err)
+{
+	const struct creation *creation = argument;
+	const struct network_policy *policy = creation->policy;
+	if (setns(creation->users_fd, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0)
+		return fail(err, -errno, "create a network namespace");
+
+	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING };
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
+		return fail(err, -errno, "bring up the sandbox's loopback");
+	if (creation->opens_low_ports)
+		write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "%d",
+			      REDIRECT_PORT + 1);
+	if (network_has_egress(policy) &&
+	    open_egress(policy, creation->network, creation->made, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < policy->host_port_count; i++) {
+		uint16_t port = policy->host_ports[i];
+		int status = listen_on_loopback(creation->made, port, port);
+		if (status < 0)
+			return fail(err, status, "listen for --host-port %u", port);
+	}
+	creation->network->fd = ioctl(fd, SIOCGSKNS);
+	return creation->network->fd < 0 ? fail(err, -errno, "open the network namespace") : 0;
+}
+
+int network_create(struct network *network, int users_fd, const struct network_policy *policy,
+		   bool opens_low_ports, struct listenings *made, struct error *err)
+{
+	return helper_run(create_from_inside,
+			  &(struct creation){ users_fd, network, policy, opens_low_ports, made },
+			  err);
+}
+
+static int extend_from_inside(const void *argument, struct error *err)
+{
+	const struct creation *creation = argument;
+	if (setns(creation->users_fd, CLONE_NEWUSER) < 0 ||
+	    setns(creation->network->fd, CLONE_NEWNET) < 0)
+		return fail(err, -errno, "enter the sandbox's network");
+	return open_egress(creation->policy, creation->network, creation->made, err);
+}
+
+int network_extend(struct network *network, int users_fd, const struct network_policy *policy,
+		   struct listenings *made, struct error *err)
+{
+	return network_has_egress(policy)
+		       ? helper_run(extend_from_inside,
+				    &(struct creation){ users_fd, network, policy, .made = made },
+				    err)
+		       : 0;
+}
+
+int network_publish(const struct network_policy *policy, struct listenings *made, struct error *err)
+{
+	for (size_t i = 0; i < policy->publication_count; i++) {
+		const struct publication *one = &policy->publications[i];
+		int status = one->has_address
+				     ? add_listener(made, &one->address, one->host_port, one->port)
+				     : listen_on_loopback(made, one->host_port, one->port);
+		if (status == 0)
+			continue;
+		fail(err, status, "listen on %s for --publish", publication_format(one).text);
+		return status == -EADDRNOTAVAIL
+			       ? error_advise(err, "This machine has no such address")
+			       : error_advise(err,
+					      "To use another port here: --publish HOSTPORT:%u",
+					      one->port);
+	}
+	return 0;
+}
+
+void listenings_close(struct listenings *listenings)
+{
+	while (listenings->count > 0)
+		close_fd(&listenings->items[--listenings->count].fd);
+}

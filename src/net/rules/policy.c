@@ -1,0 +1,257 @@
+#include "net/rules/policy.h"
+
+#include "base/units.h"
+#include "net/rules/presets.h"
+#include "policy/envfile.h"
+
+#define ASK_TIMEOUT_MAX_MS (UINT64_C(24) * 3600 * 1000)
+
+static int refuse_localhost(struct error *err)
+{
+	return refuse(err, "inside, localhost is the sandbox's own. To reach a port on this "
+			   "machine's: --host-port PORT");
+}
+
+/* A pasted URL may hold a password, which must not be repeated. */
+static const char *quotable(const char *typed)
+{
+	const char *user_end = strstr(typed, "://") ? strrchr(typed, '@') : NULL;
+	return user_end ? user_end + 1 : typed;
+}
+
+static int read_rule(struct pool *pool, struct rules *rules, const char *value, const char *origin,
+		     struct error *err)
+{
+	if (value[0] == '@')
+		return presets_expand(pool, value + 1, rules, err);
+	struct rule rule;
+	if ((same(origin, "--deny") ? rule_parse_denial : rule_parse)(pool, value, &rule, err) < 0)
+		return error_prefix(err, "'%.200s'", quotable(value));
+	rule.origin = origin;
+	rules_add(pool, rules, &rule);
+	return pool_check(pool, err);
+}
+
+int network_read_allow(struct pool *pool, struct network_policy *network, const char *value,
+		       struct error *err)
+{
+	if (read_rule(pool, &network->allow, value, "--allow", err) < 0)
+		return err->code;
+	const char *name = network->allow.items[network->allow.count - 1].name;
+	struct host host;
+	return host_parse(name, strlen(name), &host) && host_is_localhost(&host)
+		       ? refuse_localhost(err)
+		       : 0;
+}
+
+int network_read_deny(struct pool *pool, struct network_policy *network, const char *value,
+		      struct error *err)
+{
+	return read_rule(pool, &network->deny, value, "--deny", err);
+}
+
+int network_read_pin(struct pool *pool, struct network_policy *network, const char *value,
+		     struct error *err)
+{
+	struct pin pin;
+	size_t size = strcspn(value, "=:");
+	if (value[size] == '\0' || !host_parse(value, size, &pin.host) || pin.host.is_address ||
+	    !address_parse(value + size + 1, strlen(value + size + 1), &pin.address))
+		return refuse(err, "'%.300s' is not NAME=ADDRESS, such as db.test=127.0.0.1",
+			      value);
+	if (host_is_localhost(&pin.host))
+		return refuse_localhost(err);
+
+	struct pin *pins = pool_grow(pool, network->pins, network->pin_count, sizeof(pin));
+	if (!pins)
+		return pool_check(pool, err);
+	pins[network->pin_count++] = pin;
+	network->pins = pins;
+	return 0;
+}
+
+int network_read_secret(struct pool *pool, struct network_policy *network, const char *value,
+			struct error *err)
+{
+	/* What is wrong here may be the secret itself, so it is not repeated. */
+	size_t size = strcspn(value, "@");
+	if (value[size] == '\0' || !env_name_is_valid(value, size))
+		return refuse(err, "write VARIABLE@HOST, such as GITHUB_TOKEN@api.github.com. The "
+				   "value comes from that variable, never from this flag");
+	if (network->secret_count == NETWORK_SECRETS_MAX)
+		return refuse(err, "it is given more than %d times", NETWORK_SECRETS_MAX);
+
+	struct rule rule;
+	struct secret_use use = { .variable = pool_copy(pool, value, size) };
+	if (rule_parse(pool, value + size + 1, &rule, err) < 0)
+		return err->code;
+	if (rule.kind != RULE_NAME || rule.path.exact || rule.ports == RULE_PORTS_ALL)
+		return refuse(err,
+			      "a secret goes to one host, by its name: no wildcard, address or "
+			      "path. Repeat --secret for each host");
+	if (rule.port == PORT_HTTP || after_prefix(value + size + 1, "http://"))
+		return refuse(err, "a secret is only ever sent over HTTPS");
+	host_parse(rule.name, strlen(rule.name), &use.target.host);
+	use.target.port = rule.port;
+	if (host_is_localhost(&use.target.host))
+		return refuse_localhost(err);
+
+	struct secret_use *uses =
+		pool_grow(pool, network->secrets, network->secret_count, sizeof(use));
+	if (!uses)
+		return pool_check(pool, err);
+	uses[network->secret_count++] = use;
+	network->secrets = uses;
+	return 0;
+}
+
+/* Reads the port that ends the first `*size` bytes, and cuts it off with its colon. */
+static bool take_last_port(const char *text, size_t *size, uint16_t *port)
+{
+	const char *colon = memrchr(text, ':', *size), *digits = colon ? colon + 1 : text;
+	bool is_valid = colon != text && port_parse(digits, *size - (size_t)(digits - text), port);
+	*size = colon ? (size_t)(colon - text) : 0;
+	return is_valid;
+}
+
+int network_read_publish(struct pool *pool, struct network_policy *network, const char *value,
+			 struct error *err)
+{
+	(void)pool;
+	if (ends_with(value, "/udp"))
+		return refuse(err, "only TCP ports can be published");
+	struct publication one = { 0 };
+	size_t size = strlen(value) - (ends_with(value, "/tcp") ? strlen("/tcp") : 0);
+	bool is_valid = take_last_port(value, &size, &one.port);
+	one.host_port = one.port;
+	is_valid = is_valid && (size == 0 || take_last_port(value, &size, &one.host_port));
+	one.has_address =
+		size > 0 && !(size == strlen("localhost") && after_prefix(value, "localhost"));
+	if (!is_valid || (one.has_address && !address_parse(value, size, &one.address)))
+		return refuse(
+			err,
+			"'%.100s' is not [[ADDR:]HOSTPORT:]PORT, with ports from 1 to 65535. For "
+			"example: 3000, 8080:3000 or 0.0.0.0:8080:3000",
+			value);
+	if (network->publication_count == NETWORK_PORTS_MAX)
+		return refuse(err, "it is given more than %d times", NETWORK_PORTS_MAX);
+	network->publications[network->publication_count++] = one;
+	return 0;
+}
+
+int network_read_host_port(struct pool *pool, struct network_policy *network, const char *value,
+			   struct error *err)
+{
+	(void)pool;
+	uint16_t port;
+	if (!port_parse(value, strlen(value), &port))
+		return refuse(err, "'%.100s' is not a port from 1 to 65535", value);
+	for (size_t i = 0; i < network->host_port_count; i++)
+		if (network->host_ports[i] == port)
+			return 0;
+	if (network->host_port_count == NETWORK_PORTS_MAX)
+		return refuse(err, "it is given more than %d times", NETWORK_PORTS_MAX);
+	network->host_ports[network->host_port_count++] = port;
+	return 0;
+}
+
+int network_read_ask(struct pool *pool, struct network_policy *network, const char *value,
+		     struct error *err)
+{
+	(void)pool, (void)value, (void)err;
+	network->asks = true;
+	return 0;
+}
+
+int network_read_ask_timeout(struct pool *pool, struct network_policy *network, const char *value,
+			     struct error *err)
+{
+	(void)pool;
+	if (units_parse(UNIT_MILLISECONDS, value, &network->ask_timeout_ms, err) < 0 ||
+	    network->ask_timeout_ms > ASK_TIMEOUT_MAX_MS)
+		return refuse(err, "'%.64s' is not a time from 1ms to 24h, such as 90s", value);
+	return 0;
+}
+
+static bool any_names(const struct rules *rules, size_t count, const struct host *host)
+{
+	for (size_t i = 0; i < count; i++)
+		if (rule_names(&rules->items[i], host))
+			return true;
+	return false;
+}
+
+int network_policy_finish(struct pool *pool, struct network_policy *network, struct error *err)
+{
+	if (network->ask_timeout_ms > 0 && !network->asks)
+		return refuse(err, "--ask-timeout means nothing without --ask");
+	if (network->ask_timeout_ms == 0)
+		network->ask_timeout_ms = NETWORK_ASK_TIMEOUT_MS;
+
+	for (size_t i = 0; i < network->publication_count; i++)
+		for (size_t j = 0; j < network->host_port_count; j++)
+			if (network->publications[i].port == network->host_ports[j])
+				return refuse(
+					err,
+					"port %u inside can't be both published and a --host-port",
+					network->host_ports[j]);
+
+	size_t typed = network->allow.count;
+	for (size_t i = 0; i < network->secret_count; i++) {
+		struct target target = network->secrets[i].target;
+		target.port = target.port > 0 ? target.port : PORT_HTTPS;
+		if (!any_names(&network->allow, typed, &target.host) &&
+		    read_rule(pool, &network->allow, target_format(&target).text, "--secret", err) <
+			    0)
+			return err->code;
+	}
+	return 0;
+}
+
+static bool any_has_path(const struct rules *rules)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (rules->items[i].path.exact)
+			return true;
+	return false;
+}
+
+bool network_reads_tls(const struct network_policy *network)
+{
+	return network_has_egress(network) &&
+	       (network->secret_count > 0 || any_has_path(&network->allow) ||
+		any_has_path(&network->deny));
+}
+
+bool network_has_ipv6(const struct network_policy *network)
+{
+	for (size_t i = 0; i < network->allow.count; i++)
+		if (strchr(network->allow.items[i].name, ':'))
+			return true;
+	return network->asks;
+}
+
+struct target_text publication_format(const struct publication *publication)
+{
+	struct target target = { .host.name = "localhost", .port = publication->host_port };
+	if (publication->has_address)
+		target.host = host_from_address(&publication->address);
+	return target_format(&target);
+}
+
+bool network_has_secret(const struct network_policy *network, const char *variable)
+{
+	for (size_t i = 0; i < network->secret_count; i++)
+		if (same(network->secrets[i].variable, variable))
+			return true;
+	return false;
+}
+
+bool network_narrows(const struct network_policy *network, const struct host *host)
+{
+	for (size_t i = 0; i < network->allow.count; i++)
+		if (network->allow.items[i].path.exact &&
+		    rule_names(&network->allow.items[i], host))
+			return true;
+	return false;
+}

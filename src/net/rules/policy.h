@@ -1,0 +1,80 @@
+/* The part of a policy that concerns the network, and the readers of its options' values. */
+#pragma once
+
+#include "net/rules/rule.h"
+
+#define NETWORK_FLAGS_MAX 1024
+#define NETWORK_SECRETS_MAX 64
+#define NETWORK_PORTS_MAX 64 /* of --publish, and of --host-port */
+#define NETWORK_ASK_TIMEOUT_MS 60000
+
+struct pin {
+	struct host host;
+	struct address address;
+};
+
+struct secret_use {
+	const char *variable;
+	struct target target; /* a port of 0 stands for each that is allowed */
+};
+
+struct publication {
+	bool has_address; /* else it is on the host's loopback */
+	struct address address;
+	uint16_t host_port, port;
+};
+
+struct network_policy {
+	struct strings flags; /* all of the below, as words that options_parse() reads */
+	struct rules allow, deny;
+	struct pin *pins;
+	size_t pin_count;
+	struct secret_use *secrets;
+	size_t secret_count;
+	struct publication publications[NETWORK_PORTS_MAX];
+	size_t publication_count;
+	uint16_t host_ports[NETWORK_PORTS_MAX];
+	size_t host_port_count;
+	bool asks;
+	uint64_t ask_timeout_ms;
+};
+
+typedef int network_reader(struct pool *pool, struct network_policy *network, const char *value,
+			   struct error *err);
+
+network_reader network_read_allow, network_read_deny, network_read_pin, network_read_secret,
+	network_read_publish, network_read_host_port, network_read_ask, network_read_ask_timeout;
+
+/* After the last option: adds the rules that secrets imply, and checks the options together. */
+int network_policy_finish(struct pool *pool, struct network_policy *network, struct error *err);
+
+/* Whether connections to names and addresses go to a broker. */
+static inline bool network_has_egress(const struct network_policy *network)
+{
+	return network->allow.count > 0 || network->asks;
+}
+
+/* Whether the command can open a connection to anything outside. */
+static inline bool network_reaches_out(const struct network_policy *network)
+{
+	return network_has_egress(network) || network->host_port_count > 0;
+}
+
+static inline bool network_is_used(const struct network_policy *network)
+{
+	return network_reaches_out(network) || network->publication_count > 0;
+}
+
+/* Whether TLS may have to be terminated for some host. */
+bool network_reads_tls(const struct network_policy *network);
+
+/* Whether the command may be let through to an IPv6 address that it names as such. */
+bool network_has_ipv6(const struct network_policy *network);
+
+/* Where it listens on the host. */
+struct target_text publication_format(const struct publication *publication);
+
+bool network_has_secret(const struct network_policy *network, const char *variable);
+
+/* Whether an --allow holds the host to a method or a path, on any port. */
+bool network_narrows(const struct network_policy *network, const struct host *host);

@@ -1,0 +1,398 @@
+#include "policy/definition/load.h"
+
+#include <unistd.h>
+
+#include "base/expand.h"
+#include "base/path.h"
+#include "policy/definition/merge.h"
+#include "policy/definition/profile.h"
+#include "policy/definition/trust.h"
+#include "policy/definition/variables.h"
+#include "policy/paths.h"
+#include "policy/srt/srt.h"
+
+struct loader {
+	struct policy *policy;
+	struct pool *pool; /* the policy's */
+	struct command_line line;
+	struct policy flags; /* what the command line says by itself */
+	struct source user, profile, project, srt;
+	const char *profile_origin;
+	struct setting_list all;
+	bool is_lasting;
+	const char *workspace;   /* resolved; or NULL */
+	struct strings writable; /* in this run, or in an earlier one from this folder */
+};
+
+static bool is_option(const struct setting *setting, const char *name)
+{
+	return same(setting->option->name, name);
+}
+
+static bool names_a_source(const struct setting *setting)
+{
+	return setting->option->is_flag_only || is_option(setting, "profile");
+}
+
+/* It goes on after an error, so that --result can record the first. */
+static int read_flags(struct loader *in, const char *const *words, struct front_switches *front,
+		      struct error *err)
+{
+	int status = options_split(in->pool, words, front, &in->line, err);
+	for (size_t i = 0; i < in->line.settings.count; i++) {
+		const struct setting *setting = &in->line.settings.items[i];
+		struct error later;
+		if (!setting->is_off && !names_a_source(setting) &&
+		    options_apply(&in->flags, setting, status < 0 ? &later : err) < 0)
+			status = err->code;
+	}
+	return status;
+}
+
+static void notice(struct loader *in, const char *text)
+{
+	strings_add(in->pool, &in->policy->notices, text);
+}
+
+/* A guard that is silently unread is worse than none. */
+static void warn_of_misnamed(struct loader *in, const char *folder, const char *name)
+{
+	const char *path = path_join(in->pool, folder, name);
+	if (access(path, F_OK) == 0)
+		notice(in, pool_printf(in->pool, "%s is not read. Name it " DEFINITION_FILE_NAME,
+				       path));
+}
+
+static int read_named(struct loader *in, const struct setting *flag, struct source *source,
+		      struct error *err)
+{
+	const char *path;
+	if (source_locate(in->pool, &in->flags, flag->value, &path, err) < 0)
+		return error_prefix(err, "--%s %s", flag->option->name, flag->value);
+	if (source_read_projects(in->pool, path, source, err) < 0)
+		return err->code;
+	return source->name ? 0 : fail(err, -ENOENT, "read %s", path);
+}
+
+static int read_project(struct loader *in, struct error *err)
+{
+	const struct setting *config = merge_find(&in->line.settings, "config");
+	const char *path, *folder = paths_cwd(in->pool);
+	if (config && same(config->value, "none"))
+		return 0;
+	if (config)
+		return read_named(in, config, &in->project, err);
+
+	if (in->flags.workspace &&
+	    source_locate(in->pool, &in->flags, in->flags.workspace, &folder, err) < 0)
+		return error_prefix(err, "the workspace");
+	if (!folder)
+		return 0;
+	path = source_find_projects(in->pool, folder);
+	if (source_read_projects(in->pool, path, &in->project, err) < 0)
+		return err->code;
+	if (!in->project.name)
+		warn_of_misnamed(in, folder, "hutch.yml");
+	return 0;
+}
+
+static int read_profile(struct loader *in, struct error *err)
+{
+	const struct setting *named = merge_find(&in->line.settings, "profile")
+					      ?: merge_find(&in->project.settings, "profile")
+					      ?: merge_find(&in->user.settings, "profile");
+	bool goes_by_command = !in->line.has_dashes && in->line.command.count > 0;
+	const char *name = named             ? named->value
+			   : goes_by_command ? in->line.command.items[0]
+					     : "none";
+	if (same(name, "none"))
+		return 0;
+	if (profile_read(in->pool, name, &in->profile, err) < 0)
+		return err->code;
+	if (named && !in->profile.name) {
+		profile_refuse_unknown(name, err);
+		return error_prefix(err, "%s", named->origin ?: "--profile");
+	}
+	if (in->profile.name) {
+		in->policy->profile = name;
+		in->profile_origin = pool_printf(in->pool, "profile %s", name);
+	}
+	return 0;
+}
+
+static const char *resolve_typed(struct pool *pool, const char *typed)
+{
+	const char *path;
+	struct resolved place;
+	if (paths_absolute(pool, typed, &path, &(struct error){ 0 }) < 0)
+		return "/";
+	resolve_path(pool, path, &place);
+	return place.path;
+}
+
+static void find_writable(struct loader *in)
+{
+	const char *cwd = paths_cwd(in->pool);
+	if (paths_could_be_workspace(cwd, resolve_typed(in->pool, "~")))
+		strings_add(in->pool, &in->writable, cwd);
+	const struct setting *workspace = merge_find(&in->all, "workspace");
+	if (!merge_find(&in->all, "no-workspace")) {
+		in->workspace = resolve_typed(in->pool, workspace ? workspace->value : ".");
+		strings_add(in->pool, &in->writable, in->workspace);
+	}
+	for (size_t i = 0; i < in->all.count; i++)
+		if (is_option(&in->all.items[i], "write"))
+			strings_add(
+				in->pool, &in->writable,
+				resolve_typed(in->pool,
+					      source_of_grant(in->pool, in->all.items[i].value)));
+}
+
+static bool is_within_reach(const struct loader *in, const struct source *source)
+{
+	return source->name && source->place.path &&
+	       (path_holder(source->place.path, &in->writable) ||
+		resolved_link_in(&source->place, &in->writable));
+}
+
+/* A project that is shared, but not as the workspace, loses the guards that a workspace has. */
+static bool sheds_guards(const struct loader *in, const struct setting *setting)
+{
+	return is_option(setting, "no-workspace") && !setting->is_off &&
+	       (merge_find(&in->all, "read") || merge_find(&in->all, "write"));
+}
+
+static const char *trust_command(struct loader *in, const struct source *source)
+{
+	return same(source->name ?: "", DEFINITION_FILE_NAME)
+		       ? "hutch trust"
+		       : pool_printf(in->pool, "hutch trust %s", source->place.path);
+}
+
+static int check_trust(struct loader *in, const struct source *source,
+		       const struct setting_list *below, struct error *err)
+{
+	enum trust_state state = trust_look_up(in->pool, source->place.path, source->text);
+	const struct setting *first = NULL;
+	size_t count = 0;
+	for (size_t i = source->settings.count; state != TRUST_GIVEN && i-- > 0;) {
+		const struct setting *setting = &source->settings.items[i];
+		if (merge_loosens(setting, below) || sheds_guards(in, setting)) {
+			first = setting;
+			count++;
+		}
+	}
+	if (first)
+		return refuse(
+			err,
+			"%s loosens the sandbox (%s: %.200s%s), and %s. To read and trust it: %s%s",
+			first->origin, first->option->name, merge_brief_value(in->pool, first),
+			count > 1 ? pool_printf(in->pool, ", and %zu more", count - 1) : "",
+			state == TRUST_OUTDATED ? "the file has changed since you trusted it"
+						: "you have not trusted this file",
+			trust_command(in, source),
+			source == &in->project ? ". To run without it: --config none" : "");
+
+	if (state == TRUST_OUTDATED && source->name)
+		notice(in, pool_printf(in->pool,
+				       "%s has changed since you trusted it, and may guard less. "
+				       "To read it again: %s",
+				       source->name, trust_command(in, source)));
+	else if (state == TRUST_OUTDATED)
+		notice(in, pool_printf(in->pool,
+				       "%s, which you trusted, is gone, and so are its guards. If "
+				       "that is right: hutch trust --forget",
+				       source->place.path));
+	return 0;
+}
+
+/* The user's own files need trust too, where this run's command could write them. */
+static int check_all_trust(struct loader *in, struct error *err)
+{
+	struct setting_list below = { 0 };
+	const struct source *sources[] = { &in->user, &in->profile, &in->project };
+	for (size_t i = 0; i < COUNT_OF(sources); i++) {
+		bool is_projects = sources[i] == &in->project && in->project.place.path;
+		if ((is_projects || is_within_reach(in, sources[i])) &&
+		    check_trust(in, sources[i], &below, err) < 0)
+			return err->code;
+		merge_settings(in->pool, &below, &sources[i]->settings);
+	}
+	return 0;
+}
+
+/* Else a command could take away the guards of the next run. A workspace's own is always kept. */
+static void protect_source(struct loader *in, const struct source *source)
+{
+	if (is_within_reach(in, source) &&
+	    !(in->workspace &&
+	      same(source->place.path, path_join(in->pool, in->workspace, DEFINITION_FILE_NAME))))
+		setting_list_add(in->pool, &in->all,
+				 (struct setting){ option_find("protect"), source->place.path,
+						   source->name });
+}
+
+/* A file serves many checkouts, and not each has all that it would hide. */
+static bool hides_nothing(struct loader *in, const struct setting *setting)
+{
+	const char *path;
+	struct stat st;
+	if (!setting->origin || !is_option(setting, "hide") || expand_has_pattern(setting->value) ||
+	    paths_absolute(in->pool, setting->value, &path, &(struct error){ 0 }) < 0 ||
+	    lstat(path, &st) == 0 || errno != ENOENT)
+		return false;
+	for (size_t i = 0; i < in->all.count; i++) {
+		const struct setting *grant = &in->all.items[i];
+		const char *colon = strstr(grant->value, ":/");
+		if (grant->option->value == VALUE_GRANT && colon &&
+		    path_within(path, path_clean(in->pool, colon + 1)))
+			return false;
+	}
+	if (in->project.name &&
+	    after_prefix(setting->origin, pool_printf(in->pool, "%s:", in->project.name)))
+		notice(in,
+		       pool_printf(in->pool, "%s: there is no %s to hide", setting->origin, path));
+	return true;
+}
+
+/* The user's own guards are for the project, wherever in it or outside it hutch is started. */
+static void spread_guards(struct loader *in)
+{
+	struct strings tops = { 0 };
+	const char *cwd = paths_cwd(in->pool);
+	if (in->workspace)
+		strings_add(in->pool, &tops, in->workspace);
+	paths_add_projects(in->pool, in->workspace ?: cwd, resolve_typed(in->pool, "~"), &tops);
+	for (size_t i = 0, count = in->all.count; i < count; i++) {
+		for (size_t j = 0; in->all.items[i].origin && j < tops.count; j++) {
+			struct setting setting = in->all.items[i];
+			if (setting.option->effect == EFFECT_TIGHTENS &&
+			    !same(tops.items[j], cwd ?: "") &&
+			    source_anchor(in->pool, &setting, tops.items[j]))
+				setting_list_add(in->pool, &in->all, setting);
+		}
+	}
+}
+
+/* A path that a file names may lead through a link that a sandbox in the file's folder has planted.
+ */
+static int check_links(struct loader *in, struct error *err)
+{
+	const struct source *project = &in->project;
+	const char *folder = project->name ? path_parent(in->pool, project->place.path) : NULL;
+	if (!folder || !paths_could_be_workspace(folder, resolve_typed(in->pool, "~")))
+		return 0;
+	struct policy suspect = { .workspace = folder };
+	for (const struct setting *one = project->settings.items;
+	     one < project->settings.items + project->settings.count; one++) {
+		struct resolved place;
+		if (one->option->effect == EFFECT_LOOSENS && !is_option(one, "keep") &&
+		    one->option->value != VALUE_TEXT && after_prefix(one->value, folder) &&
+		    paths_resolve(in->pool, &suspect,
+				  one->option->value == VALUE_GRANT
+					  ? source_of_grant(in->pool, one->value)
+					  : one->value,
+				  &place, err) == -EINVAL)
+			return error_prefix(err, "%s: %s", one->origin, one->option->name);
+	}
+	return 0;
+}
+
+/* On a command line, the shell does this. */
+static void expand_home(struct pool *pool, struct setting *setting)
+{
+	const char *equals = strchr(setting->value, '=');
+	if (setting->origin && is_option(setting, "env") && equals && after_prefix(equals, "=~/"))
+		setting->value = pool_printf(pool, "%.*s=%s%s", (int)(equals - setting->value),
+					     setting->value, paths_home(pool), equals + 2);
+}
+
+static int apply_all(struct loader *in, struct error *err)
+{
+	for (size_t i = 0; i < in->all.count; i++) {
+		struct setting *setting = &in->all.items[i];
+		expand_home(in->pool, setting);
+		if (!names_a_source(setting) && (in->is_lasting || !hides_nothing(in, setting)) &&
+		    options_apply(in->policy, setting, err) < 0)
+			return err->code;
+	}
+	if (in->is_lasting && in->policy->name)
+		return refuse(err, "--name has no place here: the sandbox has its name already");
+	in->policy->command = in->line.command;
+	return options_finish(in->policy, err);
+}
+
+/* Beside srt's settings, only what the command line names may grant anything. */
+static int read_srt(struct loader *in, struct error *err)
+{
+	const struct setting_list *flags = &in->line.settings;
+	const struct setting *flag = merge_find(flags, "srt-settings");
+	if (!flag)
+		return 0;
+	for (const struct setting *other = flags->items; other < flag; other++)
+		if (other->option == flag->option)
+			return refuse(err, "--srt-settings is given twice. Keep one");
+
+	srt_hold_back(in->pool, &in->user, &in->policy->notices);
+	if (!merge_find(flags, "profile"))
+		srt_hold_back(in->pool, &in->profile, &in->policy->notices);
+	if (!merge_find(flags, "config"))
+		srt_hold_back(in->pool, &in->project, &in->policy->notices);
+	in->srt.format = SOURCE_SRT;
+	return read_named(in, flag, &in->srt, err)
+		       ?: check_trust(in, &in->srt, &(struct setting_list){ 0 }, err);
+}
+
+static int load(struct loader *in, struct error *err)
+{
+	if (source_read_users(in->pool, DEFINITION_FILE_NAME, &in->user, err) < 0 ||
+	    read_project(in, err) < 0 || read_profile(in, err) < 0 || read_srt(in, err) < 0)
+		return err->code;
+
+	if (!in->user.name)
+		warn_of_misnamed(in, source_user_folder(in->pool), "config.yaml");
+
+	const struct source *sources[] = { &in->user, &in->profile, &in->project };
+	for (size_t i = 0; i < COUNT_OF(sources); i++)
+		merge_settings(in->pool, &in->all, &sources[i]->settings);
+	merge_settings(in->pool, &in->all, &in->line.settings);
+	merge_finish(&in->all);
+	if (in->srt.name && srt_fit(in->pool, &in->srt, &in->all, &in->policy->notices, err) < 0)
+		return err->code;
+	if (in->user.name || in->profile.name || in->project.name || in->srt.name)
+		find_writable(in);
+	if (check_all_trust(in, err) < 0 || check_links(in, err) < 0)
+		return err->code;
+	if (in->user.name || in->profile.name)
+		spread_guards(in);
+	for (size_t i = 0; i < COUNT_OF(sources); i++)
+		protect_source(in, sources[i]);
+	protect_source(in, &in->srt);
+
+	if (in->profile.name) {
+		if (variables_settle(in->pool, &in->flags, in->profile_origin, &in->all, err) < 0)
+			return err->code;
+		notice(in, profile_summary(in->pool, in->profile_origin, &in->all));
+		const struct setting *key = merge_find(&in->profile.settings, "secret");
+		if (in->is_lasting && key && !merge_find(&in->all, "secret"))
+			notice(in,
+			       "none of the profile's keys is set, so this sandbox has no secret, and --env would put a real key inside. To add one later, stop it, and: hutch update NAME --secret VAR@HOST");
+	}
+	return apply_all(in, err);
+}
+
+int definition_load(struct policy *policy, const char *const *words, struct front_switches *front,
+		    struct error *err)
+{
+	struct loader in = { .policy = policy,
+			     .pool = &policy->pool,
+			     .is_lasting = front->is_lasting };
+	int status = read_flags(&in, words, front, err);
+	if (status == 0 && !front->help)
+		status = load(&in, err);
+	if (status < 0)
+		*policy = (struct policy){ .pool = policy->pool,
+					   .result_path = in.flags.result_path };
+	policy_free(&in.flags);
+	return status;
+}

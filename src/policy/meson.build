@@ -1,0 +1,33 @@
+profile_rows = custom_target(
+  'profile_rows',
+  input: [
+    'definition/profile_rows.awk', 'definition/profiles/claude.yaml', 'definition/profiles/codex.yaml',
+    'definition/profiles/gemini.yaml', 'definition/profiles/opencode.yaml',
+  ],
+  output: 'profile_rows.h',
+  command: [find_program('awk'), '-f', '@INPUT@'],
+  capture: true,
+)
+
+option_sources = files('envfile.c', 'options.c', 'tier.c')
+core_sources += [option_sources, profile_rows]
+core_sources += files(
+  'paths.c',
+  'definition/load.c',
+  'definition/merge.c',
+  'definition/parse.c',
+  'definition/profile.c',
+  'definition/schema.c',
+  'definition/source.c',
+  'definition/template.c',
+  'definition/trust.c',
+  'definition/variables.c',
+  'srt/files.c',
+  'srt/glob.c',
+  'srt/parse.c',
+  'srt/rule.c',
+  'srt/search.c',
+  'srt/srt.c',
+)
+core_libraries += dependency('yaml-0.1', static: static)
+plain_fuzzers += ['definition', 'envfile', 'options', 'srt', 'variables']

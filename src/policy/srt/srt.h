@@ -1,0 +1,11 @@
+/* Turns srt's settings into options that allow no more, on this host and in this folder. */
+#pragma once
+
+#include "policy/definition/source.h"
+
+/* Takes what would loosen out of a definition that nobody named, and says so in `notices`. */
+void srt_hold_back(struct pool *pool, struct source *source, struct strings *notices);
+
+/* Adds to `all`, which has what the flags and the other files say. */
+int srt_fit(struct pool *pool, const struct source *srt, struct setting_list *all,
+	    struct strings *notices, struct error *err);

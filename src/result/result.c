@@ -1,0 +1,179 @@
+#include "result/result.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/lists.h"
+
+static const struct {
+	const char *name;
+	int exit_code;
+} OUTCOMES[] = {
+	[OUTCOME_EXITED] = { "exited", 0 },
+	[OUTCOME_SIGNALED] = { "signaled", EXIT_SIGNAL_BASE },
+	[OUTCOME_TIMEOUT] = { "timeout", EXIT_TIME_LIMIT },
+	[OUTCOME_CPU_TIME] = { "cpu-time", EXIT_TIME_LIMIT },
+	[OUTCOME_OUT_OF_MEMORY] = { "out-of-memory", EXIT_SPACE_LIMIT },
+	[OUTCOME_DISK_FULL] = { "disk-full", EXIT_SPACE_LIMIT },
+	[OUTCOME_CANCELLED] = { "cancelled", EXIT_SIGNAL_BASE },
+	[OUTCOME_ERROR] = { "error", EXIT_HUTCH_FAILED },
+};
+
+const char *outcome_name(enum outcome outcome)
+{
+	return OUTCOMES[outcome].name;
+}
+
+const char *enforcement_name(enum enforcement enforcement)
+{
+	return enforcement == ENFORCED_BY_KERNEL ? "kernel" : "supervised";
+}
+
+void result_end(struct result *result, enum outcome outcome, const char *format, ...)
+{
+	result->outcome = outcome;
+	result->exit_code = OUTCOMES[outcome].exit_code;
+	va_list args;
+	va_start(args, format);
+	result->message = pool_vprintf(&result->pool, format, args);
+	va_end(args);
+}
+
+void result_deny(struct result *result, const char *action, const char *target, const char *format,
+		 ...)
+{
+	if (result->denial_count > RESULT_DENIALS_MAX)
+		return;
+	struct denial denial = {
+		.action = "reported",
+		.target = "",
+		.message = "there is more to report than fits here: look over the whole workspace "
+			   "before you run git or an editor in it",
+	};
+	if (result->denial_count < RESULT_DENIALS_MAX) {
+		va_list args;
+		va_start(args, format);
+		denial = (struct denial){ action, pool_string(&result->pool, target),
+					  pool_vprintf(&result->pool, format, args) };
+		va_end(args);
+	}
+
+	struct denial *denials =
+		pool_grow(&result->pool, result->denials, result->denial_count, sizeof(denial));
+	if (!denials)
+		return;
+	denials[result->denial_count++] = denial;
+	result->denials = denials;
+}
+
+void layers_list(struct pool *pool, const struct policy *policy, int landlock_abi,
+		 bool has_terminal, struct strings *layers)
+{
+	static const char *const ALWAYS[] = {
+		"user-namespace", "mount-namespace", "pid-namespace",    "network-namespace",
+		"ipc-namespace",  "uts-namespace",   "cgroup-namespace", "no-capabilities",
+		"no-new-privs",   "seccomp",
+	};
+	for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
+		if (policy->tier != TIER_LANDLOCK || !ends_with(ALWAYS[i], "-namespace"))
+			strings_add(pool, layers, ALWAYS[i]);
+	if (landlock_abi > 0 && policy->tier != TIER_GVISOR)
+		strings_add(pool, layers, "landlock");
+	if (policy->apparmor.count > 0)
+		strings_add(pool, layers, "apparmor");
+	if (policy->tier != TIER_PROCESS && policy->tier != TIER_LANDLOCK)
+		strings_add(pool, layers, tier_name(policy->tier));
+	if (policy->tier == TIER_VM)
+		strings_add(pool, layers, policy->emulates_vm ? "tcg" : "kvm");
+	if (has_terminal)
+		strings_add(pool, layers, "pty");
+}
+
+void result_note(struct result *result, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	strings_add(&result->pool, &result->notes, pool_vprintf(&result->pool, format, args));
+	va_end(args);
+}
+
+void result_add_findings(struct result *result, const struct result *other)
+{
+	for (size_t i = 0; i < other->notes.count; i++)
+		result_note(result, "%s", other->notes.items[i]);
+	for (const struct denial *one = other->denials; one < other->denials + other->denial_count;
+	     one++)
+		result_deny(result, one->action, one->target, "%s", one->message);
+}
+
+int result_write(const struct result *result)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TEXT struct text numbers = { 0 };
+	struct strings parts[RESULT_PART_COUNT] = {
+		[RESULT_LAYERS] = result->layers, [RESULT_NOTES] = result->notes
+	};
+	text_printf(&numbers, "%d %u %d %" PRIu64 " %" PRIu64 " %" PRIu64 " %d", result->started,
+		    result->outcome, result->exit_code, result->wall_ms, result->cpu_ms,
+		    result->peak_memory_bytes, result->bounds_temp);
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		text_printf(&numbers, " %u", result->limits[limit]);
+	text_printf(&numbers, " %zu", result->changed_files);
+	strings_add(&pool, &parts[RESULT_NUMBERS], text_string(&numbers));
+	if (result->message)
+		strings_add(&pool, &parts[RESULT_MESSAGE], result->message);
+	if (result->sandbox)
+		strings_add(&pool, &parts[RESULT_SANDBOX], result->sandbox);
+	for (const struct denial *one = result->denials;
+	     one < result->denials + result->denial_count; one++) {
+		strings_add(&pool, &parts[RESULT_DENIALS], one->action);
+		strings_add(&pool, &parts[RESULT_DENIALS], one->target);
+		strings_add(&pool, &parts[RESULT_DENIALS], one->message);
+	}
+	return pool.failed ? -ENOMEM : lists_write(parts, RESULT_PART_COUNT);
+}
+
+bool result_unpack(struct result *result, const struct strings parts[RESULT_PART_COUNT])
+{
+	char *at = (char *)strings_first(&parts[RESULT_NUMBERS]);
+	if (!at)
+		return false;
+	result->started = strtoull(at, &at, 10);
+	result->outcome = (enum outcome)min_u64(strtoull(at, &at, 10), OUTCOME_ERROR);
+	result->exit_code = (uint8_t)strtoull(at, &at, 10);
+	result->wall_ms = strtoull(at, &at, 10);
+	result->cpu_ms = strtoull(at, &at, 10);
+	result->peak_memory_bytes = strtoull(at, &at, 10);
+	result->bounds_temp = strtoull(at, &at, 10);
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		result->limits[limit] =
+			(enum enforcement)min_u64(strtoull(at, &at, 10), ENFORCED_BY_SUPERVISION);
+	result->changed_files = strtoull(at, &at, 10);
+	result->message = strings_first(&parts[RESULT_MESSAGE]);
+	result->sandbox = strings_first(&parts[RESULT_SANDBOX]);
+	result->layers = parts[RESULT_LAYERS];
+	result->notes = parts[RESULT_NOTES];
+	const struct strings *denials = &parts[RESULT_DENIALS];
+	for (size_t i = 0; i + 2 < denials->count; i += 3)
+		result_deny(result, denials->items[i], denials->items[i + 1], "%s",
+			    denials->items[i + 2]);
+	return true;
+}
+
+int result_read(struct result *result, int fd)
+{
+	struct strings parts[RESULT_PART_COUNT] = { 0 };
+	return lists_read(&result->pool, fd, parts, RESULT_PART_COUNT)
+		       ?: result_unpack(result, parts) ? 0
+						       : -EPROTO;
+}
+
+void result_tell(const struct result *result)
+{
+	for (size_t i = 0; i < result->notes.count; i++)
+		console_say(result->notes.items[i]);
+	for (size_t i = 0; i < result->denial_count; i++)
+		console_say(result->denials[i].message);
+	if (result->message)
+		console_say(result->message);
+}

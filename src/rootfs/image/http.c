@@ -1,0 +1,214 @@
+#include "rootfs/image/http.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+#define HTTP_OK 200
+
+/* One request, of those that a transfer's redirects make. */
+struct hop {
+	CURL *curl;
+	struct transfer *transfer;
+	const char *url, *origin;
+	bool is_local;
+	uint64_t bytes;
+	int failure; /* why we stopped reading: a negative errno, or 0 */
+};
+
+int client_open(struct client *client, struct error *err)
+{
+	client->curl = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_easy_init() : NULL;
+	return client->curl ? 0 : refuse(err, "libcurl would not start");
+}
+
+void client_close(struct client *client)
+{
+	curl_easy_cleanup(client->curl);
+	client->curl = NULL;
+}
+
+void transfer_free(struct transfer *transfer)
+{
+	text_free(&transfer->body);
+	pool_free(&transfer->pool);
+}
+
+static const char *part_of(struct pool *pool, const char *url, CURLUPart which)
+{
+	CURLU *parsed = curl_url();
+	char *part = NULL;
+	if (parsed && curl_url_set(parsed, CURLUPART_URL, url, CURLU_DISALLOW_USER) == CURLUE_OK)
+		curl_url_get(parsed, which, &part, CURLU_DEFAULT_PORT);
+	const char *copy = pool_string(pool, part ?: "");
+	curl_free(part);
+	curl_url_cleanup(parsed);
+	return copy;
+}
+
+bool transfer_is_local(const char *url)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *host = part_of(&pool, url, CURLUPART_HOST);
+	uint8_t address[4];
+	return strcasecmp(host, "localhost") == 0 || same(host, "[::1]") ||
+	       (inet_pton(AF_INET, host, address) == 1 && address[0] == IN_LOOPBACKNET);
+}
+
+/* Messages name only the origin, since the rest of a URL may be a signature. */
+static int aim(const struct client *client, struct hop *hop, struct error *err)
+{
+	struct pool *pool = &hop->transfer->pool;
+	const char *scheme = part_of(pool, hop->url, CURLUPART_SCHEME);
+	hop->origin =
+		pool_printf(pool, "%s://%s:%s", scheme, part_of(pool, hop->url, CURLUPART_HOST),
+			    part_of(pool, hop->url, CURLUPART_PORT));
+	hop->is_local = transfer_is_local(hop->url);
+	if (!same(scheme, "https") && !same(scheme, "http"))
+		return refuse(err, "the registry points to something other than an HTTPS address");
+	if (same(scheme, "http") && !(client->allows_plain && hop->is_local))
+		return refuse(err, "the registry points to %s, which has no TLS", hop->origin);
+	return pool_check(pool, err);
+}
+
+static size_t receive(char *bytes, size_t one, size_t size, void *context)
+{
+	struct hop *hop = context;
+	struct transfer *transfer = hop->transfer;
+	curl_easy_getinfo(hop->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+	bool is_content = transfer->status == HTTP_OK;
+	if ((hop->bytes += one * size) >
+	    (is_content ? transfer->bytes_max : TRANSFER_ERROR_BYTES_MAX))
+		hop->failure = -EMSGSIZE;
+	else if (is_content && transfer->fd >= 0)
+		hop->failure = write_all(transfer->fd, bytes, size);
+	else
+		text_add(&transfer->body, bytes, size);
+	if (is_content && transfer->progress)
+		progress_add(transfer->progress, size);
+	return hop->failure < 0 ? 0 : size;
+}
+
+static void set_options(struct hop *hop, char *reason)
+{
+	CURL *curl = hop->curl;
+	curl_easy_reset(curl);
+	curl_easy_setopt(curl, CURLOPT_URL, hop->url);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "hutch/" HUTCH_VERSION);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)TRANSFER_CONNECT_S);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)TRANSFER_STALL_S);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)TRANSFER_STALL_BYTES);
+	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(256 * KIB));
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, hop);
+	if (hop->is_local)
+		curl_easy_setopt(curl, CURLOPT_PROXY, "");
+	const char *file = getenv("SSL_CERT_FILE"), *folders = getenv("SSL_CERT_DIR");
+	if (file && file[0])
+		curl_easy_setopt(curl, CURLOPT_CAINFO, file);
+	if (folders && folders[0])
+		curl_easy_setopt(curl, CURLOPT_CAPATH, folders);
+}
+
+static int explain(const struct hop *hop, CURLcode code, const char *reason, struct error *err)
+{
+	if (hop->failure == -EMSGSIZE)
+		return refuse(err, "%s sent more than the %llu bytes that it may", hop->origin,
+			      (unsigned long long)hop->transfer->bytes_max);
+	if (hop->failure < 0)
+		return fail(err, hop->failure, "save the download");
+	refuse(err, "cannot fetch from %s: %s", hop->origin,
+	       reason[0] ? reason : curl_easy_strerror(code));
+	if (code == CURLE_PEER_FAILED_VERIFICATION)
+		error_advise(err, "To trust its authority, name that in SSL_CERT_FILE");
+	if (code == CURLE_SSL_CONNECT_ERROR)
+		err->code = -EPROTO;
+	if (code == CURLE_PARTIAL_FILE || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR ||
+	    code == CURLE_GOT_NOTHING || code == CURLE_HTTP2_STREAM)
+		err->code = -EAGAIN;
+	return err->code;
+}
+
+static struct curl_slist *add_header(struct pool *pool, struct curl_slist *list, const char *name,
+				     const char *value)
+{
+	struct curl_slist *longer =
+		value ? curl_slist_append(list, pool_printf(pool, "%s: %s", name, value)) : list;
+	pool->failed |= value && !longer;
+	return longer ?: list;
+}
+
+static int perform(struct hop *hop, struct error *err)
+{
+	struct transfer *transfer = hop->transfer;
+	char reason[CURL_ERROR_SIZE] = "";
+	set_options(hop, reason);
+	struct curl_slist *headers = add_header(&transfer->pool, NULL, "Accept", transfer->accept);
+	if (!transfer->is_elsewhere)
+		headers = add_header(&transfer->pool, headers, "Authorization",
+				     transfer->authorization);
+	if (!transfer->is_elsewhere && transfer->form)
+		curl_easy_setopt(hop->curl, CURLOPT_POSTFIELDS, transfer->form);
+	curl_easy_setopt(hop->curl, CURLOPT_HTTPHEADER, headers);
+	text_free(&transfer->body);
+
+	CURLcode code = curl_easy_perform(hop->curl);
+	curl_easy_setopt(hop->curl, CURLOPT_ERRORBUFFER, NULL);
+	curl_slist_free_all(headers);
+	curl_easy_getinfo(hop->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+
+	/* The start of a long error page will do. */
+	if (code != CURLE_OK && (hop->failure != -EMSGSIZE || transfer->status == HTTP_OK))
+		return explain(hop, code, reason, err);
+	return transfer->body.failed ? fail(err, -ENOMEM, "read the answer") : 0;
+}
+
+/* Several with one name are one list. */
+static const char *header_of(CURL *curl, struct pool *pool, const char *name)
+{
+	AUTO_TEXT struct text list = { 0 };
+	struct curl_header *header;
+	for (size_t i = 0; curl_easy_header(curl, name, i, CURLH_HEADER, -1, &header) == CURLHE_OK;
+	     i++)
+		text_printf(&list, "%s%s", i > 0 ? ", " : "", header->value);
+	return pool_text(pool, &list);
+}
+
+int transfer_run(struct client *client, const char *url, struct transfer *transfer,
+		 struct error *err)
+{
+	struct pool *pool = &transfer->pool;
+	if (transfer->fd >= 0 &&
+	    (ftruncate(transfer->fd, 0) < 0 || lseek(transfer->fd, 0, SEEK_SET) < 0))
+		return fail(err, -errno, "save the download");
+	if (transfer->progress)
+		transfer->progress->done_bytes = 0;
+	transfer->is_elsewhere = false;
+	const char *first_origin = NULL;
+	for (int redirects = 0; redirects <= TRANSFER_REDIRECTS_MAX; redirects++) {
+		struct hop hop = { client->curl, transfer, url };
+		if (aim(client, &hop, err) < 0)
+			return err->code;
+		first_origin = first_origin ?: hop.origin;
+		transfer->is_elsewhere |= !same(hop.origin, first_origin);
+		if (perform(&hop, err) < 0)
+			return err->code;
+
+		const char *next = NULL;
+		curl_easy_getinfo(client->curl, CURLINFO_REDIRECT_URL, &next);
+		if (!next) {
+			transfer->challenge = header_of(client->curl, pool, "WWW-Authenticate");
+			transfer->digest = header_of(client->curl, pool, "Docker-Content-Digest");
+			transfer->type = header_of(client->curl, pool, "Content-Type");
+			return pool_check(pool, err);
+		}
+		url = pool_string(pool, next);
+	}
+	return refuse(err, "%s redirects more than %d times", first_origin, TRANSFER_REDIRECTS_MAX);
+}

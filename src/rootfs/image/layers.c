@@ -1,0 +1,131 @@
+#include "rootfs/image/layers.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "rootfs/image/layout.h"
+#include "rootfs/image/unpack.h"
+
+#define UNNAMED "unnamed" /* in the draft's layers, until the digest is known */
+
+static const char *name_layer(struct pool *pool, const struct strings *diff_ids, size_t index,
+			      bool leans)
+{
+	if (!leans)
+		return digest_digits(diff_ids->items[index]);
+	struct hasher hasher = hasher_start();
+	for (size_t i = 0; i <= index; i++)
+		hasher_add(&hasher, diff_ids->items[i], strlen(diff_ids->items[i]));
+	struct digest chain = hasher_end(&hasher);
+	pool->failed |= !chain.text[0];
+	return pool_printf(pool, "%s+", digest_digits(chain.text));
+}
+
+static const char *in_draft(struct image_store *image_store, const char *name)
+{
+	return pool_printf(&image_store->pool, "%s/" IMAGES_LAYERS "/%s", image_store->draft, name);
+}
+
+const char *layers_find(struct image_store *image_store, const struct strings *diff_ids,
+			size_t index)
+{
+	for (int leans = 0; leans <= 1; leans++) {
+		const char *name = name_layer(&image_store->pool, diff_ids, index, leans),
+			   *paths[] = { in_draft(image_store, name),
+					path_join(&image_store->pool, IMAGES_LAYERS, name) };
+		for (size_t i = 0; i < COUNT_OF(paths); i++)
+			if ((i == 0 || strings_have(&image_store->proven, name)) &&
+			    faccessat(image_store->fd, paths[i], F_OK, 0) == 0)
+				return paths[i];
+	}
+	return NULL;
+}
+
+static struct unpacking prepare(struct image_store *image_store)
+{
+	return (struct unpacking){ .jail = { &image_store->ids, image_store->fd,
+					     in_draft(image_store, UNNAMED) } };
+}
+
+static int file_layer(struct image_store *image_store, const char *name, struct error *err)
+{
+	const char *from = in_draft(image_store, UNNAMED), *to = in_draft(image_store, name);
+	if (pool_check(&image_store->pool, err) < 0)
+		return err->code;
+	return renameat(image_store->fd, from, image_store->fd, to) < 0
+		       ? fail(err, -errno, "name the layer")
+		       : 0;
+}
+
+static int unpack_layer(struct image_store *image_store, int layout_fd,
+			const struct description *image, size_t index, struct unpacking unpacking,
+			struct error *err)
+{
+	AUTO_CLOSE int fd = layout_open_blob(layout_fd, &image->layers[index], err);
+	unpacking.jail.input_fd = fd;
+	unpacking.label = pool_printf(&image_store->pool, "unpacking layer %zu of %zu", index + 1,
+				      image->layer_count);
+	struct unpacked unpacked;
+	if (fd < 0 || unpack(&unpacking, &unpacked, err) < 0 ||
+	    digest_check(&unpacked.diff_id, image->diff_ids.items[index], err) < 0)
+		return err->code;
+	return file_layer(image_store,
+			  name_layer(&image_store->pool, &image->diff_ids, index, unpacked.leans),
+			  err);
+}
+
+/*
+ * Overlayfs takes no folder twice, and a layer does all that a lower copy of it did. It also pays
+ * no heed to a root that is opaque.
+ */
+static struct strings put_on_top(struct image_store *image_store, const char *path,
+				 const struct strings *below)
+{
+	struct strings paths = { 0 };
+	strings_add(&image_store->pool, &paths, path);
+	AUTO_CLOSE int fd = open_exact(image_store->fd, path, O_RDONLY | O_DIRECTORY);
+	for (size_t i = 0; !stack_is_opaque(fd) && i < below->count; i++)
+		if (!same(path_name(below->items[i]), path_name(path)))
+			strings_add(&image_store->pool, &paths, below->items[i]);
+	return paths;
+}
+
+int layers_provide(struct image_store *image_store, int layout_fd, const struct description *image,
+		   struct strings *names, struct error *err)
+{
+	struct unpacking unpacking = prepare(image_store);
+	struct strings *paths = &unpacking.jail.lowers;
+	for (size_t i = 0; i < image->layer_count; i++) {
+		if (!layers_find(image_store, &image->diff_ids, i) &&
+		    unpack_layer(image_store, layout_fd, image, i, unpacking, err) < 0)
+			return error_prefix(err, "layer %zu", i + 1);
+		const char *path = layers_find(image_store, &image->diff_ids, i);
+		if (!path || image_store->pool.failed)
+			return pool_check(&image_store->pool, err)
+				       ?: refuse(err, "layer %zu is gone", i + 1);
+		unpacking.bytes_before += unpacked_bytes(image_store->fd, path);
+		*paths = put_on_top(image_store, path, paths);
+	}
+	for (size_t i = 0; i < paths->count; i++)
+		strings_add(&image_store->pool, names, path_name(paths->items[i]));
+	return pool_check(&image_store->pool, err);
+}
+
+int layers_provide_root(struct image_store *image_store, int archive_fd,
+			struct image_record *record, struct error *err)
+{
+	struct unpacking unpacking = prepare(image_store);
+	unpacking.jail.input_fd = archive_fd;
+	unpacking.label = "unpacking the root";
+	struct unpacked unpacked;
+	if (unpack(&unpacking, &unpacked, err) < 0)
+		return err->code;
+	record->id = pool_string(&image_store->pool, unpacked.diff_id.text);
+	if (pool_check(&image_store->pool, err) < 0)
+		return err->code;
+	const char *name = name_layer(&image_store->pool, &(struct strings){ &record->id, 1 }, 0,
+				      unpacked.leans);
+	strings_add(&image_store->pool, &record->layers, name);
+	return file_layer(image_store, name, err);
+}

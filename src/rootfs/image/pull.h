@@ -1,0 +1,7 @@
+/* Downloads an image from its registry. */
+#pragma once
+
+#include "rootfs/image/install.h"
+
+/* Makes an OCI layout at `path` in the image store, without the layers that the store has. */
+int pull(const struct installation *installation, const char *path, struct error *err);

@@ -1,0 +1,196 @@
+#include "rootfs/image/registry.h"
+
+#include "base/base64.h"
+#include "base/clock.h"
+#include "rootfs/image/challenge.h"
+#include "rootfs/image/documents.h"
+#include "rootfs/image/keyring.h"
+
+#define MANIFEST_TYPES                                                                             \
+	"application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, "    \
+	"application/vnd.docker.distribution.manifest.list.v2+json, "                              \
+	"application/vnd.docker.distribution.manifest.v2+json"
+
+#define RETRY_MS 250
+#define TOKEN_ANSWER_BYTES_MAX MIB
+
+enum {
+	OK = 200,
+	UNAUTHORIZED = 401,
+	FORBIDDEN = 403,
+	NOT_FOUND = 404,
+	SERVER_ERROR = 500
+};
+
+int registry_open(struct registry *registry, const char *name, const struct strings *suspects,
+		  struct error *err)
+{
+	*registry = (struct registry){ .suspects = suspects, .scheme = "https" };
+	if (image_name_parse(&registry->pool, name, &registry->name, err) < 0 ||
+	    client_open(&registry->client, err) < 0)
+		return err->code;
+	registry->host = same(registry->name.registry, IMAGE_DEFAULT_REGISTRY)
+				 ? "registry-1.docker.io"
+				 : registry->name.registry;
+	registry->client.allows_plain =
+		transfer_is_local(pool_printf(&registry->pool, "https://%s/", registry->host));
+	return 0;
+}
+
+void registry_close(struct registry *registry)
+{
+	client_close(&registry->client);
+	pool_free(&registry->pool);
+}
+
+static int run_with_retries(struct registry *registry, const char *url, struct transfer *transfer,
+			    struct error *err)
+{
+	for (unsigned tries = 1;; tries++) {
+		int status = transfer_run(&registry->client, url, transfer, err);
+		if (tries == REGISTRY_TRIES_MAX ||
+		    !(status == -EAGAIN || (status == 0 && transfer->status >= SERVER_ERROR)))
+			return status;
+		clock_sleep_ms(RETRY_MS * tries);
+	}
+}
+
+static int refuse_answer(const struct registry *registry, const char *who,
+			 const struct transfer *transfer, struct error *err)
+{
+	AUTO_JSON json_t *body = json_loads(text_string(&transfer->body), 0, NULL);
+	const char *message =
+		json_text(json_array_get(json_object_get(body, "errors"), 0), "message");
+	refuse(err, "%s answered %ld%s%.200s",
+	       transfer->is_elsewhere ? "the registry's storage" : who, transfer->status,
+	       message[0] ? ": " : "", message);
+	if (transfer->status == 429)
+		return error_advise(err,
+				    "That is its rate limit. Wait, or log in with 'docker login'");
+	if (transfer->is_elsewhere)
+		return err->code;
+	if (transfer->status == NOT_FOUND)
+		return error_advise(err, "Check the name and the tag");
+	if (transfer->status != UNAUTHORIZED && transfer->status != FORBIDDEN)
+		return err->code;
+	return error_advise(
+		err, "%s. To log in: docker login %s",
+		registry->login.pair || registry->login.refresh_token
+			? "The name is wrong, or your stored login does not open it"
+			: "The name is wrong, or it needs a login and you have none stored",
+		registry->name.registry);
+}
+
+static const char *basic(struct registry *registry)
+{
+	if (!registry->login.pair)
+		return NULL;
+	AUTO_TEXT struct text header = { 0 };
+	text_put(&header, "Basic ");
+	base64_encode(registry->login.pair, strlen(registry->login.pair), &header);
+	return pool_text(&registry->pool, &header);
+}
+
+static void add_field(struct registry *registry, struct text *fields, const char *key,
+		      const char *value)
+{
+	if (!value)
+		return;
+	char *escaped = curl_easy_escape(registry->client.curl, value, 0);
+	fields->failed |= !escaped;
+	text_printf(fields, "%s%s=%s", fields->size > 0 ? "&" : "", key, escaped ?: "");
+	curl_free(escaped);
+}
+
+static int take_token(struct registry *registry, const struct transfer *answer, struct error *err)
+{
+	if (answer->status != OK)
+		return refuse_answer(registry, "the registry's token server", answer, err);
+	AUTO_JSON json_t *body = json_loads(text_string(&answer->body), 0, NULL);
+	const char *token = json_text(body, "token")[0] ? json_text(body, "token")
+							: json_text(body, "access_token");
+	if (!challenge_is_token(token))
+		return refuse(err, "the registry's token server gave no usable token");
+	registry->authorization = pool_printf(&registry->pool, "Bearer %s", token);
+	return 0;
+}
+
+/* We ask only for the right to pull this repository, whatever scope the registry suggests. */
+static int fetch_token(struct registry *registry, const struct challenge *challenge,
+		       struct error *err)
+{
+	struct pool *pool = &registry->pool;
+	AUTO_TEXT struct text fields = { 0 };
+	add_field(registry, &fields, "service", challenge->service);
+	add_field(registry, &fields, "scope",
+		  pool_printf(pool, "repository:%s:pull", registry->name.repository));
+	struct transfer transfer = { .fd = -1, .bytes_max = TOKEN_ANSWER_BYTES_MAX };
+	const char *url = challenge->realm;
+	if (registry->login.refresh_token) {
+		add_field(registry, &fields, "grant_type", "refresh_token");
+		add_field(registry, &fields, "client_id", "hutch");
+		add_field(registry, &fields, "refresh_token", registry->login.refresh_token);
+		transfer.form = pool_text(pool, &fields);
+	} else {
+		url = pool_printf(pool, "%s%c%s", url, strchr(url, '?') ? '&' : '?',
+				  pool_text(pool, &fields));
+		transfer.authorization = basic(registry);
+	}
+	int status = pool_check(pool, err) ?: run_with_retries(registry, url, &transfer, err) ?: take_token(registry, &transfer, err);
+	transfer_free(&transfer);
+	return status;
+}
+
+static int authorize(struct registry *registry, const struct transfer *refusal, struct error *err)
+{
+	struct challenge challenge;
+	if (!challenge_parse(&registry->pool, refusal->challenge, &challenge))
+		return refuse(err, "%s wants a login, but by neither Basic nor Bearer: '%.200s'",
+			      registry->host, refusal->challenge);
+	if (!registry->has_looked_for_login &&
+	    keyring_find(&registry->pool, registry->name.registry, registry->suspects,
+			 &registry->login, err) < 0)
+		return err->code;
+	registry->has_looked_for_login = true;
+	if (challenge.is_bearer)
+		return fetch_token(registry, &challenge, err);
+	registry->authorization = basic(registry);
+	return 0;
+}
+
+/* As with Docker, a registry on this machine may do without TLS. */
+static int request(struct registry *registry, const char *path, struct transfer *transfer,
+		   struct error *err)
+{
+	transfer->authorization = registry->authorization;
+	int status = run_with_retries(
+		registry,
+		pool_printf(&registry->pool, "%s://%s%s", registry->scheme, registry->host, path),
+		transfer, err);
+	bool is_first = !registry->has_answered;
+	registry->has_answered = true;
+	if (status != -EPROTO || !is_first)
+		return status;
+	if (!registry->client.allows_plain)
+		return error_advise(err, "Only a registry on localhost may do without TLS");
+	registry->scheme = "http";
+	return request(registry, path, transfer, err);
+}
+
+int registry_get(struct registry *registry, bool is_manifest, const char *version,
+		 struct transfer *transfer, struct error *err)
+{
+	const char *path = pool_printf(&registry->pool, "/v2/%s/%s/%s", registry->name.repository,
+				       is_manifest ? "manifests" : "blobs", version);
+	transfer->accept = is_manifest ? MANIFEST_TYPES : NULL;
+	int status = request(registry, path, transfer, err);
+
+	/* A token may run out between two layers. */
+	if (status == 0 && transfer->status == UNAUTHORIZED && !transfer->is_elsewhere)
+		status = authorize(registry, transfer, err)
+				 ?: request(registry, path, transfer, err);
+	return status
+		       ?: transfer->status == OK
+			  ? 0
+			  : refuse_answer(registry, registry->host, transfer, err);
+}

@@ -1,0 +1,15 @@
+core_sources += files(
+  'image_lookup.c',
+  'image_source.c',
+  'plan.c',
+  'steps.c',
+  'system_copy/choose.c',
+  'system_copy/list.c',
+  'system_copy/settings.c',
+  'system_copy/system_copy.c',
+  'system_copy/write.c',
+)
+plain_fuzzers += ['system_text']
+
+subdir('image')
+subdir('sudo')

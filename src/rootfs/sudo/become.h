@@ -1,0 +1,10 @@
+/* Changes who this process is, by way of root's namespace: see init/sudo.h. */
+#pragma once
+
+#include "rootfs/sudo/account.h"
+
+/* Whether an earlier sudo has brought us there. */
+bool become_is_inside(void);
+
+/* `words` is the program's own argument list, which its helper must not show. */
+int become(const struct account *account, char **words, struct error *err);

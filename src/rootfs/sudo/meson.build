@@ -1,0 +1,19 @@
+standalone_helpers += {
+  'hutch-sudo': base_essentials + files(
+    'account.c',
+    'become.c',
+    'capabilities.c',
+    'fake_ids.c',
+    'file_calls.c',
+    'id_calls.c',
+    'main.c',
+    'owner.c',
+    'request.c',
+    'tracer.c',
+  ),
+}
+
+fuzzers += {
+  'owner': declare_dependency(sources: files('owner.c')),
+  'sudo_request': declare_dependency(sources: files('request.c')),
+}

@@ -1,0 +1,210 @@
+#include "rootfs/sudo/tracer.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "rootfs/sudo/calls.h"
+#include "rootfs/sudo/capabilities.h"
+
+#if defined(__x86_64__)
+
+#define TRACER_NAME "hutch-owners"
+#define INSTRUCTIONS_MAX 256
+#define SIGNAL_OF_CALL (SIGTRAP | 0x80)
+#define EVENT_SHIFT 16
+
+/* Without the tracer, the stopped calls would fail, so its tracees end with it. */
+#define OPTIONS                                                                                    \
+	(PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK |                      \
+	 PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL)
+
+/* To reach the memory of a process that shuts debuggers out, and files of any mode. */
+#define TRACER_CAPABILITIES                                                                        \
+	(CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER))
+
+static const struct rule *rule_at(size_t index)
+{
+	if (index < FILE_RULES.count)
+		return &FILE_RULES.items[index];
+	index -= FILE_RULES.count;
+	return index < ID_RULES.count ? &ID_RULES.items[index] : NULL;
+}
+
+static bool read_call(pid_t pid, struct user_regs_struct *registers, struct call *call)
+{
+	if (ptrace(PTRACE_GETREGS, pid, NULL, registers) < 0)
+		return false;
+	*call = (struct call){ .personas = call->personas,
+			       .pid = pid,
+			       .arguments = { registers->rdi, registers->rsi, registers->rdx,
+					      registers->r10, registers->r8, registers->r9 },
+			       .result = (int64_t)registers->rax };
+	for (size_t i = 0; (call->rule = rule_at(i)); i++)
+		if (call->rule->number == (int)registers->orig_rax)
+			return true;
+	return false;
+}
+
+/* Returns the request that resumes the caller. */
+static int begin_call(struct personas *personas, pid_t pid)
+{
+	struct user_regs_struct registers;
+	struct call call = { .personas = personas };
+	enum course course =
+		read_call(pid, &registers, &call) ? call.rule->before(&call) : COURSE_PASS;
+	if (course == COURSE_ANSWER) {
+		registers.orig_rax = UINT64_MAX;
+		registers.rax = (uint64_t)call.result;
+		ptrace(PTRACE_SETREGS, pid, NULL, &registers);
+	}
+	return course == COURSE_WATCH ? PTRACE_SYSCALL : PTRACE_CONT;
+}
+
+/* The registers still hold the arguments, so nothing has to be remembered from the first stop. */
+static void end_call(struct personas *personas, pid_t pid)
+{
+	struct user_regs_struct registers;
+	struct call call = { .personas = personas };
+	if (read_call(pid, &registers, &call) && call.result >= 0 && call.rule->after)
+		call.rule->after(&call);
+}
+
+static void note_exec(struct personas *personas, pid_t pid)
+{
+	struct persona persona = *persona_of(personas, pid);
+	persona_exec(&persona);
+	persona_give(personas, pid, &persona);
+}
+
+static void attend(struct personas *personas, pid_t pid, int status)
+{
+	int event = status >> EVENT_SHIFT, request = PTRACE_CONT;
+	long signal_to_pass = 0;
+	if (event == PTRACE_EVENT_SECCOMP)
+		request = begin_call(personas, pid);
+	else if (event == PTRACE_EVENT_EXEC)
+		note_exec(personas, pid);
+	else if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
+		request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
+	else if (WSTOPSIG(status) == SIGNAL_OF_CALL)
+		end_call(personas, pid);
+	else if (event == 0)
+		signal_to_pass = WSTOPSIG(status);
+	syscall(SYS_ptrace, request, pid, NULL, signal_to_pass);
+}
+
+/* Neither Ctrl-C nor `pkill -f` with a word of the command should reach it. */
+static int stand_apart(char **words, int report_fd)
+{
+	sigset_t all;
+	sigfillset(&all);
+	for (char **word = words; *word; word++)
+		memset(*word, 0, strlen(*word));
+	if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 || chdir("/") < 0 ||
+	    prctl(PR_SET_NAME, TRACER_NAME, 0, 0, 0) < 0)
+		return -errno;
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fd != report_fd)
+			close(fd);
+	return close_others(&report_fd, 1) ?: capabilities_keep(TRACER_CAPABILITIES);
+}
+
+_Noreturn static void trace(pid_t first, struct owner untraced, char **words, int report_fd)
+{
+	struct personas personas = { calloc(PERSONAS_MAX, sizeof(struct persona)), 0, untraced };
+	int status = personas.table ? stand_apart(words, report_fd) : -ENOMEM;
+	if (status == 0 && syscall(SYS_ptrace, PTRACE_SEIZE, first, NULL, OPTIONS) < 0)
+		status = -errno;
+	status = status ?: persona_give(&personas, first, &(struct persona){ 0 });
+	write_all(report_fd, &status, sizeof(status));
+	close(report_fd);
+	for (pid_t pid; (pid = waitpid(-1, &status, __WALL)) > 0 || errno == EINTR;)
+		if (pid > 0 && WIFSTOPPED(status))
+			attend(&personas, pid, status);
+	_exit(EXIT_SUCCESS);
+}
+
+static int start_tracer(struct owner untraced, char **words)
+{
+	int ends[2], status = -ECHILD;
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -errno;
+	AUTO_CLOSE int reader = ends[0], writer = ends[1];
+	pid_t first = getpid(), child = fork();
+	if (child < 0)
+		return -errno;
+	if (child == 0) {
+		if (fork() == 0)
+			trace(first, untraced, words, writer);
+		_exit(EXIT_SUCCESS);
+	}
+	close_fd(&writer);
+	waitpid(child, NULL, 0);
+	return read(reader, &status, sizeof(status)) < 0 ? -errno : status;
+}
+
+#define LOAD(field)                                                                                \
+	((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS,                                    \
+				      offsetof(struct seccomp_data, field)))
+#define SKIP_UNLESS(test, value, count)                                                            \
+	((struct sock_filter)BPF_JUMP(BPF_JMP | (test) | BPF_K, value, 0, count))
+#define GIVE(action) ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action))
+
+/* The sandbox's own filter has refused every other architecture already. */
+static int stop_calls(void)
+{
+	struct sock_filter code[INSTRUCTIONS_MAX], *next = code;
+	*next++ = LOAD(nr);
+	for (size_t i = 0; rule_at(i); i++) {
+		const struct condition *only = &rule_at(i)->only;
+		bool is_conditional = only->mask || only->value;
+		*next++ = SKIP_UNLESS(BPF_JEQ, rule_at(i)->number, is_conditional ? 4 : 1);
+		if (is_conditional) {
+			*next++ = LOAD(args[only->argument]);
+			*next++ = SKIP_UNLESS(only->mask ? BPF_JSET : BPF_JEQ,
+					      only->mask | only->value, 1);
+		}
+		*next++ = GIVE(SECCOMP_RET_TRACE);
+		if (is_conditional)
+			*next++ = GIVE(SECCOMP_RET_ALLOW);
+	}
+	*next++ = GIVE(SECCOMP_RET_ALLOW);
+	struct sock_fprog program = { (unsigned short)(next - code), code };
+	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0 ? -errno : 0;
+}
+
+int tracer_start(struct owner untraced, char **words, struct error *err)
+{
+	struct rlimit limit;
+	if (getrlimit(PERSONA_LIMIT, &limit) < 0 || limit.rlim_max != RLIM_INFINITY)
+		return refuse(err, "emulating users needs `ulimit -Hx` to be unlimited");
+	int status = start_tracer(untraced, words) ?: stop_calls();
+	if (status == 0)
+		return 0;
+	fail(err, status, "start the tracer that emulates users");
+	return error_advise(
+		err,
+		"It can't work under a debugger, or where the host forbids ptrace. With a range in the host's /etc/subuid and /etc/subgid, it is not needed");
+}
+
+#else
+
+int tracer_start(struct owner untraced, char **words, struct error *err)
+{
+	(void)untraced;
+	(void)words;
+	return refuse(
+		err,
+		"users can be emulated only on x86-64. On the host, install newuidmap, and give your account a range in /etc/subuid and /etc/subgid");
+}
+
+#endif

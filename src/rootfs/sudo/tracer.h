@@ -1,0 +1,14 @@
+/*
+ * Emulates users and owners where the sandbox has only one id. A seccomp filter stops the calls
+ * that deal in ids, and a tracer answers or amends them, so it works for any program. It is a
+ * convenience and no boundary: the tracer has the same id as those it traces.
+ */
+#pragma once
+
+#include "rootfs/sudo/fake_ids.h"
+
+/*
+ * Has this process, and all that it starts, traced from now on as root. The tracer is no child of
+ * theirs, holds none of their descriptors, and ends with the last of them. It blanks its `words`.
+ */
+int tracer_start(struct owner untraced, char **words, struct error *err);

@@ -1,0 +1,11 @@
+core_sources += files(
+  'approvals.c',
+  'image_name.c',
+  'images.c',
+  'layer.c',
+  'log.c',
+  'lowers.c',
+  'questions.c',
+  'recipe.c',
+)
+plain_fuzzers += ['approvals', 'image_name', 'image_record']

@@ -1,0 +1,219 @@
+#include "supervisor/cover_watch.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/helper.h"
+#include "base/path.h"
+#include "init/cover.h"
+
+/* The host may save again while we cover; a host that never stops ends the run. */
+#define ROUNDS_MAX 100
+
+static void close_folders(struct watch *watch)
+{
+	while (watch->folder_count > 0)
+		close_fd(&watch->folder_fds[--watch->folder_count]);
+}
+
+static void watch_folder(struct watch *watch, const char *path)
+{
+	if (watch->folder_count == WATCH_FOLDERS_MAX) {
+		watch->must_poll = true;
+		return;
+	}
+	AUTO_CLOSE int fd = open_beneath(watch->handles[READY_ROOT], path, O_RDONLY | O_DIRECTORY);
+	if (fd == -ENOENT)
+		return;
+	if (fd < 0 || fcntl(fd, F_SETSIG, WATCH_SIGNAL) < 0 ||
+	    fcntl(fd, F_NOTIFY, DN_CREATE | DN_MULTISHOT) < 0)
+		watch->must_poll = true;
+	else
+		watch->folder_fds[watch->folder_count++] = take_fd(&fd);
+}
+
+/* Every folder from each cover up to its share, since any of them may be replaced. */
+void watch_folders(struct watch *watch)
+{
+	close_folders(watch);
+	watch->must_poll = false;
+
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings folders = { 0 };
+	const struct layout *layout = &watch->plan->layout;
+	for (size_t i = 0; i < layout->count && !watch->must_poll; i++) {
+		if (!step_is_cover(&layout->steps[i]))
+			continue;
+		const char *folder = path_parent(&pool, layout->steps[i].path);
+		while (strings_add_new(&pool, &folders, folder) && !pool.failed) {
+			watch_folder(watch, folder);
+			const struct step *holder = plan_step_at(watch->plan, folder);
+			if (!same(holder->path, folder))
+				folder = path_parent(&pool, folder);
+		}
+	}
+	watch->must_poll |= pool.failed;
+}
+
+/* Returns 1 if step `index` has lost its cover. */
+static int inspect(struct watch *watch, size_t index, struct error *err)
+{
+	const struct step *step = &watch->plan->layout.steps[index];
+	AUTO_CLOSE int fd =
+		open_exact(watch->handles[READY_ROOT], step->path + 1, O_PATH | O_NOFOLLOW);
+	if (fd == -ENOENT || fd == -ENOTDIR)
+		return 0;
+
+	struct statx st;
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &st) < 0)
+		return fail(err, fd < 0 ? fd : -errno, "tell whether %s is still covered",
+			    step->source);
+	if (step->kind != STEP_PIN && watch->watched[index].inode == UINT64_MAX) {
+		watch->watched[index].inode = 0;
+		return 1;
+	}
+
+	/* A file that is renamed into its place may bring a cover of another kind along. */
+	if (step->kind != STEP_PIN)
+		return !(st.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
+		       (step->kind == STEP_REDIRECT && !S_ISLNK(st.stx_mode));
+
+	/* A pin can't be seen from the view. File systems reuse inode numbers at once. */
+	struct watched *watched = &watch->watched[index];
+	uint64_t born_ns = (uint64_t)st.stx_btime.tv_sec * 1000000000 + st.stx_btime.tv_nsec;
+	bool changed =
+		watched->inode && (watched->inode != st.stx_ino || watched->born_ns != born_ns);
+	watched->inode = st.stx_ino;
+	watched->born_ns = born_ns;
+	return changed;
+}
+
+/* Init can mount no more than the command can, so a helper from outside does it. */
+static int enter(const struct watch *watch, struct error *err)
+{
+	const int *handles = watch->handles;
+	if (setns(handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
+	    setns(handles[READY_MOUNT_NAMESPACE], CLONE_NEWNS) < 0)
+		return fail(err, -errno, "enter the sandbox to restore a cover");
+	return identity_assume(&watch->plan->identity, err);
+}
+
+static int lift_from_inside(const void *context, struct error *err)
+{
+	const struct watch *watch = context;
+	return enter(watch, err)
+		       ?: cover_lift_all(watch->handles[READY_SCRATCH], watch->handles[READY_ROOT],
+					 &watch->plan->layout, err);
+}
+
+static int cover_from_inside(const void *context, struct error *err)
+{
+	const struct watch *watch = context;
+	const int *handles = watch->handles;
+	int status = enter(watch, err);
+	const struct layout *layout = &watch->plan->layout;
+	for (size_t i = 0; status == 0 && i < layout->count; i++)
+		if (watch->watched[i].needs_cover)
+			status = cover_apply(handles[READY_SCRATCH], handles[READY_ROOT], layout, i,
+					     err);
+	return status;
+}
+
+/* Returns how many covers are missing. */
+static int inspect_all(struct watch *watch, struct error *err)
+{
+	int missing = 0;
+	const struct layout *layout = &watch->plan->layout;
+	for (size_t i = 0; i < layout->count; i++) {
+		int status = step_is_cover(&layout->steps[i]) ? inspect(watch, i, err) : 0;
+		if (status < 0)
+			return status;
+		watch->watched[i].needs_cover = status > 0;
+		watch->watched[i].was_replaced |= status > 0;
+		missing += status;
+	}
+	return missing;
+}
+
+int watch_check(struct watch *watch, struct error *err)
+{
+	for (int round = 0; round < ROUNDS_MAX; round++) {
+		int missing = inspect_all(watch, err);
+		if (missing <= 0)
+			return missing;
+
+		/* A file that changes again under the helper's hands shows up in the next round. */
+		int status = helper_run(cover_from_inside, watch, err);
+		if (status < 0 && status != -ENOENT)
+			return status;
+		watch_folders(watch);
+	}
+	return refuse(err, "a hidden or protected file is replaced faster than it can be covered");
+}
+
+int watch_start(struct watch *watch, const struct plan *plan, const int *handles, struct error *err)
+{
+	*watch = (struct watch){ .handles = handles };
+	watch->watched = pool_alloc(&watch->pool, plan->layout.count * sizeof(struct watched));
+	if (!watch->watched)
+		return pool_check(&watch->pool, err);
+	watch->plan = plan;
+	watch_folders(watch);
+	return watch_check(watch, err);
+}
+
+int watch_lift(struct watch *watch, struct error *err)
+{
+	return watch_check(watch, err) ?: helper_run(lift_from_inside, watch, err);
+}
+
+int watch_extend(struct watch *watch, size_t old_count, struct error *err)
+{
+	size_t count = watch->plan->layout.count;
+	struct pool pool = { 0 };
+	struct watched *watched = pool_alloc(&pool, count * sizeof(*watched));
+	if (!watched) {
+		watch->plan = NULL;
+		return pool_check(&pool, err);
+	}
+	memcpy(watched, watch->watched, old_count * sizeof(*watched));
+	pool_free(&watch->pool);
+	watch->pool = pool;
+	watch->watched = watched;
+
+	/* No file has this inode, so a new cover counts as missing, even at a mount's top. */
+	for (size_t i = old_count; i < count; i++)
+		watched[i].inode = UINT64_MAX;
+	int status = watch_check(watch, err);
+	watch_folders(watch);
+	watch_forget(watch, old_count);
+	return status;
+}
+
+void watch_forget(struct watch *watch, size_t first)
+{
+	for (size_t i = first; watch->plan && i < watch->plan->layout.count; i++)
+		watch->watched[i].was_replaced = false;
+}
+
+void watch_report(struct watch *watch, struct result *result)
+{
+	for (size_t i = 0; watch->plan && i < watch->plan->layout.count; i++) {
+		const struct step *step = &watch->plan->layout.steps[i];
+		if (!watch->watched[i].was_replaced || (step->kind == STEP_PIN && step->is_dir))
+			continue;
+		watch->watched[i].was_replaced = false;
+		result_deny(result, "covered-again", step->source,
+			    "%s was replaced during the run, and covered again. For a moment, the "
+			    "command could %s it",
+			    step->source, step->kind <= STEP_PROTECT ? "change" : "read or change");
+	}
+}
+
+void watch_close(struct watch *watch)
+{
+	close_folders(watch);
+	pool_free(&watch->pool);
+	watch->plan = NULL;
+}

@@ -1,0 +1,193 @@
+#include "supervisor/limits/limits.h"
+
+#include <unistd.h>
+
+#include "init/syscalls.h"
+#include "plan/core/plan.h"
+#include "policy/options.h"
+#include "supervisor/limits/cgroup_files.h"
+#include "tiers/landlock/launch.h"
+
+#define GVISOR_BYTES (64 * MIB)
+#define GVISOR_THREADS_FOR_TASK 4
+#define ENGINE_THREADS 256
+
+/* A VM's size is fixed as it starts, and each gibibyte slows that. */
+#define VM_DEFAULT_BYTES (4096 * MIB)
+#define VM_KERNEL_BYTES (128 * MIB)
+#define VM_KERNEL_SHARE 32
+#define VM_STEP_BYTES (64 * MIB)
+#define QEMU_BYTES (256 * MIB)
+
+/* An engine gets room of its own, so that the command has what the limit says. */
+static void add_room(struct limits *limits)
+{
+	const struct policy *policy = limits->policy;
+	uint64_t *bytes = &limits->values[LIMIT_MEMORY], ram = plan_ram_bytes();
+	bool is_set = policy_limits(policy, LIMIT_MEMORY);
+	limits->memory_bytes = *bytes + (is_set && policy->tier == TIER_GVISOR ? GVISOR_BYTES : 0);
+	if (policy->tier != TIER_VM)
+		return;
+	if (policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT)
+		*bytes = min_u64(VM_DEFAULT_BYTES, ram / 2 / MIB * MIB);
+	uint64_t size = min_u64(*bytes ?: ram, ram);
+	size += size / VM_KERNEL_SHARE + VM_KERNEL_BYTES + VM_STEP_BYTES - 1;
+	limits->guest.ram_bytes = size / VM_STEP_BYTES * VM_STEP_BYTES;
+	if (is_set)
+		limits->memory_bytes = limits->guest.ram_bytes + QEMU_BYTES;
+}
+
+uint64_t limits_tasks(const struct limits *limits)
+{
+	uint64_t count = limits->values[LIMIT_PIDS];
+	enum tier tier = limits->policy->tier;
+	if (count == 0 || !tier_has_guest(tier))
+		return count > 0 ? count + 1 + limits->is_lasting : 0;
+	return ENGINE_THREADS + (tier == TIER_GVISOR ? min_u64(count * GVISOR_THREADS_FOR_TASK,
+							       option_for_limit(LIMIT_PIDS)->most)
+						     : 0);
+}
+
+uint64_t limits_memory_kills(const struct limits *limits)
+{
+	return cgroup_memory_kills(&limits->cgroup) + limits->guest.memory_kills;
+}
+
+uint64_t limits_refused_tasks(const struct limits *limits)
+{
+	return cgroup_refused_tasks(&limits->cgroup) + limits->guest.refused_tasks;
+}
+
+void limits_init(struct limits *limits, const struct policy *policy, bool writes_to_host)
+{
+	*limits = (struct limits){ .policy = policy };
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		limits->values[limit] = policy_limits(policy, limit) ? policy->limits[limit] : 0;
+
+	/* A module is one thread and can start no other, so only wasmer's threads need a bound. */
+	if (policy->limits[LIMIT_PIDS] == LIMIT_DEFAULT || policy->tier == TIER_WASM)
+		limits->values[LIMIT_PIDS] = LIMITS_DEFAULT_PIDS;
+	if (policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT)
+		limits->values[LIMIT_MEMORY] =
+			plan_ram_bytes() / 100 * LIMITS_DEFAULT_MEMORY_PERCENT / MIB * MIB;
+	add_room(limits);
+
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		limits->by[limit] = limits->values[limit] ? ENFORCED_BY_SUPERVISION : ENFORCED_NOT;
+	if (limits->values[LIMIT_PIDS])
+		limits->by[LIMIT_PIDS] = ENFORCED_BY_KERNEL;
+	if (policy->limits[LIMIT_DISK] != LIMIT_NONE)
+		limits->by[LIMIT_DISK] =
+			writes_to_host ? ENFORCED_BY_SUPERVISION : ENFORCED_BY_KERNEL;
+}
+
+unsigned limits_disk_filter(const struct limits *limits)
+{
+	if (limits->by[LIMIT_DISK] != ENFORCED_BY_SUPERVISION)
+		return 0;
+	return FILTER_FOR_DISK_LIMIT |
+	       (limits->values[LIMIT_DISK] ? 0 : FILTER_FOR_SMALL_FALLOCATE);
+}
+
+static unsigned wanted_controllers(const struct limits *limits)
+{
+	/* RLIMIT_NPROC bounds the processes. The controller adds only a count of refusals. */
+	return (limits->values[LIMIT_MEMORY] ? CONTROLLER_MEMORY : 0) |
+	       (policy_limits(limits->policy, LIMIT_PIDS) ? CONTROLLER_PIDS : 0) |
+	       (limits->values[LIMIT_PIDS] && limits->policy->tier == TIER_LANDLOCK
+			? CONTROLLER_PIDS
+			: 0) |
+	       (limits->values[LIMIT_CPUS] ? CONTROLLER_CPU : 0) |
+	       (limits->values[LIMIT_CPU_TIME] ? CONTROLLER_CPU_TIME : 0) |
+	       (limits->values[LIMIT_IO_RATE] ? CONTROLLER_IO : 0);
+}
+
+static int limit_io(struct limits *limits, struct error *err)
+{
+	const struct cgroup *cgroup = &limits->cgroup;
+	if (cgroup->version == 2 && (cgroup->held & CONTROLLER_IO))
+		limits->by[LIMIT_IO_RATE] = ENFORCED_BY_KERNEL;
+
+	/* Version 1 leaves buffered writes to us, and only root can see every process's count. */
+	else if (!(cgroup->held & CONTROLLER_IO) || geteuid() != 0)
+		return refuse(
+			err,
+			"--io-rate needs the kernel's io controller, which this user doesn't have. "
+			"Run hutch as root%s",
+			cgroup->version == 2 ? ", or set Delegate=cpu io memory pids in "
+					       "`systemctl edit user@.service`, and log in again"
+					     : "");
+	return cgroup_limit_io(cgroup, limits->values[LIMIT_IO_RATE], err);
+}
+
+int limits_open(struct limits *limits, struct error *err)
+{
+	struct cgroup *cgroup = &limits->cgroup;
+	const uint64_t *values = limits->values;
+	unsigned wanted = wanted_controllers(limits);
+	cgroup_open(cgroup, wanted);
+	unsigned usable = wanted & cgroup->held;
+
+	if (usable & CONTROLLER_MEMORY) {
+		limits->by[LIMIT_MEMORY] = ENFORCED_BY_KERNEL;
+		if (cgroup_limit_memory(cgroup, limits->memory_bytes, !limits->is_lasting, err) < 0)
+			return err->code;
+	} else if (limits->guest.ram_bytes > 0 && values[LIMIT_MEMORY] &&
+		   !policy_limits(limits->policy, LIMIT_MEMORY)) {
+		limits->by[LIMIT_MEMORY] = ENFORCED_BY_KERNEL;
+	}
+	if ((usable & CONTROLLER_PIDS) && cgroup_limit_tasks(cgroup, limits_tasks(limits), err) < 0)
+		return err->code;
+	if (limits->policy->tier == TIER_LANDLOCK && bare_check_limits(limits, err) < 0)
+		return err->code;
+	if (usable & CONTROLLER_CPU) {
+		limits->by[LIMIT_CPUS] = ENFORCED_BY_KERNEL;
+		if (cgroup_limit_cpus(cgroup, values[LIMIT_CPUS], err) < 0)
+			return err->code;
+	}
+	return values[LIMIT_IO_RATE] ? limit_io(limits, err) : 0;
+}
+
+void limits_close(struct limits *limits)
+{
+	cgroup_close(&limits->cgroup);
+}
+
+const char *limits_supervision_notice(const struct limits *limits, struct pool *pool)
+{
+	const bool lacking[LIMIT_COUNT] = {
+		[LIMIT_MEMORY] = policy_limits(limits->policy, LIMIT_MEMORY),
+		[LIMIT_CPUS] = true,
+		[LIMIT_CPU_TIME] = !(limits->cgroup.held & CONTROLLER_CPU_TIME),
+	};
+	const char *flags = NULL;
+	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+		if (lacking[limit] && limits->by[limit] == ENFORCED_BY_SUPERVISION)
+			flags = pool_printf(pool, "%s%s--%s", flags ? flags : "", flags ? ", " : "",
+					    option_for_limit(limit)->name);
+	if (!flags && policy_limits(limits->policy, LIMIT_MEMORY) &&
+	    cgroup_misses_swap(&limits->cgroup))
+		return "this kernel doesn't count swap, so --memory doesn't bound it. To fix that, boot with swapaccount=1";
+	if (!flags)
+		return NULL;
+	return pool_printf(pool,
+			   "no cgroup is available for %s: enforcing by supervision, which can "
+			   "overshoot ('hutch doctor' says more)",
+			   flags);
+}
+
+const char *limits_cgroup_advice(void)
+{
+	if (!cgroup_is_unified())
+		return "cgroup v1 is for root alone: run hutch as root, or boot with "
+		       "systemd.unified_cgroup_hierarchy=1";
+	return "run hutch in a systemd login session (install dbus-user-session; after su or sudo -u, "
+	       "use `machinectl shell`), or alone in a delegated cgroup";
+}
+
+const char *limits_flag_text(const struct limits *limits, enum limit limit, struct pool *pool)
+{
+	const struct option_spec *option = option_for_limit(limit);
+	return pool_printf(pool, "--%s %s", option->name,
+			   units_format(option->unit, limits->values[limit]).text);
+}

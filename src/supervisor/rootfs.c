@@ -1,0 +1,193 @@
+#include "supervisor/rootfs.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/cancellable.h"
+#include "base/dir.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "supervisor/kept.h"
+#include "supervisor/setup.h"
+
+#define PASSING_TRIES 4
+
+/* In a lasting sandbox's facts. Its root stays what it was at its first start. */
+#define IDS_KEY "ids"
+#define USR_KEY "usr"
+#define SETUP_KEY LOWERS_KEY "of setup"
+#define VARIABLE_KEY "variable "
+
+static int hold(struct roots *roots, const char *path)
+{
+	if (!path_within(path, roots->store))
+		return 0;
+	int fd = roots->held_count < COUNT_OF(roots->held_fds) ? lowers_hold(path) : -EMFILE;
+	if (fd >= 0)
+		roots->held_fds[roots->held_count++] = fd;
+	return fd < 0 ? fd : 0;
+}
+
+/* Until we hold it, another run may take it for what a killed one has left. */
+static int make_passing(struct roots *roots, struct plan *plan)
+{
+	struct pool *pool = &plan->pool;
+	const char *folder = path_join(pool, roots->store, ROOTS_PASSING);
+	AUTO_DIR struct dir dir;
+	dir_open(&dir, AT_FDCWD, folder);
+	for (const char *name; (name = dir_next(&dir));)
+		lowers_remove(roots->store, path_join(pool, folder, name), &plan->ids,
+			      &(struct error){ 0 });
+
+	int status = -ENOENT;
+	for (int i = 0; status == -ENOENT && i < PASSING_TRIES; i++) {
+		plan->root.upper = path_join(pool, folder, random_hex(pool, 8));
+		status = kept_make_folder(plan, plan->root.upper) ?: hold(roots, plan->root.upper);
+	}
+	roots->is_passing = status == 0;
+	return status;
+}
+
+static int make_upper(struct roots *roots, struct plan *plan, struct error *err)
+{
+	if (plan->lasting_folder)
+		plan->root.upper = path_join(&plan->pool, plan->lasting_folder, "root");
+	int status = plan->lasting_folder ? kept_make_folder(plan, plan->root.upper)
+					  : make_passing(roots, plan);
+	return status < 0 ? fail(err, status, "create a layer for --sudo in %s", roots->store) : 0;
+}
+
+static int recall(const struct roots *roots, struct plan *plan, const json_t *facts,
+		  struct error *err)
+{
+	struct pool *pool = &plan->pool;
+	struct rootfs *root = &plan->root;
+	if (!same(records_get(facts, IDS_KEY), ids_tag(pool, &plan->ids)))
+		return refuse(
+			err,
+			"its files belong to other subordinate ids (%s) than you have now. Restore /etc/subuid and /etc/subgid, or create it anew",
+			records_get(facts, IDS_KEY));
+	root->is_found = true;
+	root->lends_usr = records_get(facts, USR_KEY);
+	records_get_list(pool, facts, VARIABLE_KEY, &root->env);
+	records_get_list(pool, facts, LOWERS_KEY, &root->lowers);
+	for (size_t i = 0; i < root->lowers.count; i++)
+		root->lowers.items[i] = path_join(pool, roots->store, root->lowers.items[i]);
+	if (records_get(facts, SETUP_KEY))
+		root->setup = path_join(pool, roots->store, records_get(facts, SETUP_KEY));
+	return 0;
+}
+
+static int remember(const struct roots *roots, struct plan *plan, struct layer *layer,
+		    struct error *err)
+{
+	struct pool *pool = &layer->pool;
+	const struct rootfs *root = &plan->root;
+	struct strings lowers = { 0 };
+	for (size_t i = 0; i < root->lowers.count; i++)
+		strings_add(pool, &lowers,
+			    path_below(root->lowers.items[i], roots->store)
+				    ?: root->lowers.items[i]);
+	records_set_list(pool, layer->facts, LOWERS_KEY, &lowers);
+	records_set_list(pool, layer->facts, VARIABLE_KEY, &root->env);
+	records_set(pool, layer->facts, IDS_KEY, ids_tag(pool, &plan->ids));
+	if (root->lends_usr)
+		records_set(pool, layer->facts, USR_KEY, "lent");
+	if (root->setup)
+		records_set(pool, layer->facts, SETUP_KEY, path_below(root->setup, roots->store));
+	return layer_save(layer, err);
+}
+
+static int make_lowers(void *context, struct error *err)
+{
+	const struct root_job *job = context;
+	struct plan *plan = job->plan;
+	plan->notices = (struct strings){ 0 };
+	int status = plan_find_root(plan, true, err);
+	for (size_t i = 0; i < plan->notices.count; i++)
+		job->request->notice(plan->notices.items[i]);
+	return status;
+}
+
+static int find_lowers(struct plan *plan, const struct run_request *request, struct error *err)
+{
+	int status = plan_find_root(plan, false, err);
+	return status != -ENOENT ? status : cancellable_run(make_lowers, &(struct root_job){ plan, request }, err) ?: plan_find_root(plan, true, err);
+}
+
+static int hold_lowers(struct roots *roots, const struct plan *plan, struct error *err)
+{
+	for (size_t i = 0; i < plan->root.lowers.count; i++) {
+		int status = hold(roots, plan->root.lowers.items[i]);
+		if (status < 0)
+			return fail(err, status, "open %s, which is part of the root",
+				    plan->root.lowers.items[i]);
+	}
+	return 0;
+}
+
+static int hold_setup(struct roots *roots, struct plan *plan, const struct run_request *request,
+		      struct error *err)
+{
+	bool is_pinned = plan->root.setup;
+	if (!is_pinned && plan_find_setup(plan, err) < 0)
+		return err->code;
+	int status = hold(roots, plan->root.setup);
+	if (status == -ENOENT && !is_pinned) {
+		if (setup_run(plan, request, err) < 0)
+			return err->code;
+		status = hold(roots, plan->root.setup);
+	}
+	return status < 0 ? fail(err, status, "open what --setup made, %s", plan->root.setup) : 0;
+}
+
+int roots_open(struct roots *roots, struct plan *plan, const struct run_request *request,
+	       struct error *err)
+{
+	struct layer *layer = request->lasting;
+	if (layer)
+		plan->lasting_folder = path_join(&plan->pool, layer->path, LAYER_DATA);
+	if (!plan_has_rootfs(plan))
+		return 0;
+	if (plan_find_store(plan, &roots->store, err) < 0)
+		return err->code;
+	if (request->sets_up) {
+		plan->root = request->sets_up->root;
+		plan->root.setup = NULL;
+		plan->given = request->sets_up->given;
+		plan->has_given = true;
+	}
+	bool is_known = layer && records_get(layer->facts, IDS_KEY);
+	if ((is_known && recall(roots, plan, layer->facts, err) < 0) ||
+	    find_lowers(plan, request, err) < 0 || hold_lowers(roots, plan, err) < 0 ||
+	    (plan->policy->setup.count > 0 && hold_setup(roots, plan, request, err) < 0) ||
+	    (layer && !is_known && remember(roots, plan, layer, err) < 0))
+		return err->code;
+	return plan->policy->sudo ? make_upper(roots, plan, err) : 0;
+}
+
+/* Another run may have made the same meanwhile. */
+static void keep_as_setup(const struct roots *roots, const struct plan *plan, const char *path,
+			  struct result *result)
+{
+	int status = make_own_folder(path_parent(&result->pool, path));
+	if (status == 0 &&
+	    (syncfs(roots->held_fds[roots->held_count - 1]) < 0 ||
+	     (rename(plan->root.upper, path) < 0 && errno != ENOTEMPTY && errno != EEXIST)))
+		status = -errno;
+	if (status < 0)
+		result_end(result, OUTCOME_ERROR, "cannot create %s: %s", path,
+			   error_reason(status));
+}
+
+void roots_close(struct roots *roots, const struct plan *plan, const struct run_request *request,
+		 struct result *result)
+{
+	if (roots->is_passing && request->sets_up && result->started && result->exit_code == 0)
+		keep_as_setup(roots, plan, request->sets_up->root.setup, result);
+	struct error err;
+	if (roots->is_passing && ids_remove_tree(&plan->ids, AT_FDCWD, plan->root.upper, &err) < 0)
+		result_note(result, "%s", err.text);
+	while (roots->held_count > 0)
+		close_fd(&roots->held_fds[--roots->held_count]);
+}

@@ -1,0 +1,15 @@
+/* Runs the lines of --setup, as root in a sandbox of their own, and keeps the layer that they
+ * leave. */
+#pragma once
+
+#include "plan/core/plan.h"
+#include "supervisor/run.h"
+
+/* For cancellable_run(). */
+struct root_job {
+	struct plan *plan;
+	const struct run_request *request;
+};
+
+/* Makes plan->root.setup. The lines' output goes to standard error. */
+int setup_run(struct plan *plan, const struct run_request *request, struct error *err);

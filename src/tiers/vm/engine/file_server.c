@@ -1,0 +1,123 @@
+#include "tiers/vm/engine/file_server.h"
+
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "init/engine.h"
+#include "init/sudo.h"
+
+#define CACHED_S 60
+
+/* It enters the view, and then gives both up. */
+#define TO_START (1U << CAP_SYS_CHROOT | 1U << CAP_SETPCAP)
+
+/* The guest's overlay opens files with O_NOATIME, which takes an owner's right. */
+#define TO_SERVE_ROOT (1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER)
+
+#define ANSWER(number, code)                                                                       \
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (number), 0, 1),                                       \
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (code))
+
+struct rights {
+	bool has_sudo;
+	bool serves_root; /* which only the sandbox's root can read all of */
+};
+
+/*
+ * virtiofsd would make each file under the id of the guest's user that asks. We let it think that
+ * it does, so that all files are the sandbox's user's. The process tier's filter has checked the
+ * architecture, and still keeps setuid bits out.
+ */
+static int filter_calls(bool has_sudo)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		ANSWER(SYS_setresuid, 0),
+		ANSWER(SYS_setresgid, 0),
+		ANSWER(SYS_setgroups, 0),
+		ANSWER(has_sudo ? SYS_fchownat : SYS_setgroups, 0),
+		ANSWER(has_sudo ? SYS_fchown : SYS_setgroups, 0),
+		ANSWER(SYS_setns, EPERM),
+		ANSWER(SYS_mount, EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
+		       &(struct sock_fprog){ COUNT_OF(steps), steps }) < 0
+		       ? -errno
+		       : 0;
+}
+
+static int keep_capabilities(uint32_t kept)
+{
+	for (unsigned capability = 0; prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0;
+	     capability++)
+		if ((capability >= 32 || !(kept >> capability & 1)) &&
+		    prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
+			return -errno;
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { kept, kept, kept } };
+	if (syscall(SYS_capset, &header, sets) < 0)
+		return -errno;
+	for (unsigned capability = 0; capability < 32; capability++)
+		if ((kept >> capability & 1) &&
+		    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0)
+			return -errno;
+	return 0;
+}
+
+static int confine(const void *argument, struct error *err)
+{
+	const struct rights *rights = argument;
+	AUTO_CLOSE int fd =
+		rights->serves_root ? open_trusted(AT_FDCWD, SUDO_NAMESPACE_PATH, O_RDONLY) : -1;
+	if (rights->serves_root && setns(fd, CLONE_NEWUSER) < 0)
+		return fail(err, fd < 0 ? fd : -errno, "enter root's namespace");
+	if (!rights->serves_root && child_enter_namespace(geteuid(), getegid(), err) < 0)
+		return err->code;
+	int status = keep_capabilities(TO_START | (rights->serves_root ? TO_SERVE_ROOT : 0))
+			     ?: filter_calls(rights->has_sudo);
+	return status < 0 ? fail(err, status, "confine virtiofsd") : 0;
+}
+
+/* It wants a socket to accept from. Ours has its one connection before any guest runs. */
+static int connect_pair(int *listener_fd)
+{
+	struct sockaddr_un name = { AF_UNIX };
+	socklen_t size = sizeof(name);
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	*listener_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	return bind(*listener_fd, (void *)&name, sizeof(name.sun_family)) < 0 ||
+			       listen(*listener_fd, 1) < 0 ||
+			       getsockname(*listener_fd, (void *)&name, &size) < 0 ||
+			       connect(fd, (void *)&name, size) < 0
+		       ? -errno
+		       : take_fd(&fd);
+}
+
+int file_server_start(struct engine *engine, enum guest_mount kind, struct error *err)
+{
+	AUTO_CLOSE int listener_fd = -1, fd = connect_pair(&listener_fd);
+	if (fd < 0)
+		return fail(err, fd, "make a socket for virtiofsd");
+	bool has_sudo = engine->config.numbers[GUEST_HAS_SUDO],
+	     is_cached = kind == GUEST_MOUNT_CACHED;
+	struct rights rights = { has_sudo, has_sudo && is_cached };
+	struct child child = { "virtiofsd", .confine = confine, .argument = &rights };
+	strings_add(&engine->pool, &child.words, engine->config.paths[GUEST_FILE_SERVER]);
+	child_add_words(&engine->pool, &child,
+			"--fd=%d --rlimit-nofile=0 -o source=" ENGINE_VIEW
+			",sandbox=chroot,log_level=err,timeout=%d,%s "
+			"-o modcaps=-chown:-fsetid:-setuid:-setgid:-mknod:-setfcap%s",
+			child_pass(&child, listener_fd), is_cached ? CACHED_S : 0,
+			is_cached ? "cache=always" : "cache=auto,announce_submounts",
+			rights.serves_root ? "" : ":-dac_override:-fowner");
+	return pool_check(&engine->pool, err) ?: children_start(&engine->children, &child, err) ?: take_fd(&fd);
+}

@@ -1,0 +1,153 @@
+#include "tiers/vm/engine/qemu.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+#define ANSWER_BYTES_MAX (64 * KIB)
+#define LAST_WORDS_MS 500
+
+int qemu_open(struct qemu *qemu, struct engine *engine, struct error *err)
+{
+	const uint64_t *numbers = engine->config.numbers;
+	*qemu = (struct qemu){
+		engine, { "QEMU" }, memfd_create("guest", MFD_CLOEXEC), -1, { -1, -1 }
+	};
+	int link[2], monitor[2];
+	if (qemu->memory_fd < 0 ||
+	    ftruncate(qemu->memory_fd, (off_t)numbers[GUEST_RAM_BYTES]) < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, link) < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0)
+		return fail(err, -errno, "prepare for QEMU");
+	engine->link.in_fd = engine->link.out_fd = link[0];
+	qemu->monitor_fd = monitor[0];
+
+	struct pool *pool = &engine->pool;
+	struct child *child = &qemu->child;
+	strings_add(pool, &child->words, engine->config.paths[GUEST_ENGINE]);
+	child_add_words(
+		pool, child,
+		"-nodefaults -no-user-config -display none -no-reboot -serial stdio -sandbox "
+		"on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
+		"-machine microvm,acpi=on,rtc=on,pit=on,pic=on,pcie=on,usb=off,memory-backend=ram "
+		"%s -smp %" PRIu64,
+		numbers[GUEST_EMULATES] ? "-accel tcg,tb-size=128 -cpu max,la57=off"
+					: "-accel kvm -cpu host",
+		numbers[GUEST_CPUS]);
+	child_add_words(pool, child,
+			"-m %" PRIu64 "M -object memory-backend-file,id=ram,share=on,size=%" PRIu64
+			",mem-path=/proc/self/fd/%d",
+			numbers[GUEST_RAM_BYTES] / MIB, numbers[GUEST_RAM_BYTES],
+			child_pass(child, qemu->memory_fd));
+	child_add_words(
+		pool, child,
+		"-chardev socket,id=link,fd=%d -device virtio-serial-pci,disable-legacy=on,max_ports=2,addr=1 "
+		"-device virtserialport,chardev=link -chardev socket,id=monitor,fd=%d -mon monitor,mode=control",
+		child_pass(child, qemu->far_fds[0] = link[1]),
+		child_pass(child, qemu->far_fds[1] = monitor[1]));
+
+	/* QEMU can't save or load a machine that has virtiofs, so that is plugged in afterwards. */
+	child_add_words(
+		pool, child,
+		"-device pcie-root-port,id=files,addr=2,chassis=1,power_controller_present=off");
+	return pool_check(pool, err);
+}
+
+void qemu_close(struct qemu *qemu)
+{
+	close_fd(&qemu->memory_fd);
+	close_fd(&qemu->monitor_fd);
+	close_fd(&qemu->far_fds[0]);
+	close_fd(&qemu->far_fds[1]);
+	text_free(&qemu->heard);
+}
+
+/* Leaves it in `heard`, among any events. */
+static int wait_for_answer(struct qemu *qemu, struct error *err)
+{
+	struct children *children = &qemu->engine->children;
+	struct text *heard = &qemu->heard;
+	heard->size = 0;
+	for (int wait_ms = (int)qemu->engine->config.numbers[GUEST_TIMEOUT_S] * 1000;;) {
+		char bytes[4 * KIB];
+		if (poll(&(struct pollfd){ qemu->monitor_fd, POLLIN }, 1, wait_ms) <= 0) {
+			refuse(err, "QEMU has hung: it did not answer for %d seconds",
+			       wait_ms / 1000);
+			return children_explain(children, err);
+		}
+		ssize_t size = read(qemu->monitor_fd, bytes, sizeof(bytes));
+		if (size <= 0 || heard->size > ANSWER_BYTES_MAX)
+			return children_check(children, LAST_WORDS_MS, err)
+				       ?: fail(err, -EPROTO, "hear from QEMU");
+		text_add(heard, bytes, (size_t)size);
+		const char *failure = strstr(text_string(heard), "{\"error\""),
+			   *answer = failure ?: strstr(text_string(heard), "{\"return\"");
+		if (answer && strchr(answer, '\n'))
+			return failure ? refuse(err, "QEMU refused: %.*s",
+						(int)strcspn(failure, "\r\n"), failure)
+				       : 0;
+	}
+}
+
+static int order_with(struct qemu *qemu, const char *command, const char *arguments, int fd,
+		      struct error *err)
+{
+	const char *line =
+		pool_printf(&qemu->engine->pool, "{\"execute\":\"%s\",\"arguments\":{%s}}\n",
+			    command, arguments);
+	union {
+		struct cmsghdr header;
+		char bytes[CMSG_SPACE(sizeof(fd))];
+	} control = { { CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS } };
+	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+	struct msghdr packet = { .msg_iov = &(struct iovec){ (char *)line, strlen(line) },
+				 .msg_iovlen = 1,
+				 .msg_control = fd < 0 ? NULL : &control,
+				 .msg_controllen = fd < 0 ? 0 : sizeof(control) };
+
+	/* If QEMU has gone, the wait finds out why. */
+	sendmsg(qemu->monitor_fd, &packet, MSG_NOSIGNAL);
+	return wait_for_answer(qemu, err);
+}
+
+int qemu_order(struct qemu *qemu, const char *command, const char *arguments, struct error *err)
+{
+	return order_with(qemu, command, arguments, -1, err);
+}
+
+int qemu_start(struct qemu *qemu, struct error *err)
+{
+	int status = pool_check(&qemu->engine->pool, err)
+			     ?: children_start(&qemu->engine->children, &qemu->child, err);
+	close_fd(&qemu->far_fds[0]);
+	close_fd(&qemu->far_fds[1]);
+	return status;
+}
+
+int qemu_migrate(struct qemu *qemu, const char *command, int saved_fd, struct error *err)
+{
+	const uint64_t *numbers = qemu->engine->config.numbers;
+	if (lseek(saved_fd, (off_t)numbers[GUEST_RAM_BYTES], SEEK_SET) < 0)
+		return fail(err, -errno, "use the saved boot");
+	if (qemu_order(qemu, "qmp_capabilities", "", err) < 0 ||
+	    qemu_order(qemu, "migrate-set-capabilities",
+		       "\"capabilities\":[{\"capability\":\"x-ignore-shared\",\"state\":true}]",
+		       err) < 0 ||
+	    order_with(qemu, "getfd", "\"fdname\":\"state\"", saved_fd, err) < 0 ||
+	    qemu_order(qemu, command, "\"uri\":\"fd:state\"", err) < 0)
+		return err->code;
+	for (uint64_t end_ms = clock_now_ms() + numbers[GUEST_TIMEOUT_S] * 1000;
+	     qemu_order(qemu, "query-migrate", "", err) == 0; clock_sleep_ms(1)) {
+		if (strstr(text_string(&qemu->heard), "\"completed\""))
+			return 0;
+		if (strstr(text_string(&qemu->heard), "\"failed\"") || clock_now_ms() > end_ms) {
+			refuse(err, "QEMU could not save or load the machine's state");
+			return children_explain(&qemu->engine->children, err);
+		}
+	}
+	return err->code;
+}
