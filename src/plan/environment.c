@@ -8,6 +8,7 @@
 #include "plan/parts.h"
 #include "plan/places.h"
 #include "policy/envfile.h"
+#include "workspace/rules.h"
 
 #define FALLBACK_PATH "/usr/local/bin:/usr/bin:/bin"
 
@@ -113,14 +114,10 @@ static int read_env_file(struct plan *plan, const char *typed, struct resolved *
 	return status < 0 && status != -EFBIG ? fail(err, status, "read it") : 0;
 }
 
-/* A .env file appears empty already, unless a grant has lifted that. */
-static bool is_covered(const struct plan *plan, const char *path)
+static bool is_granted(const struct plan *plan, const char *path)
 {
 	for (size_t i = 0; i < plan->layout.count; i++)
 		if (plan->layout.steps[i].requested && same(plan->layout.steps[i].source, path))
-			return false;
-	for (size_t i = 0; i < plan->guard_count; i++)
-		if (plan->guards[i].kind >= STEP_BLANK && same(plan->guards[i].path, path))
 			return true;
 	return false;
 }
@@ -131,8 +128,14 @@ static int keep_out_of_reach(struct plan *plan, const char *typed, const struct 
 			     struct error *err)
 {
 	struct stat st;
+	if (file->path && (rules_secret(path_name(file->path)).traits & RULE_DOTENV) &&
+	    !is_granted(plan, file->path)) {
+		/* A program that loads it takes an empty one better than an error. */
+		plan_add_guard(plan, (struct guard){ STEP_BLANK, file->path, "--secret" });
+		return 0;
+	}
 	if (file->path)
-		return is_covered(plan, file->path) ? 0 : plan_hide(plan, file, "--secret", err);
+		return plan_hide(plan, file, "--secret", err);
 	if (stat(typed, &st) == 0 && !S_ISREG(st.st_mode))
 		return 0;
 	return refuse(

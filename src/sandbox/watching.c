@@ -124,13 +124,18 @@ _Noreturn static void become_watcher(struct supervisor *supervisor, int channel_
 		kept[count++] = root->fd;
 	setsid();
 	prctl(PR_SET_NAME, "workspace-watch", 0, 0, 0);
-	int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (dup2(null_fd, fd) < 0)
-			_exit(1);
-	if (close_others(kept, count) < 0 || chdir("/") < 0)
-		_exit(1);
-	watcher_run(workspace, &orders);
+	int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR),
+	    status = null_fd < 0 ? null_fd : 0;
+	for (int fd = 0; status == 0 && fd <= STDERR_FILENO; fd++)
+		status = dup2(null_fd, fd) < 0 ? -errno : 0;
+	if (status == 0 && chdir("/") < 0)
+		status = -errno;
+	status = status ?: close_others(kept, count);
+	struct message failed = message_new(MESSAGE_FAILED, 0);
+	if (status == 0)
+		watcher_run(workspace, &orders);
+	else if (fail(&failed.error, status, "start the workspace's watcher"))
+		channel_send(channel_fd, &failed);
 	_exit(0);
 }
 

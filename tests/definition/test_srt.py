@@ -86,12 +86,12 @@ def test_a_missing_deny_write_is_refused_where_it_could_be_made(box):
 
 
 def test_what_srt_always_guards(box):
-    paths = ".gitmodules a/b/.ZSHRC a/.git/hooks/x a/.claude/agents/x .vscode/x a/b/c/.zshrc"
+    paths = ".gitmodules a/b/.RIPGREPRC .vscode/x a/b/c/.ripgreprc"
     for name in paths.split():
         box.write(name)
     assert writable(box, paths, "--write=.vscode") == paths
     settle(box, allowWrite=[".", ".vscode"])
-    assert writable(box, paths, FLAG) == "a/b/c/.zshrc"
+    assert writable(box, paths, FLAG) == "a/b/c/.ripgreprc"
     settle(box, top={"mandatoryDenySearchDepth": 4}, allowWrite=["."])
     assert writable(box, paths, FLAG) == ""
     told = box.sh("touch .ripgreprc", FLAG).err

@@ -127,8 +127,9 @@ def test_what_the_host_would_run_is_dealt_with_after_each_command(repo):
     assert box.host("git config user.name; git config core.pager").out == "Two\n"
 
     box.exec("(until [ -e go ]; do sleep 0.01; done; echo /tmp >.git/commondir; sleep 99) &").ok()
+    earlier = set(box.home.glob(".local/state/hutch/aside/*"))
     box.write("go")
-    wait_until(lambda: list(box.home.glob(".local/state/hutch/aside/*")))
+    wait_until(lambda: set(box.home.glob(".local/state/hutch/aside/*")) - earlier)
     assert "disarmed" in box.exec("true").err and "disarmed" in box.call("log", "dev").ok()
 
 

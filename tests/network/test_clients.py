@@ -197,7 +197,7 @@ def test_git_over_ssh(repo, mocks):
         export GIT_SSH_COMMAND="ssh -i $PWD/key -o StrictHostKeyChecking=no"
         git clone -q {island.SSH_USER}@a.test:{server}/remote.git /tmp/copy && cat /tmp/copy/file
     """
-    assert repo.sh(script, *allow("a.test:22")).ok() == "one"
+    assert repo.sh(script, "--read=key", *allow("a.test:22")).ok() == "one"
     done = repo.sh(f"({script}) 2>&1", *allow("a.test"))
     assert done.code != 0 and "To allow it: --allow a.test:22" in done.out
 

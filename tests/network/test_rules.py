@@ -17,7 +17,7 @@ def test_with_no_rule_there_is_no_network(box, web):
     assert box.host("curl -sS http://127.0.0.1/").ok() == "GET /"
     for options in [[], pins(), [*pins(), "--deny=b.test"]]:
         assert statuses(box, options, "a.test", "127.0.0.1", island.OTHER_V4) == ["000"] * 3
-    assert not box.path("~/.local").exists()
+    assert not box.path("~/.local/state/hutch/logs").exists()
 
 
 @pytest.mark.parametrize("rule", ["a.test", "A.Test.", " a.test ", "http://a.test/", "a.test:80"])

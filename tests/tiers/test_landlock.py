@@ -391,7 +391,9 @@ def test_changes_to_what_the_host_runs_are_undone_or_reported(repo):
     config = repo.host("git config --local --list").ok()
     assert "evil" not in config and all(part in config for part in ["less", "Other", "b@example"])
 
-    for folder in [".", ".git"]:
+    for folder in [".", ".git", ".git/hooks"]:
         repo.path(folder).chmod(0o755)
-    assert "disarmed" in sh(repo, "mv .git other; ln -s other .git").err
+    assert "disarmed" in sh(repo, "mv .git other; ln -s other .git; echo x >.git/hooks/new").err
+    assert not repo.path(".git/hooks/new").exists()
+    assert "disarmed" in sh(repo, "rm .git; ln -s /var/tmp .git").err
     assert not repo.path(".git").exists()
