@@ -41,7 +41,8 @@ static int find_waiting(struct invocation *call, const char *state_folder, struc
 			count++;
 	if (pool_check(pool, err) < 0)
 		return err->code;
-	qsort(all, count, sizeof(*all), compare_asides);
+	if (count > 0)
+		qsort(all, count, sizeof(*all), compare_asides);
 
 	const char *last = "";
 	*waiting = (struct waiting){ all };

@@ -124,13 +124,18 @@ _Noreturn static void become_watcher(struct supervisor *supervisor, int channel_
 		kept[count++] = root->fd;
 	setsid();
 	prctl(PR_SET_NAME, "workspace-watch", 0, 0, 0);
-	int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (dup2(null_fd, fd) < 0)
-			_exit(1);
-	if (close_others(kept, count) < 0 || chdir("/") < 0)
-		_exit(1);
-	watcher_run(workspace, &config);
+	int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR),
+	    status = null_fd < 0 ? null_fd : 0;
+	for (int fd = 0; status == 0 && fd <= STDERR_FILENO; fd++)
+		status = dup2(null_fd, fd) < 0 ? -errno : 0;
+	if (status == 0 && chdir("/") < 0)
+		status = -errno;
+	status = status ?: close_others(kept, count);
+	struct message failed = message_new(MESSAGE_FAILED, 0);
+	if (status == 0)
+		watcher_run(workspace, &config);
+	else if (fail(&failed.error, status, "start the workspace's watcher"))
+		channel_send(channel_fd, &failed);
 	_exit(0);
 }
 
@@ -214,6 +219,8 @@ static int on_cover(struct supervisor *supervisor, const struct message *message
 	struct guard guard = { (enum step_kind)message->value, strings_first(&parts[COVER_PATH]),
 			       strings_first(&parts[COVER_ORIGIN]),
 			       strings_first(&parts[COVER_TEXT]) };
+	if (!guard.path || !guard.origin)
+		return fail(err, -EPROTO, "hear from the workspace's watcher");
 	if (supervisor->ending.has_status || !supervisor->watch.plan)
 		return 0;
 	if (supervisor->plan.policy->tier != TIER_LANDLOCK)

@@ -93,9 +93,11 @@ static const struct rule OUTPUTS[] = {
 };
 /* clang-format on */
 
+/* NOLINTBEGIN(*macro-parentheses): the arguments are names to declare */
 #define FOR_EACH_PATTERN(table, rule, pattern)                                                     \
 	for (const struct rule *rule = (table); rule < (table) + COUNT_OF(table); rule++)          \
 		for (const char *const *pattern = rule->patterns; *pattern; pattern++)
+/* NOLINTEND(*macro-parentheses) */
 
 static char lower(char letter)
 {

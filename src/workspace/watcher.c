@@ -23,6 +23,7 @@
 #define POLL_MS 10
 #define FULL_REST 200 /* when each folder has a watch */
 #define FULL_MS 1000
+#define FULL_MS_MAX 10000
 #define NEWS_REST 100 /* for what is not urgent, but never for longer than FULL_MS */
 #define URGENT_REST 2
 
@@ -361,8 +362,7 @@ static int take_turn(struct watcher *watcher, struct error *err)
 					    : max_u64(POLL_MS, cost_us * POLL_REST / 1000);
 	if (is_full || (!events->is_whole && watcher->full_at_ms > now_ms + FULL_MS))
 		watcher->full_at_ms =
-			now_ms +
-			min_u64(rest_ms, max_u64(10 * FULL_MS, cost_us * POLL_REST / 1000));
+			now_ms + min_u64(rest_ms, max_u64(FULL_MS_MAX, cost_us * POLL_REST / 1000));
 	watcher->news_at_ms = now_ms + min_u64(FULL_MS, cost_us * NEWS_REST / 1000);
 	watcher->urgent_at_ms = now_ms + min_u64(COUNT_EVERY_MS, cost_us * URGENT_REST / 1000);
 	return 1;
