@@ -72,15 +72,17 @@ foreach name, sources : standalone_helpers
     override_options: ['b_sanitize=none'],
   )
 endforeach
-programs += shared_module(
-  'hutch-shim', shim_sources,
-  name_prefix: '',
-  c_args: ['-fno-sanitize=all', '-fno-stack-protector'],
-  link_args: '-nostdlib',
-  override_options: ['b_sanitize=none'],
-  install: true,
-  install_dir: 'libexec/hutch',
-)
+foreach name, sources : preloaded_libraries
+  programs += shared_module(
+    name, sources,
+    name_prefix: '',
+    c_args: ['-fno-sanitize=all', '-fno-stack-protector'],
+    link_args: '-nostdlib',
+    override_options: ['b_sanitize=none'],
+    install: true,
+    install_dir: 'libexec/hutch',
+  )
+endforeach
 libhutch = shared_library(
   'hutch', library_sources, preset_rows,
   include_directories: includes,

@@ -5,6 +5,7 @@ core_sources = []
 core_libraries = []
 helpers = {} # programs that link the core: for each name, the arguments of executable()
 standalone_helpers = {} # static programs that run inside any image: for each name, its sources
+preloaded_libraries = {} # likewise, with no C library
 plain_fuzzers = [] # those that need only the core
 fuzzers = {} # the others: for each name, what it needs besides
 fuzz_scratch = files('../tests/fuzz/scratch.c')

@@ -32,7 +32,7 @@ static int print_lists(void)
 			printf("repeatable --%s\n", option->name);
 	}
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++)
-		printf("tiers %s\n", tier_name(tier));
+		printf("tiers %s\n", TIERS[tier].name);
 	for (size_t i = 0; i < COUNT_OF(PRESETS); i++)
 		if (i == 0 || !same(PRESETS[i].name, PRESETS[i - 1].name))
 			printf("presets @%s\n", PRESETS[i].name);

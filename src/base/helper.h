@@ -1,20 +1,30 @@
-/* Runs a function in a short-lived process, for steps that would change the caller's namespaces. */
+/* Runs a function in a short-lived process, for work that would change the caller's namespaces or ids, or that must be stoppable. */
 #pragma once
+
+#include <sys/types.h>
 
 #include "base/error.h"
 
-typedef int helper_fn(const void *argument, struct error *err);
+struct helper {
+	int (*job)(void *context, struct error *err);
+	void *context;
 
-/*
- * The helper shares the caller's memory and descriptors, and the calling thread waits for it. It
- * must take no heap or lock. Returns what `job` returned.
- */
-int helper_run(helper_fn *job, const void *argument, struct error *err);
+	/* It shares the caller's memory and descriptors, and the caller sleeps meanwhile, as with vfork(). The job must take no heap or lock. Otherwise it is a fork, which dies with the caller. */
+	bool is_vfork;
 
-/*
- * Has `fill` write `size` bytes at `out`, with the capabilities of the user namespace `users_fd`.
- * That takes a fork, so it may use the heap. With -1, it is just called. Returns false if it was
- * not.
- */
-bool helper_fill(int users_fd, void (*fill)(const void *argument, void *out), const void *argument,
-		 void *out, size_t size);
+	/* For a fork. */
+	void *out; /* what the job writes in these bytes is copied back */
+	size_t out_size;
+	bool (*is_cancelled)(void); /* once it says so, the job is ended, and the result is -ECANCELED */
+
+	/* Private. */
+	pid_t pid;
+	struct helper_report *report;
+};
+
+/* Returns what the job returned. Its `err` is the caller's afterwards, unless that was 0. */
+int helper_run(struct helper helper, struct error *err);
+
+/* The same in two halves, for a fork that works beside the caller. */
+int helper_start(struct helper *helper, struct error *err);
+int helper_wait(struct helper *helper, struct error *err);

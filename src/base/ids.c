@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +12,7 @@
 #include "base/accounts.h"
 #include "base/program.h"
 #include "base/tree.h"
+#include "base/helper.h"
 
 /* Above what useradd and systemd hand out, and below the ids that some programs take as negative.
  */
@@ -179,37 +180,28 @@ void ids_take_rights(void)
 		enter_alone(geteuid(), getegid(), &ignored);
 }
 
-struct report {
-	bool is_done;
-	int status;
-	struct error error;
+struct job_with_ids {
+	const struct ids *ids;
+	int (*job)(void *context, struct error *err);
+	void *context;
 };
 
-int ids_run(const struct ids *ids, int (*job)(void *context, struct error *err), void *context,
-	    struct error *err)
+static int enter_and_work(void *context, struct error *err)
 {
-	struct report *report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
-				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (report == MAP_FAILED)
-		return fail(err, -errno, "start a helper process");
-	pid_t parent = getpid(), pid = fork();
-	if (pid == 0) {
-		report->status = ids_enter(ids, &report->error);
-		if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent)
-			_exit(EXIT_FAILURE);
-		report->status = report->status ?: job(context, &report->error);
-		report->is_done = true;
-		_exit(EXIT_SUCCESS);
-	}
-	int status = pid < 0 ? fail(err, -errno, "start a helper process") : 0;
-	while (pid > 0 && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
-		continue;
-	if (pid > 0 && !report->is_done)
-		status = refuse(err, "a helper process was killed");
-	else if (pid > 0 && (status = report->status) < 0)
-		*err = report->error;
-	munmap(report, sizeof(*report));
-	return status;
+	const struct job_with_ids *work = context;
+	pid_t parent = getppid();
+	if (ids_enter(work->ids, err) < 0)
+		return err->code;
+
+	/* A change of credentials clears this. */
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent)
+		return fail(err, -ESRCH, "tie a helper's life to hutch");
+	return work->job(work->context, err);
+}
+
+int ids_run(const struct ids *ids, int (*job)(void *context, struct error *err), void *context, struct error *err)
+{
+	return helper_run((struct helper){ enter_and_work, &(struct job_with_ids){ ids, job, context } }, err);
 }
 
 struct removal {

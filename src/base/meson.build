@@ -1,9 +1,9 @@
 base_sources = files(
   'accounts.c',
   'base64.c',
-  'cancellable.c',
   'channel.c',
   'console.c',
+  'debug.c',
   'dir.c',
   'error.c',
   'expand.c',

@@ -56,6 +56,16 @@ bool signal_asks_to_end(int signal)
 	       signal == SIGNAL_CANCEL;
 }
 
+void signals_hold(sigset_t *before)
+{
+	sigset_t signals;
+	sigemptyset(&signals);
+	for (int signal = 1; signal <= SIGTERM; signal++)
+		if (signal_asks_to_end(signal))
+			sigaddset(&signals, signal);
+	sigprocmask(SIG_BLOCK, &signals, before);
+}
+
 bool signals_ask_to_end(void)
 {
 	sigset_t pending;

@@ -13,6 +13,9 @@
 /* Blocks them, and returns a descriptor to read them from; or a negative errno. */
 int signals_take(sigset_t *before);
 
+/* Blocks only those that ask us to end, for signals_ask_to_end() to find. */
+void signals_hold(sigset_t *before);
+
 /* Drops those that are pending, which were meant for a run that is over, and closes `fd`. */
 void signals_give_back(int *fd, const sigset_t *before);
 

@@ -39,7 +39,7 @@ static void plan_config(struct review *review, const json_t *saved, const char *
 	int status = parse_saved(review, saved, "host", path, &copy.host, &err) ?: parse_saved(review, saved, "shown", path, &copy.shown, &err)
 		     ?: write_back_merge_config(&copy, wanted, review->takes_risks, &current, &edited, &result, &err);
 	if (status < 0)
-		result_deny(&result, "held-back",
+		result_deny(&result, ACTION_HELD_BACK,
 			    pool_printf(pool, "all of it, since %s", err.text), "%s", err.text);
 	if (status > 0) {
 		change->git_dir = &review->git_root;

@@ -192,12 +192,12 @@ void past_serve(void)
 {
 	struct search search = { .seen = json_object() };
 	struct strings parts[HISTORY_PART_COUNT] = { 0 };
-	struct message orders;
+	int fds[CHANNEL_PASSED_FDS];
 	git_odb *odb = NULL;
 	git_start();
-	if (channel_receive(PROGRAM_PASSED_FD, &orders) < 0 ||
-	    lists_read(&search.pool, orders.fds[0], parts, HISTORY_PART_COUNT) < 0 ||
-	    confine(&orders.error) < 0 || parts[HISTORY_OBJECTS].count != 1 ||
+	if (channel_take_fds(PROGRAM_PASSED_FD, fds) < 0 ||
+	    lists_read(&search.pool, fds[0], parts, HISTORY_PART_COUNT) < 0 ||
+	    confine(&(struct error){ 0 }) < 0 || parts[HISTORY_OBJECTS].count != 1 ||
 	    git_odb_open(&odb, parts[HISTORY_OBJECTS].items[0]) < 0 ||
 	    git_repository_wrap_odb(&search.repository, odb) < 0)
 		_exit(EXIT_FAILURE);

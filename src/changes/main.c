@@ -102,14 +102,14 @@ static int serve_run(char **words)
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	AUTO_TEXT struct text report = { 0 };
 	struct error err;
-	struct message orders;
-	if (channel_receive(PROGRAM_PASSED_FD, &orders) < 0)
+	int fds[CHANNEL_PASSED_FDS];
+	if (channel_take_fds(PROGRAM_PASSED_FD, fds) < 0)
 		return EXIT_FAILURE;
 	rights_take();
 	int status =
 		layer_find(&layer, words[1], words[2], false, &err) ?: layer_load(&layer, &err);
 	if (status == 0)
-		status = do_task(words, &layer, orders.fds + 1, &report, &err);
+		status = do_task(words, &layer, fds + 1, &report, &err);
 	if (status < 0)
 		text_put_printable(&report, err.text);
 	write_all(PROGRAM_PASSED_FD, text_string(&report), report.size);

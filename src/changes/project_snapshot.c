@@ -7,6 +7,7 @@
 #include "changes/revert.h"
 #include "changes/runs.h"
 #include "plan/core/plan.h"
+#include "plan/stages.h"
 #include "store/recipe.h"
 
 /* Sets `*folder` to NULL if there is no live one. */

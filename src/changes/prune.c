@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "changes/commands.h"
 #include "rootfs/system_copy/system_copy.h"
+#include "store/lowers.h"
 #include "supervisor/rootfs.h"
 #include "workspace/aside.h"
 #include "workspace/expiry.h"

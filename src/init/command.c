@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/affinity.h"
-#include "base/channel.h"
+#include "init/messages.h"
 #include "base/clock.h"
 #include "base/fd.h"
 
@@ -72,7 +72,8 @@ _Noreturn static void become_command(const struct init_config *config,
 		      (config->shield_init && config->shield_init() < 0) || setpgid(0, 0) < 0 ||
 		      (terminal_fd >= 0 && tcsetpgrp(terminal_fd, getpid()) < 0) ||
 		      sigprocmask(SIG_SETMASK, &none, NULL) < 0;
-	channel_tell(channel_fd, MESSAGE_EXEC_FAILED, failed ? errno : execute(config));
+	int error = failed ? errno : execute(config);
+init_send(channel_fd, (struct init_message){ FROM_INIT_EXEC_FAILED, .exec_failed = { error } });
 	_exit(1);
 }
 
@@ -104,7 +105,7 @@ static void reap(struct reaper *reaper)
 		if (WSTOPSIG(status) == SIGTSTP || !reaper->all_stopped)
 			if (ioctl(reaper->channel_fd, TIOCOUTQ, &unread) == 0 &&
 			    unread < UNREAD_BYTES_MAX)
-				channel_tell(reaper->channel_fd, MESSAGE_STOPPED, WSTOPSIG(status));
+				init_send_signal(reaper->channel_fd, FROM_INIT_STOPPED, WSTOPSIG(status));
 	}
 }
 
@@ -117,26 +118,27 @@ void command_signal_all(int signal, bool *all_stopped)
 
 static bool obey(struct reaper *reaper)
 {
-	struct message message;
-	if (channel_receive(reaper->channel_fd, &message) < 0)
+	struct init_message message;
+	if (init_receive(reaper->channel_fd, INIT_RUNS_COMMAND, &message) < 0)
 		return false;
 
-	if (message.kind == MESSAGE_SIGNAL_ALL) {
+	if (message.kind == TO_INIT_SIGNAL_ALL) {
 		/* A shell that woke before its job would take the job for stopped. */
-		pid_t job = message.value == SIGCONT ? tcgetpgrp(reaper->terminal_fd) : 0;
+		pid_t job = message.signal.number == SIGCONT ? tcgetpgrp(reaper->terminal_fd) : 0;
 		if (job > 1)
 			kill(-job, SIGCONT);
-		command_signal_all(message.value, &reaper->all_stopped);
-	} else if (message.kind == MESSAGE_HANG_UP && reaper->terminal_fd >= 0) {
+		command_signal_all(message.signal.number, &reaper->all_stopped);
+	} else if (message.kind == TO_REAPER_HANG_UP && reaper->terminal_fd >= 0) {
 		kill(reaper->command, SIGHUP);
-	} else if (message.kind == MESSAGE_KEY) {
+	} else if (message.kind == TO_REAPER_KEY) {
 		pid_t job = tcgetpgrp(reaper->terminal_fd);
-		kill(job > 1 ? -job : -reaper->command, message.value);
-	} else if (message.kind == MESSAGE_SIGNAL) {
+		kill(job > 1 ? -job : -reaper->command, message.signal.number);
+	} else if (message.kind == TO_INIT_SIGNAL) {
 		if (getpgid(reaper->command) != reaper->command)
-			kill(reaper->command, message.value);
-		kill(-reaper->command, message.value);
+			kill(reaper->command, message.signal.number);
+		kill(-reaper->command, message.signal.number);
 	}
+init_close_fds(&message);
 	return true;
 }
 
@@ -195,4 +197,12 @@ int command_run(const struct init_config *config, int channel_fd, int terminal_f
 		reap(&reaper);
 	}
 	return reaper.status;
+}
+
+void command_report_end(int channel_fd, int status, const struct error *err)
+{
+	if (status < 0)
+		init_send_failure(channel_fd, err);
+	else
+		init_send(channel_fd, (struct init_message){ FROM_INIT_EXITED, .exited = { status == COMMAND_ABANDONED ? SIGKILL : status } });
 }

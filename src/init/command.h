@@ -23,3 +23,6 @@ int command_watch_children(struct error *err);
 int command_wait(int channel_fd, int signal_fd, uint64_t deadline_ms, bool all_stopped);
 
 void command_signal_all(int signal, bool *all_stopped);
+
+/* Tells the supervisor what command_run() has returned. */
+void command_report_end(int channel_fd, int status, const struct error *err);

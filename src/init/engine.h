@@ -13,5 +13,5 @@
  */
 #define ENGINE_PINS "/run/hutch/.pins"
 
-/* Has hutch-engine take init's place. Returns only on failure. Takes no heap. */
+/* Has the engine take init's place. Returns only on failure. Takes no heap. */
 int engine_exec(int channel_fd, struct error *err);

@@ -107,54 +107,53 @@ static void sweep(struct host *host)
 	host->has_orphans = false;
 }
 
-static void start_exec(struct host *host, struct message *order)
+static void start_exec(struct host *host, const struct exec_message *request)
 {
-	host->last_number = order->value;
+	host->last_number = request->number;
 	pid_t pid = host->count < EXECS_MAX ? fork() : -1;
 	if (pid == 0)
-		reaper_run(order);
+		reaper_run(request);
 	if (pid > 0) {
-		host->reapers[host->count].number = order->value;
+		host->reapers[host->count].number = request->number;
 		host->reapers[host->count++].pid = pid;
 		return;
 	}
-	struct message failed = message_new(MESSAGE_FAILED, 0);
+
+	struct error err;
 	if (host->count < EXECS_MAX)
-		command_fail_to_start(&failed.error);
+		command_fail_to_start(&err);
 	else
-		refuse(&failed.error, "%d commands are running in this sandbox already", EXECS_MAX);
-	channel_send(order->fds[EXEC_CHANNEL], &failed);
+		refuse(&err, "%d commands are running in this sandbox already", EXECS_MAX);
+	init_send_failure(request->channel_fd, &err);
 }
 
 /* Once it is off the list, a reaper is an orphan like any other. */
-static void end_exec(struct host *host, const struct message *order)
+static void end_exec(struct host *host, const struct end_exec_message *request)
 {
 	uint64_t before_ms = exec_usage_of_children().cpu_ms;
 	for (size_t at = 0; at < host->count; at++)
-		if (host->reapers[at].number == order->value)
+		if (host->reapers[at].number == request->number)
 			host->reapers[at] = host->reapers[--host->count];
 	sweep(host);
 	struct exec_usage usage = { exec_usage_of_children().cpu_ms - before_ms };
-	struct message done = message_new(MESSAGE_EXITED, SIGKILL);
-	memcpy(done.error.text, &usage, sizeof(usage));
-	channel_send(order->fds[0], &done);
+	init_send(request->channel_fd, (struct init_message){ FROM_INIT_EXITED, .exited = { SIGKILL, usage } });
 }
 
 static bool obey(struct host *host)
 {
-	struct message message;
-	int status = channel_receive(host->channel_fd, &message);
+	struct init_message message;
+	int status = init_receive(host->channel_fd, INIT_SERVES_EXECS, &message);
 	if (status < 0)
 		return status == -EMFILE;
-	if (message.kind == MESSAGE_EXEC) {
-		start_exec(host, &message);
-	} else if (message.kind == MESSAGE_END_EXEC) {
-		end_exec(host, &message);
-	} else if (message.kind == MESSAGE_SIGNAL_ALL) {
-		command_signal_all(message.value, &host->all_stopped);
-		host->is_ending |= message.value == SIGTERM || message.value == SIGKILL;
+	if (message.kind == TO_INIT_EXEC) {
+		start_exec(host, &message.exec);
+	} else if (message.kind == TO_INIT_END_EXEC) {
+		end_exec(host, &message.end_exec);
+	} else if (message.kind == TO_INIT_SIGNAL_ALL) {
+		command_signal_all(message.signal.number, &host->all_stopped);
+		host->is_ending |= message.signal.number == SIGTERM || message.signal.number == SIGKILL;
 	}
-	message_close_fds(&message);
+	init_close_fds(&message);
 	return true;
 }
 
@@ -176,8 +175,10 @@ int exec_serve(const struct init_config *config, int channel_fd, struct error *e
 		}
 		if (is_idle && host.is_ending)
 			return 0;
-		if (is_idle && told_number != host.last_number)
-			channel_tell(channel_fd, MESSAGE_IDLE, told_number = host.last_number);
+		if (is_idle && told_number != host.last_number) {
+			told_number = host.last_number;
+			init_send(channel_fd, (struct init_message){ FROM_INIT_IDLE, .idle = { told_number } });
+		}
 	}
 	return SIGKILL;
 }

@@ -7,18 +7,10 @@
  */
 #pragma once
 
-#include "base/channel.h"
+#include "init/messages.h"
 #include "init/spec.h"
 
 #define EXECS_MAX 1024 /* that run, or have left processes behind */
-
-/* In MESSAGE_EXEC, whose text is a struct session. A stream that is a terminal has no descriptor.
- */
-enum exec_fd {
-	EXEC_STREAMS,
-	EXEC_LISTS = EXEC_STREAMS + 3,
-	EXEC_CHANNEL, /* between the reaper and the server */
-};
 
 enum exec_part {
 	EXEC_ARGUMENTS,
@@ -29,16 +21,10 @@ enum exec_part {
 	EXEC_PART_COUNT,
 };
 
-/* The text of MESSAGE_EXITED from a reaper, and of the answer to MESSAGE_END_EXEC. */
-struct exec_usage {
-	uint64_t cpu_ms, peak_memory_bytes;
-	bool leaves_processes;
-};
-
 /* As init: serves the server until it says to end. */
 int exec_serve(const struct init_config *config, int channel_fd, struct error *err);
 
 /* What the children that the caller has reaped have used. */
 struct exec_usage exec_usage_of_children(void);
 
-_Noreturn void reaper_run(struct message *order);
+_Noreturn void reaper_run(const struct exec_message *request);

@@ -1,10 +1,11 @@
 /*
- * Builds the sandbox around its own process, so that the command inherits every layer and init
- * keeps no right that the command lacks. If any step fails, the command never starts. This is a
- * copy of a process that may have had threads: no heap, stdio or locks.
+ * Builds the sandbox around its own process, so that the command inherits every layer and init keeps no right that the command lacks. STEPS lists how. If any step fails, the command never starts.
+ *
+ * This is a copy of a process that may have had threads: no heap, stdio or locks.
  */
 #include "init/init.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -13,147 +14,146 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/fd.h"
 #include "init/apparmor.h"
 #include "init/command.h"
 #include "init/engine.h"
 #include "init/exec.h"
 #include "init/landlock.h"
+#include "init/messages.h"
 #include "init/privileges.h"
 #include "init/root.h"
 #include "init/sudo.h"
 
-/* Waits for a message of one of two kinds. */
-static int wait_for(int channel_fd, enum message_kind kind, enum message_kind other,
-		    struct message *message, struct error *err)
+struct init {
+	const struct spec *spec;
+	const struct layout *base;
+	const struct init_config *config; /* empty until TO_INIT_CONFIG */
+	int channel_fd;
+	int terminal_fd; /* the command's side of the pty; or -1 */
+	struct root root;
+	struct init_message mounts;
+	size_t mounts_taken;
+	struct ready_message ready;
+};
+
+static int await(const struct init *init, enum init_phase phase, struct init_message *message, struct error *err)
 {
-	int status = channel_receive(channel_fd, message);
-	if (status == 0 && message->kind != kind && message->kind != other)
-		status = -EPROTO;
+	int status = init_receive(init->channel_fd, phase, message);
 	return status < 0 ? fail(err, status, "hear from the supervisor") : 0;
 }
 
-static int take_identity(const struct spec *spec, int channel_fd, struct error *err)
+static int take_apparmor(struct init *init, struct error *err)
 {
-	struct message mapped;
-	if (identity_is_mapped_from_outside(spec->identity)
-		    ? wait_for(channel_fd, MESSAGE_MAPPED, MESSAGE_MAPPED, &mapped, err) < 0
-		    : identity_map(spec->identity, 0, err) < 0)
-		return err->code;
-	if (identity_assume(spec->identity, err) < 0)
+	return apparmor_stack_on_exec(init->spec->apparmor_label, err);
+}
+
+static int take_identity(struct init *init, struct error *err)
+{
+	const struct identity *identity = init->spec->identity;
+	struct init_message mapped;
+	int status = identity_is_mapped_from_outside(identity) ? await(init, INIT_AWAITS_IDS, &mapped, err) : identity_map(identity, 0, err);
+	if (status < 0 || identity_assume(identity, err) < 0)
 		return err->code;
 
-	/* A change of ids clears this. A supervisor that died before it shows as a closed channel.
-	 */
+	/* A change of ids clears this. A supervisor that died before it shows as a closed channel. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
 		return fail(err, -errno, "tie the sandbox's life to hutch");
 	if (sethostname(SPEC_HOSTNAME, strlen(SPEC_HOSTNAME)) < 0)
 		return fail(err, -errno, "name the sandbox");
-	return 0;
+	return privileges_forget_launcher(err) ?: privileges_forbid_gain(err);
 }
-
-struct share_queue {
-	int channel_fd;
-	struct message batch;
-	size_t next;
-};
 
 static int take_share(void *context, struct error *err)
 {
-	struct share_queue *queue = context;
-	if (queue->next == CHANNEL_FDS_MAX || queue->batch.fds[queue->next] < 0) {
-		queue->next = 0;
-		if (wait_for(queue->channel_fd, MESSAGE_SHARES, MESSAGE_SHARES, &queue->batch,
-			     err) < 0)
+	struct init *init = context;
+	const int *fds = init->mounts.mounts.fds;
+	if (init->mounts_taken == CHANNEL_FDS_MAX || fds[init->mounts_taken] < 0) {
+		init->mounts_taken = 0;
+		if (await(init, INIT_MOUNTS, &init->mounts, err) < 0)
 			return err->code;
 	}
-	return queue->batch.fds[queue->next++];
+	return fds[init->mounts_taken++];
 }
 
-static int build_root(struct root *root, const struct spec *spec, const struct shared *shared,
-		      int channel_fd, struct error *err)
+static int mount_base(struct init *init, struct error *err)
 {
-	struct share_queue queue = { .channel_fd = channel_fd, .next = CHANNEL_FDS_MAX };
-	struct root built = { -1, -1, take_share, &queue, spec->identity, .engine_root_fd = -1 };
-	struct message message;
-	if (wait_for(channel_fd, MESSAGE_BASE, MESSAGE_BASE, &message, err) < 0 ||
-	    root_begin(&built, &shared->base, err) < 0 ||
-	    wait_for(channel_fd, MESSAGE_CONFIG, MESSAGE_CONFIG, &message, err) < 0 ||
-	    root_complete(&built, &shared->config.layout, err) < 0 ||
-	    (spec->has_guest && root_enclose(&built, &shared->config.engine_root, err) < 0))
+	struct init_message message;
+	return await(init, INIT_AWAITS_BASE, &message, err) ?: root_begin(&init->root, init->base, err);
+}
+
+static int mount_rest(struct init *init, struct error *err)
+{
+	struct init_message message;
+	if (await(init, INIT_AWAITS_CONFIG, &message, err) < 0 || root_complete(&init->root, &init->config->layout, err) < 0)
 		return err->code;
-	*root = (struct root){ built.scratch_fd, built.root_fd,
-			       .engine_root_fd = built.engine_root_fd };
-	return 0;
+	return init->spec->has_guest ? root_enclose(&init->root, &init->config->engine_root, err) : 0;
 }
 
-static int join_cgroups(const struct root *root, int channel_fd, struct error *err)
+static int join_cgroups(struct init *init, struct error *err)
 {
-	struct message message;
-	int status;
-	while ((status = channel_receive(channel_fd, &message)) == 0 &&
-	       message.kind == MESSAGE_JOIN) {
-		/* "0" is this thread. Moving just that spares the kernel's costly global lock. */
-		status = write_all(message.fds[0], "0", 1);
-		message_close_fds(&message);
-		if (status < 0)
+	struct init_message message;
+	for (;;) {
+		if (await(init, INIT_JOINS_CGROUPS, &message, err) < 0)
+			return err->code;
+		if (message.kind != TO_INIT_JOIN_CGROUP)
 			break;
+
+		/* "0" is this thread. Moving just that spares the kernel's costly global lock. */
+		int status = write_all(message.join_cgroup.tasks_fd, "0", 1);
+		init_close_fds(&message);
+		if (status < 0)
+			return fail(err, status, "join the sandbox's cgroup");
 	}
-	if (status < 0)
-		return fail(err, status, "join the sandbox's cgroup");
 	if (unshare(CLONE_NEWCGROUP) < 0)
 		return fail(err, -errno, "create a cgroup namespace");
 
-	while (message.kind == MESSAGE_SHOW)
-		if (root_show_cgroup(root, message.error.text, err) < 0 ||
-		    wait_for(channel_fd, MESSAGE_SHOW, MESSAGE_JOINED, &message, err) < 0)
+	while (message.kind == TO_INIT_SHOW_CGROUP)
+		if (root_show_cgroup(&init->root, message.show_cgroup.hierarchy, err) < 0 || await(init, INIT_SHOWS_CGROUPS, &message, err) < 0)
 			return err->code;
 	return 0;
 }
 
-static int join_network(int channel_fd, struct error *err)
+static int enter_root(struct init *init, struct error *err)
 {
-	struct message go;
-	if (wait_for(channel_fd, MESSAGE_GO, MESSAGE_GO, &go, err) < 0)
-		return err->code;
-	return setns(go.fds[0], CLONE_NEWNET) < 0 ? fail(err, -errno, "enter the network namespace")
-						  : 0;
+	return root_enter(&init->root, err);
+}
+
+static int start_session(struct init *init, struct error *err)
+{
+	return session_start(&init->spec->session, &init->ready.handles.terminal_fd, &init->terminal_fd, err);
 }
 
 /* What the supervisor needs to watch the sandbox and to restore a cover. */
-static int open_handles(const struct spec *spec, const struct root *root, struct message *ready,
-			struct error *err)
+static int open_handles(struct init *init, struct error *err)
 {
+	struct handles *handles = &init->ready.handles;
 	struct statvfs scratch;
-	if (fstatvfs(root->scratch_fd, &scratch) < 0)
+	if (fstatvfs(init->root.scratch_fd, &scratch) < 0)
 		return fail(err, -errno, "measure the sandbox's private space");
-	ready->value = (int)((scratch.f_blocks - scratch.f_bfree) * scratch.f_frsize / KIB);
-	ready->fds[READY_ROOT] = root->root_fd;
-	ready->fds[READY_ENGINE_ROOT] = root->engine_root_fd;
-	ready->fds[READY_SCRATCH] = root->scratch_fd;
-	int user_fd = open_trusted(AT_FDCWD, "/proc/self/ns/user", O_RDONLY);
-	int mount_fd = open_trusted(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY);
+	init->ready.scratch_bytes = (scratch.f_blocks - scratch.f_bfree) * scratch.f_frsize;
+	handles->root_fd = init->root.root_fd;
+	handles->engine_root_fd = init->root.engine_root_fd;
+	handles->scratch_fd = init->root.scratch_fd;
+
+	int user_fd = handles->user_namespace_fd = open_trusted(AT_FDCWD, "/proc/self/ns/user", O_RDONLY);
+	int mount_fd = handles->mount_namespace_fd = open_trusted(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY);
 	if (user_fd < 0 || mount_fd < 0)
 		return fail(err, user_fd < 0 ? user_fd : mount_fd, "open the sandbox's namespaces");
-	ready->fds[READY_USER_NAMESPACE] = user_fd;
-	ready->fds[READY_MOUNT_NAMESPACE] = mount_fd;
+	if (!init->spec->counts_memory)
+		return 0;
 
 	/* This file lists the segments of the namespace that opened it. Some kernels have none. */
-	int fd = spec->counts_memory ? open_trusted(AT_FDCWD, "/proc/sysvipc/shm", O_RDONLY)
-				     : -ENOENT;
-	if (fd < 0 && fd != -ENOENT)
-		return fail(err, fd, "open /proc/sysvipc/shm");
-	ready->fds[READY_SYSV_MEMORY] = fd < 0 ? -1 : fd;
-	return 0;
+	int fd = open_trusted(AT_FDCWD, "/proc/sysvipc/shm", O_RDONLY);
+	handles->sysv_memory_fd = fd < 0 ? -1 : fd;
+	return fd < 0 && fd != -ENOENT ? fail(err, fd, "open /proc/sysvipc/shm") : 0;
 }
 
-static int lock_down(const struct spec *spec, const struct init_config *config, int channel_fd,
-		     int *listener_fd, struct error *err)
+static int lower_limits(struct init *init, struct error *err)
 {
 	/* The kernel counts RLIMIT_NPROC for each user namespace, so it bounds just this tree. */
-	int status =
-		spec->tasks_max > 0 ? privileges_lower_limit(RLIMIT_NPROC, spec->tasks_max) : 0;
+	uint64_t tasks_max = init->spec->tasks_max;
+	int status = tasks_max > 0 ? privileges_lower_limit(RLIMIT_NPROC, tasks_max) : 0;
 
 	/* A limit of 1, unlike 0, also keeps core dumps from the host's handler. */
 	struct rlimit core;
@@ -161,48 +161,96 @@ static int lock_down(const struct spec *spec, const struct init_config *config, 
 		core.rlim_cur = core.rlim_max = min_u64(core.rlim_max, 1);
 		status = setrlimit(RLIMIT_CORE, &core) < 0 ? -errno : 0;
 	}
-	if (status < 0)
-		return fail(err, status, "set the sandbox's resource limits");
-
-	if (spec->identity->has_sudo && sudo_create_namespace(spec->identity, err) < 0)
-		return err->code;
-
-	/* The network takes longest to make, so all that can go before it does. */
-	if ((spec->landlock_abi > 0 && landlock_restrict(spec->landlock_abi, &config->layout,
-							 &config->engine_root, err) < 0) ||
-	    join_network(channel_fd, err) < 0 || privileges_drop(err) < 0)
-		return err->code;
-	if (!spec->has_guest && chdir(config->directory) < 0)
-		return fail(err, -errno, "enter %s", config->directory);
-	bool has_other_users =
-		spec->identity->has_sudo || spec->identity->ids.has_range || spec->has_guest;
-	return privileges_filter_syscalls(
-		spec->disk_filter | (config->asks_about_renames ? FILTER_FOR_OVERLAY : 0) |
-			(spec->identity->has_sudo ? FILTER_FOR_SUDO : 0) |
-			(spec->has_guest ? FILTER_FOR_ENGINE : 0) |
-			(has_other_users ? 0 : FILTER_FOR_ONE_USER),
-		listener_fd, err);
+	return status < 0 ? fail(err, status, "set the sandbox's resource limits") : 0;
 }
 
-static int confine(const struct spec *spec, const struct shared *shared, int channel_fd,
-		   int *terminal_fd, struct error *err)
+static int prepare_sudo(struct init *init, struct error *err)
 {
-	struct root root = { -1, -1 };
-	struct message ready = message_new(MESSAGE_READY, 0);
-	if (apparmor_stack_on_exec(spec->apparmor_label, err) < 0 ||
-	    take_identity(spec, channel_fd, err) < 0 || privileges_forget_launcher(err) < 0 ||
-	    privileges_forbid_gain(err) < 0 ||
-	    build_root(&root, spec, shared, channel_fd, err) < 0 ||
-	    join_cgroups(&root, channel_fd, err) < 0 || root_enter(&root, err) < 0 ||
-	    session_start(&spec->session, &ready.fds[READY_TERMINAL], terminal_fd, err) < 0 ||
-	    open_handles(spec, &root, &ready, err) < 0 ||
-	    lock_down(spec, &shared->config, channel_fd, &ready.fds[READY_LISTENER], err) < 0)
-		return err->code;
+	const struct identity *identity = init->spec->identity;
+	return identity->has_sudo ? sudo_create_namespace(identity, err) : 0;
+}
 
-	int status = channel_send(channel_fd, &ready);
+static int apply_landlock(struct init *init, struct error *err)
+{
+	int abi = init->spec->landlock_abi;
+	return abi > 0 ? landlock_restrict(abi, &init->config->layout, &init->config->engine_root, err) : 0;
+}
+
+static int join_network(struct init *init, struct error *err)
+{
+	struct init_message message;
+	if (await(init, INIT_AWAITS_GO, &message, err) < 0)
+		return err->code;
+	return setns(message.go.network_fd, CLONE_NEWNET) < 0 ? fail(err, -errno, "enter the network namespace") : 0;
+}
+
+static int drop_privileges(struct init *init, struct error *err)
+{
+	if (privileges_drop(err) < 0)
+		return err->code;
+	if (!init->spec->has_guest && chdir(init->config->directory) < 0)
+		return fail(err, -errno, "enter %s", init->config->directory);
+	return 0;
+}
+
+static int filter_calls(struct init *init, struct error *err)
+{
+	const struct spec *spec = init->spec;
+	unsigned purpose = spec->disk_filter;
+	if (init->config->asks_about_renames)
+		purpose |= FILTER_FOR_OVERLAY;
+	if (spec->identity->has_sudo)
+		purpose |= FILTER_FOR_SUDO;
+	if (spec->has_guest)
+		purpose |= FILTER_FOR_ENGINE;
+	if (!spec->identity->has_sudo && !spec->identity->ids.has_range && !spec->has_guest)
+		purpose |= FILTER_FOR_ONE_USER;
+	return privileges_filter_syscalls(purpose, &init->ready.handles.listener_fd, err);
+}
+
+static int hand_over(struct init *init, struct error *err)
+{
+	int status = init_send(init->channel_fd, (struct init_message){ FROM_INIT_READY, .ready = init->ready });
 	if (status == 0)
-		status = close_others((int[]){ channel_fd, *terminal_fd }, 2);
+		status = close_others((int[]){ init->channel_fd, init->terminal_fd }, 2);
 	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;
+}
+
+/* The network takes longest to make, so all that can go before it does. */
+static const struct {
+	const char *name;
+	int (*take)(struct init *init, struct error *err);
+} STEPS[] = {
+	{ "AppArmor", take_apparmor },
+	{ "ids, and no_new_privs", take_identity },
+	{ "the system's mounts", mount_base },
+	{ "the other mounts, and the covers", mount_rest },
+	{ "cgroups", join_cgroups },
+	{ "pivot_root", enter_root },
+	{ "session", start_session },
+	{ "handles", open_handles },
+	{ "rlimits", lower_limits },
+	{ "sudo", prepare_sudo },
+	{ "Landlock", apply_landlock },
+	{ "network namespace", join_network },
+	{ "capabilities", drop_privileges },
+	{ "seccomp", filter_calls },
+	{ "ready", hand_over },
+};
+
+/* Returns the command's wait status. */
+static int confine_and_run(struct init *init, struct error *err)
+{
+	for (size_t i = 0; i < COUNT_OF(STEPS); i++) {
+		if (STEPS[i].take(init, err) < 0)
+			return err->code;
+		debug_log_step(init->spec->debug, "init", STEPS[i].name);
+	}
+	if (init->spec->has_guest)
+		return engine_exec(init->channel_fd, err);
+	if (init->config->layout.is_lasting)
+		return exec_serve(init->config, init->channel_fd, err);
+	return command_run(init->config, init->channel_fd, init->terminal_fd, err);
 }
 
 void init_run(const struct spec *spec, const struct shared *shared, int channel_fd)
@@ -212,25 +260,23 @@ void init_run(const struct spec *spec, const struct shared *shared, int channel_
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 
-	struct message failed = message_new(MESSAGE_FAILED, 0);
-	int terminal_fd = -1;
-	const struct init_config *config = &shared->config;
-	int status = confine(spec, shared, channel_fd, &terminal_fd, &failed.error);
-	if (status == 0 && spec->has_guest)
-		status = engine_exec(channel_fd, &failed.error);
-	else if (status == 0 && config->layout.is_lasting)
-		status = exec_serve(config, channel_fd, &failed.error);
-	else if (status == 0)
-		status = command_run(config, channel_fd, terminal_fd, &failed.error);
+	struct error err;
+	struct init init = {
+		.spec = spec,
+		.base = &shared->base,
+		.config = &shared->config,
+		.channel_fd = channel_fd,
+		.terminal_fd = -1,
+		.root = { -1, -1, take_share, &init, spec->identity, .engine_root_fd = -1 },
+		.mounts_taken = CHANNEL_FDS_MAX,
+		.ready.handles = HANDLES_NONE,
+	};
+	int status = confine_and_run(&init, &err);
 
 	/* The kernel would end them when we exit, but then their processor time would be lost. */
 	kill(-1, SIGKILL);
 	while (waitpid(-1, NULL, __WALL) > 0)
 		continue;
-	if (status < 0)
-		channel_send(channel_fd, &failed);
-	else
-		channel_tell(channel_fd, MESSAGE_EXITED,
-			     status == COMMAND_ABANDONED ? SIGKILL : status);
+	command_report_end(channel_fd, status, &err);
 	_exit(0);
 }

@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "init/layout.h"
 
+#define LANDLOCK_ABI_SIGNALS 6 /* the first that can refuse a signal */
 #define LANDLOCK_ABI_SOCKETS 9 /* the first that can refuse a host socket by its path */
 
 /*

@@ -26,6 +26,40 @@ enum step_kind {
 	STEP_DENY,     /* unreadable */
 };
 
+/* Who wants a step, where that decides how it is treated. */
+enum origin_kind {
+	ORIGIN_OTHER,
+	ORIGIN_SYSTEM,
+	ORIGIN_TOOLCHAIN,
+	ORIGIN_TIER,
+	ORIGIN_GIT_FILE, /* one that hutch writes for git */
+	ORIGIN_GIT_CONFIG,
+	ORIGIN_GIT_HOOKS,
+	ORIGIN_ANSWERS, /* an agent's */
+	ORIGIN_SOCKET,
+	ORIGIN_HIDE,
+	ORIGIN_PROTECT,
+	ORIGIN_RESULT,
+};
+
+struct origin {
+	enum origin_kind kind;
+	const char *label; /* it is only ever shown */
+};
+
+#define FROM(label) ((struct origin){ ORIGIN_OTHER, label })
+#define FROM_SYSTEM ((struct origin){ ORIGIN_SYSTEM, "system" })
+#define FROM_TOOLCHAIN ((struct origin){ ORIGIN_TOOLCHAIN, "toolchain" })
+#define FROM_TIER ((struct origin){ ORIGIN_TIER, "--isolation" })
+#define FROM_GIT ((struct origin){ ORIGIN_GIT_FILE, "git" })
+#define FROM_GIT_CONFIG ((struct origin){ ORIGIN_GIT_CONFIG, "git config" })
+#define FROM_GIT_HOOKS ((struct origin){ ORIGIN_GIT_HOOKS, "git hooks" })
+#define FROM_ANSWERS ((struct origin){ ORIGIN_ANSWERS, "agent settings" })
+#define FROM_SOCKET ((struct origin){ ORIGIN_SOCKET, "host socket" })
+#define FROM_HIDE ((struct origin){ ORIGIN_HIDE, "--hide" })
+#define FROM_PROTECT ((struct origin){ ORIGIN_PROTECT, "--protect" })
+#define FROM_RESULT ((struct origin){ ORIGIN_RESULT, "--result" })
+
 /* NOLINTNEXTLINE(*Padding): tables give the first fields by position */
 struct step {
 	enum step_kind kind;
@@ -33,7 +67,7 @@ struct step {
 	const char *source; /* the host's path; for STACK, SEALED and PRIVATE, a name in the scratch
 			       tmpfs */
 	const char *text;   /* FILE and BLANK: the content; LINK and REDIRECT: the target */
-	const char *origin; /* why the step exists */
+	struct origin origin;
 	bool writable;
 	bool is_dir;
 	bool requested; /* by the user; other steps give way to it */

@@ -1,5 +1,5 @@
 seccomp_generate = executable(
-  'seccomp_generate', 'seccomp_generate.c', 'syscalls.c',
+  'seccomp_generate', 'seccomp_generate.c', 'bpf.c', 'syscalls.c',
   include_directories: includes,
   dependencies: dependency('libseccomp', native: true),
   override_options: ['b_sanitize=none'],
@@ -12,6 +12,7 @@ seccomp_filters = custom_target(
 core_sources += files(
   'ancestry.c',
   'apparmor.c',
+  'bpf.c',
   'command.c',
   'cover.c',
   'engine.c',
@@ -19,6 +20,7 @@ core_sources += files(
   'identity.c',
   'init.c',
   'landlock.c',
+  'messages.c',
   'mounts.c',
   'nodes.c',
   'notify.c',

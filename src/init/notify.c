@@ -6,7 +6,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/fd.h"
 #include "base/helper.h"
 #include "init/privileges.h"
@@ -43,7 +42,7 @@ struct opening {
 	const char *path;
 };
 
-static int open_from_inside(const void *argument, struct error *err)
+static int open_from_inside(void *argument, struct error *err)
 {
 	const struct opening *opening = argument;
 	(void)err;
@@ -52,7 +51,7 @@ static int open_from_inside(const void *argument, struct error *err)
 		       : open_trusted(AT_FDCWD, opening->path, O_PATH);
 }
 
-int notify_open_fd(const struct seccomp_notif *call, const int *handles, int fd)
+int notify_open_fd(const struct seccomp_notif *call, const struct handles *handles, int fd)
 {
 	char path[48];
 	snprintf(path, sizeof(path),
@@ -65,9 +64,7 @@ int notify_open_fd(const struct seccomp_notif *call, const int *handles, int fd)
 	/* The caller may be another of the sandbox's users. */
 	return opened != -EACCES
 		       ? opened
-		       : helper_run(open_from_inside,
-				    &(struct opening){ handles[READY_USER_NAMESPACE], path },
-				    &(struct error){ 0 });
+		       : helper_run((struct helper){ open_from_inside, &(struct opening){ handles->user_namespace_fd, path }, .is_vfork = true }, &(struct error){ 0 });
 }
 
 void notify_let_pass(int listener_fd, const struct seccomp_notif *call)
@@ -77,13 +74,13 @@ void notify_let_pass(int listener_fd, const struct seccomp_notif *call)
 					    .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
 }
 
-int notify_imitate(const int *handles, const struct identity *identity)
+int notify_imitate(const struct handles *handles, const struct identity *identity)
 {
 	struct error ignored;
-	return setns(handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
-			       setns(handles[READY_MOUNT_NAMESPACE], CLONE_NEWNS) < 0 ||
+	return setns(handles->user_namespace_fd, CLONE_NEWUSER) < 0 ||
+			       setns(handles->mount_namespace_fd, CLONE_NEWNS) < 0 ||
 			       identity_assume(identity, &ignored) < 0 ||
-			       fchdir(handles[READY_ROOT]) < 0 || chroot(".") < 0 ||
+			       fchdir(handles->root_fd) < 0 || chroot(".") < 0 ||
 			       (identity->has_sudo ? privileges_act_with(PRIVILEGES_OVER_FILES)
 						   : privileges_drop_capabilities(&ignored)) < 0
 		       ? -EPERM

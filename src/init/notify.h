@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 
 #include "init/identity.h"
+#include "init/handles.h"
 
 /* Asks the kernel to switch straight between the caller and us. Before Linux 6.6, it does nothing.
  */
@@ -23,12 +24,12 @@ int notify_read_path(const struct seccomp_notif *call, uint64_t address, char pa
 #define NOTIFY_ROOT INT_MIN
 
 /* Opens one of its descriptors, AT_FDCWD or NOTIFY_ROOT, with O_PATH. */
-int notify_open_fd(const struct seccomp_notif *call, const int *handles, int fd);
+int notify_open_fd(const struct seccomp_notif *call, const struct handles *handles, int fd);
 
 /* Has the kernel carry the call out. */
 void notify_let_pass(int listener_fd, const struct seccomp_notif *call);
 
 /* For a helper: takes the command's root, mounts and rights; with sudo, root's rights over files.
- * `handles` is indexed by enum ready_fd.
+ *
  */
-int notify_imitate(const int *handles, const struct identity *identity);
+int notify_imitate(const struct handles *handles, const struct identity *identity);

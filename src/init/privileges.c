@@ -1,7 +1,6 @@
 #include "init/privileges.h"
 
 #include <linux/capability.h>
-#include <linux/seccomp.h>
 #include <linux/securebits.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -11,6 +10,7 @@
 
 #include "base/fd.h"
 #include "init/seccomp_filters.h"
+#include "init/bpf.h"
 
 #if defined(__x86_64__)
 #define FILTERS FILTERS_X86_64
@@ -19,9 +19,6 @@
 #else
 #error "there is no seccomp table for this architecture"
 #endif
-
-/* From Linux 5.19: a signal does not interrupt a call that the supervisor has taken up. */
-#define FLAG_WAIT_KILLABLE (1U << 5)
 
 #define STAT_FIELD_ARG_START 48
 #define INIT_NAME "hutch-init"
@@ -72,7 +69,7 @@ int privileges_drop(struct error *err)
 }
 
 static struct sock_fprog complete_filter(unsigned purpose,
-					 struct sock_filter steps[FILTER_LENGTH_MAX])
+					 struct sock_filter steps[BPF_LENGTH_MAX])
 {
 	const struct sock_fprog *model =
 		&FILTERS[purpose & ~(FILTER_FOR_ONE_USER | FILTER_FOR_SMALL_FALLOCATE)];
@@ -95,29 +92,21 @@ static struct sock_fprog complete_filter(unsigned purpose,
 
 int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error *err)
 {
-	struct sock_filter steps[FILTER_LENGTH_MAX];
-	const struct sock_fprog program = complete_filter(purpose, steps);
-	*listener_fd =
-		(int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-			     SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE, &program);
-	if (*listener_fd < 0 && errno == EINVAL)
-		*listener_fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-					    SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+	struct sock_filter steps[BPF_LENGTH_MAX];
+	const struct sock_fprog filter = complete_filter(purpose, steps);
+	int status = bpf_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | BPF_WAIT_KILLABLE);
+	if (status == -EINVAL)
+		status = bpf_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	*listener_fd = status < 0 ? -1 : status;
 
-	/* A container's own filter may have the one listener. Then calls that would ask just fail.
-	 */
-	if (*listener_fd < 0 && errno == EBUSY && (purpose & FILTER_FOR_SUDO))
-		return refuse(
-			err,
-			"this container keeps hutch from seeing system calls, which --sudo needs");
-	if (*listener_fd < 0 && errno == EBUSY && (purpose & FILTER_FOR_OVERLAY))
-		return refuse(
-			err,
-			"this container keeps hutch from seeing renames, which an overlay needs. Use --cow-copy");
-	if (*listener_fd < 0 &&
-	    (errno != EBUSY || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0))
-		return fail(err, -errno, "load the seccomp filter");
-	return 0;
+	/* A container's own filter may have the one listener. Then calls that would ask just fail. */
+	if (status == -EBUSY && (purpose & FILTER_FOR_SUDO))
+		return refuse(err, "this container keeps hutch from seeing system calls, which --sudo needs");
+	if (status == -EBUSY && (purpose & FILTER_FOR_OVERLAY))
+		return refuse(err, "this container keeps hutch from seeing renames, which an overlay needs. Use --cow-copy");
+	if (status == -EBUSY)
+		status = bpf_install(filter, 0);
+	return status < 0 ? fail(err, status, "load the seccomp filter") : 0;
 }
 
 int privileges_forget_launcher(struct error *err)
@@ -148,9 +137,8 @@ int privileges_forget_launcher(struct error *err)
 
 int privileges_filter_broker(struct error *err)
 {
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &FILTERS[FILTER_FOR_BROKER]) < 0)
-		return fail(err, -errno, "load the broker's seccomp filter");
-	return 0;
+	int status = bpf_install(FILTERS[FILTER_FOR_BROKER], 0);
+	return status < 0 ? fail(err, status, "load the broker's seccomp filter") : 0;
 }
 
 int privileges_lower_limit(int resource, uint64_t most)

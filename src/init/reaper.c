@@ -33,17 +33,17 @@ static bool has_children(void)
 /* Once the caller has taken the last of the command's output, it leaves its ends to us. */
 static void take_leftovers(struct pollfd *waits, int master_fd)
 {
-	struct message message;
-	if (channel_receive(waits[WAIT_CHANNEL].fd, &message) < 0) {
+	struct init_message message;
+	if (init_receive(waits[WAIT_CHANNEL].fd, INIT_RUNS_COMMAND, &message) < 0) {
 		close_fd(&waits[WAIT_CHANNEL].fd);
 		waits[WAIT_MASTER].fd = master_fd;
 		return;
 	}
-	if (message.kind == MESSAGE_LEFTOVERS) {
-		waits[WAIT_OUTPUT].fd = take_fd(&message.fds[0]);
-		waits[WAIT_ERROR].fd = take_fd(&message.fds[1]);
+	if (message.kind == TO_REAPER_LEFTOVERS) {
+		waits[WAIT_OUTPUT].fd = message.leftovers.output_fd;
+		waits[WAIT_ERROR].fd = message.leftovers.error_fd;
 	}
-	message_close_fds(&message);
+	
 }
 
 /* A service would die or hang if no one read what it writes. */
@@ -67,13 +67,13 @@ static void linger(int channel_fd, int master_fd)
 	}
 }
 
-static int prepare(const struct message *order, struct init_config *config, struct pool *pool,
+static int prepare(const struct exec_message *request, struct init_config *config, struct pool *pool,
 		   int *master_fd, int *terminal_fd, struct error *err)
 {
 	struct strings parts[EXEC_PART_COUNT] = { 0 };
-	int status = lists_read(pool, order->fds[EXEC_LISTS], parts, EXEC_PART_COUNT);
+	int status = lists_read(pool, request->lists_fd, parts, EXEC_PART_COUNT);
 	if (status == 0 && prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
-		status = errno == EINVAL ? ancestry_begin(order->value) : -errno;
+		status = errno == EINVAL ? ancestry_begin(request->number) : -errno;
 	if (status < 0)
 		return fail(err, status, "take the command over");
 	*config = (struct init_config){ .argv = parts[EXEC_ARGUMENTS].items,
@@ -82,42 +82,39 @@ static int prepare(const struct message *order, struct init_config *config, stru
 	if (chdir(config->directory) < 0)
 		return fail(err, -errno, "enter %s", config->directory);
 
-	struct session session;
-	memcpy(&session, order->error.text, sizeof(session));
+	struct session session = request->session;
 	for (size_t i = 0; i < COUNT_OF(session.streams); i++)
-		session.streams[i] = order->fds[EXEC_STREAMS + i] < 0
+		session.streams[i] = request->streams[i] < 0
 					     ? STREAM_TERMINAL
-					     : order->fds[EXEC_STREAMS + i];
+					     : request->streams[i];
 	if (session_start(&session, master_fd, terminal_fd, err) < 0)
 		return err->code;
 
-	struct message ready = message_new(MESSAGE_READY, 0);
-	ready.fds[READY_TERMINAL] = *master_fd;
-	status = close_others((int[]){ order->fds[EXEC_CHANNEL], *master_fd, *terminal_fd }, 3)
-			 ?: channel_send(order->fds[EXEC_CHANNEL], &ready);
+	status = close_others((int[]){ request->channel_fd, *master_fd, *terminal_fd }, 3);
+	if (status == 0)
+		status = init_send(request->channel_fd, (struct init_message){ FROM_INIT_STARTED, .started = { *master_fd } });
 	return status < 0 ? fail(err, status, "take the command over") : 0;
 }
 
 /* An exit status other than 0 has init end all that is left. */
-void reaper_run(struct message *order)
+void reaper_run(const struct exec_message *request)
 {
 	struct pool pool = { 0 };
 	struct init_config config;
-	struct message last = message_new(MESSAGE_FAILED, 0);
-	int channel_fd = order->fds[EXEC_CHANNEL], master_fd = -1, terminal_fd = -1;
-	int status = prepare(order, &config, &pool, &master_fd, &terminal_fd, &last.error)
-			     ?: command_run(&config, channel_fd, terminal_fd, &last.error);
+	struct error err;
+	int channel_fd = request->channel_fd, master_fd = -1, terminal_fd = -1;
+	int status = prepare(request, &config, &pool, &master_fd, &terminal_fd, &err);
+	if (status == 0)
+		status = command_run(&config, channel_fd, terminal_fd, &err);
 	if (status < 0)
-		channel_send(channel_fd, &last);
+		init_send_failure(channel_fd, &err);
 	if (status < 0 || status == COMMAND_ABANDONED)
 		_exit(EXIT_FAILURE);
 
 	bool leaves_processes = has_children();
-	struct exec_usage usage = exec_usage_of_children();
-	usage.leaves_processes = leaves_processes;
-	last = message_new(MESSAGE_EXITED, status);
-	memcpy(last.error.text, &usage, sizeof(usage));
-	if (channel_send(channel_fd, &last) < 0)
+	struct exited_message exited = { status, exec_usage_of_children() };
+	exited.usage.leaves_processes = leaves_processes;
+	if (init_send(channel_fd, (struct init_message){ FROM_INIT_EXITED, .exited = exited }) < 0)
 		_exit(EXIT_FAILURE);
 	linger(channel_fd, master_fd);
 	_exit(EXIT_SUCCESS);

@@ -6,9 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/filter.h>
 #include <linux/netlink.h>
-#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -20,6 +18,7 @@
 #include <sys/stat.h>
 
 #include "init/syscalls.h"
+#include "init/bpf.h"
 
 /* Higher numbers, those of the x32 ABI among them, fall into the last run, which is unknown. */
 #define NUMBERS 1024
@@ -28,12 +27,6 @@
 #define NAMESPACE_FLAGS                                                                            \
 	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
 	 CLONE_NEWCGROUP | CLONE_NEWTIME)
-
-/* BPF jumps only forward, so a program is written from its end. A label is a length so far. */
-struct program {
-	struct sock_filter reversed[FILTER_LENGTH_MAX];
-	unsigned size;
-};
 
 struct run {
 	unsigned first, label;
@@ -45,73 +38,33 @@ _Noreturn static void stop(const char *why, const char *detail)
 	exit(EXIT_FAILURE);
 }
 
-static unsigned emit(struct program *program, struct sock_filter instruction)
-{
-	if (program->size == FILTER_LENGTH_MAX)
-		stop("the filter is too long", "");
-	program->reversed[program->size++] = instruction;
-	return program->size;
-}
 
-static unsigned give(struct program *program, uint32_t action)
-{
-	return emit(program, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
-}
 
-static unsigned jump(struct program *program, unsigned test, uint32_t value, unsigned yes,
-		     unsigned no)
-{
-	return emit(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value,
-							  program->size - yes, program->size - no));
-}
 
-/* Runs into the instruction written before it. */
-static unsigned load(struct program *program, size_t offset)
-{
-	return emit(program, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset));
-}
 
-/* The kernel ignores the upper half of each argument tested, and both targets are little-endian. */
-static unsigned load_argument(struct program *program, unsigned index)
-{
-	return load(program, offsetof(struct seccomp_data, args) + index * sizeof(uint64_t));
-}
 
-static unsigned if_any_bit(struct program *program, unsigned argument, uint32_t bits, unsigned yes,
-			   unsigned no)
-{
-	jump(program, BPF_JSET, bits, yes, no);
-	return load_argument(program, argument);
-}
 
-static unsigned if_one_of(struct program *program, unsigned argument, const uint32_t *values,
-			  size_t count, unsigned yes, unsigned no)
-{
-	for (size_t i = 0; i < count; i++)
-		no = jump(program, BPF_JEQ, values[i], yes, no);
-	return load_argument(program, argument);
-}
 
 /* Other families either ignore network namespaces (vsock) or are rarely audited kernel code. */
-static unsigned check_socket(struct program *program, unsigned allow)
+static unsigned check_socket(struct bpf *program, unsigned allow)
 {
 	static const uint32_t IP[] = { 0, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP, IPPROTO_ICMPV6 };
 	static const uint32_t NETLINK[] = { NETLINK_ROUTE, NETLINK_SOCK_DIAG };
 
-	unsigned no_family = give(program, SECCOMP_RET_ERRNO | EAFNOSUPPORT);
-	unsigned no_protocol = give(program, SECCOMP_RET_ERRNO | EPROTONOSUPPORT);
-	unsigned ip = if_one_of(program, 2, IP, COUNT_OF(IP), allow, no_protocol);
+	unsigned no_family = bpf_return(program, SECCOMP_RET_ERRNO | EAFNOSUPPORT);
+	unsigned no_protocol = bpf_return(program, SECCOMP_RET_ERRNO | EPROTONOSUPPORT);
+	unsigned ip = bpf_if_one_of(program, 2, IP, COUNT_OF(IP), allow, no_protocol);
 	/* The higher types bring in SCTP or DCCP, even with protocol 0. */
-	ip = if_any_bit(program, 1, SOCKET_TYPES_ABOVE_RAW, no_protocol, ip);
-	unsigned netlink = if_one_of(program, 2, NETLINK, COUNT_OF(NETLINK), allow, no_protocol);
-	unsigned next = jump(program, BPF_JEQ, AF_NETLINK, netlink, no_family);
-	next = jump(program, BPF_JEQ, AF_INET6, ip, next);
-	next = jump(program, BPF_JEQ, AF_INET, ip, next);
-	jump(program, BPF_JEQ, AF_UNIX, allow, next);
-	return load_argument(program, 0);
+	ip = bpf_if_any_bit(program, 1, SOCKET_TYPES_ABOVE_RAW, no_protocol, ip);
+	unsigned netlink = bpf_if_one_of(program, 2, NETLINK, COUNT_OF(NETLINK), allow, no_protocol);
+	unsigned next = bpf_jump(program, BPF_JEQ, AF_NETLINK, netlink, no_family);
+	next = bpf_jump(program, BPF_JEQ, AF_INET6, ip, next);
+	next = bpf_jump(program, BPF_JEQ, AF_INET, ip, next);
+	bpf_jump(program, BPF_JEQ, AF_UNIX, allow, next);
+	return bpf_load_argument(program, 0);
 }
 
-static void write_broker_verdicts(struct program *program, unsigned labels[VERDICT_COUNT])
+static void write_broker_verdicts(struct bpf *program, unsigned labels[VERDICT_COUNT])
 {
 	static const uint32_t FAMILIES[] = { AF_INET, AF_INET6 };
 	static const uint32_t PROTOCOLS[] = { 0, IPPROTO_TCP, IPPROTO_UDP };
@@ -120,44 +73,44 @@ static void write_broker_verdicts(struct program *program, unsigned labels[VERDI
 	static const uint32_t CONTROLS[] = { F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_SETPIPE_SZ };
 
 	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
-	labels[VERDICT_ONLY_THREADS] = if_any_bit(program, 0, CLONE_THREAD, allow, forbid);
+	labels[VERDICT_ONLY_THREADS] = bpf_if_any_bit(program, 0, CLONE_THREAD, allow, forbid);
 	labels[VERDICT_ONLY_READING] =
-		if_any_bit(program, 2, O_ACCMODE | O_CREAT | O_TRUNC, forbid, allow);
+		bpf_if_any_bit(program, 2, O_ACCMODE | O_CREAT | O_TRUNC, forbid, allow);
 	labels[VERDICT_ONLY_FIONREAD] =
-		if_one_of(program, 1, &(uint32_t){ FIONREAD }, 1, allow, forbid);
+		bpf_if_one_of(program, 1, &(uint32_t){ FIONREAD }, 1, allow, forbid);
 	labels[VERDICT_ONLY_FLAGS] =
-		if_one_of(program, 1, CONTROLS, COUNT_OF(CONTROLS), allow, forbid);
-	unsigned ip = if_one_of(program, 2, PROTOCOLS, COUNT_OF(PROTOCOLS), allow, forbid);
-	ip = if_any_bit(program, 1, SOCKET_TYPES_ABOVE_RAW, forbid, ip);
+		bpf_if_one_of(program, 1, CONTROLS, COUNT_OF(CONTROLS), allow, forbid);
+	unsigned ip = bpf_if_one_of(program, 2, PROTOCOLS, COUNT_OF(PROTOCOLS), allow, forbid);
+	ip = bpf_if_any_bit(program, 1, SOCKET_TYPES_ABOVE_RAW, forbid, ip);
 	labels[VERDICT_ONLY_TCP_AND_UDP] =
-		if_one_of(program, 0, FAMILIES, COUNT_OF(FAMILIES), ip, forbid);
+		bpf_if_one_of(program, 0, FAMILIES, COUNT_OF(FAMILIES), ip, forbid);
 }
 
 /* A file's capabilities are an attribute of one of two sizes, and could take effect on the host. */
-static void write_sudo_verdicts(struct program *program, unsigned purpose, unsigned ask,
+static void write_sudo_verdicts(struct bpf *program, unsigned purpose, unsigned ask,
 				unsigned labels[VERDICT_COUNT])
 {
 	static const uint32_t SIZES[] = { XATTR_CAPS_SZ_2, XATTR_CAPS_SZ_3 };
 	unsigned allow = labels[VERDICT_ALLOW],
-		 unsupported = give(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
+		 unsupported = bpf_return(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
 	labels[VERDICT_SETXATTR] =
-		if_one_of(program, 3, SIZES, COUNT_OF(SIZES), unsupported, allow);
+		bpf_if_one_of(program, 3, SIZES, COUNT_OF(SIZES), unsupported, allow);
 	labels[VERDICT_SETNS] =
-		if_one_of(program, 1, &(uint32_t){ CLONE_NEWUSER }, 1, ask, labels[VERDICT_FORBID]);
+		bpf_if_one_of(program, 1, &(uint32_t){ CLONE_NEWUSER }, 1, ask, labels[VERDICT_FORBID]);
 	for (unsigned argument = 1; (purpose & FILTER_FOR_SUDO) && argument <= 2; argument++)
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
-			if_any_bit(program, argument, S_ISUID | S_ISGID, ask, allow);
+			bpf_if_any_bit(program, argument, S_ISUID | S_ISGID, ask, allow);
 }
 
 /* An id of -1 asks for no change. */
-static unsigned check_id(struct program *program, unsigned argument, uint32_t own, unsigned yes,
+static unsigned check_id(struct bpf *program, unsigned argument, uint32_t own, unsigned yes,
 			 unsigned no)
 {
-	return if_one_of(program, argument, (uint32_t[]){ UINT32_MAX, own }, 2, yes, no);
+	return bpf_if_one_of(program, argument, (uint32_t[]){ UINT32_MAX, own }, 2, yes, no);
 }
 
 /* For an id that a user namespace lacks, the kernel says EINVAL. Programs expect EPERM. */
-static void write_id_verdicts(struct program *program, unsigned labels[VERDICT_COUNT])
+static void write_id_verdicts(struct bpf *program, unsigned labels[VERDICT_COUNT])
 {
 	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
 	unsigned uids = allow, gids = allow;
@@ -175,15 +128,15 @@ static void write_id_verdicts(struct program *program, unsigned labels[VERDICT_C
 }
 
 /* The kernel reads both halves of this argument. */
-static unsigned check_fallocate_length(struct program *program, unsigned yes, unsigned no)
+static unsigned check_fallocate_length(struct bpf *program, unsigned yes, unsigned no)
 {
-	jump(program, BPF_JGE, FILTER_REFUSED_LENGTH, no, yes);
-	unsigned by_lower_half = load_argument(program, 3);
-	jump(program, BPF_JEQ, 0, by_lower_half, no);
-	return load(program, offsetof(struct seccomp_data, args[3]) + sizeof(uint32_t));
+	bpf_jump(program, BPF_JGE, FILTER_REFUSED_LENGTH, no, yes);
+	unsigned by_lower_half = bpf_load_argument(program, 3);
+	bpf_jump(program, BPF_JEQ, 0, by_lower_half, no);
+	return bpf_load(program, offsetof(struct seccomp_data, args[3]) + sizeof(uint32_t));
 }
 
-static void write_sandbox_verdicts(struct program *program, unsigned purpose,
+static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 				   unsigned labels[VERDICT_COUNT])
 {
 	/* Typing into a terminal, pasting on a console, and loading line disciplines. */
@@ -195,16 +148,16 @@ static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 					     UINT32_MAX };
 
 	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
-	labels[VERDICT_NO_NAMESPACES] = if_any_bit(program, 0, NAMESPACE_FLAGS, forbid, allow);
+	labels[VERDICT_NO_NAMESPACES] = bpf_if_any_bit(program, 0, NAMESPACE_FLAGS, forbid, allow);
 	for (unsigned argument = 1; argument <= 3; argument++)
 		labels[VERDICT_NO_SETID_IN_1 + argument - 1] =
-			if_any_bit(program, argument, S_ISUID | S_ISGID, forbid, allow);
+			bpf_if_any_bit(program, argument, S_ISUID | S_ISGID, forbid, allow);
 	/* Setgid is harmless on a folder, but only the supervisor can tell one from a file. */
-	unsigned ask = give(program, SECCOMP_RET_USER_NOTIF);
+	unsigned ask = bpf_return(program, SECCOMP_RET_USER_NOTIF);
 	for (unsigned argument = 1; argument <= 2; argument++)
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
-			if_any_bit(program, argument, S_ISUID, forbid,
-				   jump(program, BPF_JSET, S_ISGID, ask, allow));
+			bpf_if_any_bit(program, argument, S_ISUID, forbid,
+				   bpf_jump(program, BPF_JSET, S_ISGID, ask, allow));
 	write_id_verdicts(program, labels);
 	labels[VERDICT_SETNS] = forbid;
 	labels[VERDICT_SETXATTR] = allow;
@@ -216,24 +169,24 @@ static void write_sandbox_verdicts(struct program *program, unsigned purpose,
 	if (purpose & FILTER_FOR_ENGINE) {
 		labels[VERDICT_ONLY_ENGINES] = labels[VERDICT_SETNS] = allow;
 		labels[VERDICT_NO_NAMESPACES] =
-			if_any_bit(program, 0, CLONE_NEWCGROUP, forbid, allow);
+			bpf_if_any_bit(program, 0, CLONE_NEWCGROUP, forbid, allow);
 	}
 	labels[VERDICT_RENAME] = purpose & FILTER_FOR_OVERLAY ? ask : allow;
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =
-		if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);
+		bpf_if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);
 
 	unsigned other_ioctl = labels[VERDICT_FALLOCATE] = allow;
 	if (purpose & FILTER_FOR_DISK_LIMIT) {
-		unsigned unsupported = give(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
+		unsigned unsupported = bpf_return(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
 		unsigned by_length = check_fallocate_length(program, allow, unsupported);
 		labels[VERDICT_FALLOCATE] =
-			if_any_bit(program, 1, FALLOC_FL_PUNCH_HOLE, allow, by_length);
+			bpf_if_any_bit(program, 1, FALLOC_FL_PUNCH_HOLE, allow, by_length);
 		other_ioctl =
-			if_one_of(program, 1, RESERVING, COUNT_OF(RESERVING), unsupported, allow);
+			bpf_if_one_of(program, 1, RESERVING, COUNT_OF(RESERVING), unsupported, allow);
 	}
 	labels[VERDICT_IOCTL] =
-		if_one_of(program, 1, IOCTLS, COUNT_OF(IOCTLS), forbid, other_ioctl);
+		bpf_if_one_of(program, 1, IOCTLS, COUNT_OF(IOCTLS), forbid, other_ioctl);
 }
 
 static void look_up(const struct syscall_group *groups, uint32_t arch,
@@ -255,23 +208,23 @@ static void look_up(const struct syscall_group *groups, uint32_t arch,
 	}
 }
 
-static unsigned write_tree(struct program *program, const struct run *runs, size_t count)
+static unsigned write_tree(struct bpf *program, const struct run *runs, size_t count)
 {
 	if (count == 1)
 		return runs[0].label;
 	size_t half = count / 2;
 	unsigned upper = write_tree(program, runs + half, count - half);
 	unsigned lower = write_tree(program, runs, half);
-	return jump(program, BPF_JGE, runs[half].first, upper, lower);
+	return bpf_jump(program, BPF_JGE, runs[half].first, upper, lower);
 }
 
 static void print_filter(const char *name, uint32_t arch, unsigned purpose)
 {
-	struct program program = { 0 };
+	struct bpf program = { 0 };
 	unsigned labels[VERDICT_COUNT] = { 0 };
-	labels[VERDICT_ALLOW] = give(&program, SECCOMP_RET_ALLOW);
-	labels[VERDICT_FORBID] = give(&program, SECCOMP_RET_ERRNO | EPERM);
-	labels[VERDICT_UNKNOWN] = give(&program, SECCOMP_RET_ERRNO | ENOSYS);
+	labels[VERDICT_ALLOW] = bpf_return(&program, SECCOMP_RET_ALLOW);
+	labels[VERDICT_FORBID] = bpf_return(&program, SECCOMP_RET_ERRNO | EPERM);
+	labels[VERDICT_UNKNOWN] = bpf_return(&program, SECCOMP_RET_ERRNO | ENOSYS);
 	if (purpose == FILTER_FOR_BROKER)
 		write_broker_verdicts(&program, labels);
 	else
@@ -287,13 +240,16 @@ static void print_filter(const char *name, uint32_t arch, unsigned purpose)
 			runs[count++] = (struct run){ number, labels[verdicts[number]] };
 
 	write_tree(&program, runs, count);
-	unsigned native = load(&program, offsetof(struct seccomp_data, nr));
-	jump(&program, BPF_JEQ, arch, native, labels[VERDICT_UNKNOWN]);
-	load(&program, offsetof(struct seccomp_data, arch));
+	unsigned native = bpf_load(&program, offsetof(struct seccomp_data, nr));
+	bpf_jump(&program, BPF_JEQ, arch, native, labels[VERDICT_UNKNOWN]);
+	bpf_load(&program, offsetof(struct seccomp_data, arch));
 
 	printf("static const struct sock_filter FILTER_%s_%u[] = {\n", name, purpose);
-	while (program.size > 0) {
-		struct sock_filter step = program.reversed[--program.size];
+	const struct sock_fprog filter = bpf_finish(&program);
+	if (filter.len == 0)
+		stop("the filter is too long", "");
+	for (size_t i = 0; i < filter.len; i++) {
+		struct sock_filter step = filter.filter[i];
 		printf("\t{ 0x%02x, %u, %u, 0x%x },\n", step.code, step.jt, step.jf, step.k);
 	}
 	printf("};\n");

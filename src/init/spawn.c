@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/channel.h"
+#include "init/messages.h"
 #include "base/fd.h"
 #include "init/init.h"
 
@@ -91,6 +91,6 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 	/* Only a process outside the namespace may map ids other than its own. */
 	if (identity_map(spec->identity, init->pid, err) < 0)
 		return err->code;
-	channel_tell(init->channel_fd, MESSAGE_MAPPED, 0);
+	init_send(init->channel_fd, (struct init_message){ TO_INIT_IDS_MAPPED });
 	return 0;
 }

@@ -59,7 +59,7 @@ static struct layout copy_layout(struct shared_writer *writer, struct layout lay
 						  : copy_string(writer, steps[i].text);
 		steps[i].layer = copy_string(writer, steps[i].layer);
 		steps[i].lowers = steps[i].lowers ? copy_list(writer, steps[i].lowers) : NULL;
-		steps[i].origin = NULL;
+		steps[i].origin.label = NULL;
 	}
 	layout.steps = steps;
 	return layout;

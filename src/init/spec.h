@@ -4,6 +4,7 @@
 #include "init/identity.h"
 #include "init/layout.h"
 #include "init/session.h"
+#include "base/debug.h"
 
 #define SPEC_HOSTNAME "hutch"
 
@@ -16,6 +17,7 @@ struct spec {
 	unsigned disk_filter;       /* the FILTER_FOR_ bits that the disk's bound needs */
 	bool counts_memory;
 	bool has_guest;
+	struct debug_log debug;
 };
 
 struct init_config {

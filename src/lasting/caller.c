@@ -84,71 +84,72 @@ static int send_request(struct caller *caller, const struct policy *policy, stru
 			 &session, err) < 0)
 		return err->code;
 
-	struct message request = message_new(MESSAGE_EXEC, CONTROL_VERSION);
-	memcpy(request.error.text, &session, sizeof(session));
-	memcpy(&request.fds[EXEC_STREAMS], session.streams, sizeof(session.streams));
-	AUTO_CLOSE int lists_fd = request.fds[EXEC_LISTS] = write_lists(caller, policy);
-	int status = lists_fd < 0 ? lists_fd : channel_send(caller->server_fd, &request);
+	AUTO_CLOSE int lists_fd = write_lists(caller, policy);
+	struct exec_message request = { .lists_fd = lists_fd, .channel_fd = -1, .session = session };
+	memcpy(request.streams, session.streams, sizeof(session.streams));
+	int status = lists_fd < 0 ? lists_fd : server_send(caller->server_fd, (struct server_message){ TO_SERVER_EXEC, .exec = request });
 	streams_close_theirs(&caller->streams);
 	return status < 0 && status != -EPIPE ? fail(err, status, "send the command to the sandbox")
 					      : 0;
 }
 
+static void send_signal(const struct caller *caller, int signal)
+{
+	server_send(caller->server_fd, (struct server_message){ TO_SERVER_SIGNAL, .signal = { signal } });
+}
+
 /* Only the command stops. The server goes on guarding the sandbox. */
 static void suspend(struct caller *caller, bool whole_job)
 {
-	channel_tell(caller->server_fd, MESSAGE_SIGNAL, SIGSTOP);
+	send_signal(caller, SIGSTOP);
 	terminal_drain(&caller->terminal);
 	terminal_release(&caller->terminal);
 	signals_stop_self(whole_job);
 	terminal_recheck(&caller->terminal);
 	terminal_resize(&caller->terminal);
-	channel_tell(caller->server_fd, MESSAGE_SIGNAL, SIGCONT);
+	send_signal(caller, SIGCONT);
 }
 
-static void on_ready(struct caller *caller, struct message *message)
+static void on_started(struct caller *caller, struct command_started_message started)
 {
-	struct output_limits limits;
-	memcpy(&limits, message->error.text, sizeof(limits));
-	caller->streams.bytes_per_second = limits.bytes_per_second;
-	caller->output_bytes_max = limits.bytes == LIMIT_DEFAULT ? LIMIT_NONE : limits.bytes;
-	for (int fd = STDOUT_FILENO; limits.bytes != LIMIT_NONE && fd <= STDERR_FILENO; fd++) {
+	caller->streams.bytes_per_second = started.bytes_per_second;
+	caller->output_bytes_max = started.bytes == LIMIT_DEFAULT ? LIMIT_NONE : started.bytes;
+	for (int fd = STDOUT_FILENO; started.bytes != LIMIT_NONE && fd <= STDERR_FILENO; fd++) {
 		struct disk_space space;
 		if (caller->streams.is_file[fd] && disk_space(fd, &space) == 0)
 			caller->reserves[fd] = disk_reserve_bytes(&space);
 	}
 	caller->result->started = true;
-	caller->master_fd = take_fd(&message->fds[READY_TERMINAL]);
+	caller->master_fd = started.terminal_fd;
 	terminal_attach(&caller->terminal, caller->master_fd);
 }
 
 /* Returns 1 when the command is over. */
 static int on_message(struct caller *caller, struct error *err)
 {
-	struct message message;
-	int status = control_ask(caller->layer, caller->server_fd, NULL, &message, err);
+	struct server_message message;
+	int status = control_ask(caller->layer, caller->server_fd, NULL, CLIENT_AWAITS_COMMAND, &message, err);
+	if (status == -ECONNREFUSED)
+		return caller->result->started ? refuse(err, "the sandbox was killed") : control_explain_silence(caller->layer, err);
 	if (status < 0)
-		return status == -ECONNREFUSED && caller->result->started
-			       ? refuse(err, "the sandbox was killed")
-			       : status;
-	if (message.kind == MESSAGE_READY) {
-		on_ready(caller, &message);
-	} else if (message.kind == MESSAGE_STOPPED && caller->terminal.saw_suspend_key) {
+		return status;
+
+	if (message.kind == FROM_SERVER_STARTED) {
+		on_started(caller, message.started);
+	} else if (message.kind == FROM_SERVER_STOPPED && caller->terminal.saw_suspend_key) {
 		suspend(caller, true);
-	} else if (message.kind == MESSAGE_STOPPED && message.value == SIGTSTP &&
-		   caller->master_fd >= 0) {
-		channel_tell(caller->server_fd, MESSAGE_SIGNAL, SIGCONT);
-	} else if (message.kind == MESSAGE_NEWS &&
-		   (!message.value || terminal_shows_lines(&caller->terminal))) {
+	} else if (message.kind == FROM_SERVER_STOPPED && message.signal.number == SIGTSTP && caller->master_fd >= 0) {
+		send_signal(caller, SIGCONT);
+	} else if (message.kind == FROM_SERVER_NOTICE && (!message.notice.is_minor || terminal_shows_lines(&caller->terminal))) {
 		terminal_release(&caller->terminal);
-		caller->notice(message.error.text);
-	} else if (message.kind == MESSAGE_EXITED) {
-		caller->ending.wait_status = message.value;
-		status = result_read(caller->result, message.fds[CONTROL_LISTS]);
-		status = status < 0 ? fail(err, status, "read how the command ended") : 1;
+		caller->notice(message.notice.text);
+	} else if (message.kind == FROM_SERVER_RESULT) {
+		caller->ending.wait_status = message.result.wait_status;
+		status = result_read(caller->result, message.result.result_fd);
+		server_close_fds(&message);
+		return status < 0 ? fail(err, status, "read how the command ended") : 1;
 	}
-	message_close_fds(&message);
-	return status;
+	return 0;
 }
 
 static void on_signal(struct caller *caller, int signal)
@@ -158,9 +159,9 @@ static void on_signal(struct caller *caller, int signal)
 	else if (signal == SIGTSTP)
 		suspend(caller, false);
 	else if (signal == SIGNAL_CANCEL)
-		channel_tell(caller->server_fd, MESSAGE_END_EXEC, 0);
+		server_send(caller->server_fd, (struct server_message){ TO_SERVER_CANCEL });
 	else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2)
-		channel_tell(caller->server_fd, MESSAGE_SIGNAL, signal);
+		send_signal(caller, signal);
 	if (signal_asks_to_end(signal))
 		caller->ending.cancelled_by = signal == SIGNAL_CANCEL ? SIGKILL : signal;
 }
@@ -181,7 +182,7 @@ static void check_output(struct caller *caller)
 	if (caller->lost_reserve_bytes == 0 && bytes <= caller->output_bytes_max)
 		return;
 	caller->is_over_limit = true;
-	channel_tell(caller->server_fd, MESSAGE_END_EXEC, 0);
+	server_send(caller->server_fd, (struct server_message){ TO_SERVER_CANCEL });
 }
 
 /* Until the command has started, we don't know the limits on its output. */
@@ -217,10 +218,8 @@ static void conclude(struct caller *caller, bool has_status)
 	streams_drain(&caller->streams);
 	caller->terminal.reads_left = LAST_READS;
 	terminal_finish(&caller->terminal, caller->signal_fd);
-	struct message leftovers = message_new(MESSAGE_LEFTOVERS, 0);
-	leftovers.fds[0] = caller->streams.our_ends[STDOUT_FILENO];
-	leftovers.fds[1] = caller->streams.our_ends[STDERR_FILENO];
-	channel_send(caller->server_fd, &leftovers);
+	const int *ends = caller->streams.our_ends;
+	server_send(caller->server_fd, (struct server_message){ TO_SERVER_LEFTOVERS, .leftovers = { ends[STDOUT_FILENO], ends[STDERR_FILENO] } });
 
 	check_output(caller);
 	if (caller->lost_reserve_bytes > 0 && !result->message)

@@ -34,26 +34,23 @@ void client_free(struct client *client)
 	free(client);
 }
 
-void client_answer(const struct client *client, const struct message *message)
+void client_answer(const struct client *client, struct server_message message)
 {
-	if (channel_send(client->caller.fd, message) < 0)
+	if (server_send(client->caller.fd, message) < 0)
 		shutdown(client->caller.fd, SHUT_RDWR);
 }
 
 void client_refuse(struct client *client, const struct error *err)
 {
-	struct message failed = message_new(MESSAGE_FAILED, 0);
-	failed.error = *err;
-	client_answer(client, &failed);
+	client_answer(client, (struct server_message){ FROM_SERVER_FAILED, .failed = { *err } });
 	client->state = CLIENT_DONE;
 }
 
-void client_tell_result(struct client *client, int value, const struct result *result)
+void client_tell_result(struct client *client, int wait_status, const struct result *result)
 {
-	struct message message = message_new(MESSAGE_EXITED, value);
-	message.fds[CONTROL_LISTS] = result_write(result);
-	client_answer(client, &message);
-	message_close_fds(&message);
+	AUTO_CLOSE int fd = result_write(result);
+	client_answer(client,
+		      (struct server_message){ FROM_SERVER_RESULT, .result = { fd, wait_status } });
 	client->state = CLIENT_DONE;
 }
 
@@ -87,28 +84,28 @@ static void accept_client(struct server *server)
 		client_free(client);
 }
 
-static int lend(struct server *server, struct client *client, struct error *err)
+static int open_files(struct server *server, struct client *client, struct error *err)
 {
 	int status = refresh(server, &client->result, err);
-	watching_drop(&server->supervisor.watching);
+	watcher_client_drop(&server->supervisor.watcher);
 	if (status < 0)
 		return status;
-	const struct plan *plan = &server->supervisor.plan;
-	struct strings parts[LENT_PART_COUNT] = {
-		[LENT_WRITABLE] = plan->writable,
-		[LENT_HOME] = { (const char *[]){ plan->real_home }, 1 },
-		[LENT_DIRECTORY] = { (const char *[]){ plan->workspace ?: plan->directory }, 1 },
+	const struct plan *plan = server->supervisor.plan;
+	struct strings parts[FILES_PART_COUNT] = {
+		[FILES_WRITABLE] = plan->writable,
+		[FILES_HOME] = { (const char *[]){ plan->host.real_home }, 1 },
+		[FILES_DIRECTORY] = { (const char *[]){ plan->workspace ?: plan->directory }, 1 },
 	};
-	if (plan->policy->tier == TIER_VM && plan->policy->sudo)
-		parts[LENT_GUEST_MOUNTS] = plan->guest.lists[GUEST_MOUNTS];
-	struct message answer = message_new(MESSAGE_READY, 0);
-	AUTO_CLOSE int fd = answer.fds[CONTROL_LISTS] = lists_write(parts, LENT_PART_COUNT);
-	static const enum ready_fd LENT[] = { READY_ROOT, READY_USER_NAMESPACE,
-					      READY_MOUNT_NAMESPACE };
-	for (size_t i = 0; i < COUNT_OF(LENT); i++)
-		answer.fds[LENT[i]] = server->supervisor.handles[LENT[i]];
-	memcpy(answer.error.text, &plan->identity, sizeof(plan->identity));
-	status = fd < 0 ? fd : channel_send(client->caller.fd, &answer);
+	parts[FILES_GUEST_MOUNTS] = plan->tier.disk_mounts;
+	AUTO_CLOSE int fd = lists_write(parts, FILES_PART_COUNT);
+	const struct handles *own = &server->supervisor.handles;
+	struct files_message files = { HANDLES_NONE, fd, plan->identity };
+	files.handles.root_fd = own->root_fd;
+	files.handles.user_namespace_fd = own->user_namespace_fd;
+	files.handles.mount_namespace_fd = own->mount_namespace_fd;
+	status = fd < 0 ? fd
+			: server_send(client->caller.fd,
+				      (struct server_message){ FROM_SERVER_FILES, .files = files });
 	client->state = CLIENT_DONE;
 	return status < 0 ? fail(err, status, "open the sandbox's files") : 0;
 }
@@ -124,9 +121,8 @@ static void pause_for(struct server *server, struct client *client)
 		clock_sleep_ms(SETTLE_MS);
 		findings_collect(server, false, WATCHER_RECORD, NULL);
 	}
-	struct message ready = message_new(MESSAGE_READY, 0);
-	ready.fds[0] = server->layer->fd;
-	client_answer(client, &ready);
+	client_answer(client,
+		      (struct server_message){ FROM_SERVER_LOCK, .lock = { server->layer->fd } });
 }
 
 /* The pause doesn't count toward a command's time, nor end its Ctrl-Z. */
@@ -140,7 +136,7 @@ static void resume(struct server *server)
 	{
 		client->due_ms += client->due_ms > 0 ? clock_now_ms() - server->held_at_ms : 0;
 		if (client->is_suspended)
-			channel_tell(client->reaper.fd, MESSAGE_SIGNAL, SIGSTOP);
+			init_send_signal(client->reaper.fd, TO_INIT_SIGNAL, SIGSTOP);
 	}
 }
 
@@ -149,27 +145,23 @@ static void stop_for(struct server *server, struct client *client, enum client_s
 	client->state = state;
 	LIST_FOREACH(client, &server->clients, link)
 	if (client->state == CLIENT_RUNNING)
-		channel_tell(client->reaper.fd, MESSAGE_HANG_UP, 0);
+		init_send(client->reaper.fd, (struct init_message){ TO_REAPER_HANG_UP });
 	supervisor_stop(&server->supervisor, SUPERVISOR_STOP_GRACE_MS);
 }
 
-static int take_request(struct server *server, struct client *client, struct message *request,
-			struct error *err)
+static int take_request(struct server *server, struct client *client,
+			const struct server_message *request, struct error *err)
 {
 	const char *name = server->layer->name;
 	if (!is_user(client->caller.fd))
 		return refuse(
 			err, "the sandbox '%s' takes no requests from another sandbox or container",
 			name);
-	if (request->value != CONTROL_VERSION)
-		return refuse(err,
-			      "another version of hutch started '%s'. Stop it, and start it again",
-			      name);
-	if (server->supervisor.is_held && request->kind != MESSAGE_STOP)
+	if (server->supervisor.lasting.is_held && request->kind != TO_SERVER_STOP)
 		return refuse(err,
 			      "the sandbox '%s' is being copied. Try again when that has ended",
 			      name);
-	if (request->kind == MESSAGE_STOP) {
+	if (request->kind == TO_SERVER_STOP) {
 		stop_for(server, client, CLIENT_STOPPING);
 		return 0;
 	}
@@ -177,18 +169,19 @@ static int take_request(struct server *server, struct client *client, struct mes
 		return refuse(err, "the sandbox '%s' is stopping", name);
 
 	switch (request->kind) {
-	case MESSAGE_EXEC:
-		return execs_start(server, client, request, err);
-	case MESSAGE_UPDATE:
+	case TO_SERVER_EXEC:
+		return execs_start(server, client, request->exec, err);
+	case TO_SERVER_UPDATE:
 		client->state = CLIENT_DONE;
-		return update_running(server, request->fds[CONTROL_LISTS], err)
-			       ?: channel_tell(client->caller.fd, MESSAGE_READY, 0);
-	case MESSAGE_LEND:
-		return lend(server, client, err);
-	case MESSAGE_PAUSE:
+		return update_running(server, request->update.lists_fd, err)
+			       ?: server_send(client->caller.fd,
+					      (struct server_message){ FROM_SERVER_DONE });
+	case TO_SERVER_OPEN_FILES:
+		return open_files(server, client, err);
+	case TO_SERVER_PAUSE:
 		pause_for(server, client);
 		return 0;
-	case MESSAGE_YIELD:
+	case TO_SERVER_YIELD:
 		stop_for(server, client, CLIENT_YIELDING);
 		return 0;
 	default:
@@ -201,7 +194,7 @@ static void lose_caller(struct server *server, struct client *client)
 {
 	if (client->state == CLIENT_PAUSING) {
 		resume(server);
-		channel_tell(client->caller.fd, MESSAGE_READY, 0);
+		server_send(client->caller.fd, (struct server_message){ FROM_SERVER_DONE });
 	}
 	if (client->state == CLIENT_RUNNING) {
 		result_end(&client->result, OUTCOME_CANCELLED, "its caller has gone");
@@ -212,22 +205,29 @@ static void lose_caller(struct server *server, struct client *client)
 
 static void hear_caller(struct server *server, struct client *client)
 {
-	struct message message;
+	struct server_message message;
 	struct error err = { 0 };
-	if (channel_receive(client->caller.fd, &message) < 0) {
+	bool is_new = client->state == CLIENT_NEW;
+	if (server_receive(client->caller.fd, is_new ? SERVER_AWAITS_REQUEST : SERVER_HAS_REQUEST,
+			   &message) < 0) {
 		lose_caller(server, client);
 		return;
 	}
-	if (message.kind == MESSAGE_SIGNAL &&
-	    (message.value == SIGSTOP || message.value == SIGCONT))
-		client->is_suspended = message.value == SIGSTOP;
-	if (client->state == CLIENT_NEW && take_request(server, client, &message, &err) < 0)
+
+	if (is_new && take_request(server, client, &message, &err) < 0) {
 		client_refuse(client, &err);
-	else if (message.kind == MESSAGE_SIGNAL || message.kind == MESSAGE_LEFTOVERS)
-		channel_send(client->reaper.fd, &message);
-	else if (message.kind == MESSAGE_END_EXEC && client->state == CLIENT_RUNNING)
+	} else if (message.kind == TO_SERVER_SIGNAL) {
+		if (message.signal.number == SIGSTOP || message.signal.number == SIGCONT)
+			client->is_suspended = message.signal.number == SIGSTOP;
+		init_send_signal(client->reaper.fd, TO_INIT_SIGNAL, message.signal.number);
+	} else if (message.kind == TO_SERVER_LEFTOVERS) {
+		init_send(client->reaper.fd,
+			  (struct init_message){ TO_REAPER_LEFTOVERS,
+						 .leftovers = message.leftovers });
+	} else if (message.kind == TO_SERVER_CANCEL && client->state == CLIENT_RUNNING) {
 		execs_sweep(server, client);
-	message_close_fds(&message);
+	}
+	server_close_fds(&message);
 }
 
 void clients_serve(struct server *server)

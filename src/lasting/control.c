@@ -55,17 +55,24 @@ bool control_is_running(const struct layer *layer)
 	return fd >= 0;
 }
 
-int control_ask(const struct layer *layer, int fd, const struct message *message,
-		struct message *answer, struct error *err)
+/* A server drops a request that it can't read. */
+int control_explain_silence(const struct layer *layer, struct error *err)
 {
-	*answer = message_new(MESSAGE_FAILED, 0);
-	int status = message ? channel_send(fd, message) : 0;
+	if (!control_is_running(layer))
+		return refuse_stopped(layer, err);
+	return refuse(err, "the sandbox '%s' gave no answer. If another version of hutch started it, stop it, and start it again", layer->name);
+}
+
+int control_ask(const struct layer *layer, int fd, const struct server_message *request, enum server_phase phase, struct server_message *answer, struct error *err)
+{
+	int status = request ? server_send(fd, *request) : 0;
 	if (status >= 0 || status == -EPIPE || status == -ECONNRESET)
-		status = channel_receive(fd, answer);
+		status = server_receive(fd, phase, answer);
+	if (status == -EPIPE)
+		return request ? control_explain_silence(layer, err) : refuse_stopped(layer, err);
 	if (status < 0)
-		return status == -EPIPE ? refuse_stopped(layer, err)
-					: fail(err, status, "reach the sandbox '%s'", layer->name);
-	return answer->kind == MESSAGE_FAILED ? refuse(err, "%s", answer->error.text) : 0;
+		return fail(err, status, "reach the sandbox '%s'", layer->name);
+	return answer->kind == FROM_SERVER_FAILED ? refuse(err, "%s", answer->failed.error.text) : 0;
 }
 
 /* A server of any version stops on SIGTERM. */
@@ -78,11 +85,11 @@ int control_stop(const struct layer *layer, struct result *result, struct error 
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &server, &(socklen_t){ sizeof(server) });
 	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, server.pid, 0);
 
-	struct message request = message_new(MESSAGE_STOP, CONTROL_VERSION), answer;
-	int status = control_ask(layer, fd, &request, &answer, err);
+	struct server_message answer;
+	int status = control_ask(layer, fd, &(struct server_message){ TO_SERVER_STOP }, CLIENT_AWAITS_RESULT, &answer, err);
 	if (status == 0) {
-		result_read(result, answer.fds[CONTROL_LISTS]);
-		message_close_fds(&answer);
+		result_read(result, answer.result.result_fd);
+		server_close_fds(&answer);
 	} else if (syscall(SYS_pidfd_send_signal, pidfd, SIGTERM, NULL, 0) < 0 &&
 		   status != -ECONNREFUSED) {
 		return status;
@@ -95,14 +102,12 @@ int control_stop(const struct layer *layer, struct result *result, struct error 
 int control_borrow(struct layer *layer, bool must_stop, struct error *err)
 {
 	AUTO_CLOSE int fd = control_connect(layer, err);
-	struct message request = message_new(must_stop ? MESSAGE_YIELD : MESSAGE_PAUSE,
-					     CONTROL_VERSION),
-		       answer;
-	if (fd < 0 || control_ask(layer, fd, &request, &answer, err) < 0)
+	struct server_message request = { must_stop ? TO_SERVER_YIELD : TO_SERVER_PAUSE }, answer = { 0 };
+	if (fd < 0 || control_ask(layer, fd, &request, CLIENT_AWAITS_LOCK, &answer, err) < 0)
 		return err->code;
-	if (answer.fds[0] >= 0) {
+	if (answer.lock.layer_fd >= 0) {
 		close_fd(&layer->fd);
-		layer->fd = answer.fds[0];
+		layer->fd = answer.lock.layer_fd;
 	}
 	return take_fd(&fd);
 }
@@ -118,7 +123,7 @@ int control_give_back(const struct layer *layer, int *fd, struct error *err)
 	if (taken < 0)
 		return 0;
 	shutdown(taken, SHUT_WR);
-	return control_ask(layer, taken, NULL, &(struct message){ 0 }, err) < 0
+	return control_ask(layer, taken, NULL, CLIENT_AWAITS_DONE, &(struct server_message){ 0 }, err) < 0
 		       ? error_prefix(err, "the sandbox '%s' did not go on afterwards", layer->name)
 		       : 0;
 }

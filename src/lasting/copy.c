@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <signal.h>
-#include <sys/mman.h>
+
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
+
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -17,6 +17,7 @@
 #include "lasting/copy_stream.h"
 #include "policy/paths.h"
 #include "tiers/guest/config.h"
+#include "base/helper.h"
 
 /* One end of the copy. */
 struct side {
@@ -118,7 +119,8 @@ struct transfer {
 	struct side inside, outside;
 	bool goes_in;
 	const char *name;
-	struct message lent;
+	struct files_message files;
+	int ends[2]; /* of the channel between the halves: outside, and inside */
 };
 
 static int do_half(const struct transfer *transfer, bool is_inside, int channel_fd,
@@ -127,68 +129,67 @@ static int do_half(const struct transfer *transfer, bool is_inside, int channel_
 	struct side side = is_inside ? transfer->inside : transfer->outside;
 	AUTO_CLOSE int own_fds = open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH), fd = channel_fd;
 	side.own_fds = own_fds;
-	struct identity identity;
-	memcpy(&identity, transfer->lent.error.text, sizeof(identity));
-	if (is_inside && notify_imitate(transfer->lent.fds, &identity) < 0)
+	
+	if (is_inside && notify_imitate(&transfer->files.handles, &transfer->files.identity) < 0)
 		return fail(err, -EPERM, "enter the sandbox");
 	return is_inside == transfer->goes_in ? receive_at(&side, transfer->name, fd, err)
 					      : send_from(&side, fd, err);
 }
 
-/* When one half fails, the other finds only that the channel has closed. */
-static int cross(const struct transfer *transfer, struct error *err)
+static int do_inner_half(void *context, struct error *err)
 {
-	struct {
-		int status;
-		struct error error;
-	} *inner = mmap(NULL, sizeof(*inner), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
-			-1, 0);
-	int ends[2];
-	if (inner == MAP_FAILED || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+	const struct transfer *transfer = context;
+	close(transfer->ends[0]);
+	return do_half(transfer, true, transfer->ends[1], err);
+}
+
+/* When one half fails, the other finds only that the channel has closed. */
+static int cross(struct transfer *transfer, struct error *err)
+{
+	struct helper inner = { do_inner_half, transfer };
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, transfer->ends) < 0)
 		return fail(err, -errno, "start the copy");
-	inner->status = refuse(&inner->error, "the process that copies in the sandbox was killed");
-	pid_t child = fork();
-	if (child == 0) {
-		close(ends[0]);
-		inner->status = do_half(transfer, true, ends[1], &inner->error);
-		_exit(0);
+	int status = helper_start(&inner, err);
+	close(transfer->ends[1]);
+	if (status < 0) {
+		close(transfer->ends[0]);
+		return status;
 	}
-	close(ends[1]);
-	int status = do_half(transfer, false, ends[0], err);
-	while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
-		continue;
-	if (inner->status != 0 && (status == -EPIPE || status == -ECONNRESET || status == 0 ||
-				   (status > 0 && inner->status < 0))) {
-		status = inner->status;
-		*err = inner->error;
-	}
-	munmap(inner, sizeof(*inner));
-	return status;
+	status = do_half(transfer, false, transfer->ends[0], err);
+
+	struct error inner_error;
+	int inner_status = helper_wait(&inner, &inner_error);
+	bool has_cause = status < 0 && status != -EPIPE && status != -ECONNRESET;
+	if (inner_status == 0 || has_cause || (status > 0 && inner_status > 0))
+		return status;
+	*err = inner_error;
+	return inner_status;
 }
 
 int lasting_copy(const struct layer *layer, const char *inside, const char *outside, bool goes_in,
 		 struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct strings parts[LENT_PART_COUNT] = { 0 };
-	struct transfer transfer = { { &pool, .guest_mounts = &parts[LENT_GUEST_MOUNTS] },
-				     { &pool, .writable = &parts[LENT_WRITABLE] },
+	struct strings parts[FILES_PART_COUNT] = { 0 };
+	struct transfer transfer = { { &pool, .guest_mounts = &parts[FILES_GUEST_MOUNTS] },
+				     { &pool, .writable = &parts[FILES_WRITABLE] },
 				     goes_in };
-	struct message request = message_new(MESSAGE_LEND, CONTROL_VERSION);
+	struct server_message request = { TO_SERVER_OPEN_FILES }, answer = { 0 };
 	AUTO_CLOSE int fd = control_connect(layer, err);
 	if (fd < 0 || paths_absolute(&pool, outside, &transfer.outside.path, err) < 0 ||
-	    control_ask(layer, fd, &request, &transfer.lent, err) < 0)
+	    control_ask(layer, fd, &request, CLIENT_AWAITS_FILES, &answer, err) < 0)
 		return err->code;
-	int status = lists_read(&pool, transfer.lent.fds[CONTROL_LISTS], parts, LENT_PART_COUNT);
+transfer.files = answer.files;
+	int status = lists_read(&pool, answer.files.lists_fd, parts, FILES_PART_COUNT);
 	if (status == 0) {
 		bool is_in_home = same(inside, "~") || after_prefix(inside, "~/");
 		transfer.inside.path = path_join(
-			&pool, strings_first(&parts[is_in_home ? LENT_HOME : LENT_DIRECTORY]),
+			&pool, strings_first(&parts[is_in_home ? FILES_HOME : FILES_DIRECTORY]),
 			is_in_home ? inside + 1 + strspn(inside + 1, "/") : inside);
 		transfer.name = goes_in ? name_of(&pool, outside, transfer.outside.path)
 					: name_of(&pool, inside, transfer.inside.path);
 	}
 	status = status < 0 ? fail(err, status, "hear from the sandbox") : cross(&transfer, err);
-	message_close_fds(&transfer.lent);
+	server_close_fds(&answer);
 	return status;
 }

@@ -13,19 +13,46 @@
 #define RISKS_BYTES_MAX 600
 #define UNSIZED_BYTES_MAX (16 * MIB)
 
+enum copy_message_kind {
+	COPY_ENTRY,
+	COPY_END_OF_FOLDER,
+	COPY_FAILED,
+};
+
+enum copy_phase {
+	COPY_AT_TOP = 1 << 0,
+	COPY_IN_FOLDER = 1 << 1,
+};
+
+struct entry_message {
+	int fd;
+	char name[NAME_MAX + 1];
+};
+
+struct copy_message {
+	enum copy_message_kind kind;
+	MESSAGE_BODY union {
+		struct entry_message entry;
+		struct error failure;
+	};
+};
+
+static const struct message_rule RULES[] = {
+	[COPY_ENTRY] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(entry_message, 1), MESSAGE_TEXT(entry_message, name) },
+	[COPY_END_OF_FOLDER] = { COPY_IN_FOLDER },
+	[COPY_FAILED] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(error, 0), MESSAGE_TEXT(error, text) },
+};
+static const struct protocol PROTOCOL = { RULES, COUNT_OF(RULES), sizeof(struct copy_message) };
+
 struct sender {
 	int channel_fd, own_fds;
 	const char *passed_over; /* the first entry of another kind; or NULL */
 	struct pool pool;
 };
 
-static int tell(const struct sender *sender, enum message_kind kind, const char *name, int fd,
-		struct error *err)
+static int tell(const struct sender *sender, struct copy_message message, struct error *err)
 {
-	struct message message = message_new(kind, 0);
-	snprintf(message.error.text, sizeof(message.error.text), "%s", name);
-	message.fds[0] = fd;
-	int status = channel_send_within(sender->channel_fd, &message, -1);
+	int status = channel_send(sender->channel_fd, &PROTOCOL, &message, -1);
 	return status < 0 ? fail(err, status, "pass a file on") : 0;
 }
 
@@ -54,14 +81,18 @@ static int send_entry(struct sender *sender, int fd, const char *path, int depth
 							 : 0;
 	if (status < 0)
 		return fail(err, status, "read %.600s", path);
-	status = tell(sender, MESSAGE_ENTRY, path_name(path), opened < 0 ? fd : opened, err);
+	struct entry_message entry = { opened < 0 ? fd : opened };
+snprintf(entry.name, sizeof(entry.name), "%s", path_name(path));
+status = tell(sender, (struct copy_message){ COPY_ENTRY, .entry = entry }, err);
 	for (size_t i = 0; status == 0 && i < names.count; i++) {
 		AUTO_CLOSE int child_fd = open_exact(fd, names.items[i], O_PATH | O_NOFOLLOW);
 		if (child_fd != -ENOENT)
 			status = send_entry(sender, child_fd,
 					    path_join(&pool, path, names.items[i]), depth + 1, err);
 	}
-	return status ?: S_ISDIR(st.st_mode) ? tell(sender, MESSAGE_FINISHED, "", -1, err) : 0;
+	if (status < 0 || !S_ISDIR(st.st_mode))
+return status;
+return tell(sender, (struct copy_message){ COPY_END_OF_FOLDER }, err);
 }
 
 int copy_stream_send(int channel_fd, int own_fds, int fd, const char *path, struct error *err)
@@ -69,7 +100,7 @@ int copy_stream_send(int channel_fd, int own_fds, int fd, const char *path, stru
 	struct sender sender = { channel_fd, own_fds };
 	int status = send_entry(&sender, fd, path, 0, err);
 	if (status < 0)
-		tell(&sender, MESSAGE_FAILED, err->text, -1, &(struct error){ 0 });
+		tell(&sender, (struct copy_message){ COPY_FAILED, .failure = *err }, &(struct error){ 0 });
 	else if (sender.passed_over)
 		refuse(err, "sockets, pipes and devices were not copied, such as %.600s",
 		       sender.passed_over);
@@ -170,18 +201,18 @@ static bool is_worth_naming(struct pool *pool, const char *path, const struct st
 static int receive_entry(struct receiver *receiver, int folder_fd, const char *name,
 			 const char *path, struct error *err)
 {
-	struct message message;
-	int status = channel_receive(receiver->channel_fd, &message);
+	struct copy_message message;
+	int status = channel_receive(receiver->channel_fd, &PROTOCOL, name ? COPY_AT_TOP : COPY_IN_FOLDER, &message);
 	if (status < 0)
 		return fail(err, status, "receive %.600s", path);
-	if (message.kind != MESSAGE_ENTRY)
-		return message.kind == MESSAGE_FINISHED ? 1 : refuse(err, "%s", message.error.text);
+	if (message.kind != COPY_ENTRY)
+		return message.kind == COPY_END_OF_FOLDER ? 1 : refuse(err, "%s", message.failure.text);
 
 	AUTO_POOL struct pool pool = { 0 };
-	AUTO_CLOSE int fd = message.fds[0];
+	AUTO_CLOSE int fd = message.entry.fd;
 	struct stat st;
-	path = name ? path : path_join(&pool, path, message.error.text);
-	name = name ?: message.error.text;
+	path = name ? path : path_join(&pool, path, message.entry.name);
+	name = name ?: message.entry.name;
 	if (fstat(fd, &st) < 0)
 		return fail(err, -errno, "receive %.600s", path);
 	st.st_mode &= ~receiver->mask;

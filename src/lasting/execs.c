@@ -1,4 +1,4 @@
-/* The server's side of each command: its config, its time limit, and its result. */
+/* The server's side of each command: its command, its time limit, and its result. */
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -6,40 +6,42 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/lists.h"
+#include "changes/mount/cow.h"
 #include "lasting/server.h"
+#include "net/brokers.h"
 #include "supervisor/exit_status.h"
 
-/* Init answers on a new channel, which takes the place of the client's last. */
-static int tell_init(struct server *server, struct client *client, struct message *message,
-		     size_t slot)
+/* Init answers on a new channel, which takes the place of the client's last. `far_fd` is its place
+ * in the message. */
+static int tell_init(struct server *server, struct client *client, struct init_message *message,
+		     int *far_fd)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
+	*far_fd = ends[1];
 	int status = client_watch(server, &client->reaper, ends[0]);
-	message->value = client->number;
-	message->fds[slot] = ends[1];
 	status = status
-			 ?: channel_send_within(server->supervisor.init.channel_fd, message,
-						SUPERVISOR_STOP_GRACE_MS * 2);
-	close_fd(&message->fds[slot]);
+			 ?: channel_send(server->supervisor.init.channel_fd, &INIT_PROTOCOL,
+					 message, SUPERVISOR_STOP_GRACE_MS * 2);
+	close_fd(far_fd);
 	return status;
 }
 
-/* Puts the config for the reaper in the place of the caller's wishes. */
-static int write_command(struct server *server, struct client *client, struct message *request,
+/* Turns what the caller asks for into what the reaper gets. Returns those lists. */
+static int write_command(struct server *server, struct client *client, int lists_fd,
 			 struct error *err)
 {
 	struct result *result = &client->result;
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings parts[EXEC_PART_COUNT] = { 0 };
-	int status = lists_read(&pool, request->fds[EXEC_LISTS], parts, EXEC_PART_COUNT);
+	int status = lists_read(&pool, lists_fd, parts, EXEC_PART_COUNT);
 	if (status < 0 || parts[EXEC_ARGUMENTS].count == 0)
 		return fail(err, status ?: -EPROTO, "read the command");
 	client->timeout_ms = strtoull(strings_first(&parts[EXEC_TIMEOUT]) ?: "0", NULL, 10);
 
 	struct plan plan;
-	status = plan_derive(&plan, &server->supervisor.plan, &parts[EXEC_ARGUMENTS],
+	status = plan_derive(&plan, &server->supervisor.guards, &parts[EXEC_ARGUMENTS],
 			     &parts[EXEC_VARIABLES], &parts[EXEC_AMBIENT],
 			     strings_first(&parts[EXEC_DIRECTORY]), err);
 	if (status == 0) {
@@ -47,38 +49,41 @@ static int write_command(struct server *server, struct client *client, struct me
 		client->directory = pool_string(&result->pool, plan.directory);
 		for (size_t i = 0; i < plan.notices.count; i++)
 			result_note(result, "%s", plan.notices.items[i]);
-		client->label = watching_label(&result->pool, &plan.command);
+		client->label = watcher_client_label(&result->pool, &plan.command);
 		findings_log_line(server, "exec", "%d: %s", client->number, client->label);
-		struct strings config[] = { plan.command, plan.env, { &client->directory, 1 } };
-		close_fd(&request->fds[EXEC_LISTS]);
-		if ((request->fds[EXEC_LISTS] = lists_write(config, COUNT_OF(config))) < 0)
-			status = fail(err, request->fds[EXEC_LISTS], "pass the command on");
+		struct strings command[] = { plan.command, plan.env, { &client->directory, 1 } };
+		if ((status = lists_write(command, COUNT_OF(command))) < 0)
+			fail(err, status, "pass the command on");
 	}
 	pool_free(&plan.pool);
 	return status;
 }
 
-int execs_start(struct server *server, struct client *client, struct message *request,
+int execs_start(struct server *server, struct client *client, struct exec_message request,
 		struct error *err)
 {
 	struct supervisor *supervisor = &server->supervisor;
-	client->number = supervisor->exec_number + 1;
-	if (refresh(server, &client->result, err) < 0 ||
-	    write_command(server, client, request, err) < 0 ||
-	    watching_begin_command(supervisor, err) < 0) {
-		watching_drop(&supervisor->watching);
+	client->number = supervisor->lasting.exec_number + 1;
+	AUTO_CLOSE int lists_fd = refresh(server, &client->result, err)
+					  ?: write_command(server, client, request.lists_fd, err);
+	if (lists_fd < 0 ||
+	    watcher_client_begin(&supervisor->watcher, server->layer->name, NULL, err) < 0) {
+		watcher_client_drop(&supervisor->watcher);
 		return err->code;
 	}
 	client->sudo_count = supervisor->sudo_count;
 	client->memory_kills = limits_memory_kills(&supervisor->limits);
 	client->refused_tasks = limits_refused_tasks(&supervisor->limits);
-	int status = tell_init(server, client, request, EXEC_CHANNEL);
+	request.lists_fd = lists_fd;
+	request.number = client->number;
+	struct init_message message = { TO_INIT_EXEC, .exec = request };
+	int status = tell_init(server, client, &message, &message.exec.channel_fd);
 	if (status < 0) {
-		watching_drop(&supervisor->watching);
+		watcher_client_drop(&supervisor->watcher);
 		return fail(err, status, "pass the command on");
 	}
-	watching_start(supervisor);
-	supervisor->exec_number = client->number;
+	supervisor_start_watcher(supervisor);
+	supervisor->lasting.exec_number = client->number;
 	client->state = CLIENT_RUNNING;
 	client->wait_status = -1;
 	client->start_ms = clock_now_ms();
@@ -89,10 +94,10 @@ int execs_start(struct server *server, struct client *client, struct message *re
 /* If init can't be told, only the end of the whole sandbox will end the command. */
 void execs_sweep(struct server *server, struct client *client)
 {
-	struct message order = message_new(MESSAGE_END_EXEC, 0);
+	struct init_message message = { TO_INIT_END_EXEC, .end_exec.number = client->number };
 	client->state = CLIENT_SWEEPING;
 	client->due_ms = 0;
-	if (tell_init(server, client, &order, 0) < 0)
+	if (tell_init(server, client, &message, &message.end_exec.channel_fd) < 0)
 		supervisor_stop(&server->supervisor, 1);
 }
 
@@ -149,26 +154,27 @@ static void finish(struct server *server, struct client *client)
 	if (supervisor_check_disk(supervisor))
 		return;
 	if (client->exec_error && !result->message)
-		ending_explain(&supervisor->plan, client->program, client->directory,
-			       client->exec_error, result);
+		ending_explain(supervisor->plan, &supervisor->guards.layout, client->program,
+			       client->directory, client->exec_error, result);
 	blame_limits(server, client);
 
 	/* Init would say so too, but the next command may come first. Only a frozen guest is known
 	 * to be still. */
 	client->state = CLIENT_DONE;
-	bool is_last =
-		!execs_are_running(server) && server->last_service <= supervisor->idle_number;
+	bool is_last = !execs_are_running(server) &&
+		       server->last_service <= supervisor->lasting.idle_number;
 	findings_collect(server, supervisor->sudo_count != client->sudo_count,
 			 is_last && !supervisor->spec.has_guest ? WATCHER_FINISH : WATCHER_RECORD,
 			 client->label);
-	cow_after_command(&supervisor->cow, &supervisor->plan);
-	brokers_report(&supervisor->brokers, &supervisor->plan, result);
+	if (supervisor->parts.cow)
+		cow_after_command(supervisor->parts.cow, &supervisor->guards);
+	brokers_report(supervisor->parts.brokers, result);
 	advise_update(server, result);
 	supervisor_describe(supervisor, result);
 	report(server, client);
 
 	if (is_last)
-		supervisor->idle_number = supervisor->exec_number;
+		supervisor->lasting.idle_number = supervisor->lasting.exec_number;
 }
 
 void execs_cut_off(struct server *server, struct client *client, const struct result *sandbox)
@@ -188,26 +194,26 @@ void execs_cut_off(struct server *server, struct client *client, const struct re
 	report(server, client);
 }
 
-static void on_ready(const struct server *server, struct client *client, struct message *message)
+static void on_started(const struct server *server, struct client *client, int terminal_fd)
 {
-	struct output_limits limits = { server->supervisor.limits.values[LIMIT_IO_RATE],
-					server->policy.limits[LIMIT_DISK] };
+	struct command_started_message started = { terminal_fd,
+						   server->supervisor.limits.values[LIMIT_IO_RATE],
+						   server->policy.limits[LIMIT_DISK] };
 	client->result.started = true;
-	memcpy(message->error.text, &limits, sizeof(limits));
-	client_answer(client, message);
+	client_answer(client, (struct server_message){ FROM_SERVER_STARTED, .started = started });
 }
 
-static void on_exited(struct server *server, struct client *client, const struct message *message)
+static void on_exited(struct server *server, struct client *client,
+		      const struct exited_message *exited)
 {
-	struct exec_usage usage;
-	memcpy(&usage, message->error.text, sizeof(usage));
+	const struct exec_usage usage = exited->usage;
 	struct result *result = &client->result;
 	result->cpu_ms = max_u64(result->cpu_ms, usage.cpu_ms);
 	result->peak_memory_bytes = max_u64(result->peak_memory_bytes, usage.peak_memory_bytes);
 	if (usage.leaves_processes && client->number > server->last_service)
 		server->last_service = client->number;
 	if (client->wait_status < 0)
-		client->wait_status = message->value;
+		client->wait_status = exited->wait_status;
 	if (client->state == CLIENT_RUNNING && result->message)
 		execs_sweep(server, client);
 	else if (!supervisor_is_ending(&server->supervisor))
@@ -218,8 +224,8 @@ static void on_exited(struct server *server, struct client *client, const struct
 
 void execs_hear_reaper(struct server *server, struct client *client)
 {
-	struct message message;
-	if (channel_receive(client->reaper.fd, &message) < 0) {
+	struct init_message message;
+	if (init_receive(client->reaper.fd, EXEC_RUNNING, &message) < 0) {
 		client_watch(server, &client->reaper, -1);
 		if (client->state == CLIENT_RUNNING && !supervisor_is_ending(&server->supervisor))
 			execs_sweep(server, client);
@@ -227,24 +233,25 @@ void execs_hear_reaper(struct server *server, struct client *client)
 			supervisor_stop(&server->supervisor, 1);
 		return;
 	}
-	if (message.kind == MESSAGE_READY) {
-		on_ready(server, client, &message);
-	} else if (message.kind == MESSAGE_STOPPED) {
-		channel_send(client->caller.fd, &message);
-	} else if (message.kind == MESSAGE_EXEC_FAILED) {
-		client->exec_error = message.value;
-	} else if (message.kind == MESSAGE_EXITED) {
-		on_exited(server, client, &message);
-	} else if (message.kind == MESSAGE_FAILED) {
-		client->result.started &= message.value != 0;
+	if (message.kind == FROM_INIT_STARTED) {
+		on_started(server, client, message.started.terminal_fd);
+	} else if (message.kind == FROM_INIT_STOPPED) {
+		server_send(client->caller.fd, (struct server_message){ FROM_SERVER_STOPPED,
+									.signal = message.signal });
+	} else if (message.kind == FROM_INIT_EXEC_FAILED) {
+		client->exec_error = message.exec_failed.error;
+	} else if (message.kind == FROM_INIT_EXITED) {
+		on_exited(server, client, &message.exited);
+	} else if (message.kind == FROM_INIT_FAILED) {
+		client->result.started &= message.failed.may_have_run;
 
 		/* That is only a guest's word. */
 		if (server->supervisor.spec.has_guest && client->number > server->last_service)
 			server->last_service = client->number;
-		result_end(&client->result, OUTCOME_ERROR, "%s", message.error.text);
+		result_end(&client->result, OUTCOME_ERROR, "%s", message.failed.error.text);
 		finish(server, client);
 	}
-	message_close_fds(&message);
+	init_close_fds(&message);
 }
 
 static void on_due(struct server *server, struct client *client)
@@ -256,7 +263,7 @@ static void on_due(struct server *server, struct client *client)
 	result_end(&client->result, OUTCOME_TIMEOUT,
 		   "out of time: the command reached its limit, --timeout %s",
 		   units_format(UNIT_MILLISECONDS, client->timeout_ms).text);
-	channel_tell(client->reaper.fd, MESSAGE_SIGNAL, SIGTERM);
+	init_send_signal(client->reaper.fd, TO_INIT_SIGNAL, SIGTERM);
 	client->due_ms = clock_now_ms() + SUPERVISOR_GRACE_MS;
 }
 
@@ -264,12 +271,12 @@ uint64_t execs_attend_clock(struct server *server)
 {
 	struct supervisor *supervisor = &server->supervisor;
 	uint64_t wait_ms = UINT64_MAX;
-	if (supervisor->is_held)
+	if (supervisor->lasting.is_held)
 		return wait_ms;
 	struct client *client;
 	LIST_FOREACH(client, &server->clients, link)
 	{
-		if (client->state == CLIENT_RUNNING && supervisor->must_shed) {
+		if (client->state == CLIENT_RUNNING && supervisor->lasting.must_shed) {
 			monitor_note_out_of_memory(&supervisor->monitor, &client->result);
 			execs_sweep(server, client);
 		}
@@ -278,7 +285,7 @@ uint64_t execs_attend_clock(struct server *server)
 		if (client->due_ms > 0)
 			wait_ms = min_u64(wait_ms, excess(client->due_ms, clock_now_ms()));
 	}
-	supervisor->must_shed = false;
+	supervisor->lasting.must_shed = false;
 	return wait_ms;
 }
 

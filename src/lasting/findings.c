@@ -25,13 +25,13 @@ void findings_log(const struct server *server, const struct result *result)
 	for (size_t i = 0; i < result->notes.count; i++)
 		findings_log_line(server, "notice", "%s", result->notes.items[i]);
 	for (size_t i = 0; i < result->denial_count; i++)
-		if (!same(result->denials[i].action, "blocked"))
+		if (result->denials[i].action != ACTION_BLOCKED)
 			findings_log_line(server, "notice", "%s", result->denials[i].message);
 }
 
 static bool is_new(struct server *server, const struct denial *denial)
 {
-	if (!same(denial->action, "reported") && !same(denial->action, "held-back"))
+	if (denial->action != ACTION_REPORTED && denial->action != ACTION_HELD_BACK)
 		return true;
 	AUTO_POOL struct pool pool = { 0 };
 	struct stat st = { 0 };
@@ -64,7 +64,7 @@ void findings_collect(struct server *server, bool saw_sudo, enum watcher_request
 {
 	struct result found = { 0 };
 	supervisor_inspect(&server->supervisor, saw_sudo, request, label, &found);
-	watching_wait(&server->supervisor, &found);
+	watcher_client_wait(&server->supervisor.watcher, &found);
 	server->findings.changed_files = label ? found.changed_files : 0;
 	take(server, &found);
 }

@@ -6,6 +6,7 @@ core_sources += files(
   'copy_stream.c',
   'execs.c',
   'findings.c',
+  'messages.c',
   'refresh.c',
   'server.c',
   'start.c',

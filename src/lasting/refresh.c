@@ -2,22 +2,21 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "changes/mount/cow.h"
 #include "lasting/server.h"
-#include "supervisor/scratch.h"
 
 void refresh_rewrite_guide(const struct supervisor *supervisor)
 {
-	AUTO_TEXT struct text guide = { 0 };
-	plan_write_guide(&supervisor->plan, &guide);
-	const char *file[] = { (PLAN_GUIDE_FOLDER "/README"), text_string(&guide) };
-	scratch_write_files(supervisor, &(struct strings){ file, COUNT_OF(file) },
-			    &(struct error){ 0 });
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings files = { 0 };
+	live_guards_describe(&supervisor->guards, &pool, &files);
+	supervisor_write_files(supervisor, &files, &(struct error){ 0 });
 }
 
 /* A mount follows its folder, so the command would work in the old one under the new one's name. */
 static int check_shares(const struct server *server, struct error *err)
 {
-	const struct layout *mounts = &server->supervisor.plan.late.mounts;
+	const struct layout *mounts = &server->supervisor.plan->lasting.mounts;
 	for (const struct step *step = mounts->steps; step < mounts->steps + mounts->count;
 	     step++) {
 		struct stat st;
@@ -34,26 +33,27 @@ static int check_shares(const struct server *server, struct error *err)
 
 /* A copy of git config that can't be written only keeps git from working, and the command may be
  * what frees the space. */
-static int renew_covers(struct supervisor *supervisor, struct renewal *renewal,
-			struct result *result, struct error *err)
+static int renew_covers(struct server *server, struct renewal *renewal, struct result *result,
+			struct error *err)
 {
-	struct plan *plan = &supervisor->plan;
-	struct watch *watch = &supervisor->watch;
-	bool lifts = plan_must_lift(plan, renewal);
-	size_t count = lifts ? 0 : plan->layout.count;
-	if (lifts && watch_lift(watch, err) < 0) {
-		pool_free(&renewal->now.pool);
+	struct live_guards *live = &server->supervisor.guards;
+	struct cover_watch *watch = &server->supervisor.cover_watch;
+	bool lifts = renewal_must_lift(live, renewal);
+	size_t count = lifts ? 0 : live->layout.count;
+	if (lifts && cover_watch_lift(watch, err) < 0) {
+		plan_free(&renewal->now);
 		return err->code;
 	}
-	plan_adopt(plan, renewal);
+	renewal_adopt(live, renewal, &server->renewals);
+
 	struct error why;
-	if (scratch_write_files(supervisor, &renewal->files, &why) < 0)
+	if (supervisor_write_files(&server->supervisor, &renewal->files, &why) < 0)
 		result_note(result, "%s", why.text);
-	int status = plan->layout.count > count ? watch_extend(watch, count, err)
-						: watch_check(watch, err);
+	int status = live->layout.count > count ? cover_watch_extend(watch, count, err)
+						: cover_watch_check(watch, err);
 	if (renewal->was_empty)
-		watch_forget(watch, 0);
-	return status ?: pool_check(&plan->pool, err);
+		cover_watch_forget(watch, 0);
+	return status ?: pool_check(&live->pool, err);
 }
 
 static enum activity activity_of(const struct server *server)
@@ -66,28 +66,29 @@ static enum activity activity_of(const struct server *server)
 int refresh(struct server *server, struct result *result, struct error *err)
 {
 	struct supervisor *supervisor = &server->supervisor;
-	struct plan *plan = &supervisor->plan;
 	struct renewal renewal;
-	plan->notices = (struct strings){ 0 };
-	supervisor->wait_ms = (int)min_u64((uint64_t)supervisor->wait_ms, MONITOR_SAMPLE_MS);
+	supervisor->schedule.wait_ms =
+		(int)min_u64((uint64_t)supervisor->schedule.wait_ms, MONITOR_SAMPLE_MS);
 	if (check_shares(server, err) < 0)
 		return err->code;
-	cow_before_command(&supervisor->cow, plan, supervisor_is_idle(supervisor), result);
+	if (supervisor->parts.cow)
+		cow_before_command(supervisor->parts.cow, &supervisor->guards,
+				   supervisor_is_idle(supervisor), result);
 
 	enum activity activity = activity_of(server);
 	if (activity != ACTIVITY_NONE)
 		findings_collect(server, false,
 				 activity == ACTIVITY_COMMANDS ? WATCHER_LOOK : WATCHER_RECORD,
 				 NULL);
-	plan->survey = watching_open(&supervisor->watching);
-	if (plan_renew(plan, activity, &renewal, err) < 0)
+	if (renewal_make(&supervisor->guards, watcher_client_open(&supervisor->watcher), activity,
+			 &renewal, err) < 0)
 		return err->code;
-	if (renew_covers(supervisor, &renewal, result, err) < 0) {
+	if (renew_covers(server, &renewal, result, err) < 0) {
 		supervisor_abort(supervisor, err);
 		return err->code;
 	}
-	for (size_t i = 0; i < plan->notices.count; i++)
-		result_note(result, "%s", plan->notices.items[i]);
-	watching_take_findings(&supervisor->watching, result);
+	for (size_t i = 0; i < renewal.notices.count; i++)
+		result_note(result, "%s", renewal.notices.items[i]);
+	watcher_client_take_findings(&supervisor->watcher, &result->pool, &result->notes);
 	return 0;
 }

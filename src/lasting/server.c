@@ -1,5 +1,6 @@
 #include "lasting/server.h"
 
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -49,22 +50,23 @@ static int load_policy(struct server *server, struct error *err)
 static void hear_news(void *context, const char *text, bool is_minor)
 {
 	struct server *server = context;
-	struct message news = message_new(MESSAGE_NEWS, is_minor);
-	refuse(&news.error, "%s", text);
+	struct notice_message notice = { is_minor };
+	snprintf(notice.text, sizeof(notice.text), "%s", text);
 	if (!is_minor)
 		findings_log_line(server, "notice", "%s", text);
 	struct client *client;
 	LIST_FOREACH(client, &server->clients, link)
 	if (client->state == CLIENT_RUNNING)
-		channel_send(client->caller.fd, &news);
+		server_send(client->caller.fd,
+			    (struct server_message){ FROM_SERVER_NOTICE, .notice = notice });
 }
 
-static int stand_up(struct server *server, const struct run_request *request, struct error *err)
+static int stand_up(struct server *server, struct error *err)
 {
 	struct supervisor *supervisor = &server->supervisor;
-	supervisor->hear = hear_news;
-	supervisor->context = server;
-	if (supervisor_launch(supervisor, request, err) < 0)
+	supervisor->lasting.tell = hear_news;
+	supervisor->lasting.context = server;
+	if (supervisor_launch(supervisor, err) < 0)
 		return err->code;
 	while (!supervisor_is_up(supervisor) &&
 	       supervisor_turn(supervisor, &(struct pollfd){ -1 }, UINT64_MAX))
@@ -75,7 +77,7 @@ static int stand_up(struct server *server, const struct run_request *request, st
 /* The first start finds the workspace, for `hutch ls` to show. */
 static void note_start(struct server *server)
 {
-	const char *workspace = server->supervisor.plan.workspace;
+	const char *workspace = server->supervisor.plan->workspace;
 	if (workspace && !server->recipe.workspace) {
 		server->recipe.workspace = pool_string(&server->layer->pool, workspace);
 		recipe_save(server->layer, &server->recipe, &(struct error){ 0 });
@@ -99,7 +101,7 @@ static uint64_t inspect_if_due(struct server *server)
 		findings_collect(server, server->sudo_count != supervisor->sudo_count,
 				 WATCHER_FINISH, NULL);
 		server->sudo_count = supervisor->sudo_count;
-		server->inspected_number = supervisor->idle_number;
+		server->inspected_number = supervisor->lasting.idle_number;
 	} else if (clock_now_ms() >= server->inspect_at_ms) {
 		findings_collect(server, false, WATCHER_TELL, NULL);
 		server->inspect_at_ms = clock_now_ms() + INSPECT_EVERY_MS;
@@ -116,7 +118,7 @@ static void serve(struct server *server)
 			clients_serve(server);
 		wait_ms = min_u64(execs_attend_clock(server), inspect_if_due(server));
 	}
-	server->supervisor.is_inspected = server_is_quiet(server);
+	server->supervisor.lasting.is_inspected = server_is_quiet(server);
 }
 
 /* Returns the connection of a client that waits for the lock, or -1. */
@@ -161,31 +163,30 @@ static int open_doors(struct server *server, struct error *err)
 static int keep(struct server *server, int starter_fd, void (*notice)(const char *text))
 {
 	struct result result = { 0 };
-	struct message answer = message_new(MESSAGE_FAILED, 0);
-	int yield_fd = -1,
-	    status = load_policy(server, &answer.error) ?: open_doors(server, &answer.error);
+	struct error err;
+	int yield_fd = -1, status = load_policy(server, &err) ?: open_doors(server, &err);
 	if (status == 0) {
 		struct run_request request = { &server->policy, .notice = notice,
 					       .lasting = server->layer, .log_fd = server->log_fd };
-		status = supervisor_begin(&server->supervisor, &request, &result, &answer.error)
-				 ?: stand_up(server, &request, &answer.error);
+		status = supervisor_begin(&server->supervisor, &request, &result, &err)
+				 ?: stand_up(server, &err);
 		if (status == 0 && supervisor_is_up(&server->supervisor) && !result.message) {
 
-			plan_note_layers(&server->supervisor.plan);
 			note_start(server);
 			server->inspected_number = server->supervisor.spec.has_guest ? -1 : 0;
-			channel_tell(starter_fd, MESSAGE_READY, 0);
+			server_send(starter_fd, (struct server_message){ FROM_SERVER_DONE });
 			close_fd(&starter_fd);
 			serve(server);
 		}
-		supervisor_end(&server->supervisor, &request, status < 0 ? &answer.error : NULL);
-		refuse(&answer.error, "%s", result.message ?: "the start was cancelled");
+		supervisor_end(&server->supervisor, status < 0 ? &err : NULL);
+		refuse(&err, "%s", result.message ?: "the start was cancelled");
 		if (layer_load(server->layer, &(struct error){ 0 }) == 0)
 			layer_save(server->layer, &(struct error){ 0 });
 		yield_fd = dismiss_clients(server, &result);
 	}
 	if (starter_fd >= 0)
-		channel_send(starter_fd, &answer);
+		server_send(starter_fd,
+			    (struct server_message){ FROM_SERVER_FAILED, .failed = { err } });
 	close_fd(&starter_fd);
 	result_free(&result);
 	return yield_fd;
@@ -196,6 +197,7 @@ static void server_close(struct server *server)
 	close_fd(&server->epoll_fd);
 	close_fd(&server->log_fd);
 	policy_free(&server->policy);
+	renewal_pools_free(&server->renewals);
 	result_free(&server->findings);
 	pool_free(&server->pool);
 }
@@ -211,21 +213,20 @@ void server_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	struct rlimit files = { 0 };
 	getrlimit(RLIMIT_NOFILE, &files);
 
-	struct message message = message_new(MESSAGE_FAILED, 0);
-	AUTO_CLOSE int listen_fd =
-		leave_input_and_output(&message.error) ?: control_listen(layer, &message.error);
+	struct error err;
+	AUTO_CLOSE int listen_fd = leave_input_and_output(&err) ?: control_listen(layer, &err);
 	if (listen_fd < 0)
-		channel_send(starter_fd, &message);
+		server_send(starter_fd,
+			    (struct server_message){ FROM_SERVER_FAILED, .failed = { err } });
 	while (listen_fd >= 0 && starter_fd >= 0) {
 		struct server server = { layer, .listen_fd = listen_fd, .epoll_fd = -1,
 					 .log_fd = -1 };
 		starter_fd = keep(&server, starter_fd, notice);
 		server_close(&server);
 		setrlimit(RLIMIT_NOFILE, &files);
-		message = message_new(MESSAGE_READY, 0);
-		message.fds[0] = layer->fd;
-		if (starter_fd >= 0 && channel_send(starter_fd, &message) == 0)
-			channel_receive(starter_fd, &message);
+		struct server_message message = { FROM_SERVER_LOCK, .lock = { layer->fd } };
+		if (starter_fd >= 0 && server_send(starter_fd, message) == 0)
+			server_receive(starter_fd, SERVER_HAS_REQUEST, &message);
 	}
 	unlinkat(layer->fd, CONTROL_SOCKET, 0);
 }

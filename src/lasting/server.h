@@ -9,7 +9,7 @@
 
 #include "init/exec.h"
 #include "lasting/control.h"
-#include "plan/update.h"
+#include "plan/renewal.h"
 #include "store/recipe.h"
 #include "supervisor/supervisor.h"
 
@@ -48,6 +48,7 @@ struct server {
 	struct recipe recipe;
 	struct policy policy;
 	struct supervisor supervisor;
+	struct renewal_pools renewals;
 	int listen_fd, epoll_fd, log_fd;
 	LIST_HEAD(, client) clients;
 
@@ -66,10 +67,10 @@ struct server {
 /* Whether no process has lived since the last inspection, so that all that is new is the user's. */
 static inline bool server_is_quiet(const struct server *server)
 {
-	return server->inspected_number == server->supervisor.exec_number;
+	return server->inspected_number == server->supervisor.lasting.exec_number;
 }
 
-/* keeper.c. The layer is locked. `starter_fd` hears READY or FAILED. */
+/* server.c. The layer is locked. `starter_fd` hears DONE or FAILED. */
 void server_run(struct layer *layer, int starter_fd, void (*notice)(const char *text));
 
 /* clients.c */
@@ -81,14 +82,14 @@ void clients_serve(struct server *server);
 int client_watch(const struct server *server, struct socket_end *end, int fd);
 
 /* For a message that the caller waits for. If it is lost, both sides see the other as gone. */
-void client_answer(const struct client *client, const struct message *message);
+void client_answer(const struct client *client, struct server_message message);
 
 void client_refuse(struct client *client, const struct error *err);
-void client_tell_result(struct client *client, int value, const struct result *result);
+void client_tell_result(struct client *client, int wait_status, const struct result *result);
 void client_free(struct client *client);
 
 /* execs.c */
-int execs_start(struct server *server, struct client *client, struct message *request,
+int execs_start(struct server *server, struct client *client, struct exec_message request,
 		struct error *err);
 void execs_hear_reaper(struct server *server, struct client *client);
 
@@ -116,9 +117,9 @@ void findings_log(const struct server *server, const struct result *result);
 void findings_log_line(const struct server *server, const char *event, const char *format, ...)
 	PRINTF_LIKE(3, 4);
 
-/* wake.c */
-/* It leaves the workspace's store locked, even on failure, until watching_begin() or
- * watching_drop(). */
+/* refresh.c */
+/* It leaves the workspace's store locked, even on failure, until a run is begun or the
+ * survey dropped. */
 int refresh(struct server *server, struct result *result, struct error *err);
 
 /* After a change to the rules. */

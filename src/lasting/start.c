@@ -32,11 +32,11 @@ static int fork_server(struct layer *layer, const struct lasting_request *reques
 	sigemptyset(&held);
 	sigaddset(&held, SIGINT);
 	sigprocmask(SIG_BLOCK, &held, &before);
-	struct message answer = { 0 };
-	status = status ?: control_ask(layer, ours, NULL, &answer, err);
+	struct server_message answer = { FROM_SERVER_DONE };
+	status = status ?: control_ask(layer, ours, NULL, CLIENT_AWAITS_DONE, &answer, err);
 
 	/* If its answer was lost, the server may have stood up, and would never end by itself. */
-	if (status < 0 && pid > 0 && !answer.error.text[0])
+	if (status < 0 && pid > 0 && answer.kind != FROM_SERVER_FAILED)
 		kill(pid, SIGTERM);
 	while (status < 0 && pid > 0 && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
 		continue;

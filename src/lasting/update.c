@@ -5,6 +5,10 @@
 #include "base/fd.h"
 #include "base/lists.h"
 #include "lasting/server.h"
+#include "net/brokers.h"
+#include "net/plan.h"
+#include "plan/core/tier.h"
+#include "plan/stages.h"
 #include "policy/options.h"
 #include "policy/paths.h"
 
@@ -51,14 +55,18 @@ static int change(struct layer *layer, struct recipe *recipe, const struct strin
 		       ?: recipe_parse(recipe, policy, err);
 }
 
+/* The policy's network rules are the one thing under a frozen plan that changes. */
 static int apply(struct server *server, const struct network_policy *network, struct error *err)
 {
 	struct supervisor *supervisor = &server->supervisor;
+	const struct tier_operations *tier = supervisor->plan->tier.operations;
+	if (plan_check_rules(supervisor->plan, network, err) < 0)
+		return err->code;
 	server->policy.network = *network;
-	return plan_change_network(&supervisor->plan, err)
-		       ?: brokers_update(&supervisor->brokers, &supervisor->plan,
-					 supervisor->handles[READY_USER_NAMESPACE],
-					 supervisor->handles[READY_SCRATCH], err) ?: engine_update(supervisor, err);
+	if (brokers_update(supervisor->parts.brokers, supervisor->handles.user_namespace_fd,
+			   supervisor->handles.scratch_fd, err) < 0)
+		return err->code;
+	return tier->update ? tier->update(supervisor, err) : 0;
 }
 
 int update_running(struct server *server, int lists_fd, struct error *err)
@@ -120,8 +128,9 @@ int lasting_update(struct layer *layer, const struct strings *added, const struc
 	AUTO_CLOSE int fd = control_connect(layer, err);
 	if (fd < 0)
 		return fd == -ECONNREFUSED ? update_stopped(layer, parts, err) : fd;
-	struct message request = message_new(MESSAGE_UPDATE, CONTROL_VERSION);
-	AUTO_CLOSE int lists_fd = request.fds[CONTROL_LISTS] = lists_write(parts, COUNT_OF(parts));
-	return lists_fd < 0 ? fail(err, lists_fd, "write the new options")
-			    : control_ask(layer, fd, &request, &(struct message){ 0 }, err);
+	AUTO_CLOSE int lists_fd = lists_write(parts, COUNT_OF(parts));
+	if (lists_fd < 0)
+		return fail(err, lists_fd, "write the new options");
+	struct server_message request = { TO_SERVER_UPDATE, .update = { lists_fd } }, answer;
+	return control_ask(layer, fd, &request, CLIENT_AWAITS_DONE, &answer, err);
 }

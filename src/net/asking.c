@@ -14,23 +14,21 @@ static const char *const DESKTOP_VARIABLES[] = {
 };
 
 /* Never one that a command could have written, in this run or in an earlier one. */
-static const char *find_notifier(struct plan *plan)
+static const char *find_notifier(struct pool *pool, const struct plan *plan)
 {
-	struct strings suspect = plan_suspect_folders(plan);
-	char *rest = (char *)pool_string(&plan->pool, getenv("PATH") ?: "/usr/bin");
+	struct strings suspect = plan_suspect_folders(pool, plan);
+	char *rest = (char *)pool_string(pool, getenv("PATH") ?: "/usr/bin");
 	struct resolved program;
 	for (const char *folder; (folder = strsep(&rest, ":"));)
 		if (folder[0] == '/' &&
-		    resolve_path(&plan->pool, path_join(&plan->pool, folder, NOTIFIER), &program) ==
-			    0 &&
+		    resolve_path(pool, path_join(pool, folder, NOTIFIER), &program) == 0 &&
 		    !path_holder(program.path, &suspect) && !resolved_link_in(&program, &suspect))
 			return program.path;
 	return NULL;
 }
 
-static int notify_desktop(struct plan *plan, const struct target *target)
+static int notify_desktop(struct pool *pool, const struct plan *plan, const struct target *target)
 {
-	struct pool *pool = &plan->pool;
 	struct strings env = { 0 };
 	strings_add(pool, &env, "PATH=/usr/bin:/bin");
 	for (size_t i = 0; i < COUNT_OF(DESKTOP_VARIABLES); i++)
@@ -42,43 +40,41 @@ static int notify_desktop(struct plan *plan, const struct target *target)
 				     pool_printf(pool, "A sandbox asks to reach %s",
 						 target_format(target).text),
 				     "To answer, run: hutch approve", NULL };
-	const char *path = find_notifier(plan);
+	const char *path = find_notifier(pool, plan);
 	return path && !pool->failed ? program_start(path, argv, env.items, -1) : -1;
 }
 
 static void reply(int channel_fd, int number, enum answer answer)
 {
-	struct message message = message_new(MESSAGE_ANSWER, number);
-	message.error.code = (int)answer;
-	channel_send(channel_fd, &message);
+	broker_send(channel_fd,
+		    (struct broker_message){ TO_BROKER_ANSWER, .answer = { number, (int)answer } });
 }
 
-const char *asking_post(struct asking *asking, struct plan *plan, const char *store,
-			const struct run_label *run, const struct message *message, int channel_fd)
+const char *asking_post(struct asking *asking, struct pool *pool, const struct plan *plan,
+			const char *store, const struct run_label *run,
+			const struct broker_question_message *message, int channel_fd)
 {
 	/* The broker keeps to these bounds, but it has been reading hostile bytes. */
 	struct target target;
 	if (asking->open_count == QUESTIONS_OPEN_MAX || asking->asked_count++ >= QUESTIONS_MAX ||
-	    !target_parse(message->error.text, strlen(message->error.text), &target)) {
-		reply(channel_fd, message->value, ANSWER_NONE);
+	    !target_parse(message->target, strlen(message->target), &target)) {
+		reply(channel_fd, message->number, ANSWER_NONE);
 		return NULL;
 	}
 
 	struct error err;
 	uint64_t timeout_ms = plan->policy->network.ask_timeout_ms;
 	struct pending *pending = &asking->open[asking->open_count];
-	if (question_post(&plan->pool, store, run, &target, timeout_ms, &pending->question, &err) <
-	    0) {
-		reply(channel_fd, message->value, ANSWER_NONE);
-		return pool_string(&plan->pool, err.text);
+	if (question_post(pool, store, run, &target, timeout_ms, &pending->question, &err) < 0) {
+		reply(channel_fd, message->number, ANSWER_NONE);
+		return pool_string(pool, err.text);
 	}
-	pending->number = message->value;
+	pending->number = message->number;
 	pending->deadline_ms = clock_now_ms() + timeout_ms;
 	asking->open_count++;
-	pending->notifier_fd = notify_desktop(plan, &target);
+	pending->notifier_fd = notify_desktop(pool, plan, &target);
 	return pool_printf(
-		&plan->pool,
-		"may the command reach %s? Within %s, run in another terminal: hutch approve",
+		pool, "may the command reach %s? Within %s, run in another terminal: hutch approve",
 		target_format(&target).text, units_format(UNIT_MILLISECONDS, timeout_ms).text);
 }
 

@@ -1,11 +1,9 @@
 /* Puts the broker's questions to a person, and brings the answers back. */
 #pragma once
 
-#include "base/channel.h"
+#include "net/broker_messages.h"
 #include "plan/core/plan.h"
 #include "store/questions.h"
-
-#define ASKING_POLL_MS 50
 
 struct asking {
 	struct pending {
@@ -17,9 +15,10 @@ struct asking {
 	size_t open_count, asked_count;
 };
 
-/* Takes a MESSAGE_QUESTION. Returns what the user should be told, or NULL. */
-const char *asking_post(struct asking *asking, struct plan *plan, const char *store,
-			const struct run_label *run, const struct message *message, int channel_fd);
+/*  Returns what the user should be told, or NULL. */
+const char *asking_post(struct asking *asking, struct pool *pool, const struct plan *plan,
+			const char *store, const struct run_label *run,
+			const struct broker_question_message *message, int channel_fd);
 
 /* Passes on the answers that have come, or are overdue. Returns whether any is still awaited. */
 bool asking_collect(struct asking *asking, int channel_fd);

@@ -7,8 +7,8 @@
 
 #include "base/dir.h"
 #include "net/pem.h"
+#include "net/plan.h"
 #include "net/redirect.h"
-#include "plan/core/builder.h"
 #include "policy/paths.h"
 
 /* Node keeps its own authorities, and is slow to read many more. */
@@ -59,26 +59,9 @@ static int add_file(struct plan *plan, const char *path, struct error *err)
 	int status = read_exact(AT_FDCWD, path, PEM_FILE_BYTES_MAX, &text);
 	if (status < 0)
 		return fail(err, status, "read %s", path);
-	return pem_read(&plan->pool, text_string(&text), &plan->trust.certificates) > 0
+	return pem_read(&plan->pool, text_string(&text), &plan->draft->trust.certificates) > 0
 		       ? 0
 		       : refuse(err, "%s holds no certificate in PEM form", path);
-}
-
-/* If the command could add an authority there, a later run would hand its secrets to a fake host.
- */
-static void protect(struct plan *plan, const char *variable, const char *separators)
-{
-	char *rest = getenv(variable) ? (char *)pool_string(&plan->pool, getenv(variable)) : NULL;
-	for (const char *typed, *path; (typed = strsep(&rest, separators));)
-		if (typed[0] &&
-		    paths_absolute(&plan->pool, typed, &path, &(struct error){ 0 }) == 0)
-			plan_protect(plan, path, variable);
-}
-
-void plan_protect_trust(struct plan *plan)
-{
-	protect(plan, "SSL_CERT_FILE", "");
-	protect(plan, "SSL_CERT_DIR", ":");
 }
 
 /* As for OpenSSL, only the files that are named by a hash count. */
@@ -113,9 +96,9 @@ static int add_custom(struct plan *plan, const char *file, const char *folders, 
 
 static void announce(struct plan *plan, const char *system)
 {
-	plan_add_file(plan, REDIRECT_BUNDLE_PATH, "", "system");
-	plan_add_file(plan, EXTRAS_PATH, "", "system");
-	plan_add_file(plan, KEYSTORE_PATH, "", "system");
+	plan_add_file(plan, REDIRECT_BUNDLE_PATH, "", FROM_SYSTEM);
+	plan_add_file(plan, EXTRAS_PATH, "", FROM_SYSTEM);
+	plan_add_file(plan, KEYSTORE_PATH, "", FROM_SYSTEM);
 	for (size_t i = 0; i < COUNT_OF(BUNDLE_VARIABLES); i++)
 		plan_set_variable(plan, BUNDLE_VARIABLES[i], REDIRECT_BUNDLE_PATH);
 	plan_set_variable(plan, "NODE_EXTRA_CA_CERTS", EXTRAS_PATH);
@@ -123,10 +106,11 @@ static void announce(struct plan *plan, const char *system)
 
 	/* For programs that are started with an emptied environment. */
 	if (plan_has_rootfs(plan))
-		plan_add(plan, (struct step){ STEP_LINK, SYSTEM_BUNDLES[0],
-					      .text = REDIRECT_BUNDLE_PATH, .origin = "system" });
+		plan_add(plan,
+			 (struct step){ STEP_LINK, SYSTEM_BUNDLES[0], .text = REDIRECT_BUNDLE_PATH,
+					.origin = FROM_SYSTEM });
 	else if (system)
-		plan_add_guard(plan, (struct guard){ STEP_REDIRECT, system, "certificates",
+		plan_add_guard(plan, (struct guard){ STEP_REDIRECT, system, FROM("certificates"),
 						     REDIRECT_BUNDLE_PATH });
 }
 
@@ -142,7 +126,7 @@ int plan_trust(struct plan *plan, struct error *err)
 
 	if (!(file && folders) && (!system || add_file(plan, system, err) < 0))
 		add_folder(plan, SYSTEM_FOLDER, err);
-	plan->trust.system_count = plan->trust.certificates.count;
+	plan->draft->trust.system_count = plan->draft->trust.certificates.count;
 	if (add_custom(plan, file, folders, err) < 0) {
 		if (reads_tls)
 			return err->code;
@@ -150,15 +134,15 @@ int plan_trust(struct plan *plan, struct error *err)
 			    err->text);
 		return 0;
 	}
-	if (plan->trust.certificates.count == 0)
+	if (plan->draft->trust.certificates.count == 0)
 		plan_notice(
 			plan,
 			"this host has no trusted certificates, so no other can be verified. Install ca-certificates, or set SSL_CERT_FILE");
-	plan->trust.is_shown = true;
+	plan->draft->trust.is_shown = true;
 	announce(plan, system);
 
 	AUTO_TEXT struct text text = { 0 };
-	pem_write(&plan->trust.certificates, 0, &text);
+	pem_write(&plan->draft->trust.certificates, 0, &text);
 	if (reads_tls)
 		plan_configure_broker(plan, BROKER_TRUST, pool_text(pool, &text));
 	return 0;
@@ -166,16 +150,16 @@ int plan_trust(struct plan *plan, struct error *err)
 
 int plan_add_authority(struct plan *plan, const char *pem, struct error *err)
 {
-	if (!plan->trust.is_shown)
+	if (!plan->draft->trust.is_shown)
 		return 0;
-	struct strings *certificates = &plan->trust.certificates;
+	struct strings *certificates = &plan->draft->trust.certificates;
 	if (pem[0] && pem_read(&plan->pool, pem, certificates) == 0)
 		return refuse(err, "there is no room for more than %d trusted certificates",
 			      PEM_CERTIFICATES_MAX);
 
 	AUTO_TEXT struct text bundle = { 0 }, extras = { 0 }, keystore = { 0 };
 	pem_write(certificates, 0, &bundle);
-	pem_write(certificates, plan->trust.system_count, &extras);
+	pem_write(certificates, plan->draft->trust.system_count, &extras);
 	pem_write_keystore(certificates, &keystore);
 	plan_set_file(plan, REDIRECT_BUNDLE_PATH, &bundle);
 	plan_set_file(plan, EXTRAS_PATH, &extras);

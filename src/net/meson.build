@@ -16,7 +16,7 @@ rule_sources = files(
 core_sources += [rule_sources, preset_rows]
 core_sources += files(
   'asking.c',
-  'broker_config.c',
+  'broker_messages.c',
   'brokers.c',
   'certificates.c',
   'namespace.c',

@@ -93,7 +93,7 @@ struct creation {
 	struct listenings *made;
 };
 
-static int create_from_inside(const void *argument, struct error *err)
+static int create_from_inside(void *argument, struct error *err)
 {
 	const struct creation *creation = argument;
 	const struct network_policy *policy = creation->policy;
@@ -123,12 +123,10 @@ static int create_from_inside(const void *argument, struct error *err)
 int network_create(struct network *network, int users_fd, const struct network_policy *policy,
 		   bool opens_low_ports, struct listenings *made, struct error *err)
 {
-	return helper_run(create_from_inside,
-			  &(struct creation){ users_fd, network, policy, opens_low_ports, made },
-			  err);
+	return helper_run((struct helper){ create_from_inside, &(struct creation){ users_fd, network, policy, opens_low_ports, made }, .is_vfork = true }, err);
 }
 
-static int extend_from_inside(const void *argument, struct error *err)
+static int extend_from_inside(void *argument, struct error *err)
 {
 	const struct creation *creation = argument;
 	if (setns(creation->users_fd, CLONE_NEWUSER) < 0 ||
@@ -141,9 +139,7 @@ int network_extend(struct network *network, int users_fd, const struct network_p
 		   struct listenings *made, struct error *err)
 {
 	return network_has_egress(policy)
-		       ? helper_run(extend_from_inside,
-				    &(struct creation){ users_fd, network, policy, .made = made },
-				    err)
+		       ? helper_run((struct helper){ extend_from_inside, &(struct creation){ users_fd, network, policy, .made = made }, .is_vfork = true }, err)
 		       : 0;
 }
 

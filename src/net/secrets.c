@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
-#include "plan/core/builder.h"
+#include "net/plan.h"
 
 #define SECRET_BYTES_MIN 4
 #define SECRET_BYTES_MAX 8192
@@ -70,7 +70,6 @@ static int scrub(struct plan *plan, struct strings *list, const char *variable, 
 	return 0;
 }
 
-/* Rules are shown inside, and in the log. */
 static int check_options(const struct network_policy *network, const char *secret,
 			 struct error *err)
 {
@@ -82,6 +81,16 @@ static int check_options(const struct network_policy *network, const char *secre
 				      "its value is also in %.*s, where the command would see it",
 				      (int)strcspn(flag, "="), flag);
 	}
+	return 0;
+}
+
+int plan_check_rules(const struct plan *plan, const struct network_policy *network,
+		     struct error *err)
+{
+	const struct strings *secrets = &plan->broker.lists[BROKER_SECRET];
+	for (size_t i = 0; i < secrets->count; i++)
+		if (check_options(network, secrets->items[i], err) < 0)
+			return error_prefix(err, "--secret %s", network->secrets[i].variable);
 	return 0;
 }
 
@@ -100,8 +109,7 @@ static int scrub_all(struct plan *plan, struct error *err)
 				next = i;
 		is_done[next] = true;
 		const char *variable = network->secrets[next].variable;
-		if (check_options(network, secrets[next], err) < 0 ||
-		    scrub(plan, &plan->env, variable, secrets[next], placeholders[next], err) < 0 ||
+		if (scrub(plan, &plan->env, variable, secrets[next], placeholders[next], err) < 0 ||
 		    scrub(plan, &plan->command, variable, secrets[next], placeholders[next], err) <
 			    0)
 			return error_prefix(err, "--secret %s", variable);
@@ -117,7 +125,7 @@ static const char *choose_placeholder(struct plan *plan, const char *variable, c
 	     i++)
 		if (same(lists[BROKER_SECRET].items[i], secret))
 			return lists[BROKER_PLACEHOLDER].items[i];
-	if (plan->policy->keeps.count == 0 && !plan->lasting_folder)
+	if (plan->policy->keeps.count == 0 && !plan->lasting.folder)
 		return pool_printf(&plan->pool, "hutch-secret-%s",
 				   random_hex(&plan->pool, PLACEHOLDER_BYTES));
 
@@ -166,8 +174,6 @@ static const char *find_value(const struct plan *plan, const char *variable)
 
 int plan_secrets(struct plan *plan, struct error *err)
 {
-	for (size_t i = 0; i < plan->policy->command.count; i++)
-		strings_add(&plan->pool, &plan->command, plan->policy->command.items[i]);
 
 	const struct network_policy *network = &plan->policy->network;
 	for (size_t i = 0; i < network->secret_count; i++) {
@@ -181,5 +187,7 @@ int plan_secrets(struct plan *plan, struct error *err)
 				      choose_placeholder(plan, variable, value));
 		plan_configure_broker(plan, BROKER_SECRET, value);
 	}
-	return pool_check(&plan->pool, err) ?: plan_hide_secrets(plan, err);
+	if (pool_check(&plan->pool, err) < 0 || plan_check_rules(plan, network, err) < 0)
+		return err->code;
+	return plan_hide_secrets(plan, err);
 }

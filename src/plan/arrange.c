@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 #include "base/fd.h"
-#include "plan/core/builder.h"
+#include "plan/parts.h"
+#include "rootfs/steps.h"
 
 /* At one path: what the user asked for, then the strongest cover or the plainest step. */
 static int compare_steps(const void *left, const void *right)
@@ -25,7 +26,7 @@ static int compare_steps(const void *left, const void *right)
 	if (a->is_base != b->is_base)
 		return a->is_base ? -1 : 1;
 	return a->writable != b->writable ? a->writable - b->writable
-					  : strcmp(b->origin, a->origin);
+					  : strcmp(b->origin.label, a->origin.label);
 }
 
 /* The nearest step that holds `path`, of step `index` and those that hold it in turn. */
@@ -54,9 +55,9 @@ static const char *host_path(struct plan *plan, const struct step *outer, const 
 static bool is_hidden(const struct plan *plan, const struct step *step)
 {
 	if (step->kind == STEP_SHARE)
-		return path_holder(step->source, &plan->hidden) != NULL;
+		return path_holder(step->source, &plan->draft->hidden) != NULL;
 	return (step->kind == STEP_FILE || step->kind == STEP_LINK) &&
-	       strings_have(&plan->hidden, step->path);
+	       strings_have(&plan->draft->hidden, step->path);
 }
 
 /* Returns 1 to keep a step that lies in a share, 0 to drop it. */
@@ -86,7 +87,7 @@ static int settle_in_share(struct plan *plan, struct step *step, const struct st
 		err,
 		"%s %s: there is no %s at %s to share it over, and hutch creates nothing in the "
 		"host's folders. Choose a DEST outside %s",
-		step->origin, step->source, step->is_dir ? "folder" : "file", step->path,
+		step->origin.label, step->source, step->is_dir ? "folder" : "file", step->path,
 		outer->path);
 }
 
@@ -102,14 +103,14 @@ static int settle(struct plan *plan, struct step *step, const struct step *outer
 		return refuse(
 			err,
 			"%s %s: --keep, or a profile, has a private folder there. Share the files in it instead",
-			step->origin, step->path);
+			step->origin.label, step->path);
 	if (clashes && step->requested && !same(outer->source, step->source))
 		return refuse(err, "%s and %s can't both be shared at %s", outer->source,
 			      step->source, step->path);
 	if (!clashes && !outer->is_dir && step->requested)
 		return refuse(err,
 			      "%s %s: inside the sandbox, %s is not a folder. Choose another DEST",
-			      step->origin, step->source, outer->path);
+			      step->origin.label, step->source, outer->path);
 	if (clashes || !outer->is_dir || outer->kind == STEP_PROC || outer->kind == STEP_PTYS)
 		return 0;
 	if (step->kind == STEP_SEALED && outer->kind == STEP_SEALED)
@@ -125,7 +126,7 @@ static int sift(struct plan *plan,
 		struct error *err)
 {
 	struct layout *layout = &plan->layout;
-	if (layout->count > PLAN_STEPS_MAX || plan->guard_count > PLAN_STEPS_MAX)
+	if (layout->count > PLAN_STEPS_MAX || plan->guarded.guard_count > PLAN_STEPS_MAX)
 		return refuse(err, "more than %d paths would be shared, hidden or protected",
 			      PLAN_STEPS_MAX);
 	qsort(layout->steps, layout->count, sizeof(struct step), compare_steps);
@@ -151,7 +152,8 @@ static int sift(struct plan *plan,
 }
 
 /* Renaming a folder on the way would carry a cover off, and leave its place open. */
-static void pin_parents(struct plan *plan, struct step share, const char *path, const char *origin)
+static void pin_parents(struct plan *plan, struct step share, const char *path,
+			struct origin origin)
 {
 	if (!step_is_writable_share(&share))
 		return;
@@ -167,7 +169,7 @@ static void lay_guard(struct plan *plan, size_t mount_count, size_t index,
 {
 	struct step share = plan->layout.steps[index];
 	const char *below = share.kind == STEP_SHARE ? path_below(guard->path, share.source) : NULL;
-	bool is_reviewed = share.is_layered && !same(guard->origin, PLAN_PROTECT_ORIGIN);
+	bool is_reviewed = share.is_layered && guard->origin.kind != ORIGIN_PROTECT;
 	if (!below || ((!share.writable || is_reviewed) && guard->kind <= STEP_PROTECT))
 		return;
 
@@ -201,11 +203,11 @@ static void lay_guard_on_stack(struct plan *plan, size_t mount_count, const stru
 static void lay_guards(struct plan *plan)
 {
 	size_t mount_count = plan->layout.count;
-	for (size_t i = 0; plan_has_rootfs(plan) && i < plan->guard_count; i++)
-		lay_guard_on_stack(plan, mount_count, &plan->guards[i]);
+	for (size_t i = 0; plan_has_rootfs(plan) && i < plan->guarded.guard_count; i++)
+		lay_guard_on_stack(plan, mount_count, &plan->guarded.guards[i]);
 	for (size_t i = 0; i < mount_count; i++) {
-		for (size_t j = 0; j < plan->guard_count; j++)
-			lay_guard(plan, mount_count, i, &plan->guards[j]);
+		for (size_t j = 0; j < plan->guarded.guard_count; j++)
+			lay_guard(plan, mount_count, i, &plan->guarded.guards[j]);
 
 		const struct step *step = &plan->layout.steps[i];
 		if (step->in_host)

@@ -4,100 +4,14 @@
 
 #include "base/fd.h"
 #include "init/sudo.h"
-#include "plan/core/builder.h"
 #include "plan/git_view.h"
+#include "plan/parts.h"
 #include "policy/envfile.h"
+#include "policy/passed.h"
 #include "policy/paths.h"
 #include "workspace/rules.h"
 
 #define FALLBACK_PATH "/usr/local/bin:/usr/bin:/bin"
-
-static const char *const PASSED[] = {
-	"TERM",
-	"COLORTERM",
-	"NO_COLOR",
-	"TZ",
-	"GIT_AUTHOR_NAME",
-	"GIT_AUTHOR_EMAIL",
-	"GIT_COMMITTER_NAME",
-	"GIT_COMMITTER_EMAIL",
-};
-
-/* These name what the host has installed, and so mean nothing in an image. */
-static const char *const PASSED_WITH_SYSTEM[] = {
-	"PATH",
-	"SHELL",
-	"LANG",
-	"LANGUAGE",
-
-	/* By name: ssh forwards LC_*, so people keep other things under that prefix. */
-	"LC_ALL",
-	"LC_COLLATE",
-	"LC_CTYPE",
-	"LC_MESSAGES",
-	"LC_MONETARY",
-	"LC_NUMERIC",
-	"LC_TIME",
-
-	/* Where toolchains lie, and which version is chosen. */
-	"PYENV_ROOT",
-	"PYENV_VERSION",
-	"RBENV_ROOT",
-	"RBENV_VERSION",
-	"NODENV_ROOT",
-	"CARGO_HOME",
-	"RUSTUP_HOME",
-	"RUSTUP_TOOLCHAIN",
-	"MISE_DATA_DIR",
-	"ASDF_DATA_DIR",
-	"VOLTA_HOME",
-	"VIRTUAL_ENV",
-	"CONDA_PREFIX",
-	"JAVA_HOME",
-	"GOROOT",
-};
-
-bool plan_passes_variable(const char *name)
-{
-	bool is_passed = false;
-	for (size_t i = 0; i < COUNT_OF(PASSED); i++)
-		is_passed |= same(PASSED[i], name);
-	for (size_t i = 0; i < COUNT_OF(PASSED_WITH_SYSTEM); i++)
-		is_passed |= same(PASSED_WITH_SYSTEM[i], name);
-	return is_passed;
-}
-
-/* The place of the variable that `name` begins with, which may go on with "=VALUE"; or NULL. */
-static const char **find(const struct plan *plan, const char *name)
-{
-	size_t size = strcspn(name, "=");
-	for (size_t i = 0; i < plan->env.count; i++)
-		if (strncmp(plan->env.items[i], name, size) == 0 && plan->env.items[i][size] == '=')
-			return &plan->env.items[i];
-	return NULL;
-}
-
-/* `setting` is NAME=VALUE, and takes the place of an earlier one. */
-static void set(struct plan *plan, const char *setting)
-{
-	const char **earlier = find(plan, setting);
-	if (earlier)
-		*earlier = setting;
-	else
-		strings_add(&plan->pool, &plan->env, setting);
-}
-
-void plan_set_variable(struct plan *plan, const char *name, const char *value)
-{
-	if (value)
-		set(plan, pool_printf(&plan->pool, "%s=%s", name, value));
-}
-
-const char *plan_variable(const struct plan *plan, const char *name)
-{
-	const char **setting = find(plan, name);
-	return setting ? *setting + strlen(name) + 1 : NULL;
-}
 
 static int read_env_file(struct plan *plan, const char *typed, struct resolved *file,
 			 struct text *text, struct error *err)
@@ -131,11 +45,11 @@ static int keep_out_of_reach(struct plan *plan, const char *typed, const struct 
 	if (file->path && (rules_secret(path_name(file->path)).traits & RULE_DOTENV) &&
 	    !is_granted(plan, file->path)) {
 		/* A program that loads it takes an empty one better than an error. */
-		plan_add_guard(plan, (struct guard){ STEP_BLANK, file->path, "--secret" });
+		plan_add_guard(plan, (struct guard){ STEP_BLANK, file->path, FROM("--secret") });
 		return 0;
 	}
 	if (file->path)
-		return plan_hide(plan, file, "--secret", err);
+		return plan_hide(plan, file, FROM("--secret"), err);
 	if (stat(typed, &st) == 0 && !S_ISREG(st.st_mode))
 		return 0;
 	return refuse(
@@ -167,9 +81,9 @@ static int add_env_file(struct plan *plan, const char *typed, struct error *err)
 int plan_given_variables(struct plan *plan, struct error *err)
 {
 	const struct policy *policy = plan->policy;
-	if (plan->has_given)
+	if (plan->draft->has_given)
 		return 0;
-	plan->has_given = true;
+	plan->draft->has_given = true;
 	for (size_t i = 0; i < policy->env_files.count; i++)
 		if (add_env_file(plan, policy->env_files.items[i], err) < 0)
 			return err->code;
@@ -187,25 +101,22 @@ int plan_given_variables(struct plan *plan, struct error *err)
 	return 0;
 }
 
-/* The user's options for Java go after ours, and so win without undoing the rest. */
-void plan_set_given(struct plan *plan, const struct strings *given)
+void plan_check_directory(struct plan *plan, const struct layout *layout)
 {
-	const char *ours = plan_variable(plan, PLAN_JAVA_OPTIONS);
-	for (size_t i = 0; i < given->count; i++)
-		set(plan, given->items[i]);
-	const char *theirs = plan_variable(plan, PLAN_JAVA_OPTIONS);
-	if (ours && ours != theirs)
-		plan_set_variable(plan, PLAN_JAVA_OPTIONS,
-				  pool_printf(&plan->pool, "%s %s", ours, theirs));
+	enum step_kind here = layout_step_at(layout, plan->directory)->kind;
+	if (plan->workspace && here != STEP_SHARE && here != STEP_PROTECT)
+		plan->directory = plan->workspace;
 }
 
 void plan_environment(struct plan *plan)
 {
-	for (size_t i = 0; i < plan->root.env.count; i++)
-		if (!find(plan, plan->root.env.items[i]))
-			set(plan, plan->root.env.items[i]);
+	plan_check_directory(plan, &plan->layout);
+	for (size_t i = 0; i < plan->policy->command.count; i++)
+		strings_add(&plan->pool, &plan->command, plan->policy->command.items[i]);
+
+	plan_set_defaults(plan, &plan->root.env);
 	plan_set_variable(plan, "PATH", plan_variable(plan, "PATH") ?: FALLBACK_PATH);
-	plan_set_variable(plan, "HOME", plan->home);
+	plan_set_variable(plan, "HOME", plan->host.home);
 	plan_set_variable(plan, "USER", plan->user);
 	plan_set_variable(plan, "LOGNAME", plan->user);
 	plan_set_variable(plan, "PWD", plan->directory);
@@ -217,9 +128,9 @@ void plan_environment(struct plan *plan)
 	/* A layer is a file system of its own, and git would stop at its top. */
 	if (plan->layered.count > 1)
 		plan_set_variable(plan, "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
-	for (size_t i = 0; i < COUNT_OF(PASSED); i++)
-		plan_set_variable(plan, PASSED[i], getenv(PASSED[i]));
-	for (size_t i = 0; !plan->policy->image && i < COUNT_OF(PASSED_WITH_SYSTEM); i++)
+	for (size_t i = 0; PASSED_ALWAYS[i]; i++)
+		plan_set_variable(plan, PASSED_ALWAYS[i], getenv(PASSED_ALWAYS[i]));
+	for (size_t i = 0; !plan->policy->image && PASSED_WITH_SYSTEM[i]; i++)
 		plan_set_variable(plan, PASSED_WITH_SYSTEM[i], getenv(PASSED_WITH_SYSTEM[i]));
 	if (plan->policy->sudo)
 		plan_set_variable(

@@ -1,7 +1,7 @@
 /* Finds the workspace's repository and shares what git needs of it; and guards those in reach. */
 #include "base/fd.h"
-#include "plan/core/builder.h"
 #include "plan/git_view.h"
+#include "plan/parts.h"
 #include "workspace/git/keys.h"
 #include "workspace/tracked.h"
 #include "workspace/workspace.h"
@@ -22,7 +22,7 @@ static bool is_writable(const struct plan *plan, const char *path)
 }
 
 static void protect_if_present(struct plan *plan, const char *folder, const char *name,
-			       const char *origin)
+			       struct origin origin)
 {
 	if (gitrepo_has(&plan->pool, folder, name))
 		plan_protect(plan, path_join(&plan->pool, folder, name), origin);
@@ -43,7 +43,7 @@ static void find_enclosing(struct plan *plan, struct gitrepo *repo)
 	    0)
 		return;
 	for (const char *top = path_parent(&plan->pool, plan->workspace);
-	     !path_within(plan->real_home, top); top = path_parent(&plan->pool, top)) {
+	     !path_within(plan->host.real_home, top); top = path_parent(&plan->pool, top)) {
 		if (!gitrepo_open(&plan->pool, top, repo))
 			continue;
 		if (!repo->top || !gitrepo_has(&plan->pool, repo->git_dir, "HEAD") ||
@@ -54,11 +54,11 @@ static void find_enclosing(struct plan *plan, struct gitrepo *repo)
 	}
 }
 
-static void share_folder(struct plan *plan, const char *path, bool writable, const char *origin)
+static void share_folder(struct plan *plan, const char *path, bool writable, struct origin origin)
 {
 	struct resolved folder;
 	if (!is_writable(plan, path) && resolve_path(&plan->pool, path, &folder) == 0 &&
-	    folder.links.count == 0 && !path_within(plan->real_home, folder.path))
+	    folder.links.count == 0 && !path_within(plan->host.real_home, folder.path))
 		plan_add_share(plan, &folder,
 			       (struct step){ .origin = origin,
 					      .writable = writable,
@@ -80,29 +80,29 @@ static void find_workspace_repo(struct plan *plan, struct gitrepo *repo)
 		return;
 
 	/* Were the rest of the working tree missing, git would take it for deleted. */
-	share_folder(plan, repo->top, false, "the rest of the git working tree");
-	share_folder(plan, repo->common_dir, true, "the workspace's git folder");
+	share_folder(plan, repo->top, false, FROM("the rest of the git working tree"));
+	share_folder(plan, repo->common_dir, true, FROM("the workspace's git folder"));
 }
 
 void plan_find_repository(struct plan *plan)
 {
-	plan->repo = (struct gitrepo){ 0 };
+	plan->draft->repo = (struct gitrepo){ 0 };
 	if (plan->workspace)
-		find_workspace_repo(plan, &plan->repo);
+		find_workspace_repo(plan, &plan->draft->repo);
 	git_view_personal(plan);
 }
 
 static void protect_pointers(struct plan *plan, const char *git_dir)
 {
-	protect_if_present(plan, git_dir, "commondir", "git's pointer to its folder");
-	protect_if_present(plan, git_dir, "gitdir", "git's pointer to its folder");
+	protect_if_present(plan, git_dir, "commondir", FROM("git's pointer to its folder"));
+	protect_if_present(plan, git_dir, "gitdir", FROM("git's pointer to its folder"));
 }
 
 /* A worktree that is out of sight looks stale to git, which would prune it. */
 static void stand_in_for_worktree(struct plan *plan, const char *git_dir, const char *dot_git)
 {
 	protect_pointers(plan, git_dir);
-	plan_add_file(plan, dot_git, pool_printf(&plan->pool, "gitdir: %s\n", git_dir), "git");
+	plan_add_file(plan, dot_git, pool_printf(&plan->pool, "gitdir: %s\n", git_dir), FROM_GIT);
 }
 
 static void guard_worktrees(struct plan *plan, const struct folder *worktrees)
@@ -140,7 +140,7 @@ static bool deserves_mounts(struct git_plan *git, const struct folder *folder)
 {
 	const struct folder *parent = folder->parent;
 	if (!parent || (!parent->parent && same(folder->name, ".git")) ||
-	    same(folder->path, git->plan->repo.common_dir ?: ""))
+	    same(folder->path, git->plan->draft->repo.common_dir ?: ""))
 		return true;
 	if (!folder_has(parent, ENTRY_IN_GIT) && !same(folder->name, ".git") &&
 	    tracked_find(&git->tracked, parent, folder->path, NULL) != UNTRACKED)
@@ -152,12 +152,13 @@ static bool deserves_mounts(struct git_plan *git, const struct folder *folder)
 
 static const struct tree *add_tree(struct plan *plan, const char *top)
 {
-	struct tree *trees = pool_grow(&plan->pool, plan->trees, plan->tree_count, sizeof(*trees));
+	struct tree *trees = pool_grow(&plan->pool, plan->guarded.trees, plan->guarded.tree_count,
+				       sizeof(*trees));
 	if (!trees)
 		return NULL;
-	plan->trees = trees;
-	trees[plan->tree_count] = (struct tree){ top, git_view_add_ignores(plan, top) };
-	return &trees[plan->tree_count++];
+	plan->guarded.trees = trees;
+	trees[plan->guarded.tree_count] = (struct tree){ top, git_view_add_ignores(plan, top) };
+	return &trees[plan->guarded.tree_count++];
 }
 
 /* Returns whether the repository has mounts. It has no working tree if `top` is NULL. */
@@ -184,10 +185,10 @@ static bool guard_repository(struct git_plan *git, const struct gitrepo *repo)
 	if (folder_child(folder, "hooks"))
 		plan_add_guard(plan,
 			       (struct guard){ STEP_PROTECT, path_join(&plan->pool, path, "hooks"),
-					       "git hooks" });
+					       FROM_GIT_HOOKS });
 	else
-		protect_if_present(plan, path, "hooks", "git hooks");
-	plan_add_guard(plan, (struct guard){ STEP_PIN, path, .origin = "git folder" });
+		protect_if_present(plan, path, "hooks", FROM_GIT_HOOKS);
+	plan_add_guard(plan, (struct guard){ STEP_PIN, path, .origin = FROM("git folder") });
 	guard_worktrees(plan, folder_child(folder, "worktrees"));
 	return true;
 }
@@ -208,20 +209,20 @@ static void guard_working_tree(struct git_plan *git, const struct gitrepo *repo,
 	struct resolved route;
 	resolve_path(&plan->pool, dot_git, &route);
 	if (S_ISDIR(route.st.st_mode))
-		plan_pin_links(plan, &route, "git folder");
+		plan_pin_links(plan, &route, FROM("git folder"));
 	else
-		plan_protect(plan, dot_git, "git's pointer to its folder");
+		plan_protect(plan, dot_git, FROM("git's pointer to its folder"));
 }
 
 void plan_guard_repositories(struct plan *plan, struct workspace *workspace)
 {
 	struct git_plan git = { plan, &workspace->survey.manifest };
 	struct gitrepo repo;
-	if (plan->repo.top)
-		guard_working_tree(&git, &plan->repo, true);
+	if (plan->draft->repo.top)
+		guard_working_tree(&git, &plan->draft->repo, true);
 	FOR_EACH_FOLDER (folder, git.manifest)
 		if ((folder_child(folder, ".git") || folder_file(folder, ".git")) &&
-		    !same(folder->path, plan->repo.top ?: "") &&
+		    !same(folder->path, plan->draft->repo.top ?: "") &&
 		    gitrepo_open_claimed(&plan->pool, pool_string(&plan->pool, folder->path),
 					 &repo))
 			guard_working_tree(&git, &repo,

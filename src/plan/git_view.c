@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/fd.h"
-#include "plan/core/builder.h"
+#include "plan/parts.h"
 #include "workspace/git/keys.h"
 
 #define IGNORES_BYTES_MAX (256 * KIB)
@@ -33,7 +33,7 @@ static void read_personal_ignores(struct plan *plan, const struct gitload *load,
 {
 	const char *named = gitconfig_get(&load->config, "core", "excludesfile");
 	const char *path =
-		gitload_path(load, named ? plan->home : folder, named ? named : "git/ignore");
+		gitload_path(load, named ? plan->host.home : folder, named ? named : "git/ignore");
 
 	struct resolved file;
 	AUTO_TEXT struct text text = { 0 };
@@ -47,8 +47,8 @@ void git_view_personal(struct plan *plan)
 {
 	struct pool *pool = &plan->pool;
 	struct gitload load = { .pool = pool,
-				.home = plan->real_home,
-				.git_dir = plan->repo.git_dir };
+				.home = plan->host.real_home,
+				.git_dir = plan->draft->repo.git_dir };
 	const char *folder = plan_xdg_folder(plan, "XDG_CONFIG_HOME", ".config");
 	const char *system = getenv("GIT_CONFIG_SYSTEM"), *global = getenv("GIT_CONFIG_GLOBAL");
 	if (!getenv("GIT_CONFIG_NOSYSTEM"))
@@ -57,28 +57,29 @@ void git_view_personal(struct plan *plan)
 		load_or_notice(plan, &load, global);
 	} else {
 		load_or_notice(plan, &load, path_join(pool, folder, "git/config"));
-		load_or_notice(plan, &load, path_join(pool, plan->real_home, ".gitconfig"));
+		load_or_notice(plan, &load, path_join(pool, plan->host.real_home, ".gitconfig"));
 	}
 	for (size_t i = 0; plan->writable.count > 0 && i < load.files.count; i++)
-		plan_protect(plan, load.files.items[i], "git config");
-	plan->personal_git = load.config;
+		plan_protect(plan, load.files.items[i], FROM_GIT_CONFIG);
+	plan->draft->personal_git = load.config;
 
 	struct gitconfig shown = { 0 };
 	gitkeys_show_personal(pool, &load.config, &shown);
 	read_personal_ignores(plan, &load, folder);
 	if (plan->personal_ignores[0]) {
 		set_ignore_file(plan, &shown, PLAN_GUIDE_FOLDER "/gitignore");
-		plan_add_file(plan, PLAN_GUIDE_FOLDER "/gitignore", plan->personal_ignores, "git");
+		plan_add_file(plan, PLAN_GUIDE_FOLDER "/gitignore", plan->personal_ignores,
+			      FROM_GIT);
 	}
-	plan_add_file(plan, GIT_VIEW_SYSTEM_CONFIG, config_text(plan, &shown), "git");
+	plan_add_file(plan, GIT_VIEW_SYSTEM_CONFIG, config_text(plan, &shown), FROM_GIT);
 	plan_add(plan, (struct step){ STEP_LINK, "/etc/gitconfig", .text = GIT_VIEW_SYSTEM_CONFIG,
-				      .origin = "git" });
+				      .origin = FROM_GIT });
 }
 
 struct gitload git_view_load(struct plan *plan, const char *common_dir, const char *git_dir)
 {
 	struct gitload load = { .pool = &plan->pool,
-				.home = plan->real_home,
+				.home = plan->host.real_home,
 				.git_dir = git_dir,
 				.bounds = &plan->writable };
 	load_or_notice(plan, &load, path_join(&plan->pool, common_dir, "config"));
@@ -92,7 +93,7 @@ void git_view_guard_include(struct plan *plan, const char *path)
 	if (resolve_path(&plan->pool, path, &file) == 0 && S_ISREG(file.st.st_mode) &&
 	    strstr(file.path, ".git/") && path_holder(file.path, &plan->writable))
 		plan_add_guard(plan,
-			       (struct guard){ STEP_BLANK, file.path, .origin = "git config" });
+			       (struct guard){ STEP_BLANK, file.path, .origin = FROM_GIT_CONFIG });
 }
 
 void git_view_copy_config(struct plan *plan, const char *git_dir, const char *name,
@@ -101,7 +102,7 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 	struct pool *pool = &plan->pool;
 	struct resolved file;
 	int status = resolve_path(pool, path_join(pool, git_dir, name), &file);
-	plan_pin_links(plan, &file, "git config");
+	plan_pin_links(plan, &file, FROM_GIT_CONFIG);
 	if (status < 0 || !S_ISREG(file.st.st_mode) || !path_holder(file.path, &plan->writable))
 		return;
 
@@ -113,8 +114,9 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 		set_ignore_file(plan, &copy.shown, view->tree->ignore_path);
 
 	/* git gc passes over a log that is a link, and would prune what only that log names. */
-	for (size_t i = 0; view && i < plan->private_count; i++) {
-		if (!path_within(plan->privates[i].host_path, path_join(pool, git_dir, "logs")))
+	for (size_t i = 0; view && i < plan->guarded.private_count; i++) {
+		if (!path_within(plan->guarded.privates[i].host_path,
+				 path_join(pool, git_dir, "logs")))
 			continue;
 		gitconfig_add(pool, &copy.shown,
 			      &(struct gitconfig_entry){
@@ -126,24 +128,25 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 					 plan_digest(pool, &(struct strings){ &file.path, 1 }));
 	copy.scratch_path =
 		inside[0] ? inside + 1 : inside; /* the scratch tmpfs calls /run "run" */
-	plan_add_file(plan, inside, config_text(plan, &copy.shown), "git");
-	plan_add_guard(plan, (struct guard){ STEP_REDIRECT, file.path, "git config", inside });
+	plan_add_file(plan, inside, config_text(plan, &copy.shown), FROM_GIT);
+	plan_add_guard(plan, (struct guard){ STEP_REDIRECT, file.path, FROM_GIT_CONFIG, inside });
 
 	/* The copy still keeps credentials out of sight, but nothing is carried back from it. */
 	if (plan_was_asked_to_keep(plan, file.path))
 		return;
-	struct config_copy *copies = pool_grow(pool, plan->copies, plan->copy_count, sizeof(copy));
+	struct config_copy *copies =
+		pool_grow(pool, plan->guarded.copies, plan->guarded.copy_count, sizeof(copy));
 	if (!copies)
 		return;
-	copies[plan->copy_count++] = copy;
-	plan->copies = copies;
+	copies[plan->guarded.copy_count++] = copy;
+	plan->guarded.copies = copies;
 }
 
 const char *git_view_add_ignores(struct plan *plan, const char *top)
 {
 	const char *path = pool_printf(&plan->pool, PLAN_GUIDE_FOLDER "/gitignore.%s",
 				       plan_digest(&plan->pool, &(struct strings){ &top, 1 }));
-	plan_add_file(plan, path, "", "git");
+	plan_add_file(plan, path, "", FROM_GIT);
 	return path;
 }
 
@@ -159,11 +162,12 @@ static void add_ignore_line(struct text *text, const char *path)
 }
 
 /* Git can neither add nor stash away an untracked file that is covered, so it must not try. */
-void plan_write_ignores(const struct plan *plan, const struct tree *tree, struct text *text)
+void plan_write_ignores(const struct plan *plan, const struct layout *layout,
+			const struct tree *tree, struct text *text)
 {
 	text_printf(text, "%s\n", plan->personal_ignores);
-	for (size_t i = 0; i < plan->layout.count; i++) {
-		const struct step *step = &plan->layout.steps[i];
+	for (size_t i = 0; i < layout->count; i++) {
+		const struct step *step = &layout->steps[i];
 		bool is_fixed = step_is_cover(step) && !(step->kind == STEP_PIN && step->is_dir);
 		const char *below = is_fixed ? path_below(step->source, tree->top) : NULL;
 		if (below && below[0] && !path_within(below, ".git"))
@@ -173,16 +177,10 @@ void plan_write_ignores(const struct plan *plan, const struct tree *tree, struct
 
 void plan_git_ignores(struct plan *plan)
 {
-	for (const struct tree *tree = plan->trees; tree < plan->trees + plan->tree_count; tree++) {
+	for (const struct tree *tree = plan->guarded.trees;
+	     tree < plan->guarded.trees + plan->guarded.tree_count; tree++) {
 		AUTO_TEXT struct text text = { 0 };
-		plan_write_ignores(plan, tree, &text);
+		plan_write_ignores(plan, &plan->layout, tree, &text);
 		plan_set_file(plan, tree->ignore_path, &text);
 	}
-}
-
-void plan_resume_config(struct plan *plan, const struct config_copy *copy, const char *text)
-{
-	AUTO_TEXT struct text content = { 0 };
-	text_put(&content, text);
-	plan_set_file(plan, path_join(&plan->pool, "/", copy->scratch_path), &content);
 }

@@ -1,6 +1,5 @@
 /* The text at /run/hutch/README, which tells an agent what it may do and what to ask for. */
-#include "plan/core/builder.h"
-#include "plan/update.h"
+#include "plan/parts.h"
 #include "policy/options.h"
 
 #define PATHS_LISTED_MAX 20
@@ -35,18 +34,18 @@ static bool is_hidden(const struct step *step)
 	return step->kind == STEP_BLANK || step->kind == STEP_DENY;
 }
 
-static void list_paths(struct text *text, const struct plan *plan, const char *heading,
+static void list_paths(struct text *text, const struct layout *layout, const char *heading,
 		       bool (*belongs)(const struct step *))
 {
 	size_t count = 0;
-	for (size_t i = 0; i < plan->layout.count; i++) {
-		if (!belongs(&plan->layout.steps[i]))
+	for (size_t i = 0; i < layout->count; i++) {
+		if (!belongs(&layout->steps[i]))
 			continue;
 		if (count++ == 0)
 			text_printf(text, "\n%s\n", heading);
 		if (count <= PATHS_LISTED_MAX) {
 			text_put(text, "  ");
-			text_put_printable(text, plan->layout.steps[i].path);
+			text_put_printable(text, layout->steps[i].path);
 			text_put(text, "\n");
 		}
 	}
@@ -112,32 +111,27 @@ static void describe_system(struct text *text, const struct plan *plan)
 		 plan->policy->sudo
 			 ? "sudo works with no password. What it installs stays in this sandbox.\n"
 			 : "There is no sudo.\n");
-	if (tier_has_guest(plan->policy->tier))
-		text_put(
-			text,
-			"It has a kernel of its own. File watchers don't hear of the user's edits: poll.\n");
-	if (plan->policy->tier == TIER_VM && plan->policy->sudo)
-		text_put(text,
-			 "Root is real. If Docker is installed, its engine starts on first use.\n");
+	text_put(text, plan->tier.guide ?: "");
 	text_put(
 		text,
-		plan->lasting_folder
+		plan->lasting.folder
 			? "Background processes live on until the sandbox is stopped. Then /tmp, /var/tmp,\n/run and /dev/shm, which are private, are emptied.\n"
 			: "Home, /tmp, /var/tmp, /run and /dev/shm are private, and are thrown away at the\nend, when all your processes are stopped too.\n");
 }
 
-void plan_write_guide(const struct plan *plan, struct text *text)
+void plan_write_guide(const struct plan *plan, const struct layout *layout,
+		      const struct guarded *guarded, struct text *text)
 {
 	describe_system(text, plan);
-	list_paths(text, plan, "These are private, and are kept:", is_kept);
+	list_paths(text, layout, "These are private, and are kept:", is_kept);
 	describe_network(text, &plan->policy->network);
-	list_paths(text, plan, "You can change these, and the changes are real:", is_writable);
-	list_paths(text, plan,
+	list_paths(text, layout, "You can change these, and the changes are real:", is_writable);
+	list_paths(text, layout,
 		   "You can change these, and the user will review the changes:", is_layered);
-	list_paths(text, plan, "You can read these:", is_read_only_grant);
-	list_paths(text, plan, "These are read-only, and can't be moved:", is_protected);
-	list_paths(text, plan, "These are hidden:", is_hidden);
-	if (plan->copy_count > 0 && !plan->policy->cow)
+	list_paths(text, layout, "You can read these:", is_read_only_grant);
+	list_paths(text, layout, "These are read-only, and can't be moved:", is_protected);
+	list_paths(text, layout, "These are hidden:", is_hidden);
+	if (guarded->copy_count > 0 && !plan->policy->cow)
 		text_put(
 			text,
 			"\nGit works. Of changes to its config, only safe ones (new remotes, tracking\n"
@@ -156,7 +150,7 @@ void plan_write_guide(const struct plan *plan, struct text *text)
 		"limit.\n");
 	text_put(
 		text,
-		plan->lasting_folder
+		plan->lasting.folder
 			? "With 'hutch update', they can allow a host or publish a port while you work.\n"
 			: "");
 }
@@ -164,6 +158,6 @@ void plan_write_guide(const struct plan *plan, struct text *text)
 void plan_guide(struct plan *plan)
 {
 	AUTO_TEXT struct text text = { 0 };
-	plan_write_guide(plan, &text);
+	plan_write_guide(plan, &plan->layout, &plan->guarded, &text);
 	plan_set_file(plan, PLAN_GUIDE_FOLDER "/README", &text);
 }

@@ -1,5 +1,5 @@
 /* Private folders that outlast a run: those of --keep, and the home of a lasting sandbox. */
-#include "plan/core/builder.h"
+#include "plan/parts.h"
 #include "policy/paths.h"
 
 #define KEPT_FORMAT_VERSION 1
@@ -12,8 +12,9 @@ static int find_place(struct plan *plan, const char *typed, const char **path, s
 	if (paths_absolute(&plan->pool, typed, path, err) < 0)
 		return err->code;
 	*path = path_clean(&plan->pool, *path);
-	if (path_within(*path, plan->home))
-		*path = path_join(&plan->pool, plan->real_home, path_below(*path, plan->home));
+	if (path_within(*path, plan->host.home))
+		*path = path_join(&plan->pool, plan->host.real_home,
+				  path_below(*path, plan->host.home));
 	for (size_t i = 0; i < COUNT_OF(OWN_PLACES); i++)
 		if (path_within(*path, OWN_PLACES[i]) || path_within(OWN_PLACES[i], *path))
 			return refuse(err, "the sandbox has its own %s", OWN_PLACES[i]);
@@ -22,18 +23,18 @@ static int find_place(struct plan *plan, const char *typed, const char **path, s
 
 static int add_kept(struct plan *plan, const char *typed, struct error *err)
 {
-	const char *path, *store = plan->lasting_folder;
+	const char *path, *store = plan->lasting.folder;
 	if (find_place(plan, typed, &path, err) < 0 ||
-	    (!store && plan_find_store(plan, &store, err) < 0))
+	    (!store && plan_find_store(&plan->pool, plan, &store, err) < 0))
 		return err->code;
-	if (plan->lasting_folder && same(path, plan->real_home))
+	if (plan->lasting.folder && same(path, plan->host.real_home))
 		return 0;
-	const char *parts[] = { path, plan->lasting_folder ? "" : plan_project(plan) };
+	const char *parts[] = { path, plan->lasting.folder ? "" : plan_project(plan) };
 	const char *source =
 		pool_printf(&plan->pool, "%s/kept/%d-%s", store, KEPT_FORMAT_VERSION,
 			    plan_digest(&plan->pool, &(struct strings){ parts, COUNT_OF(parts) }));
-	plan_add(plan, (struct step){ STEP_KEPT, path, source, .origin = "--keep", .writable = true,
-				      .requested = true });
+	plan_add(plan, (struct step){ STEP_KEPT, path, source, .origin = FROM("--keep"),
+				      .writable = true, .requested = true });
 	return 0;
 }
 
@@ -48,13 +49,13 @@ int plan_kept(struct plan *plan, struct error *err)
 void plan_home(struct plan *plan)
 {
 	/* Someone who grants a folder that holds their home means their real one. */
-	if (plan_step_at(plan, plan->real_home)->requested)
+	if (layout_step_at(&plan->layout, plan->host.real_home)->requested)
 		return;
-	if (plan->lasting_folder)
-		plan_add(plan, (struct step){ STEP_KEPT, plan->real_home,
-					      path_join(&plan->pool, plan->lasting_folder, "home"),
-					      .origin = "home", .writable = true });
+	if (plan->lasting.folder)
+		plan_add(plan, (struct step){ STEP_KEPT, plan->host.real_home,
+					      path_join(&plan->pool, plan->lasting.folder, "home"),
+					      .origin = FROM("home"), .writable = true });
 	else
-		plan_add(plan,
-			 (struct step){ STEP_PRIVATE, plan->real_home, "home", .origin = "home" });
+		plan_add(plan, (struct step){ STEP_PRIVATE, plan->host.real_home, "home",
+					      .origin = FROM("home") });
 }

@@ -1,5 +1,5 @@
 /* --protect */
-#include "plan/core/builder.h"
+#include "plan/parts.h"
 #include "policy/paths.h"
 
 static int add_protect(struct plan *plan, const char *typed, struct strings *missing,
@@ -19,7 +19,7 @@ static int add_protect(struct plan *plan, const char *typed, struct strings *mis
 			      target.path);
 	if (is_missing && path_holder(target.path, &plan->writable))
 		strings_add(&plan->pool, missing, typed);
-	plan_protect(plan, path, PLAN_PROTECT_ORIGIN);
+	plan_protect(plan, path, FROM_PROTECT);
 	return 0;
 }
 
@@ -28,8 +28,9 @@ static void tell_of_missing(struct plan *plan, const struct strings *missing)
 	AUTO_TEXT struct text list = { 0 };
 	for (size_t i = 0; i < missing->count; i++) {
 		const char *typed = missing->items[i];
-		const char *below =
-			plan->cwd && missing->count > 1 ? path_below(typed, plan->cwd) : NULL;
+		const char *below = plan->host.cwd && missing->count > 1
+					    ? path_below(typed, plan->host.cwd)
+					    : NULL;
 		text_printf(&list, "%s%s", i > 0 ? ", " : "", below ?: typed);
 	}
 	if (missing->count > 0)
@@ -82,24 +83,4 @@ bool plan_was_asked_to_keep(struct plan *plan, const char *path)
 			  !is_written_within(plan, path, target.path);
 	}
 	return is_kept;
-}
-
-int plan_list_kept(struct plan *plan, const struct policy *policy, struct strings *paths,
-		   struct error *err)
-{
-	if (plan_begin(plan, policy, err) < 0)
-		return err->code;
-	plan->lasting_folder = ""; /* for which a path to hide need not exist */
-	if (plan_hides(plan, err) < 0 || plan_protects(plan, err) < 0)
-		return err->code;
-	plan_given_variables(plan, &(struct error){ 0 });
-	*paths = plan->missing;
-	for (size_t i = 0; i < plan->guard_count; i++)
-		if (plan->guards[i].kind != STEP_PIN)
-			strings_add(&plan->pool, paths, plan->guards[i].path);
-	for (const struct step *step = plan->layout.steps;
-	     step < plan->layout.steps + plan->layout.count; step++)
-		if (step->kind == STEP_SHARE && step->requested && !step->writable)
-			strings_add(&plan->pool, paths, step->source);
-	return pool_check(&plan->pool, err);
 }

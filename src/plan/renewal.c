@@ -1,7 +1,7 @@
-/* Finds the guards that a lasting sandbox should have now. See late.h. */
+#include "plan/renewal.h"
+
 #include "base/fd.h"
-#include "plan/core/builder.h"
-#include "plan/update.h"
+#include "plan/parts.h"
 
 static struct strings copy_of(struct pool *pool, const struct strings *list)
 {
@@ -15,23 +15,19 @@ static void take_mounts(const struct plan *sandbox, struct plan *now)
 {
 	now->layout.steps = NULL;
 	now->layout.count = 0;
-	for (size_t i = 0; i < sandbox->late.mounts.count; i++)
-		plan_add(now, sandbox->late.mounts.steps[i]);
+	for (size_t i = 0; i < sandbox->lasting.mounts.count; i++)
+		plan_add(now, sandbox->lasting.mounts.steps[i]);
 	now->writable = copy_of(&now->pool, &sandbox->writable);
 	now->layered = copy_of(&now->pool, &sandbox->layered);
 }
 
-static void begin(const struct plan *sandbox, struct plan *now)
+static void begin(const struct plan *sandbox, struct plan_draft *draft, struct plan *now)
 {
 	*now = *sandbox;
 	now->pool = (struct pool){ 0 };
-	now->notices = now->absent = now->missing = now->hidden = (struct strings){ 0 };
-	now->guards = NULL;
-	now->copies = NULL;
-	now->privates = NULL;
-	now->trees = NULL;
-	now->guard_count = now->copy_count = now->private_count = now->tree_count = 0;
-	now->is_surveying = true;
+	now->draft = draft;
+	now->notices = (struct strings){ 0 };
+	now->guarded = (struct guarded){ 0 };
 	take_mounts(sandbox, now);
 
 	/* No share can be added now. */
@@ -42,61 +38,63 @@ static void begin(const struct plan *sandbox, struct plan *now)
 
 /* No stand-in can be added for a worktree that is out of sight, so its pointer is led to one that
  * exists. */
-static void add_stand_ins(const struct plan *sandbox, struct plan *now)
+static void add_stand_ins(const struct live_guards *live, struct plan *now)
 {
-	for (size_t i = sandbox->late.mounts.count; i < now->layout.count; i++) {
+	for (size_t i = live->plan->lasting.mounts.count; i < now->layout.count; i++) {
 		const struct step *step = &now->layout.steps[i];
 		const char *git_dir =
 			step->kind == STEP_FILE ? after_prefix(step->text, "gitdir: ") : NULL;
 		enum step_kind there =
-			git_dir ? plan_step_at(sandbox, step->path)->kind : STEP_FILE;
+			git_dir ? layout_step_at(&live->layout, step->path)->kind : STEP_FILE;
 		if (there != STEP_FILE && there != STEP_SHARE)
 			plan_add_guard(
 				now, (struct guard){ STEP_REDIRECT,
 						     pool_printf(&now->pool, "%.*s/gitdir",
 								 (int)strlen(git_dir) - 1, git_dir),
-						     "git worktree", PLAN_STAND_IN });
+						     FROM("git worktree"), PLAN_STAND_IN });
 	}
 }
 
-static int survey_options(struct plan *now, struct error *err)
+static int find_guards(const struct live_guards *live, enum activity activity, struct plan *now,
+		       struct error *err)
 {
-	int status = plan_protects(now, err);
-	for (size_t i = 0; status == 0 && i < now->policy->hides.count; i++)
-		if ((status = plan_add_hide(now, now->policy->hides.items[i], err)) < 0)
-			error_prefix(err, "--hide %s", now->policy->hides.items[i]);
-	return status < 0 ? error_advise(err, "If a command has put a link there, remove that") : 0;
-}
+	const struct plan *plan = live->plan;
+	struct guarded *guarded = &now->guarded;
+	for (size_t i = 0; i < plan->lasting.fixed_count; i++)
+		plan_add_guard(now, plan->lasting.fixed[i]);
+	if (plan_protects(now, err) < 0 || plan_hides(now, err) < 0)
+		return error_advise(err, "If a command has put a link there, remove that");
 
-int plan_renew(struct plan *plan, enum activity activity, struct renewal *renewal,
-	       struct error *err)
-{
-	struct plan *now = &renewal->now;
-	*renewal = (struct renewal){ .was_empty = activity == ACTIVITY_NONE };
-	begin(plan, now);
-	for (size_t i = 0; i < plan->late.fixed_count; i++)
-		plan_add_guard(now, plan->late.fixed[i]);
-	int status = survey_options(now, err);
-	size_t guard_count = now->guard_count, notice_count = now->notices.count;
+	size_t guard_count = guarded->guard_count;
 	plan_protect_trust(now);
 	plan_settings(now);
-	status = status ?: plan_survey(now, !renewal->was_empty, err);
-	now->notices.count = notice_count;
+	if (plan_survey(now, activity != ACTIVITY_NONE, err) < 0)
+		return err->code;
 
 	/* A command may be at work on what it has made. */
 	if (activity == ACTIVITY_COMMANDS) {
-		now->guard_count = guard_count;
-		now->copy_count = now->tree_count = 0;
+		guarded->guard_count = guard_count;
+		guarded->copy_count = guarded->tree_count = 0;
 	}
-	add_stand_ins(plan, now);
+	add_stand_ins(live, now);
 	take_mounts(plan, now);
-	status = status ?: plan_lay_guards(now, err);
-	if (status == 0 && plan->layout.count > PLAN_STEPS_MAX)
-		status = refuse(
+	return plan_lay_guards(now, err);
+}
+
+int renewal_make(const struct live_guards *live, struct workspace *survey, enum activity activity,
+		 struct renewal *renewal, struct error *err)
+{
+	if (live->layout.count > PLAN_STEPS_MAX)
+		return refuse(
 			err,
 			"more than %d paths are hidden or protected. Stop the sandbox, and start it again",
 			PLAN_STEPS_MAX);
+	struct plan_draft draft = { .survey = survey, .is_surveying = true };
+	*renewal = (struct renewal){ .was_empty = activity == ACTIVITY_NONE };
+	begin(live->plan, &draft, &renewal->now);
+	int status = find_guards(live, activity, &renewal->now, err);
+	renewal->now.draft = NULL;
 	if (status < 0)
-		pool_free(&now->pool);
+		plan_free(&renewal->now);
 	return status;
 }

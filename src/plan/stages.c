@@ -1,10 +1,13 @@
-#include "plan/core/plan.h"
+#include "plan/stages.h"
 
-#include <sys/sysinfo.h>
-
-#include "plan/core/builder.h"
+#include "base/host.h"
+#include "net/plan.h"
+#include "plan/core/tier.h"
+#include "plan/parts.h"
 #include "policy/paths.h"
-#include "tiers/wasm/plan.h"
+#include "rootfs/plan.h"
+#include "rootfs/steps.h"
+#include "rootfs/system.h"
 
 /* Room for hutch's own files, and for a write to pass --disk so that we see it did. */
 #define TEMP_SLACK_BYTES MIB
@@ -13,15 +16,8 @@ static uint64_t temp_bytes(const struct policy *policy)
 {
 	uint64_t disk = policy->limits[LIMIT_DISK];
 	if (disk == LIMIT_DEFAULT)
-		return plan_ram_bytes() / PLAN_TEMP_SHARE_OF_RAM;
+		return host_ram_bytes() / LIMITS_DEFAULT_TEMP_SHARE_OF_RAM;
 	return disk == LIMIT_NONE ? 0 : disk + TEMP_SLACK_BYTES;
-}
-
-uint64_t plan_ram_bytes(void)
-{
-	struct sysinfo info = { 0 };
-	sysinfo(&info);
-	return (uint64_t)info.totalram * info.mem_unit;
 }
 
 /* The workspace decides who root's command is; without one, the first folder it may write. */
@@ -37,28 +33,114 @@ static int choose_identity(struct plan *plan, struct error *err)
 	return identity_choose(&plan->identity, NULL, err);
 }
 
+static void find_host(struct plan *plan)
+{
+	struct plan_host *host = &plan->host;
+	host->cwd = paths_cwd(&plan->pool);
+	host->home = paths_home(&plan->pool);
+
+	struct resolved home;
+	resolve_path(&plan->pool, host->home, &home);
+	host->real_home = home.path;
+	plan_add_links(plan, &home, FROM("home"));
+	host->state_folder = paths_state_folder(&plan->pool, host->real_home);
+}
+
+int plan_begin(struct plan *plan, const struct policy *policy, struct error *err)
+{
+	*plan = (struct plan){ .policy = policy, .layout.temp_bytes = temp_bytes(policy) };
+	const struct tier_operations *tier = plan->tier.operations = tier_operations(policy->tier);
+	if (!tier)
+		return refuse(err, "this hutch was built without --isolation %s",
+			      policy_tier(policy)->name);
+	if (!(plan->draft = pool_alloc(&plan->pool, sizeof(*plan->draft))))
+		return pool_check(&plan->pool, err);
+
+	find_host(plan);
+	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0 ||
+	    choose_identity(plan, err) < 0)
+		return err->code;
+	if (plan_has_rootfs(plan))
+		plan->ids = ids_find();
+	plan->identity.has_sudo = policy->sudo;
+	plan->identity.ids = policy->sudo ? plan->ids : (struct ids){ 0 };
+	return tier->plan_begin ? tier->plan_begin(plan, err) : 0;
+}
+
+int plan_read_variables(struct plan *plan, struct error *err)
+{
+	return plan_given_variables(plan, err);
+}
+
 /* Arranges the system's steps by themselves, and then adds them to the others. */
 int plan_base(struct plan *plan, struct error *err)
 {
-	int status = plan_find_root(plan, false, err);
+	int status = plan_has_rootfs(plan) ? plan_find_root(plan, false, err) : 0;
 	if (status == -ENOENT)
 		plan_notice(plan, "the root is not shown in full until a run has made it: %s",
 			    err->text);
 	else if (status < 0)
 		return status;
-	struct layout others = plan->layout;
+
+	struct layout others = plan->layout, *base = &plan->draft->base;
 	plan->layout = (struct layout){ .temp_bytes = others.temp_bytes };
 	plan_system(plan);
+	plan_host_names(plan);
+	if (plan_has_rootfs(plan))
+		plan_stacks(plan);
+	if (plan->tier.operations->plan_base)
+		plan->tier.operations->plan_base(plan);
 	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0)
 		return err->code;
 
-	plan->base = plan->layout;
+	*base = plan->layout;
 	plan->layout = others;
-	for (size_t i = 0; i < plan->base.count; i++) {
-		plan->base.steps[i].is_base = true;
-		plan_add(plan, plan->base.steps[i]);
+	for (size_t i = 0; i < base->count; i++) {
+		base->steps[i].is_base = true;
+		plan_add(plan, base->steps[i]);
 	}
 	return pool_check(&plan->pool, err);
+}
+
+static void add_own_files(struct plan *plan)
+{
+	plan_add_file(plan, PLAN_GUIDE_FOLDER "/README", "", FROM_SYSTEM);
+	if (plan->lasting.folder)
+		plan_add_file(plan, PLAN_STAND_IN, PLAN_STAND_IN "\n", FROM_SYSTEM);
+	if (plan->draft->result_path)
+		plan_protect(plan, plan->draft->result_path, FROM_RESULT);
+}
+
+static int survey(struct plan *plan, struct error *err)
+{
+	return plan_survey(plan, false, err);
+}
+
+static int add_tier_shares(struct plan *plan, struct error *err)
+{
+	const struct tier_operations *tier = plan->tier.operations;
+	return tier->plan_shares ? tier->plan_shares(plan, err) : 0;
+}
+
+/* For a layout that is settled, and has no covers yet. */
+static void save_mounts(struct plan *plan)
+{
+	struct plan_lasting *lasting = &plan->lasting;
+	const struct guarded *guarded = &plan->guarded;
+	for (size_t i = 0; i < plan->layout.count; i++)
+		layout_add(&plan->pool, &lasting->mounts, plan->layout.steps[i]);
+	lasting->fixed = pool_alloc(&plan->pool, guarded->guard_count * sizeof(struct guard) + 1);
+	for (size_t i = 0; lasting->fixed && i < guarded->guard_count; i++)
+		if (!guarded->guards[i].is_surveyed)
+			lasting->fixed[lasting->fixed_count++] = guarded->guards[i];
+}
+
+static int check_root(struct plan *plan, struct error *err)
+{
+	if (plan->layout.steps[0].kind != STEP_STACK)
+		return refuse(
+			err, "the host's / can't be shared when the sandbox has a root of its own");
+	return 0;
 }
 
 static bool keeps_base(const struct plan *plan)
@@ -67,123 +149,115 @@ static bool keeps_base(const struct plan *plan)
 	const struct step *steps = plan->layout.steps;
 	for (size_t i = 0; i < plan->layout.count; i++)
 		kept += steps[i].is_base && steps[steps[i].outer].is_base;
-	return kept == plan->base.count && !plan_has_rootfs(plan);
+	return kept == plan->draft->base.count && !plan_has_rootfs(plan);
 }
 
-int plan_begin(struct plan *plan, const struct policy *policy, struct error *err)
+static int finish(struct plan *plan, struct error *err)
 {
-	*plan = (struct plan){ .policy = policy, .layout.temp_bytes = temp_bytes(policy) };
-	plan->cwd = paths_cwd(&plan->pool);
-	plan->home = paths_home(&plan->pool);
-	struct resolved home;
-	resolve_path(&plan->pool, plan->home, &home);
-	plan->real_home = home.path;
-	plan_add_links(plan, &home, "home");
-	plan->state_folder = paths_state_folder(&plan->pool, plan->real_home);
+	const struct tier_operations *tier = plan->tier.operations;
+	plan->layout.is_lasting = plan->lasting.folder;
+	plan->layout.keeps_base = keeps_base(plan);
+	return tier->plan_finish ? tier->plan_finish(plan, err) : 0;
+}
 
-	if (plan_workspace(plan, err) < 0 || plan_grants(plan, err) < 0)
+/* One part of a plan. It has either function. */
+struct part {
+	const char *name;
+	bool is_needed;
+	int (*try_add)(struct plan *plan, struct error *err);
+	void (*add)(struct plan *plan);
+	bool is_surveyed; /* a lasting sandbox looks for its guards afresh before each command */
+};
+
+int plan_complete(struct plan *plan, struct error *err)
+{
+	const struct policy *policy = plan->policy;
+	const struct network_policy *network = &policy->network;
+	bool is_lasting = plan->lasting.folder;
+	const struct part parts[] = {
+		{ "repository", true, .add = plan_find_repository, .is_surveyed = true },
+		{ "--hide", true, plan_hides, .is_surveyed = true },
+		{ "state folder", true, plan_hide_own_state },
+		{ "--cow", policy->cow, plan_check_layers },
+		{ "--protect", policy->protects.count > 0, plan_protects, .is_surveyed = true },
+		{ "given variables", true, plan_given_variables },
+		{ "network", network_is_used(network) || network->pin_count > 0 || is_lasting,
+		  plan_network },
+		{ "--keep", policy->keeps.count > 0, plan_kept },
+		{ "--sudo", policy->sudo, plan_sudo },
+		{ "home", true, .add = plan_home },
+		{ "account", true, .add = plan_account },
+		{ "certificates", true, .add = plan_protect_trust },
+		{ "toolchains", !policy->image, .add = plan_toolchains },
+		{ "--file", policy->files.count > 0, .add = plan_files },
+		{ "own files", true, .add = add_own_files },
+		{ "settings", true, .add = plan_settings, .is_surveyed = true },
+		{ "survey", true, survey, .is_surveyed = true },
+		{ "tier's shares", true, add_tier_shares },
+
+		/* From here on, the layout is arranged. */
+		{ "mounts", true, plan_settle },
+		{ "lasting mounts", is_lasting, .add = save_mounts },
+		{ "covers", true, plan_lay_guards },
+		{ "places of --file", policy->files.count > 0, plan_check_files },
+		{ "root", plan_has_rootfs(plan), check_root },
+		{ "environment", true, .add = plan_environment },
+		{ "--secret", network->secret_count > 0, plan_secrets },
+		{ "git's ignores", true, .add = plan_git_ignores },
+		{ "guide", true, .add = plan_guide },
+		{ "tier", true, finish },
+	};
+	for (const struct part *part = parts; part < parts + COUNT_OF(parts); part++) {
+		if (!part->is_needed)
+			continue;
+		plan->draft->is_surveying = part->is_surveyed;
+		if (part->add)
+			part->add(plan);
+		if ((part->try_add && part->try_add(plan, err) < 0) ||
+		    pool_check(&plan->pool, err) < 0)
+			return err->code;
+		debug_log_step(plan->draft->debug, "plan", part->name);
+	}
+	return 0;
+}
+
+/* A layer is mounted after the mounts are saved. */
+static void note_layer(struct step *mount, const struct layout *layout)
+{
+	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
+	     step++) {
+		if (step->is_layered && same(step->path, mount->path)) {
+			mount->layer = step->layer;
+			mount->is_overlay = step->is_overlay;
+		}
+	}
+}
+
+const struct plan *plan_freeze(struct plan *plan)
+{
+	for (size_t i = 0; i < plan->lasting.mounts.count; i++)
+		note_layer(&plan->lasting.mounts.steps[i], &plan->layout);
+	plan->draft = NULL;
+	return plan;
+}
+
+int plan_list_kept(struct plan *plan, const struct policy *policy, struct strings *paths,
+		   struct error *err)
+{
+	if (plan_begin(plan, policy, err) < 0)
 		return err->code;
-	if (choose_identity(plan, err) < 0 ||
-	    (tier_has_guest(policy->tier) && plan_find_engine(plan, err) < 0))
-		return err->code;
-	if (plan_has_rootfs(plan))
-		plan->ids = ids_find();
-	plan->identity.has_sudo = policy->sudo;
-	plan->identity.ids = policy->sudo ? plan->ids : (struct ids){ 0 };
-	return policy->tier == TIER_LANDLOCK ? plan_begin_bare(plan, err) : 0;
-}
-
-/* The launcher may stand in a part of the workspace that the command doesn't see. */
-void plan_check_directory(struct plan *plan)
-{
-	enum step_kind here = plan_step_at(plan, plan->directory)->kind;
-	if (plan->workspace && here != STEP_SHARE && here != STEP_PROTECT)
-		plan->directory = plan->workspace;
-}
-
-int plan_complete(struct plan *plan, const char *result_path, struct error *err)
-{
-	plan->is_surveying = true;
-	plan_find_repository(plan);
-	if (plan_hides(plan, err) < 0 || plan_check_layers(plan, err) < 0 ||
+	plan->lasting.folder = ""; /* for which a path to hide need not exist */
+	if (plan_hides(plan, err) < 0 || plan_hide_own_state(plan, err) < 0 ||
 	    plan_protects(plan, err) < 0)
 		return err->code;
-	plan->is_surveying = false;
-	if (plan_given_variables(plan, err) < 0 || plan_network(plan, err) < 0 ||
-	    plan_kept(plan, err) < 0 || plan_sudo(plan, err) < 0 || plan_guest(plan, err) < 0)
-		return err->code;
-	plan->user = paths_user(&plan->pool, &plan->identity);
-	plan_home(plan);
-	plan_account(plan);
-	plan_protect_trust(plan);
-	if (!plan->policy->image)
-		plan_toolchains(plan);
-	plan_files(plan);
-	plan_add_file(plan, PLAN_GUIDE_FOLDER "/README", "", "system");
-	if (plan->lasting_folder)
-		plan_add_file(plan, PLAN_STAND_IN, PLAN_STAND_IN "\n", "system");
-	if (result_path)
-		plan_protect(plan, result_path, "--result");
-
-	plan->is_surveying = true;
-	plan_settings(plan);
-	if (plan_survey(plan, false, err) < 0)
-		return err->code;
-	plan->is_surveying = false;
-
-	if (plan_wasm(plan, err) < 0 || pool_check(&plan->pool, err) < 0 ||
-	    plan_settle(plan, err) < 0)
-		return err->code;
-	plan_save_mounts(plan);
-	if (plan_lay_guards(plan, err) < 0 || plan_check_files(plan, err) < 0)
-		return err->code;
-	if (plan_has_rootfs(plan) && plan->layout.steps[0].kind != STEP_STACK)
-		return refuse(
-			err, "the host's / can't be shared when the sandbox has a root of its own");
-
-	plan_check_directory(plan);
-	plan_environment(plan);
-	if (plan_secrets(plan, err) < 0)
-		return err->code;
-	plan_git_ignores(plan);
-	plan_guide(plan);
-	plan->layout.is_lasting = plan->lasting_folder;
-	plan->layout.keeps_base = keeps_base(plan);
-	return pool_check(&plan->pool, err)
-		       ?: plan->policy->tier == TIER_LANDLOCK ? plan_complete_bare(plan, err)
-							      : plan_engine_root(plan, err);
-}
-
-void plan_free(struct plan *plan)
-{
-	for (size_t i = 0; i < plan->copy_count; i++)
-		pool_free(&plan->copies[i].pool);
-	plan_free_late(plan);
-	pool_free(&plan->pool);
-}
-
-struct strings plan_suspect_folders(struct plan *plan)
-{
-	struct strings folders = { 0 };
-	for (size_t i = 0; i < plan->writable.count; i++)
-		strings_add(&plan->pool, &folders, plan->writable.items[i]);
-	if (paths_could_be_workspace(plan->cwd, plan->real_home))
-		strings_add(&plan->pool, &folders, plan->cwd);
-	paths_add_projects(&plan->pool, plan->workspace ?: plan->cwd, plan->real_home, &folders);
-	return folders;
-}
-
-const struct step *plan_step_at(const struct plan *plan, const char *path)
-{
-	const struct step *found = NULL;
-	for (size_t i = 0; i < plan->layout.count; i++) {
-		const struct step *step = &plan->layout.steps[i];
-		if (step->kind == STEP_PIN || !path_within(path, step->path))
-			continue;
-		bool gives_way = found && found->requested && same(found->path, step->path) &&
-				 !step_is_cover(step);
-		if (!found || (path_within(step->path, found->path) && !gives_way))
-			found = step;
-	}
-	return found;
+	plan_given_variables(plan, &(struct error){ 0 });
+	*paths = plan->guarded.missing;
+	for (size_t i = 0; i < plan->guarded.guard_count; i++)
+		if (plan->guarded.guards[i].kind != STEP_PIN)
+			strings_add(&plan->pool, paths, plan->guarded.guards[i].path);
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++)
+		if (step->kind == STEP_SHARE && step->requested && !step->writable)
+			strings_add(&plan->pool, paths, step->source);
+	return pool_check(&plan->pool, err);
 }

@@ -1,7 +1,7 @@
 /* Has src/workspace survey the shared folders, and turns the covers that it chooses into guards. */
 #include "base/fd.h"
 #include "base/units.h"
-#include "plan/core/builder.h"
+#include "plan/parts.h"
 #include "workspace/answers.h"
 #include "workspace/covers.h"
 #include "workspace/history.h"
@@ -20,7 +20,7 @@ struct roots {
 static bool is_shallow(struct plan *plan, const char *path, bool is_project)
 {
 	static const char *const TEMP_FOLDERS[] = { "/tmp", "/var/tmp", "/dev/shm", NULL };
-	const char *in_home = path_below(path, plan->real_home) ?: "";
+	const char *in_home = path_below(path, plan->host.real_home) ?: "";
 	return plan_too_broad(plan, path) || listed(TEMP_FOLDERS, path) ||
 	       (!is_project && (in_home[0] == '.' || after_prefix(in_home, "go/pkg")) &&
 		!gitrepo_has(&plan->pool, path, ".git"));
@@ -43,13 +43,13 @@ static void add_root(struct plan *plan, struct survey *survey, struct roots *roo
 
 static void choose_roots(struct plan *plan, struct survey *survey, struct roots *roots)
 {
-	for (size_t i = 0; i < plan->guard_count; i++)
-		if (plan->guards[i].kind == STEP_DENY)
-			strings_add(&plan->pool, &survey->skipped, plan->guards[i].path);
+	for (size_t i = 0; i < plan->guarded.guard_count; i++)
+		if (plan->guarded.guards[i].kind == STEP_DENY)
+			strings_add(&plan->pool, &survey->skipped, plan->guarded.guards[i].path);
 	if (plan->workspace)
-		add_root(plan, survey, roots, plan->repo.top ?: plan->workspace, true);
-	if (plan->repo.top)
-		add_root(plan, survey, roots, plan->repo.common_dir, true);
+		add_root(plan, survey, roots, plan->draft->repo.top ?: plan->workspace, true);
+	if (plan->draft->repo.top)
+		add_root(plan, survey, roots, plan->draft->repo.common_dir, true);
 	for (size_t i = 0; i < plan->layout.count; i++)
 		if (step_is_writable_share(&plan->layout.steps[i]) && plan->layout.steps[i].is_dir)
 			add_root(plan, survey, roots, plan->layout.steps[i].source, false);
@@ -65,14 +65,14 @@ static void choose_roots(struct plan *plan, struct survey *survey, struct roots 
 /* Checkpoints hold secrets, wherever they lie. */
 static void hide_other_stores(struct plan *plan, struct survey *survey)
 {
-	const struct strings places = workspace_places(&plan->pool, plan->state_folder);
+	const struct strings places = workspace_places(&plan->pool, plan->host.state_folder);
 	for (size_t i = 1; i < places.count; i++) {
 		struct stat st;
 		if (!plan_is_shared(plan, places.items[i]) ||
 		    !resolve_finds(&plan->pool, places.items[i], &st))
 			continue;
-		plan_add_guard(plan,
-			       (struct guard){ STEP_DENY, places.items[i], "hutch's own state" });
+		plan_add_guard(plan, (struct guard){ STEP_DENY, places.items[i],
+						     FROM("hutch's own state") });
 		strings_add(&plan->pool, &survey->skipped, places.items[i]);
 	}
 }
@@ -82,10 +82,10 @@ static int open_survey(struct plan *plan, struct workspace *workspace, const str
 {
 	struct survey *survey = &workspace->survey;
 	const char *state_folder;
-	int status = plan_find_store(plan, &state_folder, err)
+	int status = plan_find_store(&plan->pool, plan, &state_folder, err)
 			     ?: workspace_open_store(workspace, state_folder, roots->paths.items[0],
-						     plan->survey, err);
-	if (status < 0 && plan->survey)
+						     plan->draft->survey, err);
+	if (status < 0 && plan->draft->survey)
 		return status;
 	hide_other_stores(plan, survey);
 
@@ -94,17 +94,17 @@ static int open_survey(struct plan *plan, struct workspace *workspace, const str
 			     err) < 0 ||
 	    path_holder(workspace->helper, &plan->writable))
 		workspace->helper = NULL;
-	workspace->home = plan->real_home;
-	workspace->personal = plan->personal_git;
-	workspace->absent = plan->absent;
+	workspace->home = plan->host.real_home;
+	workspace->personal = plan->draft->personal_git;
+	workspace->absent = plan->draft->absent;
 	survey->workspace = plan->workspace;
-	survey->keeps = plan->survey && plan->writable.count > plan->layered.count;
+	survey->keeps = plan->draft->survey && plan->writable.count > plan->layered.count;
 	if (survey_load(survey, err) < 0 ||
 	    survey_set_roots(survey, &roots->paths, roots->flags, err) < 0)
 		return err->code;
-	if (!plan->survey)
+	if (!plan->draft->survey)
 		return workspace_look(workspace, err);
-	if (plan->layered.count == 0 && plan->policy->tier != TIER_LANDLOCK)
+	if (plan->layered.count == 0 && policy_tier(plan->policy)->has_namespaces)
 		answers_put_placeholders(&survey->store);
 	return workspace_checkpoint(workspace, OTHERS_JUDGE, err);
 }
@@ -147,12 +147,12 @@ static bool is_only_read(const struct plan *plan, const struct step *grant)
 
 static void list_guards(const struct plan *plan, struct run *run, size_t first)
 {
-	if (plan->policy->tier == TIER_LANDLOCK)
+	if (!policy_tier(plan->policy)->has_namespaces)
 		return;
-	for (const struct guard *guard = plan->guards + first;
-	     guard < plan->guards + plan->guard_count; guard++) {
+	for (const struct guard *guard = plan->guarded.guards + first;
+	     guard < plan->guarded.guards + plan->guarded.guard_count; guard++) {
 		bool is_carried =
-			guard->kind == STEP_REDIRECT && !same(guard->origin, COVER_ANSWERS_ORIGIN);
+			guard->kind == STEP_REDIRECT && guard->origin.kind != ORIGIN_ANSWERS;
 		if (guard->kind != STEP_PIN && run_holder(run, RUN_WRITABLE, guard->path))
 			run_add(run, is_carried ? RUN_COPIED : RUN_GUARDED, guard->path);
 	}
@@ -160,24 +160,6 @@ static void list_guards(const struct plan *plan, struct run *run, size_t first)
 		if (plan->layout.steps[i].requested && is_only_read(plan, &plan->layout.steps[i]) &&
 		    run_holder(run, RUN_WRITABLE, plan->layout.steps[i].source))
 			run_add(run, RUN_GUARDED, plan->layout.steps[i].source);
-}
-
-struct guard plan_add_private_copy(struct plan *plan, const char *path, const char *origin,
-				   const char *text)
-{
-	struct pool *pool = &plan->pool;
-	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%s",
-					 plan_digest(pool, &(struct strings){ &path, 1 }));
-	struct private_copy *copies =
-		pool_grow(pool, plan->privates, plan->private_count, sizeof(*copies));
-	if (copies && inside[0]) {
-		copies[plan->private_count++] =
-			(struct private_copy){ path, inside + 1, text,
-					       same(origin, COVER_ANSWERS_ORIGIN) };
-		plan->privates = copies;
-	}
-	plan_add_file(plan, inside, text, "git");
-	return (struct guard){ STEP_REDIRECT, path, origin, inside };
 }
 
 static bool is_granted_by_name(const struct plan *plan, const char *path)
@@ -190,20 +172,21 @@ static bool is_granted_by_name(const struct plan *plan, const char *path)
 
 static void warn_of_tracked_hides(struct plan *plan, struct covers *covers)
 {
-	const struct folder *top =
-		plan->repo.top
-			? manifest_folder(&covers->workspace->survey.manifest, plan->repo.top)
-			: NULL;
-	if (!top || path_holder(plan->repo.common_dir, &plan->hidden))
+	const struct folder *top = plan->draft->repo.top
+					   ? manifest_folder(&covers->workspace->survey.manifest,
+							     plan->draft->repo.top)
+					   : NULL;
+	if (!top || path_holder(plan->draft->repo.common_dir, &plan->draft->hidden))
 		return;
-	for (size_t i = 0; i < min_u64(plan->hidden.count, TRACKED_HIDES_CHECKED); i++)
-		if (path_within(plan->hidden.items[i], top->path) &&
-		    tracked_find(&covers->tracked, top, plan->hidden.items[i], NULL) != UNTRACKED)
+	for (size_t i = 0; i < min_u64(plan->draft->hidden.count, TRACKED_HIDES_CHECKED); i++)
+		if (path_within(plan->draft->hidden.items[i], top->path) &&
+		    tracked_find(&covers->tracked, top, plan->draft->hidden.items[i], NULL) !=
+			    UNTRACKED)
 			plan_notice(
 				plan,
 				"%s is hidden, but git tracks it, so the command can read it from "
 				"the history. To prevent that too: --hide %s",
-				plan->hidden.items[i], plan->repo.common_dir);
+				plan->draft->hidden.items[i], plan->draft->repo.common_dir);
 }
 
 static void note_own_secrets(struct plan *plan, const struct manifest *manifest)
@@ -221,27 +204,27 @@ static void note_own_secrets(struct plan *plan, const struct manifest *manifest)
 
 static void add_covers(struct plan *plan, struct workspace *workspace)
 {
-	bool has_mounts = plan->policy->tier != TIER_LANDLOCK;
+	bool has_mounts = policy_tier(plan->policy)->has_namespaces;
 	struct covers covers = { &plan->pool, workspace, has_mounts, !has_mounts };
 	covers_find(&covers);
 	for (const struct cover *cover = covers.items; cover < covers.items + covers.count;
 	     cover++) {
-		if (path_holder(cover->path, &plan->hidden))
+		if (path_holder(cover->path, &plan->draft->hidden))
 			continue;
 		if (cover->notice && !is_granted_by_name(plan, cover->path))
 			plan_notice(plan, "%s", cover->notice);
+		struct guard guard = { cover->kind, cover->path, cover->origin, cover->text };
 		if (cover->kind != STEP_REDIRECT)
-			plan_add_guard(plan, (struct guard){ cover->kind, cover->path,
-							     cover->origin, cover->text });
+			plan_add_guard(plan, guard);
 		else if (!is_granted_by_name(plan, cover->path))
-			plan_add_guard(plan, plan_add_private_copy(plan, cover->path, cover->origin,
-								   cover->text));
+			plan_add_guard(plan, guarded_add_private_copy(&plan->pool, &plan->guarded,
+								      &plan->layout, guard));
 		else
 			plan_add_guard(plan,
 				       (struct guard){ STEP_DENY, cover->path, cover->origin });
 	}
 	warn_of_tracked_hides(plan, &covers);
-	if (!plan->survey)
+	if (!plan->draft->survey)
 		note_own_secrets(plan, &workspace->survey.manifest);
 	tracked_free(&covers.tracked);
 }
@@ -249,7 +232,7 @@ static void add_covers(struct plan *plan, struct workspace *workspace)
 static int break_links(struct plan *plan, struct workspace *workspace, struct error *err)
 {
 	struct strings stuck = { 0 };
-	size_t guard_count = plan->guard_count, count = 0;
+	size_t guard_count = plan->guarded.guard_count, count = 0;
 	bool has_copied = links_break(workspace, &plan->pool, &stuck, &count) > 0;
 	for (size_t i = 0; i < stuck.count; i++)
 		plan_add_guard(plan,
@@ -268,7 +251,7 @@ static int break_links(struct plan *plan, struct workspace *workspace, struct er
 int plan_survey(struct plan *plan, bool is_busy, struct error *err)
 {
 	AUTO_WORKSPACE struct workspace trial = WORKSPACE_CLOSED;
-	struct workspace *workspace = plan->survey ?: &trial;
+	struct workspace *workspace = plan->draft->survey ?: &trial;
 	struct roots roots = { 0 };
 	choose_roots(plan, &workspace->survey, &roots);
 	if (pool_check(&plan->pool, err) < 0 || roots.paths.count == 0)
@@ -276,9 +259,9 @@ int plan_survey(struct plan *plan, bool is_busy, struct error *err)
 	if (open_survey(plan, workspace, &roots, err) < 0)
 		return err->code;
 
-	plan->named = (struct strings){ 0 };
+	plan->guarded.named = (struct strings){ 0 };
 	for (size_t i = 0; i < workspace->survey.manifest.named.count; i++)
-		strings_add(&plan->pool, &plan->named,
+		strings_add(&plan->pool, &plan->guarded.named,
 			    pool_string(&plan->pool, workspace->survey.manifest.named.items[i]));
 	list_grants(plan, workspace);
 	if (!is_busy)
@@ -290,5 +273,5 @@ int plan_survey(struct plan *plan, bool is_busy, struct error *err)
 			plan,
 			"for want of room, hutch undo can't put back files of %s or more, even git's",
 			units_format(UNIT_BYTES, workspace->survey.left_out_bytes).text);
-	return plan->survey && !is_busy ? break_links(plan, workspace, err) : 0;
+	return plan->draft->survey && !is_busy ? break_links(plan, workspace, err) : 0;
 }

@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 #include "base/dir.h"
-#include "plan/core/builder.h"
+#include "plan/parts.h"
+#include "rootfs/system.h"
 
 #define PATH_ENTRIES_MAX 256
 
@@ -71,7 +72,7 @@ static void add_installation(struct survey *survey, const char *prefix);
 
 static bool is_too_broad(const struct survey *survey, const char *path)
 {
-	const char *home = survey->plan->real_home, *below = path_below(path, home);
+	const char *home = survey->plan->host.real_home, *below = path_below(path, home);
 	for (size_t i = 0; below && i < COUNT_OF(KEY_FOLDERS); i++)
 		if (path_within(below, KEY_FOLDERS[i]))
 			return true;
@@ -101,20 +102,20 @@ static bool find(const struct survey *survey, const char *folder, const char *pa
 
 static bool is_shared_anyway(const struct survey *survey, const char *path)
 {
-	return plan_is_system_path(path) && !path_within(path, survey->plan->real_home);
+	return plan_is_system_path(path) && !path_within(path, survey->plan->host.real_home);
 }
 
 static void share(struct survey *survey, const struct resolved *found)
 {
 	struct plan *plan = survey->plan;
 	if (is_shared_anyway(survey, found->path) || path_holder(found->path, &survey->seen)) {
-		plan_add_links(plan, found, "toolchain");
+		plan_add_links(plan, found, FROM_TOOLCHAIN);
 		return;
 	}
 	strings_add(&plan->pool, &survey->seen, found->path);
 	plan_add_share(plan, found,
-		       (struct step){ .origin = "toolchain",
-				      .as_owner = path_within(found->path, plan->real_home) });
+		       (struct step){ .origin = FROM_TOOLCHAIN,
+				      .as_owner = path_within(found->path, plan->host.real_home) });
 }
 
 /* A part that is a link must lead to somewhere within `bounds`. */
@@ -175,7 +176,7 @@ static void add_linked_program(struct survey *survey, const char *folder, const 
 static void add_installation(struct survey *survey, const char *prefix)
 {
 	struct plan *plan = survey->plan;
-	if (path_within(plan->real_home, prefix) || is_shared_anyway(survey, prefix) ||
+	if (path_within(plan->host.real_home, prefix) || is_shared_anyway(survey, prefix) ||
 	    !strings_add_new(&plan->pool, &survey->installations, prefix))
 		return;
 
@@ -237,18 +238,18 @@ static void find_managers(struct survey *survey)
 		const char *moved = MANAGERS[i].variable ? getenv(MANAGERS[i].variable) : NULL;
 		struct resolved root;
 		int status =
-			resolve_from(&plan->pool, plan->real_home,
+			resolve_from(&plan->pool, plan->host.real_home,
 				     moved && moved[0] == '/' ? moved : MANAGERS[i].folder, &root);
 		survey->manager_roots[i] = root.path;
 		survey->has_manager[i] = status == 0 && !resolved_link_in(&root, &survey->suspect);
 		if (survey->has_manager[i])
-			plan_add_links(plan, &root, "toolchain");
+			plan_add_links(plan, &root, FROM_TOOLCHAIN);
 	}
 }
 
 void plan_toolchains(struct plan *plan)
 {
-	struct survey survey = { .plan = plan, .suspect = plan_suspect_folders(plan) };
+	struct survey survey = { .plan = plan, .suspect = plan_suspect_folders(&plan->pool, plan) };
 	find_managers(&survey);
 	for (size_t i = 0; i < COUNT_OF(MANAGERS); i++)
 		if (MANAGERS[i].always && survey.has_manager[i])

@@ -9,7 +9,12 @@ profile_rows = custom_target(
   capture: true,
 )
 
-option_sources = files('envfile.c', 'options.c', 'tier.c')
+option_sources = files(
+  'envfile.c',
+  'options.c',
+  'passed.c',
+  'tier.c',
+)
 core_sources += [option_sources, profile_rows]
 core_sources += files(
   'paths.c',

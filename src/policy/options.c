@@ -389,6 +389,22 @@ int options_apply(struct policy *policy, const struct setting *setting, struct e
 	return 0;
 }
 
+/* Refuses the first option that the tier would have to ignore. */
+static int check_tier(const struct policy *policy, struct error *err)
+{
+	for (size_t i = 0; i < policy->settings.count; i++) {
+		const struct setting *setting = &policy->settings.items[i];
+		const char *name = setting->option->name, *reason = tier_find_gap(policy->tier, name);
+		if (same(name, "vm-accel") && policy->tier != TIER_VM && !setting->origin)
+			return refuse(err, "--vm-accel needs --isolation vm");
+		if (!reason)
+			continue;
+		refuse(err, "--isolation %s can't honour --%s: %s", policy_tier(policy)->name, name, reason);
+		return setting->origin ? error_prefix(err, "%s", setting->origin) : err->code;
+	}
+	return 0;
+}
+
 int options_finish(struct policy *policy, struct error *err)
 {
 	if (network_policy_finish(&policy->pool, &policy->network, err) < 0)
@@ -399,7 +415,7 @@ int options_finish(struct policy *policy, struct error *err)
 			"--name needs --cow. Without that, the command would change your real files");
 	if (policy->cow && policy->no_workspace)
 		return refuse(err, "--cow needs a workspace");
-	return tier_check(policy, err) ?: pool_check(&policy->pool, err);
+	return check_tier(policy, err) ?: pool_check(&policy->pool, err);
 }
 
 int options_parse(struct policy *policy, const char *const *words, struct front_switches *front,

@@ -9,8 +9,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-#define FALLBACK_USER "hutch"
-#define USER_NAME_MAX 64
+
 
 const char *paths_cwd(struct pool *pool)
 {
@@ -48,22 +47,6 @@ const char *paths_store(struct pool *pool)
 	struct resolved folder;
 	resolve_path(pool, paths_state_folder(pool, paths_home(pool)), &folder);
 	return folder.path;
-}
-
-static bool is_user_name(const char *name)
-{
-	for (const char *at = name; *at; at++)
-		if (!isalnum((unsigned char)*at) && !strchr("._-@", *at))
-			return false;
-	return name[0] && strlen(name) <= USER_NAME_MAX && !same(name, "root");
-}
-
-const char *paths_user(struct pool *pool, const struct identity *identity)
-{
-	const char *name = identity->by_root ? NULL : getenv("USER"), *home;
-	if (!name)
-		accounts_find(pool, identity->host_uid, &name, &home);
-	return name && is_user_name(name) ? name : FALLBACK_USER;
 }
 
 int paths_absolute(struct pool *pool, const char *typed, const char **path, struct error *err)
@@ -165,4 +148,22 @@ bool paths_is_stream(const char *typed)
 	return listed((const char *const[]){ "/dev/stdin", "/dev/stdout", "/dev/stderr",
 					     "/dev/null", NULL },
 		      typed);
+}
+
+static const char *const TRANSPORTS[] = { "oci:", "oci-archive:", "docker-archive:" };
+static const char *const ENDINGS[] = { ".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz", "/" };
+const char *paths_without_transport(const char *typed)
+{
+	for (size_t i = 0; i < COUNT_OF(TRANSPORTS); i++)
+		if (after_prefix(typed, TRANSPORTS[i]))
+			return typed + strlen(TRANSPORTS[i]);
+	return typed;
+}
+
+bool paths_is_image(const char *typed)
+{
+	for (size_t i = 0; i < COUNT_OF(ENDINGS); i++)
+		if (ends_with(typed, ENDINGS[i]) && !strchr(typed, ':'))
+			return true;
+	return strspn(typed, "/.~") > 0 || paths_without_transport(typed) != typed;
 }

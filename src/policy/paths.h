@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/resolve.h"
-#include "init/identity.h"
 #include "policy/policy.h"
+
+#define FALLBACK_USER "hutch"
 
 /* NULL if the current folder is gone. */
 const char *paths_cwd(struct pool *pool);
@@ -24,9 +25,6 @@ const char *paths_store(struct pool *pool);
 /* Whatever this run's workspace is, the current folder may have been an earlier one's. */
 bool paths_could_be_workspace(const char *cwd, const char *real_home);
 
-/* The name of the command's user. */
-const char *paths_user(struct pool *pool, const struct identity *identity);
-
 /* Makes a typed path absolute, with "~" for the home folder. */
 int paths_absolute(struct pool *pool, const char *typed, const char **path, struct error *err);
 
@@ -44,3 +42,9 @@ bool paths_is_stream(const char *typed);
  * NULL. */
 void paths_add_projects(struct pool *pool, const char *folder, const char *real_home,
 			struct strings *folders);
+
+/* Whether what was typed for an image is a path. It goes by the spelling alone, so that no file can take the place of a name. */
+bool paths_is_image(const char *typed);
+
+/* What follows a prefix such as "oci:". */
+const char *paths_without_transport(const char *typed);

@@ -14,6 +14,12 @@
 #define LIMIT_DEFAULT UINT64_C(0)
 #define LIMIT_NONE UINT64_MAX
 
+#define POLICY_PATHS_MAX 8192 /* that are shared, hidden or protected */
+
+#define LIMITS_DEFAULT_PIDS 4096
+#define LIMITS_DEFAULT_MEMORY_PERCENT 75
+#define LIMITS_DEFAULT_TEMP_SHARE_OF_RAM 4 /* a quarter */
+
 enum limit {
 	LIMIT_MEMORY,
 	LIMIT_CPUS,
@@ -79,6 +85,11 @@ struct policy {
 static inline void policy_free(struct policy *policy)
 {
 	pool_free(&policy->pool);
+}
+
+static inline const struct tier_abilities *policy_tier(const struct policy *policy)
+{
+	return &TIERS[policy->tier];
 }
 
 /* Whether a flag set this limit to a value. */

@@ -19,6 +19,28 @@ static const struct {
 	[OUTCOME_ERROR] = { "error", EXIT_HUTCH_FAILED },
 };
 
+static const char *const ACTIONS[] = {
+	[ACTION_REPORTED] = "reported",
+	[ACTION_DISARMED] = "disarmed",
+	[ACTION_HELD_BACK] = "held-back",
+	[ACTION_COVERED_AGAIN] = "covered-again",
+	[ACTION_REFUSED] = "refused",
+	[ACTION_BLOCKED] = "blocked",
+};
+
+const char *action_name(enum action action)
+{
+	return ACTIONS[action];
+}
+
+enum action action_parse(const char *name)
+{
+	for (enum action action = 0; action < COUNT_OF(ACTIONS); action++)
+		if (same(ACTIONS[action], name))
+			return action;
+	return ACTION_REPORTED;
+}
+
 const char *outcome_name(enum outcome outcome)
 {
 	return OUTCOMES[outcome].name;
@@ -39,13 +61,13 @@ void result_end(struct result *result, enum outcome outcome, const char *format,
 	va_end(args);
 }
 
-void result_deny(struct result *result, const char *action, const char *target, const char *format,
+void result_deny(struct result *result, enum action action, const char *target, const char *format,
 		 ...)
 {
 	if (result->denial_count > RESULT_DENIALS_MAX)
 		return;
 	struct denial denial = {
-		.action = "reported",
+		.action = ACTION_REPORTED,
 		.target = "",
 		.message = "there is more to report than fits here: look over the whole workspace "
 			   "before you run git or an editor in it",
@@ -66,28 +88,6 @@ void result_deny(struct result *result, const char *action, const char *target, 
 	result->denials = denials;
 }
 
-void layers_list(struct pool *pool, const struct policy *policy, int landlock_abi,
-		 bool has_terminal, struct strings *layers)
-{
-	static const char *const ALWAYS[] = {
-		"user-namespace", "mount-namespace", "pid-namespace",    "network-namespace",
-		"ipc-namespace",  "uts-namespace",   "cgroup-namespace", "no-capabilities",
-		"no-new-privs",   "seccomp",
-	};
-	for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
-		if (policy->tier != TIER_LANDLOCK || !ends_with(ALWAYS[i], "-namespace"))
-			strings_add(pool, layers, ALWAYS[i]);
-	if (landlock_abi > 0 && policy->tier != TIER_GVISOR)
-		strings_add(pool, layers, "landlock");
-	if (policy->apparmor.count > 0)
-		strings_add(pool, layers, "apparmor");
-	if (policy->tier != TIER_PROCESS && policy->tier != TIER_LANDLOCK)
-		strings_add(pool, layers, tier_name(policy->tier));
-	if (policy->tier == TIER_VM)
-		strings_add(pool, layers, policy->emulates_vm ? "tcg" : "kvm");
-	if (has_terminal)
-		strings_add(pool, layers, "pty");
-}
 
 void result_note(struct result *result, const char *format, ...)
 {
@@ -126,7 +126,7 @@ int result_write(const struct result *result)
 		strings_add(&pool, &parts[RESULT_SANDBOX], result->sandbox);
 	for (const struct denial *one = result->denials;
 	     one < result->denials + result->denial_count; one++) {
-		strings_add(&pool, &parts[RESULT_DENIALS], one->action);
+		strings_add(&pool, &parts[RESULT_DENIALS], action_name(one->action));
 		strings_add(&pool, &parts[RESULT_DENIALS], one->target);
 		strings_add(&pool, &parts[RESULT_DENIALS], one->message);
 	}
@@ -155,7 +155,7 @@ bool result_unpack(struct result *result, const struct strings parts[RESULT_PART
 	result->notes = parts[RESULT_NOTES];
 	const struct strings *denials = &parts[RESULT_DENIALS];
 	for (size_t i = 0; i + 2 < denials->count; i += 3)
-		result_deny(result, denials->items[i], denials->items[i + 1], "%s",
+		result_deny(result, action_parse(denials->items[i]), denials->items[i + 1], "%s",
 			    denials->items[i + 2]);
 	return true;
 }

@@ -30,10 +30,20 @@ enum enforcement {
 	ENFORCED_BY_SUPERVISION,
 };
 
+/* What hutch has done about something. */
+enum action {
+	ACTION_REPORTED,
+	ACTION_DISARMED,
+	ACTION_HELD_BACK,
+	ACTION_COVERED_AGAIN,
+	ACTION_REFUSED,
+	ACTION_BLOCKED,
+};
+
 /* Something that the command did, or could have done, that the user should hear of. */
 struct denial {
-	const char *action; /* disarmed, reported, held-back, covered-again, refused or blocked */
-	const char *target;
+	enum action action;
+const char *target;
 	const char *message;
 };
 
@@ -68,18 +78,16 @@ static inline void result_free(struct result *result)
 }
 
 const char *outcome_name(enum outcome outcome);
+const char *action_name(enum action action);
+enum action action_parse(const char *name); /* any other name is that of a report */
 const char *enforcement_name(enum enforcement enforcement);
 
 /* Sets the outcome, its exit code, and the message. */
 void result_end(struct result *result, enum outcome outcome, const char *format, ...)
 	PRINTF_LIKE(3, 4);
 
-void result_deny(struct result *result, const char *action, const char *target, const char *format,
+void result_deny(struct result *result, enum action action, const char *target, const char *format,
 		 ...) PRINTF_LIKE(4, 5);
-
-/* The names of the layers that a sandbox has on this host. */
-void layers_list(struct pool *pool, const struct policy *policy, int landlock_abi,
-		 bool has_terminal, struct strings *layers);
 
 void result_note(struct result *result, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/program.h"
 #include "plan/core/builder.h"
+#include "policy/paths.h"
 #include "rootfs/image_source.h"
 #include "store/image_name.h"
 #include "store/images.h"
@@ -98,7 +99,7 @@ static int fetch(struct plan *plan, const char *store, const struct image_source
 		source->path ?: source->name,
 		source->tag,
 	};
-	struct strings argv = { 0 }, suspects = plan_suspect_folders(plan);
+	struct strings argv = { 0 }, suspects = plan_suspect_folders(&plan->pool, plan);
 	for (size_t i = 0; i < COUNT_OF(words); i++)
 		strings_add(pool, &argv, words[i]);
 	for (size_t i = 0; i < suspects.count; i++)
@@ -109,7 +110,7 @@ static int fetch(struct plan *plan, const char *store, const struct image_source
 static int identify(struct plan *plan, struct image_source *source, struct error *err)
 {
 	const char *typed = plan->policy->image;
-	if (image_source_is_path(typed))
+	if (paths_is_image(typed))
 		return image_source_locate(&plan->pool, plan->policy, typed, source, err) < 0
 			       ? (err->code = -EINVAL)
 			       : 0;
@@ -132,20 +133,23 @@ static int check_uncovered(const struct plan *plan, const char *folder, struct e
 	if (plan->policy->hides.count == 0)
 		return 0;
 	struct plan spare = { .policy = plan->policy,
-			      .cwd = plan->cwd,
-			      .home = plan->home,
-			      .state_folder = plan->state_folder,
+			      .draft = &(struct plan_draft){ .survey = NULL },
+			      .host = plan->host,
 			      .workspace = plan->workspace,
-			      .lasting_folder = plan->lasting_folder,
+			      .lasting = plan->lasting,
 			      .layout = plan->layout };
 	int status = plan_hides(&spare, err) ?: pool_check(&spare.pool, err);
-	for (size_t i = 0; status == 0 && i < spare.hidden.count; i++)
-		if (path_within(spare.hidden.items[i], folder) ||
-		    path_within(folder, spare.hidden.items[i]))
+	/* hutch's own state is always hidden. */
+	struct resolved own;
+	if (resolve_path(&spare.pool, plan->host.state_folder, &own) == 0)
+		strings_add(&spare.pool, &spare.draft->hidden, own.path);
+	for (size_t i = 0; status == 0 && i < spare.draft->hidden.count; i++)
+		if (path_within(spare.draft->hidden.items[i], folder) ||
+		    path_within(folder, spare.draft->hidden.items[i]))
 			status = refuse(
 				err,
 				"it overlaps %s, which --hide can't cover in a root. Move one of them",
-				spare.hidden.items[i]);
+				spare.draft->hidden.items[i]);
 	plan_free(&spare);
 	return status < 0 ? (err->code = -EINVAL) : 0;
 }
@@ -163,7 +167,7 @@ int plan_find_image(struct plan *plan, bool may_fetch, bool needs_copy, struct i
 		strings_add(&plan->pool, &image->layers, source.path);
 		return pool_check(&plan->pool, err);
 	}
-	if (plan_find_store(plan, &store, err) < 0)
+	if (plan_find_store(&plan->pool, plan, &store, err) < 0)
 		return err->code;
 	int status = look_up(plan, store, &source, image, err);
 	if (status != -ENOENT)

@@ -9,30 +9,14 @@
 
 #define WALK_DEPTH_MAX 256
 
-static const char *const TRANSPORTS[] = { "oci:", "oci-archive:", "docker-archive:" };
-static const char *const ENDINGS[] = { ".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz", "/" };
 static const char *const KERNEL_FOLDERS[] = { "/proc", "/sys", "/dev" };
 
-static const char *without_transport(const char *typed)
-{
-	for (size_t i = 0; i < COUNT_OF(TRANSPORTS); i++)
-		if (after_prefix(typed, TRANSPORTS[i]))
-			return typed + strlen(TRANSPORTS[i]);
-	return typed;
-}
 
-bool image_source_is_path(const char *typed)
-{
-	for (size_t i = 0; i < COUNT_OF(ENDINGS); i++)
-		if (ends_with(typed, ENDINGS[i]) && !strchr(typed, ':'))
-			return true;
-	return strspn(typed, "/.~") > 0 || without_transport(typed) != typed;
-}
 
 int image_source_locate(struct pool *pool, const struct policy *policy, const char *typed,
 			struct image_source *source, struct error *err)
 {
-	typed = without_transport(typed);
+	typed = paths_without_transport(typed);
 	if (!typed[0])
 		return refuse(err, "the path is empty");
 	struct resolved place;

@@ -28,9 +28,6 @@ struct image_source {
 	const char *tag;  /* which of the images at that path; or "" */
 };
 
-/* By its spelling alone, so that no file can take the place of a name. */
-bool image_source_is_path(const char *typed);
-
 /* Reads PATH[:TAG]. If nothing is there, it gives -ENOENT, and still sets `name`. */
 int image_source_locate(struct pool *pool, const struct policy *policy, const char *typed,
 			struct image_source *source, struct error *err);

@@ -3,6 +3,7 @@ core_sources += files(
   'image_source.c',
   'plan.c',
   'steps.c',
+  'system.c',
   'system_copy/choose.c',
   'system_copy/list.c',
   'system_copy/settings.c',

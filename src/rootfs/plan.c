@@ -1,16 +1,15 @@
-/* Finds what a root of the sandbox's own is stacked from, under --image, --sudo or --setup. */
+#include "rootfs/plan.h"
+
 #include <sha2.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "init/mounts.h"
 #include "init/stack.h"
-#include "plan/core/builder.h"
 #include "rootfs/image_lookup.h"
 #include "rootfs/system_copy/system_copy.h"
 
 #define SETUP_FORMAT_VERSION 1
-#define DIGEST_DIGITS 32
 
 /* Root can lend the host's /usr as it is, and so spare the copy. */
 static bool can_lend_usr(const struct plan *plan)
@@ -42,17 +41,6 @@ static int find_lowers(struct plan *plan, bool may_make, struct error *err)
 	return 0;
 }
 
-const char *plan_digest(struct pool *pool, const struct strings *parts)
-{
-	SHA2_CTX context;
-	char hex[SHA256_DIGEST_STRING_LENGTH];
-	SHA256Init(&context);
-	for (size_t i = 0; i < parts->count; i++)
-		SHA256Update(&context, (const uint8_t *)parts->items[i],
-			     strlen(parts->items[i]) + 1);
-	return pool_copy(pool, SHA256End(&context, hex), DIGEST_DIGITS);
-}
-
 /* One project's commands must not prepare another's root, so the project is part of the name. */
 static const char *name_setup(struct plan *plan)
 {
@@ -78,7 +66,7 @@ static const char *name_setup(struct plan *plan)
 int plan_find_root(struct plan *plan, bool may_make, struct error *err)
 {
 	struct rootfs *root = &plan->root;
-	if (!plan_has_rootfs(plan) || root->is_found)
+	if (root->is_found)
 		return 0;
 	int status = find_lowers(plan, may_make, err) ?: pool_check(&plan->pool, err);
 	root->is_found = status == 0;
@@ -88,7 +76,7 @@ int plan_find_root(struct plan *plan, bool may_make, struct error *err)
 int plan_find_setup(struct plan *plan, struct error *err)
 {
 	const char *store;
-	if (plan_find_store(plan, &store, err) < 0 || plan_given_variables(plan, err) < 0)
+	if (plan_find_store(&plan->pool, plan, &store, err) < 0)
 		return err->code;
 	plan->root.setup =
 		pool_printf(&plan->pool, "%s/" PLAN_SETUPS "/%s", store, name_setup(plan));

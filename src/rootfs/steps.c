@@ -1,8 +1,9 @@
-/* The steps of a root of the sandbox's own. Its lowers are hostile: no link in them is followed. */
+#include "rootfs/steps.h"
+
 #include "base/accounts.h"
 #include "base/fd.h"
 #include "init/sudo.h"
-#include "plan/core/builder.h"
+#include "rootfs/system.h"
 
 #define ROOT_PART "root"
 #define USR_PART "usr"
@@ -50,10 +51,9 @@ static void add_stack(struct plan *plan, const char *path, const char *part,
 	for (size_t i = 0; shared && i < shared->count; i++)
 		strings_add(&plan->pool, &lowers, shared->items[i]);
 	const struct policy *policy = plan->policy;
+	const char *flag = policy->sudo ? "--sudo" : "--setup";
 	plan_add(plan, (struct step){ STEP_STACK, path, part,
-				      .origin = policy->image  ? "--image"
-						: policy->sudo ? "--sudo"
-							       : "--setup",
+				      .origin = FROM(policy->image ? "--image" : flag),
 				      .writable = policy->sudo, .is_over_host = !shared,
 				      .layer = plan->root.upper, .lowers = lowers.items ?: NONE });
 }
@@ -65,45 +65,44 @@ void plan_stacks(struct plan *plan)
 		add_stack(plan, "/usr", USR_PART, NULL);
 
 	/* The sandbox's cgroup may be shown there once the stack is mounted. */
-	plan_add(plan, (struct step){ STEP_SEALED, "/sys", ROOT_PART "/sys", .origin = "system" });
-	plan_add(plan, (struct step){ STEP_PRIVATE, "/run/lock", "tmp-lock", .origin = "system" });
+	plan_add(plan,
+		 (struct step){ STEP_SEALED, "/sys", ROOT_PART "/sys", .origin = FROM_SYSTEM });
+	plan_add(plan,
+		 (struct step){ STEP_PRIVATE, "/run/lock", "tmp-lock", .origin = FROM_SYSTEM });
 }
 
 int plan_sudo(struct plan *plan, struct error *err)
 {
 	static const char *const LINKS[] = { "/usr/bin/sudo", "/usr/local/bin/sudo" };
-	if (!plan->policy->sudo)
-		return 0;
+
 	const char *path;
 	struct resolved program;
 	if (plan_find_helper(&plan->pool, &plan->writable, SUDO_PROGRAM, &path, err) < 0)
 		return error_prefix(err, "--sudo");
 	resolve_path(&plan->pool, path, &program);
-	if (path_holder(path, &plan->hidden))
+	if (path_holder(path, &plan->draft->hidden))
 		return refuse(err, "--sudo needs %s, which is hidden", path);
-	plan_add_share(plan, &program,
-		       (struct step){ .path = SUDO_PATH, .origin = "--sudo", .as_owner = true });
-	plan_add_file(plan, SUDO_NAMESPACE_PATH, "", "system");
+	plan_add_share(
+		plan, &program,
+		(struct step){ .path = SUDO_PATH, .origin = FROM("--sudo"), .as_owner = true });
+	plan_add_file(plan, SUDO_NAMESPACE_PATH, "", FROM_SYSTEM);
 	for (size_t i = 0; i < COUNT_OF(LINKS); i++)
 		if (S_ISDIR(plan_stack_mode(plan, path_parent(&plan->pool, LINKS[i]))))
 			plan_add(plan, (struct step){ STEP_LINK, LINKS[i], .text = SUDO_PATH,
-						      .origin = "system" });
+						      .origin = FROM_SYSTEM });
 
-	/* Images often forbid packages to start their services. A VM's agent starts Docker's. */
-	const char *script =
-		plan->policy->tier == TIER_VM
-			? "#!/bin/sh\ncase \" $* \" in *' docker '* | *' containerd '*) exit 101 ;; esac\n"
-			: "#!/bin/sh\nexit 0\n";
+	/* Images often forbid packages to start their services. */
 	if (plan_stack_mode(plan, "/usr/sbin/invoke-rc.d"))
-		plan_add(plan, (struct step){ STEP_FILE, "/usr/sbin/policy-rc.d", .text = script,
-					      .origin = "system", .is_program = true });
+		plan_add(plan, (struct step){ STEP_FILE, PLAN_SERVICE_POLICY,
+					      .text = "#!/bin/sh\nexit 0\n", .origin = FROM_SYSTEM,
+					      .is_program = true });
 	return 0;
 }
 
 /* A node hides what the lowers have in its place, and a system can't do without its own. */
 int plan_settle_in_stack(struct plan *plan, const struct step *step, struct error *err)
 {
-	if (same(step->origin, "system") || same(step->origin, "git") ||
+	if (step->origin.kind == ORIGIN_SYSTEM || step->origin.kind == ORIGIN_GIT_FILE ||
 	    !(plan_is_system_path(step->path) || path_within(step->path, "/etc")))
 		return 1;
 	if (step->kind == STEP_LINK && plan_stack_mode(plan, step->path))
@@ -116,7 +115,7 @@ int plan_settle_in_stack(struct plan *plan, const struct step *step, struct erro
 			       ? 0
 			       : refuse(err,
 					"%s %s: inside the sandbox, %s is not a folder. Choose another DEST",
-					step->origin, step->source, at);
+					step->origin.label, step->source, at);
 	}
 	return 1;
 }

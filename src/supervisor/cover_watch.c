@@ -11,19 +11,19 @@
 /* The host may save again while we cover; a host that never stops ends the run. */
 #define ROUNDS_MAX 100
 
-static void close_folders(struct watch *watch)
+static void close_folders(struct cover_watch *watch)
 {
 	while (watch->folder_count > 0)
 		close_fd(&watch->folder_fds[--watch->folder_count]);
 }
 
-static void watch_folder(struct watch *watch, const char *path)
+static void watch_folder(struct cover_watch *watch, const char *path)
 {
 	if (watch->folder_count == WATCH_FOLDERS_MAX) {
 		watch->must_poll = true;
 		return;
 	}
-	AUTO_CLOSE int fd = open_beneath(watch->handles[READY_ROOT], path, O_RDONLY | O_DIRECTORY);
+	AUTO_CLOSE int fd = open_beneath(watch->handles->root_fd, path, O_RDONLY | O_DIRECTORY);
 	if (fd == -ENOENT)
 		return;
 	if (fd < 0 || fcntl(fd, F_SETSIG, WATCH_SIGNAL) < 0 ||
@@ -34,21 +34,21 @@ static void watch_folder(struct watch *watch, const char *path)
 }
 
 /* Every folder from each cover up to its share, since any of them may be replaced. */
-void watch_folders(struct watch *watch)
+void cover_watch_folders(struct cover_watch *watch)
 {
 	close_folders(watch);
 	watch->must_poll = false;
 
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings folders = { 0 };
-	const struct layout *layout = &watch->plan->layout;
+	const struct layout *layout = &watch->guards->layout;
 	for (size_t i = 0; i < layout->count && !watch->must_poll; i++) {
 		if (!step_is_cover(&layout->steps[i]))
 			continue;
 		const char *folder = path_parent(&pool, layout->steps[i].path);
 		while (strings_add_new(&pool, &folders, folder) && !pool.failed) {
 			watch_folder(watch, folder);
-			const struct step *holder = plan_step_at(watch->plan, folder);
+			const struct step *holder = layout_step_at(layout, folder);
 			if (!same(holder->path, folder))
 				folder = path_parent(&pool, folder);
 		}
@@ -57,11 +57,11 @@ void watch_folders(struct watch *watch)
 }
 
 /* Returns 1 if step `index` has lost its cover. */
-static int inspect(struct watch *watch, size_t index, struct error *err)
+static int inspect(struct cover_watch *watch, size_t index, struct error *err)
 {
-	const struct step *step = &watch->plan->layout.steps[index];
+	const struct step *step = &watch->guards->layout.steps[index];
 	AUTO_CLOSE int fd =
-		open_exact(watch->handles[READY_ROOT], step->path + 1, O_PATH | O_NOFOLLOW);
+		open_exact(watch->handles->root_fd, step->path + 1, O_PATH | O_NOFOLLOW);
 	if (fd == -ENOENT || fd == -ENOTDIR)
 		return 0;
 
@@ -90,41 +90,40 @@ static int inspect(struct watch *watch, size_t index, struct error *err)
 }
 
 /* Init can mount no more than the command can, so a helper from outside does it. */
-static int enter(const struct watch *watch, struct error *err)
+static int enter(const struct cover_watch *watch, struct error *err)
 {
-	const int *handles = watch->handles;
-	if (setns(handles[READY_USER_NAMESPACE], CLONE_NEWUSER) < 0 ||
-	    setns(handles[READY_MOUNT_NAMESPACE], CLONE_NEWNS) < 0)
+	const struct handles *handles = watch->handles;
+	if (setns(handles->user_namespace_fd, CLONE_NEWUSER) < 0 ||
+	    setns(handles->mount_namespace_fd, CLONE_NEWNS) < 0)
 		return fail(err, -errno, "enter the sandbox to restore a cover");
-	return identity_assume(&watch->plan->identity, err);
+	return identity_assume(&watch->guards->plan->identity, err);
 }
 
-static int lift_from_inside(const void *context, struct error *err)
+static int lift_from_inside(void *context, struct error *err)
 {
-	const struct watch *watch = context;
+	const struct cover_watch *watch = context;
 	return enter(watch, err)
-		       ?: cover_lift_all(watch->handles[READY_SCRATCH], watch->handles[READY_ROOT],
-					 &watch->plan->layout, err);
+		       ?: cover_lift_all(watch->handles->scratch_fd, watch->handles->root_fd,
+					 &watch->guards->layout, err);
 }
 
-static int cover_from_inside(const void *context, struct error *err)
+static int cover_from_inside(void *context, struct error *err)
 {
-	const struct watch *watch = context;
-	const int *handles = watch->handles;
+	const struct cover_watch *watch = context;
+	const struct handles *handles = watch->handles;
 	int status = enter(watch, err);
-	const struct layout *layout = &watch->plan->layout;
+	const struct layout *layout = &watch->guards->layout;
 	for (size_t i = 0; status == 0 && i < layout->count; i++)
 		if (watch->watched[i].needs_cover)
-			status = cover_apply(handles[READY_SCRATCH], handles[READY_ROOT], layout, i,
-					     err);
+			status = cover_apply(handles->scratch_fd, handles->root_fd, layout, i, err);
 	return status;
 }
 
 /* Returns how many covers are missing. */
-static int inspect_all(struct watch *watch, struct error *err)
+static int inspect_all(struct cover_watch *watch, struct error *err)
 {
 	int missing = 0;
-	const struct layout *layout = &watch->plan->layout;
+	const struct layout *layout = &watch->guards->layout;
 	for (size_t i = 0; i < layout->count; i++) {
 		int status = step_is_cover(&layout->steps[i]) ? inspect(watch, i, err) : 0;
 		if (status < 0)
@@ -136,7 +135,7 @@ static int inspect_all(struct watch *watch, struct error *err)
 	return missing;
 }
 
-int watch_check(struct watch *watch, struct error *err)
+int cover_watch_check(struct cover_watch *watch, struct error *err)
 {
 	for (int round = 0; round < ROUNDS_MAX; round++) {
 		int missing = inspect_all(watch, err);
@@ -144,37 +143,41 @@ int watch_check(struct watch *watch, struct error *err)
 			return missing;
 
 		/* A file that changes again under the helper's hands shows up in the next round. */
-		int status = helper_run(cover_from_inside, watch, err);
+		int status = helper_run(
+			(struct helper){ cover_from_inside, watch, .is_vfork = true }, err);
 		if (status < 0 && status != -ENOENT)
 			return status;
-		watch_folders(watch);
+		cover_watch_folders(watch);
 	}
 	return refuse(err, "a hidden or protected file is replaced faster than it can be covered");
 }
 
-int watch_start(struct watch *watch, const struct plan *plan, const int *handles, struct error *err)
+int cover_watch_start(struct cover_watch *watch, const struct live_guards *guards,
+		      const struct handles *handles, struct error *err)
 {
-	*watch = (struct watch){ .handles = handles };
-	watch->watched = pool_alloc(&watch->pool, plan->layout.count * sizeof(struct watched));
+	*watch = (struct cover_watch){ .handles = handles };
+	watch->watched = pool_alloc(&watch->pool, guards->layout.count * sizeof(struct watched));
 	if (!watch->watched)
 		return pool_check(&watch->pool, err);
-	watch->plan = plan;
-	watch_folders(watch);
-	return watch_check(watch, err);
+	watch->guards = guards;
+	cover_watch_folders(watch);
+	return cover_watch_check(watch, err);
 }
 
-int watch_lift(struct watch *watch, struct error *err)
+int cover_watch_lift(struct cover_watch *watch, struct error *err)
 {
-	return watch_check(watch, err) ?: helper_run(lift_from_inside, watch, err);
+	return cover_watch_check(watch, err)
+		       ?: helper_run((struct helper){ lift_from_inside, watch, .is_vfork = true },
+				     err);
 }
 
-int watch_extend(struct watch *watch, size_t old_count, struct error *err)
+int cover_watch_extend(struct cover_watch *watch, size_t old_count, struct error *err)
 {
-	size_t count = watch->plan->layout.count;
+	size_t count = watch->guards->layout.count;
 	struct pool pool = { 0 };
 	struct watched *watched = pool_alloc(&pool, count * sizeof(*watched));
 	if (!watched) {
-		watch->plan = NULL;
+		watch->guards = NULL;
 		return pool_check(&pool, err);
 	}
 	memcpy(watched, watch->watched, old_count * sizeof(*watched));
@@ -185,35 +188,35 @@ int watch_extend(struct watch *watch, size_t old_count, struct error *err)
 	/* No file has this inode, so a new cover counts as missing, even at a mount's top. */
 	for (size_t i = old_count; i < count; i++)
 		watched[i].inode = UINT64_MAX;
-	int status = watch_check(watch, err);
-	watch_folders(watch);
-	watch_forget(watch, old_count);
+	int status = cover_watch_check(watch, err);
+	cover_watch_folders(watch);
+	cover_watch_forget(watch, old_count);
 	return status;
 }
 
-void watch_forget(struct watch *watch, size_t first)
+void cover_watch_forget(struct cover_watch *watch, size_t first)
 {
-	for (size_t i = first; watch->plan && i < watch->plan->layout.count; i++)
+	for (size_t i = first; watch->guards && i < watch->guards->layout.count; i++)
 		watch->watched[i].was_replaced = false;
 }
 
-void watch_report(struct watch *watch, struct result *result)
+void cover_watch_report(struct cover_watch *watch, struct result *result)
 {
-	for (size_t i = 0; watch->plan && i < watch->plan->layout.count; i++) {
-		const struct step *step = &watch->plan->layout.steps[i];
+	for (size_t i = 0; watch->guards && i < watch->guards->layout.count; i++) {
+		const struct step *step = &watch->guards->layout.steps[i];
 		if (!watch->watched[i].was_replaced || (step->kind == STEP_PIN && step->is_dir))
 			continue;
 		watch->watched[i].was_replaced = false;
-		result_deny(result, "covered-again", step->source,
+		result_deny(result, ACTION_COVERED_AGAIN, step->source,
 			    "%s was replaced during the run, and covered again. For a moment, the "
 			    "command could %s it",
 			    step->source, step->kind <= STEP_PROTECT ? "change" : "read or change");
 	}
 }
 
-void watch_close(struct watch *watch)
+void cover_watch_close(struct cover_watch *watch)
 {
 	close_folders(watch);
 	pool_free(&watch->pool);
-	watch->plan = NULL;
+	watch->guards = NULL;
 }

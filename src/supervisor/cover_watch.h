@@ -9,9 +9,9 @@
 
 #include <signal.h>
 
-#include "base/channel.h"
 #include "base/signals.h"
-#include "plan/core/plan.h"
+#include "init/handles.h"
+#include "plan/live_guards.h"
 #include "result/result.h"
 
 #define WATCH_FOLDERS_MAX 256
@@ -23,36 +23,36 @@ struct watched {
 	bool was_replaced;
 };
 
-struct watch {
+struct cover_watch {
 	struct pool pool;
-	const struct plan *plan;
-	const int *handles;      /* borrowed; indexed by enum ready_fd */
-	struct watched *watched; /* one for each step */
+	const struct live_guards *guards;
+	const struct handles *handles; /* borrowed */
+	struct watched *watched;       /* one for each step */
 	int folder_fds[WATCH_FOLDERS_MAX];
 	size_t folder_count;
 	bool must_poll;
 };
 
 /* The caller has WATCH_SIGNAL blocked. */
-int watch_start(struct watch *watch, const struct plan *plan, const int *handles,
-		struct error *err);
+int cover_watch_start(struct cover_watch *watch, const struct live_guards *guards,
+		      const struct handles *handles, struct error *err);
 
 /* Lays the covers that the layout has gained since it had `old_count` steps. */
-int watch_extend(struct watch *watch, size_t old_count, struct error *err);
+int cover_watch_extend(struct cover_watch *watch, size_t old_count, struct error *err);
 
 /* Takes all covers away, from a sandbox that has no process. */
-int watch_lift(struct watch *watch, struct error *err);
+int cover_watch_lift(struct cover_watch *watch, struct error *err);
 
 /* Drops the news of the steps from `first` on. */
-void watch_forget(struct watch *watch, size_t first);
+void cover_watch_forget(struct cover_watch *watch, size_t first);
 
 /* Watches the folders as they are now, with signals for the calling process. */
-void watch_folders(struct watch *watch);
+void cover_watch_folders(struct cover_watch *watch);
 
 /* Covers again whatever has lost its cover. If that fails, the run must end. */
-int watch_check(struct watch *watch, struct error *err);
+int cover_watch_check(struct cover_watch *watch, struct error *err);
 
 /* Reports what was replaced since the last report. */
-void watch_report(struct watch *watch, struct result *result);
+void cover_watch_report(struct cover_watch *watch, struct result *result);
 
-void watch_close(struct watch *watch);
+void cover_watch_close(struct cover_watch *watch);

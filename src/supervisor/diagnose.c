@@ -7,8 +7,6 @@
 #include "base/fd.h"
 #include "init/landlock.h"
 #include "plan/core/plan.h"
-#include "tiers/landlock/folder.h"
-#include "tiers/landlock/init.h"
 
 /* The first to count RLIMIT_NPROC for each user namespace; mounting by descriptor is older. */
 #define KERNEL_MAJOR_MIN 5
@@ -42,7 +40,7 @@ void host_facts_gather(struct host_facts *facts)
 			access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0,
 		.has_weaker_tier = landlock_abi() >= LANDLOCK_ABI_SIGNALS,
 		.in_hutch = access(PLAN_GUIDE_FOLDER "/README", F_OK) == 0 ||
-			    strstr(getenv("HUTCH") ?: "", "/" PRIVATE_FOLDER_PREFIX),
+			    ends_with(getenv("HUTCH") ?: "", "/" PLAN_GUIDE_SOURCE "/README"),
 	};
 	if (readlink("/proc/self/exe", facts->program, sizeof(facts->program) - 1) < 0)
 		facts->program[0] = '\0';

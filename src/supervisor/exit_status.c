@@ -16,11 +16,12 @@ void ending_take(const struct ending *ending, struct result *result)
 {
 	if (result->message)
 		return;
-	int signal = !ending->has_status              ? ending->cancelled_by
-		     : WIFEXITED(ending->wait_status) ? 0
-						      : WTERMSIG(ending->wait_status);
-	result->exit_code = ending->has_status ? ending_exit_code(ending->wait_status)
-					       : EXIT_SIGNAL_BASE + signal;
+	int signal = ending->cancelled_by;
+	result->exit_code = EXIT_SIGNAL_BASE + signal;
+	if (ending->has_status) {
+		signal = WIFEXITED(ending->wait_status) ? 0 : WTERMSIG(ending->wait_status);
+		result->exit_code = ending_exit_code(ending->wait_status);
+	}
 	if (signal == SIGINT && ending->saw_interrupt_key)
 		result->interruption = INTERRUPTED_ALONE;
 	if (signal)
@@ -32,13 +33,20 @@ void ending_take(const struct ending *ending, struct result *result)
 		result->interruption = INTERRUPTED_WITH_JOB;
 }
 
-void ending_explain(const struct plan *plan, const char *name, const char *directory, int error,
-		    struct result *result)
+static const char *guess_mistake(const char *name)
+{
+	if (strchr(name, ' '))
+		return ". For a shell line: hutch run -- sh -c '...'";
+	return strchr(name, '=') ? ". To set a variable: --env NAME=VALUE" : "";
+}
+
+void ending_explain(const struct plan *plan, const struct layout *layout, const char *name,
+		    const char *directory, int error, struct result *result)
 {
 	const char *path = path_clean(&result->pool, path_join(&result->pool, directory, name));
 	bool is_missing = error == ENOENT || error == ENOTDIR;
 	bool is_on_host = strchr(name, '/') && access(path, F_OK) == 0;
-	const struct step *holder = plan_step_at(plan, path);
+	const struct step *holder = layout_step_at(layout, path);
 
 	if (!is_missing)
 		result_end(result, OUTCOME_ERROR, "cannot run %s: %s", name, error_reason(-error));
@@ -61,9 +69,7 @@ void ending_explain(const struct plan *plan, const char *name, const char *direc
 			name);
 	else
 		result_end(result, OUTCOME_ERROR, "%s: command not found%s", name,
-			   strchr(name, ' ')   ? ". For a shell line: hutch run -- sh -c '...'"
-			   : strchr(name, '=') ? ". To set a variable: --env NAME=VALUE"
-					       : "");
+			   guess_mistake(name));
 	result->exit_code = is_missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 	result->started = false;
 }

@@ -11,6 +11,11 @@
 #define POINTS_SUFFIX                                                                              \
 	".points" /* beside a kept folder: the files that were made in it as mount points */
 
+struct kept {
+	int fds[POLICY_KEEPS_MAX + 1]; /* each has a shared lock */
+	size_t count;
+};
+
 int kept_make_folder(struct plan *plan, const char *path)
 {
 	const struct identity *identity = &plan->identity;
@@ -82,10 +87,12 @@ static int open_one(struct kept *kept, struct plan *plan, size_t index, struct e
 	return renew_points(plan, index, fd, all_fd, err);
 }
 
-int kept_open(struct kept *kept, struct plan *plan, struct error *err)
+int kept_open(struct kept **kept, struct plan *plan, struct error *err)
 {
+	if (!(*kept = pool_alloc(&plan->pool, sizeof(**kept))))
+		return pool_check(&plan->pool, err);
 	for (size_t i = 0; i < plan->layout.count; i++)
-		if (plan->layout.steps[i].kind == STEP_KEPT && open_one(kept, plan, i, err) < 0)
+		if (plan->layout.steps[i].kind == STEP_KEPT && open_one(*kept, plan, i, err) < 0)
 			return err->code;
 	return 0;
 }

@@ -3,13 +3,11 @@
 
 #include "plan/core/plan.h"
 
-struct kept {
-	int fds[POLICY_KEEPS_MAX + 1]; /* each has a shared lock */
-	size_t count;
-};
+struct kept;
 
-/* Once the plan is complete: makes those that are missing. */
-int kept_open(struct kept *kept, struct plan *plan, struct error *err);
+/* Once the plan is complete: makes those that are missing. Close it even on failure, unless it is
+ * NULL. */
+int kept_open(struct kept **kept, struct plan *plan, struct error *err);
 
 void kept_close(struct kept *kept);
 

@@ -8,50 +8,81 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "changes/mount/cow.h"
 #include "init/apparmor.h"
 #include "init/landlock.h"
 #include "init/stack.h"
-#include "net/namespace.h"
+#include "net/brokers.h"
+#include "plan/core/tier.h"
+#include "plan/stages.h"
+#include "supervisor/kept.h"
+#include "supervisor/rootfs.h"
+#include "supervisor/run.h"
 #include "supervisor/supervisor.h"
-#include "tiers/vm/files.h"
 
-static int write_spec(struct supervisor *supervisor, struct error *err)
+static int begin_plan(struct supervisor *supervisor, struct plan *plan, struct error *err)
 {
-	struct plan *plan = &supervisor->plan;
-	plan->survey = watching_open(&supervisor->watching);
-	limits_init(&supervisor->limits, plan->policy, plan_writes_to_disk(plan));
-	supervisor->limits.is_lasting = plan->lasting_folder;
+	const struct run_request *request = supervisor->request;
+	if (plan_begin(plan, request->policy, err) < 0)
+		return err->code;
+	plan->draft->debug = supervisor->spec.debug;
+	plan->draft->result_path = request->result_path;
+	plan->draft->survey = watcher_client_open(&supervisor->watcher);
+	if (request->lasting)
+		plan->lasting.folder = path_join(&plan->pool, request->lasting->path, LAYER_DATA);
+	return 0;
+}
+
+static int open_rootfs(struct supervisor *supervisor, struct plan *plan, struct error *err)
+{
+	return plan_has_rootfs(plan) ? rootfs_open(&supervisor->parts.rootfs, plan,
+						   supervisor->request, sandbox_run, err)
+				     : 0;
+}
+
+static int open_session(struct supervisor *supervisor, struct error *err)
+{
 	struct spec *spec = &supervisor->spec;
-	*spec = (struct spec){
-		.identity = &plan->identity,
-		.landlock_abi = landlock_abi(),
-		.tasks_max = limits_tasks(&supervisor->limits),
-		.disk_filter = limits_disk_filter(&supervisor->limits),
-		.counts_memory = supervisor->limits.values[LIMIT_MEMORY] > 0,
-		.has_guest = tier_has_guest(plan->policy->tier),
-	};
+	struct session *session = &supervisor->session;
+	if (supervisor->request->lasting) {
+		spec->session = (struct session){ { STDIN_FILENO, STDIN_FILENO, STDIN_FILENO } };
+		return 0;
+	}
+
+	supervisor->streams.bytes_per_second = supervisor->limits.values[LIMIT_IO_RATE];
+	supervisor->streams.relays_output = spec->has_guest;
+	if (terminal_open(&supervisor->terminal, &supervisor->pool, session, err) < 0 ||
+	    streams_open(&supervisor->streams, &supervisor->pool, spec->identity, session, err) < 0)
+		return err->code;
+
+	/* An engine is sent the command's streams later. */
+	spec->session = spec->has_guest
+				? (struct session){ { STDIN_FILENO, STDIN_FILENO, STDERR_FILENO } }
+				: *session;
+	return 0;
+}
+
+static int write_spec(struct supervisor *supervisor, struct plan *plan, struct error *err)
+{
+	const struct tier_abilities *tier = policy_tier(plan->policy);
+	struct spec *spec = &supervisor->spec;
+	limits_init(&supervisor->limits, plan);
+	spec->identity = &plan->identity;
+	spec->landlock_abi = tier->has_landlock ? landlock_abi() : 0;
+	spec->tasks_max = limits_tasks(&supervisor->limits);
+	spec->disk_filter = limits_disk_filter(&supervisor->limits);
+	spec->counts_memory = supervisor->limits.values[LIMIT_MEMORY] > 0;
+	spec->has_guest = tier->has_guest;
 	if (spec->landlock_abi < 0)
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
-	/* Landlock forbids the mounts that runsc makes. */
-	spec->landlock_abi = plan->policy->tier == TIER_GVISOR ? 0 : spec->landlock_abi;
 
 	/* An engine makes namespaces, and its command runs on another kernel. */
 	if (apparmor_choose(&supervisor->pool, &plan->policy->apparmor, !spec->has_guest,
-			    &spec->apparmor_label, err) < 0 ||
-	    engine_open(supervisor, err) < 0)
+			    &spec->apparmor_label, err) < 0)
 		return err->code;
-	if (plan->lasting_folder || spec->has_guest)
-		spec->session = (struct session){ { STDIN_FILENO, STDIN_FILENO, STDERR_FILENO } };
-	if (plan->lasting_folder) {
-		spec->session.streams[STDERR_FILENO] = STDIN_FILENO;
-		return 0;
-	}
-	struct session *session = spec->has_guest ? &supervisor->engine.session : &spec->session;
-	supervisor->streams.bytes_per_second = supervisor->limits.values[LIMIT_IO_RATE];
-	supervisor->streams.relays_output = spec->has_guest;
-	return terminal_open(&supervisor->terminal, &supervisor->pool, session, err)
-		       ?: streams_open(&supervisor->streams, &supervisor->pool, &plan->identity,
-				       session, err);
+	if (plan->tier.operations->prepare && plan->tier.operations->prepare(supervisor, err) < 0)
+		return err->code;
+	return open_session(supervisor, err);
 }
 
 /* Init is born into a v2 cgroup. It joins v1 ones later. */
@@ -68,229 +99,312 @@ static int start_init(struct supervisor *supervisor, struct error *err)
 	return status;
 }
 
-/* Sends a message, and closes our copies of its descriptors. */
-static int send_to_init(const struct supervisor *supervisor, struct message *message,
-			struct error *err)
+static int send_base(struct supervisor *supervisor, struct plan *plan, struct error *err)
 {
-	int status = channel_send(supervisor->init.channel_fd, message);
-	message_close_fds(message);
-	return status < 0 ? fail(err, status, "start the sandbox") : 0;
-}
-
-static int send_base(struct supervisor *supervisor, struct error *err)
-{
-	struct plan *plan = &supervisor->plan;
-	if (plan_base(plan, err) < 0 ||
-	    (!plan_has_rootfs(plan) &&
-	     shared_put_base(&supervisor->init.writer, &plan->base, err) < 0))
+	if (plan_base(plan, err) < 0)
+		return err->code;
+	if (!policy_tier(plan->policy)->has_namespaces)
+		return 0;
+	if (!plan_has_rootfs(plan) &&
+	    shared_put_base(&supervisor->init.writer, &plan->draft->base, err) < 0)
 		return err->code;
 
 	/* If init has failed already, the next message finds that out. */
-	channel_tell(supervisor->init.channel_fd, MESSAGE_BASE, 0);
+	init_send(supervisor->init.channel_fd, (struct init_message){ TO_INIT_BASE });
 	return 0;
+}
+
+static int start_brokers(struct supervisor *supervisor, struct plan *plan, struct error *err)
+{
+	const struct run_request *request = supervisor->request;
+	if (!network_is_used(&plan->policy->network) && !request->lasting)
+		return 0;
+	const struct brokers_options options = {
+		.network = &supervisor->network,
+		.name = request->lasting ? request->lasting->name : NULL,
+		.log_fd = request->lasting ? request->log_fd : -1,
+		.keeps_log = !request->is_trial,
+	};
+	return brokers_start(&supervisor->parts.brokers, plan, &options, err);
+}
+
+static int complete_plan(struct supervisor *supervisor, struct plan *plan, struct error *err)
+{
+	struct watcher_client *watcher = &supervisor->watcher;
+	const struct layer *lasting = supervisor->request->lasting;
+	if (plan_complete(plan, err) < 0)
+		return err->code;
+	watcher_client_take_findings(watcher, &plan->pool, &plan->notices);
+
+	/* A lasting sandbox has no process before its first command, unless it has a guest. */
+	if (!lasting || supervisor->spec.has_guest)
+		return watcher_client_begin(watcher, lasting ? lasting->name : NULL, &plan->command,
+					    err);
+	watcher_client_drop(watcher);
+	return 0;
+}
+
+/* Creates what the plan names, which tells it the last things that it lacks. */
+static int freeze_plan(struct supervisor *supervisor, struct plan *plan, struct error *err)
+{
+	struct optional_parts *parts = &supervisor->parts;
+	const struct tier_operations *tier = plan->tier.operations;
+	bool has_kept = plan->policy->keeps.count > 0 || plan->lasting.folder;
+	if ((parts->brokers && brokers_configure(parts->brokers, plan, err) < 0) ||
+	    (has_kept && kept_open(&parts->kept, plan, err) < 0) ||
+	    (parts->cow && cow_open(parts->cow, plan, supervisor->init.pidfd, err) < 0) ||
+	    (tier->create && tier->create(supervisor, plan, err) < 0))
+		return err->code;
+	return live_guards_open(&supervisor->guards, plan_freeze(plan), err);
+}
+
+static int open_monitor(struct supervisor *supervisor, struct error *err)
+{
+	const struct plan *plan = supervisor->plan;
+	return monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout,
+			    plan->identity.by_root ? -1 : supervisor->init.users_fd, err);
+}
+
+/* Closes our copies of the message's descriptors. */
+static int send_to_init(const struct supervisor *supervisor, struct init_message message,
+			struct error *err)
+{
+	int status = init_send(supervisor->init.channel_fd, message);
+	init_close_fds(&message);
+	return status < 0 ? fail(err, status, "start the sandbox") : 0;
 }
 
 void supervisor_start_clock(struct supervisor *supervisor)
 {
-	uint64_t timeout_ms =
-		supervisor->engine.is_booting ? 0 : supervisor->limits.values[LIMIT_TIMEOUT];
-	supervisor->start_ms = clock_now_ms();
-	supervisor->deadline_ms = timeout_ms > 0 ? supervisor->start_ms + timeout_ms : 0;
+	struct schedule *schedule = &supervisor->schedule;
+	bool is_booting = supervisor->spec.has_guest && !supervisor_is_up(supervisor);
+	uint64_t timeout_ms = is_booting ? 0 : supervisor->limits.values[LIMIT_TIMEOUT];
+	schedule->start_ms = clock_now_ms();
+	schedule->deadline_ms = timeout_ms > 0 ? schedule->start_ms + timeout_ms : 0;
 }
 
 struct init_config supervisor_init_config(struct supervisor *supervisor)
 {
-	const struct plan *plan = &supervisor->plan;
+	const struct plan *plan = supervisor->plan;
 	supervisor_start_clock(supervisor);
+	uint64_t deadline_ms = supervisor->schedule.deadline_ms;
 	return (struct init_config){
 		.layout = plan->layout,
-		.engine_root = plan->engine_root,
+		.engine_root = plan->tier.engine_root,
 		.argv = plan->command.items,
 		.envp = plan->env.items,
 		.directory = plan->directory,
-		.asks_about_renames = plan->policy->cow && !supervisor->cow.layer.is_copy,
-		.deadline_ms = supervisor->deadline_ms > 0
-				       ? supervisor->deadline_ms + SUPERVISOR_BACKSTOP_MS
-				       : 0,
+		.asks_about_renames =
+			supervisor->parts.cow && cow_is_overlay(supervisor->parts.cow),
+		.deadline_ms = deadline_ms > 0 ? deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
 	};
 }
 
 static int send_config(struct supervisor *supervisor, struct error *err)
 {
-	if (supervisor->plan.kvm_node && machine_make_kvm_node(&supervisor->plan, err) < 0)
-		return err->code;
 	struct init_config config = supervisor_init_config(supervisor);
 	if (shared_put_config(&supervisor->init.writer, &config, err) < 0)
 		return err->code;
-	struct message message = message_new(MESSAGE_CONFIG, 0);
-	return send_to_init(supervisor, &message, err);
+	return send_to_init(supervisor, (struct init_message){ TO_INIT_CONFIG }, err);
 }
 
-struct batch {
-	struct message message;
+struct mount_batch {
+	struct mounts_message mounts;
 	size_t count;
+	struct owner_map map;
 };
 
+static int send_batch(const struct supervisor *supervisor, struct mount_batch *batch,
+		      struct error *err)
+{
+	while (batch->count < CHANNEL_FDS_MAX)
+		batch->mounts.fds[batch->count++] = -1;
+	batch->count = 0;
+	return send_to_init(supervisor,
+			    (struct init_message){ TO_INIT_MOUNTS, .mounts = batch->mounts }, err);
+}
+
 /* Takes a mount, or the failure to make one. */
-static int add_to_batch(const struct supervisor *supervisor, struct batch *batch, int tree_fd,
+static int add_to_batch(const struct supervisor *supervisor, struct mount_batch *batch, int tree_fd,
 			struct error *err)
 {
 	if (tree_fd < 0)
 		return tree_fd;
-	batch->message.fds[batch->count++] = tree_fd;
-	batch->count %= CHANNEL_FDS_MAX;
-	return batch->count == 0 ? send_to_init(supervisor, &batch->message, err) : 0;
+	batch->mounts.fds[batch->count++] = tree_fd;
+	return batch->count == CHANNEL_FDS_MAX ? send_batch(supervisor, batch, err) : 0;
 }
 
-static int send_shares(struct supervisor *supervisor, struct error *err)
+static int add_mounts(const struct supervisor *supervisor, const struct layout *layout,
+		      struct mount_batch *batch, struct error *err)
 {
-	const struct plan *plan = &supervisor->plan;
+	const struct plan *plan = supervisor->plan;
 	const struct identity *identity = &plan->identity;
-	struct owner_map map = { .fd = -1 };
-	struct batch batch = { message_new(MESSAGE_SHARES, 0) };
-	int status = 0;
-	for (size_t i = 0; status == 0 && i < plan->layout.count + plan->engine_root.count; i++) {
-		const struct step *step =
-			i < plan->layout.count ? &plan->layout.steps[i]
-					       : &plan->engine_root.steps[i - plan->layout.count];
-		for (size_t part = 0; status == 0 && identity->by_root &&
-				      step->kind == STEP_STACK && stack_part(step, part);
-		     part++)
-			status = add_to_batch(
-				supervisor, &batch,
-				stack_clone_part(identity, &plan->ids, step, part, err), err);
-		if (step_is_mounted_for_init(step, identity->by_root))
-			status = add_to_batch(
-				supervisor, &batch,
-				step->is_layered ? cow_take_mount(&supervisor->cow, step)
-						 : identity_clone_share(identity, step, &map, err),
-				err);
+	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
+	     step++) {
+		bool clones_parts = identity->by_root && step->kind == STEP_STACK;
+		for (size_t part = 0; clones_parts && stack_part(step, part); part++)
+			if (add_to_batch(supervisor, batch,
+					 stack_clone_part(identity, &plan->ids, step, part, err),
+					 err) < 0)
+				return err->code;
+		if (!step_is_mounted_for_init(step, identity->by_root))
+			continue;
+		int tree_fd = step->is_layered
+				      ? cow_take_mount(supervisor->parts.cow, step, err)
+				      : identity_clone_share(identity, step, &batch->map, err);
+		if (add_to_batch(supervisor, batch, tree_fd, err) < 0)
+			return err->code;
 	}
+	return 0;
+}
+
+static int send_mounts(struct supervisor *supervisor, struct error *err)
+{
+	const struct plan *plan = supervisor->plan;
+	struct mount_batch batch = { .map.fd = -1 };
+	int status = add_mounts(supervisor, &plan->layout, &batch, err)
+			     ?: add_mounts(supervisor, &plan->tier.engine_root, &batch, err);
 	if (status == 0 && batch.count > 0)
-		status = send_to_init(supervisor, &batch.message, err);
-	message_close_fds(&batch.message);
-	close_fd(&map.fd);
+		status = send_batch(supervisor, &batch, err);
+	while (batch.count > 0)
+		close_fd(&batch.mounts.fds[--batch.count]);
+	close_fd(&batch.map.fd);
 	return status;
+}
+
+/* Runtimes size themselves by it. Where the user has shared /sys, there is no place for it. */
+static bool shows_cgroup(const struct plan *plan)
+{
+	const struct policy *policy = plan->policy;
+	return !policy_tier(policy)->has_guest &&
+	       (policy_limits(policy, LIMIT_MEMORY) || policy_limits(policy, LIMIT_CPUS)) &&
+	       layout_step_at(&plan->layout, "/sys/fs/cgroup")->kind == STEP_SEALED;
 }
 
 static int send_cgroups(struct supervisor *supervisor, struct error *err)
 {
 	const struct cgroup *cgroup = &supervisor->limits.cgroup;
-	int status = cgroup->version == 0 ? limits_open(&supervisor->limits, err) : 0;
-	for (size_t i = 0; status == 0 && cgroup->version == 1 && i < cgroup->count; i++) {
-		struct message join = message_new(MESSAGE_JOIN, 0);
-		join.fds[0] = open_exact(cgroup->hierarchies[i].fd, "tasks", O_WRONLY);
-		status = join.fds[0] < 0 ? fail(err, join.fds[0], "open the sandbox's cgroup")
-					 : send_to_init(supervisor, &join, err);
+	if (cgroup->version == 0 && limits_open(&supervisor->limits, err) < 0)
+		return err->code;
+	for (size_t i = 0; cgroup->version == 1 && i < cgroup->count; i++) {
+		int fd = open_exact(cgroup->hierarchies[i].fd, "tasks", O_WRONLY);
+		if (fd < 0)
+			return fail(err, fd, "open the sandbox's cgroup");
+		if (send_to_init(
+			    supervisor,
+			    (struct init_message){ TO_INIT_JOIN_CGROUP, .join_cgroup = { fd } },
+			    err) < 0)
+			return err->code;
 	}
-
-	/* Where the user has shared /sys themselves, there is no place for it. */
-	const struct policy *policy = supervisor->plan.policy;
-	bool shows = !supervisor->spec.has_guest &&
-		     (policy_limits(policy, LIMIT_MEMORY) || policy_limits(policy, LIMIT_CPUS)) &&
-		     plan_step_at(&supervisor->plan, "/sys/fs/cgroup")->kind == STEP_SEALED;
-	for (size_t i = 0; status == 0 && shows && i < cgroup->count; i++) {
-		struct message show = message_new(MESSAGE_SHOW, 0);
-		memcpy(show.error.text, cgroup->hierarchies[i].name, CGROUP_NAME_MAX);
-		status = send_to_init(supervisor, &show, err);
+	for (size_t i = 0; i < cgroup->count && shows_cgroup(supervisor->plan); i++) {
+		struct init_message show = { TO_INIT_SHOW_CGROUP };
+		memcpy(show.show_cgroup.hierarchy, cgroup->hierarchies[i].name, CGROUP_NAME_MAX);
+		if (send_to_init(supervisor, show, err) < 0)
+			return err->code;
 	}
-	struct message joined = message_new(MESSAGE_JOINED, 0);
-	return status < 0 ? status : send_to_init(supervisor, &joined, err);
-}
-
-static void give_notices(struct supervisor *supervisor, const struct run_request *request)
-{
-	for (size_t i = 0; i < supervisor->plan.notices.count; i++)
-		request->notice(supervisor->plan.notices.items[i]);
-	const char *supervised = limits_supervision_notice(&supervisor->limits, &supervisor->pool);
-	if (supervised)
-		request->notice(supervised);
-	if (supervisor->spec.landlock_abi == 0 && supervisor->plan.policy->tier != TIER_GVISOR)
-		request->notice(
-			"this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
+	return send_to_init(supervisor, (struct init_message){ TO_INIT_CGROUPS_DONE }, err);
 }
 
 /* Puts every way into and out of it in a broker's hands. */
 static int make_network(struct supervisor *supervisor, struct error *err)
 {
-	const struct plan *plan = &supervisor->plan;
+	const struct plan *plan = supervisor->plan;
 	struct listenings inside = { 0 };
-	int status =
-		network_create(&supervisor->brokers.network, spawned_users(&supervisor->init),
-			       &plan->policy->network,
-			       plan->policy->sudo || plan->guest.lists[GUEST_PUBLISHED].count > 0 ||
-				       plan->policy->tier == TIER_VM,
-			       &inside, err)
-			?: brokers_connect(&supervisor->brokers, plan, &inside, err);
+	int status = network_create(&supervisor->network, spawned_users(&supervisor->init),
+				    &plan->policy->network,
+				    plan->policy->sudo || plan->tier.opens_low_ports, &inside, err);
+	if (status == 0 && supervisor->parts.brokers)
+		status = brokers_connect(supervisor->parts.brokers, &inside, err);
 	listenings_close(&inside);
 	return status;
 }
 
-static int send_go(struct supervisor *supervisor, const struct run_request *request,
-		   struct error *err)
+static void give_notices(struct supervisor *supervisor)
 {
-	if (make_network(supervisor, err) < 0)
-		return err->code;
-	give_notices(supervisor, request);
+	const struct plan *plan = supervisor->plan;
+	void (*notice)(const char *text) = supervisor->request->notice;
+	for (size_t i = 0; i < plan->notices.count; i++)
+		notice(plan->notices.items[i]);
+	const char *supervised = limits_supervision_notice(&supervisor->limits, &supervisor->pool);
+	if (supervised)
+		notice(supervised);
+	if (supervisor->spec.landlock_abi == 0 && policy_tier(plan->policy)->has_landlock)
+		notice("this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
+}
+
+static int start_command(struct supervisor *supervisor, struct error *err)
+{
+	const struct plan *plan = supervisor->plan;
+	give_notices(supervisor);
 
 	/* Someone who pressed Ctrl-C meanwhile doesn't want the command to start. */
-	struct message go = message_new(MESSAGE_GO, 0);
-	go.fds[0] = supervisor->brokers.network.fd;
 	if (signals_ask_to_end())
-		return 0;
-	int status = channel_send(supervisor->init.channel_fd, &go);
-	return status < 0 ? fail(err, status, "start the sandbox") : engine_start(supervisor, err);
+		return fail(err, -ECANCELED, "start the sandbox");
+	const struct init_message go = { TO_INIT_GO, .go = { supervisor->network.fd } };
+	int status = policy_tier(plan->policy)->has_namespaces
+			     ? init_send(supervisor->init.channel_fd, go)
+			     : 0;
+	if (status < 0)
+		return fail(err, status, "start the sandbox");
+	if (plan->tier.operations->start && plan->tier.operations->start(supervisor, err) < 0)
+		return err->code;
+
+	supervisor_start_watcher(supervisor);
+	cgroup_sweep(&supervisor->limits.cgroup);
+	return 0;
 }
+
+/* Each step has either function. */
+static const struct launch_step {
+	const char *name;
+	int (*run)(struct supervisor *supervisor, struct error *err);
+	int (*run_with_plan)(struct supervisor *supervisor, struct plan *plan, struct error *err);
+	bool needs_namespaces;
+} STEPS[] = {
+	{ "grants", .run_with_plan = begin_plan },
+	{ "root", .run_with_plan = open_rootfs },
+	{ "spec and streams", .run_with_plan = write_spec },
+	{ "init started", start_init, .needs_namespaces = true },
+	{ "base", .run_with_plan = send_base },
+	{ "brokers started", .run_with_plan = start_brokers },
+	{ "plan completed", .run_with_plan = complete_plan },
+	{ "plan frozen", .run_with_plan = freeze_plan },
+	{ "monitor", open_monitor },
+	{ "config sent", send_config, .needs_namespaces = true },
+	{ "mounts sent", send_mounts, .needs_namespaces = true },
+	{ "cgroups sent", send_cgroups, .needs_namespaces = true },
+	{ "network", make_network, .needs_namespaces = true },
+	{ "command released", start_command },
+};
 
 /* If init has failed, that is why we did, and its reason is the one to give. */
 static int take_init_failure(const struct supervisor *supervisor, struct error *err)
 {
-	struct message message;
+	struct init_message message;
 	struct pollfd channel = { .fd = supervisor->init.channel_fd, .events = POLLIN };
-	if (poll(&channel, 1, 0) > 0 && channel_receive(channel.fd, &message) == 0 &&
-	    message.kind == MESSAGE_FAILED)
-		*err = message.error;
+	if (poll(&channel, 1, 0) <= 0 || init_receive(channel.fd, SANDBOX_STARTING, &message) < 0)
+		return err->code;
+	if (message.kind == FROM_INIT_FAILED)
+		*err = message.failed.error;
+	init_close_fds(&message);
 	return err->code;
 }
 
-static int launch_bare(struct supervisor *supervisor, const struct run_request *request,
-		       struct error *err)
+int supervisor_launch(struct supervisor *supervisor, struct error *err)
 {
-	if (plan_begin(&supervisor->plan, request->policy, err) < 0 ||
-	    write_spec(supervisor, err) < 0 ||
-	    bare_prepare(supervisor, request->result_path, err) < 0)
-		return err->code;
-	give_notices(supervisor, request);
-	if (bare_start(supervisor, err) < 0)
-		return err->code;
-	watching_start(supervisor);
-	return 0;
-}
+	struct plan *plan = pool_alloc(&supervisor->pool, sizeof(*plan));
+	if (!(supervisor->plan = plan))
+		return pool_check(&supervisor->pool, err);
 
-int supervisor_launch(struct supervisor *supervisor, const struct run_request *request,
-		      struct error *err)
-{
-	struct plan *plan = &supervisor->plan;
-	if (request->policy->tier == TIER_LANDLOCK)
-		return launch_bare(supervisor, request, err);
-	if (plan_begin(plan, request->policy, err) < 0 ||
-	    roots_open(&supervisor->roots, plan, request, err) < 0 ||
-	    write_spec(supervisor, err) < 0 || start_init(supervisor, err) < 0 ||
-	    send_base(supervisor, err) < 0 ||
-	    brokers_start(&supervisor->brokers, plan, !request->is_trial, err) < 0 ||
-	    plan_complete(plan, request->result_path, err) < 0 ||
-	    watching_begin(supervisor, err) < 0 ||
-	    brokers_configure(&supervisor->brokers, plan, err) < 0 ||
-	    kept_open(&supervisor->kept, plan, err) < 0 ||
-	    cow_open(&supervisor->cow, plan, supervisor->init.pidfd, err) < 0 ||
-	    monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout,
-			 plan->identity.by_root ? -1 : supervisor->init.users_fd, err) < 0)
-		return err->code;
-
-	if (send_config(supervisor, err) < 0 || send_shares(supervisor, err) < 0 ||
-	    send_cgroups(supervisor, err) < 0 || send_go(supervisor, request, err) < 0)
-		return take_init_failure(supervisor, err);
-	watching_start(supervisor);
-	cgroup_sweep(&supervisor->limits.cgroup);
+	for (const struct launch_step *step = STEPS; step < STEPS + COUNT_OF(STEPS); step++) {
+		if (step->needs_namespaces &&
+		    !policy_tier(supervisor->request->policy)->has_namespaces)
+			continue;
+		if (step->run && step->run(supervisor, err) < 0)
+			return take_init_failure(supervisor, err);
+		if (step->run_with_plan && step->run_with_plan(supervisor, plan, err) < 0)
+			return err->code;
+		debug_log_step(supervisor->spec.debug, "supervisor", step->name);
+	}
 	return 0;
 }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "changes/mount/renames.h"
+#include "net/brokers.h"
 #include "supervisor/diagnose.h"
 #include "supervisor/setgid.h"
 
@@ -15,13 +16,6 @@
 #define DISK_SYNC_MS 20000
 #define IDLE_WAIT_MS 60000
 #define SHED_MS 100 /* for the memory of killed processes to be freed */
-
-enum kill_stage {
-	KILL_NOT_YET,
-	KILL_ASKED_NICELY,
-	KILL_ASKED_INIT,
-	KILL_DONE,
-};
 
 enum wait_slot {
 	WAIT_CHANNEL,
@@ -37,27 +31,28 @@ enum wait_slot {
 
 static void signal_all(const struct supervisor *supervisor, int signal)
 {
-	channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL_ALL, signal);
+	init_send_signal(supervisor->init.channel_fd, TO_INIT_SIGNAL_ALL, signal);
 }
 
 static void set_paused(struct supervisor *supervisor, bool paused)
 {
-	if (supervisor->is_paused != paused)
+	if (supervisor->schedule.is_paused != paused)
 		signal_all(supervisor, paused ? SIGSTOP : SIGCONT);
-	supervisor->is_paused = paused;
+	supervisor->schedule.is_paused = paused;
 }
 
 static void end_run(struct supervisor *supervisor, enum kill_stage stage)
 {
-	if ((int)stage <= supervisor->kill_stage)
+	if (stage <= supervisor->schedule.kill_stage)
 		return;
-	supervisor->kill_stage = stage;
-	supervisor->kill_at_ms = clock_now_ms() + (stage == KILL_ASKED_NICELY ? SUPERVISOR_GRACE_MS
-									      : INIT_TIMEOUT_MS);
+	supervisor->schedule.kill_stage = stage;
+	supervisor->schedule.kill_at_ms =
+		clock_now_ms() +
+		(stage == KILL_ASKED_NICELY ? SUPERVISOR_GRACE_MS : INIT_TIMEOUT_MS);
 
 	if (stage == KILL_DONE) {
 		syscall(SYS_pidfd_send_signal, supervisor->init.pidfd, SIGKILL, NULL, 0);
-		supervisor->kill_at_ms = 0;
+		supervisor->schedule.kill_at_ms = 0;
 	} else {
 		signal_all(supervisor, stage == KILL_ASKED_NICELY ? SIGTERM : SIGKILL);
 		set_paused(supervisor, false);
@@ -66,8 +61,7 @@ static void end_run(struct supervisor *supervisor, enum kill_stage stage)
 
 static bool keeps_disk(const struct supervisor *supervisor)
 {
-	const struct plan *plan = &supervisor->plan;
-	return plan->lasting_folder && plan->policy->tier == TIER_VM && plan->policy->sudo;
+	return supervisor->request->lasting && supervisor->plan->tier.disk_mounts.count > 0;
 }
 
 void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms)
@@ -76,19 +70,14 @@ void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms)
 		grace_ms += DISK_SYNC_MS;
 	if (!supervisor_is_ending(supervisor)) {
 		end_run(supervisor, KILL_ASKED_NICELY);
-		supervisor->kill_at_ms = clock_now_ms() + grace_ms;
+		supervisor->schedule.kill_at_ms = clock_now_ms() + grace_ms;
 	}
-	supervisor->wait_ms = 0;
-}
-
-bool supervisor_is_ending(const struct supervisor *supervisor)
-{
-	return supervisor->kill_stage != KILL_NOT_YET;
+	supervisor->schedule.wait_ms = 0;
 }
 
 void supervisor_hold(struct supervisor *supervisor, bool holds)
 {
-	supervisor->is_held = holds;
+	supervisor->lasting.is_held = holds;
 	if (!supervisor_is_ending(supervisor))
 		set_paused(supervisor, holds);
 }
@@ -111,63 +100,66 @@ void supervisor_abort(struct supervisor *supervisor, const struct error *err)
 static void check_covers(struct supervisor *supervisor)
 {
 	struct error err;
-	if (supervisor->watch.plan && watch_check(&supervisor->watch, &err) < 0)
+	if (supervisor->cover_watch.guards && cover_watch_check(&supervisor->cover_watch, &err) < 0)
 		supervisor_abort(supervisor, &err);
 }
 
 /* Stops the sandbox, then ourselves, as the shell expects of a job; returns when we are resumed. */
 static void suspend(struct supervisor *supervisor, bool whole_job)
 {
-	if (!supervisor->watch.plan || supervisor->kill_stage != KILL_NOT_YET)
+	if (!supervisor->cover_watch.guards || supervisor->schedule.kill_stage != KILL_NOT_YET)
 		return;
 	set_paused(supervisor, true);
 	terminal_drain(&supervisor->terminal);
 	terminal_release(&supervisor->terminal);
 
 	supervisor_stop_self(supervisor, whole_job);
-	watching_ask(supervisor, WATCHER_LOOK, NULL);
-	watching_wait(supervisor, supervisor->result);
+	watcher_client_ask(&supervisor->watcher, WATCHER_LOOK, NULL);
+	watcher_client_wait(&supervisor->watcher, supervisor->result);
 	check_covers(supervisor);
 	terminal_recheck(&supervisor->terminal);
 	terminal_resize(&supervisor->terminal);
 	set_paused(supervisor, false);
 }
 
-static void on_ready(struct supervisor *supervisor, struct message *message)
+static void on_ready(struct supervisor *supervisor, const struct ready_message *ready)
 {
-	int *handles = supervisor->handles;
-	for (size_t i = 0; i < CHANNEL_FDS_MAX; i++)
-		handles[i] = take_fd(&message->fds[i]);
+	const struct handles *handles = &supervisor->handles;
+	bool has_guest = supervisor->spec.has_guest;
+	supervisor->handles = ready->handles;
+	supervisor->phase = has_guest ? SANDBOX_BOOTING : SANDBOX_RUNNING;
 	supervisor->result->started = true;
 
 	struct error err;
-	if (monitor_attach(&supervisor->monitor,
-			   handles[supervisor->spec.has_guest ? READY_ENGINE_ROOT : READY_ROOT],
-			   handles[READY_SCRATCH], handles[READY_SYSV_MEMORY],
-			   (uint64_t)message->value * KIB, &err) < 0 ||
-	    watch_start(&supervisor->watch, &supervisor->plan, handles, &err) < 0)
+	if (monitor_attach(
+		    &supervisor->monitor, has_guest ? handles->engine_root_fd : handles->root_fd,
+		    handles->scratch_fd, handles->sysv_memory_fd, ready->scratch_bytes, &err) < 0 ||
+	    cover_watch_start(&supervisor->cover_watch, &supervisor->guards, handles, &err) < 0)
 		supervisor_abort(supervisor, &err);
-	watching_lend_proc(&supervisor->watching, supervisor->monitor.processes.proc_fd);
-	terminal_attach(&supervisor->terminal, handles[READY_TERMINAL]);
-	brokers_go(&supervisor->brokers, handles[READY_SCRATCH]);
-	if (supervisor->plan.policy->cow)
-		notify_hasten(handles[READY_LISTENER]);
+	watcher_client_lend_proc(&supervisor->watcher, supervisor->monitor.processes.proc_fd);
+	terminal_attach(&supervisor->terminal, handles->terminal_fd);
+	if (supervisor->parts.brokers)
+		brokers_go(supervisor->parts.brokers, handles->scratch_fd);
+	if (supervisor->parts.cow)
+		notify_hasten(handles->listener_fd);
+	debug_log_step(supervisor->spec.debug, "supervisor", "sandbox ready");
 }
 
-static void on_booted(struct supervisor *supervisor, struct message *message)
+static void on_booted(struct supervisor *supervisor, const struct started_message *started)
 {
-	supervisor->engine.is_booting = false;
+	supervisor->phase = SANDBOX_RUNNING;
+	supervisor->handles.terminal_fd = started->terminal_fd;
 	supervisor_start_clock(supervisor);
 	monitor_note_boot(&supervisor->monitor);
-	terminal_attach(&supervisor->terminal, supervisor->handles[READY_TERMINAL] =
-						       take_fd(&message->fds[READY_TERMINAL]));
+	terminal_attach(&supervisor->terminal, started->terminal_fd);
+	debug_log_step(supervisor->spec.debug, "supervisor", "guest booted");
 }
 
 /* An engine that a limit has killed is no fault of its own. */
-static void on_failed(struct supervisor *supervisor, struct message *message)
+static void on_failed(struct supervisor *supervisor, struct failed_message *message)
 {
 	struct result *result = supervisor->result;
-	result->started &= message->value != 0;
+	result->started &= message->may_have_run;
 	if (supervisor->spec.has_guest &&
 	    (result->message || monitor_check_memory_kills(&supervisor->monitor, result)))
 		return;
@@ -177,19 +169,19 @@ static void on_failed(struct supervisor *supervisor, struct message *message)
 
 void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor)
 {
-	if (supervisor->hear)
-		supervisor->hear(supervisor->context, news, is_minor);
-	if (supervisor->hear || (is_minor && !terminal_shows_lines(&supervisor->terminal)))
+	if (supervisor->lasting.tell)
+		supervisor->lasting.tell(supervisor->lasting.context, news, is_minor);
+	if (supervisor->lasting.tell || (is_minor && !terminal_shows_lines(&supervisor->terminal)))
 		return;
 	terminal_release(&supervisor->terminal);
-	supervisor->notice(news);
+	supervisor->request->notice(news);
 	terminal_recheck(&supervisor->terminal);
 }
 
-static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
+static void on_broker(struct supervisor *supervisor, enum broker_kind kind)
 {
 	bool is_minor;
-	const char *news = brokers_hear(&supervisor->brokers, kind, &supervisor->plan, &is_minor);
+	const char *news = brokers_receive(supervisor->parts.brokers, kind, &is_minor);
 	if (news)
 		supervisor_tell(supervisor, news, is_minor);
 }
@@ -197,51 +189,60 @@ static void hear_broker(struct supervisor *supervisor, enum broker_kind kind)
 /* Only the user's key suspends hutch. Were the command able to, it could stop its own guard. */
 static void on_stopped(struct supervisor *supervisor, int signal)
 {
-	if (supervisor->is_paused)
+	if (supervisor->schedule.is_paused)
 		return;
 	if (supervisor->terminal.saw_suspend_key)
 		suspend(supervisor, true);
 	else if (signal == SIGTSTP && supervisor->terminal.master_fd >= 0)
-		channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, SIGCONT);
+		init_send_signal(supervisor->init.channel_fd, TO_INIT_SIGNAL, SIGCONT);
 }
 
-/* Returns false when the run is over. */
+/* Returns false when the run is over. init/messages.c says what may come in which phase. */
 static bool on_message(struct supervisor *supervisor)
 {
-	struct message message;
-	int status = channel_receive(supervisor->init.channel_fd, &message);
-	if (status < 0) {
-		if (status != -EPIPE) {
-			/* The lost word may be that the command starts. Then its layer must be
-			 * kept. */
-			supervisor->result->started = true;
-			fail(&message.error, status, "hear from the sandbox");
-			supervisor_abort(supervisor, &message.error);
-		}
+	struct init_message message;
+	int status = init_receive(supervisor->init.channel_fd, supervisor->phase, &message);
+	if (status < 0 && status != -EPIPE) {
+		/* The lost word may be that the command starts. Then its layer must be kept. */
+		struct error err;
+		supervisor->result->started = true;
+		fail(&err, status, "hear from the sandbox");
+		supervisor_abort(supervisor, &err);
+	}
+	if (status < 0)
 		return false;
-	}
 
-	if (message.kind == MESSAGE_READY && !supervisor->result->started) {
-		on_ready(supervisor, &message);
-	} else if (message.kind == MESSAGE_FAILED) {
-		on_failed(supervisor, &message);
-	} else if (message.kind == MESSAGE_BOOTED && supervisor->engine.is_booting) {
-		on_booted(supervisor, &message);
-	} else if (message.kind == MESSAGE_COUNTERS) {
-		supervisor->limits.guest.memory_kills = (unsigned)message.value;
-		supervisor->limits.guest.refused_tasks = (unsigned)message.error.code;
-	} else if (message.kind == MESSAGE_EXEC_FAILED) {
-		supervisor->exec_error = message.value;
-	} else if (message.kind == MESSAGE_STOPPED) {
-		on_stopped(supervisor, message.value);
-	} else if (message.kind == MESSAGE_IDLE) {
-		if (message.value > supervisor->idle_number)
-			supervisor->idle_number = message.value;
-	} else if (message.kind == MESSAGE_EXITED) {
+	switch (message.kind) {
+	case FROM_INIT_READY:
+		on_ready(supervisor, &message.ready);
+		break;
+	case FROM_INIT_STARTED:
+		on_booted(supervisor, &message.started);
+		break;
+	case FROM_INIT_FAILED:
+		on_failed(supervisor, &message.failed);
+		break;
+	case FROM_INIT_EXEC_FAILED:
+		supervisor->ending.exec_error = message.exec_failed.error;
+		break;
+	case FROM_INIT_STOPPED:
+		on_stopped(supervisor, message.signal.number);
+		break;
+	case FROM_INIT_EXITED:
 		supervisor->ending.has_status = true;
-		supervisor->ending.wait_status = message.value;
+		supervisor->ending.wait_status = message.exited.wait_status;
+		break;
+	case FROM_INIT_IDLE:
+		if (message.idle.number > supervisor->lasting.idle_number)
+			supervisor->lasting.idle_number = message.idle.number;
+		break;
+	case FROM_ENGINE_COUNTERS:
+		supervisor->limits.guest.memory_kills = message.counters.memory_kills;
+		supervisor->limits.guest.refused_tasks = message.counters.refused_tasks;
+		break;
+	default:
+		init_close_fds(&message);
 	}
-	message_close_fds(&message);
 	return !supervisor->ending.has_status;
 }
 
@@ -249,21 +250,22 @@ static bool on_message(struct supervisor *supervisor)
 static void answer_call(struct supervisor *supervisor)
 {
 	uint64_t start_us = clock_now_us(), thousandths = supervisor->limits.values[LIMIT_CPUS];
-	const struct plan *plan = &supervisor->plan;
+	const struct plan *plan = supervisor->plan;
 	struct seccomp_notif call;
-	if (!notify_receive(supervisor->handles[READY_LISTENER], &call))
+	if (!notify_receive(supervisor->handles.listener_fd, &call))
 		return;
 	supervisor->sudo_count += call.data.nr == SYS_setns;
 	if (call.data.nr == SYS_setns)
-		notify_let_pass(supervisor->handles[READY_LISTENER], &call);
+		notify_let_pass(supervisor->handles.listener_fd, &call);
 	else if (renames_is_call(&call))
-		renames_answer(&call, supervisor->handles, &plan->identity, &plan->layout);
+		renames_answer(&call, &supervisor->handles, &plan->identity,
+			       &supervisor->guards.layout);
 	else
-		setgid_answer(&call, supervisor->handles, &plan->identity);
+		setgid_answer(&call, &supervisor->handles, &plan->identity);
 	uint64_t cost_us = clock_now_us() - start_us;
 	supervisor->monitor.charged_us += cost_us;
 	if (thousandths > 0)
-		supervisor->listen_at_us = start_us + cost_us * 1000 / thousandths;
+		supervisor->schedule.listen_at_us = start_us + cost_us * 1000 / thousandths;
 }
 
 static void on_signal(struct supervisor *supervisor, int signal)
@@ -271,7 +273,7 @@ static void on_signal(struct supervisor *supervisor, int signal)
 	if (signal == WATCH_SIGNAL) {
 		if (!supervisor_is_idle(supervisor))
 			check_covers(supervisor);
-	} else if (supervisor->plan.lasting_folder && supervisor_is_up(supervisor)) {
+	} else if (supervisor->plan->lasting.folder && supervisor_is_up(supervisor)) {
 		if (signal_asks_to_end(signal))
 			supervisor_stop(supervisor, SUPERVISOR_STOP_GRACE_MS);
 	} else if (signal == SIGWINCH || signal == SIGCONT) {
@@ -282,12 +284,12 @@ static void on_signal(struct supervisor *supervisor, int signal)
 		supervisor->ending.cancelled_by = SIGKILL;
 		end_run(supervisor, supervisor_is_up(supervisor) ? KILL_ASKED_INIT : KILL_DONE);
 	} else if (signal_asks_to_end(signal) || signal == SIGUSR1 || signal == SIGUSR2) {
-		supervisor->ending.cancelled_by =
-			signal_asks_to_end(signal) ? signal : supervisor->ending.cancelled_by;
+		if (signal_asks_to_end(signal))
+			supervisor->ending.cancelled_by = signal;
 		if (signal_asks_to_end(signal) && !supervisor_is_up(supervisor))
 			end_run(supervisor, KILL_DONE);
 		else
-			channel_tell(supervisor->init.channel_fd, MESSAGE_SIGNAL, signal);
+			init_send_signal(supervisor->init.channel_fd, TO_INIT_SIGNAL, signal);
 	}
 }
 
@@ -304,10 +306,10 @@ void supervisor_note_timeout(struct supervisor *supervisor)
 static bool sheds(struct supervisor *supervisor)
 {
 	struct result *result = supervisor->result;
-	if (!supervisor->plan.lasting_folder || result->outcome != OUTCOME_OUT_OF_MEMORY ||
-	    supervisor->has_shed)
+	if (!supervisor->plan->lasting.folder || result->outcome != OUTCOME_OUT_OF_MEMORY ||
+	    supervisor->lasting.has_shed)
 		return false;
-	supervisor->must_shed = supervisor->has_shed = true;
+	supervisor->lasting.must_shed = supervisor->lasting.has_shed = true;
 	supervisor->monitor.next_ms = clock_now_ms() + SHED_MS;
 	result->outcome = OUTCOME_EXITED;
 	result->exit_code = 0;
@@ -318,11 +320,12 @@ static bool sheds(struct supervisor *supervisor)
 static void sample(struct supervisor *supervisor)
 {
 	check_covers(supervisor);
-	if (supervisor->kill_stage != KILL_NOT_YET) {
+	if (supervisor->schedule.kill_stage != KILL_NOT_YET) {
 		supervisor->monitor.next_ms = clock_now_ms() + MONITOR_IDLE_MS;
 	} else if (!monitor_sample(&supervisor->monitor, supervisor->result)) {
-		supervisor->has_shed = false;
-		set_paused(supervisor, supervisor->monitor.wants_pause || supervisor->is_held);
+		supervisor->lasting.has_shed = false;
+		set_paused(supervisor,
+			   supervisor->monitor.wants_pause || supervisor->lasting.is_held);
 	} else if (!sheds(supervisor)) {
 		end_run(supervisor, KILL_ASKED_INIT);
 	}
@@ -331,44 +334,46 @@ static void sample(struct supervisor *supervisor)
 /* Does what is due, and returns how long it is until the next thing is. */
 static int attend_clock(struct supervisor *supervisor)
 {
-	bool is_running = supervisor->result->started && supervisor->kill_stage != KILL_DONE;
-	bool is_watched = is_running && (!supervisor_is_idle(supervisor) || supervisor->is_paused ||
-					 supervisor->has_shed);
+	bool is_running =
+		supervisor->result->started && supervisor->schedule.kill_stage != KILL_DONE;
+	bool is_watched =
+		is_running && (!supervisor_is_idle(supervisor) || supervisor->schedule.is_paused ||
+			       supervisor->lasting.has_shed);
 	if (is_watched && clock_now_ms() >= supervisor->monitor.next_ms)
 		sample(supervisor);
-	else if (is_watched && supervisor->watch.must_poll)
+	else if (is_watched && supervisor->cover_watch.must_poll)
 		check_covers(supervisor);
 
 	uint64_t now_ms = clock_now_ms(),
 		 wait_ms = is_running && !is_watched ? IDLE_WAIT_MS : MONITOR_IDLE_MS;
-	if (supervisor->kill_at_ms > 0 && now_ms >= supervisor->kill_at_ms) {
-		if (supervisor->kill_stage == KILL_ASKED_NICELY && keeps_disk(supervisor))
+	if (supervisor->schedule.kill_at_ms > 0 && now_ms >= supervisor->schedule.kill_at_ms) {
+		if (supervisor->schedule.kill_stage == KILL_ASKED_NICELY && keeps_disk(supervisor))
 			result_note(
 				supervisor->result,
 				"the VM did not finish writing to its disk, so its last changes may be lost");
-		end_run(supervisor, supervisor->kill_stage + 1);
+		end_run(supervisor, supervisor->schedule.kill_stage + 1);
 	}
-	if (supervisor->deadline_ms > 0 && supervisor->kill_stage == KILL_NOT_YET) {
-		wait_ms = min_u64(wait_ms, excess(supervisor->deadline_ms, now_ms));
+	if (supervisor->schedule.deadline_ms > 0 &&
+	    supervisor->schedule.kill_stage == KILL_NOT_YET) {
+		wait_ms = min_u64(wait_ms, excess(supervisor->schedule.deadline_ms, now_ms));
 		if (wait_ms == 0) {
 			supervisor_note_timeout(supervisor);
 			end_run(supervisor, is_running ? KILL_ASKED_NICELY : KILL_DONE);
 		}
 	}
 
-	if (supervisor->kill_at_ms > 0)
-		wait_ms = min_u64(wait_ms, excess(supervisor->kill_at_ms, now_ms));
+	if (supervisor->schedule.kill_at_ms > 0)
+		wait_ms = min_u64(wait_ms, excess(supervisor->schedule.kill_at_ms, now_ms));
 	if (is_watched)
 		wait_ms = min_u64(wait_ms, excess(supervisor->monitor.next_ms, now_ms));
-	if (supervisor->listen_at_us > now_ms * 1000)
-		wait_ms = min_u64(wait_ms, supervisor->listen_at_us / 1000 - now_ms + 1);
+	if (supervisor->schedule.listen_at_us > now_ms * 1000)
+		wait_ms = min_u64(wait_ms, supervisor->schedule.listen_at_us / 1000 - now_ms + 1);
 	if (supervisor->streams.bytes_per_second > 0)
 		wait_ms = min_u64(wait_ms, MONITOR_SAMPLE_MS);
-	if (is_watched && supervisor->watch.must_poll)
+	if (is_watched && supervisor->cover_watch.must_poll)
 		wait_ms = min_u64(wait_ms, WATCH_POLL_MS);
-	if (asking_collect(&supervisor->brokers.asking,
-			   supervisor->brokers.all[BROKER_OUTWARD].channel_fd))
-		wait_ms = min_u64(wait_ms, ASKING_POLL_MS);
+	if (supervisor->parts.brokers && brokers_collect_answers(supervisor->parts.brokers))
+		wait_ms = min_u64(wait_ms, BROKERS_POLL_MS);
 	if (terminal_recheck(&supervisor->terminal))
 		wait_ms = min_u64(wait_ms, TERMINAL_RECHECK_MS);
 	return (int)wait_ms;
@@ -378,20 +383,22 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 {
 	struct pollfd waits[WAIT_COUNT] = {
 		[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
-		[WAIT_WATCHER] = { .fd = supervisor->watching.channel_fd, .events = POLLIN },
+		[WAIT_WATCHER] = { .fd = supervisor->watcher.channel_fd, .events = POLLIN },
 		[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
-		[WAIT_LISTENER] = { .fd = clock_now_us() >= supervisor->listen_at_us
-						  ? supervisor->handles[READY_LISTENER]
+		[WAIT_LISTENER] = { .fd = clock_now_us() >= supervisor->schedule.listen_at_us
+						  ? supervisor->handles.listener_fd
 						  : -1,
 				    .events = POLLIN },
 	};
+	const struct brokers *brokers = supervisor->parts.brokers;
 	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
 		waits[WAIT_BROKERS + kind] =
-			(struct pollfd){ supervisor->brokers.all[kind].channel_fd, POLLIN };
+			(struct pollfd){ brokers ? brokers_channel(brokers, kind) : -1, POLLIN };
 	terminal_waits(&supervisor->terminal, &waits[WAIT_TERMINAL]);
 	streams_waits(&supervisor->streams, &waits[WAIT_STREAMS]);
 	waits[WAIT_OTHER] = *other;
-	if (poll(waits, WAIT_COUNT, (int)min_u64((uint64_t)supervisor->wait_ms, most_ms)) < 0 &&
+	if (poll(waits, WAIT_COUNT, (int)min_u64((uint64_t)supervisor->schedule.wait_ms, most_ms)) <
+		    0 &&
 	    errno != EINTR) {
 		struct error err;
 		fail(&err, -errno, "wait for the sandbox");
@@ -405,19 +412,20 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 		on_signal(supervisor, signals_next(supervisor->signal_fd,
 						   &supervisor->ending.terminal_interrupted));
 	if (waits[WAIT_WATCHER].revents)
-		watching_hear(supervisor);
+		watcher_client_receive(&supervisor->watcher);
 	if (waits[WAIT_LISTENER].revents & POLLIN)
 		answer_call(supervisor);
 	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
 		if (waits[WAIT_BROKERS + kind].revents)
-			hear_broker(supervisor, kind);
+			on_broker(supervisor, kind);
 	terminal_relay(&supervisor->terminal, &waits[WAIT_TERMINAL]);
 	streams_relay(&supervisor->streams, &waits[WAIT_STREAMS]);
 
 	/* News of a command that ended in time goes before the clock. */
-	bool more_news = waits[WAIT_CHANNEL].revents && supervisor->kill_stage == KILL_NOT_YET &&
-			 supervisor->wait_ms > 0;
+	bool more_news = waits[WAIT_CHANNEL].revents &&
+			 supervisor->schedule.kill_stage == KILL_NOT_YET &&
+			 supervisor->schedule.wait_ms > 0;
 	*other = waits[WAIT_OTHER];
-	supervisor->wait_ms = more_news ? 0 : attend_clock(supervisor);
+	supervisor->schedule.wait_ms = more_news ? 0 : attend_clock(supervisor);
 	return true;
 }

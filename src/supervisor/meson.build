@@ -1,5 +1,6 @@
 core_sources += files(
   'cover_watch.c',
+  'covers.c',
   'diagnose.c',
   'exit_status.c',
   'kept.c',
@@ -7,7 +8,6 @@ core_sources += files(
   'loop.c',
   'rootfs.c',
   'run.c',
-  'scratch.c',
   'setgid.c',
   'setup.c',
   'suspend.c',

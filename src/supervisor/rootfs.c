@@ -3,10 +3,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/cancellable.h"
 #include "base/dir.h"
+#include "base/helper.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "base/signals.h"
+#include "plan/stages.h"
+#include "rootfs/plan.h"
+#include "store/lowers.h"
 #include "supervisor/kept.h"
 #include "supervisor/setup.h"
 
@@ -18,46 +22,56 @@
 #define SETUP_KEY LOWERS_KEY "of setup"
 #define VARIABLE_KEY "variable "
 
-static int hold(struct roots *roots, const char *path)
+struct rootfs_use {
+	const struct plan *plan;
+	const struct run_request *request;
+	run_fn *run;
+	int held_fds[LOWERS_MAX + 2];
+	size_t held_count;
+	const char *store;
+	bool is_passing; /* the writable layer goes with the run */
+};
+
+static int hold(struct rootfs_use *use, const char *path)
 {
-	if (!path_within(path, roots->store))
+	if (!path_within(path, use->store))
 		return 0;
-	int fd = roots->held_count < COUNT_OF(roots->held_fds) ? lowers_hold(path) : -EMFILE;
+	int fd = use->held_count < COUNT_OF(use->held_fds) ? lowers_hold(path) : -EMFILE;
 	if (fd >= 0)
-		roots->held_fds[roots->held_count++] = fd;
+		use->held_fds[use->held_count++] = fd;
 	return fd < 0 ? fd : 0;
 }
 
 /* Until we hold it, another run may take it for what a killed one has left. */
-static int make_passing(struct roots *roots, struct plan *plan)
+static int make_passing(struct rootfs_use *use, struct plan *plan)
 {
 	struct pool *pool = &plan->pool;
-	const char *folder = path_join(pool, roots->store, ROOTS_PASSING);
+	const char *folder = path_join(pool, use->store, ROOTS_PASSING);
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, AT_FDCWD, folder);
 	for (const char *name; (name = dir_next(&dir));)
-		lowers_remove(roots->store, path_join(pool, folder, name), &plan->ids,
+		lowers_remove(use->store, path_join(pool, folder, name), &plan->ids,
 			      &(struct error){ 0 });
 
 	int status = -ENOENT;
 	for (int i = 0; status == -ENOENT && i < PASSING_TRIES; i++) {
 		plan->root.upper = path_join(pool, folder, random_hex(pool, 8));
-		status = kept_make_folder(plan, plan->root.upper) ?: hold(roots, plan->root.upper);
+		status = kept_make_folder(plan, plan->root.upper) ?: hold(use, plan->root.upper);
 	}
-	roots->is_passing = status == 0;
+	use->is_passing = status == 0;
 	return status;
 }
 
-static int make_upper(struct roots *roots, struct plan *plan, struct error *err)
+static int make_upper(struct rootfs_use *use, struct plan *plan, struct error *err)
 {
-	if (plan->lasting_folder)
-		plan->root.upper = path_join(&plan->pool, plan->lasting_folder, "root");
-	int status = plan->lasting_folder ? kept_make_folder(plan, plan->root.upper)
-					  : make_passing(roots, plan);
-	return status < 0 ? fail(err, status, "create a layer for --sudo in %s", roots->store) : 0;
+	if (plan->lasting.folder)
+		plan->root.upper = path_join(&plan->pool, plan->lasting.folder, "root");
+	int status = plan->lasting.folder ? kept_make_folder(plan, plan->root.upper)
+					  : make_passing(use, plan);
+	return status < 0 ? fail(err, status, "create a layer for --sudo in %s", use->store) : 0;
 }
 
-static int recall(const struct roots *roots, struct plan *plan, const json_t *facts,
+static int recall(const struct rootfs_use *use, struct plan *plan, const json_t *facts,
 		  struct error *err)
 {
 	struct pool *pool = &plan->pool;
@@ -72,13 +86,13 @@ static int recall(const struct roots *roots, struct plan *plan, const json_t *fa
 	records_get_list(pool, facts, VARIABLE_KEY, &root->env);
 	records_get_list(pool, facts, LOWERS_KEY, &root->lowers);
 	for (size_t i = 0; i < root->lowers.count; i++)
-		root->lowers.items[i] = path_join(pool, roots->store, root->lowers.items[i]);
+		root->lowers.items[i] = path_join(pool, use->store, root->lowers.items[i]);
 	if (records_get(facts, SETUP_KEY))
-		root->setup = path_join(pool, roots->store, records_get(facts, SETUP_KEY));
+		root->setup = path_join(pool, use->store, records_get(facts, SETUP_KEY));
 	return 0;
 }
 
-static int remember(const struct roots *roots, struct plan *plan, struct layer *layer,
+static int remember(const struct rootfs_use *use, struct plan *plan, struct layer *layer,
 		    struct error *err)
 {
 	struct pool *pool = &layer->pool;
@@ -86,15 +100,14 @@ static int remember(const struct roots *roots, struct plan *plan, struct layer *
 	struct strings lowers = { 0 };
 	for (size_t i = 0; i < root->lowers.count; i++)
 		strings_add(pool, &lowers,
-			    path_below(root->lowers.items[i], roots->store)
-				    ?: root->lowers.items[i]);
+			    path_below(root->lowers.items[i], use->store) ?: root->lowers.items[i]);
 	records_set_list(pool, layer->facts, LOWERS_KEY, &lowers);
 	records_set_list(pool, layer->facts, VARIABLE_KEY, &root->env);
 	records_set(pool, layer->facts, IDS_KEY, ids_tag(pool, &plan->ids));
 	if (root->lends_usr)
 		records_set(pool, layer->facts, USR_KEY, "lent");
 	if (root->setup)
-		records_set(pool, layer->facts, SETUP_KEY, path_below(root->setup, roots->store));
+		records_set(pool, layer->facts, SETUP_KEY, path_below(root->setup, use->store));
 	return layer_save(layer, err);
 }
 
@@ -112,13 +125,19 @@ static int make_lowers(void *context, struct error *err)
 static int find_lowers(struct plan *plan, const struct run_request *request, struct error *err)
 {
 	int status = plan_find_root(plan, false, err);
-	return status != -ENOENT ? status : cancellable_run(make_lowers, &(struct root_job){ plan, request }, err) ?: plan_find_root(plan, true, err);
+	if (status != -ENOENT)
+		return status;
+	struct root_job job = { plan, request };
+	if (helper_run((struct helper){ make_lowers, &job, .is_cancelled = signals_ask_to_end },
+		       err) < 0)
+		return err->code;
+	return plan_find_root(plan, true, err);
 }
 
-static int hold_lowers(struct roots *roots, const struct plan *plan, struct error *err)
+static int hold_lowers(struct rootfs_use *use, const struct plan *plan, struct error *err)
 {
 	for (size_t i = 0; i < plan->root.lowers.count; i++) {
-		int status = hold(roots, plan->root.lowers.items[i]);
+		int status = hold(use, plan->root.lowers.items[i]);
 		if (status < 0)
 			return fail(err, status, "open %s, which is part of the root",
 				    plan->root.lowers.items[i]);
@@ -126,53 +145,53 @@ static int hold_lowers(struct roots *roots, const struct plan *plan, struct erro
 	return 0;
 }
 
-static int hold_setup(struct roots *roots, struct plan *plan, const struct run_request *request,
+static int hold_setup(struct rootfs_use *use, struct plan *plan, const struct run_request *request,
 		      struct error *err)
 {
 	bool is_pinned = plan->root.setup;
-	if (!is_pinned && plan_find_setup(plan, err) < 0)
+	if (!is_pinned && (plan_read_variables(plan, err) < 0 || plan_find_setup(plan, err) < 0))
 		return err->code;
-	int status = hold(roots, plan->root.setup);
+	int status = hold(use, plan->root.setup);
 	if (status == -ENOENT && !is_pinned) {
-		if (setup_run(plan, request, err) < 0)
+		if (setup_run(&(struct root_job){ plan, request, use->run }, err) < 0)
 			return err->code;
-		status = hold(roots, plan->root.setup);
+		status = hold(use, plan->root.setup);
 	}
 	return status < 0 ? fail(err, status, "open what --setup made, %s", plan->root.setup) : 0;
 }
 
-int roots_open(struct roots *roots, struct plan *plan, const struct run_request *request,
-	       struct error *err)
+int rootfs_open(struct rootfs_use **out, struct plan *plan, const struct run_request *request,
+		run_fn *run, struct error *err)
 {
 	struct layer *layer = request->lasting;
-	if (layer)
-		plan->lasting_folder = path_join(&plan->pool, layer->path, LAYER_DATA);
-	if (!plan_has_rootfs(plan))
-		return 0;
-	if (plan_find_store(plan, &roots->store, err) < 0)
+	struct rootfs_use *use = *out = pool_alloc(&plan->pool, sizeof(*use));
+	if (!use)
+		return pool_check(&plan->pool, err);
+	*use = (struct rootfs_use){ plan, request, run };
+	if (plan_find_store(&plan->pool, plan, &use->store, err) < 0)
 		return err->code;
 	if (request->sets_up) {
 		plan->root = request->sets_up->root;
 		plan->root.setup = NULL;
 		plan->given = request->sets_up->given;
-		plan->has_given = true;
+		plan->draft->has_given = true;
 	}
 	bool is_known = layer && records_get(layer->facts, IDS_KEY);
-	if ((is_known && recall(roots, plan, layer->facts, err) < 0) ||
-	    find_lowers(plan, request, err) < 0 || hold_lowers(roots, plan, err) < 0 ||
-	    (plan->policy->setup.count > 0 && hold_setup(roots, plan, request, err) < 0) ||
-	    (layer && !is_known && remember(roots, plan, layer, err) < 0))
+	if ((is_known && recall(use, plan, layer->facts, err) < 0) ||
+	    find_lowers(plan, request, err) < 0 || hold_lowers(use, plan, err) < 0 ||
+	    (plan->policy->setup.count > 0 && hold_setup(use, plan, request, err) < 0) ||
+	    (layer && !is_known && remember(use, plan, layer, err) < 0))
 		return err->code;
-	return plan->policy->sudo ? make_upper(roots, plan, err) : 0;
+	return plan->policy->sudo ? make_upper(use, plan, err) : 0;
 }
 
 /* Another run may have made the same meanwhile. */
-static void keep_as_setup(const struct roots *roots, const struct plan *plan, const char *path,
+static void keep_as_setup(const struct rootfs_use *use, const struct plan *plan, const char *path,
 			  struct result *result)
 {
 	int status = make_own_folder(path_parent(&result->pool, path));
 	if (status == 0 &&
-	    (syncfs(roots->held_fds[roots->held_count - 1]) < 0 ||
+	    (syncfs(use->held_fds[use->held_count - 1]) < 0 ||
 	     (rename(plan->root.upper, path) < 0 && errno != ENOTEMPTY && errno != EEXIST)))
 		status = -errno;
 	if (status < 0)
@@ -180,14 +199,15 @@ static void keep_as_setup(const struct roots *roots, const struct plan *plan, co
 			   error_reason(status));
 }
 
-void roots_close(struct roots *roots, const struct plan *plan, const struct run_request *request,
-		 struct result *result)
+void rootfs_close(struct rootfs_use *use, struct result *result)
 {
-	if (roots->is_passing && request->sets_up && result->started && result->exit_code == 0)
-		keep_as_setup(roots, plan, request->sets_up->root.setup, result);
+	const struct plan *plan = use->plan;
+	const struct run_request *request = use->request;
+	if (use->is_passing && request->sets_up && result->started && result->exit_code == 0)
+		keep_as_setup(use, plan, request->sets_up->root.setup, result);
 	struct error err;
-	if (roots->is_passing && ids_remove_tree(&plan->ids, AT_FDCWD, plan->root.upper, &err) < 0)
+	if (use->is_passing && ids_remove_tree(&plan->ids, AT_FDCWD, plan->root.upper, &err) < 0)
 		result_note(result, "%s", err.text);
-	while (roots->held_count > 0)
-		close_fd(&roots->held_fds[--roots->held_count]);
+	while (use->held_count > 0)
+		close_fd(&use->held_fds[--use->held_count]);
 }

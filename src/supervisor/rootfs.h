@@ -1,23 +1,18 @@
 /* A run's use of the folders that a root of its own is stacked from. */
 #pragma once
 
-#include "plan/core/plan.h"
-#include "store/lowers.h"
-#include "supervisor/run.h"
+#include "supervisor/request.h"
 
 #define ROOTS_PASSING "roots" /* in the state folder: the writable layers of runs */
 
-struct roots {
-	int held_fds[LOWERS_MAX + 2];
-	size_t held_count;
-	const char *store;
-	bool is_passing; /* the writable layer goes with the run */
-};
+struct rootfs_use;
 
-/* Before the plan's base: finds the lowers, makes those that are missing, and holds them. */
-int roots_open(struct roots *roots, struct plan *plan, const struct run_request *request,
-	       struct error *err);
+/*
+ * Before the plan's base: finds the lowers, makes those that are missing, and holds them. `run` is
+ * for the lines of --setup. Close it even on failure, unless it is NULL.
+ */
+int rootfs_open(struct rootfs_use **out, struct plan *plan, const struct run_request *request,
+		run_fn *run, struct error *err);
 
 /* Once the mounts are gone. */
-void roots_close(struct roots *roots, const struct plan *plan, const struct run_request *request,
-		 struct result *result);
+void rootfs_close(struct rootfs_use *use, struct result *result);

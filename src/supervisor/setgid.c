@@ -9,19 +9,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/fd.h"
 #include "base/helper.h"
 
 struct request {
-	const int *handles;
+	const struct handles *handles;
 	const struct identity *identity;
 	int start_fd; /* what `path` is relative to, or stands for if it is empty */
 	char path[PATH_MAX];
 	mode_t mode;
 };
 
-static int change_from_inside(const void *context, struct error *err)
+static int change_from_inside(void *context, struct error *err)
 {
 	const struct request *request = context;
 	AUTO_CLOSE int own_fds = open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH);
@@ -47,7 +46,7 @@ static int change_from_inside(const void *context, struct error *err)
 }
 
 /* An engine's file server keeps /proc/self/fd open, and names files by their numbers there. */
-static bool is_in_proc(const struct seccomp_notif *call, const int *handles, int start)
+static bool is_in_proc(const struct seccomp_notif *call, const struct handles *handles, int start)
 {
 	struct statfs fs;
 	AUTO_CLOSE int fd = notify_open_fd(call, handles, start);
@@ -56,7 +55,7 @@ static bool is_in_proc(const struct seccomp_notif *call, const int *handles, int
 
 static int read_request(const struct seccomp_notif *call, struct request *request)
 {
-	const int *handles = request->handles;
+	const struct handles *handles = request->handles;
 
 	/* The calls are chmod(path, mode), fchmod(fd, mode) and fchmodat(fd, path, mode). */
 	const __u64 *arguments = call->data.args;
@@ -68,7 +67,7 @@ static int read_request(const struct seccomp_notif *call, struct request *reques
 
 	/* This is how the C library changes a file without following a link. */
 	const char *number = after_prefix(request->path, "/proc/self/fd/");
-	if (!number && handles[READY_ENGINE_ROOT] >= 0 && is_at && is_in_proc(call, handles, start))
+	if (!number && handles->engine_root_fd >= 0 && is_at && is_in_proc(call, handles, start))
 		number = request->path;
 	if (number && !strchr(number, '/'))
 		start = (int)strtol(number, NULL, 10);
@@ -79,14 +78,14 @@ static int read_request(const struct seccomp_notif *call, struct request *reques
 	return request->start_fd < 0 ? -EPERM : 0;
 }
 
-void setgid_answer(const struct seccomp_notif *call, const int *handles,
+void setgid_answer(const struct seccomp_notif *call, const struct handles *handles,
 		   const struct identity *identity)
 {
 	struct request request = { .handles = handles, .identity = identity, .start_fd = -1 };
 	struct seccomp_notif_resp answer = { .id = call->id,
 					     .error = read_request(call, &request) };
-	if (answer.error == 0 && notify_is_pending(handles[READY_LISTENER], call))
-		answer.error = helper_run(change_from_inside, &request, &(struct error){ 0 });
+	if (answer.error == 0 && notify_is_pending(handles->listener_fd, call))
+		answer.error = helper_run((struct helper){ change_from_inside, &request, .is_vfork = true }, &(struct error){ 0 });
 	close_fd(&request.start_fd);
-	ioctl(handles[READY_LISTENER], SECCOMP_IOCTL_NOTIF_SEND, &answer);
+	ioctl(handles->listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }

@@ -8,6 +8,5 @@
 
 #include "init/notify.h"
 
-/* `handles` is indexed by enum ready_fd. */
-void setgid_answer(const struct seccomp_notif *call, const int *handles,
+void setgid_answer(const struct seccomp_notif *call, const struct handles *handles,
 		   const struct identity *identity);

@@ -2,8 +2,9 @@
 
 #include <unistd.h>
 
-#include "base/cancellable.h"
 #include "base/fd.h"
+#include "base/helper.h"
+#include "base/signals.h"
 #include "init/sudo.h"
 
 /* Each line has a shell of its own, and the first that fails ends the rest. */
@@ -40,8 +41,8 @@ static int run_lines(void *context, struct error *err)
 		return fail(err, -errno, "prepare the streams for --setup");
 	struct policy policy = derive(plan);
 	struct result result = { 0 };
-	sandbox_run(&(struct run_request){ &policy, .notice = outer->notice, .sets_up = plan },
-		    &result);
+	job->run(&(struct run_request){ &policy, .notice = outer->notice, .sets_up = plan },
+		 &result);
 	for (size_t i = 0; i < result.denial_count; i++)
 		outer->notice(result.denials[i].message);
 	if (result.message)
@@ -53,8 +54,9 @@ static int run_lines(void *context, struct error *err)
 				result.exit_code);
 }
 
-int setup_run(struct plan *plan, const struct run_request *request, struct error *err)
+int setup_run(struct root_job *job, struct error *err)
 {
-	request->notice("running the set-up commands; later runs will reuse what they leave");
-	return cancellable_run(run_lines, &(struct root_job){ plan, request }, err);
+	job->request->notice("running the set-up commands; later runs will reuse what they leave");
+	return helper_run((struct helper){ run_lines, job, .is_cancelled = signals_ask_to_end },
+			  err);
 }

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "plan/core/plan.h"
-#include "supervisor/run.h"
+#include "supervisor/request.h"
 
-/* For cancellable_run(). */
+/* For a helper process. */
 struct root_job {
 	struct plan *plan;
 	const struct run_request *request;
+	run_fn *run;
 };
 
 /* Makes plan->root.setup. The lines' output goes to standard error. */
-int setup_run(struct plan *plan, const struct run_request *request, struct error *err);
+int setup_run(struct root_job *job, struct error *err);

@@ -22,7 +22,7 @@ struct watchdog_report {
 static bool watchdog_finds_fault(struct supervisor *supervisor, struct watchdog_report *report)
 {
 	struct result *result = supervisor->result;
-	if (watch_check(&supervisor->watch, &report->why) < 0)
+	if (cover_watch_check(&supervisor->cover_watch, &report->why) < 0)
 		result_end(result, OUTCOME_ERROR, "ended the run: %s", report->why.text);
 	else if (clock_now_ms() < supervisor->monitor.next_ms ||
 		 !monitor_sample(&supervisor->monitor, result))
@@ -37,13 +37,13 @@ _Noreturn static void act_as_watchdog(struct supervisor *supervisor, struct watc
 {
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != parent)
 		_exit(1);
-	supervisor->watch.watched = report->watched;
-	watch_folders(&supervisor->watch);
+	supervisor->cover_watch.watched = report->watched;
+	cover_watch_folders(&supervisor->cover_watch);
 
 	sigset_t changes;
 	sigemptyset(&changes);
 	sigaddset(&changes, WATCH_SIGNAL);
-	long wait_ms = supervisor->watch.must_poll ? WATCH_POLL_MS : MONITOR_IDLE_MS;
+	long wait_ms = supervisor->cover_watch.must_poll ? WATCH_POLL_MS : MONITOR_IDLE_MS;
 	while (!report->is_relieved && !watchdog_finds_fault(supervisor, report))
 		sigtimedwait(&changes, NULL, &(struct timespec){ .tv_nsec = wait_ms * 1000000 });
 	if (report->ended_run)
@@ -53,8 +53,8 @@ _Noreturn static void act_as_watchdog(struct supervisor *supervisor, struct watc
 
 void supervisor_stop_self(struct supervisor *supervisor, bool whole_job)
 {
-	struct watch *watch = &supervisor->watch;
-	size_t watched_bytes = supervisor->plan.layout.count * sizeof(struct watched);
+	struct cover_watch *watch = &supervisor->cover_watch;
+	size_t watched_bytes = supervisor->guards.layout.count * sizeof(struct watched);
 	size_t size = sizeof(struct watchdog_report) + watched_bytes;
 	struct watchdog_report *report =
 		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -72,7 +72,7 @@ void supervisor_stop_self(struct supervisor *supervisor, bool whole_job)
 		kill(watchdog, WATCH_SIGNAL);
 		waitpid(watchdog, NULL, 0);
 		memcpy(watch->watched, report->watched, watched_bytes);
-		watch_folders(watch);
+		cover_watch_folders(watch);
 	}
 	if (report->ended_run)
 		result_end(supervisor->result, report->outcome, "%s", report->why.text);

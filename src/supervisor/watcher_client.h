@@ -5,13 +5,25 @@
  */
 #pragma once
 
+#include "plan/core/plan.h"
 #include "result/result.h"
+#include "supervisor/limits/processes.h"
 #include "workspace/watcher.h"
 
-struct supervisor;
+/* What is watched, and who acts on what the watcher finds. */
+struct watched_sandbox {
+	int pidfd; /* of its last process */
+	bool has_mounts;
+	struct processes *processes;
+	void *context;
+	void (*tell)(void *context, const char *news);
+	int (*cover)(void *context, struct guard guard, struct error *err);
+	void (*abort)(void *context, const struct error *err);
+};
 
-struct watching {
+struct watcher_client {
 	struct workspace workspace; /* until the watcher has it */
+	struct watched_sandbox sandbox;
 	struct pool pool;
 	const char *state_folder, *top; /* of the store, once a run has begun */
 	bool has_run;                   /* that has yet to be recorded */
@@ -21,43 +33,42 @@ struct watching {
 	pid_t pid;
 };
 
-#define WATCHING_CLOSED ((struct watching){ .workspace = WORKSPACE_CLOSED, .channel_fd = -1 })
+#define WATCHER_CLIENT_CLOSED                                                                      \
+	((struct watcher_client){ .workspace = WORKSPACE_CLOSED, .channel_fd = -1 })
 
-/* For a plan to survey with. That leaves the store locked, until one of the next three is called.
- */
-struct workspace *watching_open(struct watching *watching);
+/* For a plan to survey with. That leaves the store locked, until a run is begun or the survey
+ * dropped. */
+struct workspace *watcher_client_open(struct watcher_client *client);
 
-/* Once the plan is complete. A lasting sandbox begins a run here only if it has a guest. */
-int watching_begin(struct supervisor *supervisor, struct error *err);
+/* Adds what the survey has found of earlier runs to `notes`. */
+void watcher_client_take_findings(struct watcher_client *client, struct pool *pool,
+				  struct strings *notes);
 
-/* Before a command in a lasting sandbox. It begins a run unless there is one. */
-int watching_begin_command(struct supervisor *supervisor, struct error *err);
+/* Begins a run, unless there is one. It is labelled with a lasting sandbox's name, or else with the
+ * command. */
+int watcher_client_begin(struct watcher_client *client, const char *name,
+			 const struct strings *command, struct error *err);
 
 /* Drops the survey, and a run that has no watcher yet. */
-void watching_drop(struct watching *watching);
+void watcher_client_drop(struct watcher_client *client);
 
-/* Tells of what the survey has found of earlier runs. */
-void watching_take_findings(struct watching *watching, struct result *result);
-
-/* Starts the watcher, if a run has just begun. If that fails, the run is ended. */
-void watching_start(struct supervisor *supervisor);
+/* Starts the watcher, if a run has just begun. From here on, any failure aborts the sandbox. */
+void watcher_client_start(struct watcher_client *client, const struct watched_sandbox *sandbox);
 
 /* For a watcher that was started before the sandbox had a /proc. */
-void watching_lend_proc(const struct watching *watching, int proc_fd);
+void watcher_client_lend_proc(const struct watcher_client *client, int proc_fd);
 
-/* For when `channel_fd` can be read. If the watcher has failed, the run is ended. */
-void watching_hear(struct supervisor *supervisor);
+/* For when `channel_fd` can be read. */
+void watcher_client_receive(struct watcher_client *client);
 
-/* `label` may be NULL. The watcher works while the caller does, until watching_wait(). */
-void watching_ask(struct supervisor *supervisor, enum watcher_request request, const char *label);
+/* `label` may be NULL. The watcher works while the caller does, until watcher_client_wait(). */
+void watcher_client_ask(struct watcher_client *client, enum watcher_request request,
+			const char *label);
 
 /* Adds the answer to `result`, if one is due. */
-void watching_wait(struct supervisor *supervisor, struct result *result);
-
-/* Carries the plan's private copies over, other than those of git config. */
-void watching_write_back(struct supervisor *supervisor, struct result *result);
+void watcher_client_wait(struct watcher_client *client, struct result *result);
 
 /* A command line, cut to the size of a label. */
-const char *watching_label(struct pool *pool, const struct strings *command);
+const char *watcher_client_label(struct pool *pool, const struct strings *command);
 
-void watching_close(struct watching *watching);
+void watcher_client_close(struct watcher_client *client);

@@ -6,7 +6,8 @@
 
 #include <time.h>
 
-#include "plan/core/plan.h"
+#include "init/handles.h"
+#include "plan/live_guards.h"
 #include "result/result.h"
 #include "workspace/store.h"
 
@@ -22,10 +23,9 @@ int write_back_merge_config(const struct config_copy *copy, const char *wanted, 
 			    struct error *err);
 
 /* The same for the other private copies. `store` is locked if an agent's answers are among them. */
-void write_back_private(struct plan *plan, struct private_copy *copy, int scratch_fd,
+void write_back_private(struct live_guards *live, struct private_copy *copy, int scratch_fd,
 			const struct store *store, struct result *result);
 
-/* Gives the user what other users of the sandbox have left in the writable shares. `handles` is
- * indexed by enum ready_fd. */
-void write_back_owners(const struct plan *plan, const int *handles, struct timespec started_at,
+/* Gives the user what other users of the sandbox have left in the writable shares. */
+void write_back_owners(const struct plan *plan, const struct handles *handles, int64_t since_ns,
 		       struct result *result);

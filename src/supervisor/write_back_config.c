@@ -89,7 +89,7 @@ static void decide(struct merge *merge, const struct gitconfig_entry *key)
 		return;
 	const char *name = gitconfig_key_text(&merge->pool, key), *why = objection(merge, key);
 	if (why) {
-		result_deny(merge->result, "held-back", name,
+		result_deny(merge->result, ACTION_HELD_BACK, name,
 			    "the change to git config %s was not kept: %s. If you want it, make it "
 			    "yourself with git config",
 			    name, why);
@@ -222,7 +222,7 @@ void write_back_config(struct config_copy *copy, int scratch_fd, struct result *
 		fail(&err, status, "read the sandbox's copy");
 	if (status < 0 || find_changes(&merge, text_string(&text), text.size, &err) < 0 ||
 	    (merge.changed.count > 0 && merge_into_host(&merge, &err) < 0))
-		result_deny(result, "held-back", copy->host_path,
+		result_deny(result, ACTION_HELD_BACK, copy->host_path,
 			    "the changes to %s were not kept: %s", copy->host_path, err.text);
 	else if (merge.changed.count > 0)
 		start_afresh(copy, &text);

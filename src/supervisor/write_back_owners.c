@@ -1,14 +1,16 @@
 /* What root or a service leaves in a shared folder has an owner that the user can't act as. */
-#include <sys/wait.h>
+
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/helper.h"
 #include "base/tree.h"
 #include "init/notify.h"
 #include "supervisor/write_back.h"
 
 struct walk {
-	const struct identity *identity;
+	const struct plan *plan;
+	const struct handles *handles;
 	int64_t since_ns;
 	bool is_partial;
 };
@@ -23,10 +25,10 @@ static void give_back(struct walk *walk, int folder_fd, const char *name, int de
 		walk->is_partial |= fd != -ENOENT && fd != -EACCES;
 		return;
 	}
-	if ((st.st_uid != walk->identity->uid || st.st_gid != walk->identity->gid) &&
+	if ((st.st_uid != walk->plan->identity.uid || st.st_gid != walk->plan->identity.gid) &&
 	    clock_ns(st.st_ctim) >= walk->since_ns)
-		walk->is_partial |= fchownat(fd, "", walk->identity->uid, walk->identity->gid,
-					     AT_EMPTY_PATH) < 0 &&
+		walk->is_partial |= fchownat(fd, "", walk->plan->identity.uid,
+					     walk->plan->identity.gid, AT_EMPTY_PATH) < 0 &&
 				    errno != EPERM && errno != EROFS && errno != EOVERFLOW;
 	if (!S_ISDIR(st.st_mode))
 		return;
@@ -37,28 +39,29 @@ static void give_back(struct walk *walk, int folder_fd, const char *name, int de
 		give_back(walk, fd, names.items[i], depth + 1);
 }
 
-void write_back_owners(const struct plan *plan, const int *handles, struct timespec started_at,
+static int give_all_back(void *context, struct error *err)
+{
+	struct walk *walk = context;
+	const struct plan *plan = walk->plan;
+	if (notify_imitate(walk->handles, &plan->identity) < 0)
+		return fail(err, -EPERM, "enter the sandbox");
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++)
+		if (step_is_writable_share(step) ||
+		    (step->kind == STEP_KEPT && !plan->lasting.folder))
+			give_back(walk, AT_FDCWD, step->path, 0);
+	return walk->is_partial;
+}
+
+void write_back_owners(const struct plan *plan, const struct handles *handles, int64_t since_ns,
 		       struct result *result)
 {
 	if (!plan->identity.ids.has_range ||
 	    (plan->writable.count == 0 && plan->policy->keeps.count == 0))
 		return;
-	pid_t child = fork();
-	if (child == 0) {
-		struct walk walk = { &plan->identity, clock_ns(started_at) };
-		if (notify_imitate(handles, &plan->identity) < 0)
-			_exit(1);
-		for (size_t i = 0; i < plan->layout.count; i++)
-			if (step_is_writable_share(&plan->layout.steps[i]) ||
-			    (plan->layout.steps[i].kind == STEP_KEPT && !plan->lasting_folder))
-				give_back(&walk, AT_FDCWD, plan->layout.steps[i].path, 0);
-		_exit(walk.is_partial);
-	}
-	int status = child < 0;
-	while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-		continue;
-	if (status != 0)
+	struct walk walk = { plan, handles, since_ns };
+	if (helper_run((struct helper){ give_all_back, &walk }, &(struct error){ 0 }) != 0)
 		result_deny(
-			result, "reported", plan_project(plan),
+			result, ACTION_REPORTED, plan_project(plan),
 			"some files that root made in the shared folders may still have an owner from the sandbox");
 }

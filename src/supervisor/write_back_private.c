@@ -43,12 +43,12 @@ static int carry(const struct private_copy *copy, const char *text, const struct
 	return ftruncate(fd, 0) < 0 ? -errno : write_all(fd, text, strlen(text));
 }
 
-void write_back_private(struct plan *plan, struct private_copy *copy, int scratch_fd,
+void write_back_private(struct live_guards *live, struct private_copy *copy, int scratch_fd,
 			const struct store *store, struct result *result)
 {
 	AUTO_TEXT struct text text = { 0 };
-	if (!path_holder(copy->host_path, &plan->writable) ||
-	    path_holder(copy->host_path, &plan->layered))
+	if (!path_holder(copy->host_path, &live->plan->writable) ||
+	    path_holder(copy->host_path, &live->plan->layered))
 		return;
 	int status =
 		read_exact(scratch_fd, copy->scratch_path,
@@ -56,9 +56,9 @@ void write_back_private(struct plan *plan, struct private_copy *copy, int scratc
 	if (status == -ENOENT || (status == 0 && same(text_string(&text), copy->shown)))
 		return;
 	if (status == 0 && (status = carry(copy, text_string(&text), store)) == 0)
-		copy->shown = pool_text(&plan->pool, &text);
+		copy->shown = pool_text(&live->pool, &text);
 	else
-		result_deny(result, "held-back", copy->host_path,
+		result_deny(result, ACTION_HELD_BACK, copy->host_path,
 			    "the changes to %s were not kept: %s", copy->host_path,
 			    error_reason(status));
 }

@@ -125,7 +125,7 @@ void authors_report(struct workspace *workspace)
 			file->entry.flags &= ~(uint32_t)(ENTRY_DOUBTFUL | ENTRY_OWN);
 			if (tracked_find(&tracked, folder, path.text, NULL) == UNTRACKED)
 				findings_add(
-					&workspace->findings, "reported", path.text,
+					&workspace->findings, ACTION_REPORTED, path.text,
 					"%s was saved while the command was busy writing, so it may be yours. This run could read it, and later ones can't. To share it: --read %s",
 					path.text, path.text);
 		}

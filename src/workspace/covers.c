@@ -38,7 +38,7 @@ static void hide(struct covers *covers, const char *path, struct rule_match rule
 		 bool is_in_output)
 {
 	struct cover cover = { (rule.traits & RULE_DOTENV) && !is_tracked ? STEP_BLANK : STEP_DENY,
-			       path, rule.what };
+			       path, FROM(rule.what) };
 	if (is_tracked)
 		cover.notice = pool_printf(
 			covers->pool,
@@ -71,7 +71,7 @@ static void blank_git_config(struct covers *covers, const char *path, const stru
 			&(struct error){ 0 });
 	gitkeys_show_repository(covers->pool, &all, &shown);
 	gitconfig_write(&shown, &rest);
-	covers_add(covers, (struct cover){ STEP_BLANK, path, "git config with credentials",
+	covers_add(covers, (struct cover){ STEP_BLANK, path, FROM("git config with credentials"),
 					   pool_text(covers->pool, &rest) });
 }
 
@@ -80,13 +80,13 @@ static void blank_tokens(struct covers *covers, const char *path, struct rule_ma
 {
 	AUTO_TEXT struct text rest = { 0 };
 	bool has_tokens = blank_settings(text_string(content), content->size, &rest);
-	struct cover cover = { STEP_BLANK, path, rule.what, pool_text(covers->pool, &rest) };
+	struct cover cover = { STEP_BLANK, path, FROM(rule.what), pool_text(covers->pool, &rest) };
 	if (covers->has_copies && !is_tracked && is_live(covers, path) &&
 	    (rules_host_run(path + 1, false).traits & RULE_ANSWERS) &&
 	    !run_holder(&covers->workspace->run, RUN_GRANTED, path)) {
 		const char *saved =
 			answers_load(&covers->workspace->survey.store, covers->pool, path, content);
-		covers_add(covers, (struct cover){ STEP_REDIRECT, path, COVER_ANSWERS_ORIGIN,
+		covers_add(covers, (struct cover){ STEP_REDIRECT, path, FROM_ANSWERS,
 						   saved ?: cover.text });
 	} else if (strlen(text_string(content)) != content->size) {
 		/* It may be in UTF-16, in which no token would be found. */
@@ -163,7 +163,7 @@ static void cover_target(struct covers *covers, const struct folder *folder, con
 	size_t count = covers->count;
 	cover_file(covers, holder, path_name(route.path), rule);
 	for (size_t i = 0; covers->count > count && i < route.links.count; i++)
-		covers_add(covers, (struct cover){ STEP_PIN, route.links.items[i], rule.what });
+		covers_add(covers, (struct cover){ STEP_PIN, route.links.items[i], FROM(rule.what) });
 }
 
 void covers_add_secret(struct covers *covers, const struct folder *folder, const struct file *file)
@@ -186,7 +186,7 @@ static void hide_other_names(struct covers *covers, const struct file *secret)
 				covers_add(covers,
 					   (struct cover){ STEP_DENY,
 							   folder_path(folder, file->name).text,
-							   "a hard link to a secret" });
+							   FROM("a hard link to a secret") });
 }
 
 /* Of the wrong type, as a rule, so that no connection is made. */
@@ -233,7 +233,7 @@ static bool protect(struct covers *covers, const struct folder *folder, const st
 		return false;
 
 	struct cover cover = { S_ISLNK(file->entry.mode) ? STEP_PIN : STEP_PROTECT, path.text,
-			       rule.what ?: "named by git config or settings" };
+			       FROM(rule.what ?: "named by git config or settings") };
 	if (top && can_protect_whole(covers, top))
 		cover = (struct cover){ STEP_PROTECT, top->path, cover.origin };
 	covers_add(covers, cover);
@@ -256,7 +256,7 @@ static void cover_unseen(struct covers *covers, const struct folder *folder)
 	covers_add(
 		covers,
 		(struct cover){
-			STEP_DENY, folder->path, "it can't be checked for secrets",
+			STEP_DENY, folder->path, FROM("it can't be checked for secrets"),
 			.notice = pool_printf(
 				covers->pool,
 				"%.200s is hidden, since hutch can't look into it. To share it: %s",
@@ -289,7 +289,7 @@ void covers_find(struct covers *covers)
 				covers_add(covers,
 					   (struct cover){ STEP_DENY,
 							   folder_path(folder, file->name).text,
-							   COVER_SOCKET_ORIGIN });
+							   FROM_SOCKET });
 
 			/* git's own folders are the plan's business. */
 			if ((file->entry.flags & (ENTRY_HOST_RUN | ENTRY_OWN | ENTRY_SUSPECT)) ==

@@ -8,14 +8,13 @@
 #include "workspace/tracked.h"
 #include "workspace/workspace.h"
 
-#define COVER_SOCKET_ORIGIN "host socket"
-#define COVER_LINK_ORIGIN "a hard link that leads out"
-#define COVER_ANSWERS_ORIGIN "agent settings"
-#define COVER_LOG_ORIGIN "git's log, with its tokens blanked"
+#define COVER_LINK_ORIGIN FROM("a hard link that leads out")
+#define COVER_LOG_ORIGIN FROM("git's log, with its tokens blanked")
 
 struct cover {
 	enum step_kind kind;
-	const char *path, *origin;
+	const char *path;
+struct origin origin;
 	const char *text;   /* of BLANK, what is shown, or NULL; of REDIRECT, what the private copy
 			       holds */
 	const char *notice; /* for the user, unless they have granted the path; or NULL */

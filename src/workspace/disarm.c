@@ -89,7 +89,7 @@ bool disarm_file(struct judge *judge, struct folder *folder, const struct file *
 	int status = folder_fd < 0 ? folder_fd : rename_aside(&pool, folder_fd, file->name, &name);
 	if (status < 0 && status != -ENOENT)
 		findings_add(
-			findings, "reported", path,
+			findings, ACTION_REPORTED, path,
 			"%s is %s, was written during the run, and can't be disarmed (%s). Look at it before you work there",
 			path, what, error_reason(status));
 	if (status < 0)
@@ -101,7 +101,7 @@ bool disarm_file(struct judge *judge, struct folder *folder, const struct file *
 				   &judge->workspace->survey.store)
 		      : 0;
 	if (status < 0)
-		findings_add(findings, "reported", path, "cannot put %s back as it was: %s", path,
+		findings_add(findings, ACTION_REPORTED, path, "cannot put %s back as it was: %s", path,
 			     error_reason(status));
 	disarmed.is_put_back = back && status == 0;
 	move_to_state(judge, &pool, folder_fd, name, &disarmed);
@@ -113,7 +113,7 @@ bool disarm_file(struct judge *judge, struct folder *folder, const struct file *
 static void tell_one(struct findings *findings, const struct disarmed *one)
 {
 	findings_add(
-		findings, "disarmed", one->path,
+		findings, ACTION_DISARMED, one->path,
 		"disarmed %s: it is %s, and was written during the run. It is set aside as %s%s%s%s",
 		one->path, one->what, one->kept_at,
 		one->is_put_back ? ", and what was safe is back" : "",
@@ -134,7 +134,7 @@ void disarm_tell(struct judge *judge)
 			end++;
 		if (end - first > TOLD_SINGLY_MAX) {
 			findings_add(
-				findings, "disarmed", all[first].folder,
+				findings, ACTION_DISARMED, all[first].folder,
 				"disarmed %zu files in %s: they are %s, and were written during the run. They are set aside. To take them: hutch accept %s",
 				end - first, all[first].folder, all[first].what, all[first].folder);
 		} else {
@@ -159,11 +159,11 @@ static void check_guard(struct judge *judge, const char *top, const char *path,
 	AUTO_CLOSE int folder_fd = is_wanted ? place_open_parent(path, true) : -1;
 	if (folder_fd < 0 ||
 	    place_file(folder_fd, old->name, &old->entry, NULL, &survey->store) < 0) {
-		findings_add(findings, "reported", path,
+		findings_add(findings, ACTION_REPORTED, path,
 			     "%s was removed during the run, so its rules no longer hold", path);
 		return;
 	}
-	findings_add(findings, "reported", path,
+	findings_add(findings, ACTION_REPORTED, path,
 		     "%s was removed during the run, and is back, since later runs need its rules",
 		     path);
 	folder->is_dirty = true;

@@ -3,7 +3,7 @@
 /* More than a result holds, so that it says that there are more. */
 #define FINDINGS_MAX 256
 
-void findings_add(struct findings *findings, const char *action, const char *path,
+void findings_add(struct findings *findings, enum action action, const char *path,
 		  const char *format, ...)
 {
 	struct pool *pool = &findings->pool;
@@ -11,7 +11,7 @@ void findings_add(struct findings *findings, const char *action, const char *pat
 		return;
 	va_list args;
 	va_start(args, format);
-	strings_add(pool, &findings->parts, pool_string(pool, action));
+	strings_add(pool, &findings->parts, action_name(action));
 	strings_add(pool, &findings->parts, pool_string(pool, path));
 	strings_add(pool, &findings->parts, pool_vprintf(pool, format, args));
 	va_end(args);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/pool.h"
+#include "result/result.h"
 
 #define FINDING_PARTS 3
 
@@ -11,6 +12,6 @@ struct findings {
 	size_t changed_files; /* by the runs that have been recorded */
 };
 
-void findings_add(struct findings *findings, const char *action, const char *path,
+void findings_add(struct findings *findings, enum action action, const char *path,
 		  const char *format, ...) PRINTF_LIKE(4, 5);
 void findings_free(struct findings *findings);

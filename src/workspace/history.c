@@ -60,10 +60,10 @@ static void add_form(struct inquiry *inquiry, const char *path, const struct tex
  */
 static char kind_of(const struct history_question *question, const char *path)
 {
-	const char *what = rules_host_run(path + 1, false).what;
+	unsigned traits = rules_host_run(path + 1, false).traits;
 	if (S_ISLNK(question->file->entry.mode))
 		return 'l';
-	return (question->file->entry.mode & S_IXUSR) && (!what || same(what, "git hooks")) ? 'x'
+	return (question->file->entry.mode & S_IXUSR) && (!traits || (traits & RULE_HOOK)) ? 'x'
 											    : 'f';
 }
 
@@ -108,10 +108,9 @@ static void call_helper(const struct inquiry *inquiry, struct text *answers)
 {
 	int ends[2] = { -1, -1 }, pidfd = -1;
 	const char *helper = inquiry->workspace->helper;
-	struct message orders = message_new(MESSAGE_CONFIG, 0);
-	AUTO_CLOSE int lists_fd = orders.fds[0] = lists_write(inquiry->parts, HISTORY_PART_COUNT);
-	if (lists_fd >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
-	    channel_send(ends[0], &orders) == 0)
+	AUTO_CLOSE int lists_fd = lists_write(inquiry->parts, HISTORY_PART_COUNT);
+if (lists_fd >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
+	    channel_pass_fds(ends[0], (int[]){ lists_fd, -1, -1 }) == 0)
 		pidfd = program_start(helper, (const char *const[]){ helper, HISTORY_TASK, NULL },
 				      (const char *const[]){ NULL }, ends[1]);
 	close_fd(&ends[1]);

@@ -362,7 +362,7 @@ static void check_todo(struct judge *judge, const struct suspect *suspect)
 	    (strlen(todo) != suspect->content.size || gitlines_todo_runs_commands(todo)) &&
 	    !find_version(judge, suspect->path.text, suspect)) {
 		findings_add(
-			&judge->workspace->findings, "reported", suspect->path.text,
+			&judge->workspace->findings, ACTION_REPORTED, suspect->path.text,
 			"%s holds commands that `git rebase --continue` would run. Look at it before you work there",
 			suspect->path.text);
 		remember(judge, suspect);
@@ -379,7 +379,7 @@ static void check_worktree(struct round *round, const struct suspect *suspect)
 		return;
 	const char *top = path_parent(&round->pool, back);
 	findings_add(
-		&judge->workspace->findings, "reported", top,
+		&judge->workspace->findings, ACTION_REPORTED, top,
 		"the git worktree %s is gone: outside the workspace, files go with the sandbox. Its commits are safe; `git worktree prune` frees its branch",
 		top);
 	remember(judge, suspect);

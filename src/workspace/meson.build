@@ -29,6 +29,7 @@ core_sources += files(
   'trusted.c',
   'walk.c',
   'watcher.c',
+  'watcher_messages.c',
   'workspace.c',
   'git/config.c',
   'git/index.c',

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/ids.h"
@@ -36,7 +35,7 @@
 
 struct watcher {
 	struct workspace *workspace;
-	const struct watcher_orders *orders;
+	const struct watcher_config *config;
 	struct judge judge;
 	struct events events;
 	struct authors authors;
@@ -49,9 +48,9 @@ static void count_writes(struct watcher *watcher)
 {
 	uint64_t start_us = clock_now_us();
 	int64_t before_ns = clock_coarse_ns();
-	if (*watcher->orders->proc_fd >= 0)
+	if (*watcher->config->proc_fd >= 0)
 		authors_count(&watcher->authors,
-			      watcher->orders->count_writes(watcher->orders->context), before_ns);
+			      watcher->config->count_writes(watcher->config->context), before_ns);
 	watcher->count_at_ms =
 		clock_now_ms() +
 		max_u64(COUNT_EVERY_MS, (clock_now_us() - start_us) * FULL_REST / 1000);
@@ -60,18 +59,18 @@ static void count_writes(struct watcher *watcher)
 static int ask_for_cover(const struct watcher *watcher, struct cover cover, struct error *err)
 {
 	struct strings parts[COVER_PART_COUNT] = { { &cover.path, 1 },
-						   { &cover.origin, 1 },
+						   { &cover.origin.label, 1 },
 						   { &cover.text, cover.text != NULL } };
-	struct message message = message_new(MESSAGE_COVER, (int)cover.kind);
-	AUTO_CLOSE int fd = message.fds[0] = lists_write(parts, COVER_PART_COUNT);
-	int status = fd < 0 ? fd : channel_send_within(watcher->orders->channel_fd, &message, -1);
+	AUTO_CLOSE int fd = lists_write(parts, COVER_PART_COUNT);
+	struct watcher_message message = { FROM_WATCHER_COVER, .cover = { fd, cover.kind, cover.origin.kind } };
+	int status = fd < 0 ? fd : channel_send(watcher->config->channel_fd, &WATCHER_PROTOCOL, &message, -1);
 	return status < 0 && status != -EPIPE ? fail(err, status, "cover %s", cover.path) : 0;
 }
 
 static bool move_answers(void *context, const char *path, const struct text *content)
 {
 	struct watcher *watcher = context;
-	if (watcher->judge.is_final || !watcher->orders->has_copies ||
+	if (watcher->judge.is_final || !watcher->config->has_copies ||
 	    content->size > ANSWERS_BYTES_MAX || manifest_file(&watcher->judge.before, path))
 		return false;
 	if (content->size == 0)
@@ -79,17 +78,17 @@ static bool move_answers(void *context, const char *path, const struct text *con
 
 	/* The supervisor overwrites the file, which may be the user's after all. */
 	AUTO_POOL struct pool pool = { 0 };
-	struct aside aside = { ASIDE_DISARMED, path, COVER_ANSWERS_ORIGIN, .mode = S_IFREG | 0644 };
+	struct aside aside = { ASIDE_DISARMED, path, FROM_ANSWERS.label, .mode = S_IFREG | 0644 };
 	if (watcher->answers_offered_ms == 0) {
 		if (aside_save(&pool, watcher->workspace->survey.store.state_folder, &aside,
 			       content, &(struct error){ 0 }) < 0)
 			return false;
 		findings_add(
-			&watcher->workspace->findings, "disarmed", path,
+			&watcher->workspace->findings, ACTION_DISARMED, path,
 			"disarmed %s: the sandbox keeps its own copy from now on. To take it outside too: hutch accept %s",
 			path, path);
 		watcher->answers_offered_ms = clock_now_ms();
-		ask_for_cover(watcher, (struct cover){ STEP_REDIRECT, path, COVER_ANSWERS_ORIGIN },
+		ask_for_cover(watcher, (struct cover){ STEP_REDIRECT, path, FROM_ANSWERS },
 			      &(struct error){ 0 });
 	}
 	return clock_now_ms() - watcher->answers_offered_ms < ANSWERS_TIMEOUT_MS;
@@ -114,7 +113,7 @@ static void find_covers(struct watcher *watcher, struct covers *covers, const st
 	if (run_holder(run, RUN_COPIED, path.text) || run_holder(run, RUN_LATE, path.text))
 		return;
 	if (S_ISSOCK(file->entry.mode) && is_hosts_socket(file->name))
-		covers_add(covers, (struct cover){ STEP_DENY, path.text, COVER_SOCKET_ORIGIN });
+		covers_add(covers, (struct cover){ STEP_DENY, path.text, FROM_SOCKET });
 
 	/* Git renames its lock over the file, and would take the cover along. */
 	if (!ends_with(file->name, ".lock"))
@@ -125,7 +124,7 @@ static int cover_news(struct watcher *watcher, struct error *err)
 {
 	struct workspace *workspace = watcher->workspace;
 	AUTO_POOL struct pool pool = { 0 };
-	struct covers covers = { &pool, workspace, watcher->orders->has_copies,
+	struct covers covers = { &pool, workspace, watcher->config->has_copies,
 				 .hides_git_config = true };
 	bool has_links = false;
 	FOR_EACH_FOLDER (folder, &workspace->survey.manifest) {
@@ -213,9 +212,9 @@ static void tell_news(struct watcher *watcher)
 		return;
 	judge->has_disarmed_users = false;
 	disarm_tell(judge);
-	struct message news = message_new(MESSAGE_NEWS, 0);
-	if (parts->count > count && refuse(&news.error, "%s", parts->items[parts->count - 1]))
-		channel_send(watcher->orders->channel_fd, &news);
+	struct watcher_message message = { FROM_WATCHER_NOTICE };
+	if (parts->count > count && refuse(&message.notice.error, "%s", parts->items[parts->count - 1]))
+		watcher_send(watcher->config->channel_fd, message);
 }
 
 static int look(struct watcher *watcher, bool is_full, struct error *err)
@@ -251,7 +250,7 @@ static void save_record(struct watcher *watcher, const char *label, bool is_last
 			 survey_save(survey, &err) < 0 ||
 			 workspace_record(workspace, &workspace->run, label, &err) < 0))
 		findings_add(
-			&workspace->findings, "reported", survey->store.top,
+			&workspace->findings, ACTION_REPORTED, survey->store.top,
 			"the run's changes are not recorded yet: %s. Free some space before you change more, so that hutch undo can tell them from yours",
 			err.text);
 	else if (is_last)
@@ -295,11 +294,9 @@ static int hand_over(struct watcher *watcher, struct error *err)
 {
 	struct findings *findings = &watcher->workspace->findings;
 	disarm_tell(&watcher->judge);
-	struct message answer =
-		message_new(MESSAGE_FINISHED, (int)min_u64(findings->changed_files, INT_MAX));
-	AUTO_CLOSE int fd = answer.fds[0] =
-		findings->parts.count > 0 ? lists_write(&findings->parts, 1) : -1;
-	int status = fd < -1 ? fd : channel_send_within(watcher->orders->channel_fd, &answer, -1);
+	AUTO_CLOSE int fd = findings->parts.count > 0 ? lists_write(&findings->parts, 1) : -1;
+	struct watcher_message message = { FROM_WATCHER_FINDINGS, .findings = { fd, findings->changed_files } };
+	int status = fd < -1 ? fd : channel_send(watcher->config->channel_fd, &WATCHER_PROTOCOL, &message, -1);
 	if (status < 0)
 		return fail(err, status, "report on the workspace");
 	findings_free(findings);
@@ -310,7 +307,7 @@ static int hand_over(struct watcher *watcher, struct error *err)
 static int finish_alone(struct watcher *watcher, struct error *err)
 {
 	watcher->is_alone = true;
-	while (poll(&(struct pollfd){ watcher->orders->sandbox_pidfd, POLLIN }, 1, FULL_MS) <= 0)
+	while (poll(&(struct pollfd){ watcher->config->sandbox_pidfd, POLLIN }, 1, FULL_MS) <= 0)
 		look(watcher, true, err);
 	return record(watcher, NULL, true, err);
 }
@@ -318,23 +315,24 @@ static int finish_alone(struct watcher *watcher, struct error *err)
 /* Returns 1 to go on. */
 static int serve(struct watcher *watcher, struct error *err)
 {
-	struct message request;
-	if (channel_receive(watcher->orders->channel_fd, &request) < 0)
+	struct watcher_message message;
+	if (watcher_receive(watcher->config->channel_fd, WATCHER_SERVES, &message) < 0)
 		return finish_alone(watcher, err);
-	if (request.kind == MESSAGE_READY) {
-		*watcher->orders->proc_fd = request.fds[0];
+	if (message.kind == TO_WATCHER_PROC) {
+		*watcher->config->proc_fd = message.proc.proc_fd;
 		return 1;
 	}
-	const char *label = request.error.text[0] ? request.error.text : NULL;
+	enum watcher_request request = message.request.request;
+	const char *label = message.request.label[0] ? message.request.label : NULL;
 	int status = 0;
-	if (request.value == WATCHER_LOOK)
+	if (request == WATCHER_LOOK)
 		status = look(watcher, true, err);
-	else if (request.value != WATCHER_TELL)
-		status = record(watcher, label, request.value == WATCHER_FINISH, err);
+	else if (request != WATCHER_TELL)
+		status = record(watcher, label, request == WATCHER_FINISH, err);
 	if (status == 0 && (status = hand_over(watcher, err)) == -EPIPE &&
-	    request.value != WATCHER_FINISH)
+	    request != WATCHER_FINISH)
 		return finish_alone(watcher, err);
-	return status ?: request.value != WATCHER_FINISH;
+	return status ?: request != WATCHER_FINISH;
 }
 
 static uint64_t next_look_ms(const struct watcher *watcher)
@@ -375,11 +373,11 @@ static int attend(struct watcher *watcher, struct error *err)
 		 due_ms = min_u64(next_look_ms(watcher), watcher->count_at_ms);
 
 	/* Until the sandbox's /proc has come, all that it writes would seem to be the user's. */
-	if (*watcher->orders->proc_fd < 0)
+	if (*watcher->config->proc_fd < 0)
 		due_ms = max_u64(due_ms, watcher->began_ms + INOTIFY_AFTER_MS);
 
 	bool reads = now_ms >= watcher->read_at_ms;
-	struct pollfd waits[] = { { watcher->orders->channel_fd, POLLIN },
+	struct pollfd waits[] = { { watcher->config->channel_fd, POLLIN },
 				  { reads ? watcher->events.fd : -1, POLLIN } };
 	if (!reads)
 		due_ms = min_u64(due_ms, watcher->read_at_ms);
@@ -405,31 +403,31 @@ static int attend(struct watcher *watcher, struct error *err)
 	return 1;
 }
 
-void watcher_run(struct workspace *workspace, const struct watcher_orders *orders)
+void watcher_run(struct workspace *workspace, const struct watcher_config *config)
 {
 	uint64_t now_ms = clock_now_ms();
 	struct watcher watcher = {
 		workspace,
-		orders,
+		config,
 		.judge = { workspace, &workspace->run, .moves_answers = move_answers,
 			   .context = &watcher },
 		.events = { .fd = -1 },
-		.authors = { &workspace->run, .counted_ns = orders->started_ns },
+		.authors = { &workspace->run, .counted_ns = config->started_ns },
 		.began_ms = now_ms,
 		.full_at_ms = now_ms + POLL_MS,
 		.count_at_ms = now_ms + POLL_MS,
 		.alive_at_ms = now_ms + KEEP_ALIVE_MS,
 	};
 
-	struct message failed = message_new(MESSAGE_FAILED, 0);
+	struct error err;
 	int status;
-	while ((status = attend(&watcher, &failed.error)) > 0)
+	while ((status = attend(&watcher, &err)) > 0)
 		continue;
 	store_unlock(&workspace->survey.store);
 	if (status < 0) {
-		channel_send(orders->channel_fd, &failed);
+		watcher_send(config->channel_fd, (struct watcher_message){ FROM_WATCHER_FAILED, .failed = { err } });
 		disarm_tell(&watcher.judge);
-		if (store_lock(&workspace->survey.store, &failed.error) == 0)
+		if (store_lock(&workspace->survey.store, &err) == 0)
 			workspace_save_unreported(workspace);
 		store_unlock(&workspace->survey.store);
 	}

@@ -185,7 +185,7 @@ static int visit_others(struct workspace *workspace, const uint64_t *ids, bool r
 			return status;
 		if (run.lists[RUN_WRITABLE].count > 0)
 			findings_add(
-				&workspace->findings, "reported", workspace->survey.store.top,
+				&workspace->findings, ACTION_REPORTED, workspace->survey.store.top,
 				"an earlier run was cut off, and can't be checked or undone (%s). Look over %s",
 				err->text, workspace->survey.store.top);
 		run_remove(&run, &workspace->survey.store);
@@ -206,7 +206,7 @@ void workspace_take_unreported(struct workspace *workspace)
 			     &(struct text){ entries, text.size - strlen(UNREPORTED_MARK) }, &parts,
 			     1);
 	for (size_t i = 0; i + FINDING_PARTS <= parts.count; i += FINDING_PARTS)
-		findings_add(findings, parts.items[i], parts.items[i + 1], "%s",
+		findings_add(findings, action_parse(parts.items[i]), parts.items[i + 1], "%s",
 			     parts.items[i + 2]);
 	unlinkat(workspace->survey.store.fd, STORE_UNREPORTED, 0);
 }

@@ -34,12 +34,9 @@ void ports_connect(struct link *link, uint32_t id, uint16_t port)
 
 static void start_job(struct engine *engine)
 {
-	struct message order = message_new(MESSAGE_EXEC, 1);
-	for (int slot = EXEC_STREAMS; slot <= EXEC_LISTS; slot++)
-		order.fds[slot] = open_null();
-	order.fds[EXEC_CHANNEL] = fcntl(engine->channel_fd, F_DUPFD_CLOEXEC, 0);
-	jobs_start(engine, &order);
-	message_close_fds(&order);
+	struct init_message message = { TO_INIT_EXEC, .exec = { { open_null(), open_null(), open_null() }, open_null(), fcntl(engine->channel_fd, F_DUPFD_CLOEXEC, 0), 1 } };
+	jobs_start(engine, &message.exec);
+	init_close_fds(&message);
 }
 
 static void check_text(const char *text)
@@ -56,19 +53,20 @@ static void check_status(int status)
 /* The supervisor must hear of one start at most, and get nothing that could steer a terminal. */
 static void check_news(const struct engine *engine, int fd, int *starts)
 {
-	for (struct message news; channel_receive(fd, &news) == 0; message_close_fds(&news)) {
-		*starts += news.kind == (engine->config.numbers[GUEST_IS_LASTING] ? MESSAGE_READY
-										  : MESSAGE_BOOTED);
-		REQUIRE(*starts <= 1);
-		if (news.kind == MESSAGE_FAILED) {
-			check_text(news.error.text);
-			REQUIRE(news.value == *starts);
+	int status;
+	for (struct init_message news; (status = init_receive(fd, SANDBOX_BOOTING | SANDBOX_RUNNING, &news)) == 0; init_close_fds(&news)) {
+		*starts += news.kind == FROM_INIT_STARTED;
+		REQUIRE(*starts <= 1 + (int)engine->config.numbers[GUEST_IS_LASTING]);
+		if (news.kind == FROM_INIT_FAILED) {
+			check_text(news.failed.error.text);
+			REQUIRE(news.failed.may_have_run == *starts - (int)engine->config.numbers[GUEST_IS_LASTING]);
 		}
-		if (news.kind == MESSAGE_EXITED)
-			check_status(news.value);
-		if (news.kind == MESSAGE_IDLE)
+		if (news.kind == FROM_INIT_EXITED)
+			check_status(news.exited.wait_status);
+		if (news.kind == FROM_INIT_IDLE)
 			REQUIRE(engine->freezer.is_holding);
 	}
+	REQUIRE(status != -EPROTO);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

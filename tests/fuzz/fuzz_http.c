@@ -34,7 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size_t block = http_block_size(cursor_over(data, size), &(size_t){ 0 });
 	REQUIRE((early ?: http_block_size(cursor_over(data, size), &scanned)) == block);
 
-	enum protocol protocol = sniff_protocol(data, size), first = sniff_protocol(data, size / 2);
+	enum application_protocol protocol = sniff_protocol(data, size),
+				  first = sniff_protocol(data, size / 2);
 	REQUIRE(!protocol_is_known(first) || first == protocol);
 	if (block == 0)
 		return 0;

@@ -11,6 +11,7 @@
 #include "base/tree.h"
 #include "changes/mount/overlay.h"
 #include "init/mounts.h"
+#include "plan/core/builder.h"
 #include "policy/name.h"
 #include "workspace/git/lines.h"
 
@@ -19,12 +20,30 @@
 #define GIT_FILE_BYTES_MAX (256 * MIB)
 #define CLOCK_TICK_NS (INT64_C(10) * NS_PER_MS) /* by which a file's time may lag */
 
-void cow_init(struct cow *cow)
+struct cow {
+	const struct policy *policy;
+	struct layer layer;
+	const char *store, *helper;
+	const struct layer *lasting; /* the server's, which holds the lock; or NULL */
+	int64_t started_ns;
+	int64_t recorded_ns; /* the bases of what was written before then are recorded */
+	bool is_open, is_new;
+	int mount_fds[LAYER_ROOTS_MAX], context_fds[LAYER_ROOTS_MAX];
+	json_t *configs;
+	json_t *held_folders; /* the inode of each that the overlay holds on to */
+};
+
+struct cow *cow_new(struct pool *pool, const struct policy *policy, const struct layer *lasting)
 {
-	*cow = (struct cow){ .layer = LAYER_CLOSED,
-			     .started_ns = layer_now_ns(),
-			     .mount_fds = { -1, -1 },
-			     .context_fds = { -1, -1 } };
+	struct cow *cow = pool_alloc(pool, sizeof(*cow));
+	if (cow)
+		*cow = (struct cow){ .policy = policy,
+				     .layer = LAYER_CLOSED,
+				     .lasting = lasting,
+				     .started_ns = layer_now_ns(),
+				     .mount_fds = { -1, -1 },
+				     .context_fds = { -1, -1 } };
+	return cow;
 }
 
 /* The helper is handed our lock, so that it stays held if we are killed. */
@@ -35,11 +54,9 @@ static bool call_helper(const struct cow *cow, const char *task, const char *arg
 	const char *const argv[] = {
 		COW_PROGRAM, task, cow->store, cow->layer.name, argument, NULL
 	};
-	struct message lock = message_new(MESSAGE_CONFIG, 0);
-	lock.fds[0] = cow->layer.fd;
-	memcpy(lock.fds + 1, cow->mount_fds, sizeof(cow->mount_fds));
+	const int fds[] = { cow->layer.fd, cow->mount_fds[0], cow->mount_fds[1] };
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
-	    channel_send(ends[0], &lock) == 0)
+	    channel_pass_fds(ends[0], fds) == 0)
 		pidfd = program_start(cow->helper, argv, (const char *const *)environ, ends[1]);
 	close_fd(&ends[1]);
 	read_all(ends[0], REPORT_BYTES_MAX, report);
@@ -183,19 +200,19 @@ static int mount_roots(struct cow *cow, struct plan *plan, int init_pidfd, struc
 static void note_risks(struct layer *layer, const struct plan *plan)
 {
 	struct pool *pool = &layer->pool;
-	for (const struct guard *guard = plan->guards; guard < plan->guards + plan->guard_count;
-	     guard++)
+	for (const struct guard *guard = plan->guarded.guards;
+	     guard < plan->guarded.guards + plan->guarded.guard_count; guard++)
 		if (guard->kind == STEP_PROTECT && path_holder(guard->path, &plan->layered))
 			records_set(pool, layer->facts,
 				    pool_printf(pool, LAYER_RISKY "%s", guard->path),
-				    guard->origin);
-	for (size_t i = 0; i < plan->named.count; i++)
+				    guard->origin.label);
+	for (size_t i = 0; i < plan->guarded.named.count; i++)
 		records_set(pool, layer->facts,
-			    pool_printf(pool, LAYER_RISKY "%s", plan->named.items[i]),
+			    pool_printf(pool, LAYER_RISKY "%s", plan->guarded.named.items[i]),
 			    "named by git config or settings");
-	for (size_t i = 0; i < plan->missing.count; i++)
+	for (size_t i = 0; i < plan->guarded.missing.count; i++)
 		records_set(pool, layer->facts,
-			    pool_printf(pool, LAYER_RISKY "%s", plan->missing.items[i]),
+			    pool_printf(pool, LAYER_RISKY "%s", plan->guarded.missing.items[i]),
 			    "--protect");
 }
 
@@ -223,11 +240,11 @@ static int resume_configs(struct cow *cow, struct plan *plan, struct error *err)
 {
 	if (!(cow->configs = records_load(cow->layer.data_fd, LAYER_CONFIGS, err)))
 		return error_prefix(err, "the sandbox '%s'", cow->layer.name);
-	for (size_t i = 0; i < plan->copy_count; i++) {
+	for (size_t i = 0; i < plan->guarded.copy_count; i++) {
 		const char *wanted = records_get(
-			cow->configs, config_key(&plan->pool, "wanted", &plan->copies[i]));
+			cow->configs, config_key(&plan->pool, "wanted", &plan->guarded.copies[i]));
 		if (wanted)
-			plan_resume_config(plan, &plan->copies[i], wanted);
+			plan_resume_config(plan, &plan->guarded.copies[i], wanted);
 	}
 	return 0;
 }
@@ -323,7 +340,7 @@ static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 	struct layer *layer = &cow->layer;
 	const char *store;
 	if (plan_find_helper(&layer->pool, &plan->writable, COW_PROGRAM, &cow->helper, err) < 0 ||
-	    plan_find_store(plan, &store, err) < 0)
+	    plan_find_store(&plan->pool, plan, &store, err) < 0)
 		return error_prefix(err, "--cow");
 	cow->store = pool_string(&layer->pool, store);
 	if (layer_find(layer, store, plan->policy->name ?: invent_name(plan), true, err) < 0)
@@ -353,11 +370,12 @@ static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
  * The overlay can't let go of a folder that has a mount beneath it, and would go on showing the old
  * one. Returns such a folder that the user has replaced, or NULL.
  */
-static const char *find_replaced(struct cow *cow, const struct plan *plan, struct pool *pool)
+static const char *find_replaced(struct cow *cow, const struct plan *plan,
+				 const struct layout *layout, struct pool *pool)
 {
 	cow->held_folders = cow->held_folders ?: json_object();
-	for (const struct step *step = plan->layout.steps;
-	     step < plan->layout.steps + plan->layout.count; step++) {
+	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
+	     step++) {
 		const char *folder = step->path;
 		while (path_holder(folder, &plan->layered) &&
 		       !strings_have(&plan->layered, folder)) {
@@ -376,12 +394,11 @@ static const char *find_replaced(struct cow *cow, const struct plan *plan, struc
 int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
 {
 	struct layer *layer = &cow->layer;
-	if (!plan->policy->cow)
-		return 0;
+
 	if (open_layer(cow, plan, err) < 0)
 		return err->code;
 	if (cow->lasting)
-		find_replaced(cow, plan, &plan->pool);
+		find_replaced(cow, plan, &plan->layout, &plan->pool);
 	int status = mount_roots(cow, plan, init_pidfd, err);
 	if (status == 0 || !cow->is_new || layer->is_copy)
 		return status;
@@ -396,11 +413,16 @@ int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *e
 	return mount_roots(cow, plan, init_pidfd, err);
 }
 
-int cow_take_mount(struct cow *cow, const struct step *step)
+bool cow_is_overlay(const struct cow *cow)
+{
+	return !cow->layer.is_copy;
+}
+
+int cow_take_mount(struct cow *cow, const struct step *step, struct error *err)
 {
 	int fd =
 		fcntl(cow->mount_fds[!same(step->source, cow->layer.roots[0])], F_DUPFD_CLOEXEC, 0);
-	return fd < 0 ? -errno : fd;
+	return fd < 0 ? fail(err, -errno, "mount the layer at %s", step->path) : fd;
 }
 
 static bool drop_caches(const struct cow *cow)
@@ -411,14 +433,15 @@ static bool drop_caches(const struct cow *cow)
 	return is_done;
 }
 
-void cow_before_command(struct cow *cow, const struct plan *plan, bool is_empty,
+void cow_before_command(struct cow *cow, const struct live_guards *live, bool is_empty,
 			struct result *result)
 {
 	if (!cow->is_open || cow->layer.is_copy)
 		return;
 	int64_t now_ns = layer_now_ns();
-	const char *stale =
-		drop_caches(cow) ? find_replaced(cow, plan, &result->pool) : cow->layer.roots[0];
+	const char *stale = drop_caches(cow)
+				    ? find_replaced(cow, live->plan, &live->layout, &result->pool)
+				    : cow->layer.roots[0];
 	if (stale) {
 		result_note(
 			result,
@@ -428,21 +451,21 @@ void cow_before_command(struct cow *cow, const struct plan *plan, bool is_empty,
 	}
 
 	/* An engine holds files open on its guest's behalf. */
-	if (is_empty && !plan->layout.has_guest &&
+	if (is_empty && !live->layout.has_guest &&
 	    follow(cow, now_ns, &result->pool, &result->notes)) {
 		drop_caches(cow);
 		layer_save(&cow->layer, &(struct error){ 0 });
 	}
 }
 
-void cow_after_command(struct cow *cow, const struct plan *plan)
+void cow_after_command(struct cow *cow, const struct live_guards *live)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_TEXT struct text report = { 0 };
 	int64_t now_ns = layer_now_ns();
 	if (!cow->is_open || cow->layer.is_copy)
 		return;
-	find_replaced(cow, plan, &pool);
+	find_replaced(cow, live->plan, &live->layout, &pool);
 	if (layer_own_has_changed(&cow->layer, cow->recorded_ns - CLOCK_TICK_NS) &&
 	    layer_save(&cow->layer, &(struct error){ 0 }) == 0 &&
 	    call_helper(cow, "--record", "", &report))
@@ -458,16 +481,16 @@ static void keep_config(struct cow *cow, struct pool *pool, const char *kind,
 		records_set(pool, cow->configs, config_key(pool, kind, copy), text_string(&text));
 }
 
-void cow_keep_configs(struct cow *cow, const struct plan *plan, int scratch_fd,
+void cow_keep_configs(struct cow *cow, const struct live_guards *live, int scratch_fd,
 		      struct result *result)
 {
 	AUTO_POOL struct pool scratch = { 0 };
 	struct pool *pool = &scratch;
-	for (const struct config_copy *copy = plan->copies; copy < plan->copies + plan->copy_count;
-	     copy++) {
+	for (const struct config_copy *copy = live->guarded.copies;
+	     copy < live->guarded.copies + live->guarded.copy_count; copy++) {
 		AUTO_TEXT struct text shown = { 0 }, wanted = { 0 };
 		gitconfig_write(&copy->shown, &shown);
-		if (!path_holder(copy->host_path, &plan->layered) ||
+		if (!path_holder(copy->host_path, &live->plan->layered) ||
 		    read_exact(scratch_fd, copy->scratch_path, GITCONFIG_BYTES_MAX, &wanted) < 0 ||
 		    (same(text_string(&shown), text_string(&wanted)) &&
 		     !records_get(cow->configs, config_key(pool, "wanted", copy))))
@@ -480,7 +503,7 @@ void cow_keep_configs(struct cow *cow, const struct plan *plan, int scratch_fd,
 	struct error err;
 	if (json_object_size(cow->configs) > 0 &&
 	    records_save(cow->layer.data_fd, LAYER_CONFIGS, cow->configs, false, &err) < 0)
-		result_deny(result, "held-back", "", "changes to git config were not kept: %s",
+		result_deny(result, ACTION_HELD_BACK, "", "changes to git config were not kept: %s",
 			    err.text);
 }
 
@@ -494,21 +517,21 @@ static void sum_up(struct cow *cow, bool is_disposable, struct result *result)
 	add_lines(&result->pool, &result->notes, &report);
 }
 
-void cow_drop_if_unused(struct cow *cow, const struct policy *policy)
+void cow_drop_if_unused(struct cow *cow)
 {
-	if (cow->is_new && !policy->name && is_untouched(cow) &&
+	if (cow->is_new && !cow->policy->name && is_untouched(cow) &&
 	    layer_remove(&cow->layer, &(struct error){ 0 }) == 0)
 		cow->is_new = cow->is_open = false;
 }
 
-void cow_close(struct cow *cow, const struct policy *policy, struct result *result)
+void cow_close(struct cow *cow, struct result *result)
 {
 	struct layer *layer = &cow->layer;
 	close_mounts(cow);
 	if (cow->is_new && !result->started && !cow->lasting)
 		layer_remove(layer, &(struct error){ 0 });
 	else if (cow->is_open && result->started)
-		sum_up(cow, cow->is_new && !policy->name, result);
+		sum_up(cow, cow->is_new && !cow->policy->name, result);
 	if (cow->is_open && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
 		result->sandbox = pool_string(&result->pool, layer->name);
 	json_decref(cow->configs);

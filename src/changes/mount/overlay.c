@@ -58,7 +58,7 @@ static int join_user_namespace(int init_pidfd)
 }
 
 /* Root mounts it as an ordinary user must, with "userxattr", so that layers have one format. */
-static int mount_in_private(const void *argument, struct error *err)
+static int mount_in_private(void *argument, struct error *err)
 {
 	const struct job *job = argument;
 	const struct overlay *overlay = job->overlay;
@@ -103,8 +103,7 @@ int overlay_mount(const struct overlay *overlay, int *context_fd, struct error *
 	close_fd(&map.fd);
 	return needs_map && mapped_fd < 0
 		       ? mapped_fd
-		       : helper_run(mount_in_private,
-				    &(struct job){ overlay, mapped_fd, context_fd }, err);
+		       : helper_run((struct helper){ mount_in_private, &(struct job){ overlay, mapped_fd, context_fd }, .is_vfork = true }, err);
 }
 
 /* The kernel drops a file system's unused dentries whenever it is reconfigured. */
@@ -122,7 +121,7 @@ struct release {
 };
 
 /* Leaves an orphan that holds nothing but the handles, until the pipe is closed. */
-static int hold_in_background(const void *argument, struct error *err)
+static int hold_in_background(void *argument, struct error *err)
 {
 	const struct release *release = argument;
 	int kept[OVERLAY_RELEASED_MAX + 1] = { release->wait_fd };
@@ -142,8 +141,7 @@ void overlay_release(int *context_fds, size_t count)
 {
 	int ends[2] = { -1, -1 };
 	if (context_fds[0] >= 0 && count <= OVERLAY_RELEASED_MAX && pipe2(ends, O_CLOEXEC) == 0)
-		helper_run(hold_in_background, &(struct release){ context_fds, count, ends[0] },
-			   &(struct error){ 0 });
+		helper_run((struct helper){ hold_in_background, &(struct release){ context_fds, count, ends[0] }, .is_vfork = true }, &(struct error){ 0 });
 	for (size_t i = 0; i < count; i++)
 		close_fd(&context_fds[i]);
 	close_fd(&ends[0]);

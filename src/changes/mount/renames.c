@@ -4,13 +4,13 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/path.h"
 #include "base/tree.h"
 #include "store/layer.h"
+#include "base/helper.h"
 
 #define RESOLVE_TRIES_MAX 64
 
@@ -73,14 +73,27 @@ static int move_entries(struct mover mover, int from_fd, const char *from, int t
 	return status ?: closed;
 }
 
+struct rebuilding {
+	const char *path;
+	const struct handles *handles;
+	const struct identity *identity;
+};
+
 /* In a process of its own, with the command's rights. On failure, what was moved is moved back. */
-static int rebuild(const char *parent, const char *name, const int *handles,
-		   const struct identity *identity)
+static int rebuild(void *context, struct error *err)
 {
+	const struct rebuilding *job = context;
+	AUTO_POOL struct pool pool = { 0 };
+	const char *parent = path_parent(&pool, job->path), *name = path_name(job->path);
+	(void)err;
+
+	/* A move that has begun must end, even if hutch is killed. */
+	prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
 	char interim[32];
 	snprintf(interim, sizeof(interim), ".hutch-rename-%d", getpid());
 	struct mover mover = { open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH) };
-	AUTO_CLOSE int fd = setsid() < 0 ? -errno : notify_imitate(handles, identity) ?: open_exact(AT_FDCWD, parent, O_PATH | O_DIRECTORY);
+	AUTO_CLOSE int fd = setsid() < 0 ? -errno : notify_imitate(job->handles, job->identity);
+	fd = fd ?: open_exact(AT_FDCWD, parent, O_PATH | O_DIRECTORY);
 	if (fd < 0 || mkdirat(fd, interim, S_IRWXU) < 0)
 		return fd < 0 ? fd : -errno;
 	int status = move_entries(mover, fd, name, fd, interim);
@@ -141,7 +154,7 @@ static const char *locate(struct pool *pool, int root_fd, int fd)
 
 /* The first or second path of the call, from the sandbox's root; or "". */
 static const char *read_operand(struct pool *pool, const struct seccomp_notif *call,
-				const int *handles, size_t which)
+				const struct handles *handles, size_t which)
 {
 	/* The calls are rename(from, to) and renameat2(fd, from, fd, to, flags). */
 	const __u64 *arguments = call->data.args;
@@ -155,7 +168,7 @@ static const char *read_operand(struct pool *pool, const struct seccomp_notif *c
 		path[0] == '/' ? -1
 			       : notify_open_fd(call, handles,
 						is_at ? (int)arguments[2 * which] : AT_FDCWD);
-	AUTO_CLOSE int root_fd = start_fd >= 0 && handles[READY_ENGINE_ROOT] >= 0
+	AUTO_CLOSE int root_fd = start_fd >= 0 && handles->engine_root_fd >= 0
 					 ? notify_open_fd(call, handles, NOTIFY_ROOT)
 					 : -1;
 	const char *start = path[0] == '/' ? "/"
@@ -195,34 +208,23 @@ static int check_target(struct pool *pool, int root_fd, int from_fd, const char 
 	return flags & RENAME_NOREPLACE ? -EEXIST : tree_list(pool, fd, &names) ?: names.count > 0 ? -ENOTEMPTY : 0;
 }
 
-static int prepare(const char *path, const int *handles, const struct identity *identity)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	int status = 0;
-	pid_t child = fork();
-	if (child == 0)
-		_exit(-(rebuild(path_parent(&pool, path), path_name(path), handles, identity)));
-	while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-		continue;
-	return WIFEXITED(status) ? -WEXITSTATUS(status) : 0;
-}
 
-void renames_answer(const struct seccomp_notif *call, const int *handles,
+void renames_answer(const struct seccomp_notif *call, const struct handles *handles,
 		    const struct identity *identity, const struct layout *layout)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	uint64_t flags = call->data.nr == SYS_renameat2 ? call->data.args[4] : 0;
-	int status = 0, root_fd = handles[READY_ROOT];
+	int status = 0, root_fd = handles->root_fd;
 	for (size_t i = 0; status == 0 && i < (flags & RENAME_EXCHANGE ? 2 : 1); i++) {
 		AUTO_CLOSE int fd = open_inside(root_fd, read_operand(&pool, call, handles, i),
 						O_NOFOLLOW | O_DIRECTORY);
 		const char *path =
 			layout->has_guest ? locate(&pool, root_fd, fd) : spell(&pool, fd);
 		if (path[0] && path_is_clean(path) && needs_rebuilding(&pool, layout, path) &&
-		    notify_is_pending(handles[READY_LISTENER], call))
+		    notify_is_pending(handles->listener_fd, call))
 			status = check_target(&pool, root_fd, fd,
 					      read_operand(&pool, call, handles, !i), flags)
-					 ?: prepare(path, handles, identity);
+					 ?: helper_run((struct helper){ rebuild, &(struct rebuilding){ path, handles, identity } }, &(struct error){ 0 });
 	}
 
 	/* The kernel would report these as EXDEV. For any other failure, its answer is the better
@@ -232,5 +234,5 @@ void renames_answer(const struct seccomp_notif *call, const int *handles,
 					     .error = is_ours ? status : 0,
 					     .flags = is_ours ? 0
 							      : SECCOMP_USER_NOTIF_FLAG_CONTINUE };
-	ioctl(handles[READY_LISTENER], SECCOMP_IOCTL_NOTIF_SEND, &answer);
+	ioctl(handles->listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }

@@ -9,6 +9,5 @@
 
 bool renames_is_call(const struct seccomp_notif *call);
 
-/* `handles` is indexed by enum ready_fd. */
-void renames_answer(const struct seccomp_notif *call, const int *handles,
+void renames_answer(const struct seccomp_notif *call, const struct handles *handles,
 		    const struct identity *identity, const struct layout *layout);

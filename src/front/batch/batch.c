@@ -85,7 +85,7 @@ static bool can_protect(const struct batch *batch, const struct setting_list *se
 	for (size_t i = 0; i < settings->count; i++)
 		if (setting_is(&settings->items[i], "isolation"))
 			tier_parse(settings->items[i].value, &tier, &(struct error){ 0 });
-	return tier != TIER_LANDLOCK;
+	return TIERS[tier].has_namespaces;
 }
 
 static int add_defaults(const struct batch *batch, struct job *job, struct error *err)

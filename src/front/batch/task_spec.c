@@ -135,7 +135,7 @@ static int add_env_file(struct maker *in, const char *typed, struct error *err)
 static int add_setting(struct maker *in, const struct setting *setting, struct error *err)
 {
 	const char *name = setting->option->name, *value = setting->value;
-	if (listed(STAYING, name) || (same(name, "image") && image_source_is_path(value)))
+	if (listed(STAYING, name) || (same(name, "image") && paths_is_image(value)))
 		return refuse(err,
 			      "%s%s%s needs this machine, and so can't be used with --on nomad",
 			      setting->origin ?: "", setting->origin ? ": " : "",

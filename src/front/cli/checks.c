@@ -9,14 +9,11 @@
 #include "base/fd.h"
 #include "init/landlock.h"
 #include "init/privileges.h"
+#include "plan/core/tier.h"
 #include "policy/options.h"
-#include "policy/paths.h"
 #include "supervisor/diagnose.h"
 #include "supervisor/limits/limits.h"
 #include "supervisor/run.h"
-#include "tiers/guest/plan.h"
-#include "tiers/landlock/init.h"
-#include "tiers/wasm/plan.h"
 
 /* What a trial run executes; every Linux host has it at this path. */
 #define TRIAL_COMMAND "/bin/sh", "-c", ":"
@@ -191,44 +188,27 @@ static void check_limit(struct checks *checks, enum limit limit, const char *val
 	result_free(&result);
 }
 
-static void check_landlock_tier(struct checks *checks)
-{
-	if (landlock_abi() >= LANDLOCK_ABI_SIGNALS)
-		add(checks, "isolation-landlock", CHECK_OK, "this kernel's Landlock is new enough",
-		    NULL);
-	else
-		add(checks, "isolation-landlock", CHECK_GAP,
-		    "this kernel's Landlock is missing or too old",
-		    "use Linux 6.12 or later, with landlock in the lsm= boot parameter");
-}
-
-/* A boot would take seconds, and leave a large file. */
-static void check_engines(struct checks *checks)
+/* One check for each tier but the process tier. */
+static void check_tiers(struct checks *checks)
 {
 	struct pool *pool = &checks->pool;
-	struct guest_config config = { 0 };
-	struct error err;
-	const char *path;
-	check_run(checks, "isolation-gvisor", CHECK_GAP, "ran a command under runsc",
-		  (const char *const[]){ "--no-workspace", "--isolation=gvisor", TRIAL_COMMAND,
-					 NULL });
-	if (engine_find(pool, TIER_VM, &config, &err) < 0 ||
-	    engine_find_disk_maker(&path, &err) < 0 || engine_check_kvm(&err) < 0)
-		add_problem(checks, "isolation-vm", CHECK_GAP, err.text);
-	else if (access(pool_printf(pool, "%s/" PLAN_MACHINES "/" ENGINE_KVM_FAILED,
-				    paths_store(pool) ?: ""),
-			F_OK) == 0)
-		add(checks, "isolation-vm", CHECK_GAP, "the last boot under KVM failed",
-		    "Use --isolation gvisor. " ENGINE_EMULATION_ADVICE);
-	else
-		add(checks, "isolation-vm", CHECK_OK,
-		    pool_printf(pool, "has %s and " KVM_PATH "; the first run tries a boot",
-				config.paths[GUEST_KERNEL]),
-		    NULL);
-	if (plan_wasm_check(pool, &path, &err) < 0)
-		add_problem(checks, "isolation-wasm", CHECK_GAP, err.text);
-	else
-		add(checks, "isolation-wasm", CHECK_OK, pool_printf(pool, "has %s", path), NULL);
+	for (enum tier tier = TIER_PROCESS + 1; tier < TIER_COUNT; tier++) {
+		const struct tier_operations *operations = tier_operations(tier);
+		if (TIERS[tier].has_namespaces && !checks->can_run)
+			continue;
+
+		const char *name = pool_printf(pool, "isolation-%s", TIERS[tier].name), *found;
+		const char *flag = pool_printf(pool, "--isolation=%s", TIERS[tier].name);
+		struct error err;
+		if (!operations || !operations->check)
+			check_run(checks, name, CHECK_GAP, "ran a command",
+				  (const char *const[]){ "--no-workspace", flag, TRIAL_COMMAND,
+							 NULL });
+		else if (operations->check(pool, &found, &err) < 0)
+			add_problem(checks, name, CHECK_GAP, err.text);
+		else
+			add(checks, name, CHECK_OK, found, NULL);
+	}
 }
 
 void checks_run(struct checks *checks)
@@ -243,7 +223,7 @@ void checks_run(struct checks *checks)
 		check_run(checks, "sandbox", CHECK_FAILED, "ran a command with every layer on",
 			  (const char *const[]){ "--no-workspace", TRIAL_COMMAND, NULL });
 	if (!checks->can_run) {
-		check_landlock_tier(checks);
+		check_tiers(checks);
 		return;
 	}
 	check_run(checks, "workspace", CHECK_GAP, "the current folder can be one",
@@ -262,6 +242,6 @@ void checks_run(struct checks *checks)
 	check_limit(checks, LIMIT_PIDS, "64", "sampled", true);
 	check_limit(checks, LIMIT_IO_RATE, "1G", "by the kernel; buffered writes by pausing",
 		    false);
-	check_engines(checks);
-	check_landlock_tier(checks);
+
+	check_tiers(checks);
 }

@@ -10,7 +10,7 @@
 #include "front/cli/explain_definition.h"
 #include "front/cli/explain_network.h"
 #include "init/landlock.h"
-#include "plan/core/plan.h"
+#include "plan/stages.h"
 #include "policy/definition/load.h"
 #include "policy/definition/profile.h"
 #include "policy/name.h"
@@ -29,10 +29,11 @@ static const char *access_name(const struct step *step)
 	};
 	if (step->kind == STEP_STACK)
 		return step->writable ? "private" : "read";
-	return step->kind != STEP_SHARE ? NAMES[step->kind]
-	       : step->is_layered       ? "cow"
-	       : step->writable         ? "write"
-					: "read";
+	if (step->kind != STEP_SHARE)
+		return NAMES[step->kind];
+	if (step->is_layered)
+		return "cow";
+	return step->writable ? "write" : "read";
 }
 
 static json_t *paths_json(const struct plan *plan)
@@ -49,7 +50,7 @@ static json_t *paths_json(const struct plan *plan)
 				  json_printable(step->kind == STEP_STACK     ? plan->policy->image
 						 : step->kind == STEP_PRIVATE ? NULL
 									      : step->source),
-				  "origin", step->origin));
+				  "origin", step->origin.label));
 	}
 	return paths;
 }
@@ -105,7 +106,7 @@ static json_t *gaps_json(struct plan *plan, const struct limits *limits, int abi
 {
 	struct pool *pool = &plan->pool;
 	struct strings gaps = { 0 };
-	if (abi < LANDLOCK_ABI_SOCKETS && plan->policy->tier != TIER_LANDLOCK)
+	if (abi < LANDLOCK_ABI_SOCKETS && policy_tier(plan->policy)->has_namespaces)
 		strings_add(pool, &gaps, landlock_gap());
 	if (plan->policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT &&
 	    limits->by[LIMIT_MEMORY] == ENFORCED_BY_SUPERVISION)
@@ -123,8 +124,7 @@ static json_t *gaps_json(struct plan *plan, const struct limits *limits, int abi
 static json_t *plan_json(struct plan *plan, const struct limits *limits)
 {
 	int abi = landlock_abi();
-	struct strings layers = { 0 };
-	layers_list(&plan->pool, plan->policy, abi, false, &layers);
+	struct strings layers = plan_list_layers(&plan->pool, plan, abi, false);
 
 	/* clang-format off */
 	return json_pack("{si so so s{so sI sI} so so so so si so}",
@@ -220,13 +220,13 @@ static int explain(const struct policy *policy, const struct layer *lasting, boo
 	struct error err;
 	int status = plan_begin(&plan, policy, &err);
 	if (lasting)
-		plan.lasting_folder = path_join(&plan.pool, lasting->path, LAYER_DATA);
+		plan.lasting.folder = path_join(&plan.pool, lasting->path, LAYER_DATA);
 	if (status == 0)
-		status = plan_base(&plan, &err) ?: plan_complete(&plan, NULL, &err);
+		status = plan_base(&plan, &err) ?: plan_complete(&plan, &err);
 
 	/* Only making the cgroup shows who would enforce what. */
 	if (status == 0) {
-		limits_init(&limits, policy, plan_writes_to_disk(&plan));
+		limits_init(&limits, &plan);
 		status = limits_open(&limits, &err);
 	}
 	json_t *document = status == 0 ? plan_json(&plan, &limits) : NULL;

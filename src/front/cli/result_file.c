@@ -66,7 +66,7 @@ static json_t *denials_json(const struct result *result)
 	for (size_t i = 0; i < result->denial_count; i++) {
 		const struct denial *denial = &result->denials[i];
 		json_array_append_new(denials,
-				      json_pack("{ss so so}", "action", denial->action, "target",
+				      json_pack("{ss so so}", "action", action_name(denial->action), "target",
 						json_printable(denial->target), "message",
 						json_printable(denial->message)));
 	}

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/channel.h"
+#include "net/broker_messages.h"
 
 int asks_put(struct asks *asks, const struct target *target, int channel_fd)
 {
@@ -14,10 +14,9 @@ int asks_put(struct asks *asks, const struct target *target, int channel_fd)
 		return -1;
 
 	struct asked *hosts = pool_grow(&asks->pool, asks->hosts, asks->count, sizeof(*hosts));
-	struct message question = message_new(MESSAGE_QUESTION, (int)asks->count);
-	snprintf(question.error.text, sizeof(question.error.text), "%s",
-		 target_format(target).text);
-	if (!hosts || channel_send(channel_fd, &question) < 0)
+	struct broker_question_message question = { (int)asks->count };
+	snprintf(question.target, sizeof(question.target), "%s", target_format(target).text);
+if (!hosts || broker_send(channel_fd, (struct broker_message){ FROM_BROKER_QUESTION, .question = question }) < 0)
 		return -1;
 	hosts[asks->count] = (struct asked){ pool_string(&asks->pool, target->host.name) };
 	asks->hosts = hosts;

@@ -3,7 +3,7 @@
 #include <search.h>
 #include <stdio.h>
 
-#include "base/channel.h"
+#include "net/broker_messages.h"
 #include "base/fd.h"
 #include "base/json.h"
 #include "store/log.h"
@@ -85,7 +85,7 @@ static void start_counters(struct audit *audit, struct kind *kind, const struct 
 	if (!kind->counters)
 		return;
 	*kind->counters = (struct counters){ *refusal, *target };
-	audit->tallies[audit->refused_kinds++] = kind->counters;
+	audit->counters[audit->refused_kinds++] = kind->counters;
 	if (audit->refusals_fd < 0 || audit->refused_kinds > AUDIT_SHOWN_INSIDE_MAX)
 		return;
 
@@ -121,21 +121,20 @@ static void send_counters(const struct counters *counters, int channel_fd)
 {
 	AUTO_TEXT struct text line = { 0 };
 	refusal_describe(&counters->refusal, &counters->target, counters->times, &line);
-	struct message message =
-		message_new(MESSAGE_REFUSED, reason_is_failure(counters->refusal.reason));
-	snprintf(message.error.text, sizeof(message.error.text), "%s\n%s",
-		 target_format(&counters->target).text, text_string(&line));
-	channel_send(channel_fd, &message);
+	struct broker_refused_message refused = { reason_is_failure(counters->refusal.reason) };
+	snprintf(refused.target, sizeof(refused.target), "%s", target_format(&counters->target).text);
+	snprintf(refused.text, sizeof(refused.text), "%s", text_string(&line));
+	broker_send(channel_fd, (struct broker_message){ FROM_BROKER_REFUSED, .refused = refused });
 }
 
 void audit_tell(struct audit *audit, int channel_fd)
 {
-	const struct counters *counters = audit->tallies[audit->told_kinds++];
+	const struct counters *counters = audit->counters[audit->told_kinds++];
 	AUTO_TEXT struct text line = { 0 };
 	refusal_describe(&counters->refusal, &counters->target, 1, &line);
-	struct message message = message_new(MESSAGE_NEWS, 0);
-	snprintf(message.error.text, sizeof(message.error.text), "%s", text_string(&line));
-	channel_send(channel_fd, &message);
+	struct broker_message message = { FROM_BROKER_NOTICE, .notice = { "" } };
+	snprintf(message.notice.text, sizeof(message.notice.text), "%s", text_string(&line));
+	broker_send(channel_fd, message);
 }
 
 void audit_report(struct audit *audit, int channel_fd)
@@ -143,7 +142,7 @@ void audit_report(struct audit *audit, int channel_fd)
 	uint64_t rest = audit->refused - audit->reported;
 	size_t sent = 0;
 	for (size_t i = 0; i < audit->refused_kinds; i++) {
-		struct counters *counters = audit->tallies[i];
+		struct counters *counters = audit->counters[i];
 		if (counters->times > 0 && sent++ < AUDIT_SUMMED_UP_MAX) {
 			send_counters(counters, channel_fd);
 			rest -= counters->times;
@@ -152,9 +151,7 @@ void audit_report(struct audit *audit, int channel_fd)
 	}
 	audit->reported = audit->refused;
 	audit->told_kinds = audit->old_kinds = audit->refused_kinds;
-	struct message last = message_new(MESSAGE_FINISHED, (int)min_u64(rest, INT32_MAX));
-	last.error.code = audit->write_error;
-	channel_send(channel_fd, &last);
+	broker_send(channel_fd, (struct broker_message){ FROM_BROKER_SUMMARY, .summary = { (int)min_u64(rest, INT32_MAX), audit->write_error } });
 }
 
 void audit_finish(struct audit *audit, int channel_fd)

@@ -29,7 +29,7 @@ struct audit {
 	void *kinds; /* a tsearch() tree */
 	size_t allowed_kinds, refused_kinds, told_kinds;
 	size_t old_kinds; /* those that a summary has had */
-	struct counters *tallies[AUDIT_KINDS_MAX];
+	struct counters *counters[AUDIT_KINDS_MAX];
 };
 
 struct passage {

@@ -33,7 +33,7 @@ struct connection {
 
 	enum phase phase;
 	uint64_t since_ms; /* when the phase began */
-	enum protocol protocol;
+	enum application_protocol protocol;
 	bool is_established; /* it is in use, and can't be dropped to make room */
 	struct refusal *refusal;
 	bool ends_badly;

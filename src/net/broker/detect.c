@@ -73,7 +73,7 @@ static bool open_tls(struct connection *connection)
 
 static bool open_known(struct connection *connection)
 {
-	enum protocol protocol = connection->protocol;
+	enum application_protocol protocol = connection->protocol;
 	if (protocol == PROTOCOL_OTHER
 		    ? is_strict(connection)
 		    : protocol == PROTOCOL_SSH && connection->route.decision.by_request)

@@ -81,13 +81,13 @@ static void on_rested(evutil_socket_t fd, short what, void *context)
 	event_add(&((struct listener *)context)->event, NULL);
 }
 
-int listeners_add(struct broker *broker, struct message *message, struct error *err)
+int listeners_add(struct broker *broker, struct broker_listen_message *message, struct error *err)
 {
 	struct listener *listener = malloc(sizeof(*listener));
 	if (!listener)
 		return fail(err, -ENOMEM, "listen for the sandbox");
-	*listener = (struct listener){ broker->listeners, broker, .fd = take_fd(&message->fds[0]),
-				       .role = message->value };
+	*listener = (struct listener){ broker->listeners, broker, .fd = take_fd(&message->fd),
+				       .role = message->role };
 	event_assign(&listener->event, broker->base, listener->fd, EV_READ | EV_PERSIST,
 		     on_readable, listener);
 	evtimer_assign(&listener->rest, broker->base, on_rested, listener);

@@ -1,11 +1,11 @@
 /* The sockets that the supervisor made for the broker. They are silent until listeners_start(). */
 #pragma once
 
-#include "base/channel.h"
+#include "net/broker_messages.h"
 #include "net/broker/broker.h"
 
-/* Takes the socket of a MESSAGE_LISTEN. */
-int listeners_add(struct broker *broker, struct message *message, struct error *err);
+/* Takes the socket over. */
+int listeners_add(struct broker *broker, struct broker_listen_message *message, struct error *err);
 
 int listeners_start(struct broker *broker, struct error *err);
 

@@ -1,4 +1,4 @@
-/* hutch-broker: sets itself up as its config say, and then serves until the channel closes. */
+/* hutch-broker: sets itself up as its config says, and then serves until the channel closes. */
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -55,27 +55,27 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 	(void)what;
 	struct service *service = context;
 	struct broker *broker = &service->broker;
-	struct message message;
-	if (channel_receive(fd, &message) < 0) {
+	struct broker_message message;
+	if (broker_receive(fd, BROKER_SERVES, &message) < 0) {
 		begin_to_finish(service);
 		return;
 	}
-	if (message.kind == MESSAGE_LISTEN) {
-		service->status = listeners_add(broker, &message, service->err);
-	} else if (message.kind == MESSAGE_GO) {
+
+	if (message.kind == TO_BROKER_LISTEN) {
+		service->status = listeners_add(broker, &message.listen, service->err);
+	} else if (message.kind == TO_BROKER_GO) {
 		close_fd(&broker->audit.refusals_fd);
-		broker->audit.refusals_fd = take_fd(&message.fds[0]);
+		broker->audit.refusals_fd = take_fd(&message.go.refusals_fd);
 		service->status = listeners_start(broker, service->err);
-	} else if (message.kind == MESSAGE_CONFIG) {
-		service->status = connections_reload(broker, message.fds[CONFIG_TEXT], service->err)
-					  ?: channel_tell(fd, MESSAGE_READY, 0);
-	} else if (message.kind == MESSAGE_REPORT) {
+	} else if (message.kind == TO_BROKER_CONFIG) {
+		service->status = connections_reload(broker, message.config.config_fd, service->err) ?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY, .ready = { "" } });
+	} else if (message.kind == TO_BROKER_REPORT) {
 		audit_report(&broker->audit, fd);
-	} else if (message.kind == MESSAGE_ANSWER) {
-		asks_settle(&broker->asks, (size_t)message.value, (enum answer)message.error.code);
+	} else if (message.kind == TO_BROKER_ANSWER) {
+		asks_settle(&broker->asks, (size_t)message.answer.number, (enum answer)message.answer.answer);
 		connections_wake_waiting(broker);
 	}
-	message_close_fds(&message);
+	broker_close_fds(&message);
 }
 
 static int open_loop(struct service *service, struct error *err)
@@ -107,24 +107,24 @@ static int open_loop(struct service *service, struct error *err)
 	return 0;
 }
 
-static int obey(struct broker *broker, struct message *config, struct error *err)
+static int obey(struct broker *broker, struct broker_config_message *config, struct error *err)
 {
-	if (settings_load(&broker->settings, config->fds[CONFIG_TEXT], err) < 0)
+	if (settings_load(&broker->settings, config->config_fd, err) < 0)
 		return err->code;
 	const struct broker_config *read = &broker->settings.config;
-	broker->is_inside = config->fds[CONFIG_NETWORK] >= 0;
-	broker->audit.log_fd = take_fd(&config->fds[CONFIG_LOG]);
+	broker->is_inside = config->network_fd >= 0;
+	broker->audit.log_fd = take_fd(&config->log_fd);
 	broker->audit.refusals_fd = -1;
 
-	struct message ready = message_new(MESSAGE_READY, 0);
+	struct broker_message ready = { FROM_BROKER_READY, .ready = { "" } };
 	if (network_reads_tls(&broker->settings.policy.network) &&
-	    tls_open(&broker->tls, broker_config_first(read, BROKER_TRUST), ready.error.text,
-		     sizeof(ready.error.text), err) < 0)
+	    tls_open(&broker->tls, broker_config_first(read, BROKER_TRUST), ready.ready.text,
+		     sizeof(ready.ready.text), err) < 0)
 		return err->code;
 	if (lockdown_complete(broker_config_first(read, BROKER_BY_ROOT),
-			      config->fds[CONFIG_NETWORK], err) < 0)
+			      config->network_fd, err) < 0)
 		return err->code;
-	int status = channel_send(BROKER_CHANNEL_FD, &ready);
+	int status = broker_send(BROKER_CHANNEL_FD, ready);
 	return status < 0 ? fail(err, status, "report to the supervisor") : 0;
 }
 
@@ -137,13 +137,13 @@ static bool is_finished(const struct broker *broker)
 static int serve(struct service *service, struct error *err)
 {
 	struct broker *broker = &service->broker;
-	struct message config;
+	struct broker_message first;
 	if (lockdown_detach(err) < 0 || open_loop(service, err) < 0)
 		return err->code;
-	if (channel_receive(BROKER_CHANNEL_FD, &config) < 0 || config.kind != MESSAGE_CONFIG)
+	if (broker_receive(BROKER_CHANNEL_FD, BROKER_AWAITS_CONFIG, &first) < 0)
 		return refuse(err, "the broker got no configuration");
-	int status = obey(broker, &config, err);
-	message_close_fds(&config);
+	int status = obey(broker, &first.config, err);
+	broker_close_fds(&first);
 
 	while (status == 0 && !is_finished(broker)) {
 		if (audit_has_news(&broker->audit) && !evtimer_pending(&service->news, NULL))
@@ -165,10 +165,13 @@ int main(void)
 		fputs(BROKER_PROGRAM " is started by hutch. See: hutch run --help\n", stderr);
 		return EXIT_FAILURE;
 	}
-	struct message failed = message_new(MESSAGE_FAILED, 0);
-	struct service service = { .err = &failed.error };
-	if (serve(&service, &failed.error) < 0)
-		channel_send(BROKER_CHANNEL_FD, &failed);
+	struct error err;
+	struct service service = { .err = &err };
+	if (serve(&service, &err) < 0) {
+		struct broker_message message = { FROM_BROKER_FAILED, .failed = { "" } };
+		snprintf(message.failed.text, sizeof(message.failed.text), "%s", err.text);
+		broker_send(BROKER_CHANNEL_FD, message);
+	}
 
 	/* A thread may be in the midst of a lookup, so no exit handler may run. */
 	_exit(EXIT_SUCCESS);

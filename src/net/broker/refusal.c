@@ -181,7 +181,7 @@ static void write_ssh_disconnect(const struct text *words, struct text *out)
 }
 
 void refusal_write(const struct refusal *refusal, const struct target *target,
-		   enum protocol protocol, struct text *out)
+		   enum application_protocol protocol, struct text *out)
 {
 	AUTO_TEXT struct text words = { 0 };
 	text_put(&words, "hutch: ");

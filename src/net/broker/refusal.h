@@ -59,4 +59,4 @@ void refusal_write_http1(const struct refusal *refusal, const struct target *tar
 
 /* The last words of a connection. Writes nothing for a protocol that has no way to say them. */
 void refusal_write(const struct refusal *refusal, const struct target *target,
-		   enum protocol protocol, struct text *out);
+		   enum application_protocol protocol, struct text *out);

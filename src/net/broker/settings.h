@@ -1,9 +1,9 @@
 /* A broker's config, in the form that it works with. Only the rules ever change. */
 #pragma once
 
-#include "net/broker_config.h"
 #include "net/rules/proxy.h"
 #include "net/wire/redact.h"
+#include "plan/core/broker_config.h"
 #include "policy/policy.h"
 
 struct settings {

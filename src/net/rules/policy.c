@@ -19,15 +19,15 @@ static const char *quotable(const char *typed)
 	return user_end ? user_end + 1 : typed;
 }
 
-static int read_rule(struct pool *pool, struct rules *rules, const char *value, const char *origin,
+static int read_rule(struct pool *pool, struct rules *rules, const char *value, bool denies,
 		     struct error *err)
 {
 	if (value[0] == '@')
 		return presets_expand(pool, value + 1, rules, err);
 	struct rule rule;
-	if ((same(origin, "--deny") ? rule_parse_denial : rule_parse)(pool, value, &rule, err) < 0)
+	if ((denies ? rule_parse_denial : rule_parse)(pool, value, &rule, err) < 0)
 		return error_prefix(err, "'%.200s'", quotable(value));
-	rule.origin = origin;
+	rule.origin = denies ? "--deny" : "--allow";
 	rules_add(pool, rules, &rule);
 	return pool_check(pool, err);
 }
@@ -35,7 +35,7 @@ static int read_rule(struct pool *pool, struct rules *rules, const char *value, 
 int network_read_allow(struct pool *pool, struct network_policy *network, const char *value,
 		       struct error *err)
 {
-	if (read_rule(pool, &network->allow, value, "--allow", err) < 0)
+	if (read_rule(pool, &network->allow, value, false, err) < 0)
 		return err->code;
 	const char *name = network->allow.items[network->allow.count - 1].name;
 	struct host host;
@@ -47,7 +47,7 @@ int network_read_allow(struct pool *pool, struct network_policy *network, const 
 int network_read_deny(struct pool *pool, struct network_policy *network, const char *value,
 		      struct error *err)
 {
-	return read_rule(pool, &network->deny, value, "--deny", err);
+	return read_rule(pool, &network->deny, value, true, err);
 }
 
 int network_read_pin(struct pool *pool, struct network_policy *network, const char *value,

@@ -34,7 +34,7 @@ static bool starts_with_method(struct cursor cursor)
 }
 
 /* Servers pass over white space before a request, and some take any word for a method. */
-static enum protocol sniff_line(struct cursor cursor, bool is_full)
+static enum application_protocol sniff_line(struct cursor cursor, bool is_full)
 {
 	bool is_padded = isspace(cursor_peek(&cursor));
 	while (cursor.left > 0 && isspace(cursor_peek(&cursor)))
@@ -58,7 +58,7 @@ static enum protocol sniff_line(struct cursor cursor, bool is_full)
 	return is_ssh ? PROTOCOL_SSH : PROTOCOL_OTHER;
 }
 
-enum protocol sniff_protocol(const void *bytes, size_t size)
+enum application_protocol sniff_protocol(const void *bytes, size_t size)
 {
 	struct cursor cursor = cursor_over(bytes, min_u64(size, HTTP_HEAD_BYTES_MAX));
 	int first = cursor_peek(&cursor);

@@ -3,7 +3,7 @@
 
 #include "base/util.h"
 
-enum protocol {
+enum application_protocol {
 	PROTOCOL_UNSURE,  /* more bytes may make it HTTP or TLS, or may never come */
 	PROTOCOL_AWAITED, /* it began as HTTP does, so more bytes must come */
 	PROTOCOL_HTTP1,
@@ -14,9 +14,9 @@ enum protocol {
 };
 
 /* Decides by the time that it has HTTP_HEAD_BYTES_MAX. */
-enum protocol sniff_protocol(const void *bytes, size_t size);
+enum application_protocol sniff_protocol(const void *bytes, size_t size);
 
-static inline bool protocol_is_known(enum protocol protocol)
+static inline bool protocol_is_known(enum application_protocol protocol)
 {
 	return protocol > PROTOCOL_AWAITED;
 }

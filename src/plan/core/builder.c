@@ -3,19 +3,22 @@
 #include "base/dir.h"
 #include "policy/paths.h"
 
-void plan_add(struct plan *plan, struct step step)
+void layout_add(struct pool *pool, struct layout *layout, struct step step)
 {
-	struct layout *layout = &plan->layout;
-	struct step *steps = pool_grow(&plan->pool, layout->steps, layout->count, sizeof(step));
+	struct step *steps = pool_grow(pool, layout->steps, layout->count, sizeof(step));
 	if (!steps)
 		return;
-
 	step.is_dir |= step.kind < STEP_SHARE;
 	steps[layout->count++] = step;
 	layout->steps = steps;
 }
 
-void plan_add_file(struct plan *plan, const char *path, const char *text, const char *origin)
+void plan_add(struct plan *plan, struct step step)
+{
+	layout_add(&plan->pool, &plan->layout, step);
+}
+
+void plan_add_file(struct plan *plan, const char *path, const char *text, struct origin origin)
 {
 	plan_add(plan, (struct step){ STEP_FILE, path, .text = text, .origin = origin });
 }
@@ -36,7 +39,7 @@ void plan_configure_broker(struct plan *plan, enum broker_setting setting, const
 	strings_add(&plan->pool, &plan->broker.lists[setting], value);
 }
 
-void plan_add_links(struct plan *plan, const struct resolved *route, const char *origin)
+void plan_add_links(struct plan *plan, const struct resolved *route, struct origin origin)
 {
 	for (size_t i = 0; i < route->links.count && i < route->targets.count; i++)
 		plan_add(plan, (struct step){ STEP_LINK, route->links.items[i],
@@ -65,16 +68,41 @@ void plan_add_share(struct plan *plan, const struct resolved *source, struct ste
 
 void plan_add_guard(struct plan *plan, struct guard guard)
 {
-	struct guard *guards =
-		pool_grow(&plan->pool, plan->guards, plan->guard_count, sizeof(guard));
+	struct guard *guards = pool_grow(&plan->pool, plan->guarded.guards,
+					 plan->guarded.guard_count, sizeof(guard));
 	if (!guards)
 		return;
-	guard.is_surveyed = plan->is_surveying;
-	guards[plan->guard_count++] = guard;
-	plan->guards = guards;
+	guard.is_surveyed = plan->draft->is_surveying;
+	guards[plan->guarded.guard_count++] = guard;
+	plan->guarded.guards = guards;
 }
 
-void plan_pin_links(struct plan *plan, const struct resolved *route, const char *origin)
+struct guard guarded_add_private_copy(struct pool *pool, struct guarded *guarded,
+				      struct layout *layout, struct guard guard)
+{
+	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%s",
+					 plan_digest(pool, &(struct strings){ &guard.path, 1 }));
+	struct private_copy *copies =
+		pool_grow(pool, guarded->privates, guarded->private_count, sizeof(*copies));
+	if (copies && inside[0]) {
+		copies[guarded->private_count++] =
+			(struct private_copy){ guard.path, inside + 1, guard.text,
+					       guard.origin.kind == ORIGIN_ANSWERS };
+		guarded->privates = copies;
+	}
+	layout_add(pool, layout,
+		   (struct step){ STEP_FILE, inside, .text = guard.text, .origin = FROM_GIT });
+	return (struct guard){ STEP_REDIRECT, guard.path, guard.origin, inside };
+}
+
+void plan_resume_config(struct plan *plan, const struct config_copy *copy, const char *text)
+{
+	AUTO_TEXT struct text content = { 0 };
+	text_put(&content, text);
+	plan_set_file(plan, path_join(&plan->pool, "/", copy->scratch_path), &content);
+}
+
+void plan_pin_links(struct plan *plan, const struct resolved *route, struct origin origin)
 {
 	for (size_t i = 0; i < route->links.count; i++)
 		if (path_holder(route->links.items[i], &plan->writable))
@@ -83,7 +111,7 @@ void plan_pin_links(struct plan *plan, const struct resolved *route, const char 
 }
 
 /* Returns the resolved path if it is a folder that is now protected. */
-static const char *protect_one(struct plan *plan, const char *path, const char *origin)
+static const char *protect_one(struct plan *plan, const char *path, struct origin origin)
 {
 	struct resolved target;
 	int status = resolve_path(&plan->pool, path, &target);
@@ -92,7 +120,8 @@ static const char *protect_one(struct plan *plan, const char *path, const char *
 		return NULL;
 	if (status < 0) {
 		strings_add(&plan->pool,
-			    same(origin, PLAN_PROTECT_ORIGIN) ? &plan->missing : &plan->absent,
+			    origin.kind == ORIGIN_PROTECT ? &plan->guarded.missing
+							  : &plan->draft->absent,
 			    target.path);
 		return NULL;
 	}
@@ -100,7 +129,7 @@ static const char *protect_one(struct plan *plan, const char *path, const char *
 	return S_ISDIR(target.st.st_mode) ? target.path : NULL;
 }
 
-void plan_protect(struct plan *plan, const char *path, const char *origin)
+void plan_protect(struct plan *plan, const char *path, struct origin origin)
 {
 	const char *folder = protect_one(plan, path, origin);
 	if (!folder)
@@ -109,7 +138,8 @@ void plan_protect(struct plan *plan, const char *path, const char *origin)
 	/* A hook is often a link to a script in the working tree. */
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, AT_FDCWD, folder);
-	for (const char *name; (name = dir_next(&dir)) && plan->guard_count <= PLAN_STEPS_MAX;)
+	for (const char *name;
+	     (name = dir_next(&dir)) && plan->guarded.guard_count <= PLAN_STEPS_MAX;)
 		if (dir.type == DT_LNK)
 			protect_one(plan, path_join(&plan->pool, folder, name), origin);
 	pool_note(&plan->pool, dir.error, folder);
@@ -125,5 +155,5 @@ void plan_notice(struct plan *plan, const char *format, ...)
 
 const char *plan_xdg_folder(struct plan *plan, const char *variable, const char *fallback)
 {
-	return paths_xdg_folder(&plan->pool, plan->real_home, variable, fallback);
+	return paths_xdg_folder(&plan->pool, plan->host.real_home, variable, fallback);
 }

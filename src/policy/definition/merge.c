@@ -1,7 +1,6 @@
 #include "policy/definition/merge.h"
 
-#include "plan/core/plan.h"
-#include "supervisor/limits/limits.h"
+#include "base/host.h"
 
 /* Settings that undo those of another option beneath them. */
 static const struct {
@@ -102,12 +101,12 @@ static uint64_t default_amount(enum limit limit)
 {
 	switch (limit) {
 	case LIMIT_MEMORY:
-		return plan_ram_bytes() / 100 * LIMITS_DEFAULT_MEMORY_PERCENT;
+		return host_ram_bytes() / 100 * LIMITS_DEFAULT_MEMORY_PERCENT;
 	case LIMIT_PIDS:
 		return LIMITS_DEFAULT_PIDS;
 	case LIMIT_DISK:
 		/* It also sizes the private folders, which lie in memory. */
-		return plan_ram_bytes() / PLAN_TEMP_SHARE_OF_RAM;
+		return host_ram_bytes() / LIMITS_DEFAULT_TEMP_SHARE_OF_RAM;
 	default:
 		return LIMIT_NONE;
 	}

@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "policy/definition/parse.h"
 #include "policy/paths.h"
-#include "rootfs/image_source.h"
+#include "policy/paths.h"
 
 static bool has_entry(struct pool *pool, const char *folder, const char *name)
 {
@@ -34,7 +34,7 @@ static const char *find_relative_path(const struct setting *setting)
 {
 	const char *value = setting->value;
 	enum value_kind kind = setting->option->value;
-	if (kind == VALUE_IMAGE && image_source_is_path(value))
+	if (kind == VALUE_IMAGE && paths_is_image(value))
 		value = !strchr("/.~", value[0]) && strchr(value, ':') ? strchr(value, ':') + 1
 								       : value;
 	else if (kind != VALUE_PATH && kind != VALUE_GRANT && kind != VALUE_PATTERN)

@@ -9,11 +9,12 @@
 #include "base/expand.h"
 #include "base/path.h"
 #include "init/landlock.h"
-#include "plan/core/plan.h"
 #include "policy/definition/merge.h"
 #include "policy/paths.h"
+#include "policy/policy.h"
 #include "policy/srt/glob.h"
 #include "policy/srt/search.h"
+#include "workspace/git/repo.h"
 
 /* No host path in these can be shared, or needs to be hidden. */
 static const char *const KERNEL_FOLDERS[] = { "/proc", "/dev", "/sys", NULL };
@@ -305,9 +306,9 @@ static int hide_around(struct fitter *in, const char *folder, const char *origin
 		const char *path = path_join(in->pool, folder, name);
 		if (dir.type == DT_LNK || listed(KERNEL_FOLDERS, path) || is_grant(in, path))
 			continue;
-		if (in->all->count > PLAN_STEPS_MAX)
+		if (in->all->count > POLICY_PATHS_MAX)
 			return refuse(in->err, "%s: more than %d paths would be hidden", origin,
-				      PLAN_STEPS_MAX);
+				      POLICY_PATHS_MAX);
 		if (!has_grant_within(in, path))
 			give(in, "hide", path, origin);
 		else if (hide_around(in, path, origin) < 0)

@@ -3,7 +3,7 @@
 #include <ifaddrs.h>
 #include <stdlib.h>
 
-#include "plan/core/plan.h"
+#include "policy/passed.h"
 #include "policy/definition/merge.h"
 #include "policy/srt/files.h"
 
@@ -120,7 +120,7 @@ static int fit_network(struct pool *pool, const struct source *srt, struct setti
 static int check_withheld(const struct setting *variable, const struct setting_list *all,
 			  struct error *err)
 {
-	bool is_passed = plan_passes_variable(variable->value);
+	bool is_passed = passed_unasked(variable->value);
 	for (size_t i = 0; i < all->count; i++)
 		is_passed |= same(all->items[i].option->name, "env") &&
 			     same(all->items[i].value, variable->value);

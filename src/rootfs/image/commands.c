@@ -32,7 +32,7 @@ static int add(struct call *call, struct installation *job, struct error *err)
 static int read_name(struct call *call, const char *typed, struct image_name *name,
 		     struct error *err)
 {
-	if (image_source_is_path(typed))
+	if (paths_is_image(typed))
 		return refuse(err, "%s is spelled as a path, and a name is needed here", typed);
 	return image_name_parse(&call->pool, typed, name, err) < 0 ? error_prefix(err, "%s", typed)
 								   : 0;
@@ -184,7 +184,7 @@ static int remove_one(struct call *call, const char *typed, struct error *err)
 {
 	struct image_name name = { 0 };
 	struct image_source source = { 0 };
-	if (!image_source_is_path(typed))
+	if (!paths_is_image(typed))
 		image_name_parse(&call->pool, typed, &name, err);
 	image_source_locate(&call->pool, &(struct policy){ 0 }, typed, &source, err);
 	int status = forget(call, name.full, err) ?: forget(call, source.name, err) ?: forget_by_id(call, typed, err);

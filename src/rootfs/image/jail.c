@@ -8,7 +8,8 @@
 
 #include "init/mounts.h"
 #include "init/privileges.h"
-#include "rootfs/image/child.h"
+#include "base/helper.h"
+#include "base/signals.h"
 
 #define MEMORY_BYTES_MAX (2 * KIB * MIB)
 
@@ -65,7 +66,7 @@ static int enter_namespaces(void *context, struct error *err)
 	if (fchdir(jail->folder_fd) < 0 ||
 	    unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWPID) < 0)
 		return fail(err, -errno, "make namespaces for the unpacker");
-	return child_run(confine_and_work, context, err);
+	return helper_run((struct helper){ confine_and_work, context, .is_cancelled = signals_ask_to_end }, err);
 }
 
 int jail_run(struct jail *jail, struct error *err)

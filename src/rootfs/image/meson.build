@@ -2,7 +2,6 @@ helpers += {
   'hutch-image': {
     'sources': files(
       'challenge.c',
-      'child.c',
       'commands.c',
       'digest.c',
       'documents.c',

@@ -1,5 +1,6 @@
 standalone_helpers += {
   'hutch-sudo': base_essentials + files(
+    '../../init/bpf.c',
     'account.c',
     'become.c',
     'capabilities.c',

@@ -1,7 +1,5 @@
 #include "rootfs/sudo/tracer.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -14,11 +12,11 @@
 #include "base/fd.h"
 #include "rootfs/sudo/calls.h"
 #include "rootfs/sudo/capabilities.h"
+#include "init/bpf.h"
 
 #if defined(__x86_64__)
 
 #define TRACER_NAME "hutch-owners"
-#define INSTRUCTIONS_MAX 256
 #define SIGNAL_OF_CALL (SIGTRAP | 0x80)
 #define EVENT_SHIFT 16
 
@@ -152,34 +150,22 @@ static int start_tracer(struct owner untraced, char **words)
 	return read(reader, &status, sizeof(status)) < 0 ? -errno : status;
 }
 
-#define LOAD(field)                                                                                \
-	((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS,                                    \
-				      offsetof(struct seccomp_data, field)))
-#define SKIP_UNLESS(test, value, count)                                                            \
-	((struct sock_filter)BPF_JUMP(BPF_JMP | (test) | BPF_K, value, 0, count))
-#define GIVE(action) ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action))
-
 /* The sandbox's own filter has refused every other architecture already. */
 static int stop_calls(void)
 {
-	struct sock_filter code[INSTRUCTIONS_MAX], *next = code;
-	*next++ = LOAD(nr);
+	struct bpf program = { 0 };
+	unsigned allow = bpf_return(&program, SECCOMP_RET_ALLOW), stop = bpf_return(&program, SECCOMP_RET_TRACE), next = allow;
 	for (size_t i = 0; rule_at(i); i++) {
 		const struct condition *only = &rule_at(i)->only;
-		bool is_conditional = only->mask || only->value;
-		*next++ = SKIP_UNLESS(BPF_JEQ, rule_at(i)->number, is_conditional ? 4 : 1);
-		if (is_conditional) {
-			*next++ = LOAD(args[only->argument]);
-			*next++ = SKIP_UNLESS(only->mask ? BPF_JSET : BPF_JEQ,
-					      only->mask | only->value, 1);
-		}
-		*next++ = GIVE(SECCOMP_RET_TRACE);
-		if (is_conditional)
-			*next++ = GIVE(SECCOMP_RET_ALLOW);
+		unsigned check = stop;
+		if (only->mask)
+			check = bpf_if_any_bit(&program, only->argument, only->mask, stop, allow);
+		else if (only->value)
+			check = bpf_if_one_of(&program, only->argument, &only->value, 1, stop, allow);
+		next = bpf_jump(&program, BPF_JEQ, rule_at(i)->number, check, next);
 	}
-	*next++ = GIVE(SECCOMP_RET_ALLOW);
-	struct sock_fprog program = { (unsigned short)(next - code), code };
-	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0 ? -errno : 0;
+	bpf_load(&program, offsetof(struct seccomp_data, nr));
+	return bpf_install(bpf_finish(&program), 0);
 }
 
 int tracer_start(struct owner untraced, char **words, struct error *err)

@@ -4,7 +4,7 @@
  */
 #include <md5.h>
 
-#include "plan/core/builder.h"
+#include "rootfs/system.h"
 #include "rootfs/system_copy/list.h"
 #include "rootfs/system_copy/settings.h"
 

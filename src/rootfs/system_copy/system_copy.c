@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/tree.h"
-#include "plan/core/builder.h"
+#include "rootfs/system.h"
 #include "rootfs/system_copy/list.h"
 #include "store/lowers.h"
 
@@ -52,8 +52,8 @@ static const char *stamp(struct plan *plan)
 		text_printf(&facts, "%ju %jd %jd\n", (uintmax_t)st.st_ino, (intmax_t)st.st_size,
 			    (intmax_t)clock_ns(st.st_ctim));
 	}
-	if (plan_is_system_path(plan->real_home))
-		text_put(&facts, plan->real_home);
+	if (plan_is_system_path(plan->host.real_home))
+		text_put(&facts, plan->host.real_home);
 	const char *text = pool_text(&plan->pool, &facts);
 	char digest[SHA256_DIGEST_STRING_LENGTH];
 	return pool_copy(&plan->pool, SHA256Data((const uint8_t *)text, strlen(text), digest),
@@ -111,7 +111,7 @@ static int fill(const struct making *making, const char *staging, const struct s
 	struct timespec began;
 	clock_gettime(CLOCK_REALTIME_COARSE, &began);
 	struct system_list list = { &pool, .places = json_object() };
-	strings_add(&pool, &list.barred, making->plan->real_home);
+	strings_add(&pool, &list.barred, making->plan->host.real_home);
 	strings_add(&pool, &list.barred, making->store);
 	system_list_choose(&list, making->with_usr);
 	json_decref(list.places);
@@ -176,7 +176,7 @@ int plan_find_system_copy(struct plan *plan, bool may_make, bool with_usr, const
 {
 	struct pool *pool = &plan->pool;
 	struct making making = { plan, .with_usr = with_usr };
-	if (plan_find_store(plan, &making.store, err) < 0)
+	if (plan_find_store(&plan->pool, plan, &making.store, err) < 0)
 		return err->code;
 	making.folder = path_join(pool, making.store, SYSTEM_COPY_FOLDER);
 	making.kind = pool_printf(pool, "v%d-%s-%s-", FORMAT_VERSION, ids_tag(pool, &plan->ids),

@@ -5,8 +5,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "init/messages.h"
 
-#define CGROUP_NAME_MAX 64
+
 
 enum controller {
 	CONTROLLER_MEMORY = 1 << 0,

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+#include <sched.h>
 
 #include "base/clock.h"
 #include "base/dir.h"
@@ -51,6 +52,31 @@ void disk_note_lost_reserve(uint64_t reserve_bytes, bool lacks_inodes, struct re
 		   "default. Make room, or give --disk none",
 		   lacks_inodes ? "inodes"
 				: units_format(UNIT_BYTES, reserve_bytes / unit * unit).text);
+}
+
+struct look {
+	int users_fd;
+	void (*fill)(const void *argument, void *out);
+	const void *argument;
+	void *out;
+};
+
+static int take_look(void *context, struct error *err)
+{
+	const struct look *look = context;
+	if (look->users_fd >= 0 && setns(look->users_fd, CLONE_NEWUSER) < 0)
+		return fail(err, -errno, "enter the sandbox's user namespace");
+	look->fill(look->argument, look->out);
+	return 0;
+}
+
+bool disk_look_with_rights(const struct disk_meter *meter, void (*fill)(const void *argument, void *out), const void *argument, void *out, size_t size)
+{
+	struct look look = { meter->users_fd, fill, argument, out };
+	struct error ignored;
+	if (meter->users_fd < 0)
+		return take_look(&look, &ignored) == 0;
+	return helper_run((struct helper){ take_look, &look, .out = out, .out_size = size }, &ignored) == 0;
 }
 
 static void count_entry(const struct disk_place *place, const struct stat *st,
@@ -131,7 +157,7 @@ static void survey_all(struct disk_meter *meter)
 {
 	uint64_t start_ms = clock_now_ms();
 	meter->last = (struct disk_survey){ .free_bytes = free_bytes(meter) };
-	if (!helper_fill(meter->users_fd, walk_all, meter, &meter->last, sizeof(meter->last)))
+	if (!disk_look_with_rights(meter, walk_all, meter, &meter->last, sizeof(meter->last)))
 		meter->last.is_partial = true;
 	uint64_t end_ms = clock_now_ms();
 	meter->next_walk_ms =

@@ -2,50 +2,18 @@
 
 #include <unistd.h>
 
+#include "base/host.h"
 #include "init/syscalls.h"
-#include "plan/core/plan.h"
+#include "plan/core/tier.h"
 #include "policy/options.h"
 #include "supervisor/limits/cgroup_files.h"
-#include "tiers/landlock/launch.h"
-
-#define GVISOR_BYTES (64 * MIB)
-#define GVISOR_THREADS_FOR_TASK 4
-#define ENGINE_THREADS 256
-
-/* A VM's size is fixed as it starts, and each gibibyte slows that. */
-#define VM_DEFAULT_BYTES (4096 * MIB)
-#define VM_KERNEL_BYTES (128 * MIB)
-#define VM_KERNEL_SHARE 32
-#define VM_STEP_BYTES (64 * MIB)
-#define QEMU_BYTES (256 * MIB)
-
-/* An engine gets room of its own, so that the command has what the limit says. */
-static void add_room(struct limits *limits)
-{
-	const struct policy *policy = limits->policy;
-	uint64_t *bytes = &limits->values[LIMIT_MEMORY], ram = plan_ram_bytes();
-	bool is_set = policy_limits(policy, LIMIT_MEMORY);
-	limits->memory_bytes = *bytes + (is_set && policy->tier == TIER_GVISOR ? GVISOR_BYTES : 0);
-	if (policy->tier != TIER_VM)
-		return;
-	if (policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT)
-		*bytes = min_u64(VM_DEFAULT_BYTES, ram / 2 / MIB * MIB);
-	uint64_t size = min_u64(*bytes ?: ram, ram);
-	size += size / VM_KERNEL_SHARE + VM_KERNEL_BYTES + VM_STEP_BYTES - 1;
-	limits->guest.ram_bytes = size / VM_STEP_BYTES * VM_STEP_BYTES;
-	if (is_set)
-		limits->memory_bytes = limits->guest.ram_bytes + QEMU_BYTES;
-}
 
 uint64_t limits_tasks(const struct limits *limits)
 {
 	uint64_t count = limits->values[LIMIT_PIDS];
-	enum tier tier = limits->policy->tier;
-	if (count == 0 || !tier_has_guest(tier))
-		return count > 0 ? count + 1 + limits->is_lasting : 0;
-	return ENGINE_THREADS + (tier == TIER_GVISOR ? min_u64(count * GVISOR_THREADS_FOR_TASK,
-							       option_for_limit(LIMIT_PIDS)->most)
-						     : 0);
+	if (count == 0)
+		return 0;
+	return limits->guest.engine_tasks ?: count + 1 + limits->is_lasting;
 }
 
 uint64_t limits_memory_kills(const struct limits *limits)
@@ -58,19 +26,21 @@ uint64_t limits_refused_tasks(const struct limits *limits)
 	return cgroup_refused_tasks(&limits->cgroup) + limits->guest.refused_tasks;
 }
 
-void limits_init(struct limits *limits, const struct policy *policy, bool writes_to_host)
+void limits_init(struct limits *limits, const struct plan *plan)
 {
-	*limits = (struct limits){ .policy = policy };
+	const struct policy *policy = plan->policy;
+	*limits = (struct limits){ .policy = policy, .is_lasting = plan->lasting.folder };
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		limits->values[limit] = policy_limits(policy, limit) ? policy->limits[limit] : 0;
 
-	/* A module is one thread and can start no other, so only wasmer's threads need a bound. */
-	if (policy->limits[LIMIT_PIDS] == LIMIT_DEFAULT || policy->tier == TIER_WASM)
+	if (policy->limits[LIMIT_PIDS] == LIMIT_DEFAULT)
 		limits->values[LIMIT_PIDS] = LIMITS_DEFAULT_PIDS;
 	if (policy->limits[LIMIT_MEMORY] == LIMIT_DEFAULT)
 		limits->values[LIMIT_MEMORY] =
-			plan_ram_bytes() / 100 * LIMITS_DEFAULT_MEMORY_PERCENT / MIB * MIB;
-	add_room(limits);
+			host_ram_bytes() / 100 * LIMITS_DEFAULT_MEMORY_PERCENT / MIB * MIB;
+	limits->memory_bytes = limits->values[LIMIT_MEMORY];
+	if (plan->tier.operations->fit_limits)
+		plan->tier.operations->fit_limits(limits);
 
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		limits->by[limit] = limits->values[limit] ? ENFORCED_BY_SUPERVISION : ENFORCED_NOT;
@@ -78,7 +48,7 @@ void limits_init(struct limits *limits, const struct policy *policy, bool writes
 		limits->by[LIMIT_PIDS] = ENFORCED_BY_KERNEL;
 	if (policy->limits[LIMIT_DISK] != LIMIT_NONE)
 		limits->by[LIMIT_DISK] =
-			writes_to_host ? ENFORCED_BY_SUPERVISION : ENFORCED_BY_KERNEL;
+			plan_writes_to_disk(plan) ? ENFORCED_BY_SUPERVISION : ENFORCED_BY_KERNEL;
 }
 
 unsigned limits_disk_filter(const struct limits *limits)
@@ -94,7 +64,7 @@ static unsigned wanted_controllers(const struct limits *limits)
 	/* RLIMIT_NPROC bounds the processes. The controller adds only a count of refusals. */
 	return (limits->values[LIMIT_MEMORY] ? CONTROLLER_MEMORY : 0) |
 	       (policy_limits(limits->policy, LIMIT_PIDS) ? CONTROLLER_PIDS : 0) |
-	       (limits->values[LIMIT_PIDS] && limits->policy->tier == TIER_LANDLOCK
+	       (limits->values[LIMIT_PIDS] && !policy_tier(limits->policy)->has_namespaces
 			? CONTROLLER_PIDS
 			: 0) |
 	       (limits->values[LIMIT_CPUS] ? CONTROLLER_CPU : 0) |
@@ -120,6 +90,24 @@ static int limit_io(struct limits *limits, struct error *err)
 	return cgroup_limit_io(cgroup, limits->values[LIMIT_IO_RATE], err);
 }
 
+/* With no namespace, only a cgroup can count processes. */
+static int limit_tasks_by_cgroup(struct limits *limits, struct error *err)
+{
+	if (!limits->values[LIMIT_PIDS])
+		return 0;
+
+	/* The notify handler is one more. */
+	if (limits->cgroup.held & CONTROLLER_PIDS)
+		return cgroup_limit_tasks(&limits->cgroup, limits_tasks(limits) + 1, err);
+	if (policy_limits(limits->policy, LIMIT_PIDS))
+		return refuse(err,
+			      "--isolation %s can't honour --pids without a cgroup. To get one: %s",
+			      policy_tier(limits->policy)->name, limits_cgroup_advice());
+	limits->values[LIMIT_PIDS] = 0;
+	limits->by[LIMIT_PIDS] = ENFORCED_NOT;
+	return 0;
+}
+
 int limits_open(struct limits *limits, struct error *err)
 {
 	struct cgroup *cgroup = &limits->cgroup;
@@ -138,7 +126,7 @@ int limits_open(struct limits *limits, struct error *err)
 	}
 	if ((usable & CONTROLLER_PIDS) && cgroup_limit_tasks(cgroup, limits_tasks(limits), err) < 0)
 		return err->code;
-	if (limits->policy->tier == TIER_LANDLOCK && bare_check_limits(limits, err) < 0)
+	if (!policy_tier(limits->policy)->has_namespaces && limit_tasks_by_cgroup(limits, err) < 0)
 		return err->code;
 	if (usable & CONTROLLER_CPU) {
 		limits->by[LIMIT_CPUS] = ENFORCED_BY_KERNEL;

@@ -1,11 +1,9 @@
 /* Decides who enforces each limit on this host, and sets up those that the kernel does. */
 #pragma once
 
+#include "plan/core/plan.h"
 #include "result/result.h"
 #include "supervisor/limits/cgroup.h"
-
-#define LIMITS_DEFAULT_PIDS 4096
-#define LIMITS_DEFAULT_MEMORY_PERCENT 75
 
 struct limits {
 	const struct policy *policy;
@@ -15,13 +13,14 @@ struct limits {
 	struct cgroup cgroup;
 	uint64_t memory_bytes; /* what the host holds the sandbox to, its engine included */
 	struct {
-		uint64_t ram_bytes;                   /* of a VM */
+		uint64_t engine_tasks; /* what the host holds the engine to, in place of --pids */
+		uint64_t ram_bytes;    /* of a VM */
 		uint64_t memory_kills, refused_tasks; /* by its kernel, as it says */
 	} guest;
 };
 
 /* Fills in the values, and touches nothing. */
-void limits_init(struct limits *limits, const struct policy *policy, bool writes_to_host);
+void limits_init(struct limits *limits, const struct plan *plan);
 
 /* --pids, with room for init, a reaper and an engine; or 0. */
 uint64_t limits_tasks(const struct limits *limits);

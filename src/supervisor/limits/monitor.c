@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/helper.h"
 #include "supervisor/limits/cgroup_files.h"
 
 #define SAMPLE_SHARE_OF_TIME 5 /* sampling many processes takes at most a fifth of a core */
@@ -53,7 +52,7 @@ int monitor_open(struct monitor *monitor, const struct limits *limits, const str
 	*monitor = (struct monitor){
 		.limits = limits,
 		.processes = { .proc_fd = -1, .has_reapers = limits->is_lasting },
-		.boot_cpu_ms = tier_has_guest(limits->policy->tier) ? UINT64_MAX : 0,
+		.boot_cpu_ms = policy_tier(limits->policy)->has_guest ? UINT64_MAX : 0,
 		.scratch_fd = -1,
 		.sysv_fd = -1,
 	};
@@ -166,7 +165,7 @@ bool monitor_note_out_of_memory(const struct monitor *monitor, struct result *re
 
 void monitor_note_refused_tasks(const struct monitor *monitor, struct result *result)
 {
-	result_deny(result, "refused", "--pids",
+	result_deny(result, ACTION_REFUSED, "--pids",
 		    "the command tried to start more processes or threads than %s allows",
 		    limits_flag_text(monitor->limits, LIMIT_PIDS, &result->pool));
 }
@@ -230,7 +229,7 @@ static void count_unlinked(const struct monitor *monitor, struct processes_unlin
 	     round++) {
 		if (round > 0)
 			clock_sleep_ms(CONFIRM_AFTER_MS << round);
-		if (!helper_fill(monitor->reserves.users_fd, fill_unlinked, &monitor->processes,
+		if (!disk_look_with_rights(&monitor->reserves, fill_unlinked, &monitor->processes,
 				 unlinked, sizeof(*unlinked)))
 			unlinked->incomplete = true;
 	}

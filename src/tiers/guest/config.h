@@ -1,10 +1,7 @@
-/* What the supervisor tells hutch-engine, and that tells the guest. It holds no secret. */
+/* What the supervisor tells the engine, and that tells the guest. It holds no secret. */
 #pragma once
 
 #include "base/lists.h"
-
-#define ENGINE_PROGRAM "hutch-engine"
-#define GUEST_PROGRAM "hutch-guest"
 
 /* In the view. */
 #define GUEST_PATH "/run/hutch/guest"
@@ -18,7 +15,7 @@ enum guest_mount {
 };
 
 enum guest_number {
-	GUEST_IS_VM,
+
 	GUEST_EMULATES,
 	GUEST_IS_LASTING,
 	GUEST_HAS_SUDO,
@@ -58,13 +55,6 @@ struct guest_config {
 	uint64_t numbers[GUEST_NUMBER_COUNT];
 	const char *paths[GUEST_PATH_COUNT]; /* on the host; or NULL */
 	struct strings lists[GUEST_LIST_COUNT];
-};
-
-/* With MESSAGE_GUEST_CONFIG. */
-enum guest_config_fd {
-	GUEST_CONFIG_LISTS,
-	GUEST_SAVED_BOOT, /* the guest's memory, and after that QEMU's state */
-	GUEST_DISK,
 };
 
 void guest_config_pack(const struct guest_config *config, struct text *out);

@@ -1,4 +1,4 @@
-/* What hutch-engine and the guest's agent send each other. Both are built from one source, so the
+/* What the engine and the guest's agent send each other. Both are built from one source, so the
  * format has no version. */
 #pragma once
 

@@ -1,11 +1,11 @@
-/* The supervisor's side of hutch-engine. */
+/* The supervisor's side of an engine. */
 #include <sched.h>
 #include <sys/resource.h>
 
 #include "base/fd.h"
 #include "init/exec.h"
 #include "supervisor/supervisor.h"
-#include "tiers/vm/files.h"
+#include "tiers/guest/host.h"
 
 #define TIMEOUT_S UINT64_C(20)
 #define CPUS_MAX 16
@@ -20,16 +20,13 @@ static uint64_t count_cpus(uint64_t thousandths)
 		       thousandths > 0 ? (thousandths + 999) / 1000 : CPUS_MAX);
 }
 
-/* To reach out, gVisor makes its sockets in the sandbox's network namespace, where the ports are.
- */
-static void list_ports(struct plan *plan)
+void guest_list_ports(struct supervisor *supervisor)
 {
-	const struct network_policy *network = &plan->policy->network;
-	struct strings *lists = plan->guest.lists;
-	struct pool *pool = &plan->pool;
+	const struct network_policy *network = &supervisor->plan->policy->network;
+	struct guest_run *run = supervisor->parts.tier;
+	struct strings *lists = run->config.lists;
+	struct pool *pool = &supervisor->pool;
 	lists[GUEST_HOST_PORTS] = lists[GUEST_PUBLISHED] = (struct strings){ 0 };
-	if (plan->policy->tier == TIER_GVISOR && plan_may_have_egress(plan))
-		return;
 	for (size_t i = 0; i < network->host_port_count; i++)
 		strings_add(pool, &lists[GUEST_HOST_PORTS],
 			    pool_printf(pool, "%u", network->host_ports[i]));
@@ -38,9 +35,9 @@ static void list_ports(struct plan *plan)
 			    pool_printf(pool, "%u", network->publications[i].port));
 }
 
-static void write_config(struct supervisor *supervisor)
+static void fill_numbers(const struct supervisor *supervisor, struct guest_config *config)
 {
-	struct plan *plan = &supervisor->plan;
+	const struct plan *plan = supervisor->plan;
 	const struct limits *limits = &supervisor->limits;
 	const uint64_t *values = limits->values;
 	struct rlimit files = { 0 };
@@ -48,7 +45,7 @@ static void write_config(struct supervisor *supervisor)
 	mode_t mask = umask(077);
 	umask(mask);
 	const uint64_t numbers[GUEST_NUMBER_COUNT] = {
-		[GUEST_IS_VM] = plan->policy->tier == TIER_VM,
+
 		[GUEST_EMULATES] = plan->policy->emulates_vm,
 		[GUEST_IS_LASTING] = limits->is_lasting,
 		[GUEST_HAS_SUDO] = plan->policy->sudo,
@@ -69,70 +66,69 @@ static void write_config(struct supervisor *supervisor)
 					      : 0,
 		[GUEST_TIMEOUT_S] = TIMEOUT_S * 1000 / min_u64(values[LIMIT_CPUS] ?: 1000, 1000),
 	};
-	memcpy(plan->guest.numbers, numbers, sizeof(numbers));
-	list_ports(plan);
+	memcpy(config->numbers, numbers, sizeof(numbers));
 }
 
-int engine_open(struct supervisor *supervisor, struct error *err)
+int guest_prepare(struct supervisor *supervisor, struct error *err)
 {
-	struct plan *plan = &supervisor->plan;
-	struct engine_side *engine = &supervisor->engine;
-	if (!tier_has_guest(plan->policy->tier))
-		return 0;
-	engine->is_booting = true;
-	supervisor->idle_number = -1; /* a guest runs before any command does */
-	write_config(supervisor);
-	if (plan->policy->tier != TIER_VM)
-		return 0;
-	if ((engine->saved_fd = machine_open_boot(plan, supervisor->notice, err)) < 0)
-		return err->code;
-	return plan->policy->sudo && (engine->disk_fd = machine_open_disk(plan, err)) < 0
-		       ? err->code
-		       : 0;
+	const struct guest_plan *guest = supervisor->plan->tier.state;
+	struct guest_run *run = supervisor->parts.tier =
+		pool_alloc(&supervisor->pool, sizeof(*run));
+	if (!run)
+		return pool_check(&supervisor->pool, err);
+	*run = (struct guest_run){ guest->config, -1, -1 };
+	fill_numbers(supervisor, &run->config);
+	supervisor->lasting.idle_number = -1; /* a guest runs before any command does */
+	return 0;
+}
+
+int guest_send_config(int channel_fd, const struct guest_config *config, int saved_boot_fd,
+		      int disk_fd, struct error *err)
+{
+	AUTO_TEXT struct text lists = { 0 };
+	guest_config_pack(config, &lists);
+	AUTO_CLOSE int fd = lists_write_text(&lists);
+	const struct init_message message = { TO_ENGINE_CONFIG,
+					      .engine_config = { fd, saved_boot_fd, disk_fd } };
+	int status = fd < 0 ? fd : init_send(channel_fd, message);
+	return status < 0 ? fail(err, status, "configure the engine") : 0;
 }
 
 static int send_command(struct supervisor *supervisor, struct error *err)
 {
-	const struct plan *plan = &supervisor->plan;
-	const struct session *session = &supervisor->engine.session;
-	const char *directory = plan->directory;
-	const struct strings parts[] = { [EXEC_ARGUMENTS] = plan->command,
-					 [EXEC_VARIABLES] = plan->env,
-					 [EXEC_DIRECTORY] = { &directory, 1 } };
-	struct message order = message_new(MESSAGE_EXEC, 1);
-	memcpy(order.error.text, session, sizeof(*session));
-	memcpy(&order.fds[EXEC_STREAMS], session->streams, sizeof(session->streams));
-	AUTO_CLOSE int lists_fd = order.fds[EXEC_LISTS] = lists_write(parts, COUNT_OF(parts));
-	int status = lists_fd < 0 ? lists_fd : channel_send(supervisor->init.channel_fd, &order);
+	const struct plan *plan = supervisor->plan;
+	const struct strings parts[] = {
+		[EXEC_ARGUMENTS] = plan->command,
+		[EXEC_VARIABLES] = plan->env,
+		[EXEC_DIRECTORY] = { (const char *[]){ plan->directory }, 1 },
+	};
+	AUTO_CLOSE int lists_fd = lists_write(parts, COUNT_OF(parts));
+	struct exec_message exec = {
+		.lists_fd = lists_fd, .channel_fd = -1, .number = 1, .session = supervisor->session
+	};
+	memcpy(exec.streams, supervisor->session.streams, sizeof(exec.streams));
+	int status = lists_fd < 0 ? lists_fd
+				  : init_send(supervisor->init.channel_fd,
+					      (struct init_message){ TO_INIT_EXEC, .exec = exec });
 	streams_close_theirs(&supervisor->streams);
 	return status < 0 ? fail(err, status, "pass the command on") : 0;
 }
 
-int engine_start(struct supervisor *supervisor, struct error *err)
+int guest_start(struct supervisor *supervisor, struct error *err)
 {
-	struct engine_side *engine = &supervisor->engine;
-	if (!engine->is_booting)
-		return 0;
-	int status = machine_send_config(supervisor->init.channel_fd, &supervisor->plan.guest,
-					 engine->saved_fd, engine->disk_fd, err);
-	engine_close(engine);
-	return status < 0 || supervisor->plan.lasting_folder ? status
-							     : send_command(supervisor, err);
+	const struct guest_plan *guest = supervisor->plan->tier.state;
+	struct guest_run *run = supervisor->parts.tier;
+	run->config.lists[GUEST_MOUNTS] = guest->config.lists[GUEST_MOUNTS];
+	int status = pool_check(&supervisor->pool, err)
+			     ?: guest_send_config(supervisor->init.channel_fd, &run->config,
+						  run->saved_boot_fd, run->disk_fd, err);
+	guest_close(supervisor);
+	return status < 0 || supervisor->request->lasting ? status : send_command(supervisor, err);
 }
 
-int engine_update(struct supervisor *supervisor, struct error *err)
+void guest_close(struct supervisor *supervisor)
 {
-	struct plan *plan = &supervisor->plan;
-	if (plan->policy->tier != TIER_VM)
-		return 0;
-	list_ports(plan);
-	return pool_check(&plan->pool, err)
-		       ?: machine_send_config(supervisor->init.channel_fd, &plan->guest, -1, -1,
-					      err);
-}
-
-void engine_close(struct engine_side *engine)
-{
-	close_fd(&engine->saved_fd);
-	close_fd(&engine->disk_fd);
+	struct guest_run *run = supervisor->parts.tier;
+	close_fd(&run->saved_boot_fd);
+	close_fd(&run->disk_fd);
 }

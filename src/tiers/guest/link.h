@@ -1,5 +1,5 @@
 /*
- * One end of the connection between hutch-engine and the guest's agent. Besides frames, it carries
+ * One end of the connection between the engine and the guest's agent. Besides frames, it carries
  * lanes: byte streams, each between a descriptor on this side and one on the other. A lane's sender
  * waits for credit, so one slow reader holds up no other. The far end may be hostile.
  */

@@ -80,8 +80,9 @@ static int turn_off_directfs(struct engine *engine, struct child *runsc, struct 
 	return 0;
 }
 
-int gvisor_start(struct engine *engine, struct error *err)
+static int start(struct engine *engine, const struct engine_config_message *files, struct error *err)
 {
+(void)files;
 	bool has_live_root = false;
 	int down[2], up[2];
 	if (write_bundle(engine, &has_live_root, err) < 0)
@@ -105,4 +106,9 @@ int gvisor_start(struct engine *engine, struct error *err)
 								  : "--network=none --rootless",
 			has_live_root ? "shared" : "exclusive");
 	return pool_check(&engine->pool, err) ?: children_start(&engine->children, &child, err);
+}
+
+int main(void)
+{
+	engine_main(start, NULL);
 }

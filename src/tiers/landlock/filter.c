@@ -2,23 +2,18 @@
 #include "tiers/landlock/filter.h"
 
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "init/landlock.h"
+#include "init/bpf.h"
 
-#define PROGRAM_MAX 256
-#define FLAG_WAIT_KILLABLE (1U << 5)
 #define IOPRIO_OF_PROCESS 1
 #define SOCKET_TYPE_BITS 0xf
 #define IOCTL_GROUP_BITS 0xff00
 
-#define ALLOW SECCOMP_RET_ALLOW
-#define ASK SECCOMP_RET_USER_NOTIF
 #define REFUSE(code) (SECCOMP_RET_ERRNO | (code))
 
 static const struct asked_call ASKED[] = {
@@ -71,11 +66,6 @@ static const uint32_t FILE_IOCTLS[] = { 0x80086601, 0xc020660b, 0x801c581f, 0x40
 /* Those of terminals, which include FIONREAD and its kin, and of sockets. */
 static const uint32_t IOCTL_GROUPS[] = { 0x5400, 0x8900 };
 
-struct program {
-	struct sock_filter steps[PROGRAM_MAX];
-	unsigned short size;
-};
-
 const struct asked_call *landlock_filter_find(int number)
 {
 	for (size_t i = 0; i < COUNT_OF(ASKED); i++)
@@ -84,102 +74,49 @@ const struct asked_call *landlock_filter_find(int number)
 	return NULL;
 }
 
-static void emit(struct program *program, uint16_t code, uint32_t value)
-{
-	program->steps[program->size++] = (struct sock_filter)BPF_STMT(code, value);
-}
-
-/* The kernel ignores the upper half of each argument tested. */
-static void load_argument(struct program *program, unsigned index)
-{
-	emit(program, BPF_LD | BPF_W | BPF_ABS,
-	     (uint32_t)(offsetof(struct seccomp_data, args) + index * sizeof(uint64_t)));
-}
-
-/* What is emitted up to end_case() applies only if the value that was loaded is this one. */
-static unsigned begin_case(struct program *program, uint32_t value)
-{
-	emit(program, BPF_JMP | BPF_JEQ | BPF_K, value);
-	return program->size;
-}
-
-static void end_case(struct program *program, unsigned start, uint32_t action)
-{
-	emit(program, BPF_RET | BPF_K, action);
-	program->steps[start - 1].jf = (uint8_t)(program->size - start);
-}
-
-static void give_if(struct program *program, uint32_t value, uint32_t action)
-{
-	end_case(program, begin_case(program, value), action);
-}
-
-static void ask_about(struct program *program, const struct asked_call *call)
-{
-	unsigned start = begin_case(program, (uint32_t)call->number);
-	if (call->naming == BY_PID) {
-		load_argument(program, 0);
-		give_if(program, 0, ALLOW);
-	}
-	end_case(program, start, ASK);
-}
-
 /* Where Landlock can't refuse a socket by its path, there are only pairs that stay connected. */
-static void check_sockets(struct program *program, bool guards_paths)
+static unsigned check_socket_pair(struct bpf *program, unsigned allow, unsigned refuse)
 {
-	unsigned start = begin_case(program, SYS_socket);
-	load_argument(program, 0);
-	if (guards_paths)
-		give_if(program, AF_UNIX, ALLOW);
-	end_case(program, start, REFUSE(EACCES));
-	if (guards_paths)
-		return;
-
-	start = begin_case(program, SYS_socketpair);
-	load_argument(program, 1);
-	emit(program, BPF_ALU | BPF_AND | BPF_K, SOCKET_TYPE_BITS);
-	give_if(program, SOCK_STREAM, ALLOW);
-	give_if(program, SOCK_SEQPACKET, ALLOW);
-	end_case(program, start, REFUSE(EACCES));
+	unsigned other = bpf_jump(program, BPF_JEQ, SOCK_SEQPACKET, allow, refuse);
+	bpf_jump(program, BPF_JEQ, SOCK_STREAM, allow, other);
+	bpf_mask(program, SOCKET_TYPE_BITS);
+	return bpf_load_argument(program, 1);
 }
 
-static void check_ioctls(struct program *program)
+static unsigned check_ioctl(struct bpf *program, unsigned allow)
 {
-	unsigned start = begin_case(program, SYS_ioctl);
-	load_argument(program, 1);
-	for (size_t i = 0; i < COUNT_OF(FILE_IOCTLS); i++)
-		give_if(program, FILE_IOCTLS[i], ALLOW);
-	emit(program, BPF_ALU | BPF_AND | BPF_K, IOCTL_GROUP_BITS);
+	unsigned next = bpf_return(program, REFUSE(ENOTTY));
 	for (size_t i = 0; i < COUNT_OF(IOCTL_GROUPS); i++)
-		give_if(program, IOCTL_GROUPS[i], ALLOW);
-	end_case(program, start, REFUSE(ENOTTY));
-}
-
-/* Once init has died, a listener of the command's own could replace ours, and let calls pass. */
-static void check_listeners(struct program *program)
-{
-	unsigned start = begin_case(program, SYS_seccomp);
-	load_argument(program, 1);
-	emit(program, BPF_ALU | BPF_AND | BPF_K, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-	give_if(program, 0, ALLOW);
-	end_case(program, start, REFUSE(EBUSY));
+		next = bpf_jump(program, BPF_JEQ, IOCTL_GROUPS[i], allow, next);
+	return bpf_if_one_of(program, 1, FILE_IOCTLS, COUNT_OF(FILE_IOCTLS), allow, bpf_mask(program, IOCTL_GROUP_BITS));
 }
 
 int landlock_filter_load(int abi)
 {
-	struct program program = { 0 };
-	emit(&program, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
-	check_ioctls(&program);
-	check_sockets(&program, abi >= LANDLOCK_ABI_SOCKETS);
-	check_listeners(&program);
-	for (size_t i = 0; i < COUNT_OF(ASKED); i++)
-		ask_about(&program, &ASKED[i]);
-	for (size_t i = 0; i < COUNT_OF(MISSING); i++)
-		give_if(&program, (uint32_t)MISSING[i], REFUSE(ENOSYS));
-	emit(&program, BPF_RET | BPF_K, ALLOW);
+	struct bpf program = { 0 };
+	bool guards_paths = abi >= LANDLOCK_ABI_SOCKETS;
+	unsigned allow = bpf_return(&program, SECCOMP_RET_ALLOW);
+	unsigned ask = bpf_return(&program, SECCOMP_RET_USER_NOTIF);
+	unsigned missing = bpf_return(&program, REFUSE(ENOSYS));
+	unsigned no_socket = bpf_return(&program, REFUSE(EACCES));
+	unsigned ask_unless_own = bpf_if_one_of(&program, 0, &(uint32_t){ 0 }, 1, allow, ask);
+	unsigned socket = guards_paths ? bpf_if_one_of(&program, 0, &(uint32_t){ AF_UNIX }, 1, allow, no_socket) : no_socket;
+	unsigned pair = guards_paths ? allow : check_socket_pair(&program, allow, no_socket);
+	unsigned ioctl = check_ioctl(&program, allow);
 
-	int fd = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-			      SECCOMP_FILTER_FLAG_NEW_LISTENER | FLAG_WAIT_KILLABLE,
-			      &(struct sock_fprog){ program.size, program.steps });
-	return fd < 0 ? -errno : fd;
+	/* Once init has died, a listener of the command's own could replace ours, and let calls pass. */
+	unsigned busy = bpf_return(&program, REFUSE(EBUSY));
+	unsigned seccomp = bpf_if_any_bit(&program, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, busy, allow);
+
+	unsigned next = allow;
+	for (size_t i = 0; i < COUNT_OF(MISSING); i++)
+		next = bpf_jump(&program, BPF_JEQ, (uint32_t)MISSING[i], missing, next);
+	for (const struct asked_call *call = ASKED; call < ASKED + COUNT_OF(ASKED); call++)
+		next = bpf_jump(&program, BPF_JEQ, (uint32_t)call->number, call->naming == BY_PID ? ask_unless_own : ask, next);
+	next = bpf_jump(&program, BPF_JEQ, SYS_seccomp, seccomp, next);
+	next = bpf_jump(&program, BPF_JEQ, SYS_socketpair, pair, next);
+	next = bpf_jump(&program, BPF_JEQ, SYS_socket, socket, next);
+	bpf_jump(&program, BPF_JEQ, SYS_ioctl, ioctl, next);
+	bpf_load(&program, offsetof(struct seccomp_data, nr));
+	return bpf_install(bpf_finish(&program), SECCOMP_FILTER_FLAG_NEW_LISTENER | BPF_WAIT_KILLABLE);
 }

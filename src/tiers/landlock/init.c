@@ -12,10 +12,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/dir.h"
 #include "init/apparmor.h"
 #include "init/command.h"
+#include "init/landlock.h"
+#include "init/messages.h"
 #include "init/privileges.h"
 #include "tiers/landlock/folder.h"
 #include "tiers/landlock/notify.h"
@@ -52,10 +53,9 @@ static void end_all(void)
 
 _Noreturn static void give_up(int channel_fd, const struct error *err)
 {
-	struct message failed = message_new(MESSAGE_FAILED, 0);
-	failed.error = *err;
-	failed.error.has_advice = true; /* the usual advice is about namespaces */
-	channel_send(channel_fd, &failed);
+	struct error failure = *err;
+	failure.has_advice = true; /* the usual advice is about namespaces */
+	init_send_failure(channel_fd, &failure);
 	_exit(0);
 }
 
@@ -91,7 +91,7 @@ static int drop_rights(const struct identity *identity, struct error *err)
 }
 
 /* No mount lends the command the rights of a grant's owner. */
-static int check_grants(const struct bare_start *start, struct error *err)
+static int check_grants(const struct landlock_start *start, struct error *err)
 {
 	const struct layout *layout = &start->config->layout;
 	for (size_t i = 0; start->spec->identity->by_root && i < layout->count; i++) {
@@ -109,7 +109,8 @@ static int check_grants(const struct bare_start *start, struct error *err)
 }
 
 /* Only the newest filter's listener hears of a call, and there can be just one. */
-static int filter_calls(const struct bare_start *start, struct handler *handler, struct error *err)
+static int filter_calls(const struct landlock_start *start, struct handler *handler,
+			struct error *err)
 {
 	int unused_fd = -1;
 	if (notify_handler_start(handler, &start->config->layout, err) < 0 ||
@@ -119,16 +120,16 @@ static int filter_calls(const struct bare_start *start, struct handler *handler,
 	return notify_handler_engage(handler, start->spec->landlock_abi, err);
 }
 
-static int confine(const struct bare_start *start, int channel_fd, int *terminal_fd,
+static int confine(const struct landlock_start *start, int channel_fd, int *terminal_fd,
 		   struct handler *handler, struct error *err)
 {
 	const struct spec *spec = start->spec;
-	struct message ready = message_new(MESSAGE_READY, 0);
+	struct handles handles = HANDLES_NONE;
 
 	/* There is no scratch tmpfs. /proc stands in for it, since it takes up no space. */
-	ready.fds[READY_ROOT] = open_trusted(AT_FDCWD, "/", O_PATH);
-	ready.fds[READY_SCRATCH] = open_trusted(AT_FDCWD, "/proc", O_PATH);
-	if (ready.fds[READY_ROOT] < 0 || ready.fds[READY_SCRATCH] < 0)
+	handles.root_fd = open_trusted(AT_FDCWD, "/", O_PATH);
+	handles.scratch_fd = open_trusted(AT_FDCWD, "/proc", O_PATH);
+	if (handles.root_fd < 0 || handles.scratch_fd < 0)
 		return fail(err, -errno, "open /proc");
 
 	AUTO_CLOSE int rules_fd =
@@ -136,7 +137,7 @@ static int confine(const struct bare_start *start, int channel_fd, int *terminal
 	if (rules_fd < 0 || apparmor_stack_on_exec(spec->apparmor_label, err) < 0 ||
 	    join_cgroups(start->cgroup, err) < 0 || drop_rights(spec->identity, err) < 0 ||
 	    check_grants(start, err) < 0 ||
-	    session_start(&spec->session, &ready.fds[READY_TERMINAL], terminal_fd, err) < 0 ||
+	    session_start(&spec->session, &handles.terminal_fd, terminal_fd, err) < 0 ||
 	    landlock_rules_enforce(take_fd(&rules_fd), err) < 0)
 		return err->code;
 	if (chdir(start->config->directory) < 0)
@@ -145,22 +146,23 @@ static int confine(const struct bare_start *start, int channel_fd, int *terminal
 		return err->code;
 
 	int status =
-		channel_send(channel_fd, &ready)
+		init_send(channel_fd,
+			  (struct init_message){ FROM_INIT_READY, .ready = { handles } })
 			?: close_others((int[]){ channel_fd, *terminal_fd, handler->listener_fd },
 					3);
 	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;
 }
 
-_Noreturn static void be_init(const struct bare_start *start, int channel_fd)
+_Noreturn static void be_init(const struct landlock_start *start, int channel_fd)
 {
 	struct error err;
-	struct message born = message_new(MESSAGE_READY, getpid());
+	struct born_message born = { .pid = getpid() };
 	prctl(PR_SET_NAME, "hutch-init", 0, 0, 0);
-	if ((born.fds[0] = open_pidfd(getpid())) < 0)
+	if ((born.pidfd = open_pidfd(getpid())) < 0)
 		fail(&err, -errno, "start the sandbox");
-	if (born.fds[0] < 0 || take_charge(&err) < 0)
+	if (born.pidfd < 0 || take_charge(&err) < 0)
 		give_up(channel_fd, &err);
-	if (channel_send(channel_fd, &born) < 0)
+	if (init_send(channel_fd, (struct init_message){ FROM_INIT_BORN, .born = born }) < 0)
 		_exit(0);
 
 	int terminal_fd = -1;
@@ -170,12 +172,12 @@ _Noreturn static void be_init(const struct bare_start *start, int channel_fd)
 	end_all();
 	if (status < 0)
 		give_up(channel_fd, &err);
-	channel_tell(channel_fd, MESSAGE_EXITED, status == COMMAND_ABANDONED ? SIGKILL : status);
+	command_report_end(channel_fd, status, &err);
 	_exit(0);
 }
 
 /* It holds init's end of the channel, so the supervisor sees that close only when all are dead. */
-_Noreturn static void be_outer_reaper(const struct bare_start *start, int channel_fd)
+_Noreturn static void be_outer_reaper(const struct landlock_start *start, int channel_fd)
 {
 	sigset_t all;
 	sigfillset(&all);
@@ -211,8 +213,8 @@ _Noreturn static void be_outer_reaper(const struct bare_start *start, int channe
 	_exit(0);
 }
 
-int bare_spawn(const struct bare_start *start, struct spawned *init, int *outer_reaper_pidfd,
-	       struct error *err)
+int landlock_spawn(const struct landlock_start *start, struct spawned *init,
+		   int *outer_reaper_pidfd, struct error *err)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -227,13 +229,13 @@ int bare_spawn(const struct bare_start *start, struct spawned *init, int *outer_
 	if (outer_reaper < 0 || (*outer_reaper_pidfd = open_pidfd(outer_reaper)) < 0)
 		return fail(err, -errno, "start the sandbox");
 
-	struct message born;
-	int status = channel_receive(init->channel_fd, &born);
+	struct init_message message;
+	int status = init_receive(init->channel_fd, SANDBOX_UNBORN, &message);
 	if (status < 0)
 		return fail(err, status, "hear from the sandbox");
-	if (born.kind != MESSAGE_READY)
-		return (*err = born.error).code;
-	init->pid = born.value;
-	init->pidfd = born.fds[0];
+	if (message.kind == FROM_INIT_FAILED)
+		return (*err = message.failed.error).code;
+	init->pid = message.born.pid;
+	init->pidfd = message.born.pidfd;
 	return 0;
 }

@@ -5,7 +5,7 @@
  *   supervisor ─▶ [ outer reaper ─▶ [ init ─▶ [ command ] ] ]
  *
  * The outer reaper does what the kernel does for a pid namespace: when init is gone, it ends all
- * the rest. Init's notify handler makes the calls that Landlock doesn't govern; see bare_clerk.h.
+ * the rest. Init's notify handler makes the calls that Landlock doesn't govern; see notify.h.
  */
 #pragma once
 
@@ -13,9 +13,7 @@
 #include "init/spawn.h"
 #include "supervisor/limits/cgroup.h"
 
-#define LANDLOCK_ABI_SIGNALS 6 /* the first that can refuse a signal */
-
-struct bare_start {
+struct landlock_start {
 	const struct spec *spec;
 	const struct init_config *config; /* the layout's paths are the host's */
 	const struct cgroup *cgroup;
@@ -27,5 +25,5 @@ struct bare_start {
  * `init->pidfd`, but wait on `outer_reaper_pidfd`, which ends last. Either may be set even on
  * failure.
  */
-int bare_spawn(const struct bare_start *start, struct spawned *init, int *outer_reaper_pidfd,
-	       struct error *err);
+int landlock_spawn(const struct landlock_start *start, struct spawned *init,
+		   int *outer_reaper_pidfd, struct error *err);

@@ -2,8 +2,8 @@ core_sources += files(
   'filter.c',
   'folder.c',
   'init.c',
-  'launch.c',
   'notify.c',
   'plan.c',
   'rules.c',
+  'tier.c',
 )

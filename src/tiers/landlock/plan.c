@@ -6,9 +6,7 @@
 #include "base/expand.h"
 #include "base/random.h"
 #include "init/landlock.h"
-#include "plan/core/builder.h"
 #include "tiers/landlock/folder.h"
-#include "tiers/landlock/init.h"
 
 #define TIER "--isolation landlock"
 #define NAME_BYTES 8
@@ -18,7 +16,12 @@
 static const char *const ETC[] = { "passwd", "group", "nsswitch.conf", "bash.bashrc",
 				   "python3*/sitecustomize.py" };
 
-int plan_begin_bare(struct plan *plan, struct error *err)
+static struct landlock_plan *own(const struct plan *plan)
+{
+	return plan->tier.state;
+}
+
+int landlock_plan_begin(struct plan *plan, struct error *err)
 {
 	int abi = landlock_abi();
 	if (abi < LANDLOCK_ABI_SIGNALS)
@@ -35,7 +38,8 @@ int plan_begin_bare(struct plan *plan, struct error *err)
 		identity->host_gid = getegid();
 	identity->uid = identity->host_uid;
 	identity->gid = identity->host_gid;
-	return 0;
+	plan->tier.state = pool_alloc(&plan->pool, sizeof(struct landlock_plan));
+	return pool_check(&plan->pool, err);
 }
 
 /* The innermost of the shares that hold a step, or of the writable ones; or NULL. */
@@ -69,11 +73,11 @@ static int check_step(const struct layout *layout, const struct step *step, stru
 	if (step->requested && !step->writable)
 		return refuse(err, TIER " can't keep %s read-only, since %s is writable",
 			      step->path, writable->path);
-	if (!hides(layout, step) || same(step->origin, "git config"))
+	if (!hides(layout, step) || step->origin.kind == ORIGIN_GIT_CONFIG)
 		return 0;
-	refuse(err, TIER " can't hide %s (%s), since %s is writable", step->path, step->origin,
-	       writable->path);
-	return !step->is_dir && !same(step->origin, "--hide")
+	refuse(err, TIER " can't hide %s (%s), since %s is writable", step->path,
+	       step->origin.label, writable->path);
+	return !step->is_dir && step->origin.kind != ORIGIN_HIDE
 		       ? error_advise(err, "Move it out, or let the command have it: --write %s",
 				      step->path)
 		       : error_advise(err, "Share less, or move it out");
@@ -81,11 +85,11 @@ static int check_step(const struct layout *layout, const struct step *step, stru
 
 static int check_layout(const struct plan *plan, struct error *err)
 {
-	for (size_t i = 0; i < plan->guard_count; i++)
-		if (same(plan->guards[i].origin, PLAN_PROTECT_ORIGIN))
+	for (size_t i = 0; i < plan->guarded.guard_count; i++)
+		if (plan->guarded.guards[i].origin.kind == ORIGIN_PROTECT)
 			return refuse(err,
 				      TIER " can't honour --protect: %s lies in a writable folder",
-				      plan->guards[i].path);
+				      plan->guarded.guards[i].path);
 	for (size_t i = 0; i < plan->layout.count; i++)
 		if (check_step(&plan->layout, &plan->layout.steps[i], err) < 0)
 			return err->code;
@@ -100,9 +104,9 @@ static int choose_folder(struct plan *plan, struct error *err)
 		if (places[i][0] != '/' || resolve_path(&plan->pool, places[i], &place) < 0 ||
 		    resolved_link_in(&place, &plan->writable) ||
 		    path_holder(place.path, &plan->writable) ||
-		    path_holder(place.path, &plan->hidden) || access(place.path, W_OK) < 0)
+		    path_holder(place.path, &plan->draft->hidden) || access(place.path, W_OK) < 0)
 			continue;
-		plan->bare.folder = path_join(&plan->pool, place.path,
+		own(plan)->folder = path_join(&plan->pool, place.path,
 					      pool_printf(&plan->pool, PRIVATE_FOLDER_PREFIX "%s",
 							  random_hex(&plan->pool, NAME_BYTES)));
 		return 0;
@@ -113,13 +117,13 @@ static int choose_folder(struct plan *plan, struct error *err)
 
 static const char *private_path(struct plan *plan, const char *name)
 {
-	return path_join(&plan->pool, plan->bare.folder, name);
+	return path_join(&plan->pool, own(plan)->folder, name);
 }
 
 static void add_readable(struct plan *plan, const char *path, bool is_dir)
 {
-	if (!path_holder(path, &plan->hidden))
-		plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = "system",
+	if (!path_holder(path, &plan->draft->hidden))
+		plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = FROM_SYSTEM,
 					      .is_dir = is_dir });
 }
 
@@ -139,26 +143,26 @@ static void add_system(struct plan *plan)
 	}
 	add_readable(plan, "/proc", true);
 	add_readable(plan, private_path(plan, PLAN_GUIDE_SOURCE), true);
-	plan_add(plan,
-		 (struct step){ STEP_PRIVATE, private_path(plan, "tmp"), .origin = "TMPDIR" });
+	plan_add(plan, (struct step){ STEP_PRIVATE, private_path(plan, "tmp"),
+				      .origin = FROM("TMPDIR") });
 }
 
 /* Programs look for their toolchains beneath $HOME, so links there lead to the real ones. */
 static void add_home(struct plan *plan, const struct layout *mounts)
 {
 	const char *home = private_path(plan, "home"), *linked = NULL;
-	plan_add(plan, (struct step){ STEP_PRIVATE, home, .origin = "home" });
+	plan_add(plan, (struct step){ STEP_PRIVATE, home, .origin = FROM("home") });
 	for (const struct step *step = mounts->steps; step < mounts->steps + mounts->count;
 	     step++) {
-		const char *below = path_below(step->path, plan->real_home);
+		const char *below = path_below(step->path, plan->host.real_home);
 		if (!below || !below[0] || (step->kind != STEP_SHARE && step->kind != STEP_LINK) ||
 		    (linked && path_within(step->path, linked)))
 			continue;
 		linked = step->path;
 		plan_add(plan, (struct step){ STEP_LINK, path_join(&plan->pool, home, below),
-					      .text = step->path, .origin = "home" });
+					      .text = step->path, .origin = FROM("home") });
 	}
-	if (same(plan->directory, plan->real_home))
+	if (same(plan->directory, plan->host.real_home))
 		plan->directory = home;
 	plan_set_variable(plan, "HOME", home);
 }
@@ -169,17 +173,7 @@ static void add_guide_file(struct plan *plan, const char *name, const char *cont
 	AUTO_TEXT struct text text = { 0 };
 	text_put_replacing(&text, content, PLAN_GUIDE_FOLDER, guide, SIZE_MAX);
 	plan_add_file(plan, path_join(&plan->pool, guide, name), pool_text(&plan->pool, &text),
-		      "system");
-}
-
-static void expose(struct plan *plan, const struct step *cover)
-{
-	struct layout *exposed = &plan->bare.exposed;
-	struct step *steps = pool_grow(&plan->pool, exposed->steps, exposed->count, sizeof(*steps));
-	if (!steps)
-		return;
-	steps[exposed->count++] = *cover;
-	exposed->steps = steps;
+		      FROM_SYSTEM);
 }
 
 static void translate(struct plan *plan, const struct layout *mounts, const struct step *step)
@@ -193,8 +187,8 @@ static void translate(struct plan *plan, const struct layout *mounts, const stru
 		add_guide_file(plan, in_guide, step->text);
 	} else if (step_is_cover(step) && share_around(mounts, step, true)) {
 		/* The result file's place is taken back when it is written. */
-		if (step->kind == STEP_PIN || !same(step->origin, "--result"))
-			expose(plan, step);
+		if (step->kind == STEP_PIN || step->origin.kind != ORIGIN_RESULT)
+			layout_add(&plan->pool, &own(plan)->exposed, *step);
 	} else if (hides(mounts, step)) {
 		plan_add(plan, (struct step){ STEP_DENY, step->path, step->path,
 					      .origin = step->origin, .is_dir = step->is_dir });
@@ -205,8 +199,8 @@ static void notice_exposed(struct plan *plan)
 {
 	AUTO_TEXT struct text list = { 0 };
 	size_t count = 0;
-	for (size_t i = 0; i < plan->bare.exposed.count; i++) {
-		const struct step *step = &plan->bare.exposed.steps[i];
+	for (size_t i = 0; i < own(plan)->exposed.count; i++) {
+		const struct step *step = &own(plan)->exposed.steps[i];
 		const char *below =
 			plan->workspace ? path_below(step->path, plan->workspace) : NULL;
 		if (step->kind != STEP_PIN && count++ < EXPOSED_LISTED_MAX)
@@ -223,7 +217,7 @@ static void notice_exposed(struct plan *plan)
 
 static void give_notices(struct plan *plan)
 {
-	plan->bare.notice_at = plan->notices.count;
+	own(plan)->notice_at = plan->notices.count;
 	plan_notice(plan,
 		    TIER " is the weaker tier: the command sees your processes' command lines and "
 			 "which files exist%s. It has no localhost, /tmp or /dev/shm, only $TMPDIR",
@@ -254,14 +248,15 @@ static void write_guide(struct plan *plan)
 	add_guide_file(plan, "README", text_string(&text));
 }
 
-int plan_complete_bare(struct plan *plan, struct error *err)
+int landlock_plan_finish(struct plan *plan, struct error *err)
 {
 	if (check_layout(plan, err) < 0 || choose_folder(plan, err) < 0)
 		return err->code;
 	struct layout mounts = plan->layout;
-	bool has_own_home = plan_step_at(plan, plan->real_home)->kind == STEP_PRIVATE;
+	bool has_own_home =
+		layout_step_at(&plan->layout, plan->host.real_home)->kind == STEP_PRIVATE;
 	plan->layout = (struct layout){ 0 };
-	plan_add(plan, (struct step){ STEP_SEALED, "/", .origin = "system" });
+	plan_add(plan, (struct step){ STEP_SEALED, "/", .origin = FROM_SYSTEM });
 	for (size_t i = 0; i < mounts.count; i++)
 		translate(plan, &mounts, &mounts.steps[i]);
 	add_system(plan);

@@ -4,19 +4,16 @@
  */
 #pragma once
 
-#include "init/layout.h"
+#include "plan/core/builder.h"
 
-struct plan;
-struct error;
-
-struct bare_plan {
+/* A plan's `tier.state`. */
+struct landlock_plan {
 	const char *folder;    /* the private one, which doesn't exist yet */
 	size_t notice_at;      /* which of the plan's notices says what the tier gives up */
 	struct layout exposed; /* the default covers that have no effect */
 };
 
 /* Checks the kernel, and settles who the command is. */
-int plan_begin_bare(struct plan *plan, struct error *err);
+int landlock_plan_begin(struct plan *plan, struct error *err);
 
-/* For a plan that is otherwise complete. Refuses what would have to be ignored. */
-int plan_complete_bare(struct plan *plan, struct error *err);
+int landlock_plan_finish(struct plan *plan, struct error *err);

@@ -1,29 +1,13 @@
+#include "tiers/vm/find.h"
+
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/dir.h"
 #include "base/path.h"
-#include "tiers/guest/plan.h"
 #include "tiers/vm/modules.h"
 
 #define MODULES_FOLDER "/lib/modules"
-
-static const char *first_of(const char *const *paths)
-{
-	struct stat st;
-	while (*paths && !(stat(*paths, &st) == 0 && S_ISREG(st.st_mode) && (st.st_mode & S_IXOTH)))
-		paths++;
-	return *paths;
-}
-
-#define FIRST_OF(...) first_of((const char *const[]){ __VA_ARGS__, NULL })
-
-static int refuse_missing(const char *tier, const char *what, const char *package,
-			  struct error *err)
-{
-	refuse(err, "--isolation %s needs %s, which is not installed", tier, what);
-	return error_advise(err, "On Debian and Ubuntu: sudo apt-get install %s", package);
-}
 
 static bool has_virtiofs(struct pool *pool, const char *folder)
 {
@@ -64,48 +48,43 @@ static int find_kernel(struct pool *pool, struct guest_config *config, struct er
 	if (best)
 		return 0;
 	if (!closed)
-		return refuse_missing("vm", "a kernel with virtiofs in /boot",
-				      "linux-image-cloud-amd64 (on Ubuntu, linux-image-virtual)",
-				      err);
+		return guest_refuse_missing(
+			"vm", "a kernel with virtiofs in /boot",
+			"linux-image-cloud-amd64 (on Ubuntu, linux-image-virtual)", err);
 	refuse(err, "--isolation vm needs to read the kernel %s", closed);
 	return error_advise(err,
 			    "To allow that: sudo dpkg-statoverride --update --add root root 644 %s",
 			    closed);
 }
 
-int engine_find(struct pool *pool, enum tier tier, struct guest_config *config, struct error *err)
+int vm_find(struct pool *pool, struct guest_config *config, struct error *err)
 {
 	const char **paths = config->paths;
-	if (tier == TIER_GVISOR)
-		return (paths[GUEST_ENGINE] = FIRST_OF("/usr/local/bin/runsc", "/usr/bin/runsc"))
-			       ? 0
-			       : refuse_missing("gvisor", "runsc in /usr/bin or /usr/local/bin",
-						"runsc", err);
 	struct utsname host = { 0 };
 	uname(&host);
 	if (!same(host.machine, "x86_64"))
 		return refuse(err, "--isolation vm needs x86-64. On %s, use --isolation gvisor",
 			      host.machine);
 	paths[GUEST_ENGINE] =
-		FIRST_OF("/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64");
-	paths[GUEST_FILE_SERVER] =
-		FIRST_OF("/usr/libexec/virtiofsd", "/usr/lib/virtiofsd", "/usr/lib/qemu/virtiofsd");
+		GUEST_FIND("/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64");
+	paths[GUEST_FILE_SERVER] = GUEST_FIND("/usr/libexec/virtiofsd", "/usr/lib/virtiofsd",
+					      "/usr/lib/qemu/virtiofsd");
 	if (!paths[GUEST_ENGINE])
-		return refuse_missing("vm", "QEMU", "qemu-system-x86", err);
+		return guest_refuse_missing("vm", "QEMU", "qemu-system-x86", err);
 	if (!paths[GUEST_FILE_SERVER])
-		return refuse_missing(
+		return guest_refuse_missing(
 			"vm", "virtiofsd",
 			"virtiofsd (before Debian 13 and Ubuntu 24.04, qemu-system-common)", err);
 	return find_kernel(pool, config, err) ?: pool_check(pool, err);
 }
 
-int engine_find_disk_maker(const char **path, struct error *err)
+int vm_find_disk_maker(const char **path, struct error *err)
 {
-	*path = FIRST_OF("/usr/sbin/mke2fs", "/sbin/mke2fs", "/usr/bin/mke2fs");
-	return *path ? 0 : refuse_missing("vm with --sudo", "mke2fs", "e2fsprogs", err);
+	*path = GUEST_FIND("/usr/sbin/mke2fs", "/sbin/mke2fs", "/usr/bin/mke2fs");
+	return *path ? 0 : guest_refuse_missing("vm with --sudo", "mke2fs", "e2fsprogs", err);
 }
 
-int engine_check_kvm(struct error *err)
+int vm_check_kvm(struct error *err)
 {
 	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, KVM_PATH, O_RDWR);
 	if (fd >= 0)
@@ -114,5 +93,5 @@ int engine_check_kvm(struct error *err)
 	error_advise(err, fd == -EACCES
 				  ? "To allow it: sudo adduser $USER kvm, and log in again"
 				  : "Without KVM, --isolation gvisor also has a kernel of its own");
-	return error_advise(err, ENGINE_EMULATION_ADVICE);
+	return error_advise(err, VM_EMULATION_ADVICE);
 }

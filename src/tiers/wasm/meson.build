@@ -1,4 +1,4 @@
-core_sources += files('plan.c')
+core_sources += files('tier.c')
 
 wasm_sources = files(
   'runtime/calls.c',

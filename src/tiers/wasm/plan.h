@@ -13,13 +13,3 @@
 #define WASM_REPORT_NAME "failure"
 #define WASM_REPORT_BEGUN '+'
 #define WASM_REPORT_NOT_BEGUN '-'
-
-/* Shares the two programs, and begins the command with hutch-wasm. Call it before the layout is
- * settled. On other tiers, it does nothing. */
-int plan_wasm(struct plan *plan, struct error *err);
-
-/* Finds wasmer as a run from the current folder would. The error names the package. */
-int plan_wasm_check(struct pool *pool, const char **path, struct error *err);
-
-/* Why hutch-wasm failed, once it has ended; or NULL if its status is the module's. */
-const char *plan_wasm_failure(struct plan *plan, int scratch_fd, bool *has_begun);

@@ -18,27 +18,27 @@
 enum wait_slot {
 	WAIT_CHILDREN,
 	WAIT_INIT,
-	WAIT_DOCKER,
+	WAIT_DAEMON,
 	WAIT_PORTS,
 	WAIT_MAX = WAIT_PORTS + 2 * NETWORK_PORTS_MAX + 2 * EXECS_MAX,
 };
 
 static int take_config(struct guest *guest, const struct frame *seed, struct error *err)
 {
-	const uint64_t *numbers = guest->config.numbers;
+	const struct guest_kernel *kernel = guest->kernel;
 	if (!guest_config_unpack(&guest->pool, &guest->lists, &guest->config))
-		return refuse(err, GUEST_PROGRAM " is of another version than hutch");
-	if (guest->is_vm && (boot_resume(seed, err) < 0 || root_assemble(guest, err) < 0 ||
-			     network_configure(numbers[GUEST_HAS_NETWORK], err) < 0))
+		return refuse(err, "the agent is of another version than hutch");
+	if ((kernel->configure && kernel->configure(guest, seed, err) < 0) ||
+	    ports_listen(&guest->ports, &guest->config.lists[GUEST_HOST_PORTS], err) < 0 ||
+	    inner_start(guest, err) < 0)
 		return err->code;
-	if (ports_listen(&guest->ports, &guest->config.lists[GUEST_HOST_PORTS], err) < 0 ||
-	    inner_start(guest, err) < 0 ||
-	    (numbers[GUEST_HAS_SUDO] && docker_listen(guest, err) < 0))
-		return err->code;
-	bool resumes_docker = numbers[GUEST_HAS_SUDO] && docker_has_containers();
-	link_send(&guest->link, (struct frame){ FRAME_UP, 0, resumes_docker });
-	if (resumes_docker)
-		docker_start(guest);
+
+	int resumes_daemon = kernel->open_daemon ? kernel->open_daemon(guest, err) : 0;
+	if (resumes_daemon < 0)
+		return resumes_daemon;
+	link_send(&guest->link, (struct frame){ FRAME_UP, 0, (uint32_t)resumes_daemon });
+	if (resumes_daemon)
+		kernel->start_daemon(guest);
 	return 0;
 }
 
@@ -53,16 +53,14 @@ static int hear(void *context, const struct frame *frame, struct error *err)
 	} else if (frame->kind == FRAME_CONNECT) {
 		ports_connect(&guest->link, frame->id, (uint16_t)frame->value);
 	} else if (frame->kind == FRAME_SIGNAL_ALL) {
-		channel_tell(guest->init_fd, MESSAGE_SIGNAL_ALL, (int)frame->value);
+		init_send_signal(guest->init_fd, TO_INIT_SIGNAL_ALL, (int)frame->value);
 		if (frame->value == SIGTERM)
 			guest->kill_at_ms = clock_now_ms() + STOP_GRACE_MS;
 	} else if (frame->kind == FRAME_PING) {
-		if (guest->is_vm)
-			boot_set_clock(frame);
 		if (guest->init > 0)
 			inner_tell_counters(guest);
-		if (guest->is_vm && guest->init > 0)
-			root_trim(guest);
+		if (guest->kernel->on_ping)
+			guest->kernel->on_ping(guest, frame);
 	} else {
 		tasks_obey(guest, frame);
 	}
@@ -73,9 +71,9 @@ static int hear(void *context, const struct frame *frame, struct error *err)
 
 static int hear_init(struct guest *guest, struct error *err)
 {
-	struct message message;
-	if (channel_receive(guest->init_fd, &message) == 0)
-		return message.kind == MESSAGE_FAILED ? (*err = message.error).code : 0;
+	struct init_message message;
+	if (init_receive(guest->init_fd, SANDBOX_RUNNING, &message) == 0)
+		return message.kind == FROM_INIT_FAILED ? (*err = message.failed.error).code : 0;
 	close_fd(&guest->init_fd);
 	inner_tell_counters(guest);
 	if (guest->kill_at_ms == 0)
@@ -103,8 +101,8 @@ static int turn(struct guest *guest, int children_fd, struct error *err)
 	struct task *task, *listening[WAIT_MAX];
 	waits[WAIT_CHILDREN] = (struct pollfd){ children_fd, POLLIN };
 	waits[WAIT_INIT] = (struct pollfd){ guest->init_fd, POLLIN };
-	waits[WAIT_DOCKER] =
-		(struct pollfd){ guest->has_docker || guest->kill_at_ms ? -1 : guest->docker_fd,
+	waits[WAIT_DAEMON] =
+		(struct pollfd){ guest->has_daemon || guest->kill_at_ms ? -1 : guest->daemon_fd,
 				 POLLIN };
 	size_t count = WAIT_PORTS, first_task = WAIT_PORTS + guest->ports.count;
 	for (size_t i = 0; i < guest->ports.count; i++)
@@ -126,10 +124,10 @@ static int turn(struct guest *guest, int children_fd, struct error *err)
 			task_listen(guest, listening[i]);
 	if (waits[WAIT_CHILDREN].revents)
 		reap(guest, children_fd);
-	if (waits[WAIT_DOCKER].revents)
-		docker_start(guest);
+	if (waits[WAIT_DAEMON].revents)
+		guest->kernel->start_daemon(guest);
 	if (guest->kill_at_ms > 0 && clock_now_ms() >= guest->kill_at_ms)
-		channel_tell(guest->init_fd, MESSAGE_SIGNAL_ALL, SIGKILL);
+		init_send_signal(guest->init_fd, TO_INIT_SIGNAL_ALL, SIGKILL);
 	tasks_settle(guest);
 	return waits[WAIT_INIT].revents ? hear_init(guest, err) : 0;
 }
@@ -141,33 +139,29 @@ static int serve(struct guest *guest, struct error *err)
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	setpriority(PRIO_PROCESS, 0, URGENT_NICENESS);
 	fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK);
-	fcntl(STDOUT_FILENO, F_SETFL, guest->is_vm ? 0 : O_NONBLOCK);
+	fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK);
 	AUTO_CLOSE int children_fd = command_watch_children(err);
-	if (children_fd < 0 || (guest->is_vm && boot_begin(guest, err) < 0))
+	if (children_fd < 0 || (guest->kernel->boot && guest->kernel->boot(guest, err) < 0))
 		return err->code;
 	while (turn(guest, children_fd, err) == 0)
 		continue;
 	return err->code;
 }
 
-int main(int count, char **words)
+int agent_main(const struct guest_kernel *kernel)
 {
-	if (ends_with(words[0], "/modprobe"))
-		return modprobe_main(words[count - 1]);
 	if (getpid() != 1) {
-		fputs(GUEST_PROGRAM ": only hutch can start this program\n", stderr);
+		fputs("only hutch can start this program\n", stderr);
 		return EXIT_FAILURE;
 	}
-	struct guest guest = { .is_vm = same(words[0], "/init"),
+	struct guest guest = { .kernel = kernel,
 			       .init_fd = -1,
 			       .proc_fd = -1,
 			       .cgroup_fd = -1,
 			       .disk_fd = -1,
-			       .docker_fd = -1 };
-	guest.link = (struct link){
-		STDIN_FILENO, STDOUT_FILENO,    hear,
-		&guest,       .is_guest = true, .takes_key = guest.is_vm ? NULL : tasks_take_key
-	};
+			       .daemon_fd = -1 };
+	guest.link = (struct link){ STDIN_FILENO, STDOUT_FILENO,    hear,
+				    &guest,       .is_guest = true, .takes_key = kernel->take_key };
 	struct error err;
 	serve(&guest, &err);
 

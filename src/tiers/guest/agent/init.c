@@ -14,41 +14,8 @@
 #include "base/fd.h"
 #include "tiers/guest/agent/agent.h"
 
-#define CGROUPS "/sys/fs/cgroup"
-#define CONTROLLERS "+cpu +cpuset +io +memory +pids"
-
-static int make_cgroup(struct guest *guest)
-{
-	const uint64_t *numbers = guest->config.numbers;
-	if (mount("cgroup2", CGROUPS, "cgroup2", 0, NULL) < 0 ||
-	    mkdir(CGROUPS "/sandbox", 0755) < 0)
-		return -errno;
-	int fd = guest->cgroup_fd = open_trusted(AT_FDCWD, CGROUPS "/sandbox", O_PATH);
-	int status = write_setting(AT_FDCWD, CGROUPS "/cgroup.subtree_control",
-				   numbers[GUEST_HAS_SUDO] ? CONTROLLERS : "+memory +pids");
-	if (status == 0 && numbers[GUEST_MEMORY_BYTES] > 0)
-		status = write_setting(fd, "memory.max", "%" PRIu64, numbers[GUEST_MEMORY_BYTES]);
-	if (status == 0 && numbers[GUEST_TASKS] > 0)
-		status = write_setting(fd, "pids.max", "%" PRIu64, numbers[GUEST_TASKS]);
-	return status;
-}
-
-/* That cgroup becomes the top, so that the limits hold for containers too. */
-static int enter_cgroup(const struct guest *guest)
-{
-	int fd = guest->cgroup_fd, status = write_setting(fd, "cgroup.procs", "0");
-	if (status == 0 && (unshare(CLONE_NEWCGROUP) < 0 || umount2(CGROUPS, MNT_DETACH) < 0 ||
-			    mount("cgroup2", CGROUPS, "cgroup2", 0, NULL) < 0))
-		status = -errno;
-	if (status < 0 || !guest->config.numbers[GUEST_HAS_SUDO])
-		return status;
-	mkdirat(fd, "commands", 0755);
-	return write_setting(fd, "commands/cgroup.procs", "0")
-		       ?: write_setting(fd, "cgroup.subtree_control", CONTROLLERS);
-}
-
 /* Init must be able to end what root has started. An exec takes that right away. */
-static int keep_only(uint32_t capabilities)
+int inner_keep_only(uint32_t capabilities)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { capabilities,
@@ -56,26 +23,7 @@ static int keep_only(uint32_t capabilities)
 	return syscall(SYS_capset, &header, sets) < 0 ? -errno : 0;
 }
 
-static int become_user_in_vm(const struct guest *guest, uid_t uid, gid_t gid)
-{
-	int status = enter_cgroup(guest);
-	if (status == 0 && (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0 || setgroups(0, NULL) < 0 ||
-			    setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
-		status = -errno;
-	return status ?: keep_only(1U << CAP_KILL);
-}
 
-/* To gVisor, the user's files are root's. */
-static int become_user_in_gvisor(const struct guest *guest, uid_t uid, gid_t gid)
-{
-	rlim_t tasks = guest->config.numbers[GUEST_TASKS] + 1;
-	if (chmod("/dev/shm", 01777) < 0 ||
-	    (tasks > 1 && setrlimit(RLIMIT_NPROC, &(struct rlimit){ tasks, tasks }) < 0) ||
-	    unshare(CLONE_NEWUSER) < 0)
-		return -errno;
-	return write_setting(AT_FDCWD, "/proc/self/uid_map", "%u 0 1", uid)
-		       ?: write_setting(AT_FDCWD, "/proc/self/gid_map", "%u 0 1", gid) ?: keep_only(0);
-}
 
 static int serve(const struct guest *guest, int channel_fd, struct error *err)
 {
@@ -88,8 +36,7 @@ static int serve(const struct guest *guest, int channel_fd, struct error *err)
 	setpriority(PRIO_PROCESS, 0, 0);
 	if (mount("proc", "/proc", "proc", 0, NULL) < 0)
 		return fail(err, -errno, "mount /proc");
-	int status = guest->is_vm ? become_user_in_vm(guest, uid, gid)
-				  : become_user_in_gvisor(guest, uid, gid);
+	int status = guest->kernel->become_user(guest, uid, gid);
 	if (status == 0 &&
 	    (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
 	     (!numbers[GUEST_HAS_SUDO] && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)))
@@ -105,15 +52,14 @@ static int serve(const struct guest *guest, int channel_fd, struct error *err)
 
 int inner_start(struct guest *guest, struct error *err)
 {
-	int ends[2], status = guest->is_vm ? make_cgroup(guest) : 0;
-	if (status < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail(err, status ?: -errno, "set the sandbox's limits");
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail(err, -errno, "start the sandbox's init");
 	guest->init = (pid_t)syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
 	if (guest->init == 0) {
-		struct message failed = message_new(MESSAGE_FAILED, 0);
-		if (serve(guest, ends[1], &failed.error) < 0)
-			channel_send(ends[1], &failed);
-		_exit(0);
+		if (serve(guest, ends[1], err) < 0)
+init_send_failure(ends[1], err);
+_exit(0);
 	}
 	guest->init_fd = ends[0];
 	close_fd(&ends[1]);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/fd.h"
-#include "init/ancestry.h"
 #include "tiers/guest/agent/agent.h"
 
 #define INIT_TIMEOUT_MS 10000
@@ -28,27 +27,27 @@ static void tell(struct guest *guest, const struct task *task, struct frame fram
 		link_send(&guest->link, frame);
 }
 
-/* Init answers on a new channel, which takes the place of the task's last. */
-static int tell_init(const struct guest *guest, struct task *task, struct message *order,
-		     size_t slot)
+/* Init answers on a new channel, which takes the place of the task's last. `far_fd` is its place in the message. */
+static int tell_init(const struct guest *guest, struct task *task, struct init_message *message, int *far_fd)
 {
 	int ends[2] = { -1, -1 };
 	int status = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
-	order->value = (int)task->number;
-	order->fds[slot] = ends[1];
-	status = status ?: channel_send_within(guest->init_fd, order, INIT_TIMEOUT_MS);
+	*far_fd = ends[1];
+	status = status ?: channel_send(guest->init_fd, &INIT_PROTOCOL, message, INIT_TIMEOUT_MS);
 	close_fd(&task->channel_fd);
 	task->channel_fd = ends[0];
 	task->is_gone = ends[0] < 0;
-	message_close_fds(order);
+	init_close_fds(message);
 	return status;
 }
 
-int tasks_start(struct guest *guest, uint32_t number, struct message *order)
+int tasks_start(struct guest *guest, struct exec_message request)
 {
+struct init_message message = { TO_INIT_EXEC, .exec = request };
+uint32_t number = (uint32_t)request.number;
 	struct task *task = malloc(sizeof(*task));
 	if (!task) {
-		message_close_fds(order);
+		init_close_fds(&message);
 		return -ENOMEM;
 	}
 	*task = (struct task){
@@ -57,7 +56,7 @@ int tasks_start(struct guest *guest, uint32_t number, struct message *order)
 	LIST_INSERT_HEAD(&guest->tasks, task, link);
 	if (number == GUEST_DAEMON)
 		link_send(&guest->link, (struct frame){ FRAME_DAEMON, 0, true });
-	return tell_init(guest, task, order, EXEC_CHANNEL);
+	return tell_init(guest, task, &message, &message.exec.channel_fd);
 }
 
 /* Returns the command's end, which it may open again as /dev/stdout. */
@@ -74,55 +73,30 @@ static int open_stream(struct guest *guest, uint32_t number, int slot)
 	return ends[!is_input];
 }
 
-static int try_pty_number(void)
-{
-	int number;
-	AUTO_CLOSE int master_fd = open_trusted(AT_FDCWD, "/dev/ptmx", O_RDWR);
-	return ioctl(master_fd, TIOCGPTN, &number) < 0 ? -errno : number;
-}
 
-/* We have no terminal, so a working one says ENXIO. gVisor's says EIO to everyone in 2024. */
-static bool has_working_tty(void)
-{
-	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, "/dev/tty", O_RDWR);
-	return fd == -ENXIO && !ancestry_is_needed();
-}
 
-/* Some gVisors reuse a pty's number, and some count on. */
-static void point_tty_at_next(void)
-{
-	char path[32];
-	int first = try_pty_number(), second = try_pty_number();
-	if (first < 0 || second < 0)
-		return;
-	snprintf(path, sizeof(path), "/dev/pts/%d", second + (second != first));
-	if (symlink(path, "/dev/.tty") == 0)
-		rename("/dev/.tty", "/dev/tty");
-}
 
 static int start(struct guest *guest, const struct frame *frame)
 {
-	struct session session;
-	struct message order = message_new(MESSAGE_EXEC, 0);
-	if (!frame_take(frame, &session, sizeof(session)))
+	struct exec_message request = { { -1, -1, -1 }, .channel_fd = -1, .number = (int)frame->id };
+	if (!frame_take(frame, &request.session, sizeof(request.session)))
 		return -EPROTO;
-	memcpy(order.error.text, &session, sizeof(session));
-	if (session.has_terminal && !guest->is_vm && !has_working_tty())
-		point_tty_at_next();
-	int *fds = &order.fds[EXEC_STREAMS],
-	    fd = order.fds[EXEC_LISTS] = lists_write_text(&guest->lists);
-	int status = fd < 0 ? fd : 0;
+	if (request.session.has_terminal && guest->kernel->prepare_terminal)
+		guest->kernel->prepare_terminal();
+
+	int *fds = request.streams;
+	request.lists_fd = lists_write_text(&guest->lists);
+	int status = request.lists_fd < 0 ? request.lists_fd : 0;
 	for (int slot = 0; status == 0 && slot <= STDERR_FILENO; slot++) {
-		int like = session.streams[slot];
+		int like = request.session.streams[slot];
 		if (like == STREAM_TERMINAL)
 			continue;
-		fds[slot] = like == slot ? open_stream(guest, frame->id, slot)
-					 : fcntl(fds[like], F_DUPFD_CLOEXEC, 0);
+		fds[slot] = like == slot ? open_stream(guest, frame->id, slot) : fcntl(fds[like], F_DUPFD_CLOEXEC, 0);
 		status = fds[slot] < 0 ? -errno : 0;
 	}
 	if (status < 0)
-		message_close_fds(&order);
-	return status ?: tasks_start(guest, frame->id, &order);
+		init_close_fds(&(struct init_message){ TO_INIT_EXEC, .exec = request });
+	return status ?: tasks_start(guest, request);
 }
 
 void tasks_obey(struct guest *guest, const struct frame *frame)
@@ -138,30 +112,15 @@ void tasks_obey(struct guest *guest, const struct frame *frame)
 	if (!task || task->is_gone || task->is_swept)
 		return;
 
-	struct message sweep = message_new(MESSAGE_END_EXEC, 0);
-	if (frame->kind == FRAME_SIGNAL || frame->kind == FRAME_HANG_UP)
-		channel_tell(task->channel_fd,
-			     frame->kind == FRAME_SIGNAL ? MESSAGE_SIGNAL : MESSAGE_HANG_UP,
-			     (int)frame->value);
+	struct init_message sweep = { TO_INIT_END_EXEC, .end_exec.number = (int)task->number };
+	if (frame->kind == FRAME_SIGNAL)
+		init_send_signal(task->channel_fd, TO_INIT_SIGNAL, (int)frame->value);
+	if (frame->kind == FRAME_HANG_UP)
+		init_send(task->channel_fd, (struct init_message){ TO_REAPER_HANG_UP });
 	if ((task->is_swept = frame->kind == FRAME_SWEEP))
-		tell_init(guest, task, &sweep, 0);
+		tell_init(guest, task, &sweep, &sweep.end_exec.channel_fd);
 }
 
-bool tasks_take_key(void *context, uint32_t number, char key)
-{
-	static const int SIGNALS[][2] = { { VINTR, SIGINT },
-					  { VQUIT, SIGQUIT },
-					  { VSUSP, SIGTSTP } };
-	const struct task *task = tasks_find(context, number);
-	struct termios mode;
-	if (!task || task->is_swept || key == _POSIX_VDISABLE ||
-	    tcgetattr(task->terminal_fd, &mode) < 0 || !(mode.c_lflag & ISIG))
-		return false;
-	for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
-		if (mode.c_cc[SIGNALS[i][0]] == (cc_t)key)
-			return channel_tell(task->channel_fd, MESSAGE_KEY, SIGNALS[i][1]) == 0;
-	return false;
-}
 
 /* What a command has written must be on the disk before a snapshot or a kill can come. */
 static void start_sync(const struct guest *guest, struct task *task)
@@ -178,9 +137,9 @@ static void drain(struct guest *guest, const struct task *task)
 		link_drain(&guest->link, LANE_OF(task->number, slot));
 }
 
-static void on_ready(struct guest *guest, struct task *task, struct message *message)
+static void on_ready(struct guest *guest, struct task *task, const struct started_message *started)
 {
-	task->terminal_fd = take_fd(&message->fds[READY_TERMINAL]);
+	task->terminal_fd = started->terminal_fd;
 	if (task->terminal_fd >= 0)
 		link_open(&guest->link, (struct lane){ LANE_OF(task->number, LANE_TERMINAL),
 						       fcntl(task->terminal_fd, F_DUPFD_CLOEXEC, 0),
@@ -188,12 +147,11 @@ static void on_ready(struct guest *guest, struct task *task, struct message *mes
 	tell(guest, task, (struct frame){ FRAME_STARTED });
 }
 
-static void on_exited(struct guest *guest, struct task *task, const struct message *message)
+static void on_exited(struct guest *guest, struct task *task, const struct exited_message *exited)
 {
-	struct exec_usage usage;
-	memcpy(&usage, message->error.text, sizeof(usage));
+	const struct exec_usage usage = exited->usage;
 	task->has_status = true;
-	task->status = message->value;
+	task->status = exited->wait_status;
 	task->usage = (struct frame_usage){ (uint32_t)usage.cpu_ms,
 					    (uint32_t)(usage.peak_memory_bytes / KIB),
 					    usage.leaves_processes };
@@ -203,8 +161,8 @@ static void on_exited(struct guest *guest, struct task *task, const struct messa
 
 void task_listen(struct guest *guest, struct task *task)
 {
-	struct message message;
-	if (channel_receive(task->channel_fd, &message) < 0) {
+	struct init_message message;
+	if (init_receive(task->channel_fd, EXEC_RUNNING, &message) < 0) {
 		close_fd(&task->channel_fd);
 		task->is_gone = true;
 		drain(guest, task);
@@ -212,19 +170,17 @@ void task_listen(struct guest *guest, struct task *task)
 			start_sync(guest, task);
 		return;
 	}
-	const char *text = message.error.text;
-	if (message.kind == MESSAGE_READY)
-		on_ready(guest, task, &message);
-	else if (message.kind == MESSAGE_EXITED && !task->is_swept)
-		on_exited(guest, task, &message);
-	else if (message.kind == MESSAGE_FAILED)
+	const char *text = message.failed.error.text;
+	if (message.kind == FROM_INIT_STARTED)
+		on_ready(guest, task, &message.started);
+	else if (message.kind == FROM_INIT_EXITED && !task->is_swept)
+		on_exited(guest, task, &message.exited);
+	else if (message.kind == FROM_INIT_FAILED)
 		tell(guest, task, (struct frame){ FRAME_FAILED, 0, 0, text, strlen(text) });
-	else if (message.kind == MESSAGE_EXEC_FAILED || message.kind == MESSAGE_STOPPED)
-		tell(guest, task,
-		     (struct frame){ message.kind == MESSAGE_STOPPED ? FRAME_STOPPED
-								     : FRAME_EXEC_FAILED,
-				     0, (uint32_t)message.value });
-	message_close_fds(&message);
+	else if (message.kind == FROM_INIT_EXEC_FAILED)
+		tell(guest, task, (struct frame){ FRAME_EXEC_FAILED, 0, (uint32_t)message.exec_failed.error });
+	else if (message.kind == FROM_INIT_STOPPED)
+		tell(guest, task, (struct frame){ FRAME_STOPPED, 0, (uint32_t)message.signal.number });
 }
 
 static void settle(struct guest *guest, struct task *task)
@@ -241,7 +197,7 @@ static void settle(struct guest *guest, struct task *task)
 		     (struct frame){ FRAME_EXITED, 0, (uint32_t)task->status, &task->usage,
 				     sizeof(task->usage) });
 	if (task->has_status && task->number == GUEST_DAEMON)
-		docker_note_end(guest);
+		guest->kernel->note_daemon_end(guest);
 	task->is_gone |= task->has_status && !task->usage.leaves_processes;
 	task->has_status = false;
 	if (!task->is_gone)
@@ -249,7 +205,7 @@ static void settle(struct guest *guest, struct task *task)
 	tell(guest, task, (struct frame){ FRAME_GONE });
 	LIST_REMOVE(task, link);
 	if (task->number == GUEST_DAEMON && !tasks_find(guest, GUEST_DAEMON)) {
-		docker_note_end(guest);
+		guest->kernel->note_daemon_end(guest);
 		link_send(&guest->link, (struct frame){ FRAME_DAEMON, 0, false });
 	}
 	close_fd(&task->channel_fd);

@@ -25,16 +25,16 @@ enum wait_slot {
 	WAIT_MAX = WAIT_PORTS + 2 * NETWORK_PORTS_MAX + 2 * EXECS_MAX,
 };
 
-static int read_config(struct pool *pool, const struct message *message,
-		       struct guest_config *config, struct error *err)
+static int read_config(struct pool *pool, int lists_fd, struct guest_config *config,
+		       struct error *err)
 {
 	AUTO_TEXT struct text lists = { 0 };
-	int status = message->kind != MESSAGE_GUEST_CONFIG ? -EPROTO
-		     : read_all(message->fds[GUEST_CONFIG_LISTS], LISTS_BYTES_MAX, &lists)
-			       ?: guest_config_unpack(pool, &lists, config) ? 0 : -EPROTO;
-	return status < 0 ? fail(err, status,
-				 "hear from hutch. " ENGINE_PROGRAM " may be of another version")
-			  : 0;
+	int status = read_all(lists_fd, LISTS_BYTES_MAX, &lists);
+	if (status == 0 && !guest_config_unpack(pool, &lists, config))
+		status = -EPROTO;
+	return status < 0
+		       ? fail(err, status, "hear from hutch. The engine may be of another version")
+		       : 0;
 }
 
 static int configure_guest(struct engine *engine, struct error *err)
@@ -74,25 +74,27 @@ static void signal_all(struct engine *engine, int signal)
 
 static int obey(struct engine *engine, struct error *err)
 {
-	struct message message;
-	int status = channel_receive(engine->channel_fd, &message);
+	struct init_message message;
+	int status = init_receive(engine->channel_fd,
+				  INIT_SERVES_EXECS | INIT_RUNS_COMMAND | ENGINE_AWAITS_CONFIG,
+				  &message);
 	if (status < 0)
 		return status == -EMFILE ? 0 : fail(err, status, "hear from the supervisor");
 	AUTO_POOL struct pool pool = { 0 };
 	struct guest_config newer = { 0 };
-	if (message.kind == MESSAGE_EXEC)
-		jobs_start(engine, &message);
-	else if (message.kind == MESSAGE_END_EXEC)
-		jobs_sweep(engine, &message);
-	else if (message.kind == MESSAGE_SIGNAL_ALL)
-		signal_all(engine, message.value);
-	else if (message.kind == MESSAGE_GUEST_CONFIG)
+	if (message.kind == TO_INIT_EXEC)
+		jobs_start(engine, &message.exec);
+	else if (message.kind == TO_INIT_END_EXEC)
+		jobs_sweep(engine, &message.end_exec);
+	else if (message.kind == TO_INIT_SIGNAL_ALL)
+		signal_all(engine, message.signal.number);
+	else if (message.kind == TO_ENGINE_CONFIG)
 		status =
-			read_config(&pool, &message, &newer, err)
+			read_config(&pool, message.engine_config.lists_fd, &newer, err)
 				?: ports_listen(&engine->ports, &newer.lists[GUEST_PUBLISHED], err);
 	else if (!LIST_EMPTY(&engine->jobs))
 		job_obey(engine, LIST_FIRST(&engine->jobs), &message);
-	message_close_fds(&message);
+	init_close_fds(&message);
 	return status;
 }
 
@@ -154,16 +156,15 @@ static int turn(struct engine *engine, int children_fd, int wait_ms, struct erro
 		       : 0;
 }
 
-static int serve(struct engine *engine, struct message *order, struct error *err)
+static int serve(struct engine *engine, engine_start_fn *start, struct init_message *first,
+		 struct error *err)
 {
 	AUTO_CLOSE int children_fd = command_watch_children(err);
 	if (children_fd < 0 ||
 	    ports_listen(&engine->ports, &engine->config.lists[GUEST_PUBLISHED], err) < 0 ||
-	    (engine->config.numbers[GUEST_IS_VM] ? vm_start(engine, order->fds, err)
-						 : gvisor_start(engine, err)) < 0 ||
-	    configure_guest(engine, err) < 0)
+	    start(engine, &first->engine_config, err) < 0 || configure_guest(engine, err) < 0)
 		return err->code;
-	message_close_fds(order);
+	init_close_fds(first);
 	for (uint64_t tick_ms = clock_now_ms(); !engine->is_over;) {
 		if (turn(engine, children_fd, (int)excess(tick_ms, clock_now_ms()), err) < 0)
 			return err->code;
@@ -190,7 +191,7 @@ static int settle_in(struct engine *engine, struct error *err)
 	    fcntl(engine->channel_fd, F_SETFD, FD_CLOEXEC) < 0 ||
 	    getrlimit(RLIMIT_NOFILE, &files) < 0 ||
 	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }) < 0)
-		return fail(err, null_fd < 0 ? null_fd : -errno, "start " ENGINE_PROGRAM);
+		return fail(err, null_fd < 0 ? null_fd : -errno, "start the engine");
 	return children_open(&engine->children, err);
 }
 
@@ -205,27 +206,33 @@ static void end_children(const struct engine *engine)
 		continue;
 }
 
-/* As a sandbox's first process it serves that sandbox. Anywhere else it only prepares a boot. */
-int main(void)
+/* Only as a sandbox's first process does it serve that sandbox. */
+void engine_main(engine_start_fn *start, engine_start_fn *prepare)
 {
 	struct engine engine = { .channel_fd = PROGRAM_PASSED_FD };
 	engine.link = (struct link){ -1, -1, engine_hear, &engine };
-	struct message order, last = message_new(MESSAGE_FAILED, 0);
-	if (channel_receive(engine.channel_fd, &order) < 0) {
-		fputs(ENGINE_PROGRAM ": only hutch can start this program\n", stderr);
-		return EXIT_FAILURE;
+	struct init_message first;
+	if ((getpid() != 1 && !prepare) ||
+	    init_receive(engine.channel_fd, ENGINE_AWAITS_CONFIG, &first) < 0) {
+		fputs("only hutch can start this program\n", stderr);
+		exit(EXIT_FAILURE);
 	}
-	int status = settle_in(&engine, &last.error)
-			     ?: read_config(&engine.pool, &order, &engine.config, &last.error);
+
+	struct error err;
+	int status = settle_in(&engine, &err)
+			     ?: read_config(&engine.pool, first.engine_config.lists_fd,
+					    &engine.config, &err);
 	if (status == 0)
-		status = getpid() == 1
-				 ? serve(&engine, &order, &last.error)
-				 : vm_prepare(&engine, order.fds[GUEST_SAVED_BOOT], &last.error);
+		status = getpid() == 1 ? serve(&engine, start, &first, &err)
+				       : prepare(&engine, &first.engine_config, &err);
 	engine_tell_counters(&engine);
 	end_children(&engine);
-	last.value = engine.is_up;
-	if (status == 0)
-		last = message_new(MESSAGE_EXITED, engine.status);
-	channel_send(engine.channel_fd, &last);
+	if (status < 0)
+		init_send(
+			engine.channel_fd,
+			(struct init_message){ FROM_INIT_FAILED, .failed = { err, engine.is_up } });
+	else
+		init_send(engine.channel_fd,
+			  (struct init_message){ FROM_INIT_EXITED, .exited = { engine.status } });
 	_exit(EXIT_SUCCESS);
 }

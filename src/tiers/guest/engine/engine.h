@@ -1,5 +1,5 @@
 /*
- * hutch-engine takes init's place once the process tier stands, and answers the supervisor as init
+ * The engine takes init's place once the process tier stands, and answers the supervisor as init
  * would. It starts QEMU or runsc, and has the guest's agent run the commands. It believes the guest
  * only in what a command could decide anyway. Private to src/engine.
  */
@@ -61,11 +61,11 @@ void engine_ping(struct engine *engine);
 
 /* jobs.c */
 struct job *jobs_find(const struct engine *engine, uint32_t number);
-void jobs_start(struct engine *engine, struct message *order);
-void jobs_sweep(struct engine *engine, struct message *order);
+void jobs_start(struct engine *engine, struct exec_message *request);
+void jobs_sweep(struct engine *engine, struct end_exec_message *request);
 
 /* Acts on a message for one command. */
-void job_obey(struct engine *engine, struct job *job, const struct message *message);
+void job_obey(struct engine *engine, struct job *job, const struct init_message *message);
 
 /* For a job whose channel is ready. */
 void job_listen(struct engine *engine, struct job *job);
@@ -76,9 +76,12 @@ void jobs_settle(struct engine *engine);
 int jobs_tick(struct engine *engine, struct error *err);
 void job_free(struct engine *engine, struct job *job);
 
-/* vm.c and gvisor.c. They start the children, and give the link its descriptors. */
-int vm_start(struct engine *engine, const int *fds, struct error *err);
-int gvisor_start(struct engine *engine, struct error *err);
+/* engine.c */
 
-/* prepare.c. Runs outside any sandbox, on nothing that one has written. */
-int vm_prepare(struct engine *engine, int saved_fd, struct error *err);
+/* Starts the children, and gives the link its descriptors. */
+typedef int engine_start_fn(struct engine *engine, const struct engine_config_message *files,
+			    struct error *err);
+
+/* The whole of a tier's engine program. Outside any sandbox it calls `prepare`, which may be NULL.
+ */
+_Noreturn void engine_main(engine_start_fn *start, engine_start_fn *prepare);

@@ -22,10 +22,8 @@ void engine_tell_counters(struct engine *engine)
 {
 	if (!engine->has_news || !engine_may_chatter(engine->channel_fd))
 		return;
-	struct message counters = message_new(MESSAGE_COUNTERS, (int)engine->memory_kills);
-	counters.error.code = (int)engine->refused_tasks;
-	channel_send(engine->channel_fd, &counters);
-	engine->has_news = false;
+	init_send(engine->channel_fd, (struct init_message){ FROM_ENGINE_COUNTERS, .counters = { engine->memory_kills, engine->refused_tasks } });
+engine->has_news = false;
 }
 
 void engine_ping(struct engine *engine)
@@ -54,10 +52,8 @@ static void on_started(struct engine *engine, struct job *job)
 {
 	bool is_lasting = engine->config.numbers[GUEST_IS_LASTING];
 	uint64_t backstop_ms = engine->config.numbers[GUEST_BACKSTOP_MS];
-	struct message ready = message_new(is_lasting ? MESSAGE_READY : MESSAGE_BOOTED, 0);
-	ready.fds[READY_TERMINAL] = job->master_fd;
-	channel_send(job->channel_fd, &ready);
-	close_fd(&job->master_fd);
+	init_send(job->channel_fd, (struct init_message){ FROM_INIT_STARTED, .started = { job->master_fd } });
+close_fd(&job->master_fd);
 	job->has_started = true;
 	if (!is_lasting && backstop_ms > 0)
 		engine->deadline_ms = clock_now_ms() + backstop_ms;
@@ -87,7 +83,7 @@ static bool on_exited(struct job *job, const struct frame *frame)
 /* Returns false for a frame that has no place here. */
 static bool hear_of_job(struct engine *engine, struct job *job, const struct frame *frame)
 {
-	struct message failed = message_new(MESSAGE_FAILED, 0);
+	struct failed_message failed = { 0 };
 	bool is_running = job->has_started && !job->has_exited;
 	switch (frame->kind) {
 	case FRAME_STARTED:
@@ -97,20 +93,20 @@ static bool hear_of_job(struct engine *engine, struct job *job, const struct fra
 		return true;
 	case FRAME_FAILED:
 		/* Once a command may have run, no one is told that it has not. */
-		failed.value = job->has_started;
+		failed.may_have_run = job->has_started;
 		take_sentence(frame, &failed.error);
-		channel_send(job->channel_fd, &failed);
+		init_send(job->channel_fd, (struct init_message){ FROM_INIT_FAILED, .failed = failed });
 		close_fd(&job->channel_fd);
 		return true;
 	case FRAME_EXEC_FAILED:
 		if (!is_running || job->exec_error || frame->value == 0 || frame->value > ERRNO_MAX)
 			return false;
-		channel_tell(job->channel_fd, MESSAGE_EXEC_FAILED,
-			     job->exec_error = (int)frame->value);
+		job->exec_error = (int)frame->value;
+init_send(job->channel_fd, (struct init_message){ FROM_INIT_EXEC_FAILED, .exec_failed = { job->exec_error } });
 		return true;
 	case FRAME_STOPPED:
 		if (is_running && frame->value < NSIG && engine_may_chatter(job->channel_fd))
-			channel_tell(job->channel_fd, MESSAGE_STOPPED, (int)frame->value);
+			init_send_signal(job->channel_fd, FROM_INIT_STOPPED, (int)frame->value);
 		return true;
 	case FRAME_MODE:
 		on_mode(job, frame->value);
@@ -137,7 +133,7 @@ static bool is_in_order(struct engine *engine, const struct frame *frame)
 {
 	if (!engine->is_up) {
 		if (frame->kind == FRAME_UP && engine->config.numbers[GUEST_IS_LASTING])
-			channel_tell(engine->channel_fd, MESSAGE_BOOTED, 0);
+			init_send(engine->channel_fd, (struct init_message){ FROM_INIT_STARTED, .started = { -1 } });
 		engine->has_daemon = frame->value;
 		return engine->is_up = frame->kind == FRAME_UP;
 	}

@@ -72,12 +72,11 @@ static void open_streams(struct engine *engine, const struct job *job, int *fds,
 	}
 }
 
-static int start(struct engine *engine, struct job *job, struct message *order, struct error *err)
+static int start(struct engine *engine, struct job *job, struct exec_message *request, struct error *err)
 {
-	struct session session;
-	memcpy(&session, order->error.text, sizeof(session));
+	struct session session = request->session;
 	AUTO_TEXT struct text lists = { 0 };
-	int status = read_all(order->fds[EXEC_LISTS], LISTS_BYTES_MAX, &lists);
+	int status = read_all(request->lists_fd, LISTS_BYTES_MAX, &lists);
 	if (status < 0)
 		return fail(err, status, "take the command over");
 	if (engine->is_frozen && !engine->is_paused)
@@ -85,7 +84,7 @@ static int start(struct engine *engine, struct job *job, struct message *order, 
 	engine->is_frozen = false;
 	if (session.has_terminal && (status = open_terminal(engine, job, session)) < 0)
 		return fail(err, status, "open a terminal for the sandbox");
-	open_streams(engine, job, &order->fds[EXEC_STREAMS], &session);
+	open_streams(engine, job, request->streams, &session);
 	engine_ping(engine);
 	link_send_lists(&engine->link, &lists);
 	link_send(&engine->link,
@@ -93,29 +92,29 @@ static int start(struct engine *engine, struct job *job, struct message *order, 
 	return 0;
 }
 
-void jobs_start(struct engine *engine, struct message *order)
+void jobs_start(struct engine *engine, struct exec_message *request)
 {
 	int channel_fd = engine->config.numbers[GUEST_IS_LASTING]
-				 ? take_fd(&order->fds[EXEC_CHANNEL])
+				 ? take_fd(&request->channel_fd)
 				 : fcntl(engine->channel_fd, F_DUPFD_CLOEXEC, 0);
-	struct message failed = message_new(MESSAGE_FAILED, 0);
+	struct error err;
 	struct job *job = malloc(sizeof(*job));
-	engine->last_number = order->value;
+	engine->last_number = request->number;
 	if (!job) {
-		fail(&failed.error, -ENOMEM, "take the command over");
-		channel_send(channel_fd, &failed);
+		fail(&err, -ENOMEM, "take the command over");
+		init_send_failure(channel_fd, &err);
 		close_fd(&channel_fd);
 		return;
 	}
-	*job = (struct job){ .number = (uint32_t)order->value,
+	*job = (struct job){ .number = (uint32_t)request->number,
 			     .channel_fd = channel_fd,
 			     .sweep_fd = -1,
 			     .master_fd = -1,
 			     .terminal_fd = -1,
 			     .status = SIGKILL };
 	LIST_INSERT_HEAD(&engine->jobs, job, link);
-	if (start(engine, job, order, &failed.error) < 0) {
-		channel_send(channel_fd, &failed);
+	if (start(engine, job, request, &err) < 0) {
+		init_send_failure(channel_fd, &err);
 		close_fd(&job->channel_fd);
 		job->is_gone = true;
 	}
@@ -134,41 +133,38 @@ static void tell_exit(const struct engine *engine, int fd, int status, struct ex
 {
 	/* The server may take the sandbox for empty only while the guest can't run. */
 	usage.leaves_processes = !engine->is_frozen;
-	struct message last = message_new(MESSAGE_EXITED, status);
-	memcpy(last.error.text, &usage, sizeof(usage));
-	channel_send(fd, &last);
+	init_send(fd, (struct init_message){ FROM_INIT_EXITED, .exited = { status, usage } });
 }
 
-void jobs_sweep(struct engine *engine, struct message *order)
+void jobs_sweep(struct engine *engine, struct end_exec_message *request)
 {
-	struct job *job = jobs_find(engine, (uint32_t)order->value);
+	struct job *job = jobs_find(engine, (uint32_t)request->number);
 	if (!job) {
-		tell_exit(engine, order->fds[0], SIGKILL, (struct exec_usage){ 0 });
+		tell_exit(engine, request->channel_fd, SIGKILL, (struct exec_usage){ 0 });
 		return;
 	}
 	sweep(engine, job);
 	close_fd(&job->sweep_fd);
-	job->sweep_fd = take_fd(&order->fds[0]);
+	job->sweep_fd = take_fd(&request->channel_fd);
 }
 
-void job_obey(struct engine *engine, struct job *job, const struct message *message)
+void job_obey(struct engine *engine, struct job *job, const struct init_message *message)
 {
-	if (message->kind == MESSAGE_SIGNAL || message->kind == MESSAGE_HANG_UP)
-		link_send(&engine->link,
-			  (struct frame){ message->kind == MESSAGE_SIGNAL ? FRAME_SIGNAL
-									  : FRAME_HANG_UP,
-					  job->number, (uint32_t)message->value });
+	if (message->kind == TO_INIT_SIGNAL)
+		link_send(&engine->link, (struct frame){ FRAME_SIGNAL, job->number, (uint32_t)message->signal.number });
+	else if (message->kind == TO_REAPER_HANG_UP)
+		link_send(&engine->link, (struct frame){ FRAME_HANG_UP, job->number });
 }
 
 void job_listen(struct engine *engine, struct job *job)
 {
-	struct message message;
-	if (channel_receive(job->channel_fd, &message) < 0) {
+	struct init_message message;
+	if (init_receive(job->channel_fd, INIT_RUNS_COMMAND, &message) < 0) {
 		sweep(engine, job);
 		return;
 	}
 	job_obey(engine, job, &message);
-	message_close_fds(&message);
+	init_close_fds(&message);
 }
 
 static bool has_all_output(const struct engine *engine, const struct job *job)
@@ -187,7 +183,7 @@ static void freeze_if_last(struct engine *engine, const struct job *job)
 		return;
 	freezer_hold(&engine->freezer);
 	engine->is_frozen = true;
-	channel_tell(engine->channel_fd, MESSAGE_IDLE, engine->last_number);
+	init_send(engine->channel_fd, (struct init_message){ FROM_INIT_IDLE, .idle = { engine->last_number } });
 }
 
 static void settle(struct engine *engine, struct job *job)

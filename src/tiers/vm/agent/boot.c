@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "tiers/guest/agent/agent.h"
+#include "tiers/vm/agent/vm.h"
 
 #define PORT_PATH "/dev/vport0p1"
 #define PORT_TRIES 10000

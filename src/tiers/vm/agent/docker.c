@@ -5,7 +5,7 @@
 
 #include "base/dir.h"
 #include "init/sudo.h"
-#include "tiers/guest/agent/agent.h"
+#include "tiers/vm/agent/vm.h"
 
 #define SOCKET_PATH "/run/docker.sock"
 
@@ -16,9 +16,9 @@ int docker_listen(struct guest *guest, struct error *err)
 {
 	const uint64_t *numbers = guest->config.numbers;
 	struct sockaddr_un name = { AF_UNIX, SOCKET_PATH };
-	guest->docker_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	return bind(guest->docker_fd, (void *)&name, sizeof(name)) < 0 ||
-			       listen(guest->docker_fd, SOMAXCONN) < 0 ||
+	guest->daemon_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	return bind(guest->daemon_fd, (void *)&name, sizeof(name)) < 0 ||
+			       listen(guest->daemon_fd, SOMAXCONN) < 0 ||
 			       chown(SOCKET_PATH, (uid_t)numbers[GUEST_UID],
 				     (gid_t)numbers[GUEST_GID]) < 0
 		       ? fail(err, -errno, "listen on " SOCKET_PATH)
@@ -39,19 +39,18 @@ void docker_start(struct guest *guest)
 	const struct strings parts[] = { [EXEC_ARGUMENTS] = { words, COUNT_OF(words) },
 					 [EXEC_VARIABLES] = { variables, COUNT_OF(variables) },
 					 [EXEC_DIRECTORY] = { &root, 1 } };
-	struct message order = message_new(MESSAGE_EXEC, 0);
-	order.fds[EXEC_LISTS] = lists_write(parts, COUNT_OF(parts));
-	order.fds[EXEC_STREAMS] = fcntl(guest->docker_fd, F_DUPFD_CLOEXEC, 0);
+	struct exec_message request = { .lists_fd = lists_write(parts, COUNT_OF(parts)), .channel_fd = -1, .number = GUEST_DAEMON };
+	request.streams[STDIN_FILENO] = fcntl(guest->daemon_fd, F_DUPFD_CLOEXEC, 0);
 	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-		order.fds[EXEC_STREAMS + fd] = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	guest->has_docker = tasks_start(guest, GUEST_DAEMON, &order) == 0;
+		request.streams[fd] = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
+	guest->has_daemon = tasks_start(guest, request) == 0;
 }
 
 /* Those who wait would only have it started again. */
 void docker_note_end(struct guest *guest)
 {
 	for (int fd;
-	     guest->has_docker && (fd = accept4(guest->docker_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+	     guest->has_daemon && (fd = accept4(guest->daemon_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
 		close(fd);
-	guest->has_docker = false;
+	guest->has_daemon = false;
 }

@@ -5,7 +5,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "tiers/guest/agent/agent.h"
+#include "tiers/vm/agent/vm.h"
 #include "tiers/vm/modules.h"
 
 #define FLAG_COMPRESSED 4

@@ -4,7 +4,7 @@
 #include <net/if.h>
 
 #include "net/netlink.h"
-#include "tiers/guest/agent/agent.h"
+#include "tiers/vm/agent/vm.h"
 #include "tiers/vm/subnet.h"
 
 #define NEW (NLM_F_CREATE | NLM_F_APPEND)

@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "init/sudo.h"
-#include "tiers/guest/agent/agent.h"
+#include "tiers/vm/agent/vm.h"
 
 #define ROOT "/new"
 #define PROGRAM_BYTES_MAX (16 * MIB)

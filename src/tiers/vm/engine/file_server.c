@@ -1,8 +1,6 @@
 #include "tiers/vm/engine/file_server.h"
 
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -13,6 +11,7 @@
 #include "base/fd.h"
 #include "init/engine.h"
 #include "init/sudo.h"
+#include "init/bpf.h"
 
 #define CACHED_S 60
 
@@ -21,10 +20,6 @@
 
 /* The guest's overlay opens files with O_NOATIME, which takes an owner's right. */
 #define TO_SERVE_ROOT (1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER)
-
-#define ANSWER(number, code)                                                                       \
-	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (number), 0, 1),                                       \
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (code))
 
 struct rights {
 	bool has_sudo;
@@ -38,21 +33,20 @@ struct rights {
  */
 static int filter_calls(bool has_sudo)
 {
-	struct sock_filter steps[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		ANSWER(SYS_setresuid, 0),
-		ANSWER(SYS_setresgid, 0),
-		ANSWER(SYS_setgroups, 0),
-		ANSWER(has_sudo ? SYS_fchownat : SYS_setgroups, 0),
-		ANSWER(has_sudo ? SYS_fchown : SYS_setgroups, 0),
-		ANSWER(SYS_setns, EPERM),
-		ANSWER(SYS_mount, EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
-		       &(struct sock_fprog){ COUNT_OF(steps), steps }) < 0
-		       ? -errno
-		       : 0;
+	struct bpf program = { 0 };
+	unsigned pretend = bpf_return(&program, SECCOMP_RET_ERRNO), forbid = bpf_return(&program, SECCOMP_RET_ERRNO | EPERM),
+		 next = bpf_return(&program, SECCOMP_RET_ALLOW);
+	next = bpf_jump(&program, BPF_JEQ, SYS_setns, forbid, next);
+	next = bpf_jump(&program, BPF_JEQ, SYS_mount, forbid, next);
+	if (has_sudo) {
+		next = bpf_jump(&program, BPF_JEQ, SYS_fchownat, pretend, next);
+		next = bpf_jump(&program, BPF_JEQ, SYS_fchown, pretend, next);
+	}
+	next = bpf_jump(&program, BPF_JEQ, SYS_setresuid, pretend, next);
+	next = bpf_jump(&program, BPF_JEQ, SYS_setresgid, pretend, next);
+	bpf_jump(&program, BPF_JEQ, SYS_setgroups, pretend, next);
+	bpf_load(&program, offsetof(struct seccomp_data, nr));
+	return bpf_install(bpf_finish(&program), 0);
 }
 
 static int keep_capabilities(uint32_t kept)

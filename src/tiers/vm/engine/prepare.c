@@ -1,5 +1,5 @@
-/* Boots the host's kernel up to the guest's agent, and saves that. Under KVM it is the probe too.
- */
+#include "tiers/vm/engine/prepare.h"
+
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -128,8 +128,9 @@ static int save_memory(int memory_fd, int saved_fd)
 	return errno == ENXIO ? 0 : -errno;
 }
 
-int vm_prepare(struct engine *engine, int saved_fd, struct error *err)
+int vm_prepare(struct engine *engine, const struct engine_config_message *files, struct error *err)
 {
+int saved_fd = files->saved_boot_fd;
 	struct pool *pool = &engine->pool;
 	AUTO_QEMU struct qemu qemu;
 	AUTO_CLOSE int initramfs_fd = qemu_open(&qemu, engine, err) ?: make_initramfs(engine, err);

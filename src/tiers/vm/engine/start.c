@@ -7,6 +7,7 @@
 #include "tiers/vm/engine/file_server.h"
 #include "tiers/vm/engine/qemu.h"
 #include "tiers/vm/subnet.h"
+#include "tiers/vm/engine/prepare.h"
 
 /* QEMU needs nothing that a command may not have. */
 static int confine_qemu(const void *unused, struct error *err)
@@ -31,7 +32,7 @@ static int load_memory(int saved_fd, int memory_fd, off_t size)
 }
 
 /* QEMU's own network stack makes ordinary connections, which the process tier's rules then meet. */
-static void add_devices(struct qemu *qemu, const int *fds)
+static void add_devices(struct qemu *qemu, int disk_fd)
 {
 	struct engine *engine = qemu->engine;
 	struct child *child = &qemu->child;
@@ -41,17 +42,17 @@ static void add_devices(struct qemu *qemu, const int *fds)
 			"-netdev user,id=net,net=" SUBNET_V4 "/%d,ipv6-net=" SUBNET_V6 "/%d "
 			"-device virtio-net-pci,netdev=net,disable-legacy=on,romfile=,addr=3",
 			SUBNET_V4_BITS, SUBNET_V6_BITS);
-	if (fds[GUEST_DISK] >= 0)
+	if (disk_fd >= 0)
 		child_add_words(
 			&engine->pool, child,
 			"-add-fd fd=%d,set=1 -blockdev driver=file,node-name=disk,filename=/dev/fdset/1,"
 			"locking=off,auto-read-only=off,discard=unmap,cache.no-flush=%s "
 			"-device virtio-blk-pci,drive=disk,disable-legacy=on,num-queues=1,addr=4",
-			child_pass(child, fds[GUEST_DISK]),
+			child_pass(child, disk_fd),
 			engine->config.numbers[GUEST_IS_LASTING] ? "off" : "on");
 }
 
-int vm_start(struct engine *engine, const int *fds, struct error *err)
+static int start(struct engine *engine, const struct engine_config_message *files, struct error *err)
 {
 	AUTO_QEMU struct qemu qemu;
 	if (qemu_open(&qemu, engine, err) < 0)
@@ -65,19 +66,24 @@ int vm_start(struct engine *engine, const int *fds, struct error *err)
 		&engine->pool, &qemu.child,
 		"-incoming defer -chardev socket,id=cached,fd=%d -chardev socket,id=live,fd=%d",
 		child_pass(&qemu.child, cached_fd), child_pass(&qemu.child, live_fd));
-	add_devices(&qemu, fds);
+	add_devices(&qemu, files->disk_fd);
 	qemu.child.confine = confine_qemu;
 	if (qemu_start(&qemu, err) < 0)
 		return err->code;
-	int status = load_memory(fds[GUEST_SAVED_BOOT], qemu.memory_fd,
+	int status = load_memory(files->saved_boot_fd, qemu.memory_fd,
 				 (off_t)engine->config.numbers[GUEST_RAM_BYTES]);
 	if (status < 0)
 		return fail(err, status, "load the saved boot");
 
 	/* A slot shows its functions only once it has the first. */
-	return qemu_migrate(&qemu, "migrate-incoming", fds[GUEST_SAVED_BOOT], err)
+	return qemu_migrate(&qemu, "migrate-incoming", files->saved_boot_fd, err)
 		       ?: qemu_order(&qemu, "device_add",
 				     "\"driver\":\"vhost-user-fs-pci\",\"bus\":\"files\",\"addr\":\"0.1\",\"chardev\":\"live\",\"tag\":\"live\"", err)
 		       ?: qemu_order(&qemu, "device_add",
 				     "\"driver\":\"vhost-user-fs-pci\",\"bus\":\"files\",\"addr\":\"0.0\",\"multifunction\":true,\"chardev\":\"cached\",\"tag\":\"cached\"", err);
+}
+
+int main(void)
+{
+	engine_main(start, vm_prepare);
 }

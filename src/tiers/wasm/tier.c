@@ -8,7 +8,9 @@
 
 #include "base/fd.h"
 #include "plan/core/builder.h"
+#include "plan/core/tier.h"
 #include "policy/paths.h"
+#include "supervisor/supervisor.h"
 
 #define ORIGIN "--isolation wasm"
 #define REPORT_SOURCE "wasm-report" /* its name in the scratch tmpfs */
@@ -65,28 +67,30 @@ static int find_engine(struct pool *pool, const struct strings *suspect, struct 
 		" needs wasmer, which is not on PATH. Install the package wasmer from conda-forge: micromamba create -n wasmer -c conda-forge wasmer");
 }
 
-int plan_wasm_check(struct pool *pool, const char **path, struct error *err)
+/* Finds wasmer as a run from the current folder would. */
+static int check(struct pool *pool, const char **found, struct error *err)
 {
 	struct resolved home;
 	resolve_path(pool, paths_home(pool), &home);
-	struct plan plan = { .cwd = paths_cwd(pool), .real_home = home.path };
-	struct strings suspect = plan_suspect_folders(&plan);
+	const struct plan plan = { .host = { .cwd = paths_cwd(pool), .real_home = home.path } };
+	struct strings suspect = plan_suspect_folders(pool, &plan);
 	struct engine engine = { 0 };
-	int status = find_engine(pool, &suspect, &engine, err);
-	*path = engine.program.path;
-	plan_free(&plan);
-	return status;
+	if (find_engine(pool, &suspect, &engine, err) < 0)
+		return err->code;
+	*found = pool_printf(pool, "has %s", engine.program.path);
+	return 0;
 }
 
 static int share(struct plan *plan, const struct resolved *source, const char *path,
 		 struct error *err)
 {
-	if (path_holder(source->path, &plan->hidden))
+	if (path_holder(source->path, &plan->draft->hidden))
 		return refuse(err, ORIGIN " needs %s, which is hidden", source->path);
-	plan_add_share(plan, source,
-		       (struct step){ .path = path,
-				      .origin = ORIGIN,
-				      .as_owner = path_within(source->path, plan->real_home) });
+	plan_add_share(
+		plan, source,
+		(struct step){ .path = path,
+			       .origin = FROM(ORIGIN),
+			       .as_owner = path_within(source->path, plan->host.real_home) });
 	return 0;
 }
 
@@ -95,7 +99,7 @@ static int share_programs(struct plan *plan, struct error *err)
 	const char *path;
 	struct resolved helper;
 	struct engine engine = { 0 };
-	struct strings suspect = plan_suspect_folders(plan);
+	struct strings suspect = plan_suspect_folders(&plan->pool, plan);
 	if (find_engine(&plan->pool, &suspect, &engine, err) < 0)
 		return err->code;
 	if (plan_find_helper(&plan->pool, &plan->writable, WASM_PROGRAM, &path, err) < 0)
@@ -110,13 +114,13 @@ static int share_programs(struct plan *plan, struct error *err)
 static bool is_preopened(const struct plan *plan, const struct step *step)
 {
 	return step->is_dir && (step->requested || step_is_writable_share(step) ||
-				same(step->path, plan->real_home));
+				same(step->path, plan->host.real_home));
 }
 
-int plan_wasm(struct plan *plan, struct error *err)
+/* Shares the two programs, and begins the command with hutch-wasm. */
+static int add_shares(struct plan *plan, struct error *err)
 {
-	if (plan->policy->tier != TIER_WASM)
-		return 0;
+	strings_add(&plan->pool, &plan->tier.layers, policy_tier(plan->policy)->name);
 	strings_add(&plan->pool, &plan->command, WASM_FOLDER "/" WASM_PROGRAM);
 	for (size_t i = 0; i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
@@ -125,28 +129,44 @@ int plan_wasm(struct plan *plan, struct error *err)
 			return refuse(err,
 				      ORIGIN " keeps its engine in " WASM_FOLDER
 					     ", so %s can't use %s",
-				      step->origin, step->path);
+				      step->origin.label, step->path);
 		if (is_preopened(plan, step))
 			strings_add_new(&plan->pool, &plan->command, step->path);
 	}
 	strings_add(&plan->pool, &plan->command, "--");
 
 	plan_add(plan, (struct step){ STEP_PRIVATE, WASM_REPORT_FOLDER, REPORT_SOURCE,
-				      .origin = ORIGIN });
+				      .origin = FROM(ORIGIN) });
 
 	/* wasmer reads the module from a memfd, and then insists that the memfd's name exists. */
-	plan_add_file(plan, "/memfd:" WASM_MEMFD_NAME " (deleted)", "", ORIGIN);
+	plan_add_file(plan, "/memfd:" WASM_MEMFD_NAME " (deleted)", "", FROM(ORIGIN));
 	return share_programs(plan, err);
 }
 
-const char *plan_wasm_failure(struct plan *plan, int scratch_fd, bool *has_begun)
+/* A module is one thread and can start no other, so only wasmer's threads need a bound. */
+static void fit_limits(struct limits *limits)
 {
-	AUTO_TEXT struct text text = { 0 };
-	if (plan->policy->tier != TIER_WASM ||
-	    read_exact(scratch_fd, REPORT_SOURCE "/" WASM_REPORT_NAME, ERROR_TEXT_MAX + 1, &text) <
-		    0 ||
-	    text.size == 0)
-		return NULL;
-	*has_begun = text.data[0] != WASM_REPORT_NOT_BEGUN;
-	return pool_string(&plan->pool, text.data + 1);
+	limits->values[LIMIT_PIDS] = LIMITS_DEFAULT_PIDS;
 }
+
+/* Without a report from hutch-wasm, its status is the module's. */
+static void conclude(struct supervisor *supervisor)
+{
+	struct result *result = supervisor->result;
+	AUTO_TEXT struct text report = { 0 };
+	if (result->message || !supervisor->ending.has_status ||
+	    read_exact(supervisor->handles.scratch_fd, REPORT_SOURCE "/" WASM_REPORT_NAME,
+		       ERROR_TEXT_MAX + 1, &report) < 0 ||
+	    report.size == 0)
+		return;
+	result->started = report.data[0] != WASM_REPORT_NOT_BEGUN;
+	result_end(result, OUTCOME_ERROR, "%s", report.data + 1);
+	result->exit_code = ending_exit_code(supervisor->ending.wait_status);
+}
+
+const struct tier_operations WASM_TIER = {
+	.fit_limits = fit_limits,
+	.plan_shares = add_shares,
+	.conclude = conclude,
+	.check = check,
+};

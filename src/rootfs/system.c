@@ -1,18 +1,18 @@
-/* What every sandbox has: system folders, a little of /etc, /dev, /proc and private space. */
+#include "rootfs/system.h"
+
 #include <fnmatch.h>
 #include <limits.h>
 #include <unistd.h>
 
 #include "base/dir.h"
 #include "init/spec.h"
-#include "plan/core/builder.h"
 
 static const char *const SYSTEM_FOLDERS[] = {
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store",
 };
 
 /* Runtimes size their thread pools and heaps from these. */
-static const char *const HARDWARE_FACTS[] = {
+static const char *const HARDWARE_FOLDERS[] = {
 	"/sys/devices/system/cpu",
 	"/sys/kernel/mm/transparent_hugepage",
 };
@@ -104,11 +104,11 @@ static void share_if_present(struct plan *plan, const char *folder, const char *
 	    resolved_link_in(&source, &plan->writable))
 		return;
 	if (source.links.count > 0 && path_within(source.path, "/usr"))
-		plan_add_links(plan, &source, "system");
+		plan_add_links(plan, &source, FROM_SYSTEM);
 	else
 		plan_add_share(
 			plan, &source,
-			(struct step){ .origin = "system", .trusted = source.links.count == 0 });
+			(struct step){ .origin = FROM_SYSTEM, .trusted = source.links.count == 0 });
 }
 
 /* Most of the system's links lead straight into /usr, and then there is no need to follow them. */
@@ -123,7 +123,8 @@ static void share_link(struct plan *plan, const char *folder, const char *name)
 	const char *text = pool_copy(&plan->pool, target, size > 0 ? (size_t)size : 0);
 	if (size > 0 &&
 	    path_within(path_clean(&plan->pool, path_join(&plan->pool, folder, text)), "/usr"))
-		plan_add(plan, (struct step){ STEP_LINK, path, .text = text, .origin = "system" });
+		plan_add(plan,
+			 (struct step){ STEP_LINK, path, .text = text, .origin = FROM_SYSTEM });
 	else
 		share_if_present(plan, folder, name);
 }
@@ -149,7 +150,7 @@ static void share_etc_entry(struct plan *plan, const char *pattern, const char *
 	else if (type == DT_LNK)
 		share_link(plan, "/etc", name);
 	else if (type == DT_DIR || type == DT_REG)
-		plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = "system",
+		plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = FROM_SYSTEM,
 					      .is_dir = type == DT_DIR, .trusted = true });
 }
 
@@ -164,70 +165,39 @@ static void share_etc(struct plan *plan)
 	pool_note(&plan->pool, dir.error, "/etc");
 }
 
-static void add_accounts(struct plan *plan, const char *path, const char *first, const char *ours,
-			 unsigned id, const char *last)
-{
-	const char *text = plan_has_rootfs(plan) ? plan_stack_accounts(plan, path, ours, id) : NULL;
-	plan_add_file(plan, path, text ?: pool_printf(&plan->pool, "%s%s%s", first, ours, last),
-		      "system");
-}
-
-/* An "x" for a password would send programs to a shadow file that lacks the user. */
-void plan_account(struct plan *plan)
-{
-	const struct identity *identity = &plan->identity;
-	add_accounts(plan, "/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n",
-		     pool_printf(&plan->pool, "%s:%s:%u:%u:%s:%s:/bin/sh\n", plan->user,
-				 plan_has_rootfs(plan) ? "*" : "x", identity->uid, identity->gid,
-				 plan->user, plan->home),
-		     identity->uid, "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n");
-	add_accounts(plan, "/etc/group", "root:x:0:\n",
-		     pool_printf(&plan->pool, "%s:x:%u:\n", plan->user, identity->gid),
-		     identity->gid, "nogroup:x:65534:\n");
-}
-
 /* A copy of the system has all of those but the stores, which are never written to. */
 static void share_system(struct plan *plan)
 {
 	for (size_t i = 0; !plan->policy->image && i < COUNT_OF(SYSTEM_FOLDERS); i++)
 		if (!plan_has_rootfs(plan) || ends_with(SYSTEM_FOLDERS[i], "/store"))
 			share_link(plan, "/", SYSTEM_FOLDERS[i]);
-	if (plan_has_rootfs(plan)) {
-		plan_stacks(plan);
+	if (plan_has_rootfs(plan))
 		return;
-	}
-	plan_add(plan, (struct step){ STEP_SEALED, "/", "root", .origin = "system" });
+	plan_add(plan, (struct step){ STEP_SEALED, "/", "root", .origin = FROM_SYSTEM });
 	share_etc(plan);
 }
 
 static void share_hardware(struct plan *plan)
 {
-	for (size_t i = 0; i < COUNT_OF(HARDWARE_FACTS); i++)
-		share_if_present(plan, "/", HARDWARE_FACTS[i]);
+	for (size_t i = 0; i < COUNT_OF(HARDWARE_FOLDERS); i++)
+		share_if_present(plan, "/", HARDWARE_FOLDERS[i]);
 	for (size_t i = 0; i < COUNT_OF(DEVICES); i++)
 		plan_add(plan, (struct step){ STEP_DEVICE, DEVICES[i], DEVICES[i],
-					      .origin = "system", .trusted = true });
+					      .origin = FROM_SYSTEM, .trusted = true });
 }
 
 void plan_system(struct plan *plan)
 {
 	for (size_t i = 0; i < COUNT_OF(FIXTURES); i++) {
 		struct step step = FIXTURES[i];
-		step.origin = "system";
-		if (!plan_is_left_to_guest(plan, step.path))
-			plan_add(plan, step);
+		step.origin = FROM_SYSTEM;
+		plan_add(plan, step);
 	}
 
-	plan_host_names(plan);
-
 	share_system(plan);
-	if (tier_has_guest(plan->policy->tier))
-		plan_guests_folders(plan);
-	else
-		share_hardware(plan);
+	share_hardware(plan);
 }
 
-/* No step holds another, so they need no arranging. */
 void plan_system_of_engine_root(struct plan *plan)
 {
 	plan_add(plan, (struct step){ STEP_SEALED, "/", "engine" });

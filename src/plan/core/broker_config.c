@@ -1,4 +1,4 @@
-#include "net/broker_config.h"
+#include "plan/core/broker_config.h"
 
 int broker_config_write(struct broker_config config, struct error *err)
 {

@@ -1,17 +1,16 @@
-#include "tiers/vm/files.h"
+#include "tiers/vm/state.h"
 
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/channel.h"
 #include "base/clock.h"
 #include "base/dir.h"
 #include "base/program.h"
 #include "base/signals.h"
-#include "plan/core/builder.h"
-#include "tiers/guest/plan.h"
+#include "init/messages.h"
+#include "tiers/vm/find.h"
 
 #define BOOT_FORMAT "boot-1-"
 #define BOOTS_MAX 4
@@ -20,30 +19,16 @@
 #define DISK_NAME "disk-1.ext4"
 #define DISK_BYTES (UINT64_C(128) << 30) /* it is sparse */
 
-int machine_send_config(int channel_fd, const struct guest_config *config, int saved_fd,
-			int disk_fd, struct error *err)
-{
-	AUTO_TEXT struct text lists = { 0 };
-	guest_config_pack(config, &lists);
-	struct message message = message_new(MESSAGE_GUEST_CONFIG, 0);
-	AUTO_CLOSE int fd = message.fds[GUEST_CONFIG_LISTS] = lists_write_text(&lists);
-	message.fds[GUEST_SAVED_BOOT] = saved_fd;
-	message.fds[GUEST_DISK] = disk_fd;
-	int status = fd < 0 ? fd : channel_send(channel_fd, &message);
-	return status < 0 ? fail(err, status, "configure " ENGINE_PROGRAM) : 0;
-}
-
 /* After the host's next boot, its processor may be another, and the guest gets a new layout. */
-static const char *name_origin(struct plan *plan)
+static const char *name_origin(struct pool *pool, const struct guest_plan *guest)
 {
-	struct pool *pool = &plan->pool;
 	char boot[64] = "";
 	read_small(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
 	struct strings parts = { 0 };
 	strings_add(pool, &parts, boot);
 	for (size_t i = 0; i <= GUEST_PATH_COUNT; i++) {
 		struct stat st = { 0 };
-		stat(i < GUEST_PATH_COUNT ? plan->guest.paths[i] : plan->engine_path, &st);
+		stat(i < GUEST_PATH_COUNT ? guest->config.paths[i] : guest->engine_path, &st);
 		strings_add(pool, &parts,
 			    pool_printf(pool, "%ju %jd %" PRId64, (uintmax_t)st.st_ino,
 					(intmax_t)st.st_size, clock_ns(st.st_ctim)));
@@ -78,32 +63,35 @@ static void drop_boots(struct pool *pool, int folder_fd, const char *origin)
 }
 
 /* The preparer has its own deadline, and its QEMU dies with it. */
-static int prepare(const struct plan *plan, int saved_fd, struct error *err)
+static int prepare(const struct plan *plan, const struct guest_config *config, int saved_fd,
+		   struct error *err)
 {
+	const struct guest_plan *guest = plan->tier.state;
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail(err, -errno, "start " ENGINE_PROGRAM);
+		return fail(err, -errno, "start the engine");
 	AUTO_CLOSE int channel_fd = ends[0];
-	int pidfd = program_start(plan->engine_path, (const char *[]){ ENGINE_PROGRAM, NULL },
+	int pidfd = program_start(guest->engine_path,
+				  (const char *[]){ path_name(guest->engine_path), NULL },
 				  (const char *[]){ NULL }, ends[1]);
 	close_fd(&ends[1]);
 	if (pidfd < 0)
-		return fail(err, pidfd, "run %s", plan->engine_path);
-	int status = machine_send_config(channel_fd, &plan->guest, saved_fd, -1, err);
+		return fail(err, pidfd, "run %s", guest->engine_path);
+	int status = guest_send_config(channel_fd, config, saved_fd, -1, err);
 	while (status == 0 && poll(&(struct pollfd){ channel_fd, POLLIN }, 1, CHECK_EVERY_MS) <= 0)
 		status = signals_ask_to_end() ? fail(err, -ECANCELED, "prepare the VM") : 0;
-	struct message answer;
-	if (status == 0 && channel_receive(channel_fd, &answer) < 0)
-		status = refuse(err, ENGINE_PROGRAM " was killed");
-	else if (status == 0 && answer.kind == MESSAGE_FAILED)
-		status = refuse(err, "%s", answer.error.text);
+	struct init_message answer;
+	if (status == 0 && init_receive(channel_fd, SANDBOX_BOOTING, &answer) < 0)
+		status = refuse(err, "the engine was killed");
+	else if (status == 0 && answer.kind == FROM_INIT_FAILED)
+		status = refuse(err, "%s", answer.failed.error.text);
 	program_end(&pidfd);
 	if (status == 0 || status == -ECANCELED)
 		return status;
 	if (plan->policy->emulates_vm)
 		return error_prefix(err, "cannot boot a VM");
 	error_prefix(err, "KVM does not work here");
-	return error_advise(err, "--isolation gvisor needs none. " ENGINE_EMULATION_ADVICE);
+	return error_advise(err, "--isolation gvisor needs none. " VM_EMULATION_ADVICE);
 }
 
 /* A file has a name only once it is whole. */
@@ -121,14 +109,15 @@ static int give_name(struct pool *pool, int fd, const char *path)
 		       : 0;
 }
 
-int machine_open_boot(struct plan *plan, void (*notice)(const char *text), struct error *err)
+int vm_open_boot(struct pool *pool, const struct plan *plan, const struct guest_config *config,
+		 void (*notice)(const char *text), struct error *err)
 {
-	struct pool *pool = &plan->pool;
-	const uint64_t *numbers = plan->guest.numbers;
+	const uint64_t *numbers = config->numbers;
 	const char *store;
-	if (plan_find_store(plan, &store, err) < 0)
+	if (plan_find_store(pool, plan, &store, err) < 0)
 		return err->code;
-	const char *folder = path_join(pool, store, PLAN_MACHINES), *origin = name_origin(plan);
+	const char *folder = path_join(pool, store, PLAN_MACHINES),
+		   *origin = name_origin(pool, plan->tier.state);
 	const char *path = pool_printf(pool, "%s/%s%s-%" PRIu64 "-%" PRIu64 "M", folder, origin,
 				       numbers[GUEST_EMULATES] ? "tcg" : "kvm", numbers[GUEST_CPUS],
 				       numbers[GUEST_RAM_BYTES] / MIB);
@@ -144,16 +133,16 @@ int machine_open_boot(struct plan *plan, void (*notice)(const char *text), struc
 	if (isatty(STDERR_FILENO))
 		notice("booting a VM of this size for the first time; later ones start from that boot");
 	drop_boots(pool, folder_fd, origin);
-	int status = prepare(plan, fd, err);
+	int status = prepare(plan, config, fd, err);
 
 	/* Rarely, an emulated kernel hangs as it boots. */
 	if (status < 0 && status != -ECANCELED && plan->policy->emulates_vm &&
 	    ftruncate(fd, 0) == 0)
-		status = prepare(plan, fd, err);
+		status = prepare(plan, config, fd, err);
 	if (!plan->policy->emulates_vm && status == 0)
-		unlinkat(folder_fd, ENGINE_KVM_FAILED, 0);
+		unlinkat(folder_fd, VM_KVM_FAILED, 0);
 	else if (!plan->policy->emulates_vm && status != -ECANCELED)
-		mknodat(folder_fd, ENGINE_KVM_FAILED, S_IFREG | 0600, 0);
+		mknodat(folder_fd, VM_KVM_FAILED, S_IFREG | 0600, 0);
 	if (status < 0)
 		return status;
 
@@ -182,7 +171,7 @@ static int format(int fd, struct error *err)
 				"nodiscard,lazy_itable_init=1,lazy_journal_init=1",
 				"/proc/self/fd/3",
 				NULL };
-	if (engine_find_disk_maker(&words[0], err) < 0)
+	if (vm_find_disk_maker(&words[0], err) < 0)
 		return err->code;
 	int pidfd = ftruncate(fd, DISK_BYTES) < 0
 			    ? -errno
@@ -197,24 +186,14 @@ static int format(int fd, struct error *err)
 }
 
 /* The host never reads what the guest has put on it. */
-int machine_open_disk(struct plan *plan, struct error *err)
+int vm_open_disk(struct pool *pool, const struct plan *plan, struct error *err)
 {
-	const char *path = path_join(&plan->pool, plan->root.upper, DISK_NAME);
+	const char *path = path_join(pool, plan->root.upper, DISK_NAME);
 	AUTO_CLOSE int fd = open_regular(AT_FDCWD, path, O_RDWR);
 	if (fd != -ENOENT)
 		return fd < 0 ? fail(err, fd, "open %s", path) : take_fd(&fd);
 	if ((fd = create_unlinked(plan->root.upper)) >= 0 && format(fd, err) < 0)
 		return err->code;
-	int status = fd < 0 ? fd : give_name(&plan->pool, fd, path);
+	int status = fd < 0 ? fd : give_name(pool, fd, path);
 	return status < 0 ? fail(err, status, "create %s", path) : take_fd(&fd);
-}
-
-int machine_make_kvm_node(const struct plan *plan, struct error *err)
-{
-	struct stat st;
-	if (stat(KVM_PATH, &st) < 0 ||
-	    (mknod(plan->kvm_node, S_IFCHR | 0600, st.st_rdev) < 0 && errno != EEXIST) ||
-	    lchown(plan->kvm_node, plan->identity.host_uid, plan->identity.host_gid) < 0)
-		return fail(err, -errno, "make %s", plan->kvm_node);
-	return 0;
 }

@@ -1,0 +1,109 @@
+/* What a lasting sandbox's server and its clients tell each other. A connection carries one request. */
+#pragma once
+
+#include "init/identity.h"
+#include "init/messages.h"
+
+enum server_message_kind {
+	/* The requests. Any may be answered by FAILED. */
+	TO_SERVER_EXEC, /* answered by STARTED, any STOPPED and NOTICE, and then RESULT */
+	TO_SERVER_UPDATE, /* by DONE */
+	TO_SERVER_OPEN_FILES, /* by FILES */
+	TO_SERVER_PAUSE, /* by LOCK. The processes stand still until the client's side closes, and DONE follows */
+	TO_SERVER_YIELD, /* the same, but the sandbox stops, and starts again */
+	TO_SERVER_STOP, /* by RESULT */
+
+	/* While a command runs. */
+	TO_SERVER_SIGNAL,
+	TO_SERVER_CANCEL,
+	TO_SERVER_LEFTOVERS,
+
+	FROM_SERVER_FAILED,
+	FROM_SERVER_DONE,
+	FROM_SERVER_STARTED,
+	FROM_SERVER_STOPPED,
+	FROM_SERVER_NOTICE,
+	FROM_SERVER_RESULT,
+	FROM_SERVER_FILES,
+	FROM_SERVER_LOCK,
+};
+
+enum server_phase {
+	/* Of the server, for one connection. */
+	SERVER_AWAITS_REQUEST = 1 << 0,
+	SERVER_HAS_REQUEST = 1 << 1,
+
+	/* Of a client. */
+	CLIENT_AWAITS_DONE = 1 << 2,
+	CLIENT_AWAITS_COMMAND = 1 << 3,
+	CLIENT_AWAITS_RESULT = 1 << 4,
+	CLIENT_AWAITS_FILES = 1 << 5,
+	CLIENT_AWAITS_LOCK = 1 << 6,
+};
+
+enum update_part {
+	UPDATE_ADDED,
+	UPDATE_REMOVED,
+	UPDATE_PART_COUNT,
+};
+
+struct update_message {
+	int lists_fd; /* see enum update_part */
+};
+
+struct command_started_message {
+	int terminal_fd;
+
+	/* The limits on what the client writes for the command. */
+	uint64_t bytes_per_second, bytes;
+};
+
+struct notice_message {
+	bool is_minor;
+	char text[ERROR_TEXT_MAX];
+};
+
+struct result_message {
+	int result_fd;
+	int wait_status;
+};
+
+enum files_part {
+	FILES_WRITABLE,
+	FILES_HOME,
+	FILES_DIRECTORY,
+	FILES_GUEST_MOUNTS, /* if the root is on a guest's disk */
+	FILES_PART_COUNT,
+};
+
+struct files_message {
+	struct handles handles; /* the root, and the namespaces */
+	int lists_fd; /* see enum files_part */
+	struct identity identity;
+};
+
+struct lock_message {
+	int layer_fd;
+};
+
+struct server_message {
+	enum server_message_kind kind;
+	MESSAGE_BODY union {
+		struct exec_message exec;
+		struct update_message update;
+		struct signal_message signal;
+		struct leftovers_message leftovers;
+		struct failed_message failed;
+		struct command_started_message started;
+		struct notice_message notice;
+		struct result_message result;
+		struct files_message files;
+		struct lock_message lock;
+	};
+};
+
+extern const struct protocol SERVER_PROTOCOL;
+
+int server_send(int channel_fd, struct server_message message); /* it never waits */
+int server_receive(int channel_fd, unsigned phase, struct server_message *message);
+void server_close_fds(struct server_message *message);

@@ -1,0 +1,64 @@
+/* The parts of a plan, which stages.c puts in order. Private to src/plan. */
+#pragma once
+
+#include "plan/core/builder.h"
+
+/* grants.c */
+int plan_workspace(struct plan *plan, struct error *err);
+int plan_grants(struct plan *plan, struct error *err);
+int plan_hide_own_state(struct plan *plan, struct error *err);
+int plan_check_layers(struct plan *plan, struct error *err);
+
+/* What keeps a folder from being one project, as in "your home folder"; or NULL. */
+const char *plan_too_broad(const struct plan *plan, const char *path);
+
+/* protects.c */
+int plan_protects(struct plan *plan, struct error *err);
+
+/* Whether --protect or --read keeps the command from changing a host path. */
+bool plan_was_asked_to_keep(struct plan *plan, const char *path);
+
+/* etc.c */
+void plan_host_names(struct plan *plan);
+void plan_account(struct plan *plan);
+
+/* kept.c */
+int plan_kept(struct plan *plan, struct error *err);
+void plan_home(struct plan *plan);
+
+/* files.c */
+void plan_files(struct plan *plan);
+int plan_check_files(struct plan *plan, struct error *err);
+
+/* toolchains.c */
+void plan_toolchains(struct plan *plan);
+
+/* settings.c */
+void plan_settings(struct plan *plan);
+void plan_protect_trust(struct plan *plan);
+
+/* git.c */
+void plan_find_repository(struct plan *plan);
+void plan_guard_repositories(struct plan *plan, struct workspace *workspace);
+
+/* survey.c. Adds the shared folders' guards. While processes live, `is_busy`, only git's. */
+int plan_survey(struct plan *plan, bool is_busy, struct error *err);
+
+/* arrange.c */
+int plan_settle(struct plan *plan, struct error *err);
+int plan_lay_guards(struct plan *plan, struct error *err);
+
+/* environment.c */
+int plan_given_variables(struct plan *plan, struct error *err);
+void plan_environment(struct plan *plan);
+
+/* Leads a command to the workspace if it would start in a part that it doesn't see. */
+void plan_check_directory(struct plan *plan, const struct layout *layout);
+
+/* guide.c and git_view.c: texts that follow from an arranged layout. */
+void plan_guide(struct plan *plan);
+void plan_write_guide(const struct plan *plan, const struct layout *layout,
+		      const struct guarded *guarded, struct text *text);
+void plan_git_ignores(struct plan *plan);
+void plan_write_ignores(const struct plan *plan, const struct layout *layout,
+			const struct tree *tree, struct text *text);

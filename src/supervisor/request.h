@@ -1,0 +1,21 @@
+/* What a front asks a supervisor for. */
+#pragma once
+
+#include "plan/core/plan.h"
+#include "result/result.h"
+#include "store/layer.h"
+
+struct run_request {
+	const struct policy *policy;
+	const char *result_path; /* resolved, so that it can be protected; or NULL */
+
+	/* Hears what the user should know before or during the run. The text is not escaped. */
+	void (*notice)(const char *text);
+
+	bool is_trial;              /* it leaves no audit log */
+	const struct plan *sets_up; /* the plan whose --setup this run carries out; or NULL */
+	struct layer *lasting; /* loaded and locked, for a sandbox that has no command; or NULL */
+	int log_fd;            /* that one's */
+};
+
+typedef void run_fn(const struct run_request *request, struct result *result);
