@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	const char *text = pool_copy(&pool, (const char *)data, size);
 	char *end;
-	REQUIRE(owner.uid != PERSONA_UNCHANGED && owner.gid != PERSONA_UNCHANGED);
+	REQUIRE(owner.uid != ID_UNCHANGED && owner.gid != ID_UNCHANGED);
 	REQUIRE(strtoul(text, &end, 10) == owner.uid && *end == ':');
 	REQUIRE(strtoul(end + 1, &end, 10) == owner.gid && end == text + size);
 	return 0;

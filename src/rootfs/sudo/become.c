@@ -36,7 +36,7 @@ static bool has_one_id(void)
 	return numbers[2] + numbers[5] == 1;
 }
 
-static int enter(char **words, struct error *err)
+static int enter(char **argv, struct error *err)
 {
 	struct owner user = { getuid(), getgid() };
 	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, SUDO_NAMESPACE_PATH, O_RDONLY);
@@ -44,15 +44,15 @@ static int enter(char **words, struct error *err)
 		return refuse(err, "this works only in a sandbox that hutch made with --sudo");
 	if (fd < 0 || setns(fd, CLONE_NEWUSER) < 0)
 		return fail(err, fd < 0 ? fd : -errno, "enter root's namespace");
-	if (has_one_id() && tracer_start(user, words, err) < 0)
+	if (has_one_id() && tracer_start(user, argv, err) < 0)
 		return err->code;
 	int status = capabilities_keep(GRANTED);
 	return status < 0 ? fail(err, status, "limit root's capabilities") : 0;
 }
 
-int become(const struct account *account, char **words, struct error *err)
+int become(const struct account *account, char **argv, struct error *err)
 {
-	if (!become_is_inside() && enter(words, err) < 0)
+	if (!become_is_inside() && enter(argv, err) < 0)
 		return err->code;
 	if (geteuid() != 0 && getuid() == 0 && seteuid(0) < 0)
 		return fail(err, -errno, "become root");

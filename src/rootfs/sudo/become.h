@@ -6,5 +6,5 @@
 /* Whether an earlier sudo has brought us there. */
 bool become_is_inside(void);
 
-/* `words` is the program's own argument list, which its helper must not show. */
-int become(const struct account *account, char **words, struct error *err);
+/* `argv` is the program's own argument list, which the tracer must not show. */
+int become(const struct account *account, char **argv, struct error *err);

@@ -1,4 +1,4 @@
-/* The system calls that the tracer steps into, and what it makes of each. */
+/* The system calls that the tracer stops, and what it makes of each. */
 #pragma once
 
 #include <sys/uio.h>
@@ -10,29 +10,29 @@
 
 struct call {
 	const struct rule *rule;
-	struct personas *personas;
+	struct fake_ids_table *table;
 	pid_t pid;
 	uint64_t arguments[CALL_ARGUMENTS];
 	int64_t result;
 };
 
-enum course {
-	COURSE_PASS,   /* the kernel makes the call */
-	COURSE_ANSWER, /* it doesn't, and `result` is returned */
-	COURSE_WATCH,  /* it does, and `after` follows if it succeeds */
+enum call_action {
+	CALL_CONTINUE,     /* the kernel makes the call */
+	CALL_ANSWER,       /* it doesn't, and `result` is returned */
+	CALL_STOP_AT_EXIT, /* it does, and `at_exit` follows if it succeeds */
 };
 
 /* A field that is an index into the arguments may be NO_ARGUMENT. */
 struct rule {
 	int number;
-	int kind; /* USER_IDS or GROUP_IDS */
-	enum course (*before)(struct call *call);
-	void (*after)(const struct call *call);
+	enum id_kind kind;
+	enum call_action (*at_entry)(struct call *call);
+	void (*at_exit)(const struct call *call);
 
 	/* Where the call has its file, and what else it takes. */
 	struct operands {
 		int folder, path, flags, data;
-		bool stays_at_link;
+		bool no_follow;
 	} at;
 
 	/* If it has a mask, the call is stopped only if an argument has one of those bits. */
@@ -72,8 +72,8 @@ static inline int call_write(const struct call *call, uint64_t address, const vo
 	return call_copy(call, address, (void *)bytes, size, true);
 }
 
-static inline enum course call_answer(struct call *call, int64_t result)
+static inline enum call_action call_answer(struct call *call, int64_t result)
 {
 	call->result = result;
-	return COURSE_ANSWER;
+	return CALL_ANSWER;
 }

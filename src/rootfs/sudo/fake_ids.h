@@ -1,7 +1,7 @@
 /*
  * The ids that a traced process believes it has. They are kept in its soft RLIMIT_LOCKS, which the
  * kernel doesn't use, but hands on at fork and exec. The limit holds the effective ids, for any
- * tracer to see, and a place in the table of the process's own tracer. Threads share one persona.
+ * tracer to see, and an index into the table of the process's own tracer. Threads share their ids.
  */
 #pragma once
 
@@ -9,20 +9,13 @@
 
 #include "rootfs/sudo/account.h"
 
-#define PERSONA_LIMIT RLIMIT_LOCKS
-#define PERSONA_UNCHANGED UINT32_MAX
-#define PERSONAS_MAX 16384
+#define FAKE_IDS_RLIMIT RLIMIT_LOCKS
+#define ID_UNCHANGED UINT32_MAX
+#define FAKE_IDS_TABLE_MAX 16384
 
-enum {
+enum id_kind {
 	USER_IDS,
 	GROUP_IDS
-};
-enum {
-	ID_REAL,
-	ID_EFFECTIVE,
-	ID_SAVED,
-	ID_FILES,
-	ID_ROLES
 };
 
 struct owner {
@@ -30,36 +23,29 @@ struct owner {
 };
 
 /* It has no padding, so two can be compared as bytes. */
-struct persona {
-	uint32_t ids[2][ID_ROLES];
+struct fake_ids {
+	struct id_set {
+		uint32_t real, effective, saved, fs;
+	} of[2];                     /* by enum id_kind */
 	uint32_t keeps_capabilities; /* PR_SET_KEEPCAPS, while it was root */
 	uint32_t group_count;
 	uint32_t groups[ACCOUNT_GROUPS_MAX]; /* zero past the count */
 };
 
-struct personas {
-	struct persona *table; /* with room for PERSONAS_MAX */
+struct fake_ids_table {
+	struct fake_ids *items; /* with room for FAKE_IDS_TABLE_MAX */
 	size_t count;
 	struct owner untraced; /* the sandbox's user */
 };
 
 /* Root, for a process that has been given none. */
-const struct persona *persona_of(const struct personas *personas, pid_t pid);
-int persona_give(struct personas *personas, pid_t pid, const struct persona *persona);
+const struct fake_ids *fake_ids_get(const struct fake_ids_table *table, pid_t pid);
+int fake_ids_set(struct fake_ids_table *table, pid_t pid, const struct fake_ids *ids);
 
 /* The effective ids of any process in the sandbox. */
-struct owner persona_seen(const struct personas *personas, pid_t pid);
+struct owner fake_ids_effective(const struct fake_ids_table *table, pid_t pid);
 
-static inline bool persona_is_privileged(const struct persona *persona)
+static inline bool fake_ids_are_privileged(const struct fake_ids *ids)
 {
-	return persona->ids[USER_IDS][ID_EFFECTIVE] == 0 || persona->keeps_capabilities;
+	return ids->of[USER_IDS].effective == 0 || ids->keeps_capabilities;
 }
-
-/* The kernel's rules for setresuid(), setreuid(), setuid() and setfsuid(), or those for groups. */
-int persona_set_three(struct persona *persona, int kind, uint32_t real, uint32_t effective,
-		      uint32_t saved);
-int persona_set_two(struct persona *persona, int kind, uint32_t real, uint32_t effective);
-int persona_set_one(struct persona *persona, int kind, uint32_t id);
-uint32_t persona_set_files(struct persona *persona, int kind, uint32_t id);
-
-void persona_exec(struct persona *persona);

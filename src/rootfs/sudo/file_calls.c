@@ -14,7 +14,7 @@
 #define CREATING (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 
 /* A file of the caller's, by a path that means the same to us. */
-struct place {
+struct target {
 	char path[PATH_MAX];
 	bool follows;
 	bool is_descriptor;
@@ -32,9 +32,9 @@ static int read_path(const struct call *call, uint64_t address, char path[PATH_M
 	return -ENAMETOOLONG;
 }
 
-static int spell(pid_t pid, int folder_fd, const char *path, struct place *place)
+static int proc_path(pid_t pid, int folder_fd, const char *path, struct target *target)
 {
-	char *out = place->path;
+	char *out = target->path;
 	const char *own =
 		after_prefix(path, "/proc/self/") ?: after_prefix(path, "/proc/thread-self/");
 	const char *slash = path[0] ? "/" : "";
@@ -50,59 +50,63 @@ static int spell(pid_t pid, int folder_fd, const char *path, struct place *place
 	return size < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-static int locate(const struct call *call, struct place *place)
+static uint64_t argument_or(const struct call *call, int index, uint64_t absent)
+{
+	return index == NO_ARGUMENT ? absent : call->arguments[index];
+}
+
+static int find_target(const struct call *call, struct target *target)
 {
 	const struct operands *at = &call->rule->at;
-	int flags = at->flags == NO_ARGUMENT ? 0 : (int)call->arguments[at->flags];
+	uint64_t flags = argument_or(call, at->flags, 0), address = argument_or(call, at->path, 0);
 	bool may_be_empty = at->path == NO_ARGUMENT || flags & AT_EMPTY_PATH;
-	uint64_t address = at->path == NO_ARGUMENT ? 0 : call->arguments[at->path];
 	char path[PATH_MAX];
 	path[0] = '\0';
 	int status = address || !may_be_empty ? read_path(call, address, path) : 0;
-	if (status < 0 || (!path[0] && !may_be_empty))
-		return status ?: -ENOENT;
-	place->is_descriptor = !path[0];
-	place->follows = !path[0] || !(at->stays_at_link || flags & AT_SYMLINK_NOFOLLOW);
-	return spell(call->pid,
-		     at->folder == NO_ARGUMENT ? AT_FDCWD : (int)call->arguments[at->folder], path,
-		     place);
+	if (status < 0)
+		return status;
+	if (!path[0] && !may_be_empty)
+		return -ENOENT;
+	target->is_descriptor = !path[0];
+	target->follows = !path[0] || !(at->no_follow || flags & AT_SYMLINK_NOFOLLOW);
+	return proc_path(call->pid, (int)argument_or(call, at->folder, AT_FDCWD), path, target);
 }
 
-static int inspect(const struct place *place, struct stat *st)
+static int stat_target(const struct target *target, struct stat *st)
 {
-	if (fstatat(AT_FDCWD, place->path, st, place->follows ? 0 : AT_SYMLINK_NOFOLLOW) == 0)
+	if (fstatat(AT_FDCWD, target->path, st, target->follows ? 0 : AT_SYMLINK_NOFOLLOW) == 0)
 		return 0;
-	return errno == ENOENT && place->is_descriptor ? -EBADF : -errno;
+	return errno == ENOENT && target->is_descriptor ? -EBADF : -errno;
 }
 
 /* start-stop-daemon takes the owner of /proc/PID for the process's user. */
-static bool find_process_owner(const struct call *call, const struct place *place,
+static bool find_process_owner(const struct call *call, const struct target *target,
 			       struct owner *owner)
 {
-	const char *name = strrchr(place->path, '/') + 1;
-	if (place->is_descriptor || !name[0] || name[strspn(name, "0123456789")])
+	const char *name = strrchr(target->path, '/') + 1;
+	if (target->is_descriptor || !name[0] || name[strspn(name, "0123456789")])
 		return false;
 	char path[32];
 	struct stat named, process;
 	snprintf(path, sizeof(path), "/proc/%s", name);
-	if (stat(path, &process) < 0 || inspect(place, &named) < 0 ||
+	if (stat(path, &process) < 0 || stat_target(target, &named) < 0 ||
 	    named.st_dev != process.st_dev || named.st_ino != process.st_ino)
 		return false;
-	*owner = persona_seen(call->personas, (pid_t)strtol(name, NULL, 10));
+	*owner = fake_ids_effective(call->table, (pid_t)strtol(name, NULL, 10));
 	return true;
 }
 
 static bool find_owner(const struct call *call, struct owner *owner)
 {
-	struct place place;
-	return locate(call, &place) == 0 && (owner_load(place.path, place.follows, owner) ||
-					     find_process_owner(call, &place, owner));
+	struct target target;
+	return find_target(call, &target) == 0 && (owner_load(target.path, target.follows, owner) ||
+						   find_process_owner(call, &target, owner));
 }
 
 /* Most files are root's, and then the caller need not stop a second time. */
-static enum course watch_stat(struct call *call)
+static enum call_action enter_stat(struct call *call)
 {
-	return find_owner(call, &(struct owner){ 0 }) ? COURSE_WATCH : COURSE_PASS;
+	return find_owner(call, &(struct owner){ 0 }) ? CALL_STOP_AT_EXIT : CALL_CONTINUE;
 }
 
 /* In both structures, the group follows the user. */
@@ -116,87 +120,86 @@ static void show_owner(const struct call *call)
 			   sizeof(owner));
 }
 
-static enum course change_owner(struct call *call)
+static enum call_action change_owner(struct call *call)
 {
-	const uint64_t *ids = &call->arguments[call->rule->at.data];
-	struct owner wanted = { ids[0], ids[1] }, present;
-	struct place place = { 0 };
+	const uint64_t *given = &call->arguments[call->rule->at.data];
+	struct owner wanted = { given[0], given[1] }, present;
+	struct target target = { 0 };
 	struct stat st = { 0 };
-	int status = locate(call, &place) ?: inspect(&place, &st);
+	int status = find_target(call, &target) ?: stat_target(&target, &st);
 	if (status < 0)
 		return call_answer(call, status);
 
 	/* A file of the host's, which the kernel will refuse to change. */
 	if (st.st_uid != 0)
-		return COURSE_PASS;
-	owner_load(place.path, place.follows, &present);
-	const struct persona *persona = persona_of(call->personas, call->pid);
-	if (!persona_is_privileged(persona) && wanted.uid != PERSONA_UNCHANGED &&
-	    wanted.uid != persona->ids[USER_IDS][ID_FILES])
+		return CALL_CONTINUE;
+	owner_load(target.path, target.follows, &present);
+	const struct fake_ids *ids = fake_ids_get(call->table, call->pid);
+	if (!fake_ids_are_privileged(ids) && wanted.uid != ID_UNCHANGED &&
+	    wanted.uid != ids->of[USER_IDS].fs)
 		return call_answer(call, -EPERM);
-	wanted.uid = wanted.uid == PERSONA_UNCHANGED ? present.uid : wanted.uid;
-	wanted.gid = wanted.gid == PERSONA_UNCHANGED ? present.gid : wanted.gid;
+	wanted.uid = wanted.uid == ID_UNCHANGED ? present.uid : wanted.uid;
+	wanted.gid = wanted.gid == ID_UNCHANGED ? present.gid : wanted.gid;
 	bool is_same = wanted.uid == present.uid && wanted.gid == present.gid;
-	return call_answer(call, is_same ? 0 : owner_save(place.path, place.follows, wanted));
+	return call_answer(call, is_same ? 0 : owner_save(target.path, target.follows, wanted));
 }
 
-static struct owner maker(const struct call *call)
+static struct owner creator(const struct call *call)
 {
-	const struct persona *persona = persona_of(call->personas, call->pid);
-	return (struct owner){ persona->ids[USER_IDS][ID_FILES],
-			       persona->ids[GROUP_IDS][ID_FILES] };
+	const struct fake_ids *ids = fake_ids_get(call->table, call->pid);
+	return (struct owner){ ids->of[USER_IDS].fs, ids->of[GROUP_IDS].fs };
 }
 
-static enum course watch_making(struct call *call)
+static enum call_action enter_create(struct call *call)
 {
-	struct owner owner = maker(call);
+	struct owner owner = creator(call);
 	if (owner.uid == 0 && owner.gid == 0)
-		return COURSE_PASS;
+		return CALL_CONTINUE;
 	const struct condition *only = &call->rule->only;
-	bool is_unlinked = only->mask && !(call->arguments[only->argument] & O_CREAT);
-	struct place place;
-	return is_unlinked || (locate(call, &place) == 0 &&
-			       inspect(&place, &(struct stat){ 0 }) == -ENOENT)
-		       ? COURSE_WATCH
-		       : COURSE_PASS;
+	if (only->mask && !(call->arguments[only->argument] & O_CREAT))
+		return CALL_STOP_AT_EXIT; /* O_TMPFILE, whose file is always new */
+	struct target target;
+	struct stat st;
+	bool is_new = find_target(call, &target) == 0 && stat_target(&target, &st) == -ENOENT;
+	return is_new ? CALL_STOP_AT_EXIT : CALL_CONTINUE;
 }
 
-static void mark_file(const struct call *call)
+static void own_new_file(const struct call *call)
 {
-	struct place place;
-	spell(call->pid, (int)call->result, "", &place);
-	owner_save(place.path, true, maker(call));
+	struct target target;
+	proc_path(call->pid, (int)call->result, "", &target);
+	owner_save(target.path, true, creator(call));
 }
 
-static void mark_folder(const struct call *call)
+static void own_new_folder(const struct call *call)
 {
-	struct place place;
-	if (locate(call, &place) == 0)
-		owner_save(place.path, false, maker(call));
+	struct target target;
+	if (find_target(call, &target) == 0)
+		owner_save(target.path, false, creator(call));
 }
 
 #define NO NO_ARGUMENT
 
 /* The operands are the folder, the path, the AT_ flags and the data. */
 static const struct rule RULES[] = {
-	{ SYS_newfstatat, .before = watch_stat, show_owner, .at = { 0, 1, 3, 2 } },
-	{ SYS_fstat, .before = watch_stat, show_owner, .at = { 0, NO, NO, 1 } },
-	{ SYS_statx, .before = watch_stat, show_owner, .at = { 0, 1, 2, 4 } },
-	{ SYS_fchownat, .before = change_owner, .at = { 0, 1, 4, 2 } },
-	{ SYS_fchown, .before = change_owner, .at = { 0, NO, NO, 1 } },
-	{ SYS_mkdirat, .before = watch_making, mark_folder, .at = { 0, 1, NO } },
-	{ SYS_openat, .before = watch_making, mark_file, .at = { 0, 1, NO },
+	{ SYS_newfstatat, .at_entry = enter_stat, show_owner, .at = { 0, 1, 3, 2 } },
+	{ SYS_fstat, .at_entry = enter_stat, show_owner, .at = { 0, NO, NO, 1 } },
+	{ SYS_statx, .at_entry = enter_stat, show_owner, .at = { 0, 1, 2, 4 } },
+	{ SYS_fchownat, .at_entry = change_owner, .at = { 0, 1, 4, 2 } },
+	{ SYS_fchown, .at_entry = change_owner, .at = { 0, NO, NO, 1 } },
+	{ SYS_mkdirat, .at_entry = enter_create, own_new_folder, .at = { 0, 1, NO } },
+	{ SYS_openat, .at_entry = enter_create, own_new_file, .at = { 0, 1, NO },
 	  .only = { 2, CREATING } },
 #if defined(__x86_64__)
-	{ SYS_stat, .before = watch_stat, show_owner, .at = { NO, 0, NO, 1 } },
-	{ SYS_lstat, .before = watch_stat, show_owner,
-	  .at = { NO, 0, NO, 1, .stays_at_link = true } },
-	{ SYS_chown, .before = change_owner, .at = { NO, 0, NO, 1 } },
-	{ SYS_lchown, .before = change_owner, .at = { NO, 0, NO, 1, .stays_at_link = true } },
-	{ SYS_mkdir, .before = watch_making, mark_folder, .at = { NO, 0, NO } },
-	{ SYS_open, .before = watch_making, mark_file, .at = { NO, 0, NO },
+	{ SYS_stat, .at_entry = enter_stat, show_owner, .at = { NO, 0, NO, 1 } },
+	{ SYS_lstat, .at_entry = enter_stat, show_owner,
+	  .at = { NO, 0, NO, 1, .no_follow = true } },
+	{ SYS_chown, .at_entry = change_owner, .at = { NO, 0, NO, 1 } },
+	{ SYS_lchown, .at_entry = change_owner, .at = { NO, 0, NO, 1, .no_follow = true } },
+	{ SYS_mkdir, .at_entry = enter_create, own_new_folder, .at = { NO, 0, NO } },
+	{ SYS_open, .at_entry = enter_create, own_new_file, .at = { NO, 0, NO },
 	  .only = { 1, CREATING } },
-	{ SYS_creat, .before = watch_making, mark_file, .at = { NO, 0, NO } },
+	{ SYS_creat, .at_entry = enter_create, own_new_file, .at = { NO, 0, NO } },
 #endif
 };
 

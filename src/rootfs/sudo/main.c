@@ -15,7 +15,7 @@
 #define COMMAND_SHOWN_MAX 4096
 
 /* The sandbox's user can signal every process in it, while root can't signal that user's. */
-static const char *const SIGNALLERS[] = { "kill", "pkill", "killall", NULL };
+static const char *const KILL_PROGRAMS[] = { "kill", "pkill", "killall", NULL };
 
 /* The system's folders come first, so that packages' scripts find the programs that they expect. */
 static const char *search_path(struct pool *pool)
@@ -62,8 +62,9 @@ static int set_environment(struct pool *pool, const struct request *request,
 	struct account caller;
 	const char *number = pool_printf(pool, "#%u", getuid());
 	bool is_known = account_find(pool, number, NULL, &caller, err) == 0;
+	const char *home = getenv("HOME");
 	const char *const values[][2] = {
-		{ "HOME", (request->keeps_home ? getenv("HOME") : NULL) ?: target->home },
+		{ "HOME", request->keeps_home && home ? home : target->home },
 		{ "USER", target->name },
 		{ "LOGNAME", target->name },
 		{ "SHELL", target->shell },
@@ -89,8 +90,8 @@ static bool needs_change(const struct account *target, const char *program)
 {
 	bool is_caller = target->uid == getuid() && target->uid == geteuid() &&
 			 target->gid == getgid() && target->gid == getegid();
-	return !is_caller &&
-	       (target->uid != 0 || become_is_inside() || !listed(SIGNALLERS, basename(program)));
+	return !is_caller && (target->uid != 0 || become_is_inside() ||
+			      !listed(KILL_PROGRAMS, basename(program)));
 }
 
 static int change_folder(const struct request *request, const struct account *target,
@@ -104,10 +105,11 @@ static int change_folder(const struct request *request, const struct account *ta
 }
 
 /* Returns only on failure, or when the command goes to the background. */
-static int run(struct pool *pool, const struct request *request, char **words, struct error *err)
+static int run(struct pool *pool, const struct request *request, char **argv, struct error *err)
 {
 	struct account target;
-	const char *user = request->user ?: pool_printf(pool, "#%u", request->group ? getuid() : 0);
+	uid_t default_uid = request->group ? getuid() : 0;
+	const char *user = request->user ?: pool_printf(pool, "#%u", default_uid);
 	if (account_find(pool, user, request->group, &target, err) < 0)
 		return err->code;
 	struct strings command = command_for(pool, request, &target);
@@ -117,7 +119,7 @@ static int run(struct pool *pool, const struct request *request, char **words, s
 	const char *program = command.items[0];
 	if (request->wants_login)
 		command.items[0] = pool_printf(pool, "-%s", basename(program));
-	if ((needs_change(&target, program) && become(&target, words, err) < 0) ||
+	if ((needs_change(&target, program) && become(&target, argv, err) < 0) ||
 	    change_folder(request, &target, err) < 0)
 		return err->code;
 	umask(umask(0) | S_IWGRP | S_IWOTH);
@@ -132,13 +134,13 @@ static int run(struct pool *pool, const struct request *request, char **words, s
 			       : fail(err, -errno, "run %s", program);
 }
 
-static int act(struct pool *pool, char **words, struct error *err)
+static int dispatch(struct pool *pool, char **argv, struct error *err)
 {
 	struct request request;
-	if (request_parse(pool, words, &request, err) < 0)
+	if (request_parse(pool, argv, &request, err) < 0)
 		return err->code;
 	if (request.action == ACTION_RUN)
-		return run(pool, &request, words, err);
+		return run(pool, &request, argv, err);
 	if (request.action == ACTION_HELP)
 		fputs(REQUEST_HELP, stdout);
 	if (request.action == ACTION_VERSION)
@@ -150,12 +152,12 @@ static int act(struct pool *pool, char **words, struct error *err)
 	return 0;
 }
 
-int main(int count, char **words)
+int main(int argc, char **argv)
 {
-	(void)count;
+	(void)argc;
 	AUTO_POOL struct pool pool = { 0 };
 	struct error err;
-	if (act(&pool, words, &err) == 0)
+	if (dispatch(&pool, argv, &err) == 0)
 		return EXIT_SUCCESS;
 	AUTO_TEXT struct text message = { 0 };
 	text_put_printable(&message, err.text);

@@ -13,10 +13,10 @@ static bool read_id(struct cursor *cursor, uint32_t *id)
 {
 	bool has_digit = false;
 	uint64_t number = 0;
-	for (; number < PERSONA_UNCHANGED && isdigit(cursor_peek(cursor)); has_digit = true)
+	for (; number < ID_UNCHANGED && isdigit(cursor_peek(cursor)); has_digit = true)
 		number = number * 10 + (uint64_t)(cursor_next(cursor) - '0');
 	*id = (uint32_t)number;
-	return has_digit && number < PERSONA_UNCHANGED;
+	return has_digit && number < ID_UNCHANGED;
 }
 
 bool owner_parse(const char *bytes, size_t size, struct owner *owner)
@@ -41,10 +41,11 @@ int owner_save(const char *path, bool follows, struct owner owner)
 {
 	char text[OWNER_TEXT_MAX];
 	size_t size = (size_t)snprintf(text, sizeof(text), "%u:%u", owner.uid, owner.gid);
-	int status = owner.uid == 0 && owner.gid == 0
-			     ? (follows ? removexattr : lremovexattr)(path, IDS_OWNER_ATTRIBUTE)
-			     : (follows ? setxattr : lsetxattr)(path, IDS_OWNER_ATTRIBUTE, text,
-								size, 0);
+	int status;
+	if (owner.uid == 0 && owner.gid == 0)
+		status = (follows ? removexattr : lremovexattr)(path, IDS_OWNER_ATTRIBUTE);
+	else
+		status = (follows ? setxattr : lsetxattr)(path, IDS_OWNER_ATTRIBUTE, text, size, 0);
 	if (status == 0 || errno == ENODATA || errno == ENOTSUP)
 		return 0;
 	status = -errno;

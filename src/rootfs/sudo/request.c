@@ -56,23 +56,23 @@ static bool lists_home(struct pool *pool, const char *names)
 }
 
 /* Marks each letter that is `given`. Assignments may stand among the options. */
-static int read_options(struct pool *pool, char *const *words, struct request *request, bool *given,
+static int read_options(struct pool *pool, char *const *argv, struct request *request, bool *given,
 			struct error *err)
 {
 	int count = 0;
-	while (words[count])
+	while (argv[count])
 		count++;
 	for (optind = 0;;) {
-		int at = optind ?: 1, letter = getopt_long(count, words, LETTERS, NAMES, NULL);
-		if (letter < 0 && optind == at && at < count && is_assignment(words[at]))
-			strings_add(pool, &request->variables, words[optind++]);
+		int at = optind ?: 1, letter = getopt_long(count, argv, LETTERS, NAMES, NULL);
+		if (letter < 0 && optind == at && at < count && is_assignment(argv[at]))
+			strings_add(pool, &request->variables, argv[optind++]);
 		else if (letter < 0)
 			return 0;
 		else if (letter == ':')
-			return refuse(err, "%s needs a value", words[at]);
+			return refuse(err, "%s needs a value", argv[at]);
 		else if (letter == '?')
 			return refuse(err, "hutch's sudo does not take %s. See sudo --help",
-				      words[at]);
+				      argv[at]);
 		else if (letter == OPTION_PRESERVE_ENV)
 			given['E'] |= !optarg || lists_home(pool, optarg);
 		else
@@ -103,14 +103,14 @@ static int choose_action(struct request *request, const bool *given, struct erro
 	return 0;
 }
 
-int request_parse(struct pool *pool, char *const *words, struct request *request, struct error *err)
+int request_parse(struct pool *pool, char *const *argv, struct request *request, struct error *err)
 {
 	bool given[UCHAR_MAX + 1] = { false };
 	*request = (struct request){ 0 };
-	if (read_options(pool, words, request, given, err) < 0)
+	if (read_options(pool, argv, request, given, err) < 0)
 		return err->code;
-	for (words += words[0] ? optind : 0; *words; words++)
-		strings_add(pool, &request->command, *words);
+	for (argv += argv[0] ? optind : 0; *argv; argv++)
+		strings_add(pool, &request->command, *argv);
 	request->wants_login = given['i'];
 	request->wants_shell = given['s'];
 	request->wants_background = given['b'];

@@ -5,7 +5,7 @@
 
 enum action {
 	ACTION_RUN,
-	ACTION_NOTHING, /* -v, -k and -K tend a password's lifetime, and there is no password */
+	ACTION_NOTHING, /* -v, -k and -K concern a cached password, and there is no password */
 	ACTION_LIST,
 	ACTION_HELP,
 	ACTION_VERSION,
@@ -22,9 +22,8 @@ struct request {
 
 extern const char REQUEST_HELP[];
 
-/* `words` begins with the program's name, and ends with NULL. */
-int request_parse(struct pool *pool, char *const *words, struct request *request,
-		  struct error *err);
+/* `argv` begins with the program's name, and ends with NULL. */
+int request_parse(struct pool *pool, char *const *argv, struct request *request, struct error *err);
 
 /* The command as one line for a shell. As in other sudos, $ keeps its meaning. */
 const char *request_shell_line(struct pool *pool, const struct request *request);

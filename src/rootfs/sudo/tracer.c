@@ -19,7 +19,7 @@
 
 #define TRACER_NAME "hutch-owners"
 #define INSTRUCTIONS_MAX 256
-#define SIGNAL_OF_CALL (SIGTRAP | 0x80)
+#define SYSCALL_STOP_SIGNAL (SIGTRAP | 0x80)
 #define EVENT_SHIFT 16
 
 /* Without the tracer, the stopped calls would fail, so its tracees end with it. */
@@ -43,7 +43,7 @@ static bool read_call(pid_t pid, struct user_regs_struct *registers, struct call
 {
 	if (ptrace(PTRACE_GETREGS, pid, NULL, registers) < 0)
 		return false;
-	*call = (struct call){ .personas = call->personas,
+	*call = (struct call){ .table = call->table,
 			       .pid = pid,
 			       .arguments = { registers->rdi, registers->rsi, registers->rdx,
 					      registers->r10, registers->r8, registers->r9 },
@@ -55,59 +55,63 @@ static bool read_call(pid_t pid, struct user_regs_struct *registers, struct call
 }
 
 /* Returns the request that resumes the caller. */
-static int begin_call(struct personas *personas, pid_t pid)
+static int handle_entry(struct fake_ids_table *table, pid_t pid)
 {
 	struct user_regs_struct registers;
-	struct call call = { .personas = personas };
-	enum course course =
-		read_call(pid, &registers, &call) ? call.rule->before(&call) : COURSE_PASS;
-	if (course == COURSE_ANSWER) {
+	struct call call = { .table = table };
+	if (!read_call(pid, &registers, &call))
+		return PTRACE_CONT;
+	enum call_action action = call.rule->at_entry(&call);
+	if (action == CALL_ANSWER) {
 		registers.orig_rax = UINT64_MAX;
 		registers.rax = (uint64_t)call.result;
 		ptrace(PTRACE_SETREGS, pid, NULL, &registers);
 	}
-	return course == COURSE_WATCH ? PTRACE_SYSCALL : PTRACE_CONT;
+	return action == CALL_STOP_AT_EXIT ? PTRACE_SYSCALL : PTRACE_CONT;
 }
 
 /* The registers still hold the arguments, so nothing has to be remembered from the first stop. */
-static void end_call(struct personas *personas, pid_t pid)
+static void handle_exit(struct fake_ids_table *table, pid_t pid)
 {
 	struct user_regs_struct registers;
-	struct call call = { .personas = personas };
-	if (read_call(pid, &registers, &call) && call.result >= 0 && call.rule->after)
-		call.rule->after(&call);
+	struct call call = { .table = table };
+	if (read_call(pid, &registers, &call) && call.result >= 0 && call.rule->at_exit)
+		call.rule->at_exit(&call);
 }
 
-static void note_exec(struct personas *personas, pid_t pid)
+/* An exec ends PR_SET_KEEPCAPS, and copies the effective ids to the saved and file system ids. */
+static void handle_exec(struct fake_ids_table *table, pid_t pid)
 {
-	struct persona persona = *persona_of(personas, pid);
-	persona_exec(&persona);
-	persona_give(personas, pid, &persona);
+	struct fake_ids ids = *fake_ids_get(table, pid);
+	ids.keeps_capabilities = false;
+	for (size_t kind = 0; kind < COUNT_OF(ids.of); kind++)
+		ids.of[kind].saved = ids.of[kind].fs = ids.of[kind].effective;
+	fake_ids_set(table, pid, &ids);
 }
 
-static void attend(struct personas *personas, pid_t pid, int status)
+static void handle_stop(struct fake_ids_table *table, pid_t pid, int status)
 {
 	int event = status >> EVENT_SHIFT, request = PTRACE_CONT;
 	long signal_to_pass = 0;
 	if (event == PTRACE_EVENT_SECCOMP)
-		request = begin_call(personas, pid);
+		request = handle_entry(table, pid);
 	else if (event == PTRACE_EVENT_EXEC)
-		note_exec(personas, pid);
+		handle_exec(table, pid);
 	else if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
 		request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
-	else if (WSTOPSIG(status) == SIGNAL_OF_CALL)
-		end_call(personas, pid);
+	else if (WSTOPSIG(status) == SYSCALL_STOP_SIGNAL)
+		handle_exit(table, pid);
 	else if (event == 0)
 		signal_to_pass = WSTOPSIG(status);
 	syscall(SYS_ptrace, request, pid, NULL, signal_to_pass);
 }
 
 /* Neither Ctrl-C nor `pkill -f` with a word of the command should reach it. */
-static int stand_apart(char **words, int report_fd)
+static int detach(char **argv, int report_fd)
 {
 	sigset_t all;
 	sigfillset(&all);
-	for (char **word = words; *word; word++)
+	for (char **word = argv; *word; word++)
 		memset(*word, 0, strlen(*word));
 	if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 || chdir("/") < 0 ||
 	    prctl(PR_SET_NAME, TRACER_NAME, 0, 0, 0) < 0)
@@ -118,22 +122,24 @@ static int stand_apart(char **words, int report_fd)
 	return close_others(&report_fd, 1) ?: capabilities_keep(TRACER_CAPABILITIES);
 }
 
-_Noreturn static void trace(pid_t first, struct owner untraced, char **words, int report_fd)
+_Noreturn static void trace(pid_t first, struct owner untraced, char **argv, int report_fd)
 {
-	struct personas personas = { calloc(PERSONAS_MAX, sizeof(struct persona)), 0, untraced };
-	int status = personas.table ? stand_apart(words, report_fd) : -ENOMEM;
+	struct fake_ids_table table = { calloc(FAKE_IDS_TABLE_MAX, sizeof(struct fake_ids)), 0,
+					untraced };
+	int status = table.items ? detach(argv, report_fd) : -ENOMEM;
 	if (status == 0 && syscall(SYS_ptrace, PTRACE_SEIZE, first, NULL, OPTIONS) < 0)
 		status = -errno;
-	status = status ?: persona_give(&personas, first, &(struct persona){ 0 });
+	if (status == 0)
+		status = fake_ids_set(&table, first, &(struct fake_ids){ 0 });
 	write_all(report_fd, &status, sizeof(status));
 	close(report_fd);
 	for (pid_t pid; (pid = waitpid(-1, &status, __WALL)) > 0 || errno == EINTR;)
 		if (pid > 0 && WIFSTOPPED(status))
-			attend(&personas, pid, status);
+			handle_stop(&table, pid, status);
 	_exit(EXIT_SUCCESS);
 }
 
-static int start_tracer(struct owner untraced, char **words)
+static int start_tracer(struct owner untraced, char **argv)
 {
 	int ends[2], status = -ECHILD;
 	if (pipe2(ends, O_CLOEXEC) < 0)
@@ -144,7 +150,7 @@ static int start_tracer(struct owner untraced, char **words)
 		return -errno;
 	if (child == 0) {
 		if (fork() == 0)
-			trace(first, untraced, words, writer);
+			trace(first, untraced, argv, writer);
 		_exit(EXIT_SUCCESS);
 	}
 	close_fd(&writer);
@@ -182,12 +188,12 @@ static int stop_calls(void)
 	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0 ? -errno : 0;
 }
 
-int tracer_start(struct owner untraced, char **words, struct error *err)
+int tracer_start(struct owner untraced, char **argv, struct error *err)
 {
 	struct rlimit limit;
-	if (getrlimit(PERSONA_LIMIT, &limit) < 0 || limit.rlim_max != RLIM_INFINITY)
+	if (getrlimit(FAKE_IDS_RLIMIT, &limit) < 0 || limit.rlim_max != RLIM_INFINITY)
 		return refuse(err, "emulating users needs `ulimit -Hx` to be unlimited");
-	int status = start_tracer(untraced, words) ?: stop_calls();
+	int status = start_tracer(untraced, argv) ?: stop_calls();
 	if (status == 0)
 		return 0;
 	fail(err, status, "start the tracer that emulates users");
@@ -198,10 +204,10 @@ int tracer_start(struct owner untraced, char **words, struct error *err)
 
 #else
 
-int tracer_start(struct owner untraced, char **words, struct error *err)
+int tracer_start(struct owner untraced, char **argv, struct error *err)
 {
 	(void)untraced;
-	(void)words;
+	(void)argv;
 	return refuse(
 		err,
 		"users can be emulated only on x86-64. On the host, install newuidmap, and give your account a range in /etc/subuid and /etc/subgid");

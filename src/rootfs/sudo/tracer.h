@@ -9,6 +9,6 @@
 
 /*
  * Has this process, and all that it starts, traced from now on as root. The tracer is no child of
- * theirs, holds none of their descriptors, and ends with the last of them. It blanks its `words`.
+ * theirs, holds none of their descriptors, and ends with the last of them. It blanks its `argv`.
  */
-int tracer_start(struct owner untraced, char **words, struct error *err);
+int tracer_start(struct owner untraced, char **argv, struct error *err);
