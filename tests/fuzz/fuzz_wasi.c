@@ -8,14 +8,14 @@
 
 #include "base/fd.h"
 #include "fuzz.h"
-#include "tiers/wasm/runtime/calls.h"
+#include "tiers/wasm/runtime/wasi.h"
 
 #define GIVEN_MEMORY_BYTES 128
 #define FILE_BYTES 4096
 
 static uint8_t memory[WASM_PAGE_BYTES];
 static const uint8_t *next, *end;
-static bool awaits_order;
+static bool awaits_reply;
 static char folder[] = "/tmp/hutch-fuzz.XXXXXX";
 
 /* No input may wait. */
@@ -35,40 +35,33 @@ static bool is_harmless(const char *name)
 	       same(name, "path_readlink");
 }
 
-static size_t call_count(void)
-{
-	size_t count = 0;
-	while (WASM_CALLS[count].name)
-		count++;
-	return count;
-}
-
 bool wasm_engine_next(struct wasm_engine *engine, struct wasm_request *request)
 {
 	(void)engine;
-	REQUIRE(!awaits_order);
+	REQUIRE(!awaits_reply);
 	if (next == end)
 		return false;
 	*request = (struct wasm_request){ .call = *next++ };
-	if (request->call < call_count()) {
-		const struct wasm_call *call = &WASM_CALLS[request->call];
+	const struct wasi_function *call = wasi_function(request->call);
+	if (call) {
+		REQUIRE(request->call < 64); /* a stub has one byte for it */
 		for (size_t i = 0; call->signature[i] != ':' && end - next >= 4; i++, next += 4) {
 			int32_t number;
 			memcpy(&number, next, sizeof(number));
-			request->arguments[i] = (uint64_t)number;
+			request->args[i] = (uint64_t)number;
 		}
 		if (!is_harmless(call->name))
-			request->call = WASM_CALL_BEGIN;
+			request->call = WASM_CALL_YIELD;
 	}
-	return awaits_order = true;
+	return awaits_reply = true;
 }
 
-void wasm_engine_order(struct wasm_engine *engine, struct wasm_order order)
+void wasm_engine_reply(struct wasm_engine *engine, struct wasm_reply reply)
 {
-	REQUIRE(order.kind == WASM_ORDER_SUCCEED
-			? wasm_engine_holds(engine, order.address, sizeof(uint32_t))
-			: order.kind == WASM_ORDER_RETURN && order.value <= wasm_errno(-EXDEV));
-	awaits_order = false;
+	REQUIRE(reply.kind == WASM_REPLY_SUCCEED
+			? wasm_engine_holds(engine, reply.address, sizeof(uint32_t))
+			: reply.kind == WASM_REPLY_RETURN && reply.value <= wasi_errno(-EXDEV));
+	awaits_reply = false;
 }
 
 int wasm_engine_load(struct wasm_engine *engine, uint64_t address, void *bytes, size_t size)
@@ -94,37 +87,37 @@ static void remove_folder(void)
 }
 
 /* A file that can't grow, and an empty folder. */
-static void give_descriptors(struct wasm_host *host)
+static void give_descriptors(struct wasi *wasi)
 {
 	if (ends_with(folder, "XXXXXX"))
 		REQUIRE(mkdtemp(folder) && atexit(remove_folder) == 0);
-	for (size_t i = 0; i < WASM_DESCRIPTORS_MAX; i++)
-		host->descriptors[i] = (struct wasm_descriptor){ -1 };
+	for (size_t i = 0; i < WASI_DESCRIPTORS_MAX; i++)
+		wasi->descriptors[i] = (struct wasi_descriptor){ -1 };
 	int fd = memfd_create("file", MFD_ALLOW_SEALING);
 	REQUIRE(ftruncate(fd, FILE_BYTES) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_GROW) == 0);
-	REQUIRE(wasm_add_fd(host, fd, NULL) == 0);
-	REQUIRE(wasm_add_fd(host, open_trusted(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY), "/") ==
+	REQUIRE(wasi_add_fd(wasi, fd, NULL) == 0);
+	REQUIRE(wasi_add_fd(wasi, open_trusted(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY), "/") ==
 		1);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static char *const WORDS[] = { "module.wasm", "", "NAME=value", NULL };
-	static struct wasm_host host = { .engine.memory_bytes = sizeof(memory),
-					 .argv = WORDS,
-					 .envp = WORDS };
+	static struct wasi wasi = { .engine.memory_bytes = sizeof(memory),
+				    .argv = WORDS,
+				    .envp = WORDS };
 	if (size < GIVEN_MEMORY_BYTES)
 		return 0;
 	memset(memory, 0, sizeof(memory));
 	memcpy(memory, data, GIVEN_MEMORY_BYTES);
 	next = data + GIVEN_MEMORY_BYTES;
 	end = data + size;
-	awaits_order = host.has_exited = false;
-	give_descriptors(&host);
+	awaits_reply = wasi.has_exited = false;
+	give_descriptors(&wasi);
 
-	wasm_serve(&host);
-	REQUIRE(host.has_exited || next == end);
-	close_fd(&host.descriptors[0].fd);
-	close_fd(&host.descriptors[1].fd);
+	wasi_serve(&wasi);
+	REQUIRE(wasi.has_exited || next == end);
+	close_fd(&wasi.descriptors[0].fd);
+	close_fd(&wasi.descriptors[1].fd);
 	return 0;
 }

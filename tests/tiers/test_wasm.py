@@ -143,7 +143,7 @@ def test_a_trap_is_an_abort(box, tier, code, reason):
     assert done.err.startswith("hutch: the module trapped") and reason in done.err
 
 
-def test_bulk_instructions_and_references_survive_conversion(box, tier):
+def test_bulk_instructions_and_references_survive_rewriting(box, tier):
     fill, copy, load = "4100 4107 4104 fc0b00", "4110 4100 4104 fc0a0000", "4113 2d0000"
     assert run_bytes(box, tier, module(f"d202 1a {fill} {copy} {load} 1001"))[0].code == 7
 
@@ -301,3 +301,61 @@ def test_calls_do_what_they_do_natively(box, tier, build):
         running = box.spawn([box.hutch, "run", *options, f"./{name}"])
         assert running.stdout.read() == "68\n", finish(running)
         finish(running).ok()
+
+
+ARGUMENTS = r"""
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <wasi/api.h>
+
+#define GIVES(error, call) if ((call) != __WASI_ERRNO_##error) printf("%s\n", #call)
+#define IMPORT(name) __attribute__((import_module("wasi_snapshot_preview1"), import_name(#name)))
+#define HERE 3
+#define CLOSED 77
+#define OUTSIDE ((void *)0xfffffff0)
+
+/* The C library's own wrappers take no length. */
+IMPORT(path_create_directory) int make(int, const char *, size_t);
+IMPORT(path_rename) int move(int, const char *, size_t, int, const char *, size_t);
+
+int main(void) {
+    static char name[5000];
+    struct stat st;
+    __wasi_prestat_t prestat;
+    __wasi_fd_t opened;
+    memset(name, 'a', sizeof name);
+    GIVES(BADF, make(CLOSED, "made", 4));
+    GIVES(BADF, make(-1, "made", 4));
+    GIVES(FAULT, make(HERE, OUTSIDE, 4));
+    GIVES(INVAL, make(HERE, "made\0x", 6));
+    GIVES(NAMETOOLONG, make(HERE, name, sizeof name));
+    GIVES(SUCCESS, make(HERE, "made and more", 4));
+    GIVES(BADF, move(HERE, "made", 4, CLOSED, "moved", 5));
+    GIVES(FAULT, move(HERE, "made", 4, HERE, OUTSIDE, 5));
+    GIVES(FAULT, __wasi_path_open(HERE, 0, "file", __WASI_OFLAGS_CREAT, 0, 0, 0, OUTSIDE));
+    GIVES(FAULT, __wasi_clock_time_get(0, 0, OUTSIDE));
+    GIVES(FAULT, __wasi_random_get(OUTSIDE, 8));
+    GIVES(NOTSUP, __wasi_sock_shutdown(1, 1));
+
+    GIVES(SUCCESS, __wasi_path_open(HERE, 0, "made", 0, 0, 0, 0, &opened));
+    GIVES(INVAL, __wasi_fd_filestat_set_times(opened, 0, 0, 3));
+    GIVES(SUCCESS, __wasi_path_filestat_set_times(opened, 0, ".", 0, 7e9, __WASI_FSTFLAGS_MTIM));
+    GIVES(BADF, __wasi_fd_prestat_get(opened, &prestat));
+    GIVES(BADF, __wasi_fd_renumber(opened, CLOSED));
+    GIVES(SUCCESS, __wasi_fd_renumber(opened, opened));
+    GIVES(SUCCESS, fstat(opened, &st));
+    GIVES(SUCCESS, __wasi_fd_renumber(HERE, opened));
+    GIVES(SUCCESS, __wasi_fd_prestat_get(opened, &prestat));
+    GIVES(BADF, __wasi_fd_close(HERE));
+    printf("%d\n", (int)st.st_mtim.tv_sec);
+}
+"""
+
+
+def test_a_call_with_a_bad_descriptor_path_or_address_does_nothing(box, tier, build):
+    shutil.copy(build(box.write("../arguments.c", ARGUMENTS), "arguments.wasm"), box.workspace)
+    assert box.call("run", *tier.options, "arguments.wasm").ok() == "7"
+    assert [box.path(name).exists() for name in ["made", "moved", "file"]] == [True, False, False]

@@ -1,12 +1,15 @@
 core_sources += files('plan.c')
 
-wasm_sources = files(
-  'runtime/calls.c',
+wasi_sources = files(
+  'runtime/fd_calls.c',
+  'runtime/path_calls.c',
+  'runtime/process_calls.c',
+  'runtime/wasi.c',
+)
+wasm_sources = wasi_sources + files(
   'runtime/code.c',
   'runtime/engine.c',
-  'runtime/files.c',
   'runtime/module.c',
-  'runtime/paths.c',
   'runtime/stubs.c',
 )
 helpers += {
@@ -18,7 +21,7 @@ helpers += {
 
 fuzzers += {
   'wasi': declare_dependency(
-    sources: files('runtime/calls.c', 'runtime/files.c', 'runtime/paths.c'),
+    sources: wasi_sources,
     link_args: '-Wl,--wrap=ppoll,--wrap=__ppoll_chk',
   ),
   'wasm': declare_dependency(sources: wasm_sources),

@@ -12,14 +12,14 @@
 #define CATCH_ALL 2
 
 /*
- * What follows each opcode: a number (n), a function's number (f), a type (t), a place in memory
+ * What follows each opcode: a number (n), a function index (f), a type (t), a memory argument
  * (m), a list of numbers (l) or of handlers (h), or 1, 4 or 8 bytes.
  */
-static const struct shape {
+static const struct opcode_range {
 	uint8_t prefix;
 	uint16_t first, last;
 	const char *operands;
-} SHAPES[] = {
+} OPCODES[] = {
 	{ 0, 0x20, 0x26, "n" },
 	{ 0, 0x41, 0x42, "n" },
 	{ 0, 0x45, 0xc4, "" },
@@ -94,9 +94,9 @@ void wasm_put_sized(struct text *to, const void *bytes, size_t size)
 		text_add(to, bytes, size);
 }
 
-void wasm_give_up(struct wasm_copy *copy)
+void wasm_copy_fail(struct wasm_copy *copy)
 {
-	copy->is_bad = true;
+	copy->failed = true;
 	copy->from.left = 0;
 }
 
@@ -110,7 +110,7 @@ uint32_t wasm_take_number(struct wasm_copy *copy)
 		if (byte < 0x80)
 			return (uint32_t)min_u64(number, UINT32_MAX);
 	}
-	wasm_give_up(copy);
+	wasm_copy_fail(copy);
 	return 0;
 }
 
@@ -118,7 +118,7 @@ struct cursor wasm_take_sized(struct wasm_copy *copy)
 {
 	uint32_t size = wasm_take_number(copy);
 	if (size > copy->from.left)
-		wasm_give_up(copy);
+		wasm_copy_fail(copy);
 	return cursor_split(&copy->from, size);
 }
 
@@ -128,7 +128,7 @@ void wasm_copy_bytes(struct wasm_copy *copy, size_t size)
 	if (bytes)
 		text_add(copy->to, (const char *)bytes, size);
 	else
-		wasm_give_up(copy);
+		wasm_copy_fail(copy);
 }
 
 uint32_t wasm_copy_number(struct wasm_copy *copy)
@@ -147,9 +147,9 @@ void wasm_copy_type(struct wasm_copy *copy)
 	wasm_copy_number(copy);
 }
 
-void wasm_copy_function_number(struct wasm_copy *copy)
+void wasm_copy_function_index(struct wasm_copy *copy)
 {
-	wasm_put_number(copy->to, (uint64_t)wasm_take_number(copy) + WASM_ADDED_IMPORTS);
+	wasm_put_number(copy->to, (uint64_t)wasm_take_number(copy) + WASM_ENGINE_IMPORTS);
 }
 
 static void copy_operand(struct wasm_copy *copy, char kind)
@@ -159,7 +159,7 @@ static void copy_operand(struct wasm_copy *copy, char kind)
 		wasm_copy_number(copy);
 		break;
 	case 'f':
-		wasm_copy_function_number(copy);
+		wasm_copy_function_index(copy);
 		break;
 	case 't':
 		wasm_copy_type(copy);
@@ -171,7 +171,7 @@ static void copy_operand(struct wasm_copy *copy, char kind)
 		break;
 	case 'l':
 	case 'h':
-		for (uint32_t left = wasm_copy_number(copy); left > 0 && !copy->is_bad; left--) {
+		for (uint32_t left = wasm_copy_number(copy); left > 0 && !copy->failed; left--) {
 			if (kind == 'h' && wasm_copy_number(copy) < CATCH_ALL)
 				wasm_copy_number(copy);
 			wasm_copy_number(copy);
@@ -189,20 +189,21 @@ static int copy_instruction(struct wasm_copy *copy)
 	wasm_copy_bytes(copy, 1);
 	int prefix = first >= 0xfc ? first : 0;
 	uint32_t code = prefix ? wasm_copy_number(copy) : (uint32_t)first;
-	for (const struct shape *shape = SHAPES; shape < SHAPES + COUNT_OF(SHAPES); shape++) {
-		if (shape->prefix != prefix || code < shape->first || code > shape->last)
+	for (const struct opcode_range *range = OPCODES; range < OPCODES + COUNT_OF(OPCODES);
+	     range++) {
+		if (range->prefix != prefix || code < range->first || code > range->last)
 			continue;
-		for (const char *kind = shape->operands; *kind; kind++)
+		for (const char *kind = range->operands; *kind; kind++)
 			copy_operand(copy, *kind);
 		return first;
 	}
-	wasm_give_up(copy);
+	wasm_copy_fail(copy);
 	return first;
 }
 
 void wasm_copy_expression(struct wasm_copy *copy)
 {
-	while (copy_instruction(copy) != OP_END && !copy->is_bad)
+	while (copy_instruction(copy) != OP_END && !copy->failed)
 		continue;
 }
 
@@ -210,14 +211,14 @@ void wasm_copy_body(struct wasm_copy *copy)
 {
 	AUTO_TEXT struct text text = { 0 };
 	struct wasm_copy body = { wasm_take_sized(copy), &text };
-	for (uint32_t left = wasm_copy_number(&body); left > 0 && !body.is_bad; left--) {
+	for (uint32_t left = wasm_copy_number(&body); left > 0 && !body.failed; left--) {
 		wasm_copy_number(&body);
 		wasm_copy_type(&body);
 	}
 	while (body.from.left > 0)
 		copy_instruction(&body);
-	if (body.is_bad)
-		wasm_give_up(copy);
+	if (body.failed)
+		wasm_copy_fail(copy);
 	wasm_put_sized(copy->to, text.data, text.size);
 	copy->to->failed |= text.failed;
 }

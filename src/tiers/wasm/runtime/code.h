@@ -1,16 +1,16 @@
-/* Copies WebAssembly code, with each function's number raised to make room for new imports. */
+/* Copies WebAssembly code, with each function index raised to make room for new imports. */
 #pragma once
 
 #include "base/cursor.h"
 #include "base/text.h"
 
-#define WASM_ADDED_IMPORTS 2
+#define WASM_ENGINE_IMPORTS 2
 
-/* Once it is bad, nothing is left to read and every number is 0. */
+/* Once it has failed, nothing is left to read and every number is 0. */
 struct wasm_copy {
 	struct cursor from;
 	struct text *to;
-	bool is_bad;
+	bool failed;
 };
 
 void wasm_put_byte(struct text *to, unsigned byte);
@@ -23,11 +23,11 @@ void wasm_put_sized(struct text *to, const void *bytes, size_t size);
 uint32_t wasm_take_number(struct wasm_copy *copy);
 struct cursor wasm_take_sized(struct wasm_copy *copy);
 
-void wasm_give_up(struct wasm_copy *copy);
+void wasm_copy_fail(struct wasm_copy *copy);
 void wasm_copy_bytes(struct wasm_copy *copy, size_t size);
 uint32_t wasm_copy_number(struct wasm_copy *copy);
 void wasm_copy_type(struct wasm_copy *copy);
-void wasm_copy_function_number(struct wasm_copy *copy);
+void wasm_copy_function_index(struct wasm_copy *copy);
 
 /* A constant expression, with its "end". */
 void wasm_copy_expression(struct wasm_copy *copy);

@@ -11,14 +11,14 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "tiers/wasm/plan.h"
 
-#define MODULE_FD 3
 #define MODULE_PATH "/proc/self/fd/3"
+#define PAGES_MAX 65536
 #define TICK_MS 1000
 #define IDLE_NS_PER_TICK 500000
 #define ERRORS_BYTES_MAX 4096
@@ -34,24 +34,24 @@ static int seal_module(const struct text *module)
 }
 
 /* In a process group of its own, it is spared the signals that are meant for the command. */
-static int spawn(struct wasm_engine *engine, int far_fd, int module_fd)
+static int spawn(struct wasm_engine *engine, int socket_fd, int module_fd)
 {
 	const char *program = WASM_ENGINE_PATH;
 	const char *argv[] = { program,    "run",       "--quiet", "--disable-cache",
 			       "--no-tty", MODULE_PATH, NULL };
 	const char *envp[] = { "WASMER_DIR=" WASM_FOLDER, "NO_COLOR=1", NULL };
+	const int fds[] = { socket_fd, socket_fd, engine->errors_fd, module_fd };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
-	int error = posix_spawn_file_actions_adddup2(&actions, far_fd, STDIN_FILENO)
-		?: posix_spawn_file_actions_adddup2(&actions, far_fd, STDOUT_FILENO)
-		?: posix_spawn_file_actions_adddup2(&actions, engine->errors_fd, STDERR_FILENO)
-		?: posix_spawn_file_actions_adddup2(&actions, module_fd, MODULE_FD)
-		?: posix_spawn_file_actions_addchdir_np(&actions, "/")
-		?: posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP)
-		?: posix_spawn(&engine->pid, program, &actions, &attributes, (char *const *)argv,
-			       (char *const *)envp);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+	int error = posix_spawn_file_actions_addchdir_np(&actions, "/");
+	for (int fd = 0; error == 0 && fd < (int)COUNT_OF(fds); fd++)
+		error = posix_spawn_file_actions_adddup2(&actions, fds[fd], fd);
+	if (error == 0)
+		error = posix_spawn(&engine->pid, program, &actions, &attributes,
+				    (char *const *)argv, (char *const *)envp);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return -error;
@@ -67,9 +67,9 @@ int wasm_engine_start(struct wasm_engine *engine, const struct text *module, str
 	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return fail(err, -errno, "start wasmer");
 	engine->socket_fd = pair[0];
-	AUTO_CLOSE int far_fd = pair[1];
+	AUTO_CLOSE int socket_fd = pair[1];
 	AUTO_CLOSE int module_fd = seal_module(module);
-	int status = module_fd < 0 ? module_fd : spawn(engine, far_fd, module_fd);
+	int status = module_fd < 0 ? module_fd : spawn(engine, socket_fd, module_fd);
 	return status < 0 ? fail(err, status, "start wasmer") : 0;
 }
 
@@ -79,10 +79,10 @@ static uint64_t used_ns(const struct wasm_engine *engine)
 	struct timespec used = { 0 };
 	if (clock_getcpuclockid(engine->pid, &clock) == 0)
 		clock_gettime(clock, &used);
-	return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+	return (uint64_t)clock_ns(used);
 }
 
-/* Time is counted in ticks, so that a spell for which the sandbox is stopped counts as one. */
+/* Time is counted in ticks, so that a long pause of the whole sandbox counts as one. */
 static void await(struct wasm_engine *engine, short events)
 {
 	uint64_t before = 0;
@@ -99,17 +99,18 @@ static void await(struct wasm_engine *engine, short events)
 	}
 }
 
-static void move(struct wasm_engine *engine, short way, char *bytes, size_t size)
+static void socket_io(struct wasm_engine *engine, short direction, char *bytes, size_t size)
 {
 	while (size > 0 && !engine->is_lost) {
-		ssize_t moved = way == POLLIN ? recv(engine->socket_fd, bytes, size, MSG_DONTWAIT)
-					      : send(engine->socket_fd, bytes, size,
-						     MSG_DONTWAIT | MSG_NOSIGNAL);
+		ssize_t moved =
+			direction == POLLIN
+				? recv(engine->socket_fd, bytes, size, MSG_DONTWAIT)
+				: send(engine->socket_fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
 		if (moved > 0) {
 			bytes += moved;
 			size -= (size_t)moved;
 		} else if (moved < 0 && errno == EAGAIN) {
-			await(engine, way);
+			await(engine, direction);
 		} else {
 			engine->is_lost = true;
 		}
@@ -118,40 +119,40 @@ static void move(struct wasm_engine *engine, short way, char *bytes, size_t size
 
 bool wasm_engine_next(struct wasm_engine *engine, struct wasm_request *request)
 {
-	move(engine, POLLIN, (char *)request, sizeof(*request));
+	socket_io(engine, POLLIN, (char *)request, sizeof(*request));
 	if (engine->is_lost)
 		return false;
 	engine->has_begun = true;
-	engine->memory_bytes = min_u64(request->memory_pages * WASM_PAGE_BYTES, UINT64_C(1) << 32);
+	engine->memory_bytes = min_u64(request->memory_pages, PAGES_MAX) * WASM_PAGE_BYTES;
 	return true;
 }
 
-void wasm_engine_order(struct wasm_engine *engine, struct wasm_order order)
+void wasm_engine_reply(struct wasm_engine *engine, struct wasm_reply reply)
 {
-	move(engine, POLLOUT, (char *)&order, sizeof(order));
+	socket_io(engine, POLLOUT, (char *)&reply, sizeof(reply));
 }
 
-static int transfer(struct wasm_engine *engine, enum wasm_order_kind kind, uint64_t address,
+static int transfer(struct wasm_engine *engine, enum wasm_reply_kind kind, uint64_t address,
 		    char *bytes, size_t size)
 {
 	if (!wasm_engine_holds(engine, address, size))
 		return -EFAULT;
 	for (size_t done = 0, part; done < size; done += part) {
-		part = min_u64(size - done, WASM_ORDER_BYTES_MAX);
-		wasm_engine_order(engine, (struct wasm_order){ kind, address + done, part });
-		move(engine, kind == WASM_ORDER_SEND ? POLLIN : POLLOUT, bytes + done, part);
+		part = min_u64(size - done, WASM_COPY_BYTES_MAX);
+		wasm_engine_reply(engine, (struct wasm_reply){ kind, address + done, part });
+		socket_io(engine, kind == WASM_REPLY_SEND ? POLLIN : POLLOUT, bytes + done, part);
 	}
 	return engine->is_lost ? -EFAULT : 0;
 }
 
 int wasm_engine_load(struct wasm_engine *engine, uint64_t address, void *bytes, size_t size)
 {
-	return transfer(engine, WASM_ORDER_SEND, address, bytes, size);
+	return transfer(engine, WASM_REPLY_SEND, address, bytes, size);
 }
 
 int wasm_engine_store(struct wasm_engine *engine, uint64_t address, const void *bytes, size_t size)
 {
-	return transfer(engine, WASM_ORDER_RECEIVE, address, (char *)bytes, size);
+	return transfer(engine, WASM_REPLY_RECEIVE, address, (char *)bytes, size);
 }
 
 int wasm_engine_stop(struct wasm_engine *engine)

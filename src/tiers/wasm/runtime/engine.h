@@ -30,8 +30,8 @@ int wasm_engine_start(struct wasm_engine *engine, const struct text *module, str
 /* Waits for the module's next call. False once the engine is lost. */
 bool wasm_engine_next(struct wasm_engine *engine, struct wasm_request *request);
 
-/* Ends that call, with WASM_ORDER_RETURN or WASM_ORDER_SUCCEED. */
-void wasm_engine_order(struct wasm_engine *engine, struct wasm_order order);
+/* Ends that call, with WASM_REPLY_RETURN or WASM_REPLY_SUCCEED. */
+void wasm_engine_reply(struct wasm_engine *engine, struct wasm_reply reply);
 
 static inline bool wasm_engine_holds(const struct wasm_engine *engine, uint64_t address,
 				     uint64_t size)

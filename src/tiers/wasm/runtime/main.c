@@ -3,6 +3,7 @@
  *
  * wasmer compiles and runs the module, and we answer its WASI calls. wasmer's own answers won't do:
  * it opens every file for writing, and keeps links, and writes to unmapped paths, in its memory.
+ * Its package has no library through which to replace them, so module.c rewrites the module.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -13,8 +14,8 @@
 #include "base/fd.h"
 #include "result/result.h"
 #include "tiers/wasm/plan.h"
-#include "tiers/wasm/runtime/calls.h"
 #include "tiers/wasm/runtime/module.h"
+#include "tiers/wasm/runtime/wasi.h"
 
 struct report {
 	int folder_fd, fd;
@@ -26,9 +27,9 @@ static int open_report(struct report *report, struct error *err)
 	report->folder_fd = open(WASM_REPORT_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	report->fd = openat(report->folder_fd, WASM_REPORT_NAME,
 			    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
-	return report->fd < 0 || fchmod(report->folder_fd, 0) < 0
-		       ? fail(err, -errno, "use " WASM_REPORT_FOLDER)
-		       : 0;
+	if (report->fd < 0 || fchmod(report->folder_fd, 0) < 0)
+		return fail(err, -errno, "use " WASM_REPORT_FOLDER);
+	return 0;
 }
 
 static void send_report(const struct report *report, bool has_begun, const char *text)
@@ -39,7 +40,7 @@ static void send_report(const struct report *report, bool has_begun, const char 
 		console_say(text);
 }
 
-static int load_module(const char *path, struct text *converted, struct error *err)
+static int load_module(const char *path, struct text *rewritten, struct error *err)
 {
 	struct stat st;
 	AUTO_TEXT struct text bytes = { 0 };
@@ -51,12 +52,13 @@ static int load_module(const char *path, struct text *converted, struct error *e
 	if ((uint64_t)st.st_size > WASM_MODULE_BYTES_MAX)
 		return refuse(err, "it is larger than %d MiB", (int)(WASM_MODULE_BYTES_MAX / MIB));
 	int status = read_all(fd, WASM_MODULE_BYTES_MAX, &bytes);
-	return status < 0 ? fail(err, status, "read it")
-			  : wasm_module_convert(text_string(&bytes), bytes.size, converted, err);
+	if (status < 0)
+		return fail(err, status, "read it");
+	return wasm_module_rewrite(text_string(&bytes), bytes.size, rewritten, err);
 }
 
-/* Where the current folder has a namesake, that wins. /tmp shows through, and is not preopened. */
-static bool has_namesake(struct pool *pool, const char *folder)
+/* Where the current folder has an entry with the same path, that wins: see path_calls.c. */
+static bool warn_if_shadowed(struct pool *pool, const char *folder)
 {
 	struct stat theirs, ours;
 	if (stat(folder + 1, &ours) < 0 || stat(folder, &theirs) < 0 ||
@@ -68,42 +70,42 @@ static bool has_namesake(struct pool *pool, const char *folder)
 	return true;
 }
 
-static int open_descriptors(struct wasm_host *host, char *const *folders, struct error *err)
+static int open_descriptors(struct wasi *wasi, char *const *folders, struct error *err)
 {
-	for (size_t i = 0; i < WASM_DESCRIPTORS_MAX; i++)
-		host->descriptors[i].fd = i < STDERR_FILENO ? (int)i : -1;
+	for (size_t i = 0; i < WASI_DESCRIPTORS_MAX; i++)
+		wasi->descriptors[i].fd = i < STDERR_FILENO ? (int)i : -1;
 
 	/* Our own messages must not land in a file that the module opens after closing this. */
 	int errors_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
 	int here_fd = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (errors_fd < 0 || here_fd < 0)
 		return fail(err, -errno, "open the current folder");
-	wasm_add_fd(host, errors_fd, NULL);
-	wasm_add_fd(host, here_fd, "/");
+	wasi_add_fd(wasi, errors_fd, NULL);
+	wasi_add_fd(wasi, here_fd, "/");
 
-	has_namesake(&host->pool, "/tmp");
+	warn_if_shadowed(&wasi->pool, "/tmp");
 	for (; !same(*folders, "--"); folders++) {
-		int fd = has_namesake(&host->pool, *folders)
-				 ? -1
-				 : open(*folders, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (warn_if_shadowed(&wasi->pool, *folders))
+			continue;
+		int fd = open(*folders, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 		if (fd >= 0)
-			wasm_add_fd(host, fd, *folders);
+			wasi_add_fd(wasi, fd, *folders);
 	}
 	return 0;
 }
 
 /* A module that wrote `tmp/out` may have meant the current folder. All private folders lie on one
  * device. */
-static void mention_strays(struct wasm_host *host)
+static void warn_of_lost_file(struct wasi *wasi)
 {
-	for (size_t i = 0; i < host->strays.count; i++) {
-		const char *path = host->strays.items[i];
+	for (size_t i = 0; i < wasi->made_in_root.count; i++) {
+		const char *path = wasi->made_in_root.items[i];
 		struct stat st, temp;
 		if (lstat(path, &st) < 0 || stat(WASM_REPORT_FOLDER, &temp) < 0 ||
 		    st.st_dev != temp.st_dev || !S_ISREG(st.st_mode))
 			continue;
 		console_say(pool_printf(
-			&host->pool,
+			&wasi->pool,
 			"the module left %s, which is not kept. If it meant .%s, make that file's folder first",
 			path, path));
 		return;
@@ -118,9 +120,9 @@ static void die_of_trap(const char *reason)
 	abort();
 }
 
-static int start(struct wasm_host *host, char *const *folders, struct error *err)
+static int start(struct wasi *wasi, char *const *folders, struct error *err)
 {
-	const char *name = host->argv[0];
+	const char *name = wasi->argv[0];
 	AUTO_TEXT struct text module = { 0 };
 	int status = load_module(name, &module, err);
 	if (status == -ENOENT || status == -ENOTDIR) {
@@ -133,52 +135,52 @@ static int start(struct wasm_host *host, char *const *folders, struct error *err
 		error_prefix(err, "cannot run %s under --isolation wasm", name);
 		return EXIT_NOT_EXECUTABLE;
 	}
-	return open_descriptors(host, folders, err) < 0 ||
-			       wasm_engine_start(&host->engine, &module, err) < 0
-		       ? EXIT_HUTCH_FAILED
-		       : 0;
+	if (open_descriptors(wasi, folders, err) < 0 ||
+	    wasm_engine_start(&wasi->engine, &module, err) < 0)
+		return EXIT_HUTCH_FAILED;
+	return 0;
 }
 
 /* Returns the exit status, and fills `err` if that is not the module's own. */
-static int run(struct wasm_host *host, char *const *folders, struct error *err)
+static int run(struct wasi *wasi, char *const *folders, struct error *err)
 {
-	int status = start(host, folders, err);
+	int status = start(wasi, folders, err);
 	if (status != 0)
 		return status;
-	wasm_serve(host);
-	mention_strays(host);
-	if (host->has_exited) {
-		wasm_engine_stop(&host->engine);
-		return host->exit_code;
+	wasi_serve(wasi);
+	warn_of_lost_file(wasi);
+	if (wasi->has_exited) {
+		wasm_engine_stop(&wasi->engine);
+		return wasi->exit_code;
 	}
 
-	enum wasm_ending ending = wasm_engine_explain(&host->engine, err);
+	enum wasm_ending ending = wasm_engine_explain(&wasi->engine, err);
 	if (ending == WASM_TRAPPED)
 		die_of_trap(err->text);
 	if (ending == WASM_FAILED)
 		return EXIT_HUTCH_FAILED;
-	error_prefix(err, "cannot run %s under --isolation wasm", host->argv[0]);
+	error_prefix(err, "cannot run %s under --isolation wasm", wasi->argv[0]);
 	return EXIT_NOT_EXECUTABLE;
 }
 
 int main(int argc, char **argv, char **envp)
 {
-	static struct wasm_host host;
-	int gap = 1;
-	while (gap < argc && !same(argv[gap], "--"))
-		gap++;
-	if (gap + 1 >= argc) {
+	static struct wasi wasi;
+	int dashes = 1;
+	while (dashes < argc && !same(argv[dashes], "--"))
+		dashes++;
+	if (dashes + 1 >= argc) {
 		console_say(WASM_PROGRAM " is started by 'hutch run --isolation wasm'");
 		return EXIT_HUTCH_FAILED;
 	}
-	host.argv = argv + gap + 1;
-	host.envp = envp;
+	wasi.argv = argv + dashes + 1;
+	wasi.envp = envp;
 
 	struct report report;
 	struct error err = { 0 };
 	int status =
-		open_report(&report, &err) < 0 ? EXIT_HUTCH_FAILED : run(&host, argv + 1, &err);
+		open_report(&report, &err) < 0 ? EXIT_HUTCH_FAILED : run(&wasi, argv + 1, &err);
 	if (err.code < 0)
-		send_report(&report, host.engine.has_begun, err.text);
+		send_report(&report, wasi.engine.has_begun, err.text);
 	return status;
 }

@@ -10,4 +10,4 @@
 #define WASM_IMPORTS_MAX 256
 
 /* Refuses whatever is not a command for WASI preview 1. */
-int wasm_module_convert(const void *bytes, size_t size, struct text *to, struct error *err);
+int wasm_module_rewrite(const void *bytes, size_t size, struct text *to, struct error *err);

@@ -12,8 +12,8 @@ enum {
 	RETURN = 0x0f, CALL = 0x10, DROP = 0x1a, SELECT = 0x1b, GET = 0x20, SET = 0x21, TEE = 0x22,
 	LOAD32 = 0x28, LOAD64 = 0x29, STORE32 = 0x36, STORE64 = 0x37, PAGES = 0x3f, CONST32 = 0x41,
 	CONST64 = 0x42, IS_ZERO32 = 0x45, BELOW32 = 0x49, EQUAL64 = 0x51, ADD32 = 0x6a, SUB32 = 0x6b,
-	OR64 = 0x84, SHIFT64 = 0x86, NARROW = 0xa7, WIDEN = 0xad,
-	VOID = 0x40, I64 = 0x7e, I32 = 0x7f,
+	NARROW = 0xa7, WIDEN = 0xad,
+	NO_LOCALS = 0x00, VOID = 0x40, I64 = 0x7e, I32 = 0x7f,
 };
 /* clang-format on */
 
@@ -24,13 +24,13 @@ enum {
 
 #define IOVEC_BYTES 8
 #define REQUEST_WORDS (sizeof(struct wasm_request) / sizeof(uint64_t))
-#define ORDER_WORDS (sizeof(struct wasm_order) / sizeof(uint64_t))
+#define REPLY_WORDS (sizeof(struct wasm_reply) / sizeof(uint64_t))
 
 #define EMIT(to, ...)                                                                              \
 	text_add(to, (const char *)(const uint8_t[]){ __VA_ARGS__ },                               \
 		 sizeof((const uint8_t[]){ __VA_ARGS__ }))
 
-const char *const WASM_ADDED_SIGNATURES[WASM_ADDED_COUNT] = { ":", "IIIIIIIIII:i", "iii:" };
+const char *const WASM_HELPER_SIGNATURES[WASM_HELPER_COUNT] = { ":", "IIIIIIIIIII:i", "iii:" };
 
 static void put_call(struct text *to, uint32_t function)
 {
@@ -38,7 +38,7 @@ static void put_call(struct text *to, uint32_t function)
 	wasm_put_number(to, function);
 }
 
-static void finish(struct text *to, struct text *body)
+static void put_body(struct text *to, struct text *body)
 {
 	EMIT(body, END);
 	wasm_put_sized(to, body->data, body->size);
@@ -46,38 +46,42 @@ static void finish(struct text *to, struct text *body)
 	text_free(body);
 }
 
-/* Hands the function's parameters to the exchange, and leaves the result. */
-static void put_request(struct text *to, unsigned call, const char *signature, uint32_t first_added)
+/* Hands the function's parameters to the exchange, and leaves the result. `call` is below 64,
+ * so it is a constant of one byte. */
+static void put_request(struct text *to, unsigned call, const char *signature,
+			uint32_t first_helper)
 {
 	size_t count = strcspn(signature, ":");
-	EMIT(to, CONST64, call);
-	for (size_t i = 0; i < WASM_ARGUMENTS_MAX; i++) {
-		EMIT(to, i < count ? GET : CONST64, i < count ? i : 0);
-		if (i < count && signature[i] == 'i')
-			EMIT(to, WIDEN);
-	}
-	put_call(to, first_added + WASM_ADDED_EXCHANGE);
+	EMIT(to, CONST64, call, PAGES, 0, WIDEN);
+	for (size_t i = 0; i < WASM_ARGUMENTS_MAX; i++)
+		if (i >= count)
+			EMIT(to, CONST64, 0);
+		else if (signature[i] == 'I')
+			EMIT(to, GET, i);
+		else
+			EMIT(to, GET, i, WIDEN);
+	put_call(to, first_helper + WASM_HELPER_EXCHANGE);
 	if (ends_with(signature, ":"))
 		EMIT(to, DROP);
 }
 
-void wasm_put_stub(struct text *to, unsigned call, const char *signature, uint32_t first_added)
+void wasm_put_stub(struct text *to, unsigned call, const char *signature, uint32_t first_helper)
 {
 	struct text body = { 0 };
-	EMIT(&body, 0);
-	put_request(&body, call, signature, first_added);
-	finish(to, &body);
+	EMIT(&body, NO_LOCALS);
+	put_request(&body, call, signature, first_helper);
+	put_body(to, &body);
 }
 
 /* With both ends announced, any other end of the engine is a trap or a crash. */
-static void put_start(struct text *to, uint32_t first_added, uint32_t start)
+static void put_start(struct text *to, uint32_t first_helper, uint32_t start)
 {
 	struct text body = { 0 };
-	EMIT(&body, 0);
-	put_request(&body, WASM_CALL_BEGIN, ":", first_added);
+	EMIT(&body, NO_LOCALS);
+	put_request(&body, WASM_CALL_YIELD, ":", first_helper);
 	put_call(&body, start);
-	put_request(&body, WASM_CALL_END, ":", first_added);
-	finish(to, &body);
+	put_request(&body, WASM_CALL_EXIT, ":", first_helper);
+	put_body(to, &body);
 }
 
 /* Swaps the first locals with the memory that follows the borrowed iovec. */
@@ -90,7 +94,7 @@ static void put_swap(struct text *to, size_t words)
 }
 
 /* Sends or receives the first locals. The size takes two bytes, since constants have a sign. */
-static void put_move(struct text *to, enum wasm_order_kind way, size_t words, uint32_t transfer)
+static void put_move(struct text *to, enum wasm_reply_kind way, size_t words, uint32_t transfer)
 {
 	put_swap(to, words);
 	EMIT(to, CONST32, way, CONST32, IOVEC_BYTES, CONST32, 0x80 | words * sizeof(uint64_t), 0);
@@ -98,7 +102,7 @@ static void put_move(struct text *to, enum wasm_order_kind way, size_t words, ui
 	put_swap(to, words);
 }
 
-/* Its parameters are a request. The first three then hold each order. */
+/* Its parameters are a request. The first three then hold each reply. */
 static void put_exchange(struct text *to, uint32_t transfer)
 {
 	enum {
@@ -107,20 +111,20 @@ static void put_exchange(struct text *to, uint32_t transfer)
 		VALUE
 	};
 	struct text body = { 0 };
-	EMIT(&body, 0, GET, 0, PAGES, 0, WIDEN, CONST64, 32, SHIFT64, OR64, SET, 0);
-	put_move(&body, WASM_ORDER_SEND, REQUEST_WORDS, transfer);
+	EMIT(&body, NO_LOCALS);
+	put_move(&body, WASM_REPLY_SEND, REQUEST_WORDS, transfer);
 
 	EMIT(&body, LOOP, VOID);
-	put_move(&body, WASM_ORDER_RECEIVE, ORDER_WORDS, transfer);
-	EMIT(&body, GET, KIND, CONST64, WASM_ORDER_RETURN, EQUAL64, IF, VOID);
+	put_move(&body, WASM_REPLY_RECEIVE, REPLY_WORDS, transfer);
+	EMIT(&body, GET, KIND, CONST64, WASM_REPLY_RETURN, EQUAL64, IF, VOID);
 	EMIT(&body, GET, VALUE, NARROW, RETURN, END);
-	EMIT(&body, GET, KIND, CONST64, WASM_ORDER_SUCCEED, EQUAL64, IF, VOID);
+	EMIT(&body, GET, KIND, CONST64, WASM_REPLY_SUCCEED, EQUAL64, IF, VOID);
 	EMIT(&body, GET, ADDRESS, NARROW, GET, VALUE, NARROW, STORE32, 0, 0);
 	EMIT(&body, CONST32, 0, RETURN, END);
 	EMIT(&body, GET, KIND, NARROW, GET, ADDRESS, NARROW, GET, VALUE, NARROW);
 	put_call(&body, transfer);
 	EMIT(&body, BR, 0, END, UNREACHABLE);
-	finish(to, &body);
+	put_body(to, &body);
 }
 
 /* Sends or receives all of some bytes. The iovec lies at 0, or after them if they lie there. */
@@ -150,12 +154,12 @@ static void put_transfer(struct text *to)
 	EMIT(&body, GET, IOVEC, GET, BORROWED, STORE64, 0, 0);
 	EMIT(&body, GET, ADDRESS, GET, MOVED, ADD32, SET, ADDRESS);
 	EMIT(&body, GET, SIZE, GET, MOVED, SUB32, TEE, SIZE, BR_IF, 0, END);
-	finish(to, &body);
+	put_body(to, &body);
 }
 
-void wasm_put_added(struct text *to, uint32_t first_added, uint32_t start)
+void wasm_put_helpers(struct text *to, uint32_t first_helper, uint32_t start)
 {
-	put_start(to, first_added, start);
-	put_exchange(to, first_added + WASM_ADDED_TRANSFER);
+	put_start(to, first_helper, start);
+	put_exchange(to, first_helper + WASM_HELPER_TRANSFER);
 	put_transfer(to);
 }
