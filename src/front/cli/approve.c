@@ -206,8 +206,6 @@ int cli_approve(const char *const *words)
 	size_t count = 0, list_count = 0;
 	for (; words[count]; count++)
 		list_count += same(words[count], "--list") || same(words[count], "--json");
-	if (listed(words, "--help") || listed(words, "-h"))
-		return cli_help("approve");
 	if (count == list_count && (count > 0 || !isatty(STDIN_FILENO)))
 		return list(store, listed(words, "--json"));
 

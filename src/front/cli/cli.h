@@ -1,5 +1,5 @@
 /* The subcommands. Each takes the words after its name, ending with NULL, and returns the exit
- * status. */
+ * status. main() has answered --help before it calls one. */
 #pragma once
 
 #include "base/console.h"

@@ -48,8 +48,6 @@ int cli_doctor(const char *const *words)
 	bool as_json = false;
 	for (; *words; words++) {
 		struct error err;
-		if (same(*words, "--help") || same(*words, "-h"))
-			return cli_help("doctor");
 		if (!same(*words, "--json")) {
 			refuse(&err, "unknown option %.64s. Usage: hutch doctor [--json]", *words);
 			return console_refuse(&err);

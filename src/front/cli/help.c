@@ -225,8 +225,8 @@ static const char IMAGE[] =
 	"  import   reads an OCI layout, an archive of one or from 'docker save', or a\n"
 	"           root as a folder or a tar archive. Without NAME, the image goes by\n"
 	"           the name that the archive gives it, or else by its path\n"
-	"  ls       lists them. A layer that several share counts in the size of each\n"
-	"  rm       removes one, and the layers that nothing else uses\n"
+	"  ls       lists them. Files that several share count in the size of each\n"
+	"  rm       removes one, and the files that no other image uses\n"
 	"\n"
 	"Examples:\n"
 	"  hutch image pull debian:12\n"
@@ -291,7 +291,8 @@ int cli_help(const char *subcommand)
 {
 	const char *text = OVERVIEW;
 	for (size_t i = 0; subcommand && i < COUNT_OF(PAGES); i++)
-		text = same(PAGES[i].subcommand, subcommand) ? PAGES[i].text : text;
+		if (same(PAGES[i].subcommand, subcommand))
+			text = PAGES[i].text;
 	fputs(text, stdout);
 	if (text == RUN || text == EXPLAIN || text == CREATE)
 		print_options(text == CREATE);

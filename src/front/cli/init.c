@@ -43,8 +43,6 @@ int cli_init(const char *const *words)
 {
 	struct error err;
 	const char *flag = words[0] ?: "";
-	if (listed(words, "--help") || listed(words, "-h"))
-		return cli_help("init");
 	if (words[0] && (words[1] || !(same(flag, "--print") || same(flag, "--schema")))) {
 		refuse(&err, "usage: hutch init [--print | --schema]");
 		return console_refuse(&err);

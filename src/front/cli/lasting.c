@@ -23,25 +23,28 @@ int cli_check_name(const char *const *words, struct error *err)
 	return name_check(words[0], err);
 }
 
+static int create(struct policy *policy, const char *const *words, struct error *err)
+{
+	struct front_switches front = { .is_lasting = true };
+	if (cli_check_name(words, err) < 0 || definition_load(policy, words + 1, &front, err) < 0 ||
+	    tier_check_lasting(policy->tier, err) < 0)
+		return err->code;
+	if (policy->command.count > 0)
+		return refuse(err, "create takes no command. Afterwards: hutch exec %s -- COMMAND",
+			      words[0]);
+	for (size_t i = 0; i < policy->notices.count; i++)
+		console_say(policy->notices.items[i]);
+	struct lasting_request request = { paths_store(&policy->pool), words[0], console_say };
+	return lasting_create(&request, policy, err);
+}
+
 int cli_create(const char *const *words)
 {
 	struct policy policy = { 0 };
-	struct front_switches front = { .is_lasting = true, .help = cli_asks_for_help(words) };
 	struct error err;
-	int status =
-		cli_check_name(words, &err) ?: definition_load(&policy, words + 1, &front, &err) ?: tier_check_lasting(policy.tier, &err);
-	if (status == 0 && policy.command.count > 0)
-		status = refuse(&err,
-				"create takes no command. Afterwards: hutch exec %s -- COMMAND",
-				words[0]);
-	for (size_t i = 0; status == 0 && !front.help && i < policy.notices.count; i++)
-		console_say(policy.notices.items[i]);
-	if (status == 0 && !front.help)
-		status = lasting_create(&(struct lasting_request){ paths_store(&policy.pool),
-								   words[0], console_say },
-					&policy, &err);
+	int status = create(&policy, words, &err);
 	policy_free(&policy);
-	return front.help ? cli_help("create") : finish(status, &err);
+	return finish(status, &err);
 }
 
 static int start(const char *store, const char *name, struct error *err)
@@ -64,8 +67,6 @@ static int stop(const char *store, const char *name, struct error *err)
 static int for_each_name(const char *const *words,
 			 int (*act)(const char *store, const char *name, struct error *err))
 {
-	if (cli_asks_for_help(words))
-		return cli_help(words[-1]);
 	AUTO_POOL struct pool pool = { 0 };
 	struct error err;
 	int status = 0;
@@ -133,8 +134,6 @@ static void print_options(const struct recipe *recipe)
 
 int cli_update(const char *const *words)
 {
-	if (listed(words, "--help") || listed(words, "-h"))
-		return cli_help("update");
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct strings lists[UPDATE_PART_COUNT] = { 0 };
 	struct recipe recipe = { 0 };
@@ -157,8 +156,6 @@ static const char *path_inside(const char *word)
 
 int cli_cp(const char *const *words)
 {
-	if (cli_asks_for_help(words))
-		return cli_help("cp");
 	struct error err;
 	if (!words[0] || !words[1] || words[2] ||
 	    !path_inside(words[0]) == !path_inside(words[1])) {

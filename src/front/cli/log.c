@@ -135,8 +135,6 @@ static int run(const char *name, bool lists, bool as_json, struct error *err)
 
 int cli_log(const char *const *words)
 {
-	if (listed(words, "--help") || listed(words, "-h"))
-		return cli_help("log");
 	struct error err;
 	const char *name = NULL;
 	bool lists = listed(words, "--list");

@@ -1,12 +1,16 @@
+/* Finds the subcommand, and answers --help for all of them. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/suggest.h"
 #include "changes/mount/cow.h"
 #include "front/cli/cli.h"
 #include "lasting/control.h"
+#include "policy/options.h"
 #include "policy/paths.h"
 #include "rootfs/image_source.h"
 
@@ -32,8 +36,6 @@ static int hand_over(const char *program, const char *const *words)
 
 static int review(const char *const *words)
 {
-	if (cli_asks_for_help(words))
-		return cli_help(words[-1]);
 	return hand_over(COW_PROGRAM, words);
 }
 
@@ -60,13 +62,12 @@ static int fork_sandbox(const char *const *words)
 
 static int image(const char *const *words)
 {
-	return listed(words, "--help") || listed(words, "-h") ? cli_help("image")
-							      : hand_over(IMAGE_PROGRAM, words);
+	return hand_over(IMAGE_PROGRAM, words);
 }
 
 static int mcp(const char *const *words)
 {
-	return cli_asks_for_help(words) ? cli_help("mcp") : hand_over("hutch-mcp", words);
+	return hand_over("hutch-mcp", words);
 }
 
 static int batch(const char *const *words)
@@ -79,27 +80,126 @@ static int help(const char *const *words)
 	return cli_help(words[0]);
 }
 
-static const struct {
+/* Where the words of a command for the sandbox begin, if no "--" says so. */
+enum command_place {
+	NO_COMMAND,
+	COMMAND_FIRST,
+	COMMAND_AFTER_NAME,
+};
+
+/* clang-format off */
+static const struct subcommand {
 	const char *name;
 	int (*run)(const char *const *words);
+	enum command_place command;
+	bool is_destructive; /* it can overwrite or delete files, or end processes */
 } SUBCOMMANDS[] = {
-	{ "run", cli_run },       { "explain", cli_explain },
-	{ "doctor", cli_doctor }, { "approve", cli_approve },
-	{ "log", cli_log },       { "diff", review },
-	{ "apply", review },      { "undo", review },
-	{ "redo", review },       { "accept", review },
-	{ "ls", review },         { "rm", review },
-	{ "prune", review },      { "snapshot", review },
-	{ "restore", review },    { "fork", fork_sandbox },
-	{ "help", help },         { "--help", help },
-	{ "-h", help },           { "version", version },
-	{ "--version", version }, { "init", cli_init },
-	{ "trust", cli_trust },   { "image", image },
-	{ "create", cli_create }, { "exec", cli_exec },
-	{ "start", cli_start },   { "stop", cli_stop },
-	{ "update", cli_update }, { "cp", cli_cp },
-	{ "mcp", mcp },           { "batch", batch },
+	{ "run",       cli_run,     COMMAND_FIRST },
+	{ "explain",   cli_explain, COMMAND_AFTER_NAME },
+	{ "exec",      cli_exec,    COMMAND_AFTER_NAME },
+	{ "doctor",    cli_doctor },
+	{ "approve",   cli_approve },
+	{ "log",       cli_log },
+	{ "init",      cli_init },
+	{ "trust",     cli_trust },
+	{ "create",    cli_create },
+	{ "start",     cli_start },
+	{ "stop",      cli_stop,    .is_destructive = true },
+	{ "update",    cli_update },
+	{ "cp",        cli_cp,      .is_destructive = true },
+	{ "diff",      review },
+	{ "apply",     review,      .is_destructive = true },
+	{ "undo",      review,      .is_destructive = true },
+	{ "redo",      review,      .is_destructive = true },
+	{ "accept",    review,      .is_destructive = true },
+	{ "ls",        review },
+	{ "rm",        review,      .is_destructive = true },
+	{ "prune",     review,      .is_destructive = true },
+	{ "snapshot",  review },
+	{ "restore",   review,      .is_destructive = true },
+	{ "fork",      fork_sandbox },
+	{ "image",     image },
+	{ "mcp",       mcp },
+	{ "batch",     batch },
+	{ "help",      help },
+	{ "--help",    help },
+	{ "-h",        help },
+	{ "version",   version },
+	{ "--version", version },
 };
+/* clang-format on */
+
+static const struct subcommand *find_subcommand(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
+		if (same(name, SUBCOMMANDS[i].name))
+			return &SUBCOMMANDS[i];
+	return NULL;
+}
+
+/* As for options_split(), a value may begin with one dash, but not with two. */
+static bool is_followed_by_value(const char *const *words)
+{
+	const struct option_spec *option = option_find(after_prefix(words[0], "--"));
+	return option && option->argument && words[1] && !after_prefix(words[1], "--");
+}
+
+/* Looks wherever an option may stand: up to "--", or to the command for the sandbox. */
+static bool wants_help(const struct subcommand *subcommand, const char *const *words)
+{
+	enum command_place command = subcommand->command;
+	for (; *words && !same(*words, "--"); words++) {
+		if (cli_asks_for_help(words))
+			return true;
+		bool is_option = (*words)[0] == '-';
+		if (is_option && is_followed_by_value(words))
+			words++;
+		else if (!is_option && command == COMMAND_AFTER_NAME)
+			command = COMMAND_FIRST;
+		else if (!is_option && command == COMMAND_FIRST)
+			return false;
+	}
+	return false;
+}
+
+/* Of two that are as near, the harmless one wins. Returns NULL if none is near. */
+static const struct subcommand *nearest_subcommand(const char *typed)
+{
+	struct suggestion suggestion = { .typed = typed };
+	for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
+		if (!SUBCOMMANDS[i].is_destructive)
+			suggestion_offer(&suggestion, SUBCOMMANDS[i].name);
+	for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
+		if (SUBCOMMANDS[i].is_destructive)
+			suggestion_offer(&suggestion, SUBCOMMANDS[i].name);
+	return suggestion.best ? find_subcommand(suggestion.best) : NULL;
+}
+
+static bool is_on_path(const char *name)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	char *rest = (char *)pool_string(&pool, getenv("PATH") ?: "");
+	for (const char *folder; (folder = strsep(&rest, ":"));)
+		if (folder[0] && access(path_join(&pool, folder, name), X_OK) == 0)
+			return true;
+	return false;
+}
+
+/* People and agents run a hint unread, so a guess must be harmless even when it is wrong. */
+static int refuse_unknown(const char *typed, bool has_arguments)
+{
+	const struct subcommand *nearest = nearest_subcommand(typed);
+	struct error err;
+	refuse(&err, "unknown command '%.64s'", typed);
+	if (!nearest || is_on_path(typed))
+		error_advise(&err, "To run it in a sandbox: hutch run %.64s%s", typed,
+			     has_arguments ? " ..." : "");
+	else if (nearest->is_destructive)
+		error_advise(&err, "To read about the nearest one: hutch help %s", nearest->name);
+	else
+		error_advise(&err, "Did you mean 'hutch %s'?", nearest->name);
+	return console_refuse(&err);
+}
 
 /* Otherwise a descriptor of ours would take the place of a closed stream, and go to the command. */
 static bool fill_closed_streams(void)
@@ -120,19 +220,11 @@ int main(int argc, char **argv)
 		return EXIT_HUTCH_FAILED;
 	}
 
-	struct suggestion suggestion = { .typed = argv[1] };
-	for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
-		if (same(argv[1], SUBCOMMANDS[i].name))
-			return SUBCOMMANDS[i].run((const char *const *)argv + 2);
-	for (size_t i = 0; i < COUNT_OF(SUBCOMMANDS); i++)
-		suggestion_offer(&suggestion, SUBCOMMANDS[i].name);
-
-	struct error err;
-	refuse(&err, "unknown command '%.64s'", argv[1]);
-	if (suggestion.best)
-		error_advise(&err, "Did you mean 'hutch %s'?", suggestion.best);
-	else
-		error_advise(&err, "To run it in a sandbox: hutch run %.64s%s", argv[1],
-			     argc > 2 ? " ..." : "");
-	return console_refuse(&err);
+	const struct subcommand *subcommand = find_subcommand(argv[1]);
+	if (!subcommand)
+		return refuse_unknown(argv[1], argc > 2);
+	const char *const *words = (const char *const *)argv + 2;
+	if (wants_help(subcommand, words))
+		return cli_help(subcommand->name);
+	return subcommand->run(words);
 }

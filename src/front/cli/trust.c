@@ -131,8 +131,6 @@ static int forget(struct pool *pool, const char *path, struct error *err)
 
 int cli_trust(const char *const *words)
 {
-	if (listed(words, "--help") || listed(words, "-h"))
-		return cli_help("trust");
 	AUTO_POOL struct pool pool = { 0 };
 	struct request request = { 0 };
 	struct error err;
