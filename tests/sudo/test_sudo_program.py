@@ -15,7 +15,7 @@ def lines(done):
 
 
 def test_capabilities_are_the_documented_ones(guest):
-    page = (Path(__file__).parents[2] / "docs" / "sudo.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/sudo.md").read_text()
     table = "".join(line for line in page.splitlines() if line.startswith("| `CAP_"))
     granted = sum(1 << CAPABILITIES[name] for name in re.findall(r"CAP_(\w+)", table))
     probe = "grep -E '^(Cap...|NoNewPrivs):' /proc/self/status | cut -f2 | xargs"
