@@ -68,6 +68,6 @@ def table_flags():
 
 
 def subcommands():
-    names = set(re.findall(r'\{ "([a-z]+)", \w+ \}', (TOP / "src/front/cli/main.c").read_text()))
+    names = set(re.findall(r'\t\{ "([a-z]+)", ', (TOP / "src/front/cli/main.c").read_text()))
     assert {"run", "fork", "batch"} <= names
     return sorted(names - {"help", "version"})
