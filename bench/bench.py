@@ -33,7 +33,7 @@ TOOLCHAIN_PARTS = [
 ]
 
 BUILD_RULES = """
-all: $(patsubst %.c,%.o,$(wildcard src/base/*.c src/git/*.c))
+all: $(patsubst %.c,%.o,$(wildcard src/base/*.c src/workspace/git/*.c))
 %.o: %.c
 \tgcc -O2 -D_GNU_SOURCE -DHUTCH_VERSION='""' -Isrc -c $< -o $@
 """
@@ -175,7 +175,7 @@ def measure(binary: Path, top: Path, is_first: bool) -> None:
 def measure_as(uid: int, binary: Path, scratch: Path, measurer: Measurer) -> None:
     top = scratch / str(uid)
     shutil.copytree(Path(__file__).resolve().parents[1] / "src", top / "project/src")
-    shutil.copy(binary.parent / "src/seccomp_filters.h", top / "project/src")
+    shutil.copy(binary.parent / "src/init/seccomp_filters.h", top / "project/src")
     is_first = uid == os.geteuid()
     if not is_first:
         subprocess.run(["chown", "-R", f"{uid}:{uid}", top], check=True)

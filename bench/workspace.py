@@ -82,7 +82,7 @@ def measure_tree(hutch: str, tree: Path, env: Environment, targets: list[str]) -
 def measure_build(hutch: str, tree: Path, env: Environment) -> None:
     """The watch has the whole tree to look after, and the objects join the checkpoint."""
     shutil.copytree(tree.with_name("project") / "src", tree / "src")
-    (tree / "Makefile").write_text(bench.BUILD_RULES.replace("src/git", "src/workspace"))
+    (tree / "Makefile").write_text(bench.BUILD_RULES.replace("workspace/git", "workspace"))
     make = ["/usr/bin/make", "-sB", f"-j{CORES}"]
     trials = [partial(run_timed, argv, tree, env) for argv in [[hutch, "run", *make], make]]
     inside, bare = in_turns(list(trials), bench.BUILD_ROUNDS // 2)

@@ -24,6 +24,10 @@ if cmocka.found()
     test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: [core, cmocka]))
   endforeach
   test(
+    'tiers', executable('test_tiers', 'unit/test_tiers.c', dependencies: [core, cmocka]),
+    args: files('../docs/isolation.md'),
+  )
+  test(
     'seccomp',
     executable(
       'test_seccomp', 'unit/test_seccomp.c', '../src/init/syscalls.c',

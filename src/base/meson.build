@@ -30,7 +30,7 @@ base_sources = files(
 core_sources += base_sources
 core_libraries += [dependency('jansson', static: static), dependency('libmd', static: static)]
 core_libraries += dependency('threads')
-plain_fuzzers += ['accounts', 'lists', 'path', 'records', 'subids', 'units']
+plain_fuzzers += ['accounts', 'channel', 'lists', 'path', 'records', 'subids', 'units']
 
 # For the programs that can't link the core.
 base_essentials = files('error.c', 'fd.c', 'pool.c', 'text.c')

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -147,4 +148,12 @@ size_t text_put_replacing(struct text *text, const char *string, const char *fro
 	}
 	text_put(text, string);
 	return count;
+}
+
+bool env_name_is_valid(const char *name, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		if (!isalnum((unsigned char)name[i]) && !strchr(i > 0 ? "_.-" : "_", name[i]))
+			return false;
+	return size > 0 && !isdigit((unsigned char)name[0]);
 }

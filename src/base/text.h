@@ -42,3 +42,6 @@ static inline const char *text_string(const struct text *text)
 {
 	return text->data ? text->data : "";
 }
+
+/* Whether these bytes can name an environment variable. */
+bool env_name_is_valid(const char *name, size_t size);

@@ -1,20 +1,7 @@
 /* Carries out a layout in a new mount namespace. It runs between clone and exec: no heap. */
 #pragma once
 
-#include "init/identity.h"
-
-struct root {
-	int scratch_fd; /* the tmpfs that holds every private folder, each under its step's source
-			 */
-	int root_fd;
-
-	/* Gives the mount for each step that is mounted for init, in the layout's order. */
-	int (*take_share)(void *context, struct error *err);
-	void *context;
-	const struct identity *identity;
-	int engine_root_fd;  /* or -1 */
-	bool is_engine_root; /* that is what is being built */
-};
+#include "init/mounts.h"
 
 /* Starts the root, with the base that every sandbox has. That is empty if the root is a stack. */
 int root_begin(struct root *root, const struct layout *base, struct error *err);

@@ -9,14 +9,6 @@ struct reader {
 	unsigned line;
 };
 
-bool env_name_is_valid(const char *name, size_t size)
-{
-	for (size_t i = 0; i < size; i++)
-		if (!isalnum((unsigned char)name[i]) && !strchr(i > 0 ? "_.-" : "_", name[i]))
-			return false;
-	return size > 0 && !isdigit((unsigned char)name[0]);
-}
-
 /* The next byte, with CRLF and a lone CR read as LF. */
 static int next(struct reader *reader)
 {

@@ -5,8 +5,6 @@
 
 #define ENVFILE_BYTES_MAX (256 * KIB)
 
-bool env_name_is_valid(const char *name, size_t size);
-
 /* Adds one "NAME=VALUE" to `settings` for each assignment. */
 int envfile_parse(struct pool *pool, const char *bytes, size_t size, struct strings *settings,
 		  struct error *err);

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "workspace/state.h"
 #include "workspace/trusted.h"
-#include "workspace/workspace.h"
 
 #define HISTORY_PROGRAM "hutch-review"
 #define HISTORY_TASK "--find-in-history"

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "workspace/state.h"
 #include "workspace/trusted.h"
-#include "workspace/workspace.h"
 
 /* What a path has held that passed. */
 struct version {

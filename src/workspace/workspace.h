@@ -10,29 +10,13 @@
  */
 #pragma once
 
-#include "workspace/findings.h"
-#include "workspace/git/config.h"
-#include "workspace/record.h"
-#include "workspace/survey.h"
+#include "workspace/state.h"
 
 /* What is to become of the changes that other runs have made so far. */
 enum others {
 	OTHERS_JUDGE,  /* those of a run that is over are recorded too */
 	OTHERS_RECORD, /* all are */
 	OTHERS_ADOPT,  /* they join the baselines unrecorded, being this process's own */
-};
-
-/* The strings are borrowed. */
-struct workspace {
-	/* The caller sets these. */
-	const char *helper;        /* hutch-review, which reads git's history; or NULL */
-	const char *home;          /* with NULL, the named paths stay as they were saved */
-	struct gitconfig personal; /* the system's and the user's git config */
-	struct strings absent;     /* host-run paths besides those that the survey finds */
-
-	struct survey survey;
-	struct run run; /* this process's own, once it has begun */
-	struct findings findings;
 };
 
 #define AUTO_WORKSPACE __attribute__((cleanup(workspace_close)))
@@ -72,10 +56,6 @@ int workspace_record(struct workspace *workspace, struct run *run, const char *l
 /* Keeps the findings for the next run to tell. */
 void workspace_save_unreported(struct workspace *workspace);
 void workspace_take_unreported(struct workspace *workspace);
-
-/* named.c: finds the paths that git config and host-run links name, and has the survey mark them.
- */
-int named_update(struct workspace *workspace, struct error *err);
 
 /*
  * links.c: gives each file that has a name out of the run's reach a copy of its own. Adds those

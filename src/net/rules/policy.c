@@ -2,7 +2,6 @@
 
 #include "base/units.h"
 #include "net/rules/presets.h"
-#include "policy/envfile.h"
 
 #define ASK_TIMEOUT_MAX_MS (UINT64_C(24) * 3600 * 1000)
 
