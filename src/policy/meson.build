@@ -23,6 +23,7 @@ core_sources += files(
   'definition/parse.c',
   'definition/profile.c',
   'definition/schema.c',
+  'definition/setting.c',
   'definition/source.c',
   'definition/template.c',
   'definition/trust.c',
@@ -30,7 +31,6 @@ core_sources += files(
   'srt/files.c',
   'srt/glob.c',
   'srt/parse.c',
-  'srt/rule.c',
   'srt/search.c',
   'srt/srt.c',
 )

@@ -37,12 +37,23 @@ struct grant {
 	bool writable;
 };
 
+/* The kind of place that a setting came from. Code decides by this, and only shows `origin`. */
+enum setting_source {
+	SETTING_FROM_FLAG,
+	SETTING_FROM_FILE,    /* a definition that is none of the next two */
+	SETTING_FROM_PROJECT, /* the project's hutch.yaml, or the file that --config names */
+	SETTING_FROM_PROFILE,
+	SETTING_FROM_SRT,
+	SETTING_FROM_SRT_CREDENTIALS, /* the "credentials" section of that file */
+};
+
 /* One use of an option. */
 struct setting {
 	const struct option_spec *option;
 	const char *value;  /* "" for a switch */
 	const char *origin; /* a file and a line, or a profile; NULL for a flag */
 	bool is_off;        /* a switch that is set to false */
+	enum setting_source source;
 };
 
 struct setting_list {

@@ -24,17 +24,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const char *const OF_FILES[] = { "read", "write", "hide", "protect", NULL };
 	AUTO_POOL struct pool pool = { 0 };
 	struct setting_list settings = { 0 };
-	struct srt_terms terms = { 0 };
+	struct srt_extras extras = { 0 };
 	struct error err = { 0 };
-	int status = srt_parse(&pool, "file", (const char *)data, size, &settings, &terms, &err);
+	int status = srt_parse(&pool, "file", (const char *)data, size, &settings, &extras, &err);
 	REQUIRE((status < 0) == (after_prefix(err.text, "file") != NULL));
-	REQUIRE(settings.count + terms.denied_ports.count <= DEFINITION_SETTINGS_MAX);
+	REQUIRE(settings.count + extras.denied_ports.count <= DEFINITION_SETTINGS_MAX);
 	REQUIRE(status < 0 ||
-		(terms.search_depth > 0 && terms.search_depth <= SRT_SEARCH_DEPTH_MAX));
+		(extras.search_depth > 0 && extras.search_depth <= SRT_SEARCH_DEPTH_MAX));
 
 	for (size_t i = 0; i < settings.count; i++) {
 		const struct setting *setting = &settings.items[i];
 		REQUIRE(after_prefix(setting->origin, "file:"));
+		REQUIRE(setting->source == SETTING_FROM_SRT ||
+			(setting->source == SETTING_FROM_SRT_CREDENTIALS &&
+			 same(setting->option->name, "hide")));
 		REQUIRE(setting->value[0] && !strpbrk(setting->value, "\n\033"));
 		if (!listed(OF_FILES, setting->option->name))
 			check_rule(setting);

@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const char *secret = pool_printf(&pool, "K@%.*s", (int)first, text);
 	const char *url = text + first + (text[first] == '\n');
 	const struct setting given[] = {
-		{ option_find("secret"), secret, ORIGIN },
+		{ option_find("secret"), secret, ORIGIN, .source = SETTING_FROM_PROFILE },
 		{ option_find("env"), "K=made-up-key" },
 		{ option_find("env"), pool_printf(&pool, "U=%s", url) },
 	};
@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		setting_list_add(&pool, &all, given[i]);
 
 	struct error err;
-	if (variables_settle(&pool, &(struct policy){ 0 }, ORIGIN, &all, &err) < 0)
+	if (variables_resolve(&pool, &(struct policy){ 0 }, ORIGIN, &all, &err) < 0)
 		return 0;
 	bool follows = url[0] && (same(secret, "K@${U}") || after_prefix(secret, "K@${U:-"));
 	for (size_t i = 0; follows && i < all.count; i++)

@@ -83,7 +83,7 @@ static bool can_protect(const struct batch *batch, const struct setting_list *se
 {
 	enum tier tier = batch->tier;
 	for (size_t i = 0; i < settings->count; i++)
-		if (setting_is(&settings->items[i], "isolation"))
+		if (setting_has_name(&settings->items[i], "isolation"))
 			tier_parse(settings->items[i].value, &tier, &(struct error){ 0 });
 	return TIERS[tier].has_namespaces;
 }

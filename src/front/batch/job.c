@@ -22,7 +22,7 @@ const char *job_word(struct pool *pool, const struct setting *setting)
 
 int job_check_setting(const struct setting *setting, struct error *err)
 {
-	if (setting_is(setting, "result"))
+	if (setting_has_name(setting, "result"))
 		return refuse(err, "a batch takes no --result: results go to standard output");
 	if (setting->is_off || setting_names_a_source(setting))
 		return 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "policy/options.h"
+#include "policy/definition/setting.h"
 
 #define JOB_LINE_BYTES_MAX (4 * MIB)
 #define JOB_ID_BYTES_MAX 1024
@@ -27,14 +27,3 @@ int job_check_setting(const struct setting *setting, struct error *err);
 
 /* As "--name=value". */
 const char *job_word(struct pool *pool, const struct setting *setting);
-
-static inline bool setting_is(const struct setting *setting, const char *name)
-{
-	return same(setting->option->name, name);
-}
-
-/* These are no part of a policy: they choose files that add to it. */
-static inline bool setting_names_a_source(const struct setting *setting)
-{
-	return setting->option->is_flag_only || setting_is(setting, "profile");
-}

@@ -117,7 +117,7 @@ static const char *pass_variable(struct task *task, const struct setting *settin
 	const char *value = json_string_value(entry);
 	const char *ours = getenv(name);
 	bool is_ours = ours ? !same(ours, value ?: "") : steers_hutch(name);
-	if (value && setting_is(setting, "env") && is_ours)
+	if (value && setting_has_name(setting, "env") && is_ours)
 		return pool_printf(&task->pool, "%s=%s", name, value);
 	if (entry && (value ? setenv(name, value, true) : unsetenv(name)) < 0)
 		task->pool.failed = true;
@@ -132,11 +132,11 @@ static int add_option(struct task *task, const json_t *option, struct setting_li
 		return refuse(err, "the node's hutch has no --%s", json_text(option, "name"));
 	if (json_is_true(json_object_get(option, "in_tree")))
 		one.value = pool_printf(&task->pool, "%s%s", task->tree, one.value);
-	if (setting_is(&one, "env") || setting_is(&one, "secret"))
+	if (setting_has_name(&one, "env") || setting_has_name(&one, "secret"))
 		one.value = pass_variable(task, &one);
 
-	bool needs_file = setting_is(&one, "protect") ||
-			  (setting_is(&one, "hide") && !expand_has_pattern(one.value));
+	bool needs_file = setting_has_name(&one, "protect") ||
+			  (setting_has_name(&one, "hide") && !expand_has_pattern(one.value));
 	if (!needs_file || access(one.value, F_OK) == 0 || errno != ENOENT)
 		setting_list_add(&task->pool, settings, one);
 	return 0;

@@ -106,11 +106,11 @@ static int add_guard(struct maker *in, const struct setting *guard, struct error
 		const char *rest =
 			path_below(path, sources->items[i]) ?: path_below(path, shared->items[i]);
 		is_shared |= rest != NULL;
-		if (rest && setting_is(guard, "protect"))
+		if (rest && setting_has_name(guard, "protect"))
 			add_option(in, "protect", path_join(in->pool, shared->items[i], rest),
 				   true);
 	}
-	if (!is_shared && setting_is(guard, "hide"))
+	if (!is_shared && setting_has_name(guard, "hide"))
 		add_option(in, "hide", path, false);
 	return 0;
 }

@@ -24,16 +24,6 @@ struct loader {
 	struct strings writable; /* in this run, or in an earlier one from this folder */
 };
 
-static bool is_option(const struct setting *setting, const char *name)
-{
-	return same(setting->option->name, name);
-}
-
-static bool names_a_source(const struct setting *setting)
-{
-	return setting->option->is_flag_only || is_option(setting, "profile");
-}
-
 /* It goes on after an error, so that --result can record the first. */
 static int read_flags(struct loader *in, const char *const *words, struct front_switches *front,
 		      struct error *err)
@@ -42,7 +32,7 @@ static int read_flags(struct loader *in, const char *const *words, struct front_
 	for (size_t i = 0; i < in->line.settings.count; i++) {
 		const struct setting *setting = &in->line.settings.items[i];
 		struct error later;
-		if (!setting->is_off && !names_a_source(setting) &&
+		if (!setting->is_off && !setting_names_a_source(setting) &&
 		    options_apply(&in->flags, setting, status < 0 ? &later : err) < 0)
 			status = err->code;
 	}
@@ -98,13 +88,15 @@ static int read_project(struct loader *in, struct error *err)
 
 static int read_profile(struct loader *in, struct error *err)
 {
-	const struct setting *named = merge_find(&in->line.settings, "profile")
-					      ?: merge_find(&in->project.settings, "profile")
-					      ?: merge_find(&in->user.settings, "profile");
-	bool goes_by_command = !in->line.has_dashes && in->line.command.count > 0;
-	const char *name = named             ? named->value
-			   : goes_by_command ? in->line.command.items[0]
-					     : "none";
+	const struct setting *named = merge_find(&in->line.settings, "profile");
+	if (!named)
+		named = merge_find(&in->project.settings, "profile");
+	if (!named)
+		named = merge_find(&in->user.settings, "profile");
+	if (!named && (in->line.has_dashes || in->line.command.count == 0))
+		return 0;
+
+	const char *name = named ? named->value : in->line.command.items[0];
 	if (same(name, "none"))
 		return 0;
 	if (profile_read(in->pool, name, &in->profile, err) < 0)
@@ -120,35 +112,18 @@ static int read_profile(struct loader *in, struct error *err)
 	return 0;
 }
 
-static const char *resolve_typed(struct pool *pool, const char *typed)
-{
-	const char *path;
-	struct resolved place;
-	if (paths_absolute(pool, typed, &path, &(struct error){ 0 }) < 0)
-		return "/";
-	resolve_path(pool, path, &place);
-	return place.path;
-}
-
 static void find_writable(struct loader *in)
 {
 	const char *cwd = paths_cwd(in->pool);
-	if (paths_could_be_workspace(cwd, resolve_typed(in->pool, "~")))
+	if (paths_could_be_workspace(cwd, setting_real_path(in->pool, "~")))
 		strings_add(in->pool, &in->writable, cwd);
-	const struct setting *workspace = merge_find(&in->all, "workspace");
-	if (!merge_find(&in->all, "no-workspace")) {
-		in->workspace = resolve_typed(in->pool, workspace ? workspace->value : ".");
+	in->workspace = setting_list_workspace(in->pool, &in->all);
+	if (in->workspace)
 		strings_add(in->pool, &in->writable, in->workspace);
-	}
-	for (size_t i = 0; i < in->all.count; i++)
-		if (is_option(&in->all.items[i], "write"))
-			strings_add(
-				in->pool, &in->writable,
-				resolve_typed(in->pool,
-					      source_of_grant(in->pool, in->all.items[i].value)));
+	setting_list_real_paths(in->pool, &in->all, "write", &in->writable);
 }
 
-static bool is_within_reach(const struct loader *in, const struct source *source)
+static bool is_writable(const struct loader *in, const struct source *source)
 {
 	return source->name && source->place.path &&
 	       (path_holder(source->place.path, &in->writable) ||
@@ -156,9 +131,9 @@ static bool is_within_reach(const struct loader *in, const struct source *source
 }
 
 /* A project that is shared, but not as the workspace, loses the guards that a workspace has. */
-static bool sheds_guards(const struct loader *in, const struct setting *setting)
+static bool drops_workspace_guards(const struct loader *in, const struct setting *setting)
 {
-	return is_option(setting, "no-workspace") && !setting->is_off &&
+	return setting_has_name(setting, "no-workspace") && !setting->is_off &&
 	       (merge_find(&in->all, "read") || merge_find(&in->all, "write"));
 }
 
@@ -177,7 +152,7 @@ static int check_trust(struct loader *in, const struct source *source,
 	size_t count = 0;
 	for (size_t i = source->settings.count; state != TRUST_GIVEN && i-- > 0;) {
 		const struct setting *setting = &source->settings.items[i];
-		if (merge_loosens(setting, below) || sheds_guards(in, setting)) {
+		if (merge_loosens(setting, below) || drops_workspace_guards(in, setting)) {
 			first = setting;
 			count++;
 		}
@@ -213,7 +188,7 @@ static int check_all_trust(struct loader *in, struct error *err)
 	const struct source *sources[] = { &in->user, &in->profile, &in->project };
 	for (size_t i = 0; i < COUNT_OF(sources); i++) {
 		bool is_projects = sources[i] == &in->project && in->project.place.path;
-		if ((is_projects || is_within_reach(in, sources[i])) &&
+		if ((is_projects || is_writable(in, sources[i])) &&
 		    check_trust(in, sources[i], &below, err) < 0)
 			return err->code;
 		merge_settings(in->pool, &below, &sources[i]->settings);
@@ -224,12 +199,12 @@ static int check_all_trust(struct loader *in, struct error *err)
 /* Else a command could take away the guards of the next run. A workspace's own is always kept. */
 static void protect_source(struct loader *in, const struct source *source)
 {
-	if (is_within_reach(in, source) &&
+	if (is_writable(in, source) &&
 	    !(in->workspace &&
 	      same(source->place.path, path_join(in->pool, in->workspace, DEFINITION_FILE_NAME))))
 		setting_list_add(in->pool, &in->all,
 				 (struct setting){ option_find("protect"), source->place.path,
-						   source->name });
+						   source->name, .source = SETTING_FROM_FILE });
 }
 
 /* A file serves many checkouts, and not each has all that it would hide. */
@@ -237,7 +212,8 @@ static bool hides_nothing(struct loader *in, const struct setting *setting)
 {
 	const char *path;
 	struct stat st;
-	if (!setting->origin || !is_option(setting, "hide") || expand_has_pattern(setting->value) ||
+	if (setting->source == SETTING_FROM_FLAG || !setting_has_name(setting, "hide") ||
+	    expand_has_pattern(setting->value) ||
 	    paths_absolute(in->pool, setting->value, &path, &(struct error){ 0 }) < 0 ||
 	    lstat(path, &st) == 0 || errno != ENOENT)
 		return false;
@@ -248,23 +224,23 @@ static bool hides_nothing(struct loader *in, const struct setting *setting)
 		    path_within(path, path_clean(in->pool, colon + 1)))
 			return false;
 	}
-	if (in->project.name &&
-	    after_prefix(setting->origin, pool_printf(in->pool, "%s:", in->project.name)))
+	if (setting->source == SETTING_FROM_PROJECT)
 		notice(in,
 		       pool_printf(in->pool, "%s: there is no %s to hide", setting->origin, path));
 	return true;
 }
 
 /* The user's own guards are for the project, wherever in it or outside it hutch is started. */
-static void spread_guards(struct loader *in)
+static void anchor_guards(struct loader *in)
 {
 	struct strings tops = { 0 };
 	const char *cwd = paths_cwd(in->pool);
 	if (in->workspace)
 		strings_add(in->pool, &tops, in->workspace);
-	paths_add_projects(in->pool, in->workspace ?: cwd, resolve_typed(in->pool, "~"), &tops);
+	paths_add_projects(in->pool, in->workspace ?: cwd, setting_real_path(in->pool, "~"), &tops);
 	for (size_t i = 0, count = in->all.count; i < count; i++) {
-		for (size_t j = 0; in->all.items[i].origin && j < tops.count; j++) {
+		for (size_t j = 0; in->all.items[i].source != SETTING_FROM_FLAG && j < tops.count;
+		     j++) {
 			struct setting setting = in->all.items[i];
 			if (setting.option->effect == EFFECT_TIGHTENS &&
 			    !same(tops.items[j], cwd ?: "") &&
@@ -274,23 +250,22 @@ static void spread_guards(struct loader *in)
 	}
 }
 
-/* A path that a file names may lead through a link that a sandbox in the file's folder has planted.
- */
+/* A path in a file may lead through a link that a sandbox has planted in the file's folder. */
 static int check_links(struct loader *in, struct error *err)
 {
 	const struct source *project = &in->project;
 	const char *folder = project->name ? path_parent(in->pool, project->place.path) : NULL;
-	if (!folder || !paths_could_be_workspace(folder, resolve_typed(in->pool, "~")))
+	if (!folder || !paths_could_be_workspace(folder, setting_real_path(in->pool, "~")))
 		return 0;
 	struct policy suspect = { .workspace = folder };
 	for (const struct setting *one = project->settings.items;
 	     one < project->settings.items + project->settings.count; one++) {
 		struct resolved place;
-		if (one->option->effect == EFFECT_LOOSENS && !is_option(one, "keep") &&
+		if (one->option->effect == EFFECT_LOOSENS && !setting_has_name(one, "keep") &&
 		    one->option->value != VALUE_TEXT && after_prefix(one->value, folder) &&
 		    paths_resolve(in->pool, &suspect,
 				  one->option->value == VALUE_GRANT
-					  ? source_of_grant(in->pool, one->value)
+					  ? setting_grant_path(in->pool, one->value)
 					  : one->value,
 				  &place, err) == -EINVAL)
 			return error_prefix(err, "%s: %s", one->origin, one->option->name);
@@ -302,7 +277,8 @@ static int check_links(struct loader *in, struct error *err)
 static void expand_home(struct pool *pool, struct setting *setting)
 {
 	const char *equals = strchr(setting->value, '=');
-	if (setting->origin && is_option(setting, "env") && equals && after_prefix(equals, "=~/"))
+	if (setting->source != SETTING_FROM_FLAG && setting_has_name(setting, "env") && equals &&
+	    after_prefix(equals, "=~/"))
 		setting->value = pool_printf(pool, "%.*s=%s%s", (int)(equals - setting->value),
 					     setting->value, paths_home(pool), equals + 2);
 }
@@ -312,7 +288,8 @@ static int apply_all(struct loader *in, struct error *err)
 	for (size_t i = 0; i < in->all.count; i++) {
 		struct setting *setting = &in->all.items[i];
 		expand_home(in->pool, setting);
-		if (!names_a_source(setting) && (in->is_lasting || !hides_nothing(in, setting)) &&
+		if (!setting_names_a_source(setting) &&
+		    (in->is_lasting || !hides_nothing(in, setting)) &&
 		    options_apply(in->policy, setting, err) < 0)
 			return err->code;
 	}
@@ -333,14 +310,15 @@ static int read_srt(struct loader *in, struct error *err)
 		if (other->option == flag->option)
 			return refuse(err, "--srt-settings is given twice. Keep one");
 
-	srt_hold_back(in->pool, &in->user, &in->policy->notices);
+	srt_drop_grants(in->pool, &in->user, &in->policy->notices);
 	if (!merge_find(flags, "profile"))
-		srt_hold_back(in->pool, &in->profile, &in->policy->notices);
+		srt_drop_grants(in->pool, &in->profile, &in->policy->notices);
 	if (!merge_find(flags, "config"))
-		srt_hold_back(in->pool, &in->project, &in->policy->notices);
+		srt_drop_grants(in->pool, &in->project, &in->policy->notices);
 	in->srt.format = SOURCE_SRT;
-	return read_named(in, flag, &in->srt, err)
-		       ?: check_trust(in, &in->srt, &(struct setting_list){ 0 }, err);
+	if (read_named(in, flag, &in->srt, err) < 0)
+		return err->code;
+	return check_trust(in, &in->srt, &(struct setting_list){ 0 }, err);
 }
 
 static int load(struct loader *in, struct error *err)
@@ -357,20 +335,21 @@ static int load(struct loader *in, struct error *err)
 		merge_settings(in->pool, &in->all, &sources[i]->settings);
 	merge_settings(in->pool, &in->all, &in->line.settings);
 	merge_finish(&in->all);
-	if (in->srt.name && srt_fit(in->pool, &in->srt, &in->all, &in->policy->notices, err) < 0)
+	if (in->srt.name &&
+	    srt_translate(in->pool, &in->srt, &in->all, &in->policy->notices, err) < 0)
 		return err->code;
 	if (in->user.name || in->profile.name || in->project.name || in->srt.name)
 		find_writable(in);
 	if (check_all_trust(in, err) < 0 || check_links(in, err) < 0)
 		return err->code;
 	if (in->user.name || in->profile.name)
-		spread_guards(in);
+		anchor_guards(in);
 	for (size_t i = 0; i < COUNT_OF(sources); i++)
 		protect_source(in, sources[i]);
 	protect_source(in, &in->srt);
 
 	if (in->profile.name) {
-		if (variables_settle(in->pool, &in->flags, in->profile_origin, &in->all, err) < 0)
+		if (variables_resolve(in->pool, &in->flags, in->profile_origin, &in->all, err) < 0)
 			return err->code;
 		notice(in, profile_summary(in->pool, in->profile_origin, &in->all));
 		const struct setting *key = merge_find(&in->profile.settings, "secret");

@@ -1,5 +1,4 @@
-/* Makes a policy from the user's file, a profile, the project's file and the flags, in that order.
- */
+/* Makes a policy from four sources in turn: user's file, profile, project's file, flags. */
 #pragma once
 
 #include "policy/options.h"

@@ -7,7 +7,7 @@ static const struct {
 	const char *name;
 	bool is_off;
 	const char *undone[5];
-} RIVALS[] = {
+} CONFLICTS[] = {
 	{ "workspace", false, { "no-workspace" } },
 	{ "no-workspace", false, { "workspace" } },
 	{ "cow", true, { "cow-copy", "name" } },
@@ -24,9 +24,10 @@ static bool overrides(const struct setting *upper, const struct setting *lower)
 {
 	const struct option_spec *option = upper->option;
 	if (option != lower->option) {
-		for (size_t i = 0; i < COUNT_OF(RIVALS); i++)
-			if (RIVALS[i].is_off == upper->is_off && same(RIVALS[i].name, option->name))
-				return listed(RIVALS[i].undone, lower->option->name);
+		for (size_t i = 0; i < COUNT_OF(CONFLICTS); i++)
+			if (CONFLICTS[i].is_off == upper->is_off &&
+			    same(CONFLICTS[i].name, option->name))
+				return listed(CONFLICTS[i].undone, lower->option->name);
 		return false;
 	}
 	if (!option->is_list || clears(upper))
@@ -47,7 +48,7 @@ static void drop_overridden(struct setting_list *list, const struct setting *upp
 }
 
 /* Whether a later setting of the same source turns this switch off. */
-static bool is_taken_back(const struct setting_list *source, size_t index)
+static bool is_turned_off(const struct setting_list *source, size_t index)
 {
 	for (size_t i = index; i < source->count; i++)
 		if (source->items[i].is_off &&
@@ -63,7 +64,7 @@ void merge_settings(struct pool *pool, struct setting_list *list, const struct s
 	for (size_t i = 0; i < above->count; i++)
 		if (clears(&above->items[i]))
 			drop_overridden(list, &above->items[i]);
-		else if (above->items[i].option->argument || !is_taken_back(above, i))
+		else if (above->items[i].option->argument || !is_turned_off(above, i))
 			setting_list_add(pool, list, above->items[i]);
 }
 
@@ -76,7 +77,7 @@ void merge_finish(struct setting_list *list)
 	for (size_t i = 0; none && i < list->count; i++)
 		if (!listed((const char *const[]){ "cow", "cow-copy", "name", NULL },
 			    list->items[i].option->name) ||
-		    !list->items[i].origin || &list->items[i] > none)
+		    list->items[i].source == SETTING_FROM_FLAG || &list->items[i] > none)
 			list->items[kept++] = list->items[i];
 	list->count = none ? kept : list->count;
 }
@@ -136,7 +137,9 @@ bool merge_loosens(const struct setting *setting, const struct setting_list *bel
 
 const char *merge_value(const struct setting *setting)
 {
-	return setting->option->argument ? setting->value : setting->is_off ? "false" : "true";
+	if (setting->option->argument)
+		return setting->value;
+	return setting->is_off ? "false" : "true";
 }
 
 const char *merge_brief_value(struct pool *pool, const struct setting *setting)

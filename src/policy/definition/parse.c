@@ -9,7 +9,6 @@
 
 #include "policy/definition/variables.h"
 
-#define BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
@@ -136,7 +135,7 @@ static bool is_null(const struct reader *in)
 		      (const char *)in->event.data.scalar.value);
 }
 
-static bool has_control(const char *value, const char *allowed)
+bool definition_has_control(const char *value, const char *allowed)
 {
 	for (const unsigned char *at = (const unsigned char *)value; *at; at++)
 		if ((*at < ' ' || *at == 0x7f) && !strchr(allowed, *at))
@@ -162,10 +161,11 @@ static int add(struct reader *in, struct setting setting)
 	const struct option_spec *option = setting.option;
 	bool has_lines = option->value == VALUE_SCRIPT || option->value == VALUE_PAIR;
 	setting.origin = origin(in);
+	setting.source = SETTING_FROM_FILE;
 	if (in->settings->count == DEFINITION_SETTINGS_MAX)
 		return refuse(in->err, "%s: there are more than %d values", setting.origin,
 			      DEFINITION_SETTINGS_MAX);
-	if (has_control(setting.value, has_lines ? "\n\t" : ""))
+	if (definition_has_control(setting.value, has_lines ? "\n\t" : ""))
 		return refuse(in->err, "%s: %s: the value has a line break or a control character",
 			      setting.origin, option->name);
 	if (check_value(&setting, in->err) < 0)
@@ -325,18 +325,26 @@ static int read_stream(struct reader *in)
 	return pool_check(in->pool, in->err);
 }
 
-int definition_parse(struct pool *pool, const char *name, const char *bytes, size_t size,
-		     struct setting_list *settings, struct error *err)
+int definition_text(struct pool *pool, const char *name, const char *bytes, size_t size,
+		    const char **text, struct error *err)
 {
+	*text = "";
 	if (size > DEFINITION_BYTES_MAX)
 		return refuse(err, "%s is larger than %d KiB", name,
 			      (int)(DEFINITION_BYTES_MAX / KIB));
 	if (memchr(bytes, '\0', size))
 		return refuse(err, "%s has NUL bytes, as UTF-16 does. Save it as UTF-8", name);
+	const char *copy = pool_copy(pool, bytes, size);
+	*text = after_prefix(copy, DEFINITION_BOM) ?: copy;
+	return 0;
+}
 
+int definition_parse(struct pool *pool, const char *name, const char *bytes, size_t size,
+		     struct setting_list *settings, struct error *err)
+{
 	struct reader in = { .pool = pool, .name = name, .settings = settings, .err = err };
-	in.text = pool_copy(pool, bytes, size);
-	in.text = after_prefix(in.text, BOM) ?: in.text;
+	if (definition_text(pool, name, bytes, size, &in.text, err) < 0)
+		return err->code;
 	if (!yaml_parser_initialize(&in.parser))
 		return fail(err, -ENOMEM, "read %s", name);
 	yaml_parser_set_encoding(&in.parser, YAML_UTF8_ENCODING);

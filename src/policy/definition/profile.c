@@ -36,8 +36,10 @@ int profile_read(struct pool *pool, const char *name, struct source *source, str
 	const struct setting *nested = merge_find(&source->settings, "profile");
 	if (nested)
 		return refuse(err, "%s: a profile can't name another", nested->origin);
-	for (size_t i = 0; i < source->settings.count; i++)
+	for (size_t i = 0; i < source->settings.count; i++) {
+		source->settings.items[i].source = SETTING_FROM_PROFILE;
 		source->settings.items[i].origin = pool_printf(pool, "profile %s", name);
+	}
 	return 0;
 }
 
@@ -77,7 +79,7 @@ const char *profile_summary(struct pool *pool, const char *origin, const struct 
 	for (size_t i = 0; i < all->count; i++) {
 		const struct setting *setting = &all->items[i];
 		const struct option_spec *option = setting->option;
-		if (!same(setting->origin ?: "", origin) || option->effect == EFFECT_TIGHTENS ||
+		if (setting->source != SETTING_FROM_PROFILE || option->effect == EFFECT_TIGHTENS ||
 		    (same(option->name, "env") && strchr(setting->value, '=')) ||
 		    same(option->name, "file"))
 			continue;

@@ -8,5 +8,5 @@ int profile_read(struct pool *pool, const char *name, struct source *source, str
 
 int profile_refuse_unknown(const char *name, struct error *err);
 
-/* The line that says what a profile grants. */
+/* The line that says what the profile among `all` grants. It begins with `origin`. */
 const char *profile_summary(struct pool *pool, const char *origin, const struct setting_list *all);

@@ -19,17 +19,16 @@ static bool has_entry(struct pool *pool, const char *folder, const char *name)
 static const char *as_pattern(struct pool *pool, const char *folder)
 {
 	AUTO_TEXT struct text text = { 0 };
-	for (; *folder; folder++)
-		text_printf(&text,
-			    strchr("*?[", *folder) ? "[%c]"
-			    : *folder == '\\'      ? "\\%c"
-						   : "%c",
-			    *folder);
+	for (; *folder; folder++) {
+		if (strchr("*?[", *folder))
+			text_printf(&text, "[%c]", *folder);
+		else
+			text_printf(&text, "%s%c", *folder == '\\' ? "\\" : "", *folder);
+	}
 	return pool_text(pool, &text);
 }
 
-/* Where a relative path begins in the value, which is past an image's "oci:" or the like; or NULL.
- */
+/* Where a relative path begins in the value, past an image's "oci:" or the like; or NULL. */
 static const char *find_relative_path(const struct setting *setting)
 {
 	const char *value = setting->value;
@@ -42,12 +41,6 @@ static const char *find_relative_path(const struct setting *setting)
 	bool is_fixed = value[0] == '/' || same(value, "~") || after_prefix(value, "~/") ||
 			after_prefix(value, "~:/");
 	return is_fixed ? NULL : value;
-}
-
-const char *source_of_grant(struct pool *pool, const char *value)
-{
-	const char *colon = strstr(value, ":/");
-	return colon ? pool_copy(pool, value, (size_t)(colon - value)) : value;
 }
 
 bool source_anchor(struct pool *pool, struct setting *setting, const char *folder)
@@ -118,7 +111,7 @@ static int read_source(struct pool *pool, const char *path, struct source *sourc
 	source->format = SOURCE_SRT;
 	source->settings = (struct setting_list){ 0 };
 	return srt_parse(pool, source->name, text_string(&text), text.size, &source->settings,
-			 &source->terms, err);
+			 &source->extras, err);
 }
 
 /* What lies in a folder that we can't enter isn't ours, as under `su` with another's $HOME. */
@@ -169,9 +162,11 @@ int source_read_projects(struct pool *pool, const char *path, struct source *sou
 		return 0;
 	if (read_source(pool, path, source, err) < 0)
 		return err->code;
-	return source->format == SOURCE_SRT
-		       ? 0
-		       : anchor_paths(pool, source, path_parent(pool, path), false, err);
+	if (source->format == SOURCE_SRT)
+		return 0;
+	for (size_t i = 0; i < source->settings.count; i++)
+		source->settings.items[i].source = SETTING_FROM_PROJECT;
+	return anchor_paths(pool, source, path_parent(pool, path), false, err);
 }
 
 int source_locate(struct pool *pool, const struct policy *flags, const char *typed,

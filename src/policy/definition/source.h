@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/resolve.h"
+#include "policy/definition/setting.h"
 #include "policy/srt/parse.h"
 
 #define DEFINITION_FILE_NAME "hutch.yaml"
@@ -17,8 +18,8 @@ struct source {
 	const char *name;          /* for people; NULL if there is no such file */
 	struct resolved place;     /* its path is NULL for what is built in */
 	const char *text;
-	struct setting_list settings; /* with paths that no longer depend on where the file lies */
-	struct srt_terms terms; /* in srt's format, whose paths start from the current folder */
+	struct setting_list settings; /* no path in them depends on where the file lies */
+	struct srt_extras extras;     /* only in srt's format */
 };
 
 /* $XDG_CONFIG_HOME/hutch */
@@ -41,9 +42,6 @@ int source_read_projects(struct pool *pool, const char *path, struct source *sou
 /* Resolves a file that the user named, as paths_resolve() does. */
 int source_locate(struct pool *pool, const struct policy *flags, const char *typed,
 		  const char **path, struct error *err);
-
-/* The PATH of PATH[:DEST]. */
-const char *source_of_grant(struct pool *pool, const char *value);
 
 /* If the value is a relative path, makes it start from `folder`, and returns true. */
 bool source_anchor(struct pool *pool, struct setting *setting, const char *folder);

@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "policy/definition/setting.h"
 #include "policy/envfile.h"
 #include "policy/name.h"
 #include "policy/paths.h"
@@ -24,40 +25,37 @@ struct variable {
 	bool is_named;     /* by an --env that is not the profile's */
 };
 
-struct settler {
+struct resolver {
 	struct pool *pool;
 	const struct policy *flags;
-	const char *origin;
-	struct setting_list given, settled;
-	struct strings claimed;   /* variables that other sources make secrets */
-	struct strings secrets;   /* those that the profile does */
-	struct strings base_urls; /* variables that its secrets name as such */
-	const char *stream;       /* an --env-file that can be read only once; or NULL */
+	const char *origin; /* the profile's */
+	struct setting_list given;
+	struct setting_list resolved; /* what the profile's secrets have become */
+	struct strings claimed;       /* variables that other sources make secrets */
+	struct strings secrets;       /* those that the profile does */
+	struct strings base_urls;     /* variables that its secrets name as such */
+	const char *stream;           /* an --env-file that can be read only once; or NULL */
 };
 
-static bool is_option(const struct setting *setting, const char *name)
+static bool is_from_profile(const struct setting *setting, const char *name)
 {
-	return same(setting->option->name, name);
+	return setting->source == SETTING_FROM_PROFILE && setting_has_name(setting, name);
 }
 
-static bool is_profiles(const struct settler *in, const struct setting *setting, const char *name)
-{
-	return is_option(setting, name) && setting->origin && same(setting->origin, in->origin);
-}
-
-static const char *name_in(struct settler *in, const struct setting *setting)
+static const char *name_in(struct resolver *in, const struct setting *setting)
 {
 	return pool_copy(in->pool, setting->value, strcspn(setting->value, "@="));
 }
 
-static void add(struct settler *in, const char *option, const char *value)
+static void add(struct resolver *in, const char *option, const char *value)
 {
-	setting_list_add(in->pool, &in->settled,
-			 (struct setting){ option_find(option), value, in->origin });
+	setting_list_add(in->pool, &in->resolved,
+			 (struct setting){ option_find(option), value, in->origin,
+					   .source = SETTING_FROM_PROFILE });
 }
 
 /* Whatever is wrong with the file is reported later, when the plan reads it. */
-static const char *find_in_file(struct settler *in, const char *typed, const char *prefix)
+static const char *find_in_file(struct resolver *in, const char *typed, const char *prefix)
 {
 	AUTO_TEXT struct text text = { 0 };
 	struct resolved file;
@@ -73,27 +71,27 @@ static const char *find_in_file(struct settler *in, const char *typed, const cha
 }
 
 /* For a profile's `NAME: $VARIABLE`, which is a second name for a secret; else NULL. */
-static const char *aliased_name(const struct settler *in, const struct setting *setting)
+static const char *aliased_name(const struct setting *setting)
 {
 	const char *value = setting->value + strcspn(setting->value, "=");
-	return is_profiles(in, setting, "env") ? after_prefix(value, "=$") : NULL;
+	return is_from_profile(setting, "env") ? after_prefix(value, "=$") : NULL;
 }
 
 /* In the plan's order: our environment, then --env-file, then --env. */
-static struct variable look_up(struct settler *in, const char *name)
+static struct variable look_up(struct resolver *in, const char *name)
 {
 	const char *prefix = pool_printf(in->pool, "%s=", name), *value;
 	const struct setting *end = in->given.items + in->given.count;
 	struct variable found = { getenv(name) };
 	for (const struct setting *one = in->given.items; one < end; one++)
-		if (is_option(one, "env-file") && !paths_is_stream(one->value) &&
+		if (setting_has_name(one, "env-file") && !paths_is_stream(one->value) &&
 		    (value = find_in_file(in, one->value, prefix)))
 			found = (struct variable){ value, one->value };
 	for (const struct setting *one = in->given.items; one < end; one++) {
-		bool is_own = is_profiles(in, one, "env");
+		bool is_own = is_from_profile(one, "env");
 		value = same(one->value, name) && !is_own ? getenv(name)
 							  : after_prefix(one->value, prefix);
-		if (is_option(one, "env") && value && !aliased_name(in, one))
+		if (setting_has_name(one, "env") && value && !aliased_name(one))
 			found = (struct variable){ value, .is_named = !is_own };
 	}
 	if (found.value && !found.value[0])
@@ -115,7 +113,7 @@ static const char *secure_host(struct pool *pool, const char *url)
 }
 
 /* The URL goes in by its value, so that a lasting sandbox keeps the one that its rules are for. */
-static int pass_base_url(struct settler *in, const char *name, const struct variable *url,
+static int pass_base_url(struct resolver *in, const char *name, const struct variable *url,
 			 struct error *err)
 {
 	if (!strings_add_new(in->pool, &in->base_urls, name) || !url->value)
@@ -128,7 +126,7 @@ static int pass_base_url(struct settler *in, const char *name, const struct vari
 }
 
 /* Replaces `*host`, with NULL if the key is to be no secret. */
-static int follow_base_url(struct settler *in, const char *key_name, const struct variable *key,
+static int follow_base_url(struct resolver *in, const char *key_name, const struct variable *key,
 			   const char *url_name, const struct variable *url, const char **host,
 			   struct error *err)
 {
@@ -165,13 +163,13 @@ static bool names_a_gateway(char *text, const char *key_name, const char *url_na
 }
 
 /* The agent's settings on the host don't apply inside, but they may be what the key is for. */
-static const char *find_gateway_settings(struct settler *in, const char *key_name,
+static const char *find_gateway_settings(struct resolver *in, const char *key_name,
 					 const char *url_name)
 {
 	for (size_t i = 0; i < in->given.count; i++) {
 		const struct setting *keep = &in->given.items[i];
 		const char *folder;
-		if (!is_profiles(in, keep, "keep") ||
+		if (!is_from_profile(keep, "keep") ||
 		    paths_absolute(in->pool, keep->value, &folder, &(struct error){ 0 }) < 0)
 			continue;
 		for (size_t j = 0; j < COUNT_OF(SETTINGS_FILES); j++) {
@@ -187,8 +185,8 @@ static const char *find_gateway_settings(struct settler *in, const char *key_nam
 	return NULL;
 }
 
-static int check_usual_host(struct settler *in, const char *key_name, const char *url_name,
-			    const char *host, struct error *err)
+static int check_default_host(struct resolver *in, const char *key_name, const char *url_name,
+			      const char *host, struct error *err)
 {
 	const char *path = find_gateway_settings(in, key_name, url_name);
 	if (!path)
@@ -200,7 +198,7 @@ static int check_usual_host(struct settler *in, const char *key_name, const char
 		path, key_name, host, url_name, key_name, host);
 }
 
-static int settle_secret(struct settler *in, const struct setting *setting, struct error *err)
+static int resolve_secret(struct resolver *in, const struct setting *setting, struct error *err)
 {
 	const char *name = name_in(in, setting), *host = setting->value + strlen(name) + 1;
 	const char *inside = after_prefix(host - 1, VARIABLES_BASE_URL_MARK), *url_name = NULL;
@@ -218,18 +216,19 @@ static int settle_secret(struct settler *in, const struct setting *setting, stru
 		if (pass_base_url(in, url_name, &url, err) < 0)
 			return err->code;
 	}
-	if (!key.value && (host || url.value) && in->stream && in->claimed.count == 0)
+	if (!key.value && (host || url.value) && in->stream && in->claimed.count == 0) {
+		const char *example = url.value ? secure_host(in->pool, url.value) : host;
 		return refuse(
 			err,
 			"a key in --env-file %s would get in unseen. Say which is there, as in "
 			"--secret %s@%s, or give the file by its name",
-			in->stream, name,
-			url.value ? secure_host(in->pool, url.value) ?: "HOST" : host);
+			in->stream, name, example ?: "HOST");
+	}
 	if (!key.value || strings_have(&in->claimed, name))
 		return 0;
 	if (url.value && follow_base_url(in, name, &key, url_name, &url, &host, err) < 0)
 		return err->code;
-	if (url_name && !url.value && host && check_usual_host(in, name, url_name, host, err) < 0)
+	if (url_name && !url.value && host && check_default_host(in, name, url_name, host, err) < 0)
 		return err->code;
 	if (host) {
 		strings_add(in->pool, &in->secrets, name);
@@ -238,13 +237,13 @@ static int settle_secret(struct settler *in, const struct setting *setting, stru
 	return 0;
 }
 
-static bool is_secret(const struct settler *in, const char *name)
+static bool is_secret(const struct resolver *in, const char *name)
 {
 	return strings_have(&in->secrets, name) || strings_have(&in->claimed, name);
 }
 
 /* A secret allows its own host. With none, the user may be about to log in there. */
-static void allow_gateways(struct settler *in)
+static void allow_gateways(struct resolver *in)
 {
 	if (in->secrets.count + in->claimed.count > 0)
 		return;
@@ -257,9 +256,9 @@ static void allow_gateways(struct settler *in)
 	}
 }
 
-static bool has_use(struct settler *in, const struct setting *env)
+static bool is_needed(struct resolver *in, const struct setting *env)
 {
-	const char *name = name_in(in, env), *aliased = aliased_name(in, env);
+	const char *name = name_in(in, env), *aliased = aliased_name(env);
 	if (aliased)
 		return is_secret(in, aliased) && !is_secret(in, name) && !look_up(in, name).value;
 	if (strchr(env->value, '='))
@@ -269,7 +268,7 @@ static bool has_use(struct settler *in, const struct setting *env)
 }
 
 /* For a program that takes its base URL from a file. */
-static const char *fill_in_urls(struct settler *in, const char *text)
+static const char *fill_in_urls(struct resolver *in, const char *text)
 {
 	for (size_t i = 0; i < in->base_urls.count; i++) {
 		AUTO_TEXT struct text filled = { 0 };
@@ -281,20 +280,20 @@ static const char *fill_in_urls(struct settler *in, const char *text)
 	return text;
 }
 
-int variables_settle(struct pool *pool, const struct policy *flags, const char *origin,
-		     struct setting_list *all, struct error *err)
+int variables_resolve(struct pool *pool, const struct policy *flags, const char *origin,
+		      struct setting_list *all, struct error *err)
 {
-	struct settler in = { pool, flags, origin, *all };
+	struct resolver in = { pool, flags, origin, *all };
 	const struct setting *end = all->items + all->count;
 	for (const struct setting *one = all->items; one < end; one++) {
-		if (is_option(one, "secret") && !is_profiles(&in, one, "secret"))
+		if (setting_has_name(one, "secret") && !is_from_profile(one, "secret"))
 			strings_add(pool, &in.claimed, name_in(&in, one));
-		if (is_option(one, "env-file") && paths_is_stream(one->value))
+		if (setting_has_name(one, "env-file") && paths_is_stream(one->value))
 			in.stream = one->value;
 	}
 
 	for (const struct setting *one = all->items; one < end; one++)
-		if (is_profiles(&in, one, "secret") && settle_secret(&in, one, err) < 0)
+		if (is_from_profile(one, "secret") && resolve_secret(&in, one, err) < 0)
 			return error_prefix(err, "%s", origin);
 	allow_gateways(&in);
 
@@ -302,13 +301,13 @@ int variables_settle(struct pool *pool, const struct policy *flags, const char *
 	struct setting_list kept = { 0 };
 	for (const struct setting *one = all->items; one < end; one++) {
 		struct setting setting = *one;
-		if (is_profiles(&in, one, "file"))
+		if (is_from_profile(one, "file"))
 			setting.value = fill_in_urls(&in, one->value);
-		if (is_profiles(&in, one, "secret")) {
-			for (size_t i = 0; i < in.settled.count; i++)
-				setting_list_add(pool, &kept, in.settled.items[i]);
-			in.settled.count = 0;
-		} else if (!is_profiles(&in, one, "env") || has_use(&in, one)) {
+		if (is_from_profile(one, "secret")) {
+			for (size_t i = 0; i < in.resolved.count; i++)
+				setting_list_add(pool, &kept, in.resolved.items[i]);
+			in.resolved.count = 0;
+		} else if (!is_from_profile(one, "env") || is_needed(&in, one)) {
 			setting_list_add(pool, &kept, setting);
 		}
 	}

@@ -1,7 +1,7 @@
-/* The part of srt_fit() that concerns files. */
+/* The part of srt_translate() that concerns files. */
 #pragma once
 
 #include "policy/definition/source.h"
 
-int srt_fit_files(struct pool *pool, const struct source *srt, struct setting_list *all,
-		  struct strings *notices, struct error *err);
+int srt_files_translate(struct pool *pool, const struct source *srt, struct setting_list *all,
+			struct strings *notices, struct error *err);

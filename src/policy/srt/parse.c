@@ -3,17 +3,15 @@
 
 #include "base/json.h"
 #include "base/suggest.h"
+#include "net/rules/rule.h"
 #include "policy/definition/parse.h"
 #include "policy/envfile.h"
-#include "policy/srt/rule.h"
-
-#define BOM "\xef\xbb\xbf"
 
 struct reader {
 	struct pool *pool;
 	const char *name;
 	struct setting_list *settings;
-	struct srt_terms *terms;
+	struct srt_extras *extras;
 	size_t value_count;
 	struct error *err;
 };
@@ -23,6 +21,7 @@ struct entry {
 	const struct key *key;
 	const char *origin;
 	json_t *value;
+	enum setting_source source;
 };
 
 struct key {
@@ -42,29 +41,26 @@ static int refuse_shape(struct reader *in, struct entry entry, const char *wante
 static const char *take_text(struct reader *in, struct entry entry)
 {
 	const char *text = json_string_value(entry.value);
-	if (!text || !text[0]) {
+	if (!text || !text[0])
 		refuse_shape(in, entry, "a string that is not empty");
-		return NULL;
-	}
-	for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-		if (*at < ' ' || *at == 0x7f) {
-			refuse_shape(in, entry, "a string with no line break or control character");
-			return NULL;
-		}
-	}
-	return pool_string(in->pool, text);
+	else if (definition_has_control(text, ""))
+		refuse_shape(in, entry, "a string with no line break or control character");
+	else
+		return pool_string(in->pool, text);
+	return NULL;
 }
 
 static int add(struct reader *in, struct setting_list *list, struct entry entry, const char *value)
 {
 	setting_list_add(in->pool, list,
-			 (struct setting){ option_find(entry.key->detail), value, entry.origin });
+			 (struct setting){ option_find(entry.key->detail), value, entry.origin,
+					   .source = entry.source });
 	return 0;
 }
 
 static int leave_out(struct reader *in, const char *origin, const char *what, const char *why)
 {
-	strings_add(in->pool, &in->terms->notices,
+	strings_add(in->pool, &in->extras->notices,
 		    pool_printf(in->pool, "%s%s%s is left out: %s", origin, what[0] ? ": " : "",
 				what, why));
 	return 0;
@@ -76,34 +72,62 @@ static int read_path(struct reader *in, struct entry entry)
 	return path ? add(in, in->settings, entry, path) : in->err->code;
 }
 
+/* Our rules can say more than srt's: presets, ranges, URLs. None of that may come in this way. */
+static bool is_domain(const char *host, struct host *parsed)
+{
+	const char *domain = after_prefix(host, "*."), *name = domain ?: host;
+	if (!host_parse(name, strlen(name), parsed) || ends_with(name, "."))
+		return false;
+	if (parsed->is_address)
+		return !domain && (name[0] == '[') == (strchr(name, ':') != NULL);
+	return strchr(name, '.') || same(host, "localhost");
+}
+
 static int read_domain(struct reader *in, struct entry entry)
 {
 	const char *text = take_text(in, entry);
-	bool allows = same(entry.key->detail, "allow");
-	struct srt_rule rule;
 	if (!text)
 		return in->err->code;
-	if (srt_rule_read_domain(in->pool, text, allows, &rule, in->err) < 0)
-		return error_prefix(in->err, "%s: '%.300s'", entry.origin, text);
-	if (allows && rule.is_localhost)
+	const char *port = strchrnul(strrchr(text, ']') ?: text, ':');
+	const char *host = pool_copy(in->pool, text, (size_t)(port - text));
+	bool allows = same(entry.key->detail, "allow"), is_every_host = !allows && same(host, "*");
+	struct host parsed = { 0 };
+	uint16_t number;
+	if ((!is_every_host && !is_domain(host, &parsed)) ||
+	    (port[0] && (port[1] == '0' || !port_parse(port + 1, strlen(port + 1), &number))))
+		return refuse(in->err,
+			      "%s: '%.300s': write example.org, *.example.org or an address, in "
+			      "ASCII, with IPv6 in brackets, and with or without a :PORT",
+			      entry.origin, text);
+
+	if (is_every_host)
+		return add(in, &in->extras->denied_ports, entry, port);
+	if (allows && host_is_localhost(&parsed))
 		return leave_out(in, entry.origin, text,
 				 "that is the sandbox's own. For a port of yours: --host-port");
-	return add(in, rule.is_every_host ? &in->terms->denied_ports : in->settings, entry,
-		   rule.text);
+
+	/* With no port, srt means each of them. */
+	return add(in, in->settings, entry,
+		   allows && !port[0] ? pool_printf(in->pool, "%s:*", text) : text);
 }
 
+/* ADDRESS[/BITS] is a rule of ours as it stands. */
 static int read_range(struct reader *in, struct entry entry)
 {
 	const char *text = take_text(in, entry);
-	if (text && srt_rule_is_range(in->pool, text))
-		return add(in, in->settings, entry, text);
-	return text ? refuse(in->err, "%s: '%.64s' is not an address or a range", entry.origin,
-			     text)
-		    : in->err->code;
+	struct address address;
+	struct rule rule;
+	if (!text)
+		return in->err->code;
+	if (!address_parse(text, strcspn(text, "/"), &address) ||
+	    rule_parse(in->pool, text, &rule, &(struct error){ 0 }) < 0 || rule.kind != RULE_CIDR ||
+	    rule.ports != RULE_PORTS_UNSAID || rule.path.exact)
+		return refuse(in->err, "%s: '%.64s' is not an address or a range", entry.origin,
+			      text);
+	return add(in, in->settings, entry, text);
 }
 
-/* Of a credential, a mask shows less than the whole; we show nothing. So its other keys are idle.
- */
+/* A mask shows a part of a credential, and we show none. So the keys that shape it go unused. */
 static const char *take_credential(struct reader *in, struct entry entry, const char *member,
 				   const char *instead)
 {
@@ -134,7 +158,7 @@ static const char *take_credential(struct reader *in, struct entry entry, const 
 static int read_secret_file(struct reader *in, struct entry entry)
 {
 	const char *path = take_credential(in, entry, "path", "the file is hidden instead");
-	in->terms->credentials = entry.origin;
+	entry.source = SETTING_FROM_SRT_CREDENTIALS;
 	return path ? add(in, in->settings, entry, path) : in->err->code;
 }
 
@@ -143,7 +167,7 @@ static int read_secret_variable(struct reader *in, struct entry entry)
 	const char *name = take_credential(in, entry, "name", "for a placeholder, use --secret");
 	if (name && !env_name_is_valid(name, strlen(name)))
 		return refuse(in->err, "%s: '%.64s' is not a variable name", entry.origin, name);
-	return name ? add(in, &in->terms->withheld, entry, name) : in->err->code;
+	return name ? add(in, &in->extras->withheld, entry, name) : in->err->code;
 }
 
 static int read_switch(struct reader *in, struct entry entry, bool *is_on)
@@ -156,13 +180,13 @@ static int read_strictness(struct reader *in, struct entry entry)
 {
 	bool is_strict;
 	int status = read_switch(in, entry, &is_strict);
-	in->terms->forbids_asking = is_strict ? entry.origin : NULL;
+	in->extras->forbids_asking = is_strict ? entry.origin : NULL;
 	return status;
 }
 
 static int read_git_config(struct reader *in, struct entry entry)
 {
-	return read_switch(in, entry, &in->terms->allows_git_config);
+	return read_switch(in, entry, &in->extras->allows_git_config);
 }
 
 static int read_depth(struct reader *in, struct entry entry)
@@ -171,25 +195,25 @@ static int read_depth(struct reader *in, struct entry entry)
 	if (depth < 1 || depth > SRT_SEARCH_DEPTH_MAX || depth != (int)depth)
 		return refuse(in->err, "%s: expected a whole number from 1 to %d", entry.origin,
 			      SRT_SEARCH_DEPTH_MAX);
-	in->terms->search_depth = (int)depth;
+	in->extras->search_depth = (int)depth;
 	return 0;
 }
 
 /* For a key that forbids nothing. If it is off or empty, it asks for nothing either. */
-static int pass_over(struct reader *in, struct entry entry)
+static int skip_key(struct reader *in, struct entry entry)
 {
-	bool is_idle = !entry.key->detail || json_is_false(entry.value) ||
-		       (json_is_array(entry.value) && json_array_size(entry.value) == 0) ||
-		       (json_is_object(entry.value) && json_object_size(entry.value) == 0);
-	return is_idle ? 0 : leave_out(in, entry.origin, "", entry.key->detail);
+	bool is_unused = !entry.key->detail || json_is_false(entry.value) ||
+			 (json_is_array(entry.value) && json_array_size(entry.value) == 0) ||
+			 (json_is_object(entry.value) && json_object_size(entry.value) == 0);
+	return is_unused ? 0 : leave_out(in, entry.origin, "", entry.key->detail);
 }
 
 static int read_sockets(struct reader *in, struct entry entry)
 {
-	return read_switch(in, entry, &in->terms->allows_sockets) ?: pass_over(in, entry);
+	return read_switch(in, entry, &in->extras->allows_sockets) ?: skip_key(in, entry);
 }
 
-static int turn_down(struct reader *in, struct entry entry)
+static int refuse_unsupported(struct reader *in, struct entry entry)
 {
 	return refuse(in->err, "%s can't be honoured, and may forbid what hutch would allow: %s",
 		      entry.origin, entry.key->detail);
@@ -207,18 +231,19 @@ static const struct key KEYS[] = {
 	{ "network.deniedDomains", read_domain, true, "deny" },
 	{ "network.deniedResolvedAddresses", read_range, true, "deny" },
 	{ "network.strictAllowlist", read_strictness },
-	{ "network.deniedDomainReasons", pass_over, .detail = "hutch gives its own reasons" },
-	{ "network.allowUnixSockets", pass_over, .detail = NO_SOCKETS },
+	{ "network.deniedDomainReasons", skip_key, .detail = "hutch gives its own reasons" },
+	{ "network.allowUnixSockets", skip_key, .detail = NO_SOCKETS },
 	{ "network.allowAllUnixSockets", read_sockets, .detail = NO_SOCKETS },
-	{ "network.allowLocalBinding", pass_over,
+	{ "network.allowLocalBinding", skip_key,
 	  .detail = "the sandbox has its own localhost. To reach it from yours: --publish" },
-	{ "network.allowMachLookup", pass_over, .detail = NOT_LINUX },
-	{ "network.httpProxyPort", turn_down, .detail = OWN_PROXY },
-	{ "network.socksProxyPort", turn_down, .detail = OWN_PROXY },
-	{ "network.mitmProxy", turn_down, .detail = OWN_PROXY },
-	{ "network.parentProxy", turn_down, .detail = OWN_PROXY },
-	{ "network.filterRequest", turn_down, .detail = "use rules with a method and a path" },
-	{ "network.tlsTerminate", turn_down,
+	{ "network.allowMachLookup", skip_key, .detail = NOT_LINUX },
+	{ "network.httpProxyPort", refuse_unsupported, .detail = OWN_PROXY },
+	{ "network.socksProxyPort", refuse_unsupported, .detail = OWN_PROXY },
+	{ "network.mitmProxy", refuse_unsupported, .detail = OWN_PROXY },
+	{ "network.parentProxy", refuse_unsupported, .detail = OWN_PROXY },
+	{ "network.filterRequest", refuse_unsupported,
+	  .detail = "use rules with a method and a path" },
+	{ "network.tlsTerminate", refuse_unsupported,
 	  .detail = "hutch reads TLS only for a host that has a --secret or a path rule" },
 
 	{ "filesystem", read_section },
@@ -227,32 +252,32 @@ static const struct key KEYS[] = {
 	{ "filesystem.denyRead", read_path, true, "hide" },
 	{ "filesystem.denyWrite", read_path, true, "protect" },
 	{ "filesystem.allowGitConfig", read_git_config },
-	{ "filesystem.disabled", pass_over, .detail = "the rules for files still hold" },
+	{ "filesystem.disabled", skip_key, .detail = "the rules for files still hold" },
 
 	{ "credentials", read_section },
 	{ "credentials.files", read_secret_file, true, "hide" },
 	{ "credentials.envVars", read_secret_variable, true, "env" },
-	{ "credentials.allowPlaintextInject", pass_over, .detail = NO_MASKS },
-	{ "credentials.awsPairs", pass_over, .detail = NO_MASKS },
-	{ "credentials.sigv4", pass_over, .detail = NO_MASKS },
+	{ "credentials.allowPlaintextInject", skip_key, .detail = NO_MASKS },
+	{ "credentials.awsPairs", skip_key, .detail = NO_MASKS },
+	{ "credentials.sigv4", skip_key, .detail = NO_MASKS },
 
 	{ "git", read_section },
-	{ "git.safeDirectories", pass_over, .detail = "hutch makes git's config itself" },
+	{ "git.safeDirectories", skip_key, .detail = "hutch makes git's config itself" },
 
-	{ "$schema", pass_over },
+	{ "$schema", skip_key },
 	{ "mandatoryDenySearchDepth", read_depth },
-	{ "ignoreViolations", pass_over, .detail = "hutch reports each refusal that it sees" },
-	{ "enableWeakerNestedSandbox", pass_over,
+	{ "ignoreViolations", skip_key, .detail = "hutch reports each refusal that it sees" },
+	{ "enableWeakerNestedSandbox", skip_key,
 	  .detail = "in a container, 'hutch doctor' says what works" },
-	{ "enableWeakerNetworkIsolation", pass_over, .detail = NOT_LINUX },
-	{ "allowAppleEvents", pass_over, .detail = NOT_LINUX },
-	{ "allowPty", pass_over, .detail = NOT_LINUX },
-	{ "windows", pass_over, .detail = NOT_LINUX },
-	{ "ripgrep", pass_over, .detail = NO_HELPER },
-	{ "seccomp", pass_over, .detail = NO_HELPER },
-	{ "bwrapPath", pass_over, .detail = NO_HELPER },
-	{ "socatPath", pass_over, .detail = NO_HELPER },
-	{ "javaAgentJarPath", pass_over, .detail = NO_HELPER },
+	{ "enableWeakerNetworkIsolation", skip_key, .detail = NOT_LINUX },
+	{ "allowAppleEvents", skip_key, .detail = NOT_LINUX },
+	{ "allowPty", skip_key, .detail = NOT_LINUX },
+	{ "windows", skip_key, .detail = NOT_LINUX },
+	{ "ripgrep", skip_key, .detail = NO_HELPER },
+	{ "seccomp", skip_key, .detail = NO_HELPER },
+	{ "bwrapPath", skip_key, .detail = NO_HELPER },
+	{ "socatPath", skip_key, .detail = NO_HELPER },
+	{ "javaAgentJarPath", skip_key, .detail = NO_HELPER },
 };
 
 static const char *last_part(const char *path)
@@ -304,7 +329,8 @@ static int read_section(struct reader *in, struct entry entry)
 			key++;
 		if (key == KEYS + COUNT_OF(KEYS) || strchr(name, '.'))
 			return refuse_key(in, path);
-		struct entry inner = { key, pool_printf(in->pool, "%s:%s", in->name, path), value };
+		struct entry inner = { key, pool_printf(in->pool, "%s:%s", in->name, path), value,
+				       entry.source };
 		if ((key->is_list ? read_list : key->read)(in, inner) < 0)
 			return in->err->code;
 	}
@@ -312,32 +338,27 @@ static int read_section(struct reader *in, struct entry entry)
 }
 
 int srt_parse(struct pool *pool, const char *name, const char *bytes, size_t size,
-	      struct setting_list *settings, struct srt_terms *terms, struct error *err)
+	      struct setting_list *settings, struct srt_extras *extras, struct error *err)
 {
-	if (size > DEFINITION_BYTES_MAX)
-		return refuse(err, "%s is larger than %d KiB", name,
-			      (int)(DEFINITION_BYTES_MAX / KIB));
-	if (memchr(bytes, '\0', size))
-		return refuse(err, "%s has NUL bytes, as UTF-16 does. Save it as UTF-8", name);
-
-	const char *text = pool_copy(pool, bytes, size);
+	const char *text;
+	if (definition_text(pool, name, bytes, size, &text, err) < 0)
+		return err->code;
 	json_error_t problem;
-	json_t *document =
-		json_loads(after_prefix(text, BOM) ?: text, JSON_REJECT_DUPLICATES, &problem);
+	json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
 	if (!document)
 		return refuse(err, "%s:%d: srt's settings must be plain JSON, in UTF-8: %s", name,
 			      problem.line, problem.text);
 
-	*terms = (struct srt_terms){ .search_depth = SRT_SEARCH_DEPTH_DEFAULT };
-	struct reader in = { pool, name, settings, terms, .err = err };
-	int status = read_section(&in, (struct entry){ NULL, name, document });
+	*extras = (struct srt_extras){ .search_depth = SRT_SEARCH_DEPTH_DEFAULT };
+	struct reader in = { pool, name, settings, extras, .err = err };
+	int status = read_section(&in, (struct entry){ NULL, name, document, SETTING_FROM_SRT });
 	json_decref(document);
 	return status ?: pool_check(pool, err);
 }
 
 bool srt_resembles(const char *text)
 {
-	text = after_prefix(text, BOM) ?: text;
+	text = after_prefix(text, DEFINITION_BOM) ?: text;
 	return strspn(text + strspn(text, " \t\r\n"), "{/") > 0 &&
 	       (strstr(text, "\"network\"") || strstr(text, "\"filesystem\"") ||
 		strstr(text, "\"credentials\""));

@@ -1,15 +1,14 @@
 #include "policy/srt/search.h"
 
 #include <strings.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/dir.h"
 #include "base/expand.h"
 #include "base/path.h"
 
-/* The last is the one that allowGitConfig frees. */
-static const char *const GUARDED[] = {
+/* srt's mandatory denials. The last is the one that allowGitConfig frees. */
+static const char *const MANDATORY[] = {
 	".bashrc",    ".bash_profile",  ".profile",         ".zshrc",     ".zprofile",
 	".gitconfig", ".gitmodules",    ".ripgreprc",       ".mcp.json",  ".vscode",
 	".idea",      ".claude/agents", ".claude/commands", ".git/hooks", ".git/config",
@@ -19,108 +18,88 @@ static const char *const GUARDED[] = {
 static const char *const NO_SOCKETS[] = { "/proc",    "/sys", "/dev",       "/run", "/tmp",
 					  "/var/tmp", "/usr", "/nix/store", NULL };
 
-enum verdict {
-	PASS,
-	TAKE,
-	ENTER
-};
-
 struct search {
 	struct pool *pool;
-	enum verdict (*judge)(const struct search *search, const char *path, unsigned char type,
-			      int depth);
-	size_t guarded_count, name_count;
-	int depth_max;
-	const struct strings *skipped;
-	struct strings *paths;
-	struct error *err;
+	struct strings *found;
+	unsigned char type;            /* the DT_* to find, if it looks for no names */
+	size_t mandatory_count;        /* how many of MANDATORY it looks for */
+	int depth_max;                 /* for those names */
+	const struct strings *skipped; /* folders in which no socket is looked for */
+	size_t name_count;
 };
 
-static int walk(struct search *search, const char *folder, int depth)
+static bool matches(const struct search *search, const char *path, unsigned char type)
+{
+	for (size_t i = 0; i < search->mandatory_count; i++) {
+		size_t at = excess(strlen(path), strlen(MANDATORY[i]));
+		if (at > 0 && path[at - 1] == '/' && strcasecmp(path + at, MANDATORY[i]) == 0)
+			return true;
+	}
+	return search->mandatory_count == 0 && type == search->type;
+}
+
+static bool enters(const struct search *search, const char *folder, int depth)
+{
+	if (search->mandatory_count > 0)
+		return depth < search->depth_max && !same(path_name(folder), "node_modules");
+	return search->type != DT_SOCK ||
+	       (!listed(NO_SOCKETS, folder) && !strings_have(search->skipped, folder));
+}
+
+static int walk(struct search *search, const char *folder, int depth, struct error *err)
 {
 	if (depth > EXPAND_DEPTH_MAX)
-		return refuse(search->err, "folders are nested more than %d deep at %s",
-			      EXPAND_DEPTH_MAX, folder);
+		return refuse(err, "folders are nested more than %d deep at %s", EXPAND_DEPTH_MAX,
+			      folder);
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, AT_FDCWD, folder);
 	for (const char *name; (name = dir_next(&dir));) {
 		if (++search->name_count > SRT_SEARCH_NAMES_MAX)
-			return refuse(search->err, "there are more than %d names. Share less",
+			return refuse(err, "there are more than %d names. Share less",
 				      SRT_SEARCH_NAMES_MAX);
 		const char *path = path_join(&pool, folder, name);
-		enum verdict verdict = search->judge(search, path, dir.type, depth);
-		if (verdict == TAKE)
-			strings_add(search->pool, search->paths, pool_string(search->pool, path));
-		if (verdict == ENTER && walk(search, path, depth + 1) < 0)
-			return search->err->code;
+		if (matches(search, path, dir.type))
+			strings_add(search->pool, search->found, pool_string(search->pool, path));
+		else if (dir.type == DT_DIR && enters(search, path, depth) &&
+			 walk(search, path, depth + 1, err) < 0)
+			return err->code;
 	}
 
 	/* The command could open up a folder of ours that we can't list. */
 	struct stat st;
 	if (dir.error < 0 && dir.error != -ENOTDIR && lstat(folder, &st) == 0 &&
 	    (dir.error != -EACCES || st.st_uid == geteuid()))
-		return fail(search->err, dir.error, "list %s", folder);
-	return pool_check(&pool, search->err);
+		return fail(err, dir.error, "list %s", folder);
+	return pool_check(&pool, err);
 }
 
-static enum verdict judge_setting(const struct search *search, const char *path, unsigned char type,
-				  int depth)
+int srt_search_mandatory(struct pool *pool, const char *folder, int depth, bool allows_git_config,
+			 struct strings *paths, struct error *err)
 {
-	for (size_t i = 0; i < search->guarded_count; i++) {
-		size_t at = excess(strlen(path), strlen(GUARDED[i]));
-		if (at > 0 && path[at - 1] == '/' && strcasecmp(path + at, GUARDED[i]) == 0)
-			return strings_have(search->paths, path) ? PASS : TAKE;
-	}
-	return type == DT_DIR && depth < search->depth_max && !same(path_name(path), "node_modules")
-		       ? ENTER
-		       : PASS;
-}
-
-int srt_search_settings(struct pool *pool, const char *folder, int depth, bool allows_git_config,
-			struct strings *paths, struct error *err)
-{
-	struct search search = { pool,
-				 judge_setting,
-				 .guarded_count = COUNT_OF(GUARDED) - allows_git_config,
-				 .depth_max = depth,
-				 .paths = paths,
-				 .err = err };
+	struct strings found = { 0 };
+	struct search search = { pool, &found,
+				 .mandatory_count = COUNT_OF(MANDATORY) - allows_git_config,
+				 .depth_max = depth };
 	struct stat st;
 	bool has_git = stat(path_join(pool, folder, ".git"), &st) == 0 && S_ISDIR(st.st_mode);
-	for (size_t i = 0; i < search.guarded_count; i++)
-		if (has_git || !after_prefix(GUARDED[i], ".git/"))
-			strings_add_new(pool, paths, path_join(pool, folder, GUARDED[i]));
-	return walk(&search, folder, 1);
-}
-
-static enum verdict judge_socket(const struct search *search, const char *path, unsigned char type,
-				 int depth)
-{
-	(void)depth;
-	if (type == DT_DIR)
-		return listed(NO_SOCKETS, path) || strings_have(search->skipped, path) ? PASS
-										       : ENTER;
-	return type == DT_SOCK ? TAKE : PASS;
+	for (size_t i = 0; i < search.mandatory_count; i++)
+		if (has_git || !after_prefix(MANDATORY[i], ".git/"))
+			strings_add_new(pool, paths, path_join(pool, folder, MANDATORY[i]));
+	int status = walk(&search, folder, 1, err);
+	for (size_t i = 0; i < found.count; i++)
+		strings_add_new(pool, paths, found.items[i]);
+	return status;
 }
 
 int srt_search_sockets(struct pool *pool, const char *folder, const struct strings *skipped,
 		       struct strings *paths, struct error *err)
 {
-	struct search search = { pool, judge_socket, .skipped = skipped, .paths = paths,
-				 .err = err };
-	return walk(&search, folder, 1);
-}
-
-static enum verdict judge_link(const struct search *search, const char *path, unsigned char type,
-			       int depth)
-{
-	(void)search, (void)path, (void)depth;
-	return type == DT_DIR ? ENTER : type == DT_LNK ? TAKE : PASS;
+	return walk(&(struct search){ pool, paths, DT_SOCK, .skipped = skipped }, folder, 1, err);
 }
 
 int srt_search_links(struct pool *pool, const char *folder, struct strings *paths,
 		     struct error *err)
 {
-	return walk(&(struct search){ pool, judge_link, .paths = paths, .err = err }, folder, 1);
+	return walk(&(struct search){ pool, paths, DT_LNK }, folder, 1, err);
 }

@@ -7,8 +7,8 @@
 
 /* Adds the places in `folder` that srt keeps read-only, whether they exist or not; and those that
  * exist beneath it, down to `depth`. */
-int srt_search_settings(struct pool *pool, const char *folder, int depth, bool allows_git_config,
-			struct strings *paths, struct error *err);
+int srt_search_mandatory(struct pool *pool, const char *folder, int depth, bool allows_git_config,
+			 struct strings *paths, struct error *err);
 
 /* Adds the sockets beneath `folder`, apart from those in `skipped` folders. */
 int srt_search_sockets(struct pool *pool, const char *folder, const struct strings *skipped,

@@ -11,7 +11,7 @@
 static const char *const GRANT_NOTHING[] = { "isolation", "vm-accel", "profile",
 					     "result",    "name",     NULL };
 
-void srt_hold_back(struct pool *pool, struct source *source, struct strings *notices)
+void srt_drop_grants(struct pool *pool, struct source *source, struct strings *notices)
 {
 	struct strings names = { 0 };
 	AUTO_TEXT struct text list = { 0 };
@@ -36,17 +36,22 @@ void srt_hold_back(struct pool *pool, struct source *source, struct strings *not
 static void add_denial(struct pool *pool, struct setting_list *all, const char *rule,
 		       const char *origin)
 {
-	setting_list_add(pool, all, (struct setting){ option_find("deny"), rule, origin });
+	setting_list_add(
+		pool, all,
+		(struct setting){ option_find("deny"), rule, origin, .source = SETTING_FROM_SRT });
 }
 
 /* No rule of ours stands for every host, so each host that the file allows gets one. */
 static int deny_ports(struct pool *pool, const struct source *srt, struct setting_list *all,
 		      struct error *err)
 {
-	const struct setting *other = merge_find(all, "allow")    ?: merge_find(all, "secret")
-								  ?: merge_find(all, "ask");
-	for (size_t i = 0; i < srt->terms.denied_ports.count; i++) {
-		const struct setting *denial = &srt->terms.denied_ports.items[i];
+	static const char *const WIDENING[] = { "allow", "secret", "ask" };
+	const struct setting *other = NULL;
+	for (size_t i = 0; !other && i < COUNT_OF(WIDENING); i++)
+		other = merge_find(all, WIDENING[i]);
+
+	for (size_t i = 0; i < srt->extras.denied_ports.count; i++) {
+		const struct setting *denial = &srt->extras.denied_ports.items[i];
 		if (other)
 			return refuse(err, "%s: '*%s' can't be honoured together with --%s",
 				      denial->origin, denial->value, other->option->name);
@@ -103,12 +108,12 @@ static int deny_own_addresses(struct pool *pool, const struct source *srt, struc
 	return 0;
 }
 
-static int fit_network(struct pool *pool, const struct source *srt, struct setting_list *all,
-		       struct error *err)
+static int translate_network(struct pool *pool, const struct source *srt, struct setting_list *all,
+			     struct error *err)
 {
-	if (srt->terms.forbids_asking && merge_find(all, "ask"))
+	if (srt->extras.forbids_asking && merge_find(all, "ask"))
 		return refuse(err, "%s can't be honoured together with --ask",
-			      srt->terms.forbids_asking);
+			      srt->extras.forbids_asking);
 	if (deny_ports(pool, srt, all, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < srt->settings.count; i++)
@@ -124,20 +129,22 @@ static int check_withheld(const struct setting *variable, const struct setting_l
 	for (size_t i = 0; i < all->count; i++)
 		is_passed |= same(all->items[i].option->name, "env") &&
 			     same(all->items[i].value, variable->value);
-	return is_passed && getenv(variable->value)
-		       ? refuse(err, "%s: %s can't be withheld, since hutch passes it in. Unset it",
-				variable->origin, variable->value)
-		       : 0;
+	if (!is_passed || !getenv(variable->value))
+		return 0;
+	return refuse(err, "%s: %s can't be withheld, since hutch passes it in. Unset it",
+		      variable->origin, variable->value);
 }
 
-int srt_fit(struct pool *pool, const struct source *srt, struct setting_list *all,
-	    struct strings *notices, struct error *err)
+int srt_translate(struct pool *pool, const struct source *srt, struct setting_list *all,
+		  struct strings *notices, struct error *err)
 {
-	for (size_t i = 0; i < srt->terms.notices.count; i++)
-		strings_add(pool, notices, srt->terms.notices.items[i]);
-	for (size_t i = 0; i < srt->terms.withheld.count; i++)
-		if (check_withheld(&srt->terms.withheld.items[i], all, err) < 0)
+	for (size_t i = 0; i < srt->extras.notices.count; i++)
+		strings_add(pool, notices, srt->extras.notices.items[i]);
+	for (size_t i = 0; i < srt->extras.withheld.count; i++)
+		if (check_withheld(&srt->extras.withheld.items[i], all, err) < 0)
 			return err->code;
-	return fit_network(pool, srt, all, err)
-		       ?: srt_fit_files(pool, srt, all, notices, err) ?: pool_check(pool, err);
+	if (translate_network(pool, srt, all, err) < 0 ||
+	    srt_files_translate(pool, srt, all, notices, err) < 0)
+		return err->code;
+	return pool_check(pool, err);
 }

@@ -4,8 +4,8 @@
 #include "policy/definition/source.h"
 
 /* Takes what would loosen out of a definition that nobody named, and says so in `notices`. */
-void srt_hold_back(struct pool *pool, struct source *source, struct strings *notices);
+void srt_drop_grants(struct pool *pool, struct source *source, struct strings *notices);
 
 /* Adds to `all`, which has what the flags and the other files say. */
-int srt_fit(struct pool *pool, const struct source *srt, struct setting_list *all,
-	    struct strings *notices, struct error *err);
+int srt_translate(struct pool *pool, const struct source *srt, struct setting_list *all,
+		  struct strings *notices, struct error *err);
