@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			(size_t)st.st_size == size);
 		return 0;
 	}
-	struct key old = { "0123456789abcdef0123456789abcdef" }, new = key_of("id", "new", 3);
+	struct key old = { "0123456789abcdef0123456789abcdef" }, new = table_key("id", "new", 3);
 	AUTO_JSON json_t *added = record_of_error("no"), *found = NULL, *before = NULL,
 			 *after = NULL;
 	REQUIRE(journal_find(&journal, &old, &before, &err) == 0);

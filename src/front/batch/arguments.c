@@ -13,7 +13,9 @@ static const char *take_value(const char *const **words, const char *flag)
 	if (!rest || (rest[0] && rest[0] != '=' && !is_short))
 		return NULL;
 	++*words;
-	return rest[0] ? rest + (rest[0] == '=') : **words ? *(*words)++ : "";
+	if (rest[0])
+		return rest + (rest[0] == '=');
+	return **words ? *(*words)++ : "";
 }
 
 static int read_amount(const char *flag, enum unit unit, const char *text, uint64_t most,
@@ -25,9 +27,9 @@ static int read_amount(const char *flag, enum unit unit, const char *text, uint6
 			      units_format(unit, most).text);
 	if (units_parse(unit, text, amount, err) < 0)
 		return error_prefix(err, "%s", flag);
-	return *amount <= most
-		       ? 0
-		       : refuse(err, "%s: the most is %s", flag, units_format(unit, most).text);
+	if (*amount > most)
+		return refuse(err, "%s: the most is %s", flag, units_format(unit, most).text);
+	return 0;
 }
 
 static int read_runner(struct batch *batch, const char *name, struct error *err)
@@ -82,7 +84,7 @@ static uint64_t count_cores(void)
 	return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (uint64_t)CPU_COUNT(&cores) : 1;
 }
 
-int batch_read_arguments(struct batch *batch, const char *const *words, struct error *err)
+int arguments_parse(struct batch *batch, const char *const *words, struct error *err)
 {
 	batch->runner = &LOCAL_RUNNER;
 	batch->output_bytes = BATCH_OUTPUT_BYTES;
@@ -100,7 +102,8 @@ int batch_read_arguments(struct batch *batch, const char *const *words, struct e
 			batch->file = *words++;
 		}
 	}
-	batch->at_once = batch->at_once ?: batch->runner->at_once ?: count_cores();
+	if (batch->at_once == 0)
+		batch->at_once = batch->runner->at_once ?: count_cores();
 	if (!batch->file && !batch->wants_help)
 		return refuse(
 			err,

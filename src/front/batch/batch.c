@@ -70,12 +70,15 @@ static int64_t claim_id(struct batch *batch, struct slot *slot)
 {
 	AUTO_TEXT struct text id = { 0 };
 	record_put(&id, slot->job.id, 0);
-	struct key key = key_of("id", text_string(&id), id.size);
-	slot->key = key_of(key.text, batch->source.bytes, batch->source.size);
+	struct key key = table_key("id", text_string(&id), id.size);
+	slot->key = table_key(key.text, batch->source.bytes, batch->source.size);
+	if (id.failed)
+		return -ENOMEM;
+	int64_t first = table_get(&batch->id_lines, &key);
+	if (first != 0)
+		return first;
 	int64_t line = (int64_t)slot->job.line;
-	return id.failed ? -ENOMEM
-			 : table_get(&batch->id_lines, &key)
-			 ?: table_put(&batch->id_lines, &key, line) ?: line;
+	return table_put(&batch->id_lines, &key, line) ?: line;
 }
 
 /* Landlock can't take a right away within a writable folder, and would refuse the job. */
@@ -178,10 +181,10 @@ static const char *journal_path(struct batch *batch, const char *folder)
 	struct pool *pool = &batch->pool;
 	const char *how = pool_printf(pool, "%s %" PRIu64 " %s", batch->runner->name,
 				      batch->output_bytes, paths_cwd(pool) ?: "");
-	struct key key = key_of(batch->source.name.text, how, strlen(how));
+	struct key key = table_key(batch->source.name.text, how, strlen(how));
 	for (size_t i = 0; i < batch->defaults.count; i++) {
 		const char *word = job_word(pool, &batch->defaults.items[i]);
-		key = key_of(key.text, word, strlen(word));
+		key = table_key(key.text, word, strlen(word));
 	}
 	return path_join(pool, folder, key.text);
 }
@@ -189,7 +192,7 @@ static const char *journal_path(struct batch *batch, const char *folder)
 static int find_own_files(struct batch *batch, struct error *err)
 {
 	const char *jobs = batch->source.path;
-	const char *results = plain_file_path(&batch->pool, STDOUT_FILENO);
+	const char *results = source_file_path(&batch->pool, STDOUT_FILENO);
 	if (jobs && results && same(jobs, results))
 		return refuse(err, "the results would go to the file of jobs, %s", jobs);
 	if (jobs)
@@ -235,7 +238,7 @@ static int prepare(struct batch *batch, struct error *err)
 			   "resuming: %" PRIu64
 			   " jobs have their results. To run them again: --fresh",
 			   batch->journal.earlier_count);
-	return batch->journal.is_resumed ? report_take_stock(&batch->report, folder, err) : 0;
+	return batch->journal.is_resumed ? report_index_printed(&batch->report, folder, err) : 0;
 }
 
 /* Returns the exit status. */

@@ -17,11 +17,12 @@ struct slot {
 	struct job job; /* with the batch's defaults in front of its own settings */
 	struct key key;
 	hutch_process *process; /* on this machine */
-	struct {
+	struct remote_job {
+		char id[64]; /* on Nomad */
 		unsigned submissions;
-		uint64_t since_ms;    /* the last of those */
-		uint64_t troubled_ms; /* since when there has been no progress; or 0 */
-		char fed[40];         /* the allocation that has been sent the job */
+		uint64_t since_ms;   /* the last of those */
+		uint64_t stalled_ms; /* since when there has been no progress; or 0 */
+		char sent_to[40];    /* the allocation that has been sent the job */
 	} remote;
 };
 
@@ -34,8 +35,7 @@ struct runner {
 	int (*open)(struct batch *batch, struct error *err);
 	int (*start)(struct batch *batch, struct slot *slot, struct error *err);
 
-	/* Waits for BATCH_TICK_MS at most, and calls batch_finish() for the jobs that have ended.
-	 */
+	/* Waits for BATCH_TICK_MS at most, and calls batch_finish() for each job that ends. */
 	int (*wait)(struct batch *batch, struct error *err);
 
 	/* Ends the jobs that are still under way. */
@@ -68,7 +68,7 @@ struct batch {
 };
 
 /* arguments.c */
-int batch_read_arguments(struct batch *batch, const char *const *words, struct error *err);
+int arguments_parse(struct batch *batch, const char *const *words, struct error *err);
 
 /* batch.c. Returns the exit status. */
 int batch_run(struct batch *batch);
@@ -85,13 +85,12 @@ int batch_refuse(struct batch *batch, struct slot *slot, struct error *err);
 int local_resolve(const struct setting_list *settings, struct policy *policy, struct error *err);
 
 /* Adds what keeps a sandbox from reading hutch.yaml or a profile. */
-void local_forgo_definitions(struct pool *pool, struct setting_list *settings);
+void local_skip_definitions(struct pool *pool, struct setting_list *settings);
 
 /* Starts a command in a sandbox. */
 int local_spawn(const struct setting_list *settings, const char *const *command,
 		hutch_process **process, struct error *err);
 
-/* The same, with its input and a cap on its output. */
-int local_start(const struct setting_list *settings, const char *const *command,
-		const struct text *input, size_t output_bytes, hutch_process **process,
+/* The same for a job, with its input and a cap on its output. */
+int local_start(const struct job *job, size_t output_bytes, hutch_process **process,
 		struct error *err);

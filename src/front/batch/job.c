@@ -182,9 +182,10 @@ static int read_job(struct job *job, json_t *object, struct error *err)
 		if (!listed(OWN_KEYS, json_object_iter_key(at)))
 			status = read_option(job, json_object_iter_key(at),
 					     json_object_iter_value(at), err);
-	status = status ?: read_command(job, json_object_get(object, "command"), err);
-	status = status ?: read_input(job, json_object_get(object, "stdin"), err);
-	return status ?: pool_check(&job->pool, err);
+	if (status < 0 || read_command(job, json_object_get(object, "command"), err) < 0 ||
+	    read_input(job, json_object_get(object, "stdin"), err) < 0)
+		return err->code;
+	return pool_check(&job->pool, err);
 }
 
 int job_parse(struct job *job, const char *bytes, size_t size, struct error *err)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "front/batch/batch.h"
 
 /* Nobody reads standard error until the end, so it must not fill its pipe. */
@@ -46,7 +47,7 @@ static const char PACK_CHANGES[] =
 #define APPLY(options) SCRIPT("tar -xipf - -C / --no-same-owner --warning=none " options)
 
 /* Each script reads all of its input before it writes. One that stops reading says why itself. */
-static int64_t pump(hutch_process *process, int from_fd, int to_fd)
+static int64_t copy_streams(hutch_process *process, int from_fd, int to_fd)
 {
 	AUTO_CLOSE int in_fd = hutch_take_stream(process, STDIN_FILENO);
 	AUTO_CLOSE int out_fd = to_fd < 0 ? -1 : hutch_take_stream(process, STDOUT_FILENO);
@@ -59,7 +60,7 @@ static int64_t pump(hutch_process *process, int from_fd, int to_fd)
 	return to_fd < 0 ? 0 : copy_some(out_fd, to_fd, JOB_ARCHIVE_BYTES_MAX + 1);
 }
 
-static int judge(hutch_process *process, struct error *err)
+static int wait_for_script(hutch_process *process, struct error *err)
 {
 	const struct hutch_result *result =
 		hutch_wait(process, -1) == 0 ? hutch_result(process) : NULL;
@@ -77,7 +78,7 @@ static int run(const struct setting_list *view, const char *script, const struct
 	AUTO_POOL struct pool pool = { 0 };
 	struct setting_list settings = { 0 };
 	struct strings command = { 0 };
-	local_forgo_definitions(&pool, &settings);
+	local_skip_definitions(&pool, &settings);
 	for (size_t i = 0; i < view->count; i++)
 		setting_list_add(&pool, &settings, view->items[i]);
 	for (const char *const *word = (const char *[]){ "/bin/sh", "-c", script, "sh", NULL };
@@ -89,12 +90,15 @@ static int run(const struct setting_list *view, const char *script, const struct
 	hutch_process *process = NULL;
 	if (pool_check(&pool, err) < 0 || local_spawn(&settings, command.items, &process, err) < 0)
 		return err->code;
-	int64_t size = pump(process, from_fd, to_fd);
-	int status = size < 0 ? fail(err, (int)size, "copy an archive")
-		     : (uint64_t)size > JOB_ARCHIVE_BYTES_MAX
-			     ? refuse(err, "they are more than %" PRIu64 " MiB",
-				      JOB_ARCHIVE_BYTES_MAX / MIB)
-			     : judge(process, err);
+	int64_t size = copy_streams(process, from_fd, to_fd);
+	int status;
+	if (size < 0)
+		status = fail(err, (int)size, "copy an archive");
+	else if ((uint64_t)size > JOB_ARCHIVE_BYTES_MAX)
+		status = refuse(err, "they are more than %" PRIu64 " MiB",
+				JOB_ARCHIVE_BYTES_MAX / MIB);
+	else
+		status = wait_for_script(process, err);
 	hutch_free(process);
 	return status;
 }
@@ -105,46 +109,57 @@ static int run_in_tree(const char *tree, const char *script, int from_fd, int to
 	AUTO_POOL struct pool pool = { 0 };
 	struct setting view[] = { { option_find("no-workspace"), "" },
 				  { option_find("write"), pool_printf(&pool, "%s:/tree", tree) } };
-	return pool_check(&pool, err)
-		       ?: run(&(struct setting_list){ view, COUNT_OF(view) }, script, NULL, from_fd,
-			      to_fd, err);
+	if (pool_check(&pool, err) < 0)
+		return err->code;
+	return run(&(struct setting_list){ view, COUNT_OF(view) }, script, NULL, from_fd, to_fd,
+		   err);
 }
 
-int job_archive_pack(const struct setting_list *view, const struct strings *paths,
-		     const struct strings *left, int fd, struct error *err)
+int job_archive_pack(struct task_spec *spec, const struct strings *own_files, int fd,
+		     struct error *err)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	struct setting_list all = { 0 };
-	const char *file = "/run/left=";
-	for (size_t i = 0; i < left->count; i++)
-		file = pool_printf(&pool, "%s%s\n", file, left->items[i]);
-	for (size_t i = 0; i < view->count; i++)
-		setting_list_add(&pool, &all, view->items[i]);
-	setting_list_add(&pool, &all, (struct setting){ option_find("file"), file });
-	return pool_check(&pool, err) < 0 || run(&all, PACK, paths, -1, fd, err) < 0
-		       ? error_prefix(err, "cannot pack the job's files")
-		       : 0;
+	struct pool *pool = &spec->policy.pool;
+	if (spec->shared.count == 0)
+		return 0;
+
+	/* A file is left out at each path where the job would see it. */
+	const char *excluded = "/run/left=";
+	for (size_t i = 0; i < own_files->count; i++) {
+		if (strings_have(&spec->sources, own_files->items[i]))
+			continue;
+		for (size_t j = 0; j < spec->sources.count && j < spec->shared.count; j++) {
+			const char *rest = path_below(own_files->items[i], spec->sources.items[j]);
+			if (rest)
+				excluded =
+					pool_printf(pool, "%s%s\n", excluded,
+						    path_join(pool, spec->shared.items[j], rest));
+		}
+	}
+	setting_list_add(pool, &spec->view, (struct setting){ option_find("file"), excluded });
+	if (pool_check(pool, err) < 0 || run(&spec->view, PACK, &spec->shared, -1, fd, err) < 0)
+		return error_prefix(err, "cannot pack the job's files");
+	return 0;
 }
 
 int job_archive_unpack(const char *tree, int fd, int list_fd, struct error *err)
 {
-	return run_in_tree(tree, UNPACK, fd, list_fd, err) < 0
-		       ? error_prefix(err, "cannot unpack the job's files on the node")
-		       : 0;
+	if (run_in_tree(tree, UNPACK, fd, list_fd, err) < 0)
+		return error_prefix(err, "cannot unpack the job's files on the node");
+	return 0;
 }
 
 int job_archive_pack_changes(const char *tree, int list_fd, int fd, struct error *err)
 {
-	return run_in_tree(tree, PACK_CHANGES, list_fd, fd, err) < 0
-		       ? error_prefix(err, "cannot pack the files that the job wrote")
-		       : 0;
+	if (run_in_tree(tree, PACK_CHANGES, list_fd, fd, err) < 0)
+		return error_prefix(err, "cannot pack the files that the job wrote");
+	return 0;
 }
 
 /* A file that is shared by itself can only be overwritten, and a read-only one only replaced. */
-int job_archive_apply(const struct setting_list *view, int fd, struct error *err)
+int job_archive_apply(const struct task_spec *spec, int fd, struct error *err)
 {
-	return run(view, APPLY("--overwrite"), NULL, fd, -1, err) < 0 &&
-			       run(view, APPLY(""), NULL, fd, -1, &(struct error){ 0 }) < 0
-		       ? error_prefix(err, "cannot put back all the files that the job wrote")
-		       : 0;
+	if (run(&spec->view, APPLY("--overwrite"), NULL, fd, -1, err) < 0 &&
+	    run(&spec->view, APPLY(""), NULL, fd, -1, &(struct error){ 0 }) < 0)
+		return error_prefix(err, "cannot put back all the files that the job wrote");
+	return 0;
 }

@@ -43,7 +43,7 @@ static int begin(struct journal *journal)
 }
 
 /* A kill may have torn the last line. A job whose line is damaged runs again. */
-static int take_stock(struct journal *journal, const char *folder)
+static int index_results(struct journal *journal, const char *folder)
 {
 	struct lines *lines = &journal->lines;
 	uint64_t first = lines->end;
@@ -51,9 +51,10 @@ static int take_stock(struct journal *journal, const char *folder)
 	lines->bytes_max = KEY_DIGITS;
 	while ((status = lines_next(lines)) > 0 && lines->is_whole)
 		journal->earlier_count++;
-	status = status < 0 ? status : cut(journal, lines->start);
-	status = status ?: table_open(&journal->offsets, folder, journal->earlier_count);
-	status = status ?: lines_seek(lines, first);
+	if (status < 0 || (status = cut(journal, lines->start)) < 0 ||
+	    (status = table_open(&journal->offsets, folder, journal->earlier_count)) < 0)
+		return status;
+	status = lines_seek(lines, first);
 	while (status == 0 && (status = lines_next(lines)) > 0) {
 		struct key key = { 0 };
 		status = 0;
@@ -91,7 +92,7 @@ int journal_open(struct journal *journal, const char *path, bool is_fresh, struc
 
 	journal->path = path;
 	journal->is_resumed = journal->run[0] && !is_fresh;
-	status = journal->is_resumed ? take_stock(journal, path_parent(&pool, path))
+	status = journal->is_resumed ? index_results(journal, path_parent(&pool, path))
 				     : begin(journal);
 	return status < 0 ? fail(err, status, "prepare %s", path) : 0;
 }
@@ -104,8 +105,9 @@ int journal_find(struct journal *journal, const struct key *key, json_t **record
 	if (offset == 0)
 		return 0;
 	lines->bytes_max = RECORD_BYTES_MAX;
-	int status = offset < 0 ? (int)offset
-				: lines_seek(lines, (uint64_t)offset) ?: lines_next(lines);
+	int status = offset < 0 ? (int)offset : lines_seek(lines, (uint64_t)offset);
+	if (status == 0)
+		status = lines_next(lines);
 	if (status < 0)
 		return fail(err, status, "read %s", journal->path);
 	*record = record_parse(lines->text.data, lines->text.size);

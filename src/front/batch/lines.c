@@ -17,7 +17,9 @@ int lines_next(struct lines *lines)
 			text_add(text, &(char){ (char)byte }, 1);
 	}
 	lines->is_whole = byte == '\n';
-	return ferror(lines->file) ? -EIO : text->failed ? -ENOMEM : lines->end > lines->start;
+	if (ferror(lines->file))
+		return -EIO;
+	return text->failed ? -ENOMEM : lines->end > lines->start;
 }
 
 int lines_seek(struct lines *lines, uint64_t offset)

@@ -6,6 +6,7 @@
 #include "front/batch/batch.h"
 #include "front/lib/lib.h"
 #include "policy/definition/load.h"
+#include "policy/definition/merge.h"
 
 #define FDS_FOR_EACH_JOB 8
 #define FDS_BESIDES 32
@@ -25,9 +26,7 @@ static int make_policy(hutch_policy *policy, const struct setting_list *settings
 {
 	for (const struct setting *one = settings->items; one < settings->items + settings->count;
 	     one++) {
-		const char *value = one->is_off             ? "false"
-				    : one->option->argument ? one->value
-							    : NULL;
+		const char *value = one->option->argument || one->is_off ? merge_value(one) : NULL;
 
 		/* hutch_policy_set() takes only what is part of a policy. */
 		if (setting_names_a_source(one))
@@ -38,7 +37,7 @@ static int make_policy(hutch_policy *policy, const struct setting_list *settings
 	return pool_check(&policy->pool, err);
 }
 
-void local_forgo_definitions(struct pool *pool, struct setting_list *settings)
+void local_skip_definitions(struct pool *pool, struct setting_list *settings)
 {
 	setting_list_add(pool, settings, (struct setting){ option_find("config"), "none" });
 	setting_list_add(pool, settings, (struct setting){ option_find("profile"), "none" });
@@ -56,14 +55,13 @@ int local_spawn(const struct setting_list *settings, const char *const *command,
 	return status;
 }
 
-int local_start(const struct setting_list *settings, const char *const *command,
-		const struct text *input, size_t output_bytes, hutch_process **process,
+int local_start(const struct job *job, size_t output_bytes, hutch_process **process,
 		struct error *err)
 {
-	if (local_spawn(settings, command, process, err) < 0)
+	if (local_spawn(&job->settings, job->command.items, process, err) < 0)
 		return err->code;
 	int status = hutch_limit_output(*process, output_bytes)
-			     ?: hutch_feed(*process, input->data, input->size);
+			     ?: hutch_feed(*process, job->input.data, job->input.size);
 	return status < 0 ? fail(err, status, "start the sandbox") : 0;
 }
 
@@ -85,9 +83,7 @@ static int open_local(struct batch *batch, struct error *err)
 
 static int start(struct batch *batch, struct slot *slot, struct error *err)
 {
-	const struct job *job = &slot->job;
-	int status = local_start(&job->settings, job->command.items, &job->input,
-				 batch->output_bytes, &slot->process, err);
+	int status = local_start(&slot->job, batch->output_bytes, &slot->process, err);
 	return status == -EINVAL || status == -E2BIG ? batch_refuse(batch, slot, err) : status;
 }
 
@@ -124,10 +120,9 @@ static void close_local(struct batch *batch, bool has_failed)
 		if (slot->process)
 			hutch_cancel(slot->process);
 	for (struct slot *slot = batch->slots; slot < batch->slots + batch->at_once; slot++) {
-		const struct hutch_result *result =
-			slot->process && hutch_wait(slot->process, -1) == 0
-				? hutch_result(slot->process)
-				: NULL;
+		if (!slot->process || hutch_wait(slot->process, -1) != 0)
+			continue;
+		const struct hutch_result *result = hutch_result(slot->process);
 		if (!result || !same(result->outcome, "exited"))
 			continue;
 

@@ -27,10 +27,11 @@ int main(int count, char **words)
 		return task_main();
 	struct batch batch = { 0 };
 	struct error err;
-	int status = batch_read_arguments(&batch, (const char *const *)words + 2, &err);
-	status = status < 0         ? console_refuse(&err)
-		 : batch.wants_help ? cli_help("batch")
-				    : batch_run(&batch);
+	int status;
+	if (arguments_parse(&batch, (const char *const *)words + 2, &err) < 0)
+		status = console_refuse(&err);
+	else
+		status = batch.wants_help ? cli_help("batch") : batch_run(&batch);
 	pool_free(&batch.pool);
 	if (status == EXIT_SIGNAL_BASE + SIGINT)
 		pass_on_interruption();

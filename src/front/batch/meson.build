@@ -13,7 +13,7 @@ helpers += {
       'main.c',
       'nomad.c',
       'nomad_api.c',
-      'nomad_feed.c',
+      'nomad_exec.c',
       'nomad_spec.c',
       'record.c',
       'report.c',
@@ -21,6 +21,7 @@ helpers += {
       'table.c',
       'task.c',
       'task_spec.c',
+      'tempfile.c',
     ),
     'dependencies': dependency('libcurl', version: '>= 7.84'),
   },
@@ -28,5 +29,5 @@ helpers += {
 
 fuzzers += {
   'job': declare_dependency(sources: files('job.c', 'record.c')),
-  'journal': declare_dependency(sources: [fuzz_scratch, files('journal.c', 'lines.c', 'record.c', 'table.c')]),
+  'journal': declare_dependency(sources: [fuzz_scratch, files('journal.c', 'lines.c', 'record.c', 'table.c', 'tempfile.c')]),
 }

@@ -15,10 +15,10 @@
 /* A service's PATH may lack the usual place of an installed hutch. */
 #define SCRIPT "PATH=$PATH:/usr/local/bin:/usr/bin; exec hutch batch " TASK_FLAG
 
-static json_t *task_spec(const struct policy *policy)
+static json_t *describe_task(const struct policy *policy)
 {
 	uint64_t mib = policy_limits(policy, LIMIT_MEMORY) ? policy->limits[LIMIT_MEMORY] / MIB
-							   : ORDER_MEMORY_MIB;
+							   : TASK_SPEC_MEMORY_MIB;
 
 	/* That limit is in thousandths, so a core counts as 1 GHz. */
 	uint64_t mhz = policy_limits(policy, LIMIT_CPUS) ? policy->limits[LIMIT_CPUS] : DEFAULT_MHZ;
@@ -28,7 +28,7 @@ static json_t *task_spec(const struct policy *policy)
 			 "LogConfig", "MaxFiles", 1, "MaxFileSizeMB", 1);
 }
 
-json_t *nomad_spec(const char *id, const struct policy *policy)
+json_t *nomad_spec_new(const char *id, const struct policy *policy)
 {
 	/* A task gets its job once, so each try needs an allocation of its own. */
 	json_t *restart = json_pack("{si ss}", "Attempts", 0, "Mode", "fail");
@@ -37,7 +37,7 @@ json_t *nomad_spec(const char *id, const struct policy *policy)
 			  "Delay", RETRY_DELAY_NS, "DelayFunction", "constant", "Unlimited", false);
 	json_t *group =
 		json_pack("{ss si so so s[o]}", "Name", TASK_NAME, "Count", 1, "RestartPolicy",
-			  restart, "ReschedulePolicy", reschedule, "Tasks", task_spec(policy));
+			  restart, "ReschedulePolicy", reschedule, "Tasks", describe_task(policy));
 	json_t *linux_only = json_pack("{ss ss ss}", "LTarget", "${attr.kernel.name}", "Operand",
 				       "=", "RTarget", "linux");
 	return json_pack("{s{ss ss ss s[s] s[o] s[o]}}", "Job", "ID", id, "Name", id, "Type",

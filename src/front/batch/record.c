@@ -28,7 +28,7 @@ json_t *record_of_run(const struct hutch_result *result)
 		      : NULL;
 }
 
-void record_spoil(json_t *record, const char *message)
+void record_set_error(json_t *record, const char *message)
 {
 	json_object_update_new(record,
 			       json_pack("{ss si so}", "outcome", "error", "exit_code",
@@ -39,7 +39,7 @@ json_t *record_of_error(const char *message)
 {
 	static const struct hutch_output NONE = { "" };
 	json_t *record = json_pack("{sb}", "started", false);
-	record_spoil(record, message);
+	record_set_error(record, message);
 	return with_output(record, &NONE, &NONE);
 }
 

@@ -10,12 +10,7 @@
 #define RECORD_BYTES_MAX (256 * MIB)
 #define RECORD_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(6))
 
-#define AUTO_JSON __attribute__((cleanup(json_drop)))
-
-static inline void json_drop(json_t **json)
-{
-	json_decref(*json);
-}
+#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
 
 json_t *record_of_run(const struct hutch_result *result);
 
@@ -23,9 +18,9 @@ json_t *record_of_run(const struct hutch_result *result);
 json_t *record_of_error(const char *message);
 
 /* Makes it an error after all, and keeps what is known of the run. */
-void record_spoil(json_t *record, const char *message);
+void record_set_error(json_t *record, const char *message);
 
-/* With whose it is in front. */
+/* A copy that begins with the job's id and line. */
 json_t *record_label(json_t *record, json_t *id, uint64_t line);
 
 /* Whether one from a file or another machine has what every result has. */

@@ -92,16 +92,19 @@ static int note_lines(struct report *report, struct lines *lines, const char *fo
 	int status;
 	while ((status = lines_next(lines)) > 0 && lines->is_whole)
 		count++;
-	status = status > 0 ? mend(lines) : status;
-	status = status ?: table_open(&report->printed, folder, count) ?: lines_seek(lines, 0);
+	if (status > 0)
+		status = mend(lines);
+	if (status < 0 || (status = table_open(&report->printed, folder, count)) < 0)
+		return status;
+	status = lines_seek(lines, 0);
 	for (uint64_t i = 0; status >= 0 && i < count && (status = lines_next(lines)) > 0; i++) {
-		struct key key = key_of("", lines->text.data, lines->text.size);
+		struct key key = table_key("", lines->text.data, lines->text.size);
 		status = table_put(&report->printed, &key, 1);
 	}
 	return status;
 }
 
-int report_take_stock(struct report *report, const char *folder, struct error *err)
+int report_index_printed(struct report *report, const char *folder, struct error *err)
 {
 	if (!report->goes_to_file || !(fcntl(STDOUT_FILENO, F_GETFL) & O_APPEND))
 		return 0;
@@ -138,7 +141,7 @@ static bool is_printed(const struct report *report, const json_t *record)
 		return false;
 	AUTO_TEXT struct text line = { 0 };
 	record_put(&line, record, 0);
-	struct key key = key_of("", text_string(&line), line.size);
+	struct key key = table_key("", text_string(&line), line.size);
 	return table_get(&report->printed, &key) > 0;
 }
 

@@ -18,7 +18,7 @@ struct report {
 void report_begin(struct report *report, uint64_t total, int signal_fd);
 
 /* For a resume with `>>`: notes the results that the file has, so that none is printed twice. */
-int report_take_stock(struct report *report, const char *folder, struct error *err);
+int report_index_printed(struct report *report, const char *folder, struct error *err);
 
 /* `earlier` is the same result as an earlier run would have printed it; or NULL. */
 int report_result(struct report *report, const json_t *record, const json_t *earlier,

@@ -7,17 +7,18 @@
 
 #include "base/fd.h"
 #include "front/batch/job.h"
+#include "front/batch/tempfile.h"
 
 #define BOM "\xef\xbb\xbf"
 
-const char *plain_file_path(struct pool *pool, int fd)
+const char *source_file_path(struct pool *pool, int fd)
 {
 	struct stat st;
 	char path[PATH_MAX];
-	return fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_nlink > 0 &&
-			       realpath(pool_printf(pool, "/proc/self/fd/%d", fd), path)
-		       ? pool_string(pool, path)
-		       : NULL;
+	if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_nlink == 0 ||
+	    !realpath(pool_printf(pool, "/proc/self/fd/%d", fd), path))
+		return NULL;
+	return pool_string(pool, path);
 }
 
 int source_next(struct source *source)
@@ -46,16 +47,16 @@ static bool is_utf16(int fd)
 	return pread(fd, start, 2, 0) == 2 && (same(start, "\xff\xfe") || same(start, "\xfe\xff"));
 }
 
-static int survey(struct source *source)
+static int count_jobs(struct source *source)
 {
 	int status = lines_seek(&source->lines, 0);
 	while (status >= 0 && (status = source_next(source)) > 0) {
 		source->count++;
 		if (!source->path)
-			source->name = key_of(source->name.text, source->bytes, source->size);
+			source->name = table_key(source->name.text, source->bytes, source->size);
 	}
 	if (source->path)
-		source->name = key_of("path", source->path, strlen(source->path));
+		source->name = table_key("path", source->path, strlen(source->path));
 	source->number = 0;
 	return status ?: lines_seek(&source->lines, 0);
 }
@@ -68,11 +69,11 @@ int source_open(struct source *source, struct pool *pool, const char *typed, con
 	int from_fd = same(typed, "-") ? STDIN_FILENO : fd;
 	if (from_fd < 0)
 		return fail(err, from_fd, "open %s", name);
-	source->path = plain_file_path(pool, from_fd);
+	source->path = source_file_path(pool, from_fd);
 
-	AUTO_CLOSE int copy_fd = unlinked_file(folder);
+	AUTO_CLOSE int copy_fd = tempfile_open(folder, err);
 	if (copy_fd < 0)
-		return fail(err, copy_fd, "make a file in %s", folder);
+		return copy_fd;
 	int64_t size = copy_some(from_fd, copy_fd, SOURCE_BYTES_MAX + 1);
 	if (size < 0 || (uint64_t)size > SOURCE_BYTES_MAX)
 		return fail(err, size < 0 ? (int)size : -EFBIG, "take a copy of %s", name);
@@ -82,6 +83,6 @@ int source_open(struct source *source, struct pool *pool, const char *typed, con
 	if (!source->lines.file)
 		return fail(err, -errno, "read %s", name);
 	take_fd(&copy_fd);
-	int status = survey(source);
+	int status = count_jobs(source);
 	return status < 0 ? fail(err, status, "read %s", name) : 0;
 }

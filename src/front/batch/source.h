@@ -1,5 +1,4 @@
-/* The jobs file. It is copied before any job runs, so that none can write the next one's options.
- */
+/* The jobs file. It is copied first, so that no job can write the options of the next. */
 #pragma once
 
 #include "front/batch/lines.h"
@@ -25,4 +24,4 @@ int source_open(struct source *source, struct pool *pool, const char *typed, con
 int source_next(struct source *source);
 
 /* The path of the plain file that `fd` is open on, or NULL. */
-const char *plain_file_path(struct pool *pool, int fd);
+const char *source_file_path(struct pool *pool, int fd);

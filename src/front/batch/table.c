@@ -1,19 +1,16 @@
 #include "front/batch/table.h"
 
-#include <limits.h>
 #include <sha2.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "base/fd.h"
+#include "front/batch/tempfile.h"
 
 struct entry {
 	char key[KEY_DIGITS];
 	int64_t value;
 };
 
-struct key key_of(const char *label, const char *bytes, size_t size)
+struct key table_key(const char *label, const char *bytes, size_t size)
 {
 	SHA2_CTX context;
 	char hex[SHA256_DIGEST_STRING_LENGTH];
@@ -25,20 +22,9 @@ struct key key_of(const char *label, const char *bytes, size_t size)
 	return key;
 }
 
-int unlinked_file(const char *folder)
-{
-	char path[PATH_MAX];
-	snprintf(path, sizeof(path), "%s/scratch.XXXXXX", folder);
-	int fd = mkostemp(path, O_CLOEXEC);
-	if (fd < 0)
-		return -errno;
-	unlink(path);
-	return fd;
-}
-
 int table_open(struct table *table, const char *folder, uint64_t keys_max)
 {
-	*table = (struct table){ unlinked_file(folder), 2 * keys_max + 1 };
+	*table = (struct table){ tempfile_open(folder, &(struct error){ 0 }), 2 * keys_max + 1 };
 	return table->fd < 0 ? table->fd : 0;
 }
 
@@ -75,5 +61,7 @@ int table_put(const struct table *table, const struct key *key, int64_t value)
 	memcpy(entry.key, key->text, KEY_DIGITS);
 	entry.value = value;
 	ssize_t size = pwrite(table->fd, &entry, sizeof(entry), offset);
-	return size == sizeof(entry) ? 0 : size < 0 ? -errno : -ENOSPC;
+	if (size < 0)
+		return -errno;
+	return size == sizeof(entry) ? 0 : -ENOSPC;
 }

@@ -9,15 +9,12 @@ struct key {
 	char text[KEY_DIGITS + 1]; /* the start of a SHA-256, in hexadecimal */
 };
 
-struct key key_of(const char *label, const char *bytes, size_t size);
+struct key table_key(const char *label, const char *bytes, size_t size);
 
 struct table {
 	int fd;
 	uint64_t slots;
 };
-
-/* A file in `folder` that goes when it is closed. */
-int unlinked_file(const char *folder);
 
 int table_open(struct table *table, const char *folder, uint64_t keys_max);
 

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "front/batch/batch.h"
 #include "front/batch/job_archive.h"
-#include "front/batch/task_spec.h"
+#include "front/batch/tempfile.h"
 #include "front/cli/cli.h"
 #include "policy/paths.h"
 
@@ -17,7 +17,7 @@
 struct task {
 	struct pool pool;
 	const char *top, *tree;
-	json_t *order;
+	json_t *spec;
 	int archive_fd, list_fd;
 	uint64_t archive_size;
 };
@@ -30,27 +30,27 @@ static int read_whole(int fd, char *bytes, size_t size)
 	return 0;
 }
 
-static int read_size(int fd, uint64_t most, uint64_t *size)
+static int read_fifo(struct task *task, int fd)
 {
-	char digits[TASK_SIZE_DIGITS + 1] = "";
-	int status = read_whole(fd, digits, TASK_SIZE_DIGITS);
-	*size = strtoull(digits, NULL, 16);
-	return status ?: *size > most ? -EFBIG : 0;
-}
-
-static int read_inbox(struct task *task, int fd)
-{
-	uint64_t size;
-	int status = read_size(fd, ORDER_BYTES_MAX, &size)
-			     ?: read_size(fd, JOB_ARCHIVE_BYTES_MAX, &task->archive_size);
+	char digits[2 * TASK_SIZE_DIGITS + 1] = "";
+	int status = read_whole(fd, digits, sizeof(digits) - 1);
 	if (status < 0)
 		return status;
+	task->archive_size = strtoull(digits + TASK_SIZE_DIGITS, NULL, 16);
+	digits[TASK_SIZE_DIGITS] = '\0';
+	uint64_t size = strtoull(digits, NULL, 16);
+	if (size > TASK_SPEC_BYTES_MAX || task->archive_size > JOB_ARCHIVE_BYTES_MAX)
+		return -EFBIG;
+
 	char *bytes = pool_alloc(&task->pool, size + 1);
-	if ((status = bytes ? read_whole(fd, bytes, size) : -ENOMEM) < 0)
+	status = bytes ? read_whole(fd, bytes, size) : -ENOMEM;
+	if (status < 0)
 		return status;
-	task->order = json_loadb(bytes, size, JSON_ALLOW_NUL, NULL);
+	task->spec = json_loadb(bytes, size, JSON_ALLOW_NUL, NULL);
 	int64_t copied = copy_some(fd, task->archive_fd, task->archive_size);
-	return copied < 0 ? (int)copied : (uint64_t)copied < task->archive_size ? -ENODATA : 0;
+	if (copied < 0)
+		return (int)copied;
+	return (uint64_t)copied < task->archive_size ? -ENODATA : 0;
 }
 
 static int receive(struct task *task, struct error *err)
@@ -60,17 +60,18 @@ static int receive(struct task *task, struct error *err)
 	    !(task->top = paths_cwd(&task->pool)))
 		return refuse(err, "only Nomad can start a task");
 	task->tree = path_join(&task->pool, task->top, OWN "/tree");
-	if (mkdir(OWN, 0700) < 0 || mkdir(task->tree, 0755) < 0 ||
-	    (task->archive_fd = unlinked_file(OWN)) < 0 ||
-	    (task->list_fd = unlinked_file(OWN)) < 0 || mkfifo(TASK_INBOX, 0600) < 0 ||
+	if (mkdir(OWN, 0700) < 0 || mkdir(task->tree, 0755) < 0 || mkfifo(TASK_FIFO, 0600) < 0 ||
 	    mknod(TASK_READY, S_IFREG | 0600, 0) < 0)
 		return fail(err, -errno, "prepare %s", task->top);
+	if ((task->archive_fd = tempfile_open(OWN, err)) < 0 ||
+	    (task->list_fd = tempfile_open(OWN, err)) < 0)
+		return err->code;
 
 	alarm(TASK_WAIT_S);
-	AUTO_CLOSE int fd = open_exact(AT_FDCWD, TASK_INBOX, O_RDONLY);
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, TASK_FIFO, O_RDONLY);
 	unlink(TASK_READY);
-	unlink(TASK_INBOX);
-	int status = fd < 0 ? fd : read_inbox(task, fd);
+	unlink(TASK_FIFO);
+	int status = fd < 0 ? fd : read_fifo(task, fd);
 	alarm(0);
 	return status < 0 ? fail(err, status, "receive the job") : 0;
 }
@@ -84,7 +85,7 @@ static int save(const char *path, const char *bytes, size_t size, struct error *
 
 static int add_env_files(struct task *task, struct setting_list *settings, struct error *err)
 {
-	const json_t *files = json_object_get(task->order, "env_files");
+	const json_t *files = json_object_get(task->spec, "env_files");
 	for (size_t i = 0; i < json_array_size(files); i++) {
 		const json_t *text = json_array_get(files, i);
 		const char *path = pool_printf(&task->pool, "%s/secrets/env-%zu", task->top, i);
@@ -96,7 +97,7 @@ static int add_env_files(struct task *task, struct setting_list *settings, struc
 	return 0;
 }
 
-static bool steers_hutch(const char *name)
+static bool affects_hutch(const char *name)
 {
 	static const char *const STARTS[] = { "XDG_",      "LD_",           "TMPDIR",
 					      "SSL_CERT_", "DOCKER_CONFIG", "GIT_CONFIG_" };
@@ -113,10 +114,10 @@ static bool steers_hutch(const char *name)
 static const char *pass_variable(struct task *task, const struct setting *setting)
 {
 	const char *name = pool_copy(&task->pool, setting->value, strcspn(setting->value, "@"));
-	const json_t *entry = json_object_get(json_object_get(task->order, "variables"), name);
+	const json_t *entry = json_object_get(json_object_get(task->spec, "variables"), name);
 	const char *value = json_string_value(entry);
 	const char *ours = getenv(name);
-	bool is_ours = ours ? !same(ours, value ?: "") : steers_hutch(name);
+	bool is_ours = ours ? !same(ours, value ?: "") : affects_hutch(name);
 	if (value && setting_has_name(setting, "env") && is_ours)
 		return pool_printf(&task->pool, "%s=%s", name, value);
 	if (entry && (value ? setenv(name, value, true) : unsetenv(name)) < 0)
@@ -144,37 +145,37 @@ static int add_option(struct task *task, const json_t *option, struct setting_li
 
 static int run_command(struct task *task, json_t **record, struct error *err)
 {
-	const json_t *options = json_object_get(task->order, "options");
-	const json_t *words = json_object_get(task->order, "command");
-	const json_t *input = json_object_get(task->order, "stdin");
-	struct setting_list settings = { 0 };
-	struct strings command = { 0 };
-	local_forgo_definitions(&task->pool, &settings);
-	int status = add_env_files(task, &settings, err);
-	for (size_t i = 0; status == 0 && i < json_array_size(options); i++)
-		status = add_option(task, json_array_get(options, i), &settings, err);
+	const json_t *options = json_object_get(task->spec, "options");
+	const json_t *words = json_object_get(task->spec, "command");
+	const json_t *input = json_object_get(task->spec, "stdin");
+	struct job job = { .input = { (char *)json_string_value(input),
+				      json_string_length(input) } };
+	local_skip_definitions(&task->pool, &job.settings);
+	if (add_env_files(task, &job.settings, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < json_array_size(options); i++)
+		if (add_option(task, json_array_get(options, i), &job.settings, err) < 0)
+			return err->code;
 	for (size_t i = 0; i < json_array_size(words); i++)
-		strings_add(&task->pool, &command, json_string_value(json_array_get(words, i)));
-	const char *folder = json_text(task->order, "folder");
-	if (status == 0 && chdir(pool_printf(&task->pool, "%s%s", task->tree, folder)) < 0)
+		strings_add(&task->pool, &job.command, json_string_value(json_array_get(words, i)));
+	const char *folder = json_text(task->spec, "folder");
+	if (chdir(pool_printf(&task->pool, "%s%s", task->tree, folder)) < 0)
 		return fail(err, -errno, "enter %s", folder);
 
 	hutch_process *process = NULL;
-	const struct text text = { (char *)json_string_value(input), json_string_length(input) };
-	status = status ?: pool_check(&task->pool, err);
-	status = status
-			 ?: local_start(&settings, command.items, &text,
-					(size_t)json_whole(task->order, "output_bytes"), &process,
-					err);
+	size_t output_bytes = (size_t)json_whole(task->spec, "output_bytes");
+	int status = pool_check(&task->pool, err) ?: local_start(&job, output_bytes, &process, err);
 	if (status == 0 && hutch_wait(process, -1) == 0)
 		*record = record_of_run(hutch_result(process));
 	hutch_free(process);
-	return status ?: *record && chdir(task->top) == 0 ? 0 : fail(err, -EIO, "wait for the job");
+	if (status == 0 && (!*record || chdir(task->top) < 0))
+		return fail(err, -EIO, "wait for the job");
+	return status;
 }
 
-static int carry_out(struct task *task, json_t **record, struct error *err)
+static int run_job(struct task *task, json_t **record, struct error *err)
 {
-	if (json_whole(task->order, "version") != ORDER_VERSION)
+	if (json_whole(task->spec, "version") != TASK_SPEC_VERSION)
 		return refuse(err, "the node's hutch %s can't read this job. Upgrade it",
 			      HUTCH_VERSION);
 	if ((task->archive_size > 0 &&
@@ -184,7 +185,7 @@ static int carry_out(struct task *task, json_t **record, struct error *err)
 	AUTO_CLOSE int fd = create_exact(AT_FDCWD, TASK_CHANGES, O_WRONLY | O_EXCL, 0600);
 	if (fd < 0)
 		return fail(err, fd, "write " TASK_CHANGES);
-	if (!json_is_true(json_object_get(task->order, "returns_files")) ||
+	if (!json_is_true(json_object_get(task->spec, "returns_files")) ||
 	    job_archive_pack_changes(task->tree, task->list_fd, fd, err) == 0)
 		return 0;
 	unlink(TASK_CHANGES);
@@ -195,9 +196,9 @@ static int answer(struct task *task, struct error *err)
 {
 	AUTO_JSON json_t *record = NULL;
 	AUTO_TEXT struct text text = { 0 };
-	if (carry_out(task, &record, err) < 0) {
+	if (run_job(task, &record, err) < 0) {
 		record = record ?: record_of_error(err->text);
-		record_spoil(record, err->text);
+		record_set_error(record, err->text);
 	}
 	record_put(&text, record, 0);
 	if (text.failed)
@@ -210,7 +211,7 @@ int task_main(void)
 	struct error err;
 	struct task task = { .archive_fd = -1, .list_fd = -1 };
 	int status = receive(&task, &err) ?: answer(&task, &err);
-	json_decref(task.order);
+	json_decref(task.spec);
 	close_fd(&task.archive_fd);
 	close_fd(&task.list_fd);
 	pool_free(&task.pool);

@@ -7,29 +7,29 @@
 #include "front/batch/batch.h"
 #include "policy/envfile.h"
 #include "policy/paths.h"
-#include "rootfs/image_source.h"
 
-static const char *const STAYING[] = { "cow",     "cow-copy",  "name", "keep",
-				       "publish", "host-port", "ask",  NULL };
-static const char *const VIEWING[] = { "workspace", "no-workspace", "read", "write",
-				       "hide",      "protect",      NULL };
+static const char *const LOCAL_ONLY[] = { "cow",     "cow-copy",  "name", "keep",
+					  "publish", "host-port", "ask",  NULL };
+static const char *const OF_FILES[] = { "workspace", "no-workspace", "read", "write",
+					"hide",      "protect",      NULL };
 
-struct maker {
-	struct order *order;
+struct builder {
+	struct task_spec *spec;
 	struct pool *pool;
 	const char *workspace; /* or NULL */
 	json_t *options, *variables, *env_files;
+	bool has_writable;
 	bool has_failed; /* to put something into JSON */
 };
 
-void order_free(struct order *order)
+void task_spec_free(struct task_spec *spec)
 {
-	json_decref(order->json);
-	policy_free(&order->policy);
+	json_decref(spec->json);
+	policy_free(&spec->policy);
 }
 
 /* With `is_in_tree`, the value begins with a path in the tree. */
-static void add_option(struct maker *in, const char *name, const char *value, bool is_in_tree)
+static void add_option(struct builder *in, const char *name, const char *value, bool is_in_tree)
 {
 	json_t *option =
 		json_pack("{ss ss sb}", "name", name, "value", value, "in_tree", is_in_tree);
@@ -37,31 +37,30 @@ static void add_option(struct maker *in, const char *name, const char *value, bo
 }
 
 /* Null has the other machine's own value taken away. */
-static void add_variable(struct maker *in, const char *name)
+static void add_variable(struct builder *in, const char *name)
 {
 	json_t *value = getenv(name) ? json_string(getenv(name)) : json_null();
 	in->has_failed |= json_object_set_new(in->variables, name, value) < 0;
 }
 
-static int resolve(struct maker *in, const char *typed, const char **path, struct error *err)
+static int resolve(struct builder *in, const char *typed, const char **path, struct error *err)
 {
 	struct resolved place = { 0 };
-	int status = paths_resolve(in->pool, &in->order->policy, typed, &place, err);
+	int status = paths_resolve(in->pool, &in->spec->policy, typed, &place, err);
 	*path = place.path;
 	return status;
 }
 
-static void share(struct maker *in, const char *source, const char *inside, bool is_writable)
+static void share(struct builder *in, const char *source, const char *inside, bool is_writable)
 {
-	strings_add(in->pool, &in->order->sources, source);
-	strings_add(in->pool, &in->order->shared, inside);
-	if (is_writable)
-		strings_add(in->pool, &in->order->writable, inside);
+	strings_add(in->pool, &in->spec->sources, source);
+	strings_add(in->pool, &in->spec->shared, inside);
+	in->has_writable |= is_writable;
 }
 
-static int add_workspace(struct maker *in, struct error *err)
+static int add_workspace(struct builder *in, struct error *err)
 {
-	const struct policy *policy = &in->order->policy;
+	const struct policy *policy = &in->spec->policy;
 	if (policy->no_workspace) {
 		add_option(in, "no-workspace", "", false);
 		return 0;
@@ -74,7 +73,7 @@ static int add_workspace(struct maker *in, struct error *err)
 }
 
 /* The workspace has another path there, and what lies in it goes along. */
-static int add_grant(struct maker *in, const struct grant *grant, struct error *err)
+static int add_grant(struct builder *in, const struct grant *grant, struct error *err)
 {
 	const char *source, *typed, *name = grant->writable ? "write" : "read";
 	if (resolve(in, grant->source, &source, err) < 0 ||
@@ -94,9 +93,9 @@ static int add_grant(struct maker *in, const struct grant *grant, struct error *
 }
 
 /* What is hidden in the job's files never leaves. The system's folders are the other machine's. */
-static int add_guard(struct maker *in, const struct setting *guard, struct error *err)
+static int add_guard(struct builder *in, const struct setting *guard, struct error *err)
 {
-	const struct strings *shared = &in->order->shared, *sources = &in->order->sources;
+	const struct strings *shared = &in->spec->shared, *sources = &in->spec->sources;
 	const char *path;
 	if (paths_absolute(in->pool, guard->value, &path, err) < 0)
 		return err->code;
@@ -115,7 +114,7 @@ static int add_guard(struct maker *in, const struct setting *guard, struct error
 	return 0;
 }
 
-static int add_env_file(struct maker *in, const char *typed, struct error *err)
+static int add_env_file(struct builder *in, const char *typed, struct error *err)
 {
 	AUTO_TEXT struct text text = { 0 };
 	const char *path;
@@ -126,16 +125,16 @@ static int add_env_file(struct maker *in, const char *typed, struct error *err)
 		return fail(err, status, "read %s", typed);
 	json_t *content = json_stringn(text_string(&text), text.size);
 	in->has_failed |= json_array_append_new(in->env_files, content) < 0;
-	if (in->order->policy.network.secret_count > 0)
-		setting_list_add(in->pool, &in->order->view,
+	if (in->spec->policy.network.secret_count > 0)
+		setting_list_add(in->pool, &in->spec->view,
 				 (struct setting){ option_find("hide"), path });
 	return 0;
 }
 
-static int add_setting(struct maker *in, const struct setting *setting, struct error *err)
+static int add_setting(struct builder *in, const struct setting *setting, struct error *err)
 {
 	const char *name = setting->option->name, *value = setting->value;
-	if (listed(STAYING, name) || (same(name, "image") && paths_is_image(value)))
+	if (listed(LOCAL_ONLY, name) || (same(name, "image") && paths_is_image(value)))
 		return refuse(err,
 			      "%s%s%s needs this machine, and so can't be used with --on nomad",
 			      setting->origin ?: "", setting->origin ? ": " : "",
@@ -144,16 +143,16 @@ static int add_setting(struct maker *in, const struct setting *setting, struct e
 		return add_env_file(in, value, err);
 	if (same(name, "env") && !strchr(value, '='))
 		add_variable(in, value);
-	if (listed(VIEWING, name))
-		setting_list_add(in->pool, &in->order->view, *setting);
+	if (listed(OF_FILES, name))
+		setting_list_add(in->pool, &in->spec->view, *setting);
 	else
 		add_option(in, name, value, false);
 	return same(name, "hide") || same(name, "protect") ? add_guard(in, setting, err) : 0;
 }
 
-static int add_policy(struct maker *in, struct error *err)
+static int add_policy(struct builder *in, struct error *err)
 {
-	const struct policy *policy = &in->order->policy;
+	const struct policy *policy = &in->spec->policy;
 	int status = add_workspace(in, err);
 	for (size_t i = 0; status == 0 && i < policy->grant_count; i++)
 		status = add_grant(in, &policy->grants[i], err);
@@ -164,54 +163,32 @@ static int add_policy(struct maker *in, struct error *err)
 
 	/* Nomad holds a task to what it reserves. As hutch's own limit, that gets a true result. */
 	if (!policy_limits(policy, LIMIT_MEMORY))
-		add_option(in, "memory", pool_printf(in->pool, "%dM", ORDER_MEMORY_MIB), false);
+		add_option(in, "memory", pool_printf(in->pool, "%dM", TASK_SPEC_MEMORY_MIB), false);
 	return status;
 }
 
-static json_t *strings_json(const struct strings *list)
-{
-	json_t *array = json_array();
-	for (size_t i = 0; i < list->count; i++)
-		if (json_array_append_new(array, json_string(list->items[i])) < 0) {
-			json_decref(array);
-			return NULL;
-		}
-	return array;
-}
-
-int order_make(struct order *order, const struct job *job, uint64_t output_bytes, struct error *err)
+int task_spec_make(struct task_spec *spec, const struct job *job, uint64_t output_bytes,
+		   struct error *err)
 {
 	AUTO_JSON json_t *options = json_array(), *variables = json_object(), *files = json_array();
-	struct maker in = { order, &order->policy.pool, NULL, options, variables, files };
-	if (local_resolve(&job->settings, &order->policy, err) < 0 || add_policy(&in, err) < 0)
+	struct builder in = { spec, &spec->policy.pool, NULL, options, variables, files };
+	if (local_resolve(&job->settings, &spec->policy, err) < 0 || add_policy(&in, err) < 0)
 		return err->code;
 
+	json_t *command = json_array();
+	for (size_t i = 0; i < job->command.count; i++)
+		in.has_failed |=
+			json_array_append_new(command, json_string(job->command.items[i])) < 0;
 	const char *cwd = paths_cwd(in.pool);
 	const char *folder = in.workspace && cwd && path_within(cwd, in.workspace) ? cwd : "/";
-	order->json =
-		json_pack("{si sO sO sO so ss% ss sI sb}", "version", ORDER_VERSION, "options",
-			  options, "variables", variables, "env_files", files, "command",
-			  strings_json(&job->command), "stdin", text_string(&job->input),
-			  job->input.size, "folder", folder, "output_bytes",
-			  (json_int_t)output_bytes, "returns_files", order->writable.count > 0);
+	spec->json = json_pack("{si sO sO sO so ss% ss sI sb}", "version", TASK_SPEC_VERSION,
+			       "options", options, "variables", variables, "env_files", files,
+			       "command", command, "stdin", text_string(&job->input),
+			       job->input.size, "folder", folder, "output_bytes",
+			       (json_int_t)output_bytes, "returns_files", in.has_writable);
 	if (pool_check(in.pool, err) < 0)
 		return err->code;
-	return order->json && !in.has_failed
-		       ? 0
-		       : refuse(err,
-				"with --on nomad, paths, variables and env files must be UTF-8");
-}
-
-void order_find_unnamed(struct order *order, const char *file, struct strings *paths)
-{
-	struct pool *pool = &order->policy.pool;
-	const struct strings *sources = &order->sources;
-	for (size_t i = 0; i < sources->count; i++)
-		if (same(file, sources->items[i]))
-			return;
-	for (size_t i = 0; i < sources->count; i++) {
-		const char *rest = path_below(file, sources->items[i]);
-		if (rest)
-			strings_add(pool, paths, path_join(pool, order->shared.items[i], rest));
-	}
+	if (!spec->json || in.has_failed)
+		return refuse(err, "with --on nomad, paths, variables and env files must be UTF-8");
+	return 0;
 }

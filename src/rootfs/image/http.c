@@ -1,37 +1,34 @@
 #include "rootfs/image/http.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 
-#define HTTP_OK 200
-
 /* One request, of those that a transfer's redirects make. */
 struct hop {
 	CURL *curl;
-	struct transfer *transfer;
+	struct http_transfer *transfer;
 	const char *url, *origin;
 	bool is_local;
-	uint64_t bytes;
-	int failure; /* why we stopped reading: a negative errno, or 0 */
 };
 
-int client_open(struct client *client, struct error *err)
+int http_client_open(struct http_client *client, struct error *err)
 {
 	client->curl = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_easy_init() : NULL;
 	return client->curl ? 0 : refuse(err, "libcurl would not start");
 }
 
-void client_close(struct client *client)
+void http_client_close(struct http_client *client)
 {
 	curl_easy_cleanup(client->curl);
 	client->curl = NULL;
 }
 
-void transfer_free(struct transfer *transfer)
+void http_transfer_free(struct http_transfer *transfer)
 {
 	text_free(&transfer->body);
 	pool_free(&transfer->pool);
@@ -49,7 +46,7 @@ static const char *part_of(struct pool *pool, const char *url, CURLUPart which)
 	return copy;
 }
 
-bool transfer_is_local(const char *url)
+bool http_is_local(const char *url)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const char *host = part_of(&pool, url, CURLUPART_HOST);
@@ -58,15 +55,24 @@ bool transfer_is_local(const char *url)
 	       (inet_pton(AF_INET, host, address) == 1 && address[0] == IN_LOOPBACKNET);
 }
 
+const char *http_escape(struct pool *pool, const char *text)
+{
+	char *escaped = curl_easy_escape(NULL, text, 0);
+	pool->failed |= !escaped;
+	const char *copy = pool_string(pool, escaped ?: "");
+	curl_free(escaped);
+	return copy;
+}
+
 /* Messages name only the origin, since the rest of a URL may be a signature. */
-static int aim(const struct client *client, struct hop *hop, struct error *err)
+static int check_url(const struct http_client *client, struct hop *hop, struct error *err)
 {
 	struct pool *pool = &hop->transfer->pool;
 	const char *scheme = part_of(pool, hop->url, CURLUPART_SCHEME);
 	hop->origin =
 		pool_printf(pool, "%s://%s:%s", scheme, part_of(pool, hop->url, CURLUPART_HOST),
 			    part_of(pool, hop->url, CURLUPART_PORT));
-	hop->is_local = transfer_is_local(hop->url);
+	hop->is_local = http_is_local(hop->url);
 	if (!same(scheme, "https") && !same(scheme, "http"))
 		return refuse(err, "the registry points to something other than an HTTPS address");
 	if (same(scheme, "http") && !(client->allows_plain && hop->is_local))
@@ -76,37 +82,52 @@ static int aim(const struct client *client, struct hop *hop, struct error *err)
 
 static size_t receive(char *bytes, size_t one, size_t size, void *context)
 {
-	struct hop *hop = context;
-	struct transfer *transfer = hop->transfer;
-	curl_easy_getinfo(hop->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+	struct http_transfer *transfer = context;
+	curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
 	bool is_content = transfer->status == HTTP_OK;
-	if ((hop->bytes += one * size) >
-	    (is_content ? transfer->bytes_max : TRANSFER_ERROR_BYTES_MAX))
-		hop->failure = -EMSGSIZE;
+	transfer->bytes += one * size;
+	if (transfer->bytes > (is_content ? transfer->bytes_max : HTTP_ERROR_BYTES_MAX))
+		transfer->failure = -EMSGSIZE;
 	else if (is_content && transfer->fd >= 0)
-		hop->failure = write_all(transfer->fd, bytes, size);
+		transfer->failure = write_all(transfer->fd, bytes, size);
 	else
 		text_add(&transfer->body, bytes, size);
 	if (is_content && transfer->progress)
 		progress_add(transfer->progress, size);
-	return hop->failure < 0 ? 0 : size;
+	return transfer->failure < 0 ? 0 : size;
 }
 
-static void set_options(struct hop *hop, char *reason)
+CURLcode http_perform(CURL *curl, const char *url, struct http_transfer *transfer)
+{
+	text_free(&transfer->body);
+	transfer->curl = curl;
+	transfer->bytes = 0;
+	transfer->failure = 0;
+	transfer->reason[0] = '\0';
+	curl_easy_setopt(curl, CURLOPT_URL, url);
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->reason);
+	CURLcode code = curl_easy_perform(curl);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+	if (!transfer->reason[0])
+		snprintf(transfer->reason, sizeof(transfer->reason), "%s",
+			 curl_easy_strerror(code));
+	return code;
+}
+
+static void set_options(const struct hop *hop)
 {
 	CURL *curl = hop->curl;
 	curl_easy_reset(curl);
-	curl_easy_setopt(curl, CURLOPT_URL, hop->url);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "hutch/" HUTCH_VERSION);
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)TRANSFER_CONNECT_S);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)TRANSFER_STALL_S);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)TRANSFER_STALL_BYTES);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)HTTP_CONNECT_S);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)HTTP_STALL_S);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)HTTP_STALL_BYTES);
 	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(256 * KIB));
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, hop);
 	if (hop->is_local)
 		curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	const char *file = getenv("SSL_CERT_FILE"), *folders = getenv("SSL_CERT_DIR");
@@ -116,15 +137,15 @@ static void set_options(struct hop *hop, char *reason)
 		curl_easy_setopt(curl, CURLOPT_CAPATH, folders);
 }
 
-static int explain(const struct hop *hop, CURLcode code, const char *reason, struct error *err)
+static int explain(const struct hop *hop, CURLcode code, struct error *err)
 {
-	if (hop->failure == -EMSGSIZE)
+	const struct http_transfer *transfer = hop->transfer;
+	if (transfer->failure == -EMSGSIZE)
 		return refuse(err, "%s sent more than the %llu bytes that it may", hop->origin,
-			      (unsigned long long)hop->transfer->bytes_max);
-	if (hop->failure < 0)
-		return fail(err, hop->failure, "save the download");
-	refuse(err, "cannot fetch from %s: %s", hop->origin,
-	       reason[0] ? reason : curl_easy_strerror(code));
+			      (unsigned long long)transfer->bytes_max);
+	if (transfer->failure < 0)
+		return fail(err, transfer->failure, "save the download");
+	refuse(err, "cannot fetch from %s: %s", hop->origin, transfer->reason);
 	if (code == CURLE_PEER_FAILED_VERIFICATION)
 		error_advise(err, "To trust its authority, name that in SSL_CERT_FILE");
 	if (code == CURLE_SSL_CONNECT_ERROR)
@@ -146,26 +167,21 @@ static struct curl_slist *add_header(struct pool *pool, struct curl_slist *list,
 
 static int perform(struct hop *hop, struct error *err)
 {
-	struct transfer *transfer = hop->transfer;
-	char reason[CURL_ERROR_SIZE] = "";
-	set_options(hop, reason);
+	struct http_transfer *transfer = hop->transfer;
+	set_options(hop);
 	struct curl_slist *headers = add_header(&transfer->pool, NULL, "Accept", transfer->accept);
-	if (!transfer->is_elsewhere)
+	if (!transfer->is_cross_origin)
 		headers = add_header(&transfer->pool, headers, "Authorization",
 				     transfer->authorization);
-	if (!transfer->is_elsewhere && transfer->form)
+	if (!transfer->is_cross_origin && transfer->form)
 		curl_easy_setopt(hop->curl, CURLOPT_POSTFIELDS, transfer->form);
 	curl_easy_setopt(hop->curl, CURLOPT_HTTPHEADER, headers);
-	text_free(&transfer->body);
-
-	CURLcode code = curl_easy_perform(hop->curl);
-	curl_easy_setopt(hop->curl, CURLOPT_ERRORBUFFER, NULL);
+	CURLcode code = http_perform(hop->curl, hop->url, transfer);
 	curl_slist_free_all(headers);
-	curl_easy_getinfo(hop->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
 
 	/* The start of a long error page will do. */
-	if (code != CURLE_OK && (hop->failure != -EMSGSIZE || transfer->status == HTTP_OK))
-		return explain(hop, code, reason, err);
+	if (code != CURLE_OK && (transfer->failure != -EMSGSIZE || transfer->status == HTTP_OK))
+		return explain(hop, code, err);
 	return transfer->body.failed ? fail(err, -ENOMEM, "read the answer") : 0;
 }
 
@@ -180,8 +196,8 @@ static const char *header_of(CURL *curl, struct pool *pool, const char *name)
 	return pool_text(pool, &list);
 }
 
-int transfer_run(struct client *client, const char *url, struct transfer *transfer,
-		 struct error *err)
+int http_fetch(struct http_client *client, const char *url, struct http_transfer *transfer,
+	       struct error *err)
 {
 	struct pool *pool = &transfer->pool;
 	if (transfer->fd >= 0 &&
@@ -189,14 +205,14 @@ int transfer_run(struct client *client, const char *url, struct transfer *transf
 		return fail(err, -errno, "save the download");
 	if (transfer->progress)
 		transfer->progress->done_bytes = 0;
-	transfer->is_elsewhere = false;
+	transfer->is_cross_origin = false;
 	const char *first_origin = NULL;
-	for (int redirects = 0; redirects <= TRANSFER_REDIRECTS_MAX; redirects++) {
+	for (int redirects = 0; redirects <= HTTP_REDIRECTS_MAX; redirects++) {
 		struct hop hop = { client->curl, transfer, url };
-		if (aim(client, &hop, err) < 0)
+		if (check_url(client, &hop, err) < 0)
 			return err->code;
 		first_origin = first_origin ?: hop.origin;
-		transfer->is_elsewhere |= !same(hop.origin, first_origin);
+		transfer->is_cross_origin |= !same(hop.origin, first_origin);
 		if (perform(&hop, err) < 0)
 			return err->code;
 
@@ -210,5 +226,5 @@ int transfer_run(struct client *client, const char *url, struct transfer *transf
 		}
 		url = pool_string(pool, next);
 	}
-	return refuse(err, "%s redirects more than %d times", first_origin, TRANSFER_REDIRECTS_MAX);
+	return refuse(err, "%s redirects more than %d times", first_origin, HTTP_REDIRECTS_MAX);
 }

@@ -6,18 +6,27 @@
 #include "base/pool.h"
 #include "base/progress.h"
 
-#define TRANSFER_REDIRECTS_MAX 5
-#define TRANSFER_CONNECT_S 30
-#define TRANSFER_STALL_S 60 /* with less than TRANSFER_STALL_BYTES a second */
-#define TRANSFER_STALL_BYTES 1024
-#define TRANSFER_ERROR_BYTES_MAX (64 * KIB)
+enum {
+	HTTP_OK = 200,
+	HTTP_UNAUTHORIZED = 401,
+	HTTP_FORBIDDEN = 403,
+	HTTP_NOT_FOUND = 404,
+	HTTP_TOO_MANY_REQUESTS = 429,
+	HTTP_SERVER_ERROR = 500,
+};
 
-struct client {
+#define HTTP_REDIRECTS_MAX 5
+#define HTTP_CONNECT_S 30
+#define HTTP_STALL_S 60 /* with less than HTTP_STALL_BYTES a second */
+#define HTTP_STALL_BYTES 1024
+#define HTTP_ERROR_BYTES_MAX (64 * KIB)
+
+struct http_client {
 	CURL *curl;
 	bool allows_plain; /* HTTP without TLS, and then only to this machine */
 };
 
-struct transfer {
+struct http_transfer {
 	/* These two never follow a redirect to another origin. Either may be NULL. */
 	const char *authorization;
 	const char *form; /* to POST */
@@ -29,22 +38,38 @@ struct transfer {
 
 	/* What came back. The headers are "" where there was none. */
 	long status;
-	bool is_elsewhere; /* another origin gave the answer */
+	bool is_cross_origin; /* another origin gave the answer */
 	struct text body;
 	const char *challenge, *digest, *type;
+	uint64_t bytes;               /* of the last body */
+	int failure;                  /* why we stopped reading that: a negative errno, or 0 */
+	char reason[CURL_ERROR_SIZE]; /* why libcurl failed */
+
+	CURL *curl;
 	struct pool pool;
 };
 
-int client_open(struct client *client, struct error *err);
-void client_close(struct client *client);
+#define AUTO_HTTP_TRANSFER __attribute__((cleanup(http_transfer_free)))
 
-bool transfer_is_local(const char *url);
+int http_client_open(struct http_client *client, struct error *err);
+void http_client_close(struct http_client *client);
+
+bool http_is_local(const char *url);
+
+/* For a query or a form. */
+const char *http_escape(struct pool *pool, const char *text);
 
 /*
- * Succeeds on any whole answer. Gives -EPROTO if the server speaks no TLS, and -EAGAIN if another
- * try might do better. A transfer can be run again.
+ * Makes one request, with the method, headers and timeouts that the caller has set on `curl`. It
+ * follows no redirect, and fills in no header.
  */
-int transfer_run(struct client *client, const char *url, struct transfer *transfer,
-		 struct error *err);
+CURLcode http_perform(CURL *curl, const char *url, struct http_transfer *transfer);
 
-void transfer_free(struct transfer *transfer);
+/*
+ * For a registry: follows redirects, and succeeds on any whole answer. Gives -EPROTO if the server
+ * speaks no TLS, and -EAGAIN if another try might do better. A transfer can be run again.
+ */
+int http_fetch(struct http_client *client, const char *url, struct http_transfer *transfer,
+	       struct error *err);
+
+void http_transfer_free(struct http_transfer *transfer);

@@ -22,12 +22,12 @@ static int download(struct puller *puller, const struct blob *blob, bool is_mani
 	if (fd < 0)
 		return fd == -EEXIST ? 0 : fail(err, fd, "save %s", blob->digest);
 	struct progress progress = { label, blob->size };
-	struct transfer transfer = { .fd = fd,
-				     .bytes_max = blob->size,
-				     .progress = label ? &progress : NULL };
+	struct http_transfer transfer = { .fd = fd,
+					  .bytes_max = blob->size,
+					  .progress = label ? &progress : NULL };
 	int status = registry_get(&puller->registry, is_manifest, blob->digest, &transfer, err);
 	progress_end(&progress);
-	transfer_free(&transfer);
+	http_transfer_free(&transfer);
 	return status;
 }
 
@@ -47,7 +47,7 @@ static int save(const struct puller *puller, const char *path, const char *bytes
 }
 
 /* Makes what the registry has under this tag or digest the layout's one image. */
-static int save_top(struct puller *puller, const char *version, const struct transfer *top,
+static int save_top(struct puller *puller, const char *version, const struct http_transfer *top,
 		    struct error *err)
 {
 	struct digest found = digest_of(text_string(&top->body), top->body.size);
@@ -69,10 +69,10 @@ static int save_top(struct puller *puller, const char *version, const struct tra
 static int pull_all(struct puller *puller, const struct installation *job, struct error *err)
 {
 	const char *version = puller->registry.name.version;
-	struct transfer top = { .fd = -1, .bytes_max = DOCUMENT_BYTES_MAX };
+	struct http_transfer top = { .fd = -1, .bytes_max = DOCUMENT_BYTES_MAX };
 	int status = registry_get(&puller->registry, true, version, &top, err)
 			     ?: save_top(puller, version, &top, err);
-	transfer_free(&top);
+	http_transfer_free(&top);
 	const struct layout_reader layout = { puller->fd, .provide = provide, .context = puller };
 	struct description image;
 	if (status < 0 || layout_describe(puller->pool, &layout,

@@ -14,64 +14,56 @@
 #define RETRY_MS 250
 #define TOKEN_ANSWER_BYTES_MAX MIB
 
-enum {
-	OK = 200,
-	UNAUTHORIZED = 401,
-	FORBIDDEN = 403,
-	NOT_FOUND = 404,
-	SERVER_ERROR = 500
-};
-
 int registry_open(struct registry *registry, const char *name, const struct strings *suspects,
 		  struct error *err)
 {
 	*registry = (struct registry){ .suspects = suspects, .scheme = "https" };
 	if (image_name_parse(&registry->pool, name, &registry->name, err) < 0 ||
-	    client_open(&registry->client, err) < 0)
+	    http_client_open(&registry->client, err) < 0)
 		return err->code;
 	registry->host = same(registry->name.registry, IMAGE_DEFAULT_REGISTRY)
 				 ? "registry-1.docker.io"
 				 : registry->name.registry;
 	registry->client.allows_plain =
-		transfer_is_local(pool_printf(&registry->pool, "https://%s/", registry->host));
+		http_is_local(pool_printf(&registry->pool, "https://%s/", registry->host));
 	return 0;
 }
 
 void registry_close(struct registry *registry)
 {
-	client_close(&registry->client);
+	http_client_close(&registry->client);
 	pool_free(&registry->pool);
 }
 
-static int run_with_retries(struct registry *registry, const char *url, struct transfer *transfer,
-			    struct error *err)
+static int run_with_retries(struct registry *registry, const char *url,
+			    struct http_transfer *transfer, struct error *err)
 {
 	for (unsigned tries = 1;; tries++) {
-		int status = transfer_run(&registry->client, url, transfer, err);
+		int status = http_fetch(&registry->client, url, transfer, err);
 		if (tries == REGISTRY_TRIES_MAX ||
-		    !(status == -EAGAIN || (status == 0 && transfer->status >= SERVER_ERROR)))
+		    !(status == -EAGAIN || (status == 0 && transfer->status >= HTTP_SERVER_ERROR)))
 			return status;
 		clock_sleep_ms(RETRY_MS * tries);
 	}
 }
 
 static int refuse_answer(const struct registry *registry, const char *who,
-			 const struct transfer *transfer, struct error *err)
+			 const struct http_transfer *transfer, struct error *err)
 {
 	AUTO_JSON json_t *body = json_loads(text_string(&transfer->body), 0, NULL);
 	const char *message =
 		json_text(json_array_get(json_object_get(body, "errors"), 0), "message");
 	refuse(err, "%s answered %ld%s%.200s",
-	       transfer->is_elsewhere ? "the registry's storage" : who, transfer->status,
+	       transfer->is_cross_origin ? "the registry's storage" : who, transfer->status,
 	       message[0] ? ": " : "", message);
-	if (transfer->status == 429)
+	if (transfer->status == HTTP_TOO_MANY_REQUESTS)
 		return error_advise(err,
 				    "That is its rate limit. Wait, or log in with 'docker login'");
-	if (transfer->is_elsewhere)
+	if (transfer->is_cross_origin)
 		return err->code;
-	if (transfer->status == NOT_FOUND)
+	if (transfer->status == HTTP_NOT_FOUND)
 		return error_advise(err, "Check the name and the tag");
-	if (transfer->status != UNAUTHORIZED && transfer->status != FORBIDDEN)
+	if (transfer->status != HTTP_UNAUTHORIZED && transfer->status != HTTP_FORBIDDEN)
 		return err->code;
 	return error_advise(
 		err, "%s. To log in: docker login %s",
@@ -94,17 +86,15 @@ static const char *basic(struct registry *registry)
 static void add_field(struct registry *registry, struct text *fields, const char *key,
 		      const char *value)
 {
-	if (!value)
-		return;
-	char *escaped = curl_easy_escape(registry->client.curl, value, 0);
-	fields->failed |= !escaped;
-	text_printf(fields, "%s%s=%s", fields->size > 0 ? "&" : "", key, escaped ?: "");
-	curl_free(escaped);
+	if (value)
+		text_printf(fields, "%s%s=%s", fields->size > 0 ? "&" : "", key,
+			    http_escape(&registry->pool, value));
 }
 
-static int take_token(struct registry *registry, const struct transfer *answer, struct error *err)
+static int take_token(struct registry *registry, const struct http_transfer *answer,
+		      struct error *err)
 {
-	if (answer->status != OK)
+	if (answer->status != HTTP_OK)
 		return refuse_answer(registry, "the registry's token server", answer, err);
 	AUTO_JSON json_t *body = json_loads(text_string(&answer->body), 0, NULL);
 	const char *token = json_text(body, "token")[0] ? json_text(body, "token")
@@ -124,7 +114,8 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
 	add_field(registry, &fields, "service", challenge->service);
 	add_field(registry, &fields, "scope",
 		  pool_printf(pool, "repository:%s:pull", registry->name.repository));
-	struct transfer transfer = { .fd = -1, .bytes_max = TOKEN_ANSWER_BYTES_MAX };
+	AUTO_HTTP_TRANSFER struct http_transfer transfer = { .fd = -1,
+							     .bytes_max = TOKEN_ANSWER_BYTES_MAX };
 	const char *url = challenge->realm;
 	if (registry->login.refresh_token) {
 		add_field(registry, &fields, "grant_type", "refresh_token");
@@ -136,12 +127,13 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
 				  pool_text(pool, &fields));
 		transfer.authorization = basic(registry);
 	}
-	int status = pool_check(pool, err) ?: run_with_retries(registry, url, &transfer, err) ?: take_token(registry, &transfer, err);
-	transfer_free(&transfer);
-	return status;
+	if (pool_check(pool, err) < 0 || run_with_retries(registry, url, &transfer, err) < 0)
+		return err->code;
+	return take_token(registry, &transfer, err);
 }
 
-static int authorize(struct registry *registry, const struct transfer *refusal, struct error *err)
+static int authorize(struct registry *registry, const struct http_transfer *refusal,
+		     struct error *err)
 {
 	struct challenge challenge;
 	if (!challenge_parse(&registry->pool, refusal->challenge, &challenge))
@@ -159,7 +151,7 @@ static int authorize(struct registry *registry, const struct transfer *refusal, 
 }
 
 /* As with Docker, a registry on this machine may do without TLS. */
-static int request(struct registry *registry, const char *path, struct transfer *transfer,
+static int request(struct registry *registry, const char *path, struct http_transfer *transfer,
 		   struct error *err)
 {
 	transfer->authorization = registry->authorization;
@@ -178,19 +170,20 @@ static int request(struct registry *registry, const char *path, struct transfer 
 }
 
 int registry_get(struct registry *registry, bool is_manifest, const char *version,
-		 struct transfer *transfer, struct error *err)
+		 struct http_transfer *transfer, struct error *err)
 {
 	const char *path = pool_printf(&registry->pool, "/v2/%s/%s/%s", registry->name.repository,
 				       is_manifest ? "manifests" : "blobs", version);
 	transfer->accept = is_manifest ? MANIFEST_TYPES : NULL;
-	int status = request(registry, path, transfer, err);
+	if (request(registry, path, transfer, err) < 0)
+		return err->code;
 
 	/* A token may run out between two layers. */
-	if (status == 0 && transfer->status == UNAUTHORIZED && !transfer->is_elsewhere)
-		status = authorize(registry, transfer, err)
-				 ?: request(registry, path, transfer, err);
-	return status
-		       ?: transfer->status == OK
-			  ? 0
-			  : refuse_answer(registry, registry->host, transfer, err);
+	bool needs_login = transfer->status == HTTP_UNAUTHORIZED && !transfer->is_cross_origin;
+	if (needs_login &&
+	    (authorize(registry, transfer, err) < 0 || request(registry, path, transfer, err) < 0))
+		return err->code;
+	if (transfer->status != HTTP_OK)
+		return refuse_answer(registry, registry->host, transfer, err);
+	return 0;
 }

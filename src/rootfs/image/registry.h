@@ -9,7 +9,7 @@
 
 struct registry {
 	struct pool pool;
-	struct client client;
+	struct http_client client;
 	struct image_name name;
 	const struct strings *suspects;
 	const char *scheme, *host;
@@ -25,4 +25,4 @@ void registry_close(struct registry *registry);
 
 /* Gets a manifest or a blob, by its tag or digest. Any answer but 200 is an error. */
 int registry_get(struct registry *registry, bool is_manifest, const char *version,
-		 struct transfer *transfer, struct error *err);
+		 struct http_transfer *transfer, struct error *err);

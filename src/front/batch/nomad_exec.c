@@ -1,5 +1,5 @@
 /*
- * Writes to a task's inbox as `nomad alloc exec` would, over a WebSocket. Debian 12's libcurl has
+ * Writes to a task's FIFO as `nomad alloc exec` would, over a WebSocket. Debian 12's libcurl has
  * none, but one that only sends is small: of the answer, just the status line is read.
  */
 #include <poll.h>
@@ -17,52 +17,58 @@
 #define MASKED 0x80
 #define SHORT_SIZE_MAX 125
 #define COMMAND                                                                                    \
-	"[\"/bin/sh\",\"-c\",\"cd \\\"$NOMAD_TASK_DIR/..\\\" && test -p " TASK_INBOX               \
-	" && exec cat >" TASK_INBOX "\"]"
+	"[\"/bin/sh\",\"-c\",\"cd \\\"$NOMAD_TASK_DIR/..\\\" && test -p " TASK_FIFO                \
+	" && exec cat >" TASK_FIFO "\"]"
 
-struct link {
+struct peer {
 	CURL *curl;
 	int signal_fd;
 };
 
-static int await(const struct link *link, short events)
+static int await(const struct peer *peer, short events)
 {
 	curl_socket_t fd = CURL_SOCKET_BAD;
-	curl_easy_getinfo(link->curl, CURLINFO_ACTIVESOCKET, &fd);
-	struct pollfd fds[] = { { fd, events }, { link->signal_fd, POLLIN } };
-	return poll(fds, COUNT_OF(fds), STALL_MS) <= 0 ? -ETIMEDOUT : fds[1].revents ? -EINTR : 0;
+	curl_easy_getinfo(peer->curl, CURLINFO_ACTIVESOCKET, &fd);
+	struct pollfd fds[] = { { fd, events }, { peer->signal_fd, POLLIN } };
+	if (poll(fds, COUNT_OF(fds), STALL_MS) <= 0)
+		return -ETIMEDOUT;
+	return fds[1].revents ? -EINTR : 0;
 }
 
-static int send_all(const struct link *link, const struct text *text)
+static int send_all(const struct peer *peer, const struct text *text)
 {
 	int status = text->failed ? -ENOMEM : 0;
 	for (size_t at = 0, sent = 0; status == 0 && at < text->size; at += sent, sent = 0) {
-		CURLcode code = curl_easy_send(link->curl, text->data + at, text->size - at, &sent);
-		status = code == CURLE_AGAIN ? await(link, POLLOUT) : code == CURLE_OK ? 0 : -EPIPE;
+		CURLcode code = curl_easy_send(peer->curl, text->data + at, text->size - at, &sent);
+		if (code == CURLE_AGAIN)
+			status = await(peer, POLLOUT);
+		else if (code != CURLE_OK)
+			return -EPIPE;
 	}
 	return status;
 }
 
 /* Reads until `end` has come, or with NULL until Nomad hangs up. */
-static int read_until(const struct link *link, const char *end, size_t most, struct text *text)
+static int read_until(const struct peer *peer, const char *end, size_t most, struct text *text)
 {
 	int status = 0;
 	while (status == 0 && !(end && strstr(text_string(text), end))) {
 		char bytes[KIB];
 		size_t size = 0;
-		CURLcode code = curl_easy_recv(link->curl, bytes, sizeof(bytes), &size);
+		CURLcode code = curl_easy_recv(peer->curl, bytes, sizeof(bytes), &size);
 		if (code != CURLE_AGAIN && size == 0)
 			return end ? -ECONNRESET : 0;
 		text_add(text, bytes, size);
-		status = size == 0                           ? await(link, POLLIN)
-			 : text->failed || text->size > most ? -EMSGSIZE
-							     : 0;
+		if (text->failed || text->size > most)
+			return -EMSGSIZE;
+		if (size == 0)
+			status = await(peer, POLLIN);
 	}
 	return status;
 }
 
 /* A mask keeps a web page's script from choosing the bytes on the wire. Here, zeros will do. */
-static int send_message(const struct link *link, const struct text *message)
+static int send_message(const struct peer *peer, const struct text *message)
 {
 	AUTO_TEXT struct text frame = { .failed = message->failed };
 	text_put_number(&frame, WHOLE_TEXT_FRAME, 1);
@@ -71,11 +77,11 @@ static int send_message(const struct link *link, const struct text *message)
 		text_put_number(&frame, message->size, 2);
 	text_put_number(&frame, 0, 4);
 	text_add(&frame, text_string(message), message->size);
-	return send_all(link, &frame);
+	return send_all(peer, &frame);
 }
 
 /* No bytes are the end. */
-static int send_input(const struct link *link, const char *bytes, size_t size)
+static int send_input(const struct peer *peer, const char *bytes, size_t size)
 {
 	AUTO_TEXT struct text message = { 0 };
 	text_put(&message, size ? "{\"stdin\":{\"data\":\"" : "{\"stdin\":{\"close\":true}}");
@@ -83,10 +89,10 @@ static int send_input(const struct link *link, const char *bytes, size_t size)
 		base64_encode(bytes, size, &message);
 		text_put(&message, "\"}}");
 	}
-	return send_message(link, &message);
+	return send_message(peer, &message);
 }
 
-static int greet(const struct link *link, const struct nomad_api *api, const char *allocation)
+static int upgrade(const struct peer *peer, const struct nomad_api *api, const char *allocation)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_TEXT struct text request = { 0 }, head = { 0 };
@@ -97,29 +103,31 @@ static int greet(const struct link *link, const struct nomad_api *api, const cha
 		"&tty=false&command=%s%s HTTP/1.1\r\n"
 		"Host: %.*s\r\nX-Nomad-Token: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
 		"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n",
-		base, nomad_api_escape(&pool, allocation), nomad_api_escape(&pool, COMMAND),
-		api->scope, (int)(base - host), host, api->token);
+		base, http_escape(&pool, allocation), http_escape(&pool, COMMAND), api->scope,
+		(int)(base - host), host, api->token);
 	request.failed |= pool.failed;
 	int status =
-		send_all(link, &request) ?: read_until(link, "\r\n\r\n", HEAD_BYTES_MAX, &head);
-	return status ?: after_prefix(text_string(&head), "HTTP/1.1 101") ? 0 : -EPROTO;
+		send_all(peer, &request) ?: read_until(peer, "\r\n\r\n", HEAD_BYTES_MAX, &head);
+	if (status < 0)
+		return status;
+	return after_prefix(text_string(&head), "HTTP/1.1 101") ? 0 : -EPROTO;
 }
 
-static int send_inputs(const struct link *link, const struct text *start, int fd)
+static int send_inputs(const struct peer *peer, const struct text *start, int fd)
 {
 	char bytes[CHUNK_BYTES];
 	int status = 0;
 	for (size_t at = 0; status == 0 && at < start->size; at += CHUNK_BYTES)
-		status = send_input(link, start->data + at, min_u64(start->size - at, CHUNK_BYTES));
+		status = send_input(peer, start->data + at, min_u64(start->size - at, CHUNK_BYTES));
 	for (off_t at = 0, size = 1; status == 0 && size > 0; at += size) {
 		size = pread(fd, bytes, sizeof(bytes), at);
-		status = size < 0 ? -errno : send_input(link, bytes, (size_t)size);
+		status = size < 0 ? -errno : send_input(peer, bytes, (size_t)size);
 	}
 	return status;
 }
 
 /* Nomad's reason for hanging up is the text at the end of what it sent. */
-static const char *last_words(const struct text *answer)
+static const char *close_reason(const struct text *answer)
 {
 	const char *start = text_string(answer) + answer->size;
 	while (start > text_string(answer) && start[-1] >= ' ' && start[-1] <= '~')
@@ -127,20 +135,22 @@ static const char *last_words(const struct text *answer)
 	return start;
 }
 
-int nomad_feed(const struct nomad_api *api, const char *allocation, const struct text *start,
-	       int fd, struct error *err)
+int nomad_exec_send(const struct nomad_api *api, const char *allocation, const struct text *start,
+		    int fd, struct error *err)
 {
 	AUTO_TEXT struct text answer = { 0 };
-	struct link link = { nomad_api_connect(api, err), api->signal_fd };
-	if (!link.curl)
+	struct peer peer = { curl_easy_init(), api->signal_fd };
+	if (nomad_api_connect(api, peer.curl, err) < 0) {
+		curl_easy_cleanup(peer.curl);
 		return err->code;
-	int status = greet(&link, api, allocation) ?: send_inputs(&link, start, fd);
+	}
+	int status = upgrade(&peer, api, allocation) ?: send_inputs(&peer, start, fd);
 	if (status == 0 || status == -EPIPE)
-		status = read_until(&link, NULL, DRAIN_BYTES_MAX, &answer) ?: status;
-	curl_easy_cleanup(link.curl);
+		status = read_until(&peer, NULL, DRAIN_BYTES_MAX, &answer) ?: status;
+	curl_easy_cleanup(peer.curl);
 	if (status == 0 && memmem(text_string(&answer), answer.size, "\"exited\"", 8))
 		return 0;
+	const char *reason = close_reason(&answer);
 	return fail_saying(err, -EAGAIN, "cannot send the job to its node: %.200s",
-			   last_words(&answer)[0] ? last_words(&answer)
-						  : error_reason(status ?: -EPROTO));
+			   reason[0] ? reason : error_reason(status ?: -EPROTO));
 }
