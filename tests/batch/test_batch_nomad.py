@@ -165,6 +165,17 @@ def test_no_secret_is_in_the_spec_or_on_a_disk(box, cluster):
     assert placeholder and SECRET not in placeholder
 
 
+def test_a_node_keeps_no_checkpoint_of_a_job(box, cluster):
+    box.write("data")
+    box.write("../out/data")
+    grant = {"no-workspace": True, "write": "../out:/out"}
+    jobs = [{"command": "echo >>data"}, {"command": "echo >>/out/data", **grant}]
+    run(box, jobs, NOMAD)
+    assert box.read("data") == box.read("../out/data") == SECRET + "\n"
+    stores = list(cluster.top.glob("node-*/.local/state/hutch/workspaces"))
+    assert stores and [one for top in stores for one in top.glob("[!.]*")] == []
+
+
 def test_what_needs_this_machine_is_refused(box):
     options = [{"cow": True}, {"publish": 80}, {"keep": "/x"}, {"image": "./root"}, {"ask": True}]
     jobs = [{"command": "true", **option} for option in options]

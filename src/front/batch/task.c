@@ -6,11 +6,13 @@
 #include "base/expand.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/tree.h"
 #include "front/batch/batch.h"
 #include "front/batch/job_archive.h"
 #include "front/batch/tempfile.h"
 #include "front/cli/cli.h"
 #include "policy/paths.h"
+#include "workspace/workspace.h"
 
 #define OWN "local/own" /* Nomad opens its own folders to all */
 
@@ -20,6 +22,7 @@ struct task {
 	json_t *spec;
 	int archive_fd, list_fd;
 	uint64_t archive_size;
+	struct strings shared; /* the paths in the tree that the options name */
 };
 
 static int read_whole(int fd, char *bytes, size_t size)
@@ -131,8 +134,10 @@ static int add_option(struct task *task, const json_t *option, struct setting_li
 	struct setting one = { option_find(json_text(option, "name")), json_text(option, "value") };
 	if (!one.option)
 		return refuse(err, "the node's hutch has no --%s", json_text(option, "name"));
-	if (json_is_true(json_object_get(option, "in_tree")))
+	if (json_is_true(json_object_get(option, "in_tree"))) {
 		one.value = pool_printf(&task->pool, "%s%s", task->tree, one.value);
+		strings_add(&task->pool, &task->shared, setting_grant_path(&task->pool, one.value));
+	}
 	if (setting_has_name(&one, "env") || setting_has_name(&one, "secret"))
 		one.value = pass_variable(task, &one);
 
@@ -192,6 +197,33 @@ static int run_job(struct task *task, json_t **record, struct error *err)
 	return err->code;
 }
 
+/*
+ * Each run has left a checkpoint of the job's files in the node's state folder, where they would
+ * outlast the task. It is filed under a shared folder, or under the repository around one.
+ */
+static void remove_checkpoints(struct task *task)
+{
+	struct pool *pool = &task->pool;
+	struct strings tops = { 0 };
+	strings_add(pool, &task->shared, task->tree);
+	for (size_t i = 0; i < task->shared.count; i++)
+		for (const char *path = setting_real_path(pool, task->shared.items[i]);
+		     !pool->failed && path_within(path, task->tree); path = path_parent(pool, path))
+			strings_add_new(pool, &tops, path);
+
+	const struct strings places = workspace_places(pool, paths_store(pool));
+	for (size_t i = 0; i < places.count; i++) {
+		for (size_t j = 0; j < tops.count; j++) {
+			AUTO_STORE struct store store = STORE_CLOSED;
+			if (store_open(&store, places.items[i], tops.items[j], false,
+				       &(struct error){ 0 }) < 0)
+				continue;
+			AUTO_CLOSE int fd = open_exact(store.fd, "..", O_PATH | O_DIRECTORY);
+			tree_remove(fd, path_name(store.path));
+		}
+	}
+}
+
 static int answer(struct task *task, struct error *err)
 {
 	AUTO_JSON json_t *record = NULL;
@@ -200,6 +232,7 @@ static int answer(struct task *task, struct error *err)
 		record = record ?: record_of_error(err->text);
 		record_set_error(record, err->text);
 	}
+	remove_checkpoints(task);
 	record_put(&text, record, 0);
 	if (text.failed)
 		return fail(err, -ENOMEM, "make a result");
