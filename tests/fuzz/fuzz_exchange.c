@@ -19,10 +19,10 @@ enum piece_flag {
 
 static bool has_allowed;
 
-void audit_allow(struct audit *audit, const struct passage *passage)
+void audit_allow(struct audit *audit, const struct audit_entry *entry)
 {
 	(void)audit;
-	REQUIRE(after_prefix(passage->path, OPEN_PATH) && !strstr(passage->path, "/../"));
+	REQUIRE(after_prefix(entry->path, OPEN_PATH) && !strstr(entry->path, "/../"));
 	has_allowed = true;
 }
 

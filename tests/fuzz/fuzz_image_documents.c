@@ -8,7 +8,7 @@ static void check_blob(const struct blob *blob, uint64_t most)
 	REQUIRE(ends_with(blob->path, digest_digits(blob->digest)));
 }
 
-static void read_as_each(const json_t *document, const struct wish *wish)
+static void read_as_each(const json_t *document, const struct image_selector *wish)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct description image = { 0 };
@@ -38,8 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct error err;
 	AUTO_JSON json_t *document = document_parse(&text, &err);
 	if (document) {
-		read_as_each(document, &(struct wish){ "linux/amd64", "" });
-		read_as_each(document, &(struct wish){ "linux/amd64/v2", "1" });
+		read_as_each(document, &(struct image_selector){ "linux/amd64", "" });
+		read_as_each(document, &(struct image_selector){ "linux/amd64/v2", "1" });
 	}
 	return 0;
 }

@@ -56,12 +56,12 @@ static json_t *path_json(const char *path)
 	return shortened[0] ? json_printable(shortened) : NULL;
 }
 
-void audit_allow(struct audit *audit, const struct passage *passage)
+void audit_allow(struct audit *audit, const struct audit_entry *entry)
 {
-	const struct target *target = passage->target;
+	const struct target *target = entry->target;
 	char key[sizeof(struct target_text) + 64];
 	snprintf(key, sizeof(key), "+ %s %s %zu", target_format(target).text,
-		 passage->method ? passage->method : "", passage->secrets.count);
+		 entry->method ? entry->method : "", entry->secrets.count);
 	bool is_new;
 	find_kind(audit, key, audit->allowed_kinds, &is_new);
 	audit->allowed_kinds += is_new;
@@ -69,13 +69,12 @@ void audit_allow(struct audit *audit, const struct passage *passage)
 	if (!has_room(audit, is_new))
 		return;
 
-	json_t *secrets =
-		passage->secrets.count > 0 ? json_printable_list(&passage->secrets) : NULL;
+	json_t *secrets = entry->secrets.count > 0 ? json_printable_list(&entry->secrets) : NULL;
 	append(audit, "allowed",
 	       json_pack("{ss si ss* ss* so* so so*}", "host", target->host.name, "port",
-			 target->port, "address", passage->address, "method", passage->method,
-			 "path", path_json(passage->path), "rule", json_printable(passage->rule),
-			 "secrets", secrets));
+			 target->port, "address", entry->address, "method", entry->method, "path",
+			 path_json(entry->path), "rule", json_printable(entry->rule), "secrets",
+			 secrets));
 }
 
 static void start_counters(struct audit *audit, struct kind *kind, const struct target *target,

@@ -32,7 +32,7 @@ struct audit {
 	struct counters *counters[AUDIT_KINDS_MAX];
 };
 
-struct passage {
+struct audit_entry {
 	const struct target *target;
 	const char *rule;
 	const char *address;       /* of a connection; or NULL */
@@ -40,7 +40,7 @@ struct passage {
 	struct strings secrets;    /* the variables whose secrets it carried */
 };
 
-void audit_allow(struct audit *audit, const struct passage *passage);
+void audit_allow(struct audit *audit, const struct audit_entry *entry);
 void audit_refuse(struct audit *audit, const struct target *target, const struct refusal *refusal);
 
 static inline bool audit_has_news(const struct audit *audit)

@@ -20,7 +20,7 @@ static const char *const READABLE[] = {
 	"/etc", "/usr", "/lib", "/lib64", "/nix/store", "/gnu/store",
 };
 
-int lockdown_detach(struct error *err)
+int confine_detach(struct error *err)
 {
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
 	    signal(SIGXFSZ, SIG_IGN) == SIG_ERR || chdir("/") < 0)
@@ -28,7 +28,7 @@ int lockdown_detach(struct error *err)
 	return 0;
 }
 
-size_t lockdown_descriptors(void)
+size_t confine_raise_fd_limit(void)
 {
 	struct rlimit limit = { 0 };
 	getrlimit(RLIMIT_NOFILE, &limit);
@@ -63,7 +63,7 @@ static int restrict_files(bool is_inside, struct error *err)
 	return abi > 0 ? landlock_restrict_to_reading(abi, &folders, false, err) : 0;
 }
 
-int lockdown_complete(bool by_root, int network_fd, struct error *err)
+int confine_complete(bool by_root, int network_fd, struct error *err)
 {
 	/* A sanitizer's shadow memory would count against it. */
 	if (!IS_SANITIZED) {

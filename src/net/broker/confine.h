@@ -7,13 +7,13 @@
 #define LOCKDOWN_MEMORY_BYTES (512 * MIB)
 
 /* Leaves the launcher's folder, and shuts debuggers out. */
-int lockdown_detach(struct error *err);
+int confine_detach(struct error *err);
 
 /*
  * Afterwards the process can read the system's folders, make TCP and UDP sockets and threads, and
  * use the descriptors that it has. With a `network_fd`, it first moves into that namespace.
  */
-int lockdown_complete(bool by_root, int network_fd, struct error *err);
+int confine_complete(bool by_root, int network_fd, struct error *err);
 
 /* Raises the limit on descriptors as far as it goes, and returns it. */
-size_t lockdown_descriptors(void);
+size_t confine_raise_fd_limit(void);

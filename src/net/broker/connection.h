@@ -62,7 +62,7 @@ void connection_start(struct broker *broker, int fd, const struct target *target
 void connection_free(struct connection *connection);
 
 /* Takes new rules from that config, and ends the connections that they forbid. */
-int connections_reload(struct broker *broker, int config_fd, struct error *err);
+int reload_rules(struct broker *broker, int config_fd, struct error *err);
 
 /* Wakes those that wait for a lookup or for an answer. */
 void connections_wake_waiting(struct broker *broker);

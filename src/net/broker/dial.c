@@ -193,9 +193,9 @@ static bool succeed(struct connection *connection)
 	struct address_text address = address_format(&dial->attempts[0].address);
 	if (!broker->is_inside)
 		audit_allow(&broker->audit,
-			    &(struct passage){ &connection->route.target,
-					       route_rule(&connection->route),
-					       dial->proxy ? "proxy" : address.text });
+			    &(struct audit_entry){ &connection->route.target,
+						   route_rule(&connection->route),
+						   dial->proxy ? "proxy" : address.text });
 	dial_free(connection);
 	return connection->is_connected = true;
 }

@@ -199,13 +199,13 @@ static bool take_request(struct connection *connection, size_t size)
 			pool_string(&http1->pool, target_as_rule(&connection->route.target).text));
 
 	struct request request = as_request(&http1->pool, head);
-	struct passage passage;
+	struct audit_entry entry;
 	struct refusal refusal;
-	if (!request_admit(&connection->broker->settings, &connection->route, &request, &passage,
+	if (!request_admit(&connection->broker->settings, &connection->route, &request, &entry,
 			   &refusal))
 		return refuse_request(connection, head, &refusal);
 	if (route_is_inspected(&connection->route))
-		audit_allow(&connection->broker->audit, &passage);
+		audit_allow(&connection->broker->audit, &entry);
 	head->target = request.target;
 	head->fields = request.fields;
 	return http1->has_admitted = connection->is_established = true;

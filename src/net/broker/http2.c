@@ -185,16 +185,16 @@ static bool send_request(struct http2 *http2, struct exchange *exchange, bool ha
 	struct request request = { &leg->pool, fields_find(&leg->fields, ":method") ?: "",
 				   fields_find(&leg->fields, ":authority"),
 				   fields_find(&leg->fields, ":path") ?: "", leg->fields };
-	struct passage passage;
+	struct audit_entry entry;
 	struct refusal refusal;
 	leg->has_head = connection->is_established = true;
-	if (!request_admit(&connection->broker->settings, &connection->route, &request, &passage,
+	if (!request_admit(&connection->broker->settings, &connection->route, &request, &entry,
 			   &refusal))
 		return refuse_request(http2, exchange, &refusal);
 	if (http2->server_is_gone)
 		return false;
 	if (route_is_inspected(&connection->route))
-		audit_allow(&connection->broker->audit, &passage);
+		audit_allow(&connection->broker->audit, &entry);
 
 	leg->fields = request.fields;
 	for (size_t i = 0; i < leg->fields.count; i++) {

@@ -68,7 +68,7 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 		broker->audit.refusals_fd = take_fd(&message.go.refusals_fd);
 		service->status = listeners_start(broker, service->err);
 	} else if (message.kind == TO_BROKER_CONFIG) {
-		service->status = connections_reload(broker, message.config.config_fd, service->err) ?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY, .ready = { "" } });
+		service->status = reload_rules(broker, message.config.config_fd, service->err) ?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY, .ready = { "" } });
 	} else if (message.kind == TO_BROKER_REPORT) {
 		audit_report(&broker->audit, fd);
 	} else if (message.kind == TO_BROKER_ANSWER) {
@@ -100,7 +100,7 @@ static int open_loop(struct service *service, struct error *err)
 		return fail(err, -errno, "start the broker's event loop");
 
 	TAILQ_INIT(&broker->connections);
-	size_t descriptors = lockdown_descriptors();
+	size_t descriptors = confine_raise_fd_limit();
 	broker->connection_max =
 		min_u64(BROKER_CONNECTIONS_MAX,
 			(descriptors - min_u64(descriptors / 4, SPARE_DESCRIPTORS)) / 2);
@@ -121,7 +121,7 @@ static int obey(struct broker *broker, struct broker_config_message *config, str
 	    tls_open(&broker->tls, broker_config_first(read, BROKER_TRUST), ready.ready.text,
 		     sizeof(ready.ready.text), err) < 0)
 		return err->code;
-	if (lockdown_complete(broker_config_first(read, BROKER_BY_ROOT),
+	if (confine_complete(broker_config_first(read, BROKER_BY_ROOT),
 			      config->network_fd, err) < 0)
 		return err->code;
 	int status = broker_send(BROKER_CHANNEL_FD, ready);
@@ -138,7 +138,7 @@ static int serve(struct service *service, struct error *err)
 {
 	struct broker *broker = &service->broker;
 	struct broker_message first;
-	if (lockdown_detach(err) < 0 || open_loop(service, err) < 0)
+	if (confine_detach(err) < 0 || open_loop(service, err) < 0)
 		return err->code;
 	if (broker_receive(BROKER_CHANNEL_FD, BROKER_AWAITS_CONFIG, &first) < 0)
 		return refuse(err, "the broker got no configuration");

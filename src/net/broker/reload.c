@@ -53,7 +53,7 @@ static bool must_end(const struct connection *connection, const struct network_p
 	       ((now.by_request || route->target.host.is_address) && tightens(old, new, false));
 }
 
-int connections_reload(struct broker *broker, int config_fd, struct error *err)
+int reload_rules(struct broker *broker, int config_fd, struct error *err)
 {
 	struct network_policy old = broker->settings.policy.network;
 	if (settings_reload(&broker->settings, config_fd, err) < 0)

@@ -106,9 +106,9 @@ static bool has_stray_body(const struct request *request)
 }
 
 static bool check_path(const struct settings *settings, const struct route *route,
-		       struct request *request, struct passage *passage, struct refusal *refusal)
+		       struct request *request, struct audit_entry *entry, struct refusal *refusal)
 {
-	const char *query = request->target + strlen(passage->path);
+	const char *query = request->target + strlen(entry->path);
 	const char *override = find_override(&request->fields);
 	struct urlpath path;
 	if (override) {
@@ -121,17 +121,17 @@ static bool check_path(const struct settings *settings, const struct route *rout
 				       "where there are path rules, this method can't have a body");
 		return false;
 	}
-	if (!urlpath_read(request->pool, passage->path, strlen(passage->path), &path)) {
+	if (!urlpath_read(request->pool, entry->path, strlen(entry->path), &path)) {
 		*refusal = refusal_new(REASON_PROTOCOL, "servers differ over what this path means");
 		return false;
 	}
 
-	passage->path = path.exact;
+	entry->path = path.exact;
 	request->target = pool_printf(request->pool, "%s%s", path.exact, query);
 	struct decision decision = decide_request(request->pool, &settings->policy.network,
 						  &route->target, request->method, &path);
 	if (decision.ruling == RULING_ALLOWED)
-		passage->rule = decision.rule->text;
+		entry->rule = decision.rule->text;
 	else if (decision.ruling == RULING_DENIED || !route->is_approved)
 		*refusal =
 			refusal_for_request(&route->target, decision, request->method, path.exact);
@@ -140,7 +140,7 @@ static bool check_path(const struct settings *settings, const struct route *rout
 }
 
 static void insert_secrets(const struct settings *settings, const struct route *route,
-			   struct request *request, struct passage *passage)
+			   struct request *request, struct audit_entry *entry)
 {
 	const struct network_policy *network = &settings->policy.network;
 	for (size_t i = 0; i < network->secret_count; i++) {
@@ -153,7 +153,7 @@ static void insert_secrets(const struct settings *settings, const struct route *
 				    settings->config.lists[BROKER_PLACEHOLDER].items[i],
 				    settings->config.lists[BROKER_SECRET].items[i]);
 			if (field->value != before)
-				strings_add_new(request->pool, &passage->secrets, use->variable);
+				strings_add_new(request->pool, &entry->secrets, use->variable);
 		}
 	}
 }
@@ -168,9 +168,9 @@ static void forbid_compression(struct request *request)
 }
 
 bool request_admit(const struct settings *settings, const struct route *route,
-		   struct request *request, struct passage *passage, struct refusal *refusal)
+		   struct request *request, struct audit_entry *entry, struct refusal *refusal)
 {
-	*passage = (struct passage){
+	*entry = (struct audit_entry){
 		.target = &route->target,
 		.rule = route_rule(route),
 		.method = request->method,
@@ -178,11 +178,11 @@ bool request_admit(const struct settings *settings, const struct route *route,
 	};
 	bool is_admitted = check_form(settings, route, request, refusal) &&
 			   (!route->decision.by_request ||
-			    check_path(settings, route, request, passage, refusal));
+			    check_path(settings, route, request, entry, refusal));
 	if (is_admitted && route->has_secret)
 		forbid_compression(request);
 	if (is_admitted && route->is_verified)
-		insert_secrets(settings, route, request, passage);
+		insert_secrets(settings, route, request, entry);
 	if (request->pool->failed)
 		*refusal = refusal_new(REASON_BUSY, "the broker is out of memory");
 	else if (is_admitted)
@@ -191,6 +191,6 @@ bool request_admit(const struct settings *settings, const struct route *route,
 	snprintf(refusal->method, sizeof(refusal->method), "%s",
 		 http_is_method(request->method) ? request->method : "");
 	snprintf(refusal->path, sizeof(refusal->path), "%s",
-		 passage->path[0] == '/' ? passage->path : "");
+		 entry->path[0] == '/' ? entry->path : "");
 	return false;
 }

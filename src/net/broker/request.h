@@ -38,6 +38,6 @@ struct refusal route_refuse_protocol(const struct route *route);
 bool route_answers_to(const struct route *route, const struct network_policy *network,
 		      const struct host *host);
 
-/* On success, the request has a normalised path and real secrets, and `passage` tells of it. */
+/* On success, the request has a normalised path and real secrets, and `entry` tells of it. */
 bool request_admit(const struct settings *settings, const struct route *route,
-		   struct request *request, struct passage *passage, struct refusal *refusal);
+		   struct request *request, struct audit_entry *entry, struct refusal *refusal);

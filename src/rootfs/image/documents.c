@@ -88,8 +88,8 @@ static int refuse_offers(const char *problem, const struct strings *offers, stru
 		      offers->count > OFFERS_SHOWN_MAX ? ", and more" : "");
 }
 
-static int refuse_tag(struct pool *pool, const struct wish *wish, const struct strings *tags,
-		      struct error *err)
+static int refuse_tag(struct pool *pool, const struct image_selector *wish,
+		      const struct strings *tags, struct error *err)
 {
 	return refuse_offers(wish->tag[0] ? pool_printf(pool, "it has no image '%s'", wish->tag)
 					  : "it holds several images, so write PATH:TAG",
@@ -114,7 +114,7 @@ static const char *name_of_entry(const json_t *entry)
 					      : json_text(notes, REF_NAME);
 }
 
-int document_choose(struct pool *pool, const json_t *index, const struct wish *wish,
+int document_choose(struct pool *pool, const json_t *index, const struct image_selector *wish,
 		    struct blob *chosen, const char **own_name, struct error *err)
 {
 	const json_t *entries = json_object_get(index, "manifests"), *best = NULL;
@@ -143,7 +143,7 @@ int document_choose(struct pool *pool, const json_t *index, const struct wish *w
 			  !same(json_text(entry, "digest"), json_text(best, "digest"));
 	}
 	if (is_tie)
-		return refuse_tag(pool, &(struct wish){ .tag = "" }, &tags, err);
+		return refuse_tag(pool, &(struct image_selector){ .tag = "" }, &tags, err);
 	if (!best && wish->tag[0] && platforms.count == 0)
 		return refuse_tag(pool, wish, &tags, err);
 	if (!best)
@@ -187,7 +187,7 @@ int document_read_manifest(struct pool *pool, const json_t *manifest, struct des
 			 &image->config, err);
 }
 
-static int choose_saved(struct pool *pool, const json_t *list, const struct wish *wish,
+static int choose_saved(struct pool *pool, const json_t *list, const struct image_selector *wish,
 			const json_t **chosen, struct description *image, struct error *err)
 {
 	if (json_array_size(list) == 0 || json_array_size(list) > DOCUMENT_ENTRIES_MAX)
@@ -209,12 +209,13 @@ static int choose_saved(struct pool *pool, const json_t *list, const struct wish
 			count++;
 		}
 	}
-	return count == 1 ? 0
-			  : refuse_tag(pool, count > 1 ? &(struct wish){ .tag = "" } : wish, &tags,
-				       err);
+	return count == 1
+		       ? 0
+		       : refuse_tag(pool, count > 1 ? &(struct image_selector){ .tag = "" } : wish,
+				    &tags, err);
 }
 
-int document_read_saved(struct pool *pool, const json_t *list, const struct wish *wish,
+int document_read_saved(struct pool *pool, const json_t *list, const struct image_selector *wish,
 			struct description *image, struct error *err)
 {
 	const json_t *entry = NULL;
@@ -252,7 +253,7 @@ static int read_env(struct pool *pool, const json_t *list, struct strings *env, 
 	return pool_check(pool, err);
 }
 
-int document_read_config(struct pool *pool, const json_t *config, const struct wish *wish,
+int document_read_config(struct pool *pool, const json_t *config, const struct image_selector *wish,
 			 struct description *image, struct error *err)
 {
 	image->platform = spell_platform(pool, config);

@@ -30,7 +30,8 @@ static int from_layout(const struct installation *job, const struct layout_reade
 {
 	struct pool *pool = &job->image_store->pool;
 	struct description image;
-	if (layout_describe(pool, layout, &(struct wish){ job->platform, job->source.tag }, &image,
+	if (layout_describe(pool, layout,
+			    &(struct image_selector){ job->platform, job->source.tag }, &image,
 			    err) < 0)
 		return err->code;
 	record->id = image.config.digest;
@@ -61,7 +62,7 @@ static int from_folder(const struct installation *job, const char *path,
 static int download(void *context, struct error *err)
 {
 	const struct installation *job = context;
-	return pull(job, scratch_path(job->image_store), err);
+	return pull_image(job, scratch_path(job->image_store), err);
 }
 
 static int from_archive(const struct installation *job, struct image_record *record,
@@ -71,13 +72,13 @@ static int from_archive(const struct installation *job, struct image_record *rec
 	AUTO_CLOSE int fd = open_regular(AT_FDCWD, job->source.path, O_RDONLY);
 	if (fd < 0)
 		return fail(err, fd, "open %s", job->source.path);
-	const struct unpacking unpacking = {
+	const struct unpack_request unpacking = {
 		.jail = { &(struct ids){ 0 }, image_store->fd, scratch_path(image_store),
 			  .input_fd = fd },
 		.label = "reading the archive",
-		.is_bundle = true,
+		.may_be_saved = true,
 	};
-	struct unpacked unpacked;
+	struct unpack_result unpacked;
 	if (unpack(&unpacking, &unpacked, err) < 0)
 		return err->code;
 

@@ -42,10 +42,10 @@ const char *layers_find(struct image_store *image_store, const struct strings *d
 	return NULL;
 }
 
-static struct unpacking prepare(struct image_store *image_store)
+static struct unpack_request prepare(struct image_store *image_store)
 {
-	return (struct unpacking){ .jail = { &image_store->ids, image_store->fd,
-					     in_draft(image_store, UNNAMED) } };
+	return (struct unpack_request){ .jail = { &image_store->ids, image_store->fd,
+						  in_draft(image_store, UNNAMED) } };
 }
 
 static int file_layer(struct image_store *image_store, const char *name, struct error *err)
@@ -59,14 +59,14 @@ static int file_layer(struct image_store *image_store, const char *name, struct 
 }
 
 static int unpack_layer(struct image_store *image_store, int layout_fd,
-			const struct description *image, size_t index, struct unpacking unpacking,
-			struct error *err)
+			const struct description *image, size_t index,
+			struct unpack_request unpacking, struct error *err)
 {
 	AUTO_CLOSE int fd = layout_open_blob(layout_fd, &image->layers[index], err);
 	unpacking.jail.input_fd = fd;
 	unpacking.label = pool_printf(&image_store->pool, "unpacking layer %zu of %zu", index + 1,
 				      image->layer_count);
-	struct unpacked unpacked;
+	struct unpack_result unpacked;
 	if (fd < 0 || unpack(&unpacking, &unpacked, err) < 0 ||
 	    digest_check(&unpacked.diff_id, image->diff_ids.items[index], err) < 0)
 		return err->code;
@@ -94,7 +94,7 @@ static struct strings put_on_top(struct image_store *image_store, const char *pa
 int layers_provide(struct image_store *image_store, int layout_fd, const struct description *image,
 		   struct strings *names, struct error *err)
 {
-	struct unpacking unpacking = prepare(image_store);
+	struct unpack_request unpacking = prepare(image_store);
 	struct strings *paths = &unpacking.jail.lowers;
 	for (size_t i = 0; i < image->layer_count; i++) {
 		if (!layers_find(image_store, &image->diff_ids, i) &&
@@ -115,10 +115,10 @@ int layers_provide(struct image_store *image_store, int layout_fd, const struct 
 int layers_provide_root(struct image_store *image_store, int archive_fd,
 			struct image_record *record, struct error *err)
 {
-	struct unpacking unpacking = prepare(image_store);
+	struct unpack_request unpacking = prepare(image_store);
 	unpacking.jail.input_fd = archive_fd;
 	unpacking.label = "unpacking the root";
-	struct unpacked unpacked;
+	struct unpack_result unpacked;
 	if (unpack(&unpacking, &unpacked, err) < 0)
 		return err->code;
 	record->id = pool_string(&image_store->pool, unpacked.diff_id.text);

@@ -57,11 +57,11 @@ static json_t *load(struct pool *pool, const struct layout_reader *layout, struc
 	return document;
 }
 
-static int descend(struct pool *pool, const struct layout_reader *layout, const struct wish *wish,
-		   struct description *image, struct error *err)
+static int descend(struct pool *pool, const struct layout_reader *layout,
+		   const struct image_selector *wish, struct description *image, struct error *err)
 {
 	struct blob blob = { .path = LAYOUT_INDEX };
-	struct wish inner = *wish;
+	struct image_selector inner = *wish;
 	for (int depth = 0; depth <= LAYOUT_DEPTH_MAX; depth++, inner.tag = "") {
 		AUTO_JSON json_t *document = load(pool, layout, &blob, true, err);
 		if (!document)
@@ -76,15 +76,16 @@ static int descend(struct pool *pool, const struct layout_reader *layout, const 
 }
 
 static int read_saved(struct pool *pool, const struct layout_reader *layout,
-		      const struct wish *wish, struct description *image, struct error *err)
+		      const struct image_selector *wish, struct description *image,
+		      struct error *err)
 {
 	AUTO_JSON json_t *list =
 		load(pool, layout, &(struct blob){ .path = LAYOUT_SAVED }, true, err);
 	return list ? document_read_saved(pool, list, wish, image, err) : err->code;
 }
 
-int layout_describe(struct pool *pool, const struct layout_reader *layout, const struct wish *wish,
-		    struct description *image, struct error *err)
+int layout_describe(struct pool *pool, const struct layout_reader *layout,
+		    const struct image_selector *wish, struct description *image, struct error *err)
 {
 	*image = (struct description){ 0 };
 	if ((layout->is_saved ? read_saved : descend)(pool, layout, wish, image, err) < 0)

@@ -17,8 +17,9 @@ struct layout_reader {
 };
 
 /* Afterwards the configuration has a digest. */
-int layout_describe(struct pool *pool, const struct layout_reader *layout, const struct wish *wish,
-		    struct description *image, struct error *err);
+int layout_describe(struct pool *pool, const struct layout_reader *layout,
+		    const struct image_selector *wish, struct description *image,
+		    struct error *err);
 
 /* Checks the size and the digest, if the blob has them. The caller owns the result. */
 int layout_open_blob(int layout_fd, const struct blob *blob, struct error *err);

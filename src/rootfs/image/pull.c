@@ -75,8 +75,9 @@ static int pull_all(struct puller *puller, const struct installation *job, struc
 	http_transfer_free(&top);
 	const struct layout_reader layout = { puller->fd, .provide = provide, .context = puller };
 	struct description image;
-	if (status < 0 || layout_describe(puller->pool, &layout,
-					  &(struct wish){ job->platform, "" }, &image, err) < 0)
+	if (status < 0 ||
+	    layout_describe(puller->pool, &layout, &(struct image_selector){ job->platform, "" },
+			    &image, err) < 0)
 		return err->code;
 
 	for (size_t i = 0; i < image.layer_count; i++) {
@@ -89,7 +90,7 @@ static int pull_all(struct puller *puller, const struct installation *job, struc
 	return 0;
 }
 
-int pull(const struct installation *installation, const char *path, struct error *err)
+int pull_image(const struct installation *installation, const char *path, struct error *err)
 {
 	struct image_store *image_store = installation->image_store;
 	struct puller puller = { &image_store->pool };

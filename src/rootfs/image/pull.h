@@ -4,4 +4,4 @@
 #include "rootfs/image/install.h"
 
 /* Makes an OCI layout at `path` in the image store, without the layers that the store has. */
-int pull(const struct installation *installation, const char *path, struct error *err);
+int pull_image(const struct installation *installation, const char *path, struct error *err);

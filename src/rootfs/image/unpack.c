@@ -20,8 +20,8 @@ static const char *const ROOT_FOLDERS[] = {
 };
 
 struct reader {
-	const struct unpacking *how;
-	struct unpacked *result; /* shared with the process outside the jail */
+	const struct unpack_request *how;
+	struct unpack_result *result; /* shared with the process outside the jail */
 	struct archive *plain, *tar;
 	struct hasher hasher;
 	struct progress progress;
@@ -102,7 +102,7 @@ static int read_member(struct reader *reader, struct placer *placer, struct erro
 	int status = member_parse(&pool, path, &member, err);
 	const char *path_inside = member.folder[0] ? member.folder : member.name;
 	reader->result->is_root =
-		status == 0 && reader->how->is_bundle &&
+		status == 0 && reader->how->may_be_saved &&
 		listed(ROOT_FOLDERS, pool_copy(&pool, path_inside, strcspn(path_inside, "/")));
 	if (reader->result->is_root)
 		return 0;
@@ -116,7 +116,7 @@ static int read_members(struct reader *reader, struct placer *placer, struct err
 	for (size_t count = 0; (status = read_member(reader, placer, err)) > 0;)
 		if (++count + placer->stack.implied_count > PLACE_MEMBERS_MAX)
 			return refuse(err, "it has over %d members", PLACE_MEMBERS_MAX);
-	if (status < 0 || reader->how->is_bundle)
+	if (status < 0 || reader->how->may_be_saved)
 		return status;
 
 	/* The padding after the last member counts toward the digest. */
@@ -140,10 +140,10 @@ static int seal(const struct placer *placer, struct error *err)
 static int work(void *context, const struct stack *stack, struct error *err)
 {
 	struct reader *reader = context;
-	const struct unpacking *how = reader->how;
+	const struct unpack_request *how = reader->how;
 	struct placer placer = {
 		.stack = *stack,
-		.owners = how->is_bundle             ? OWNERS_NONE
+		.owners = how->may_be_saved          ? OWNERS_NONE
 			  : how->jail.ids->has_range ? OWNERS_KEPT
 						     : OWNERS_NOTED,
 		.bytes_max = excess(PLACE_BYTES_MAX, how->bytes_before),
@@ -158,15 +158,16 @@ static int work(void *context, const struct stack *stack, struct error *err)
 	return status ?: seal(&placer, err);
 }
 
-int unpack(const struct unpacking *unpacking, struct unpacked *unpacked, struct error *err)
+int unpack(const struct unpack_request *unpacking, struct unpack_result *unpacked,
+	   struct error *err)
 {
 	struct stat st;
 	if (fstat(unpacking->jail.input_fd, &st) < 0 ||
 	    lseek(unpacking->jail.input_fd, 0, SEEK_SET) < 0 ||
 	    mkdirat(unpacking->jail.folder_fd, unpacking->jail.target, 0700) < 0)
 		return fail(err, -errno, "prepare to unpack it");
-	struct unpacked *result = mmap(NULL, sizeof(*result), PROT_READ | PROT_WRITE,
-				       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct unpack_result *result = mmap(NULL, sizeof(*result), PROT_READ | PROT_WRITE,
+					    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (result == MAP_FAILED)
 		return fail(err, -errno, "prepare to unpack it");
 

@@ -7,23 +7,24 @@
 /* On a layer's folder: the size of its files, in decimal. */
 #define UNPACK_BYTES_XATTR "user.hutch.bytes"
 
-struct unpacking {
+struct unpack_request {
 	struct jail jail; /* but for its job */
 	const char *label;
 	uint64_t bytes_before; /* in the image's other layers */
 
 	/* It may be the files of a saved image, and not a layer. Stops once it proves to be a root.
 	 */
-	bool is_bundle;
+	bool may_be_saved;
 };
 
-struct unpacked {
+struct unpack_result {
 	struct digest diff_id; /* of the archive without its compression */
 	bool leans;            /* on the layers below it, as in `struct stack` */
 	bool is_root;          /* what was taken for a bundle */
 };
 
-int unpack(const struct unpacking *unpacking, struct unpacked *unpacked, struct error *err);
+int unpack(const struct unpack_request *unpacking, struct unpack_result *unpacked,
+	   struct error *err);
 
 /* What the unpacker counted. */
 uint64_t unpacked_bytes(int folder_fd, const char *layer);
