@@ -45,12 +45,12 @@ broker_libraries = [
 helpers += {
   'hutch-broker': {
     'sources': files(
+      'broker/admit.c',
       'broker/ask.c',
       'broker/audit.c',
       'broker/authority.c',
       'broker/confine.c',
       'broker/connection.c',
-      'broker/decide.c',
       'broker/detect.c',
       'broker/dial.c',
       'broker/http1.c',
@@ -63,6 +63,7 @@ helpers += {
       'broker/reload.c',
       'broker/request.c',
       'broker/resolver.c',
+      'broker/route.c',
       'broker/settings.c',
       'broker/stream.c',
       'broker/terminate.c',
@@ -74,7 +75,8 @@ helpers += {
 fuzzers += {
   'exchange': declare_dependency(
     sources: files(
-      'broker/http1.c', 'broker/http2.c', 'broker/refusal.c', 'broker/request.c', 'broker/stream.c',
+      'broker/http1.c', 'broker/http2.c', 'broker/refusal.c', 'broker/request.c', 'broker/route.c',
+      'broker/stream.c',
     ),
     dependencies: broker_libraries,
   ),

@@ -59,7 +59,7 @@ bool dial_step(struct connection *connection)
 	return connection->is_connected = true;
 }
 
-void proxy_authorise(struct pool *pool, const struct proxy *proxy, struct fields *fields)
+void dial_authorise_proxy(struct pool *pool, const struct proxy *proxy, struct fields *fields)
 {
 	(void)pool, (void)proxy, (void)fields;
 }
@@ -111,7 +111,7 @@ static void play(struct connection *connection, const uint8_t *at, const uint8_t
 		struct stream *from =
 			flags & FROM_SERVER ? &connection->server : &connection->client;
 		if (flags & COMES_LATE) {
-			connection->now_ms += CONNECTION_OPENING_MS;
+			connection->now_ms += CONNECTION_HANDSHAKE_MS;
 			settle(connection, phase, true);
 		}
 		if (from->owner && !from->at_end) {

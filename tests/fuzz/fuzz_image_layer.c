@@ -1,7 +1,7 @@
 /*
- * Places layers, and holds what comes of them against the kernel's overlayfs. Each line of an input
- * is a member: a letter for its type, a space, its path, and for a link a space and its target. A
- * line with any other letter ends the layer.
+ * Extracts layers, and holds what comes of them against the kernel's overlayfs. Each line of an
+ * input is a member: a letter for its type, a space, its path, and for a link a space and its
+ * target. A line with any other letter ends the layer.
  */
 #include <archive_entry.h>
 #include <linux/openat2.h>
@@ -12,7 +12,7 @@
 #include "base/tree.h"
 #include "fuzz.h"
 #include "init/mounts.h"
-#include "rootfs/image/place.h"
+#include "rootfs/image/extract.h"
 #include "scratch.h"
 
 #define LAYERS_MAX 4
@@ -50,7 +50,7 @@ static void write_member(struct archive *tar, size_t type, char *words, time_t t
 }
 
 /* As an archive with this one member. A refused member may leave folders, which is no matter. */
-static void place(struct trial *trial, struct placer *placer, size_t type, char *words)
+static void extract(struct trial *trial, struct extractor *extractor, size_t type, char *words)
 {
 	char bytes[16 * KIB];
 	size_t size = 0;
@@ -71,7 +71,7 @@ static void place(struct trial *trial, struct placer *placer, size_t type, char 
 	if ((result == ARCHIVE_OK || result == ARCHIVE_WARN) && archive_entry_pathname(entry)) {
 		int status =
 			member_parse(&trial->pool, archive_entry_pathname(entry), &member, &err)
-				?: place_member(placer, &member, tar, entry, &err);
+				?: extract_member(extractor, &member, tar, entry, &err);
 		REQUIRE(status == 0 || err.text[0]);
 		if (status == 0 && member.role == MEMBER_FILE && TYPE_LETTERS[type] == 'f' &&
 		    archive_entry_filetype(entry) == AE_IFREG)
@@ -80,7 +80,7 @@ static void place(struct trial *trial, struct placer *placer, size_t type, char 
 	archive_read_free(tar);
 }
 
-static void place_layer(struct trial *trial, char **rest)
+static void extract_layer(struct trial *trial, char **rest)
 {
 	struct stack *stack = &trial->stack;
 	const char *path = pool_printf(&trial->pool, SCRATCH "/%zu", trial->layers.count);
@@ -89,13 +89,13 @@ static void place_layer(struct trial *trial, char **rest)
 	memmove(stack->fds + 1, stack->fds, stack->count++ * sizeof(int));
 	stack->fds[0] = open_trusted(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
 
-	struct placer placer = { *stack, OWNERS_NOTED, .bytes_max = MIB };
+	struct extractor extractor = { *stack, OWNERS_NOTED, .bytes_max = MIB };
 	scratch_enter();
 	const char *type;
 	for (char *line; (line = strsep(rest, "\n")) && line[0] &&
 			 (type = strchr(TYPE_LETTERS, line[0])) && line[1];)
-		place(trial, &placer, (size_t)(type - TYPE_LETTERS), line + 2);
-	place_finish(&placer);
+		extract(trial, &extractor, (size_t)(type - TYPE_LETTERS), line + 2);
+	extract_finish(&extractor);
 	scratch_leave();
 }
 
@@ -125,13 +125,13 @@ static void compare(struct trial *trial, int tree_fd, int overlay_fd, const char
 	for (size_t i = 0; i < names.count; i++) {
 		const char *path = member_join(&trial->pool, folder, names.items[i]);
 		struct stat own, shown = { 0 };
-		struct sighting seen;
+		struct stack_entry seen;
 		REQUIRE(tree_stat(fd, names.items[i], &own) == 0 && own.st_mode);
 		REQUIRE(!(own.st_mode & S_ISUID) &&
 			(S_ISDIR(own.st_mode) || !(own.st_mode & S_ISGID)));
 		REQUIRE(!S_ISBLK(own.st_mode) && !own.st_rdev);
 		REQUIRE(shown_fd < 0 || tree_stat(shown_fd, names.items[i], &shown) == 0);
-		REQUIRE(stack_look(&trial->stack, path, &seen) == 0 &&
+		REQUIRE(stack_lookup(&trial->stack, path, &seen) == 0 &&
 			seen.st.st_mode == shown.st_mode);
 		REQUIRE(!shown.st_mode || seen.st.st_mtime == shown.st_mtime);
 		if (S_ISDIR(own.st_mode))
@@ -161,7 +161,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *rest =
 		(char *)pool_copy(&trial.pool, (const char *)data, min_u64(size, INPUT_BYTES_MAX));
 	while (rest && trial.layers.count < LAYERS_MAX)
-		place_layer(&trial, &rest);
+		extract_layer(&trial, &rest);
 
 	struct strings beside = { 0 };
 	AUTO_CLOSE int scratch_fd = open_trusted(AT_FDCWD, SCRATCH, O_RDONLY | O_DIRECTORY);

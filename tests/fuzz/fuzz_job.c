@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		REQUIRE(job.id && job.command.count > 0);
 		REQUIRE(job.command.count + job.settings.count <= 2 * (size_t)JOB_WORDS_MAX);
 		for (size_t i = 0; i < job.settings.count; i++)
-			REQUIRE(!setting_is(&job.settings.items[i], "result"));
+			REQUIRE(!setting_has_name(&job.settings.items[i], "result"));
 	} else {
 		REQUIRE(err.text[0]);
 	}

@@ -32,6 +32,7 @@ struct audit {
 	struct counters *counters[AUDIT_KINDS_MAX];
 };
 
+/* A connection or a request that was allowed. */
 struct audit_entry {
 	const struct target *target;
 	const char *rule;

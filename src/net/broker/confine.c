@@ -67,7 +67,7 @@ int confine_complete(bool by_root, int network_fd, struct error *err)
 {
 	/* A sanitizer's shadow memory would count against it. */
 	if (!IS_SANITIZED) {
-		int status = privileges_lower_limit(RLIMIT_DATA, LOCKDOWN_MEMORY_BYTES);
+		int status = privileges_lower_limit(RLIMIT_DATA, CONFINE_MEMORY_BYTES);
 		if (status < 0)
 			return fail(err, status, "bound the broker's memory");
 	}
@@ -81,8 +81,7 @@ int confine_complete(bool by_root, int network_fd, struct error *err)
 	    privileges_drop(err) < 0)
 		return err->code;
 
-	/* A change of ids clears this. A supervisor that died before it shows as a closed channel.
-	 */
+	/* A change of ids clears this. If the supervisor died first, its channel is closed. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
 		return fail(err, -errno, "tie the broker's life to hutch");
 	return privileges_filter_broker(err);

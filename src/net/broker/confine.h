@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 /* Of the broker's own memory. Connections that would need more are dropped. */
-#define LOCKDOWN_MEMORY_BYTES (512 * MIB)
+#define CONFINE_MEMORY_BYTES (512 * MIB)
 
 /* Leaves the launcher's folder, and shuts debuggers out. */
 int confine_detach(struct error *err);

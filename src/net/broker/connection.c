@@ -8,10 +8,10 @@
 #define STEPS_IN_A_TURN 32
 
 static bool (*const STEPS[])(struct connection *) = {
-	[PHASE_ASKING] = asking_step,     [PHASE_OPENING] = opening_step,
-	[PHASE_SECURING] = securing_step, [PHASE_HTTP1] = http1_step,
-	[PHASE_HTTP2] = http2_step,       [PHASE_RELAYING] = relaying_step,
-	[PHASE_REFUSING] = refusing_step, [PHASE_CLOSING] = closing_step,
+	[PHASE_ASKING] = admit_ask_step,      [PHASE_DETECTING] = detect_step,
+	[PHASE_HANDSHAKING] = terminate_step, [PHASE_HTTP1] = http1_step,
+	[PHASE_HTTP2] = http2_step,           [PHASE_RELAYING] = relay_step,
+	[PHASE_REFUSING] = relay_refuse_step, [PHASE_CLOSING] = relay_close_step,
 };
 
 void connection_free(struct connection *connection)
@@ -111,7 +111,7 @@ void connection_start(struct broker *broker, int fd, const struct target *target
 
 	/* A new socket is writable, so its first event comes by itself. */
 	if (stream_open(&connection->client, &connection->owner, fd))
-		connection_judge(connection);
+		admit_connection(connection);
 	else
 		connection_free(connection);
 }
@@ -131,7 +131,7 @@ bool connections_owe_anything(const struct broker *broker)
 	     at = TAILQ_NEXT(at, link)) {
 		const struct stream *inner = broker->is_inside ? &at->server : &at->client;
 		const struct stream *outer = broker->is_inside ? &at->client : &at->server;
-		bool has_more = at->phase < PHASE_REFUSING && !stream_is_spent(inner);
+		bool has_more = at->phase < PHASE_REFUSING && !stream_is_drained(inner);
 		if (!outer->is_shut && (has_more || stream_backlog(outer) > 0))
 			return true;
 	}
@@ -170,7 +170,7 @@ bool connection_refuse(struct connection *connection, struct refusal refusal)
 		audit_refuse(&broker->audit, &connection->route.target, &refusal);
 
 	/* Where we would have answered for the host anyway, the reason can be given in words. */
-	bool can_speak_tls = connection->phase == PHASE_SECURING && !connection->client.tls &&
+	bool can_speak_tls = connection->phase == PHASE_HANDSHAKING && !connection->client.tls &&
 			     !connection->refusal;
 	connection_close(connection, true);
 	connection->is_established = false;
@@ -178,5 +178,5 @@ bool connection_refuse(struct connection *connection, struct refusal refusal)
 	    (!connection->refusal && !(connection->refusal = malloc(sizeof(refusal)))))
 		return true;
 	*connection->refusal = refusal;
-	return connection_enter(connection, can_speak_tls ? PHASE_SECURING : PHASE_REFUSING);
+	return connection_enter(connection, can_speak_tls ? PHASE_HANDSHAKING : PHASE_REFUSING);
 }

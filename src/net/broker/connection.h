@@ -9,12 +9,12 @@
 #include "net/wire/websocket.h"
 
 /* For a ClientHello, a TLS handshake or the head of a request, from its first byte. */
-#define CONNECTION_OPENING_MS 10000
+#define CONNECTION_HANDSHAKE_MS 10000
 
 enum phase {
-	PHASE_ASKING,   /* it waits for a person */
-	PHASE_OPENING,  /* it is allowed, and its protocol is not yet known */
-	PHASE_SECURING, /* TLS is being set up toward each side */
+	PHASE_ASKING,      /* it waits for a person */
+	PHASE_DETECTING,   /* it is allowed, and its protocol is not yet known */
+	PHASE_HANDSHAKING, /* TLS is being set up toward each side */
 	PHASE_HTTP1,
 	PHASE_HTTP2,
 	PHASE_RELAYING, /* bytes pass unread */
@@ -42,11 +42,11 @@ struct connection {
 	uint64_t now_ms, wake_at_ms, armed_for_ms;
 
 	size_t question;
-	struct opening {
+	struct detection {
 		uint64_t first_byte_ms, last_byte_ms;
 		size_t passed; /* bytes that were sent on before they showed a protocol */
 		struct hello hello;
-	} opening;
+	} detection;
 	struct dial *dial;
 	bool is_connected;
 	const struct proxy *plain_proxy; /* the one that requests are addressed to, or NULL */
@@ -83,17 +83,17 @@ bool connection_close(struct connection *connection, bool badly);
 /* Whether that time has come. If not, the connection will be woken then. */
 bool connection_is_due(struct connection *connection, uint64_t at_ms);
 
-bool asking_step(struct connection *connection);
-bool opening_step(struct connection *connection);
-bool securing_step(struct connection *connection);
+bool admit_ask_step(struct connection *connection);
+bool detect_step(struct connection *connection);
+bool terminate_step(struct connection *connection);
 bool http1_step(struct connection *connection);
 bool http2_step(struct connection *connection);
-bool relaying_step(struct connection *connection);
-bool refusing_step(struct connection *connection);
-bool closing_step(struct connection *connection);
+bool relay_step(struct connection *connection);
+bool relay_refuse_step(struct connection *connection);
+bool relay_close_step(struct connection *connection);
 
 /* Decides on a new connection, and gives it its first phase. */
-bool connection_judge(struct connection *connection);
+bool admit_connection(struct connection *connection);
 
 /* Connects to the server, by and by. On success it sets `is_connected`; else it refuses. */
 bool dial_step(struct connection *connection);
@@ -102,7 +102,7 @@ void dial_free(struct connection *connection);
 /* The proxy that this connection would go through, or NULL. */
 const struct proxy *dial_proxy(const struct connection *connection, bool is_plain_http);
 
-void proxy_authorise(struct pool *pool, const struct proxy *proxy, struct fields *fields);
+void dial_authorise_proxy(struct pool *pool, const struct proxy *proxy, struct fields *fields);
 
 void http1_free(struct http1 *http1);
 void http2_free(struct http2 *http2);

@@ -30,14 +30,14 @@ static bool wait_for_rest(struct connection *connection)
 		return connection_refuse(
 			connection, refusal_new(REASON_MALFORMED, "its first message broke off"));
 	return connection_is_due(connection,
-				 connection->opening.first_byte_ms + CONNECTION_OPENING_MS) &&
+				 connection->detection.first_byte_ms + CONNECTION_HANDSHAKE_MS) &&
 	       refuse_slow(connection);
 }
 
-static bool open_tls(struct connection *connection)
+static bool accept_tls(struct connection *connection)
 {
 	const struct route *route = &connection->route;
-	struct hello *hello = &connection->opening.hello;
+	struct hello *hello = &connection->detection.hello;
 	struct cursor bytes = buffer_view(&connection->client.in);
 	enum hello_status status = hello_read(bytes.at, bytes.left, hello);
 	if (status == HELLO_INCOMPLETE)
@@ -57,7 +57,7 @@ static bool open_tls(struct connection *connection)
 
 	bool is_http = !hello->has_protocols || hello->offers_http1 || hello->offers_http2;
 	if (is_http && route_is_inspected(route))
-		return connection_enter(connection, PHASE_SECURING);
+		return connection_enter(connection, PHASE_HANDSHAKING);
 	if (route_is_inspected(route))
 		return refuse_protocol(connection);
 
@@ -71,23 +71,22 @@ static bool open_tls(struct connection *connection)
 	return connection_enter(connection, PHASE_RELAYING);
 }
 
-static bool open_known(struct connection *connection)
+static bool accept_protocol(struct connection *connection)
 {
 	enum application_protocol protocol = connection->protocol;
-	if (protocol == PROTOCOL_OTHER
-		    ? is_strict(connection)
-		    : protocol == PROTOCOL_SSH && connection->route.decision.by_request)
+	if ((protocol == PROTOCOL_OTHER && is_strict(connection)) ||
+	    (protocol == PROTOCOL_SSH && connection->route.decision.by_request))
 		return refuse_protocol(connection);
 	if (protocol == PROTOCOL_OTHER || protocol == PROTOCOL_SSH) {
-		buffer_drop(&connection->client.in, connection->opening.passed);
+		buffer_drop(&connection->client.in, connection->detection.passed);
 		return connection_enter(connection, PHASE_RELAYING);
 	}
 
 	/* Its start has gone unchecked, so the rest must not follow. */
-	if (connection->opening.passed > 0)
+	if (connection->detection.passed > 0)
 		return refuse_slow(connection);
 	if (protocol == PROTOCOL_TLS)
-		return open_tls(connection);
+		return accept_tls(connection);
 	return connection_enter(connection, protocol == PROTOCOL_HTTP1 ? PHASE_HTTP1 : PHASE_HTTP2);
 }
 
@@ -105,18 +104,19 @@ static bool should_dial(struct connection *connection)
 /* A line that never ends may be all that some protocol has to say. We go on watching it. */
 static bool pass_unfinished_line(struct connection *connection)
 {
-	struct opening *opening = &connection->opening;
+	struct detection *detection = &connection->detection;
 	struct cursor bytes = buffer_view(&connection->client.in);
-	cursor_take(&bytes, opening->passed);
-	if (bytes.left == 0 || (opening->passed == 0 &&
-				!connection_is_due(connection, opening->last_byte_ms + SILENCE_MS)))
+	cursor_take(&bytes, detection->passed);
+	if (bytes.left == 0 ||
+	    (detection->passed == 0 &&
+	     !connection_is_due(connection, detection->last_byte_ms + SILENCE_MS)))
 		return false;
 	text_add(&connection->server.out.text, (const char *)bytes.at, bytes.left);
-	opening->passed += bytes.left;
+	detection->passed += bytes.left;
 	return true;
 }
 
-static bool hear_server(struct connection *connection)
+static bool relay_from_server(struct connection *connection)
 {
 	struct stream *client = &connection->client, *server = &connection->server;
 	uint64_t most = UINT64_MAX;
@@ -124,31 +124,31 @@ static bool hear_server(struct connection *connection)
 	progress |= stream_flush(client);
 	progress |= stream_flush(server);
 	connection->is_established |= most < UINT64_MAX;
-	if (stream_is_spent(server) && server->was_cut)
+	if (stream_is_drained(server) && server->was_aborted)
 		return connection_close(connection, true);
-	return (stream_is_spent(server) && stream_shut(client)) || progress;
+	return (stream_is_drained(server) && stream_shut(client)) || progress;
 }
 
-bool opening_step(struct connection *connection)
+bool detect_step(struct connection *connection)
 {
 	struct stream *client = &connection->client;
-	struct opening *opening = &connection->opening;
+	struct detection *detection = &connection->detection;
 	bool progress = stream_fill(client, HTTP_HEAD_BYTES_MAX);
 	struct cursor bytes = buffer_view(&client->in);
 	if (progress && bytes.left > 0) {
-		opening->last_byte_ms = connection->now_ms;
-		opening->first_byte_ms = opening->first_byte_ms ?: connection->now_ms;
+		detection->last_byte_ms = connection->now_ms;
+		detection->first_byte_ms = detection->first_byte_ms ?: connection->now_ms;
 		connection->protocol = sniff_protocol(bytes.at, bytes.left);
 	}
 	if (client->at_end && connection->protocol == PROTOCOL_UNSURE) {
+		if (bytes.left == 0 && is_strict(connection) && !connection->is_established)
+			return connection_close(connection, false);
 		if (bytes.left == 0)
-			return is_strict(connection) && !connection->is_established
-				       ? connection_close(connection, false)
-				       : connection_enter(connection, PHASE_RELAYING);
+			return connection_enter(connection, PHASE_RELAYING);
 		connection->protocol = PROTOCOL_OTHER;
 	}
 	if (protocol_is_known(connection->protocol))
-		return open_known(connection) || progress;
+		return accept_protocol(connection) || progress;
 
 	bool must_go_on = connection->protocol == PROTOCOL_AWAITED ||
 			  (bytes.left > 0 && is_strict(connection));
@@ -157,5 +157,5 @@ bool opening_step(struct connection *connection)
 	if (!connection->is_connected)
 		return (should_dial(connection) && dial_step(connection)) || progress;
 	progress |= !must_go_on && pass_unfinished_line(connection);
-	return hear_server(connection) || progress;
+	return relay_from_server(connection) || progress;
 }

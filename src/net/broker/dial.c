@@ -40,7 +40,7 @@ struct dial {
 		struct address address;
 		uint64_t started_ms;
 	} attempts[2];
-	struct stream rival;
+	struct stream second;
 	size_t scanned;
 };
 
@@ -50,13 +50,13 @@ void dial_free(struct connection *connection)
 	if (!dial)
 		return;
 	resolver_release(dial->lookup);
-	stream_close(&dial->rival, false);
+	stream_close(&dial->second, false);
 	free(dial);
 	connection->dial = NULL;
 }
 
 /* Stores them in `addresses`, unless that is NULL. */
-static size_t find_pins(const struct connection *connection, struct address *addresses)
+static size_t find_pinned_addresses(const struct connection *connection, struct address *addresses)
 {
 	const struct network_policy *network = &connection->broker->settings.policy.network;
 	size_t count = 0;
@@ -74,10 +74,12 @@ const struct proxy *dial_proxy(const struct connection *connection, bool is_plai
 {
 	const struct proxy *proxy = settings_proxy(&connection->broker->settings,
 						   &connection->route.target, is_plain_http);
-	return proxy && !connection->is_local && find_pins(connection, NULL) == 0 ? proxy : NULL;
+	return proxy && !connection->is_local && find_pinned_addresses(connection, NULL) == 0
+		       ? proxy
+		       : NULL;
 }
 
-void proxy_authorise(struct pool *pool, const struct proxy *proxy, struct fields *fields)
+void dial_authorise_proxy(struct pool *pool, const struct proxy *proxy, struct fields *fields)
 {
 	fields_remove(fields, "proxy-authorization");
 	if (!proxy->credentials)
@@ -163,7 +165,7 @@ static bool find_host(struct connection *connection)
 		dial->addresses[dial->count++] = ADDRESS_LOOPBACK_V6;
 		return start_connecting(dial);
 	}
-	if ((dial->count = find_pins(connection, dial->addresses)) > 0)
+	if ((dial->count = find_pinned_addresses(connection, dial->addresses)) > 0)
 		return check_addresses(connection, true);
 
 	const char *problem = NULL;
@@ -206,7 +208,7 @@ static bool ask_for_tunnel(struct connection *connection)
 	struct target_text target = target_format(&connection->route.target);
 	struct head head = { .method = "CONNECT", .target = target.text, .minor_version = 1 };
 	fields_add(&pool, &head.fields, "Host", target.text);
-	proxy_authorise(&pool, connection->dial->proxy, &head.fields);
+	dial_authorise_proxy(&pool, connection->dial->proxy, &head.fields);
 	http_write_request(&head, &connection->server.out.text);
 	connection->dial->state = DIAL_TUNNELLING;
 	return true;
@@ -253,7 +255,8 @@ static void start_attempt(struct connection *connection, struct attempt *attempt
 	}
 
 	/* That a family is missing here says less than what the other one met with. */
-	dial->error = dial->error ?: fd < 0 ? fd : -errno;
+	if (dial->error == 0)
+		dial->error = fd < 0 ? fd : -errno;
 	if (fd >= 0)
 		close(fd);
 }
@@ -268,7 +271,7 @@ static bool win(struct connection *connection, struct attempt *attempt)
 				 stream_take_socket(attempt->stream)))
 			return give_up(connection, "connecting failed", error_reason(-ENOMEM));
 	}
-	stream_close(&dial->rival, false);
+	stream_close(&dial->second, false);
 	return dial->proxy && !connection->plain_proxy ? ask_for_tunnel(connection)
 						       : succeed(connection);
 }
@@ -320,7 +323,7 @@ bool dial_step(struct connection *connection)
 		*connection->dial = (struct dial){
 			.deadline_ms = connection->now_ms + DIAL_MS,
 			.proxy = dial_proxy(connection, is_plain_http),
-			.attempts = { { &connection->server }, { &connection->dial->rival } },
+			.attempts = { { &connection->server }, { &connection->dial->second } },
 		};
 		connection->plain_proxy = is_plain_http ? connection->dial->proxy : NULL;
 	}

@@ -143,13 +143,9 @@ static bool may_upgrade(const struct route *route, const struct head *head)
 static struct request as_request(struct pool *pool, const struct head *head)
 {
 	struct request request = { pool, head->method, NULL, head->target, head->fields };
-	size_t lead = strncasecmp(head->target, "http://", strlen("http://")) == 0
-			      ? strlen("http://")
-		      : strncasecmp(head->target, "https://", strlen("https://")) == 0
-			      ? strlen("https://")
-			      : 0;
-	if (lead > 0) {
-		const char *authority = head->target + lead,
+	if (strncasecmp(head->target, "http://", strlen("http://")) == 0 ||
+	    strncasecmp(head->target, "https://", strlen("https://")) == 0) {
+		const char *authority = strstr(head->target, "//") + strlen("//"),
 			   *rest = authority + strcspn(authority, "/?");
 		request.authority = pool_copy(pool, authority, (size_t)(rest - authority));
 		request.target = pool_printf(pool, "%s%s", rest[0] == '/' ? "" : "/", rest);
@@ -231,15 +227,13 @@ static bool read_request_head(struct connection *connection)
 						     (int)(HTTP_HEAD_BYTES_MAX / KIB)));
 	if (stream_fill(client, HTTP_HEAD_BYTES_MAX))
 		return true;
-	if (client->at_end)
-		return bytes.left == 0
-			       ? connection_close(connection, false)
-			       : connection_refuse(connection, refusal_new(REASON_MALFORMED,
-									   "a request broke off"));
 	if (bytes.left == 0)
-		return false;
+		return client->at_end && connection_close(connection, false);
+	if (client->at_end)
+		return connection_refuse(connection,
+					 refusal_new(REASON_MALFORMED, "a request broke off"));
 	exchange->begun_ms = exchange->begun_ms ?: connection->now_ms;
-	return connection_is_due(connection, exchange->begun_ms + CONNECTION_OPENING_MS) &&
+	return connection_is_due(connection, exchange->begun_ms + CONNECTION_HANDSHAKE_MS) &&
 	       connection_refuse(connection,
 				 refusal_new(REASON_SLOW, "the head of a request came too slowly"));
 }
@@ -253,7 +247,7 @@ static bool send_request_head(struct connection *connection)
 		target.port = target.port == PORT_HTTP ? 0 : target.port;
 		head->target = pool_printf(&http1->pool, "http://%s%s", target_format(&target).text,
 					   head->target[0] == '/' ? head->target : "");
-		proxy_authorise(&http1->pool, connection->plain_proxy, &head->fields);
+		dial_authorise_proxy(&http1->pool, connection->plain_proxy, &head->fields);
 		if (connection->plain_proxy->credentials)
 			connection->redactor.needles = &connection->broker->settings.needles;
 	}
@@ -275,10 +269,10 @@ static bool step_request(struct connection *connection)
 						: stream_fill(client, HTTP_HEAD_BYTES_MAX);
 	pool_free(&http1->pool);
 
+	struct stream *to = exchange->is_refused ? NULL : server;
 	int status = exchange->request.state == FLOW_DONE
 			     ? stream_fill(client, HTTP_HEAD_BYTES_MAX)
-			     : move_body(&exchange->request, client,
-					 exchange->is_refused ? NULL : server, NULL);
+			     : move_body(&exchange->request, client, to, NULL);
 	if (status < 0)
 		return fail_exchange(connection, refusal_new(REASON_MALFORMED,
 							     "a request's chunks are malformed"));
@@ -287,11 +281,11 @@ static bool step_request(struct connection *connection)
 
 	/* The client has no more to say. If it is still listening, it gets its answer. */
 	bool is_whole = exchange->request.state == FLOW_DONE;
-	if (client->was_cut || (!is_whole && exchange->response.state == FLOW_DONE))
+	if (client->was_aborted || (!is_whole && exchange->response.state == FLOW_DONE))
 		return connection_close(connection, false);
 	if (!is_whole)
 		buffer_free(&client->in);
-	return stream_is_spent(client) && !exchange->is_refused && stream_shut(server);
+	return stream_is_drained(client) && !exchange->is_refused && stream_shut(server);
 }
 
 static bool refuse_response(struct connection *connection, const char *problem)
@@ -339,7 +333,7 @@ static bool read_response_head(struct connection *connection)
 
 	/* A client may try again after a bare close, which it would not after our own reply. */
 	return stream_fill(server, HTTP_HEAD_BYTES_MAX) ||
-	       (server->at_end && connection_close(connection, server->was_cut));
+	       (server->at_end && connection_close(connection, server->was_aborted));
 }
 
 static bool read_response_body(struct connection *connection)
@@ -366,7 +360,7 @@ static bool read_response_body(struct connection *connection)
 		redactor_pause(redactor, &connection->broker->hint_count, &held);
 	bool progress = held.size > 0;
 	put_text(&held, flow->body.framing == FRAMING_CHUNKED, &client->out.text);
-	return server->at_end ? connection_close(connection, server->was_cut) : progress;
+	return server->at_end ? connection_close(connection, server->was_aborted) : progress;
 }
 
 static bool step_response(struct connection *connection)
@@ -387,7 +381,7 @@ static bool step_response(struct connection *connection)
 		connection_refuse(connection, route_refuse_protocol(&connection->route));
 		return connection_close(connection, true);
 	}
-	bool still_listens = exchange->request.state == FLOW_BODY && !server->is_deaf;
+	bool still_listens = exchange->request.state == FLOW_BODY && !server->write_failed;
 	return !still_listens && (server->at_end || buffer_size(&server->in) > 0) &&
 	       connection_close(connection, false);
 }
@@ -412,7 +406,7 @@ bool http1_step(struct connection *connection)
 		progress |= connection->is_connected && stream_flush(server);
 	if (!progress || stream_backlog(client) >= STREAM_BACKLOG_BYTES || client->piped > 0)
 		progress |= stream_flush(client);
-	if (client->is_deaf)
+	if (client->write_failed)
 		return connection_enter(connection, PHASE_OVER);
 	if (exchange->request.state != FLOW_DONE || exchange->response.state != FLOW_DONE ||
 	    stream_backlog(server) > 0)

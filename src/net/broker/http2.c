@@ -21,8 +21,8 @@ enum side {
 	SERVER
 };
 
-/* What one side sends on a stream. */
-struct leg {
+/* Half of a stream: what one side sends on it. */
+struct half {
 	int32_t id; /* on that side; 0 once it is closed there */
 	struct pool pool;
 	struct fields fields; /* the block being read, or the trailers */
@@ -34,7 +34,7 @@ struct leg {
 
 struct exchange {
 	LIST_ENTRY(exchange) link;
-	struct leg legs[2];
+	struct half halves[2];
 	struct redactor redactor;
 	uint64_t drained_ms; /* since when the client has had all that it may; or 0 */
 };
@@ -52,11 +52,11 @@ static enum side side_of(const struct http2 *http2, const nghttp2_session *sessi
 	return session == http2->sessions[SERVER] ? SERVER : CLIENT;
 }
 
-static void forget_fields(struct leg *leg)
+static void forget_fields(struct half *half)
 {
-	pool_free(&leg->pool);
-	leg->fields = (struct fields){ 0 };
-	leg->field_bytes = 0;
+	pool_free(&half->pool);
+	half->fields = (struct fields){ 0 };
+	half->field_bytes = 0;
 }
 
 static void exchange_free(struct http2 *http2, struct exchange *exchange)
@@ -64,8 +64,8 @@ static void exchange_free(struct http2 *http2, struct exchange *exchange)
 	LIST_REMOVE(exchange, link);
 	http2->count--;
 	for (enum side side = CLIENT; side <= SERVER; side++) {
-		pool_free(&exchange->legs[side].pool);
-		buffer_free(&exchange->legs[side].body);
+		pool_free(&exchange->halves[side].pool);
+		buffer_free(&exchange->halves[side].body);
 	}
 	redactor_free(&exchange->redactor);
 	free(exchange);
@@ -84,11 +84,11 @@ void http2_free(struct http2 *http2)
 
 static void give_window(struct http2 *http2, struct exchange *exchange, enum side side)
 {
-	struct leg *leg = &exchange->legs[side];
-	size_t size = excess(leg->owed, buffer_size(&leg->body));
-	leg->owed -= size;
-	if (size > 0 && leg->id)
-		nghttp2_session_consume(http2->sessions[side], leg->id, size);
+	struct half *half = &exchange->halves[side];
+	size_t size = excess(half->owed, buffer_size(&half->body));
+	half->owed -= size;
+	if (size > 0 && half->id)
+		nghttp2_session_consume(http2->sessions[side], half->id, size);
 	else if (size > 0)
 		nghttp2_session_consume_connection(http2->sessions[side], size);
 }
@@ -96,28 +96,29 @@ static void give_window(struct http2 *http2, struct exchange *exchange, enum sid
 static void reset(struct http2 *http2, const struct exchange *exchange, enum side side,
 		  uint32_t code)
 {
-	if (exchange->legs[side].id)
-		nghttp2_submit_rst_stream(http2->sessions[side], 0, exchange->legs[side].id, code);
+	if (exchange->halves[side].id)
+		nghttp2_submit_rst_stream(http2->sessions[side], 0, exchange->halves[side].id,
+					  code);
 }
 
 /* Tells the side that there is more for it. */
 static void resume(struct http2 *http2, const struct exchange *exchange, enum side side)
 {
-	if (exchange->legs[side].id)
-		nghttp2_session_resume_data(http2->sessions[side], exchange->legs[side].id);
+	if (exchange->halves[side].id)
+		nghttp2_session_resume_data(http2->sessions[side], exchange->halves[side].id);
 }
 
 /* Returns NULL if there is no memory. */
-static nghttp2_nv *as_pairs(struct leg *leg)
+static nghttp2_nv *as_pairs(struct half *half)
 {
-	nghttp2_nv *pairs = pool_alloc(&leg->pool, leg->fields.count * sizeof(*pairs));
-	for (size_t i = 0; pairs && i < leg->fields.count; i++) {
-		const struct field *field = &leg->fields.items[i];
+	nghttp2_nv *pairs = pool_alloc(&half->pool, half->fields.count * sizeof(*pairs));
+	for (size_t i = 0; pairs && i < half->fields.count; i++) {
+		const struct field *field = &half->fields.items[i];
 		pairs[i] = (nghttp2_nv){ (uint8_t *)field->name, (uint8_t *)field->value,
 					 strlen(field->name), strlen(field->value),
 					 field->is_secret ? NGHTTP2_NV_FLAG_NO_INDEX : 0 };
 	}
-	return leg->pool.failed ? NULL : pairs;
+	return half->pool.failed ? NULL : pairs;
 }
 
 static ssize_t provide_body(nghttp2_session *session, int32_t id, uint8_t *out, size_t room,
@@ -126,40 +127,41 @@ static ssize_t provide_body(nghttp2_session *session, int32_t id, uint8_t *out, 
 	struct http2 *http2 = context;
 	struct exchange *exchange = source->ptr;
 	enum side from = side_of(http2, session) == CLIENT ? SERVER : CLIENT;
-	struct leg *leg = &exchange->legs[from];
-	if (leg->body.text.failed)
+	struct half *half = &exchange->halves[from];
+	if (half->body.text.failed)
 		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 
-	size_t size = min_u64(room, buffer_size(&leg->body));
-	memcpy(out, buffer_view(&leg->body).at, size);
-	buffer_drop(&leg->body, size);
+	size_t size = min_u64(room, buffer_size(&half->body));
+	memcpy(out, buffer_view(&half->body).at, size);
+	buffer_drop(&half->body, size);
 	give_window(http2, exchange, from);
-	if (!leg->has_ended || buffer_size(&leg->body) > 0)
+	if (!half->has_ended || buffer_size(&half->body) > 0)
 		return size > 0 ? (ssize_t)size : NGHTTP2_ERR_DEFERRED;
 
-	*flags |= NGHTTP2_DATA_FLAG_EOF | (leg->has_trailers ? NGHTTP2_DATA_FLAG_NO_END_STREAM : 0);
-	nghttp2_nv *pairs = leg->has_trailers ? as_pairs(leg) : NULL;
-	if (leg->has_trailers &&
-	    (!pairs || nghttp2_submit_trailer(session, id, pairs, leg->fields.count) < 0))
+	*flags |=
+		NGHTTP2_DATA_FLAG_EOF | (half->has_trailers ? NGHTTP2_DATA_FLAG_NO_END_STREAM : 0);
+	nghttp2_nv *pairs = half->has_trailers ? as_pairs(half) : NULL;
+	if (half->has_trailers &&
+	    (!pairs || nghttp2_submit_trailer(session, id, pairs, half->fields.count) < 0))
 		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 	return (ssize_t)size;
 }
 
 static bool send_response(struct http2 *http2, struct exchange *exchange, bool has_body)
 {
-	struct leg *leg = &exchange->legs[SERVER];
+	struct half *half = &exchange->halves[SERVER];
 	nghttp2_session *session = http2->sessions[CLIENT];
-	int32_t id = exchange->legs[CLIENT].id;
-	nghttp2_nv *pairs = as_pairs(leg);
-	const char *status = fields_find(&leg->fields, ":status");
-	if (!pairs || !status || ++leg->head_count > HEADS_MAX)
+	int32_t id = exchange->halves[CLIENT].id;
+	nghttp2_nv *pairs = as_pairs(half);
+	const char *status = fields_find(&half->fields, ":status");
+	if (!pairs || !status || ++half->head_count > HEADS_MAX)
 		return false;
 	if (status[0] == '1')
-		return nghttp2_submit_headers(session, 0, id, NULL, pairs, leg->fields.count,
+		return nghttp2_submit_headers(session, 0, id, NULL, pairs, half->fields.count,
 					      NULL) == 0;
-	leg->has_head = true;
+	half->has_head = true;
 	nghttp2_data_provider body = { { .ptr = exchange }, provide_body };
-	return nghttp2_submit_response(session, id, pairs, leg->fields.count,
+	return nghttp2_submit_response(session, id, pairs, half->fields.count,
 				       has_body ? &body : NULL) == 0;
 }
 
@@ -167,27 +169,27 @@ static bool refuse_request(struct http2 *http2, struct exchange *exchange,
 			   const struct refusal *refusal)
 {
 	const struct target *target = &http2->connection->route.target;
-	struct leg *leg = &exchange->legs[SERVER];
+	struct half *half = &exchange->halves[SERVER];
 	audit_refuse(&http2->connection->broker->audit, target, refusal);
-	fields_add(&leg->pool, &leg->fields, ":status",
-		   pool_printf(&leg->pool, "%d", reason_status(refusal->reason)));
-	fields_add(&leg->pool, &leg->fields, "content-type", "text/plain; charset=utf-8");
-	fields_add(&leg->pool, &leg->fields, "hutch-refusal", reason_name(refusal->reason));
-	refusal_write_body(refusal, target, &leg->body.text);
-	leg->has_ended = true;
+	fields_add(&half->pool, &half->fields, ":status",
+		   pool_printf(&half->pool, "%d", reason_status(refusal->reason)));
+	fields_add(&half->pool, &half->fields, "content-type", "text/plain; charset=utf-8");
+	fields_add(&half->pool, &half->fields, "hutch-refusal", reason_name(refusal->reason));
+	refusal_write_body(refusal, target, &half->body.text);
+	half->has_ended = true;
 	return send_response(http2, exchange, !same(refusal->method, "HEAD"));
 }
 
 static bool send_request(struct http2 *http2, struct exchange *exchange, bool has_body)
 {
 	struct connection *connection = http2->connection;
-	struct leg *leg = &exchange->legs[CLIENT];
-	struct request request = { &leg->pool, fields_find(&leg->fields, ":method") ?: "",
-				   fields_find(&leg->fields, ":authority"),
-				   fields_find(&leg->fields, ":path") ?: "", leg->fields };
+	struct half *half = &exchange->halves[CLIENT];
+	struct request request = { &half->pool, fields_find(&half->fields, ":method") ?: "",
+				   fields_find(&half->fields, ":authority"),
+				   fields_find(&half->fields, ":path") ?: "", half->fields };
 	struct audit_entry entry;
 	struct refusal refusal;
-	leg->has_head = connection->is_established = true;
+	half->has_head = connection->is_established = true;
 	if (!request_admit(&connection->broker->settings, &connection->route, &request, &entry,
 			   &refusal))
 		return refuse_request(http2, exchange, &refusal);
@@ -196,21 +198,21 @@ static bool send_request(struct http2 *http2, struct exchange *exchange, bool ha
 	if (route_is_inspected(&connection->route))
 		audit_allow(&connection->broker->audit, &entry);
 
-	leg->fields = request.fields;
-	for (size_t i = 0; i < leg->fields.count; i++) {
-		struct field *field = &leg->fields.items[i];
+	half->fields = request.fields;
+	for (size_t i = 0; i < half->fields.count; i++) {
+		struct field *field = &half->fields.items[i];
 		if (same(field->name, ":path"))
 			field->value = request.target;
 		else if (same(field->name, ":scheme"))
 			field->value = connection->server.tls ? "https" : "http";
 	}
-	nghttp2_nv *pairs = as_pairs(leg);
+	nghttp2_nv *pairs = as_pairs(half);
 	nghttp2_data_provider body = { { .ptr = exchange }, provide_body };
-	int32_t id =
-		pairs ? nghttp2_submit_request(http2->sessions[SERVER], NULL, pairs,
-					       leg->fields.count, has_body ? &body : NULL, exchange)
-		      : -1;
-	exchange->legs[SERVER].id = id > 0 ? id : 0;
+	int32_t id = pairs ? nghttp2_submit_request(http2->sessions[SERVER], NULL, pairs,
+						    half->fields.count, has_body ? &body : NULL,
+						    exchange)
+			   : -1;
+	exchange->halves[SERVER].id = id > 0 ? id : 0;
 	return id > 0;
 }
 
@@ -223,20 +225,20 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 		http2->count < (size_t)EXCHANGES_MAX ? calloc(1, sizeof(*exchange)) : NULL;
 	if (!exchange)
 		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-	exchange->legs[CLIENT].id = frame->hd.stream_id;
+	exchange->halves[CLIENT].id = frame->hd.stream_id;
 	exchange->redactor.needles = http2->connection->redactor.needles;
 	LIST_INSERT_HEAD(&http2->exchanges, exchange, link);
 	http2->count++;
 	return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, exchange);
 }
 
-static const char *copy_field(struct leg *leg, const struct needles *needles, struct cursor bytes)
+static const char *copy_field(struct half *half, const struct needles *needles, struct cursor bytes)
 {
 	if (!needles)
-		return pool_copy(&leg->pool, (const char *)bytes.at, bytes.left);
+		return pool_copy(&half->pool, (const char *)bytes.at, bytes.left);
 	AUTO_TEXT struct text text = { 0 };
 	redact_whole(needles, bytes, &text);
-	return pool_text(&leg->pool, &text);
+	return pool_text(&half->pool, &text);
 }
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
@@ -249,34 +251,35 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 	if (!exchange)
 		return 0;
 	enum side side = side_of(context, session);
-	struct leg *leg = &exchange->legs[side];
-	leg->field_bytes += name_size + value_size;
-	if (leg->field_bytes > HTTP_HEAD_BYTES_MAX || leg->fields.count == HTTP_FIELDS_MAX)
+	struct half *half = &exchange->halves[side];
+	half->field_bytes += name_size + value_size;
+	if (half->field_bytes > HTTP_HEAD_BYTES_MAX || half->fields.count == HTTP_FIELDS_MAX)
 		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 	const struct needles *needles = side == SERVER ? exchange->redactor.needles : NULL;
-	fields_add(&leg->pool, &leg->fields, copy_field(leg, needles, cursor_over(name, name_size)),
-		   copy_field(leg, needles, cursor_over(value, value_size)));
+	fields_add(&half->pool, &half->fields,
+		   copy_field(half, needles, cursor_over(name, name_size)),
+		   copy_field(half, needles, cursor_over(value, value_size)));
 	return 0;
 }
 
 static void on_headers(struct http2 *http2, struct exchange *exchange, enum side side,
 		       bool has_body)
 {
-	struct leg *leg = &exchange->legs[side];
-	if (leg->has_head) {
-		fields_remove(&leg->fields, "host");
-		leg->has_trailers = leg->fields.count > 0;
+	struct half *half = &exchange->halves[side];
+	if (half->has_head) {
+		fields_remove(&half->fields, "host");
+		half->has_trailers = half->fields.count > 0;
 		return;
 	}
 	if (side == CLIENT && !send_request(http2, exchange, has_body))
 		reset(http2, exchange, CLIENT, NGHTTP2_REFUSED_STREAM);
-	if (side == SERVER && exchange->legs[CLIENT].id &&
+	if (side == SERVER && exchange->halves[CLIENT].id &&
 	    !send_response(http2, exchange, has_body))
 		reset(http2, exchange, SERVER, NGHTTP2_INTERNAL_ERROR);
-	forget_fields(leg);
+	forget_fields(half);
 }
 
-static void send_client_away(struct http2 *http2)
+static void send_goaway(struct http2 *http2)
 {
 	nghttp2_session *session = http2->sessions[CLIENT];
 	if (!http2->server_is_gone)
@@ -290,7 +293,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 	struct http2 *http2 = context;
 	enum side side = side_of(http2, session);
 	if (frame->hd.type == NGHTTP2_GOAWAY && side == SERVER)
-		send_client_away(http2);
+		send_goaway(http2);
 	struct exchange *exchange =
 		nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
 	if (!exchange || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
@@ -300,8 +303,8 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 	if (frame->hd.type == NGHTTP2_HEADERS)
 		on_headers(http2, exchange, side, !is_last);
 	if (is_last && side == SERVER)
-		redactor_flush(&exchange->redactor, &exchange->legs[SERVER].body.text);
-	exchange->legs[side].has_ended |= is_last;
+		redactor_flush(&exchange->redactor, &exchange->halves[SERVER].body.text);
+	exchange->halves[side].has_ended |= is_last;
 	resume(http2, exchange, !side);
 	return 0;
 }
@@ -312,15 +315,15 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 	(void)flags;
 	struct exchange *exchange = nghttp2_session_get_stream_user_data(session, id);
 	enum side side = side_of(context, session);
-	if (!exchange || !exchange->legs[!side].id)
+	if (!exchange || !exchange->halves[!side].id)
 		return nghttp2_session_consume(session, id, size);
 
-	struct leg *leg = &exchange->legs[side];
-	leg->owed += size;
+	struct half *half = &exchange->halves[side];
+	half->owed += size;
 	if (side == SERVER && exchange->redactor.needles)
-		redactor_feed(&exchange->redactor, cursor_over(data, size), &leg->body.text);
+		redactor_feed(&exchange->redactor, cursor_over(data, size), &half->body.text);
 	else
-		text_add(&leg->body.text, (const char *)data, size);
+		text_add(&half->body.text, (const char *)data, size);
 	exchange->drained_ms = side == SERVER ? 0 : exchange->drained_ms;
 	give_window(context, exchange, side);
 	resume(context, exchange, !side);
@@ -328,15 +331,17 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 }
 
 /* What a side has sent whole is still delivered. */
-static void close_leg(struct http2 *http2, struct exchange *exchange, enum side side, uint32_t code)
+static void close_half(struct http2 *http2, struct exchange *exchange, enum side side,
+		       uint32_t code)
 {
-	struct leg *own = &exchange->legs[side], *other = &exchange->legs[!side];
+	struct half *own = &exchange->halves[side], *other = &exchange->halves[!side];
 	own->id = 0;
 	buffer_free(&other->body);
 	give_window(http2, exchange, !side);
-	if (!own->has_ended || (side == CLIENT && (code != NGHTTP2_NO_ERROR || !other->has_ended)))
-		reset(http2, exchange, !side,
-		      side == CLIENT ? NGHTTP2_CANCEL : code ?: NGHTTP2_INTERNAL_ERROR);
+	if (side == CLIENT && (!own->has_ended || code != NGHTTP2_NO_ERROR || !other->has_ended))
+		reset(http2, exchange, SERVER, NGHTTP2_CANCEL);
+	if (side == SERVER && !own->has_ended)
+		reset(http2, exchange, CLIENT, code ?: NGHTTP2_INTERNAL_ERROR);
 	if (other->id)
 		return;
 	buffer_free(&own->body);
@@ -348,7 +353,7 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
 {
 	struct exchange *exchange = nghttp2_session_get_stream_user_data(session, id);
 	if (exchange)
-		close_leg(context, exchange, side_of(context, session), code);
+		close_half(context, exchange, side_of(context, session), code);
 	return 0;
 }
 
@@ -415,11 +420,11 @@ static bool is_idle(nghttp2_session *session)
 
 static bool lose_server(struct http2 *http2)
 {
-	send_client_away(http2);
+	send_goaway(http2);
 	for (struct exchange *at = LIST_FIRST(&http2->exchanges), *next; at; at = next) {
 		next = LIST_NEXT(at, link);
-		if (at->legs[SERVER].id)
-			close_leg(http2, at, SERVER, NGHTTP2_INTERNAL_ERROR);
+		if (at->halves[SERVER].id)
+			close_half(http2, at, SERVER, NGHTTP2_INTERNAL_ERROR);
 	}
 	stream_close(&http2->connection->server, false);
 	return true;
@@ -430,7 +435,7 @@ static bool release_paused(struct http2 *http2)
 	struct connection *connection = http2->connection;
 	bool progress = false;
 	for (struct exchange *at = LIST_FIRST(&http2->exchanges); at; at = LIST_NEXT(at, link)) {
-		struct buffer *body = &at->legs[SERVER].body;
+		struct buffer *body = &at->halves[SERVER].body;
 		if (at->redactor.held == 0 || buffer_size(body) > 0)
 			continue;
 		at->drained_ms = at->drained_ms ?: connection->now_ms;

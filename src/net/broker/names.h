@@ -7,8 +7,7 @@
 
 #include "net/rules/policy.h"
 
-/* The oldest address is used again when these run out. Refused names can't displace allowed ones.
- */
+/* When these run out, the oldest address is reused. Refused names can't displace allowed ones. */
 #define NAMES_ALLOWED_MAX 16384
 #define NAMES_OTHER_MAX 4096
 

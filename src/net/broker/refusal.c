@@ -139,12 +139,10 @@ void refusal_write_http1(const struct refusal *refusal, const struct target *tar
 
 static void write_tls_alert(enum reason reason, struct text *out)
 {
+	unsigned alert =
+		reason_is_failure(reason) ? TLS_ALERT_INTERNAL_ERROR : TLS_ALERT_ACCESS_DENIED;
 	text_add(out, "\x15\x03\x03\x00\x02\x02", 6);
-	text_put_number(out,
-			reason == REASON_MALFORMED  ? TLS_ALERT_DECODE_ERROR
-			: reason_is_failure(reason) ? TLS_ALERT_INTERNAL_ERROR
-						    : TLS_ALERT_ACCESS_DENIED,
-			1);
+	text_put_number(out, reason == REASON_MALFORMED ? TLS_ALERT_DECODE_ERROR : alert, 1);
 }
 
 static void put_http2_header(struct text *out, size_t size, unsigned type)

@@ -57,6 +57,6 @@ void refusal_write_body(const struct refusal *refusal, const struct target *targ
 void refusal_write_http1(const struct refusal *refusal, const struct target *target, bool closes,
 			 struct text *out);
 
-/* The last words of a connection. Writes nothing for a protocol that has no way to say them. */
+/* The last message on a connection. Writes nothing for a protocol that has no such message. */
 void refusal_write(const struct refusal *refusal, const struct target *target,
 		   enum application_protocol protocol, struct text *out);

@@ -16,7 +16,7 @@ static bool pass_frames(struct connection *connection)
 	struct cursor rest = buffer_view(&server->in);
 	if (!websocket_redact(&connection->websocket, &connection->redactor, &rest,
 			      &client->out.text))
-		server->at_end = server->was_cut = true;
+		server->at_end = server->was_aborted = true;
 	if (server->at_end)
 		rest.left = 0;
 	return buffer_drop_before(&server->in, rest) || progress;
@@ -27,7 +27,7 @@ static bool pass_on(struct stream *from, struct stream *to)
 	return !to->is_shut && stream_pass(from, to, &(uint64_t){ UINT64_MAX });
 }
 
-bool relaying_step(struct connection *connection)
+bool relay_step(struct connection *connection)
 {
 	struct stream *client = &connection->client, *server = &connection->server;
 	if (!connection->is_connected)
@@ -40,18 +40,19 @@ bool relaying_step(struct connection *connection)
 	progress |= has_frames ? pass_frames(connection) : pass_on(server, client);
 	progress |= stream_flush(client);
 
-	bool client_is_done = stream_is_spent(client) && stream_backlog(server) == 0;
-	if ((client_is_done && (client->was_cut || client->is_deaf)) ||
-	    (client->is_deaf && server->is_deaf))
+	bool client_is_done = stream_is_drained(client) && stream_backlog(server) == 0;
+	if ((client_is_done && (client->was_aborted || client->write_failed)) ||
+	    (client->write_failed && server->write_failed))
 		return connection->ends_badly = connection_enter(connection, PHASE_OVER);
-	if (stream_is_spent(server) && (server->was_cut || server->is_deaf || client_is_done))
-		return connection_close(connection, server->was_cut);
+	if (stream_is_drained(server) &&
+	    (server->was_aborted || server->write_failed || client_is_done))
+		return connection_close(connection, server->was_aborted);
 	progress |= client_is_done && stream_shut(server);
-	progress |= stream_is_spent(server) && stream_shut(client);
+	progress |= stream_is_drained(server) && stream_shut(client);
 	return progress;
 }
 
-bool refusing_step(struct connection *connection)
+bool relay_refuse_step(struct connection *connection)
 {
 	struct stream *client = &connection->client;
 	bool progress = stream_fill(client, HTTP_HEAD_BYTES_MAX);
@@ -68,7 +69,7 @@ bool refusing_step(struct connection *connection)
 	return connection_close(connection, stream_backlog(client) == before);
 }
 
-bool closing_step(struct connection *connection)
+bool relay_close_step(struct connection *connection)
 {
 	struct stream *client = &connection->client;
 	bool progress = stream_flush(client);
@@ -79,11 +80,10 @@ bool closing_step(struct connection *connection)
 	if (stream_backlog(client) > 0)
 		return progress;
 
-	/* Under TLS, a close with no notice tells of the fault, and loses no output as a reset can.
-	 */
+	/* Under TLS, a bare close tells of the fault, and loses no output as a reset can. */
 	if (connection->ends_badly && !client->tls)
 		return connection_enter(connection, PHASE_OVER);
-	client->was_cut |= connection->ends_badly;
+	client->was_aborted |= connection->ends_badly;
 	connection->ends_badly = false;
 	connection->is_established = false;
 	if (!client->at_end || client->tls)

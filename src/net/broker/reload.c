@@ -1,5 +1,4 @@
-/* New rules for a broker that is serving. A connection lives on only if they would have let it be.
- */
+/* New rules for a broker that is serving. A connection lives on only if they would allow it. */
 #include "net/broker/connection.h"
 
 /* Whether `all` has a rule that `some` lacks. */

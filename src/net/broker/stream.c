@@ -109,16 +109,20 @@ bool stream_start_tls(struct stream *stream, SSL *tls)
 	return is_written;
 }
 
-int stream_shake_hands(struct stream *stream)
+int stream_handshake(struct stream *stream)
 {
 	for (;;) {
 		ERR_clear_error();
 		int error = SSL_get_error(stream->tls, SSL_do_handshake(stream->tls));
 		BIO *socket = SSL_get_wbio(stream->tls), *source = SSL_get_rbio(stream->tls);
-		if (error != SSL_ERROR_WANT_READ || source == socket)
-			return error == SSL_ERROR_NONE && source == socket                     ? 1
-			       : error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE ? 0
-											       : -1;
+		if (error == SSL_ERROR_NONE && source == socket)
+			return 1;
+		if (error == SSL_ERROR_WANT_WRITE ||
+		    (error == SSL_ERROR_WANT_READ && source == socket))
+			return 0;
+		if (error != SSL_ERROR_WANT_READ)
+			return -1;
+
 		/* What was read before TLS began has been used up. */
 		BIO_up_ref(socket);
 		SSL_set0_rbio(stream->tls, socket);
@@ -143,7 +147,7 @@ static bool note_read(struct stream *stream, ssize_t size)
 	stream->at_end = size <= 0;
 
 	/* A failed write uses up the socket's error, and reading then sees an orderly end. */
-	stream->was_cut = size < 0 || (size == 0 && stream->is_deaf);
+	stream->was_aborted = size < 0 || (size == 0 && stream->write_failed);
 	return true;
 }
 
@@ -181,7 +185,7 @@ static bool flush(struct stream *stream, int flags)
 		return stream->can_write = false;
 
 	if (size <= 0) {
-		stream->is_deaf = stream->is_shut = stream->can_read = true;
+		stream->write_failed = stream->is_shut = stream->can_read = true;
 		discard_output(stream);
 	} else if (stream->piped == 0) {
 		buffer_drop(&stream->out, (size_t)size);
@@ -206,7 +210,7 @@ bool stream_shut(struct stream *stream)
 {
 	if (stream->is_shut || stream_backlog(stream) > 0)
 		return false;
-	if (stream->tls && !stream->was_cut) {
+	if (stream->tls && !stream->was_aborted) {
 		int result = SSL_shutdown(stream->tls);
 		if (result < 0 && as_system_call(stream, result) < 0 && errno == EAGAIN)
 			return false;

@@ -40,10 +40,10 @@ struct stream {
 	size_t piped; /* these bytes go before `out` */
 
 	bool can_read, can_write;
-	bool at_end;  /* nothing more will be read */
-	bool was_cut; /* and that was no orderly end */
-	bool is_shut; /* nothing more will be written */
-	bool is_deaf; /* because writing failed */
+	bool at_end;       /* nothing more will be read */
+	bool was_aborted;  /* and that was no orderly end */
+	bool is_shut;      /* nothing more will be written */
+	bool write_failed; /* and that is why */
 };
 
 /* Takes the socket, even on failure. */
@@ -59,7 +59,7 @@ int stream_take_socket(struct stream *stream);
 bool stream_start_tls(struct stream *stream, SSL *tls);
 
 /* Returns 1 when it is complete, 0 while it waits, and -1 if it failed. */
-int stream_shake_hands(struct stream *stream);
+int stream_handshake(struct stream *stream);
 
 /* Reads into `in`, unless that holds `most` bytes. */
 bool stream_fill(struct stream *stream, size_t most);
@@ -80,7 +80,7 @@ static inline size_t stream_backlog(const struct stream *stream)
 	return stream->piped + buffer_size(&stream->out);
 }
 
-static inline bool stream_is_spent(const struct stream *stream)
+static inline bool stream_is_drained(const struct stream *stream)
 {
 	return stream->at_end && buffer_size(&stream->in) == 0;
 }

@@ -12,10 +12,10 @@ static bool refuse_busy(struct connection *connection)
 				 refusal_new(REASON_BUSY, "the broker is out of memory"));
 }
 
-static bool secure_server(struct connection *connection)
+static bool handshake_with_server(struct connection *connection)
 {
 	struct stream *server = &connection->server;
-	const struct hello *hello = &connection->opening.hello;
+	const struct hello *hello = &connection->detection.hello;
 	if (!server->tls) {
 		connection->since_ms = connection->now_ms;
 		if (!stream_start_tls(server,
@@ -24,10 +24,10 @@ static bool secure_server(struct connection *connection)
 			return refuse_busy(connection);
 	}
 
-	int status = stream_shake_hands(server);
+	int status = stream_handshake(server);
 	if (status == 0)
 		return connection_is_due(connection,
-					 connection->since_ms + CONNECTION_OPENING_MS) &&
+					 connection->since_ms + CONNECTION_HANDSHAKE_MS) &&
 		       connection_refuse(connection, refusal_new(REASON_UNREACHABLE,
 								 "its TLS handshake timed out"));
 	if (status < 0 && SSL_get_verify_result(server->tls) != X509_V_OK)
@@ -55,10 +55,10 @@ static bool give_up_on_client(struct connection *connection, struct refusal refu
 	return connection_enter(connection, PHASE_OVER);
 }
 
-static bool secure_client(struct connection *connection)
+static bool handshake_with_client(struct connection *connection)
 {
 	struct stream *client = &connection->client;
-	const struct hello *hello = &connection->opening.hello;
+	const struct hello *hello = &connection->detection.hello;
 	if (!client->tls) {
 		connection->since_ms = connection->now_ms;
 		bool speaks_http2 = connection->refusal
@@ -72,10 +72,10 @@ static bool secure_client(struct connection *connection)
 				refusal_new(REASON_BUSY, "the broker is out of memory"));
 	}
 
-	int status = stream_shake_hands(client);
+	int status = stream_handshake(client);
 	if (status == 0)
 		return connection_is_due(connection,
-					 connection->since_ms + CONNECTION_OPENING_MS) &&
+					 connection->since_ms + CONNECTION_HANDSHAKE_MS) &&
 		       give_up_on_client(
 			       connection,
 			       refusal_new(REASON_SLOW, "its TLS handshake came too slowly"));
@@ -90,18 +90,18 @@ static bool secure_client(struct connection *connection)
 
 	bool speaks_http2 = tls_speaks_http2(client->tls);
 	connection->protocol = speaks_http2 ? PROTOCOL_HTTP2 : PROTOCOL_HTTP1;
-	return connection_enter(connection, connection->refusal ? PHASE_REFUSING
-					    : speaks_http2      ? PHASE_HTTP2
-								: PHASE_HTTP1);
+	if (connection->refusal)
+		return connection_enter(connection, PHASE_REFUSING);
+	return connection_enter(connection, speaks_http2 ? PHASE_HTTP2 : PHASE_HTTP1);
 }
 
-bool securing_step(struct connection *connection)
+bool terminate_step(struct connection *connection)
 {
 	if (connection->refusal || connection->route.is_verified)
-		return secure_client(connection);
+		return handshake_with_client(connection);
 
 	/* Reading on shows a client that has given up. */
 	if (stream_fill(&connection->client, HTTP_HEAD_BYTES_MAX) && connection->client.at_end)
 		return connection_enter(connection, PHASE_OVER);
-	return connection->is_connected ? secure_server(connection) : dial_step(connection);
+	return connection->is_connected ? handshake_with_server(connection) : dial_step(connection);
 }

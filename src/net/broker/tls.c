@@ -77,9 +77,9 @@ SSL *tls_toward_host(struct tls *tls, const struct host *host, const struct hell
 {
 	if (tls->trusted_pem)
 		load_trust(tls);
-	const unsigned char *offer = !hello->offers_http2  ? HTTP1
-				     : hello->offers_http1 ? BOTH
-							   : HTTP2;
+	const unsigned char *offer = HTTP1;
+	if (hello->offers_http2)
+		offer = hello->offers_http1 ? BOTH : HTTP2;
 	SSL *session = SSL_new(tls->outward);
 	if (!session || !expect_host(session, host) ||
 	    SSL_set_alpn_protos(session, offer, (unsigned)strlen((const char *)offer)) != 0) {

@@ -33,6 +33,13 @@ static const char *take_value(struct pool *pool, struct cursor *cursor)
 	return pool_text(pool, &value);
 }
 
+static const char **find_field(struct challenge *challenge, const char *name)
+{
+	if (strcasecmp(name, "realm") == 0)
+		return &challenge->realm;
+	return strcasecmp(name, "service") == 0 ? &challenge->service : NULL;
+}
+
 bool challenge_parse(struct pool *pool, const char *header, struct challenge *challenge)
 {
 	*challenge = (struct challenge){ 0 };
@@ -43,10 +50,7 @@ bool challenge_parse(struct pool *pool, const char *header, struct challenge *ch
 		const char *word = take_word(pool, &cursor, "=, \t");
 		if (cursor_skip(&cursor, "=")) {
 			const char *value = take_value(pool, &cursor),
-				   **field = strcasecmp(word, "realm") == 0 ? &challenge->realm
-					     : strcasecmp(word, "service") == 0
-						     ? &challenge->service
-						     : NULL;
+				   **field = find_field(challenge, word);
 			if (!value || (is_in_bearer && field && *field))
 				return false;
 			if (is_in_bearer && field)

@@ -38,7 +38,7 @@ static int read_name(struct call *call, const char *typed, struct image_name *na
 								   : 0;
 }
 
-int command_pull(struct call *call, struct error *err)
+int commands_pull(struct call *call, struct error *err)
 {
 	for (size_t i = 0; i < call->names.count; i++) {
 		struct image_name name = { 0 };
@@ -51,7 +51,7 @@ int command_pull(struct call *call, struct error *err)
 	return 0;
 }
 
-int command_import(struct call *call, struct error *err)
+int commands_import(struct call *call, struct error *err)
 {
 	struct installation job = { .takes_own_name = true };
 	struct image_name name = { 0 };
@@ -60,9 +60,10 @@ int command_import(struct call *call, struct error *err)
 	if (name.full && digest_is_valid(name.version))
 		return refuse(err, "only a pull can vouch for a digest. Give it a name with a tag");
 	job.name = name.full;
-	return image_source_locate(&call->pool, &(struct policy){ 0 }, call->names.items[0],
-				   &job.source, err)
-		       ?: add(call, &job, err);
+	if (image_source_locate(&call->pool, &(struct policy){ 0 }, call->names.items[0],
+				&job.source, err) < 0)
+		return err->code;
+	return add(call, &job, err);
 }
 
 static int by_name(const void *a, const void *b)
@@ -98,8 +99,8 @@ static uint64_t measure(struct call *call, const struct image_record *record)
 {
 	uint64_t bytes = 0;
 	for (size_t i = 0; i < record->layers.count; i++)
-		bytes += unpacked_bytes(call->image_store.fd, path_join(&call->pool, IMAGES_LAYERS,
-									record->layers.items[i]));
+		bytes += unpack_size(call->image_store.fd, path_join(&call->pool, IMAGES_LAYERS,
+								     record->layers.items[i]));
 	return bytes;
 }
 
@@ -128,7 +129,7 @@ static const char *id_digits(const struct image_record *record)
 	return after_prefix(record->id, DIGEST_PREFIX) ?: "";
 }
 
-int command_ls(struct call *call, struct error *err)
+int commands_ls(struct call *call, struct error *err)
 {
 	struct image_record *records = NULL;
 	size_t count = 0;
@@ -170,9 +171,9 @@ static int forget_by_id(struct call *call, const char *typed, struct error *err)
 	const char *digits = after_prefix(typed, DIGEST_PREFIX) ?: typed;
 	struct image_record *records = NULL;
 	size_t count = 0;
-	int status = strlen(digits) < SHORT_ID_DIGITS || digits[strspn(digits, "0123456789abcdef")]
-			     ? 0
-			     : load_all(call, &records, &count, err);
+	if (strlen(digits) < SHORT_ID_DIGITS || digits[strspn(digits, "0123456789abcdef")])
+		return 0;
+	int status = load_all(call, &records, &count, err);
 	for (size_t i = 0; status >= 0 && i < count; i++)
 		if (after_prefix(id_digits(&records[i]), digits))
 			status = forget(call, records[i].name, err);
@@ -187,11 +188,15 @@ static int remove_one(struct call *call, const char *typed, struct error *err)
 	if (!paths_is_image(typed))
 		image_name_parse(&call->pool, typed, &name, err);
 	image_source_locate(&call->pool, &(struct policy){ 0 }, typed, &source, err);
-	int status = forget(call, name.full, err) ?: forget(call, source.name, err) ?: forget_by_id(call, typed, err);
+	int status = forget(call, name.full, err);
+	if (status == 0)
+		status = forget(call, source.name, err);
+	if (status == 0)
+		status = forget_by_id(call, typed, err);
 	return status ?: refuse(err, "there is no image %s. To see them: hutch image ls", typed);
 }
 
-int command_rm(struct call *call, struct error *err)
+int commands_rm(struct call *call, struct error *err)
 {
 	int status = 0;
 	for (size_t i = 0; status >= 0 && i < call->names.count; i++)

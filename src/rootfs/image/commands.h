@@ -11,7 +11,7 @@ struct call {
 	bool is_json;
 };
 
-int command_pull(struct call *call, struct error *err);
-int command_import(struct call *call, struct error *err);
-int command_ls(struct call *call, struct error *err);
-int command_rm(struct call *call, struct error *err);
+int commands_pull(struct call *call, struct error *err);
+int commands_import(struct call *call, struct error *err);
+int commands_ls(struct call *call, struct error *err);
+int commands_rm(struct call *call, struct error *err);

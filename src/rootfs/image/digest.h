@@ -14,11 +14,11 @@ struct hasher {
 	bool failed;
 };
 
-struct hasher hasher_start(void);
-void hasher_add(struct hasher *hasher, const void *bytes, size_t size);
+struct hasher digest_start(void);
+void digest_add(struct hasher *hasher, const void *bytes, size_t size);
 
 /* Frees it too. */
-struct digest hasher_end(struct hasher *hasher);
+struct digest digest_end(struct hasher *hasher);
 
 struct digest digest_of(const void *bytes, size_t size);
 

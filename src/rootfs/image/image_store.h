@@ -18,20 +18,19 @@ struct image_store {
 };
 
 /* Unless it `creates`, a folder that is not there gives -ENOENT. Close it even on failure. */
-int image_store_open(struct image_store *image_store, const char *store, const struct ids *ids,
+int image_store_open(struct image_store *images, const char *store, const struct ids *ids,
 		     bool creates, struct error *err);
-void image_store_close(struct image_store *image_store);
+void image_store_close(struct image_store *images);
 
 /* The paths of all records, relative to `fd`. */
-int image_store_list(struct image_store *image_store, struct strings *records, struct error *err);
+int image_store_list(struct image_store *images, struct strings *records, struct error *err);
 
 /* Takes the lock, and makes the draft. */
-int image_store_begin(struct image_store *image_store, struct error *err);
+int image_store_begin(struct image_store *images, struct error *err);
 
 /* Moves the draft's layers and then its record into place. */
-int image_store_commit(struct image_store *image_store, struct image_record *record,
-		       struct error *err);
+int image_store_commit(struct image_store *images, struct image_record *record, struct error *err);
 
 /* Removes the draft, if any, lets go of the lock, and sweeps. Returns how many unnamed layers stay
  * because a sandbox uses them. */
-int image_store_tidy(struct image_store *image_store, struct error *err);
+int image_store_tidy(struct image_store *images, struct error *err);

@@ -10,122 +10,121 @@
 #define UNNAMED "unnamed" /* in the draft's layers, until the digest is known */
 
 static const char *name_layer(struct pool *pool, const struct strings *diff_ids, size_t index,
-			      bool leans)
+			      bool depends_on_lowers)
 {
-	if (!leans)
+	if (!depends_on_lowers)
 		return digest_digits(diff_ids->items[index]);
-	struct hasher hasher = hasher_start();
+	struct hasher hasher = digest_start();
 	for (size_t i = 0; i <= index; i++)
-		hasher_add(&hasher, diff_ids->items[i], strlen(diff_ids->items[i]));
-	struct digest chain = hasher_end(&hasher);
+		digest_add(&hasher, diff_ids->items[i], strlen(diff_ids->items[i]));
+	struct digest chain = digest_end(&hasher);
 	pool->failed |= !chain.text[0];
 	return pool_printf(pool, "%s+", digest_digits(chain.text));
 }
 
-static const char *in_draft(struct image_store *image_store, const char *name)
+static const char *in_draft(struct image_store *images, const char *name)
 {
-	return pool_printf(&image_store->pool, "%s/" IMAGES_LAYERS "/%s", image_store->draft, name);
+	return pool_printf(&images->pool, "%s/" IMAGES_LAYERS "/%s", images->draft, name);
 }
 
-const char *layers_find(struct image_store *image_store, const struct strings *diff_ids,
-			size_t index)
+const char *layers_find(struct image_store *images, const struct strings *diff_ids, size_t index)
 {
-	for (int leans = 0; leans <= 1; leans++) {
-		const char *name = name_layer(&image_store->pool, diff_ids, index, leans),
-			   *paths[] = { in_draft(image_store, name),
-					path_join(&image_store->pool, IMAGES_LAYERS, name) };
+	for (int depends_on_lowers = 0; depends_on_lowers <= 1; depends_on_lowers++) {
+		const char *name = name_layer(&images->pool, diff_ids, index, depends_on_lowers),
+			   *paths[] = { in_draft(images, name),
+					path_join(&images->pool, IMAGES_LAYERS, name) };
 		for (size_t i = 0; i < COUNT_OF(paths); i++)
-			if ((i == 0 || strings_have(&image_store->proven, name)) &&
-			    faccessat(image_store->fd, paths[i], F_OK, 0) == 0)
+			if ((i == 0 || strings_have(&images->proven, name)) &&
+			    faccessat(images->fd, paths[i], F_OK, 0) == 0)
 				return paths[i];
 	}
 	return NULL;
 }
 
-static struct unpack_request prepare(struct image_store *image_store)
+static struct unpack_request prepare(struct image_store *images)
 {
-	return (struct unpack_request){ .jail = { &image_store->ids, image_store->fd,
-						  in_draft(image_store, UNNAMED) } };
+	return (struct unpack_request){ .jail = { &images->ids, images->fd,
+						  in_draft(images, UNNAMED) } };
 }
 
-static int file_layer(struct image_store *image_store, const char *name, struct error *err)
+static int file_layer(struct image_store *images, const char *name, struct error *err)
 {
-	const char *from = in_draft(image_store, UNNAMED), *to = in_draft(image_store, name);
-	if (pool_check(&image_store->pool, err) < 0)
+	const char *from = in_draft(images, UNNAMED), *to = in_draft(images, name);
+	if (pool_check(&images->pool, err) < 0)
 		return err->code;
-	return renameat(image_store->fd, from, image_store->fd, to) < 0
-		       ? fail(err, -errno, "name the layer")
-		       : 0;
+	if (renameat(images->fd, from, images->fd, to) < 0)
+		return fail(err, -errno, "name the layer");
+	return 0;
 }
 
-static int unpack_layer(struct image_store *image_store, int layout_fd,
-			const struct description *image, size_t index,
-			struct unpack_request unpacking, struct error *err)
+static int unpack_layer(struct image_store *images, int layout_fd, const struct description *image,
+			size_t index, struct unpack_request unpacking, struct error *err)
 {
 	AUTO_CLOSE int fd = layout_open_blob(layout_fd, &image->layers[index], err);
 	unpacking.jail.input_fd = fd;
-	unpacking.label = pool_printf(&image_store->pool, "unpacking layer %zu of %zu", index + 1,
+	unpacking.label = pool_printf(&images->pool, "unpacking layer %zu of %zu", index + 1,
 				      image->layer_count);
 	struct unpack_result unpacked;
 	if (fd < 0 || unpack(&unpacking, &unpacked, err) < 0 ||
 	    digest_check(&unpacked.diff_id, image->diff_ids.items[index], err) < 0)
 		return err->code;
-	return file_layer(image_store,
-			  name_layer(&image_store->pool, &image->diff_ids, index, unpacked.leans),
-			  err);
+	return file_layer(
+		images,
+		name_layer(&images->pool, &image->diff_ids, index, unpacked.depends_on_lowers),
+		err);
 }
 
 /*
  * Overlayfs takes no folder twice, and a layer does all that a lower copy of it did. It also pays
  * no heed to a root that is opaque.
  */
-static struct strings put_on_top(struct image_store *image_store, const char *path,
+static struct strings put_on_top(struct image_store *images, const char *path,
 				 const struct strings *below)
 {
 	struct strings paths = { 0 };
-	strings_add(&image_store->pool, &paths, path);
-	AUTO_CLOSE int fd = open_exact(image_store->fd, path, O_RDONLY | O_DIRECTORY);
+	strings_add(&images->pool, &paths, path);
+	AUTO_CLOSE int fd = open_exact(images->fd, path, O_RDONLY | O_DIRECTORY);
 	for (size_t i = 0; !stack_is_opaque(fd) && i < below->count; i++)
 		if (!same(path_name(below->items[i]), path_name(path)))
-			strings_add(&image_store->pool, &paths, below->items[i]);
+			strings_add(&images->pool, &paths, below->items[i]);
 	return paths;
 }
 
-int layers_provide(struct image_store *image_store, int layout_fd, const struct description *image,
+int layers_provide(struct image_store *images, int layout_fd, const struct description *image,
 		   struct strings *names, struct error *err)
 {
-	struct unpack_request unpacking = prepare(image_store);
+	struct unpack_request unpacking = prepare(images);
 	struct strings *paths = &unpacking.jail.lowers;
 	for (size_t i = 0; i < image->layer_count; i++) {
-		if (!layers_find(image_store, &image->diff_ids, i) &&
-		    unpack_layer(image_store, layout_fd, image, i, unpacking, err) < 0)
+		if (!layers_find(images, &image->diff_ids, i) &&
+		    unpack_layer(images, layout_fd, image, i, unpacking, err) < 0)
 			return error_prefix(err, "layer %zu", i + 1);
-		const char *path = layers_find(image_store, &image->diff_ids, i);
-		if (!path || image_store->pool.failed)
-			return pool_check(&image_store->pool, err)
+		const char *path = layers_find(images, &image->diff_ids, i);
+		if (!path || images->pool.failed)
+			return pool_check(&images->pool, err)
 				       ?: refuse(err, "layer %zu is gone", i + 1);
-		unpacking.bytes_before += unpacked_bytes(image_store->fd, path);
-		*paths = put_on_top(image_store, path, paths);
+		unpacking.bytes_before += unpack_size(images->fd, path);
+		*paths = put_on_top(images, path, paths);
 	}
 	for (size_t i = 0; i < paths->count; i++)
-		strings_add(&image_store->pool, names, path_name(paths->items[i]));
-	return pool_check(&image_store->pool, err);
+		strings_add(&images->pool, names, path_name(paths->items[i]));
+	return pool_check(&images->pool, err);
 }
 
-int layers_provide_root(struct image_store *image_store, int archive_fd,
-			struct image_record *record, struct error *err)
+int layers_provide_root(struct image_store *images, int archive_fd, struct image_record *record,
+			struct error *err)
 {
-	struct unpack_request unpacking = prepare(image_store);
+	struct unpack_request unpacking = prepare(images);
 	unpacking.jail.input_fd = archive_fd;
 	unpacking.label = "unpacking the root";
 	struct unpack_result unpacked;
 	if (unpack(&unpacking, &unpacked, err) < 0)
 		return err->code;
-	record->id = pool_string(&image_store->pool, unpacked.diff_id.text);
-	if (pool_check(&image_store->pool, err) < 0)
+	record->id = pool_string(&images->pool, unpacked.diff_id.text);
+	if (pool_check(&images->pool, err) < 0)
 		return err->code;
-	const char *name = name_layer(&image_store->pool, &(struct strings){ &record->id, 1 }, 0,
-				      unpacked.leans);
-	strings_add(&image_store->pool, &record->layers, name);
-	return file_layer(image_store, name, err);
+	const char *name = name_layer(&images->pool, &(struct strings){ &record->id, 1 }, 0,
+				      unpacked.depends_on_lowers);
+	strings_add(&images->pool, &record->layers, name);
+	return file_layer(images, name, err);
 }

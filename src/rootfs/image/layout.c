@@ -58,10 +58,11 @@ static json_t *load(struct pool *pool, const struct layout_reader *layout, struc
 }
 
 static int descend(struct pool *pool, const struct layout_reader *layout,
-		   const struct image_selector *wish, struct description *image, struct error *err)
+		   const struct image_selector *selector, struct description *image,
+		   struct error *err)
 {
 	struct blob blob = { .path = LAYOUT_INDEX };
-	struct image_selector inner = *wish;
+	struct image_selector inner = *selector;
 	for (int depth = 0; depth <= LAYOUT_DEPTH_MAX; depth++, inner.tag = "") {
 		AUTO_JSON json_t *document = load(pool, layout, &blob, true, err);
 		if (!document)
@@ -76,20 +77,21 @@ static int descend(struct pool *pool, const struct layout_reader *layout,
 }
 
 static int read_saved(struct pool *pool, const struct layout_reader *layout,
-		      const struct image_selector *wish, struct description *image,
+		      const struct image_selector *selector, struct description *image,
 		      struct error *err)
 {
 	AUTO_JSON json_t *list =
 		load(pool, layout, &(struct blob){ .path = LAYOUT_SAVED }, true, err);
-	return list ? document_read_saved(pool, list, wish, image, err) : err->code;
+	return list ? document_read_saved(pool, list, selector, image, err) : err->code;
 }
 
 int layout_describe(struct pool *pool, const struct layout_reader *layout,
-		    const struct image_selector *wish, struct description *image, struct error *err)
+		    const struct image_selector *selector, struct description *image,
+		    struct error *err)
 {
 	*image = (struct description){ 0 };
-	if ((layout->is_saved ? read_saved : descend)(pool, layout, wish, image, err) < 0)
+	if ((layout->is_saved ? read_saved : descend)(pool, layout, selector, image, err) < 0)
 		return err->code;
 	AUTO_JSON json_t *config = load(pool, layout, &image->config, false, err);
-	return config ? document_read_config(pool, config, wish, image, err) : err->code;
+	return config ? document_read_config(pool, config, selector, image, err) : err->code;
 }

@@ -1,7 +1,7 @@
 /* An image as files in a folder: an OCI layout, or what `docker save` packs. All are hostile. */
 #pragma once
 
-#include "rootfs/image/documents.h"
+#include "rootfs/image/document.h"
 
 #define LAYOUT_INDEX "index.json"
 #define LAYOUT_SAVED "manifest.json"
@@ -18,7 +18,7 @@ struct layout_reader {
 
 /* Afterwards the configuration has a digest. */
 int layout_describe(struct pool *pool, const struct layout_reader *layout,
-		    const struct image_selector *wish, struct description *image,
+		    const struct image_selector *selector, struct description *image,
 		    struct error *err);
 
 /* Checks the size and the digest, if the blob has them. The caller owns the result. */

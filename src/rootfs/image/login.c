@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/base64.h"
-#include "rootfs/image/documents.h"
+#include "rootfs/image/document.h"
 #include "store/image_name.h"
 
 #define HELPER_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"

@@ -11,7 +11,7 @@
 #include "policy/paths.h"
 #include "result/result.h"
 #include "rootfs/image/commands.h"
-#include "rootfs/image/documents.h"
+#include "rootfs/image/document.h"
 #include "rootfs/image/install.h"
 
 #define PLATFORM_FLAG "--platform"
@@ -25,10 +25,10 @@ static const struct command {
 	const char *flag;
 	bool adds;
 } COMMANDS[] = {
-	{ "pull",   command_pull,   1, SIZE_MAX, PLATFORM_FLAG, true },
-	{ "import", command_import, 1, 2,        PLATFORM_FLAG, true },
-	{ "ls",     command_ls,     0, 0,        JSON_FLAG },
-	{ "rm",     command_rm,     1, SIZE_MAX, "" },
+	{ "pull",   commands_pull,   1, SIZE_MAX, PLATFORM_FLAG, true },
+	{ "import", commands_import, 1, 2,        PLATFORM_FLAG, true },
+	{ "ls",     commands_ls,     0, 0,        JSON_FLAG },
+	{ "rm",     commands_rm,     1, SIZE_MAX, "" },
 };
 /* clang-format on */
 

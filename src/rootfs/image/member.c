@@ -6,9 +6,9 @@
 
 const char *member_join(struct pool *pool, const char *folder, const char *name)
 {
-	return folder[0] && name[0] ? pool_printf(pool, "%s/%s", folder, name)
-	       : folder[0]          ? folder
-				    : name;
+	if (!folder[0])
+		return name;
+	return name[0] ? pool_printf(pool, "%s/%s", folder, name) : folder;
 }
 
 static int choose_role(struct member *member, struct error *err)

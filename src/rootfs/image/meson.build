@@ -4,7 +4,8 @@ helpers += {
       'challenge.c',
       'commands.c',
       'digest.c',
-      'documents.c',
+      'document.c',
+      'extract.c',
       'http.c',
       'image_store.c',
       'install.c',
@@ -16,7 +17,6 @@ helpers += {
       'main.c',
       'member.c',
       'pack.c',
-      'place.c',
       'pull.c',
       'registry.c',
       'stack.c',
@@ -30,12 +30,13 @@ helpers += {
   },
 }
 
-foreach name : ['challenge', 'documents', 'login', 'member']
+foreach name : ['challenge', 'login', 'member']
   fuzzers += {'image_' + name: declare_dependency(sources: files(name + '.c'))}
 endforeach
 fuzzers += {
+  'image_documents': declare_dependency(sources: files('document.c')),
   'image_layer': declare_dependency(
-    sources: [fuzz_scratch, files('member.c', 'place.c', 'stack.c')],
+    sources: [fuzz_scratch, files('extract.c', 'member.c', 'stack.c')],
     dependencies: dependency('libarchive'),
   ),
 }

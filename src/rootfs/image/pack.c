@@ -6,7 +6,7 @@
 
 #include "base/progress.h"
 #include "base/tree.h"
-#include "rootfs/image/place.h"
+#include "rootfs/image/extract.h"
 #include "rootfs/image_source.h"
 
 #define CHUNK_BYTES (64 * KIB)
@@ -20,7 +20,9 @@ struct packer {
 
 static int64_t owner_inside(const struct ids *ids, uint32_t id, uint32_t own, uint32_t first)
 {
-	return id == own ? 0 : ids->has_range && id - first < IDS_COUNT ? id - first : id;
+	if (id == own)
+		return 0;
+	return ids->has_range && id - first < IDS_COUNT ? id - first : id;
 }
 
 static int write_failure(const struct packer *packer)
@@ -30,7 +32,7 @@ static int write_failure(const struct packer *packer)
 
 static int pack_content(struct packer *packer, int folder_fd, const char *name, int64_t left)
 {
-	if ((uint64_t)left > excess(PLACE_BYTES_MAX, packer->progress.done_bytes))
+	if ((uint64_t)left > excess(EXTRACT_BYTES_MAX, packer->progress.done_bytes))
 		return -EFBIG;
 	AUTO_CLOSE int fd = open_regular(folder_fd, name, O_RDONLY);
 	char chunk[CHUNK_BYTES];
@@ -64,11 +66,11 @@ static int pack_member(struct packer *packer, int folder_fd, const char *name, c
 		archive_entry_copy_symlink(entry, target);
 	archive_entry_linkify(packer->links, &entry, &spare);
 
-	int status = archive_write_header(packer->archive, entry) < ARCHIVE_WARN
-			     ? write_failure(packer)
-		     : S_ISREG(st->st_mode) && !archive_entry_hardlink(entry)
-			     ? pack_content(packer, folder_fd, name, st->st_size)
-			     : 0;
+	int status = 0;
+	if (archive_write_header(packer->archive, entry) < ARCHIVE_WARN)
+		status = write_failure(packer);
+	else if (S_ISREG(st->st_mode) && !archive_entry_hardlink(entry))
+		status = pack_content(packer, folder_fd, name, st->st_size);
 	archive_entry_free(entry);
 	return status;
 }

@@ -3,7 +3,7 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "rootfs/image/challenge.h"
-#include "rootfs/image/documents.h"
+#include "rootfs/image/document.h"
 #include "rootfs/image/keyring.h"
 
 #define MANIFEST_TYPES                                                                             \

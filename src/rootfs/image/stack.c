@@ -22,7 +22,9 @@ static int remove_whiteouts_in(struct pool *pool, int top_fd, const char *folder
 	AUTO_POOL struct pool scratch = { 0 };
 	AUTO_CLOSE int fd = tree_open(top_fd, folder, O_RDONLY | O_DIRECTORY);
 	struct strings names = { 0 };
-	int status = fd < 0 ? fd : stack_is_opaque(fd) ? 0 : tree_list(&scratch, fd, &names);
+	if (fd < 0)
+		return fd;
+	int status = stack_is_opaque(fd) ? 0 : tree_list(&scratch, fd, &names);
 	for (size_t i = 0; status == 0 && i < names.count; i++) {
 		struct stat st = { 0 };
 		status = tree_stat(fd, names.items[i], &st);
@@ -44,18 +46,20 @@ int stack_make_opaque(int folder_fd, const char *name)
 	int status = fd < 0 ? fd : remove_whiteouts_in(&pool, fd, "", &folders);
 	for (size_t i = 0; status == 0 && i < folders.count; i++)
 		status = remove_whiteouts_in(&pool, fd, folders.items[i], &folders);
-	return status ?: fsetxattr(fd, STACK_OPAQUE_XATTR, "y", 1, 0) < 0 ? -errno : 0;
+	if (status < 0)
+		return status;
+	return fsetxattr(fd, STACK_OPAQUE_XATTR, "y", 1, 0) < 0 ? -errno : 0;
 }
 
 int stack_replace_with_folder(int folder_fd, const char *name)
 {
-	return unlinkat(folder_fd, name, 0) < 0 || mkdirat(folder_fd, name, 0700) < 0
-		       ? -errno
-		       : stack_make_opaque(folder_fd, name);
+	if (unlinkat(folder_fd, name, 0) < 0 || mkdirat(folder_fd, name, 0700) < 0)
+		return -errno;
+	return stack_make_opaque(folder_fd, name);
 }
 
 /* Sets `*hides` if the layers below can't show anything at the path. */
-static int look_in(int root_fd, const char *path, struct stat *st, bool *hides)
+static int look_up_in(int root_fd, const char *path, struct stat *st, bool *hides)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_CLOSE int fd = open_exact(root_fd, ".", O_RDONLY | O_DIRECTORY);
@@ -78,13 +82,13 @@ static int look_in(int root_fd, const char *path, struct stat *st, bool *hides)
 	return fd;
 }
 
-int stack_look(const struct stack *stack, const char *path, struct sighting *seen)
+int stack_lookup(const struct stack *stack, const char *path, struct stack_entry *seen)
 {
-	*seen = (struct sighting){ 0 };
+	*seen = (struct stack_entry){ 0 };
 	bool hides = false;
 	for (size_t i = 0; i < stack->count && !hides && seen->st.st_mode == 0; i++) {
 		seen->layer = i;
-		int status = look_in(stack->fds[i], path, &seen->st, &hides);
+		int status = look_up_in(stack->fds[i], path, &seen->st, &hides);
 		if (status < 0)
 			return status;
 	}
@@ -114,24 +118,25 @@ static int copy_xattrs(int from_folder_fd, int to_folder_fd, const char *name)
 static int set_attributes(int folder_fd, const char *name, const struct stat *st)
 {
 	const struct timespec times[] = { st->st_mtim, st->st_mtim };
-	return fchownat(folder_fd, name, st->st_uid, st->st_gid, AT_SYMLINK_NOFOLLOW) < 0 ||
-			       (!S_ISLNK(st->st_mode) &&
-				fchmodat(folder_fd, name, st->st_mode & ALLPERMS, 0) < 0) ||
-			       utimensat(folder_fd, name, times, AT_SYMLINK_NOFOLLOW) < 0
-		       ? -errno
-		       : 0;
+	if (fchownat(folder_fd, name, st->st_uid, st->st_gid, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    (!S_ISLNK(st->st_mode) && fchmodat(folder_fd, name, st->st_mode & ALLPERMS, 0) < 0) ||
+	    utimensat(folder_fd, name, times, AT_SYMLINK_NOFOLLOW) < 0)
+		return -errno;
+	return 0;
 }
 
-int stack_copy_up(struct stack *stack, const char *path, const struct sighting *seen, int folder_fd)
+int stack_copy_up(struct stack *stack, const char *path, const struct stack_entry *seen,
+		  int folder_fd)
 {
-	stack->leans = true;
+	stack->depends_on_lowers = true;
 	const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
 	mode_t mode = seen->st.st_mode;
 	AUTO_CLOSE int from_fd = tree_open_parent(stack->fds[seen->layer], path, O_PATH);
-	int status = from_fd < 0      ? from_fd
-		     : !S_ISDIR(mode) ? tree_copy_file(from_fd, name, &seen->st, folder_fd, name)
-		     : mkdirat(folder_fd, name, 0700) < 0 ? -errno
-							  : 0;
+	if (from_fd < 0)
+		return from_fd;
+	if (S_ISDIR(mode) && mkdirat(folder_fd, name, 0700) < 0)
+		return -errno;
+	int status = S_ISDIR(mode) ? 0 : tree_copy_file(from_fd, name, &seen->st, folder_fd, name);
 	if (status == 0 && (S_ISDIR(mode) || S_ISREG(mode)))
 		status = copy_xattrs(from_fd, folder_fd, name);
 	return status ?: set_attributes(folder_fd, name, &seen->st);
@@ -139,7 +144,7 @@ int stack_copy_up(struct stack *stack, const char *path, const struct sighting *
 
 /* Sees to it that the new layer has a folder at `path`, where what was `seen` is no link. */
 static int provide_folder(struct stack *stack, const char *path, const char *name,
-			  const struct sighting *seen)
+			  const struct stack_entry *seen)
 {
 	if (seen->st.st_mode != 0 && !S_ISDIR(seen->st.st_mode))
 		return -ENOTDIR;
@@ -150,53 +155,54 @@ static int provide_folder(struct stack *stack, const char *path, const char *nam
 	if (fd < 0 || seen->st.st_mode != 0)
 		return fd < 0 ? fd : stack_copy_up(stack, path, seen, fd);
 
-	stack->leans = true;
-	int status = mkdirat(fd, name, 0700) == 0 ? 0
-		     : errno == EEXIST            ? stack_replace_with_folder(fd, name)
-						  : -errno;
+	stack->depends_on_lowers = true;
+	int status = mkdirat(fd, name, 0700) < 0 ? -errno : 0;
+	if (status == -EEXIST)
+		status = stack_replace_with_folder(fd, name);
 	const struct stat plain = { .st_mode = S_IFDIR | 0755, .st_mtim.tv_nsec = UTIME_NOW };
 	return status ?: set_attributes(fd, name, &plain);
 }
 
-struct route {
+struct walk {
 	const char *done; /* a folder of the new layer */
 	const char *rest;
 	int links;
 };
 
 static int follow(struct stack *stack, struct pool *pool, const char *link, size_t layer,
-		  struct route *route)
+		  struct walk *walk)
 {
 	AUTO_TEXT struct text target = { 0 };
-	int status = ++route->links > RESOLVE_LINKS_MAX
+	int status = ++walk->links > RESOLVE_LINKS_MAX
 			     ? -ELOOP
 			     : tree_read(stack->fds[layer], link, PATH_MAX, &target);
-	stack->leans |= layer > 0;
+	stack->depends_on_lowers |= layer > 0;
 	if (text_string(&target)[0] == '/')
-		route->done = "";
-	route->rest = pool_printf(pool, "%s%s", text_string(&target), route->rest);
+		walk->done = "";
+	walk->rest = pool_printf(pool, "%s%s", text_string(&target), walk->rest);
 	return status;
 }
 
-static int advance(struct stack *stack, struct pool *pool, struct route *route)
+static int advance(struct stack *stack, struct pool *pool, struct walk *walk)
 {
-	size_t size = strcspn(route->rest, "/");
-	const char *part = pool_copy(pool, route->rest, size), *slash = strrchr(route->done, '/');
-	route->rest += size;
+	size_t size = strcspn(walk->rest, "/");
+	const char *part = pool_copy(pool, walk->rest, size), *slash = strrchr(walk->done, '/');
+	walk->rest += size;
 	if (same(part, ".."))
-		route->done =
-			pool_copy(pool, route->done, slash ? (size_t)(slash - route->done) : 0);
+		walk->done = pool_copy(pool, walk->done, slash ? (size_t)(slash - walk->done) : 0);
 	if (same(part, ".") || same(part, ".."))
 		return 0;
 
-	const char *path = member_join(pool, route->done, part);
-	struct sighting seen = { 0 };
-	int status = pool->failed                           ? -ENOMEM
-		     : strlen(path) > MEMBER_PATH_BYTES_MAX ? -ENAMETOOLONG
-							    : stack_look(stack, path, &seen);
+	const char *path = member_join(pool, walk->done, part);
+	struct stack_entry seen = { 0 };
+	if (pool->failed)
+		return -ENOMEM;
+	if (strlen(path) > MEMBER_PATH_BYTES_MAX)
+		return -ENAMETOOLONG;
+	int status = stack_lookup(stack, path, &seen);
 	if (status < 0 || S_ISLNK(seen.st.st_mode))
-		return status ?: follow(stack, pool, path, seen.layer, route);
-	route->done = path;
+		return status ?: follow(stack, pool, path, seen.layer, walk);
+	walk->done = path;
 	return provide_folder(stack, path, part, &seen);
 }
 
@@ -205,12 +211,12 @@ int stack_open_folder(struct stack *stack, struct pool *pool, const char **path)
 	int fd = tree_open(stack->fds[0], *path, O_PATH | O_DIRECTORY);
 	if (fd >= 0)
 		return fd;
-	struct route route = { "", *path };
-	while (*(route.rest += strspn(route.rest, "/"))) {
-		int status = advance(stack, pool, &route);
+	struct walk walk = { "", *path };
+	while (*(walk.rest += strspn(walk.rest, "/"))) {
+		int status = advance(stack, pool, &walk);
 		if (status < 0)
 			return status;
 	}
-	*path = route.done;
+	*path = walk.done;
 	return pool->failed ? -ENOMEM : tree_open(stack->fds[0], *path, O_PATH | O_DIRECTORY);
 }

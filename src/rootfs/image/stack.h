@@ -13,12 +13,12 @@
 struct stack {
 	int fds[LOWERS_MAX + 1]; /* the new layer, and then those below it */
 	size_t count;
-	size_t implied_count; /* folders that were made for what they hold */
-	bool leans;           /* the new layer would have come out otherwise on other layers */
+	size_t implied_count;   /* folders that were made for what they hold */
+	bool depends_on_lowers; /* the new layer would have come out otherwise on other layers */
 };
 
 /* What shows at a path. Where nothing does, the mode is 0. */
-struct sighting {
+struct stack_entry {
 	size_t layer;
 	struct stat st;
 };
@@ -26,7 +26,7 @@ struct sighting {
 /* Each of these returns a negative errno on failure. */
 
 /* `path` has no link in it. */
-int stack_look(const struct stack *stack, const char *path, struct sighting *seen);
+int stack_lookup(const struct stack *stack, const char *path, struct stack_entry *seen);
 
 /*
  * Opens a folder of the new layer, and gives its `path` with links resolved. Those that the layer
@@ -35,7 +35,7 @@ int stack_look(const struct stack *stack, const char *path, struct sighting *see
 int stack_open_folder(struct stack *stack, struct pool *pool, const char **path);
 
 /* Copies what was seen in a lower layer into `folder_fd`, which stands for its folder. */
-int stack_copy_up(struct stack *stack, const char *path, const struct sighting *seen,
+int stack_copy_up(struct stack *stack, const char *path, const struct stack_entry *seen,
 		  int folder_fd);
 
 /* Removes a name from the new layer, and makes a folder there that still hides what it hid. */

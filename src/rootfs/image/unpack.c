@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "base/progress.h"
-#include "rootfs/image/place.h"
+#include "rootfs/image/extract.h"
 
 #define CHUNK_BYTES (128 * KIB)
-#define STREAM_BYTES_MAX (2 * PLACE_BYTES_MAX)
+#define STREAM_BYTES_MAX (2 * EXTRACT_BYTES_MAX)
 
 /* No saved image has one of these at its top, and a root soon shows one. */
 static const char *const ROOT_FOLDERS[] = {
@@ -46,13 +46,12 @@ static la_ssize_t read_plain(struct archive *archive, void *context, const void 
 	struct reader *reader = context;
 	la_ssize_t size = archive_read_data(reader->plain, reader->output, sizeof(reader->output));
 	if (size < 0 || (reader->plain_bytes += (uint64_t)size) > STREAM_BYTES_MAX) {
+		const char *damage = archive_error_string(reader->plain) ?: "it ends too soon";
 		archive_set_error(archive, EINVAL, "%s",
-				  size < 0 ? archive_error_string(reader->plain)
-						     ?: "it ends too soon"
-					   : "it expands without end");
+				  size < 0 ? damage : "it expands without end");
 		return ARCHIVE_FATAL;
 	}
-	hasher_add(&reader->hasher, reader->output, (size_t)size);
+	digest_add(&reader->hasher, reader->output, (size_t)size);
 	*bytes = reader->output;
 	return size;
 }
@@ -80,13 +79,13 @@ static int open_readers(struct reader *reader, struct error *err)
 	if (archive_read_open(reader->plain, reader, NULL, read_input, NULL) != ARCHIVE_OK ||
 	    archive_read_next_header(reader->plain, &entry) != ARCHIVE_OK)
 		return refuse_damage(reader->plain, err);
-	return archive_read_open(reader->tar, reader, NULL, read_plain, NULL) != ARCHIVE_OK
-		       ? refuse_damage(reader->tar, err)
-		       : 0;
+	if (archive_read_open(reader->tar, reader, NULL, read_plain, NULL) != ARCHIVE_OK)
+		return refuse_damage(reader->tar, err);
+	return 0;
 }
 
 /* Returns 1 if there may be more. */
-static int read_member(struct reader *reader, struct placer *placer, struct error *err)
+static int read_member(struct reader *reader, struct extractor *extractor, struct error *err)
 {
 	/* A name that is not ASCII gives a warning in the C locale, and keeps its bytes. */
 	struct archive_entry *entry;
@@ -106,16 +105,16 @@ static int read_member(struct reader *reader, struct placer *placer, struct erro
 		listed(ROOT_FOLDERS, pool_copy(&pool, path_inside, strcspn(path_inside, "/")));
 	if (reader->result->is_root)
 		return 0;
-	status = status ?: place_member(placer, &member, reader->tar, entry, err);
+	status = status ?: extract_member(extractor, &member, reader->tar, entry, err);
 	return status < 0 ? error_prefix(err, "%.200s", path) : 1;
 }
 
-static int read_members(struct reader *reader, struct placer *placer, struct error *err)
+static int read_members(struct reader *reader, struct extractor *extractor, struct error *err)
 {
 	int status;
-	for (size_t count = 0; (status = read_member(reader, placer, err)) > 0;)
-		if (++count + placer->stack.implied_count > PLACE_MEMBERS_MAX)
-			return refuse(err, "it has over %d members", PLACE_MEMBERS_MAX);
+	for (size_t count = 0; (status = read_member(reader, extractor, err)) > 0;)
+		if (++count + extractor->stack.implied_count > EXTRACT_MEMBERS_MAX)
+			return refuse(err, "it has over %d members", EXTRACT_MEMBERS_MAX);
 	if (status < 0 || reader->how->may_be_saved)
 		return status;
 
@@ -127,35 +126,34 @@ static int read_members(struct reader *reader, struct placer *placer, struct err
 	return size < 0 ? refuse_damage(reader->tar, err) : 0;
 }
 
-static int seal(const struct placer *placer, struct error *err)
+static int finish_layer(const struct extractor *extractor, struct error *err)
 {
 	char bytes[32];
-	snprintf(bytes, sizeof(bytes), "%llu", (unsigned long long)placer->bytes);
+	snprintf(bytes, sizeof(bytes), "%llu", (unsigned long long)extractor->bytes);
 	setxattr("/", UNPACK_BYTES_XATTR, bytes, strlen(bytes), 0);
-	return chmod("/", 0755) < 0 || (placer->owners == OWNERS_KEPT && chown("/", 0, 0) < 0)
-		       ? fail(err, -errno, "finish the layer")
-		       : 0;
+	if (chmod("/", 0755) < 0 || (extractor->owners == OWNERS_KEPT && chown("/", 0, 0) < 0))
+		return fail(err, -errno, "finish the layer");
+	return 0;
 }
 
 static int work(void *context, const struct stack *stack, struct error *err)
 {
 	struct reader *reader = context;
 	const struct unpack_request *how = reader->how;
-	struct placer placer = {
+	enum extract_owners of_layers = how->jail.ids->has_range ? OWNERS_KEPT : OWNERS_NOTED;
+	struct extractor extractor = {
 		.stack = *stack,
-		.owners = how->may_be_saved          ? OWNERS_NONE
-			  : how->jail.ids->has_range ? OWNERS_KEPT
-						     : OWNERS_NOTED,
-		.bytes_max = excess(PLACE_BYTES_MAX, how->bytes_before),
+		.owners = how->may_be_saved ? OWNERS_NONE : of_layers,
+		.bytes_max = excess(EXTRACT_BYTES_MAX, how->bytes_before),
 	};
-	int status = open_readers(reader, err) ?: read_members(reader, &placer, err);
+	int status = open_readers(reader, err) ?: read_members(reader, &extractor, err);
 	progress_end(&reader->progress);
-	place_finish(&placer);
+	extract_finish(&extractor);
 	archive_read_free(reader->tar);
 	archive_read_free(reader->plain);
-	reader->result->diff_id = hasher_end(&reader->hasher);
-	reader->result->leans = placer.stack.leans;
-	return status ?: seal(&placer, err);
+	reader->result->diff_id = digest_end(&reader->hasher);
+	reader->result->depends_on_lowers = extractor.stack.depends_on_lowers;
+	return status ?: finish_layer(&extractor, err);
 }
 
 int unpack(const struct unpack_request *unpacking, struct unpack_result *unpacked,
@@ -172,13 +170,13 @@ int unpack(const struct unpack_request *unpacking, struct unpack_result *unpacke
 		return fail(err, -errno, "prepare to unpack it");
 
 	/* OpenSSL reads files when it starts. */
-	struct reader reader = { unpacking, result, .hasher = hasher_start(),
+	struct reader reader = { unpacking, result, .hasher = digest_start(),
 				 .progress = { unpacking->label, (uint64_t)st.st_size } };
 	struct jail jail = unpacking->jail;
 	jail.job = work;
 	jail.context = &reader;
 	int status = jail_run(&jail, err);
-	hasher_end(&reader.hasher);
+	digest_end(&reader.hasher);
 	*unpacked = *result;
 	munmap(result, sizeof(*result));
 	unpacked->diff_id.text[sizeof(unpacked->diff_id.text) - 1] = '\0';
@@ -187,11 +185,11 @@ int unpack(const struct unpack_request *unpacking, struct unpack_result *unpacke
 	return status;
 }
 
-uint64_t unpacked_bytes(int folder_fd, const char *layer)
+uint64_t unpack_size(int folder_fd, const char *layer)
 {
 	char text[32] = "";
 	AUTO_CLOSE int fd = open_exact(folder_fd, layer, O_RDONLY | O_DIRECTORY);
 	if (fd >= 0)
 		fgetxattr(fd, UNPACK_BYTES_XATTR, text, sizeof(text) - 1);
-	return min_u64(strtoull(text, NULL, 10), PLACE_BYTES_MAX);
+	return min_u64(strtoull(text, NULL, 10), EXTRACT_BYTES_MAX);
 }

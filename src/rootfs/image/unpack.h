@@ -12,19 +12,18 @@ struct unpack_request {
 	const char *label;
 	uint64_t bytes_before; /* in the image's other layers */
 
-	/* It may be the files of a saved image, and not a layer. Stops once it proves to be a root.
-	 */
+	/* It may be a saved image, and not a layer. Unpacking stops if it proves to be a root. */
 	bool may_be_saved;
 };
 
 struct unpack_result {
-	struct digest diff_id; /* of the archive without its compression */
-	bool leans;            /* on the layers below it, as in `struct stack` */
-	bool is_root;          /* what was taken for a bundle */
+	struct digest diff_id;  /* of the archive without its compression */
+	bool depends_on_lowers; /* as in `struct stack` */
+	bool is_root;           /* and so no saved image */
 };
 
 int unpack(const struct unpack_request *unpacking, struct unpack_result *unpacked,
 	   struct error *err);
 
-/* What the unpacker counted. */
-uint64_t unpacked_bytes(int folder_fd, const char *layer);
+/* The bytes that the unpacker counted in a layer. */
+uint64_t unpack_size(int folder_fd, const char *layer);

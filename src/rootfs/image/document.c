@@ -1,4 +1,4 @@
-#include "rootfs/image/documents.h"
+#include "rootfs/image/document.h"
 
 #include "base/path.h"
 #include "store/image_name.h"
@@ -56,7 +56,7 @@ static int read_blob(struct pool *pool, const json_t *descriptor, uint64_t most,
 }
 
 /* Of a configuration, or of an entry's "platform". NULL if it names none. */
-static const char *spell_platform(struct pool *pool, const json_t *object)
+static const char *format_platform(struct pool *pool, const json_t *object)
 {
 	const char *variant = json_text(object, "variant");
 	if (!json_text(object, "architecture")[0])
@@ -88,16 +88,16 @@ static int refuse_offers(const char *problem, const struct strings *offers, stru
 		      offers->count > OFFERS_SHOWN_MAX ? ", and more" : "");
 }
 
-static int refuse_tag(struct pool *pool, const struct image_selector *wish,
-		      const struct strings *tags, struct error *err)
+static int refuse_tag(struct pool *pool, const char *tag, const struct strings *tags,
+		      struct error *err)
 {
-	return refuse_offers(wish->tag[0] ? pool_printf(pool, "it has no image '%s'", wish->tag)
-					  : "it holds several images, so write PATH:TAG",
-			     tags, err);
+	if (!tag[0])
+		return refuse_offers("it holds several images, so write PATH:TAG", tags, err);
+	return refuse_offers(pool_printf(pool, "it has no image '%s'", tag), tags, err);
 }
 
 /* A name is also known by its tag alone, and by its other spellings. */
-static bool answers_to(struct pool *pool, const char *name, const char *tag)
+static bool has_name(struct pool *pool, const char *name, const char *tag)
 {
 	struct image_name own, wanted;
 	struct error err;
@@ -114,7 +114,7 @@ static const char *name_of_entry(const json_t *entry)
 					      : json_text(notes, REF_NAME);
 }
 
-int document_choose(struct pool *pool, const json_t *index, const struct image_selector *wish,
+int document_choose(struct pool *pool, const json_t *index, const struct image_selector *selector,
 		    struct blob *chosen, const char **own_name, struct error *err)
 {
 	const json_t *entries = json_object_get(index, "manifests"), *best = NULL;
@@ -126,14 +126,14 @@ int document_choose(struct pool *pool, const json_t *index, const struct image_s
 	for (size_t i = 0; i < json_array_size(entries); i++) {
 		const json_t *entry = json_array_get(entries, i);
 		const char *name = name_of_entry(entry),
-			   *platform = spell_platform(pool, json_object_get(entry, "platform"));
+			   *platform = format_platform(pool, json_object_get(entry, "platform"));
 		if (name[0])
 			strings_add_new(pool, &tags, name);
-		if (wish->tag[0] && !answers_to(pool, name, wish->tag))
+		if (selector->tag[0] && !has_name(pool, name, selector->tag))
 			continue;
 		if (platform && !same(platform, "unknown/unknown"))
 			strings_add_new(pool, &platforms, platform);
-		int rate = rate_platform(platform, wish->platform);
+		int rate = rate_platform(platform, selector->platform);
 		if (rate > best_rate) {
 			best = entry;
 			best_rate = rate;
@@ -143,12 +143,13 @@ int document_choose(struct pool *pool, const json_t *index, const struct image_s
 			  !same(json_text(entry, "digest"), json_text(best, "digest"));
 	}
 	if (is_tie)
-		return refuse_tag(pool, &(struct image_selector){ .tag = "" }, &tags, err);
-	if (!best && wish->tag[0] && platforms.count == 0)
-		return refuse_tag(pool, wish, &tags, err);
+		return refuse_tag(pool, "", &tags, err);
+	if (!best && selector->tag[0] && platforms.count == 0)
+		return refuse_tag(pool, selector->tag, &tags, err);
 	if (!best)
-		return refuse_offers(pool_printf(pool, "it has no image for %s", wish->platform),
-				     &platforms, err);
+		return refuse_offers(
+			pool_printf(pool, "it has no image for %s", selector->platform), &platforms,
+			err);
 	if (strpbrk(name_of_entry(best), ":/"))
 		*own_name = pool_string(pool, name_of_entry(best));
 	return read_blob(pool, best, DOCUMENT_BYTES_MAX, chosen, err);
@@ -187,8 +188,9 @@ int document_read_manifest(struct pool *pool, const json_t *manifest, struct des
 			 &image->config, err);
 }
 
-static int choose_saved(struct pool *pool, const json_t *list, const struct image_selector *wish,
-			const json_t **chosen, struct description *image, struct error *err)
+static int choose_saved(struct pool *pool, const json_t *list,
+			const struct image_selector *selector, const json_t **chosen,
+			struct description *image, struct error *err)
 {
 	if (json_array_size(list) == 0 || json_array_size(list) > DOCUMENT_ENTRIES_MAX)
 		return refuse(err, "it must list from 1 to %d images", DOCUMENT_ENTRIES_MAX);
@@ -200,26 +202,24 @@ static int choose_saved(struct pool *pool, const json_t *list, const struct imag
 		for (size_t j = 0; j < json_array_size(names); j++) {
 			const char *name = json_string_value(json_array_get(names, j)) ?: "";
 			strings_add(pool, &tags, name);
-			if (!found && (!wish->tag[0] || answers_to(pool, name, wish->tag)))
+			if (!found && (!selector->tag[0] || has_name(pool, name, selector->tag)))
 				found = pool_string(pool, name);
 		}
-		if (found || !wish->tag[0]) {
+		if (found || !selector->tag[0]) {
 			*chosen = json_array_get(list, i);
 			image->own_name = found;
 			count++;
 		}
 	}
-	return count == 1
-		       ? 0
-		       : refuse_tag(pool, count > 1 ? &(struct image_selector){ .tag = "" } : wish,
-				    &tags, err);
+	return count == 1 ? 0 : refuse_tag(pool, count > 1 ? "" : selector->tag, &tags, err);
 }
 
-int document_read_saved(struct pool *pool, const json_t *list, const struct image_selector *wish,
-			struct description *image, struct error *err)
+int document_read_saved(struct pool *pool, const json_t *list,
+			const struct image_selector *selector, struct description *image,
+			struct error *err)
 {
 	const json_t *entry = NULL;
-	if (choose_saved(pool, list, wish, &entry, image, err) < 0 ||
+	if (choose_saved(pool, list, selector, &entry, image, err) < 0 ||
 	    count_layers(json_object_get(entry, "Layers"), image, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < image->layer_count; i++) {
@@ -253,15 +253,16 @@ static int read_env(struct pool *pool, const json_t *list, struct strings *env, 
 	return pool_check(pool, err);
 }
 
-int document_read_config(struct pool *pool, const json_t *config, const struct image_selector *wish,
-			 struct description *image, struct error *err)
+int document_read_config(struct pool *pool, const json_t *config,
+			 const struct image_selector *selector, struct description *image,
+			 struct error *err)
 {
-	image->platform = spell_platform(pool, config);
-	if (rate_platform(image->platform, wish->platform) == 0)
+	image->platform = format_platform(pool, config);
+	if (rate_platform(image->platform, selector->platform) == 0)
 		return refuse(
 			err,
 			"it is for %s, not %s. To take it anyway, pull or import it with --platform %s",
-			image->platform, wish->platform, image->platform);
+			image->platform, selector->platform, image->platform);
 	const json_t *ids = json_object_get(json_object_get(config, "rootfs"), "diff_ids");
 	if (json_array_size(ids) != image->layer_count)
 		return refuse(err, "it lists %zu layers, but the manifest lists %zu",

@@ -18,6 +18,7 @@ struct blob {
 	uint64_t size;      /* if it has a digest; 0 where the document does not say */
 };
 
+/* Which image of an index or an archive is wanted. */
 struct image_selector {
 	const char *platform; /* OS/ARCHITECTURE[/VARIANT] */
 	const char *tag;      /* or "" */
@@ -48,15 +49,17 @@ static inline bool document_is_index(const json_t *document)
 }
 
 /* `own_name` is left as it is, unless the entry that was chosen has one. */
-int document_choose(struct pool *pool, const json_t *index, const struct image_selector *wish,
+int document_choose(struct pool *pool, const json_t *index, const struct image_selector *selector,
 		    struct blob *chosen, const char **own_name, struct error *err);
 
 /* Each fills in the blobs. The second reads the manifest.json of `docker save`. */
 int document_read_manifest(struct pool *pool, const json_t *manifest, struct description *image,
 			   struct error *err);
-int document_read_saved(struct pool *pool, const json_t *list, const struct image_selector *wish,
-			struct description *image, struct error *err);
+int document_read_saved(struct pool *pool, const json_t *list,
+			const struct image_selector *selector, struct description *image,
+			struct error *err);
 
 /* Fills in the rest. */
-int document_read_config(struct pool *pool, const json_t *config, const struct image_selector *wish,
-			 struct description *image, struct error *err);
+int document_read_config(struct pool *pool, const json_t *config,
+			 const struct image_selector *selector, struct description *image,
+			 struct error *err);

@@ -5,7 +5,7 @@ static bool admit(struct connection *connection)
 {
 	if (connection->route.has_secret)
 		connection->redactor.needles = &connection->broker->settings.needles;
-	return connection_enter(connection, PHASE_OPENING);
+	return connection_enter(connection, PHASE_DETECTING);
 }
 
 static bool admit_as_approved(struct connection *connection)
@@ -14,7 +14,7 @@ static bool admit_as_approved(struct connection *connection)
 	return admit(connection);
 }
 
-bool connection_judge(struct connection *connection)
+bool admit_connection(struct connection *connection)
 {
 	if (connection->is_local)
 		return connection_enter(connection, PHASE_RELAYING);
@@ -27,8 +27,7 @@ bool connection_judge(struct connection *connection)
 	if (decision.ruling == RULING_ALLOWED)
 		return admit(connection);
 
-	/* The user's rule should not be undone by a yes, nor by advice, that covers the whole host.
-	 */
+	/* Neither a yes nor advice that covers the whole host should undo the user's rule. */
 	if (decision.ruling == RULING_UNCOVERED && network_narrows(network, &target->host))
 		return connection_refuse(
 			connection,
@@ -55,7 +54,7 @@ bool connection_judge(struct connection *connection)
 	return connection_enter(connection, PHASE_ASKING);
 }
 
-bool asking_step(struct connection *connection)
+bool admit_ask_step(struct connection *connection)
 {
 	enum answer answer = connection->broker->asks.hosts[connection->question].answer;
 	if (answer == ANSWER_ONCE || answer == ANSWER_RUN || answer == ANSWER_ALWAYS)
