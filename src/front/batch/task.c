@@ -211,16 +211,14 @@ static void remove_checkpoints(struct task *task)
 		     !pool->failed && path_within(path, task->tree); path = path_parent(pool, path))
 			strings_add_new(pool, &tops, path);
 
-	const struct strings places = workspace_places(pool, paths_store(pool));
-	for (size_t i = 0; i < places.count; i++) {
-		for (size_t j = 0; j < tops.count; j++) {
-			AUTO_STORE struct store store = STORE_CLOSED;
-			if (store_open(&store, places.items[i], tops.items[j], false,
-				       &(struct error){ 0 }) < 0)
-				continue;
-			AUTO_CLOSE int fd = open_exact(store.fd, "..", O_PATH | O_DIRECTORY);
-			tree_remove(fd, path_name(store.path));
-		}
+	for (size_t i = 0; i < tops.count; i++) {
+		AUTO_WORKSPACE struct workspace workspace = WORKSPACE_CLOSED;
+		if (workspace_open_store(&workspace, paths_store(pool), tops.items[i], false,
+					 &(struct error){ 0 }) < 0)
+			continue;
+		const struct store *store = &workspace.survey.store;
+		AUTO_CLOSE int fd = open_exact(store->fd, "..", O_PATH | O_DIRECTORY);
+		tree_remove(fd, path_name(store->path));
 	}
 }
 
