@@ -40,8 +40,9 @@ int batch_finish(struct batch *batch, struct slot *slot, json_t *record, struct 
 	release(batch, slot);
 	if (!labelled)
 		return fail(err, -ENOMEM, "make a result");
-	return journal_add(&batch->journal, &key, labelled, err)
-		       ?: report_result(&batch->report, labelled, NULL, err);
+	if (journal_add(&batch->journal, &key, labelled, err) < 0)
+		return err->code;
+	return report_result(&batch->report, labelled, NULL, err);
 }
 
 static json_t *explain(struct batch *batch, const struct slot *slot, struct error *err)

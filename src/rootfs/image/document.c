@@ -211,7 +211,9 @@ static int choose_saved(struct pool *pool, const json_t *list,
 			count++;
 		}
 	}
-	return count == 1 ? 0 : refuse_tag(pool, count > 1 ? "" : selector->tag, &tags, err);
+	if (count != 1)
+		return refuse_tag(pool, count > 1 ? "" : selector->tag, &tags, err);
+	return 0;
 }
 
 int document_read_saved(struct pool *pool, const json_t *list,

@@ -100,9 +100,10 @@ int layers_provide(struct image_store *images, int layout_fd, const struct descr
 		    unpack_layer(images, layout_fd, image, i, unpacking, err) < 0)
 			return error_prefix(err, "layer %zu", i + 1);
 		const char *path = layers_find(images, &image->diff_ids, i);
-		if (!path || images->pool.failed)
-			return pool_check(&images->pool, err)
-				       ?: refuse(err, "layer %zu is gone", i + 1);
+		if (pool_check(&images->pool, err) < 0)
+			return err->code;
+		if (!path)
+			return refuse(err, "layer %zu is gone", i + 1);
 		unpacking.bytes_before += unpack_size(images->fd, path);
 		*paths = put_on_top(images, path, paths);
 	}

@@ -57,9 +57,10 @@ static int run(const struct command *command, char **words, struct error *err)
 {
 	struct call call = { .image_store.fd = -1, .platform = document_platform() };
 	struct ids ids = ids_find();
-	int status = parse(command, words, &call, err)
-			     ?: image_store_open(&call.image_store, paths_store(&call.pool), &ids,
-						 command->adds, err);
+	int status = parse(command, words, &call, err);
+	if (status == 0)
+		status = image_store_open(&call.image_store, paths_store(&call.pool), &ids,
+					  command->adds, err);
 	if (status == 0 || (status == -ENOENT && !command->adds))
 		status = command->run(&call, err);
 	image_store_close(&call.image_store);
