@@ -7,7 +7,6 @@
 #include "base/path.h"
 #include "policy/definition/parse.h"
 #include "policy/paths.h"
-#include "policy/paths.h"
 
 static bool has_entry(struct pool *pool, const char *folder, const char *name)
 {

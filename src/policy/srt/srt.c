@@ -3,8 +3,8 @@
 #include <ifaddrs.h>
 #include <stdlib.h>
 
-#include "policy/passed.h"
 #include "policy/definition/merge.h"
+#include "policy/passed.h"
 #include "policy/srt/files.h"
 
 /* These need trust, but give the command nothing. */
