@@ -40,8 +40,9 @@ int batch_finish(struct batch *batch, struct slot *slot, json_t *record, struct 
 	release(batch, slot);
 	if (!labelled)
 		return fail(err, -ENOMEM, "make a result");
-	return journal_add(&batch->journal, &key, labelled, err)
-		       ?: report_result(&batch->report, labelled, NULL, err);
+	if (journal_add(&batch->journal, &key, labelled, err) < 0)
+		return err->code;
+	return report_result(&batch->report, labelled, NULL, err);
 }
 
 static json_t *explain(struct batch *batch, const struct slot *slot, struct error *err)
@@ -70,12 +71,15 @@ static int64_t claim_id(struct batch *batch, struct slot *slot)
 {
 	AUTO_TEXT struct text id = { 0 };
 	record_put(&id, slot->job.id, 0);
-	struct key key = key_of("id", text_string(&id), id.size);
-	slot->key = key_of(key.text, batch->source.bytes, batch->source.size);
+	struct key key = table_key("id", text_string(&id), id.size);
+	slot->key = table_key(key.text, batch->source.bytes, batch->source.size);
+	if (id.failed)
+		return -ENOMEM;
+	int64_t first = table_get(&batch->id_lines, &key);
+	if (first != 0)
+		return first;
 	int64_t line = (int64_t)slot->job.line;
-	return id.failed ? -ENOMEM
-			 : table_get(&batch->id_lines, &key)
-			 ?: table_put(&batch->id_lines, &key, line) ?: line;
+	return table_put(&batch->id_lines, &key, line) ?: line;
 }
 
 /* Landlock can't take a right away within a writable folder, and would refuse the job. */
@@ -83,7 +87,7 @@ static bool can_protect(const struct batch *batch, const struct setting_list *se
 {
 	enum tier tier = batch->tier;
 	for (size_t i = 0; i < settings->count; i++)
-		if (setting_is(&settings->items[i], "isolation"))
+		if (setting_has_name(&settings->items[i], "isolation"))
 			tier_parse(settings->items[i].value, &tier, &(struct error){ 0 });
 	return TIERS[tier].has_namespaces;
 }
@@ -178,10 +182,10 @@ static const char *journal_path(struct batch *batch, const char *folder)
 	struct pool *pool = &batch->pool;
 	const char *how = pool_printf(pool, "%s %" PRIu64 " %s", batch->runner->name,
 				      batch->output_bytes, paths_cwd(pool) ?: "");
-	struct key key = key_of(batch->source.name.text, how, strlen(how));
+	struct key key = table_key(batch->source.name.text, how, strlen(how));
 	for (size_t i = 0; i < batch->defaults.count; i++) {
 		const char *word = job_word(pool, &batch->defaults.items[i]);
-		key = key_of(key.text, word, strlen(word));
+		key = table_key(key.text, word, strlen(word));
 	}
 	return path_join(pool, folder, key.text);
 }
@@ -189,7 +193,7 @@ static const char *journal_path(struct batch *batch, const char *folder)
 static int find_own_files(struct batch *batch, struct error *err)
 {
 	const char *jobs = batch->source.path;
-	const char *results = plain_file_path(&batch->pool, STDOUT_FILENO);
+	const char *results = source_file_path(&batch->pool, STDOUT_FILENO);
 	if (jobs && results && same(jobs, results))
 		return refuse(err, "the results would go to the file of jobs, %s", jobs);
 	if (jobs)
@@ -235,7 +239,7 @@ static int prepare(struct batch *batch, struct error *err)
 			   "resuming: %" PRIu64
 			   " jobs have their results. To run them again: --fresh",
 			   batch->journal.earlier_count);
-	return batch->journal.is_resumed ? report_take_stock(&batch->report, folder, err) : 0;
+	return batch->journal.is_resumed ? report_index_printed(&batch->report, folder, err) : 0;
 }
 
 /* Returns the exit status. */
