@@ -212,3 +212,12 @@ def test_a_profile_of_ones_own_can_follow_a_base_url(box):
     assert box.sh("cat /etc/u", "--profile=mine").ok() == "https://b.test/v1 ${V}"
     box.write(f"{PROFILES}/mine.yaml", "secret: ['K@${U:a.test}']")
     box.sh("true", "--profile=mine").refused("profile mine", "KEY@${BASE_URL:-HOST}")
+
+
+def test_a_profiles_constants_are_not_private_data(box):
+    def private_data(*words):
+        return box.explain(*words)["trifecta"]["private_data"]
+
+    found = private_data("--profile=claude", "--env=MINE=1")
+    assert [item for item in found if item.startswith("$")] == ["$MINE"]
+    assert "$IS_SANDBOX" in private_data("--profile=claude", "--env=IS_SANDBOX=mine")

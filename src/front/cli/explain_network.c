@@ -6,6 +6,8 @@
 #include "front/cli/explain_definition.h"
 #include "net/rules/decide.h"
 #include "net/rules/proxy.h"
+#include "policy/definition/profile.h"
+#include "policy/paths.h"
 
 /* An agent that has all three can be talked into giving the first away. */
 struct trifecta {
@@ -57,6 +59,27 @@ static void find_peers(struct plan *plan, struct trifecta *legs)
 			 true);
 }
 
+/* Each NAME=VALUE that the profile spells out, and which so holds nothing of the user's. */
+static struct strings list_profile_constants(struct plan *plan)
+{
+	struct pool *pool = &plan->pool;
+	struct strings constants = { 0 };
+	struct source profile = { 0 };
+	if (!plan->policy->profile ||
+	    profile_read(pool, plan->policy->profile, &profile, &(struct error){ 0 }) < 0)
+		return constants;
+	for (size_t i = 0; i < profile.settings.count; i++) {
+		const struct setting *setting = &profile.settings.items[i];
+		if (!same(setting->option->name, "env"))
+			continue;
+		AUTO_TEXT struct text expanded = { 0 };
+		text_put_replacing(&expanded, setting->value, "=~/",
+				   pool_printf(pool, "=%s/", paths_home(pool)), 1);
+		strings_add(pool, &constants, pool_text(pool, &expanded));
+	}
+	return constants;
+}
+
 static void find_private_data(struct plan *plan, struct strings *found)
 {
 	struct pool *pool = &plan->pool;
@@ -66,10 +89,12 @@ static void find_private_data(struct plan *plan, struct strings *found)
 	for (size_t i = 0; i < plan->layout.count; i++)
 		if (plan->layout.steps[i].kind == STEP_SHARE && plan->layout.steps[i].requested)
 			strings_add_new(pool, found, plan->layout.steps[i].source);
+	const struct strings constants = list_profile_constants(plan);
 	for (size_t i = 0; i < plan->given.count; i++) {
-		const char *name =
-			pool_copy(pool, plan->given.items[i], strcspn(plan->given.items[i], "="));
-		if (!network_has_secret(&policy->network, name))
+		const char *variable = plan->given.items[i];
+		const char *name = pool_copy(pool, variable, strcspn(variable, "="));
+		if (!network_has_secret(&policy->network, name) &&
+		    !strings_have(&constants, variable))
 			strings_add_new(pool, found, pool_printf(pool, "$%s", name));
 	}
 	for (size_t i = 0; i < policy->network.secret_count; i++) {
