@@ -37,6 +37,8 @@ struct hutch_result {
 	const char *const *denials; /* a sentence for each, and then NULL */
 	const char *json;           /* the whole record; NULL while it runs */
 	struct hutch_output out, err;
+	const char *
+		error_code; /* with the outcome "error": "not-found", "busy" and so on; else NULL */
 };
 
 const char *hutch_version(void);

@@ -3,6 +3,33 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+static const char *const KIND_NAMES[] = {
+	[ERROR_FAILED] = "failed",
+	[ERROR_USAGE] = "usage",
+	[ERROR_NOT_FOUND] = "not-found",
+	[ERROR_NAME_TAKEN] = "name-taken",
+	[ERROR_BUSY] = "busy",
+	[ERROR_STOPPED] = "stopped",
+	[ERROR_CONFLICT] = "conflict",
+	[ERROR_UNTRUSTED] = "untrusted",
+	[ERROR_UNSUPPORTED] = "unsupported",
+	[ERROR_NO_NAMESPACES] = "no-namespaces",
+	[ERROR_CANNOT_RUN] = "cannot-run",
+};
+
+const char *error_kind_name(enum error_kind kind)
+{
+	return KIND_NAMES[kind < COUNT_OF(KIND_NAMES) ? kind : ERROR_FAILED];
+}
+
+enum error_kind error_kind_parse(const char *name)
+{
+	for (enum error_kind kind = 0; name && kind < COUNT_OF(KIND_NAMES); kind++)
+		if (same(KIND_NAMES[kind], name))
+			return kind;
+	return ERROR_FAILED;
+}
+
 PRINTF_LIKE(2, 0) static void append_list(struct error *err, const char *format, va_list args)
 {
 	size_t used = strlen(err->text);
@@ -34,9 +61,27 @@ int fail(struct error *err, int code, const char *action, ...)
 	return code;
 }
 
+int fail_namespace(struct error *err, int code, const char *action)
+{
+	fail(err, code, "%s", action);
+	if (code == -EPERM || code == -EACCES || code == -ENOSPC || code == -ENOSYS)
+		err->kind = ERROR_NO_NAMESPACES;
+	return code;
+}
+
 int refuse(struct error *err, const char *format, ...)
 {
 	*err = (struct error){ .code = -EINVAL };
+	va_list args;
+	va_start(args, format);
+	append_list(err, format, args);
+	va_end(args);
+	return err->code;
+}
+
+int refuse_as(struct error *err, enum error_kind kind, const char *format, ...)
+{
+	*err = (struct error){ .code = -EINVAL, .kind = kind };
 	va_list args;
 	va_start(args, format);
 	append_list(err, format, args);
@@ -52,6 +97,13 @@ int fail_saying(struct error *err, int code, const char *format, ...)
 	append_list(err, format, args);
 	va_end(args);
 	return code;
+}
+
+int error_classify(struct error *err, enum error_kind kind)
+{
+	if (err->kind == ERROR_FAILED)
+		err->kind = kind;
+	return err->code;
 }
 
 int error_prefix(struct error *err, const char *context, ...)

@@ -48,6 +48,7 @@ static int take_report(const struct helper_report *report, struct error *err)
 	if (report->status != 0) {
 		/* A job that reads hostile bytes could have written anything here. */
 		fail_saying(err, report->error.code, "%.*s", ERROR_TEXT_MAX - 1, report->error.text);
+		err->kind = report->error.kind;
 		err->has_advice = memchr(&report->error.has_advice, 0, 1) == NULL;
 	}
 	return report->status;

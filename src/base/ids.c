@@ -145,7 +145,7 @@ static int enter_alone(uid_t as_uid, gid_t as_gid, struct error *err)
 	status = status ?: write_setting(AT_FDCWD, "/proc/self/setgroups", "deny");
 	status = status ?: write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", as_uid, uid);
 	status = status ?: write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", as_gid, gid);
-	return status < 0 ? fail(err, status, "create a user namespace") : 0;
+	return status < 0 ? fail_namespace(err, status, "create a user namespace") : 0;
 }
 
 /* Only a process outside can map a range, so a child makes the namespace, and we follow it in. */
@@ -153,7 +153,7 @@ static int enter_with_range(const struct ids *ids, uid_t as_uid, gid_t as_gid, s
 {
 	pid_t pid = program_fork_user_namespace();
 	if (pid < 0)
-		return fail(err, pid, "create a user namespace");
+		return fail_namespace(err, pid, "create a user namespace");
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
 	int status = ids_map(ids, pid, as_uid, geteuid(), as_gid, getegid(), err);
@@ -161,7 +161,7 @@ static int enter_with_range(const struct ids *ids, uid_t as_uid, gid_t as_gid, s
 	kill(pid, SIGKILL);
 	waitpid(pid, NULL, __WALL);
 	if (status == 0 && (fd < 0 || setns(fd, CLONE_NEWUSER) < 0))
-		return fail(err, fd < 0 ? fd : -errno, "enter a user namespace");
+		return fail_namespace(err, fd < 0 ? fd : -errno, "enter a user namespace");
 	return status;
 }
 

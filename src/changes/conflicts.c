@@ -59,8 +59,8 @@ int conflicts_check(struct review *review, struct error *err)
 		return 0;
 	if (records_save(review->layer->data_fd, LAYER_STAMPS, review->stamps, true, err) < 0)
 		return err->code;
-	return refuse(
-		err,
+	return refuse_as(
+		err, ERROR_CONFLICT,
 		"%zu %s, so nothing was changed. To see the sandbox's side: hutch diff %s. Edit your file to resolve it and apply again, or keep one side: hutch apply %s --ours|--theirs [-- PATH...]",
 		count, count == 1 ? "conflict" : "conflicts", name, name);
 }

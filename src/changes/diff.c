@@ -132,8 +132,8 @@ static int show_run(struct invocation *call, const struct patch_style *style, st
 	     has_changes = has_layer && (layer.is_copy || sandboxes_sum_up(&layer, &status, err));
 	status = run_diff_show(call, style, has_changes ? layer.used_ns : 0, err);
 	if (status > 0 && !has_layer)
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_NOT_FOUND,
 			"no run has changed what checkpoints cover of this folder, and no sandbox belongs to it. To see those of other folders: hutch ls");
 	return status;
 }

@@ -54,7 +54,7 @@ static int find_latest(struct invocation *call, const char **name, struct error 
 		}
 	}
 	return *name ? 0
-		     : refuse(err,
+		     : refuse_as(err, ERROR_NOT_FOUND,
 			      "no sandbox belongs to %s. To see those of other folders: hutch ls. To make one: hutch run --cow",
 			      here);
 }
@@ -73,7 +73,7 @@ int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct er
 	return status
 		       ?: layer->root_count > 0
 			  ? 0
-			  : refuse(err,
+			  : refuse_as(err, ERROR_USAGE,
 				   "the sandbox '%s' was created without --cow, so it holds no changes to a workspace. For its last command's: hutch diff, with no name",
 				   layer->name);
 }

@@ -77,7 +77,7 @@ int apparmor_choose(struct pool *pool, const struct strings *profiles, bool take
 	*label =
 		is_on && takes_back && after_prefix(own, OWN_PROFILE " (") ? COMMAND_PROFILE : NULL;
 	if (profiles->count > 0 && !is_on)
-		return refuse(err,
+		return refuse_as(err, ERROR_UNSUPPORTED,
 			      "--apparmor: this kernel has no AppArmor, or it is switched off");
 	for (size_t i = 0; i < profiles->count; i++) {
 		if (try_on(profiles->items[i], err) < 0)

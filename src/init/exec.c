@@ -123,7 +123,7 @@ static void start_exec(struct host *host, const struct exec_message *request)
 	if (host->count < EXECS_MAX)
 		command_fail_to_start(&err);
 	else
-		refuse(&err, "%d commands are running in this sandbox already", EXECS_MAX);
+		refuse_as(&err, ERROR_BUSY, "%d commands are running in this sandbox already", EXECS_MAX);
 	init_send_failure(request->channel_fd, &err);
 }
 

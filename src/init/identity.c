@@ -170,7 +170,7 @@ int identity_clone_share(const struct identity *identity, const struct step *sha
 					   share->gid };
 	}
 	if (map->fd < 0)
-		return fail(err, map->fd, "create a user namespace");
+		return fail_namespace(err, map->fd, "create a user namespace");
 
 	/* Unmapped, a read-only share still offers what anyone may read. */
 	int status = mount_map_owners(tree_fd, map->fd);

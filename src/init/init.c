@@ -106,7 +106,7 @@ static int join_cgroups(struct init *init, struct error *err)
 			return fail(err, status, "join the sandbox's cgroup");
 	}
 	if (unshare(CLONE_NEWCGROUP) < 0)
-		return fail(err, -errno, "create a cgroup namespace");
+		return fail_namespace(err, -errno, "create a cgroup namespace");
 
 	while (message.kind == TO_INIT_SHOW_CGROUP)
 		if (root_show_cgroup(&init->root, message.show_cgroup.hierarchy, err) < 0 || await(init, INIT_SHOWS_CGROUPS, &message, err) < 0)
@@ -181,7 +181,7 @@ static int join_network(struct init *init, struct error *err)
 	struct init_message message;
 	if (await(init, INIT_AWAITS_GO, &message, err) < 0)
 		return err->code;
-	return setns(message.go.network_fd, CLONE_NEWNET) < 0 ? fail(err, -errno, "enter the network namespace") : 0;
+	return setns(message.go.network_fd, CLONE_NEWNET) < 0 ? fail_namespace(err, -errno, "enter the network namespace") : 0;
 }
 
 static int drop_privileges(struct init *init, struct error *err)

@@ -63,7 +63,7 @@ int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, str
 		init->pid = clone_init(-1, &init->pidfd);
 	if (init->pid < 0) {
 		init->pidfd = -1;
-		return fail(err, -errno, "create the sandbox's namespaces");
+		return fail_namespace(err, -errno, "create the sandbox's namespaces");
 	}
 	if (init->pid == 0) {
 		close(init->channel_fd);

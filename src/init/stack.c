@@ -52,7 +52,7 @@ int stack_clone_shifted(const struct ids *ids, const char *path, struct error *e
 		return tree_fd;
 	pid_t pid = program_fork_user_namespace();
 	if (pid < 0)
-		return fail(err, pid, "create a user namespace");
+		return fail_namespace(err, pid, "create a user namespace");
 	AUTO_CLOSE int process_fd = identity_open_process(pid);
 	int status = write_setting(process_fd, "uid_map", "0 %u %d", ids->first_uid, IDS_COUNT)
 			     ?: write_setting(process_fd, "gid_map", "0 %u %d", ids->first_gid,

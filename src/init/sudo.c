@@ -50,7 +50,7 @@ int sudo_create_namespace(const struct identity *identity, struct error *err)
 		_exit(0);
 	}
 	if (pid < 0)
-		return fail(err, -errno, "create a user namespace for --sudo");
+		return fail_namespace(err, -errno, "create a user namespace for --sudo");
 	waitpid(pid, NULL, WUNTRACED | __WALL);
 
 	char path[32];
@@ -60,5 +60,5 @@ int sudo_create_namespace(const struct identity *identity, struct error *err)
 	status = status ?: mount_bind(path, SUDO_NAMESPACE_PATH, 0);
 	kill(pid, SIGKILL);
 	waitpid(pid, NULL, __WALL);
-	return status < 0 ? fail(err, status, "prepare the user namespace for --sudo") : 0;
+	return status < 0 ? fail_namespace(err, status, "prepare the user namespace for --sudo") : 0;
 }

@@ -85,9 +85,15 @@ static int send_request(struct caller *caller, const struct policy *policy, stru
 		return err->code;
 
 	AUTO_CLOSE int lists_fd = write_lists(caller, policy);
-	struct exec_message request = { .lists_fd = lists_fd, .channel_fd = -1, .session = session };
+	struct exec_message request = { .lists_fd = lists_fd,
+					.channel_fd = -1,
+					.session = session };
 	memcpy(request.streams, session.streams, sizeof(session.streams));
-	int status = lists_fd < 0 ? lists_fd : server_send(caller->server_fd, (struct server_message){ TO_SERVER_EXEC, .exec = request });
+	int status =
+		lists_fd < 0
+			? lists_fd
+			: server_send(caller->server_fd,
+				      (struct server_message){ TO_SERVER_EXEC, .exec = request });
 	streams_close_theirs(&caller->streams);
 	return status < 0 && status != -EPIPE ? fail(err, status, "send the command to the sandbox")
 					      : 0;
@@ -95,7 +101,8 @@ static int send_request(struct caller *caller, const struct policy *policy, stru
 
 static void send_signal(const struct caller *caller, int signal)
 {
-	server_send(caller->server_fd, (struct server_message){ TO_SERVER_SIGNAL, .signal = { signal } });
+	server_send(caller->server_fd,
+		    (struct server_message){ TO_SERVER_SIGNAL, .signal = { signal } });
 }
 
 /* Only the command stops. The server goes on guarding the sandbox. */
@@ -128,9 +135,12 @@ static void on_started(struct caller *caller, struct command_started_message sta
 static int on_message(struct caller *caller, struct error *err)
 {
 	struct server_message message;
-	int status = control_ask(caller->layer, caller->server_fd, NULL, CLIENT_AWAITS_COMMAND, &message, err);
+	int status = control_ask(caller->layer, caller->server_fd, NULL, CLIENT_AWAITS_COMMAND,
+				 &message, err);
+	if (status == -ECONNREFUSED && caller->result->started)
+		return refuse_as(err, ERROR_STOPPED, "the sandbox was killed");
 	if (status == -ECONNREFUSED)
-		return caller->result->started ? refuse(err, "the sandbox was killed") : control_explain_silence(caller->layer, err);
+		return control_explain_silence(caller->layer, err);
 	if (status < 0)
 		return status;
 
@@ -138,9 +148,11 @@ static int on_message(struct caller *caller, struct error *err)
 		on_started(caller, message.started);
 	} else if (message.kind == FROM_SERVER_STOPPED && caller->terminal.saw_suspend_key) {
 		suspend(caller, true);
-	} else if (message.kind == FROM_SERVER_STOPPED && message.signal.number == SIGTSTP && caller->master_fd >= 0) {
+	} else if (message.kind == FROM_SERVER_STOPPED && message.signal.number == SIGTSTP &&
+		   caller->master_fd >= 0) {
 		send_signal(caller, SIGCONT);
-	} else if (message.kind == FROM_SERVER_NOTICE && (!message.notice.is_minor || terminal_shows_lines(&caller->terminal))) {
+	} else if (message.kind == FROM_SERVER_NOTICE &&
+		   (!message.notice.is_minor || terminal_shows_lines(&caller->terminal))) {
 		terminal_release(&caller->terminal);
 		caller->notice(message.notice.text);
 	} else if (message.kind == FROM_SERVER_RESULT) {
@@ -219,7 +231,10 @@ static void conclude(struct caller *caller, bool has_status)
 	caller->terminal.reads_left = LAST_READS;
 	terminal_finish(&caller->terminal, caller->signal_fd);
 	const int *ends = caller->streams.our_ends;
-	server_send(caller->server_fd, (struct server_message){ TO_SERVER_LEFTOVERS, .leftovers = { ends[STDOUT_FILENO], ends[STDERR_FILENO] } });
+	server_send(caller->server_fd,
+		    (struct server_message){
+			    TO_SERVER_LEFTOVERS,
+			    .leftovers = { ends[STDOUT_FILENO], ends[STDERR_FILENO] } });
 
 	check_output(caller);
 	if (caller->lost_reserve_bytes > 0 && !result->message)
@@ -246,10 +261,13 @@ void lasting_exec(struct layer *layer, const struct policy *policy,
 	sigset_t before;
 	struct error err;
 	caller.signal_fd = signals_take(&before);
-	int status = caller.signal_fd < 0 ? fail(&err, caller.signal_fd, "watch for signals")
-					  : send_request(&caller, policy, &err) ?: relay(&caller, &err);
+	int status;
+	if (caller.signal_fd < 0)
+		status = fail(&err, caller.signal_fd, "watch for signals");
+	else
+		status = send_request(&caller, policy, &err) ?: relay(&caller, &err);
 	if (status < 0)
-		result_end(result, OUTCOME_ERROR, "%s", err.text);
+		result_fail(result, &err);
 	conclude(&caller, status > 0);
 	terminal_close(&caller.terminal);
 	streams_close(&caller.streams);

@@ -19,10 +19,10 @@ int client_watch(const struct server *server, struct socket_end *end, int fd)
 		epoll_ctl(server->epoll_fd, EPOLL_CTL_DEL, end->fd, NULL);
 	close_fd(&end->fd);
 	end->fd = fd;
-	return fd >= 0 && epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd,
-				    &(struct epoll_event){ EPOLLIN, { end } }) < 0
-		       ? -errno
-		       : 0;
+	struct epoll_event event = { EPOLLIN, { end } };
+	if (fd >= 0 && epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+		return -errno;
+	return 0;
 }
 
 void client_free(struct client *client)
@@ -46,7 +46,7 @@ void client_refuse(struct client *client, const struct error *err)
 	client->state = CLIENT_DONE;
 }
 
-void client_tell_result(struct client *client, int wait_status, const struct result *result)
+void client_send_result(struct client *client, int wait_status, const struct result *result)
 {
 	AUTO_CLOSE int fd = result_write(result);
 	client_answer(client,
@@ -158,15 +158,15 @@ static int take_request(struct server *server, struct client *client,
 			err, "the sandbox '%s' takes no requests from another sandbox or container",
 			name);
 	if (server->supervisor.lasting.is_held && request->kind != TO_SERVER_STOP)
-		return refuse(err,
-			      "the sandbox '%s' is being copied. Try again when that has ended",
-			      name);
+		return refuse_as(err, ERROR_BUSY,
+				 "the sandbox '%s' is being copied. Try again when that has ended",
+				 name);
 	if (request->kind == TO_SERVER_STOP) {
 		stop_for(server, client, CLIENT_STOPPING);
 		return 0;
 	}
 	if (supervisor_is_ending(&server->supervisor))
-		return refuse(err, "the sandbox '%s' is stopping", name);
+		return refuse_as(err, ERROR_STOPPED, "the sandbox '%s' is stopping", name);
 
 	switch (request->kind) {
 	case TO_SERVER_EXEC:
@@ -190,7 +190,7 @@ static int take_request(struct server *server, struct client *client,
 }
 
 /* A command doesn't outlive its caller. */
-static void lose_caller(struct server *server, struct client *client)
+static void on_caller_gone(struct server *server, struct client *client)
 {
 	if (client->state == CLIENT_PAUSING) {
 		resume(server);
@@ -198,19 +198,19 @@ static void lose_caller(struct server *server, struct client *client)
 	}
 	if (client->state == CLIENT_RUNNING) {
 		result_end(&client->result, OUTCOME_CANCELLED, "its caller has gone");
-		execs_sweep(server, client);
+		execs_kill(server, client);
 	}
 	client_watch(server, &client->caller, -1);
 }
 
-static void hear_caller(struct server *server, struct client *client)
+static void receive_from_caller(struct server *server, struct client *client)
 {
 	struct server_message message;
 	struct error err = { 0 };
 	bool is_new = client->state == CLIENT_NEW;
 	if (server_receive(client->caller.fd, is_new ? SERVER_AWAITS_REQUEST : SERVER_HAS_REQUEST,
 			   &message) < 0) {
-		lose_caller(server, client);
+		on_caller_gone(server, client);
 		return;
 	}
 
@@ -225,7 +225,7 @@ static void hear_caller(struct server *server, struct client *client)
 			  (struct init_message){ TO_REAPER_LEFTOVERS,
 						 .leftovers = message.leftovers });
 	} else if (message.kind == TO_SERVER_CANCEL && client->state == CLIENT_RUNNING) {
-		execs_sweep(server, client);
+		execs_kill(server, client);
 	}
 	server_close_fds(&message);
 }
@@ -242,10 +242,10 @@ void clients_serve(struct server *server)
 	}
 	struct client *client = end->client;
 	if (end == &client->caller)
-		hear_caller(server, client);
+		receive_from_caller(server, client);
 	else
-		execs_hear_reaper(server, client);
-	if (client->caller.fd < 0 && client->state != CLIENT_SWEEPING) {
+		execs_receive_from_reaper(server, client);
+	if (client->caller.fd < 0 && client->state != CLIENT_KILLING) {
 		client_watch(server, &client->reaper, -1);
 		client_free(client);
 	}

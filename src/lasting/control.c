@@ -32,10 +32,11 @@ int control_listen(const struct layer *layer, struct error *err)
 
 static int refuse_stopped(const struct layer *layer, struct error *err)
 {
-	refuse(err,
-	       "the sandbox '%s' is not running ('hutch log %s' says why). To start it: hutch start %s",
-	       layer->name, layer->name, layer->name);
-	return err->code = -ECONNREFUSED;
+	fail_saying(
+		err, -ECONNREFUSED,
+		"the sandbox '%s' is not running ('hutch log %s' says why). To start it: hutch start %s",
+		layer->name, layer->name, layer->name);
+	return error_classify(err, ERROR_STOPPED);
 }
 
 int control_connect(const struct layer *layer, struct error *err)
@@ -60,10 +61,14 @@ int control_explain_silence(const struct layer *layer, struct error *err)
 {
 	if (!control_is_running(layer))
 		return refuse_stopped(layer, err);
-	return refuse(err, "the sandbox '%s' gave no answer. If another version of hutch started it, stop it, and start it again", layer->name);
+	return refuse(
+		err,
+		"the sandbox '%s' gave no answer. If another version of hutch started it, stop it, and start it again",
+		layer->name);
 }
 
-int control_ask(const struct layer *layer, int fd, const struct server_message *request, enum server_phase phase, struct server_message *answer, struct error *err)
+int control_ask(const struct layer *layer, int fd, const struct server_message *request,
+		enum server_phase phase, struct server_message *answer, struct error *err)
 {
 	int status = request ? server_send(fd, *request) : 0;
 	if (status >= 0 || status == -EPIPE || status == -ECONNRESET)
@@ -72,7 +77,11 @@ int control_ask(const struct layer *layer, int fd, const struct server_message *
 		return request ? control_explain_silence(layer, err) : refuse_stopped(layer, err);
 	if (status < 0)
 		return fail(err, status, "reach the sandbox '%s'", layer->name);
-	return answer->kind == FROM_SERVER_FAILED ? refuse(err, "%s", answer->failed.error.text) : 0;
+	if (answer->kind != FROM_SERVER_FAILED)
+		return 0;
+
+	/* The server's errno stays behind, or it could pass for one about this connection. */
+	return refuse_as(err, answer->failed.error.kind, "%s", answer->failed.error.text);
 }
 
 /* A server of any version stops on SIGTERM. */
@@ -86,7 +95,8 @@ int control_stop(const struct layer *layer, struct result *result, struct error 
 	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, server.pid, 0);
 
 	struct server_message answer;
-	int status = control_ask(layer, fd, &(struct server_message){ TO_SERVER_STOP }, CLIENT_AWAITS_RESULT, &answer, err);
+	int status = control_ask(layer, fd, &(struct server_message){ TO_SERVER_STOP },
+				 CLIENT_AWAITS_RESULT, &answer, err);
 	if (status == 0) {
 		result_read(result, answer.result.result_fd);
 		server_close_fds(&answer);
@@ -102,7 +112,8 @@ int control_stop(const struct layer *layer, struct result *result, struct error 
 int control_borrow(struct layer *layer, bool must_stop, struct error *err)
 {
 	AUTO_CLOSE int fd = control_connect(layer, err);
-	struct server_message request = { must_stop ? TO_SERVER_YIELD : TO_SERVER_PAUSE }, answer = { 0 };
+	struct server_message request = { must_stop ? TO_SERVER_YIELD : TO_SERVER_PAUSE },
+			      answer = { 0 };
 	if (fd < 0 || control_ask(layer, fd, &request, CLIENT_AWAITS_LOCK, &answer, err) < 0)
 		return err->code;
 	if (answer.lock.layer_fd >= 0) {
@@ -123,7 +134,8 @@ int control_give_back(const struct layer *layer, int *fd, struct error *err)
 	if (taken < 0)
 		return 0;
 	shutdown(taken, SHUT_WR);
-	return control_ask(layer, taken, NULL, CLIENT_AWAITS_DONE, &(struct server_message){ 0 }, err) < 0
-		       ? error_prefix(err, "the sandbox '%s' did not go on afterwards", layer->name)
-		       : 0;
+	struct server_message answer;
+	if (control_ask(layer, taken, NULL, CLIENT_AWAITS_DONE, &answer, err) < 0)
+		return error_prefix(err, "the sandbox '%s' did not go on afterwards", layer->name);
+	return 0;
 }

@@ -1,4 +1,4 @@
-/* The server's side of each command: its command, its time limit, and its result. */
+/* The server's side of each command: its start, its time limit, and its result. */
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,8 +13,8 @@
 
 /* Init answers on a new channel, which takes the place of the client's last. `far_fd` is its place
  * in the message. */
-static int tell_init(struct server *server, struct client *client, struct init_message *message,
-		     int *far_fd)
+static int send_to_init(struct server *server, struct client *client, struct init_message *message,
+			int *far_fd)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -77,7 +77,7 @@ int execs_start(struct server *server, struct client *client, struct exec_messag
 	request.lists_fd = lists_fd;
 	request.number = client->number;
 	struct init_message message = { TO_INIT_EXEC, .exec = request };
-	int status = tell_init(server, client, &message, &message.exec.channel_fd);
+	int status = send_to_init(server, client, &message, &message.exec.channel_fd);
 	if (status < 0) {
 		watcher_client_drop(&supervisor->watcher);
 		return fail(err, status, "pass the command on");
@@ -92,12 +92,12 @@ int execs_start(struct server *server, struct client *client, struct exec_messag
 }
 
 /* If init can't be told, only the end of the whole sandbox will end the command. */
-void execs_sweep(struct server *server, struct client *client)
+void execs_kill(struct server *server, struct client *client)
 {
 	struct init_message message = { TO_INIT_END_EXEC, .end_exec.number = client->number };
-	client->state = CLIENT_SWEEPING;
+	client->state = CLIENT_KILLING;
 	client->due_ms = 0;
-	if (tell_init(server, client, &message, &message.end_exec.channel_fd) < 0)
+	if (send_to_init(server, client, &message, &message.end_exec.channel_fd) < 0)
 		supervisor_stop(&server->supervisor, 1);
 }
 
@@ -130,8 +130,8 @@ static void report(struct server *server, struct client *client)
 				  ?: pool_printf(&result->pool, "status %d",
 						 ending_exit_code(client->wait_status)));
 	if (client->caller.fd >= 0)
-		findings_hand_over(server, result);
-	client_tell_result(client, client->wait_status, result);
+		findings_move(server, result);
+	client_send_result(client, client->wait_status, result);
 	client->due_ms = 0;
 }
 
@@ -215,21 +215,21 @@ static void on_exited(struct server *server, struct client *client,
 	if (client->wait_status < 0)
 		client->wait_status = exited->wait_status;
 	if (client->state == CLIENT_RUNNING && result->message)
-		execs_sweep(server, client);
+		execs_kill(server, client);
 	else if (!supervisor_is_ending(&server->supervisor))
 		finish(server, client);
 	if (client->state == CLIENT_RUNNING)
 		client_watch(server, &client->reaper, -1);
 }
 
-void execs_hear_reaper(struct server *server, struct client *client)
+void execs_receive_from_reaper(struct server *server, struct client *client)
 {
 	struct init_message message;
 	if (init_receive(client->reaper.fd, EXEC_RUNNING, &message) < 0) {
 		client_watch(server, &client->reaper, -1);
 		if (client->state == CLIENT_RUNNING && !supervisor_is_ending(&server->supervisor))
-			execs_sweep(server, client);
-		else if (client->state == CLIENT_SWEEPING)
+			execs_kill(server, client);
+		else if (client->state == CLIENT_KILLING)
 			supervisor_stop(&server->supervisor, 1);
 		return;
 	}
@@ -248,7 +248,7 @@ void execs_hear_reaper(struct server *server, struct client *client)
 		/* That is only a guest's word. */
 		if (server->supervisor.spec.has_guest && client->number > server->last_service)
 			server->last_service = client->number;
-		result_end(&client->result, OUTCOME_ERROR, "%s", message.failed.error.text);
+		result_fail(&client->result, &message.failed.error);
 		finish(server, client);
 	}
 	init_close_fds(&message);
@@ -257,7 +257,7 @@ void execs_hear_reaper(struct server *server, struct client *client)
 static void on_due(struct server *server, struct client *client)
 {
 	if (client->result.message) {
-		execs_sweep(server, client);
+		execs_kill(server, client);
 		return;
 	}
 	result_end(&client->result, OUTCOME_TIMEOUT,
@@ -267,7 +267,7 @@ static void on_due(struct server *server, struct client *client)
 	client->due_ms = clock_now_ms() + SUPERVISOR_GRACE_MS;
 }
 
-uint64_t execs_attend_clock(struct server *server)
+uint64_t execs_check_deadlines(struct server *server)
 {
 	struct supervisor *supervisor = &server->supervisor;
 	uint64_t wait_ms = UINT64_MAX;
@@ -278,7 +278,7 @@ uint64_t execs_attend_clock(struct server *server)
 	{
 		if (client->state == CLIENT_RUNNING && supervisor->lasting.must_shed) {
 			monitor_note_out_of_memory(&supervisor->monitor, &client->result);
-			execs_sweep(server, client);
+			execs_kill(server, client);
 		}
 		if (client->due_ms > 0 && clock_now_ms() >= client->due_ms)
 			on_due(server, client);
@@ -293,7 +293,7 @@ bool execs_are_running(const struct server *server)
 {
 	const struct client *client;
 	LIST_FOREACH(client, &server->clients, link)
-	if (client->state == CLIENT_RUNNING || client->state == CLIENT_SWEEPING)
+	if (client->state == CLIENT_RUNNING || client->state == CLIENT_KILLING)
 		return true;
 	return false;
 }

@@ -69,7 +69,7 @@ void findings_collect(struct server *server, bool saw_sudo, enum watcher_request
 	take(server, &found);
 }
 
-void findings_hand_over(struct server *server, struct result *result)
+void findings_move(struct server *server, struct result *result)
 {
 	result_add_findings(result, &server->findings);
 	result->changed_files += server->findings.changed_files;

@@ -41,13 +41,13 @@ static int load_policy(struct server *server, struct error *err)
 	AUTO_CLOSE int fd = open_exact(AT_FDCWD, server->recipe.folder, O_PATH | O_DIRECTORY);
 	if (fd < 0 && !has_relative_path(&server->policy))
 		return chdir("/");
-	return fd < 0 || fchdir(fd) < 0
-		       ? fail(err, fd < 0 ? fd : -errno, "enter %s, where the sandbox was created",
-			      server->recipe.folder)
-		       : 0;
+	if (fd < 0 || fchdir(fd) < 0)
+		return fail(err, fd < 0 ? fd : -errno, "enter %s, where the sandbox was created",
+			    server->recipe.folder);
+	return 0;
 }
 
-static void hear_news(void *context, const char *text, bool is_minor)
+static void forward_notice(void *context, const char *text, bool is_minor)
 {
 	struct server *server = context;
 	struct notice_message notice = { is_minor };
@@ -61,10 +61,10 @@ static void hear_news(void *context, const char *text, bool is_minor)
 			    (struct server_message){ FROM_SERVER_NOTICE, .notice = notice });
 }
 
-static int stand_up(struct server *server, struct error *err)
+static int launch(struct server *server, struct error *err)
 {
 	struct supervisor *supervisor = &server->supervisor;
-	supervisor->lasting.tell = hear_news;
+	supervisor->lasting.tell = forward_notice;
 	supervisor->lasting.context = server;
 	if (supervisor_launch(supervisor, err) < 0)
 		return err->code;
@@ -116,13 +116,13 @@ static void serve(struct server *server)
 		inspect_if_due(server);
 		if (wait.revents)
 			clients_serve(server);
-		wait_ms = min_u64(execs_attend_clock(server), inspect_if_due(server));
+		wait_ms = min_u64(execs_check_deadlines(server), inspect_if_due(server));
 	}
 	server->supervisor.lasting.is_inspected = server_is_quiet(server);
 }
 
 /* Returns the connection of a client that waits for the lock, or -1. */
-static int dismiss_clients(struct server *server, struct result *result)
+static int disconnect_clients(struct server *server, struct result *result)
 {
 	int yield_fd = -1;
 	bool must_stop = false;
@@ -131,12 +131,12 @@ static int dismiss_clients(struct server *server, struct result *result)
 	must_stop |= client->state == CLIENT_STOPPING;
 	findings_log(server, result);
 	findings_log_line(server, "stop", "%s", result->message ?: "stopped");
-	findings_hand_over(server, result);
+	findings_move(server, result);
 	while ((client = LIST_FIRST(&server->clients))) {
-		if (client->state == CLIENT_RUNNING || client->state == CLIENT_SWEEPING)
+		if (client->state == CLIENT_RUNNING || client->state == CLIENT_KILLING)
 			execs_cut_off(server, client, result);
 		else if (client->state == CLIENT_STOPPING)
-			client_tell_result(client, 0, result);
+			client_send_result(client, 0, result);
 		else if (client->state == CLIENT_YIELDING && !must_stop && yield_fd < 0)
 			yield_fd = take_fd(&client->caller.fd);
 		client_free(client);
@@ -144,7 +144,7 @@ static int dismiss_clients(struct server *server, struct result *result)
 	return yield_fd;
 }
 
-static int open_doors(struct server *server, struct error *err)
+static int open_log_and_epoll(struct server *server, struct error *err)
 {
 	struct run_label label = { server->layer->name,
 				   server->recipe.workspace ?: server->recipe.folder,
@@ -158,18 +158,20 @@ static int open_doors(struct server *server, struct error *err)
 	return 0;
 }
 
-/* From a start to the next stop. Takes `starter_fd` over, and returns what dismiss_clients() does.
+/* From a start to the next stop. Takes `starter_fd` over, and returns what disconnect_clients()
+ * does.
  */
-static int keep(struct server *server, int starter_fd, void (*notice)(const char *text))
+static int run_until_stopped(struct server *server, int starter_fd,
+			     void (*notice)(const char *text))
 {
 	struct result result = { 0 };
 	struct error err;
-	int yield_fd = -1, status = load_policy(server, &err) ?: open_doors(server, &err);
+	int yield_fd = -1, status = load_policy(server, &err) ?: open_log_and_epoll(server, &err);
 	if (status == 0) {
 		struct run_request request = { &server->policy, .notice = notice,
 					       .lasting = server->layer, .log_fd = server->log_fd };
 		status = supervisor_begin(&server->supervisor, &request, &result, &err)
-				 ?: stand_up(server, &err);
+				 ?: launch(server, &err);
 		if (status == 0 && supervisor_is_up(&server->supervisor) && !result.message) {
 
 			note_start(server);
@@ -179,10 +181,11 @@ static int keep(struct server *server, int starter_fd, void (*notice)(const char
 			serve(server);
 		}
 		supervisor_end(&server->supervisor, status < 0 ? &err : NULL);
-		refuse(&err, "%s", result.message ?: "the start was cancelled");
+		refuse_as(&err, result.error_kind, "%s",
+			  result.message ?: "the start was cancelled");
 		if (layer_load(server->layer, &(struct error){ 0 }) == 0)
 			layer_save(server->layer, &(struct error){ 0 });
-		yield_fd = dismiss_clients(server, &result);
+		yield_fd = disconnect_clients(server, &result);
 	}
 	if (starter_fd >= 0)
 		server_send(starter_fd,
@@ -221,7 +224,7 @@ void server_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	while (listen_fd >= 0 && starter_fd >= 0) {
 		struct server server = { layer, .listen_fd = listen_fd, .epoll_fd = -1,
 					 .log_fd = -1 };
-		starter_fd = keep(&server, starter_fd, notice);
+		starter_fd = run_until_stopped(&server, starter_fd, notice);
 		server_close(&server);
 		setrlimit(RLIMIT_NOFILE, &files);
 		struct server_message message = { FROM_SERVER_LOCK, .lock = { layer->fd } };

@@ -15,8 +15,8 @@
 
 enum client_state {
 	CLIENT_NEW,
-	CLIENT_RUNNING,  /* its command */
-	CLIENT_SWEEPING, /* init is ending all that its command started */
+	CLIENT_RUNNING, /* its command */
+	CLIENT_KILLING, /* init is ending all that its command started */
 	CLIENT_DONE,
 	CLIENT_PAUSING,
 	CLIENT_STOPPING,
@@ -70,7 +70,7 @@ static inline bool server_is_quiet(const struct server *server)
 	return server->inspected_number == server->supervisor.lasting.exec_number;
 }
 
-/* server.c. The layer is locked. `starter_fd` hears DONE or FAILED. */
+/* server.c. The layer is locked. `starter_fd` is sent DONE or FAILED. */
 void server_run(struct layer *layer, int starter_fd, void (*notice)(const char *text));
 
 /* clients.c */
@@ -85,19 +85,19 @@ int client_watch(const struct server *server, struct socket_end *end, int fd);
 void client_answer(const struct client *client, struct server_message message);
 
 void client_refuse(struct client *client, const struct error *err);
-void client_tell_result(struct client *client, int wait_status, const struct result *result);
+void client_send_result(struct client *client, int wait_status, const struct result *result);
 void client_free(struct client *client);
 
 /* execs.c */
 int execs_start(struct server *server, struct client *client, struct exec_message request,
 		struct error *err);
-void execs_hear_reaper(struct server *server, struct client *client);
+void execs_receive_from_reaper(struct server *server, struct client *client);
 
 /* Has init end all that the command started. */
-void execs_sweep(struct server *server, struct client *client);
+void execs_kill(struct server *server, struct client *client);
 
 /* Does what is due, and returns how long it is until the next thing is. */
-uint64_t execs_attend_clock(struct server *server);
+uint64_t execs_check_deadlines(struct server *server);
 
 /* For a command that the sandbox's own end has cut off. */
 void execs_cut_off(struct server *server, struct client *client, const struct result *sandbox);
@@ -111,7 +111,7 @@ void findings_collect(struct server *server, bool saw_sudo, enum watcher_request
 		      const char *label);
 
 /* Moves them to `result`. */
-void findings_hand_over(struct server *server, struct result *result);
+void findings_move(struct server *server, struct result *result);
 
 void findings_log(const struct server *server, const struct result *result);
 void findings_log_line(const struct server *server, const char *event, const char *format, ...)

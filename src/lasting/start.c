@@ -10,7 +10,8 @@
 #include "lasting/server.h"
 #include "policy/paths.h"
 
-/* Until it stands, the server is part of our job, and its errors and progress go where ours do. */
+/* Until the sandbox is up, the server is part of our job, and its errors and progress go where ours
+ * do. */
 static int fork_server(struct layer *layer, const struct lasting_request *request,
 		       struct error *err)
 {
@@ -35,7 +36,7 @@ static int fork_server(struct layer *layer, const struct lasting_request *reques
 	struct server_message answer = { FROM_SERVER_DONE };
 	status = status ?: control_ask(layer, ours, NULL, CLIENT_AWAITS_DONE, &answer, err);
 
-	/* If its answer was lost, the server may have stood up, and would never end by itself. */
+	/* If its answer was lost, the server may have started, and would never end by itself. */
 	if (status < 0 && pid > 0 && answer.kind != FROM_SERVER_FAILED)
 		kill(pid, SIGTERM);
 	while (status < 0 && pid > 0 && waitpid(pid, NULL, 0) < 0 && errno == EINTR)
@@ -48,18 +49,19 @@ static int fork_server(struct layer *layer, const struct lasting_request *reques
 static int check_policy(const struct policy *policy, struct error *err)
 {
 	if (policy->result_path)
-		return refuse(err, "--result belongs to a command: hutch exec NAME --result FILE");
+		return refuse_as(err, ERROR_USAGE,
+				 "--result belongs to a command: hutch exec NAME --result FILE");
 	for (size_t i = 0; i < policy->env_files.count; i++)
 		if (paths_is_stream(policy->env_files.items[i]))
-			return refuse(
-				err,
+			return refuse_as(
+				err, ERROR_USAGE,
 				"--env-file %s can't be read again at the next start. Give a file's name",
 				policy->env_files.items[i]);
 	return 0;
 }
 
-/* The facts come last: without them, there is no sandbox. */
-static int write_down(struct layer *layer, const struct policy *policy, struct error *err)
+/* layer_save() comes last: until then, there is no sandbox. */
+static int save_sandbox(struct layer *layer, const struct policy *policy, struct error *err)
 {
 	struct recipe recipe = { paths_cwd(&layer->pool), .words = policy->words };
 	if (!recipe.folder)
@@ -80,7 +82,7 @@ int lasting_create(const struct lasting_request *request, const struct policy *p
 		return err->code;
 	if (layer_lock(&layer, 0, err) < 0 || layer_load(&layer, err) != -ENOENT)
 		return layer_refuse_taken(&layer, err);
-	if (write_down(&layer, policy, err) == 0 && fork_server(&layer, request, err) == 0)
+	if (save_sandbox(&layer, policy, err) == 0 && fork_server(&layer, request, err) == 0)
 		return 0;
 	ids_take_rights();
 	layer_remove(&layer, &(struct error){ 0 });

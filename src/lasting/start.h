@@ -6,7 +6,7 @@
 
 struct lasting_request {
 	const char *store, *name;
-	void (*notice)(const char *text); /* called in the server, until the sandbox stands */
+	void (*notice)(const char *text); /* called in the server, until the sandbox is up */
 };
 
 /* On failure, nothing of it is left. */

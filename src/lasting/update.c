@@ -24,11 +24,12 @@ static int check_word(const struct layer *layer, const struct recipe *recipe, co
 {
 	const struct option_spec *option = recipe_option(word);
 	if (!option || listed(FIXED, option->name))
-		return refuse(err, "%.*s can't be changed in a sandbox that exists. Create another",
-			      (int)strcspn(word, "="), word);
+		return refuse_as(err, ERROR_USAGE,
+				 "%.*s can't be changed in a sandbox that exists. Create another",
+				 (int)strcspn(word, "="), word);
 	if (is_running && !listed(LIVE, option->name))
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_USAGE,
 			"--%s can't be changed while the sandbox runs, as --allow, --deny, --add-host and --publish can. First: hutch stop %s",
 			option->name, layer->name);
 	AUTO_POOL struct pool pool = { 0 };
@@ -38,8 +39,9 @@ static int check_word(const struct layer *layer, const struct recipe *recipe, co
 	if (is_path && value &&
 	    (paths_is_stream(value + 1) ||
 	     (!strchr("/~", value[1]) && !same(paths_cwd(&pool) ?: "", recipe->folder))))
-		return refuse(err, "%s: give a file's full path, since the sandbox starts in %s",
-			      word, recipe->folder);
+		return refuse_as(err, ERROR_USAGE,
+				 "%s: give a file's full path, since the sandbox starts in %s",
+				 word, recipe->folder);
 	return 0;
 }
 
@@ -114,9 +116,14 @@ static int try_grants(const struct recipe *recipe, const struct policy *policy, 
 static int update_stopped(struct layer *layer, const struct strings *parts, struct error *err)
 {
 	struct recipe recipe;
+	if (layer_lock(layer, LAYER_TIMEOUT_MS, err) < 0 || recipe_load(layer, &recipe, err) < 0)
+		return err->code;
 	struct policy policy = { 0 };
-	int status = layer_lock(layer, LAYER_TIMEOUT_MS, err) ?: recipe_load(layer, &recipe, err)
-		?: change(layer, &recipe, parts, false, &policy, err) ?: (parts[UPDATE_ADDED].count > 0 ? try_grants(&recipe, &policy, err) : 0) ?: recipe_save(layer, &recipe, err);
+	int status = change(layer, &recipe, parts, false, &policy, err);
+	if (status == 0 && parts[UPDATE_ADDED].count > 0)
+		status = try_grants(&recipe, &policy, err);
+	if (status == 0)
+		status = recipe_save(layer, &recipe, err);
 	policy_free(&policy);
 	return status;
 }

@@ -98,7 +98,7 @@ static int create_from_inside(void *argument, struct error *err)
 	const struct creation *creation = argument;
 	const struct network_policy *policy = creation->policy;
 	if (setns(creation->users_fd, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0)
-		return fail(err, -errno, "create a network namespace");
+		return fail_namespace(err, -errno, "create a network namespace");
 
 	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING };
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -11,8 +11,8 @@ static inline int name_check(const char *name, struct error *err)
 	if (strspn(name, NAME_LETTERS) > 0 && !name[strspn(name, NAME_LETTERS "._-")] &&
 	    strlen(name) <= NAME_BYTES_MAX && !strstr(name, "..") && !ends_with(name, ".lock"))
 		return 0;
-	return refuse(
-		err,
+	return refuse_as(
+		err, ERROR_USAGE,
 		"'%.80s' can't be a name. Use up to %d letters, digits, dots, hyphens and underscores, "
 		"beginning with a letter or a digit",
 		name, NAME_BYTES_MAX);

@@ -371,7 +371,7 @@ int options_split(struct pool *pool, const char *const *words, struct front_swit
 	line->has_dashes = *words && same(*words, "--");
 	for (words += line->has_dashes; *words; words++)
 		strings_add(pool, &line->command, pool_string(pool, *words));
-	return status;
+	return status < 0 ? error_classify(err, ERROR_USAGE) : 0;
 }
 
 int options_apply(struct policy *policy, const struct setting *setting, struct error *err)
@@ -379,7 +379,7 @@ int options_apply(struct policy *policy, const struct setting *setting, struct e
 	const struct option_spec *option = setting->option;
 	int status = setting->is_off ? refuse(err, "there is no definition here to override")
 				     : option->apply(policy, option, setting->value, err);
-	if (status < 0)
+	if (status < 0 && error_classify(err, ERROR_USAGE) < 0)
 		return setting->origin ? error_prefix(err, "%s: %s", setting->origin, option->name)
 				       : error_prefix(err, "--%s", option->name);
 	strings_add(&policy->pool, &policy->words,
@@ -396,10 +396,10 @@ static int check_tier(const struct policy *policy, struct error *err)
 		const struct setting *setting = &policy->settings.items[i];
 		const char *name = setting->option->name, *reason = tier_find_gap(policy->tier, name);
 		if (same(name, "vm-accel") && policy->tier != TIER_VM && !setting->origin)
-			return refuse(err, "--vm-accel needs --isolation vm");
+			return refuse_as(err, ERROR_USAGE, "--vm-accel needs --isolation vm");
 		if (!reason)
 			continue;
-		refuse(err, "--isolation %s can't honour --%s: %s", policy_tier(policy)->name, name, reason);
+		refuse_as(err, ERROR_UNSUPPORTED, "--isolation %s can't honour --%s: %s", policy_tier(policy)->name, name, reason);
 		return setting->origin ? error_prefix(err, "%s", setting->origin) : err->code;
 	}
 	return 0;
@@ -410,11 +410,11 @@ int options_finish(struct policy *policy, struct error *err)
 	if (network_policy_finish(&policy->pool, &policy->network, err) < 0)
 		return err->code;
 	if (policy->name && !policy->cow)
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_USAGE,
 			"--name needs --cow. Without that, the command would change your real files");
 	if (policy->cow && policy->no_workspace)
-		return refuse(err, "--cow needs a workspace");
+		return refuse_as(err, ERROR_USAGE, "--cow needs a workspace");
 	return check_tier(policy, err) ?: pool_check(&policy->pool, err);
 }
 

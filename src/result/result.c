@@ -20,12 +20,9 @@ static const struct {
 };
 
 static const char *const ACTIONS[] = {
-	[ACTION_REPORTED] = "reported",
-	[ACTION_DISARMED] = "disarmed",
-	[ACTION_HELD_BACK] = "held-back",
-	[ACTION_COVERED_AGAIN] = "covered-again",
-	[ACTION_REFUSED] = "refused",
-	[ACTION_BLOCKED] = "blocked",
+	[ACTION_REPORTED] = "reported",   [ACTION_DISARMED] = "disarmed",
+	[ACTION_HELD_BACK] = "held-back", [ACTION_COVERED_AGAIN] = "covered-again",
+	[ACTION_REFUSED] = "refused",     [ACTION_BLOCKED] = "blocked",
 };
 
 const char *action_name(enum action action)
@@ -55,10 +52,17 @@ void result_end(struct result *result, enum outcome outcome, const char *format,
 {
 	result->outcome = outcome;
 	result->exit_code = OUTCOMES[outcome].exit_code;
+	result->error_kind = ERROR_FAILED;
 	va_list args;
 	va_start(args, format);
 	result->message = pool_vprintf(&result->pool, format, args);
 	va_end(args);
+}
+
+void result_fail(struct result *result, const struct error *err)
+{
+	result_end(result, OUTCOME_ERROR, "%s", err->text);
+	result->error_kind = err->kind;
 }
 
 void result_deny(struct result *result, enum action action, const char *target, const char *format,
@@ -87,7 +91,6 @@ void result_deny(struct result *result, enum action action, const char *target, 
 	denials[result->denial_count++] = denial;
 	result->denials = denials;
 }
-
 
 void result_note(struct result *result, const char *format, ...)
 {
@@ -118,7 +121,7 @@ int result_write(const struct result *result)
 		    result->peak_memory_bytes, result->bounds_temp);
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		text_printf(&numbers, " %u", result->limits[limit]);
-	text_printf(&numbers, " %zu", result->changed_files);
+	text_printf(&numbers, " %zu %u", result->changed_files, result->error_kind);
 	strings_add(&pool, &parts[RESULT_NUMBERS], text_string(&numbers));
 	if (result->message)
 		strings_add(&pool, &parts[RESULT_MESSAGE], result->message);
@@ -149,6 +152,7 @@ bool result_unpack(struct result *result, const struct strings parts[RESULT_PART
 		result->limits[limit] =
 			(enum enforcement)min_u64(strtoull(at, &at, 10), ENFORCED_BY_SUPERVISION);
 	result->changed_files = strtoull(at, &at, 10);
+	result->error_kind = (enum error_kind)strtoul(at, &at, 10);
 	result->message = strings_first(&parts[RESULT_MESSAGE]);
 	result->sandbox = strings_first(&parts[RESULT_SANDBOX]);
 	result->layers = parts[RESULT_LAYERS];
@@ -163,9 +167,10 @@ bool result_unpack(struct result *result, const struct strings parts[RESULT_PART
 int result_read(struct result *result, int fd)
 {
 	struct strings parts[RESULT_PART_COUNT] = { 0 };
-	return lists_read(&result->pool, fd, parts, RESULT_PART_COUNT)
-		       ?: result_unpack(result, parts) ? 0
-						       : -EPROTO;
+	int status = lists_read(&result->pool, fd, parts, RESULT_PART_COUNT);
+	if (status < 0)
+		return status;
+	return result_unpack(result, parts) ? 0 : -EPROTO;
 }
 
 void result_tell(const struct result *result)

@@ -40,10 +40,10 @@ enum action {
 	ACTION_BLOCKED,
 };
 
-/* Something that the command did, or could have done, that the user should hear of. */
+/* Something that the command did, or could have done, that the user should be told of. */
 struct denial {
 	enum action action;
-const char *target;
+	const char *target;
 	const char *message;
 };
 
@@ -60,7 +60,8 @@ struct result {
 	enum outcome outcome;
 	int exit_code;
 	enum interruption interruption;
-	const char *message; /* why hutch ended or refused the run; else NULL */
+	const char *message;        /* why hutch ended or refused the run; else NULL */
+	enum error_kind error_kind; /* with OUTCOME_ERROR */
 	uint64_t wall_ms, cpu_ms, peak_memory_bytes, scope_us;
 	enum enforcement limits[LIMIT_COUNT];
 	bool bounds_temp;
@@ -85,6 +86,9 @@ const char *enforcement_name(enum enforcement enforcement);
 /* Sets the outcome, its exit code, and the message. */
 void result_end(struct result *result, enum outcome outcome, const char *format, ...)
 	PRINTF_LIKE(3, 4);
+
+/* Ends it with OUTCOME_ERROR. */
+void result_fail(struct result *result, const struct error *err);
 
 void result_deny(struct result *result, enum action action, const char *target, const char *format,
 		 ...) PRINTF_LIKE(4, 5);

@@ -42,8 +42,9 @@ void layer_close(struct layer *layer)
 
 static int refuse_missing(const struct layer *layer, struct error *err)
 {
-	refuse(err, "there is no sandbox '%s'. To see which there are: hutch ls", layer->name);
-	return err->code = -ENOENT;
+	fail_saying(err, -ENOENT, "there is no sandbox '%s'. To see which there are: hutch ls",
+		    layer->name);
+	return error_classify(err, ERROR_NOT_FOUND);
 }
 
 int layer_find(struct layer *layer, const char *store, const char *name, bool creates,
@@ -78,10 +79,11 @@ int layer_lock(struct layer *layer, unsigned timeout_ms, struct error *err)
 		if (errno != EWOULDBLOCK)
 			return fail(err, -errno, "lock %s", layer->path);
 		if (clock_now_ms() >= end_ms) {
-			refuse(err,
-			       "the sandbox '%s' is in use by another command. Try again when that has ended",
-			       layer->name);
-			return err->code = -EBUSY;
+			fail_saying(
+				err, -EBUSY,
+				"the sandbox '%s' is in use by another command. Try again when that has ended",
+				layer->name);
+			return error_classify(err, ERROR_BUSY);
 		}
 		clock_sleep_ms(LOCK_RETRY_MS);
 	}
@@ -149,8 +151,10 @@ int layer_save(struct layer *layer, struct error *err)
 
 int layer_refuse_taken(const struct layer *layer, struct error *err)
 {
-	return refuse(err, "there is a sandbox '%s' already. Choose another name, or: hutch rm %s",
-		      layer->name, layer->name);
+	return refuse_as(
+		err, ERROR_NAME_TAKEN,
+		"there is a sandbox '%s' already. Choose another name. To see those in use: hutch ls",
+		layer->name);
 }
 
 int layer_check_journal(const struct layer *layer, struct error *err)

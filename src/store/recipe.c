@@ -20,10 +20,11 @@ int recipe_load(struct layer *layer, struct recipe *recipe, struct error *err)
 	json_decref(records);
 	if (recipe->folder)
 		return pool_check(&layer->pool, err);
-	refuse(err,
-	       "'%s' holds only the changes of a run. To go on with it: hutch run --cow --name %s",
-	       layer->name, layer->name);
-	return err->code = -ENOENT;
+	fail_saying(
+		err, -ENOENT,
+		"'%s' holds only the changes of a run. To go on with it: hutch run --cow --name %s",
+		layer->name, layer->name);
+	return error_classify(err, ERROR_USAGE);
 }
 
 int recipe_save(struct layer *layer, const struct recipe *recipe, struct error *err)
@@ -87,8 +88,8 @@ int recipe_change(struct pool *pool, struct recipe *recipe, const struct strings
 	}
 	for (size_t i = 0; i < removed->count; i++)
 		if (!strings_have(&found, removed->items[i]))
-			return refuse(
-				err,
+			return refuse_as(
+				err, ERROR_USAGE,
 				"the sandbox has no option %.200s. To see those that it has: hutch update NAME",
 				removed->items[i]);
 	for (size_t i = 0; i < added->count; i++)

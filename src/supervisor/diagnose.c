@@ -114,10 +114,10 @@ void diagnose(const struct host_facts *facts, struct error *err)
 	else if (facts->kernel_too_old && (err->code == -ENOSYS || err->code == -EINVAL))
 		error_advise(err, "hutch needs Linux %d.%d or later", KERNEL_MAJOR_MIN,
 			     KERNEL_MINOR_MIN);
-	else if (err->code == -ENOSPC && strstr(err->text, "namespace"))
+	else if (err->code == -ENOSPC && err->kind == ERROR_NO_NAMESPACES)
 		advise_on_shortage(facts, err);
 	else if (err->code == -EPERM || err->code == -ENOSYS ||
-		 (denied && (facts->apparmor_restricts || strstr(err->text, "namespace"))))
+		 (denied && (facts->apparmor_restricts || err->kind == ERROR_NO_NAMESPACES)))
 		advise_on_denial(facts, err);
 }
 

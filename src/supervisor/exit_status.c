@@ -70,6 +70,7 @@ void ending_explain(const struct plan *plan, const struct layout *layout, const 
 	else
 		result_end(result, OUTCOME_ERROR, "%s: command not found%s", name,
 			   guess_mistake(name));
+	result->error_kind = ERROR_CANNOT_RUN;
 	result->exit_code = is_missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 	result->started = false;
 }

@@ -164,7 +164,7 @@ static void on_failed(struct supervisor *supervisor, struct failed_message *mess
 	    (result->message || monitor_check_memory_kills(&supervisor->monitor, result)))
 		return;
 	diagnose_here(&message->error);
-	result_end(result, OUTCOME_ERROR, "%s", message->error.text);
+	result_fail(result, &message->error);
 }
 
 void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor)

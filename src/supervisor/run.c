@@ -177,7 +177,7 @@ void supervisor_end(struct supervisor *supervisor, struct error *failure)
 	} else if (failure) {
 		await_init(supervisor);
 		diagnose_here(failure);
-		result_end(supervisor->result, OUTCOME_ERROR, "%s", failure->text);
+		result_fail(supervisor->result, failure);
 	} else {
 		conclude(supervisor);
 	}

@@ -33,7 +33,10 @@ def test_explain_takes_the_name_of_a_sandbox(box):
 
 def test_explain_refuses_a_name_that_is_nothing(box):
     box.call("explain", "nosuch").refused("no sandbox or profile 'nosuch'", "put -- before")
-    box.call("explain", "nosuch", "--json").refused("no sandbox or profile")
+    assert (
+        "no sandbox or profile"
+        in json.loads(box.call("explain", "nosuch", "--json").out)["message"]
+    )
     box.sh("touch file", "--cow", "--name=layer").ok()
     box.call("explain", "layer").refused("only the changes of a run")
     assert box.explain("claude")["network"] == "filtered"

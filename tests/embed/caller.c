@@ -58,7 +58,7 @@ static void check_results(void)
 	assert(is(result->outcome, "exited") && result->exit_code == 3 && result->started);
 	assert(is(result->out.bytes, "a b\n") && is(result->err.bytes, "oops\n") &&
 	       !result->message);
-	assert(!result->denials[0] && strstr(result->json, "\"seccomp\""));
+	assert(!result->error_code && !result->denials[0] && strstr(result->json, "\"seccomp\""));
 	hutch_free(process);
 
 	result = finish(process = start(policy, SH("mkdir .vscode; touch .vscode/x; sleep 30")));
@@ -89,6 +89,32 @@ static void check_mistakes(void)
 		assert(strstr(hutch_policy_error(policy), BAD[i][2]));
 		hutch_policy_free(policy);
 	}
+}
+
+static void expect_error(hutch_process *process, const char *code)
+{
+	const struct hutch_result *result = finish(process);
+	assert(is(result->outcome, "error") && is(result->error_code, code));
+	assert(strstr(result->err.bytes, result->message));
+	hutch_free(process);
+}
+
+static void check_codes(void)
+{
+	/* The caller's own setting is not for the library's children. */
+	setenv("HUTCH_ERROR_FD", "1", 1);
+	hutch_process *process;
+	hutch_exec("dev", NULL, SH("true"), &process);
+	expect_error(process, "not-found");
+	hutch_create("dev", NULL, &process);
+	assert(!finish(process)->error_code);
+	hutch_free(process);
+	hutch_create("dev", NULL, &process);
+	expect_error(process, "name-taken");
+	hutch_manage(WORDS("stop", "dev", "a/b", "other"), &process);
+	expect_error(process, "not-found");
+	hutch_manage(WORDS("exec", "dev", "true"), &process);
+	expect_error(process, "stopped");
 }
 
 static void check_streams(void)
@@ -227,7 +253,7 @@ int main(int argc, char **argv)
 	} CASES[] = { { "results", check_results }, { "mistakes", check_mistakes },
 		      { "streams", check_streams }, { "cancelling", check_cancelling },
 		      { "threads", check_threads }, { "death", check_death },
-		      { "unread", check_unread } };
+		      { "unread", check_unread },   { "codes", check_codes } };
 	for (size_t i = 0; argc == 2 && i < sizeof(CASES) / sizeof(CASES[0]); i++) {
 		if (is(argv[1], CASES[i].name)) {
 			CASES[i].check();

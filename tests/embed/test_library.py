@@ -59,11 +59,11 @@ def test_it_exports_the_header_and_nothing_else(prefix):
 
 
 @pytest.mark.parametrize(
-    "case", ["results", "mistakes", "streams", "cancelling", "unread", "threads"]
+    "case", ["results", "mistakes", "streams", "cancelling", "unread", "threads", "codes"]
 )
 def test_a_caller(box, caller, case):
     done = finish(box.spawn([caller, case]))
-    assert (done.code, done.out, done.err) == (0, "", "")
+    assert (done.code, done.out, done.err) == (0, "", ""), done.err
     assert not box.path("ran").exists()
 
 

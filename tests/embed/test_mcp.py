@@ -98,6 +98,25 @@ def test_the_official_client_works_with_every_tool(box, fixtures):
     assert box.read("src/a.txt") == "é☃\n"
 
 
+def test_a_failed_tool_has_a_code(box):
+    client = Client(box, "--name=work")
+
+    def code_of(tool, **arguments):
+        result = client.call(tool, **arguments)
+        assert result["isError"]
+        return result["structuredContent"]["error_code"]
+
+    assert code_of("run") == "usage"
+    assert code_of("run", command="false") is None
+    assert code_of("job", job=7) == code_of("restore", name="one") == "not-found"
+    client.ok("snapshot", name="one")
+    assert code_of("snapshot", name="one") == "name-taken"
+    assert code_of("read_file", path=".") == "failed"
+    box.call("stop", "work").ok()
+    assert code_of("run", command="true") == code_of("list_files") == "stopped"
+    finish(client.process).ok()
+
+
 def test_someone_elses_server_runs_in_a_sandbox(box, fixtures):
     modules = fixtures / "mcp/node_modules"
     server = modules / "@modelcontextprotocol/server-filesystem/dist/index.js"

@@ -5,7 +5,7 @@
 static struct error advise(int code, const struct host_facts *facts)
 {
 	struct error err;
-	fail(&err, code, "create the sandbox's namespaces");
+	fail_namespace(&err, code, "create the sandbox's namespaces");
 	diagnose(facts, &err);
 	return err;
 }
@@ -47,6 +47,11 @@ TEST(forbidden_namespaces_bring_an_offer_of_the_weaker_tier)
 TEST(other_errors_get_no_guess)
 {
 	struct error err = advise(-ENOMEM, &(struct host_facts){ .in_container = true });
+	assert_null(strstr(err.text, ". "));
+	assert_int_equal(err.kind, ERROR_FAILED);
+
+	fail(&err, -ENOSPC, "write namespace.txt");
+	diagnose(&(struct host_facts){ 0 }, &err);
 	assert_null(strstr(err.text, ". "));
 }
 

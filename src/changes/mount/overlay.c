@@ -64,7 +64,7 @@ static int mount_in_private(void *argument, struct error *err)
 	const struct overlay *overlay = job->overlay;
 	if ((!overlay->identity->by_root && join_user_namespace(overlay->init_pidfd) < 0) ||
 	    ((!overlay->identity->by_root || job->mapped_fd >= 0) && unshare(CLONE_NEWNS) < 0))
-		return fail(err, -errno, "create a mount namespace");
+		return fail_namespace(err, -errno, "create a mount namespace");
 	AUTO_CLOSE int upper_fd = open_exact(AT_FDCWD, overlay->upper, O_PATH | O_DIRECTORY);
 	if (!overlay->work) {
 		int tree_fd = upper_fd < 0 ? upper_fd : mount_clone(upper_fd, "", MOUNT_WRITABLE);

@@ -33,6 +33,7 @@ void record_spoil(json_t *record, const char *message)
 	json_object_update_new(record,
 			       json_pack("{ss si so}", "outcome", "error", "exit_code",
 					 EXIT_HUTCH_FAILED, "message", json_printable(message)));
+	json_object_set_new(record, "error_code", json_string(error_kind_name(ERROR_FAILED)));
 }
 
 json_t *record_of_error(const char *message)

@@ -214,6 +214,6 @@ int cli_approve(const char *const *words)
 		     : count == 2 && same(words[0], "--forget") ? forget(store, words[1], &err)
 		     : count == 2 && words[0][0] != '-'
 			     ? answer_one(store, words[0], words[1], &err)
-			     : refuse(&err, USAGE);
+			     : refuse_as(&err, ERROR_USAGE, USAGE);
 	return status < 0 ? console_refuse(&err) : console_finish_output(0);
 }

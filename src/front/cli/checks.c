@@ -87,7 +87,7 @@ static bool check_step(struct checks *checks, const struct host_facts *facts, co
 		return true;
 	}
 	struct error err;
-	fail(&err, status, "%s", action);
+	fail_namespace(&err, status, action);
 	diagnose(facts, &err);
 	add_problem(checks, name, CHECK_FAILED, err.text);
 	return false;
@@ -142,7 +142,7 @@ static struct result trial_run(const char *const *words)
 	struct result result = { 0 };
 	struct error err;
 	if (options_parse(&policy, words, &(struct front_switches){ 0 }, &err) < 0)
-		result_end(&result, OUTCOME_ERROR, "%s", err.text);
+		result_fail(&result, &err);
 	else
 		sandbox_run(&(struct run_request){ &policy, NULL, ignore_notice, .is_trial = true },
 			    &result);

@@ -22,10 +22,5 @@ int cli_trust(const char *const *words);
 /* Checks that the first word is a sandbox's name. */
 int cli_check_name(const char *const *words, struct error *err);
 
-static inline bool cli_asks_for_help(const char *const *words)
-{
-	return words[0] && (same(words[0], "--help") || same(words[0], "-h"));
-}
-
 /* Prints the help for a subcommand, or the overview for NULL. */
 int cli_help(const char *subcommand);

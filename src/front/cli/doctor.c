@@ -49,7 +49,8 @@ int cli_doctor(const char *const *words)
 	for (; *words; words++) {
 		struct error err;
 		if (!same(*words, "--json")) {
-			refuse(&err, "unknown option %.64s. Usage: hutch doctor [--json]", *words);
+			refuse_as(&err, ERROR_USAGE,
+				  "unknown option %.64s. Usage: hutch doctor [--json]", *words);
 			return console_refuse(&err);
 		}
 		as_json = true;

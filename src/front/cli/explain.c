@@ -287,10 +287,8 @@ static int explain_run(const char *const *words, bool as_json)
 	int status = definition_load(&policy, words, &front, &err);
 	for (size_t i = 0; i < policy.notices.count; i++)
 		console_say(policy.notices.items[i]);
-	if (front.help)
-		status = cli_help("explain");
-	else
-		status = status < 0 ? console_refuse(&err) : explain(&policy, NULL, front.json);
+
+	status = status < 0 ? console_refuse(&err) : explain(&policy, NULL, front.json);
 	policy_free(&policy);
 	return status;
 }
@@ -302,14 +300,12 @@ int cli_explain(const char *const *words)
 	struct front_switches front = { .takes_json = true };
 	struct command_line line = { 0 };
 	struct error err;
-	if (options_split(&layer.pool, words, &front, &line, &err) < 0 || front.help ||
-	    line.has_dashes || line.command.count == 0 ||
-	    name_check(line.command.items[0], &err) < 0)
+	if (options_split(&layer.pool, words, &front, &line, &err) < 0 || line.has_dashes ||
+	    line.command.count == 0 || name_check(line.command.items[0], &err) < 0)
 		return explain_run(words, false);
 
 	const char *name = line.command.items[0], *next = line.command.items[1];
-	if (cli_asks_for_help(line.command.items + 1))
-		return cli_help("explain");
+
 	bool ends_in_json = line.command.count == 2 && same(next, "--json");
 	bool is_alone = line.settings.count == 0 && (!next || ends_in_json);
 	int status = layer_find(&layer, paths_store(&layer.pool), name, false, &err);
@@ -321,11 +317,13 @@ int cli_explain(const char *const *words)
 	    (status < 0 && !is_alone))
 		return explain_run(words, ends_in_json);
 	if (status == 0)
-		refuse(&err, "'%s' is a sandbox, which has its own options: give its name alone",
-		       name);
+		refuse_as(&err, ERROR_USAGE,
+			  "'%s' is a sandbox, which has its own options: give its name alone",
+			  name);
 	else if (status == -ENOENT)
-		refuse(&err, "there is no sandbox or profile '%s'. 'hutch ls' lists the sandboxes",
-		       name);
+		refuse_as(&err, ERROR_NOT_FOUND,
+			  "there is no sandbox or profile '%s'. 'hutch ls' lists the sandboxes",
+			  name);
 	error_advise(&err, "For a command of that name, put -- before it");
 	return console_refuse(&err);
 }

@@ -89,6 +89,7 @@ static const char STOP[] =
 
 static const char UPDATE[] =
 	"Usage: hutch update NAME [OPTIONS] [--remove OPTIONS]\n"
+	"       hutch update NAME --json\n"
 	"\n"
 	"Adds options to a lasting sandbox, and takes away those after --remove. With\n"
 	"neither, it lists those that the sandbox has. --allow, --deny, --add-host and\n"

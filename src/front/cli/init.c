@@ -13,8 +13,9 @@ static int write_new(const struct text *text, struct error *err)
 {
 	AUTO_CLOSE int fd = create_exact(AT_FDCWD, DEFINITION_FILE_NAME, O_WRONLY | O_EXCL, 0666);
 	if (fd == -EEXIST || fd == -ELOOP)
-		return refuse(err, "there is a " DEFINITION_FILE_NAME " here already. To see what "
-				   "a new one would say: hutch init --print");
+		return refuse_as(err, ERROR_NAME_TAKEN,
+				 "there is a " DEFINITION_FILE_NAME " here already. To see what "
+				 "a new one would say: hutch init --print");
 	if (fd < 0)
 		return fail(err, fd, "create " DEFINITION_FILE_NAME);
 	int status = text->failed ? -ENOMEM : write_all(fd, text->data, text->size);
@@ -44,7 +45,7 @@ int cli_init(const char *const *words)
 	struct error err;
 	const char *flag = words[0] ?: "";
 	if (words[0] && (words[1] || !(same(flag, "--print") || same(flag, "--schema")))) {
-		refuse(&err, "usage: hutch init [--print | --schema]");
+		refuse_as(&err, ERROR_USAGE, "usage: hutch init [--print | --schema]");
 		return console_refuse(&err);
 	}
 	if (same(flag, "--schema"))

@@ -1,6 +1,7 @@
 /* The subcommands for lasting sandboxes, apart from exec. Each takes the sandbox's name first. */
 #include <stdio.h>
 
+#include "base/json_output.h"
 #include "front/cli/cli.h"
 #include "lasting/control.h"
 #include "lasting/copy.h"
@@ -19,7 +20,8 @@ static int finish(int status, const struct error *err)
 int cli_check_name(const char *const *words, struct error *err)
 {
 	if (!words[0] || words[0][0] == '-')
-		return refuse(err, "the sandbox's name comes first. See: hutch help %s", words[-1]);
+		return refuse_as(err, ERROR_USAGE,
+				 "the sandbox's name comes first. See: hutch help %s", words[-1]);
 	return name_check(words[0], err);
 }
 
@@ -30,8 +32,9 @@ static int create(struct policy *policy, const char *const *words, struct error 
 	    tier_check_lasting(policy->tier, err) < 0)
 		return err->code;
 	if (policy->command.count > 0)
-		return refuse(err, "create takes no command. Afterwards: hutch exec %s -- COMMAND",
-			      words[0]);
+		return refuse_as(err, ERROR_USAGE,
+				 "create takes no command. Afterwards: hutch exec %s -- COMMAND",
+				 words[0]);
 	for (size_t i = 0; i < policy->notices.count; i++)
 		console_say(policy->notices.items[i]);
 	struct lasting_request request = { paths_store(&policy->pool), words[0], console_say };
@@ -47,38 +50,49 @@ int cli_create(const char *const *words)
 	return finish(status, &err);
 }
 
-static int start(const char *store, const char *name, struct error *err)
+/* Only a lasting sandbox has a recipe. */
+static int find_lasting(struct layer *layer, const char *name, struct recipe *recipe,
+			struct error *err)
 {
-	return lasting_start(&(struct lasting_request){ store, name, console_say }, err);
+	if (layer_find(layer, paths_store(&layer->pool), name, false, err) < 0)
+		return err->code;
+	return recipe_load(layer, recipe, err);
 }
 
-static int stop(const char *store, const char *name, struct error *err)
+static int start(const char *name, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	return lasting_start(&(struct lasting_request){ paths_store(&pool), name, console_say },
+			     err);
+}
+
+static int stop(const char *name, struct error *err)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	if (find_lasting(&layer, name, &(struct recipe){ 0 }, err) < 0)
+		return err->code;
 	struct result result = { 0 };
-	int status = layer_find(&layer, store, name, false, err) ?: recipe_load(&layer, &(struct recipe){ 0 }, err)
-		?: control_stop(&layer, &result, err);
+	int status = control_stop(&layer, &result, err);
 	result_tell(&result);
 	result_free(&result);
 	return status;
 }
 
 /* One that fails doesn't hold up the others. */
-static int for_each_name(const char *const *words,
-			 int (*act)(const char *store, const char *name, struct error *err))
+static int for_each_name(const char *const *words, int (*act)(const char *name, struct error *err))
 {
-	AUTO_POOL struct pool pool = { 0 };
 	struct error err;
 	int status = 0;
 	if (cli_check_name(words, &err) < 0)
 		return console_refuse(&err);
 	for (const char *const *name = words; *name; name++)
 		if ((*name)[0] == '-' &&
-		    refuse(&err, "%s takes no options, only names. See: hutch help %s", words[-1],
-			   words[-1]))
+		    refuse_as(&err, ERROR_USAGE,
+			      "%s takes no options, only names. See: hutch help %s", words[-1],
+			      words[-1]))
 			return console_refuse(&err);
 	for (; *words; words++)
-		if (act(paths_store(&pool), *words, &err) < 0)
+		if (act(*words, &err) < 0)
 			status = console_refuse(&err);
 	return status;
 }
@@ -109,8 +123,9 @@ static int read_changes(struct pool *pool, const char *const *words,
 				  err) < 0)
 			return err->code;
 		if (line.command.count > 0)
-			return refuse(err, "'%.64s' is not an option. See: hutch help update",
-				      line.command.items[0]);
+			return refuse_as(err, ERROR_USAGE,
+					 "'%.64s' is not an option. See: hutch help update",
+					 line.command.items[0]);
 		for (const struct setting *one = line.settings.items;
 		     one < line.settings.items + line.settings.count; one++)
 			strings_add(pool, &lists[one->is_off ? UPDATE_REMOVED : part],
@@ -121,15 +136,39 @@ static int read_changes(struct pool *pool, const char *const *words,
 }
 
 /* The value of a variable may be a secret. */
-static void print_options(const struct recipe *recipe)
+static struct strings list_options(struct pool *pool, const struct recipe *recipe)
 {
+	struct strings options = { 0 };
 	for (size_t i = 0; i < recipe->words.count; i++) {
 		const char *word = recipe->words.items[i], *variable = after_prefix(word, "--env=");
-		console_print(
-			"%.*s",
-			(int)(variable ? strlen("--env=") + strcspn(variable, "=") : strlen(word)),
-			word);
+		if (variable)
+			word = pool_printf(pool, "--env=%.*s", (int)strcspn(variable, "="),
+					   variable);
+		strings_add(pool, &options, word);
 	}
+	return options;
+}
+
+static int show_sandbox(struct layer *layer, const struct recipe *recipe, bool as_json)
+{
+	struct error err;
+	const struct strings options = list_options(&layer->pool, recipe);
+	if (!as_json) {
+		for (size_t i = 0; i < options.count; i++)
+			console_print("%s", options.items[i]);
+		return finish(pool_check(&layer->pool, &err), &err);
+	}
+	if (layer_load(layer, &err) < 0)
+		return console_refuse(&err);
+	const char *method = layer->is_copy ? "copy" : "overlay";
+
+	/* clang-format off */
+	return json_print(json_pack("{si so ss ss?}",
+		"version", JSON_FORMAT_VERSION,
+		"options", json_printable_list(&options),
+		"state", control_is_running(layer) ? "running" : "stopped",
+		"method", layer->root_count > 0 ? method : NULL), 0);
+	/* clang-format on */
 }
 
 int cli_update(const char *const *words)
@@ -138,13 +177,17 @@ int cli_update(const char *const *words)
 	struct strings lists[UPDATE_PART_COUNT] = { 0 };
 	struct recipe recipe = { 0 };
 	struct error err;
-	int status = cli_check_name(words, &err) ?: read_changes(&layer.pool, words + 1, lists, &err)
-		?: layer_find(&layer, paths_store(&layer.pool), words[0], false, &err) ?: recipe_load(&layer, &recipe, &err);
-	if (status == 0 && !words[1])
-		print_options(&recipe);
-	else if (status == 0)
-		status = lasting_update(&layer, &lists[UPDATE_ADDED], &lists[UPDATE_REMOVED], &err);
-	return finish(status, &err);
+	if (cli_check_name(words, &err) < 0)
+		return console_refuse(&err);
+	bool as_json = words[1] && same(words[1], "--json") && !words[2];
+	if (!as_json && read_changes(&layer.pool, words + 1, lists, &err) < 0)
+		return console_refuse(&err);
+	if (find_lasting(&layer, words[0], &recipe, &err) < 0)
+		return console_refuse(&err);
+	if (as_json || !words[1])
+		return show_sandbox(&layer, &recipe, as_json);
+	return finish(lasting_update(&layer, &lists[UPDATE_ADDED], &lists[UPDATE_REMOVED], &err),
+		      &err);
 }
 
 /* Returns the PATH of NAME:PATH, or NULL for a path on the host. */
@@ -159,19 +202,23 @@ int cli_cp(const char *const *words)
 	struct error err;
 	if (!words[0] || !words[1] || words[2] ||
 	    !path_inside(words[0]) == !path_inside(words[1])) {
-		refuse(&err,
-		       "give two paths, one of them as NAME:PATH. Folders are copied whole. See: hutch help cp");
+		refuse_as(
+			&err, ERROR_USAGE,
+			"give two paths, one of them as NAME:PATH. Folders are copied whole. See: hutch help cp");
 		return console_refuse(&err);
 	}
 	if (listed(words, "-")) {
-		refuse(&err, "cp takes no stream. Use: hutch exec NAME -- cat PATH");
+		refuse_as(&err, ERROR_USAGE,
+			  "cp takes no stream. Use: hutch exec NAME -- cat PATH");
 		return console_refuse(&err);
 	}
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	bool goes_in = path_inside(words[1]);
 	const char *name = pool_copy(&layer.pool, words[goes_in], strcspn(words[goes_in], ":"));
-	int status = layer_find(&layer, paths_store(&layer.pool), name, false, &err) ?: recipe_load(&layer, &(struct recipe){ 0 }, &err)
-		?: lasting_copy(&layer, path_inside(words[goes_in]), words[!goes_in], goes_in, &err);
+	if (find_lasting(&layer, name, &(struct recipe){ 0 }, &err) < 0)
+		return console_refuse(&err);
+	int status =
+		lasting_copy(&layer, path_inside(words[goes_in]), words[!goes_in], goes_in, &err);
 	if (status > 0)
 		console_say(err.text);
 	return finish(status, &err);

@@ -113,8 +113,8 @@ static int run(const char *name, bool lists, bool as_json, struct error *err)
 	if (log_list(&pool, store, &names, err) < 0)
 		return err->code;
 	if (name && !strings_have(&names, name))
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_NOT_FOUND,
 			"there is no log of a run '%.64s', and no lasting sandbox of that name. To see the runs: hutch log --list",
 			name);
 	if (names.count == 0) {
@@ -142,7 +142,7 @@ int cli_log(const char *const *words)
 		if (same(*at, "--list") || same(*at, "--json"))
 			continue;
 		if (name || lists || (*at)[0] == '-') {
-			refuse(&err, "%.64s has no place here. " USAGE, *at);
+			refuse_as(&err, ERROR_USAGE, "%.64s has no place here. " USAGE, *at);
 			return console_refuse(&err);
 		}
 		name = *at;

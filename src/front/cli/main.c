@@ -53,11 +53,13 @@ static int fork_sandbox(const char *const *words)
 	if (child == 0)
 		_exit(review(words));
 	waitpid(child, &status, 0);
-	if (status == 0 && cli_start(words + 1) == 0)
+	if (status != 0)
+		return EXIT_HUTCH_FAILED;
+	if (cli_start(words + 1) == 0)
 		return 0;
-	if (status == 0)
-		console_say("the fork has been made, but is stopped");
-	return EXIT_HUTCH_FAILED;
+	struct error err;
+	refuse_as(&err, ERROR_STOPPED, "the fork has been made, but is stopped");
+	return console_refuse(&err);
 }
 
 static int image(const char *const *words)
@@ -145,11 +147,12 @@ static bool is_followed_by_value(const char *const *words)
 }
 
 /* Looks wherever an option may stand: up to "--", or to the command for the sandbox. */
-static bool wants_help(const struct subcommand *subcommand, const char *const *words)
+static bool has_flag(const struct subcommand *subcommand, const char *const *words,
+		     const char *flag)
 {
 	enum command_place command = subcommand->command;
 	for (; *words && !same(*words, "--"); words++) {
-		if (cli_asks_for_help(words))
+		if (same(*words, flag))
 			return true;
 		bool is_option = (*words)[0] == '-';
 		if (is_option && is_followed_by_value(words))
@@ -190,7 +193,7 @@ static int refuse_unknown(const char *typed, bool has_arguments)
 {
 	const struct subcommand *nearest = nearest_subcommand(typed);
 	struct error err;
-	refuse(&err, "unknown command '%.64s'", typed);
+	refuse_as(&err, ERROR_USAGE, "unknown command '%.64s'", typed);
 	if (!nearest || is_on_path(typed))
 		error_advise(&err, "To run it in a sandbox: hutch run %.64s%s", typed,
 			     has_arguments ? " ..." : "");
@@ -214,17 +217,27 @@ int main(int argc, char **argv)
 {
 	if (!fill_closed_streams())
 		return EXIT_HUTCH_FAILED;
-	if (argc < 2) {
-		console_say(
-			"usage: hutch run [OPTIONS] [--] COMMAND [ARG...]. For more: hutch --help");
+	struct error err;
+	if (console_check_error_fd(&err) < 0) {
+		console_say(err.text);
 		return EXIT_HUTCH_FAILED;
+	}
+	if (argc < 2) {
+		refuse_as(
+			&err, ERROR_USAGE,
+			"usage: hutch run [OPTIONS] [--] COMMAND [ARG...]. For more: hutch --help");
+		return console_refuse(&err);
 	}
 
 	const struct subcommand *subcommand = find_subcommand(argv[1]);
 	if (!subcommand)
 		return refuse_unknown(argv[1], argc > 2);
 	const char *const *words = (const char *const *)argv + 2;
-	if (wants_help(subcommand, words))
+	if (has_flag(subcommand, words, "--help") || has_flag(subcommand, words, "-h"))
 		return cli_help(subcommand->name);
+
+	/* Whoever asks for JSON finds an error there too, unless they have named another place. */
+	if (has_flag(subcommand, words, "--json"))
+		setenv(CONSOLE_ERROR_FD_VARIABLE, "1", false);
 	return subcommand->run(words);
 }

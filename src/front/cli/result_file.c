@@ -66,8 +66,8 @@ static json_t *denials_json(const struct result *result)
 	for (size_t i = 0; i < result->denial_count; i++) {
 		const struct denial *denial = &result->denials[i];
 		json_array_append_new(denials,
-				      json_pack("{ss so so}", "action", action_name(denial->action), "target",
-						json_printable(denial->target), "message",
+				      json_pack("{ss so so}", "action", action_name(denial->action),
+						"target", json_printable(denial->target), "message",
 						json_printable(denial->message)));
 	}
 	return denials;
@@ -96,12 +96,15 @@ int result_file_write(struct result_file *file, const struct result *result, str
 	if (fd < 0)
 		return 0;
 
+	const char *error_code =
+		result->outcome == OUTCOME_ERROR ? error_kind_name(result->error_kind) : NULL;
 	/* clang-format off */
-	json_t *document = json_pack("{si sb ss si so sI sI sI sf so so so so}",
+	json_t *document = json_pack("{si sb ss si ss? so sI sI sI sf so so so so}",
 		"version", JSON_FORMAT_VERSION,
 		"started", result->started,
 		"outcome", outcome_name(result->outcome),
 		"exit_code", result->exit_code,
+		"error_code", error_code,
 		"message", json_printable(result->message),
 		"wall_ms", (json_int_t)result->wall_ms,
 		"cpu_ms", (json_int_t)result->cpu_ms,

@@ -28,12 +28,15 @@ static int run_and_record(struct policy *policy, struct layer *lasting, const st
 	for (size_t i = 0; !refusal && i < policy->notices.count; i++)
 		console_say(policy->notices.items[i]);
 	if (refusal)
-		result_end(&result, OUTCOME_ERROR, "%s", refusal->text);
+		result_fail(&result, refusal);
 	else if (lasting)
 		lasting_exec(lasting, policy, console_say, &result);
 	else
 		sandbox_run(&(struct run_request){ policy, file.path, console_say }, &result);
 
+	/* A result has the error in it, and may go to the same descriptor. */
+	if (result.outcome == OUTCOME_ERROR && file.fd < 0)
+		console_report(result.error_kind, result.message);
 	int status = result_file_write(&file, &result, &err);
 	result_tell(&result);
 	if (result.changed_files > 0 && isatty(STDERR_FILENO))
@@ -50,46 +53,47 @@ static int run_and_record(struct policy *policy, struct layer *lasting, const st
 int cli_run(const char *const *words)
 {
 	struct policy policy = { 0 };
-	struct front_switches front = { 0 };
 	struct error err;
-	int status = definition_load(&policy, words, &front, &err);
+	int status = definition_load(&policy, words, &(struct front_switches){ 0 }, &err);
 	if (status == 0 && policy.command.count == 0)
-		status = refuse(&err, "there is no command to run. Usage: hutch run [OPTIONS] [--] "
-				      "COMMAND [ARG...]");
+		status = refuse_as(&err, ERROR_USAGE,
+				   "there is no command to run. Usage: hutch run [OPTIONS] [--] "
+				   "COMMAND [ARG...]");
 
-	status = front.help ? cli_help("run")
-			    : run_and_record(&policy, NULL, status < 0 ? &err : NULL);
+	status = run_and_record(&policy, NULL, status < 0 ? &err : NULL);
 	policy_free(&policy);
 	return status;
 }
 
-static int check_exec(const struct policy *policy, const char *name, struct error *err)
+static int read_exec(const char *const *words, struct policy *policy, struct error *err)
 {
+	if (cli_check_name(words, err) < 0 ||
+	    options_parse(policy, words + 1, &(struct front_switches){ 0 }, err) < 0)
+		return err->code;
 	for (size_t i = 0; i < policy->settings.count; i++) {
 		const char *option = policy->settings.items[i].option->name;
 		if (!listed((const char *const[]){ "timeout", "env", "result", NULL }, option))
-			return refuse(
-				err,
+			return refuse_as(
+				err, ERROR_USAGE,
 				"--%s belongs to the whole sandbox: give it to 'hutch create' or 'hutch update'. A command can have --timeout, --env and --result",
 				option);
 	}
-	return policy->command.count > 0
-		       ? 0
-		       : refuse(err,
-				"there is no command to run. For a shell: hutch exec %s -- bash",
-				name);
+	if (policy->command.count == 0)
+		return refuse_as(err, ERROR_USAGE,
+				 "there is no command to run. For a shell: hutch exec %s -- bash",
+				 words[0]);
+	return 0;
 }
 
 int cli_exec(const char *const *words)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct policy policy = { 0 };
-	struct front_switches front = { .help = cli_asks_for_help(words) };
 	struct error err;
-	int status = cli_check_name(words, &err) ?: options_parse(&policy, words + 1, &front, &err)
-		?: check_exec(&policy, words[0], &err) ?: layer_find(&layer, paths_store(&policy.pool), words[0], false, &err);
-	status = front.help ? cli_help("exec")
-			    : run_and_record(&policy, &layer, status < 0 ? &err : NULL);
+	int status = read_exec(words, &policy, &err);
+	if (status == 0)
+		status = layer_find(&layer, paths_store(&policy.pool), words[0], false, &err);
+	status = run_and_record(&policy, &layer, status < 0 ? &err : NULL);
 	policy_free(&policy);
 	return status;
 }

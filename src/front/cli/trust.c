@@ -29,7 +29,8 @@ static int read_request(const char *const *words, struct request *request, struc
 		else if ((*words)[0] != '-' && !request->file)
 			request->file = *words;
 		else
-			return refuse(err, "usage: hutch trust [FILE] [--yes | --forget]");
+			return refuse_as(err, ERROR_USAGE,
+					 "usage: hutch trust [FILE] [--yes | --forget]");
 	}
 	return 0;
 }
@@ -76,7 +77,7 @@ static void show_loosening(const struct source *source, const struct setting_lis
 		puts("\nNothing in it loosens the sandbox, unless a profile is stricter.");
 }
 
-static bool asks_and_hears_yes(void)
+static bool user_confirms(void)
 {
 	char answer[16];
 	tcflush(STDIN_FILENO, TCIFLUSH);
@@ -95,7 +96,8 @@ static int trust(struct pool *pool, const char *path, bool has_answer, struct er
 	    source_read_users(pool, DEFINITION_FILE_NAME, &user, err) < 0)
 		return err->code;
 	if (!source.name)
-		return refuse(err, "there is no %s. To write one: hutch init", path);
+		return refuse_as(err, ERROR_NOT_FOUND, "there is no %s. To write one: hutch init",
+				 path);
 	if (user.name && !same(user.place.path, path))
 		merge_settings(pool, &below, &user.settings);
 
@@ -109,9 +111,10 @@ static int trust(struct pool *pool, const char *path, bool has_answer, struct er
 		return 0;
 	}
 	if (!has_answer && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))
-		return refuse(err, "there is no terminal to ask on. If you have read the file and "
-				   "trust it, add --yes");
-	if (!has_answer && !asks_and_hears_yes()) {
+		return refuse_as(err, ERROR_USAGE,
+				 "there is no terminal to ask on. If you have read the file and "
+				 "trust it, add --yes");
+	if (!has_answer && !user_confirms()) {
 		puts("Not trusted.");
 		return EXIT_DECLINED;
 	}

@@ -9,8 +9,8 @@
 
 /* Our ends of the pipes. The first three are the standard streams. */
 enum pipe_slot {
-	PIPE_RECORD = 3, /* for --result */
-	PIPE_LIFELINE,   /* the child hears when it closes */
+	PIPE_RECORD = 3, /* for --result, or else for errors */
+	PIPE_LIFELINE,   /* the child gets a signal when it closes */
 	PIPE_COUNT
 };
 

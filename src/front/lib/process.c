@@ -60,9 +60,10 @@ int lib_start(const struct strings *words, bool has_record, hutch_process **out)
 		.wait_status = -1,
 	};
 	int status = process->epoll_fd < 0 ? -errno : lib_spawn(process, words);
-	for (int slot = 0; slot < PIPE_LIFELINE; slot++)
-		status = status ?: watch(process, process->fds[slot], slot);
-	status = status ?: watch(process, process->pidfd, ENDED);
+	for (int slot = 0; status == 0 && slot < PIPE_LIFELINE; slot++)
+		status = watch(process, process->fds[slot], slot);
+	if (status == 0)
+		status = watch(process, process->pidfd, ENDED);
 	if (status < 0)
 		hutch_free(process);
 	*out = status < 0 ? NULL : process;
@@ -188,12 +189,12 @@ int hutch_wait(hutch_process *process, int timeout_ms)
 int hutch_cancel(hutch_process *process)
 {
 	process->is_cancelled = true;
-	return process->pidfd < 0 ||
-			       syscall(SYS_pidfd_send_signal, process->pidfd, SIGNAL_CANCEL, NULL,
-				       0) == 0 ||
-			       errno == ESRCH
-		       ? 0
-		       : -errno;
+	if (process->pidfd < 0)
+		return 0;
+	if (syscall(SYS_pidfd_send_signal, process->pidfd, SIGNAL_CANCEL, NULL, 0) < 0 &&
+	    errno != ESRCH)
+		return -errno;
+	return 0;
 }
 
 /* hutch can't end while it has something to write to a full pipe that the caller holds. */

@@ -8,18 +8,19 @@
 #include "front/lib/lib.h"
 #include "result/result.h"
 
-static const char *last_words(hutch_process *process)
+/* The last of the errors that hutch has written to the record's pipe, one to a line; or NULL. */
+static json_t *last_error(const char *lines)
 {
-	const char *text = process->result.err.bytes, *line = text;
-	for (const char *at = text; (at = strstr(at, "hutch: ")); at++)
-		line = at == text || at[-1] == '\n' ? at + strlen("hutch: ") : line;
-	return pool_copy(&process->pool, line, strcspn(line, "\n"));
+	size_t size = strlen(lines);
+	const char *before = size > 0 ? memrchr(lines, '\n', size - 1) : NULL;
+	return json_loads(before ? before + 1 : lines, 0, NULL);
 }
 
-static json_t *make_record(hutch_process *process)
+static json_t *make_record(hutch_process *process, const json_t *error)
 {
 	int status = process->wait_status, code = EXIT_HUTCH_FAILED;
 	const char *outcome = "error", *message = NULL;
+	enum error_kind kind = ERROR_FAILED;
 	if (process->is_cancelled && status != 0) {
 		outcome = "cancelled";
 		code = EXIT_SIGNAL_BASE + SIGKILL;
@@ -30,16 +31,20 @@ static json_t *make_record(hutch_process *process)
 		message = pool_printf(&process->pool, "hutch was killed by signal %d",
 				      WTERMSIG(status));
 	} else if (process->has_record || WEXITSTATUS(status) == EXIT_HUTCH_FAILED) {
-		message = last_words(process);
+		kind = error_kind_parse(json_text(error, "error_code"));
+		message = error ? json_text(error, "message")
+				: pool_printf(&process->pool, "hutch ended with status %d",
+					      WEXITSTATUS(status));
 	} else {
 		outcome = "exited";
 		code = WEXITSTATUS(status);
 	}
 
 	/* A command may have begun, unless hutch is known to have refused. */
-	return json_pack("{si sb ss si so s[]}", "version", 1, "started",
+	return json_pack("{si sb ss si ss? so s[]}", "version", 1, "started",
 			 status != W_EXITCODE(EXIT_HUTCH_FAILED, 0), "outcome", outcome,
-			 "exit_code", code, "message", json_printable(message), "denials");
+			 "exit_code", code, "error_code", message ? error_kind_name(kind) : NULL,
+			 "message", json_printable(message), "denials");
 }
 
 static const char *copy(struct pool *pool, const json_t *object, const char *name)
@@ -48,16 +53,30 @@ static const char *copy(struct pool *pool, const json_t *object, const char *nam
 	return text ? pool_string(pool, text) : NULL;
 }
 
+static json_t *load_record(hutch_process *process)
+{
+	const char *text = capture_output(&process->captures[PIPE_RECORD]).bytes;
+	json_t *record = json_loads(text, 0, NULL);
+	if (json_object_get(record, "outcome"))
+		return record;
+	json_decref(record);
+
+	json_t *error = last_error(text);
+	record = make_record(process, error);
+	json_decref(error);
+	return record;
+}
+
 static void read_record(hutch_process *process)
 {
 	struct pool *pool = &process->pool;
 	struct hutch_result *result = &process->result;
-	json_t *record = json_loads(capture_output(&process->captures[PIPE_RECORD]).bytes, 0, NULL)
-				 ?: make_record(process);
+	json_t *record = load_record(process);
 	result->outcome = copy(pool, record, "outcome");
 	result->exit_code = (int)json_whole(record, "exit_code");
 	result->started = json_is_true(json_object_get(record, "started"));
 	result->message = copy(pool, record, "message");
+	result->error_code = copy(pool, record, "error_code");
 	result->wall_ms = (uint64_t)json_whole(record, "wall_ms");
 	result->cpu_ms = (uint64_t)json_whole(record, "cpu_ms");
 	result->peak_memory_bytes = (uint64_t)json_whole(record, "peak_memory_bytes");

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/console.h"
 #include "base/fd.h"
 #include "base/signals.h"
 #include "front/lib/lib.h"
@@ -70,33 +71,61 @@ static int open_pipes(int *ours, int *theirs)
 }
 
 /* Returns a positive errno, as posix_spawn() does. */
-static int arrange(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attributes,
-		   const int *theirs)
+static int set_attributes(posix_spawnattr_t *attributes)
 {
 	sigset_t none, all;
 	sigemptyset(&none);
 	sigfillset(&all);
 	int error = posix_spawnattr_setflags(
 		attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-	error = error ?: posix_spawnattr_setsigmask(attributes, &none);
-	error = error ?: posix_spawnattr_setsigdefault(attributes, &all);
-	for (int slot = 0; slot < PIPE_COUNT; slot++)
-		error = error ?: posix_spawn_file_actions_adddup2(actions, theirs[slot], slot);
-	return error ?: posix_spawn_file_actions_addclosefrom_np(actions, PIPE_COUNT);
+	if (error == 0)
+		error = posix_spawnattr_setsigmask(attributes, &none);
+	if (error == 0)
+		error = posix_spawnattr_setsigdefault(attributes, &all);
+	return error;
+}
+
+/* Likewise. */
+static int place_pipes(posix_spawn_file_actions_t *actions, const int *theirs)
+{
+	for (int slot = 0; slot < PIPE_COUNT; slot++) {
+		int error = posix_spawn_file_actions_adddup2(actions, theirs[slot], slot);
+		if (error != 0)
+			return error;
+	}
+	return posix_spawn_file_actions_addclosefrom_np(actions, PIPE_COUNT);
+}
+
+/* The caller's, except that errors come to us. */
+static struct strings make_environment(struct pool *pool)
+{
+	struct strings variables = { 0 };
+	for (char **variable = environ; variable && *variable; variable++)
+		if (!after_prefix(*variable, CONSOLE_ERROR_FD_VARIABLE "="))
+			strings_add(pool, &variables, *variable);
+	strings_add(pool, &variables,
+		    pool_printf(pool, CONSOLE_ERROR_FD_VARIABLE "=%d", PIPE_RECORD));
+	return variables;
 }
 
 static int start_program(const struct strings *words, const int *theirs, pid_t *pid)
 {
 	char path[PATH_MAX];
+	int status = find_program(path);
+	if (status < 0)
+		return status;
+
+	AUTO_POOL struct pool pool = { 0 };
+	const struct strings variables = make_environment(&pool);
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
-	int status = find_program(path);
-	if (status < 0 || posix_spawnattr_init(&attributes) != 0 ||
+	if (pool.failed || posix_spawnattr_init(&attributes) != 0 ||
 	    posix_spawn_file_actions_init(&actions) != 0)
-		return status ?: -ENOMEM;
-	int error = arrange(&actions, &attributes, theirs)
-			    ?: posix_spawn(pid, path, &actions, &attributes,
-					   (char *const *)words->items, environ);
+		return -ENOMEM;
+	int error = set_attributes(&attributes) ?: place_pipes(&actions, theirs);
+	if (error == 0)
+		error = posix_spawn(pid, path, &actions, &attributes, (char *const *)words->items,
+				    (char *const *)variables.items);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return -error;

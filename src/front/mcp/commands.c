@@ -23,13 +23,12 @@ int call_exec(struct call *call, const char *const *argv, double timeout_s, stru
 	snprintf(timeout, sizeof(timeout), "%.0fms", timeout_s < 0.001 ? 1 : timeout_s * 1000);
 	hutch_policy *policy = hutch_policy_new();
 	int status = hutch_policy_set(policy, "timeout", timeout_s > 0 ? timeout : "none");
+	if (status == 0)
+		status = hutch_exec(call->server->name, policy, argv, &call->process);
 	if (hutch_policy_error(policy))
-		status = refuse(err, "%s", hutch_policy_error(policy));
+		status = refuse_as(err, ERROR_USAGE, "%s", hutch_policy_error(policy));
 	else
-		status = note_start(
-			call,
-			status ?: hutch_exec(call->server->name, policy, argv, &call->process),
-			err);
+		status = note_start(call, status, err);
 	hutch_policy_free(policy);
 	return status;
 }
@@ -55,14 +54,14 @@ static int report(struct call *call, const struct hutch_result *result)
 {
 	json_t *out = show(&call->text, "", &result->out),
 	       *errors = show(&call->text, "[standard error]\n", &result->err);
-	call->facts = result->outcome ? json_loads(result->json, 0, NULL) : json_object();
+	call->structured = result->outcome ? json_loads(result->json, 0, NULL) : json_object();
 	static const char *const LEFT_OUT[] = { "version", "scope_ms", "layers", "limits",
 						"sandbox" };
 	for (size_t i = 0; i < COUNT_OF(LEFT_OUT); i++)
-		json_object_del(call->facts, LEFT_OUT[i]);
-	json_object_set_new(call->facts, "outcome", json_string(result->outcome ?: "running"));
-	json_object_set_new(call->facts, "stdout", out);
-	json_object_set_new(call->facts, "stderr", errors);
+		json_object_del(call->structured, LEFT_OUT[i]);
+	json_object_set_new(call->structured, "outcome", json_string(result->outcome ?: "running"));
+	json_object_set_new(call->structured, "stdout", out);
+	json_object_set_new(call->structured, "stderr", errors);
 	if (result->outcome)
 		text_printf(&call->text, "[%s, status %d]", result->outcome, result->exit_code);
 	else
@@ -92,12 +91,14 @@ int tool_run(struct call *call, const struct hutch_result *last, struct error *e
 	size_t job_count = 0;
 	find_job(server, 0, &job_count);
 	if (strlen(command) > COMMAND_BYTES_MAX)
-		return refuse(err,
-			      "a command may have at most 100 KiB. Put it in a file, and run that");
+		return refuse_as(
+			err, ERROR_USAGE,
+			"a command may have at most 100 KiB. Put it in a file, and run that");
 	if (is_job && job_count >= MCP_JOBS_MAX)
-		return refuse(err,
-			      "there are %d jobs already. Collect or kill some with the job tool",
-			      MCP_JOBS_MAX);
+		return refuse_as(
+			err, ERROR_BUSY,
+			"there are %d jobs already. Collect or kill some with the job tool",
+			MCP_JOBS_MAX);
 
 	const char *const argv[] = {
 		"sh",
@@ -113,7 +114,7 @@ int tool_run(struct call *call, const struct hutch_result *last, struct error *e
 	if (is_job) {
 		call->job = ++server->last_job;
 		text_printf(&call->text, "Started as job %d.", call->job);
-		call->facts = json_pack("{ss si}", "outcome", "running", "job", call->job);
+		call->structured = json_pack("{ss si}", "outcome", "running", "job", call->job);
 		call_answer(call);
 	}
 	return CALL_GOES_ON;
@@ -126,7 +127,8 @@ int tool_job(struct call *call, const struct hutch_result *last, struct error *e
 	int number = (int)call_number(call, "job", 0);
 	struct call *job = find_job(call->server, number, &(size_t){ 0 });
 	if (!job)
-		return refuse(err, "there is no job %d, or its end has been shown", number);
+		return refuse_as(err, ERROR_NOT_FOUND,
+				 "there is no job %d, or its end has been shown", number);
 	bool kills = call_is_set(call, "kill");
 	if (call->step++ == 0) {
 		call->due_ms =
@@ -155,13 +157,13 @@ static int manage(struct call *call, const char *verb, const char *word, struct 
 int tool_diff(struct call *call, const struct hutch_result *last, struct error *err)
 {
 	if (!call->server->has_cow)
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_USAGE,
 			"the user started this sandbox without --cow, so its changes to the workspace are real already. To see them, run git diff");
 	if (!last)
 		return manage(call, "diff", call_is_set(call, "stat") ? "--stat" : NULL, err);
 	if (last->message)
-		return refuse(err, "%s", last->message);
+		return refuse_as(err, error_kind_parse(last->error_code), "%s", last->message);
 	output_put(&call->text, &last->out);
 	output_put(&call->text, &last->err);
 	text_put(&call->text, call->text.size > 0 ? "" : "No changes.");
@@ -172,7 +174,8 @@ static int report_snapshot(struct call *call, const struct hutch_result *last, c
 			   struct error *err)
 {
 	if (last->exit_code != 0)
-		return refuse(err, "%s", last->message ?: last->err.bytes);
+		return refuse_as(err, error_kind_parse(last->error_code), "%s",
+				 last->message ?: last->err.bytes);
 	text_printf(
 		&call->text, "%s %s. %s", what, call_string(call, "name"),
 		call->server->has_cow
@@ -214,5 +217,7 @@ int tool_restore(struct call *call, const struct hutch_result *last, struct erro
 	const char *name = call_string(call, "name");
 	if (last)
 		return report_snapshot(call, last, "Restored", err);
-	return name_check(name, err) ?: check_restart(call->server, err) ?: manage(call, "restore", name, err);
+	if (name_check(name, err) < 0 || check_restart(call->server, err) < 0)
+		return err->code;
+	return manage(call, "restore", name, err);
 }

@@ -12,7 +12,7 @@
 #define SCRIPT(text)                                                                               \
 	"case $1 in /*) path=$1;; '~'|'~/'*) path=$HOME${1#?};; *) path=./$1;; esac; " text
 
-/* A pipe or a device would hold up all the tools that wait for their turn. */
+/* A pipe or a device would hold up all the tools that are queued behind it. */
 #define FILE_SCRIPT(text)                                                                          \
 	SCRIPT("if [ -e \"$path\" ] && [ ! -f \"$path\" ]; then "                                  \
 	       "printf '%s is not a regular file\\n' \"$1\" >&2; exit 1; fi; " text)
@@ -35,7 +35,7 @@ static int start(struct call *call, const char *script, const char *extra, struc
 {
 	const char *path = call_string(call, "path") ?: ".";
 	if (!path[0] || strlen(path) >= PATH_MAX)
-		return refuse(err, "a path must have 1 to %d bytes", PATH_MAX - 1);
+		return refuse_as(err, ERROR_USAGE, "a path must have 1 to %d bytes", PATH_MAX - 1);
 	return call_exec(call, (const char *[]){ "sh", "-c", script, "sh", path, extra, NULL },
 			 TIMEOUT_S, err);
 }
@@ -55,6 +55,7 @@ static bool has_failed(struct call *call, const struct hutch_result *last)
 {
 	if (last->exit_code == 0)
 		return false;
+	call->error_kind = error_kind_parse(last->error_code);
 	output_put(&call->text, &last->err);
 	text_put(&call->text,
 		 "What this sandbox may read and write is listed in /run/hutch/README.");
@@ -72,7 +73,8 @@ static int show(struct call *call, const struct hutch_result *last, const char *
 int tool_read(struct call *call, const struct hutch_result *last, struct error *err)
 {
 	if (last && memchr(last->out.bytes, '\0', last->out.size))
-		return refuse(err, "that is not a text file. Look at it with run, and od or file");
+		return refuse_as(err, ERROR_USAGE,
+				 "that is not a text file. Look at it with run, and od or file");
 	if (last)
 		return show(
 			call, last,
@@ -107,19 +109,22 @@ static int replace(struct call *call, const struct hutch_output *file, struct er
 {
 	const char *old = call_string(call, "old_text"), *new = call_string(call, "new_text");
 	if (file->size > EDIT_BYTES_MAX || strlen(file->bytes) < file->size)
-		return refuse(err, "only a text file of at most 4 MiB can be edited. Use run");
+		return refuse_as(err, ERROR_USAGE,
+				 "only a text file of at most 4 MiB can be edited. Use run");
 	size_t count = 0;
 	for (const char *at = file->bytes; (at = strstr(at, old)); at += strlen(old))
 		count++;
 	if (count == 0)
-		return refuse(err, "old_text is not in the file. It must match exactly, %s",
-			      strchr(file->bytes, '\r') ? "and this file's lines end with \\r\\n"
-							: "spaces too");
+		return refuse_as(err, ERROR_CONFLICT,
+				 "old_text is not in the file. It must match exactly, %s",
+				 strchr(file->bytes, '\r') ? "and this file's lines end with \\r\\n"
+							   : "spaces too");
 	if (count > 1 && !call_is_set(call, "replace_all"))
-		return refuse(err, "old_text occurs %zu times. Give more of it, or set replace_all",
-			      count);
+		return refuse_as(err, ERROR_CONFLICT,
+				 "old_text occurs %zu times. Give more of it, or set replace_all",
+				 count);
 	if (count * strlen(new) > RPC_LINE_BYTES_MAX)
-		return refuse(err, "that would add more than 8 MiB to the file");
+		return refuse_as(err, ERROR_USAGE, "that would add more than 8 MiB to the file");
 	AUTO_TEXT struct text changed = { 0 };
 	call->step = (int)text_put_replacing(&changed, file->bytes, old, new, count);
 	return changed.failed ? fail(err, -ENOMEM, "edit the file")
@@ -142,7 +147,8 @@ int tool_edit(struct call *call, const struct hutch_result *last, struct error *
 	char bytes[32];
 	snprintf(bytes, sizeof(bytes), "%zu", (size_t)EDIT_BYTES_MAX + 1);
 	if (!call_string(call, "old_text")[0])
-		return refuse(err, "old_text is empty. For a new file, use write_file");
+		return refuse_as(err, ERROR_USAGE,
+				 "old_text is empty. For a new file, use write_file");
 	if (start(call, FILE_SCRIPT("exec head -c \"$2\" \"$path\""), bytes, err) < 0)
 		return err->code;
 	hutch_limit_output(call->process, EDIT_BYTES_MAX + 1);

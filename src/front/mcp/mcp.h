@@ -1,6 +1,6 @@
 /*
  * hutch-mcp distrusts its client's arguments. They reach the sandbox as a command's words or input,
- * and the host only as a snapshot's checked name. Private to src/mcp.
+ * and the host only as a snapshot's checked name. Private to src/front/mcp.
  */
 #pragma once
 
@@ -41,8 +41,9 @@ struct call {
 
 	/* The answer. */
 	struct text text;
-	json_t *facts;
+	json_t *structured; /* its structuredContent; or NULL */
 	bool has_failed;
+	enum error_kind error_kind;
 };
 
 enum call_state {
@@ -59,7 +60,7 @@ struct tool {
 	 * Returns a call_state, or an error for the model to read.
 	 */
 	int (*advance)(struct call *call, const struct hutch_result *last, struct error *err);
-	bool takes_turns; /* with others of its kind; and once begun, it is not cancelled */
+	bool is_serial; /* one such call runs at a time; and once begun, it is not cancelled */
 	bool only_reads;
 };
 
@@ -101,16 +102,16 @@ int tool_edit(struct call *call, const struct hutch_result *last, struct error *
 int tool_list(struct call *call, const struct hutch_result *last, struct error *err);
 
 /*
- * sharers.c. Servers of one name take turns to start and stop its sandbox, and the last to leave
- * stops it. This waits for the turn, and returns a descriptor for the others.
+ * share_lock.c. Servers of one name start and stop its sandbox under a lock, and the last to leave
+ * stops it. This waits for the lock, and returns a descriptor for the other functions.
  */
 int share_lock_open(const char *store, const char *name, struct error *err);
-void share_lock_take_turn(int fd, const char *name);
-void share_lock_end_turn(int fd, const char *name);
+void share_lock_acquire(int fd, const char *name);
+void share_lock_release(int fd, const char *name);
 void share_lock_join(int fd, const char *name);
 bool share_lock_have_others(int fd, const char *name);
 
-/* sandbox.c. Makes or starts it. Returns a descriptor whose closing has it put away again. */
+/* sandbox.c. Makes or starts it. Returns a descriptor whose closing has it stopped or removed. */
 int sandbox_open(struct server *server, const char *const *words, struct error *err);
 
 /* Closes that, and waits until it is done. */

@@ -59,10 +59,16 @@ size_t rpc_read(struct rpc_reader *reader, const char *bytes, size_t size,
 
 static const char *type_name(json_type type)
 {
-	return type == JSON_STRING    ? "string"
-	       : type == JSON_REAL    ? "number"
-	       : type == JSON_INTEGER ? "integer"
-				      : "boolean";
+	switch (type) {
+	case JSON_STRING:
+		return "string";
+	case JSON_REAL:
+		return "number";
+	case JSON_INTEGER:
+		return "integer";
+	default:
+		return "boolean";
+	}
 }
 
 json_t *rpc_describe(const struct parameter *parameters)
@@ -79,29 +85,33 @@ json_t *rpc_describe(const struct parameter *parameters)
 			 required, "additionalProperties", false);
 }
 
+static int check_number(const struct parameter *parameter, double number, struct error *err)
+{
+	bool is_in_range = number > 0 && number <= RPC_NUMBER_MAX;
+	if (is_in_range && (parameter->type == JSON_REAL || number == (double)(int)number))
+		return 0;
+	return refuse(err, "'%s' must be a positive %s, at most %d", parameter->name,
+		      type_name(parameter->type), RPC_NUMBER_MAX);
+}
+
 static int check_value(const struct parameter *parameter, const json_t *value, struct error *err)
 {
 	const char *name = parameter->name;
-	double number = json_number_value(value);
-	if (!value || json_is_null(value))
-		return parameter->presence != OPTIONAL
-			       ? refuse(err, "the argument '%s' is missing", name)
-			       : 0;
+	if (!value || json_is_null(value)) {
+		if (parameter->presence == OPTIONAL)
+			return 0;
+		return refuse(err, "the argument '%s' is missing", name);
+	}
 	if (parameter->type == JSON_TRUE)
 		return json_is_boolean(value) ? 0 : refuse(err, "'%s' must be true or false", name);
 	if (parameter->type != JSON_STRING)
-		return number > 0 && number <= RPC_NUMBER_MAX &&
-				       (parameter->type == JSON_REAL ||
-					number == (double)(int)number)
-			       ? 0
-			       : refuse(err, "'%s' must be a positive %s, at most %d", name,
-					type_name(parameter->type), RPC_NUMBER_MAX);
+		return check_number(parameter, json_number_value(value), err);
 	if (!json_is_string(value))
 		return refuse(err, "'%s' must be a string", name);
-	return parameter->presence == REQUIRED_ANY ||
-			       strlen(json_string_value(value)) == json_string_length(value)
-		       ? 0
-		       : refuse(err, "'%s' can't have a NUL character", name);
+	bool has_nul = strlen(json_string_value(value)) < json_string_length(value);
+	if (has_nul && parameter->presence != REQUIRED_ANY)
+		return refuse(err, "'%s' can't have a NUL character", name);
+	return 0;
 }
 
 int rpc_check(const struct parameter *parameters, json_t *arguments, struct error *err)

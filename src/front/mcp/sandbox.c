@@ -1,4 +1,5 @@
-/* The server's sandbox. A second process puts it away, so that is done even after SIGKILL. */
+/* The server's sandbox. A second process stops or removes it, so that is done even after SIGKILL.
+ */
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,10 +14,10 @@
 #include "policy/paths.h"
 #include "store/recipe.h"
 
-enum farewell {
-	FAREWELL_NONE, /* it ran before we came */
-	FAREWELL_STOP,
-	FAREWELL_REMOVE,
+enum cleanup {
+	CLEANUP_NONE, /* it ran before we came */
+	CLEANUP_STOP,
+	CLEANUP_REMOVE,
 };
 
 /* Passes on what hutch said. Returns its exit code. */
@@ -37,13 +38,13 @@ static int manage(const char *const *words, struct text *output)
 	return status;
 }
 
-static void put_away(const struct server *server, enum farewell farewell)
+static void clean_up(const struct server *server, enum cleanup cleanup)
 {
 	const char *name = server->name;
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_TEXT struct text changes = { 0 }, unused = { 0 };
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	if (farewell == FAREWELL_NONE ||
+	if (cleanup == CLEANUP_NONE ||
 	    layer_find(&layer, paths_store(&pool), name, false, &(struct error){ 0 }) < 0)
 		return;
 	manage((const char *[]){ "stop", name, NULL }, NULL);
@@ -53,12 +54,12 @@ static void put_away(const struct server *server, enum farewell farewell)
 			&pool,
 			"the changes are kept. To see them: hutch diff %s. To take them: hutch apply %s",
 			name, name));
-	else if (farewell == FAREWELL_REMOVE)
+	else if (cleanup == CLEANUP_REMOVE)
 		manage((const char *[]){ "rm", name, NULL }, &unused);
 }
 
-static int start_porter(const struct server *server, enum farewell farewell, int share_lock_fd,
-			struct error *err)
+static int start_cleanup_process(const struct server *server, enum cleanup cleanup,
+				 int share_lock_fd, struct error *err)
 {
 	int ends[2];
 	pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
@@ -73,9 +74,9 @@ static int start_porter(const struct server *server, enum farewell farewell, int
 	dup2(ends[0], STDOUT_FILENO);
 	while (read(STDIN_FILENO, &(char){ 0 }, 1) < 0 && errno == EINTR)
 		continue;
-	share_lock_take_turn(share_lock_fd, server->name);
+	share_lock_acquire(share_lock_fd, server->name);
 	if (!share_lock_have_others(share_lock_fd, server->name))
-		put_away(server, farewell);
+		clean_up(server, cleanup);
 	_exit(0);
 }
 
@@ -88,8 +89,8 @@ static int split(struct server *server, const char *const *words, struct strings
 	if (options_split(pool, words, &(struct front_switches){ 0 }, &line, err) < 0)
 		return err->code;
 	if (line.command.count > 0)
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_USAGE,
 			"mcp takes no command. To put someone else's server in a sandbox: hutch run -- COMMAND");
 	strings_add(pool, options, "create");
 	strings_add(pool, options, pool_printf(pool, "mcp-%s", random_hex(pool, 4)));
@@ -99,7 +100,9 @@ static int split(struct server *server, const char *const *words, struct strings
 		else
 			strings_add(pool, options, *words);
 	}
-	return pool_check(pool, err) ?: server->name ? name_check(server->name, err) : 0;
+	if (pool_check(pool, err) < 0)
+		return err->code;
+	return server->name ? name_check(server->name, err) : 0;
 }
 
 static int check_same(const struct recipe *recipe, struct policy *policy, const char *name,
@@ -110,15 +113,15 @@ static int check_same(const struct recipe *recipe, struct policy *policy, const 
 		is_same = strings_have(&recipe->words, policy->words.items[i]) &&
 			  strings_have(&policy->words, recipe->words.items[i]);
 	if (!is_same)
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_NAME_TAKEN,
 			"the sandbox %s exists with other options. Give only --name to use it as it is, or see: hutch update %s",
 			name, name);
 	bool follows_folder =
 		!policy->no_workspace && !(policy->workspace && strchr("/~", policy->workspace[0]));
 	if (follows_folder && !same(paths_cwd(&policy->pool) ?: "", recipe->folder))
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_NAME_TAKEN,
 			"the sandbox %s was made for %s. Choose another name for this folder, or give only --name to use it as it is",
 			name, recipe->folder);
 	return 0;
@@ -146,9 +149,9 @@ static int load_options(struct server *server, struct layer *existing, const cha
 	int status = existing ? recipe_load(existing, &recipe, err) : 0;
 	if (status == 0 && (!existing || options[0]))
 		status = definition_load(&policy, options,
-					 &(struct front_switches){ .is_lasting = true }, err)
-				 ?: existing ? check_same(&recipe, &policy, server->name, err)
-					     : 0;
+					 &(struct front_switches){ .is_lasting = true }, err);
+	if (status == 0 && existing && options[0])
+		status = check_same(&recipe, &policy, server->name, err);
 	note_options(server, existing ? &recipe.words : &policy.words);
 	policy_free(&policy);
 	return status ?: pool_check(&server->pool, err);
@@ -169,8 +172,11 @@ int sandbox_open(struct server *server, const char *const *words, struct error *
 	if (split(server, words, &create, err) < 0 || !create.items)
 		return err->code;
 	bool is_named = server->name;
-	const char *name = server->name = create.items[1] = server->name ?: create.items[1],
-		   *store = paths_store(&server->pool);
+	if (is_named)
+		create.items[1] = server->name;
+	else
+		server->name = create.items[1];
+	const char *name = server->name, *store = paths_store(&server->pool);
 	AUTO_CLOSE int share_lock_fd = share_lock_open(store, name, err);
 	if (share_lock_fd < 0)
 		return share_lock_fd;
@@ -179,18 +185,18 @@ int sandbox_open(struct server *server, const char *const *words, struct error *
 	bool exists = is_named && layer_find(&layer, store, name, false, err) == 0;
 	if (load_options(server, exists ? &layer : NULL, create.items + 2, err) < 0)
 		return err->code;
-	enum farewell farewell = is_named ? FAREWELL_STOP : FAREWELL_REMOVE;
+	enum cleanup cleanup = is_named ? CLEANUP_STOP : CLEANUP_REMOVE;
 	if (exists && control_is_running(&layer) && !share_lock_have_others(share_lock_fd, name))
-		farewell = FAREWELL_NONE;
+		cleanup = CLEANUP_NONE;
 	else
 		share_lock_join(share_lock_fd, name);
 
-	AUTO_CLOSE int fd = start_porter(server, farewell, share_lock_fd, err);
+	AUTO_CLOSE int fd = start_cleanup_process(server, cleanup, share_lock_fd, err);
 	if (fd < 0)
 		return fd;
 	if (manage(exists ? (const char *[]){ "start", name, NULL } : create.items, NULL) != 0)
 		return refuse(err, "the MCP server has no sandbox, and does not start");
-	share_lock_end_turn(share_lock_fd, name);
+	share_lock_release(share_lock_fd, name);
 	server->is_copy = is_copy(store, name);
 	return take_fd(&fd);
 }

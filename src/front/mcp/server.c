@@ -56,11 +56,16 @@ static void send_error(struct server *server, json_t *id, enum rpc_code code, co
 
 void call_answer(struct call *call)
 {
+	/* A client may show the model only the structured part, so that has the message too. */
+	if (call->has_failed && !call->structured)
+		call->structured =
+			json_pack("{ss so}", "error_code", error_kind_name(call->error_kind),
+				  "message", unicode(call->text.data, call->text.size));
 	if (call->id)
 		send_message(call->server, call->id, "result",
 			     json_pack("{s[{ss so}] sO* sb}", "content", "type", "text", "text",
 				       unicode(call->text.data, call->text.size),
-				       "structuredContent", call->facts, "isError",
+				       "structuredContent", call->structured, "isError",
 				       call->has_failed));
 	json_decref(call->id);
 	call->id = NULL;
@@ -73,7 +78,7 @@ static void call_free(struct call *call)
 	hutch_free(call->process);
 	json_decref(call->id);
 	json_decref(call->arguments);
-	json_decref(call->facts);
+	json_decref(call->structured);
 	text_free(&call->text);
 	free(call);
 }
@@ -86,15 +91,19 @@ static bool advance(struct call *call)
 	const struct hutch_result *last = ended ? hutch_result(ended) : NULL;
 	call->process = NULL;
 	call->has_ended = false;
-	int status = ended && !last    ? fail(&err, -ENOMEM, "read the result")
-		     : call->has_begun ? 0
-				       : rpc_check(call->tool->parameters, call->arguments, &err);
+	int status = 0;
+	if (ended && !last)
+		status = fail(&err, -ENOMEM, "read the result");
+	else if (!call->has_begun && rpc_check(call->tool->parameters, call->arguments, &err) < 0)
+		status = error_classify(&err, ERROR_USAGE);
 	call->has_begun = true;
-	status = status ?: call->tool->advance(call, last, &err);
+	if (status == 0)
+		status = call->tool->advance(call, last, &err);
 	hutch_free(ended);
 	if (status < 0) {
 		text_put(&call->text, err.text);
 		call->has_failed = true;
+		call->error_kind = err.kind;
 	}
 	if (status != CALL_GOES_ON)
 		call_answer(call);
@@ -103,24 +112,27 @@ static bool advance(struct call *call)
 
 static void move_calls(struct server *server)
 {
-	bool is_taken = false;
+	bool is_serial_running = false;
 	for (struct call *call = TAILQ_FIRST(&server->calls), *next; call; call = next) {
 		next = TAILQ_NEXT(call, link);
-		bool takes_turns = call->tool->takes_turns;
-		bool is_wanted = call->id || call->job > 0 || (takes_turns && call->has_begun);
+		bool is_serial = call->tool->is_serial;
+		bool is_wanted = call->id || call->job > 0 || (is_serial && call->has_begun);
 		bool is_ready = call->process ? call->has_ended && call->job == 0
-					      : !(takes_turns && is_taken);
-		if (is_wanted ? is_ready && advance(call) : !call->process || call->has_ended) {
+					      : !(is_serial && is_serial_running);
+		bool is_over = !call->process || call->has_ended;
+		if (is_wanted)
+			is_over = is_ready && advance(call);
+		if (is_over) {
 			call_free(call);
 			continue;
 		}
 		if (call->process && !call->has_ended && hutch_wait(call->process, 0) == 0) {
 			call->has_ended = true;
 			next = TAILQ_FIRST(&server->calls);
-			is_taken = false;
+			is_serial_running = false;
 			continue;
 		}
-		is_taken |= takes_turns;
+		is_serial_running |= is_serial;
 	}
 }
 
@@ -155,12 +167,12 @@ static void cancel(struct server *server, const json_t *id)
 			continue;
 		json_decref(call->id);
 		call->id = NULL;
-		if (call->process && !call->tool->takes_turns)
+		if (call->process && !call->tool->is_serial)
 			hutch_cancel(call->process);
 	}
 }
 
-static json_t *greeting(const struct server *server, const char *version)
+static json_t *initialize_result(const struct server *server, const char *version)
 {
 	AUTO_TEXT struct text rules = { 0 };
 	sandbox_describe(server, &rules);
@@ -182,7 +194,7 @@ static json_t *list_tools(void)
 	return json_pack("{so}", "tools", tools);
 }
 
-static void obey(struct server *server, const struct rpc_message *message)
+static void dispatch(struct server *server, const struct rpc_message *message)
 {
 	const char *method = message->method;
 	json_t *id = message->id;
@@ -194,7 +206,8 @@ static void obey(struct server *server, const struct rpc_message *message)
 		return;
 	else if (same(method, "initialize"))
 		send_message(server, id, "result",
-			     greeting(server, json_text(message->parameters, "protocolVersion")));
+			     initialize_result(server,
+					       json_text(message->parameters, "protocolVersion")));
 	else if (same(method, "ping"))
 		send_message(server, id, "result", json_object());
 	else if (same(method, "tools/list"))
@@ -206,7 +219,7 @@ static void obey(struct server *server, const struct rpc_message *message)
 }
 
 /* Returns false at the end of the input, which also ends a last line. */
-static bool listen_to_client(struct server *server)
+static bool read_requests(struct server *server)
 {
 	char bytes[64 * KIB] = "\n";
 	ssize_t got = read(STDIN_FILENO, bytes, sizeof(bytes));
@@ -215,7 +228,7 @@ static bool listen_to_client(struct server *server)
 	for (size_t at = 0, size = got > 0 ? (size_t)got : 1; at < size;) {
 		struct rpc_message message;
 		at += rpc_read(&server->reader, bytes + at, size - at, &message);
-		obey(server, &message);
+		dispatch(server, &message);
 		json_decref(message.whole);
 	}
 	return got > 0;
@@ -242,7 +255,7 @@ void server_serve(struct server *server)
 		if (!has_work || (poll(waits, count, (int)wait_ms) < 0 && errno != EINTR))
 			break;
 		if (waits[0].revents)
-			has_input = listen_to_client(server);
+			has_input = read_requests(server);
 	}
 	for (struct call *call = TAILQ_FIRST(&server->calls), *next; call; call = next) {
 		next = TAILQ_NEXT(call, link);

@@ -7,8 +7,8 @@
 #define FNV_PRIME 0x100000001b3
 
 enum lock_byte {
-	BYTE_TURN,
-	BYTE_MEMBERS,
+	BYTE_MUTEX,
+	BYTE_USERS,
 };
 
 /* The lock is the descriptor's, and so a child's too. Returns the type that the kernel answers. */
@@ -33,26 +33,26 @@ int share_lock_open(const char *store, const char *name, struct error *err)
 	int fd = make_own_folder(store) ?: create_exact(AT_FDCWD, text_string(&path), O_RDWR, 0600);
 	if (fd < 0)
 		return fail(err, fd, "open %s", text_string(&path));
-	share_lock_take_turn(fd, name);
+	share_lock_acquire(fd, name);
 	return fd;
 }
 
-void share_lock_take_turn(int fd, const char *name)
+void share_lock_acquire(int fd, const char *name)
 {
-	lock(fd, name, BYTE_TURN, F_OFD_SETLKW, F_WRLCK);
+	lock(fd, name, BYTE_MUTEX, F_OFD_SETLKW, F_WRLCK);
 }
 
-void share_lock_end_turn(int fd, const char *name)
+void share_lock_release(int fd, const char *name)
 {
-	lock(fd, name, BYTE_TURN, F_OFD_SETLK, F_UNLCK);
+	lock(fd, name, BYTE_MUTEX, F_OFD_SETLK, F_UNLCK);
 }
 
 void share_lock_join(int fd, const char *name)
 {
-	lock(fd, name, BYTE_MEMBERS, F_OFD_SETLK, F_RDLCK);
+	lock(fd, name, BYTE_USERS, F_OFD_SETLK, F_RDLCK);
 }
 
 bool share_lock_have_others(int fd, const char *name)
 {
-	return lock(fd, name, BYTE_MEMBERS, F_OFD_GETLK, F_WRLCK) != F_UNLCK;
+	return lock(fd, name, BYTE_USERS, F_OFD_GETLK, F_WRLCK) != F_UNLCK;
 }

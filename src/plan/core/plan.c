@@ -84,8 +84,8 @@ int plan_find_helper(struct pool *pool, const struct strings *writable, const ch
 			"the command could replace %s, which runs outside the sandbox. Share less, or install hutch elsewhere",
 			program.path);
 	}
-	return refuse(
-		err,
+	return refuse_as(
+		err, ERROR_UNSUPPORTED,
 		"this needs %s, which is neither in %s nor in %s/libexec/hutch. 'make install' puts it there",
 		name, folder, path_parent(pool, folder));
 }

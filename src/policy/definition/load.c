@@ -183,8 +183,8 @@ static int check_trust(struct loader *in, const struct source *source,
 		}
 	}
 	if (first)
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_UNTRUSTED,
 			"%s loosens the sandbox (%s: %.200s%s), and %s. To read and trust it: %s%s",
 			first->origin, first->option->name, merge_brief_value(in->pool, first),
 			count > 1 ? pool_printf(in->pool, ", and %zu more", count - 1) : "",

@@ -63,7 +63,7 @@ int profile_refuse_unknown(const char *name, struct error *err)
 		suggestion_offer(&suggestion, names.items[i]);
 		text_printf(&all, "%s, ", names.items[i]);
 	}
-	refuse(err, "there is no profile '%.64s'", name);
+	refuse_as(err, ERROR_NOT_FOUND, "there is no profile '%.64s'", name);
 	if (suggestion.best)
 		return error_advise(err, "Did you mean '%s'?", suggestion.best);
 	return error_advise(err, "There are %sand none. Your own go in %s/NAME" SUFFIX,

@@ -80,8 +80,8 @@ static int limit_io(struct limits *limits, struct error *err)
 
 	/* Version 1 leaves buffered writes to us, and only root can see every process's count. */
 	else if (!(cgroup->held & CONTROLLER_IO) || geteuid() != 0)
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_UNSUPPORTED,
 			"--io-rate needs the kernel's io controller, which this user doesn't have. "
 			"Run hutch as root%s",
 			cgroup->version == 2 ? ", or set Delegate=cpu io memory pids in "
@@ -100,7 +100,7 @@ static int limit_tasks_by_cgroup(struct limits *limits, struct error *err)
 	if (limits->cgroup.held & CONTROLLER_PIDS)
 		return cgroup_limit_tasks(&limits->cgroup, limits_tasks(limits) + 1, err);
 	if (policy_limits(limits->policy, LIMIT_PIDS))
-		return refuse(err,
+		return refuse_as(err, ERROR_UNSUPPORTED,
 			      "--isolation %s can't honour --pids without a cgroup. To get one: %s",
 			      policy_tier(limits->policy)->name, limits_cgroup_advice());
 	limits->values[LIMIT_PIDS] = 0;

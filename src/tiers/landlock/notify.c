@@ -241,7 +241,7 @@ int notify_handler_engage(struct handler *handler, int abi, struct error *err)
 {
 	handler->listener_fd = landlock_filter_load(abi);
 	if (handler->listener_fd == -EBUSY)
-		return refuse(err, "this container keeps hutch from seeing system calls, which "
+		return refuse_as(err, ERROR_UNSUPPORTED, "this container keeps hutch from seeing system calls, which "
 				   "--isolation landlock needs");
 	if (handler->listener_fd < 0)
 		return fail(err, handler->listener_fd, "load the seccomp filter");

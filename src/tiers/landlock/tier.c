@@ -92,8 +92,8 @@ static int check(struct pool *pool, const char **found, struct error *err)
 	(void)pool;
 	*found = "this kernel's Landlock is new enough";
 	if (landlock_abi() < LANDLOCK_ABI_SIGNALS)
-		return refuse(
-			err,
+		return refuse_as(
+			err, ERROR_UNSUPPORTED,
 			"this kernel's Landlock is missing or too old. Use Linux 6.12 or later, with landlock in the lsm= boot parameter");
 	return 0;
 }

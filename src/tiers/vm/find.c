@@ -51,7 +51,7 @@ static int find_kernel(struct pool *pool, struct guest_config *config, struct er
 		return guest_refuse_missing(
 			"vm", "a kernel with virtiofs in /boot",
 			"linux-image-cloud-amd64 (on Ubuntu, linux-image-virtual)", err);
-	refuse(err, "--isolation vm needs to read the kernel %s", closed);
+	refuse_as(err, ERROR_UNSUPPORTED, "--isolation vm needs to read the kernel %s", closed);
 	return error_advise(err,
 			    "To allow that: sudo dpkg-statoverride --update --add root root 644 %s",
 			    closed);
@@ -63,7 +63,7 @@ int vm_find(struct pool *pool, struct guest_config *config, struct error *err)
 	struct utsname host = { 0 };
 	uname(&host);
 	if (!same(host.machine, "x86_64"))
-		return refuse(err, "--isolation vm needs x86-64. On %s, use --isolation gvisor",
+		return refuse_as(err, ERROR_UNSUPPORTED, "--isolation vm needs x86-64. On %s, use --isolation gvisor",
 			      host.machine);
 	paths[GUEST_ENGINE] =
 		GUEST_FIND("/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64");
@@ -93,5 +93,6 @@ int vm_check_kvm(struct error *err)
 	error_advise(err, fd == -EACCES
 				  ? "To allow it: sudo adduser $USER kvm, and log in again"
 				  : "Without KVM, --isolation gvisor also has a kernel of its own");
+	error_classify(err, ERROR_UNSUPPORTED);
 	return error_advise(err, VM_EMULATION_ADVICE);
 }
