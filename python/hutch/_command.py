@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, TypeAlias
 
-from ._options import Path, Scalar, spell, word
+from ._options import Path, Scalar, to_flags, word
 from ._process import Process
 from ._results import Denial, Error, Result, known_fields
 
@@ -51,7 +51,7 @@ def exec_words(
         raise ValueError("command: the list is empty")
     if cwd is not None:
         argv = on_path('cd "$path" && exec "$@"', cwd, *argv)
-    return [*spell({"timeout": timeout, "env": env}), "--", *argv]
+    return [*to_flags({"timeout": timeout, "env": env}), "--", *argv]
 
 
 def start_exec(
@@ -71,13 +71,15 @@ def _read_record(process: Process) -> dict[str, Any]:
     try:
         record: dict[str, Any] = json.loads(process.record.data())
     except ValueError:
-        raise Error(process.complaint()) from None
+        raise process.error() from None
+    if "outcome" not in record:
+        raise process.error()
     if record["outcome"] == "error" and record["exit_code"] == _HUTCH_FAILED:
-        raise Error(record["message"])
+        raise Error(record["message"], record["error_code"])
     return record
 
 
-def conclude(process: Process) -> Result:
+def read_result(process: Process) -> Result:
     """Raises if hutch failed, as opposed to the command."""
     record = known_fields(Result, _read_record(process))
     record["denials"] = tuple(Denial(**known_fields(Denial, one)) for one in record["denials"])

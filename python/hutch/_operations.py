@@ -10,11 +10,11 @@ from ._command import (
     Variables,
     as_bytes,
     check_size,
-    conclude,
     exec_words,
     on_path,
+    read_result,
 )
-from ._life import Life
+from ._lifecycle import Lifecycle
 from ._options import Path, Value, word
 from ._results import (
     Change,
@@ -48,18 +48,15 @@ fi
 _READ = _ONLY_PLAIN + _ONLY_EXISTING + 'exec head -c "$1" "$path"'
 _WRITE = _ONLY_PLAIN + 'mkdir -p "${path%/*}/" && exec cat >"$path"'
 
-# What `hutch diff` says of a running sandbox that works on a copy.
-_IS_STALE = "as it was before"
-
 
 class Handle:
     def __init__(self, *, program: Path | None = None, **options: Value) -> None:
-        self._life = Life(program, options)
+        self._lifecycle = Lifecycle(program, options)
 
     @property
     def name(self) -> str:
         """What the hutch program calls this sandbox."""
-        return self._life.name
+        return self._lifecycle.name
 
     def __repr__(self) -> str:
         return f"<hutch.{type(self).__name__} {self.name}>"
@@ -78,9 +75,9 @@ def run(
 ) -> Steps[Result]:
     """Runs a list of words, or a string as a shell line, to its end."""
     words = exec_words(command, timeout, env, cwd)
-    process = yield from self._life.start_command(words, input, max_output)
+    process = yield from self._lifecycle.start_command(words, input, max_output)
     yield from process.finish()
-    result = conclude(process)
+    result = read_result(process)
     if check and not result.ok:
         raise CommandError(result)
     return result
@@ -99,13 +96,13 @@ def stream(
 ) -> tuple[Start, bool]:
     """Like run(), but gives the output as it comes."""
     words = exec_words(command, timeout, env, cwd)
-    return lambda: self._life.start_command(words, input, max_output), check
+    return lambda: self._lifecycle.start_command(words, input, max_output), check
 
 
 def _file_error(action: str, path: Path, result: Result) -> Error:
     what = f"can't {action} {os.fspath(path)!r} in the sandbox"
     if result.exit_code == _NO_SUCH_FILE:
-        return MissingFileError(f"{what}: there is no such file")
+        return MissingFileError(f"{what}: there is no such file", "not-found")
     cause = result.message or printable(result.stderr.strip()) or f"status {result.exit_code}"
     return Error(f"{what}: {cause}")
 
@@ -122,7 +119,8 @@ def read_bytes(self: Handle, path: Path, *, max_bytes: int = _FILE_BYTES) -> Ste
     if len(result.stdout_bytes) > max_bytes:
         raise Error(
             f"{os.fspath(path)!r} has more than {max_bytes} bytes. "
-            "Give a larger max_bytes, or use copy_out()"
+            "Give a larger max_bytes, or use copy_out()",
+            "usage",
         )
     return result.stdout_bytes
 
@@ -148,37 +146,37 @@ def _on_host(path: Path) -> str:
 
 def copy_in(self: Handle, source: Path, target: Path) -> Steps[None]:
     """Copies a file or a folder from the host."""
-    return self._life.copy(_on_host(source), f"{self.name}:{word('path', target)}")
+    return self._lifecycle.copy(_on_host(source), f"{self.name}:{word('path', target)}")
 
 
 def copy_out(self: Handle, source: Path, target: Path) -> Steps[None]:
     """Copies a file or a folder to the host."""
-    return self._life.copy(f"{self.name}:{word('path', source)}", _on_host(target))
+    return self._lifecycle.copy(f"{self.name}:{word('path', source)}", _on_host(target))
 
 
-def _with_tag(life: Life, subcommand: str, tag: str) -> Steps[None]:
+def _with_tag(lifecycle: Lifecycle, subcommand: str, tag: str) -> Steps[None]:
     if word("tag", tag).startswith("-"):
-        raise Error(f"{tag!r} can't be a tag. Begin with a letter or a digit")
-    yield from life.in_turn(life.manage(subcommand, word("tag", tag), is_quiet=True))
+        raise Error(f"{tag!r} can't be a tag. Begin with a letter or a digit", "usage")
+    yield from lifecycle.locked(lifecycle.manage(subcommand, word("tag", tag), is_quiet=True))
 
 
 def snapshot(self: Handle, tag: str) -> Steps[None]:
     """Saves home, kept folders, the root under sudo, and the workspace under cow."""
-    return _with_tag(self._life, "snapshot", tag)
+    return _with_tag(self._lifecycle, "snapshot", tag)
 
 
 def restore(self: Handle, tag: str) -> Steps[None]:
     """Goes back to a snapshot. Every process in the sandbox ends."""
-    return _with_tag(self._life, "restore", tag)
+    return _with_tag(self._lifecycle, "restore", tag)
 
 
-def _read_diff(life: Life, may_stop: bool) -> Steps[Diff]:
-    listing = yield from life.manage("diff", "--json", is_quiet=True)
-    if may_stop and _IS_STALE in listing.stderr.text():
-        return (yield from life.while_stopped(_read_diff(life, may_stop=False)))
-    patch = yield from life.manage("diff", is_quiet=True)
+def _read_diff(lifecycle: Lifecycle) -> Steps[Diff]:
+    listing = yield from lifecycle.manage("diff", "--json", is_quiet=True)
+    patch = yield from lifecycle.manage("diff", is_quiet=True)
     if listing.stdout.omitted or patch.stdout.omitted:
-        raise Error(f"the changes are too large to return. To see them: hutch diff {life.name}")
+        raise Error(
+            f"the changes are too large to return. To see them: hutch diff {lifecycle.name}"
+        )
     changes = json.loads(listing.stdout.data())["changes"]
     return Diff(
         patch.stdout.data().decode(errors="surrogateescape"),
@@ -186,27 +184,36 @@ def _read_diff(life: Life, may_stop: bool) -> Steps[Diff]:
     )
 
 
+def _read_current_diff(lifecycle: Lifecycle) -> Steps[Diff]:
+    """A sandbox that works on a whole copy shows its changes only once it has stopped."""
+    process = yield from lifecycle.manage("update", "--json", is_quiet=True)
+    sandbox = json.loads(process.stdout.data())
+    if sandbox["method"] == "copy" and sandbox["state"] == "running":
+        return (yield from lifecycle.while_stopped(_read_diff(lifecycle)))
+    return (yield from _read_diff(lifecycle))
+
+
 def diff(self: Handle) -> Steps[Diff]:
     """Shows what has changed in the workspace under cow."""
-    return self._life.in_turn(_read_diff(self._life, may_stop=True))
+    return self._lifecycle.locked(_read_current_diff(self._lifecycle))
 
 
 def apply(self: Handle, *, allow_risky: bool = False) -> Steps[Diff]:
     """Brings the changes to the host, and returns those held back. Every process inside ends."""
-    life = self._life
+    lifecycle = self._lifecycle
 
     def transfer() -> Steps[Diff]:
-        yield from life.manage("apply", *["--allow-risky"] * bool(allow_risky), is_quiet=True)
-        return (yield from _read_diff(life, may_stop=False))
+        yield from lifecycle.manage("apply", *["--allow-risky"] * bool(allow_risky), is_quiet=True)
+        return (yield from _read_diff(lifecycle))
 
     def checked() -> Steps[Diff]:
         # Without cow there is nothing to apply, and that must not cost the sandbox its services.
-        yield from life.manage("diff", "--stat", is_quiet=True)
-        return (yield from life.while_stopped(transfer()))
+        yield from lifecycle.manage("diff", "--stat", is_quiet=True)
+        return (yield from lifecycle.while_stopped(transfer()))
 
-    return life.in_turn(checked())
+    return lifecycle.locked(checked())
 
 
 def close(self: Handle, *, discard: bool = False) -> Steps[None]:
     """Removes the sandbox. One that holds changes under cow is only stopped, unless `discard`."""
-    return self._life.in_turn(self._life.close(discard))
+    return self._lifecycle.locked(self._lifecycle.close(discard))

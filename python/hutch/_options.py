@@ -1,4 +1,4 @@
-"""Spells keywords as hutch's options. hutch judges the names and the values."""
+"""Turns keywords into hutch's options. hutch checks the names and the values."""
 
 import os
 from collections.abc import Mapping, Sequence, Set
@@ -12,7 +12,7 @@ Value: TypeAlias = Scalar | Sequence[Scalar] | Set[Scalar] | Mapping[Any, Scalar
 SWITCHES = {"ask", "cow", "cow_copy", "no_workspace", "sudo"}
 
 # What stands between a mapping's key and its value.
-_JOINTS = {
+_SEPARATORS = {
     "add_host": "=",
     "env": "=",
     "file": "=",
@@ -22,7 +22,7 @@ _JOINTS = {
     "write": ":",
 }
 LISTS = {
-    *_JOINTS,
+    *_SEPARATORS,
     "allow",
     "deny",
     "env_file",
@@ -56,15 +56,15 @@ def _scalar(name: str, value: object) -> str:
 
 
 def _pair(name: str, key: object, value: object) -> str:
-    if name not in _JOINTS:
-        raise TypeError(f"{name}: only these take a mapping: {', '.join(_JOINTS)}")
-    left, joint = word(name, key), _JOINTS[name]
+    if name not in _SEPARATORS:
+        raise TypeError(f"{name}: only these take a mapping: {', '.join(_SEPARATORS)}")
+    left, separator = word(name, key), _SEPARATORS[name]
     right = word(f"{name}[{left!r}]", value)
-    if joint == "=" and joint in left:
+    if separator == "=" and separator in left:
         raise ValueError(f"{name}: the key {left!r} can't hold '='")
     if name in ("read", "write") and not right.startswith("/"):
         raise ValueError(f"{name}: the place inside must be an absolute path, not {right!r}")
-    return left + joint + right
+    return left + separator + right
 
 
 def _flags(name: str, value: object) -> list[str]:
@@ -83,6 +83,6 @@ def _flags(name: str, value: object) -> list[str]:
     return [f"{flag}={_scalar(name, item)}" for item in value]
 
 
-def spell(options: Mapping[str, Value]) -> list[str]:
+def to_flags(options: Mapping[str, Value]) -> list[str]:
     given = {name: value for name, value in options.items() if value is not None}
     return [flag for name, value in given.items() for flag in _flags(name, value)]

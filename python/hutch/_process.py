@@ -1,6 +1,7 @@
 """One run of the hutch program: its pipes, and its end. Nothing here blocks on the command."""
 
 import fcntl
+import json
 import os
 import select
 import signal
@@ -71,7 +72,8 @@ def above_streams(fd: int) -> int:
 class Process:
     """Its `cancel_signal` goes to its group on cancellation, and if Python dies.
 
-    With none, it is left to finish. With `has_record`, --result follows the sandbox's name.
+    With none, it is left to finish. With `has_record`, --result follows the sandbox's name, and
+    `record` gets the result. Otherwise it gets any error, as a line of JSON.
     """
 
     def __init__(
@@ -139,7 +141,7 @@ class Process:
             stdout=stdout_fd,
             stderr=stderr_fd,
             pass_fds=[record_fd, lifeline_fd, *held_fds],
-            env=environment,
+            env={**environment, "HUTCH_ERROR_FD": str(record_fd)},
             cwd=folder,
             start_new_session=True,
         )
@@ -168,27 +170,27 @@ class Process:
         self._outputs[pipe].add(data or b"")
         return data or b""
 
-    def turn(self) -> Steps[list[tuple[Capture, bytes]]]:
+    def poll(self) -> Steps[list[tuple[Capture, bytes]]]:
         """Waits for something to happen, and returns the output that has come."""
         yield self._epoll.fileno()
         ready = dict(self._epoll.poll(0))
         has_ended = self._lifeline.fileno() in ready
         if not self._stdin.closed and self._stdin.fileno() in ready:
             self._feed()
-        news = []
+        output = []
         for pipe, capture in self._outputs.items():
             if not pipe.closed and has_ended:
-                news.append((capture, self._gather(pipe, fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))))
+                output.append((capture, self._gather(pipe, fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))))
             elif not pipe.closed and pipe.fileno() in ready:
-                news.append((capture, self._gather(pipe, _READ_BYTES)))
+                output.append((capture, self._gather(pipe, _READ_BYTES)))
         if has_ended:
             self.status = self._child.wait()
             self._ours.close()
-        return news
+        return output
 
     def _drain(self) -> Steps[None]:
         while self.status is None:
-            yield from self.turn()
+            yield from self.poll()
 
     def end(self) -> Steps[None]:
         """Cancels it if it still runs, and waits for it."""
@@ -204,11 +206,15 @@ class Process:
     def finish(self) -> Steps[None]:
         return followed_by(self._drain(), self.end())
 
-    def complaint(self) -> str:
-        """Why it failed, in its own words."""
+    def error(self) -> Error:
+        """Why it failed, with all that it said."""
         if self.status is not None and self.status < 0:
-            return f"hutch was killed by signal {-self.status}"
-        return without_prefix(self.stderr.text()) or f"hutch ended with status {self.status}"
+            return Error(f"hutch was killed by signal {-self.status}")
+        message = without_prefix(self.stderr.text()) or f"hutch ended with status {self.status}"
+        try:
+            return Error(message, json.loads(self.record.data().splitlines()[-1])["error_code"])
+        except (IndexError, ValueError):
+            return Error(message)
 
 
 def without_prefix(messages: str) -> str:

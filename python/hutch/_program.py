@@ -23,7 +23,7 @@ def find_program(given: Path | None, workspace: object) -> str:
     """Returns an absolute path."""
     if given is not None and (not isinstance(given, str) or "/" in given):
         if not _is_program(os.fspath(given)):
-            raise Error(f"program={os.fspath(given)!r} is not an executable file")
+            raise Error(f"program={os.fspath(given)!r} is not an executable file", "usage")
         return os.path.join(os.getcwd(), given)
 
     name, passed_over = given or "hutch", ""
@@ -37,5 +37,6 @@ def find_program(given: Path | None, workspace: object) -> str:
         passed_over = f", apart from {path}, which a sandboxed command could have put there"
     raise Error(
         f"the {name} program is not on PATH{passed_over}. This package only drives it: "
-        "install it with 'make install' in hutch's source, or give its path as program="
+        "install it with 'make install' in hutch's source, or give its path as program=",
+        "unsupported",
     )

@@ -32,6 +32,7 @@ class Result:
     cpu_ms: int
     peak_memory_bytes: int
     denials: tuple[Denial, ...]
+    error_code: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -71,7 +72,11 @@ class Diff:
 
 
 class Error(Exception):
-    """hutch failed or refused."""
+    """hutch failed or refused. Its `code`, such as "busy", is for programs to tell errors apart."""
+
+    def __init__(self, message: object, code: str = "failed") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class MissingFileError(Error, FileNotFoundError):
@@ -82,13 +87,13 @@ class CommandError(Error):
     """A command with check=True did not succeed."""
 
     def __init__(self, result: Result) -> None:
-        super().__init__(result)
+        super().__init__(result, result.error_code or "failed")
         self.result = result
 
     def __str__(self) -> str:
         cause = self.result.message or f"the command ended with status {self.result.exit_code}"
-        last_words = self.result.stderr.removesuffix(f"hutch: {cause}\n")
-        return f"{cause}\n{printable(last_words[-_QUOTED_CHARACTERS_MAX:])}".rstrip()
+        stderr = self.result.stderr.removesuffix(f"hutch: {cause}\n")
+        return f"{cause}\n{printable(stderr[-_QUOTED_CHARACTERS_MAX:])}".rstrip()
 
 
 def printable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The two faces of a sandbox: one blocks, and one is for asyncio."""
+"""The two classes of sandbox: one blocks, and one is for asyncio."""
 
 import functools
 from collections.abc import Callable, Generator
@@ -29,7 +29,7 @@ class Sandbox(operations.Handle):
 
     def __init__(self, *, program: Path | None = None, **options: Value) -> None:
         super().__init__(program=program, **options)
-        run_blocking(self._life.create())
+        run_blocking(self._lifecycle.create())
 
     def __enter__(self) -> "Sandbox":
         return self
@@ -55,7 +55,7 @@ class AsyncSandbox(operations.Handle):
     """A Sandbox for asyncio. It starts at `async with`, or when it is awaited."""
 
     async def __aenter__(self) -> "AsyncSandbox":
-        await run_in_loop(self._life.in_turn(self._life.create()))
+        await run_in_loop(self._lifecycle.locked(self._lifecycle.create()))
         return self
 
     async def __aexit__(self, *_: object) -> None:

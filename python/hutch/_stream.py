@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Literal, TypeAlias
 
-from ._command import conclude
+from ._command import read_result
 from ._process import Process
 from ._results import Chunk, CommandError, Error, Result
 from ._steps import Steps, run_blocking, run_in_loop
@@ -27,12 +27,16 @@ class _Reader:
     def result(self) -> Result:
         """How the command ended, once all of its output has been read."""
         if self._result is None:
-            raise Error("there is no result, because the stream has not been read to its end")
+            raise Error(
+                "there is no result, because the stream has not been read to its end", "usage"
+            )
         return self._result
 
     def _open(self) -> Steps[Process]:
         if self._is_over:
-            raise Error("this stream is over. To run the command again, call stream() again")
+            raise Error(
+                "this stream is over. To run the command again, call stream() again", "usage"
+            )
         self._process = self._process or (yield from self._start())
         return self._process
 
@@ -44,12 +48,12 @@ class _Reader:
     def _next(self) -> Steps[Chunk | None]:
         process = yield from self._open()
         while not self._chunks and process.status is None:
-            news = dict((yield from process.turn()))
-            self._add("stdout", news.get(process.stdout, b""), process.status is not None)
-            self._add("stderr", news.get(process.stderr, b""), process.status is not None)
+            output = dict((yield from process.poll()))
+            self._add("stdout", output.get(process.stdout, b""), process.status is not None)
+            self._add("stderr", output.get(process.stderr, b""), process.status is not None)
         if self._chunks:
             return self._chunks.popleft()
-        self._result = conclude(process)
+        self._result = read_result(process)
         if self._check and not self._result.ok:
             raise CommandError(self._result)
         return None

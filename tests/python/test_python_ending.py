@@ -28,8 +28,9 @@ def test_close(make, host):
 
 def test_a_sandbox_that_was_removed_from_outside(sandbox, host):
     host.call("rm", sandbox.name).ok()
-    with pytest.raises(hutch.Error, match="there is no sandbox"):
+    with pytest.raises(hutch.Error, match="there is no sandbox") as caught:
         sandbox.run("true")
+    assert caught.value.code == "not-found"
 
 
 async def cancel_when(condition, work):
@@ -100,7 +101,7 @@ def test_changes_stay_when_python_is_killed(user):
 
 
 def test_a_kill_during_creation_leaves_nothing(user):
-    # This hutch stops where the real one has made the sandbox's folder, but not yet its facts.
+    # This hutch stops where the real one has made the sandbox's folder, but not yet its records.
     slow = user.script(
         user.top / "bin/slow",
         f"""[ "$1" = create ] || exec {user.hutch} "$@"

@@ -42,11 +42,11 @@ def test_each_kind_of_value(host):
 def test_mappings_for_the_network():
     options = {"secret": {"K": "a.test"}, "add_host": {"a.test": "::1"}, "publish": {8080: 80}}
     flags = ["--secret=K@a.test", "--add-host=a.test=::1", "--publish=8080:80"]
-    assert _options.spell(options) == flags
+    assert _options.to_flags(options) == flags
 
 
 def test_what_is_left_of_a_deadline_is_not_rounded_to_nothing():
-    assert _options.spell({"timeout": 0.0002}) == ["--timeout=0.001"]
+    assert _options.to_flags({"timeout": 0.0002}) == ["--timeout=0.001"]
 
 
 def test_false_overrides_the_definition(host):

@@ -6,9 +6,9 @@ import signal
 import threading
 from collections.abc import Sequence
 
+from ._cleanup import CleanupProcess
 from ._command import start_exec
-from ._options import Path, Value, spell
-from ._porter import Porter
+from ._options import Path, Value, to_flags
 from ._process import Process, without_prefix
 from ._program import find_program
 from ._results import Error
@@ -18,7 +18,7 @@ _OUTPUT_BYTES_MAX = 256 << 20
 _LOG = logging.getLogger("hutch")
 
 
-def _tell(messages: str) -> None:
+def _log_messages(messages: str) -> None:
     for line in without_prefix(messages).splitlines():
         _LOG.warning("hutch: %s", line)
 
@@ -26,63 +26,63 @@ def _tell(messages: str) -> None:
 def _succeed(process: Process) -> Steps[Process]:
     yield from process.finish()
     if process.status != 0:
-        raise Error(process.complaint())
+        raise process.error()
     return process
 
 
-class Life:
+class Lifecycle:
     def __init__(self, program: Path | None, options: dict[str, Value]) -> None:
         self.name = f"py-{os.urandom(6).hex()}"
-        self._flags = spell(options)
+        self._flags = to_flags(options)
         self._program = find_program(program, options.get("workspace"))
         self._environment = dict(os.environ)
-        self._porter: Porter | None = None
+        self._cleanup: CleanupProcess | None = None
         self._is_closed = False
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._owner_pid = os.getpid()
 
-    def in_turn(self, steps: Steps[T]) -> Steps[T]:
+    def locked(self, steps: Steps[T]) -> Steps[T]:
         """One thread or task at a time may stop, copy or remove the sandbox."""
         if os.getpid() != self._owner_pid:
             # In a forked child, nobody would release the lock.
             return (yield from steps)
-        while not self._turn.acquire(blocking=False):
+        while not self._lock.acquire(blocking=False):
             yield None
         try:
             return (yield from steps)
         finally:
-            self._turn.release()
+            self._lock.release()
 
-    def _check_open(self) -> Porter:
+    def _check_open(self) -> CleanupProcess:
         if self._is_closed:
-            raise Error(f"the sandbox {self.name} is closed")
-        if not self._porter:
-            raise Error("the sandbox has not been started. Use 'async with', or await it")
-        return self._porter
+            raise Error(f"the sandbox {self.name} is closed", "usage")
+        if not self._cleanup:
+            raise Error("the sandbox has not been started. Use 'async with', or await it", "usage")
+        return self._cleanup
 
     def _call(
         self, words: Sequence[str], cancel_signal: int | None = None, folder: str | None = "/"
     ) -> Process:
-        porter = self._check_open()
+        cleanup = self._check_open()
         return Process(
             [self._program, *words],
             self._environment,
             output_bytes_max=_OUTPUT_BYTES_MAX,
             cancel_signal=cancel_signal,
             folder=folder,
-            held_fds=[porter.fileno()],
+            held_fds=[cleanup.fileno()],
         )
 
     def create(self) -> Steps[None]:
-        if self._porter or self._is_closed:
+        if self._cleanup or self._is_closed:
             self._check_open()
             return
-        self._porter = Porter(self._program, self.name, self._environment)
+        self._cleanup = CleanupProcess(self._program, self.name, self._environment)
         try:
-            # As from a terminal: SIGINT reaches the keeper too, and create clears up after it.
+            # As from a terminal: SIGINT reaches the server too, and create clears up after it.
             words = ["create", self.name, *self._flags]
             process = yield from _succeed(self._call(words, signal.SIGINT, folder=None))
-            self._porter.take_charge()
+            self._cleanup.mark_created()
         except GeneratorExit:
             raise
         except BaseException as failure:
@@ -91,21 +91,21 @@ class Life:
             except Error as later:
                 raise failure from later
             raise
-        _tell(process.stderr.text())
+        _log_messages(process.stderr.text())
 
     def close(self, discard: bool) -> Steps[None]:
         # A forked child that leaves its parent's `with` block must not take the sandbox along.
         if self._is_closed or os.getpid() != self._owner_pid:
             return
         self._is_closed = True
-        if self._porter:
-            _tell((yield from self._porter.put_away(discard)))
+        if self._cleanup:
+            _log_messages((yield from self._cleanup.finish(discard)))
 
     def manage(self, subcommand: str, *words: str, is_quiet: bool = False) -> Steps[Process]:
         """It is not cut short, which could leave the sandbox stopped or a change half made."""
         process = yield from _succeed(self._call([subcommand, self.name, *words]))
         if not is_quiet:
-            _tell(process.stderr.text())
+            _log_messages(process.stderr.text())
         return process
 
     def while_stopped(self, steps: Steps[T]) -> Steps[T]:
@@ -116,20 +116,20 @@ class Life:
         self._check_open()
         return followed_by(stop_first(), self.manage("start", is_quiet=True))
 
-    def _await_calm(self) -> Steps[None]:
-        while self._turn.locked() and os.getpid() == self._owner_pid:
+    def _wait_until_unlocked(self) -> Steps[None]:
+        while self._lock.locked() and os.getpid() == self._owner_pid:
             yield None
         self._check_open()
 
     def copy(self, source: str, target: str) -> Steps[None]:
-        yield from self._await_calm()
+        yield from self._wait_until_unlocked()
         process = yield from _succeed(self._call(["cp", source, target], signal.SIGALRM))
-        _tell(process.stderr.text())
+        _log_messages(process.stderr.text())
 
     def start_command(
         self, words: Sequence[str], input: str | bytes | None, max_output: int
     ) -> Steps[Process]:
-        yield from self._await_calm()
+        yield from self._wait_until_unlocked()
 
         # Variables are passed on as they are now, but for those that lead to hutch's state.
         pinned = ("HOME", "XDG_STATE_HOME")
