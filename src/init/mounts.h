@@ -10,7 +10,6 @@
 #endif
 
 #include "base/error.h"
-#include "init/identity.h"
 #include "init/layout.h"
 
 #define MOUNT_WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
@@ -42,17 +41,3 @@ int mount_map_owners(int tree_fd, int userns_fd);
 
 /* Whether a mount lies in that folder. An overlay would show what is under it. Takes the heap. */
 bool mount_lies_beneath(const char *folder);
-
-/* A root that is being built; see root.h. */
-struct root {
-	int scratch_fd; /* the tmpfs that holds every private folder, each under its step's source
-			 */
-	int root_fd;
-
-	/* Gives the mount for each step that is mounted for init, in the layout's order. */
-	int (*take_share)(void *context, struct error *err);
-	void *context;
-	const struct identity *identity;
-	int engine_root_fd;  /* or -1 */
-	bool is_engine_root; /* that is what is being built */
-};

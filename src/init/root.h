@@ -1,7 +1,7 @@
 /* Carries out a layout in a new mount namespace. It runs between clone and exec: no heap. */
 #pragma once
 
-#include "init/mounts.h"
+#include "init/root_state.h"
 
 /* Starts the root, with the base that every sandbox has. That is empty if the root is a stack. */
 int root_begin(struct root *root, const struct layout *base, struct error *err);

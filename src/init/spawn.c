@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "init/messages.h"
 #include "base/fd.h"
 #include "init/init.h"
+#include "init/messages.h"
 
 /* The network and cgroup namespaces come later. */
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
@@ -48,7 +48,7 @@ static int move_to_another_core(pid_t pid)
 
 int spawn_init(const struct spec *spec, int cgroup_fd, struct spawned *init, struct error *err)
 {
-	*init = (struct spawned){ .pidfd = -1, .channel_fd = -1, .users_fd = -1 };
+	*init = (struct spawned){ .pidfd = -1, .last_pidfd = -1, .channel_fd = -1, .users_fd = -1 };
 	if (shared_map(&init->writer, err) < 0)
 		return err->code;
 	int ends[2];

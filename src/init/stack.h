@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/ids.h"
-#include "init/mounts.h"
+#include "init/root_state.h"
 
 /* For init, with no heap. Returns a detached mount of step `index`. */
 int stack_mount(const struct root *root, const struct layout *layout, size_t index,

@@ -173,6 +173,8 @@ void supervisor_end(struct supervisor *supervisor, struct error *failure)
 							    &ending->terminal_interrupted)) &&
 		       !signal_asks_to_end(ending->cancelled_by))
 			continue;
+		if (ending->cancelled_by == SIGNAL_CANCEL)
+			ending->cancelled_by = SIGKILL;
 		ending_take(ending, supervisor->result);
 	} else if (failure) {
 		await_init(supervisor);

@@ -1,4 +1,4 @@
-"""Includes point one way: up the table of folders in docs/architecture.md, and never in a circle."""
+"""Includes point one way: up the table in docs/architecture.md, and never in a circle."""
 
 import graphlib
 import re

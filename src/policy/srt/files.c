@@ -5,21 +5,18 @@
  */
 #include "policy/srt/files.h"
 
-#include <linux/landlock.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/dir.h"
 #include "base/expand.h"
 #include "base/path.h"
+#include "init/landlock.h"
 #include "policy/definition/merge.h"
 #include "policy/paths.h"
 #include "policy/policy.h"
 #include "policy/srt/glob.h"
 #include "policy/srt/search.h"
 #include "workspace/git/repo.h"
-
-#define SOCKETS_LANDLOCK_ABI 9 /* from this version on, the kernel refuses a host's sockets */
 
 /* No host path in these can be shared, or needs to be hidden. */
 static const char *const KERNEL_FOLDERS[] = { "/proc", "/dev", "/sys", NULL };
@@ -445,8 +442,8 @@ static int translate_grants(struct translation *in)
 /* srt lets no Unix socket be opened. On an older kernel, we can only cover those that exist. */
 static int hide_sockets(struct translation *in)
 {
-	long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-	if (in->srt->extras.allows_sockets || abi >= SOCKETS_LANDLOCK_ABI)
+
+	if (in->srt->extras.allows_sockets || landlock_abi() >= LANDLOCK_ABI_SOCKETS)
 		return 0;
 
 	struct strings folders = shared_folders(in), sockets = { 0 };

@@ -1,17 +1,7 @@
 /* Brings an image into the store: all of it, or nothing. */
 #pragma once
 
-#include "rootfs/image/image_store.h"
-#include "rootfs/image_source.h"
-
-struct installation {
-	struct image_store *image_store;
-	struct image_source source;
-	const char *platform;
-	const char *name;        /* to file it under; NULL for the source's */
-	bool takes_own_name;     /* failing that, the one that an archive or a layout gives it */
-	struct strings suspects; /* folders that a sandbox may have written to */
-};
+#include "rootfs/image/installation.h"
 
 /* A signal that asks us to end does so, once the draft is gone. */
 int install(struct installation *installation, struct image_record *record, struct error *err);

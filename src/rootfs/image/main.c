@@ -77,7 +77,8 @@ static int dispatch(char **words, struct error *err)
 	for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
 		if (same(COMMANDS[i].name, words[0]))
 			return run(&COMMANDS[i], words + 1, err);
-		suggestion_offer(&suggestion, COMMANDS[i].name);
+		if (!same(COMMANDS[i].name, "rm"))
+			suggestion_offer(&suggestion, COMMANDS[i].name);
 	}
 	refuse(err, "unknown command 'image %.64s'", words[0]);
 	return suggestion.best
