@@ -31,9 +31,9 @@ bool lists_unpack(struct pool *pool, const struct text *text, struct strings *li
 int lists_write_text(const struct text *text)
 {
 	AUTO_CLOSE int fd = memfd_create("hutch-lists", MFD_CLOEXEC);
-	int status = fd < 0         ? -errno
-		     : text->failed ? -ENOMEM
-				    : write_all(fd, text->data, text->size);
+	if (fd < 0)
+		return -errno;
+	int status = text->failed ? -ENOMEM : write_all(fd, text->data, text->size);
 	if (status == 0 && lseek(fd, 0, SEEK_SET) < 0)
 		return -errno;
 	return status ?: take_fd(&fd);
@@ -49,8 +49,10 @@ int lists_write(const struct strings *lists, size_t count)
 int lists_read(struct pool *pool, int fd, struct strings *lists, size_t count)
 {
 	AUTO_TEXT struct text text = { 0 };
-	return read_all(fd, LISTS_BYTES_MAX, &text)
-		       ?: !lists_unpack(pool, &text, lists, count) ? -EPROTO
-		  : pool->failed                                   ? -ENOMEM
-								   : 0;
+	int status = read_all(fd, LISTS_BYTES_MAX, &text);
+	if (status < 0)
+		return status;
+	if (!lists_unpack(pool, &text, lists, count))
+		return -EPROTO;
+	return pool->failed ? -ENOMEM : 0;
 }

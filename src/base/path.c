@@ -89,7 +89,9 @@ const char *path_name(const char *path)
 
 static int rank(char byte)
 {
-	return byte == '\0' ? 0 : byte == '/' ? 1 : (unsigned char)byte + 1;
+	if (byte == '\0')
+		return 0;
+	return byte == '/' ? 1 : (unsigned char)byte + 1;
 }
 
 int path_compare(const char *a, const char *b)

@@ -97,7 +97,7 @@ static size_t wanted_length(const unsigned char *at, bool (*is_wanted)(uint32_t 
 	if (at[0] < 0xc0 || at[0] >= 0xf8)
 		return 0;
 
-	size_t length = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
+	size_t length = 2U + (at[0] >= 0xe0) + (at[0] >= 0xf0);
 	uint32_t code = at[0] & (0x7fU >> length);
 	for (size_t i = 1; i < length; i++) {
 		if ((at[i] & 0xc0) != 0x80)

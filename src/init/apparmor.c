@@ -58,9 +58,12 @@ static int try_on(const char *name, struct error *err)
 	close_fd(&answer[1]);
 	if (pid > 0 && read(answer[0], &status, sizeof(status)) < 0)
 		status = -errno;
-	status = status == -ENOENT ? refuse(err, "no such profile is loaded. See: sudo aa-status")
-		 : status < 0      ? fail(err, status, "change to that profile")
-				   : examine(name, pid, err);
+	if (status == -ENOENT)
+		status = refuse(err, "no such profile is loaded. See: sudo aa-status");
+	else if (status < 0)
+		fail(err, status, "change to that profile");
+	else
+		status = examine(name, pid, err);
 	close_fd(&answer[0]);
 	close_fd(&hold[0]);
 	close_fd(&hold[1]);
@@ -78,7 +81,7 @@ int apparmor_choose(struct pool *pool, const struct strings *profiles, bool take
 		is_on && takes_back && after_prefix(own, OWN_PROFILE " (") ? COMMAND_PROFILE : NULL;
 	if (profiles->count > 0 && !is_on)
 		return refuse_as(err, ERROR_UNSUPPORTED,
-			      "--apparmor: this kernel has no AppArmor, or it is switched off");
+				 "--apparmor: this kernel has no AppArmor, or it is switched off");
 	for (size_t i = 0; i < profiles->count; i++) {
 		if (try_on(profiles->items[i], err) < 0)
 			return err->code;

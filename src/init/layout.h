@@ -98,7 +98,7 @@ struct layout {
 	size_t count;
 	uint64_t temp_bytes; /* for all private folders together; 0 for no bound */
 	bool is_lasting;     /* what is written must survive a crash of the machine */
-	bool has_guest;      /* it is the view of a tier that has one; see hull.h */
+	bool has_guest;      /* it is the view of a tier that has one; see engine.h */
 	bool holds_pins;     /* that is gVisor, which copies the mounts */
 	bool keeps_base;     /* every step of the base is still here, where it was */
 };
@@ -124,7 +124,7 @@ static inline bool step_is_writable_share(const struct step *step)
 /* The folder in the store that takes the writes of a STACK or a KEPT step; or NULL. */
 static inline const char *step_own_folder(const struct step *step)
 {
-	return step->kind == STEP_KEPT    ? step->source
-	       : step->kind == STEP_STACK ? step->layer
-					  : NULL;
+	if (step->kind == STEP_KEPT)
+		return step->source;
+	return step->kind == STEP_STACK ? step->layer : NULL;
 }

@@ -43,7 +43,9 @@ static int make_way(int dir_fd, const char *name, const struct step *step)
 	struct stat st;
 	if (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT ? 0 : -errno;
-	mode_t wanted = step->kind == STEP_LINK ? S_IFLNK : step->is_dir ? S_IFDIR : S_IFREG;
+	mode_t wanted = step->is_dir ? S_IFDIR : S_IFREG;
+	if (step->kind == STEP_LINK)
+		wanted = S_IFLNK;
 	if ((st.st_mode & S_IFMT) == wanted)
 		return step->kind == STEP_LINK && unlinkat(dir_fd, name, 0) < 0 ? -errno : 0;
 	char aside[NAME_MAX];
@@ -57,7 +59,8 @@ static int make_in_kept(int root_fd, const struct step *kept, char *rest, const 
 	AUTO_CLOSE int fd = open_exact(root_fd, kept->path + 1, O_PATH | O_DIRECTORY);
 	while (fd >= 0) {
 		const char *name = strsep(&rest, "/");
-		const struct step *node = rest ? &FOLDER : step->kind == STEP_FILE ? &POINT : step;
+		const struct step *last = step->kind == STEP_FILE ? &POINT : step;
+		const struct step *node = rest ? &FOLDER : last;
 		int status = make_way(fd, name, node) ?: make_one(fd, name, node);
 		if (status < 0 || !rest)
 			return status;
@@ -75,10 +78,10 @@ int nodes_place(int root_fd, const struct layout *layout, const struct step *ste
 	char path[PATH_MAX];
 	const struct step *outer = &layout->steps[step->outer];
 	bool is_kept = outer->kind == STEP_KEPT;
-	int status = snprintf(path, sizeof(path), "%s/%s", is_kept ? "" : outer->source,
-			      path_below(step->path, outer->path)) >= PATH_MAX
-			     ? -ENAMETOOLONG
-		     : is_kept ? make_in_kept(root_fd, outer, path + 1, step)
-			       : nodes_make(path, step);
+	int status = -ENAMETOOLONG;
+	if (snprintf(path, sizeof(path), "%s/%s", is_kept ? "" : outer->source,
+		     path_below(step->path, outer->path)) < PATH_MAX)
+		status = is_kept ? make_in_kept(root_fd, outer, path + 1, step)
+				 : nodes_make(path, step);
 	return status < 0 ? fail(err, status, "make %s in the sandbox", step->path) : 0;
 }

@@ -54,17 +54,21 @@ static int open_from_inside(void *argument, struct error *err)
 int notify_open_fd(const struct seccomp_notif *call, const struct handles *handles, int fd)
 {
 	char path[48];
-	snprintf(path, sizeof(path),
-		 fd == AT_FDCWD      ? "/proc/%u/cwd"
-		 : fd == NOTIFY_ROOT ? "/proc/%u/root"
-				     : "/proc/%u/fd/%d",
-		 call->pid, fd);
+	if (fd == AT_FDCWD || fd == NOTIFY_ROOT)
+		snprintf(path, sizeof(path), "/proc/%u/%s", call->pid,
+			 fd == AT_FDCWD ? "cwd" : "root");
+	else
+		snprintf(path, sizeof(path), "/proc/%u/fd/%d", call->pid, fd);
 	int opened = open_trusted(AT_FDCWD, path, O_PATH);
 
 	/* The caller may be another of the sandbox's users. */
 	return opened != -EACCES
 		       ? opened
-		       : helper_run((struct helper){ open_from_inside, &(struct opening){ handles->user_namespace_fd, path }, .is_vfork = true }, &(struct error){ 0 });
+		       : helper_run((struct helper){ open_from_inside,
+						     &(struct opening){ handles->user_namespace_fd,
+									path },
+						     .is_vfork = true },
+				    &(struct error){ 0 });
 }
 
 void notify_let_pass(int listener_fd, const struct seccomp_notif *call)

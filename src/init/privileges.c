@@ -8,9 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/fd.h"
-#include "init/seccomp_filters.h"
 #include "init/bpf.h"
+#include "init/seccomp_filters.h"
 
 #if defined(__x86_64__)
 #define FILTERS FILTERS_X86_64
@@ -52,11 +53,8 @@ int privileges_act_with(uint64_t capabilities)
 
 int privileges_drop_capabilities(struct error *err)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	if (syscall(SYS_capset, &header, none) < 0)
-		return fail(err, -errno, "drop capabilities");
-	return 0;
+	int status = capabilities_set(0, 0);
+	return status < 0 ? fail(err, status, "drop capabilities") : 0;
 }
 
 int privileges_drop(struct error *err)
@@ -68,8 +66,7 @@ int privileges_drop(struct error *err)
 	return 0;
 }
 
-static struct sock_fprog complete_filter(unsigned purpose,
-					 struct sock_filter steps[BPF_LENGTH_MAX])
+static struct sock_fprog complete_filter(unsigned purpose, struct sock_filter steps[BPF_LENGTH_MAX])
 {
 	const struct sock_fprog *model =
 		&FILTERS[purpose & ~(FILTER_FOR_ONE_USER | FILTER_FOR_SMALL_FALLOCATE)];
@@ -99,11 +96,16 @@ int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error 
 		status = bpf_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	*listener_fd = status < 0 ? -1 : status;
 
-	/* A container's own filter may have the one listener. Then calls that would ask just fail. */
+	/* A container's own filter may have the one listener. Then calls that would ask just fail.
+	 */
 	if (status == -EBUSY && (purpose & FILTER_FOR_SUDO))
-		return refuse(err, "this container keeps hutch from seeing system calls, which --sudo needs");
+		return refuse(
+			err,
+			"this container keeps hutch from seeing system calls, which --sudo needs");
 	if (status == -EBUSY && (purpose & FILTER_FOR_OVERLAY))
-		return refuse(err, "this container keeps hutch from seeing renames, which an overlay needs. Use --cow-copy");
+		return refuse(
+			err,
+			"this container keeps hutch from seeing renames, which an overlay needs. Use --cow-copy");
 	if (status == -EBUSY)
 		status = bpf_install(filter, 0);
 	return status < 0 ? fail(err, status, "load the seccomp filter") : 0;

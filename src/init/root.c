@@ -53,7 +53,9 @@ static int make_scratch(const struct layout *layout)
 static int make_private(const struct step *step)
 {
 	bool is_temp = after_prefix(step->source, "tmp");
-	mode_t mode = is_temp ? 01777 : same(step->source, "home") ? 0700 : 0755;
+	mode_t mode = same(step->source, "home") ? 0700 : 0755;
+	if (is_temp)
+		mode = 01777;
 	return mkdir(step->source, mode) < 0 && errno != EEXIST ? -errno : 0;
 }
 

@@ -33,9 +33,9 @@ const char *stack_part(const struct step *stack, size_t index)
 	size_t count = 0;
 	while (stack->lowers[count])
 		count++;
-	return index < count                           ? stack->lowers[index]
-	       : index == count && stack->is_over_host ? stack->path
-						       : NULL;
+	if (index < count)
+		return stack->lowers[index];
+	return index == count && stack->is_over_host ? stack->path : NULL;
 }
 
 static int clone_folder(const char *path, uint64_t attributes, struct error *err)

@@ -35,9 +35,9 @@ static int map_ids(const struct identity *identity, int process_fd)
 {
 	if (identity->ids.has_range)
 		return mirror_map(process_fd, "uid_map") ?: mirror_map(process_fd, "gid_map");
-	return write_setting(process_fd, "setgroups", "deny")
-		       ?: write_setting(process_fd, "uid_map", "0 %u 1", identity->uid)
-		       ?: write_setting(process_fd, "gid_map", "0 %u 1", identity->gid);
+	int status = write_setting(process_fd, "setgroups", "deny");
+	status = status ?: write_setting(process_fd, "uid_map", "0 %u 1", identity->uid);
+	return status ?: write_setting(process_fd, "gid_map", "0 %u 1", identity->gid);
 }
 
 int sudo_create_namespace(const struct identity *identity, struct error *err)
@@ -60,5 +60,6 @@ int sudo_create_namespace(const struct identity *identity, struct error *err)
 	status = status ?: mount_bind(path, SUDO_NAMESPACE_PATH, 0);
 	kill(pid, SIGKILL);
 	waitpid(pid, NULL, __WALL);
-	return status < 0 ? fail_namespace(err, status, "prepare the user namespace for --sudo") : 0;
+	return status < 0 ? fail_namespace(err, status, "prepare the user namespace for --sudo")
+			  : 0;
 }

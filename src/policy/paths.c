@@ -9,8 +9,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-
-
 const char *paths_cwd(struct pool *pool)
 {
 	char path[PATH_MAX];
@@ -54,7 +52,9 @@ int paths_absolute(struct pool *pool, const char *typed, const char **path, stru
 	/* A shell leaves "~" alone in quotes, and after "--read=". */
 	bool from_home = same(typed, "~") || after_prefix(typed, "~/");
 	*path = typed;
-	const char *folder = from_home ? paths_home(pool) : typed[0] == '/' ? "/" : paths_cwd(pool);
+	const char *folder = "/";
+	if (typed[0] != '/')
+		folder = from_home ? paths_home(pool) : paths_cwd(pool);
 	if (!folder)
 		return fail(err, -ENOENT, "find the current folder");
 	if (from_home)

@@ -74,12 +74,14 @@ static int save(int folder_fd, json_t *projects)
 		json_pack("{si sO}", "version", APPROVALS_FORMAT_VERSION, "projects", projects);
 	char *text = json_dumps(document, JSON_INDENT(2));
 	json_decref(document);
-	size_t size = text ? strlen(text) : 0;
-	AUTO_CLOSE int fd = !text ? -ENOMEM
-			    : size >= APPROVALS_BYTES_MAX
+	if (!text)
+		return -ENOMEM;
+	size_t size = strlen(text);
+	AUTO_CLOSE int fd = size >= APPROVALS_BYTES_MAX
 				    ? -EFBIG
 				    : create_exact(folder_fd, DRAFT_NAME, O_WRONLY | O_TRUNC, 0600);
-	int status = fd < 0 ? fd : write_all(fd, text, size) ?: write_all(fd, "\n", 1);
+	int status = fd < 0 ? fd : write_all(fd, text, size);
+	status = status ?: write_all(fd, "\n", 1);
 	free(text);
 	if (status == 0 &&
 	    (fsync(fd) < 0 || renameat(folder_fd, DRAFT_NAME, folder_fd, FILE_NAME) < 0))

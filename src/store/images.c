@@ -76,7 +76,9 @@ int images_parse(struct pool *pool, const struct text *text, struct image_record
 	json_decref(records);
 	if (!is_known)
 		return refuse(err, "another version of hutch wrote it");
-	return pool_check(pool, err) ?: is_sound(record) ? 0 : refuse(err, "it is damaged");
+	if (pool_check(pool, err) < 0)
+		return err->code;
+	return is_sound(record) ? 0 : refuse(err, "it is damaged");
 }
 
 int images_load(struct pool *pool, int folder_fd, const char *path, struct image_record *record,

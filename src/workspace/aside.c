@@ -57,7 +57,9 @@ int aside_save(struct pool *pool, const char *state_folder, struct aside *aside,
 	records_set(pool, about, "time", pool_printf(pool, "%" PRId64, aside->time_ns));
 
 	AUTO_CLOSE int fd = make_own_folder(folder) ?: open_exact(AT_FDCWD, folder, O_PATH);
-	int status = pool->failed ? -ENOMEM : fd < 0 ? fd : save_content(fd, digest, content);
+	int status = pool->failed ? -ENOMEM : fd;
+	if (status >= 0)
+		status = save_content(fd, digest, content);
 	if (status < 0)
 		fail(err, status, "write %s", aside->kept_at);
 	else

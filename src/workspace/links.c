@@ -70,7 +70,8 @@ static int copy_over(int folder_fd, const char *name, const char *draft)
 	AUTO_CLOSE int fd = create_exact(folder_fd, draft, O_WRONLY | O_EXCL, 0600);
 	struct entry entry = entry_of(&st);
 	entry.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
-	int status = fd < 0 ? fd : tree_copy_content(from_fd, fd, st.st_size) ?: place_attributes(fd, &entry);
+	int status = fd < 0 ? fd : tree_copy_content(from_fd, fd, st.st_size);
+	status = status ?: place_attributes(fd, &entry);
 	if (status == 0 && (futimens(fd, (struct timespec[]){ st.st_atim, st.st_mtim }) < 0 ||
 			    renameat(folder_fd, draft, folder_fd, name) < 0))
 		return -errno;

@@ -40,7 +40,6 @@ struct survey {
 	pthread_mutex_t lock;     /* for that, and for an error, among threads */
 };
 
-#define AUTO_SURVEY __attribute__((cleanup(survey_close)))
 #define SURVEY_CLOSED ((struct survey){ .store = { .fd = -1 }, .lock = PTHREAD_MUTEX_INITIALIZER })
 
 /* survey.c */

@@ -28,13 +28,18 @@ static int open_null(void)
 
 void ports_connect(struct link *link, uint32_t id, uint16_t port)
 {
-	REQUIRE(port == ALLOWED_PORT && (id & LANE_CONNECTION) && (id & LANE_FROM_GUEST));
-	link_open(link, (struct lane){ id, open_null(), .reads = true, .writes = true });
+	REQUIRE(port == ALLOWED_PORT && (id & LINK_STREAM_CONNECTION) &&
+		(id & LINK_STREAM_FROM_GUEST));
+	link_open(link, (struct link_stream){ id, open_null(), .reads = true, .writes = true });
 }
 
 static void start_job(struct engine *engine)
 {
-	struct init_message message = { TO_INIT_EXEC, .exec = { { open_null(), open_null(), open_null() }, open_null(), fcntl(engine->channel_fd, F_DUPFD_CLOEXEC, 0), 1 } };
+	struct init_message message = { TO_INIT_EXEC,
+					.exec = { { open_null(), open_null(), open_null() },
+						  open_null(),
+						  fcntl(engine->channel_fd, F_DUPFD_CLOEXEC, 0),
+						  1 } };
 	jobs_start(engine, &message.exec);
 	init_close_fds(&message);
 }
@@ -54,12 +59,15 @@ static void check_status(int status)
 static void check_news(const struct engine *engine, int fd, int *starts)
 {
 	int status;
-	for (struct init_message news; (status = init_receive(fd, SANDBOX_BOOTING | SANDBOX_RUNNING, &news)) == 0; init_close_fds(&news)) {
+	for (struct init_message news;
+	     (status = init_receive(fd, SANDBOX_BOOTING | SANDBOX_RUNNING, &news)) == 0;
+	     init_close_fds(&news)) {
 		*starts += news.kind == FROM_INIT_STARTED;
 		REQUIRE(*starts <= 1 + (int)engine->config.numbers[GUEST_IS_LASTING]);
 		if (news.kind == FROM_INIT_FAILED) {
 			check_text(news.failed.error.text);
-			REQUIRE(news.failed.may_have_run == *starts - (int)engine->config.numbers[GUEST_IS_LASTING]);
+			REQUIRE(news.failed.may_have_run ==
+				*starts - (int)engine->config.numbers[GUEST_IS_LASTING]);
 		}
 		if (news.kind == FROM_INIT_EXITED)
 			check_status(news.exited.wait_status);
@@ -77,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	signal(SIGPIPE, SIG_IGN);
 	REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
 	struct engine engine = { .channel_fd = ends[0], .is_ending = data[0] & 2 };
-	engine.link = (struct link){ -1, -1, engine_hear, &engine };
+	engine.link = (struct link){ -1, -1, engine_on_frame, &engine };
 	engine.config.numbers[GUEST_IS_LASTING] = data[0] & 1;
 	strings_add(&engine.pool, &engine.config.lists[GUEST_HOST_PORTS],
 		    pool_printf(&engine.pool, "%d", ALLOWED_PORT));
@@ -91,7 +99,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check_news(&engine, ends[1], &starts);
 		REQUIRE(engine.link.in.size < FRAME_HEAD_BYTES + FRAME_BYTES_MAX || status < 0);
 		for (size_t i = 0; i < engine.link.count; i++)
-			REQUIRE(engine.link.lanes[i].held.size <= LINK_WINDOW_BYTES);
+			REQUIRE(engine.link.streams[i].held.size <= LINK_WINDOW_BYTES);
 	}
 	if (status < 0)
 		check_text(err.text);

@@ -210,10 +210,14 @@ int cli_approve(const char *const *words)
 		return list(store, listed(words, "--json"));
 
 	struct error err;
-	int status = count == 0                                 ? converse(store, &err)
-		     : count == 2 && same(words[0], "--forget") ? forget(store, words[1], &err)
-		     : count == 2 && words[0][0] != '-'
-			     ? answer_one(store, words[0], words[1], &err)
-			     : refuse_as(&err, ERROR_USAGE, USAGE);
+	int status;
+	if (count == 0)
+		status = converse(store, &err);
+	else if (count == 2 && same(words[0], "--forget"))
+		status = forget(store, words[1], &err);
+	else if (count == 2 && words[0][0] != '-')
+		status = answer_one(store, words[0], words[1], &err);
+	else
+		status = refuse_as(&err, ERROR_USAGE, USAGE);
 	return status < 0 ? console_refuse(&err) : console_finish_output(0);
 }

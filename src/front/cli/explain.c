@@ -36,6 +36,13 @@ static const char *access_name(const struct step *step)
 	return step->writable ? "write" : "read";
 }
 
+static const char *shown_source(const struct plan *plan, const struct step *step)
+{
+	if (step->kind == STEP_STACK)
+		return plan->policy->image;
+	return step->kind == STEP_PRIVATE ? NULL : step->source;
+}
+
 static json_t *paths_json(const struct plan *plan)
 {
 	json_t *paths = json_array();
@@ -43,14 +50,11 @@ static json_t *paths_json(const struct plan *plan)
 		const struct step *step = &plan->layout.steps[i];
 		if (!access_name(step))
 			continue;
-		json_array_append_new(
-			paths,
-			json_pack("{so ss so ss}", "path", json_printable(step->path), "access",
-				  access_name(step), "source",
-				  json_printable(step->kind == STEP_STACK     ? plan->policy->image
-						 : step->kind == STEP_PRIVATE ? NULL
-									      : step->source),
-				  "origin", step->origin.label));
+		json_array_append_new(paths,
+				      json_pack("{so ss so ss}", "path", json_printable(step->path),
+						"access", access_name(step), "source",
+						json_printable(shown_source(plan, step)), "origin",
+						step->origin.label));
 	}
 	return paths;
 }

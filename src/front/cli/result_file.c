@@ -13,7 +13,9 @@ static int open_stream(const char *typed)
 {
 	/* A copy of the descriptor shares its offset, so the result comes after what is there. */
 	const char *name = path_name(typed);
-	int fd = same(name, "stdout") ? STDOUT_FILENO : same(name, "stderr") ? STDERR_FILENO : -1;
+	int fd = same(name, "stdout") ? STDOUT_FILENO : -1;
+	if (same(name, "stderr"))
+		fd = STDERR_FILENO;
 	if (name[0] >= '0' && name[0] <= '9')
 		fd = (int)strtol(name, NULL, 10);
 	if (fd < 0)

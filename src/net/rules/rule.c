@@ -82,7 +82,9 @@ static int read_host(struct pool *pool, const char *text, struct rule *rule, str
 	const char *domain = after_prefix(text, "*."), *name = domain ? domain : text;
 	if (!host_parse(name, strlen(name), &host) || (domain && host.is_address))
 		return refuse_host(text, err);
-	rule->kind = domain ? RULE_WILDCARD : host.is_address ? RULE_CIDR : RULE_NAME;
+	rule->kind = host.is_address ? RULE_CIDR : RULE_NAME;
+	if (domain)
+		rule->kind = RULE_WILDCARD;
 	rule->name = pool_string(pool, host.name);
 	rule->cidr = (struct cidr){ host.address, ADDRESS_BITS };
 	return 0;

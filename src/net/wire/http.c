@@ -96,7 +96,9 @@ static const char *read_framing(struct head *head, enum framing otherwise)
 		return "its Transfer-Encoding is not HTTP/1.1's plain 'chunked'";
 	if (length && (digits == 0 || digits > HTTP_LENGTH_DIGITS_MAX || length[digits] != '\0'))
 		return "its Content-Length is not a plain number";
-	head->framing = coding ? FRAMING_CHUNKED : length ? FRAMING_LENGTH : otherwise;
+	head->framing = length ? FRAMING_LENGTH : otherwise;
+	if (coding)
+		head->framing = FRAMING_CHUNKED;
 	head->length = length ? strtoull(length, NULL, 10) : 0;
 	return check_routing(&head->fields, 1);
 }

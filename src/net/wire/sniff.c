@@ -49,8 +49,10 @@ static enum application_protocol sniff_line(struct cursor cursor, bool is_full)
 	const unsigned char *end = memchr(cursor.at, '\n', cursor.left);
 	if (!end && starts_with_method(cursor))
 		return is_full ? PROTOCOL_HTTP1 : PROTOCOL_AWAITED;
+	if (!end && !is_full)
+		return PROTOCOL_UNSURE;
 	if (!end)
-		return !is_full ? PROTOCOL_UNSURE : is_padded ? PROTOCOL_HTTP1 : PROTOCOL_OTHER;
+		return is_padded ? PROTOCOL_HTTP1 : PROTOCOL_OTHER;
 	if (starts_with(cursor, "PRI * HTTP/2.0\r\n"))
 		return PROTOCOL_HTTP2;
 	if (has_version((const char *)cursor.at, (size_t)(end - cursor.at)))

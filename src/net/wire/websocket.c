@@ -30,7 +30,7 @@ static void write_header(uint32_t flags, uint64_t length, struct text *out)
 	if (length >= LENGTH_IN_2_BYTES)
 		text_put_number(out, length > UINT16_MAX ? LENGTH_IN_8_BYTES : LENGTH_IN_2_BYTES,
 				1);
-	text_put_number(out, length, length > UINT16_MAX ? 8 : length >= LENGTH_IN_2_BYTES ? 2 : 1);
+	text_put_number(out, length, length > UINT16_MAX ? 8 : 1 + (length >= LENGTH_IN_2_BYTES));
 }
 
 /* A control frame is short, and may come in the midst of a message. It is taken whole. */

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/console.h"
-#include "base/path.h"
 #include "base/helper.h"
+#include "base/path.h"
 #include "base/signals.h"
 #include "rootfs/image/layers.h"
 #include "rootfs/image/layout.h"
@@ -111,7 +111,9 @@ static int gather(struct installation *job, struct image_record *record, struct 
 {
 	/* Logins stay in a process of their own, of which no unpacker is a copy. */
 	if (job->source.kind == IMAGE_NAMED)
-		return helper_run((struct helper){ download, job, .is_cancelled = signals_ask_to_end }, err)
+		return helper_run(
+			       (struct helper){ download, job, .is_cancelled = signals_ask_to_end },
+			       err)
 			       ?: from_folder(job, scratch_path(job->image_store), record, err);
 	if (image_source_stamp(&job->image_store->pool, &job->source, &record->stamp, err) < 0)
 		return err->code;
@@ -168,9 +170,12 @@ int install(struct installation *installation, struct image_record *record, stru
 	struct image_store *image_store = installation->image_store;
 	sigset_t before;
 	signals_hold(&before);
-	int status = image_store_begin(image_store, err)
-			     ?: helper_run((struct helper){ make_draft, installation, .is_cancelled = signals_ask_to_end }, err)
-			     ?: image_store_commit(image_store, record, err);
+	int status = image_store_begin(image_store, err);
+	status = status
+			 ?: helper_run((struct helper){ make_draft, installation,
+							.is_cancelled = signals_ask_to_end },
+				       err);
+	status = status ?: image_store_commit(image_store, record, err);
 	struct error untidy;
 	if (image_store_tidy(image_store, &untidy) < 0)
 		console_say(untidy.text);

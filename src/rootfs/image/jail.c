@@ -6,21 +6,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "init/mounts.h"
-#include "init/privileges.h"
+#include "base/capabilities.h"
 #include "base/helper.h"
 #include "base/signals.h"
+#include "init/mounts.h"
+#include "init/privileges.h"
 
 #define MEMORY_BYTES_MAX (2 * KIB * MIB)
-
-static int keep_only_file_rights(void)
-{
-	const uint32_t kept =
-		1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID;
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { kept, kept, 0 } };
-	return syscall(SYS_capset, &header, sets) < 0 ? -errno : 0;
-}
+#define FILE_RIGHTS                                                                                \
+	(CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) |           \
+	 CAPABILITY(CAP_FSETID))
 
 /* The mounts are attached nowhere, so ".." leads out of none of them. */
 static int open_stack(const struct jail *jail, struct stack *stack, struct error *err)
@@ -50,7 +45,8 @@ static int confine_and_work(void *context, struct error *err)
 	close(STDIN_FILENO);
 	close(STDOUT_FILENO);
 	int status = setsid() < 0 || fchdir(stack.fds[0]) < 0 || chroot(".") < 0 ? -errno : 0;
-	status = status ?: close_others(kept, stack.count + 1) ?: keep_only_file_rights();
+	status = status ?: close_others(kept, stack.count + 1);
+	status = status ?: capabilities_set(FILE_RIGHTS, 0);
 
 	/* A sanitizer's shadow memory would count against it. */
 	if (status == 0 && !IS_SANITIZED)
@@ -66,7 +62,9 @@ static int enter_namespaces(void *context, struct error *err)
 	if (fchdir(jail->folder_fd) < 0 ||
 	    unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWPID) < 0)
 		return fail(err, -errno, "make namespaces for the unpacker");
-	return helper_run((struct helper){ confine_and_work, context, .is_cancelled = signals_ask_to_end }, err);
+	return helper_run(
+		(struct helper){ confine_and_work, context, .is_cancelled = signals_ask_to_end },
+		err);
 }
 
 int jail_run(struct jail *jail, struct error *err)

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/fd.h"
 #include "init/sudo.h"
-#include "rootfs/sudo/capabilities.h"
 #include "rootfs/sudo/tracer.h"
 
 /* Under no_new_privs, what root holds after an exec is no more than what it held before. */
@@ -46,7 +46,7 @@ static int enter(char **argv, struct error *err)
 		return fail(err, fd < 0 ? fd : -errno, "enter root's namespace");
 	if (has_one_id() && tracer_start(user, argv, err) < 0)
 		return err->code;
-	int status = capabilities_keep(GRANTED);
+	int status = capabilities_keep(GRANTED, 0);
 	return status < 0 ? fail(err, status, "limit root's capabilities") : 0;
 }
 

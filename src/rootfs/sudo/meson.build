@@ -3,7 +3,7 @@ standalone_helpers += {
     '../../init/bpf.c',
     'account.c',
     'become.c',
-    'capabilities.c',
+    
     'fake_ids.c',
     'file_calls.c',
     'id_calls.c',

@@ -9,10 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/fd.h"
-#include "rootfs/sudo/calls.h"
-#include "rootfs/sudo/capabilities.h"
 #include "init/bpf.h"
+#include "rootfs/sudo/calls.h"
 
 #if defined(__x86_64__)
 
@@ -117,7 +117,7 @@ static int detach(char **argv, int report_fd)
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fd != report_fd)
 			close(fd);
-	return close_others(&report_fd, 1) ?: capabilities_keep(TRACER_CAPABILITIES);
+	return close_others(&report_fd, 1) ?: capabilities_keep(TRACER_CAPABILITIES, 0);
 }
 
 _Noreturn static void trace(pid_t first, struct owner untraced, char **argv, int report_fd)
@@ -160,14 +160,16 @@ static int start_tracer(struct owner untraced, char **argv)
 static int stop_calls(void)
 {
 	struct bpf program = { 0 };
-	unsigned allow = bpf_return(&program, SECCOMP_RET_ALLOW), stop = bpf_return(&program, SECCOMP_RET_TRACE), next = allow;
+	unsigned allow = bpf_return(&program, SECCOMP_RET_ALLOW),
+		 stop = bpf_return(&program, SECCOMP_RET_TRACE), next = allow;
 	for (size_t i = 0; rule_at(i); i++) {
 		const struct condition *only = &rule_at(i)->only;
 		unsigned check = stop;
 		if (only->mask)
 			check = bpf_if_any_bit(&program, only->argument, only->mask, stop, allow);
 		else if (only->value)
-			check = bpf_if_one_of(&program, only->argument, &only->value, 1, stop, allow);
+			check = bpf_if_one_of(&program, only->argument, &only->value, 1, stop,
+					      allow);
 		next = bpf_jump(&program, BPF_JEQ, rule_at(i)->number, check, next);
 	}
 	bpf_load(&program, offsetof(struct seccomp_data, nr));

@@ -14,7 +14,9 @@ ssize_t pump_fill(struct pump *pump)
 	ssize_t size = read(pump->from, pump->bytes, PUMP_BYTES);
 	pump->at = 0;
 	pump->size = size > 0 ? (size_t)size : 0;
-	return size >= 0 ? size : errno == EINTR ? -EAGAIN : -errno;
+	if (size >= 0)
+		return size;
+	return errno == EINTR ? -EAGAIN : -errno;
 }
 
 bool pump_flush(struct pump *pump)

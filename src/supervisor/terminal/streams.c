@@ -44,10 +44,9 @@ static int add_relay(struct streams *streams, struct pool *pool, int fd, const s
 	streams->own_fds[fd] =
 		S_ISFIFO(st->st_mode) ? open_trusted(AT_FDCWD, path, O_WRONLY | O_NONBLOCK) : -1;
 	streams->is_file[fd] = S_ISREG(st->st_mode);
+	int output_fd = streams->own_fds[fd] < 0 ? fd : streams->own_fds[fd];
 	streams->pumps[fd] = (struct pump){ .from = is_input ? fd : ours,
-					    .to = is_input                   ? ours
-						  : streams->own_fds[fd] < 0 ? fd
-									     : streams->own_fds[fd],
+					    .to = is_input ? ours : output_fd,
 					    .bytes = pool_alloc(pool, PUMP_BYTES) };
 	return pool_check(pool, err);
 }

@@ -9,13 +9,13 @@
 #define FRAME_BYTES_MAX (32 * KIB) /* after the head */
 
 enum frame_kind {
-	/* Either way. `id` is a lane; see tiers/guest/link.h. */
+	/* Either way. `id` is a stream; see tiers/guest/link.h. */
 	FRAME_DATA,
 	FRAME_END,     /* no more data follows */
 	FRAME_CREDIT,  /* `value` more bytes may be sent */
 	FRAME_REFUSE,  /* no more data is wanted */
 	FRAME_RESIZE,  /* with a struct winsize */
-	FRAME_CONNECT, /* lead this new lane to port `value` of the far loopback */
+	FRAME_CONNECT, /* lead this new stream to port `value` of the far loopback */
 
 	/* To the guest. `id` is a command's number, where one is meant. */
 	FRAME_LISTS,  /* the next part of what the next GUEST or START is about */

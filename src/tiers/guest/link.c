@@ -8,7 +8,7 @@
 #include "base/fd.h"
 #include "base/lists.h"
 
-#define BUSY_BYTES (256 * KIB) /* with this much unsent, no lane is read */
+#define BUSY_BYTES (256 * KIB) /* with this much unsent, no stream is read */
 #define UNSENT_BYTES_MAX (2 * LISTS_BYTES_MAX)
 #define DRAIN_BYTES_MAX (2 * MIB) /* more than a pipe or a pty holds */
 
@@ -25,164 +25,167 @@ void link_send_lists(struct link *link, const struct text *lists)
 					  .size = min_u64(lists->size - at, FRAME_BYTES_MAX) });
 }
 
-static struct lane *find(const struct link *link, uint32_t id)
+static struct link_stream *find(const struct link *link, uint32_t id)
 {
-	for (struct lane *lane = link->lanes; lane && lane < link->lanes + link->count; lane++)
-		if (lane->id == id && lane->fd >= 0)
-			return lane;
+	for (struct link_stream *stream = link->streams;
+	     stream && stream < link->streams + link->count; stream++)
+		if (stream->id == id && stream->fd >= 0)
+			return stream;
 	return NULL;
 }
 
-static void stop_reading(struct link *link, struct lane *lane)
+static void stop_reading(struct link *link, struct link_stream *stream)
 {
-	if (lane->reads)
-		link_send(link, (struct frame){ FRAME_END, lane->id });
-	lane->reads = false;
+	if (stream->reads)
+		link_send(link, (struct frame){ FRAME_END, stream->id });
+	stream->reads = false;
 }
 
-static void stop_writing(struct link *link, struct lane *lane)
+static void stop_writing(struct link *link, struct link_stream *stream)
 {
-	if (lane->writes && !lane->has_end)
-		link_send(link, (struct frame){ FRAME_REFUSE, lane->id });
-	lane->writes = false;
-	text_free(&lane->held);
+	if (stream->writes && !stream->has_end)
+		link_send(link, (struct frame){ FRAME_REFUSE, stream->id });
+	stream->writes = false;
+	text_free(&stream->held);
 }
 
-static void close_lane(struct link *link, struct lane *lane)
+static void close_stream(struct link *link, struct link_stream *stream)
 {
-	stop_reading(link, lane);
-	stop_writing(link, lane);
-	close_fd(&lane->fd);
+	stop_reading(link, stream);
+	stop_writing(link, stream);
+	close_fd(&stream->fd);
 }
 
-void link_open(struct link *link, struct lane lane)
+void link_open(struct link *link, struct link_stream stream)
 {
-	bool is_connection = lane.id & LANE_CONNECTION;
-	bool fits = lane.fd >= 0 && link->count < LINK_LANES_MAX && !find(link, lane.id) &&
+	bool is_connection = stream.id & LINK_STREAM_CONNECTION;
+	bool fits = stream.fd >= 0 && link->count < LINK_STREAMS_MAX && !find(link, stream.id) &&
 		    (!is_connection || link->connection_count < LINK_CONNECTIONS_MAX);
-	struct lane *lanes = fits ? reallocarray(link->lanes, link->count + 1, sizeof(lane)) : NULL;
-	if (!lanes) {
-		close_lane(link, &lane);
+	struct link_stream *streams =
+		fits ? reallocarray(link->streams, link->count + 1, sizeof(stream)) : NULL;
+	if (!streams) {
+		close_stream(link, &stream);
 		return;
 	}
-	lane.credit = LINK_WINDOW_BYTES;
-	link->lanes = lanes;
-	link->lanes[link->count++] = lane;
+	stream.credit = LINK_WINDOW_BYTES;
+	link->streams = streams;
+	link->streams[link->count++] = stream;
 	link->connection_count += is_connection;
 }
 
 void link_close(struct link *link, uint32_t id)
 {
-	struct lane *lane = find(link, id);
-	if (lane)
-		close_lane(link, lane);
+	struct link_stream *stream = find(link, id);
+	if (stream)
+		close_stream(link, stream);
 }
 
 bool link_expects(const struct link *link, uint32_t id)
 {
-	const struct lane *lane = find(link, id);
-	return lane && lane->writes;
+	const struct link_stream *stream = find(link, id);
+	return stream && stream->writes;
 }
 
-static bool may_read(const struct link *link, const struct lane *lane)
+static bool may_read(const struct link *link, const struct link_stream *stream)
 {
-	return lane->discards ||
-	       (lane->reads && lane->credit > 0 && link->out.size - link->out_at < BUSY_BYTES);
+	return stream->discards ||
+	       (stream->reads && stream->credit > 0 && link->out.size - link->out_at < BUSY_BYTES);
 }
 
-static void read_lane(struct link *link, struct lane *lane, bool is_hung_up)
+static void read_stream(struct link *link, struct link_stream *stream, bool is_hung_up)
 {
 	char bytes[FRAME_BYTES_MAX];
-	ssize_t size = read(lane->fd, bytes,
-			    lane->discards ? sizeof(bytes) : min_u64(lane->credit, sizeof(bytes)));
+	ssize_t size =
+		read(stream->fd, bytes,
+		     stream->discards ? sizeof(bytes) : min_u64(stream->credit, sizeof(bytes)));
 	bool is_empty = size < 0 && (errno == EAGAIN || errno == EINTR);
-	if (size == 0 && lane->is_keyboard && !is_hung_up)
-		bytes[size++] = lane->end_key;
-	if (lane->discards) {
-		lane->discards = size > 0 || is_empty;
+	if (size == 0 && stream->is_keyboard && !is_hung_up)
+		bytes[size++] = stream->end_key;
+	if (stream->discards) {
+		stream->discards = size > 0 || is_empty;
 		return;
 	}
 	if (size > 0) {
-		link_send(link, (struct frame){ FRAME_DATA, lane->id, 0, bytes, (size_t)size });
-		lane->credit -= (size_t)size;
+		link_send(link, (struct frame){ FRAME_DATA, stream->id, 0, bytes, (size_t)size });
+		stream->credit -= (size_t)size;
 	}
-	if (lane->drain_bytes > 0) {
-		lane->drain_bytes = size > 0 ? excess(lane->drain_bytes, (size_t)size) : 0;
-		lane->discards = lane->drain_bytes == 0;
+	if (stream->drain_bytes > 0) {
+		stream->drain_bytes = size > 0 ? excess(stream->drain_bytes, (size_t)size) : 0;
+		stream->discards = stream->drain_bytes == 0;
 	}
-	if (lane->discards || (size <= 0 && !is_empty))
-		stop_reading(link, lane);
+	if (stream->discards || (size <= 0 && !is_empty))
+		stop_reading(link, stream);
 }
 
 void link_drain(struct link *link, uint32_t id)
 {
-	struct lane *lane = find(link, id);
-	if (lane && lane->reads)
-		lane->drain_bytes = DRAIN_BYTES_MAX;
+	struct link_stream *stream = find(link, id);
+	if (stream && stream->reads)
+		stream->drain_bytes = DRAIN_BYTES_MAX;
 }
 
-static void write_lane(struct link *link, struct lane *lane)
+static void write_stream(struct link *link, struct link_stream *stream)
 {
-	struct text *held = &lane->held;
-	ssize_t size = held->size > 0 ? write(lane->fd, held->data, held->size) : 0;
+	struct text *held = &stream->held;
+	ssize_t size = held->size > 0 ? write(stream->fd, held->data, held->size) : 0;
 	if (size < 0 && errno != EAGAIN && errno != EINTR)
-		stop_writing(link, lane);
+		stop_writing(link, stream);
 	if (size > 0) {
 		held->size -= (size_t)size;
 		memmove(held->data, held->data + size, held->size);
-		lane->owed += (size_t)size;
+		stream->owed += (size_t)size;
 	}
-	if (lane->owed >= LINK_WINDOW_BYTES / 4) {
-		link_send(link, (struct frame){ FRAME_CREDIT, lane->id, (uint32_t)lane->owed });
-		lane->owed = 0;
+	if (stream->owed >= LINK_WINDOW_BYTES / 4) {
+		link_send(link, (struct frame){ FRAME_CREDIT, stream->id, (uint32_t)stream->owed });
+		stream->owed = 0;
 	}
-	if (lane->has_end && held->size == 0) {
-		stop_writing(link, lane);
-		if (lane->id & LANE_CONNECTION)
-			shutdown(lane->fd, SHUT_WR);
+	if (stream->has_end && held->size == 0) {
+		stop_writing(link, stream);
+		if (stream->id & LINK_STREAM_CONNECTION)
+			shutdown(stream->fd, SHUT_WR);
 	}
 }
 
-static void hold(struct link *link, struct lane *lane, const char *bytes, size_t size)
+static void hold(struct link *link, struct link_stream *stream, const char *bytes, size_t size)
 {
-	bool has_keys = link->takes_key && !(lane->id & LANE_CONNECTION) &&
-			lane->id % LANES_OF_COMMAND == LANE_TERMINAL;
+	bool has_keys = link->takes_key && !(stream->id & LINK_STREAM_CONNECTION) &&
+			stream->id % LINK_STREAMS_OF_COMMAND == LINK_STREAM_TERMINAL;
 	for (size_t i = 0; has_keys && i < size; i++) {
 		if (iscntrl((unsigned char)bytes[i]) &&
-		    link->takes_key(link->context, lane->id / LANES_OF_COMMAND, bytes[i]))
-			lane->owed++;
+		    link->takes_key(link->context, stream->id / LINK_STREAMS_OF_COMMAND, bytes[i]))
+			stream->owed++;
 		else
-			text_add(&lane->held, &bytes[i], 1);
+			text_add(&stream->held, &bytes[i], 1);
 	}
 	if (!has_keys)
-		text_add(&lane->held, bytes, size);
-	link->out.failed |= lane->held.failed;
+		text_add(&stream->held, bytes, size);
+	link->out.failed |= stream->held.failed;
 }
 
-/* Returns false if the far end has broken the rules. A lane that we have closed may still be spoken
- * of. */
-static bool hear_of_lane(struct link *link, const struct frame *frame)
+/* Returns false if the far end has broken the rules. A stream that we have closed may still be
+ * spoken of. */
+static bool hear_of_stream(struct link *link, const struct frame *frame)
 {
-	struct lane *lane = find(link, frame->id);
-	if (lane && frame->kind == FRAME_CREDIT) {
-		lane->credit += frame->value;
-		return lane->credit <= LINK_WINDOW_BYTES;
+	struct link_stream *stream = find(link, frame->id);
+	if (stream && frame->kind == FRAME_CREDIT) {
+		stream->credit += frame->value;
+		return stream->credit <= LINK_WINDOW_BYTES;
 	}
 	struct winsize size;
 	if (frame->kind == FRAME_RESIZE) {
-		if (lane && link->is_guest && frame_take(frame, &size, sizeof(size)))
-			ioctl(lane->fd, TIOCSWINSZ, &size);
+		if (stream && link->is_guest && frame_take(frame, &size, sizeof(size)))
+			ioctl(stream->fd, TIOCSWINSZ, &size);
 		return link->is_guest;
 	}
-	if (lane && frame->kind == FRAME_REFUSE)
-		lane->reads = false;
-	if (!lane || !lane->writes || frame->kind == FRAME_REFUSE)
+	if (stream && frame->kind == FRAME_REFUSE)
+		stream->reads = false;
+	if (!stream || !stream->writes || frame->kind == FRAME_REFUSE)
 		return true;
-	if (lane->has_end || lane->held.size + lane->owed + frame->size > LINK_WINDOW_BYTES)
+	if (stream->has_end || stream->held.size + stream->owed + frame->size > LINK_WINDOW_BYTES)
 		return false;
-	lane->has_end = frame->kind == FRAME_END;
-	hold(link, lane, frame->bytes, frame->size);
-	write_lane(link, lane);
+	stream->has_end = frame->kind == FRAME_END;
+	hold(link, stream, frame->bytes, frame->size);
+	write_stream(link, stream);
 	return true;
 }
 
@@ -195,9 +198,9 @@ int link_receive(struct link *link, const void *bytes, size_t size, struct error
 	struct frame frame;
 	int status;
 	while ((status = frame_read(&input, &frame)) > 0) {
-		if (frame.kind < FRAME_CONNECT && !hear_of_lane(link, &frame))
+		if (frame.kind < FRAME_CONNECT && !hear_of_stream(link, &frame))
 			return refuse(err, "the guest sent more than it may");
-		if (frame.kind >= FRAME_CONNECT && link->hear(link->context, &frame, err) < 0)
+		if (frame.kind >= FRAME_CONNECT && link->on_frame(link->context, &frame, err) < 0)
 			return err->code;
 	}
 	if (link->in.data)
@@ -228,48 +231,49 @@ static void forget_closed(struct link *link)
 	size_t kept = 0;
 	link->connection_count = 0;
 	for (size_t i = 0; i < link->count; i++) {
-		struct lane *lane = &link->lanes[i];
-		if (!lane->reads && !lane->writes && !lane->discards)
-			close_fd(&lane->fd);
-		if (lane->fd < 0)
+		struct link_stream *stream = &link->streams[i];
+		if (!stream->reads && !stream->writes && !stream->discards)
+			close_fd(&stream->fd);
+		if (stream->fd < 0)
 			continue;
-		link->connection_count += (lane->id & LANE_CONNECTION) != 0;
-		link->lanes[kept++] = *lane;
+		link->connection_count += (stream->id & LINK_STREAM_CONNECTION) != 0;
+		link->streams[kept++] = *stream;
 	}
 	link->count = kept;
 }
 
 /* A pty that is no one's controlling terminal sends no signal when its size changes. */
-static void check_size(struct link *link, struct lane *lane)
+static void check_size(struct link *link, struct link_stream *stream)
 {
 	struct winsize size;
-	if (ioctl(lane->fd, TIOCGWINSZ, &size) < 0 || memcmp(&size, &lane->size, sizeof(size)) == 0)
+	if (ioctl(stream->fd, TIOCGWINSZ, &size) < 0 ||
+	    memcmp(&size, &stream->size, sizeof(size)) == 0)
 		return;
-	lane->size = size;
-	link_send(link, (struct frame){ FRAME_RESIZE, lane->id, 0, &size, sizeof(size) });
+	stream->size = size;
+	link_send(link, (struct frame){ FRAME_RESIZE, stream->id, 0, &size, sizeof(size) });
 }
 
 static int wait_and_move(struct link *link, struct pollfd *waits, size_t count, int wait_ms)
 {
-	struct pollfd *of_lanes = waits + count;
+	struct pollfd *of_streams = waits + count;
 	for (size_t i = 0; i < link->count; i++) {
-		const struct lane *lane = &link->lanes[i];
-		short events = (short)((may_read(link, lane) ? POLLIN : 0) |
-				       (lane->held.size > 0 ? POLLOUT : 0));
-		of_lanes[i] = (struct pollfd){ events ? lane->fd : -1, events };
-		wait_ms = lane->drain_bytes > 0 && (events & POLLIN) ? 0 : wait_ms;
+		const struct link_stream *stream = &link->streams[i];
+		short events = (short)((may_read(link, stream) ? POLLIN : 0) |
+				       (stream->held.size > 0 ? POLLOUT : 0));
+		of_streams[i] = (struct pollfd){ events ? stream->fd : -1, events };
+		wait_ms = stream->drain_bytes > 0 && (events & POLLIN) ? 0 : wait_ms;
 	}
 	if (poll(waits, count + link->count, wait_ms) < 0)
 		return errno == EINTR ? 0 : -errno;
 	for (size_t i = 0; i < link->count; i++) {
-		struct lane *lane = &link->lanes[i];
-		short events = of_lanes[i].revents;
-		if (lane->is_keyboard)
-			check_size(link, lane);
-		if ((events & ~POLLIN) && lane->held.size > 0)
-			write_lane(link, lane);
-		if (((events & ~POLLOUT) || lane->drain_bytes > 0) && may_read(link, lane))
-			read_lane(link, lane, events & POLLHUP);
+		struct link_stream *stream = &link->streams[i];
+		short events = of_streams[i].revents;
+		if (stream->is_keyboard)
+			check_size(link, stream);
+		if ((events & ~POLLIN) && stream->held.size > 0)
+			write_stream(link, stream);
+		if (((events & ~POLLOUT) || stream->drain_bytes > 0) && may_read(link, stream))
+			read_stream(link, stream, events & POLLHUP);
 	}
 	return 0;
 }
@@ -306,8 +310,8 @@ int link_turn(struct link *link, struct pollfd *others, size_t count, int wait_m
 void link_free(struct link *link)
 {
 	for (size_t i = 0; i < link->count; i++)
-		close_lane(link, &link->lanes[i]);
-	free(link->lanes);
+		close_stream(link, &link->streams[i]);
+	free(link->streams);
 	text_free(&link->in);
 	text_free(&link->out);
 }

@@ -65,9 +65,10 @@ void ports_accept(const struct ports *ports, size_t index, struct link *link, ui
 		accept4(ports->items[index].fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd < 0 || !link)
 		return;
-	uint32_t id = LANE_CONNECTION | side | ++link->last_connection % LANE_FROM_GUEST;
+	uint32_t id =
+		LINK_STREAM_CONNECTION | side | ++link->last_connection % LINK_STREAM_FROM_GUEST;
 	link_send(link, (struct frame){ FRAME_CONNECT, id, ports->items[index].port });
-	link_open(link, (struct lane){ id, take_fd(&fd), .reads = true, .writes = true });
+	link_open(link, (struct link_stream){ id, take_fd(&fd), .reads = true, .writes = true });
 }
 
 void ports_connect(struct link *link, uint32_t id, uint16_t port)
@@ -75,5 +76,5 @@ void ports_connect(struct link *link, uint32_t id, uint16_t port)
 	int fd = -1;
 	for (size_t i = 0; fd < 0 && i < COUNT_OF(FAMILIES); i++)
 		fd = open_socket(FAMILIES[i], port, false);
-	link_open(link, (struct lane){ id, fd, .reads = true, .writes = true });
+	link_open(link, (struct link_stream){ id, fd, .reads = true, .writes = true });
 }

@@ -15,7 +15,8 @@ struct ports {
 /* Listens on just these, which are decimal numbers. */
 int ports_listen(struct ports *ports, const struct strings *wanted, struct error *err);
 
-/* For a listener that is ready. `side` is LANE_FROM_GUEST or 0. Without a link, it hangs up. */
+/* For a listener that is ready. `side` is LINK_STREAM_FROM_GUEST or 0. Without a link, it hangs up.
+ */
 void ports_accept(const struct ports *ports, size_t index, struct link *link, uint32_t side);
 
 /* Answers FRAME_CONNECT. */

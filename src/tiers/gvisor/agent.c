@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/fd.h"
 #include "init/ancestry.h"
 #include "tiers/guest/agent/agent.h"
@@ -28,8 +29,8 @@ static bool has_working_tty(void)
 /* Some gVisors reuse a pty's number, and some count on. */
 static void point_tty_at_next(void)
 {
-if (has_working_tty())
-return;
+	if (has_working_tty())
+		return;
 	char path[32];
 	int first = try_pty_number(), second = try_pty_number();
 	if (first < 0 || second < 0)
@@ -52,7 +53,8 @@ static bool take_key(void *context, uint32_t number, char key)
 		return false;
 	for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
 		if (mode.c_cc[SIGNALS[i][0]] == (cc_t)key)
-			return init_send_signal(task->channel_fd, TO_REAPER_KEY, SIGNALS[i][1]) == 0;
+			return init_send_signal(task->channel_fd, TO_REAPER_KEY, SIGNALS[i][1]) ==
+			       0;
 	return false;
 }
 
@@ -64,10 +66,10 @@ static int become_user(const struct guest *guest, uid_t uid, gid_t gid)
 	    (tasks > 1 && setrlimit(RLIMIT_NPROC, &(struct rlimit){ tasks, tasks }) < 0) ||
 	    unshare(CLONE_NEWUSER) < 0)
 		return -errno;
-	return write_setting(AT_FDCWD, "/proc/self/uid_map", "%u 0 1", uid)
-		       ?: write_setting(AT_FDCWD, "/proc/self/gid_map", "%u 0 1", gid) ?: inner_keep_only(0);
+	int status = write_setting(AT_FDCWD, "/proc/self/uid_map", "%u 0 1", uid);
+	status = status ?: write_setting(AT_FDCWD, "/proc/self/gid_map", "%u 0 1", gid);
+	return status ?: capabilities_set(0, 0);
 }
-
 
 int main(void)
 {

@@ -46,7 +46,9 @@ static int read_string(const struct request *request, uint64_t address, char *ou
 	size_t got = read_memory(request, address, out, size);
 	if (got == 0 && errno == EPERM)
 		return -EPERM;
-	return memchr(out, '\0', got) ? 0 : got == size ? -ENAMETOOLONG : -EFAULT;
+	if (memchr(out, '\0', got))
+		return 0;
+	return got == size ? -ENAMETOOLONG : -EFAULT;
 }
 
 static int open_callers(const struct request *request, int fd)
@@ -61,10 +63,10 @@ static int open_callers(const struct request *request, int fd)
 /* These would lead to our own descriptors. */
 static int open_absolute(const struct request *request, const char *path, int flags)
 {
-	const char *own = after_prefix(path, "/proc/self/")
-				  ?: after_prefix(path, "/proc/thread-self/")
-				  ?: after_prefix(path, "/dev/fd/") ? path + strlen("/dev/")
-								    : NULL;
+	const char *own =
+		after_prefix(path, "/proc/self/") ?: after_prefix(path, "/proc/thread-self/");
+	if (after_prefix(path, "/dev/fd/"))
+		own = path + strlen("/dev/");
 	if (!own)
 		return open_trusted(AT_FDCWD, path, flags);
 	AUTO_CLOSE int process_fd = identity_open_process((pid_t)request->call.pid);
@@ -204,9 +206,9 @@ static void answer(struct request *request)
 {
 	request->kind = landlock_filter_find(request->call.data.nr);
 	bool is_process = request->kind && request->kind->change == CHANGE_PROCESS;
-	int status = !request->kind ? -ENOSYS
-		     : is_process   ? check_process(request)
-				    : change_file(request);
+	int status = -ENOSYS;
+	if (request->kind)
+		status = is_process ? check_process(request) : change_file(request);
 
 	/* A process's number lies in a register, where it can't be changed meanwhile. */
 	if (is_process && status == 0)
@@ -241,8 +243,9 @@ int notify_handler_engage(struct handler *handler, int abi, struct error *err)
 {
 	handler->listener_fd = landlock_filter_load(abi);
 	if (handler->listener_fd == -EBUSY)
-		return refuse_as(err, ERROR_UNSUPPORTED, "this container keeps hutch from seeing system calls, which "
-				   "--isolation landlock needs");
+		return refuse_as(err, ERROR_UNSUPPORTED,
+				 "this container keeps hutch from seeing system calls, which "
+				 "--isolation landlock needs");
 	if (handler->listener_fd < 0)
 		return fail(err, handler->listener_fd, "load the seccomp filter");
 	sem_post(&handler->is_engaged);

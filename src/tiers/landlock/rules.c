@@ -100,10 +100,11 @@ int landlock_rules_enforce(int rules_fd, struct error *err)
 {
 	struct ruleset set = { rules_fd, UINT64_MAX };
 	int status = 0;
-	for (int fd = 0; status == 0 && fd <= STDERR_FILENO; fd++)
-		status = landlock_allow_stream(&set, fd)
-				 ?: isatty(fd) ? landlock_allow(&set, fd, FS_IOCTL_DEV)
-					       : 0;
+	for (int fd = 0; status == 0 && fd <= STDERR_FILENO; fd++) {
+		status = landlock_allow_stream(&set, fd);
+		if (status == 0 && isatty(fd))
+			status = landlock_allow(&set, fd, FS_IOCTL_DEV);
+	}
 	return landlock_enforce(&set, status, err);
 }
 
@@ -113,9 +114,9 @@ int landlock_rules_nest(void)
 	struct ruleset set = landlock_ruleset_of(
 		(struct ruleset_attributes){ .handled_fs = FS_REFER, .scoped = SCOPE_SIGNALS });
 	AUTO_CLOSE int root_fd = open_trusted(AT_FDCWD, "/", O_PATH);
-	int status = set.fd < 0    ? set.fd
-		     : root_fd < 0 ? root_fd
-				   : landlock_allow(&set, root_fd, FS_REFER);
+	int status = set.fd < 0 ? set.fd : root_fd;
+	if (status >= 0)
+		status = landlock_allow(&set, root_fd, FS_REFER);
 	struct error ignored;
 	return landlock_enforce(&set, status, &ignored);
 }

@@ -119,7 +119,8 @@ static int turn(struct guest *guest, int children_fd, struct error *err)
 		return err->code;
 	for (size_t i = WAIT_PORTS; i < count; i++)
 		if (waits[i].revents && i < first_task)
-			ports_accept(&guest->ports, i - WAIT_PORTS, &guest->link, LANE_FROM_GUEST);
+			ports_accept(&guest->ports, i - WAIT_PORTS, &guest->link,
+				     LINK_STREAM_FROM_GUEST);
 		else if (waits[i].revents && listening[i]->channel_fd == waits[i].fd)
 			task_listen(guest, listening[i]);
 	if (waits[WAIT_CHILDREN].revents)

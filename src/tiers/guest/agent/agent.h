@@ -63,7 +63,7 @@ struct guest_kernel {
 int agent_main(const struct guest_kernel *kernel);
 
 /* init.c */
-int inner_keep_only(uint32_t capabilities);
+
 int inner_start(struct guest *guest, struct error *err);
 void inner_tell_counters(struct guest *guest);
 

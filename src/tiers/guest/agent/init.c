@@ -14,17 +14,6 @@
 #include "base/fd.h"
 #include "tiers/guest/agent/agent.h"
 
-/* Init must be able to end what root has started. An exec takes that right away. */
-int inner_keep_only(uint32_t capabilities)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { capabilities,
-									   capabilities } };
-	return syscall(SYS_capset, &header, sets) < 0 ? -errno : 0;
-}
-
-
-
 static int serve(const struct guest *guest, int channel_fd, struct error *err)
 {
 	const uint64_t *numbers = guest->config.numbers;
@@ -58,8 +47,8 @@ int inner_start(struct guest *guest, struct error *err)
 	guest->init = (pid_t)syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
 	if (guest->init == 0) {
 		if (serve(guest, ends[1], err) < 0)
-init_send_failure(ends[1], err);
-_exit(0);
+			init_send_failure(ends[1], err);
+		_exit(0);
 	}
 	guest->init_fd = ends[0];
 	close_fd(&ends[1]);

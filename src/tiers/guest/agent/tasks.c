@@ -27,8 +27,10 @@ static void tell(struct guest *guest, const struct task *task, struct frame fram
 		link_send(&guest->link, frame);
 }
 
-/* Init answers on a new channel, which takes the place of the task's last. `far_fd` is its place in the message. */
-static int tell_init(const struct guest *guest, struct task *task, struct init_message *message, int *far_fd)
+/* Init answers on a new channel, which takes the place of the task's last. `far_fd` is its place in
+ * the message. */
+static int tell_init(const struct guest *guest, struct task *task, struct init_message *message,
+		     int *far_fd)
 {
 	int ends[2] = { -1, -1 };
 	int status = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
@@ -43,8 +45,8 @@ static int tell_init(const struct guest *guest, struct task *task, struct init_m
 
 int tasks_start(struct guest *guest, struct exec_message request)
 {
-struct init_message message = { TO_INIT_EXEC, .exec = request };
-uint32_t number = (uint32_t)request.number;
+	struct init_message message = { TO_INIT_EXEC, .exec = request };
+	uint32_t number = (uint32_t)request.number;
 	struct task *task = malloc(sizeof(*task));
 	if (!task) {
 		init_close_fds(&message);
@@ -68,17 +70,16 @@ static int open_stream(struct guest *guest, uint32_t number, int slot)
 		return -errno;
 	fcntl(ends[is_input], F_SETFL, O_NONBLOCK);
 	fchmod(ends[0], 0666);
-	link_open(&guest->link, (struct lane){ LANE_OF(number, slot), ends[is_input],
-					       .reads = !is_input, .writes = is_input });
+	link_open(&guest->link, (struct link_stream){ LINK_STREAM_OF(number, slot), ends[is_input],
+						      .reads = !is_input, .writes = is_input });
 	return ends[!is_input];
 }
 
-
-
-
 static int start(struct guest *guest, const struct frame *frame)
 {
-	struct exec_message request = { { -1, -1, -1 }, .channel_fd = -1, .number = (int)frame->id };
+	struct exec_message request = { { -1, -1, -1 },
+					.channel_fd = -1,
+					.number = (int)frame->id };
 	if (!frame_take(frame, &request.session, sizeof(request.session)))
 		return -EPROTO;
 	if (request.session.has_terminal && guest->kernel->prepare_terminal)
@@ -91,7 +92,8 @@ static int start(struct guest *guest, const struct frame *frame)
 		int like = request.session.streams[slot];
 		if (like == STREAM_TERMINAL)
 			continue;
-		fds[slot] = like == slot ? open_stream(guest, frame->id, slot) : fcntl(fds[like], F_DUPFD_CLOEXEC, 0);
+		fds[slot] = like == slot ? open_stream(guest, frame->id, slot)
+					 : fcntl(fds[like], F_DUPFD_CLOEXEC, 0);
 		status = fds[slot] < 0 ? -errno : 0;
 	}
 	if (status < 0)
@@ -121,7 +123,6 @@ void tasks_obey(struct guest *guest, const struct frame *frame)
 		tell_init(guest, task, &sweep, &sweep.end_exec.channel_fd);
 }
 
-
 /* What a command has written must be on the disk before a snapshot or a kill can come. */
 static void start_sync(const struct guest *guest, struct task *task)
 {
@@ -133,17 +134,18 @@ static void start_sync(const struct guest *guest, struct task *task)
 
 static void drain(struct guest *guest, const struct task *task)
 {
-	for (size_t slot = STDOUT_FILENO; slot < LANES_OF_COMMAND; slot++)
-		link_drain(&guest->link, LANE_OF(task->number, slot));
+	for (size_t slot = STDOUT_FILENO; slot < LINK_STREAMS_OF_COMMAND; slot++)
+		link_drain(&guest->link, LINK_STREAM_OF(task->number, slot));
 }
 
 static void on_ready(struct guest *guest, struct task *task, const struct started_message *started)
 {
 	task->terminal_fd = started->terminal_fd;
 	if (task->terminal_fd >= 0)
-		link_open(&guest->link, (struct lane){ LANE_OF(task->number, LANE_TERMINAL),
-						       fcntl(task->terminal_fd, F_DUPFD_CLOEXEC, 0),
-						       .reads = true, .writes = true });
+		link_open(&guest->link,
+			  (struct link_stream){ LINK_STREAM_OF(task->number, LINK_STREAM_TERMINAL),
+						fcntl(task->terminal_fd, F_DUPFD_CLOEXEC, 0),
+						.reads = true, .writes = true });
 	tell(guest, task, (struct frame){ FRAME_STARTED });
 }
 
@@ -178,9 +180,11 @@ void task_listen(struct guest *guest, struct task *task)
 	else if (message.kind == FROM_INIT_FAILED)
 		tell(guest, task, (struct frame){ FRAME_FAILED, 0, 0, text, strlen(text) });
 	else if (message.kind == FROM_INIT_EXEC_FAILED)
-		tell(guest, task, (struct frame){ FRAME_EXEC_FAILED, 0, (uint32_t)message.exec_failed.error });
+		tell(guest, task,
+		     (struct frame){ FRAME_EXEC_FAILED, 0, (uint32_t)message.exec_failed.error });
 	else if (message.kind == FROM_INIT_STOPPED)
-		tell(guest, task, (struct frame){ FRAME_STOPPED, 0, (uint32_t)message.signal.number });
+		tell(guest, task,
+		     (struct frame){ FRAME_STOPPED, 0, (uint32_t)message.signal.number });
 }
 
 static void settle(struct guest *guest, struct task *task)

@@ -72,7 +72,7 @@ static void signal_all(struct engine *engine, int signal)
 		link_send(&engine->link, (struct frame){ FRAME_SIGNAL_ALL, 0, (uint32_t)signal });
 }
 
-static int obey(struct engine *engine, struct error *err)
+static int handle(struct engine *engine, struct error *err)
 {
 	struct init_message message;
 	int status = init_receive(engine->channel_fd,
@@ -93,7 +93,7 @@ static int obey(struct engine *engine, struct error *err)
 			read_config(&pool, message.engine_config.lists_fd, &newer, err)
 				?: ports_listen(&engine->ports, &newer.lists[GUEST_PUBLISHED], err);
 	else if (!LIST_EMPTY(&engine->jobs))
-		job_obey(engine, LIST_FIRST(&engine->jobs), &message);
+		job_handle(engine, LIST_FIRST(&engine->jobs), &message);
 	init_close_fds(&message);
 	return status;
 }
@@ -134,10 +134,10 @@ static int turn(struct engine *engine, int children_fd, int wait_ms, struct erro
 	}
 
 	int status = link_turn(&engine->link, waits, count, wait_ms, err);
+	if (status == -EPIPE && children_check(&engine->children, LAST_WORDS_MS, err) < 0)
+		return err->code;
 	if (status < 0)
-		return status == -EPIPE
-			       ? children_check(&engine->children, LAST_WORDS_MS, err) ?: status
-			       : status;
+		return status;
 	for (size_t i = WAIT_PORTS; i < count; i++)
 		if (waits[i].revents && i < first_job)
 			ports_accept(&engine->ports, i - WAIT_PORTS,
@@ -146,7 +146,7 @@ static int turn(struct engine *engine, int children_fd, int wait_ms, struct erro
 			job_listen(engine, listening[i]);
 	if (waits[WAIT_LOG].revents)
 		children_read_log(&engine->children);
-	if (waits[WAIT_CHANNEL].revents && obey(engine, err) < 0)
+	if (waits[WAIT_CHANNEL].revents && handle(engine, err) < 0)
 		return err->code;
 	jobs_settle(engine);
 	char news[KIB];
@@ -210,7 +210,7 @@ static void end_children(const struct engine *engine)
 void engine_main(engine_start_fn *start, engine_start_fn *prepare)
 {
 	struct engine engine = { .channel_fd = PROGRAM_PASSED_FD };
-	engine.link = (struct link){ -1, -1, engine_hear, &engine };
+	engine.link = (struct link){ -1, -1, engine_on_frame, &engine };
 	struct init_message first;
 	if ((getpid() != 1 && !prepare) ||
 	    init_receive(engine.channel_fd, ENGINE_AWAITS_CONFIG, &first) < 0) {

@@ -48,14 +48,14 @@ struct engine {
 
 #define ENGINE_TICK_MS 100
 
-/* hear.c. A link's handler. */
-int engine_hear(void *context, const struct frame *frame, struct error *err);
+/* frames.c. A link's handler. */
+int engine_on_frame(void *context, const struct frame *frame, struct error *err);
 
 /* Tells the supervisor what the guest's own limits have done. */
 void engine_tell_counters(struct engine *engine);
 
 /* Whether the supervisor's channel has room to spare for news that the guest can repeat at will. */
-bool engine_may_chatter(int channel_fd);
+bool engine_may_repeat(int channel_fd);
 
 void engine_ping(struct engine *engine);
 
@@ -65,7 +65,7 @@ void jobs_start(struct engine *engine, struct exec_message *request);
 void jobs_sweep(struct engine *engine, struct end_exec_message *request);
 
 /* Acts on a message for one command. */
-void job_obey(struct engine *engine, struct job *job, const struct init_message *message);
+void job_handle(struct engine *engine, struct job *job, const struct init_message *message);
 
 /* For a job whose channel is ready. */
 void job_listen(struct engine *engine, struct job *job);

@@ -12,7 +12,7 @@
 #define ERRNO_MAX 4095
 #define MODE_FLAGS (ICANON | ECHO)
 
-bool engine_may_chatter(int channel_fd)
+bool engine_may_repeat(int channel_fd)
 {
 	int unread = 0;
 	return ioctl(channel_fd, TIOCOUTQ, &unread) == 0 && unread < UNREAD_BYTES_MAX;
@@ -20,10 +20,13 @@ bool engine_may_chatter(int channel_fd)
 
 void engine_tell_counters(struct engine *engine)
 {
-	if (!engine->has_news || !engine_may_chatter(engine->channel_fd))
+	if (!engine->has_news || !engine_may_repeat(engine->channel_fd))
 		return;
-	init_send(engine->channel_fd, (struct init_message){ FROM_ENGINE_COUNTERS, .counters = { engine->memory_kills, engine->refused_tasks } });
-engine->has_news = false;
+	init_send(engine->channel_fd,
+		  (struct init_message){
+			  FROM_ENGINE_COUNTERS,
+			  .counters = { engine->memory_kills, engine->refused_tasks } });
+	engine->has_news = false;
 }
 
 void engine_ping(struct engine *engine)
@@ -52,8 +55,9 @@ static void on_started(struct engine *engine, struct job *job)
 {
 	bool is_lasting = engine->config.numbers[GUEST_IS_LASTING];
 	uint64_t backstop_ms = engine->config.numbers[GUEST_BACKSTOP_MS];
-	init_send(job->channel_fd, (struct init_message){ FROM_INIT_STARTED, .started = { job->master_fd } });
-close_fd(&job->master_fd);
+	init_send(job->channel_fd,
+		  (struct init_message){ FROM_INIT_STARTED, .started = { job->master_fd } });
+	close_fd(&job->master_fd);
 	job->has_started = true;
 	if (!is_lasting && backstop_ms > 0)
 		engine->deadline_ms = clock_now_ms() + backstop_ms;
@@ -95,17 +99,20 @@ static bool hear_of_job(struct engine *engine, struct job *job, const struct fra
 		/* Once a command may have run, no one is told that it has not. */
 		failed.may_have_run = job->has_started;
 		take_sentence(frame, &failed.error);
-		init_send(job->channel_fd, (struct init_message){ FROM_INIT_FAILED, .failed = failed });
+		init_send(job->channel_fd,
+			  (struct init_message){ FROM_INIT_FAILED, .failed = failed });
 		close_fd(&job->channel_fd);
 		return true;
 	case FRAME_EXEC_FAILED:
 		if (!is_running || job->exec_error || frame->value == 0 || frame->value > ERRNO_MAX)
 			return false;
 		job->exec_error = (int)frame->value;
-init_send(job->channel_fd, (struct init_message){ FROM_INIT_EXEC_FAILED, .exec_failed = { job->exec_error } });
+		init_send(job->channel_fd,
+			  (struct init_message){ FROM_INIT_EXEC_FAILED,
+						 .exec_failed = { job->exec_error } });
 		return true;
 	case FRAME_STOPPED:
-		if (is_running && frame->value < NSIG && engine_may_chatter(job->channel_fd))
+		if (is_running && frame->value < NSIG && engine_may_repeat(job->channel_fd))
 			init_send_signal(job->channel_fd, FROM_INIT_STOPPED, (int)frame->value);
 		return true;
 	case FRAME_MODE:
@@ -122,7 +129,7 @@ static bool on_connect(struct engine *engine, const struct frame *frame)
 {
 	char port[16];
 	snprintf(port, sizeof(port), "%u", frame->value);
-	if (frame->id < (LANE_CONNECTION | LANE_FROM_GUEST) ||
+	if (frame->id < (LINK_STREAM_CONNECTION | LINK_STREAM_FROM_GUEST) ||
 	    !strings_have(&engine->config.lists[GUEST_HOST_PORTS], port))
 		return false;
 	ports_connect(&engine->link, frame->id, (uint16_t)frame->value);
@@ -133,7 +140,8 @@ static bool is_in_order(struct engine *engine, const struct frame *frame)
 {
 	if (!engine->is_up) {
 		if (frame->kind == FRAME_UP && engine->config.numbers[GUEST_IS_LASTING])
-			init_send(engine->channel_fd, (struct init_message){ FROM_INIT_STARTED, .started = { -1 } });
+			init_send(engine->channel_fd,
+				  (struct init_message){ FROM_INIT_STARTED, .started = { -1 } });
 		engine->has_daemon = frame->value;
 		return engine->is_up = frame->kind == FRAME_UP;
 	}
@@ -161,7 +169,7 @@ static bool is_in_order(struct engine *engine, const struct frame *frame)
 	}
 }
 
-int engine_hear(void *context, const struct frame *frame, struct error *err)
+int engine_on_frame(void *context, const struct frame *frame, struct error *err)
 {
 	struct engine *engine = context;
 	engine->silent_ticks = 0;

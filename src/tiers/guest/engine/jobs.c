@@ -17,8 +17,8 @@ struct job *jobs_find(const struct engine *engine, uint32_t number)
 
 static void close_streams(struct engine *engine, struct job *job)
 {
-	for (size_t slot = 0; slot < LANES_OF_COMMAND; slot++)
-		link_close(&engine->link, LANE_OF(job->number, slot));
+	for (size_t slot = 0; slot < LINK_STREAMS_OF_COMMAND; slot++)
+		link_close(&engine->link, LINK_STREAM_OF(job->number, slot));
 	close_fd(&job->master_fd);
 	close_fd(&job->terminal_fd);
 }
@@ -43,11 +43,12 @@ static int open_terminal(struct engine *engine, struct job *job, struct session 
 	job->terminal_fd = session_open_terminal(&session, &job->master_fd);
 	if (job->terminal_fd < 0 || fcntl(job->terminal_fd, F_SETFL, O_NONBLOCK) < 0)
 		return job->terminal_fd < 0 ? job->terminal_fd : -errno;
-	link_open(&engine->link, (struct lane){ LANE_OF(job->number, LANE_TERMINAL),
-						fcntl(job->terminal_fd, F_DUPFD_CLOEXEC, 0),
-						.reads = true, .writes = true, .is_keyboard = true,
-						.end_key = (char)session.terminal_mode.c_cc[VEOF],
-						.size = session.terminal_size });
+	link_open(&engine->link,
+		  (struct link_stream){ LINK_STREAM_OF(job->number, LINK_STREAM_TERMINAL),
+					fcntl(job->terminal_fd, F_DUPFD_CLOEXEC, 0), .reads = true,
+					.writes = true, .is_keyboard = true,
+					.end_key = (char)session.terminal_mode.c_cc[VEOF],
+					.size = session.terminal_size });
 	return 0;
 }
 
@@ -66,13 +67,14 @@ static void open_streams(struct engine *engine, const struct job *job, int *fds,
 		if (slot != STDIN_FILENO && S_ISFIFO(files[slot].st_mode))
 			fcntl(fds[slot], F_SETFL, O_NONBLOCK);
 		link_open(&engine->link,
-			  (struct lane){ LANE_OF(job->number, slot), take_fd(&fds[slot]),
-					 .reads = slot == STDIN_FILENO,
-					 .writes = slot != STDIN_FILENO });
+			  (struct link_stream){ LINK_STREAM_OF(job->number, slot),
+						take_fd(&fds[slot]), .reads = slot == STDIN_FILENO,
+						.writes = slot != STDIN_FILENO });
 	}
 }
 
-static int start(struct engine *engine, struct job *job, struct exec_message *request, struct error *err)
+static int start(struct engine *engine, struct job *job, struct exec_message *request,
+		 struct error *err)
 {
 	struct session session = request->session;
 	AUTO_TEXT struct text lists = { 0 };
@@ -148,10 +150,11 @@ void jobs_sweep(struct engine *engine, struct end_exec_message *request)
 	job->sweep_fd = take_fd(&request->channel_fd);
 }
 
-void job_obey(struct engine *engine, struct job *job, const struct init_message *message)
+void job_handle(struct engine *engine, struct job *job, const struct init_message *message)
 {
 	if (message->kind == TO_INIT_SIGNAL)
-		link_send(&engine->link, (struct frame){ FRAME_SIGNAL, job->number, (uint32_t)message->signal.number });
+		link_send(&engine->link, (struct frame){ FRAME_SIGNAL, job->number,
+							 (uint32_t)message->signal.number });
 	else if (message->kind == TO_REAPER_HANG_UP)
 		link_send(&engine->link, (struct frame){ FRAME_HANG_UP, job->number });
 }
@@ -163,14 +166,14 @@ void job_listen(struct engine *engine, struct job *job)
 		sweep(engine, job);
 		return;
 	}
-	job_obey(engine, job, &message);
+	job_handle(engine, job, &message);
 	init_close_fds(&message);
 }
 
 static bool has_all_output(const struct engine *engine, const struct job *job)
 {
-	for (size_t slot = STDOUT_FILENO; slot < LANES_OF_COMMAND; slot++)
-		if (link_expects(&engine->link, LANE_OF(job->number, slot)))
+	for (size_t slot = STDOUT_FILENO; slot < LINK_STREAMS_OF_COMMAND; slot++)
+		if (link_expects(&engine->link, LINK_STREAM_OF(job->number, slot)))
 			return false;
 	return true;
 }
@@ -183,7 +186,8 @@ static void freeze_if_last(struct engine *engine, const struct job *job)
 		return;
 	freezer_hold(&engine->freezer);
 	engine->is_frozen = true;
-	init_send(engine->channel_fd, (struct init_message){ FROM_INIT_IDLE, .idle = { engine->last_number } });
+	init_send(engine->channel_fd,
+		  (struct init_message){ FROM_INIT_IDLE, .idle = { engine->last_number } });
 }
 
 static void settle(struct engine *engine, struct job *job)

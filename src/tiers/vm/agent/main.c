@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/fd.h"
 #include "tiers/vm/agent/vm.h"
 
@@ -50,9 +51,8 @@ static int become_user(const struct guest *guest, uid_t uid, gid_t gid)
 	if (status == 0 && (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0 || setgroups(0, NULL) < 0 ||
 			    setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
 		status = -errno;
-	return status ?: inner_keep_only(1U << CAP_KILL);
+	return status ?: capabilities_set(1U << CAP_KILL, 0);
 }
-
 
 static int boot(struct guest *guest, struct error *err)
 {
@@ -63,7 +63,8 @@ static int boot(struct guest *guest, struct error *err)
 
 static int configure(struct guest *guest, const struct frame *seed, struct error *err)
 {
-	if (boot_resume(seed, err) < 0 || root_assemble(guest, err) < 0 || network_configure(guest->config.numbers[GUEST_HAS_NETWORK], err) < 0)
+	if (boot_resume(seed, err) < 0 || root_assemble(guest, err) < 0 ||
+	    network_configure(guest->config.numbers[GUEST_HAS_NETWORK], err) < 0)
 		return err->code;
 	int status = make_cgroup(guest);
 	return status < 0 ? fail(err, status, "set the sandbox's limits") : 0;
@@ -94,5 +95,6 @@ int main(int count, char **words)
 		.start_daemon = docker_start,
 		.note_daemon_end = docker_note_end,
 	};
-	return ends_with(words[0], "/modprobe") ? modprobe_main(words[count - 1]) : agent_main(&KERNEL);
+	return ends_with(words[0], "/modprobe") ? modprobe_main(words[count - 1])
+						: agent_main(&KERNEL);
 }

@@ -82,28 +82,34 @@ static int mount_disk(struct guest *guest, struct error *err)
 					       "/disk/containerd" };
 	for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
 		mkdir(FOLDERS[i], 0755);
-	return place(pool, "hutch", ROOT, "overlay", 0,
-		     "lowerdir=/cached,upperdir=/disk/root,workdir=/disk/work,redirect_dir=on,index=off,xino=off", err)
-		       ?: bind_to(pool, "/disk/docker", "/var/lib/docker", err)
-		       ?: bind_to(pool, "/disk/containerd", "/var/lib/containerd", err);
+	if (place(pool, "hutch", ROOT, "overlay", 0,
+		  "lowerdir=/cached,upperdir=/disk/root,workdir=/disk/work,redirect_dir=on,index=off,xino=off",
+		  err) < 0 ||
+	    bind_to(pool, "/disk/docker", "/var/lib/docker", err) < 0)
+		return err->code;
+	return bind_to(pool, "/disk/containerd", "/var/lib/containerd", err);
 }
 
 static int copy_program(const char *from, const char *to, mode_t mode)
 {
 	AUTO_TEXT struct text program = { 0 };
 	AUTO_CLOSE int fd = create_exact(AT_FDCWD, to, O_WRONLY, 0);
-	return fd < 0 ? fd
-		      : read_trusted(from, PROGRAM_BYTES_MAX, &program) ?: write_all(fd, program.data, program.size)
-				?: fchmod(fd, mode) < 0 ? -errno : 0;
+	int status = fd < 0 ? fd : read_trusted(from, PROGRAM_BYTES_MAX, &program);
+	status = status ?: write_all(fd, program.data, program.size);
+	return status == 0 && fchmod(fd, mode) < 0 ? -errno : status;
 }
 
 static int equip_root(struct guest *guest, struct error *err)
 {
 	mkdir(GUEST_OWN_FOLDER, 0755);
-	int status = copy_program("/cached" SUDO_PATH, GUEST_OWN_FOLDER "/sudo", S_ISUID | 0755)
-			     ?: copy_program("/init", GUEST_OWN_FOLDER "/modprobe", 0700)
-			     ?: write_setting(AT_FDCWD, "/proc/sys/kernel/modprobe", GUEST_OWN_FOLDER "/modprobe")
-			     ?: write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+	int status = copy_program("/cached" SUDO_PATH, GUEST_OWN_FOLDER "/sudo", S_ISUID | 0755);
+	status = status ?: copy_program("/init", GUEST_OWN_FOLDER "/modprobe", 0700);
+	status = status
+			 ?: write_setting(AT_FDCWD, "/proc/sys/kernel/modprobe",
+					  GUEST_OWN_FOLDER "/modprobe");
+	status = status
+			 ?: write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start",
+					  "0");
 	return status < 0 ? fail(err, status, "set up sudo")
 			  : bind_to(&guest->pool, GUEST_OWN_FOLDER "/sudo", SUDO_PATH, err);
 }
@@ -117,10 +123,12 @@ static int mount_kernel_folders(struct pool *pool, struct error *err)
 	for (size_t i = 0; i < COUNT_OF(LINKS); i++)
 		if (symlink(LINKS[i][0], LINKS[i][1]) < 0)
 			return fail(err, -errno, "make the link %s", LINKS[i][1]);
-	return place(pool, "/dev", ROOT "/dev", NULL, MS_MOVE, NULL, err)
-		       ?: place(pool, "/sys", ROOT "/sys", NULL, MS_MOVE, NULL, err)
-		       ?: place(pool, "devpts", ROOT "/dev/pts", "devpts", MS_NOSUID, "ptmxmode=666,mode=620", err)
-		       ?: place(pool, "hutch", ROOT "/dev/shm", "tmpfs", GUARDED, "size=100%", err);
+	if (place(pool, "/dev", ROOT "/dev", NULL, MS_MOVE, NULL, err) < 0 ||
+	    place(pool, "/sys", ROOT "/sys", NULL, MS_MOVE, NULL, err) < 0 ||
+	    place(pool, "devpts", ROOT "/dev/pts", "devpts", MS_NOSUID, "ptmxmode=666,mode=620",
+		  err) < 0)
+		return err->code;
+	return place(pool, "hutch", ROOT "/dev/shm", "tmpfs", GUARDED, "size=100%", err);
 }
 
 static uint64_t count_inodes(const struct guest *guest)
@@ -136,9 +144,10 @@ int root_assemble(struct guest *guest, struct error *err)
 	const struct strings *guest_mounts = &guest->config.lists[GUEST_MOUNTS];
 	bool has_sudo = guest->config.numbers[GUEST_HAS_SUDO];
 	guest->own_inodes = count_inodes(guest);
-	int status = place(pool, "cached", "/cached", "virtiofs", GUARDED, NULL, err)
-			     ?: place(pool, "live", "/live", "virtiofs", GUARDED, NULL, err)
-			     ?: has_sudo ? mount_disk(guest, err) : bind_to(pool, "/cached", "", err);
+	if (place(pool, "cached", "/cached", "virtiofs", GUARDED, NULL, err) < 0 ||
+	    place(pool, "live", "/live", "virtiofs", GUARDED, NULL, err) < 0)
+		return err->code;
+	int status = has_sudo ? mount_disk(guest, err) : bind_to(pool, "/cached", "", err);
 	for (size_t i = 0; status == 0 && i < guest_mounts->count; i++)
 		status = guest_mount(guest, (enum guest_mount)guest_mounts->items[i][0],
 				     guest_mounts->items[i] + 1, err);

@@ -8,10 +8,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/capabilities.h"
 #include "base/fd.h"
+#include "init/bpf.h"
 #include "init/engine.h"
 #include "init/sudo.h"
-#include "init/bpf.h"
 
 #define CACHED_S 60
 
@@ -34,7 +35,8 @@ struct rights {
 static int filter_calls(bool has_sudo)
 {
 	struct bpf program = { 0 };
-	unsigned pretend = bpf_return(&program, SECCOMP_RET_ERRNO), forbid = bpf_return(&program, SECCOMP_RET_ERRNO | EPERM),
+	unsigned pretend = bpf_return(&program, SECCOMP_RET_ERRNO),
+		 forbid = bpf_return(&program, SECCOMP_RET_ERRNO | EPERM),
 		 next = bpf_return(&program, SECCOMP_RET_ALLOW);
 	next = bpf_jump(&program, BPF_JEQ, SYS_setns, forbid, next);
 	next = bpf_jump(&program, BPF_JEQ, SYS_mount, forbid, next);
@@ -51,15 +53,9 @@ static int filter_calls(bool has_sudo)
 
 static int keep_capabilities(uint32_t kept)
 {
-	for (unsigned capability = 0; prctl(PR_CAPBSET_READ, capability, 0, 0, 0) >= 0;
-	     capability++)
-		if ((capability >= 32 || !(kept >> capability & 1)) &&
-		    prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
-			return -errno;
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { kept, kept, kept } };
-	if (syscall(SYS_capset, &header, sets) < 0)
-		return -errno;
+	int status = capabilities_keep(kept, kept);
+	if (status < 0)
+		return status;
 	for (unsigned capability = 0; capability < 32; capability++)
 		if ((kept >> capability & 1) &&
 		    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0)
@@ -113,5 +109,8 @@ int file_server_start(struct engine *engine, enum guest_mount kind, struct error
 			child_pass(&child, listener_fd), is_cached ? CACHED_S : 0,
 			is_cached ? "cache=always" : "cache=auto,announce_submounts",
 			rights.serves_root ? "" : ":-dac_override:-fowner");
-	return pool_check(&engine->pool, err) ?: children_start(&engine->children, &child, err) ?: take_fd(&fd);
+	if (pool_check(&engine->pool, err) < 0 ||
+	    children_start(&engine->children, &child, err) < 0)
+		return err->code;
+	return take_fd(&fd);
 }

@@ -67,9 +67,9 @@ static int make_initramfs(struct engine *engine, struct error *err)
 		return status;
 	add_member(&archive, "TRAILER!!!", &(struct text){ 0 });
 	AUTO_CLOSE int fd = memfd_create("initramfs", MFD_CLOEXEC);
-	status = fd < 0           ? -errno
-		 : archive.failed ? -ENOMEM
-				  : write_all(fd, archive.data, archive.size);
+	status = fd < 0 ? -errno : 0;
+	if (status == 0)
+		status = archive.failed ? -ENOMEM : write_all(fd, archive.data, archive.size);
 	return status < 0 ? fail(err, status, "make the guest's initramfs") : take_fd(&fd);
 }
 
@@ -89,14 +89,14 @@ static int hear_boot(void *context, const struct frame *frame, struct error *err
 {
 	struct engine *engine = context;
 	engine->is_over = frame->kind == FRAME_WAITING;
-	return engine->is_over ? 0 : engine_hear(engine, frame, err);
+	return engine->is_over ? 0 : engine_on_frame(engine, frame, err);
 }
 
 static int wait_for_boot(struct engine *engine, struct error *err)
 {
 	unsigned timeout_s =
 		engine->config.numbers[GUEST_EMULATES] ? EMULATION_TIMEOUT_S : KVM_TIMEOUT_S;
-	engine->link.hear = hear_boot;
+	engine->link.on_frame = hear_boot;
 	for (uint64_t end_ms = clock_now_ms() + timeout_s * UINT64_C(1000); !engine->is_over;) {
 		struct pollfd waits[] = { { engine->channel_fd, POLLIN },
 					  { engine->children.log_ends[0], POLLIN } };
@@ -130,7 +130,7 @@ static int save_memory(int memory_fd, int saved_fd)
 
 int vm_prepare(struct engine *engine, const struct engine_config_message *files, struct error *err)
 {
-int saved_fd = files->saved_boot_fd;
+	int saved_fd = files->saved_boot_fd;
 	struct pool *pool = &engine->pool;
 	AUTO_QEMU struct qemu qemu;
 	AUTO_CLOSE int initramfs_fd = qemu_open(&qemu, engine, err) ?: make_initramfs(engine, err);

@@ -114,7 +114,7 @@ static int order_with(struct qemu *qemu, const char *command, const char *argume
 	return wait_for_answer(qemu, err);
 }
 
-int qemu_order(struct qemu *qemu, const char *command, const char *arguments, struct error *err)
+int qemu_execute(struct qemu *qemu, const char *command, const char *arguments, struct error *err)
 {
 	return order_with(qemu, command, arguments, -1, err);
 }
@@ -133,15 +133,15 @@ int qemu_migrate(struct qemu *qemu, const char *command, int saved_fd, struct er
 	const uint64_t *numbers = qemu->engine->config.numbers;
 	if (lseek(saved_fd, (off_t)numbers[GUEST_RAM_BYTES], SEEK_SET) < 0)
 		return fail(err, -errno, "use the saved boot");
-	if (qemu_order(qemu, "qmp_capabilities", "", err) < 0 ||
-	    qemu_order(qemu, "migrate-set-capabilities",
-		       "\"capabilities\":[{\"capability\":\"x-ignore-shared\",\"state\":true}]",
-		       err) < 0 ||
+	if (qemu_execute(qemu, "qmp_capabilities", "", err) < 0 ||
+	    qemu_execute(qemu, "migrate-set-capabilities",
+			 "\"capabilities\":[{\"capability\":\"x-ignore-shared\",\"state\":true}]",
+			 err) < 0 ||
 	    order_with(qemu, "getfd", "\"fdname\":\"state\"", saved_fd, err) < 0 ||
-	    qemu_order(qemu, command, "\"uri\":\"fd:state\"", err) < 0)
+	    qemu_execute(qemu, command, "\"uri\":\"fd:state\"", err) < 0)
 		return err->code;
 	for (uint64_t end_ms = clock_now_ms() + numbers[GUEST_TIMEOUT_S] * 1000;
-	     qemu_order(qemu, "query-migrate", "", err) == 0; clock_sleep_ms(1)) {
+	     qemu_execute(qemu, "query-migrate", "", err) == 0; clock_sleep_ms(1)) {
 		if (strstr(text_string(&qemu->heard), "\"completed\""))
 			return 0;
 		if (strstr(text_string(&qemu->heard), "\"failed\"") || clock_now_ms() > end_ms) {

@@ -19,7 +19,7 @@ int qemu_start(struct qemu *qemu, struct error *err);
 void qemu_close(struct qemu *qemu);
 
 /* `arguments` is the inside of a JSON object. */
-int qemu_order(struct qemu *qemu, const char *command, const char *arguments, struct error *err);
+int qemu_execute(struct qemu *qemu, const char *command, const char *arguments, struct error *err);
 
 /* Saves or loads the state of all but the memory, which lies after that in the file. `command` is
  * "migrate" or "migrate-incoming". */

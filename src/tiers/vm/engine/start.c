@@ -5,9 +5,9 @@
 #include "base/fd.h"
 #include "init/privileges.h"
 #include "tiers/vm/engine/file_server.h"
+#include "tiers/vm/engine/prepare.h"
 #include "tiers/vm/engine/qemu.h"
 #include "tiers/vm/subnet.h"
-#include "tiers/vm/engine/prepare.h"
 
 /* QEMU needs nothing that a command may not have. */
 static int confine_qemu(const void *unused, struct error *err)
@@ -52,7 +52,8 @@ static void add_devices(struct qemu *qemu, int disk_fd)
 			engine->config.numbers[GUEST_IS_LASTING] ? "off" : "on");
 }
 
-static int start(struct engine *engine, const struct engine_config_message *files, struct error *err)
+static int start(struct engine *engine, const struct engine_config_message *files,
+		 struct error *err)
 {
 	AUTO_QEMU struct qemu qemu;
 	if (qemu_open(&qemu, engine, err) < 0)
@@ -76,11 +77,16 @@ static int start(struct engine *engine, const struct engine_config_message *file
 		return fail(err, status, "load the saved boot");
 
 	/* A slot shows its functions only once it has the first. */
-	return qemu_migrate(&qemu, "migrate-incoming", files->saved_boot_fd, err)
-		       ?: qemu_order(&qemu, "device_add",
-				     "\"driver\":\"vhost-user-fs-pci\",\"bus\":\"files\",\"addr\":\"0.1\",\"chardev\":\"live\",\"tag\":\"live\"", err)
-		       ?: qemu_order(&qemu, "device_add",
-				     "\"driver\":\"vhost-user-fs-pci\",\"bus\":\"files\",\"addr\":\"0.0\",\"multifunction\":true,\"chardev\":\"cached\",\"tag\":\"cached\"", err);
+	if (qemu_migrate(&qemu, "migrate-incoming", files->saved_boot_fd, err) < 0 ||
+	    qemu_execute(
+		    &qemu, "device_add",
+		    "\"driver\":\"vhost-user-fs-pci\",\"bus\":\"files\",\"addr\":\"0.1\",\"chardev\":\"live\",\"tag\":\"live\"",
+		    err) < 0)
+		return err->code;
+	return qemu_execute(
+		&qemu, "device_add",
+		"\"driver\":\"vhost-user-fs-pci\",\"bus\":\"files\",\"addr\":\"0.0\",\"multifunction\":true,\"chardev\":\"cached\",\"tag\":\"cached\"",
+		err);
 }
 
 int main(void)
