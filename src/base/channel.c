@@ -35,7 +35,8 @@ void channel_close_fds(const struct protocol *protocol, void *message)
 		close_fd(&fds[i]);
 }
 
-int channel_send(int channel_fd, const struct protocol *protocol, const void *message, int timeout_ms)
+int channel_send(int channel_fd, const struct protocol *protocol, const void *message,
+		 int timeout_ms)
 {
 	struct header header = { kind_of(message), VERSION };
 	const struct message_rule *rule = &protocol->rules[header.kind];
@@ -60,16 +61,19 @@ int channel_send(int channel_fd, const struct protocol *protocol, const void *me
 
 	while (sendmsg(channel_fd, &packet, MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
 		int status = -errno;
-		if (status != -EAGAIN || timeout_ms == 0 || poll(&(struct pollfd){ channel_fd, POLLOUT }, 1, timeout_ms) <= 0)
+		if (status != -EAGAIN || timeout_ms == 0 ||
+		    poll(&(struct pollfd){ channel_fd, POLLOUT }, 1, timeout_ms) <= 0)
 			return status;
 	}
 	return 0;
 }
 
 /* Returns NULL unless a packet with this header and size may come in this phase. */
-static const struct message_rule *find_rule(const struct protocol *protocol, unsigned phase, struct header header, size_t size)
+static const struct message_rule *find_rule(const struct protocol *protocol, unsigned phase,
+					    struct header header, size_t size)
 {
-	if (size < sizeof(header) || header.version != VERSION || header.kind >= protocol->rule_count)
+	if (size < sizeof(header) || header.version != VERSION ||
+	    header.kind >= protocol->rule_count)
 		return NULL;
 	const struct message_rule *rule = &protocol->rules[header.kind];
 	return (rule->phases & phase) && size - sizeof(header) == rule->size ? rule : NULL;
@@ -79,7 +83,8 @@ int channel_receive(int channel_fd, const struct protocol *protocol, unsigned ph
 {
 	struct header header = { 0 };
 	union control control;
-	struct iovec parts[] = { { &header, sizeof(header) }, { body_of(message), protocol->message_size - BODY_AT } };
+	struct iovec parts[] = { { &header, sizeof(header) },
+				 { body_of(message), protocol->message_size - BODY_AT } };
 	struct msghdr packet = {
 		.msg_iov = parts,
 		.msg_iovlen = COUNT_OF(parts),
@@ -87,7 +92,8 @@ int channel_receive(int channel_fd, const struct protocol *protocol, unsigned ph
 		.msg_controllen = sizeof(control),
 	};
 
-	/* A peer that left our messages unread causes one ECONNRESET, ahead of its own last words. */
+	/* A peer that left our messages unread causes one ECONNRESET, ahead of its own last words.
+	 */
 	ssize_t size;
 	while ((size = recvmsg(channel_fd, &packet, MSG_CMSG_CLOEXEC)) < 0)
 		if (errno != EINTR && errno != ECONNRESET)

@@ -1,7 +1,10 @@
 /*
- * Messages between hutch's processes, over a socket that keeps their bounds. Nothing here takes the heap.
+ * Messages between hutch's processes, over a socket that keeps their bounds. Nothing here takes the
+ * heap.
  *
- * A protocol has a struct for each kind of message, and a table that says in which of the receiver's phases each may come. A message starts with its kind, and has those structs in a union that is marked MESSAGE_BODY. A struct starts with its descriptors, each -1 if there is none.
+ * A protocol has a struct for each kind of message, and a table that says in which of the
+ * receiver's phases each may come. A message starts with its kind, and has those structs in a union
+ * that is marked MESSAGE_BODY. A struct starts with its descriptors, each -1 if there is none.
  */
 #pragma once
 
@@ -17,7 +20,8 @@ struct message_rule {
 };
 
 #define MESSAGE_OF(type, fds) .size = sizeof(struct type), .fd_count = (fds)
-#define MESSAGE_TEXT(type, member) .text_end = offsetof(struct type, member) + sizeof(((struct type *)0)->member)
+#define MESSAGE_TEXT(type, member)                                                                 \
+	.text_end = offsetof(struct type, member) + sizeof(((struct type *)0)->member)
 
 struct protocol {
 	const struct message_rule *rules; /* indexed by kind */
@@ -26,9 +30,11 @@ struct protocol {
 };
 
 /* Waits `timeout_ms` for room; -1 is for ever. The descriptors stay the sender's. */
-int channel_send(int channel_fd, const struct protocol *protocol, const void *message, int timeout_ms);
+int channel_send(int channel_fd, const struct protocol *protocol, const void *message,
+		 int timeout_ms);
 
-/* Waits for a message, whose descriptors are then the caller's. Returns -EPIPE once the other side is gone, and -EPROTO for a message that is malformed, or not allowed in this phase. */
+/* Waits for a message, whose descriptors are then the caller's. Returns -EPIPE once the other side
+ * is gone, and -EPROTO for a message that is malformed, or not allowed in this phase. */
 int channel_receive(int channel_fd, const struct protocol *protocol, unsigned phase, void *message);
 
 void channel_close_fds(const struct protocol *protocol, void *message);

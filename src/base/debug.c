@@ -18,6 +18,7 @@ void debug_log_step(struct debug_log log, const char *process, const char *step)
 		return;
 	char line[128];
 	unsigned long long us = clock_now_us() - log.start_us;
-	snprintf(line, sizeof(line), "hutch: debug: %4llu.%03llu ms  %-10s %s\n", us / 1000, us % 1000, process, step);
+	snprintf(line, sizeof(line), "hutch: debug: %4llu.%03llu ms  %-10s %s\n", us / 1000,
+		 us % 1000, process, step);
 	write_all(STDERR_FILENO, line, strlen(line));
 }

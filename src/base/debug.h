@@ -1,4 +1,5 @@
-/* With HUTCH_DEBUG=1, each step of a launch is logged on standard error. A line holds only a time and two constants of ours, so no secret can get into it. Nothing here takes the heap. */
+/* With HUTCH_DEBUG=1, each step of a launch is logged on standard error. A line holds only a time
+ * and two constants of ours, so no secret can get into it. Nothing here takes the heap. */
 #pragma once
 
 #include <stdint.h>

@@ -47,7 +47,8 @@ static int take_report(const struct helper_report *report, struct error *err)
 		return refuse(err, "a helper process was killed");
 	if (report->status != 0) {
 		/* A job that reads hostile bytes could have written anything here. */
-		fail_saying(err, report->error.code, "%.*s", ERROR_TEXT_MAX - 1, report->error.text);
+		fail_saying(err, report->error.code, "%.*s", ERROR_TEXT_MAX - 1,
+			    report->error.text);
 		err->kind = report->error.kind;
 		err->has_advice = memchr(&report->error.has_advice, 0, 1) == NULL;
 	}
@@ -61,7 +62,8 @@ static int run_as_vfork(struct helper *helper, struct error *err)
 	struct affinity affinity;
 	helper->report = &report;
 	affinity_pin(&affinity);
-	pid_t pid = clone(run_job, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK, helper);
+	pid_t pid =
+		clone(run_job, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK, helper);
 	int status = pid < 0 ? fail(err, -errno, "start a helper process") : 0;
 	if (pid > 0)
 		reap(pid);
@@ -78,7 +80,8 @@ _Noreturn static void become_helper(struct helper *helper, pid_t parent)
 		sigprocmask(SIG_SETMASK, &none, NULL);
 
 	/* The first process of a pid namespace sees no parent. */
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 && (getppid() == parent || getpid() == 1))
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 &&
+	    (getppid() == parent || getpid() == 1))
 		run_job(helper);
 	_exit(0);
 }
@@ -86,7 +89,8 @@ _Noreturn static void become_helper(struct helper *helper, pid_t parent)
 int helper_start(struct helper *helper, struct error *err)
 {
 	size_t size = sizeof(struct helper_report) + helper->out_size;
-	helper->report = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	helper->report =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (helper->report == MAP_FAILED)
 		return fail(err, -errno, "start a helper process");
 
@@ -125,7 +129,8 @@ int helper_wait(struct helper *helper, struct error *err)
 	if (helper->report->is_done && helper->out_size > 0)
 		memcpy(helper->out, helper->report->out, helper->out_size);
 	munmap(helper->report, sizeof(struct helper_report) + helper->out_size);
-	return helper->is_cancelled && helper->is_cancelled() ? fail(err, -ECANCELED, "finish") : status;
+	return helper->is_cancelled && helper->is_cancelled() ? fail(err, -ECANCELED, "finish")
+							      : status;
 }
 
 int helper_run(struct helper helper, struct error *err)

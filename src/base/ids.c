@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "base/accounts.h"
+#include "base/helper.h"
 #include "base/program.h"
 #include "base/tree.h"
-#include "base/helper.h"
 
 /* Above what useradd and systemd hand out, and below the ids that some programs take as negative.
  */
@@ -199,9 +199,12 @@ static int enter_and_work(void *context, struct error *err)
 	return work->job(work->context, err);
 }
 
-int ids_run(const struct ids *ids, int (*job)(void *context, struct error *err), void *context, struct error *err)
+int ids_run(const struct ids *ids, int (*job)(void *context, struct error *err), void *context,
+	    struct error *err)
 {
-	return helper_run((struct helper){ enter_and_work, &(struct job_with_ids){ ids, job, context } }, err);
+	return helper_run(
+		(struct helper){ enter_and_work, &(struct job_with_ids){ ids, job, context } },
+		err);
 }
 
 struct removal {

@@ -182,7 +182,8 @@ static int check_locks(struct review *review, struct error *err)
 					      O_PATH | O_NOFOLLOW);
 		if (fd >= 0)
 			return refuse_as(
-				err, ERROR_BUSY, "git is at work here (%s.lock exists), so nothing was changed",
+				err, ERROR_BUSY,
+				"git is at work here (%s.lock exists), so nothing was changed",
 				review_name(review, change));
 	}
 	return 0;

@@ -66,8 +66,9 @@ static int parse(const struct command *command, const char *const *words, struct
 		else if (same(word, "--") && command->takes_paths)
 			call->has_dashes = true;
 		else if (!listed(command->flags, flag))
-			return refuse_as(err, ERROR_USAGE, "unknown option %.64s. See: hutch help %s", word,
-				      command->name);
+			return refuse_as(err, ERROR_USAGE,
+					 "unknown option %.64s. See: hutch help %s", word,
+					 command->name);
 		else if (same(flag, AGE_FLAG) &&
 			 !(call->value = after_prefix(word, AGE_FLAG "=") ?: *++words))
 			return refuse_as(err, ERROR_USAGE, AGE_FLAG " needs a time, such as 7d");
@@ -76,8 +77,9 @@ static int parse(const struct command *command, const char *const *words, struct
 	}
 	if (call->names.count < command->least || call->names.count > command->most)
 		return refuse_as(err, ERROR_USAGE, "too %s names%s. See: hutch help %s",
-			      call->names.count < command->least ? "few" : "many",
-			      command->takes_paths ? "; paths go after '--'" : "", command->name);
+				 call->names.count < command->least ? "few" : "many",
+				 command->takes_paths ? "; paths go after '--'" : "",
+				 command->name);
 	return pool_check(&call->pool, err);
 }
 

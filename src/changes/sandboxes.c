@@ -54,9 +54,10 @@ static int find_latest(struct invocation *call, const char **name, struct error 
 		}
 	}
 	return *name ? 0
-		     : refuse_as(err, ERROR_NOT_FOUND,
-			      "no sandbox belongs to %s. To see those of other folders: hutch ls. To make one: hutch run --cow",
-			      here);
+		     : refuse_as(
+			       err, ERROR_NOT_FOUND,
+			       "no sandbox belongs to %s. To see those of other folders: hutch ls. To make one: hutch run --cow",
+			       here);
 }
 
 int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,
@@ -73,9 +74,10 @@ int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct er
 	return status
 		       ?: layer->root_count > 0
 			  ? 0
-			  : refuse_as(err, ERROR_USAGE,
-				   "the sandbox '%s' was created without --cow, so it holds no changes to a workspace. For its last command's: hutch diff, with no name",
-				   layer->name);
+			  : refuse_as(
+				    err, ERROR_USAGE,
+				    "the sandbox '%s' was created without --cow, so it holds no changes to a workspace. For its last command's: hutch diff, with no name",
+				    layer->name);
 }
 
 int sandboxes_seize(struct layer *layer, unsigned timeout_ms, struct error *err)

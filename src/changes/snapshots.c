@@ -84,9 +84,10 @@ static int check_snapshot(struct invocation *call, const struct layer *layer, st
 {
 	return faccessat(layer->fd, place_of(call), F_OK, 0) == 0
 		       ? 0
-		       : refuse_as(err, ERROR_NOT_FOUND,
-				"the sandbox '%s' has no snapshot '%s'. To see those that it has: hutch ls",
-				layer->name, call->names.items[1]);
+		       : refuse_as(
+				 err, ERROR_NOT_FOUND,
+				 "the sandbox '%s' has no snapshot '%s'. To see those that it has: hutch ls",
+				 layer->name, call->names.items[1]);
 }
 
 int command_snapshot(struct invocation *call, struct error *err)
@@ -98,8 +99,8 @@ int command_snapshot(struct invocation *call, struct error *err)
 		return check_snapshot(call, &layer, err) ?: remove_snapshot(call, &layer, err);
 	if (faccessat(layer.fd, place_of(call), F_OK, 0) == 0)
 		return refuse_as(err, ERROR_NAME_TAKEN,
-			      "the sandbox '%s' has a snapshot '%s' already. Choose another tag",
-			      layer.name, call->names.items[1]);
+				 "the sandbox '%s' has a snapshot '%s' already. Choose another tag",
+				 layer.name, call->names.items[1]);
 	return with_layer_still(call, &layer, false, snapshot, err);
 }
 

@@ -124,8 +124,8 @@ static int conclude(const struct revert *revert, const char *done, const char *r
 		      of_git > 0 ? ", and git's own" : "", reverse);
 	size_t conflicts = tell_exceptions(revert);
 	return conflicts == 0 ? 0
-			      : refuse_as(err, ERROR_CONFLICT, "%zu %s. All else is done", conflicts,
-				       conflicts == 1 ? "conflict" : "conflicts");
+			      : refuse_as(err, ERROR_CONFLICT, "%zu %s. All else is done",
+					  conflicts, conflicts == 1 ? "conflict" : "conflicts");
 }
 
 static int show_plan(const struct revert *revert, const char *verb)
@@ -210,7 +210,8 @@ int command_undo(struct invocation *call, struct error *err)
 			     ?: runs_find_last(&workspace, can_be_undone, &run, &id, err);
 	if (status != 0)
 		return status < 0 ? status
-				  : refuse_as(err, ERROR_NOT_FOUND, "there is no run to undo in %s", store->top);
+				  : refuse_as(err, ERROR_NOT_FOUND, "there is no run to undo in %s",
+					      store->top);
 	if (run.count == 0)
 		return stop_at_apply(call, store, &run, id, err);
 	if (runs_choose(call, &run, &paths, err) < 0 || prepare(&workspace, is_dry, err) < 0)
@@ -255,7 +256,9 @@ static int find_last_undo(struct store *store, struct record *last, uint64_t *la
 		*last_id = *ids;
 		undone = (struct record){ 0 };
 	}
-	return *last_id > 0 ? 0 : refuse_as(err, ERROR_NOT_FOUND, "there is no undo to reverse in %s", store->top);
+	return *last_id > 0 ? 0
+			    : refuse_as(err, ERROR_NOT_FOUND, "there is no undo to reverse in %s",
+					store->top);
 }
 
 static int redo(struct invocation *call, struct revert *revert, struct record *undone, uint64_t id,

@@ -19,7 +19,8 @@ unsigned bpf_return(struct bpf *program, uint32_t action)
 
 unsigned bpf_jump(struct bpf *program, unsigned test, uint32_t value, unsigned yes, unsigned no)
 {
-	return add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, program->size - yes, program->size - no));
+	return add(program, (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value,
+							 program->size - yes, program->size - no));
 }
 
 unsigned bpf_load(struct bpf *program, size_t offset)
@@ -38,13 +39,15 @@ unsigned bpf_mask(struct bpf *program, uint32_t bits)
 	return add(program, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, bits));
 }
 
-unsigned bpf_if_any_bit(struct bpf *program, unsigned argument, uint32_t bits, unsigned yes, unsigned no)
+unsigned bpf_if_any_bit(struct bpf *program, unsigned argument, uint32_t bits, unsigned yes,
+			unsigned no)
 {
 	bpf_jump(program, BPF_JSET, bits, yes, no);
 	return bpf_load_argument(program, argument);
 }
 
-unsigned bpf_if_one_of(struct bpf *program, unsigned argument, const uint32_t *values, size_t count, unsigned yes, unsigned no)
+unsigned bpf_if_one_of(struct bpf *program, unsigned argument, const uint32_t *values, size_t count,
+		       unsigned yes, unsigned no)
 {
 	for (size_t i = 0; i < count; i++)
 		no = bpf_jump(program, BPF_JEQ, values[i], yes, no);
@@ -54,7 +57,8 @@ unsigned bpf_if_one_of(struct bpf *program, unsigned argument, const uint32_t *v
 /* The kernel refuses an empty filter, so one that did not fit is never put in force. */
 struct sock_fprog bpf_finish(struct bpf *program)
 {
-	return (struct sock_fprog){ program->is_full ? 0 : (unsigned short)program->size, program->steps + BPF_LENGTH_MAX - program->size };
+	return (struct sock_fprog){ program->is_full ? 0 : (unsigned short)program->size,
+				    program->steps + BPF_LENGTH_MAX - program->size };
 }
 
 int bpf_install(struct sock_fprog filter, unsigned flags)

@@ -1,5 +1,7 @@
 /*
- * Builds seccomp filters. BPF jumps only forward, so a program is written from its end: each function adds code before what is there, and returns a label for that. The last label is where the program starts. Nothing here takes the heap.
+ * Builds seccomp filters. BPF jumps only forward, so a program is written from its end: each
+ * function adds code before what is there, and returns a label for that. The last label is where
+ * the program starts. Nothing here takes the heap.
  */
 #pragma once
 
@@ -25,12 +27,14 @@ unsigned bpf_return(struct bpf *program, uint32_t action);
 unsigned bpf_jump(struct bpf *program, unsigned test, uint32_t value, unsigned yes, unsigned no);
 
 /* Each of these three runs into the code that was added just before it. */
-unsigned bpf_load(struct bpf *program, size_t offset); /* in struct seccomp_data */
+unsigned bpf_load(struct bpf *program, size_t offset);           /* in struct seccomp_data */
 unsigned bpf_load_argument(struct bpf *program, unsigned index); /* its lower half */
 unsigned bpf_mask(struct bpf *program, uint32_t bits);
 
-unsigned bpf_if_any_bit(struct bpf *program, unsigned argument, uint32_t bits, unsigned yes, unsigned no);
-unsigned bpf_if_one_of(struct bpf *program, unsigned argument, const uint32_t *values, size_t count, unsigned yes, unsigned no);
+unsigned bpf_if_any_bit(struct bpf *program, unsigned argument, uint32_t bits, unsigned yes,
+			unsigned no);
+unsigned bpf_if_one_of(struct bpf *program, unsigned argument, const uint32_t *values, size_t count,
+		       unsigned yes, unsigned no);
 
 struct sock_fprog bpf_finish(struct bpf *program);
 

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "base/affinity.h"
-#include "init/messages.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "init/messages.h"
 
 /* A stopped process can have a timer wake it, so while all should be stopped, we say it again. */
 #define STOP_AGAIN_MS 20
@@ -73,7 +73,8 @@ _Noreturn static void become_command(const struct init_config *config,
 		      (terminal_fd >= 0 && tcsetpgrp(terminal_fd, getpid()) < 0) ||
 		      sigprocmask(SIG_SETMASK, &none, NULL) < 0;
 	int error = failed ? errno : execute(config);
-init_send(channel_fd, (struct init_message){ FROM_INIT_EXEC_FAILED, .exec_failed = { error } });
+	init_send(channel_fd,
+		  (struct init_message){ FROM_INIT_EXEC_FAILED, .exec_failed = { error } });
 	_exit(1);
 }
 
@@ -105,7 +106,8 @@ static void reap(struct reaper *reaper)
 		if (WSTOPSIG(status) == SIGTSTP || !reaper->all_stopped)
 			if (ioctl(reaper->channel_fd, TIOCOUTQ, &unread) == 0 &&
 			    unread < UNREAD_BYTES_MAX)
-				init_send_signal(reaper->channel_fd, FROM_INIT_STOPPED, WSTOPSIG(status));
+				init_send_signal(reaper->channel_fd, FROM_INIT_STOPPED,
+						 WSTOPSIG(status));
 	}
 }
 
@@ -138,7 +140,7 @@ static bool obey(struct reaper *reaper)
 			kill(reaper->command, message.signal.number);
 		kill(-reaper->command, message.signal.number);
 	}
-init_close_fds(&message);
+	init_close_fds(&message);
 	return true;
 }
 
@@ -204,5 +206,8 @@ void command_report_end(int channel_fd, int status, const struct error *err)
 	if (status < 0)
 		init_send_failure(channel_fd, err);
 	else
-		init_send(channel_fd, (struct init_message){ FROM_INIT_EXITED, .exited = { status == COMMAND_ABANDONED ? SIGKILL : status } });
+		init_send(channel_fd,
+			  (struct init_message){
+				  FROM_INIT_EXITED,
+				  .exited = { status == COMMAND_ABANDONED ? SIGKILL : status } });
 }

@@ -123,7 +123,8 @@ static void start_exec(struct host *host, const struct exec_message *request)
 	if (host->count < EXECS_MAX)
 		command_fail_to_start(&err);
 	else
-		refuse_as(&err, ERROR_BUSY, "%d commands are running in this sandbox already", EXECS_MAX);
+		refuse_as(&err, ERROR_BUSY, "%d commands are running in this sandbox already",
+			  EXECS_MAX);
 	init_send_failure(request->channel_fd, &err);
 }
 
@@ -136,7 +137,8 @@ static void end_exec(struct host *host, const struct end_exec_message *request)
 			host->reapers[at] = host->reapers[--host->count];
 	sweep(host);
 	struct exec_usage usage = { exec_usage_of_children().cpu_ms - before_ms };
-	init_send(request->channel_fd, (struct init_message){ FROM_INIT_EXITED, .exited = { SIGKILL, usage } });
+	init_send(request->channel_fd,
+		  (struct init_message){ FROM_INIT_EXITED, .exited = { SIGKILL, usage } });
 }
 
 static bool obey(struct host *host)
@@ -151,7 +153,8 @@ static bool obey(struct host *host)
 		end_exec(host, &message.end_exec);
 	} else if (message.kind == TO_INIT_SIGNAL_ALL) {
 		command_signal_all(message.signal.number, &host->all_stopped);
-		host->is_ending |= message.signal.number == SIGTERM || message.signal.number == SIGKILL;
+		host->is_ending |=
+			message.signal.number == SIGTERM || message.signal.number == SIGKILL;
 	}
 	init_close_fds(&message);
 	return true;
@@ -177,7 +180,8 @@ int exec_serve(const struct init_config *config, int channel_fd, struct error *e
 			return 0;
 		if (is_idle && told_number != host.last_number) {
 			told_number = host.last_number;
-			init_send(channel_fd, (struct init_message){ FROM_INIT_IDLE, .idle = { told_number } });
+			init_send(channel_fd,
+				  (struct init_message){ FROM_INIT_IDLE, .idle = { told_number } });
 		}
 	}
 	return SIGKILL;

@@ -1,5 +1,7 @@
 /*
- * Builds the sandbox around its own process, so that the command inherits every layer and init keeps no right that the command lacks. STEPS lists how. If any step fails, the command never starts.
+ * Builds the sandbox around its own process, so that the command inherits every layer and init
+ * keeps no right that the command lacks. STEPS lists how. If any step fails, the command never
+ * starts.
  *
  * This is a copy of a process that may have had threads: no heap, stdio or locks.
  */
@@ -37,7 +39,8 @@ struct init {
 	struct ready_message ready;
 };
 
-static int await(const struct init *init, enum init_phase phase, struct init_message *message, struct error *err)
+static int await(const struct init *init, enum init_phase phase, struct init_message *message,
+		 struct error *err)
 {
 	int status = init_receive(init->channel_fd, phase, message);
 	return status < 0 ? fail(err, status, "hear from the supervisor") : 0;
@@ -52,11 +55,14 @@ static int take_identity(struct init *init, struct error *err)
 {
 	const struct identity *identity = init->spec->identity;
 	struct init_message mapped;
-	int status = identity_is_mapped_from_outside(identity) ? await(init, INIT_AWAITS_IDS, &mapped, err) : identity_map(identity, 0, err);
+	int status = identity_is_mapped_from_outside(identity)
+			     ? await(init, INIT_AWAITS_IDS, &mapped, err)
+			     : identity_map(identity, 0, err);
 	if (status < 0 || identity_assume(identity, err) < 0)
 		return err->code;
 
-	/* A change of ids clears this. A supervisor that died before it shows as a closed channel. */
+	/* A change of ids clears this. A supervisor that died before it shows as a closed channel.
+	 */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
 		return fail(err, -errno, "tie the sandbox's life to hutch");
 	if (sethostname(SPEC_HOSTNAME, strlen(SPEC_HOSTNAME)) < 0)
@@ -79,15 +85,18 @@ static int take_share(void *context, struct error *err)
 static int mount_base(struct init *init, struct error *err)
 {
 	struct init_message message;
-	return await(init, INIT_AWAITS_BASE, &message, err) ?: root_begin(&init->root, init->base, err);
+	return await(init, INIT_AWAITS_BASE, &message, err)
+		       ?: root_begin(&init->root, init->base, err);
 }
 
 static int mount_rest(struct init *init, struct error *err)
 {
 	struct init_message message;
-	if (await(init, INIT_AWAITS_CONFIG, &message, err) < 0 || root_complete(&init->root, &init->config->layout, err) < 0)
+	if (await(init, INIT_AWAITS_CONFIG, &message, err) < 0 ||
+	    root_complete(&init->root, &init->config->layout, err) < 0)
 		return err->code;
-	return init->spec->has_guest ? root_enclose(&init->root, &init->config->engine_root, err) : 0;
+	return init->spec->has_guest ? root_enclose(&init->root, &init->config->engine_root, err)
+				     : 0;
 }
 
 static int join_cgroups(struct init *init, struct error *err)
@@ -109,7 +118,8 @@ static int join_cgroups(struct init *init, struct error *err)
 		return fail_namespace(err, -errno, "create a cgroup namespace");
 
 	while (message.kind == TO_INIT_SHOW_CGROUP)
-		if (root_show_cgroup(&init->root, message.show_cgroup.hierarchy, err) < 0 || await(init, INIT_SHOWS_CGROUPS, &message, err) < 0)
+		if (root_show_cgroup(&init->root, message.show_cgroup.hierarchy, err) < 0 ||
+		    await(init, INIT_SHOWS_CGROUPS, &message, err) < 0)
 			return err->code;
 	return 0;
 }
@@ -121,7 +131,8 @@ static int enter_root(struct init *init, struct error *err)
 
 static int start_session(struct init *init, struct error *err)
 {
-	return session_start(&init->spec->session, &init->ready.handles.terminal_fd, &init->terminal_fd, err);
+	return session_start(&init->spec->session, &init->ready.handles.terminal_fd,
+			     &init->terminal_fd, err);
 }
 
 /* What the supervisor needs to watch the sandbox and to restore a cover. */
@@ -136,8 +147,10 @@ static int open_handles(struct init *init, struct error *err)
 	handles->engine_root_fd = init->root.engine_root_fd;
 	handles->scratch_fd = init->root.scratch_fd;
 
-	int user_fd = handles->user_namespace_fd = open_trusted(AT_FDCWD, "/proc/self/ns/user", O_RDONLY);
-	int mount_fd = handles->mount_namespace_fd = open_trusted(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY);
+	int user_fd = handles->user_namespace_fd =
+		open_trusted(AT_FDCWD, "/proc/self/ns/user", O_RDONLY);
+	int mount_fd = handles->mount_namespace_fd =
+		open_trusted(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY);
 	if (user_fd < 0 || mount_fd < 0)
 		return fail(err, user_fd < 0 ? user_fd : mount_fd, "open the sandbox's namespaces");
 	if (!init->spec->counts_memory)
@@ -173,7 +186,9 @@ static int prepare_sudo(struct init *init, struct error *err)
 static int apply_landlock(struct init *init, struct error *err)
 {
 	int abi = init->spec->landlock_abi;
-	return abi > 0 ? landlock_restrict(abi, &init->config->layout, &init->config->engine_root, err) : 0;
+	return abi > 0 ? landlock_restrict(abi, &init->config->layout, &init->config->engine_root,
+					   err)
+		       : 0;
 }
 
 static int join_network(struct init *init, struct error *err)
@@ -181,7 +196,9 @@ static int join_network(struct init *init, struct error *err)
 	struct init_message message;
 	if (await(init, INIT_AWAITS_GO, &message, err) < 0)
 		return err->code;
-	return setns(message.go.network_fd, CLONE_NEWNET) < 0 ? fail_namespace(err, -errno, "enter the network namespace") : 0;
+	return setns(message.go.network_fd, CLONE_NEWNET) < 0
+		       ? fail_namespace(err, -errno, "enter the network namespace")
+		       : 0;
 }
 
 static int drop_privileges(struct init *init, struct error *err)
@@ -210,7 +227,8 @@ static int filter_calls(struct init *init, struct error *err)
 
 static int hand_over(struct init *init, struct error *err)
 {
-	int status = init_send(init->channel_fd, (struct init_message){ FROM_INIT_READY, .ready = init->ready });
+	int status = init_send(init->channel_fd,
+			       (struct init_message){ FROM_INIT_READY, .ready = init->ready });
 	if (status == 0)
 		status = close_others((int[]){ init->channel_fd, init->terminal_fd }, 2);
 	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;

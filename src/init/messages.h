@@ -1,5 +1,6 @@
 /*
- * What the supervisor and init tell each other. A reaper and an engine speak as init does, and a lasting sandbox's server as the supervisor does. messages.c has the phase in which each may come.
+ * What the supervisor and init tell each other. A reaper and an engine speak as init does, and a
+ * lasting sandbox's server as the supervisor does. messages.c has the phase in which each may come.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 
 enum init_message_kind {
 	TO_INIT_IDS_MAPPED,
-	TO_INIT_BASE, /* it is in the shared memory */
+	TO_INIT_BASE,   /* it is in the shared memory */
 	TO_INIT_CONFIG, /* and so is this */
 	TO_INIT_MOUNTS,
 	TO_INIT_JOIN_CGROUP,
@@ -23,7 +24,7 @@ enum init_message_kind {
 	TO_INIT_EXEC,
 	TO_INIT_END_EXEC,
 	TO_REAPER_HANG_UP, /* the sandbox is stopping */
-	TO_REAPER_KEY, /* a signal for its terminal's foreground job */
+	TO_REAPER_KEY,     /* a signal for its terminal's foreground job */
 	TO_REAPER_LEFTOVERS,
 	TO_ENGINE_CONFIG, /* a later one changes the published ports */
 
@@ -82,7 +83,7 @@ struct signal_message {
 
 struct exec_message {
 	int streams[3]; /* negative for one that is the terminal */
-	int lists_fd; /* see enum exec_part */
+	int lists_fd;   /* see enum exec_part */
 	int channel_fd; /* for the reaper to answer on */
 	int number;
 	struct session session;

@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <linux/seccomp.h>
 
-#include "init/identity.h"
 #include "init/handles.h"
+#include "init/identity.h"
 
 /* Asks the kernel to switch straight between the caller and us. Before Linux 6.6, it does nothing.
  */

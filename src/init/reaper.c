@@ -43,7 +43,6 @@ static void take_leftovers(struct pollfd *waits, int master_fd)
 		waits[WAIT_OUTPUT].fd = message.leftovers.output_fd;
 		waits[WAIT_ERROR].fd = message.leftovers.error_fd;
 	}
-	
 }
 
 /* A service would die or hang if no one read what it writes. */
@@ -67,8 +66,8 @@ static void linger(int channel_fd, int master_fd)
 	}
 }
 
-static int prepare(const struct exec_message *request, struct init_config *config, struct pool *pool,
-		   int *master_fd, int *terminal_fd, struct error *err)
+static int prepare(const struct exec_message *request, struct init_config *config,
+		   struct pool *pool, int *master_fd, int *terminal_fd, struct error *err)
 {
 	struct strings parts[EXEC_PART_COUNT] = { 0 };
 	int status = lists_read(pool, request->lists_fd, parts, EXEC_PART_COUNT);
@@ -84,15 +83,16 @@ static int prepare(const struct exec_message *request, struct init_config *confi
 
 	struct session session = request->session;
 	for (size_t i = 0; i < COUNT_OF(session.streams); i++)
-		session.streams[i] = request->streams[i] < 0
-					     ? STREAM_TERMINAL
-					     : request->streams[i];
+		session.streams[i] =
+			request->streams[i] < 0 ? STREAM_TERMINAL : request->streams[i];
 	if (session_start(&session, master_fd, terminal_fd, err) < 0)
 		return err->code;
 
 	status = close_others((int[]){ request->channel_fd, *master_fd, *terminal_fd }, 3);
 	if (status == 0)
-		status = init_send(request->channel_fd, (struct init_message){ FROM_INIT_STARTED, .started = { *master_fd } });
+		status = init_send(
+			request->channel_fd,
+			(struct init_message){ FROM_INIT_STARTED, .started = { *master_fd } });
 	return status < 0 ? fail(err, status, "take the command over") : 0;
 }
 

@@ -17,8 +17,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "init/syscalls.h"
 #include "init/bpf.h"
+#include "init/syscalls.h"
 
 /* Higher numbers, those of the x32 ABI among them, fall into the last run, which is unknown. */
 #define NUMBERS 1024
@@ -38,13 +38,6 @@ _Noreturn static void stop(const char *why, const char *detail)
 	exit(EXIT_FAILURE);
 }
 
-
-
-
-
-
-
-
 /* Other families either ignore network namespaces (vsock) or are rarely audited kernel code. */
 static unsigned check_socket(struct bpf *program, unsigned allow)
 {
@@ -56,7 +49,8 @@ static unsigned check_socket(struct bpf *program, unsigned allow)
 	unsigned ip = bpf_if_one_of(program, 2, IP, COUNT_OF(IP), allow, no_protocol);
 	/* The higher types bring in SCTP or DCCP, even with protocol 0. */
 	ip = bpf_if_any_bit(program, 1, SOCKET_TYPES_ABOVE_RAW, no_protocol, ip);
-	unsigned netlink = bpf_if_one_of(program, 2, NETLINK, COUNT_OF(NETLINK), allow, no_protocol);
+	unsigned netlink =
+		bpf_if_one_of(program, 2, NETLINK, COUNT_OF(NETLINK), allow, no_protocol);
 	unsigned next = bpf_jump(program, BPF_JEQ, AF_NETLINK, netlink, no_family);
 	next = bpf_jump(program, BPF_JEQ, AF_INET6, ip, next);
 	next = bpf_jump(program, BPF_JEQ, AF_INET, ip, next);
@@ -95,8 +89,8 @@ static void write_sudo_verdicts(struct bpf *program, unsigned purpose, unsigned 
 		 unsupported = bpf_return(program, SECCOMP_RET_ERRNO | EOPNOTSUPP);
 	labels[VERDICT_SETXATTR] =
 		bpf_if_one_of(program, 3, SIZES, COUNT_OF(SIZES), unsupported, allow);
-	labels[VERDICT_SETNS] =
-		bpf_if_one_of(program, 1, &(uint32_t){ CLONE_NEWUSER }, 1, ask, labels[VERDICT_FORBID]);
+	labels[VERDICT_SETNS] = bpf_if_one_of(program, 1, &(uint32_t){ CLONE_NEWUSER }, 1, ask,
+					      labels[VERDICT_FORBID]);
 	for (unsigned argument = 1; (purpose & FILTER_FOR_SUDO) && argument <= 2; argument++)
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
 			bpf_if_any_bit(program, argument, S_ISUID | S_ISGID, ask, allow);
@@ -157,7 +151,7 @@ static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 	for (unsigned argument = 1; argument <= 2; argument++)
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
 			bpf_if_any_bit(program, argument, S_ISUID, forbid,
-				   bpf_jump(program, BPF_JSET, S_ISGID, ask, allow));
+				       bpf_jump(program, BPF_JSET, S_ISGID, ask, allow));
 	write_id_verdicts(program, labels);
 	labels[VERDICT_SETNS] = forbid;
 	labels[VERDICT_SETXATTR] = allow;
@@ -182,8 +176,8 @@ static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 		unsigned by_length = check_fallocate_length(program, allow, unsupported);
 		labels[VERDICT_FALLOCATE] =
 			bpf_if_any_bit(program, 1, FALLOC_FL_PUNCH_HOLE, allow, by_length);
-		other_ioctl =
-			bpf_if_one_of(program, 1, RESERVING, COUNT_OF(RESERVING), unsupported, allow);
+		other_ioctl = bpf_if_one_of(program, 1, RESERVING, COUNT_OF(RESERVING), unsupported,
+					    allow);
 	}
 	labels[VERDICT_IOCTL] =
 		bpf_if_one_of(program, 1, IOCTLS, COUNT_OF(IOCTLS), forbid, other_ioctl);

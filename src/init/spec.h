@@ -1,10 +1,10 @@
 /* All that the sandbox's init needs. It starts on the spec; the base and the config follow. */
 #pragma once
 
+#include "base/debug.h"
 #include "init/identity.h"
 #include "init/layout.h"
 #include "init/session.h"
-#include "base/debug.h"
 
 #define SPEC_HOSTNAME "hutch"
 

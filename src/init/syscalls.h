@@ -61,7 +61,6 @@ enum verdict {
 #define FILTER_REFUSED_LENGTH 0xfffffffcU
 #define FILTER_SMALL_FALLOCATE_BYTES (16U << 20)
 
-
 struct syscall_group {
 	enum verdict verdict;
 	const char *names; /* parted by spaces */

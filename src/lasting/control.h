@@ -1,10 +1,10 @@
-/* How other commands reach a running sandbox: a socket in its folder, which its server listens on. */
+/* How other commands reach a running sandbox: a socket in its folder, which its server listens on.
+ */
 #pragma once
 
 #include "lasting/messages.h"
 #include "result/result.h"
 #include "store/layer.h"
-
 
 #define CONTROL_SOCKET "control"
 
@@ -17,7 +17,8 @@ int control_connect(const struct layer *layer, struct error *err);
 bool control_is_running(const struct layer *layer);
 
 /* Sends `request` unless it is NULL, and waits for an answer. FAILED becomes an error. */
-int control_ask(const struct layer *layer, int fd, const struct server_message *request, enum server_phase phase, struct server_message *answer, struct error *err);
+int control_ask(const struct layer *layer, int fd, const struct server_message *request,
+		enum server_phase phase, struct server_message *answer, struct error *err);
 
 /* For a connection that has closed with no answer. */
 int control_explain_silence(const struct layer *layer, struct error *err);

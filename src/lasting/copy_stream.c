@@ -38,9 +38,11 @@ struct copy_message {
 };
 
 static const struct message_rule RULES[] = {
-	[COPY_ENTRY] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(entry_message, 1), MESSAGE_TEXT(entry_message, name) },
+	[COPY_ENTRY] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(entry_message, 1),
+			 MESSAGE_TEXT(entry_message, name) },
 	[COPY_END_OF_FOLDER] = { COPY_IN_FOLDER },
-	[COPY_FAILED] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(error, 0), MESSAGE_TEXT(error, text) },
+	[COPY_FAILED] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(error, 0),
+			  MESSAGE_TEXT(error, text) },
 };
 static const struct protocol PROTOCOL = { RULES, COUNT_OF(RULES), sizeof(struct copy_message) };
 
@@ -82,8 +84,8 @@ static int send_entry(struct sender *sender, int fd, const char *path, int depth
 	if (status < 0)
 		return fail(err, status, "read %.600s", path);
 	struct entry_message entry = { opened < 0 ? fd : opened };
-snprintf(entry.name, sizeof(entry.name), "%s", path_name(path));
-status = tell(sender, (struct copy_message){ COPY_ENTRY, .entry = entry }, err);
+	snprintf(entry.name, sizeof(entry.name), "%s", path_name(path));
+	status = tell(sender, (struct copy_message){ COPY_ENTRY, .entry = entry }, err);
 	for (size_t i = 0; status == 0 && i < names.count; i++) {
 		AUTO_CLOSE int child_fd = open_exact(fd, names.items[i], O_PATH | O_NOFOLLOW);
 		if (child_fd != -ENOENT)
@@ -91,8 +93,8 @@ status = tell(sender, (struct copy_message){ COPY_ENTRY, .entry = entry }, err);
 					    path_join(&pool, path, names.items[i]), depth + 1, err);
 	}
 	if (status < 0 || !S_ISDIR(st.st_mode))
-return status;
-return tell(sender, (struct copy_message){ COPY_END_OF_FOLDER }, err);
+		return status;
+	return tell(sender, (struct copy_message){ COPY_END_OF_FOLDER }, err);
 }
 
 int copy_stream_send(int channel_fd, int own_fds, int fd, const char *path, struct error *err)
@@ -100,7 +102,8 @@ int copy_stream_send(int channel_fd, int own_fds, int fd, const char *path, stru
 	struct sender sender = { channel_fd, own_fds };
 	int status = send_entry(&sender, fd, path, 0, err);
 	if (status < 0)
-		tell(&sender, (struct copy_message){ COPY_FAILED, .failure = *err }, &(struct error){ 0 });
+		tell(&sender, (struct copy_message){ COPY_FAILED, .failure = *err },
+		     &(struct error){ 0 });
 	else if (sender.passed_over)
 		refuse(err, "sockets, pipes and devices were not copied, such as %.600s",
 		       sender.passed_over);
@@ -202,11 +205,13 @@ static int receive_entry(struct receiver *receiver, int folder_fd, const char *n
 			 const char *path, struct error *err)
 {
 	struct copy_message message;
-	int status = channel_receive(receiver->channel_fd, &PROTOCOL, name ? COPY_AT_TOP : COPY_IN_FOLDER, &message);
+	int status = channel_receive(receiver->channel_fd, &PROTOCOL,
+				     name ? COPY_AT_TOP : COPY_IN_FOLDER, &message);
 	if (status < 0)
 		return fail(err, status, "receive %.600s", path);
 	if (message.kind != COPY_ENTRY)
-		return message.kind == COPY_END_OF_FOLDER ? 1 : refuse(err, "%s", message.failure.text);
+		return message.kind == COPY_END_OF_FOLDER ? 1
+							  : refuse(err, "%s", message.failure.text);
 
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_CLOSE int fd = message.entry.fd;

@@ -1,6 +1,8 @@
 #include "lasting/messages.h"
 
-#define CLIENT_AWAITS_ANY (CLIENT_AWAITS_DONE | CLIENT_AWAITS_COMMAND | CLIENT_AWAITS_RESULT | CLIENT_AWAITS_FILES | CLIENT_AWAITS_LOCK)
+#define CLIENT_AWAITS_ANY                                                                          \
+	(CLIENT_AWAITS_DONE | CLIENT_AWAITS_COMMAND | CLIENT_AWAITS_RESULT | CLIENT_AWAITS_FILES | \
+	 CLIENT_AWAITS_LOCK)
 
 static const struct message_rule RULES[] = {
 	[TO_SERVER_EXEC] = { SERVER_AWAITS_REQUEST, MESSAGE_OF(exec_message, 5) },
@@ -13,12 +15,15 @@ static const struct message_rule RULES[] = {
 	[TO_SERVER_CANCEL] = { SERVER_HAS_REQUEST },
 	[TO_SERVER_LEFTOVERS] = { SERVER_HAS_REQUEST, MESSAGE_OF(leftovers_message, 2) },
 
-	[FROM_SERVER_FAILED] = { CLIENT_AWAITS_ANY, MESSAGE_OF(failed_message, 0), MESSAGE_TEXT(failed_message, error.text) },
+	[FROM_SERVER_FAILED] = { CLIENT_AWAITS_ANY, MESSAGE_OF(failed_message, 0),
+				 MESSAGE_TEXT(failed_message, error.text) },
 	[FROM_SERVER_DONE] = { CLIENT_AWAITS_DONE },
 	[FROM_SERVER_STARTED] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(command_started_message, 1) },
 	[FROM_SERVER_STOPPED] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(signal_message, 0) },
-	[FROM_SERVER_NOTICE] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(notice_message, 0), MESSAGE_TEXT(notice_message, text) },
-	[FROM_SERVER_RESULT] = { CLIENT_AWAITS_COMMAND | CLIENT_AWAITS_RESULT, MESSAGE_OF(result_message, 1) },
+	[FROM_SERVER_NOTICE] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(notice_message, 0),
+				 MESSAGE_TEXT(notice_message, text) },
+	[FROM_SERVER_RESULT] = { CLIENT_AWAITS_COMMAND | CLIENT_AWAITS_RESULT,
+				 MESSAGE_OF(result_message, 1) },
 	[FROM_SERVER_FILES] = { CLIENT_AWAITS_FILES, MESSAGE_OF(files_message, HANDLE_COUNT + 1) },
 	[FROM_SERVER_LOCK] = { CLIENT_AWAITS_LOCK, MESSAGE_OF(lock_message, 1) },
 };

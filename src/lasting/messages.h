@@ -1,4 +1,5 @@
-/* What a lasting sandbox's server and its clients tell each other. A connection carries one request. */
+/* What a lasting sandbox's server and its clients tell each other. A connection carries one
+ * request. */
 #pragma once
 
 #include "init/identity.h"
@@ -6,12 +7,13 @@
 
 enum server_message_kind {
 	/* The requests. Any may be answered by FAILED. */
-	TO_SERVER_EXEC, /* answered by STARTED, any STOPPED and NOTICE, and then RESULT */
-	TO_SERVER_UPDATE, /* by DONE */
+	TO_SERVER_EXEC,       /* answered by STARTED, any STOPPED and NOTICE, and then RESULT */
+	TO_SERVER_UPDATE,     /* by DONE */
 	TO_SERVER_OPEN_FILES, /* by FILES */
-	TO_SERVER_PAUSE, /* by LOCK. The processes stand still until the client's side closes, and DONE follows */
+	TO_SERVER_PAUSE, /* by LOCK. The processes stand still until the client's side closes, and
+			    DONE follows */
 	TO_SERVER_YIELD, /* the same, but the sandbox stops, and starts again */
-	TO_SERVER_STOP, /* by RESULT */
+	TO_SERVER_STOP,  /* by RESULT */
 
 	/* While a command runs. */
 	TO_SERVER_SIGNAL,
@@ -78,7 +80,7 @@ enum files_part {
 
 struct files_message {
 	struct handles handles; /* the root, and the namespaces */
-	int lists_fd; /* see enum files_part */
+	int lists_fd;           /* see enum files_part */
 	struct identity identity;
 };
 

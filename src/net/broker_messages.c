@@ -4,7 +4,8 @@
 #define TEXT MESSAGE_OF(broker_text_message, 0), MESSAGE_TEXT(broker_text_message, text)
 
 static const struct message_rule RULES[] = {
-	[TO_BROKER_CONFIG] = { BROKER_AWAITS_CONFIG | BROKER_SERVES, MESSAGE_OF(broker_config_message, 3) },
+	[TO_BROKER_CONFIG] = { BROKER_AWAITS_CONFIG | BROKER_SERVES,
+			       MESSAGE_OF(broker_config_message, 3) },
 	[TO_BROKER_LISTEN] = { BROKER_SERVES, MESSAGE_OF(broker_listen_message, 1) },
 	[TO_BROKER_GO] = { BROKER_SERVES, MESSAGE_OF(broker_go_message, 1) },
 	[TO_BROKER_ANSWER] = { BROKER_SERVES, MESSAGE_OF(broker_answer_message, 0) },
@@ -12,9 +13,11 @@ static const struct message_rule RULES[] = {
 
 	[FROM_BROKER_READY] = { BROKER_STARTING | BROKER_RELOADING, TEXT },
 	[FROM_BROKER_FAILED] = { BROKER_STARTING | BROKER_UP, TEXT },
-	[FROM_BROKER_QUESTION] = { BROKER_UP, MESSAGE_OF(broker_question_message, 0), MESSAGE_TEXT(broker_question_message, target) },
+	[FROM_BROKER_QUESTION] = { BROKER_UP, MESSAGE_OF(broker_question_message, 0),
+				   MESSAGE_TEXT(broker_question_message, target) },
 	[FROM_BROKER_NOTICE] = { BROKER_UP, TEXT },
-	[FROM_BROKER_REFUSED] = { BROKER_REPORTING, MESSAGE_OF(broker_refused_message, 0), MESSAGE_TEXT(broker_refused_message, text) },
+	[FROM_BROKER_REFUSED] = { BROKER_REPORTING, MESSAGE_OF(broker_refused_message, 0),
+				  MESSAGE_TEXT(broker_refused_message, text) },
 	[FROM_BROKER_SUMMARY] = { BROKER_REPORTING, MESSAGE_OF(broker_summary_message, 0) },
 };
 

@@ -1,4 +1,5 @@
-/* What the supervisor and a broker tell each other. A broker has been reading hostile bytes, so its messages are hostile too. */
+/* What the supervisor and a broker tell each other. A broker has been reading hostile bytes, so its
+ * messages are hostile too. */
 #pragma once
 
 #include "base/channel.h"
@@ -62,7 +63,7 @@ struct broker_question_message {
 };
 
 struct broker_refused_message {
-	int is_failure; /* as against a rule's doing */
+	int is_failure;                   /* as against a rule's doing */
 	char target[BROKER_TARGET_BYTES]; /* it may lack its end */
 	char text[ERROR_TEXT_MAX];
 };

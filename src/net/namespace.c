@@ -123,7 +123,11 @@ static int create_from_inside(void *argument, struct error *err)
 int network_create(struct network *network, int users_fd, const struct network_policy *policy,
 		   bool opens_low_ports, struct listenings *made, struct error *err)
 {
-	return helper_run((struct helper){ create_from_inside, &(struct creation){ users_fd, network, policy, opens_low_ports, made }, .is_vfork = true }, err);
+	return helper_run((struct helper){ create_from_inside,
+					   &(struct creation){ users_fd, network, policy,
+							       opens_low_ports, made },
+					   .is_vfork = true },
+			  err);
 }
 
 static int extend_from_inside(void *argument, struct error *err)
@@ -139,7 +143,11 @@ int network_extend(struct network *network, int users_fd, const struct network_p
 		   struct listenings *made, struct error *err)
 {
 	return network_has_egress(policy)
-		       ? helper_run((struct helper){ extend_from_inside, &(struct creation){ users_fd, network, policy, .made = made }, .is_vfork = true }, err)
+		       ? helper_run((struct helper){ extend_from_inside,
+						     &(struct creation){ users_fd, network, policy,
+									 .made = made },
+						     .is_vfork = true },
+				    err)
 		       : 0;
 }
 

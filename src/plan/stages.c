@@ -51,8 +51,9 @@ int plan_begin(struct plan *plan, const struct policy *policy, struct error *err
 	*plan = (struct plan){ .policy = policy, .layout.temp_bytes = temp_bytes(policy) };
 	const struct tier_operations *tier = plan->tier.operations = tier_operations(policy->tier);
 	if (!tier)
-		return refuse_as(err, ERROR_UNSUPPORTED, "this hutch was built without --isolation %s",
-			      policy_tier(policy)->name);
+		return refuse_as(err, ERROR_UNSUPPORTED,
+				 "this hutch was built without --isolation %s",
+				 policy_tier(policy)->name);
 	if (!(plan->draft = pool_alloc(&plan->pool, sizeof(*plan->draft))))
 		return pool_check(&plan->pool, err);
 

@@ -394,12 +394,14 @@ static int check_tier(const struct policy *policy, struct error *err)
 {
 	for (size_t i = 0; i < policy->settings.count; i++) {
 		const struct setting *setting = &policy->settings.items[i];
-		const char *name = setting->option->name, *reason = tier_find_gap(policy->tier, name);
+		const char *name = setting->option->name,
+			   *reason = tier_find_gap(policy->tier, name);
 		if (same(name, "vm-accel") && policy->tier != TIER_VM && !setting->origin)
 			return refuse_as(err, ERROR_USAGE, "--vm-accel needs --isolation vm");
 		if (!reason)
 			continue;
-		refuse_as(err, ERROR_UNSUPPORTED, "--isolation %s can't honour --%s: %s", policy_tier(policy)->name, name, reason);
+		refuse_as(err, ERROR_UNSUPPORTED, "--isolation %s can't honour --%s: %s",
+			  policy_tier(policy)->name, name, reason);
 		return setting->origin ? error_prefix(err, "%s", setting->origin) : err->code;
 	}
 	return 0;

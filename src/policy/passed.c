@@ -51,5 +51,5 @@ const char *const PASSED_WITH_SYSTEM[] = {
 
 bool passed_unasked(const char *name)
 {
-return listed(PASSED_ALWAYS, name) || listed(PASSED_WITH_SYSTEM, name);
+	return listed(PASSED_ALWAYS, name) || listed(PASSED_WITH_SYSTEM, name);
 }

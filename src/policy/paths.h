@@ -43,7 +43,8 @@ bool paths_is_stream(const char *typed);
 void paths_add_projects(struct pool *pool, const char *folder, const char *real_home,
 			struct strings *folders);
 
-/* Whether what was typed for an image is a path. It goes by the spelling alone, so that no file can take the place of a name. */
+/* Whether what was typed for an image is a path. It goes by the spelling alone, so that no file can
+ * take the place of a name. */
 bool paths_is_image(const char *typed);
 
 /* What follows a prefix such as "oci:". */

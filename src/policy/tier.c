@@ -64,7 +64,9 @@ int tier_check_lasting(enum tier tier, struct error *err)
 {
 	if (TIERS[tier].has_lasting)
 		return 0;
-	return refuse_as(err, ERROR_UNSUPPORTED, "--isolation %s has no lasting sandboxes. Use 'hutch run'", TIERS[tier].name);
+	return refuse_as(err, ERROR_UNSUPPORTED,
+			 "--isolation %s has no lasting sandboxes. Use 'hutch run'",
+			 TIERS[tier].name);
 }
 
 const char *tier_find_gap(enum tier tier, const char *option)

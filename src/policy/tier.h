@@ -14,11 +14,12 @@ enum tier {
 	TIER_COUNT,
 };
 
-/* Code outside a tier's own folder goes by these, and never by which tier it is. For what a tier does, see plan/core/tier.h. */
+/* Code outside a tier's own folder goes by these, and never by which tier it is. For what a tier
+ * does, see plan/core/tier.h. */
 struct tier_abilities {
 	const char *name;
 	bool has_namespaces; /* and so mounts, covers, private copies and a network */
-	bool has_guest; /* it runs a kernel of its own, under an engine */
+	bool has_guest;      /* it runs a kernel of its own, under an engine */
 	bool has_landlock;
 	bool has_lasting; /* sandboxes */
 

@@ -11,8 +11,6 @@
 
 static const char *const KERNEL_FOLDERS[] = { "/proc", "/sys", "/dev" };
 
-
-
 int image_source_locate(struct pool *pool, const struct policy *policy, const char *typed,
 			struct image_source *source, struct error *err)
 {

@@ -85,7 +85,9 @@ void setgid_answer(const struct seccomp_notif *call, const struct handles *handl
 	struct seccomp_notif_resp answer = { .id = call->id,
 					     .error = read_request(call, &request) };
 	if (answer.error == 0 && notify_is_pending(handles->listener_fd, call))
-		answer.error = helper_run((struct helper){ change_from_inside, &request, .is_vfork = true }, &(struct error){ 0 });
+		answer.error = helper_run(
+			(struct helper){ change_from_inside, &request, .is_vfork = true },
+			&(struct error){ 0 });
 	close_fd(&request.start_fd);
 	ioctl(handles->listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }

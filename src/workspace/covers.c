@@ -163,7 +163,8 @@ static void cover_target(struct covers *covers, const struct folder *folder, con
 	size_t count = covers->count;
 	cover_file(covers, holder, path_name(route.path), rule);
 	for (size_t i = 0; covers->count > count && i < route.links.count; i++)
-		covers_add(covers, (struct cover){ STEP_PIN, route.links.items[i], FROM(rule.what) });
+		covers_add(covers,
+			   (struct cover){ STEP_PIN, route.links.items[i], FROM(rule.what) });
 }
 
 void covers_add_secret(struct covers *covers, const struct folder *folder, const struct file *file)

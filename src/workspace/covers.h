@@ -14,7 +14,7 @@
 struct cover {
 	enum step_kind kind;
 	const char *path;
-struct origin origin;
+	struct origin origin;
 	const char *text;   /* of BLANK, what is shown, or NULL; of REDIRECT, what the private copy
 			       holds */
 	const char *notice; /* for the user, unless they have granted the path; or NULL */

@@ -101,8 +101,8 @@ bool disarm_file(struct judge *judge, struct folder *folder, const struct file *
 				   &judge->workspace->survey.store)
 		      : 0;
 	if (status < 0)
-		findings_add(findings, ACTION_REPORTED, path, "cannot put %s back as it was: %s", path,
-			     error_reason(status));
+		findings_add(findings, ACTION_REPORTED, path, "cannot put %s back as it was: %s",
+			     path, error_reason(status));
 	disarmed.is_put_back = back && status == 0;
 	move_to_state(judge, &pool, folder_fd, name, &disarmed);
 	note(judge, disarmed);

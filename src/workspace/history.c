@@ -64,7 +64,7 @@ static char kind_of(const struct history_question *question, const char *path)
 	if (S_ISLNK(question->file->entry.mode))
 		return 'l';
 	return (question->file->entry.mode & S_IXUSR) && (!traits || (traits & RULE_HOOK)) ? 'x'
-											    : 'f';
+											   : 'f';
 }
 
 /* Only a marker's label is the command's to choose, so it must have nothing that a program would
@@ -109,7 +109,7 @@ static void call_helper(const struct inquiry *inquiry, struct text *answers)
 	int ends[2] = { -1, -1 }, pidfd = -1;
 	const char *helper = inquiry->workspace->helper;
 	AUTO_CLOSE int lists_fd = lists_write(inquiry->parts, HISTORY_PART_COUNT);
-if (lists_fd >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
+	if (lists_fd >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
 	    channel_pass_fds(ends[0], (int[]){ lists_fd, -1, -1 }) == 0)
 		pidfd = program_start(helper, (const char *const[]){ helper, HISTORY_TASK, NULL },
 				      (const char *const[]){ NULL }, ends[1]);

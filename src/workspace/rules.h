@@ -21,7 +21,7 @@ enum rule_trait {
 
 	RULE_HOOK = 1 << 9, /* git runs it only if it is executable */
 
-RULE_SECRET = 1 << 6,
+	RULE_SECRET = 1 << 6,
 	RULE_DOTENV = 1 << 7, /* loaders take an empty one in their stride */
 	RULE_TOKENS = 1 << 8, /* tools need it, and it may hold tokens */
 };

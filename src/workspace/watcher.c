@@ -62,8 +62,11 @@ static int ask_for_cover(const struct watcher *watcher, struct cover cover, stru
 						   { &cover.origin.label, 1 },
 						   { &cover.text, cover.text != NULL } };
 	AUTO_CLOSE int fd = lists_write(parts, COVER_PART_COUNT);
-	struct watcher_message message = { FROM_WATCHER_COVER, .cover = { fd, cover.kind, cover.origin.kind } };
-	int status = fd < 0 ? fd : channel_send(watcher->config->channel_fd, &WATCHER_PROTOCOL, &message, -1);
+	struct watcher_message message = { FROM_WATCHER_COVER,
+					   .cover = { fd, cover.kind, cover.origin.kind } };
+	int status =
+		fd < 0 ? fd
+		       : channel_send(watcher->config->channel_fd, &WATCHER_PROTOCOL, &message, -1);
 	return status < 0 && status != -EPIPE ? fail(err, status, "cover %s", cover.path) : 0;
 }
 
@@ -213,7 +216,8 @@ static void tell_news(struct watcher *watcher)
 	judge->has_disarmed_users = false;
 	disarm_tell(judge);
 	struct watcher_message message = { FROM_WATCHER_NOTICE };
-	if (parts->count > count && refuse(&message.notice.error, "%s", parts->items[parts->count - 1]))
+	if (parts->count > count &&
+	    refuse(&message.notice.error, "%s", parts->items[parts->count - 1]))
 		watcher_send(watcher->config->channel_fd, message);
 }
 
@@ -295,8 +299,11 @@ static int hand_over(struct watcher *watcher, struct error *err)
 	struct findings *findings = &watcher->workspace->findings;
 	disarm_tell(&watcher->judge);
 	AUTO_CLOSE int fd = findings->parts.count > 0 ? lists_write(&findings->parts, 1) : -1;
-	struct watcher_message message = { FROM_WATCHER_FINDINGS, .findings = { fd, findings->changed_files } };
-	int status = fd < -1 ? fd : channel_send(watcher->config->channel_fd, &WATCHER_PROTOCOL, &message, -1);
+	struct watcher_message message = { FROM_WATCHER_FINDINGS,
+					   .findings = { fd, findings->changed_files } };
+	int status = fd < -1 ? fd
+			     : channel_send(watcher->config->channel_fd, &WATCHER_PROTOCOL,
+					    &message, -1);
 	if (status < 0)
 		return fail(err, status, "report on the workspace");
 	findings_free(findings);
@@ -425,7 +432,8 @@ void watcher_run(struct workspace *workspace, const struct watcher_config *confi
 		continue;
 	store_unlock(&workspace->survey.store);
 	if (status < 0) {
-		watcher_send(config->channel_fd, (struct watcher_message){ FROM_WATCHER_FAILED, .failed = { err } });
+		watcher_send(config->channel_fd,
+			     (struct watcher_message){ FROM_WATCHER_FAILED, .failed = { err } });
 		disarm_tell(&watcher.judge);
 		if (store_lock(&workspace->survey.store, &err) == 0)
 			workspace_save_unreported(workspace);

@@ -5,7 +5,8 @@
 
 static const struct message_rule RULES[] = {
 	[TO_WATCHER_PROC] = { WATCHER_SERVES, MESSAGE_OF(watcher_proc_message, 1) },
-	[TO_WATCHER_REQUEST] = { WATCHER_SERVES, MESSAGE_OF(watcher_request_message, 0), MESSAGE_TEXT(watcher_request_message, label) },
+	[TO_WATCHER_REQUEST] = { WATCHER_SERVES, MESSAGE_OF(watcher_request_message, 0),
+				 MESSAGE_TEXT(watcher_request_message, label) },
 
 	[FROM_WATCHER_FINDINGS] = { WATCHER_ASKED, MESSAGE_OF(watcher_findings_message, 1) },
 	[FROM_WATCHER_COVER] = { AT_ANY_TIME, MESSAGE_OF(watcher_cover_message, 1) },

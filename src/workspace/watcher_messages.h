@@ -25,8 +25,8 @@ enum watcher_phase {
 };
 
 enum watcher_request {
-	WATCHER_TELL, /* only what it has found so far */
-	WATCHER_LOOK, /* everywhere, first */
+	WATCHER_TELL,   /* only what it has found so far */
+	WATCHER_LOOK,   /* everywhere, first */
 	WATCHER_RECORD, /* a command has ended */
 	WATCHER_FINISH, /* the same, and no process is left */
 };

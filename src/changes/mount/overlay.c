@@ -103,7 +103,11 @@ int overlay_mount(const struct overlay *overlay, int *context_fd, struct error *
 	close_fd(&map.fd);
 	return needs_map && mapped_fd < 0
 		       ? mapped_fd
-		       : helper_run((struct helper){ mount_in_private, &(struct job){ overlay, mapped_fd, context_fd }, .is_vfork = true }, err);
+		       : helper_run(
+				 (struct helper){ mount_in_private,
+						  &(struct job){ overlay, mapped_fd, context_fd },
+						  .is_vfork = true },
+				 err);
 }
 
 /* The kernel drops a file system's unused dentries whenever it is reconfigured. */
@@ -141,7 +145,10 @@ void overlay_release(int *context_fds, size_t count)
 {
 	int ends[2] = { -1, -1 };
 	if (context_fds[0] >= 0 && count <= OVERLAY_RELEASED_MAX && pipe2(ends, O_CLOEXEC) == 0)
-		helper_run((struct helper){ hold_in_background, &(struct release){ context_fds, count, ends[0] }, .is_vfork = true }, &(struct error){ 0 });
+		helper_run((struct helper){ hold_in_background,
+					    &(struct release){ context_fds, count, ends[0] },
+					    .is_vfork = true },
+			   &(struct error){ 0 });
 	for (size_t i = 0; i < count; i++)
 		close_fd(&context_fds[i]);
 	close_fd(&ends[0]);

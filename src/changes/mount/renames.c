@@ -3,14 +3,14 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/helper.h"
 #include "base/path.h"
 #include "base/tree.h"
 #include "store/layer.h"
-#include "base/helper.h"
 
 #define RESOLVE_TRIES_MAX 64
 
@@ -208,7 +208,6 @@ static int check_target(struct pool *pool, int root_fd, int from_fd, const char 
 	return flags & RENAME_NOREPLACE ? -EEXIST : tree_list(pool, fd, &names) ?: names.count > 0 ? -ENOTEMPTY : 0;
 }
 
-
 void renames_answer(const struct seccomp_notif *call, const struct handles *handles,
 		    const struct identity *identity, const struct layout *layout)
 {
@@ -224,7 +223,11 @@ void renames_answer(const struct seccomp_notif *call, const struct handles *hand
 		    notify_is_pending(handles->listener_fd, call))
 			status = check_target(&pool, root_fd, fd,
 					      read_operand(&pool, call, handles, !i), flags)
-					 ?: helper_run((struct helper){ rebuild, &(struct rebuilding){ path, handles, identity } }, &(struct error){ 0 });
+					 ?: helper_run((struct helper){ rebuild,
+									&(struct rebuilding){
+										path, handles,
+										identity } },
+						       &(struct error){ 0 });
 	}
 
 	/* The kernel would report these as EXDEV. For any other failure, its answer is the better

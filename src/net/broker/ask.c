@@ -16,7 +16,8 @@ int asks_put(struct asks *asks, const struct target *target, int channel_fd)
 	struct asked *hosts = pool_grow(&asks->pool, asks->hosts, asks->count, sizeof(*hosts));
 	struct broker_question_message question = { (int)asks->count };
 	snprintf(question.target, sizeof(question.target), "%s", target_format(target).text);
-if (!hosts || broker_send(channel_fd, (struct broker_message){ FROM_BROKER_QUESTION, .question = question }) < 0)
+	if (!hosts || broker_send(channel_fd, (struct broker_message){ FROM_BROKER_QUESTION,
+								       .question = question }) < 0)
 		return -1;
 	hosts[asks->count] = (struct asked){ pool_string(&asks->pool, target->host.name) };
 	asks->hosts = hosts;

@@ -3,9 +3,9 @@
 #include <search.h>
 #include <stdio.h>
 
-#include "net/broker_messages.h"
 #include "base/fd.h"
 #include "base/json.h"
+#include "net/broker_messages.h"
 #include "store/log.h"
 
 struct kind {
@@ -121,7 +121,8 @@ static void send_counters(const struct counters *counters, int channel_fd)
 	AUTO_TEXT struct text line = { 0 };
 	refusal_describe(&counters->refusal, &counters->target, counters->times, &line);
 	struct broker_refused_message refused = { reason_is_failure(counters->refusal.reason) };
-	snprintf(refused.target, sizeof(refused.target), "%s", target_format(&counters->target).text);
+	snprintf(refused.target, sizeof(refused.target), "%s",
+		 target_format(&counters->target).text);
 	snprintf(refused.text, sizeof(refused.text), "%s", text_string(&line));
 	broker_send(channel_fd, (struct broker_message){ FROM_BROKER_REFUSED, .refused = refused });
 }
@@ -150,7 +151,9 @@ void audit_report(struct audit *audit, int channel_fd)
 	}
 	audit->reported = audit->refused;
 	audit->told_kinds = audit->old_kinds = audit->refused_kinds;
-	broker_send(channel_fd, (struct broker_message){ FROM_BROKER_SUMMARY, .summary = { (int)min_u64(rest, INT32_MAX), audit->write_error } });
+	broker_send(channel_fd, (struct broker_message){ FROM_BROKER_SUMMARY,
+							 .summary = { (int)min_u64(rest, INT32_MAX),
+								      audit->write_error } });
 }
 
 void audit_finish(struct audit *audit, int channel_fd)

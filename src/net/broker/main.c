@@ -68,11 +68,15 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 		broker->audit.refusals_fd = take_fd(&message.go.refusals_fd);
 		service->status = listeners_start(broker, service->err);
 	} else if (message.kind == TO_BROKER_CONFIG) {
-		service->status = reload_rules(broker, message.config.config_fd, service->err) ?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY, .ready = { "" } });
+		service->status =
+			reload_rules(broker, message.config.config_fd, service->err)
+				?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY,
+									    .ready = { "" } });
 	} else if (message.kind == TO_BROKER_REPORT) {
 		audit_report(&broker->audit, fd);
 	} else if (message.kind == TO_BROKER_ANSWER) {
-		asks_settle(&broker->asks, (size_t)message.answer.number, (enum answer)message.answer.answer);
+		asks_settle(&broker->asks, (size_t)message.answer.number,
+			    (enum answer)message.answer.answer);
 		connections_wake_waiting(broker);
 	}
 	broker_close_fds(&message);
@@ -121,8 +125,8 @@ static int obey(struct broker *broker, struct broker_config_message *config, str
 	    tls_open(&broker->tls, broker_config_first(read, BROKER_TRUST), ready.ready.text,
 		     sizeof(ready.ready.text), err) < 0)
 		return err->code;
-	if (confine_complete(broker_config_first(read, BROKER_BY_ROOT),
-			      config->network_fd, err) < 0)
+	if (confine_complete(broker_config_first(read, BROKER_BY_ROOT), config->network_fd, err) <
+	    0)
 		return err->code;
 	int status = broker_send(BROKER_CHANNEL_FD, ready);
 	return status < 0 ? fail(err, status, "report to the supervisor") : 0;

@@ -7,8 +7,6 @@
 #include "base/error.h"
 #include "init/messages.h"
 
-
-
 enum controller {
 	CONTROLLER_MEMORY = 1 << 0,
 	CONTROLLER_PIDS = 1 << 1,

@@ -1,9 +1,9 @@
 #include "supervisor/limits/disk.h"
 
 #include <limits.h>
+#include <sched.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-#include <sched.h>
 
 #include "base/clock.h"
 #include "base/dir.h"
@@ -70,13 +70,16 @@ static int take_look(void *context, struct error *err)
 	return 0;
 }
 
-bool disk_look_with_rights(const struct disk_meter *meter, void (*fill)(const void *argument, void *out), const void *argument, void *out, size_t size)
+bool disk_look_with_rights(const struct disk_meter *meter,
+			   void (*fill)(const void *argument, void *out), const void *argument,
+			   void *out, size_t size)
 {
 	struct look look = { meter->users_fd, fill, argument, out };
 	struct error ignored;
 	if (meter->users_fd < 0)
 		return take_look(&look, &ignored) == 0;
-	return helper_run((struct helper){ take_look, &look, .out = out, .out_size = size }, &ignored) == 0;
+	return helper_run((struct helper){ take_look, &look, .out = out, .out_size = size },
+			  &ignored) == 0;
 }
 
 static void count_entry(const struct disk_place *place, const struct stat *st,

@@ -54,8 +54,11 @@ struct disk_meter {
 	uint64_t allowance_bytes; /* growth that is too little to be blamed for a lost reserve */
 };
 
-/* Has `fill` write `size` bytes at `out`, with the capabilities of the meter's user namespace. Returns whether it did. */
-bool disk_look_with_rights(const struct disk_meter *meter, void (*fill)(const void *argument, void *out), const void *argument, void *out, size_t size);
+/* Has `fill` write `size` bytes at `out`, with the capabilities of the meter's user namespace.
+ * Returns whether it did. */
+bool disk_look_with_rights(const struct disk_meter *meter,
+			   void (*fill)(const void *argument, void *out), const void *argument,
+			   void *out, size_t size);
 
 /* Of the file system that `fd` is on. */
 int disk_space(int fd, struct disk_space *space);

@@ -100,9 +100,10 @@ static int limit_tasks_by_cgroup(struct limits *limits, struct error *err)
 	if (limits->cgroup.held & CONTROLLER_PIDS)
 		return cgroup_limit_tasks(&limits->cgroup, limits_tasks(limits) + 1, err);
 	if (policy_limits(limits->policy, LIMIT_PIDS))
-		return refuse_as(err, ERROR_UNSUPPORTED,
-			      "--isolation %s can't honour --pids without a cgroup. To get one: %s",
-			      policy_tier(limits->policy)->name, limits_cgroup_advice());
+		return refuse_as(
+			err, ERROR_UNSUPPORTED,
+			"--isolation %s can't honour --pids without a cgroup. To get one: %s",
+			policy_tier(limits->policy)->name, limits_cgroup_advice());
 	limits->values[LIMIT_PIDS] = 0;
 	limits->by[LIMIT_PIDS] = ENFORCED_NOT;
 	return 0;

@@ -230,7 +230,7 @@ static void count_unlinked(const struct monitor *monitor, struct processes_unlin
 		if (round > 0)
 			clock_sleep_ms(CONFIRM_AFTER_MS << round);
 		if (!disk_look_with_rights(&monitor->reserves, fill_unlinked, &monitor->processes,
-				 unlinked, sizeof(*unlinked)))
+					   unlinked, sizeof(*unlinked)))
 			unlinked->incomplete = true;
 	}
 }

@@ -25,7 +25,8 @@ const char *guest_find_program(const char *const *paths)
 
 int guest_refuse_missing(const char *tier, const char *what, const char *package, struct error *err)
 {
-	refuse_as(err, ERROR_UNSUPPORTED, "--isolation %s needs %s, which is not installed", tier, what);
+	refuse_as(err, ERROR_UNSUPPORTED, "--isolation %s needs %s, which is not installed", tier,
+		  what);
 	return error_advise(err, "On Debian and Ubuntu: sudo apt-get install %s", package);
 }
 

@@ -80,9 +80,10 @@ static int turn_off_directfs(struct engine *engine, struct child *runsc, struct 
 	return 0;
 }
 
-static int start(struct engine *engine, const struct engine_config_message *files, struct error *err)
+static int start(struct engine *engine, const struct engine_config_message *files,
+		 struct error *err)
 {
-(void)files;
+	(void)files;
 	bool has_live_root = false;
 	int down[2], up[2];
 	if (write_bundle(engine, &has_live_root, err) < 0)

@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "init/landlock.h"
 #include "init/bpf.h"
+#include "init/landlock.h"
 
 #define IOPRIO_OF_PROCESS 1
 #define SOCKET_TYPE_BITS 0xf
@@ -88,7 +88,8 @@ static unsigned check_ioctl(struct bpf *program, unsigned allow)
 	unsigned next = bpf_return(program, REFUSE(ENOTTY));
 	for (size_t i = 0; i < COUNT_OF(IOCTL_GROUPS); i++)
 		next = bpf_jump(program, BPF_JEQ, IOCTL_GROUPS[i], allow, next);
-	return bpf_if_one_of(program, 1, FILE_IOCTLS, COUNT_OF(FILE_IOCTLS), allow, bpf_mask(program, IOCTL_GROUP_BITS));
+	return bpf_if_one_of(program, 1, FILE_IOCTLS, COUNT_OF(FILE_IOCTLS), allow,
+			     bpf_mask(program, IOCTL_GROUP_BITS));
 }
 
 int landlock_filter_load(int abi)
@@ -100,23 +101,29 @@ int landlock_filter_load(int abi)
 	unsigned missing = bpf_return(&program, REFUSE(ENOSYS));
 	unsigned no_socket = bpf_return(&program, REFUSE(EACCES));
 	unsigned ask_unless_own = bpf_if_one_of(&program, 0, &(uint32_t){ 0 }, 1, allow, ask);
-	unsigned socket = guards_paths ? bpf_if_one_of(&program, 0, &(uint32_t){ AF_UNIX }, 1, allow, no_socket) : no_socket;
+	unsigned socket = guards_paths ? bpf_if_one_of(&program, 0, &(uint32_t){ AF_UNIX }, 1,
+						       allow, no_socket)
+				       : no_socket;
 	unsigned pair = guards_paths ? allow : check_socket_pair(&program, allow, no_socket);
 	unsigned ioctl = check_ioctl(&program, allow);
 
-	/* Once init has died, a listener of the command's own could replace ours, and let calls pass. */
+	/* Once init has died, a listener of the command's own could replace ours, and let calls
+	 * pass. */
 	unsigned busy = bpf_return(&program, REFUSE(EBUSY));
-	unsigned seccomp = bpf_if_any_bit(&program, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, busy, allow);
+	unsigned seccomp =
+		bpf_if_any_bit(&program, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, busy, allow);
 
 	unsigned next = allow;
 	for (size_t i = 0; i < COUNT_OF(MISSING); i++)
 		next = bpf_jump(&program, BPF_JEQ, (uint32_t)MISSING[i], missing, next);
 	for (const struct asked_call *call = ASKED; call < ASKED + COUNT_OF(ASKED); call++)
-		next = bpf_jump(&program, BPF_JEQ, (uint32_t)call->number, call->naming == BY_PID ? ask_unless_own : ask, next);
+		next = bpf_jump(&program, BPF_JEQ, (uint32_t)call->number,
+				call->naming == BY_PID ? ask_unless_own : ask, next);
 	next = bpf_jump(&program, BPF_JEQ, SYS_seccomp, seccomp, next);
 	next = bpf_jump(&program, BPF_JEQ, SYS_socketpair, pair, next);
 	next = bpf_jump(&program, BPF_JEQ, SYS_socket, socket, next);
 	bpf_jump(&program, BPF_JEQ, SYS_ioctl, ioctl, next);
 	bpf_load(&program, offsetof(struct seccomp_data, nr));
-	return bpf_install(bpf_finish(&program), SECCOMP_FILTER_FLAG_NEW_LISTENER | BPF_WAIT_KILLABLE);
+	return bpf_install(bpf_finish(&program),
+			   SECCOMP_FILTER_FLAG_NEW_LISTENER | BPF_WAIT_KILLABLE);
 }

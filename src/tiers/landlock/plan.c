@@ -25,10 +25,12 @@ int landlock_plan_begin(struct plan *plan, struct error *err)
 {
 	int abi = landlock_abi();
 	if (abi < LANDLOCK_ABI_SIGNALS)
-		return refuse_as(err, ERROR_UNSUPPORTED, TIER " needs Linux 6.12 or later, with Landlock switched on: %s",
-			      abi > 0 ? "this kernel's Landlock can't keep the command from "
-					"signalling your other processes"
-				      : "here it is missing, too old, or blocked by a container");
+		return refuse_as(
+			err, ERROR_UNSUPPORTED,
+			TIER " needs Linux 6.12 or later, with Landlock switched on: %s",
+			abi > 0 ? "this kernel's Landlock can't keep the command from "
+				  "signalling your other processes"
+				: "here it is missing, too old, or blocked by a container");
 
 	/* No mount can map root's files to another id, so root stays uid 0, with no capability. */
 	struct identity *identity = &plan->identity;

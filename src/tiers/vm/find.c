@@ -63,8 +63,9 @@ int vm_find(struct pool *pool, struct guest_config *config, struct error *err)
 	struct utsname host = { 0 };
 	uname(&host);
 	if (!same(host.machine, "x86_64"))
-		return refuse_as(err, ERROR_UNSUPPORTED, "--isolation vm needs x86-64. On %s, use --isolation gvisor",
-			      host.machine);
+		return refuse_as(err, ERROR_UNSUPPORTED,
+				 "--isolation vm needs x86-64. On %s, use --isolation gvisor",
+				 host.machine);
 	paths[GUEST_ENGINE] =
 		GUEST_FIND("/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64");
 	paths[GUEST_FILE_SERVER] = GUEST_FIND("/usr/libexec/virtiofsd", "/usr/lib/virtiofsd",

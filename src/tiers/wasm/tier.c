@@ -63,7 +63,8 @@ static int find_engine(struct pool *pool, const struct strings *suspect, struct 
 			" won't use the wasmer in %s, which a sandbox could have changed. Install the package wasmer outside the project and the writable folders",
 			passed_over);
 	return refuse_as(
-		err, ERROR_UNSUPPORTED, ORIGIN
+		err, ERROR_UNSUPPORTED,
+		ORIGIN
 		" needs wasmer, which is not on PATH. Install the package wasmer from conda-forge: micromamba create -n wasmer -c conda-forge wasmer");
 }
 
@@ -162,7 +163,10 @@ static void conclude(struct supervisor *supervisor)
 	result->started = report.data[0] != WASM_REPORT_NOT_BEGUN;
 	result_end(result, OUTCOME_ERROR, "%s", report.data + 1);
 	result->exit_code = ending_exit_code(supervisor->ending.wait_status);
-	result->error_kind = result->exit_code == EXIT_NOT_FOUND || result->exit_code == EXIT_NOT_EXECUTABLE ? ERROR_CANNOT_RUN : ERROR_FAILED;
+	result->error_kind =
+		result->exit_code == EXIT_NOT_FOUND || result->exit_code == EXIT_NOT_EXECUTABLE
+			? ERROR_CANNOT_RUN
+			: ERROR_FAILED;
 }
 
 const struct tier_operations WASM_TIER = {

@@ -164,5 +164,6 @@ int child_enter_namespace(uid_t uid, gid_t gid, struct error *err)
 		status = write_setting(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, outer_uid);
 	if (status == 0)
 		status = write_setting(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, outer_gid);
-	return status < 0 ? fail_namespace(err, status, "create a user namespace for the engine") : 0;
+	return status < 0 ? fail_namespace(err, status, "create a user namespace for the engine")
+			  : 0;
 }

@@ -39,7 +39,9 @@ void docker_start(struct guest *guest)
 	const struct strings parts[] = { [EXEC_ARGUMENTS] = { words, COUNT_OF(words) },
 					 [EXEC_VARIABLES] = { variables, COUNT_OF(variables) },
 					 [EXEC_DIRECTORY] = { &root, 1 } };
-	struct exec_message request = { .lists_fd = lists_write(parts, COUNT_OF(parts)), .channel_fd = -1, .number = GUEST_DAEMON };
+	struct exec_message request = { .lists_fd = lists_write(parts, COUNT_OF(parts)),
+					.channel_fd = -1,
+					.number = GUEST_DAEMON };
 	request.streams[STDIN_FILENO] = fcntl(guest->daemon_fd, F_DUPFD_CLOEXEC, 0);
 	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
 		request.streams[fd] = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);

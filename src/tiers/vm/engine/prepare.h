@@ -1,4 +1,5 @@
-/* Boots the host's kernel up to the guest's agent, and saves that. Under KVM it is the probe too. */
+/* Boots the host's kernel up to the guest's agent, and saves that. Under KVM it is the probe too.
+ */
 #pragma once
 
 #include "tiers/guest/engine/engine.h"
