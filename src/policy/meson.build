@@ -28,11 +28,11 @@ core_sources += files(
   'definition/template.c',
   'definition/trust.c',
   'definition/variables.c',
-  'srt/files.c',
-  'srt/glob.c',
-  'srt/parse.c',
-  'srt/search.c',
-  'srt/srt.c',
+  'definition/srt/files.c',
+  'definition/srt/glob.c',
+  'definition/srt/parse.c',
+  'definition/srt/search.c',
+  'definition/srt/srt.c',
 )
 core_libraries += dependency('yaml-0.1', static: static)
 plain_fuzzers += ['definition', 'envfile', 'options', 'srt', 'variables']

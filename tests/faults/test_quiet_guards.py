@@ -122,12 +122,12 @@ def test_the_broker_does_not_serve_without_landlock(box, tools):
     assert any("hutch-broker: cannot apply Landlock" in text for text in said)
 
 
-def test_a_keeper_takes_no_orders_from_another_pid_namespace(box):
+def test_a_server_takes_no_requests_from_another_pid_namespace(box):
     box.create()
     script = f"{box.hutch} exec dev echo ran"
     apart = "unshare --pid --fork" + (" --map-current-user" if box.uid else "")
     assert box.host(script).ok() == "ran"
-    box.host(f"{apart} {script}").refused("takes no orders")
+    box.host(f"{apart} {script}").refused("takes no requests")
 
 
 def test_a_cgroup_has_the_processor_limit(box):

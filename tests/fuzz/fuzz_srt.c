@@ -1,6 +1,6 @@
 #include "fuzz.h"
 #include "policy/definition/parse.h"
-#include "policy/srt/parse.h"
+#include "policy/definition/srt/parse.h"
 
 /* A name of srt's must never turn into a preset, a range, or a rule with a path. */
 static void check_rule(const struct setting *setting)

@@ -18,15 +18,15 @@ static const char *quotable(const char *typed)
 	return user_end ? user_end + 1 : typed;
 }
 
-static int read_rule(struct pool *pool, struct rules *rules, const char *value, bool denies,
-		     struct error *err)
+static int read_rule(struct pool *pool, struct rules *rules, const char *value, const char *origin,
+		     bool denies, struct error *err)
 {
 	if (value[0] == '@')
 		return presets_expand(pool, value + 1, rules, err);
 	struct rule rule;
 	if ((denies ? rule_parse_denial : rule_parse)(pool, value, &rule, err) < 0)
 		return error_prefix(err, "'%.200s'", quotable(value));
-	rule.origin = denies ? "--deny" : "--allow";
+	rule.origin = origin;
 	rules_add(pool, rules, &rule);
 	return pool_check(pool, err);
 }
@@ -34,7 +34,7 @@ static int read_rule(struct pool *pool, struct rules *rules, const char *value, 
 int network_read_allow(struct pool *pool, struct network_policy *network, const char *value,
 		       struct error *err)
 {
-	if (read_rule(pool, &network->allow, value, false, err) < 0)
+	if (read_rule(pool, &network->allow, value, "--allow", false, err) < 0)
 		return err->code;
 	const char *name = network->allow.items[network->allow.count - 1].name;
 	struct host host;
@@ -46,7 +46,7 @@ int network_read_allow(struct pool *pool, struct network_policy *network, const 
 int network_read_deny(struct pool *pool, struct network_policy *network, const char *value,
 		      struct error *err)
 {
-	return read_rule(pool, &network->deny, value, true, err);
+	return read_rule(pool, &network->deny, value, "--deny", true, err);
 }
 
 int network_read_pin(struct pool *pool, struct network_policy *network, const char *value,
@@ -200,8 +200,8 @@ int network_policy_finish(struct pool *pool, struct network_policy *network, str
 		struct target target = network->secrets[i].target;
 		target.port = target.port > 0 ? target.port : PORT_HTTPS;
 		if (!any_names(&network->allow, typed, &target.host) &&
-		    read_rule(pool, &network->allow, target_format(&target).text, "--secret", err) <
-			    0)
+		    read_rule(pool, &network->allow, target_format(&target).text, "--secret", false,
+			      err) < 0)
 			return err->code;
 	}
 	return 0;

@@ -6,10 +6,10 @@
 #include "base/path.h"
 #include "policy/definition/merge.h"
 #include "policy/definition/profile.h"
+#include "policy/definition/srt/srt.h"
 #include "policy/definition/trust.h"
 #include "policy/definition/variables.h"
 #include "policy/paths.h"
-#include "policy/srt/srt.h"
 
 struct loader {
 	struct policy *policy;

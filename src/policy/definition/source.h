@@ -3,7 +3,7 @@
 
 #include "base/resolve.h"
 #include "policy/definition/setting.h"
-#include "policy/srt/parse.h"
+#include "policy/definition/srt/parse.h"
 
 #define DEFINITION_FILE_NAME "hutch.yaml"
 

@@ -3,7 +3,7 @@
  * and allowRead beats a denyRead around it. Here, --write beats --protect, and --hide beats all. So
  * every path is resolved first, and options are given only for what wins under srt.
  */
-#include "policy/srt/files.h"
+#include "policy/definition/srt/files.h"
 
 #include <unistd.h>
 
@@ -12,10 +12,10 @@
 #include "base/path.h"
 #include "init/landlock.h"
 #include "policy/definition/merge.h"
+#include "policy/definition/srt/glob.h"
+#include "policy/definition/srt/search.h"
 #include "policy/paths.h"
 #include "policy/policy.h"
-#include "policy/srt/glob.h"
-#include "policy/srt/search.h"
 #include "workspace/git/repo.h"
 
 /* No host path in these can be shared, or needs to be hidden. */

@@ -1,10 +1,10 @@
-#include "policy/srt/glob.h"
+#include "policy/definition/srt/glob.h"
 
 #include "base/expand.h"
 #include "base/path.h"
 #include "policy/definition/source.h"
+#include "policy/definition/srt/search.h"
 #include "policy/paths.h"
-#include "policy/srt/search.h"
 
 /* srt's globs become regular expressions, which read these differently. */
 static bool is_plain_glob(const char *glob)

@@ -1,11 +1,11 @@
-#include "policy/srt/srt.h"
+#include "policy/definition/srt/srt.h"
 
 #include <ifaddrs.h>
 #include <stdlib.h>
 
 #include "policy/definition/merge.h"
+#include "policy/definition/srt/files.h"
 #include "policy/passed.h"
-#include "policy/srt/files.h"
 
 /* These need trust, but give the command nothing. */
 static const char *const GRANT_NOTHING[] = { "isolation", "vm-accel", "profile",

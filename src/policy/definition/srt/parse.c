@@ -1,5 +1,5 @@
 /* The keys are those of srt 0.0.78. One that isn't known may forbid something, so it is refused. */
-#include "policy/srt/parse.h"
+#include "policy/definition/srt/parse.h"
 
 #include "base/json.h"
 #include "base/suggest.h"

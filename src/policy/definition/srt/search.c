@@ -1,4 +1,4 @@
-#include "policy/srt/search.h"
+#include "policy/definition/srt/search.h"
 
 #include <strings.h>
 #include <unistd.h>
