@@ -386,14 +386,14 @@ def test_changes_to_what_the_host_runs_are_undone_or_reported(repo):
     found = {(denial["action"], Path(denial["target"]).name) for denial in record["denials"]}
     names = ["config", "pre-commit", "post-merge", "tasks.json"]
     assert found == {("disarmed", name) for name in names}
+    for folder in [".", ".git", ".git/hooks"]:
+        repo.path(folder).chmod(0o755)
     assert repo.read(".vscode/tasks.json") == "{}"
     assert repo.path(".git/hooks/pre-push").exists()
     config = repo.host("git config --local --list").ok()
     assert "evil" not in config and all(part in config for part in ["less", "Other", "b@example"])
 
-    for folder in [".", ".git", ".git/hooks"]:
-        repo.path(folder).chmod(0o755)
     assert "disarmed" in sh(repo, "mv .git other; ln -s other .git; echo x >.git/hooks/new").err
     assert not repo.path(".git/hooks/new").exists()
-    assert "disarmed" in sh(repo, "rm .git; ln -s /var/tmp .git").err
-    assert not repo.path(".git").exists()
+    assert "can't check" in sh(repo, f"rm .git; ln -s {repo.mkdir('../unwatched')} .git").err
+    assert os.readlink(repo.path(".git")) == "other"
