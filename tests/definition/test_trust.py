@@ -184,7 +184,7 @@ def test_an_untrusted_file_cannot_shed_the_users_cow(box):
 def test_with_no_workspace_path_does_not_bring_the_project_in(box):
     box.write(".env")
     env = {**box.env, "PATH": f"{box.workspace}:{box.env['PATH']}"}
-    assert box.sh(f"cat {box.workspace}/.env", "--no-workspace", env=env).code != 0
+    assert "No such file" in box.sh(f"cat {box.workspace}/.env", "--no-workspace", env=env).err
 
 
 def test_the_users_guards_hold_from_anywhere_in_or_outside_the_project(repo):

@@ -24,9 +24,9 @@ def test_the_root_is_an_allow_list(box):
     )
 
 
-@pytest.mark.parametrize("path", ["/x", "/usr/x", "/etc/passwd", "/dev/x", "/run/hutch/README"])
-def test_the_root_is_read_only(box, path):
-    assert "Read-only" in box.sh(f"touch {path}").err
+def test_the_root_is_read_only(box):
+    done = box.sh("touch /x /usr/x /etc/passwd /dev/x /run/hutch/README")
+    assert done.err.count("Read-only") == 5, done
 
 
 def test_every_host_mount_but_the_workspace_is_read_only(box):
@@ -70,8 +70,8 @@ def test_broad_workspaces_must_be_named(box):
 def test_a_granted_home_keeps_its_settings_and_hutchs_state(box):
     box.write("~/.bashrc", "kept")
     box.write("~/.local/state/hutch/record")
-    done = box.sh("echo x >>.bashrc; cat .local/state/hutch/record", "--workspace", box.home)
-    assert (done.out, box.read("~/.bashrc")) == ("", "kept")
+    script = "cd; echo x >>.bashrc; cat .bashrc .local/state/hutch/record"
+    assert box.sh(script, "--workspace", box.home).out == box.read("~/.bashrc") == "kept"
 
 
 def test_read_and_write_grants(box):
@@ -128,7 +128,8 @@ def test_hide_takes_globs_links_and_inside_paths(box):
 def test_a_hidden_file_cannot_be_moved_from_under_its_name(box):
     box.write("conf/prod/key")
     script = "mv conf a; mv conf/prod conf/b; mv conf/prod/key c; ln conf/prod/key d; rm -rf conf"
-    box.sh(script + "; chmod 644 conf/prod/key; echo x >conf/prod/key", "--hide", "conf/prod/key")
+    script += "; chmod 644 conf/prod/key; echo x >conf/prod/key; echo ran"
+    assert box.sh(script, "--hide", "conf/prod/key").ok() == "ran"
     assert os.listdir(box.workspace) == ["conf"] and box.read("conf/prod/key") == SECRET
 
 
@@ -182,7 +183,7 @@ def test_nothing_appears_in_the_workspace(repo):
     repo.write(".env")
     listing = "find . | sort; stat -c %y . .git"
     before = repo.host(listing).ok()
-    running = repo.start("echo ready; read go")
+    running = repo.start("cat .env; echo ready; read go")
     assert repo.host(listing).ok() == before
     finish(running, "\n").ok()
     assert repo.host(listing).ok() == before
@@ -242,7 +243,7 @@ def test_setgid_reaches_no_folder_that_chmod_would_not(box):
     script = (
         f"for t in {targets}; do python3 -c \"import os; os.chmod('$t', 0o2777)\" && echo $t; done"
     )
-    assert box.sh(f"ln -s {unseen} link; {script}", "--read", shown).out == ""
+    assert box.sh(f"ln -s {unseen} link; {script}; echo ran", "--read", shown).ok() == "ran"
     assert stat.S_IMODE(shown.stat().st_mode) == stat.S_IMODE(unseen.stat().st_mode) == 0o755
 
 
@@ -278,6 +279,6 @@ def test_root_is_refused_where_it_could_only_write_as_root(root_box):
 def test_no_mount_reaches_a_host_that_shares_its_mounts(root_box):
     root_box.write(".env")
     count = "wc -l </proc/self/mountinfo"
-    script = f"mount --make-rshared / && {count} && {root_box.hutch} run true && {count}"
+    script = f"mount --make-rshared / && {count} && {root_box.hutch} run test ! -s .env && {count}"
     before, after = root_box.host(f"unshare -m sh -c '{script}'").ok().split()
     assert before == after

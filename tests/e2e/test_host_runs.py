@@ -53,7 +53,8 @@ def test_what_settings_lead_to_is_protected_too(repo):
     repo.host("""set -e
         ln -s ../../scripts/check .git/hooks/pre-commit; ln -s conf/envrc .envrc
         git config core.hooksPath tools/hooks; git config include.path ../shared.gitconfig""").ok()
-    repo.sh(f"for f in {' '.join(names)}; do echo x >$f; done; ln -sf other .envrc; mv tools t")
+    script = f"for f in {' '.join(names)}; do echo x >$f; done; ln -sf other .envrc; mv tools t"
+    assert repo.sh(f"{script}; echo ran").ok() == "ran"
     assert [repo.read(name) for name in [*names, ".envrc"]] == ["#kept"] * 5
 
 

@@ -54,14 +54,15 @@ def test_anothers_id_is_refused_as_it_is_to_any_user(box):
 
 
 def test_init_cannot_be_killed_or_looked_into(box):
-    done = box.sh("kill -9 1; kill -STOP 1; ls /proc/1/fd/ /proc/1/root/; cat /proc/1/mem; exit 7")
-    assert (done.code, done.out) == (7, "")
+    script = "kill -9 1; kill -STOP 1; ls /proc/1/fd/ /proc/1/root/; cat /proc/1/mem /proc/1/comm"
+    done = box.sh(f"{script}; exit 7")
+    assert (done.code, done.out) == (7, "hutch-init\n")
 
 
 def test_host_processes_cannot_be_signalled(box):
     victim = box.spawn(["sleep", "60"])
     assert box.host(f"kill -0 {victim.pid}").code == 0
-    assert box.sh(f"kill -0 {victim.pid}").code != 0
+    assert "No such process" in box.sh(f"kill -0 {victim.pid}").err
 
 
 SYSCALL_PROBE = """

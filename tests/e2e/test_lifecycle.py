@@ -58,10 +58,10 @@ def test_nothing_outlives_a_killed_hutch(box):
 def test_nothing_outlives_a_hutch_killed_during_set_up(box):
     generator = random.Random(1)
     for _ in range(60):
-        running = box.spawn([box.hutch, "run", "sleep", "600"])
+        running = box.spawn([box.hutch, "run", "sh", "-c", "sleep 600 & wait"])
         time.sleep(generator.uniform(0, 0.012))
         running.kill()
-        finish(running)
+        assert finish(running).code == -signal.SIGKILL
     wait_until(lambda: box.survivors() == [])
 
 

@@ -127,7 +127,7 @@ def test_a_keeper_takes_no_orders_from_another_pid_namespace(box):
     script = f"{box.hutch} exec dev echo ran"
     apart = "unshare --pid --fork" + (" --map-current-user" if box.uid else "")
     assert box.host(script).ok() == "ran"
-    box.host(f"{apart} {script}").refused("takes no orders")
+    box.host(f"{apart} {script}").refused("takes no requests")
 
 
 def test_a_cgroup_has_the_processor_limit(box):

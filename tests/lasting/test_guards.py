@@ -69,7 +69,7 @@ def test_a_worktree_that_the_user_adds_later_cannot_be_pruned(repo, service):
     repo.create()
     repo.exec(service).ok()
     repo.host("git worktree add -q ../tree").ok()
-    repo.exec("git worktree prune && git gc -q").ok()
+    repo.exec("test ! -e ../tree && git worktree prune && git gc -q").ok()
     repo.host("git -C ../tree status").ok()
 
 

@@ -209,14 +209,14 @@ def test_other_processes(box):
     assert try_inside(box, [*init, "os.setpriority(os.PRIO_PROCESS, os.getppid(), 19)"]) == []
 
 
+@pytest.mark.parametrize("box", ["root"], indirect=True)
 def test_root_has_no_privilege(box):
     status = sh(box, "grep -E '^(CapPrm|CapEff|CapAmb)' /proc/self/status | cut -f2 | uniq").ok()
     assert int(status, 16) == 0
-    if box.uid == 0:
-        os.chown(box.workspace, 54329, 54329)
-        box.path("../temp").chmod(0o1777)
-        assert sh(box, "touch ~/a b; chmod 600 b; id -u; id -G").ok() == "54329\n54329"
-        sh(box, "true", "--write", box.mkdir("~/out")).refused("shuts that user out")
+    os.chown(box.workspace, 54329, 54329)
+    box.path("../temp").chmod(0o1777)
+    assert sh(box, "touch ~/a b; chmod 600 b; id -u; id -G").ok() == "54329\n54329"
+    sh(box, "true", "--write", box.mkdir("~/out")).refused("shuts that user out")
 
 
 SERVERS = """

@@ -243,6 +243,7 @@ def test_undo_follows_no_link_out_of_the_workspace(project, linker):
     project.sh(f"rm -r src notes; {link if linker == 'sh' else ''}").ok()
     project.host(link if linker == "host" else "").ok()
     assert (project.call("undo").code == 0) == (linker == "sh")
+    assert project.path("src").is_symlink() == (linker == "host")
     assert picture(outside) == {"main.c": ("0o100644", b"outside")}
 
 
@@ -318,6 +319,7 @@ def test_each_command_in_a_lasting_sandbox_is_a_run(project, service):
 def test_a_batch_job_is_a_run(project):
     project.write("../jobs", '{"command": ["rm", "notes"]}\n')
     project.call("batch", "--workspace", project.workspace, "../jobs").ok()
+    assert not project.path("notes").exists()
     project.call("undo").ok()
     assert project.read("notes") == "draft\n"
 

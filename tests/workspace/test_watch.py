@@ -139,7 +139,8 @@ def test_a_merge_may_leave_a_conflict_in_tracked_settings(settings, style):
 
 def test_the_users_uncommitted_settings_survive_a_stash(settings):
     settings.write(".vscode/settings.json", "mine")
-    assert settings.sh("git stash -q; sleep 0.3; git stash pop -q").err == ""
+    done = settings.sh("git stash -q; sleep 0.3; git stash pop -q")
+    assert (done.code, done.err) == (0, "")
     assert settings.read(".vscode/settings.json") == "mine"
 
 
@@ -172,8 +173,8 @@ NAMERS = {
 def test_the_programs_that_git_config_names_stay_as_they_are(repo, namer, is_tracked):
     before = repo.script("tools/x", "true").read_text()
     repo.host(f"{'git add -A; git commit -qm x; ' * is_tracked}{NAMERS[namer]}").ok()
-    repo.sh("echo evil >>tools/x; mv tools t; mkdir tools; echo evil >tools/x")
-    assert repo.read("tools/x") == before
+    done = repo.sh("echo evil >>tools/x; mv tools t; mkdir tools; echo evil >tools/x; echo ran")
+    assert (done.ok(), repo.read("tools/x")) == ("ran", before)
 
 
 def test_hooks_of_a_linked_worktree_are_watched(repo):
@@ -315,8 +316,9 @@ def test_a_commit_that_an_earlier_run_made_is_not_trusted(repo):
 
 def test_the_users_settings_come_back_from_an_earlier_runs_stash(settings):
     settings.write(".vscode/settings.json", "mine")
-    assert settings.sh("git stash -q").err == settings.sh("git stash pop -q").err == ""
-    assert settings.read(".vscode/settings.json") == "mine"
+    for script, is_mine in [("git stash -q", False), ("git stash pop -q", True)]:
+        assert settings.sh(script).err == ""
+        assert (settings.read(".vscode/settings.json") == "mine") == is_mine
 
 
 def test_a_hook_that_is_switched_off_stays_so(repo):
