@@ -15,7 +15,11 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 # Most tests wait more than they compute.
 PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
 
-.PHONY: all demo test test-slow test-guest test-arm64 bench compare fuzz install uninstall deb dist clean
+.PHONY: all demo test test-all test-supplies test-slow test-guest test-arm64 bench compare fuzz \
+	install uninstall deb dist clean
+
+# The order of prerequisites matters here. Ninja still builds in parallel.
+.NOTPARALLEL:
 
 all:
 	@test -f build/build.ninja || { scripts/dependencies build && meson setup build; }
@@ -28,24 +32,35 @@ demo: all
 test:
 	@scripts/dependencies build test
 	@$(MAKE) --no-print-directory all
-	scripts/fixtures
 	meson configure build -Dtests=enabled
+	ninja -C build
+	meson test -C build --no-rebuild --print-errorlogs
+	HUTCH=build/hutch $(PYTEST) -m 'not slow and not extra'
+
+# With all installed, a test that lacks a program fails instead of being skipped.
+test-all: export HUTCH_TEST_COMPLETE = 1
+test-all: test-supplies test
+	HUTCH=build/hutch $(PYTEST) -m 'not slow and extra'
 	test -f build-sanitized/build.ninja || \
 		meson setup build-sanitized -Dtests=enabled -Db_sanitize=address,undefined -Doptimization=g
-	ninja -C build
 	ninja -C build-sanitized
-	meson test -C build --no-rebuild --print-errorlogs
 	meson test -C build-sanitized --no-rebuild --print-errorlogs
-	HUTCH=build/hutch $(PYTEST) tests
-	HUTCH=build-sanitized/hutch $(PYTEST) tests
+	HUTCH=build-sanitized/hutch $(PYTEST)
+	$(PYTHON) tests/stubs/check.py
+
+test-supplies:
+	@echo "These tests need servers, engines and other packages, which are named before any is installed."
+	@echo "They also fetch a Debian root, four agents and the MCP SDK from npm, and Wasmer, into /var/tmp."
+	@scripts/dependencies build test test-all
+	@scripts/fixtures >/dev/null
 
 test-slow: all
-	@scripts/dependencies test deb slow
+	@scripts/dependencies test test-all deb slow
 	scripts/fixtures debian deb docker nomad
 	HUTCH=build/hutch HUTCH_TEST_ALL=1 $(PYTHON) -m pytest -m slow tests
 
 test-guest: all
-	@scripts/dependencies test guest
+	@scripts/dependencies test test-all guest
 	scripts/fixtures guest
 	scripts/guest 6.1 tests/guest/stock
 	scripts/guest 6.12 tests/guest/newer

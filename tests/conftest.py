@@ -10,7 +10,8 @@ from pathlib import Path
 
 import island
 import pytest
-from harness import IS_SANITIZED, IS_THOROUGH, Box
+from harness import IS_SANITIZED, IS_THOROUGH, Box, need
+from selection import EXTRA, FIXTURE_NEEDS, NEEDS, named
 from terminal import Terminal
 
 # No account needs to exist for it.
@@ -18,21 +19,46 @@ ORDINARY_UID = 54321
 RANGED_UID = 54323
 
 
-def pytest_collection_modifyitems(items):
+def without_user(item):
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    user = given.get("box") or given.get("any_box")
+    return re.sub(rf"(?<=[\[-]){user}(?=[\]-])", "", item.nodeid, count=1) if user else item.nodeid
+
+
+def choose_users(key, same):
     """Gives a test one of its users, and the next under the sanitizers. Those of e2e keep all."""
+    if "HUTCH_STUB" in os.environ:
+        return same[1:2] or same
+    if IS_SANITIZED and same[0].get_closest_marker("costly"):
+        return []
+    if os.geteuid() != 0 or (same[0].path.parent.name == "e2e" and not IS_SANITIZED):
+        return same
+    return [same[(zlib.crc32(key.encode()) + IS_SANITIZED) % len(same)]]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collection_modifyitems(config, items):
+    extra = named(items, EXTRA, config)
+    for item in items:
+        if item in extra or "fixtures" in item.fixturenames or item.get_closest_marker("costly"):
+            item.add_marker("extra")
+    for program, names in NEEDS.items():
+        for item in named(items, names, config):
+            item.add_marker(pytest.mark.needs(program))
+    yield
     if IS_THOROUGH:
         return
     variants = {}
     for item in items:
-        variants.setdefault(re.sub(r"\[(root|user|subids)\b", "[", item.nodeid), []).append(item)
-    chosen = set()
-    for key, same in variants.items():
-        if IS_SANITIZED and same[0].get_closest_marker("costly"):
-            continue
-        if os.geteuid() != 0 or (same[0].path.parent.name == "e2e" and not IS_SANITIZED):
-            chosen.update(same)
-        chosen.add(same[(zlib.crc32(key.encode()) + IS_SANITIZED) % len(same)])
+        variants.setdefault(without_user(item), []).append(item)
+    chosen = {item for key, same in variants.items() for item in choose_users(key, same)}
     items[:] = [item for item in items if item in chosen]
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        need(*marker.args)
+    need(*(FIXTURE_NEEDS[name] for name in item.fixturenames if name in FIXTURE_NEEDS))
 
 
 @pytest.fixture(scope="session")
@@ -55,7 +81,7 @@ def scratch():
 def fixtures():
     folder = Path(os.environ.get("HUTCH_FIXTURES", f"/var/tmp/hutch-fixtures-{os.geteuid()}"))
     if not folder.is_dir():
-        pytest.skip("needs what scripts/fixtures fetches")
+        pytest.skip("needs what `make test-all` fetches")
     return folder
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import stat
 import subprocess
@@ -9,6 +10,8 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 SECRET = "made-up-secret"
 IS_SANITIZED = "sanitized" in os.environ.get("HUTCH", "")
@@ -32,6 +35,14 @@ class Done:
         assert self.code == 125 and self.out == "", self
         for part in parts:
             assert part in self.err, self
+
+
+def need(*programs):
+    """A missing program skips the test, or fails it under `make test-all`."""
+    for program in programs:
+        if not shutil.which(program, path="/usr/bin:/bin:/usr/sbin:/sbin"):
+            give_up = pytest.fail if os.environ.get("HUTCH_TEST_COMPLETE") else pytest.skip
+            give_up(f"needs {program}, which `make test-all` installs")
 
 
 def wait_until(condition):

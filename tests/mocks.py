@@ -12,7 +12,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import PATIENCE_S
+from harness import PATIENCE_S, need
 
 NAMES = ["a.test", "b.test", "api.test", "*.wild.test", "registry.npmjs.org", "pypi.org"]
 
@@ -233,5 +233,6 @@ class Mocks:
 
     def http2(self):
         """On port 8443 with TLS, and on 8080 without. It prints a line for each request."""
+        need("node")
         script = Path(__file__).parent / "network/http2_server.js"
         return self.program("node", script, self.authority.key, self.authority.leaf)

@@ -4,9 +4,10 @@ import json
 import os
 from pathlib import Path
 
-import jsonschema
 import pytest
-import yaml
+
+jsonschema = pytest.importorskip("jsonschema", reason="needs what `make test-all` installs")
+yaml = pytest.importorskip("yaml", reason="needs what `make test-all` installs")
 
 USERS = "~/.config/hutch/hutch.yaml"
 SCHEMA = Path(__file__).parents[2] / "schema/hutch.schema.json"

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -169,8 +168,6 @@ def test_without_user_namespaces_nothing_runs_and_the_fix_is_named(box):
     ],
 )
 def test_a_step_that_fails_stops_the_run(box, call):
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
     if call.startswith("landlock") and box.explain()["landlock_abi"] == 0:
         pytest.skip("this kernel has no Landlock")
     box.env["ASAN_OPTIONS"] = "detect_leaks=0"  # the leak checker can't run under a tracer

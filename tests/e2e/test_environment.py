@@ -1,9 +1,7 @@
 """Variables, toolchains and .env files."""
 
-import shutil
-
 import pytest
-from harness import SECRET
+from harness import SECRET, need
 
 
 def test_only_listed_variables_pass(box):
@@ -117,8 +115,7 @@ def test_path_entries_in_the_workspace_grant_nothing(box):
     ],
 )
 def test_system_runtimes_start_under_a_memory_cap(box, command):
-    if not shutil.which(command.split()[0], path=box.env["PATH"]):
-        pytest.skip(f"{command.split()[0]} is not installed")
+    need(command.split()[0])
     box.env["USER"] = "someone"
     assert box.sh(command, "--memory", "256M").ok() not in ["", "false", "False"]
 

@@ -1,12 +1,11 @@
 """Limits bite on the whole tree. Each load is bounded, so it is harmless if a limit fails."""
 
 import json
-import shutil
 import signal
 import struct
 
 import pytest
-from harness import finish, wait_until
+from harness import finish, need, wait_until
 
 SPIN = "timeout 30 sh -c 'while :; do :; done'"
 
@@ -82,8 +81,7 @@ def test_memory_counts_the_whole_tree(box, hog):
 
 def on_a_small_machine(box, *words):
     """Has sysinfo(2) tell hutch, and no other process, that there are 128M of RAM."""
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
+    need("strace")
     lie = f"inject=sysinfo:poke_exit=@arg1={struct.pack('5Q', 0, 0, 0, 0, 128 << 20).hex()}"
     strace = ["strace", "-qqq", "-o/dev/null", "-e", "trace=sysinfo", "-e", lie]
     done = finish(box.spawn([*strace, box.hutch, "run", "--result=../result", *words]))

@@ -1,10 +1,9 @@
 """What output may do to the user's terminal. tmux stands for a real one."""
 
 import base64
-import shutil
 
 import pytest
-from harness import finish, wait_until
+from harness import finish, need, wait_until
 
 COPY = b"52;c;" + base64.b64encode(b"planted")
 LOST = "\ufffd"
@@ -111,8 +110,7 @@ class Tmux:
 
 @pytest.fixture
 def tmux(box):
-    if not shutil.which("tmux"):
-        pytest.skip("needs tmux")
+    need("tmux")
     tmux = Tmux(box)
     yield tmux
     tmux.call("kill-server")

@@ -7,9 +7,8 @@ import subprocess
 import time
 from urllib.parse import parse_qs, urlsplit
 
-from harness import SECRET, wait_until
+from harness import SECRET, need, wait_until
 from mocks import Mocks
-from tools import need
 
 OPEN, BASIC, TOKEN = "localhost:5000", "localhost:5001", "localhost:5002"
 USER, REFRESH_TOKEN = "someone", "made-up-refresh-token"

@@ -1,9 +1,8 @@
 """Images made by umoci and skopeo."""
 
-import shutil
 import subprocess
 
-import pytest
+from harness import need
 
 # The second layer removes a file, and replaces a folder. The two tags share the first.
 RECIPE = """
@@ -19,12 +18,6 @@ RECIPE = """
     umoci config --image layout:app --config.env PATH=/bin --config.env 'GREETING=hello there'
     chmod -R a+rX .
 """
-
-
-def need(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"needs {program}")
 
 
 class Tools:

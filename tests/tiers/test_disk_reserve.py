@@ -18,7 +18,7 @@ FILL = "for i in $(seq 500); do head -c 512K /dev/zero || exit 9; sleep 0.004; d
 @pytest.fixture(autouse=True)
 def small_disk(box, scratch):
     if os.geteuid() != 0:
-        pytest.skip("needs root, to mount a file system: run `sudo make test`")
+        pytest.skip("needs root, to mount a file system: run `sudo make test-all`")
     island.enter(scratch)
     options = f"size={SIZE},nr_inodes=4000,mode=755,uid={box.uid},gid={box.gid}".encode()
     island.check(island.LIBC.mount(b"tmpfs", bytes(box.workspace), b"tmpfs", 0, options))

@@ -5,13 +5,12 @@ import ctypes
 import errno
 import os
 import platform
-import shutil
 import signal
 import struct
 from pathlib import Path
 
 import pytest
-from harness import IS_SANITIZED, SECRET, finish, wait_until
+from harness import IS_SANITIZED, SECRET, finish, need, wait_until
 
 TIER = ("--isolation", "landlock")
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -89,8 +88,9 @@ def assert_only_outside(box, lines, *options):
 
 def with_abi(box, abi):
     """The start of a command line on which the kernel claims to have another Landlock."""
-    if IS_SANITIZED or not shutil.which("strace"):
-        pytest.skip("needs strace, under which the sanitizers don't work")
+    need("strace")
+    if IS_SANITIZED:
+        pytest.skip("the sanitizers don't work under strace")
     call = "landlock_create_ruleset"
     return ["strace", "-o/dev/null", f"-etrace={call}", f"-einject={call}:retval={abi}"]
 
@@ -233,6 +233,7 @@ sys.exit(subprocess.run(sys.argv[1:]).returncode)
 
 @pytest.mark.parametrize("abi", sorted({6, ABI}))
 def test_no_network_and_no_host_socket(box, abi):
+    need("ip")
     if box.uid == 0:
         island = ["unshare", "--net"]
     else:
