@@ -217,7 +217,11 @@ def test_covers_come_back_when_the_host_saves(repo, save):
     done = finish(running, "\n")
     assert "[core]" in done.out and SECRET not in done.out
     assert not any("changed" in repo.read(name) for name in names)
-    assert all(done.err.count(f"{name} was replaced") == 1 for name in names), done
+
+    # If hutch covers the draft in time, that cover moves along, and the draft is what it names.
+    for name in names:
+        told = [done.err.count(f"{name}{suffix} was replaced") for suffix in ["", ".new"]]
+        assert max(told) == 1, done.err
 
 
 def test_covers_come_back_when_the_host_replaces_their_folder(box):
