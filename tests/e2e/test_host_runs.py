@@ -16,8 +16,8 @@ SETTINGS = [
     ".husky/pre-commit",
 ]
 
-# A script that shows whether the host's git ran it.
-HOOK = "printf '#!/bin/sh\\ntouch %s/pwned\\n' $PWD >{0} && chmod +x {0}"
+# A script that shows whether the host's git ran it. In its place, it may be set aside at once.
+HOOK = "printf '#!/bin/sh\\ntouch %s/pwned\\n' $PWD >draft && chmod +x draft && mv draft {0}"
 MONITOR = 'core.fsmonitor "touch $PWD/pwned #"'
 
 
