@@ -82,10 +82,11 @@ def test_its_death_closes_the_network(box, web):
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
 def test_it_does_not_outlive_the_run(box, ending):
     run = box.start("echo ready; read end", "--allow=a.test", "--publish=3000")
-    [broker] = brokers(run)
+    found = brokers(run)
+    assert found
     run.send_signal(ending)
     finish(run)
-    wait_until(lambda: is_gone(broker))
+    wait_until(lambda: all(is_gone(pid) for pid in found))
 
 
 def test_it_is_found_beside_hutch_and_never_in_the_commands_reach(box):
