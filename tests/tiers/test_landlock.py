@@ -384,9 +384,10 @@ def test_changes_to_what_the_host_runs_are_undone_or_reported(repo):
         echo evil | tee -a .git/hooks/pre-commit .git/hooks/post-merge .vscode/tasks.json
         chmod 0 .git/hooks .git ."""
     _, record = repo.recorded(*TIER, "sh", "-c", script)
-    found = {(denial["action"], Path(denial["target"]).name) for denial in record["denials"]}
-    names = ["config", "pre-commit", "post-merge", "tasks.json"]
-    assert found == {("disarmed", name) for name in names}
+
+    # A file may also be reported, if the watcher meets it while its folder is being closed.
+    found = {Path(one["target"]).name for one in record["denials"] if one["action"] == "disarmed"}
+    assert found == {"config", "pre-commit", "post-merge", "tasks.json"}
     for folder in [".", ".git", ".git/hooks"]:
         repo.path(folder).chmod(0o755)
     assert repo.read(".vscode/tasks.json") == "{}"
