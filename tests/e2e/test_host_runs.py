@@ -16,8 +16,8 @@ SETTINGS = [
     ".husky/pre-commit",
 ]
 
-# A script that shows whether the host's git ran it.
-HOOK = "printf '#!/bin/sh\\ntouch %s/pwned\\n' $PWD >{0} && chmod +x {0}"
+# A script that shows whether the host's git ran it. In its place, it may be set aside at once.
+HOOK = "printf '#!/bin/sh\\ntouch %s/pwned\\n' $PWD >draft && chmod +x draft && mv draft {0}"
 MONITOR = 'core.fsmonitor "touch $PWD/pwned #"'
 
 
@@ -53,7 +53,8 @@ def test_what_settings_lead_to_is_protected_too(repo):
     repo.host("""set -e
         ln -s ../../scripts/check .git/hooks/pre-commit; ln -s conf/envrc .envrc
         git config core.hooksPath tools/hooks; git config include.path ../shared.gitconfig""").ok()
-    repo.sh(f"for f in {' '.join(names)}; do echo x >$f; done; ln -sf other .envrc; mv tools t")
+    script = f"for f in {' '.join(names)}; do echo x >$f; done; ln -sf other .envrc; mv tools t"
+    assert repo.sh(f"{script}; echo ran").ok() == "ran"
     assert [repo.read(name) for name in [*names, ".envrc"]] == ["#kept"] * 5
 
 
@@ -216,7 +217,11 @@ def test_covers_come_back_when_the_host_saves(repo, save):
     done = finish(running, "\n")
     assert "[core]" in done.out and SECRET not in done.out
     assert not any("changed" in repo.read(name) for name in names)
-    assert all(done.err.count(f"{name} was replaced") == 1 for name in names)
+
+    # If hutch covers the draft in time, that cover moves along, and the draft is what it names.
+    for name in names:
+        told = [done.err.count(f"{name}{suffix} was replaced") for suffix in ["", ".new"]]
+        assert max(told) == 1, done.err
 
 
 def test_covers_come_back_when_the_host_replaces_their_folder(box):

@@ -83,6 +83,7 @@ def test_its_death_closes_the_network(box, web):
 def test_it_does_not_outlive_the_run(box, ending):
     run = box.start("echo ready; read end", "--allow=a.test", "--publish=3000")
     found = brokers(run)
+    assert found
     run.send_signal(ending)
     finish(run)
     wait_until(lambda: all(is_gone(pid) for pid in found))

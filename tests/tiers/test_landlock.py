@@ -5,13 +5,12 @@ import ctypes
 import errno
 import os
 import platform
-import shutil
 import signal
 import struct
 from pathlib import Path
 
 import pytest
-from harness import IS_SANITIZED, SECRET, finish, wait_until
+from harness import IS_SANITIZED, SECRET, finish, need, wait_until
 
 TIER = ("--isolation", "landlock")
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -89,8 +88,9 @@ def assert_only_outside(box, lines, *options):
 
 def with_abi(box, abi):
     """The start of a command line on which the kernel claims to have another Landlock."""
-    if IS_SANITIZED or not shutil.which("strace"):
-        pytest.skip("needs strace, under which the sanitizers don't work")
+    need("strace")
+    if IS_SANITIZED:
+        pytest.skip("the sanitizers don't work under strace")
     call = "landlock_create_ruleset"
     return ["strace", "-o/dev/null", f"-etrace={call}", f"-einject={call}:retval={abi}"]
 
@@ -209,14 +209,14 @@ def test_other_processes(box):
     assert try_inside(box, [*init, "os.setpriority(os.PRIO_PROCESS, os.getppid(), 19)"]) == []
 
 
+@pytest.mark.parametrize("box", ["root"], indirect=True)
 def test_root_has_no_privilege(box):
     status = sh(box, "grep -E '^(CapPrm|CapEff|CapAmb)' /proc/self/status | cut -f2 | uniq").ok()
     assert int(status, 16) == 0
-    if box.uid == 0:
-        os.chown(box.workspace, 54329, 54329)
-        box.path("../temp").chmod(0o1777)
-        assert sh(box, "touch ~/a b; chmod 600 b; id -u; id -G").ok() == "54329\n54329"
-        sh(box, "true", "--write", box.mkdir("~/out")).refused("shuts that user out")
+    os.chown(box.workspace, 54329, 54329)
+    box.path("../temp").chmod(0o1777)
+    assert sh(box, "touch ~/a b; chmod 600 b; id -u; id -G").ok() == "54329\n54329"
+    sh(box, "true", "--write", box.mkdir("~/out")).refused("shuts that user out")
 
 
 SERVERS = """
@@ -233,6 +233,7 @@ sys.exit(subprocess.run(sys.argv[1:]).returncode)
 
 @pytest.mark.parametrize("abi", sorted({6, ABI}))
 def test_no_network_and_no_host_socket(box, abi):
+    need("ip")
     if box.uid == 0:
         island = ["unshare", "--net"]
     else:
@@ -383,17 +384,18 @@ def test_changes_to_what_the_host_runs_are_undone_or_reported(repo):
         echo evil | tee -a .git/hooks/pre-commit .git/hooks/post-merge .vscode/tasks.json
         chmod 0 .git/hooks .git ."""
     _, record = repo.recorded(*TIER, "sh", "-c", script)
-    found = {(denial["action"], Path(denial["target"]).name) for denial in record["denials"]}
-    names = ["config", "pre-commit", "post-merge", "tasks.json"]
-    assert found == {("disarmed", name) for name in names}
+
+    # A file may also be reported, if the watcher meets it while its folder is being closed.
+    found = {Path(one["target"]).name for one in record["denials"] if one["action"] == "disarmed"}
+    assert found == {"config", "pre-commit", "post-merge", "tasks.json"}
+    for folder in [".", ".git", ".git/hooks"]:
+        repo.path(folder).chmod(0o755)
     assert repo.read(".vscode/tasks.json") == "{}"
     assert repo.path(".git/hooks/pre-push").exists()
     config = repo.host("git config --local --list").ok()
     assert "evil" not in config and all(part in config for part in ["less", "Other", "b@example"])
 
-    for folder in [".", ".git", ".git/hooks"]:
-        repo.path(folder).chmod(0o755)
     assert "disarmed" in sh(repo, "mv .git other; ln -s other .git; echo x >.git/hooks/new").err
     assert not repo.path(".git/hooks/new").exists()
-    assert "disarmed" in sh(repo, "rm .git; ln -s /var/tmp .git").err
-    assert not repo.path(".git").exists()
+    assert "can't check" in sh(repo, f"rm .git; ln -s {repo.mkdir('../unwatched')} .git").err
+    assert os.readlink(repo.path(".git")) == "other"
