@@ -10,7 +10,7 @@ import pytest
 # These start a server or an engine, or take long. So do those that are marked as costly, and those
 # that use the `fixtures` fixture.
 EXTRA = """
-    faults images network/test_broker.py network/test_clients.py packaging verdicts
+    docs faults images network/test_broker.py network/test_clients.py packaging verdicts
     tiers/test_disk_reserve.py tiers/*[*gvisor* tiers/*[*vm* tiers/*[*wasm*
 """
 

@@ -14,7 +14,7 @@ from small_host import Guest, Host
 @pytest.fixture(scope="session")
 def new_host(scratch, fixtures):
     if os.geteuid() != 0:
-        pytest.skip("needs root, to stand in for the host: run `sudo make test`")
+        pytest.skip("needs root, to stand in for the host: run `sudo make test-all`")
     island.enter(scratch)
 
     def make():
