@@ -89,6 +89,21 @@ int read_all(int fd, size_t limit, struct text *text)
 	return -ENOMEM;
 }
 
+int read_counted(int fd, size_t size, struct text *text)
+{
+	if (!text_reserve(text, size))
+		return -ENOMEM;
+	for (const size_t end = text->size + size;;) {
+		text->data[text->size] = '\0';
+		if (text->size == end)
+			return 0;
+		ssize_t got = read(fd, text->data + text->size, end - text->size);
+		if (got == 0 || (got < 0 && errno != EINTR))
+			return got == 0 ? -EPIPE : -errno;
+		text->size += got > 0 ? (size_t)got : 0;
+	}
+}
+
 int read_exact(int dir_fd, const char *path, size_t limit, struct text *text)
 {
 	AUTO_CLOSE int fd = open_regular(dir_fd, path, O_RDONLY);

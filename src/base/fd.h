@@ -43,6 +43,9 @@ int open_regular(int dir_fd, const char *path, int flags);
 /* Appends all that is left in `fd`; -EFBIG if that is more than `limit` bytes. */
 int read_all(int fd, size_t limit, struct text *text);
 
+/* Appends just `size` bytes; -EPIPE if the stream ends first. */
+int read_counted(int fd, size_t size, struct text *text);
+
 /* open_regular(), then read_all(). */
 int read_exact(int dir_fd, const char *path, size_t limit, struct text *text);
 

@@ -20,18 +20,17 @@ static const char *find_branch(struct review *review, const struct change *git_d
 	return found;
 }
 
-static bool holds(struct review *review, const struct change *change, const struct entry *entry)
+static bool holds(struct review *review, const struct change *change, const struct git_entry *entry)
 {
 	AUTO_TEXT struct text text = { 0 };
 	mode_t mode = change->own.st_mode;
-	git_oid id;
+
 	if (!S_ISREG(mode) && !S_ISLNK(mode))
-		return !entry->mode || entry->mode == GIT_FILEMODE_COMMIT;
+		return !entry->mode || entry->mode == GITINDEX_MODE_SUBMODULE;
 	return !((mode ^ entry->mode) & (S_ISLNK(mode) ? S_IFMT : S_IFMT | S_IXUSR)) &&
 	       tree_read(review->own_fds[change->root], change->path, PATCH_FILE_BYTES_MAX,
 			 &text) == 0 &&
-	       git_odb_hash(&id, text_string(&text), text.size, GIT_OBJECT_BLOB) == 0 &&
-	       git_oid_equal(&id, &entry->id);
+	       object_id_is_same(object_hash(OBJECT_BLOB, &text), entry->id);
 }
 
 /* Where a repository's path lies in the workspace; or NULL. */
@@ -59,7 +58,7 @@ void aside_plan(struct review *review, const struct change *git_dir)
 	if (!branch)
 		return;
 	AUTO_POOL struct pool pool = { 0 };
-	const struct objects *objects = objects_open(review, git_dir);
+	struct objects *objects = objects_open(review, git_dir);
 	const char *base = checkout_base(review, git_dir).commit
 				   ?: refs_read_head(review, git_dir, review_read_host);
 	struct deltas deltas = objects_compare(objects, &pool, base, commit);

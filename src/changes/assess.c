@@ -1,5 +1,6 @@
 /* Puts the parts of a review together, and sums it up. */
 #include "base/path.h"
+#include "changes/libgit2/client.h"
 #include "changes/review.h"
 
 const char *git_dir_path(struct review *review, const struct change *git_dir, const char *name)
@@ -80,9 +81,7 @@ int review_open(struct review *review, struct layer *layer, struct error *err)
 	for_each_git_dir(review, walked, reflogs_plan);
 	for_each_git_dir(review, walked, history_add_others);
 	for_each_git_dir(review, walked, aside_plan);
-	if (review->index_error < 0)
-		return fail(err, review->index_error, "merge git's index in %s", layer->path);
-	if (configs_plan(review, err) < 0)
+	if (libgit2_check(err) < 0 || configs_plan(review, err) < 0)
 		return err->code;
 	drop_refreshed_indexes(review);
 	return pool_check(&review->pool, err);

@@ -4,13 +4,13 @@
  * small ones a copy. From then on, the user's edits to those can be merged. Once each path has its
  * verdict in the stamps, the layer can begin anew, as it does before each command.
  */
-#include <git2.h>
 #include <inttypes.h>
 #include <sha2.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "changes/libgit2/client.h"
 #include "changes/review.h"
 
 #define DIGESTED_BYTES_MAX (64 * MIB)
@@ -342,21 +342,14 @@ static bool merge(struct review *review, struct change *change, mode_t base_mode
 	    strlen(text_string(&host)) != host.size || strlen(text_string(&own)) != own.size)
 		return false;
 
-	git_start();
-	git_merge_file_input sides[3];
-	const struct text *texts[] = { &base, &host, &own };
-	for (size_t i = 0; i < COUNT_OF(sides); i++)
-		sides[i] = (git_merge_file_input){ GIT_MERGE_FILE_INPUT_VERSION,
-						   text_string(texts[i]), texts[i]->size };
-	git_merge_file_result merged = { 0 };
-	change->is_merged = git_merge_file(&merged, &sides[0], &sides[1], &sides[2], NULL) == 0 &&
-			    merged.automergeable;
+	AUTO_TEXT struct text merged = { 0 };
+	change->is_merged = libgit2_merge(&base, &host, &own, &merged);
 	if (change->is_merged) {
 		change->own.st_mode = change->own.st_mode == base_mode ? change->host.st_mode
 								       : change->own.st_mode;
-		change_set_content(review, change, merged.ptr ?: "", merged.len);
+		change_set_content(review, change, text_string(&merged), merged.size);
 	}
-	git_merge_file_result_free(&merged);
+
 	return change->is_merged;
 }
 

@@ -2,8 +2,6 @@
  * HEAD, its branch and the index go together. They follow the sandbox's, unless that would undo
  * something of the user's. Then all three stay.
  */
-#include <git2.h>
-#include <unistd.h>
 
 #include "base/path.h"
 #include "changes/objects.h"
@@ -17,14 +15,6 @@ static const char *const OF_THE_CHECKOUT[] = {
 
 static const char *const UNDER_WAY[] = { "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD",
 					 "rebase-merge", "rebase-apply" };
-
-void git_start(void)
-{
-	static bool has_started;
-	if (!has_started && git_libgit2_init() > 0)
-		git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
-	has_started = true;
-}
 
 /* Of the paths, modes and hashes in an index, without the times that `git status` refreshes; or
  * NULL. */
@@ -89,70 +79,56 @@ bool checkout_has_same_entries(struct review *review, const struct change *index
 	       same(host, digest_entries(review, review->own_fds[index->root], index->path) ?: "");
 }
 
-/* What the user has staged, against their HEAD; or NULL. */
-static git_diff *find_staged(struct review *review, const struct change *change, git_index *host)
+/* What the user has staged, against their HEAD. */
+static struct deltas find_staged(struct review *review, struct pool *pool,
+				 const struct change *git_dir, const struct index *host)
 {
-	git_repository *repository = NULL;
-	git_object *tree = NULL;
-	git_diff *staged = NULL;
-	if (!git_index_has_conflicts(host) &&
-	    git_repository_open_bare(&repository,
-				     path_join(&review->pool, review->layer->roots[change->root],
-					       change->git_dir->path)) == 0) {
-		git_revparse_single(&tree, repository, "HEAD^{tree}");
-		git_diff_tree_to_index(&staged, repository, (git_tree *)tree, host, NULL);
-	}
-	git_object_free(tree);
-	git_repository_free(repository);
-	return staged;
-}
-
-static bool has_id(const git_index_entry *entry, const git_oid *id)
-{
-	return entry ? git_oid_equal(&entry->id, id) : git_oid_is_zero(id);
+	if (!host || index_has_conflicts(host))
+		return (struct deltas){ .is_partial = true };
+	return objects_compare_index(objects_open(review, git_dir), pool,
+				     refs_read_head(review, git_dir, review_read_host), host);
 }
 
 /* Fails where the two sides have staged different things at one path. */
-static bool restage(const git_diff *staged, git_index *host, git_index *own)
+static bool restage(struct pool *pool, struct deltas staged, const struct index *host,
+		    const struct index *own, struct index *merged)
 {
-	bool is_done = !git_index_has_conflicts(own);
-	for (size_t i = 0; is_done && i < git_diff_num_deltas(staged); i++) {
-		const git_diff_delta *delta = git_diff_get_delta(staged, i);
-		const char *path = delta->old_file.path;
-		const git_index_entry *ours = git_index_get_bypath(host, path, 0),
-				      *theirs = git_index_get_bypath(own, path, 0);
-		if (has_id(theirs, &delta->old_file.id))
-			is_done = (ours ? git_index_add(own, ours)
-					: git_index_remove_bypath(own, path)) == 0;
-		else
-			is_done = has_id(theirs, &delta->new_file.id);
+	json_auto_t *replaced = json_object();
+	for (const struct delta *delta = staged.items; delta < staged.items + staged.count;
+	     delta++) {
+		const struct index_entry *ours = index_find(host, delta->path);
+		struct object_id theirs = index_get(own, delta->path).id;
+		if (object_id_is_same(theirs, delta->old.id)) {
+			records_set(pool, replaced, delta->path, "");
+			if (ours)
+				index_add(pool, merged, ours);
+		} else if (!object_id_is_same(theirs, delta->new.id)) {
+			return false;
+		}
 	}
-	return is_done;
+	for (size_t i = 0; i < own->count; i++)
+		if (!records_get(replaced, own->entries[i].path))
+			index_add(pool, merged, &own->entries[i]);
+	return true;
 }
 
-/* libgit2 writes an index only to the file that it came from, so it gets a copy. */
-static bool add_staged(struct review *review, struct change *change, const git_diff *staged,
-		       git_index *host)
+/* Has `change`, the sandbox's index, take in what the user has staged. */
+static bool merge_index(struct review *review, struct pool *pool, struct change *change)
 {
-	int layer_fd = review->layer->fd;
-	const char *copy = pool_printf(&review->pool, "index.%d", getpid());
-	AUTO_CLOSE int folder_fd =
-		tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
-	AUTO_TEXT struct text merged = { 0 };
-	git_index *own = NULL;
-	int status = tree_copy_file(folder_fd, "index", &change->own, layer_fd, copy);
-	if (status == 0 &&
-	    git_index_open(&own, path_join(&review->pool, review->layer->path, copy)) == 0 &&
-	    restage(staged, host, own)) {
-		status = git_index_write(own) < 0
-				 ? -(errno ?: EIO)
-				 : read_exact(layer_fd, copy, GITREPO_INDEX_BYTES_MAX, &merged);
-		change_set_content(review, change, text_string(&merged), merged.size);
-	}
-	review->index_error = review->index_error ?: status;
-	unlinkat(layer_fd, copy, 0);
-	git_index_free(own);
-	return change->content != NULL;
+	const struct index *host = objects_host_index(review, pool, change->git_dir);
+	struct deltas staged = find_staged(review, pool, change->git_dir, host);
+	if (staged.is_partial || staged.count == 0)
+		return !staged.is_partial;
+
+	const struct index *own = objects_own_index(review, pool, change->git_dir);
+	struct index merged = { 0 };
+	AUTO_TEXT struct text bytes = { 0 };
+	if (!own || index_has_conflicts(own) || !restage(pool, staged, host, own, &merged) ||
+	    !index_write(&merged, &bytes))
+		return false;
+	pool->failed |= bytes.failed;
+	change_set_content(review, change, text_string(&bytes), bytes.size);
+	return true;
 }
 
 /* Returns false if the sandbox's index can't take in what the user has staged. */
@@ -167,12 +143,9 @@ static bool plan_index(struct review *review, struct change *change)
 		      : may_have_changed))
 		return true;
 
-	git_index *host = objects_host_index(review, change->git_dir);
-	git_diff *staged = host && change->own.st_mode ? find_staged(review, change, host) : NULL;
-	bool is_done = staged && (git_diff_num_deltas(staged) == 0 ||
-				  add_staged(review, change, staged, host));
-	git_diff_free(staged);
-	git_index_free(host);
+	AUTO_POOL struct pool pool = { 0 };
+	bool is_done = change->own.st_mode && merge_index(review, &pool, change);
+	review->pool.failed |= pool.failed;
 	return is_done;
 }
 

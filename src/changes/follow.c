@@ -5,6 +5,7 @@
 
 #include "base/path.h"
 #include "changes/commands.h"
+#include "changes/libgit2/client.h"
 
 #define DRAFT "draft-file"
 #define CONFLICTS_NAMED_MAX 10
@@ -205,7 +206,7 @@ int follow_host(struct layer *layer, const int *mount_fds, struct text *report, 
 	if (pool_check(&review.pool, err) < 0 ||
 	    records_save(layer->data_fd, LAYER_STAMPS, review.stamps, true, err) < 0)
 		return err->code;
-	return follow.status < 0
-		       ? fail(err, follow.status, "bring your changes into %s", layer->path)
-		       : 0;
+	if (follow.status < 0)
+		return fail(err, follow.status, "bring your changes into %s", layer->path);
+	return libgit2_check(err);
 }

@@ -69,40 +69,32 @@ static void reach_refs(struct objects *objects)
 		reach(objects, stashes.items[i]);
 }
 
-static git_commit *read_commit(const struct objects *objects, const char *hash)
-{
-	git_object *object = objects_peel(objects, hash, NULL);
-	if (object && git_object_type(object) == GIT_OBJECT_COMMIT)
-		return (git_commit *)object;
-	git_object_free(object);
-	return NULL;
-}
-
 /* Walks the host's history only as far as it must. */
 static bool is_reachable(struct objects *objects, const char *hash)
 {
-	git_oid id;
-	if (!objects->repository || !objects_parse_id(hash, &id) ||
-	    !git_odb_exists_ext(objects->host, &id, GIT_ODB_LOOKUP_NO_REFRESH))
+	struct object_id id;
+	if (!object_id_parse(hash, &id) || !libgit2_host_has(&objects->folders, &id))
 		return false;
 	if (!objects->reached)
 		reach_refs(objects);
 	while (!records_get(objects->reached, hash) &&
 	       objects->walked < min_u64(objects->queue.count, COMMITS_WALKED_MAX)) {
-		git_commit *commit = read_commit(objects, objects->queue.items[objects->walked++]);
-		if (commit)
-			reach(objects, git_oid_tostr_s(git_commit_id(commit)));
-		for (unsigned i = 0; commit && i < git_commit_parentcount(commit); i++)
-			reach(objects, git_oid_tostr_s(git_commit_parent_id(commit, i)));
-		git_commit_free(commit);
+		AUTO_POOL struct pool pool = { 0 };
+		struct commit commit;
+		if (!objects_read_commit(objects, &pool, objects->queue.items[objects->walked++],
+					 &commit, &id))
+			continue;
+		reach(objects, object_id_hex(id).text);
+		for (size_t i = 0; i < commit.parents.count; i++)
+			reach(objects, commit.parents.items[i]);
 	}
 	return records_get(objects->reached, hash);
 }
 
-static void add_commit(struct objects *objects, struct ref_update *ref, const git_oid *id)
+static void add_commit(struct objects *objects, struct ref_update *ref, const char *hash)
 {
 	struct pool *pool = &objects->review->pool;
-	const char *hash = pool_string(pool, git_oid_tostr_s(id));
+
 	if (same(hash, ref->old ?: "") || strings_have(&ref->commits, hash) ||
 	    is_reachable(objects, hash))
 		return;
@@ -115,30 +107,30 @@ static void add_commit(struct objects *objects, struct ref_update *ref, const gi
 		}
 	}
 	records_set(pool, objects->listed, hash, "");
-	strings_add(pool, &ref->commits, hash);
+	strings_add(pool, &ref->commits, pool_string(pool, hash));
 }
 
 static void list_commits(struct objects *objects, struct ref_update *ref)
 {
-	git_object *tip = objects_peel(objects, ref->new, NULL);
-	ref->is_partial = !tip;
-	if (tip && git_object_type(tip) == GIT_OBJECT_COMMIT)
-		add_commit(objects, ref, git_object_id(tip));
-	git_object_free(tip);
+	AUTO_OBJECT struct object tip = objects_peel(objects, ref->new, NULL);
+	ref->is_partial = !tip.type;
+	if (tip.type == OBJECT_COMMIT)
+		add_commit(objects, ref, object_id_hex(tip.id).text);
 
 	/* Each patch is against the first parent, so those of that line add up to the whole move.
 	 */
 	const char *line = ref->commits.count > 0 ? ref->commits.items[0] : "";
 	for (size_t i = 0; i < ref->commits.count; i++) {
-		git_commit *commit = read_commit(objects, ref->commits.items[i]);
-		unsigned parents = commit ? git_commit_parentcount(commit) : 0;
-		ref->is_partial |= !commit;
-		for (unsigned j = 0; j < parents; j++)
-			add_commit(objects, ref, git_commit_parent_id(commit, j));
-		if (parents > 0 && same(line, ref->commits.items[i]))
-			line = pool_string(&objects->review->pool,
-					   git_oid_tostr_s(git_commit_parent_id(commit, 0)));
-		git_commit_free(commit);
+		AUTO_POOL struct pool pool = { 0 };
+		struct commit commit;
+		if (!objects_read_commit(objects, &pool, ref->commits.items[i], &commit, NULL)) {
+			ref->is_partial = true;
+			continue;
+		}
+		for (size_t j = 0; j < commit.parents.count; j++)
+			add_commit(objects, ref, commit.parents.items[j]);
+		if (commit.parents.count > 0 && same(line, ref->commits.items[i]))
+			line = pool_string(&objects->review->pool, commit.parents.items[0]);
 	}
 	ref->is_fast_forward = ref->old && same(line, ref->old);
 }

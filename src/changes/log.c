@@ -2,6 +2,7 @@
  * Shows what apply brings by way of git: each ref, each new commit with its patch, and what is
  * staged. None of it is a change to the working tree, so the patches are comments.
  */
+#include "base/lists.h"
 #include "changes/objects.h"
 #include "changes/show.h"
 
@@ -16,20 +17,20 @@ struct log {
 };
 
 /* Such as a dependency that a build has cloned. It is summed up with the files around it. */
-static bool is_ignored(const struct objects *objects)
+static bool is_ignored(struct objects *objects)
 {
 	const struct change *git_dir = objects ? objects->git_dir : NULL;
 	return git_dir && !git_dir->host.st_mode && git_dir->parent && git_dir->parent->ignored;
 }
 
 /* A submodule is shown as a file of one line. */
-static bool read_delta(const struct objects *objects, const struct delta *delta,
+static bool read_delta(struct objects *objects, const struct delta *delta,
 		       struct patch_sides *sides)
 {
-	sides->old.mode =
-		delta->old.mode == GIT_FILEMODE_COMMIT ? GIT_FILEMODE_BLOB : delta->old.mode;
-	sides->new.mode =
-		delta->new.mode == GIT_FILEMODE_COMMIT ? GIT_FILEMODE_BLOB : delta->new.mode;
+	sides->old.mode = delta->old.mode == GITINDEX_MODE_SUBMODULE ? object_file_mode(S_IFREG)
+								     : delta->old.mode;
+	sides->new.mode = delta->new.mode == GITINDEX_MODE_SUBMODULE ? object_file_mode(S_IFREG)
+								     : delta->new.mode;
 	return objects_read_entry(objects, &delta->old, &sides->old.text) &&
 	       objects_read_entry(objects, &delta->new, &sides->new.text);
 }
@@ -50,7 +51,7 @@ static bool is_shown_below(struct review *review, const char *path, const struct
 	       is_same_side(&sides->old, &own.old) && is_same_side(&sides->new, &own.new);
 }
 
-static void print_files(const struct log *log, const struct objects *objects, struct deltas deltas)
+static void print_files(const struct log *log, struct objects *objects, struct deltas deltas)
 {
 	if (deltas.is_partial)
 		patch_note(&log->style, true, "    this " NOT_ALL);
@@ -74,7 +75,7 @@ static void print_files(const struct log *log, const struct objects *objects, st
 }
 
 /* Sets "files" and "complete" in `object`, and returns that. */
-static json_t *describe_files(json_t *object, const struct objects *objects, struct deltas deltas)
+static json_t *describe_files(json_t *object, struct objects *objects, struct deltas deltas)
 {
 	json_t *files = json_array();
 	for (const struct delta *delta = deltas.items; delta < deltas.items + deltas.count;
@@ -92,51 +93,35 @@ static json_t *describe_files(json_t *object, const struct objects *objects, str
 	return object;
 }
 
-struct commit {
-	const char *subject, *body, *author;
-	struct deltas deltas; /* against its first parent */
-};
-
-static struct commit read_commit(const struct objects *objects, struct pool *pool, const char *hash)
+/* Returns its changes against its first parent. */
+static struct deltas read_commit(struct objects *objects, struct pool *pool, const char *hash,
+				 struct commit *commit)
 {
-	git_oid id;
-	git_commit *commit = objects_parse_id(hash, &id)
-				     ? (git_commit *)objects_read(objects, &id, GIT_OBJECT_COMMIT)
-				     : NULL;
-	if (!commit)
-		return (struct commit){ "", "", "", { .is_partial = true } };
-	const git_signature *author = git_commit_author(commit);
-	const char *parent =
-		git_commit_parentcount(commit) > 0
-			? pool_string(pool, git_oid_tostr_s(git_commit_parent_id(commit, 0)))
-			: NULL;
-	struct commit read = { pool_string(pool, git_commit_summary(commit) ?: ""),
-			       pool_string(pool, git_commit_body(commit) ?: ""),
-			       pool_printf(pool, "%s <%s>", author->name, author->email),
-			       is_ignored(objects) ? (struct deltas){ .is_partial = true }
-						   : objects_compare(objects, pool, parent, hash) };
-	git_commit_free(commit);
-	return read;
+	bool is_read = objects_read_commit(objects, pool, hash, commit, NULL);
+	if (!is_read)
+		*commit = (struct commit){ .author = "", .subject = "", .body = "" };
+	if (!is_read || is_ignored(objects))
+		return (struct deltas){ .is_partial = true };
+	return objects_compare(objects, pool, strings_first(&commit->parents), hash);
 }
 
 /* What the patches of its commits leave unreported, as after a reset, or for a tag of a blob. */
-static struct deltas compare_ref(const struct objects *objects, struct pool *pool,
+static struct deltas compare_ref(struct objects *objects, struct pool *pool,
 				 const struct ref_update *ref, struct text *tags)
 {
 	if (!objects || is_ignored(objects))
 		return (struct deltas){ .is_partial = true };
-	git_object *tip = objects_peel(objects, ref->new, tags);
+	AUTO_OBJECT struct object tip = objects_peel(objects, ref->new, tags);
 	const char *old = ref->old && !after_prefix(ref->old, "ref: ") ? ref->old : NULL;
 	bool is_moved = old && !ref->is_fast_forward && same(ref->name, ref->arrives_as) &&
 			!same(ref->name, "refs/stash");
 	struct deltas deltas = { 0 };
 	if (ref->is_partial && !old)
 		old = refs_read_head(objects->review, objects->git_dir, review_read_host);
-	if (tip &&
-	    (is_moved || (ref->is_partial && old) || git_object_type(tip) != GIT_OBJECT_COMMIT))
+	if (tip.type && (is_moved || (ref->is_partial && old) || tip.type != OBJECT_COMMIT))
 		deltas = objects_compare(objects, pool, old, ref->new);
 	deltas.is_partial |= ref->is_partial;
-	git_object_free(tip);
+
 	return deltas;
 }
 
@@ -146,10 +131,9 @@ struct staged {
 	struct strings skipped; /* files that `git status` will no longer look at */
 };
 
-static bool is_skipped(const git_index_entry *entry)
+static bool is_skipped(const struct index_entry *entry)
 {
-	return entry && ((entry->flags & GIT_INDEX_ENTRY_VALID) ||
-			 (entry->flags_extended & GIT_INDEX_ENTRY_SKIP_WORKTREE));
+	return entry && (entry->flags & (INDEX_ASSUME_UNCHANGED | INDEX_SKIP_WORKTREE));
 }
 
 /* Returns whether there is anything to show. */
@@ -160,23 +144,20 @@ static bool compare_staged(struct review *review, struct pool *pool, const struc
 	if (!git_dir || !change_counts(index) || !S_ISREG(index->own.st_mode) ||
 	    !same(change_in_git_dir(index), "index") || is_ignored(objects_open(review, git_dir)))
 		return false;
-	git_index *own = objects_own_index(review, git_dir),
-		  *host = objects_host_index(review, git_dir);
+	const struct index *own = objects_own_index(review, pool, git_dir);
+	const struct index *host = objects_host_index(review, pool, git_dir);
 	struct deltas all =
 		objects_compare_index(objects_open(review, git_dir), pool,
 				      refs_read_head(review, git_dir, review_read_view), own);
 	*staged = (struct staged){ { .items = all.items, .is_partial = all.is_partial } };
 	for (size_t i = 0; i < all.count; i++)
-		if (!entry_is_same(all.items[i].new, objects_index_entry(host, all.items[i].path)))
+		if (!git_entry_is_same(all.items[i].new, index_get(host, all.items[i].path)))
 			staged->deltas.items[staged->deltas.count++] = all.items[i];
-	for (size_t i = 0; own && i < git_index_entrycount(own); i++) {
-		const git_index_entry *entry = git_index_get_byindex(own, i);
-		if (is_skipped(entry) &&
-		    !(host && is_skipped(git_index_get_bypath(host, entry->path, 0))))
-			strings_add(pool, &staged->skipped, pool_string(pool, entry->path));
+	for (size_t i = 0; own && i < own->count; i++) {
+		const struct index_entry *entry = &own->entries[i];
+		if (is_skipped(entry) && !is_skipped(index_find(host, entry->path)))
+			strings_add(pool, &staged->skipped, entry->path);
 	}
-	git_index_free(own);
-	git_index_free(host);
 	return staged->deltas.count > 0 || all.is_partial || staged->skipped.count > 0;
 }
 
@@ -188,16 +169,17 @@ static void print_message(const struct log *log, const char *message)
 	}
 }
 
-static void print_commit(const struct log *log, const struct objects *objects, const char *hash)
+static void print_commit(const struct log *log, struct objects *objects, const char *hash)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	records_set(&pool, log->printed, hash, "");
-	struct commit commit = read_commit(objects, &pool, hash);
+	struct commit commit;
+	struct deltas deltas = read_commit(objects, &pool, hash, &commit);
 	patch_note(&log->style, false, "  commit " SHORT_HASH " %s", hash, commit.subject);
 	if (!log->is_brief)
 		patch_note(&log->style, false, "    by %s", commit.author);
 	print_message(log, commit.body);
-	print_files(log, objects, commit.deltas);
+	print_files(log, objects, deltas);
 }
 
 static void print_move(const struct log *log, const struct ref_update *ref)
@@ -218,7 +200,7 @@ static void print_ref(const struct log *log, const struct ref_update *ref)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_TEXT struct text tags = { 0 };
-	const struct objects *objects = objects_open(log->review, ref->git_dir);
+	struct objects *objects = objects_open(log->review, ref->git_dir);
 	struct deltas deltas = compare_ref(objects, &pool, ref, &tags);
 	print_move(log, ref);
 	if (is_ignored(objects))
@@ -258,14 +240,15 @@ void log_print(struct review *review, const struct patch_style *style, bool is_b
 	}
 }
 
-static json_t *describe_commit(const struct objects *objects, const char *hash)
+static json_t *describe_commit(struct objects *objects, const char *hash)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct commit commit = read_commit(objects, &pool, hash);
+	struct commit commit;
+	struct deltas deltas = read_commit(objects, &pool, hash, &commit);
 	return describe_files(json_pack("{ss so so}", "id", hash, "subject",
 					json_printable(commit.subject), "author",
 					json_printable(commit.author)),
-			      objects, commit.deltas);
+			      objects, deltas);
 }
 
 json_t *log_describe_refs(struct review *review)
@@ -274,7 +257,7 @@ json_t *log_describe_refs(struct review *review)
 	for (const struct ref_update *ref = review->refs; ref < review->refs + review->ref_count;
 	     ref++) {
 		AUTO_POOL struct pool pool = { 0 };
-		const struct objects *objects = objects_open(review, ref->git_dir);
+		struct objects *objects = objects_open(review, ref->git_dir);
 		json_t *commits = json_array();
 		for (size_t i = 0; i < ref->commits.count; i++)
 			json_array_append_new(commits,

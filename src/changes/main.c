@@ -10,10 +10,9 @@
 #include "base/program.h"
 #include "changes/commands.h"
 #include "changes/follow.h"
-#include "changes/history_search.h"
+#include "changes/libgit2/client.h"
 #include "policy/paths.h"
 #include "result/result.h"
-#include "workspace/history.h"
 
 #define AGE_FLAG "--older-than"
 
@@ -110,6 +109,7 @@ static int serve_run(char **words)
 		layer_find(&layer, words[1], words[2], false, &err) ?: layer_load(&layer, &err);
 	if (status == 0)
 		status = do_task(words, &layer, fds + 1, &report, &err);
+	libgit2_stop();
 	if (status < 0)
 		text_put_printable(&report, err.text);
 	write_all(PROGRAM_PASSED_FD, text_string(&report), report.size);
@@ -118,8 +118,7 @@ static int serve_run(char **words)
 
 int main(int argc, char **argv)
 {
-	if (argc == 2 && same(argv[1], HISTORY_TASK))
-		past_serve();
+
 	if (argc == 5 && listed(TASKS, argv[1]))
 		return serve_run(argv + 1);
 	for (const struct command *command = COMMANDS;
@@ -131,6 +130,9 @@ int main(int argc, char **argv)
 		call.store = paths_store(&call.pool);
 		int status = parse(command, (const char *const *)argv + 2, &call, &err)
 				     ?: command->run(&call, &err);
+		if (status >= 0)
+			status = libgit2_check(&err);
+		libgit2_stop();
 		pool_free(&call.pool);
 		return console_finish_output(status < 0 ? console_refuse(&err) : EXIT_SUCCESS);
 	}

@@ -1,5 +1,8 @@
 core_sources += files('mount/cow.c', 'mount/overlay.c', 'mount/renames.c')
 
+git_parsers = files('git_index.c', 'git_object.c')
+fuzzers += {'git_objects': declare_dependency(sources: git_parsers)}
+
 helpers += {
   'hutch-review': {
     'sources': files(
@@ -15,8 +18,8 @@ helpers += {
       'diff.c',
       'follow.c',
       'history.c',
-      'history_search.c',
       'ignores.c',
+      'libgit2/client.c',
       'log.c',
       'main.c',
       'mirror.c',
@@ -40,7 +43,10 @@ helpers += {
       'tidy.c',
       'transfer.c',
       'undo.c',
-    ),
+    ) + git_parsers,
+  },
+  'hutch-libgit2': {
+    'sources': files('libgit2/confine.c', 'libgit2/history_search.c', 'libgit2/main.c'),
     'dependencies': dependency('libgit2', version: '>= 1.5'),
   },
 }

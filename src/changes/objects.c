@@ -1,12 +1,11 @@
 #include "changes/objects.h"
 
-#include <git2/sys/odb_backend.h>
-
 #include "base/path.h"
-#include "changes/patch.h"
 #include "workspace/git/repo.h"
 
 #define TAG_DEPTH_MAX 16
+#define CACHE_SLOTS 256
+#define CACHED_BYTES_MAX (64 * KIB)
 
 static const char *host_path(struct review *review, const struct change *git_dir, const char *name)
 {
@@ -34,16 +33,6 @@ static bool has_plain_objects(struct review *review, const struct change *git_di
 	return true;
 }
 
-/* Unlike the host's, the sandbox's folder is opened without its alternates. */
-static void add_own_objects(git_odb *odb, const char *folder)
-{
-	git_odb_backend *backend;
-	if (git_odb_backend_loose(&backend, folder, -1, 0, 0, 0) == 0)
-		git_odb_add_backend(odb, backend, 1);
-	if (git_odb_backend_pack(&backend, folder) == 0)
-		git_odb_add_backend(odb, backend, 2);
-}
-
 struct objects *objects_open(struct review *review, const struct change *git_dir)
 {
 	git_dir = git_dir_common(review, git_dir);
@@ -54,78 +43,94 @@ struct objects *objects_open(struct review *review, const struct change *git_dir
 		return objects;
 	*objects = (struct objects){ review->objects, review, git_dir, .listed = json_object() };
 	review->objects = objects;
-	git_start();
-	if (git_odb_new(&objects->host) < 0 || git_odb_new(&objects->both) < 0)
-		return objects;
-	git_odb_add_disk_alternate(objects->host, host_path(review, git_dir, "objects"));
-	git_odb_add_disk_alternate(objects->both, host_path(review, git_dir, "objects"));
+	objects->folders.host = host_path(review, git_dir, "objects");
 	if (has_plain_objects(review, git_dir))
-		add_own_objects(objects->both, own_path(review, git_dir, "objects"));
-	git_repository_wrap_odb(&objects->repository, objects->both);
+		objects->folders.own = own_path(review, git_dir, "objects");
 	return objects;
 }
 
 void objects_close(struct objects *objects)
 {
-	git_repository_free(objects->repository);
-	git_odb_free(objects->both);
-	git_odb_free(objects->host);
+	libgit2_stop();
+	for (size_t i = 0; objects->cache && i < CACHE_SLOTS; i++)
+		object_free(&objects->cache[i]);
 	json_decref(objects->reached);
 	json_decref(objects->listed);
 }
 
-bool objects_parse_id(const char *hash, git_oid *id)
+static struct object copy_object(const struct object *object)
 {
-	return hash && strlen(hash) == GIT_OID_HEXSZ && git_oid_fromstr(id, hash) == 0;
+	struct object copy = { object->type, object->id };
+	text_add(&copy.content, text_string(&object->content), object->content.size);
+	if (copy.content.failed)
+		copy.type = OBJECT_NONE;
+	return copy;
 }
 
-git_object *objects_read(const struct objects *objects, const git_oid *id, git_object_t type)
+/* A forged tree can name the same few trees millions of times, so small ones are cached. */
+static struct object read_object(struct objects *objects, struct object_id id)
 {
-	git_object *object = NULL;
-	git_object_t found;
-	size_t size;
-	if (!objects || !objects->repository ||
-	    git_odb_read_header(&size, &found, objects->both, id) < 0)
-		return NULL;
-	bool holds_files = found == GIT_OBJECT_BLOB || found == GIT_OBJECT_TREE;
-	if (size <= (holds_files ? PATCH_FILE_BYTES_MAX : REVIEW_SMALL_BYTES))
-		git_object_lookup(&object, objects->repository, id, type);
+	if (objects && !objects->cache)
+		objects->cache =
+			pool_alloc(&objects->review->pool, CACHE_SLOTS * sizeof(struct object));
+	if (!objects || !objects->cache)
+		return (struct object){ 0 };
+	struct object *slot = &objects->cache[id.bytes[0]];
+	if (slot->type && object_id_is_same(slot->id, id))
+		return copy_object(slot);
+
+	struct object object = libgit2_read(&objects->folders, &id);
+	bool holds_files = object.type == OBJECT_BLOB || object.type == OBJECT_TREE;
+	if (!holds_files && object.content.size > REVIEW_SMALL_BYTES)
+		object.type = OBJECT_NONE;
+	if (object.type == OBJECT_TREE && object.content.size <= CACHED_BYTES_MAX) {
+		object_free(slot);
+		*slot = copy_object(&object);
+	}
 	return object;
 }
 
-git_object *objects_peel(const struct objects *objects, const char *hash, struct text *tags)
+struct object objects_peel(struct objects *objects, const char *hash, struct text *tags)
 {
-	git_oid id;
-	if (!objects_parse_id(hash, &id))
-		return NULL;
-	for (int depth = 0; depth < TAG_DEPTH_MAX; depth++) {
-		git_object *object = objects_read(objects, &id, GIT_OBJECT_ANY);
-		if (!object || git_object_type(object) != GIT_OBJECT_TAG)
+	struct object_id id;
+	bool has_id = object_id_parse(hash, &id);
+	for (int depth = 0; has_id && depth < TAG_DEPTH_MAX; depth++) {
+		struct object object = read_object(objects, id);
+		if (object.type != OBJECT_TAG)
 			return object;
+		const char *message;
+		has_id = object_parse_tag(&object, &id, &message);
 		if (tags)
-			text_put(tags, git_tag_message((git_tag *)object) ?: "");
-		id = *git_tag_target_id((git_tag *)object);
-		git_object_free(object);
+			text_put(tags, message);
+		object_free(&object);
 	}
-	return NULL;
+	return (struct object){ 0 };
 }
 
-bool objects_read_entry(const struct objects *objects, const struct entry *entry, struct text *text)
+bool objects_read_commit(struct objects *objects, struct pool *pool, const char *hash,
+			 struct commit *commit, struct object_id *id)
 {
-	if (entry->mode == GIT_FILEMODE_COMMIT)
-		text_printf(text, "Subproject commit %s\n", git_oid_tostr_s(&entry->id));
-	if (!entry->mode || entry->mode == GIT_FILEMODE_COMMIT)
+	AUTO_OBJECT struct object object = objects_peel(objects, hash, NULL);
+	if (id)
+		*id = object.id;
+	return object_parse_commit(pool, &object, commit);
+}
+
+bool objects_read_entry(struct objects *objects, const struct git_entry *entry, struct text *text)
+{
+	if (entry->mode == GITINDEX_MODE_SUBMODULE)
+		text_printf(text, "Subproject commit %s\n", object_id_hex(entry->id).text);
+	if (!entry->mode || entry->mode == GITINDEX_MODE_SUBMODULE)
 		return !text->failed;
-	git_blob *blob = (git_blob *)objects_read(objects, &entry->id, GIT_OBJECT_BLOB);
-	if (!blob)
+	AUTO_OBJECT struct object blob = read_object(objects, entry->id);
+	if (blob.type != OBJECT_BLOB)
 		return false;
-	text_add(text, git_blob_rawcontent(blob), (size_t)git_blob_rawsize(blob));
-	git_blob_free(blob);
+	text_add(text, text_string(&blob.content), blob.content.size);
 	return !text->failed;
 }
 
 struct comparison {
-	const struct objects *objects;
+	struct objects *objects;
 	struct pool *pool;
 	struct deltas deltas;
 	size_t spent; /* a few small trees can name each other billions of times */
@@ -142,44 +147,57 @@ static void add_delta(struct pool *pool, struct deltas *deltas, struct delta del
 	}
 }
 
-static struct entry entry_of(const git_tree_entry *entry)
+/* One side of a comparison of two trees. */
+struct tree_side {
+	struct cursor rest;
+	struct tree_entry next;
+};
+
+static void advance(struct comparison *comparison, struct tree_side *side)
 {
-	return entry ? (struct entry){ *git_tree_entry_id(entry), git_tree_entry_filemode(entry) }
-		     : (struct entry){ 0 };
+	comparison->deltas.is_partial |= !object_next_in_tree(&side->rest, &side->next);
 }
 
-static git_tree *read_tree(struct comparison *comparison, struct entry entry)
+/* Anything but a folder reads as an empty tree. */
+static struct object read_tree(struct comparison *comparison, struct git_entry entry)
 {
-	git_object *tree = S_ISDIR(entry.mode)
-				   ? objects_read(comparison->objects, &entry.id, GIT_OBJECT_TREE)
-				   : NULL;
-	comparison->deltas.is_partial |= S_ISDIR(entry.mode) && !tree;
-	return (git_tree *)tree;
+	if (!S_ISDIR(entry.mode))
+		return (struct object){ 0 };
+	struct object tree = read_object(comparison->objects, entry.id);
+	if (tree.type == OBJECT_TREE)
+		return tree;
+	comparison->deltas.is_partial = true;
+	object_free(&tree);
+	return (struct object){ 0 };
 }
 
 static void compare(struct comparison *comparison, struct delta delta, int depth);
 
-static void compare_trees(struct comparison *comparison, const char *path, git_tree *old,
-			  git_tree *new, int depth)
+static void compare_trees(struct comparison *comparison, const struct delta *folder, int depth)
 {
-	size_t old_count = old ? git_tree_entrycount(old) : 0,
-	       new_count = new ? git_tree_entrycount(new) : 0;
-	for (size_t i = 0, j = 0;
-	     (i < old_count || j < new_count) && comparison->spent <= OBJECTS_ENTRIES_MAX;) {
+	AUTO_OBJECT struct object old_tree = read_tree(comparison, folder->old);
+	AUTO_OBJECT struct object new_tree = read_tree(comparison, folder->new);
+	struct tree_side old = { cursor_over(old_tree.content.data, old_tree.content.size) };
+	struct tree_side new = { cursor_over(new_tree.content.data, new_tree.content.size) };
+	advance(comparison, &old);
+	advance(comparison, &new);
+	while ((old.next.name || new.next.name) && comparison->spent <= OBJECTS_ENTRIES_MAX) {
 		AUTO_POOL struct pool pool = { 0 };
-		const git_tree_entry *before =
-					     i < old_count ? git_tree_entry_byindex(old, i) : NULL,
-				     *after = j < new_count ? git_tree_entry_byindex(new, j) : NULL;
-		int order = before && after ? git_tree_entry_cmp(before, after) : !before - !after;
-		const char *name = git_tree_entry_name(order <= 0 ? before : after);
-		i += order <= 0;
-		j += order >= 0;
-		compare(comparison,
-			(struct delta){
-				pool_printf(&pool, "%s%s%s", path, path[0] ? "/" : "", name),
-				entry_of(order <= 0 ? before : NULL),
-				entry_of(order >= 0 ? after : NULL) },
-			depth + 1);
+		int order = old.next.name ? -1 : 1;
+		if (old.next.name && new.next.name)
+			order = object_compare_names(&old.next, &new.next);
+		struct delta delta = { pool_printf(&pool, "%s%s%s", folder->path,
+						   folder->path[0] ? "/" : "",
+						   order <= 0 ? old.next.name : new.next.name) };
+		if (order <= 0) {
+			delta.old = old.next.entry;
+			advance(comparison, &old);
+		}
+		if (order >= 0) {
+			delta.new = new.next.entry;
+			advance(comparison, &new);
+		}
+		compare(comparison, delta, depth + 1);
 		comparison->deltas.is_partial |= pool.failed;
 	}
 }
@@ -192,36 +210,34 @@ static void compare(struct comparison *comparison, struct delta delta, int depth
 		comparison->deltas.is_partial = true;
 		return;
 	}
-	if (entry_is_same(delta.old, delta.new))
+	if (git_entry_is_same(delta.old, delta.new))
 		return;
-	git_tree *old = read_tree(comparison, delta.old), *new = read_tree(comparison, delta.new);
-	compare_trees(comparison, delta.path, old, new, depth);
-	git_tree_free(old);
-	git_tree_free(new);
+	compare_trees(comparison, &delta, depth);
 	if (S_ISDIR(delta.old.mode))
-		delta.old = (struct entry){ 0 };
+		delta.old = (struct git_entry){ 0 };
 	if (S_ISDIR(delta.new.mode))
-		delta.new = (struct entry){ 0 };
+		delta.new = (struct git_entry){ 0 };
 	delta.path = delta.path[0] ? delta.path : "(blob)";
 	if (delta.old.mode || delta.new.mode)
 		add_delta(comparison->pool, &comparison->deltas, delta);
 }
 
-static struct entry top_of(struct comparison *comparison, const char *hash)
+static struct git_entry top_of(struct comparison *comparison, const char *hash)
 {
-	git_object *object = objects_peel(comparison->objects, hash, NULL);
-	comparison->deltas.is_partial |= hash && !object;
-	if (!object)
-		return (struct entry){ 0 };
-	git_object_t type = git_object_type(object);
-	struct entry top = { type == GIT_OBJECT_COMMIT ? *git_commit_tree_id((git_commit *)object)
-						       : *git_object_id(object),
-			     type == GIT_OBJECT_BLOB ? GIT_FILEMODE_BLOB : GIT_FILEMODE_TREE };
-	git_object_free(object);
-	return top;
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_OBJECT struct object object = objects_peel(comparison->objects, hash, NULL);
+	struct commit commit;
+	if (object.type == OBJECT_BLOB)
+		return (struct git_entry){ object.id, object_file_mode(S_IFREG) };
+	if (object.type == OBJECT_TREE)
+		return (struct git_entry){ object.id, S_IFDIR };
+	if (object_parse_commit(&pool, &object, &commit))
+		return (struct git_entry){ commit.tree, S_IFDIR };
+	comparison->deltas.is_partial |= hash != NULL;
+	return (struct git_entry){ 0 };
 }
 
-struct deltas objects_compare(const struct objects *objects, struct pool *pool, const char *old,
+struct deltas objects_compare(struct objects *objects, struct pool *pool, const char *old,
 			      const char *new)
 {
 	struct comparison comparison = { objects, pool };
@@ -230,53 +246,56 @@ struct deltas objects_compare(const struct objects *objects, struct pool *pool, 
 	return comparison.deltas;
 }
 
-struct deltas objects_compare_index(const struct objects *objects, struct pool *pool,
-				    const char *old, git_index *index)
+struct deltas objects_compare_index(struct objects *objects, struct pool *pool, const char *old,
+				    const struct index *index)
 {
 	if (!index)
 		return (struct deltas){ .is_partial = true };
 	struct deltas files = objects_compare(objects, pool, old, NULL),
 		      deltas = { .is_partial = files.is_partial };
-	size_t count = git_index_entrycount(index);
 
 	/* Both are sorted by path. In a conflict, the index has one path several times. */
-	for (size_t i = 0, j = 0; i < files.count || j < count;) {
-		const git_index_entry *entry = git_index_get_byindex(index, j);
+	for (size_t i = 0, j = 0; i < files.count || j < index->count;) {
+		const struct index_entry *entry = j < index->count ? &index->entries[j] : NULL;
 		struct delta delta = { entry ? entry->path : "" };
 		if (i < files.count && (!entry || strcmp(files.items[i].path, entry->path) <= 0))
 			delta = files.items[i++];
 		if (entry && same(delta.path, entry->path)) {
-			delta.new = (struct entry){ entry->id, entry->mode };
+			delta.new = entry->entry;
 			j++;
 		}
-		if (!entry_is_same(delta.old, delta.new))
+		if (!git_entry_is_same(delta.old, delta.new))
 			add_delta(pool, &deltas, delta);
 	}
 	return deltas;
 }
 
-git_index *objects_host_index(struct review *review, const struct change *git_dir)
+const struct index *objects_read_index(struct review *review, struct pool *pool, int root_fd,
+				       const char *path)
 {
-	git_index *index = NULL;
-	git_start();
-	git_index_open(&index, host_path(review, git_dir, "index"));
+	static const struct index EMPTY = { 0 };
+	AUTO_TEXT struct text bytes = { 0 };
+	int status = read_exact(root_fd, path, GITREPO_INDEX_BYTES_MAX, &bytes);
+	if (pool_note(&review->pool, status, "git's index") < 0)
+		return status == -ENOENT ? &EMPTY : NULL;
+	const struct index *index = index_parse(pool, &bytes);
+	review->pool.failed |= pool->failed;
 	return index;
 }
 
-git_index *objects_own_index(struct review *review, const struct change *git_dir)
+const struct index *objects_host_index(struct review *review, struct pool *pool,
+				       const struct change *git_dir)
+{
+	return objects_read_index(review, pool, review->host_fds[git_dir->root],
+				  git_dir_path(review, git_dir, "index"));
+}
+
+const struct index *objects_own_index(struct review *review, struct pool *pool,
+				      const struct change *git_dir)
 {
 	const struct change *change =
 		review_find(review, git_dir->root, git_dir_path(review, git_dir, "index"));
-	git_index *index = NULL;
-	git_start();
-	if (change && change->is_in_layer && S_ISREG(change->own.st_mode) &&
-	    (uint64_t)change->own.st_size <= GITREPO_INDEX_BYTES_MAX)
-		git_index_open(&index, own_path(review, git_dir, "index"));
-	return index;
-}
-
-struct entry objects_index_entry(git_index *index, const char *path)
-{
-	const git_index_entry *entry = index ? git_index_get_bypath(index, path, 0) : NULL;
-	return entry ? (struct entry){ entry->id, entry->mode } : (struct entry){ 0 };
+	if (!change || !change->is_in_layer || !S_ISREG(change->own.st_mode))
+		return NULL;
+	return objects_read_index(review, pool, review->own_fds[change->root], change->path);
 }

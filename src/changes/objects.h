@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include <git2.h>
-
+#include "changes/git_index.h"
+#include "changes/libgit2/client.h"
 #include "changes/review.h"
 
 #define OBJECTS_ENTRIES_MAX 4000000 /* that one comparison looks at */
@@ -14,8 +14,8 @@ struct objects {
 	struct objects *next;
 	struct review *review;
 	const struct change *git_dir;
-	git_odb *host, *both;
-	git_repository *repository;
+	struct object_folders folders;
+	struct object *cache; /* of small trees, by the first byte of their hash; or NULL */
 
 	/* For history.c: the commits that the host's refs lead to, as far as they have been walked.
 	 */
@@ -25,15 +25,9 @@ struct objects {
 	json_t *listed; /* the new commits of all refs so far */
 };
 
-/* What a tree or an index has at a path. A mode of 0: nothing. */
-struct entry {
-	git_oid id;
-	mode_t mode;
-};
-
 struct delta {
 	const char *path;
-	struct entry old, new;
+	struct git_entry old, new;
 };
 
 struct deltas {
@@ -46,34 +40,33 @@ struct deltas {
 struct objects *objects_open(struct review *review, const struct change *git_dir);
 void objects_close(struct objects *objects);
 
-/* Returns false for NULL, and for anything else that is no SHA-1 hash. */
-bool objects_parse_id(const char *hash, git_oid *id);
+/*
+ * The object that a hash, which may be NULL, leads to. Tags are followed, and `tags` gets their
+ * messages. Its type is OBJECT_NONE if it can't be read. The caller frees it.
+ */
+struct object objects_peel(struct objects *objects, const char *hash, struct text *tags);
 
-/* Or NULL. The caller frees it. */
-git_object *objects_read(const struct objects *objects, const git_oid *id, git_object_t type);
-
-/* The same for a hash, which may be NULL. Tags are followed, and `tags` gets their messages. */
-git_object *objects_peel(const struct objects *objects, const char *hash, struct text *tags);
+/* The same, for a commit. `*id` is optional. Returns false if there is none. */
+bool objects_read_commit(struct objects *objects, struct pool *pool, const char *hash,
+			 struct commit *commit, struct object_id *id);
 
 /* Adds a blob's content; or for a submodule, a line that names its commit. */
-bool objects_read_entry(const struct objects *objects, const struct entry *entry,
-			struct text *text);
+bool objects_read_entry(struct objects *objects, const struct git_entry *entry, struct text *text);
 
 /* The files that differ between two objects of any kind. A NULL hash stands for no files. */
-struct deltas objects_compare(const struct objects *objects, struct pool *pool, const char *old,
+struct deltas objects_compare(struct objects *objects, struct pool *pool, const char *old,
 			      const char *new);
 
 /* The same between a commit and an index, which is NULL if it can't be read. */
-struct deltas objects_compare_index(const struct objects *objects, struct pool *pool,
-				    const char *old, git_index *index);
+struct deltas objects_compare_index(struct objects *objects, struct pool *pool, const char *old,
+				    const struct index *index);
 
-/* Each is NULL if it can't be read. The caller frees it. */
-git_index *objects_host_index(struct review *review, const struct change *git_dir);
-git_index *objects_own_index(struct review *review, const struct change *git_dir);
+/* Each is NULL if it can't be read. `pool` owns it. */
+const struct index *objects_host_index(struct review *review, struct pool *pool,
+				       const struct change *git_dir);
+const struct index *objects_own_index(struct review *review, struct pool *pool,
+				      const struct change *git_dir);
 
-struct entry objects_index_entry(git_index *index, const char *path);
-
-static inline bool entry_is_same(struct entry one, struct entry other)
-{
-	return one.mode == other.mode && git_oid_equal(&one.id, &other.id);
-}
+/* The same for the index at `path` from `root_fd`. A missing one is empty. */
+const struct index *objects_read_index(struct review *review, struct pool *pool, int root_fd,
+				       const char *path);

@@ -1,8 +1,8 @@
 #include "changes/patch.h"
 
-#include <git2.h>
 #include <stdio.h>
 
+#include "changes/libgit2/client.h"
 #include "changes/review.h"
 
 #define BOLD "\033[1m"
@@ -11,20 +11,11 @@
 #define CYAN "\033[36m"
 #define WARNING "\033[1;33m"
 #define PLAIN "\033[m"
-#define BINARY_MARK "GIT binary patch\n"
 
 void patch_sides_free(struct patch_sides *sides)
 {
 	text_free(&sides->old.text);
 	text_free(&sides->new.text);
-}
-
-static unsigned git_mode(mode_t mode)
-{
-	return S_ISLNK(mode)    ? GIT_FILEMODE_LINK
-	       : !S_ISREG(mode) ? 0
-	       : mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE
-				: GIT_FILEMODE_BLOB;
 }
 
 static bool is_binary(const struct text *text)
@@ -64,55 +55,39 @@ void patch_note(const struct patch_style *style, bool is_warning, const char *fo
 	print_line(style, is_warning ? WARNING : NULL, "# ", text_string(&text), text.size);
 }
 
-/* Or NULL. */
-static git_patch *compare(const struct text *old, const struct text *new, uint32_t flags)
+/* `line` starts with its sign. `ends_file` says that the file has no newline after it. */
+static void print_hunk_line(const char *line, size_t size, bool ends_file,
+			    const struct patch_style *style, const char *comment)
 {
-	git_diff_options options = { .version = GIT_DIFF_OPTIONS_VERSION,
-				     .flags = flags,
-				     .context_lines = 3 };
-	git_patch *patch = NULL;
-	git_start();
-	git_patch_from_buffers(&patch, text_string(old), old->size, "x", text_string(new),
-			       new->size, "x", &options);
-	return patch;
+	const char *colour = NULL;
+	if (line[0] == '+')
+		colour = GREEN;
+	else if (line[0] == '-')
+		colour = RED;
+	else if (line[0] == '@')
+		colour = CYAN;
+
+	if (!style->is_terminal && !comment[0] && line[0] != '@')
+		printf("%.*s\n", (int)size, line);
+	else
+		print_line(style, colour, comment, line,
+			   size - (!ends_file && size > 0 && line[size - 1] == '\r'));
 }
 
-static void print_hunk_line(const git_diff_line *line, const struct patch_style *style,
-			    const char *comment)
+static const char *next_line(const char *line)
 {
-	if (!strchr(" +-", line->origin))
-		return;
-	size_t size = line->content_len;
-	bool has_end = size > 0 && line->content[size - 1] == '\n';
-	char lead[4];
-	snprintf(lead, sizeof(lead), "%s%c", comment, line->origin);
-	size -= has_end;
-	if (style->is_terminal || comment[0])
-		print_line(style,
-			   line->origin == '+'   ? GREEN
-			   : line->origin == '-' ? RED
-						 : NULL,
-			   lead, line->content,
-			   size - (has_end && size > 0 && line->content[size - 1] == '\r'));
-	else
-		printf("%s%.*s\n", lead, (int)size, line->content);
-	if (!has_end)
-		printf("%s\\ No newline at end of file\n", comment);
+	const char *end = strchrnul(line, '\n');
+	return end + (end[0] == '\n');
 }
 
 static void print_hunks(const struct text *old, const struct text *new,
 			const struct patch_style *style, const char *comment)
 {
-	git_patch *patch = compare(old, new, GIT_DIFF_FORCE_TEXT);
-	const git_diff_hunk *hunk;
-	const git_diff_line *line;
-	size_t count;
-	for (size_t i = 0; patch && git_patch_get_hunk(&hunk, &count, patch, i) == 0; i++) {
-		print_line(style, CYAN, comment, hunk->header, strcspn(hunk->header, "\r\n"));
-		for (size_t j = 0; git_patch_get_line_in_hunk(&line, patch, i, j) == 0; j++)
-			print_hunk_line(line, style, comment);
-	}
-	git_patch_free(patch);
+	AUTO_TEXT struct text hunks = { 0 };
+	libgit2_diff(old, new, &hunks);
+	for (const char *line = text_string(&hunks); line[0]; line = next_line(line))
+		print_hunk_line(line, strcspn(line, line[0] == '@' ? "\r\n" : "\n"),
+				next_line(line)[0] == '\\', style, comment);
 }
 
 void patch_print_commented(const struct text *old, const struct text *new,
@@ -122,23 +97,17 @@ void patch_print_commented(const struct text *old, const struct text *new,
 		print_hunks(old, new, style, "# ");
 }
 
+static struct object_hex hash_of(const struct patch_side *side)
+{
+	return object_id_hex(side->mode ? object_hash(OBJECT_BLOB, &side->text)
+					: (struct object_id){ 0 });
+}
+
 static void print_binary(const struct patch_side *old, const struct patch_side *new)
 {
-	git_oid ids[2] = { 0 };
-	const struct patch_side *sides[] = { old, new };
-	git_patch *patch =
-		compare(&old->text, &new->text, GIT_DIFF_FORCE_BINARY | GIT_DIFF_SHOW_BINARY);
-	for (size_t i = 0; i < COUNT_OF(sides); i++) {
-		if (sides[i]->mode)
-			git_odb_hash(&ids[i], text_string(&sides[i]->text), sides[i]->text.size,
-				     GIT_OBJECT_BLOB);
-		printf(i == 0 ? "index %s" : "..%s\n", git_oid_tostr_s(&ids[i]));
-	}
-	git_buf printed = { 0 };
-	if (patch && git_patch_to_buf(&printed, patch) == 0)
-		fputs(strstr(printed.ptr, BINARY_MARK) ?: "", stdout);
-	git_buf_dispose(&printed);
-	git_patch_free(patch);
+	AUTO_TEXT struct text patch = { 0 };
+	libgit2_diff_binary(&old->text, &new->text, &patch);
+	printf("index %s..%s\n%s", hash_of(old).text, hash_of(new).text, text_string(&patch));
 }
 
 /* As git quotes it. A space is quoted too, which leaves no doubt where the name ends. */
@@ -199,8 +168,9 @@ static void print_file(const char *prefix, const char *path, const struct patch_
 void patch_print_file(const char *prefix, const char *path, const struct patch_sides *sides,
 		      const struct patch_style *style)
 {
-	const struct patch_side none = { 0 }, old = { sides->old.text, git_mode(sides->old.mode) },
-				new = { sides->new.text, git_mode(sides->new.mode) };
+	const struct patch_side none = { 0 },
+				old = { sides->old.text, object_file_mode(sides->old.mode) },
+				new = { sides->new.text, object_file_mode(sides->new.mode) };
 	if (old.mode && new.mode && S_ISLNK(old.mode) != S_ISLNK(new.mode)) {
 		print_file(prefix, path, &old, &none, style);
 		print_file(prefix, path, &none, &new, style);
@@ -213,10 +183,13 @@ struct patch_size patch_count(const struct patch_sides *sides)
 {
 	const struct text *old = &sides->old.text, *new = &sides->new.text;
 	struct patch_size size = { .is_binary = is_binary(old) || is_binary(new) };
-	git_patch *patch = size.is_binary ? NULL : compare(old, new, GIT_DIFF_FORCE_TEXT);
-	if (patch)
-		git_patch_line_stats(NULL, &size.added, &size.removed, patch);
-	git_patch_free(patch);
+	AUTO_TEXT struct text hunks = { 0 };
+	if (!size.is_binary)
+		libgit2_diff(old, new, &hunks);
+	for (const char *line = text_string(&hunks); line[0]; line = next_line(line)) {
+		size.added += line[0] == '+';
+		size.removed += line[0] == '-';
+	}
 	return size;
 }
 

@@ -3,14 +3,11 @@
  * where it is, as a clone would. The files that the user's commits have changed would show through
  * as its own work, so its versions of them are pinned in the layer.
  */
-#include <unistd.h>
 
 #include "base/path.h"
 #include "changes/follow.h"
 #include "changes/objects.h"
-#include "workspace/git/repo.h"
 
-#define INDEX_DRAFT "draft-index"
 #define TOLD "pinned" /* among the stamps, once the user has been told */
 
 static struct change *touch(struct review *review, const char *name)
@@ -22,20 +19,20 @@ static struct change *touch(struct review *review, const char *name)
 }
 
 /* `git status` rewrites the index too, and the user may have had something staged. */
-static bool has_staged(struct review *review, git_index *own, const char *base)
+static bool has_staged(struct review *review, const struct index *own, const char *base)
 {
 	const struct change *index = touch(review, "index");
 	if (!index || !index->is_in_layer || checkout_has_base_entries(review, index))
 		return false;
 	AUTO_POOL struct pool pool = { 0 };
-	git_index *host = objects_host_index(review, review->checkout);
+	const struct index *host = objects_host_index(review, &pool, review->checkout);
 	struct deltas staged =
 		objects_compare_index(objects_open(review, review->checkout), &pool, base, own);
 	bool has_own = staged.is_partial;
 	for (size_t i = 0; i < staged.count; i++)
-		has_own |= !entry_is_same(staged.items[i].new,
-					  objects_index_entry(host, staged.items[i].path));
-	git_index_free(host);
+		has_own |= !git_entry_is_same(staged.items[i].new,
+					      index_get(host, staged.items[i].path));
+
 	return has_own;
 }
 
@@ -48,31 +45,6 @@ static void pin_ref(struct follow *follow, const char *name, const char *value)
 		follow_pin(follow, ref->root, ref->path, S_IFREG | 0644, &line);
 }
 
-/* Git need not write the index to commit. libgit2 writes one only to the file that it came from. */
-static git_index *pin_index(struct follow *follow, const char *commit)
-{
-	struct review *review = follow->review;
-	AUTO_POOL struct pool pool = { 0 };
-	AUTO_TEXT struct text bytes = { 0 };
-	const struct change *change = touch(review, "index");
-	struct deltas files =
-		objects_compare(objects_open(review, review->checkout), &pool, commit, NULL);
-	git_index *index = NULL;
-	unlinkat(review->layer->fd, INDEX_DRAFT, 0);
-	if (!change || files.is_partial ||
-	    git_index_open(&index, path_join(&pool, review->layer->path, INDEX_DRAFT)) < 0)
-		return NULL;
-	for (const struct delta *file = files.items; file < files.items + files.count; file++)
-		git_index_add(index, &(git_index_entry){ .mode = file->old.mode,
-							 .id = file->old.id,
-							 .path = file->path });
-	if (git_index_write(index) == 0 &&
-	    read_exact(review->layer->fd, INDEX_DRAFT, GITREPO_INDEX_BYTES_MAX, &bytes) == 0)
-		follow_pin(follow, change->root, change->path, S_IFREG | 0644, &bytes);
-	unlinkat(review->layer->fd, INDEX_DRAFT, 0);
-	return index;
-}
-
 /* The host's trees may have come from a sandbox. */
 static bool is_in_tree(const char *path)
 {
@@ -82,27 +54,48 @@ static bool is_in_tree(const char *path)
 	       !strcasestr(pool_printf(&pool, "%s/", rooted), "/.git/");
 }
 
+/* Git need not write the index to commit. The review owns the result, which may be NULL. */
+static const struct index *pin_index(struct follow *follow, const char *commit)
+{
+	struct review *review = follow->review;
+	struct pool *pool = &review->pool;
+	const struct change *change = touch(review, "index");
+	struct deltas files =
+		objects_compare(objects_open(review, review->checkout), pool, commit, NULL);
+	struct index *index = pool_alloc(pool, sizeof(*index));
+	if (!change || !index || files.is_partial)
+		return NULL;
+	for (const struct delta *file = files.items; file < files.items + files.count; file++)
+		if (is_in_tree(file->path))
+			index_add(pool, index, &(struct index_entry){ file->path, file->old });
+	AUTO_TEXT struct text bytes = { 0 };
+	if (!index_write(index, &bytes) || bytes.failed || pool->failed)
+		return NULL;
+	follow_pin(follow, change->root, change->path, S_IFREG | 0644, &bytes);
+	return index;
+}
+
 /* Files come first, since one may need a folder where the host now has a file. */
-static void pin_files(struct follow *follow, git_index *own, struct deltas moved,
+static void pin_files(struct follow *follow, const struct index *own, struct deltas moved,
 		      bool is_turn_of_absent)
 {
 	struct review *review = follow->review;
-	const struct objects *objects = objects_open(review, review->checkout);
+	struct objects *objects = objects_open(review, review->checkout);
 	for (const struct delta *delta = moved.items;
 	     follow->status == 0 && delta < moved.items + moved.count; delta++) {
 		AUTO_TEXT struct text content = { 0 };
 		const char *path = after_prefix(delta->path, review->prefix);
-		struct entry entry = objects_index_entry(own, delta->path);
+		struct git_entry entry = index_get(own, delta->path);
 		if (path && is_in_tree(path) && is_turn_of_absent == !entry.mode &&
-		    entry.mode != GIT_FILEMODE_COMMIT &&
+		    entry.mode != GITINDEX_MODE_SUBMODULE &&
 		    delta->new.mode !=
-			    GIT_FILEMODE_COMMIT &&objects_read_entry(objects, &entry, &content))
+			    GITINDEX_MODE_SUBMODULE &&objects_read_entry(objects, &entry, &content))
 			follow_pin(follow, 0, path, entry.mode, &content);
 	}
 }
 
-static void stay(struct follow *follow, git_index **own, struct position at, const char *base,
-		 const char *host)
+static void stay(struct follow *follow, const struct index *own, struct position at,
+		 const char *base, const char *host)
 {
 	struct review *review = follow->review;
 	AUTO_POOL struct pool pool = { 0 };
@@ -113,13 +106,13 @@ static void stay(struct follow *follow, git_index **own, struct position at, con
 	    after_prefix(branch, "refs/"))
 		pin_ref(follow, branch, at.commit);
 	if (index && !index->is_in_layer)
-		*own = pin_index(follow, at.commit);
-	if (!*own)
+		own = pin_index(follow, at.commit);
+	if (!own)
 		return;
 	struct deltas moved =
 		objects_compare(objects_open(review, review->checkout), &pool, base, host);
-	pin_files(follow, *own, moved, false);
-	pin_files(follow, *own, moved, true);
+	pin_files(follow, own, moved, false);
+	pin_files(follow, own, moved, true);
 }
 
 static void go_along(struct follow *follow, const char *base_head, const char *host_head)
@@ -158,7 +151,7 @@ bool pins_follow_checkout(struct follow *follow, struct text *report)
 				 refs_read_head(review, git_dir, review_read_host) };
 	if (!own.head || !host.head)
 		return false;
-	git_index *index = objects_own_index(review, git_dir);
+	const struct index *index = objects_own_index(review, &review->pool, git_dir);
 	const struct change *index_file = touch(review, "index");
 	bool is_own = !position_is_same(own, base) || has_staged(review, index, base.commit),
 	     has_moved = !position_is_same(host, base);
@@ -168,13 +161,13 @@ bool pins_follow_checkout(struct follow *follow, struct text *report)
 				report,
 				"you have committed or switched branches. The sandbox has git work of its own, so it stays where it was until you apply that\n");
 		records_set(&review->pool, review->stamps, TOLD, "");
-		stay(follow, &index, own, base.commit, host.commit);
+		stay(follow, index, own, base.commit, host.commit);
 	} else if (!is_own && index_file &&
 		   (has_moved || bases_host_has_changed(review, index_file))) {
 		go_along(follow, base.head, host.head);
 	}
 	if (!is_own || !has_moved)
 		json_object_del(review->stamps, TOLD);
-	git_index_free(index);
+
 	return is_own && has_moved;
 }

@@ -169,12 +169,25 @@ static bool was_moved_inside(struct refs *refs, const struct change *loose, cons
 	       (log && log->is_in_layer && log->own.st_mode);
 }
 
+/* By the rules of git-check-ref-format(1). */
+static bool is_valid_name(const char *name)
+{
+	static const char *const FORBIDDEN[] = { "..", "//", "/.", ".lock/", "@{" };
+	for (const unsigned char *at = (const unsigned char *)name; *at; at++)
+		if (*at <= ' ' || *at == 0x7f || strchr("~^:?*[\\", *at))
+			return false;
+	for (size_t i = 0; i < COUNT_OF(FORBIDDEN); i++)
+		if (strstr(name, FORBIDDEN[i]))
+			return false;
+	return after_prefix(name, "refs/") && !ends_with(name, "/") && !ends_with(name, ".") &&
+	       !ends_with(name, ".lock");
+}
+
 static void plan_ref(struct refs *refs, const char *name, bool is_turn_of_deleted)
 {
 	struct review *review = refs->review;
 	struct pool *pool = &review->pool;
-	int is_valid = 0;
-	if (git_reference_name_is_valid(&is_valid, name) < 0 || !is_valid)
+	if (!is_valid_name(name))
 		return;
 	struct change *loose = review_touch(review, refs->git_dir->root,
 					    git_dir_path(review, refs->git_dir, name));
@@ -288,7 +301,7 @@ void refs_plan(struct review *review, const struct change *git_dir)
 		review_touch(review, git_dir->root, git_dir_path(review, git_dir, PACKED));
 	if (!packed || packed->risk)
 		return;
-	git_start();
+
 	struct refs refs = { review,
 			     git_dir,
 			     packed,

@@ -1,8 +1,8 @@
 /* Decides what an undo does with each path, by comparing three states: old, new, and now. */
-#include <git2.h>
 #include <stdlib.h>
 
 #include "base/path.h"
+#include "changes/libgit2/client.h"
 #include "changes/revert.h"
 #include "changes/review.h"
 #include "workspace/git/lines.h"
@@ -101,12 +101,6 @@ static bool plan_packed_ref(struct revert *revert, struct revert_step *step)
 	return true;
 }
 
-static git_merge_file_input input_of(const struct text *text)
-{
-	return (git_merge_file_input){ GIT_MERGE_FILE_INPUT_VERSION, text_string(text),
-				       text->size };
-}
-
 static bool is_text(const struct text *text)
 {
 	return strlen(text_string(text)) == text->size;
@@ -125,19 +119,11 @@ static int plan_merge(struct revert *revert, struct revert_step *step, struct er
 	    read_now(change, SURVEY_READ_BYTES_MAX, &now) < 0)
 		return 0;
 
-	git_merge_file_result result = { 0 };
-	const git_merge_file_input base = input_of(&new), ours = input_of(&now),
-				   theirs = input_of(&old);
-	git_start();
-	bool is_clean =
-		same_text(&old, &new) ||
-		(is_text(&old) && is_text(&new) && is_text(&now) &&
-		 git_merge_file(&result, &base, &ours, &theirs, NULL) == 0 && result.automergeable);
-	text_add(&merged, result.automergeable ? result.ptr : text_string(&now),
-		 result.automergeable ? result.len : now.size);
-	git_merge_file_result_free(&result);
-	if (!is_clean)
-		return 0;
+	if (same_text(&old, &new))
+		text_add(&merged, text_string(&now), now.size);
+	else if (!is_text(&old) || !is_text(&new) || !is_text(&now) ||
+		 !libgit2_merge(&new, &now, &old, &merged))
+		return libgit2_check(err);
 	step->action = same_text(&merged, &now) && step->target.mode == step->now.mode
 			       ? REVERT_NOTHING
 			       : REVERT_MERGE;

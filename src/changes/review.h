@@ -74,7 +74,6 @@ struct review {
 	const struct change *checkout; /* the workspace's git folder, if the layer has it */
 	bool takes_risks;
 	bool skips_new_folders; /* in which the two sides can't meet */
-	int index_error;        /* from merging one: a full disk must not pass for a clash */
 	const char *draft;  /* the name under which apply writes each file. It is the same after a
 			       kill */
 	const char *prefix; /* of the workspace within its repository, with a slash */
@@ -220,7 +219,6 @@ bool change_is_of_sequence(const struct change *change);
 /* refs.c, reflogs.c, history.c, checkout.c, aside.c, configs.c and ignores.c: the parts that know
  * git. */
 
-void git_start(void);
 void refs_plan(struct review *review, const struct change *git_dir);
 bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir, const char *name);
 

@@ -1,14 +1,14 @@
 /*
- * Asks whether a repository's history held some files before a run. hutch-review answers, since it
- * has libgit2. It starts from the refs that the user has had, and checks each object against its
- * hash, so nothing that the command has written since can count.
+ * Asks whether a repository's history held some files before a run. hutch-libgit2 answers. It
+ * starts from the refs that the user has had, and checks each object against its hash, so nothing
+ * that the command has written since can count.
  */
 #pragma once
 
 #include "workspace/trusted.h"
 #include "workspace/workspace.h"
 
-#define HISTORY_PROGRAM "hutch-review"
+#define HISTORY_PROGRAM "hutch-libgit2"
 #define HISTORY_TASK "--find-in-history"
 
 /* The packed lists that the helper is sent. It answers with a byte for each path: 1 if it was held.

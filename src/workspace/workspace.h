@@ -25,7 +25,7 @@ enum others {
 /* The strings are borrowed. */
 struct workspace {
 	/* The caller sets these. */
-	const char *helper;        /* hutch-review, which reads git's history; or NULL */
+	const char *helper;        /* hutch-libgit2, which reads git's history; or NULL */
 	const char *home;          /* with NULL, the named paths stay as they were saved */
 	struct gitconfig personal; /* the system's and the user's git config */
 	struct strings absent;     /* host-run paths besides those that the survey finds */

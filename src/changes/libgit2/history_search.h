@@ -1,5 +1,5 @@
 /* Answers the watcher's questions about a repository's history; see workspace/history.h. */
 #pragma once
 
-/* Confines the process, serves one request, and exits. */
-_Noreturn void past_serve(void);
+/* Confines the process, and serves one request. */
+void history_search_serve(void);

@@ -1,26 +1,19 @@
 /* The objects are hostile: libgit2 checks each against its hash, and every search has a bound. */
-#include "changes/history_search.h"
+#include "changes/libgit2/history_search.h"
 
-#include <git2.h>
-#include <sched.h>
-#include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/channel.h"
 #include "base/clock.h"
-#include "base/ids.h"
+#include "base/fd.h"
 #include "base/lists.h"
 #include "base/program.h"
-#include "changes/review.h"
-#include "init/landlock.h"
-#include "init/privileges.h"
+#include "changes/libgit2/confine.h"
 #include "workspace/git/lines.h"
 #include "workspace/history.h"
 
 #define SEARCH_MS 1500
 #define DEADLINE_SECONDS 5
-#define MEMORY_BYTES (1024 * MIB)
 
 #define VERSIONS_MAX 12 /* of one path, that a merge may have been made of */
 
@@ -173,41 +166,27 @@ static void find(struct search *search, git_odb *odb, const struct strings *part
 			wanted->is_sought && !wanted->is_link && is_merge(search, wanted);
 }
 
-/* It can only read, and has no network: a bug in a parser could do no more than give a wrong
- * answer. */
-static int confine(struct error *err)
-{
-	const int abi = landlock_abi();
-	alarm(DEADLINE_SECONDS);
-	if (!IS_SANITIZED)
-		privileges_lower_limit(RLIMIT_DATA, MEMORY_BYTES);
-	ids_take_rights();
-	unshare(CLONE_NEWNET);
-	return privileges_forbid_gain(err)
-		       ?: (abi > 0 ? landlock_restrict_to_reading(abi, &(struct strings){ (const char *[]){ "/" }, 1 }, true, err) : 0)
-		       ?: privileges_filter_broker(err);
-}
-
-void past_serve(void)
+void history_search_serve(void)
 {
 	struct search search = { .seen = json_object() };
 	struct strings parts[HISTORY_PART_COUNT] = { 0 };
 	int fds[CHANNEL_PASSED_FDS];
 	git_odb *odb = NULL;
-	git_start();
+	alarm(DEADLINE_SECONDS);
 	if (channel_take_fds(PROGRAM_PASSED_FD, fds) < 0 ||
 	    lists_read(&search.pool, fds[0], parts, HISTORY_PART_COUNT) < 0 ||
-	    confine(&(struct error){ 0 }) < 0 || parts[HISTORY_OBJECTS].count != 1 ||
-	    git_odb_open(&odb, parts[HISTORY_OBJECTS].items[0]) < 0 ||
-	    git_repository_wrap_odb(&search.repository, odb) < 0)
-		_exit(EXIT_FAILURE);
+	    parts[HISTORY_OBJECTS].count != 1 ||
+	    confine(&parts[HISTORY_OBJECTS], &(struct error){ 0 }) < 0 || git_odb_new(&odb) < 0)
+		return;
+	confine_add_objects(odb, parts[HISTORY_OBJECTS].items[0]);
 	search.count = min_u64(parts[HISTORY_PATHS].count, parts[HISTORY_HASHES].count);
-	if (!(search.wanted = pool_alloc(&search.pool, search.count * sizeof(struct wanted))))
-		_exit(EXIT_FAILURE);
+	search.wanted = pool_alloc(&search.pool, search.count * sizeof(struct wanted));
+	if (!search.wanted || git_repository_wrap_odb(&search.repository, odb) < 0)
+		return;
 	find(&search, odb, parts);
 
 	AUTO_TEXT struct text answers = { 0 };
 	for (size_t i = 0; i < search.count; i++)
 		text_put_number(&answers, search.wanted[i].is_held, 1);
-	_exit(write_all(PROGRAM_PASSED_FD, text_string(&answers), answers.size) < 0);
+	write_all(PROGRAM_PASSED_FD, text_string(&answers), answers.size);
 }
