@@ -26,6 +26,7 @@ base_sources = files(
   'text.c',
   'tree.c',
   'units.c',
+  'walk.c',
 )
 core_sources += base_sources
 core_libraries += [dependency('jansson', static: static), dependency('libmd', static: static)]

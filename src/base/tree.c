@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/dir.h"
+#include "base/walk.h"
 
 #define REFLINK _IOW(0x94, 9, int) /* FICLONE, whose header clashes with the C library's */
 #define REMOVAL_DEPTH_MAX 32
@@ -154,6 +155,8 @@ int tree_copy_attributes(const struct stat *st, int folder_fd, const char *name)
 int tree_copy_file(int from_fd, const char *name, const struct stat *st, int to_fd,
 		   const char *new_name)
 {
+	if (S_ISDIR(st->st_mode))
+		return mkdirat(to_fd, new_name, 0700) < 0 ? -errno : 0;
 	if (S_ISLNK(st->st_mode)) {
 		char target[PATH_MAX + 1] = { 0 };
 		return readlinkat(from_fd, name, target, PATH_MAX) < 0 ||
@@ -169,25 +172,26 @@ int tree_copy_file(int from_fd, const char *name, const struct stat *st, int to_
 	return copy < 0 ? copy : tree_copy_content(source, copy, st->st_size);
 }
 
-static uint64_t measure(int folder_fd, const char *name, int depth)
+/* What can't be read counts for nothing. */
+static int add_size(const struct walk_entry *entry, void *context, struct error *err)
 {
-	struct stat st;
-	tree_stat(folder_fd, name, &st);
-	uint64_t bytes = (uint64_t)st.st_blocks * S_BLKSIZE /
-			 (S_ISREG(st.st_mode) ? max_u64(st.st_nlink, 1) : 1);
-	AUTO_POOL struct pool pool = { 0 };
-	AUTO_CLOSE int fd = S_ISDIR(st.st_mode) && depth < TREE_DEPTH_MAX
-				    ? open_exact(folder_fd, name, O_PATH)
-				    : -1;
-	struct strings names = { 0 };
-	if (fd >= 0)
-		tree_list(&pool, fd, &names);
-	for (size_t i = 0; i < names.count; i++)
-		bytes += measure(fd, names.items[i], depth + 1);
-	return bytes;
+	const struct stat *st = &entry->st;
+	uint64_t *bytes = context, names = S_ISREG(st->st_mode) ? max_u64(st->st_nlink, 1) : 1;
+	*bytes += (uint64_t)st->st_blocks * S_BLKSIZE / names;
+
+	/* The paths of a deep tree would take much memory, and nothing here reads them. */
+	struct walk_entry folder = *entry;
+	folder.path = "";
+	if (S_ISDIR(st->st_mode))
+		walk_folder(&folder, add_size, context, err);
+	return 0;
 }
 
 uint64_t tree_size(int folder_fd, const char *name)
 {
-	return measure(folder_fd, name, 0);
+	uint64_t bytes = 0;
+	struct walk_entry top = walk_top(folder_fd, name, name);
+	tree_stat(folder_fd, name, &top.st);
+	add_size(&top, &bytes, &(struct error){ 0 });
+	return bytes;
 }

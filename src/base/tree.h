@@ -28,10 +28,11 @@ int tree_read(int root_fd, const char *path, size_t limit, struct text *text);
 /* At any depth, and whatever the modes. Nothing else may be changing the tree. */
 int tree_remove(int folder_fd, const char *name);
 
-/* Holes stay holes. */
+/* By reflink where the file system has that. Holes stay holes. */
 int tree_copy_content(int from_fd, int to_fd, off_t size);
 
-/* Makes a file, link, FIFO or whiteout like the one that `st` describes, but for its owner. */
+/* Makes a file, link, FIFO, whiteout or empty folder like the one that `st` describes, but for its
+ * attributes. */
 int tree_copy_file(int from_fd, const char *name, const struct stat *st, int to_fd,
 		   const char *new_name);
 

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "base/walk.h"
 #include "changes/commands.h"
 
 #define LIST "mirror" /* for each path in the copy, its stamp at the start */
@@ -22,14 +23,7 @@ struct mirror {
 	json_t *list, *folders, *stamps;
 	struct stat owner, sandboxes;
 	int host_fd, own_fd, copy_fd; /* of the root in hand */
-};
-
-/* One folder on each side; a descriptor is negative where there is none. */
-struct place {
-	const char *key;
-	int host_fd, own_fd, copy_fd;
-	int depth;
-	bool is_opaque; /* it stands where the sandbox had removed something */
+	bool is_opaque; /* the folder in hand stands where the sandbox had removed something */
 };
 
 static const char *stamp(struct pool *pool, const struct stat *st)
@@ -46,86 +40,63 @@ static bool is_carried(const struct layer *layer, const struct stat *st)
 	       (S_ISFIFO(st->st_mode) && !layer_is_whiteout(layer, st));
 }
 
-static int copy_folder(struct mirror *mirror, const struct place *place, struct error *err);
-
-static int copy_entry(struct mirror *mirror, const struct place *place, const char *name,
-		      struct error *err)
+/* The store may lie in the workspace. */
+static bool belongs_in_copy(const struct walk_entry *entry, void *context)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	const char *key = pool_printf(&pool, "%s/%s", place->key, name);
-	struct stat st;
-	int from_fd = tree_stat(place->own_fd, name, &st) == 0 && st.st_mode ? place->own_fd
-									     : place->host_fd;
-	int status = tree_stat(from_fd, name, &st);
-	if (layer_is_whiteout(mirror->layer, &st))
-		records_set(&mirror->pool, mirror->list, key, "removed");
-	if (status == 0 &&
-	    (!is_carried(mirror->layer, &st) ||
-	     (st.st_dev == mirror->sandboxes.st_dev && st.st_ino == mirror->sandboxes.st_ino)))
-		return 0;
-	if (status == 0 && S_ISDIR(st.st_mode)) {
-		AUTO_CLOSE int host_fd = open_exact(place->host_fd, name, O_RDONLY | O_DIRECTORY),
-			       own_fd = open_exact(place->own_fd, name, O_RDONLY | O_DIRECTORY);
-		AUTO_CLOSE int copy_fd = mkdirat(place->copy_fd, name, 0700) < 0
-						 ? -errno
-						 : open_exact(place->copy_fd, name, O_PATH);
-		status = copy_fd < 0                               ? copy_fd
-			 : place->depth >= TREE_DEPTH_MAX          ? -ELOOP
-			 : host_fd == -EMFILE || own_fd == -EMFILE ? -EMFILE
-								   : 0;
-		if (status == 0 &&
-		    copy_folder(mirror,
-				&(struct place){ key, host_fd, own_fd, copy_fd, place->depth + 1 },
-				err) < 0)
-			return err->code;
-	} else if (status == 0) {
-		status = tree_copy_file(from_fd, name, &st, place->copy_fd, name);
-	}
-
-	/* What we can't read, the command couldn't have read either. */
-	if (from_fd == place->host_fd && (status == -EACCES || status == -ENOENT))
-		return 0;
-	st.st_uid = mirror->owner.st_uid;
-	st.st_gid = mirror->owner.st_gid;
-	if ((status = status ?: tree_copy_attributes(&st, place->copy_fd, name) ?: tree_stat(place->copy_fd, name, &st)) < 0)
-		return fail(err, status, "copy %.300s for the sandbox", key + strlen("0/"));
-	records_set(&mirror->pool, mirror->list, key, stamp(&pool, &st));
-	return 0;
+	struct mirror *mirror = context;
+	const struct stat *st = &entry->st;
+	if (layer_is_whiteout(mirror->layer, st))
+		records_set(&mirror->pool, mirror->list, entry->path, "removed");
+	return is_carried(mirror->layer, st) &&
+	       !(st->st_dev == mirror->sandboxes.st_dev && st->st_ino == mirror->sandboxes.st_ino);
 }
 
-static int copy_folder(struct mirror *mirror, const struct place *place, struct error *err)
+static int finish_copy(const struct walk_entry *entry, int to_fd, const char *name, void *context)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	struct strings names = { 0 };
-	int status = (place->host_fd < 0 ? 0 : tree_list(&pool, place->host_fd, &names))
-			     ?: place->own_fd < 0 ? 0
-						  : tree_list(&pool, place->own_fd, &names);
-	if (status < 0)
-		return fail(err, status, "list %.300s", place->key);
-	for (size_t i = 0; status == 0 && i < names.count; i++)
-		if (i == 0 || !same(names.items[i], names.items[i - 1]))
-			status = copy_entry(mirror, place, names.items[i], err);
+	struct mirror *mirror = context;
+	struct stat st = entry->st;
+	if (entry->depth == 0)
+		return tree_copy_attributes(&st, to_fd, name);
+	st.st_uid = mirror->owner.st_uid;
+	st.st_gid = mirror->owner.st_gid;
+	int status = tree_copy_attributes(&st, to_fd, name) ?: tree_stat(to_fd, name, &st);
+	if (status == 0)
+		records_set(&mirror->pool, mirror->list, entry->path, stamp(&pool, &st));
 	return status;
 }
 
-typedef int root_fn(struct mirror *mirror, const struct place *place, struct error *err);
+/* The host's side is the lower tree: what we can't read of it, the command couldn't either. */
+static int copy_root(struct mirror *mirror, int scratch_fd, const char *name, struct error *err)
+{
+	const struct walk_copier copier = { belongs_in_copy, finish_copy, mirror };
+	struct walk_entry top = walk_top(mirror->own_fd, ".", name);
+	top.lower_fd = mirror->host_fd;
+	if (walk_copy(&top, scratch_fd, &copier, err) < 0)
+		return error_prefix(err, "the sandbox's copy in %s/" LAYER_SCRATCH,
+				    mirror->layer->path);
+	return 0;
+}
+
+/* `name` is that of the root, in the layer and in the scratch folder. */
+typedef int root_fn(struct mirror *mirror, int scratch_fd, const char *name, struct error *err);
 
 static int for_each_root(struct mirror *mirror, root_fn *act, struct error *err)
 {
 	const struct layer *layer = mirror->layer;
+	AUTO_CLOSE int scratch_fd = open_exact(layer->fd, LAYER_SCRATCH, O_PATH | O_DIRECTORY);
 	for (size_t i = 0; i < layer->root_count; i++) {
 		const char *name = layer_root_name(i);
 		AUTO_CLOSE int host_fd = mirror->host_fd =
 			open_exact(AT_FDCWD, layer->roots[i], O_PATH | O_DIRECTORY);
 		AUTO_CLOSE int own_fd = mirror->own_fd =
 			open_exact(layer->data_fd, name, O_PATH | O_DIRECTORY);
-		AUTO_CLOSE int copy_fd = mirror->copy_fd =
-			open_exact(layer->fd, path_join(&mirror->pool, LAYER_SCRATCH, name),
-				   O_PATH | O_DIRECTORY);
-		if (own_fd < 0 || copy_fd < 0)
-			return fail(err, own_fd < 0 ? own_fd : copy_fd, "open the layer in %s",
+		if (own_fd < 0 || scratch_fd < 0)
+			return fail(err, own_fd < 0 ? own_fd : scratch_fd, "open the layer in %s",
 				    layer->path);
-		if (act(mirror, &(struct place){ name, host_fd, own_fd, copy_fd }, err) < 0)
+		if (error_is_transient(host_fd))
+			return fail(err, host_fd, "open %s", layer->roots[i]);
+		if (act(mirror, scratch_fd, name, err) < 0)
 			return err->code;
 	}
 	return pool_check(&mirror->pool, err);
@@ -146,21 +117,10 @@ int mirror_make(struct layer *layer, uid_t uid, gid_t gid, struct error *err)
 	};
 	if (mirror_harvest(layer, err) < 0)
 		return err->code;
-	int status = fstat(layer->all_fd, &mirror.sandboxes) < 0 ||
-				     mkdirat(layer->fd, LAYER_SCRATCH, 0700) < 0
-			     ? -errno
-			     : 0;
-	for (size_t i = 0; status == 0 && i < layer->root_count; i++) {
-		struct stat st;
-		const char *copy = path_join(&mirror.pool, LAYER_SCRATCH, layer_root_name(i));
-		status = tree_stat(layer->data_fd, layer_root_name(i), &st)
-				 ?: mkdirat(layer->fd, copy, 0700) < 0
-				    ? -errno
-				    : tree_copy_attributes(&st, layer->fd, copy);
-	}
-	if (status < 0)
-		return fail(err, status, "make a copy in %s", layer->path);
-	if (for_each_root(&mirror, copy_folder, err) < 0) {
+	if (fstat(layer->all_fd, &mirror.sandboxes) < 0 ||
+	    mkdirat(layer->fd, LAYER_SCRATCH, 0700) < 0)
+		return fail(err, -errno, "make a copy in %s", layer->path);
+	if (for_each_root(&mirror, copy_root, err) < 0) {
 		tree_remove(layer->fd, LAYER_SCRATCH);
 		return err->code;
 	}
@@ -180,12 +140,15 @@ static int open_own(const struct mirror *mirror, const char *path)
 		open_own(mirror, strchr(path, '/') ? path_parent(&pool, path) : "");
 	AUTO_CLOSE int copy_fd = tree_open_parent(mirror->copy_fd, path, O_PATH);
 	struct stat st;
-	int status = outer_fd < 0 ? outer_fd : tree_stat(copy_fd, name, &st) ?: tree_remove(outer_fd, name);
-	status = status
-			 ?: mkdirat(outer_fd, name, 0700) < 0
-			    ? -errno
-			    : tree_copy_attributes(&st, outer_fd, name);
-	return status ?: open_exact(outer_fd, name, O_PATH | O_DIRECTORY);
+	if (outer_fd < 0)
+		return outer_fd;
+	int status = tree_stat(copy_fd, name, &st) ?: tree_remove(outer_fd, name);
+	if (status < 0)
+		return status;
+	if (mkdirat(outer_fd, name, 0700) < 0)
+		return -errno;
+	return tree_copy_attributes(&st, outer_fd, name)
+		       ?: open_exact(outer_fd, name, O_PATH | O_DIRECTORY);
 }
 
 /* With no `st`, it leaves a whiteout. */
@@ -211,7 +174,9 @@ static int put_folder(const struct mirror *mirror, const char *path, const struc
 	AUTO_CLOSE int host_fd =
 		is_opaque ? tree_open(mirror->host_fd, path, O_PATH | O_DIRECTORY) : -1;
 	struct strings names = { 0 };
-	int status = fd < 0 ? fd : host_fd < 0 ? 0 : tree_list(&pool, host_fd, &names);
+	if (fd < 0)
+		return fd;
+	int status = host_fd < 0 ? 0 : tree_list(&pool, host_fd, &names);
 	for (size_t i = 0; status == 0 && i < names.count; i++)
 		status = put(mirror, path, -1, names.items[i], NULL);
 	return status ?: tree_copy_attributes(st, outer_fd, path_name(path));
@@ -222,64 +187,60 @@ static const char *path_of(const char *key)
 	return key + strlen("0") + (key[1] == '/');
 }
 
-static int take_folder(struct mirror *mirror, const struct place *place, struct error *err);
-
-static int take_entry(struct mirror *mirror, const struct place *place, const char *name,
-		      struct error *err)
+/* Puts an entry of the copy in the layer, if the sandbox has changed it. */
+static int take_entry(const struct walk_entry *entry, void *context, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const char *key = pool_printf(&pool, "%s/%s", place->key, name),
-		   *before = records_get(mirror->list, key) ?: "";
-	struct stat st = { 0 };
-	int status = place->depth >= TREE_DEPTH_MAX ? -ELOOP : tree_stat(place->copy_fd, name, &st);
-	status = status ?: st.st_mode ? 0 : -ENOENT;
-	bool is_opaque = place->is_opaque || (before[0] && before[0] != 'd');
-	if (status == 0 && !is_carried(mirror->layer, &st))
+	struct mirror *mirror = context;
+	const struct stat *st = &entry->st;
+	const char *key = entry->path, *before = records_get(mirror->list, key) ?: "";
+	const bool is_in_opaque = mirror->is_opaque;
+	const bool is_opaque = is_in_opaque || (before[0] && before[0] != 'd');
+	if (!is_carried(mirror->layer, st))
 		return 0;
 
 	/* If the host has such a folder by now, the user has put it there. */
-	if (S_ISDIR(st.st_mode) && !before[0] && !is_opaque)
+	if (S_ISDIR(st->st_mode) && !before[0] && !is_opaque)
 		records_set(&mirror->pool, mirror->stamps, key, STAMP_ABSENT);
-	if (status == 0 && !same(before, stamp(&pool, &st)))
-		status = S_ISDIR(st.st_mode)
-				 ? put_folder(mirror, path_of(key), &st, is_opaque)
-				 : put(mirror, path_of(place->key), place->copy_fd, name, &st);
+	const char *folder = path_parent(&pool, key);
+	int status = 0;
+	bool has_changed = !same(before, stamp(&pool, st));
+	if (pool.failed)
+		status = -ENOMEM;
+	else if (has_changed && S_ISDIR(st->st_mode))
+		status = put_folder(mirror, path_of(key), st, is_opaque);
+	else if (has_changed)
+		status = put(mirror, path_of(folder), entry->folder_fd, entry->name, st);
 	json_object_del(mirror->list, key);
 	if (status < 0)
 		return fail(err, status, "take %.300s into the layer", path_of(key));
-	AUTO_CLOSE int fd = S_ISDIR(st.st_mode) ? open_exact(place->copy_fd, name, O_PATH) : -1;
-	return S_ISDIR(st.st_mode)
-		       ? take_folder(mirror,
-				     &(struct place){ key, .copy_fd = fd, .depth = place->depth + 1,
-						      is_opaque },
-				     err)
-		       : 0;
-}
+	if (!S_ISDIR(st->st_mode))
+		return 0;
 
-static int take_folder(struct mirror *mirror, const struct place *place, struct error *err)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	struct strings names = { 0 };
-	int status = tree_list(&pool, place->copy_fd, &names);
-	if (status < 0)
-		return fail(err, status, "list %.300s in the sandbox's copy", path_of(place->key));
-	records_set(&mirror->pool, mirror->folders, place->key, "");
-	for (size_t i = 0; status == 0 && i < names.count; i++)
-		status = take_entry(mirror, place, names.items[i], err);
+	records_set(&mirror->pool, mirror->folders, key, "");
+	mirror->is_opaque = is_opaque;
+	status = walk_folder(entry, take_entry, mirror, err);
+	mirror->is_opaque = is_in_opaque;
 	return status;
 }
 
 /* What is then left in the list has been deleted. */
-static int take_root(struct mirror *mirror, const struct place *place, struct error *err)
+static int take_root(struct mirror *mirror, int scratch_fd, const char *name, struct error *err)
 {
-	if (take_folder(mirror, place, err) < 0)
+	const struct walk_entry top = walk_top(scratch_fd, name, name);
+	AUTO_CLOSE int copy_fd = mirror->copy_fd =
+		open_exact(scratch_fd, name, O_PATH | O_DIRECTORY);
+	if (copy_fd < 0)
+		return fail(err, copy_fd, "open the layer in %s", mirror->layer->path);
+	records_set(&mirror->pool, mirror->folders, name, "");
+	if (walk_folder(&top, take_entry, mirror, err) < 0)
 		return err->code;
 	const char *key;
 	json_t *value;
 	json_object_foreach (mirror->list, key, value) {
 		AUTO_POOL struct pool pool = { 0 };
 		const char *folder = path_parent(&pool, key);
-		int status = key[0] == place->key[0] && records_get(mirror->folders, folder)
+		int status = key[0] == name[0] && records_get(mirror->folders, folder)
 				     ? put(mirror, path_of(folder), -1, path_name(key), NULL)
 				     : 0;
 		if (status < 0)

@@ -7,7 +7,7 @@
 #include "base/channel.h"
 #include "base/path.h"
 #include "base/random.h"
-#include "base/tree.h"
+#include "base/walk.h"
 #include "workspace/rules.h"
 
 #define RISKS_BYTES_MAX 600
@@ -38,9 +38,11 @@ struct copy_message {
 };
 
 static const struct message_rule RULES[] = {
-	[COPY_ENTRY] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(entry_message, 1), MESSAGE_TEXT(entry_message, name) },
+	[COPY_ENTRY] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(entry_message, 1),
+			 MESSAGE_TEXT(entry_message, name) },
 	[COPY_END_OF_FOLDER] = { COPY_IN_FOLDER },
-	[COPY_FAILED] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(error, 0), MESSAGE_TEXT(error, text) },
+	[COPY_FAILED] = { COPY_AT_TOP | COPY_IN_FOLDER, MESSAGE_OF(error, 0),
+			  MESSAGE_TEXT(error, text) },
 };
 static const struct protocol PROTOCOL = { RULES, COUNT_OF(RULES), sizeof(struct copy_message) };
 
@@ -56,43 +58,45 @@ static int tell(const struct sender *sender, struct copy_message message, struct
 	return status < 0 ? fail(err, status, "pass a file on") : 0;
 }
 
+static walk_visit_fn send_child;
+
 /* A file is opened for reading only once it is known not to be a device. */
 static int send_entry(struct sender *sender, int fd, const char *path, int depth, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct stat st;
-	if (fd < 0 || fstat(fd, &st) < 0 || depth > COPY_STREAM_DEPTH_MAX)
-		return fail(err,
-			    fd < 0                          ? fd
-			    : depth > COPY_STREAM_DEPTH_MAX ? -ELOOP
-							    : -errno,
-			    "read %.600s", path);
+	if (depth > COPY_STREAM_DEPTH_MAX)
+		return fail(err, -ELOOP, "read %.600s", path);
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return fail(err, fd < 0 ? fd : -errno, "read %.600s", path);
 	if (!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode) && !S_ISLNK(st.st_mode)) {
 		sender->passed_over = sender->passed_over ?: pool_string(&sender->pool, path);
 		return depth == 0 ? refuse(err, "%s is not a file or a folder", path) : 0;
 	}
-	AUTO_CLOSE int opened =
-		S_ISREG(st.st_mode) ? open_trusted(sender->own_fds, pool_printf(&pool, "%d", fd),
-						   O_RDONLY | O_NONBLOCK)
-				    : -1;
-	struct strings names = { 0 };
-	int status = S_ISDIR(st.st_mode)                 ? tree_list(&pool, fd, &names)
-		     : S_ISREG(st.st_mode) && opened < 0 ? opened
-							 : 0;
-	if (status < 0)
-		return fail(err, status, "read %.600s", path);
-	struct entry_message entry = { opened < 0 ? fd : opened };
-snprintf(entry.name, sizeof(entry.name), "%s", path_name(path));
-status = tell(sender, (struct copy_message){ COPY_ENTRY, .entry = entry }, err);
-	for (size_t i = 0; status == 0 && i < names.count; i++) {
-		AUTO_CLOSE int child_fd = open_exact(fd, names.items[i], O_PATH | O_NOFOLLOW);
-		if (child_fd != -ENOENT)
-			status = send_entry(sender, child_fd,
-					    path_join(&pool, path, names.items[i]), depth + 1, err);
-	}
+
+	/* A folder too, so that the receiver makes none that we then can't list. */
+	AUTO_CLOSE int opened = -1;
+	if (!S_ISLNK(st.st_mode) &&
+	    (opened = open_trusted(sender->own_fds, pool_printf(&pool, "%d", fd),
+				   O_RDONLY | O_NONBLOCK)) < 0)
+		return fail(err, opened, "read %.600s", path);
+	struct entry_message entry = { S_ISREG(st.st_mode) ? opened : fd };
+	snprintf(entry.name, sizeof(entry.name), "%s", path_name(path));
+	int status = tell(sender, (struct copy_message){ COPY_ENTRY, .entry = entry }, err);
 	if (status < 0 || !S_ISDIR(st.st_mode))
-return status;
-return tell(sender, (struct copy_message){ COPY_END_OF_FOLDER }, err);
+		return status;
+
+	struct walk_entry folder = walk_top(fd, ".", path);
+	folder.depth = depth;
+	return walk_folder(&folder, send_child, sender, err)
+		       ?: tell(sender, (struct copy_message){ COPY_END_OF_FOLDER }, err);
+}
+
+/* It may have been replaced since the walk looked, so only its descriptor is believed. */
+static int send_child(const struct walk_entry *entry, void *sender, struct error *err)
+{
+	AUTO_CLOSE int fd = open_exact(entry->folder_fd, entry->name, O_PATH | O_NOFOLLOW);
+	return fd == -ENOENT ? 0 : send_entry(sender, fd, entry->path, entry->depth, err);
 }
 
 int copy_stream_send(int channel_fd, int own_fds, int fd, const char *path, struct error *err)
@@ -100,7 +104,8 @@ int copy_stream_send(int channel_fd, int own_fds, int fd, const char *path, stru
 	struct sender sender = { channel_fd, own_fds };
 	int status = send_entry(&sender, fd, path, 0, err);
 	if (status < 0)
-		tell(&sender, (struct copy_message){ COPY_FAILED, .failure = *err }, &(struct error){ 0 });
+		tell(&sender, (struct copy_message){ COPY_FAILED, .failure = *err },
+		     &(struct error){ 0 });
 	else if (sender.passed_over)
 		refuse(err, "sockets, pipes and devices were not copied, such as %.600s",
 		       sender.passed_over);
@@ -132,16 +137,17 @@ static int copy_unsized(int from_fd, int to_fd)
 		       ?: write_all(to_fd, text.data, text.size);
 }
 
+/* Both folders may be hostile, so all goes by descriptor. */
 static int make_draft(int from_fd, const struct stat *st, int folder_fd, const char *draft)
 {
-	char target[PATH_MAX + 1] = { 0 };
 	if (S_ISLNK(st->st_mode))
-		return readlinkat(from_fd, "", target, PATH_MAX) < 0 ||
-				       symlinkat(target, folder_fd, draft) < 0
-			       ? -errno
-			       : 0;
+		return tree_copy_file(from_fd, "", st, folder_fd, draft);
 	AUTO_CLOSE int fd = create_exact(folder_fd, draft, O_WRONLY | O_EXCL, 0600);
-	return fd < 0 ? fd : (st->st_size > 0 ? tree_copy_content(from_fd, fd, st->st_size) : copy_unsized(from_fd, fd)) ?: set_attributes(fd, st);
+	if (fd < 0)
+		return fd;
+	int status = st->st_size > 0 ? tree_copy_content(from_fd, fd, st->st_size)
+				     : copy_unsized(from_fd, fd);
+	return status ?: set_attributes(fd, st);
 }
 
 /* A rename replaces a link that lies there, and doesn't write through it. */
@@ -202,11 +208,13 @@ static int receive_entry(struct receiver *receiver, int folder_fd, const char *n
 			 const char *path, struct error *err)
 {
 	struct copy_message message;
-	int status = channel_receive(receiver->channel_fd, &PROTOCOL, name ? COPY_AT_TOP : COPY_IN_FOLDER, &message);
+	int status = channel_receive(receiver->channel_fd, &PROTOCOL,
+				     name ? COPY_AT_TOP : COPY_IN_FOLDER, &message);
 	if (status < 0)
 		return fail(err, status, "receive %.600s", path);
 	if (message.kind != COPY_ENTRY)
-		return message.kind == COPY_END_OF_FOLDER ? 1 : refuse(err, "%s", message.failure.text);
+		return message.kind == COPY_END_OF_FOLDER ? 1
+							  : refuse(err, "%s", message.failure.text);
 
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_CLOSE int fd = message.entry.fd;

@@ -8,6 +8,14 @@
 #include "rootfs/system_copy/list.h"
 #include "rootfs/system_copy/settings.h"
 
+static const char *const APT_SOURCES[] = {
+	"/etc/apt/sources.list",
+	"/etc/apt/sources.list.d/*.list",
+	"/etc/apt/sources.list.d/*.sources",
+	"/etc/apt/mirrors/*",
+	"/etc/apt/apt-mirrors.txt",
+};
+
 /* Links into /usr on most hosts, and folders on some. */
 static const char *const PROGRAM_FOLDERS[] = {
 	"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
@@ -94,7 +102,7 @@ static void add_what_all_sandboxes_show(struct system_list *list)
 		const struct step *step = &plain.layout.steps[i];
 		if ((step->kind == STEP_SHARE || step->kind == STEP_LINK) &&
 		    path_within(step->path, "/etc"))
-			system_list_add_tree(list, step->path, SYSTEM_ALL);
+			system_list_add_tree(list, step->path);
 	}
 	list->pool->failed |= plain.pool.failed;
 	plan_free(&plain);
@@ -105,16 +113,13 @@ static bool is_settings_or_state(const char *path)
 	return path_within(path, "/etc") || path_within(path, "/var");
 }
 
-static void add_shipped_folders(struct system_list *list)
+static void add_shipped_folders(struct system_list *list, const char *file_list)
 {
-	struct strings files = system_list_match(list, "/var/lib/dpkg/info/*.list");
-	for (size_t i = 0; i < files.count; i++) {
-		AUTO_TEXT struct text paths = { 0 };
-		system_list_read(list, files.items[i], &paths);
-		for (char *rest = paths.data, *path; (path = strsep(&rest, "\n"));)
-			if (path_is_clean(path) && is_settings_or_state(path))
-				system_list_add(list, path, SYSTEM_FOLDERS | SYSTEM_LINKS);
-	}
+	AUTO_TEXT struct text paths = { 0 };
+	system_list_read(list, file_list, &paths);
+	for (char *rest = paths.data, *path; (path = strsep(&rest, "\n"));)
+		if (path_is_clean(path) && is_settings_or_state(path))
+			system_list_add(list, path, SYSTEM_FOLDERS | SYSTEM_LINKS);
 }
 
 static bool ties_apt_to_host(const char *path, const char *content)
@@ -145,48 +150,38 @@ static void add_unedited_conffiles(struct system_list *list)
 	}
 }
 
-static void add_vetted(struct system_list *list, const char *pattern)
+static void add_emptied(struct system_list *list, const char *path)
 {
-	struct strings paths = system_list_match(list, pattern);
-	for (size_t i = 0; i < paths.count; i++) {
-		AUTO_TEXT struct text file = { 0 };
-		const char *kept = system_list_read(list, paths.items[i], &file)
-					   ? system_text_vet(list->pool, text_string(&file))
-					   : NULL;
-		if (kept)
-			system_list_add_as(list, paths.items[i], kept, strlen(kept));
-	}
+	system_list_add(list, path, SYSTEM_FOLDERS);
 }
 
-static void add_sources(struct system_list *list, const char *pattern, struct strings *prefixes)
+static void add_vetted(struct system_list *list, const char *path)
 {
-	struct strings paths = system_list_match(list, pattern);
-	for (size_t i = 0; i < paths.count; i++) {
-		AUTO_TEXT struct text file = { 0 };
-		if (!system_list_read(list, paths.items[i], &file))
-			continue;
-		const char *kept = system_text_sources(list->pool, text_string(&file),
-						       ends_with(pattern, ".sources"), prefixes);
-		system_list_add_as(list, paths.items[i], kept, strlen(kept));
-	}
+	AUTO_TEXT struct text file = { 0 };
+	if (!system_list_read(list, path, &file))
+		return;
+	const char *kept = system_text_vet(list->pool, text_string(&file));
+	if (kept)
+		system_list_add_as(list, path, kept, strlen(kept));
 }
 
-/* With the package lists, apt can install without an update first. */
-static void add_apt(struct system_list *list)
+static void add_sources(struct system_list *list, const char *path)
 {
-	struct strings prefixes = { 0 };
-	add_sources(list, "/etc/apt/sources.list", &prefixes);
-	add_sources(list, "/etc/apt/sources.list.d/*.list", &prefixes);
-	add_sources(list, "/etc/apt/sources.list.d/*.sources", &prefixes);
-	add_sources(list, "/etc/apt/mirrors/*", &prefixes);
-	add_sources(list, "/etc/apt/apt-mirrors.txt", &prefixes);
-	struct strings paths = system_list_match(list, "/var/lib/apt/lists/*");
-	for (size_t i = 0; i < paths.count; i++) {
-		const char *name = path_name(paths.items[i]);
-		for (size_t j = 0; j < prefixes.count; j++)
-			if (after_prefix(name, prefixes.items[j]) && !system_text_has_token(name))
-				system_list_add(list, paths.items[i], SYSTEM_FILES);
-	}
+	AUTO_TEXT struct text file = { 0 };
+	if (!system_list_read(list, path, &file))
+		return;
+	const char *kept = system_text_sources(list->pool, text_string(&file),
+					       ends_with(path, ".sources"), &list->apt_lists);
+	system_list_add_as(list, path, kept, strlen(kept));
+}
+
+/* With the lists of the sources that are kept, apt can install without an update first. */
+static void add_package_list(struct system_list *list, const char *path)
+{
+	const char *name = path_name(path);
+	for (size_t i = 0; i < list->apt_lists.count; i++)
+		if (after_prefix(name, list->apt_lists.items[i]) && !system_text_has_token(name))
+			system_list_add(list, path, SYSTEM_FILES);
 }
 
 static void add_accounts(struct system_list *list)
@@ -203,49 +198,43 @@ static void add_accounts(struct system_list *list)
 }
 
 /* Links in /etc switch things on: services, modules, fonts. Each is kept if its target is. */
-static void add_switches(struct system_list *list)
+static void add_switch(struct system_list *list, const char *path)
 {
-	struct pool *pool = list->pool;
-	for (size_t i = 0; i < list->count; i++) {
-		const char *folder = list->entries[i].path;
-		if (!S_ISDIR(list->entries[i].st.st_mode) || !path_within(folder, "/etc"))
-			continue;
-		struct strings paths = system_list_match(list, path_join(pool, folder, "*"));
-		for (size_t j = 0; j < paths.count; j++) {
-			struct resolved target;
-			if (resolve_path(pool, paths.items[j], &target) == 0 &&
-			    (plan_is_system_path(target.path) ||
-			     system_list_find(list, target.path)))
-				system_list_add(list, paths.items[j], SYSTEM_LINKS);
-		}
-	}
+	struct resolved target;
+	if (resolve_path(list->pool, path, &target) == 0 &&
+	    (plan_is_system_path(target.path) || system_list_find(list, target.path)))
+		system_list_add(list, path, SYSTEM_LINKS);
+}
+
+static void add_each(struct system_list *list, const char *const *patterns, size_t count,
+		     system_add_fn *add)
+{
+	for (size_t i = 0; i < count; i++)
+		system_list_add_matching(list, patterns[i], add);
 }
 
 void system_list_choose(struct system_list *list, bool with_usr)
 {
 	add_what_all_sandboxes_show(list);
-	add_shipped_folders(list);
+	system_list_add_matching(list, "/var/lib/dpkg/info/*.list", add_shipped_folders);
 	add_unedited_conffiles(list);
-	for (size_t i = 0; i < COUNT_OF(WHOLE); i++) {
-		struct strings paths = system_list_match(list, WHOLE[i]);
-		for (size_t j = 0; j < paths.count; j++)
-			system_list_add_tree(list, paths.items[j], SYSTEM_ALL);
-	}
-	for (size_t i = 0; i < COUNT_OF(EMPTIED); i++) {
-		struct strings paths = system_list_match(list, EMPTIED[i]);
-		for (size_t j = 0; j < paths.count; j++)
-			system_list_add(list, paths.items[j], SYSTEM_FOLDERS);
-	}
-	for (size_t i = 0; i < COUNT_OF(VETTED); i++)
-		add_vetted(list, VETTED[i]);
-	add_apt(list);
+	add_each(list, WHOLE, COUNT_OF(WHOLE), system_list_add_tree);
+	add_each(list, EMPTIED, COUNT_OF(EMPTIED), add_emptied);
+	add_each(list, VETTED, COUNT_OF(VETTED), add_vetted);
+	add_each(list, APT_SOURCES, COUNT_OF(APT_SOURCES), add_sources);
+	system_list_add_matching(list, "/var/lib/apt/lists/*", add_package_list);
 	add_accounts(list);
-	add_switches(list);
+	for (size_t i = 0; i < list->count; i++) {
+		const char *folder = list->entries[i].path;
+		if (S_ISDIR(list->entries[i].st.st_mode) && path_within(folder, "/etc"))
+			system_list_add_matching(list, path_join(list->pool, folder, "*"),
+						 add_switch);
+	}
 
 	for (size_t i = 0; i < COUNT_OF(PROGRAM_FOLDERS); i++)
-		system_list_add_tree(list, PROGRAM_FOLDERS[i], SYSTEM_ALL);
+		system_list_add_tree(list, PROGRAM_FOLDERS[i]);
 	if (with_usr)
-		system_list_add_tree(list, "/usr", SYSTEM_ALL);
+		system_list_add_tree(list, "/usr");
 	for (size_t i = 0; i < COUNT_OF(SKELETON); i++)
 		system_list_make(list, SKELETON[i].path, S_IFDIR | SKELETON[i].mode, 0, NULL);
 }

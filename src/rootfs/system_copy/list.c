@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "base/tree.h"
+#include "base/walk.h"
 #include "rootfs/system_copy/settings.h"
 
 #define OPEN_TO_ALL (S_IROTH | S_IXOTH)
@@ -74,37 +74,51 @@ void system_list_add(struct system_list *list, const char *path, unsigned types)
 	append(list, entry);
 }
 
-static void list_folder(struct system_list *list, struct pool *pool, const char *folder,
-			struct strings *names)
+/* What can't be listed is left out. */
+static void walk(struct system_list *list, const char *folder, walk_visit_fn *visit, void *context)
 {
-	AUTO_CLOSE int fd =
-		enter(list, folder) ? open_exact(AT_FDCWD, folder, O_PATH | O_DIRECTORY) : -1;
-	if (fd >= 0)
-		tree_list(pool, fd, names);
-	for (size_t i = 0; i < names->count; i++)
-		names->items[i] = path_join(pool, folder, names->items[i]);
-	list->pool->failed |= pool->failed;
+	const struct walk_entry top = walk_top(AT_FDCWD, folder, folder);
+	if (enter(list, folder) &&
+	    walk_folder(&top, visit, context, &(struct error){ 0 }) == -ENOMEM)
+		list->pool->failed = true;
+}
+
+static int add_entry(const struct walk_entry *entry, void *list, struct error *err)
+{
+	(void)err;
+	if (S_ISDIR(entry->st.st_mode))
+		system_list_add_tree(list, entry->path);
+	else
+		system_list_add(list, entry->path, SYSTEM_ALL);
+	return 0;
 }
 
 /* PATH_MAX bounds the depth. */
-void system_list_add_tree(struct system_list *list, const char *path, unsigned types)
+void system_list_add_tree(struct system_list *list, const char *path)
 {
-	AUTO_POOL struct pool pool = { 0 };
-	struct strings paths = { 0 };
-	system_list_add(list, path, types);
-	list_folder(list, &pool, path, &paths);
-	for (size_t i = 0; i < paths.count; i++)
-		system_list_add_tree(list, paths.items[i], types);
+	system_list_add(list, path, SYSTEM_ALL);
+	walk(list, path, add_entry, list);
 }
 
-struct strings system_list_match(struct system_list *list, const char *pattern)
+struct matching {
+	struct system_list *list;
+	const char *pattern;
+	system_add_fn *add;
+};
+
+static int add_if_matching(const struct walk_entry *entry, void *context, struct error *err)
 {
-	struct strings paths = { 0 }, matches = { 0 };
-	list_folder(list, list->pool, path_parent(list->pool, pattern), &paths);
-	for (size_t i = 0; i < paths.count; i++)
-		if (fnmatch(pattern, paths.items[i], FNM_PATHNAME) == 0)
-			strings_add(list->pool, &matches, paths.items[i]);
-	return matches;
+	const struct matching *matching = context;
+	(void)err;
+	if (fnmatch(matching->pattern, entry->path, FNM_PATHNAME) == 0)
+		matching->add(matching->list, entry->path);
+	return 0;
+}
+
+void system_list_add_matching(struct system_list *list, const char *pattern, system_add_fn *add)
+{
+	walk(list, path_parent(list->pool, pattern), add_if_matching,
+	     &(struct matching){ list, pattern, add });
 }
 
 bool system_list_read(struct system_list *list, const char *path, struct text *content)

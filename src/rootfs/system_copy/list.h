@@ -14,6 +14,11 @@ struct system_entry {
 	const char *text; /* a link's target, or a file's content; NULL for a copy of the host's */
 	size_t size;      /* of `text` */
 	struct stat st;
+
+	/* For write.c: whether to link it to the earlier copy's file, or to another path of this
+	 * one. */
+	bool is_unchanged;
+	const char *first_path;
 };
 
 struct system_list {
@@ -21,7 +26,8 @@ struct system_list {
 	struct strings barred;        /* folders that stay out */
 	struct system_entry *entries; /* a folder comes before what it holds */
 	size_t count;
-	json_t *places; /* for each path, its index in `entries` */
+	json_t *places;           /* for each path, its index in `entries` */
+	struct strings apt_lists; /* how the names of the kept sources' package lists begin */
 };
 
 static inline bool system_is_public_file(const struct stat *st)
@@ -41,11 +47,12 @@ enum {
 };
 void system_list_add(struct system_list *list, const char *path, unsigned types);
 
-/* The same, with all that lies in it. */
-void system_list_add_tree(struct system_list *list, const char *path, unsigned types);
+/* Adds an entry of any of those types, with all that lies in it. */
+void system_list_add_tree(struct system_list *list, const char *path);
 
-/* The host's paths that match, where only the last part may have wildcards. */
-struct strings system_list_match(struct system_list *list, const char *pattern);
+/* Calls `add` for the host's paths that match, where only the last part may have wildcards. */
+typedef void system_add_fn(struct system_list *list, const char *path);
+void system_list_add_matching(struct system_list *list, const char *pattern, system_add_fn *add);
 
 /* Reads a file of the host's, and says whether it could. */
 bool system_list_read(struct system_list *list, const char *path, struct text *content);

@@ -7,23 +7,18 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
-#include "base/tree.h"
+#include "base/walk.h"
 #include "rootfs/system_copy/list.h"
 
 #define BLOCK_BYTES (4 * KIB)
 #define SPARE_BYTES (64 * MIB)
 #define COPY_TRIES 3
 
-/* How an entry comes to be. Any other value is the index of an entry for the same file. */
-#define WAY_WRITTEN SIZE_MAX
-#define WAY_SHARED (SIZE_MAX - 1) /* with the earlier copy */
-
 struct job {
 	const struct system_list *list;
 	const struct ids *ids;
 	int folder_fd, earlier_fd;
 	struct timespec began;
-	size_t *ways;
 };
 
 static bool is_host_file(const struct system_entry *entry)
@@ -43,37 +38,23 @@ static bool is_unchanged(const struct job *job, const struct system_entry *entry
 	       clock_ns(old.st_mtim) == clock_ns(entry->st.st_mtim);
 }
 
-static size_t first_name(json_t *inodes, const struct stat *st, size_t index)
-{
-	char key[48];
-	snprintf(key, sizeof(key), "%jx %jx", (uintmax_t)st->st_dev, (uintmax_t)st->st_ino);
-	const json_t *first = json_object_get(inodes, key);
-	if (!first)
-		json_object_set_new(inodes, key, json_integer((json_int_t)index));
-	return first ? (size_t)json_integer_value(first) : WAY_WRITTEN;
-}
-
-static void choose_ways(const struct job *job)
+/* `seen` owns the paths that this sets. */
+static void find_links(const struct job *job, json_t *seen)
 {
 	struct stat earlier = { 0 };
 	if (job->earlier_fd >= 0)
 		fstat(job->earlier_fd, &earlier);
-	json_t *inodes = json_object();
 	for (size_t i = 0; i < job->list->count; i++) {
-		const struct system_entry *entry = &job->list->entries[i];
-		job->ways[i] = WAY_WRITTEN;
-		if (is_host_file(entry) && is_unchanged(job, entry, earlier.st_mtim))
-			job->ways[i] = WAY_SHARED;
-		else if (is_host_file(entry) && entry->st.st_nlink > 1)
-			job->ways[i] = first_name(inodes, &entry->st, i);
+		struct system_entry *entry = &job->list->entries[i];
+		if (is_host_file(entry) &&
+		    !(entry->is_unchanged = is_unchanged(job, entry, earlier.st_mtim)))
+			entry->first_path = walk_first_path(seen, &entry->st, entry->path);
 	}
-	json_decref(inodes);
 }
 
-static uint64_t cost_bytes(const struct job *job, size_t index)
+static uint64_t cost_bytes(const struct system_entry *entry)
 {
-	const struct system_entry *entry = &job->list->entries[index];
-	if (job->ways[index] != WAY_WRITTEN || S_ISLNK(entry->st.st_mode))
+	if (entry->is_unchanged || entry->first_path || S_ISLNK(entry->st.st_mode))
 		return 0;
 	return max_u64(BLOCK_BYTES, (uint64_t)entry->st.st_blocks * S_BLKSIZE);
 }
@@ -142,35 +123,25 @@ static int set_owner(const struct job *job, const char *name, const struct stat 
 	return fsetxattr(fd, IDS_OWNER_ATTRIBUTE, owner, (size_t)size, 0) < 0 ? -errno : 0;
 }
 
-static int set_attributes(const struct job *job, const char *name, const struct stat *st)
+static int set_attributes(const struct job *job, const char *name, struct stat st)
 {
-	int status = set_owner(job, name, st);
-	if (status < 0)
-		return status;
-	mode_t kept = ACCESSPERMS | S_ISVTX | (S_ISDIR(st->st_mode) ? S_ISGID : 0);
-	const struct timespec times[] = { st->st_mtim, st->st_mtim };
-	return (!S_ISLNK(st->st_mode) &&
-		fchmodat(job->folder_fd, name, st->st_mode & kept, 0) < 0) ||
-			       utimensat(job->folder_fd, name, times, AT_SYMLINK_NOFOLLOW) < 0
-		       ? -errno
-		       : 0;
+	st.st_atim = st.st_mtim;
+	return set_owner(job, name, &st) ?: tree_copy_attributes(&st, job->folder_fd, name);
 }
 
-static int write_entry(const struct job *job, size_t index)
+static int write_entry(const struct job *job, const struct system_entry *entry)
 {
-	const struct system_entry *entries = job->list->entries, *entry = &entries[index];
 	const char *name = entry->path + 1;
-	size_t way = job->ways[index];
-	if (way == WAY_SHARED && linkat(job->earlier_fd, name, job->folder_fd, name, 0) == 0)
+	if (entry->is_unchanged && linkat(job->earlier_fd, name, job->folder_fd, name, 0) == 0)
 		return 0;
-	if (way < index &&
-	    linkat(job->folder_fd, entries[way].path + 1, job->folder_fd, name, 0) == 0)
+	if (entry->first_path &&
+	    linkat(job->folder_fd, entry->first_path + 1, job->folder_fd, name, 0) == 0)
 		return 0;
 	int status = create(job, entry);
 	if (status == -ENOENT && is_host_file(entry))
 		return 0;
 	return status < 0 || S_ISDIR(entry->st.st_mode) ? status
-							: set_attributes(job, name, &entry->st);
+							: set_attributes(job, name, entry->st);
 }
 
 /* Writing in a folder changes its time, so folders come last. */
@@ -180,25 +151,27 @@ static int finish_folders(const struct job *job)
 	for (size_t i = job->list->count; status == 0 && i-- > 0;) {
 		const struct system_entry *entry = &job->list->entries[i];
 		if (S_ISDIR(entry->st.st_mode))
-			status = set_attributes(job, entry->path + 1, &entry->st);
+			status = set_attributes(job, entry->path + 1, entry->st);
 	}
 	struct stat top = { .st_mode = S_IFDIR | 0755, .st_mtim = job->began };
-	return status ?: set_attributes(job, ".", &top);
+	return status ?: set_attributes(job, ".", top);
 }
 
 static int write_entries(void *context, struct error *err)
 {
 	const struct job *job = context;
 	struct progress progress = { "copying the system folders for --sudo" };
-	choose_ways(job);
+	const struct system_entry *entries = job->list->entries;
+	json_auto_t *seen = json_object();
+	find_links(job, seen);
 	for (size_t i = 0; i < job->list->count; i++)
-		progress.total_bytes += cost_bytes(job, i);
+		progress.total_bytes += cost_bytes(&entries[i]);
 
 	int status = check_room(job, progress.total_bytes, err);
 	for (size_t i = 0; status == 0 && i < job->list->count; i++) {
-		if ((status = write_entry(job, i)) < 0)
-			fail(err, status, "copy %s", job->list->entries[i].path);
-		progress_add(&progress, cost_bytes(job, i));
+		if ((status = write_entry(job, &entries[i])) < 0)
+			fail(err, status, "copy %s", entries[i].path);
+		progress_add(&progress, cost_bytes(&entries[i]));
 	}
 	if (status == 0 && (status = finish_folders(job)) < 0)
 		fail(err, status, "set the folders' owners and modes");
@@ -213,7 +186,7 @@ static int write_entries(void *context, struct error *err)
 int system_list_write(const struct system_list *list, const struct ids *ids, int folder_fd,
 		      int earlier_fd, struct timespec began, struct error *err)
 {
-	size_t *ways = pool_alloc(list->pool, list->count * sizeof(*ways));
-	struct job job = { list, ids, folder_fd, earlier_fd, began, ways };
+
+	struct job job = { list, ids, folder_fd, earlier_fd, began };
 	return pool_check(list->pool, err) ?: ids_run(ids, write_entries, &job, err);
 }
