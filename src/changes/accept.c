@@ -120,7 +120,7 @@ int command_accept(struct invocation *call, struct error *err)
 	AUTO_WORKSPACE struct workspace workspace = WORKSPACE_CLOSED;
 	struct waiting waiting = { 0 };
 	const char *here = paths_cwd(&call->pool) ?: "/";
-	rights_take();
+	raise_file_access();
 	int status = runs_open(call, &workspace, err);
 	const char *state_folder = status == 0 ? workspace.survey.store.state_folder : call->store;
 	if ((status < 0 && status != -ENOENT) ||
@@ -139,7 +139,7 @@ int command_accept(struct invocation *call, struct error *err)
 		if (path_within(aside->path, top) && ++count)
 			console_print("%s (%s, %s): %s", runs_name(&call->pool, aside->path),
 				      aside->what,
-				      sandboxes_spell_age(&call->pool, aside->time_ns / NS_PER_MS),
+				      sandboxes_format_age(&call->pool, aside->time_ns / NS_PER_MS),
 				      aside->kept_at);
 	console_say(count > 0 ? "read a file before you take it with: hutch accept PATH"
 			      : pool_printf(&call->pool, "nothing is set aside from %s", top));

@@ -182,7 +182,7 @@ static int check_locks(struct review *review, struct error *err)
 					      O_PATH | O_NOFOLLOW);
 		if (fd >= 0)
 			return refuse(
-				err, "git is at work here (%s.lock exists), so nothing was changed",
+				err, "git is running here (%s.lock exists), so nothing was changed",
 				review_name(review, change));
 	}
 	return 0;
@@ -197,7 +197,7 @@ static void say(struct review *review, const char *format, ...)
 	va_end(args);
 }
 
-static size_t tell_of_git(struct review *review)
+static size_t report_git(struct review *review)
 {
 	size_t held_count = 0;
 	for (size_t i = 0; i < review->git_notes.count; i++)
@@ -214,17 +214,17 @@ static size_t tell_of_git(struct review *review)
 	return held_count;
 }
 
-static void tell(struct review *review)
+static void report_outcome(struct review *review)
 {
-	size_t held_count = review->git_root.is_chosen ? tell_of_git(review) : 0, left_count = 0,
+	size_t held_count = review->git_root.is_chosen ? report_git(review) : 0, left_count = 0,
 	       sided_count = 0;
 	struct change *change;
 	FOR_EACH_CHANGE (change, review) {
 		bool is_file = !S_ISDIR(change->own.st_mode ?: change->host.st_mode);
-		if (change->gives_way && is_file && sided_count++ < NAMED_MAX)
+		if (change->losing_side && is_file && sided_count++ < NAMED_MAX)
 			say(review,
-			    change->gives_way == SIDE_OURS ? "took the sandbox's side of %s"
-							   : "kept your side of %s",
+			    change->losing_side == SIDE_OURS ? "took the sandbox's side of %s"
+							     : "kept your side of %s",
 			    review_name(review, change));
 		if (!change_counts(change))
 			continue;
@@ -253,18 +253,23 @@ static void tell(struct review *review)
 		say(review, "the rest is still there: hutch diff %s", name);
 }
 
+static enum side preferred_side(const struct invocation *call)
+{
+	if (invocation_has(call, "--ours"))
+		return SIDE_OURS;
+	return invocation_has(call, "--theirs") ? SIDE_THEIRS : SIDE_NONE;
+}
+
 int command_apply(struct invocation *call, struct error *err)
 {
 	bool asks = invocation_has(call, "-i") || invocation_has(call, "--interactive");
-	bool keeps_ours = invocation_has(call, "--ours"),
-	     takes_theirs = invocation_has(call, "--theirs");
-	if (keeps_ours && takes_theirs)
+	if (invocation_has(call, "--ours") && invocation_has(call, "--theirs"))
 		return refuse(err, "give --ours or --theirs, not both");
 	if (asks && !isatty(STDIN_FILENO))
 		return refuse(err, "-i needs a terminal. In a script, name the paths after '--'");
 	if (call->has_dashes && call->paths.count == 0)
 		return refuse(err, "no path follows '--', so nothing was changed");
-	rights_take();
+	raise_file_access();
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
 	review.takes_risks = invocation_has(call, "--allow-risky");
@@ -275,21 +280,21 @@ int command_apply(struct invocation *call, struct error *err)
 			err,
 			"the sandbox '%s' is running, and may still change. First: hutch stop %s",
 			layer.name, layer.name);
-	if (sandboxes_seize(&layer, LAYER_TIMEOUT_MS, err) < 0)
+	if (sandboxes_lock(&layer, LAYER_TIMEOUT_MS, err) < 0)
 		return err->code;
 
 	/* Of two sandboxes that are applied at once, the second must see what the first has done.
 	 */
-	AUTO_CLOSE int turn_fd = open_exact(layer.all_fd, ".", O_RDONLY | O_DIRECTORY);
-	if (flock(turn_fd, LOCK_EX | LOCK_NB) < 0) {
+	AUTO_CLOSE int lock_fd = open_exact(layer.all_fd, ".", O_RDONLY | O_DIRECTORY);
+	if (flock(lock_fd, LOCK_EX | LOCK_NB) < 0) {
 		console_say("waiting for another apply to end");
-		flock(turn_fd, LOCK_EX);
+		flock(lock_fd, LOCK_EX);
 	}
 	if (review_open(&review, &layer, err) < 0 ||
 	    review_choose(&review, &call->paths, err) < 0 ||
 	    (asks && ask_about_each(&review, err) < 0))
 		return err->code;
-	choose_finally(&review, keeps_ours ? SIDE_OURS : takes_theirs ? SIDE_THEIRS : SIDE_NONE);
+	choose_finally(&review, preferred_side(call));
 	const char *copies = NULL;
 	if (check_locks(&review, err) < 0 || conflicts_check(&review, err) < 0 ||
 	    pool_check(&review.pool, err) < 0 || conflicts_keep_copies(&review, &copies, err) < 0)
@@ -298,9 +303,10 @@ int command_apply(struct invocation *call, struct error *err)
 		say(&review,
 		    "what gives way in a conflict is kept, until the sandbox is removed, in %s",
 		    copies);
-	if (transfer(&review, err) < 0 || tidy(&review, review.git_root.is_chosen, err) < 0)
+	if (apply_write(&review, err) < 0 ||
+	    finish_apply(&review, review.git_root.is_chosen, err) < 0)
 		return error_advise(err, "Nothing is lost. To finish: hutch apply %s", layer.name);
 	runs_note_apply(call, &layer);
-	tell(&review);
+	report_outcome(&review);
 	return 0;
 }

@@ -156,7 +156,7 @@ struct checkout {
 };
 
 /* Returns why the checkout must stay, or NULL. */
-static const char *find_objection(struct review *review, const struct checkout *checkout)
+static const char *find_reason_to_stay(struct review *review, const struct checkout *checkout)
 {
 	const struct change *git_dir = checkout->git_dir, *change;
 	if (refs_host_has_moved(review, git_dir->root, git_dir->path, "HEAD") ||
@@ -184,7 +184,7 @@ static const char *find_objection(struct review *review, const struct checkout *
 		       : "what you have staged clashes with the sandbox's index";
 }
 
-static void hold(struct review *review, const struct checkout *checkout, const char *objection)
+static void hold(struct review *review, const struct checkout *checkout, const char *reason)
 {
 	struct pool *pool = &review->pool;
 	const struct change *git_dir = checkout->git_dir,
@@ -198,9 +198,9 @@ static void hold(struct review *review, const struct checkout *checkout, const c
 						     &(struct change){ .path = checkout->common },
 						     checkout->branch)),
 			    "");
-	if (!checkout->head->is_same || (log && !log->is_same) || strstr(objection, "staged"))
+	if (!checkout->head->is_same || (log && !log->is_same) || strstr(reason, "staged"))
 		strings_add(pool, &review->git_notes,
-			    pool_printf(pool, "%s, so your HEAD and index stay", objection));
+			    pool_printf(pool, "%s, so your HEAD and index stay", reason));
 }
 
 /* Returns whether it stays. One that only the sandbox has, or that it removes, is just files. */
@@ -222,10 +222,10 @@ static bool plan_head(struct review *review, const struct change *git_dir)
 			path_parent(pool,
 				    path_parent(pool, pool_printf(pool, "/%s", git_dir->path))) +
 			1;
-	const char *objection = find_objection(review, &checkout);
-	if (objection)
-		hold(review, &checkout, objection);
-	return objection != NULL;
+	const char *reason = find_reason_to_stay(review, &checkout);
+	if (reason)
+		hold(review, &checkout, reason);
+	return reason != NULL;
 }
 
 /* Whether what it means is shown among the refs, the commits and what is staged. */

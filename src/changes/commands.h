@@ -27,10 +27,10 @@ int sandboxes_list(struct invocation *call, struct strings *names, struct error 
 struct strings sandboxes_list_snapshots(struct layer *layer);
 
 /* Returns NULL if it has no changes. Sets `*status` if that can't be told. */
-const char *sandboxes_sum_up(struct layer *layer, int *status, struct error *err);
+const char *sandboxes_summarize(struct layer *layer, int *status, struct error *err);
 
 /* "5m ago" */
-const char *sandboxes_spell_age(struct pool *pool, long long used_ms);
+const char *sandboxes_format_age(struct pool *pool, long long used_ms);
 
 /* Finds and loads the named sandbox, or for NULL this workspace's latest. It is not locked. */
 int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,
@@ -40,30 +40,30 @@ int sandboxes_choose(struct invocation *call, const char *name, struct layer *la
 int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct error *err);
 
 /* Locks it, and takes in what a run that was killed has left. */
-int sandboxes_seize(struct layer *layer, unsigned timeout_ms, struct error *err);
+int sandboxes_lock(struct layer *layer, unsigned timeout_ms, struct error *err);
 
 /* Sets `is_chosen` for the changes at or beneath the typed paths, or for all if there are none. */
 int review_choose(struct review *review, const struct strings *typed, struct error *err);
 
 /* Lets us read and remove our own files whatever their modes, as far as the host allows. */
-void rights_take(void);
+void raise_file_access(void);
 
 /* Copies a tree that a sandbox wrote. Returns a negative errno on failure. */
-int replicate(int from_fd, const char *name, int to_fd, const char *new_name);
+int copy_layer(int from_fd, const char *name, int to_fd, const char *new_name);
 
 /* Makes the whole copy that a run works on, with that owner. */
 int mirror_make(struct layer *layer, uid_t uid, gid_t gid, struct error *err);
 
 /* Takes the changes in that copy into the layer, and removes it. */
-int mirror_harvest(struct layer *layer, struct error *err);
+int mirror_write_back(struct layer *layer, struct error *err);
 
 /* Records the bases when a run has ended, and adds what the user should be told to `report`. */
-int settle(struct layer *layer, bool is_disposable, struct text *report, struct error *err);
+int finish_run(struct layer *layer, bool is_disposable, struct text *report, struct error *err);
 
 /* Only the bases, while the sandbox goes on. */
-int settle_bases(struct layer *layer, struct error *err);
+int finish_command(struct layer *layer, struct error *err);
 
-/* Settles the chosen conflicts in favour of `side`, and those that the user has resolved. */
+/* Resolves the chosen conflicts in favour of `side`, and those that the user has resolved. */
 void conflicts_choose_side(struct review *review, enum side side);
 
 /* Names those that are left, and then fails. */
@@ -73,10 +73,10 @@ int conflicts_check(struct review *review, struct error *err);
 int conflicts_keep_copies(struct review *review, const char **where, struct error *err);
 
 /* Like tree_open_parent(). If it `creates` a folder, that is like the one above it. */
-int transfer_open_parent(int root_fd, const char *path, bool creates);
+int apply_open_parent(int root_fd, const char *path, bool creates);
 
 /* Writes the chosen changes to the host, under a journal. */
-int transfer(struct review *review, struct error *err);
+int apply_write(struct review *review, struct error *err);
 
 /* Takes what has been applied out of the layer, and closes the journal. */
-int tidy(struct review *review, bool has_git, struct error *err);
+int finish_apply(struct review *review, bool has_git, struct error *err);

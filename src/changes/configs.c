@@ -36,8 +36,12 @@ static void plan_config(struct review *review, const json_t *saved, const char *
 	struct config_copy copy = { .host_path = path };
 	struct result result = { 0 };
 	struct error err;
-	int status = parse_saved(review, saved, "host", path, &copy.host, &err) ?: parse_saved(review, saved, "shown", path, &copy.shown, &err)
-		     ?: write_back_merge_config(&copy, wanted, review->takes_risks, &current, &edited, &result, &err);
+	int status = parse_saved(review, saved, "host", path, &copy.host, &err);
+	if (status == 0)
+		status = parse_saved(review, saved, "shown", path, &copy.shown, &err);
+	if (status == 0)
+		status = write_back_merge_config(&copy, wanted, review->takes_risks, &current,
+						 &edited, &result, &err);
 	if (status < 0)
 		result_deny(&result, ACTION_HELD_BACK,
 			    pool_printf(pool, "all of it, since %s", err.text), "%s", err.text);

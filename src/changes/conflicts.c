@@ -19,23 +19,23 @@ void conflicts_choose_side(struct review *review, enum side side)
 	struct change *change;
 	FOR_EACH_CHANGE (change, review) {
 		const struct change *parent = change->parent;
-		bool loses_folder = parent && parent->gives_way == SIDE_THEIRS &&
+		bool loses_folder = parent && parent->losing_side == SIDE_THEIRS &&
 				    !S_ISDIR(parent->host.st_mode);
 		if (is_pending(change) && side == SIDE_THEIRS)
-			change->gives_way = SIDE_OURS;
+			change->losing_side = SIDE_OURS;
 		else if (loses_folder ||
 			 (is_pending(change) && (side == SIDE_OURS || change->is_resolved)))
-			change->gives_way = SIDE_THEIRS;
+			change->losing_side = SIDE_THEIRS;
 	}
 
 	/* A file can't take the place of a folder in which something of the user's stays. */
 	for (size_t i = review->count; i-- > 0;) {
 		change = review->changes[i];
-		if (change->gives_way == SIDE_THEIRS && change->parent &&
+		if (change->losing_side == SIDE_THEIRS && change->parent &&
 		    !S_ISDIR(change->parent->own.st_mode))
-			change->parent->gives_way = SIDE_THEIRS;
-		change->is_conflict &= !change->gives_way;
-		change->is_declined |= change->gives_way == SIDE_THEIRS;
+			change->parent->losing_side = SIDE_THEIRS;
+		change->is_conflict &= !change->losing_side;
+		change->is_declined |= change->losing_side == SIDE_THEIRS;
 	}
 }
 
@@ -68,7 +68,7 @@ int conflicts_check(struct review *review, struct error *err)
 static int copy_aside(struct review *review, const struct change *change, const char *folder)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	bool is_ours = change->gives_way == SIDE_OURS;
+	bool is_ours = change->losing_side == SIDE_OURS;
 	const struct stat *st = is_ours ? &change->host : &change->own;
 	if (!S_ISREG(st->st_mode) && !S_ISLNK(st->st_mode))
 		return 0;
@@ -78,8 +78,10 @@ static int copy_aside(struct review *review, const struct change *change, const 
 	AUTO_CLOSE int from_fd = tree_open_parent(
 		(is_ours ? review->host_fds : review->own_fds)[change->root], change->path, O_PATH);
 	AUTO_CLOSE int to_fd =
-		from_fd < 0 ? from_fd : transfer_open_parent(review->layer->fd, path, true);
-	return to_fd < 0 ? to_fd : tree_copy_file(from_fd, path_name(path), st, to_fd, path_name(path)) ?: 1;
+		from_fd < 0 ? from_fd : apply_open_parent(review->layer->fd, path, true);
+	if (to_fd < 0)
+		return to_fd;
+	return tree_copy_file(from_fd, path_name(path), st, to_fd, path_name(path)) ?: 1;
 }
 
 int conflicts_keep_copies(struct review *review, const char **where, struct error *err)
@@ -89,7 +91,7 @@ int conflicts_keep_copies(struct review *review, const char **where, struct erro
 		pool_printf(&review->pool, LAYER_DISCARDED "/%" PRId64, layer_now_ns() / NS_PER_MS);
 	const struct change *change;
 	FOR_EACH_CHANGE (change, review) {
-		int status = change->gives_way ? copy_aside(review, change, folder) : 0;
+		int status = change->losing_side ? copy_aside(review, change, folder) : 0;
 		if (status < 0)
 			return fail(err, status, "keep a copy of %.300s in %s",
 				    review_name(review, change), layer->path);

@@ -90,10 +90,13 @@ static void print_git(struct review *review, const struct patch_style *style, bo
 static void print_stat(struct review *review, const struct change *change)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const char *remark = change_has_conflict(change) ? "  CONFLICT"
-			     : change->risk ? pool_printf(&pool, "  RISKY: %s", change->risk)
-			     : change->mark ? pool_printf(&pool, "  CHECK: %s", change->mark)
-					    : "";
+	const char *remark = "";
+	if (change_has_conflict(change))
+		remark = "  CONFLICT";
+	else if (change->risk)
+		remark = pool_printf(&pool, "  RISKY: %s", change->risk);
+	else if (change->mark)
+		remark = pool_printf(&pool, "  CHECK: %s", change->mark);
 	console_print("%s%s",
 		      show_stat_line(&pool, change_status(change), show_count(review, change),
 				     review_name(review, change)),
@@ -129,7 +132,8 @@ static int show_run(struct invocation *call, const struct patch_style *style, st
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	int status = sandboxes_choose(call, NULL, &layer, err);
 	bool has_layer = status == 0,
-	     has_changes = has_layer && (layer.is_copy || sandboxes_sum_up(&layer, &status, err));
+	     has_changes =
+		     has_layer && (layer.is_copy || sandboxes_summarize(&layer, &status, err));
 	status = run_diff_show(call, style, has_changes ? layer.used_ns : 0, err);
 	if (status > 0 && !has_layer)
 		return refuse(
@@ -147,7 +151,7 @@ static int show(struct invocation *call, const struct patch_style *style, struct
 
 	/* A look at a sandbox that is running does no harm, and a pager must not keep others out.
 	 */
-	int status = sandboxes_seize(&layer, 0, err);
+	int status = sandboxes_lock(&layer, 0, err);
 	if (status == -EBUSY)
 		console_say(
 			layer.is_copy
@@ -210,7 +214,7 @@ int command_diff(struct invocation *call, struct error *err)
 			   !same(getenv("TERM") ?: "", "dumb");
 	FILE *pager = style.is_terminal && !invocation_has(call, "--json") ? start_pager() : NULL;
 	signal(SIGPIPE, pager ? SIG_IGN : SIG_DFL);
-	rights_take();
+	raise_file_access();
 	int status = call->names.count > 0 ? 1 : show_run(call, &style, err);
 	if (status > 0)
 		status = show(call, &style, err);

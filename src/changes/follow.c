@@ -179,7 +179,7 @@ static void follow_files(struct follow *follow, bool keeps_pins)
 	}
 }
 
-static void tell_of_conflicts(struct review *review, struct text *report)
+static void report_conflicts(struct review *review, struct text *report)
 {
 	size_t count = 0;
 	const struct change *change;
@@ -198,10 +198,10 @@ int follow_host(struct layer *layer, const int *mount_fds, struct text *report, 
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
 	struct follow follow = { &review, mount_fds };
 	review.skips_new_folders = true;
-	if (mirror_harvest(layer, err) < 0 || review_open(&review, layer, err) < 0)
+	if (mirror_write_back(layer, err) < 0 || review_open(&review, layer, err) < 0)
 		return err->code;
 	follow_files(&follow, pins_follow_checkout(&follow, report));
-	tell_of_conflicts(&review, report);
+	report_conflicts(&review, report);
 	bases_renew(&review);
 	if (pool_check(&review.pool, err) < 0 ||
 	    records_save(layer->data_fd, LAYER_STAMPS, review.stamps, true, err) < 0)

@@ -55,10 +55,11 @@ static const char *read_rules(struct ignore_checker *checker, const char *file)
 {
 	struct review *review = checker->review;
 	if (!json_object_get(checker->rules, file)) {
-		const char *text = !S_ISREG(review_view_mode(review, 0, file)) ? ""
-				   : checker->rules_bytes > ALL_RULES_BYTES_MAX
-					   ? NULL
-					   : review_read_view(review, 0, file);
+		const char *text = NULL;
+		if (!S_ISREG(review_view_mode(review, 0, file)))
+			text = "";
+		else if (checker->rules_bytes <= ALL_RULES_BYTES_MAX)
+			text = review_read_view(review, 0, file);
 		checker->rules_bytes += strlen(text ?: "");
 		if (text && strlen(text) <= RULES_BYTES_MAX)
 			records_set(&review->pool, checker->rules, file, text);

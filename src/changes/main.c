@@ -41,7 +41,7 @@ static const struct command {
 /* clang-format on */
 
 /* In a user namespace, our capabilities reach the files that are ours, and no others. */
-void rights_take(void)
+void raise_file_access(void)
 {
 	struct rlimit files = { 0 };
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -87,9 +87,9 @@ static int do_task(char **words, struct layer *layer, const int *mount_fds, stru
 	if (same(words[0], "--follow"))
 		return follow_host(layer, mount_fds, report, err);
 	if (same(words[0], "--record"))
-		return settle_bases(layer, err);
+		return finish_command(layer, err);
 	if (same(words[0], "--settle"))
-		return settle(layer, same(words[3], "disposable"), report, err);
+		return finish_run(layer, same(words[3], "disposable"), report, err);
 	char *rest;
 	uid_t uid = (uid_t)strtoul(words[3], &rest, 10);
 	return mirror_make(layer, uid, (gid_t)strtoul(rest + (rest[0] == ':'), NULL, 10), err);
@@ -104,7 +104,7 @@ static int serve_run(char **words)
 	int fds[CHANNEL_PASSED_FDS];
 	if (channel_take_fds(PROGRAM_PASSED_FD, fds) < 0)
 		return EXIT_FAILURE;
-	rights_take();
+	raise_file_access();
 	int status =
 		layer_find(&layer, words[1], words[2], false, &err) ?: layer_load(&layer, &err);
 	if (status == 0)

@@ -115,7 +115,7 @@ int mirror_make(struct layer *layer, uid_t uid, gid_t gid, struct error *err)
 	__attribute__((cleanup(mirror_free))) struct mirror mirror = {
 		.layer = layer, .list = json_object(), .owner = { .st_uid = uid, .st_gid = gid }
 	};
-	if (mirror_harvest(layer, err) < 0)
+	if (mirror_write_back(layer, err) < 0)
 		return err->code;
 	if (fstat(layer->all_fd, &mirror.sandboxes) < 0 ||
 	    mkdirat(layer->fd, LAYER_SCRATCH, 0700) < 0)
@@ -250,7 +250,7 @@ static int take_root(struct mirror *mirror, int scratch_fd, const char *name, st
 	return 0;
 }
 
-int mirror_harvest(struct layer *layer, struct error *err)
+int mirror_write_back(struct layer *layer, struct error *err)
 {
 	if (!layer->is_copy)
 		return 0;

@@ -17,7 +17,7 @@ struct objects {
 	struct object_folders folders;
 	struct object *cache; /* of small trees, by the first byte of their hash; or NULL */
 
-	/* For history.c: the commits that the host's refs lead to, as far as they have been walked.
+	/* For commits.c: the commits that the host's refs lead to, as far as they have been walked.
 	 */
 	json_t *reached;
 	struct strings queue;

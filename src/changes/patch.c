@@ -120,7 +120,10 @@ static const char *quote(struct pool *pool, const char *lead, const char *prefix
 	     *at; at++) {
 		bool is_odd = *at < ' ' || *at >= 0x7f, is_special = *at == '"' || *at == '\\';
 		needs_quotes |= is_odd || is_special || *at == ' ';
-		text_printf(&text, is_odd ? "\\%03o" : is_special ? "\\%c" : "%c", *at);
+		if (is_odd)
+			text_printf(&text, "\\%03o", *at);
+		else
+			text_printf(&text, is_special ? "\\%c" : "%c", *at);
 	}
 	return pool_printf(pool, needs_quotes ? "\"%s\"" : "%s", text_string(&text));
 }

@@ -8,7 +8,7 @@
 #include "changes/follow.h"
 #include "changes/objects.h"
 
-#define TOLD "pinned" /* among the stamps, once the user has been told */
+#define REPORTED "pinned" /* among the stamps, once the user has been told */
 
 static struct change *touch(struct review *review, const char *name)
 {
@@ -77,7 +77,7 @@ static const struct index *pin_index(struct follow *follow, const char *commit)
 
 /* Files come first, since one may need a folder where the host now has a file. */
 static void pin_files(struct follow *follow, const struct index *own, struct deltas moved,
-		      bool is_turn_of_absent)
+		      bool is_deletion_pass)
 {
 	struct review *review = follow->review;
 	struct objects *objects = objects_open(review, review->checkout);
@@ -86,7 +86,7 @@ static void pin_files(struct follow *follow, const struct index *own, struct del
 		AUTO_TEXT struct text content = { 0 };
 		const char *path = after_prefix(delta->path, review->prefix);
 		struct git_entry entry = index_get(own, delta->path);
-		if (path && is_in_tree(path) && is_turn_of_absent == !entry.mode &&
+		if (path && is_in_tree(path) && is_deletion_pass == !entry.mode &&
 		    entry.mode != GITINDEX_MODE_SUBMODULE &&
 		    delta->new.mode !=
 			    GITINDEX_MODE_SUBMODULE &&objects_read_entry(objects, &entry, &content))
@@ -115,7 +115,7 @@ static void stay(struct follow *follow, const struct index *own, struct position
 	pin_files(follow, own, moved, true);
 }
 
-static void go_along(struct follow *follow, const char *base_head, const char *host_head)
+static void follow_checkout(struct follow *follow, const char *base_head, const char *host_head)
 {
 	struct review *review = follow->review;
 	const char *heads[] = { base_head, host_head };
@@ -156,18 +156,18 @@ bool pins_follow_checkout(struct follow *follow, struct text *report)
 	bool is_own = !position_is_same(own, base) || has_staged(review, index, base.commit),
 	     has_moved = !position_is_same(host, base);
 	if (is_own && has_moved) {
-		if (!records_get(review->stamps, TOLD))
+		if (!records_get(review->stamps, REPORTED))
 			text_put(
 				report,
 				"you have committed or switched branches. The sandbox has git work of its own, so it stays where it was until you apply that\n");
-		records_set(&review->pool, review->stamps, TOLD, "");
+		records_set(&review->pool, review->stamps, REPORTED, "");
 		stay(follow, index, own, base.commit, host.commit);
 	} else if (!is_own && index_file &&
 		   (has_moved || bases_host_has_changed(review, index_file))) {
-		go_along(follow, base.head, host.head);
+		follow_checkout(follow, base.head, host.head);
 	}
 	if (!is_own || !has_moved)
-		json_object_del(review->stamps, TOLD);
+		json_object_del(review->stamps, REPORTED);
 
 	return is_own && has_moved;
 }

@@ -59,7 +59,7 @@ int project_snapshot_save(struct invocation *call, struct layer *layer, const ch
 }
 
 /* An agent can ask for a restore, which must not reach what the sandbox itself can't change. */
-static int spare_kept(struct layer *layer, struct run *run, struct error *err)
+static int exclude_guarded(struct layer *layer, struct run *run, struct error *err)
 {
 	struct recipe recipe;
 	struct policy policy = { 0 };
@@ -79,7 +79,7 @@ static int spare_kept(struct layer *layer, struct run *run, struct error *err)
 }
 
 /* The same goes for the secrets and settings that the user has saved since. */
-static void spare_users(struct record *record)
+static void exclude_users_files(struct record *record)
 {
 	size_t kept = 0;
 	for (size_t i = 0; i < record->count; i++) {
@@ -99,7 +99,13 @@ static int revert_as_run(struct workspace *workspace, const struct record *recor
 {
 	struct revert revert = { .workspace = workspace, .source = record };
 	struct store *store = &workspace->survey.store;
-	int status = revert_plan(&revert, err) ?: workspace_begin(workspace, err) ?: store_lock(store, err) ?: revert_apply(&revert, err);
+	int status = revert_plan(&revert, err);
+	if (status == 0)
+		status = workspace_begin(workspace, err);
+	if (status == 0)
+		status = store_lock(store, err);
+	if (status == 0)
+		status = revert_apply(&revert, err);
 	for (size_t i = 0; status == 0 && i < revert.count; i++)
 		if (revert.steps[i].action == REVERT_NOT_KEPT ||
 		    revert.steps[i].action == REVERT_CONFLICT)
@@ -141,14 +147,14 @@ int project_snapshot_restore(struct invocation *call, struct layer *layer, const
 					? root->top->path
 					: path_join(&call->pool, root->top->path, ".git"));
 	run->lists[RUN_GRANTED] = run->lists[RUN_WRITABLE];
-	if (spare_kept(layer, run, err) < 0)
+	if (exclude_guarded(layer, run, err) < 0)
 		return err->code;
 
 	AUTO_RECORD struct record record = { .time_ns = clock_real_ns() };
 	record_compare(&record, &workspace.survey.store, run, &snapshot,
 		       &workspace.survey.manifest);
-	spare_users(&record);
-	const struct strings left_out = runs_word_left_out(&call->pool, &record);
+	exclude_users_files(&record);
+	const struct strings left_out = runs_format_left_out(&call->pool, &record);
 	for (size_t i = 0; i < left_out.count; i++)
 		console_say(left_out.items[i]);
 	return pool_check(&record.pool, err) ?: revert_as_run(&workspace, &record, err);

@@ -13,7 +13,7 @@
 #include "workspace/workspace.h"
 
 /* A name with no facts is what a killed command left. */
-static bool is_spare(struct layer *layer, uint64_t age_ms)
+static bool is_unused(struct layer *layer, uint64_t age_ms)
 {
 	struct error err;
 	if (layer_lock(layer, 0, &err) < 0)
@@ -25,12 +25,12 @@ static bool is_spare(struct layer *layer, uint64_t age_ms)
 		return (layer_now_ns() - layer->used_ns) / NS_PER_MS > (int64_t)age_ms;
 	if (layer->is_lasting)
 		return false;
-	status = mirror_harvest(layer, &err);
-	return !sandboxes_sum_up(layer, &status, &err) && status == 0 &&
+	status = mirror_write_back(layer, &err);
+	return !sandboxes_summarize(layer, &status, &err) && status == 0 &&
 	       sandboxes_list_snapshots(layer).count == 0 && pool_check(&layer->pool, &err) == 0;
 }
 
-static void tell_removal(const char *what, uint64_t bytes, bool is_dry, uint64_t *freed)
+static void report_removal(const char *what, uint64_t bytes, bool is_dry, uint64_t *freed)
 {
 	console_print("%s %s (%s)", is_dry ? "would remove" : "removed", what,
 		      units_format(UNIT_BYTES, bytes).text);
@@ -43,7 +43,7 @@ static void remove_leftover(struct invocation *call, const char *what, bool is_d
 	AUTO_CLOSE int folder_fd = open_exact(AT_FDCWD, path_parent(&call->pool, path), O_PATH);
 	uint64_t bytes = tree_size(folder_fd, path_name(path));
 	if (is_dry || tree_remove(folder_fd, path_name(path)) == 0)
-		tell_removal(what, bytes, is_dry, freed);
+		report_removal(what, bytes, is_dry, freed);
 }
 
 /* What a snapshot, a restore or an apply has left that was cut off. */
@@ -82,7 +82,7 @@ static int prune_lowers(struct invocation *call, const char *kind, bool is_dry, 
 		if (status < 0)
 			return status;
 		if (status > 0)
-			tell_removal(what, bytes, is_dry, freed);
+			report_removal(what, bytes, is_dry, freed);
 	}
 	return 0;
 }
@@ -111,9 +111,9 @@ static void prune_checkpoints(struct invocation *call, uint64_t age_ms, bool is_
 			continue;
 		uint64_t bytes = expiry_sweep(places.items[i], age_ms, is_dry);
 		if (bytes > 0)
-			tell_removal("old checkpoints", bytes, is_dry, freed);
+			report_removal("old checkpoints", bytes, is_dry, freed);
 		if (age_ms > 0 && (bytes = aside_prune(places.items[i], age_ms, is_dry)) > 0)
-			tell_removal("old files that were set aside", bytes, is_dry, freed);
+			report_removal("old files that were set aside", bytes, is_dry, freed);
 	}
 }
 
@@ -125,7 +125,7 @@ int command_prune(struct invocation *call, struct error *err)
 	if (call->value && units_parse(UNIT_MILLISECONDS, call->value, &age_ms, err) < 0)
 		return refuse(err, "--older-than: '%.64s' is not a time above zero, such as 7d",
 			      call->value);
-	rights_take();
+	raise_file_access();
 	if (sandboxes_list(call, &names, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < names.count; i++) {
@@ -136,14 +136,14 @@ int command_prune(struct invocation *call, struct error *err)
 					is_dry, &freed);
 		if (layer_find(&layer, call->store, name, false, err) < 0)
 			continue;
-		if (!is_spare(&layer, age_ms)) {
+		if (!is_unused(&layer, age_ms)) {
 			prune_drafts(call, &layer, is_dry, &freed);
 			continue;
 		}
 		uint64_t bytes = tree_size(layer.all_fd, name);
 		if (!is_dry && layer_remove(&layer, err) < 0)
 			return err->code;
-		tell_removal(name, bytes, is_dry, &freed);
+		report_removal(name, bytes, is_dry, &freed);
 	}
 	static const char *const KINDS[] = { ROOTS_PASSING, PLAN_SETUPS, SYSTEM_COPY_FOLDER };
 	for (size_t i = 0; i < COUNT_OF(KINDS); i++)

@@ -38,14 +38,14 @@ static void plan_log(struct review *review, struct change *log, const char *name
 	}
 }
 
-static void plan_each(struct review *review, const struct change *git_dir, bool is_turn_of_deleted)
+static void plan_each(struct review *review, const struct change *git_dir, bool is_deletion_pass)
 {
 	struct change *log;
 	FOR_EACH_WITHIN (log, review, git_dir) {
 		const char *name = log->git_dir == git_dir && change_counts(log) && !log->risk
 					   ? after_prefix(change_in_git_dir(log), "logs/")
 					   : NULL;
-		if (name && is_turn_of_deleted == !log->own.st_mode)
+		if (name && is_deletion_pass == !log->own.st_mode)
 			plan_log(review, log, name);
 	}
 }

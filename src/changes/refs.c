@@ -6,7 +6,7 @@
 #include "changes/objects.h"
 #include "workspace/git/lines.h"
 
-#define ASIDE_TRIES_MAX 100
+#define SIDE_BRANCH_TRIES_MAX 100
 #define PACKED "packed-refs"
 
 struct refs {
@@ -115,7 +115,7 @@ static void find_packed_folders(struct refs *refs)
 }
 
 /* HEAD must not name a branch that can't be made. */
-static void redirect_head(struct refs *refs, const char *name, const char *aside)
+static void redirect_head(struct refs *refs, const char *name, const char *side_branch)
 {
 	struct review *review = refs->review;
 	struct change *head = review_find(review, refs->git_dir->root,
@@ -123,35 +123,39 @@ static void redirect_head(struct refs *refs, const char *name, const char *aside
 	if (head && change_counts(head) && !head->risk &&
 	    same(review_read_view(review, head->root, head->path) ?: "",
 		 pool_printf(&review->pool, "ref: %s\n", name)))
-		set_ref(refs, head, pool_printf(&review->pool, "ref: %s", aside));
+		set_ref(refs, head, pool_printf(&review->pool, "ref: %s", side_branch));
 }
 
 /* Returns the branch's name. One that is taken for something else is left alone. */
-static const char *set_aside(struct refs *refs, const char *name, const char *value,
-			     const char *why)
+static const char *make_side_branch(struct refs *refs, const char *name, const char *value,
+				    const char *why)
 {
 	struct review *review = refs->review;
 	struct pool *pool = &review->pool;
-	const char *stem = after_prefix(name, "refs/heads/") ?: after_prefix(name, "refs/") ?: name;
-	for (unsigned number = 1; number <= ASIDE_TRIES_MAX; number++) {
-		const char *aside = pool_printf(pool, "refs/heads/hutch%s/%s/%s",
-						number > 1 ? pool_printf(pool, "-%u", number) : "",
-						review->layer->name, stem);
-		if (is_blocked(refs, aside))
+	const char *stem = after_prefix(name, "refs/heads/");
+	if (!stem)
+		stem = after_prefix(name, "refs/") ?: name;
+	for (unsigned number = 1; number <= SIDE_BRANCH_TRIES_MAX; number++) {
+		const char *side_branch =
+			pool_printf(pool, "refs/heads/hutch%s/%s/%s",
+				    number > 1 ? pool_printf(pool, "-%u", number) : "",
+				    review->layer->name, stem);
+		if (is_blocked(refs, side_branch))
 			continue;
-		struct change *loose = review_touch(review, refs->git_dir->root,
-						    git_dir_path(review, refs->git_dir, aside));
+		struct change *loose =
+			review_touch(review, refs->git_dir->root,
+				     git_dir_path(review, refs->git_dir, side_branch));
 		const char *taken =
 			gitlines_ref(pool, review_read_host(review, loose->root, loose->path))
-				?: records_get(refs->host_packed, aside);
+				?: records_get(refs->host_packed, side_branch);
 		if (!taken)
 			set_ref(refs, loose, value);
 		if (taken && !same(taken, value))
 			continue;
 		strings_add(pool, &review->git_notes,
 			    pool_printf(pool, "%s, and the sandbox's arrives as the branch %s", why,
-					aside + strlen("refs/heads/")));
-		return aside;
+					side_branch + strlen("refs/heads/")));
+		return side_branch;
 	}
 	strings_add(pool, &review->git_notes,
 		    pool_printf(pool, "%s, and the sandbox's has no branch. It is %s", why, value));
@@ -183,7 +187,7 @@ static bool is_valid_name(const char *name)
 	       !ends_with(name, ".lock");
 }
 
-static void plan_ref(struct refs *refs, const char *name, bool is_turn_of_deleted)
+static void plan_ref(struct refs *refs, const char *name, bool is_deletion_pass)
 {
 	struct review *review = refs->review;
 	struct pool *pool = &review->pool;
@@ -198,10 +202,10 @@ static void plan_ref(struct refs *refs, const char *name, bool is_turn_of_delete
 				  ?: records_get(refs->host_packed, name);
 	const char *new = gitlines_ref(pool, review_read_view(review, loose->root, loose->path))
 				  ?: records_get(refs->own_packed, name);
-	if (same(old ?: "", new ?: "") || is_turn_of_deleted != !new)
+	if (same(old ?: "", new ?: "") || is_deletion_pass != !new)
 		return;
 
-	const char *aside = NULL;
+	const char *side_branch = NULL;
 	bool is_theirs = records_get(review->held, loose->key) ||
 			 has_moved(review, loose, refs->packed, old);
 	bool has_no_room = new &&is_blocked(refs, name);
@@ -216,13 +220,14 @@ static void plan_ref(struct refs *refs, const char *name, bool is_turn_of_delete
 		if (!new || (is_theirs && !was_moved_inside(refs, loose, name)) ||
 		    after_prefix(name, "refs/remotes/"))
 			return;
-		aside = set_aside(refs, name, new,
-				  pool_printf(pool,
-					      has_no_room ? "a ref of yours is in the way of %s"
-							  : "your %s stays",
-					      name));
+		side_branch = make_side_branch(
+			refs, name, new,
+			pool_printf(pool,
+				    has_no_room ? "a ref of yours is in the way of %s"
+						: "your %s stays",
+				    name));
 		if (has_no_room)
-			redirect_head(refs, name, aside);
+			redirect_head(refs, name, side_branch);
 	} else if (new) {
 		set_ref(refs, loose, new);
 	} else {
@@ -234,7 +239,7 @@ static void plan_ref(struct refs *refs, const char *name, bool is_turn_of_delete
 		loose->is_dropped = S_ISDIR(loose->host.st_mode);
 		records_set(pool, refs->deleted, name, "");
 	}
-	history_add_ref(review, refs->git_dir, name, old, new, aside ?: name);
+	commits_add_ref(review, refs->git_dir, name, old, new, side_branch ?: name);
 }
 
 /* The host's own file is edited. The sandbox's is never taken whole. */
@@ -281,18 +286,19 @@ static void list_detached(struct refs *refs, const struct change *head)
 				  : NULL;
 	bool stays = new &&records_get(review->held, head->key);
 	if (new && !(stays && after_prefix(new, "ref: ")))
-		history_add_ref(review, refs->git_dir, "HEAD",
+		commits_add_ref(review, refs->git_dir, "HEAD",
 				gitlines_ref(&review->pool,
 					     review_read_host(review, head->root, head->path)),
 				new,
-				stays ? set_aside(refs, "HEAD", new, "your HEAD stays") : "HEAD");
+				stays ? make_side_branch(refs, "HEAD", new, "your HEAD stays")
+				      : "HEAD");
 }
 
-static void plan_each(struct refs *refs, const struct strings *names, bool is_turn_of_deleted)
+static void plan_each(struct refs *refs, const struct strings *names, bool is_deletion_pass)
 {
 	for (size_t i = 0; i < names->count; i++)
 		if (i == 0 || !same(names->items[i], names->items[i - 1]))
-			plan_ref(refs, names->items[i], is_turn_of_deleted);
+			plan_ref(refs, names->items[i], is_deletion_pass);
 }
 
 void refs_plan(struct review *review, const struct change *git_dir)

@@ -43,9 +43,9 @@ int revert_plan(struct revert *revert, struct error *err);
 /* Adds what the steps will change, and what the earlier try has. */
 void revert_describe(const struct revert *revert, struct record *record);
 
-/* revert_spare.c: takes out the steps that are right by themselves, but would do harm as things
+/* revert_protect.c: takes out the steps that are right by themselves, but would do harm as things
  * stand. */
-void revert_spare(struct revert *revert);
+void revert_protect(struct revert *revert);
 
 /* revert.c */
 int revert_apply(struct revert *revert, struct error *err);

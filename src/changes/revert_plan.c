@@ -83,7 +83,7 @@ static const char *find_packed(struct revert *revert, const struct path_change *
 }
 
 /* A ref with no file of its own may be packed, and the user may have moved it. Returns whether the
- * step is settled. */
+ * step is decided. */
 static bool plan_packed_ref(struct revert *revert, struct revert_step *step)
 {
 	const struct path_change *change = step->source;
@@ -224,7 +224,7 @@ int revert_plan(struct revert *revert, struct error *err)
 	}
 	if (status == 0) {
 		qsort(revert->steps, revert->count, sizeof(struct revert_step), compare_steps);
-		revert_spare(revert);
+		revert_protect(revert);
 	}
 	json_decref(revert->places);
 	json_decref(revert->packed_refs);

@@ -50,7 +50,7 @@ struct change {
 
 	bool is_chosen, is_kept; /* by apply: to go to the host, and to stay in the layer */
 	bool is_declined;        /* by apply: it leaves the layer, and the host's stays */
-	enum side gives_way;     /* in a conflict */
+	enum side losing_side;   /* in a conflict */
 	bool is_taken_out;       /* by follow_host() */
 };
 
@@ -101,7 +101,7 @@ static inline bool same_text(const struct text *one, const struct text *other)
 	       memcmp(text_string(one), text_string(other), one->size) == 0;
 }
 
-/* changes.c: what differs. */
+/* layer_walk.c: what differs. */
 
 /* Walks the layer, and the host's folders only where the layer has them. */
 int review_walk(struct review *review, struct layer *layer, struct error *err);
@@ -216,8 +216,8 @@ const char *change_in_git_dir(const struct change *change);
 /* Whether it belongs to a rebase, or the like, that is under way. */
 bool change_is_of_sequence(const struct change *change);
 
-/* refs.c, reflogs.c, history.c, checkout.c, aside.c, configs.c and ignores.c: the parts that know
- * git. */
+/* refs.c, reflogs.c, commits.c, checkout.c, side_branch.c, configs.c and ignores.c: the parts that
+ * know git. */
 
 void refs_plan(struct review *review, const struct change *git_dir);
 bool refs_host_has_moved(struct review *review, size_t root, const char *git_dir, const char *name);
@@ -228,11 +228,11 @@ const char *refs_read(struct review *review, const struct change *git_dir, const
 const char *refs_read_head(struct review *review, const struct change *git_dir,
 			   review_read_fn *read);
 
-void history_add_ref(struct review *review, const struct change *git_dir, const char *name,
+void commits_add_ref(struct review *review, const struct change *git_dir, const char *name,
 		     const char *old, const char *new, const char *arrives_as);
 
 /* The stashes below the newest, and what an unfinished merge brings in. */
-void history_add_others(struct review *review, const struct change *git_dir);
+void commits_add_others(struct review *review, const struct change *git_dir);
 
 void checkout_plan(struct review *review, const struct change *git_dir);
 
@@ -251,7 +251,7 @@ static inline bool position_is_same(struct position one, struct position other)
 struct position checkout_base(struct review *review, const struct change *git_dir);
 struct position checkout_locate(struct review *review, const struct change *git_dir);
 
-void aside_plan(struct review *review, const struct change *git_dir);
+void side_branch_plan(struct review *review, const struct change *git_dir);
 
 /* Whether the sandbox's index lists what the host's did when it was the base; and does now. */
 bool checkout_has_base_entries(struct review *review, const struct change *index);
@@ -260,7 +260,7 @@ void reflogs_plan(struct review *review, const struct change *git_dir);
 int configs_plan(struct review *review, struct error *err);
 void ignores_mark(struct review *review);
 
-/* assess.c: the walk, and all of the above. */
+/* review.c: the walk, and all of the above. */
 int review_open(struct review *review, struct layer *layer, struct error *err);
 
 /* "2 added, 1 deleted, 3 commits"; NULL if nothing has changed. */

@@ -38,7 +38,7 @@ static const char *const SAFE_IN_GIT[] = {
 };
 
 /* Git makes these again when it needs them. */
-static const char *const SPARE_IN_GIT[] = {
+static const char *const DISPOSABLE_IN_GIT[] = {
 	"*.lock",
 	"COMMIT_EDITMSG",
 	"TAG_EDITMSG",
@@ -181,8 +181,8 @@ static bool is_worktree_within(struct review *review, size_t root, const char *p
 
 /* Returns the risk in a config file, or NULL. With `trusts_host`, what the host's has already is
  * none. */
-static const char *judge_config(struct review *review, size_t root, const char *path,
-				bool trusts_host)
+static const char *config_risk(struct review *review, size_t root, const char *path,
+			       bool trusts_host)
 {
 	struct pool *pool = &review->pool;
 	struct gitconfig own = { 0 }, host = { 0 }, addresses = { 0 };
@@ -212,8 +212,8 @@ static const char *judge_config(struct review *review, size_t root, const char *
 }
 
 /* These names count wherever they stand, since a pointer could make any folder a git folder. */
-static const char *judge_git_file(struct review *review, const struct change *change,
-				  const char *inner)
+static const char *git_file_risk(struct review *review, const struct change *change,
+				 const char *inner)
 {
 	const char *name = path_name(inner);
 	bool is_config =
@@ -223,18 +223,18 @@ static const char *judge_git_file(struct review *review, const struct change *ch
 	if (!ends_with(name, ".sample") &&
 	    (after_prefix(inner, "hooks/") || (change->own.st_mode & 0111)))
 		return "a git hook";
-	if (strcasecmp(name, "commondir") == 0)
-		return same(inner, name) && is_linked_worktree(change->git_dir) &&
-				       same(review_read_view(review, change->root, change->path)
-						    ?: "",
-					    "../..\n")
-			       ? NULL
-			       : "a pointer to another git config";
+	if (strcasecmp(name, "commondir") == 0) {
+		const char *target = review_read_view(review, change->root, change->path);
+		if (same(inner, name) && is_linked_worktree(change->git_dir) && target &&
+		    same(target, "../..\n"))
+			return NULL;
+		return "a pointer to another git config";
+	}
 
 	/* A branch may be called "config". */
 	if (is_config &&
 	    !gitlines_is_ref_or_log(review_read_view(review, change->root, change->path)))
-		return judge_config(review, change->root, change->path, true);
+		return config_risk(review, change->root, change->path, true);
 	if (after_prefix(inner, "refs/replace/"))
 		return "it makes git show one object in place of another";
 	return matches_any(SAFE_IN_GIT, COUNT_OF(SAFE_IN_GIT), inner)
@@ -254,7 +254,8 @@ static void assess_in_git_dir(struct review *review, struct change *change)
 					      git_dir_path(review, change->git_dir, "HEAD"))))
 		change->risk = "it removes a repository or a worktree, with its history";
 	else if ((is_object && host && !strstr(inner, "/info/")) ||
-		 (!S_ISDIR(own) && matches_any(SPARE_IN_GIT, COUNT_OF(SPARE_IN_GIT), inner)))
+		 (!S_ISDIR(own) &&
+		  matches_any(DISPOSABLE_IN_GIT, COUNT_OF(DISPOSABLE_IN_GIT), inner)))
 		change->is_dropped = true;
 	else if (host && own && S_ISDIR(host) != S_ISDIR(own) && !is_named)
 		change->risk = "it takes the place of a part of a git folder";
@@ -262,7 +263,7 @@ static void assess_in_git_dir(struct review *review, struct change *change)
 		change->risk =
 			own ? "an unfinished rebase or the like, which can hold commands" : NULL;
 	else if (own)
-		change->risk = S_ISDIR(own) ? NULL : judge_git_file(review, change, inner);
+		change->risk = S_ISDIR(own) ? NULL : git_file_risk(review, change, inner);
 	else if (S_ISDIR(host))
 		change->is_dropped =
 			!after_prefix(inner, "worktrees") && !after_prefix(inner, "modules");
@@ -271,7 +272,7 @@ static void assess_in_git_dir(struct review *review, struct change *change)
 }
 
 /* Git takes any folder that has HEAD, objects and refs for a repository, and obeys its config. */
-static const char *judge_bare(struct review *review, const struct change *change)
+static const char *bare_repository_risk(struct review *review, const struct change *change)
 {
 	static const char *const PARTS[] = { "HEAD",  "config",          "commondir",
 					     "hooks", "config.worktree", NULL };
@@ -291,9 +292,10 @@ static const char *judge_bare(struct review *review, const struct change *change
 		return "a folder that git would take for a repository";
 	const char *config =
 		same(name, "HEAD") ? git_dir_path(review, folder, "config") : change->path;
-	return S_ISDIR(review_view_mode(review, 0, config) ?: S_IFDIR)
-		       ? NULL
-		       : judge_config(review, 0, config, !same(name, "HEAD"));
+	mode_t mode = review_view_mode(review, 0, config);
+	if (!mode || S_ISDIR(mode))
+		return NULL;
+	return config_risk(review, 0, config, !same(name, "HEAD"));
 }
 
 /* Packages often ship their authors' editor settings, and no one opens a project there. */
@@ -320,15 +322,16 @@ static const char *find_guarded(struct review *review, const struct change *chan
 static void assess_in_tree(struct review *review, struct change *change)
 {
 	const char *name = path_name(change->path);
-	change->risk =
-		(change->parent ? change->parent->risk : NULL) ?: find_guarded(review, change);
+	change->risk = change->parent ? change->parent->risk : NULL;
+	if (!change->risk)
+		change->risk = find_guarded(review, change);
 	if (!change->risk)
 		change->risk = rules_host_run(change->path, S_ISLNK(change->own.st_mode)).what;
 	if (!change->risk && change->own.st_mode && strcasecmp(name, ".git") == 0 &&
 	    !leads_to_inner_git_dir(review, change))
 		change->risk = "a pointer to a git folder that hutch can't check";
 	if (!change->risk && change->own.st_mode)
-		change->risk = judge_bare(review, change);
+		change->risk = bare_repository_risk(review, change);
 
 	AUTO_POOL struct pool pool = { 0 };
 	const char *rooted = pool_printf(&pool, "/%s", change->path);

@@ -10,7 +10,7 @@
 #define LABEL_SHOWN_BYTES 60
 #define LEFT_OUT_NAMED_MAX 8
 
-bool runs_are_at_work(struct store *store)
+bool runs_are_in_progress(struct store *store)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const uint64_t *ids = store_list(store, &pool, STORE_RUNNING, &(struct error){ 0 });
@@ -27,7 +27,7 @@ static int find(struct invocation *call, struct workspace *workspace, const char
 	return status;
 }
 
-static void tell_findings(struct invocation *call, struct workspace *workspace)
+static void report_findings(struct invocation *call, struct workspace *workspace)
 {
 	const struct strings *parts = &workspace->findings.parts;
 	workspace_take_unreported(workspace);
@@ -43,7 +43,7 @@ int runs_checkpoint(struct invocation *call, struct workspace *workspace, const 
 	if (find(call, workspace, folder, err) < 0 ||
 	    workspace_checkpoint(workspace, OTHERS_JUDGE, err) < 0)
 		return err->code;
-	tell_findings(call, workspace);
+	report_findings(call, workspace);
 	return 0;
 }
 
@@ -82,18 +82,18 @@ static const char *choose_top(struct invocation *call, const char *folder)
 	return chosen;
 }
 
-/* With no run at work, nothing is written, so that a full disk can still be looked at. */
+/* With no run in progress, nothing is written, so that a full disk can still be looked at. */
 int runs_open(struct invocation *call, struct workspace *workspace, struct error *err)
 {
 	if (find(call, workspace, choose_top(call, paths_cwd(&call->pool) ?: "/"), err) < 0 ||
-	    (runs_are_at_work(&workspace->survey.store) &&
+	    (runs_are_in_progress(&workspace->survey.store) &&
 	     workspace_checkpoint(workspace, OTHERS_JUDGE, err) < 0))
 		return err->code;
-	tell_findings(call, workspace);
+	report_findings(call, workspace);
 	return 0;
 }
 
-static int find_at_work(struct workspace *workspace, struct record *record, struct error *err)
+static int find_in_progress(struct workspace *workspace, struct record *record, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const uint64_t *ids = store_list(&workspace->survey.store, &pool, STORE_RUNNING, err);
@@ -114,7 +114,7 @@ int runs_find_last(struct workspace *workspace, bool (*wants)(const struct recor
 	AUTO_POOL struct pool pool = { 0 };
 	struct store *store = &workspace->survey.store;
 	const uint64_t *ids = store_list(store, &pool, STORE_RUNS, err);
-	if (!ids || find_at_work(workspace, record, err) < 0)
+	if (!ids || find_in_progress(workspace, record, err) < 0)
 		return err->code;
 	*id = 0;
 	if (record->count > 0 && wants(record))
@@ -192,7 +192,7 @@ const char *runs_describe(struct pool *pool, const struct record *record)
 		size--;
 	return pool_printf(pool, "`%.*s%s` (%s)", (int)size, record->label,
 			   record->label[size] ? "..." : "",
-			   sandboxes_spell_age(pool, record->time_ns / NS_PER_MS));
+			   sandboxes_format_age(pool, record->time_ns / NS_PER_MS));
 }
 
 static void add_name(struct text *list, size_t *count, const char *name)
@@ -204,7 +204,7 @@ static void add_name(struct text *list, size_t *count, const char *name)
 }
 
 /* A monorepo has many a node_modules, so those that seem unchanged go by their last name alone. */
-struct strings runs_word_left_out(struct pool *pool, const struct record *record)
+struct strings runs_format_left_out(struct pool *pool, const struct record *record)
 {
 	AUTO_TEXT struct text changed = { 0 }, others = { 0 };
 	struct strings names = { 0 }, lines = { 0 };

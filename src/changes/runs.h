@@ -12,10 +12,10 @@ int runs_open(struct invocation *call, struct workspace *workspace, struct error
 int runs_checkpoint(struct invocation *call, struct workspace *workspace, const char *folder,
 		    struct error *err);
 
-bool runs_are_at_work(struct store *store);
+bool runs_are_in_progress(struct store *store);
 
 /*
- * The latest run that has not been undone. `*id` is 0 for what a run that is still at work has
+ * The latest run that has not been undone. `*id` is 0 for what a run that is still in progress has
  * changed so far. Returns 1 if there is none. A record that `wants` turns down is passed over.
  */
 int runs_find_last(struct workspace *workspace, bool (*wants)(const struct record *),
@@ -35,7 +35,7 @@ const char *runs_name(struct pool *pool, const char *path);
 const char *runs_describe(struct pool *pool, const struct record *record);
 
 /* Sentences on the folders that no checkpoint has. */
-struct strings runs_word_left_out(struct pool *pool, const struct record *record);
+struct strings runs_format_left_out(struct pool *pool, const struct record *record);
 
 /* run_diff.c. Returns 1, with nothing shown, if there is no run later than `since_ns` to show. */
 int run_diff_show(struct invocation *call, const struct patch_style *style, int64_t since_ns,

@@ -70,17 +70,20 @@ int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct er
 {
 	int status =
 		sandboxes_choose(call, call->names.count ? call->names.items[0] : NULL, layer, err);
-	return status
-		       ?: layer->root_count > 0
-			  ? 0
-			  : refuse(err,
-				   "the sandbox '%s' was created without --cow, so it holds no changes to a workspace. For its last command's: hutch diff, with no name",
-				   layer->name);
+	if (status < 0 || layer->root_count > 0)
+		return status;
+	return refuse(
+		err,
+		"the sandbox '%s' was created without --cow, so it holds no changes to a workspace. For its last command's: hutch diff, with no name",
+		layer->name);
 }
 
-int sandboxes_seize(struct layer *layer, unsigned timeout_ms, struct error *err)
+int sandboxes_lock(struct layer *layer, unsigned timeout_ms, struct error *err)
 {
-	return layer_lock(layer, timeout_ms, err) ?: layer_load(layer, err) ?: mirror_harvest(layer, err);
+	int status = layer_lock(layer, timeout_ms, err);
+	if (status == 0)
+		status = layer_load(layer, err);
+	return status ?: mirror_write_back(layer, err);
 }
 
 struct strings sandboxes_list_snapshots(struct layer *layer)
@@ -91,7 +94,7 @@ struct strings sandboxes_list_snapshots(struct layer *layer)
 	return tags;
 }
 
-const char *sandboxes_sum_up(struct layer *layer, int *status, struct error *err)
+const char *sandboxes_summarize(struct layer *layer, int *status, struct error *err)
 {
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
 	if (layer->root_count == 0)
@@ -101,6 +104,20 @@ const char *sandboxes_sum_up(struct layer *layer, int *status, struct error *err
 	return summary ? pool_string(&layer->pool, summary) : NULL;
 }
 
+static const char *state_of(const struct layer *layer)
+{
+	if (!layer->is_lasting)
+		return NULL;
+	return control_is_running(layer) ? "running" : "stopped";
+}
+
+static const char *method_of(const struct layer *layer)
+{
+	if (layer->is_lasting && layer->root_count == 0)
+		return NULL;
+	return layer->is_copy ? "copy" : "overlay";
+}
+
 static json_t *describe(struct invocation *call, const char *name)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
@@ -108,11 +125,11 @@ static json_t *describe(struct invocation *call, const char *name)
 	int status = open_named(call, name, &layer, &err);
 	if (status == -ENOENT && json_object_size(layer.facts) == 0)
 		return NULL;
-	status = status ?: sandboxes_seize(&layer, 0, &err);
+	status = status ?: sandboxes_lock(&layer, 0, &err);
 	flock(layer.fd, LOCK_UN);
 	bool is_in_use = status == -EBUSY;
 	status = is_in_use ? 0 : status;
-	const char *summary = sandboxes_sum_up(&layer, &status, &err);
+	const char *summary = sandboxes_summarize(&layer, &status, &err);
 	struct strings tags = sandboxes_list_snapshots(&layer);
 	struct recipe recipe = { .workspace = layer.roots[0] };
 	if (layer.is_lasting && status == 0)
@@ -120,9 +137,9 @@ static json_t *describe(struct invocation *call, const char *name)
 	/* clang-format off */
 	return json_pack("{so ss? so ss? sI sI sb so so so}",
 		"name", json_printable(name),
-		"state", !layer.is_lasting ? NULL : control_is_running(&layer) ? "running" : "stopped",
+		"state", state_of(&layer),
 		"workspace", json_printable(recipe.workspace),
-		"method", layer.is_lasting && layer.root_count == 0 ? NULL : layer.is_copy ? "copy" : "overlay",
+		"method", method_of(&layer),
 		"bytes", (json_int_t)tree_size(layer.all_fd, name),
 		"used_ms", (json_int_t)(layer.used_ns / NS_PER_MS),
 		"in_use", is_in_use,
@@ -132,13 +149,16 @@ static json_t *describe(struct invocation *call, const char *name)
 	/* clang-format on */
 }
 
-const char *sandboxes_spell_age(struct pool *pool, long long used_ms)
+const char *sandboxes_format_age(struct pool *pool, long long used_ms)
 {
 	long long minutes = (layer_now_ns() / NS_PER_MS - used_ms) / 60000, hours = minutes / 60;
-	return used_ms == 0  ? "?"
-	       : hours >= 48 ? pool_printf(pool, "%lldd ago", hours / 24)
-	       : hours > 0   ? pool_printf(pool, "%lldh ago", hours)
-			     : pool_printf(pool, "%lldm ago", minutes);
+	if (used_ms == 0)
+		return "?";
+	if (hours >= 48)
+		return pool_printf(pool, "%lldd ago", hours / 24);
+	if (hours > 0)
+		return pool_printf(pool, "%lldh ago", hours);
+	return pool_printf(pool, "%lldm ago", minutes);
 }
 
 static void print_row(struct pool *pool, const json_t *row)
@@ -154,7 +174,7 @@ static void print_row(struct pool *pool, const json_t *row)
 		      units_format(UNIT_BYTES, (uint64_t)json_whole(row, "bytes")).text,
 		      json_is_true(json_object_get(row, "in_use"))
 			      ? "in use"
-			      : sandboxes_spell_age(pool, json_whole(row, "used_ms")),
+			      : sandboxes_format_age(pool, json_whole(row, "used_ms")),
 		      workspace[0] ? workspace : "(none)", changes[0] ? ": " : "", changes);
 	const json_t *tags = json_object_get(row, "snapshots");
 	for (size_t i = 0; i < json_array_size(tags); i++)
@@ -164,7 +184,7 @@ static void print_row(struct pool *pool, const json_t *row)
 int command_ls(struct invocation *call, struct error *err)
 {
 	struct strings names = { 0 };
-	rights_take();
+	raise_file_access();
 	if (sandboxes_list(call, &names, err) < 0)
 		return err->code;
 	json_t *rows = json_array();
@@ -216,7 +236,7 @@ static int remove_one(struct invocation *call, const char *name, struct error *e
 /* One that fails doesn't hold up the others. */
 int command_rm(struct invocation *call, struct error *err)
 {
-	rights_take();
+	raise_file_access();
 	int status = 0;
 	for (size_t i = 0; i < call->names.count; i++) {
 		struct error own;

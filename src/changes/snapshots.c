@@ -15,7 +15,7 @@ static int copy_into_place(const struct invocation *call, int from_fd, const cha
 			   const struct layer *to, const char *place, struct error *err)
 {
 	int status =
-		tree_remove(to->fd, LAYER_DRAFT) ?: replicate(from_fd, name, to->fd, LAYER_DRAFT);
+		tree_remove(to->fd, LAYER_DRAFT) ?: copy_layer(from_fd, name, to->fd, LAYER_DRAFT);
 	if (!control_still_lends(call->loan_fd))
 		refuse(err,
 		       "the sandbox ended while it was being copied, so no copy is kept. Try again");
@@ -29,7 +29,7 @@ static int copy_into_place(const struct invocation *call, int from_fd, const cha
 
 static int open_source(struct invocation *call, struct layer *layer, struct error *err)
 {
-	rights_take();
+	raise_file_access();
 	return name_check(call->names.items[1], err)
 		       ?: sandboxes_choose(call, call->names.items[0], layer, err);
 }
@@ -38,20 +38,22 @@ typedef int change_fn(struct invocation *call, struct layer *layer, struct error
 
 /* A sandbox that runs stands still meanwhile. If it works on a copy, it must stop for that to be
  * taken in. */
-static int with_layer_still(struct invocation *call, struct layer *layer, bool must_stop,
-			    change_fn *act, struct error *err)
+static int with_sandbox_paused(struct invocation *call, struct layer *layer, bool must_stop,
+			       change_fn *act, struct error *err)
 {
 	must_stop |= layer->is_copy;
 	int loan_fd = call->loan_fd = control_borrow(layer, must_stop, err);
 	if (loan_fd < 0 && loan_fd != -ECONNREFUSED)
 		return loan_fd;
-	int status = loan_fd >= 0 && !must_stop ? 0 : sandboxes_seize(layer, LAYER_TIMEOUT_MS, err);
-	status = status ?: layer_check_journal(layer, err) ?: act(call, layer, err);
+	int status = loan_fd >= 0 && !must_stop ? 0 : sandboxes_lock(layer, LAYER_TIMEOUT_MS, err);
+	if (status == 0)
+		status = layer_check_journal(layer, err);
+	if (status == 0)
+		status = act(call, layer, err);
 	struct error later;
-	return control_give_back(layer, &call->loan_fd, status < 0 ? &later : err) < 0 &&
-			       status == 0
-		       ? err->code
-		       : status;
+	if (control_give_back(layer, &call->loan_fd, status < 0 ? &later : err) < 0 && status == 0)
+		return err->code;
+	return status;
 }
 
 static const char *place_of(struct invocation *call)
@@ -100,7 +102,7 @@ int command_snapshot(struct invocation *call, struct error *err)
 		return refuse(err,
 			      "the sandbox '%s' has a snapshot '%s' already. Choose another tag",
 			      layer.name, call->names.items[1]);
-	return with_layer_still(call, &layer, false, snapshot, err);
+	return with_sandbox_paused(call, &layer, false, snapshot, err);
 }
 
 static int restore(struct invocation *call, struct layer *layer, struct error *err)
@@ -123,7 +125,9 @@ static int restore(struct invocation *call, struct layer *layer, struct error *e
 int command_restore(struct invocation *call, struct error *err)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	return open_source(call, &layer, err) ?: check_snapshot(call, &layer, err) ?: with_layer_still(call, &layer, true, restore, err);
+	if (open_source(call, &layer, err) < 0 || check_snapshot(call, &layer, err) < 0)
+		return err->code;
+	return with_sandbox_paused(call, &layer, true, restore, err);
 }
 
 /* Two sandboxes can't publish one port. */
@@ -167,5 +171,5 @@ int command_fork(struct invocation *call, struct error *err)
 	if (same(call->names.items[1], call->names.items[0]))
 		return refuse(err, "the fork needs a name of its own");
 	return open_source(call, &layer, err)
-		       ?: with_layer_still(call, &layer, false, make_fork, err);
+		       ?: with_sandbox_paused(call, &layer, false, make_fork, err);
 }

@@ -55,7 +55,7 @@ static void list_steps(const struct revert *revert)
 			      others);
 }
 
-static const char *word_conflict(struct pool *pool, const struct revert_step *step)
+static const char *format_conflict(struct pool *pool, const struct revert_step *step)
 {
 	const char *name = runs_name(pool, step->source->path);
 	if (!step->kept_at)
@@ -67,10 +67,10 @@ static const char *word_conflict(struct pool *pool, const struct revert_step *st
 }
 
 /* Returns the number of conflicts. */
-static size_t tell_exceptions(const struct revert *revert)
+static size_t report_exceptions(const struct revert *revert)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	size_t conflicts = 0, told = 0;
+	size_t conflicts = 0, reported = 0;
 	for (const struct revert_step *step = revert->steps; step < revert->steps + revert->count;
 	     step++) {
 		bool is_conflict = step->action == REVERT_CONFLICT;
@@ -79,10 +79,10 @@ static size_t tell_exceptions(const struct revert *revert)
 			continue;
 		const char *name = runs_name(&pool, step->source->path);
 		conflicts += is_conflict;
-		if (told++ >= NAMED_MAX)
+		if (reported++ >= NAMED_MAX)
 			continue;
 		if (is_conflict)
-			console_say(word_conflict(&pool, step));
+			console_say(format_conflict(&pool, step));
 		else if (step->action == REVERT_MOVED)
 			console_say(pool_printf(
 				&pool,
@@ -101,16 +101,16 @@ static size_t tell_exceptions(const struct revert *revert)
 					? "can't be put back. If the run turned it into another file, hutch redo has that"
 					: "stays"));
 	}
-	if (told > NAMED_MAX)
-		console_say(pool_printf(&pool, "and %zu more like those", told - NAMED_MAX));
-	const struct strings left_out = runs_word_left_out(&pool, revert->source);
+	if (reported > NAMED_MAX)
+		console_say(pool_printf(&pool, "and %zu more like those", reported - NAMED_MAX));
+	const struct strings left_out = runs_format_left_out(&pool, revert->source);
 	for (size_t i = 0; revert->paths.count == 0 && i < left_out.count; i++)
 		console_say(left_out.items[i]);
 	return conflicts;
 }
 
-static int conclude(const struct revert *revert, const char *done, const char *reverse,
-		    struct error *err)
+static int report_outcome(const struct revert *revert, const char *done, const char *reverse,
+			  struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	size_t files = 0, of_git = 0;
@@ -122,10 +122,11 @@ static int conclude(const struct revert *revert, const char *done, const char *r
 	console_print("%s %s: %zu %s%s. To reverse that: hutch %s", done,
 		      runs_describe(&pool, revert->source), files, files == 1 ? "file" : "files",
 		      of_git > 0 ? ", and git's own" : "", reverse);
-	size_t conflicts = tell_exceptions(revert);
-	return conflicts == 0 ? 0
-			      : refuse(err, "%zu %s. All else is done", conflicts,
-				       conflicts == 1 ? "conflict" : "conflicts");
+	size_t conflicts = report_exceptions(revert);
+	if (conflicts == 0)
+		return 0;
+	return refuse(err, "%zu %s. All else is done", conflicts,
+		      conflicts == 1 ? "conflict" : "conflicts");
 }
 
 static int show_plan(const struct revert *revert, const char *verb)
@@ -134,14 +135,15 @@ static int show_plan(const struct revert *revert, const char *verb)
 	store_unlock(&revert->workspace->survey.store);
 	console_print("would %s %s", verb, runs_describe(&pool, revert->source));
 	list_steps(revert);
-	tell_exceptions(revert);
+	report_exceptions(revert);
 	return 0;
 }
 
-/* What a run that is still at work has changed so far becomes a record, and a survey is made. */
+/* What a run that is still in progress has changed so far becomes a record, and a survey is made.
+ */
 static int prepare(struct workspace *workspace, bool is_dry, struct error *err)
 {
-	if (runs_are_at_work(&workspace->survey.store))
+	if (runs_are_in_progress(&workspace->survey.store))
 		return is_dry ? 0 : workspace_checkpoint(workspace, OTHERS_RECORD, err);
 	workspace->survey.keeps = false;
 	return workspace_look(workspace, err);
@@ -152,7 +154,7 @@ static int act(struct revert *revert, struct error *err)
 {
 	if (revert_apply(revert, err) < 0)
 		return error_advise(err, "Run the same command again to go on");
-	return runs_are_at_work(&revert->workspace->survey.store)
+	return runs_are_in_progress(&revert->workspace->survey.store)
 		       ? workspace_checkpoint(revert->workspace, OTHERS_ADOPT, err)
 		       : 0;
 }
@@ -194,7 +196,7 @@ static int undo(struct invocation *call, struct revert *revert, uint64_t id, str
 	undone.is_whole = revert->paths.count == 0;
 	undone.time_ns = clock_real_ns();
 	return record_save(&undone, store, STORE_UNDONE, id, err)
-		       ?: conclude(revert, "undid", "redo", err);
+		       ?: report_outcome(revert, "undid", "redo", err);
 }
 
 int command_undo(struct invocation *call, struct error *err)
@@ -202,7 +204,7 @@ int command_undo(struct invocation *call, struct error *err)
 	AUTO_WORKSPACE struct workspace workspace = WORKSPACE_CLOSED;
 	AUTO_RECORD struct record run = { 0 }, earlier = { 0 };
 	struct store *store = &workspace.survey.store;
-	rights_take();
+	raise_file_access();
 	uint64_t id = 0;
 	struct strings paths = { 0 };
 	bool is_dry = invocation_has(call, "--dry-run");
@@ -222,7 +224,7 @@ int command_undo(struct invocation *call, struct error *err)
 			return status < 0
 				       ? status
 				       : refuse(err,
-						"the run at work has changed that again. Try once more");
+						"a run in progress has changed that again. Try once more");
 	}
 	status = record_load(&earlier, store, STORE_UNDONE, id, err);
 	if (status < 0 && status != -ENOENT)
@@ -273,7 +275,7 @@ static int redo(struct invocation *call, struct revert *revert, struct record *u
 		return err->code;
 	if (unlinkat(store->fd, store_name(STORE_UNDONE, id).text, 0) < 0)
 		return fail(err, -errno, "write in %s", store->path);
-	return conclude(revert, "redid", "undo", err);
+	return report_outcome(revert, "redid", "undo", err);
 }
 
 int command_redo(struct invocation *call, struct error *err)
@@ -281,7 +283,7 @@ int command_redo(struct invocation *call, struct error *err)
 	AUTO_WORKSPACE struct workspace workspace = WORKSPACE_CLOSED;
 	AUTO_RECORD struct record undone = { 0 };
 	uint64_t id = 0;
-	rights_take();
+	raise_file_access();
 	if (runs_open(call, &workspace, err) < 0 ||
 	    find_last_undo(&workspace.survey.store, &undone, &id, err) < 0 ||
 	    prepare(&workspace, invocation_has(call, "--dry-run"), err) < 0)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/helper.h"
 #include "base/lists.h"
 #include "base/path.h"
 #include "init/notify.h"
@@ -17,7 +18,6 @@
 #include "lasting/copy_stream.h"
 #include "policy/paths.h"
 #include "tiers/guest/config.h"
-#include "base/helper.h"
 
 /* One end of the copy. */
 struct side {
@@ -129,7 +129,7 @@ static int do_half(const struct transfer *transfer, bool is_inside, int channel_
 	struct side side = is_inside ? transfer->inside : transfer->outside;
 	AUTO_CLOSE int own_fds = open_trusted(AT_FDCWD, "/proc/self/fd", O_PATH), fd = channel_fd;
 	side.own_fds = own_fds;
-	
+
 	if (is_inside && notify_imitate(&transfer->files.handles, &transfer->files.identity) < 0)
 		return fail(err, -EPERM, "enter the sandbox");
 	return is_inside == transfer->goes_in ? receive_at(&side, transfer->name, fd, err)
@@ -144,7 +144,7 @@ static int do_inner_half(void *context, struct error *err)
 }
 
 /* When one half fails, the other finds only that the channel has closed. */
-static int cross(struct transfer *transfer, struct error *err)
+static int run_both_halves(struct transfer *transfer, struct error *err)
 {
 	struct helper inner = { do_inner_half, transfer };
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, transfer->ends) < 0)
@@ -179,7 +179,7 @@ int lasting_copy(const struct layer *layer, const char *inside, const char *outs
 	if (fd < 0 || paths_absolute(&pool, outside, &transfer.outside.path, err) < 0 ||
 	    control_ask(layer, fd, &request, CLIENT_AWAITS_FILES, &answer, err) < 0)
 		return err->code;
-transfer.files = answer.files;
+	transfer.files = answer.files;
 	int status = lists_read(&pool, answer.files.lists_fd, parts, FILES_PART_COUNT);
 	if (status == 0) {
 		bool is_in_home = same(inside, "~") || after_prefix(inside, "~/");
@@ -189,7 +189,8 @@ transfer.files = answer.files;
 		transfer.name = goes_in ? name_of(&pool, outside, transfer.outside.path)
 					: name_of(&pool, inside, transfer.inside.path);
 	}
-	status = status < 0 ? fail(err, status, "hear from the sandbox") : cross(&transfer, err);
+	status = status < 0 ? fail(err, status, "read the sandbox's reply")
+			    : run_both_halves(&transfer, err);
 	server_close_fds(&answer);
 	return status;
 }

@@ -19,7 +19,7 @@
 
 struct wanted {
 	const char *path;
-	bool is_link, is_program, is_conflict, is_sought, is_held;
+	bool is_link, is_program, is_conflict, is_sought, is_found;
 	git_oid id;
 	git_oid versions[VERSIONS_MAX];
 	size_t version_count;
@@ -63,9 +63,9 @@ static void search_tree(struct search *search, const git_tree *tree)
 		    (!wanted->is_program ||
 		     git_tree_entry_filemode(entry) == GIT_FILEMODE_BLOB_EXECUTABLE)) {
 			note_version(wanted, git_tree_entry_id(entry));
-			wanted->is_held = git_oid_equal(git_tree_entry_id(entry), &wanted->id);
-			wanted->is_sought = !wanted->is_held;
-			search->sought_count -= wanted->is_held;
+			wanted->is_found = git_oid_equal(git_tree_entry_id(entry), &wanted->id);
+			wanted->is_sought = !wanted->is_found;
+			search->sought_count -= wanted->is_found;
 		}
 		git_tree_entry_free(entry);
 	}
@@ -162,7 +162,7 @@ static void find(struct search *search, git_odb *odb, const struct strings *part
 		visit(search, search->queue.items[i]);
 	for (struct wanted *wanted = search->wanted; wanted < search->wanted + search->count;
 	     wanted++)
-		wanted->is_held |=
+		wanted->is_found |=
 			wanted->is_sought && !wanted->is_link && is_merge(search, wanted);
 }
 
@@ -187,6 +187,6 @@ void history_search_serve(void)
 
 	AUTO_TEXT struct text answers = { 0 };
 	for (size_t i = 0; i < search.count; i++)
-		text_put_number(&answers, search.wanted[i].is_held, 1);
+		text_put_number(&answers, search.wanted[i].is_found, 1);
 	write_all(PROGRAM_PASSED_FD, text_string(&answers), answers.size);
 }

@@ -3,14 +3,14 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/helper.h"
 #include "base/path.h"
 #include "base/tree.h"
 #include "store/layer.h"
-#include "base/helper.h"
 
 #define RESOLVE_TRIES_MAX 64
 
@@ -34,7 +34,9 @@ static int set_mode(struct mover mover, int fd, mode_t mode)
 {
 	char name[16];
 	snprintf(name, sizeof(name), "%d", fd);
-	return fd < 0 ? fd : fchmodat(mover.own_fds, name, mode & ALLPERMS, 0) < 0 ? -errno : 0;
+	if (fd < 0)
+		return fd;
+	return fchmodat(mover.own_fds, name, mode & ALLPERMS, 0) < 0 ? -errno : 0;
 }
 
 static int move_entries(struct mover mover, int from_fd, const char *from, int to_fd,
@@ -46,9 +48,10 @@ static int move_entry(struct mover mover, int from_fd, const char *name, int to_
 		return 0;
 	if (errno != EXDEV && errno != EACCES && errno != ENOTEMPTY)
 		return -errno;
-	return move_entries(mover, from_fd, name, to_fd, name)
-		       ?: unlinkat(from_fd, name, AT_REMOVEDIR) < 0 ? -errno
-								    : 0;
+	int status = move_entries(mover, from_fd, name, to_fd, name);
+	if (status < 0)
+		return status;
+	return unlinkat(from_fd, name, AT_REMOVEDIR) < 0 ? -errno : 0;
 }
 
 /* Leaves the folder `from` empty, and `to` as it was. `to` may be there already. */
@@ -65,7 +68,11 @@ static int move_entries(struct mover mover, int from_fd, const char *from, int t
 	AUTO_POOL struct pool pool = { 0 };
 	AUTO_CLOSE int target = open_exact(to_fd, to, O_PATH | O_DIRECTORY);
 	struct strings names = { 0 };
-	int status = set_mode(mover, target, S_IRWXU) ?: set_mode(mover, source, st.st_mode | S_IRWXU) ?: tree_list(&pool, source, &names);
+	int status = set_mode(mover, target, S_IRWXU);
+	if (status == 0)
+		status = set_mode(mover, source, st.st_mode | S_IRWXU);
+	if (status == 0)
+		status = tree_list(&pool, source, &names);
 	for (size_t i = 0; status == 0 && i < names.count; i++)
 		status = move_entry(mover, source, names.items[i], target);
 	utimensat(to_fd, to, (struct timespec[]){ st.st_atim, st.st_mtim }, AT_SYMLINK_NOFOLLOW);
@@ -135,7 +142,7 @@ static bool needs_rebuilding(struct pool *pool, const struct layout *layout, con
 	return share && has_lower_part(pool, share, path_below(path, share->path));
 }
 
-static const char *spell(struct pool *pool, int fd)
+static const char *path_of_fd(struct pool *pool, int fd)
 {
 	char path[PATH_MAX];
 	ssize_t size =
@@ -147,7 +154,7 @@ static const char *spell(struct pool *pool, int fd)
 /* Where a descriptor lies beneath a root, which an engine has in a folder of its own; or "". */
 static const char *locate(struct pool *pool, int root_fd, int fd)
 {
-	const char *root = spell(pool, root_fd), *path = spell(pool, fd),
+	const char *root = path_of_fd(pool, root_fd), *path = path_of_fd(pool, fd),
 		   *rest = root[0] && path[0] ? path_below(path, root) : NULL;
 	return rest ? pool_printf(pool, "/%s", rest) : "";
 }
@@ -164,16 +171,15 @@ static const char *read_operand(struct pool *pool, const struct seccomp_notif *c
 		return "";
 	for (size_t size = strlen(path); size > 1 && path[size - 1] == '/';)
 		path[--size] = '\0';
+	if (path[0] == '/')
+		return pool_string(pool, path);
 	AUTO_CLOSE int start_fd =
-		path[0] == '/' ? -1
-			       : notify_open_fd(call, handles,
-						is_at ? (int)arguments[2 * which] : AT_FDCWD);
+		notify_open_fd(call, handles, is_at ? (int)arguments[2 * which] : AT_FDCWD);
 	AUTO_CLOSE int root_fd = start_fd >= 0 && handles->engine_root_fd >= 0
 					 ? notify_open_fd(call, handles, NOTIFY_ROOT)
 					 : -1;
-	const char *start = path[0] == '/' ? "/"
-			    : root_fd < 0  ? spell(pool, start_fd)
-					   : locate(pool, root_fd, start_fd);
+	const char *start =
+		root_fd < 0 ? path_of_fd(pool, start_fd) : locate(pool, root_fd, start_fd);
 	return start[0] ? path_join(pool, start, path) : "";
 }
 
@@ -201,13 +207,17 @@ static int check_target(struct pool *pool, int root_fd, int from_fd, const char 
 		       fd = open_inside(root_fd, to, O_NOFOLLOW);
 	if (fstat(from_fd, &from) < 0 || fstat(folder_fd, &folder) < 0 ||
 	    from.st_dev != folder.st_dev ||
-	    path_within(spell(pool, fd < 0 ? folder_fd : fd), spell(pool, from_fd)))
+	    path_within(path_of_fd(pool, fd < 0 ? folder_fd : fd), path_of_fd(pool, from_fd)))
 		return -EINVAL;
 	if (fd < 0 || (flags & RENAME_EXCHANGE))
 		return 0;
-	return flags & RENAME_NOREPLACE ? -EEXIST : tree_list(pool, fd, &names) ?: names.count > 0 ? -ENOTEMPTY : 0;
+	if (flags & RENAME_NOREPLACE)
+		return -EEXIST;
+	int status = tree_list(pool, fd, &names);
+	if (status < 0)
+		return status;
+	return names.count > 0 ? -ENOTEMPTY : 0;
 }
-
 
 void renames_answer(const struct seccomp_notif *call, const struct handles *handles,
 		    const struct identity *identity, const struct layout *layout)
@@ -219,12 +229,16 @@ void renames_answer(const struct seccomp_notif *call, const struct handles *hand
 		AUTO_CLOSE int fd = open_inside(root_fd, read_operand(&pool, call, handles, i),
 						O_NOFOLLOW | O_DIRECTORY);
 		const char *path =
-			layout->has_guest ? locate(&pool, root_fd, fd) : spell(&pool, fd);
+			layout->has_guest ? locate(&pool, root_fd, fd) : path_of_fd(&pool, fd);
 		if (path[0] && path_is_clean(path) && needs_rebuilding(&pool, layout, path) &&
 		    notify_is_pending(handles->listener_fd, call))
 			status = check_target(&pool, root_fd, fd,
 					      read_operand(&pool, call, handles, !i), flags)
-					 ?: helper_run((struct helper){ rebuild, &(struct rebuilding){ path, handles, identity } }, &(struct error){ 0 });
+					 ?: helper_run((struct helper){ rebuild,
+									&(struct rebuilding){
+										path, handles,
+										identity } },
+						       &(struct error){ 0 });
 	}
 
 	/* The kernel would report these as EXDEV. For any other failure, its answer is the better

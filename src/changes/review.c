@@ -1,7 +1,7 @@
 /* Puts the parts of a review together, and sums it up. */
+#include "changes/review.h"
 #include "base/path.h"
 #include "changes/libgit2/client.h"
-#include "changes/review.h"
 
 const char *git_dir_path(struct review *review, const struct change *git_dir, const char *name)
 {
@@ -79,8 +79,8 @@ int review_open(struct review *review, struct layer *layer, struct error *err)
 	for_each_git_dir(review, walked, checkout_plan);
 	for_each_git_dir(review, walked, refs_plan);
 	for_each_git_dir(review, walked, reflogs_plan);
-	for_each_git_dir(review, walked, history_add_others);
-	for_each_git_dir(review, walked, aside_plan);
+	for_each_git_dir(review, walked, commits_add_others);
+	for_each_git_dir(review, walked, side_branch_plan);
 	if (libgit2_check(err) < 0 || configs_plan(review, err) < 0)
 		return err->code;
 	drop_refreshed_indexes(review);
@@ -116,12 +116,18 @@ const char *review_summary(struct review *review)
 			continue;
 		bool is_file = (change->host.st_mode && !S_ISDIR(change->host.st_mode)) ||
 			       (change->own.st_mode && !S_ISDIR(change->own.st_mode));
-		*(change->git_dir                          ? &in_git
-		  : !is_file                               ? &folders
-		  : change->ignored && change->own.st_mode ? &ignored
-		  : !change->host.st_mode                  ? &added
-		  : change->own.st_mode                    ? &modified
-							   : &deleted) += 1;
+		if (change->git_dir)
+			in_git++;
+		else if (!is_file)
+			folders++;
+		else if (change->ignored && change->own.st_mode)
+			ignored++;
+		else if (!change->host.st_mode)
+			added++;
+		else if (change->own.st_mode)
+			modified++;
+		else
+			deleted++;
 		risky += is_file && change->risk;
 		conflicts += change_has_conflict(change);
 	}

@@ -47,7 +47,7 @@ static struct change *find_file(struct review *review, const struct change *git_
 	return path ? review_find(review, 0, path) : NULL;
 }
 
-void aside_plan(struct review *review, const struct change *git_dir)
+void side_branch_plan(struct review *review, const struct change *git_dir)
 {
 	const struct change *head =
 		review_find(review, git_dir->root, git_dir_path(review, git_dir, "HEAD"));

@@ -10,24 +10,24 @@
 #include "changes/commands.h"
 
 /* A branch must not come before its commits, nor HEAD before its branch. */
-enum turn {
-	TURN_FILES,
-	TURN_INDEX,
-	TURN_REFS,
-	TURN_HEAD,
-	TURN_COUNT
+enum phase {
+	PHASE_FILES,
+	PHASE_INDEX,
+	PHASE_REFS,
+	PHASE_HEAD,
+	PHASE_COUNT
 };
 
-static enum turn turn_of(const struct change *change)
+static enum phase phase_of(const struct change *change)
 {
 	if (!change->git_dir || S_ISDIR(change->own.st_mode) || strstr(change->key, "/objects/"))
-		return TURN_FILES;
-	return same(path_name(change->path), "HEAD") ? TURN_HEAD
-	       : strstr(change->key, "refs")         ? TURN_REFS
-						     : TURN_INDEX;
+		return PHASE_FILES;
+	if (same(path_name(change->path), "HEAD"))
+		return PHASE_HEAD;
+	return strstr(change->key, "refs") ? PHASE_REFS : PHASE_INDEX;
 }
 
-static bool is_due(const struct change *change)
+static bool is_to_apply(const struct change *change)
 {
 	return change->is_chosen && change_counts(change);
 }
@@ -44,9 +44,10 @@ static int check_unchanged(const struct change *change, int folder_fd, bool is_c
 {
 	struct stat now;
 	int status = tree_stat(folder_fd, path_name(change->path), &now);
-	return status
-		       ?: (is_cleared ? !now.st_mode : bases_is_as_planned(change, &now)) ? 0
-											  : -ESTALE;
+	if (status < 0)
+		return status;
+	bool is_as_planned = is_cleared ? !now.st_mode : bases_is_as_planned(change, &now);
+	return is_as_planned ? 0 : -ESTALE;
 }
 
 static int clear(const struct review *review, const struct change *change)
@@ -54,11 +55,10 @@ static int clear(const struct review *review, const struct change *change)
 	AUTO_CLOSE int folder_fd =
 		tree_open_parent(review->host_fds[change->root], change->path, O_PATH);
 	int status = folder_fd < 0 ? folder_fd : check_unchanged(change, folder_fd, false);
-	return status
-		       ?: unlinkat(folder_fd, path_name(change->path),
-				   S_ISDIR(change->host.st_mode) ? AT_REMOVEDIR : 0) < 0
-			  ? -errno
-			  : 0;
+	if (status < 0)
+		return status;
+	int flags = S_ISDIR(change->host.st_mode) ? AT_REMOVEDIR : 0;
+	return unlinkat(folder_fd, path_name(change->path), flags) < 0 ? -errno : 0;
 }
 
 /* What root applies belongs to the owner of the file that it replaces, or else of its folder. */
@@ -75,14 +75,14 @@ static int set_attributes(const struct change *change, int folder_fd, const char
 	return tree_copy_attributes(&st, folder_fd, name);
 }
 
-int transfer_open_parent(int root_fd, const char *path, bool creates)
+int apply_open_parent(int root_fd, const char *path, bool creates)
 {
 	int fd = tree_open_parent(root_fd, path, O_PATH);
 	if (fd != -ENOENT || !creates || !strchr(path, '/'))
 		return fd;
 	AUTO_POOL struct pool pool = { 0 };
 	const char *folder = path_parent(&pool, path);
-	AUTO_CLOSE int outer_fd = transfer_open_parent(root_fd, folder, true);
+	AUTO_CLOSE int outer_fd = apply_open_parent(root_fd, folder, true);
 	struct stat st;
 	if (outer_fd < 0 || fstat(outer_fd, &st) < 0 ||
 	    mkdirat(outer_fd, path_name(folder), 0700) < 0)
@@ -98,15 +98,19 @@ static int write_draft(const struct review *review, const struct change *change,
 		change->content
 			? create_exact(folder_fd, draft, O_WRONLY | O_EXCL, 0600)
 			: tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
-	int status = fd < 0            ? fd
-		     : change->content ? write_all(fd, change->content, change->content_size)
-				       : tree_copy_file(fd, path_name(change->path), &change->own,
-							folder_fd, draft);
+	if (fd < 0)
+		return fd;
+	int status = change->content ? write_all(fd, change->content, change->content_size)
+				     : tree_copy_file(fd, path_name(change->path), &change->own,
+						      folder_fd, draft);
 
 	/* After a power cut, the old content must not be gone while the new is yet to come. */
 	if (status == 0 && S_ISREG(change->own.st_mode) && change->host.st_mode) {
 		AUTO_CLOSE int written_fd = open_regular(folder_fd, draft, O_RDONLY);
-		status = written_fd < 0 ? written_fd : fdatasync(written_fd) < 0 ? -errno : 0;
+		if (written_fd < 0)
+			return written_fd;
+		if (fdatasync(written_fd) < 0)
+			return -errno;
 	}
 	return status ?: set_attributes(change, folder_fd, draft, 0);
 }
@@ -117,7 +121,7 @@ static int place(const struct review *review, const struct change *change)
 
 	/* A ref that we have made up can lack its folder. */
 	AUTO_CLOSE int folder_fd =
-		transfer_open_parent(review->host_fds[change->root], change->path, change->content);
+		apply_open_parent(review->host_fds[change->root], change->path, change->content);
 	if (folder_fd < 0)
 		return folder_fd;
 	if (S_ISDIR(change->own.st_mode) && !S_ISDIR(change->host.st_mode) &&
@@ -149,7 +153,7 @@ static int write_journal(struct review *review, struct error *err)
 {
 	const struct change *change;
 	FOR_EACH_CHANGE (change, review)
-		if (is_due(change))
+		if (is_to_apply(change))
 			records_set(&review->pool, review->journal, change->key,
 				    bases_journal_entry(review, change));
 	return pool_check(&review->pool, err)
@@ -165,23 +169,23 @@ static int explain(struct review *review, const struct change *change, int statu
 				 : fail(err, status, "apply %.300s", review_name(review, change));
 }
 
-int transfer(struct review *review, struct error *err)
+int apply_write(struct review *review, struct error *err)
 {
 	const struct change *change;
 	int status = write_journal(review, err);
 	if (status < 0)
 		return status;
 	for (size_t i = review->count; i-- > 0;)
-		if (is_due(change = review->changes[i]) && must_clear(change) &&
+		if (is_to_apply(change = review->changes[i]) && must_clear(change) &&
 		    (status = clear(review, change)) < 0)
 			return explain(review, change, status, err);
-	for (enum turn turn = 0; turn < TURN_COUNT; turn++)
+	for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
 		FOR_EACH_CHANGE (change, review)
-			if (is_due(change) && change->own.st_mode && turn_of(change) == turn &&
-			    (status = place(review, change)) < 0)
+			if (is_to_apply(change) && change->own.st_mode &&
+			    phase_of(change) == phase && (status = place(review, change)) < 0)
 				return explain(review, change, status, err);
 	for (size_t i = review->count; i-- > 0;)
-		if (is_due(change = review->changes[i]) && S_ISDIR(change->own.st_mode) &&
+		if (is_to_apply(change = review->changes[i]) && S_ISDIR(change->own.st_mode) &&
 		    (status = close_folder(review, change)) < 0)
 			return explain(review, change, status, err);
 	for (size_t i = 0; i < review->layer->root_count; i++)

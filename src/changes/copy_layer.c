@@ -55,7 +55,7 @@ static int copy_attributes(const struct walk_entry *entry, int to_fd, const char
 	return status ?: tree_copy_attributes(st, to_fd, name);
 }
 
-int replicate(int from_fd, const char *name, int to_fd, const char *new_name)
+int copy_layer(int from_fd, const char *name, int to_fd, const char *new_name)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const struct walk_entry top = walk_top(from_fd, name, new_name);

@@ -135,7 +135,7 @@ static void list_commits(struct objects *objects, struct ref_update *ref)
 	ref->is_fast_forward = ref->old && same(line, ref->old);
 }
 
-void history_add_ref(struct review *review, const struct change *git_dir, const char *name,
+void commits_add_ref(struct review *review, const struct change *git_dir, const char *name,
 		     const char *old, const char *new, const char *arrives_as)
 {
 	struct pool *pool = &review->pool;
@@ -160,23 +160,23 @@ static void add_stashes(struct review *review, const struct change *git_dir)
 	if (!log || !change_counts(log) || !S_ISREG(log->own.st_mode))
 		return;
 	if (!review_read_view(review, log->root, log->path))
-		history_add_ref(review, git_dir, "stash@{*}", NULL, "unreadable", STASH);
+		commits_add_ref(review, git_dir, "stash@{*}", NULL, "unreadable", STASH);
 	struct strings own = read_stashes(review, git_dir, review_read_view),
 		       host = read_stashes(review, git_dir, review_read_host);
 	const char *newest = refs_read(review, git_dir, STASH, review_read_view) ?: "";
 	for (size_t i = own.count; i-- > 0;) {
 		const char *name = pool_printf(&review->pool, "stash@{%zu}", own.count - 1 - i);
 		if (!same(own.items[i], newest) && !strings_have(&host, own.items[i]))
-			history_add_ref(review, git_dir, name, NULL, own.items[i], name);
+			commits_add_ref(review, git_dir, name, NULL, own.items[i], name);
 	}
 	for (size_t i = host.count; i-- > 0;) {
 		const char *name = pool_printf(&review->pool, "stash@{%zu}", host.count - 1 - i);
 		if (!strings_have(&own, host.items[i]))
-			history_add_ref(review, git_dir, name, host.items[i], NULL, name);
+			commits_add_ref(review, git_dir, name, host.items[i], NULL, name);
 	}
 }
 
-void history_add_others(struct review *review, const struct change *git_dir)
+void commits_add_others(struct review *review, const struct change *git_dir)
 {
 	add_stashes(review, git_dir);
 	const struct change *merge =
@@ -186,5 +186,5 @@ void history_add_others(struct review *review, const struct change *git_dir)
 			     : NULL;
 	for (const char *line; (line = strsep(&rest, "\n"));)
 		if (line[0])
-			history_add_ref(review, git_dir, "MERGE_HEAD", NULL, line, "MERGE_HEAD");
+			commits_add_ref(review, git_dir, "MERGE_HEAD", NULL, line, "MERGE_HEAD");
 }

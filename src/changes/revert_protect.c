@@ -56,7 +56,7 @@ static bool has_later_file(const struct revert *revert, const struct folder *fol
 
 /* HEAD stays on a branch that the user has moved since, and the branch that it stays on stays too.
  */
-static void spare_head(struct revert *revert, const char *git_dir)
+static void protect_head(struct revert *revert, const char *git_dir)
 {
 	AUTO_TEXT struct text text = { 0 };
 	read_exact(AT_FDCWD, path_join(&revert->pool, git_dir, "HEAD"), PATH_MAX, &text);
@@ -76,7 +76,7 @@ static void spare_head(struct revert *revert, const char *git_dir)
  * The user's later commits may need the run's objects, and all of a repository that it made. Where
  * an old pack can't be put back, its objects are only in the run's.
  */
-static void spare_repository(struct revert *revert, const char *git_dir)
+static void protect_repository(struct revert *revert, const char *git_dir)
 {
 	const struct range range = find_range(revert, git_dir);
 	const struct folder *folder = manifest_folder(&revert->workspace->survey.manifest, git_dir);
@@ -88,7 +88,7 @@ static void spare_repository(struct revert *revert, const char *git_dir)
 		       (folder && has_later_file(revert, folder)),
 	     is_partial = revert->paths.count > 0 && !path_holder(git_dir, &revert->paths),
 	     has_loss = has_action(range, REVERT_NOT_KEPT);
-	spare_head(revert, git_dir);
+	protect_head(revert, git_dir);
 	for (struct revert_step *step = range.first; step < range.end; step++) {
 		const struct path_change *change = step->source;
 		bool removes_object =
@@ -104,7 +104,7 @@ static void spare_repository(struct revert *revert, const char *git_dir)
 }
 
 /* The checkpoint has it only as the run left it, and that copy expires. */
-static void spare_moved_folder(struct revert *revert, const struct path_change *lost)
+static void protect_moved_folder(struct revert *revert, const struct path_change *lost)
 {
 	for (struct revert_step *top = revert->steps; top < revert->steps + revert->count; top++) {
 		if (top->source->old.mode || !S_ISDIR(top->now.mode) ||
@@ -121,17 +121,17 @@ static void spare_moved_folder(struct revert *revert, const struct path_change *
 	}
 }
 
-void revert_spare(struct revert *revert)
+void revert_protect(struct revert *revert)
 {
 	json_t *seen = json_object();
 	for (const struct path_change *change = revert->source->changes;
 	     change < revert->source->changes + revert->source->count; change++) {
 		if ((change->flags & CHANGE_LEFT_OUT) && change->new.size < change->old.size)
-			spare_moved_folder(revert, change);
+			protect_moved_folder(revert, change);
 		if (!change->git_dir || json_object_get(seen, change->git_dir))
 			continue;
 		records_set(&revert->pool, seen, change->git_dir, "");
-		spare_repository(revert, change->git_dir);
+		protect_repository(revert, change->git_dir);
 	}
 	json_decref(seen);
 }

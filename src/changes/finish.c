@@ -1,4 +1,7 @@
-/* After an apply, the host's files show through again, and they are the base for what follows. */
+/*
+ * What is left to do when an apply, a run or a command has ended. After an apply, the host's files
+ * show through again, and they are the base for what follows.
+ */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -70,7 +73,7 @@ static void restamp(struct review *review, const struct change *change)
 		bases_record(review, change, &st);
 }
 
-int tidy(struct review *review, bool has_git, struct error *err)
+int finish_apply(struct review *review, bool has_git, struct error *err)
 {
 	struct layer *layer = review->layer;
 	bool keeps = mark_kept(review, has_git), declines = false;
@@ -118,10 +121,10 @@ int tidy(struct review *review, bool has_git, struct error *err)
 		       : 0;
 }
 
-int settle(struct layer *layer, bool is_disposable, struct text *report, struct error *err)
+int finish_run(struct layer *layer, bool is_disposable, struct text *report, struct error *err)
 {
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
-	if (mirror_harvest(layer, err) < 0 || review_open(&review, layer, err) < 0)
+	if (mirror_write_back(layer, err) < 0 || review_open(&review, layer, err) < 0)
 		return err->code;
 	const char *summary = review_summary(&review), *name = layer->name;
 	if (!summary && is_disposable)
@@ -137,7 +140,7 @@ int settle(struct layer *layer, bool is_disposable, struct text *report, struct 
 		       ?: records_save(layer->data_fd, LAYER_STAMPS, review.stamps, false, err);
 }
 
-int settle_bases(struct layer *layer, struct error *err)
+int finish_command(struct layer *layer, struct error *err)
 {
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
 	review.skips_new_folders = true;
