@@ -96,6 +96,27 @@ def test_what_the_user_has_staged_stays_staged(repo):
     assert state(repo) == ["two", "one", "A  mine"]
 
 
+@pytest.mark.parametrize("version", [2, 4])
+def test_a_merged_index_is_the_one_that_git_would_make(repo, version):
+    repo.host("mkdir d; touch d/a d.c gone run; git add .; git commit -q --amend -m one").ok()
+    repo.host(f"git update-index --index-version {version}; cp -a . ../expected").ok()
+    theirs = "echo x >d/b; git add d/b; git update-index --skip-worktree d.c"
+    ours = "git rm -q gone; chmod +x run; ln -s d é; git add run é; touch later; git add -N later"
+    repo.sh(theirs, *COW).ok()
+    repo.host(f"{ours}; cd ../expected; {ours}; {theirs}").ok()
+    repo.call("apply").ok()
+    listing = "git fsck --no-progress && git ls-files -sv && git status --porcelain=2"
+    assert repo.host(listing).ok() == repo.host(listing, cwd="../expected").ok()
+
+
+def test_a_staged_file_clashes_with_a_staged_folder(repo):
+    stage = "git update-index --add --cacheinfo 100644,$(git rev-parse @:file),"
+    repo.sh(stage + "a/b", *COW).ok()
+    repo.host(stage + "a").ok()
+    assert "what you have staged clashes" in repo.call("apply").err
+    assert repo.host("git ls-files").ok().split() == ["a", "file"]
+
+
 def test_a_stale_index_does_not_undo_the_users_commit(repo):
     repo.sh("touch new; git add new", *COW).ok()
     repo.host(TWO).ok()

@@ -199,6 +199,16 @@ def test_random_ignore_rules_of_both_sides_mean_what_they_do_to_git(repo):
     assert shown == listed and 200 < len(listed) < 700
 
 
+@pytest.mark.parametrize("rules", ["~/.config/git/ignore", "~/named", ".gitignore"])
+def test_rules_from_outside_the_workspace_count(repo, rules):
+    repo.write(rules, "/sub/*.o\n")
+    if rules == "~/named":
+        repo.host("git config --global core.excludesFile '~/named'").ok()
+    repo.mkdir("sub")
+    repo.sh("touch a.c a.o", *COW, cwd="sub").ok()
+    assert list(changes(repo, "fix")) == ["a.c"]
+
+
 def test_ignoring_hides_neither_a_deletion_nor_a_commit(repo):
     repo.write(".gitignore", "*.db\n"), repo.write("my.db")
     repo.sh("rm my.db; mkdir d; echo '*' >d/.gitignore; echo x >d/sly; git add -f d/sly", *COW).ok()
