@@ -54,9 +54,10 @@ static int find_latest(struct invocation *call, const char **name, struct error 
 		}
 	}
 	return *name ? 0
-		     : refuse(err,
-			      "no sandbox belongs to %s. To see those of other folders: hutch ls. To make one: hutch run --cow",
-			      here);
+		     : refuse_as(
+			       err, ERROR_NOT_FOUND,
+			       "no sandbox belongs to %s. To see those of other folders: hutch ls. To make one: hutch run --cow",
+			       here);
 }
 
 int sandboxes_choose(struct invocation *call, const char *name, struct layer *layer,
@@ -72,8 +73,8 @@ int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct er
 		sandboxes_choose(call, call->names.count ? call->names.items[0] : NULL, layer, err);
 	if (status < 0 || layer->root_count > 0)
 		return status;
-	return refuse(
-		err,
+	return refuse_as(
+		err, ERROR_USAGE,
 		"the sandbox '%s' was created without --cow, so it holds no changes to a workspace. For its last command's: hutch diff, with no name",
 		layer->name);
 }

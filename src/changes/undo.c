@@ -125,8 +125,8 @@ static int report_outcome(const struct revert *revert, const char *done, const c
 	size_t conflicts = report_exceptions(revert);
 	if (conflicts == 0)
 		return 0;
-	return refuse(err, "%zu %s. All else is done", conflicts,
-		      conflicts == 1 ? "conflict" : "conflicts");
+	return refuse_as(err, ERROR_CONFLICT, "%zu %s. All else is done", conflicts,
+			 conflicts == 1 ? "conflict" : "conflicts");
 }
 
 static int show_plan(const struct revert *revert, const char *verb)
@@ -212,7 +212,8 @@ int command_undo(struct invocation *call, struct error *err)
 			     ?: runs_find_last(&workspace, can_be_undone, &run, &id, err);
 	if (status != 0)
 		return status < 0 ? status
-				  : refuse(err, "there is no run to undo in %s", store->top);
+				  : refuse_as(err, ERROR_NOT_FOUND, "there is no run to undo in %s",
+					      store->top);
 	if (run.count == 0)
 		return stop_at_apply(call, store, &run, id, err);
 	if (runs_choose(call, &run, &paths, err) < 0 || prepare(&workspace, is_dry, err) < 0)
@@ -257,7 +258,9 @@ static int find_last_undo(struct store *store, struct record *last, uint64_t *la
 		*last_id = *ids;
 		undone = (struct record){ 0 };
 	}
-	return *last_id > 0 ? 0 : refuse(err, "there is no undo to reverse in %s", store->top);
+	return *last_id > 0 ? 0
+			    : refuse_as(err, ERROR_NOT_FOUND, "there is no undo to reverse in %s",
+					store->top);
 }
 
 static int redo(struct invocation *call, struct revert *revert, struct record *undone, uint64_t id,

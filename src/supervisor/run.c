@@ -173,11 +173,13 @@ void supervisor_end(struct supervisor *supervisor, struct error *failure)
 							    &ending->terminal_interrupted)) &&
 		       !signal_asks_to_end(ending->cancelled_by))
 			continue;
+		if (ending->cancelled_by == SIGNAL_CANCEL)
+			ending->cancelled_by = SIGKILL;
 		ending_take(ending, supervisor->result);
 	} else if (failure) {
 		await_init(supervisor);
 		diagnose_here(failure);
-		result_end(supervisor->result, OUTCOME_ERROR, "%s", failure->text);
+		result_fail(supervisor->result, failure);
 	} else {
 		conclude(supervisor);
 	}

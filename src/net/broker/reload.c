@@ -1,5 +1,4 @@
-/* New rules for a broker that is serving. A connection lives on only if they would have let it be.
- */
+/* New rules for a broker that is serving. A connection lives on only if they would allow it. */
 #include "net/broker/connection.h"
 
 /* Whether `all` has a rule that `some` lacks. */
@@ -53,7 +52,7 @@ static bool must_end(const struct connection *connection, const struct network_p
 	       ((now.by_request || route->target.host.is_address) && tightens(old, new, false));
 }
 
-int connections_reload(struct broker *broker, int config_fd, struct error *err)
+int reload_rules(struct broker *broker, int config_fd, struct error *err)
 {
 	struct network_policy old = broker->settings.policy.network;
 	if (settings_reload(&broker->settings, config_fd, err) < 0)

@@ -9,46 +9,6 @@
 static const char *const OVERRIDES[] = { "x-http-method*", "x-method-override", "x-original-url",
 					 "x-rewrite-url" };
 
-struct route route_to(const struct network_policy *network, const struct target *target)
-{
-	struct route route = { *target, decide_connection(network, target) };
-	for (size_t i = 0; i < network->secret_count; i++)
-		route.has_secret |= secret_applies(&network->secrets[i], target);
-	return route;
-}
-
-const char *route_rule(const struct route *route)
-{
-	return route->is_approved     ? "approved"
-	       : route->decision.rule ? route->decision.rule->text
-				      : "--host-port";
-}
-
-struct refusal route_refuse_protocol(const struct route *route)
-{
-	if (route->decision.by_request)
-		return refusal_new(REASON_PROTOCOL, "it has path rules, and this is not HTTP");
-	if (route->has_secret && !port_is_web(route->target.port))
-		return refusal_new(
-			REASON_PROTOCOL,
-			"it has a secret, and this is not HTTP. To keep the secret to one port: --secret VARIABLE@%s:443",
-			route->target.host.name);
-	return refusal_new(REASON_PROTOCOL, "this port carries only HTTP, %s and SSH",
-			   route->has_secret ? "HTTPS" : "TLS");
-}
-
-bool route_answers_to(const struct route *route, const struct network_policy *network,
-		      const struct host *host)
-{
-	if (!route->target.host.is_address || same(host->name, route->target.host.name))
-		return same(host->name, route->target.host.name);
-
-	/* An allowed address may go by any name, but is no way round that name's own rules. */
-	struct decision named =
-		decide_connection(network, &(struct target){ *host, route->target.port });
-	return named.ruling != RULING_DENIED && !named.by_request;
-}
-
 static bool check_authority(const struct settings *settings, const struct route *route,
 			    const char *authority, struct refusal *refusal)
 {
@@ -106,9 +66,9 @@ static bool has_stray_body(const struct request *request)
 }
 
 static bool check_path(const struct settings *settings, const struct route *route,
-		       struct request *request, struct passage *passage, struct refusal *refusal)
+		       struct request *request, struct audit_entry *entry, struct refusal *refusal)
 {
-	const char *query = request->target + strlen(passage->path);
+	const char *query = request->target + strlen(entry->path);
 	const char *override = find_override(&request->fields);
 	struct urlpath path;
 	if (override) {
@@ -121,17 +81,17 @@ static bool check_path(const struct settings *settings, const struct route *rout
 				       "where there are path rules, this method can't have a body");
 		return false;
 	}
-	if (!urlpath_read(request->pool, passage->path, strlen(passage->path), &path)) {
+	if (!urlpath_read(request->pool, entry->path, strlen(entry->path), &path)) {
 		*refusal = refusal_new(REASON_PROTOCOL, "servers differ over what this path means");
 		return false;
 	}
 
-	passage->path = path.exact;
+	entry->path = path.exact;
 	request->target = pool_printf(request->pool, "%s%s", path.exact, query);
 	struct decision decision = decide_request(request->pool, &settings->policy.network,
 						  &route->target, request->method, &path);
 	if (decision.ruling == RULING_ALLOWED)
-		passage->rule = decision.rule->text;
+		entry->rule = decision.rule->text;
 	else if (decision.ruling == RULING_DENIED || !route->is_approved)
 		*refusal =
 			refusal_for_request(&route->target, decision, request->method, path.exact);
@@ -140,7 +100,7 @@ static bool check_path(const struct settings *settings, const struct route *rout
 }
 
 static void insert_secrets(const struct settings *settings, const struct route *route,
-			   struct request *request, struct passage *passage)
+			   struct request *request, struct audit_entry *entry)
 {
 	const struct network_policy *network = &settings->policy.network;
 	for (size_t i = 0; i < network->secret_count; i++) {
@@ -153,7 +113,7 @@ static void insert_secrets(const struct settings *settings, const struct route *
 				    settings->config.lists[BROKER_PLACEHOLDER].items[i],
 				    settings->config.lists[BROKER_SECRET].items[i]);
 			if (field->value != before)
-				strings_add_new(request->pool, &passage->secrets, use->variable);
+				strings_add_new(request->pool, &entry->secrets, use->variable);
 		}
 	}
 }
@@ -168,9 +128,9 @@ static void forbid_compression(struct request *request)
 }
 
 bool request_admit(const struct settings *settings, const struct route *route,
-		   struct request *request, struct passage *passage, struct refusal *refusal)
+		   struct request *request, struct audit_entry *entry, struct refusal *refusal)
 {
-	*passage = (struct passage){
+	*entry = (struct audit_entry){
 		.target = &route->target,
 		.rule = route_rule(route),
 		.method = request->method,
@@ -178,11 +138,11 @@ bool request_admit(const struct settings *settings, const struct route *route,
 	};
 	bool is_admitted = check_form(settings, route, request, refusal) &&
 			   (!route->decision.by_request ||
-			    check_path(settings, route, request, passage, refusal));
+			    check_path(settings, route, request, entry, refusal));
 	if (is_admitted && route->has_secret)
 		forbid_compression(request);
 	if (is_admitted && route->is_verified)
-		insert_secrets(settings, route, request, passage);
+		insert_secrets(settings, route, request, entry);
 	if (request->pool->failed)
 		*refusal = refusal_new(REASON_BUSY, "the broker is out of memory");
 	else if (is_admitted)
@@ -191,6 +151,6 @@ bool request_admit(const struct settings *settings, const struct route *route,
 	snprintf(refusal->method, sizeof(refusal->method), "%s",
 		 http_is_method(request->method) ? request->method : "");
 	snprintf(refusal->path, sizeof(refusal->path), "%s",
-		 passage->path[0] == '/' ? passage->path : "");
+		 entry->path[0] == '/' ? entry->path : "");
 	return false;
 }

@@ -36,8 +36,10 @@ int profile_read(struct pool *pool, const char *name, struct source *source, str
 	const struct setting *nested = merge_find(&source->settings, "profile");
 	if (nested)
 		return refuse(err, "%s: a profile can't name another", nested->origin);
-	for (size_t i = 0; i < source->settings.count; i++)
+	for (size_t i = 0; i < source->settings.count; i++) {
+		source->settings.items[i].source = SETTING_FROM_PROFILE;
 		source->settings.items[i].origin = pool_printf(pool, "profile %s", name);
+	}
 	return 0;
 }
 
@@ -63,7 +65,7 @@ int profile_refuse_unknown(const char *name, struct error *err)
 		suggestion_offer(&suggestion, names.items[i]);
 		text_printf(&all, "%s, ", names.items[i]);
 	}
-	refuse(err, "there is no profile '%.64s'", name);
+	refuse_as(err, ERROR_NOT_FOUND, "there is no profile '%.64s'", name);
 	if (suggestion.best)
 		return error_advise(err, "Did you mean '%s'?", suggestion.best);
 	return error_advise(err, "There are %sand none. Your own go in %s/NAME" SUFFIX,
@@ -77,7 +79,7 @@ const char *profile_summary(struct pool *pool, const char *origin, const struct 
 	for (size_t i = 0; i < all->count; i++) {
 		const struct setting *setting = &all->items[i];
 		const struct option_spec *option = setting->option;
-		if (!same(setting->origin ?: "", origin) || option->effect == EFFECT_TIGHTENS ||
+		if (setting->source != SETTING_FROM_PROFILE || option->effect == EFFECT_TIGHTENS ||
 		    (same(option->name, "env") && strchr(setting->value, '=')) ||
 		    same(option->name, "file"))
 			continue;
