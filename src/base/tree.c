@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/dir.h"
-#include "base/walk.h"
 
 #define REFLINK _IOW(0x94, 9, int) /* FICLONE, whose header clashes with the C library's */
 #define REMOVAL_DEPTH_MAX 32
@@ -170,28 +169,4 @@ int tree_copy_file(int from_fd, const char *name, const struct stat *st, int to_
 	AUTO_CLOSE int copy =
 		source < 0 ? source : create_exact(to_fd, new_name, O_WRONLY | O_EXCL, 0600);
 	return copy < 0 ? copy : tree_copy_content(source, copy, st->st_size);
-}
-
-/* What can't be read counts for nothing. */
-static int add_size(const struct walk_entry *entry, void *context, struct error *err)
-{
-	const struct stat *st = &entry->st;
-	uint64_t *bytes = context, names = S_ISREG(st->st_mode) ? max_u64(st->st_nlink, 1) : 1;
-	*bytes += (uint64_t)st->st_blocks * S_BLKSIZE / names;
-
-	/* The paths of a deep tree would take much memory, and nothing here reads them. */
-	struct walk_entry folder = *entry;
-	folder.path = "";
-	if (S_ISDIR(st->st_mode))
-		walk_folder(&folder, add_size, context, err);
-	return 0;
-}
-
-uint64_t tree_size(int folder_fd, const char *name)
-{
-	uint64_t bytes = 0;
-	struct walk_entry top = walk_top(folder_fd, name, name);
-	tree_stat(folder_fd, name, &top.st);
-	add_size(&top, &bytes, &(struct error){ 0 });
-	return bytes;
 }

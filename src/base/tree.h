@@ -38,6 +38,3 @@ int tree_copy_file(int from_fd, const char *name, const struct stat *st, int to_
 
 /* Gives a new entry the mode and times in `st`; and as root, the owner too. */
 int tree_copy_attributes(const struct stat *st, int folder_fd, const char *name);
-
-/* The space that a tree takes. */
-uint64_t tree_size(int folder_fd, const char *name);

@@ -56,3 +56,6 @@ int walk_copy(const struct walk_entry *top, int to_fd, const struct walk_copier 
  * it. NULL if that is now, or if it has only one name.
  */
 const char *walk_first_path(json_t *seen, const struct stat *st, const char *path);
+
+/* The space that a tree takes. */
+uint64_t walk_size(int folder_fd, const char *name);

@@ -4,6 +4,7 @@
 
 #include "base/console.h"
 #include "base/path.h"
+#include "base/walk.h"
 #include "changes/commands.h"
 #include "rootfs/system_copy/system_copy.h"
 #include "store/lowers.h"
@@ -41,7 +42,7 @@ static void remove_leftover(struct invocation *call, const char *what, bool is_d
 {
 	const char *path = path_join(&call->pool, call->store, what);
 	AUTO_CLOSE int folder_fd = open_exact(AT_FDCWD, path_parent(&call->pool, path), O_PATH);
-	uint64_t bytes = tree_size(folder_fd, path_name(path));
+	uint64_t bytes = walk_size(folder_fd, path_name(path));
 	if (is_dry || tree_remove(folder_fd, path_name(path)) == 0)
 		report_removal(what, bytes, is_dry, freed);
 }
@@ -77,7 +78,7 @@ static int prune_lowers(struct invocation *call, const char *kind, bool is_dry, 
 		if ((names.items[i][0] == '.' && !is_unattended) ||
 		    !lowers_are_spare(call->store, path))
 			continue;
-		uint64_t bytes = tree_size(fd, names.items[i]);
+		uint64_t bytes = walk_size(fd, names.items[i]);
 		int status = is_dry ? 1 : lowers_remove(call->store, path, &(struct ids){ 0 }, err);
 		if (status < 0)
 			return status;
@@ -140,7 +141,7 @@ int command_prune(struct invocation *call, struct error *err)
 			prune_drafts(call, &layer, is_dry, &freed);
 			continue;
 		}
-		uint64_t bytes = tree_size(layer.all_fd, name);
+		uint64_t bytes = walk_size(layer.all_fd, name);
 		if (!is_dry && layer_remove(&layer, err) < 0)
 			return err->code;
 		report_removal(name, bytes, is_dry, &freed);

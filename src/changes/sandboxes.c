@@ -5,6 +5,7 @@
 #include "base/console.h"
 #include "base/json_output.h"
 #include "base/path.h"
+#include "base/walk.h"
 #include "changes/commands.h"
 #include "lasting/control.h"
 #include "policy/paths.h"
@@ -141,7 +142,7 @@ static json_t *describe(struct invocation *call, const char *name)
 		"state", state_of(&layer),
 		"workspace", json_printable(recipe.workspace),
 		"method", method_of(&layer),
-		"bytes", (json_int_t)tree_size(layer.all_fd, name),
+		"bytes", (json_int_t)walk_size(layer.all_fd, name),
 		"used_ms", (json_int_t)(layer.used_ns / NS_PER_MS),
 		"in_use", is_in_use,
 		"changes", json_printable(summary),

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "base/walk.h"
 #include "workspace/bounds.h"
 #include "workspace/record.h"
 
@@ -70,7 +71,7 @@ void expiry_drop_manifests(struct store *store)
 
 static void remove_file(struct sweep *sweep, const char *name)
 {
-	uint64_t bytes = tree_size(sweep->store->fd, name);
+	uint64_t bytes = walk_size(sweep->store->fd, name);
 	if (sweep->is_dry || unlinkat(sweep->store->fd, name, 0) == 0)
 		sweep->freed += bytes;
 }
@@ -207,7 +208,7 @@ static void sweep_store(struct sweep *sweep, int all_fd, const char *name)
 	struct stat st;
 	if (flock(sweep->store->fd, LOCK_EX | LOCK_NB) < 0 || fstat(sweep->store->fd, &st) < 0)
 		return;
-	uint64_t bytes = tree_size(all_fd, name);
+	uint64_t bytes = walk_size(all_fd, name);
 	sweep->is_in_use = clock_ns(st.st_mtim) >= sweep->cutoff_ns || *list(sweep, STORE_RUNNING);
 	sweep_records(sweep);
 	sweep_snapshots(sweep);
@@ -250,7 +251,7 @@ uint64_t expiry_sweep(const char *state_folder, uint64_t age_ms, bool is_dry)
 		return 0;
 
 	/* The age is halved until the rest fits. */
-	uint64_t bytes = tree_size(all_fd, "."), freed = 0;
+	uint64_t bytes = walk_size(all_fd, "."), freed = 0;
 	int64_t age_ns =
 		age_ms > 0 && age_ms < AGE_NS / 1000000 ? (int64_t)age_ms * 1000000 : AGE_NS;
 	do {

@@ -23,9 +23,11 @@
 /* A small pack can unfold to any size. */
 #define READER_MEMORY_BYTES (1024 * MIB)
 
+/* A sanitizer needs the last. */
 static const uint32_t TO_COMPUTE[] = {
-	SYS_read,   SYS_write,   SYS_close, SYS_brk,           SYS_mmap,         SYS_munmap,
-	SYS_mremap, SYS_madvise, SYS_futex, SYS_clock_gettime, SYS_gettimeofday, SYS_exit_group,
+	SYS_read,         SYS_write,      SYS_close,       SYS_brk,   SYS_mmap,
+	SYS_munmap,       SYS_mremap,     SYS_madvise,     SYS_futex, SYS_clock_gettime,
+	SYS_gettimeofday, SYS_exit_group, SYS_sigaltstack,
 };
 
 static const uint32_t TO_READ_FILES[] = {
