@@ -154,6 +154,8 @@ int tree_copy_attributes(const struct stat *st, int folder_fd, const char *name)
 int tree_copy_file(int from_fd, const char *name, const struct stat *st, int to_fd,
 		   const char *new_name)
 {
+	if (S_ISDIR(st->st_mode))
+		return mkdirat(to_fd, new_name, 0700) < 0 ? -errno : 0;
 	if (S_ISLNK(st->st_mode)) {
 		char target[PATH_MAX + 1] = { 0 };
 		return readlinkat(from_fd, name, target, PATH_MAX) < 0 ||
@@ -167,27 +169,4 @@ int tree_copy_file(int from_fd, const char *name, const struct stat *st, int to_
 	AUTO_CLOSE int copy =
 		source < 0 ? source : create_exact(to_fd, new_name, O_WRONLY | O_EXCL, 0600);
 	return copy < 0 ? copy : tree_copy_content(source, copy, st->st_size);
-}
-
-static uint64_t measure(int folder_fd, const char *name, int depth)
-{
-	struct stat st;
-	tree_stat(folder_fd, name, &st);
-	uint64_t bytes = (uint64_t)st.st_blocks * S_BLKSIZE /
-			 (S_ISREG(st.st_mode) ? max_u64(st.st_nlink, 1) : 1);
-	AUTO_POOL struct pool pool = { 0 };
-	AUTO_CLOSE int fd = S_ISDIR(st.st_mode) && depth < TREE_DEPTH_MAX
-				    ? open_exact(folder_fd, name, O_PATH)
-				    : -1;
-	struct strings names = { 0 };
-	if (fd >= 0)
-		tree_list(&pool, fd, &names);
-	for (size_t i = 0; i < names.count; i++)
-		bytes += measure(fd, names.items[i], depth + 1);
-	return bytes;
-}
-
-uint64_t tree_size(int folder_fd, const char *name)
-{
-	return measure(folder_fd, name, 0);
 }

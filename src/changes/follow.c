@@ -5,6 +5,7 @@
 
 #include "base/path.h"
 #include "changes/commands.h"
+#include "changes/libgit2/client.h"
 
 #define DRAFT "draft-file"
 #define CONFLICTS_NAMED_MAX 10
@@ -178,7 +179,7 @@ static void follow_files(struct follow *follow, bool keeps_pins)
 	}
 }
 
-static void tell_of_conflicts(struct review *review, struct text *report)
+static void report_conflicts(struct review *review, struct text *report)
 {
 	size_t count = 0;
 	const struct change *change;
@@ -197,15 +198,15 @@ int follow_host(struct layer *layer, const int *mount_fds, struct text *report, 
 	AUTO_REVIEW struct review review = REVIEW_CLOSED;
 	struct follow follow = { &review, mount_fds };
 	review.skips_new_folders = true;
-	if (mirror_harvest(layer, err) < 0 || review_open(&review, layer, err) < 0)
+	if (mirror_write_back(layer, err) < 0 || review_open(&review, layer, err) < 0)
 		return err->code;
 	follow_files(&follow, pins_follow_checkout(&follow, report));
-	tell_of_conflicts(&review, report);
+	report_conflicts(&review, report);
 	bases_renew(&review);
 	if (pool_check(&review.pool, err) < 0 ||
 	    records_save(layer->data_fd, LAYER_STAMPS, review.stamps, true, err) < 0)
 		return err->code;
-	return follow.status < 0
-		       ? fail(err, follow.status, "bring your changes into %s", layer->path)
-		       : 0;
+	if (follow.status < 0)
+		return fail(err, follow.status, "bring your changes into %s", layer->path);
+	return libgit2_check(err);
 }

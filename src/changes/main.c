@@ -10,10 +10,9 @@
 #include "base/program.h"
 #include "changes/commands.h"
 #include "changes/follow.h"
-#include "changes/history_search.h"
+#include "changes/libgit2/client.h"
 #include "policy/paths.h"
 #include "result/result.h"
-#include "workspace/history.h"
 
 #define AGE_FLAG "--older-than"
 
@@ -42,7 +41,7 @@ static const struct command {
 /* clang-format on */
 
 /* In a user namespace, our capabilities reach the files that are ours, and no others. */
-void rights_take(void)
+void raise_file_access(void)
 {
 	struct rlimit files = { 0 };
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -90,9 +89,9 @@ static int do_task(char **words, struct layer *layer, const int *mount_fds, stru
 	if (same(words[0], "--follow"))
 		return follow_host(layer, mount_fds, report, err);
 	if (same(words[0], "--record"))
-		return settle_bases(layer, err);
+		return finish_command(layer, err);
 	if (same(words[0], "--settle"))
-		return settle(layer, same(words[3], "disposable"), report, err);
+		return finish_run(layer, same(words[3], "disposable"), report, err);
 	char *rest;
 	uid_t uid = (uid_t)strtoul(words[3], &rest, 10);
 	return mirror_make(layer, uid, (gid_t)strtoul(rest + (rest[0] == ':'), NULL, 10), err);
@@ -107,11 +106,12 @@ static int serve_run(char **words)
 	int fds[CHANNEL_PASSED_FDS];
 	if (channel_take_fds(PROGRAM_PASSED_FD, fds) < 0)
 		return EXIT_FAILURE;
-	rights_take();
+	raise_file_access();
 	int status =
 		layer_find(&layer, words[1], words[2], false, &err) ?: layer_load(&layer, &err);
 	if (status == 0)
 		status = do_task(words, &layer, fds + 1, &report, &err);
+	libgit2_stop();
 	if (status < 0)
 		text_put_printable(&report, err.text);
 	write_all(PROGRAM_PASSED_FD, text_string(&report), report.size);
@@ -120,8 +120,7 @@ static int serve_run(char **words)
 
 int main(int argc, char **argv)
 {
-	if (argc == 2 && same(argv[1], HISTORY_TASK))
-		past_serve();
+
 	if (argc == 5 && listed(TASKS, argv[1]))
 		return serve_run(argv + 1);
 	for (const struct command *command = COMMANDS;
@@ -133,6 +132,9 @@ int main(int argc, char **argv)
 		call.store = paths_store(&call.pool);
 		int status = parse(command, (const char *const *)argv + 2, &call, &err)
 				     ?: command->run(&call, &err);
+		if (status >= 0)
+			status = libgit2_check(&err);
+		libgit2_stop();
 		pool_free(&call.pool);
 		return console_finish_output(status < 0 ? console_refuse(&err) : EXIT_SUCCESS);
 	}

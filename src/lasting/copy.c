@@ -144,7 +144,7 @@ static int do_inner_half(void *context, struct error *err)
 }
 
 /* When one half fails, the other finds only that the channel has closed. */
-static int cross(struct transfer *transfer, struct error *err)
+static int run_both_halves(struct transfer *transfer, struct error *err)
 {
 	struct helper inner = { do_inner_half, transfer };
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, transfer->ends) < 0)
@@ -189,7 +189,8 @@ int lasting_copy(const struct layer *layer, const char *inside, const char *outs
 		transfer.name = goes_in ? name_of(&pool, outside, transfer.outside.path)
 					: name_of(&pool, inside, transfer.inside.path);
 	}
-	status = status < 0 ? fail(err, status, "hear from the sandbox") : cross(&transfer, err);
+	status = status < 0 ? fail(err, status, "read the sandbox's reply")
+			    : run_both_halves(&transfer, err);
 	server_close_fds(&answer);
 	return status;
 }
