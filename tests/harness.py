@@ -199,7 +199,7 @@ class Box:
         rows = json.loads(self.call("ls", "--json").ok())["sandboxes"]
         return {row["name"]: row["state"] for row in rows}
 
-    def keeper(self, name="dev"):
+    def server(self, name="dev"):
         """The process that listens on a lasting sandbox's socket."""
         folder = os.open(self.home / ".local/state/hutch/sandboxes" / name, os.O_PATH)
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control:

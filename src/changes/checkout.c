@@ -36,9 +36,9 @@ static const char *digest_entries(struct review *review, int root_fd, const char
 
 struct position checkout_base(struct review *review, const struct change *git_dir)
 {
-	const json_t *facts = git_dir == review->checkout ? review->layer->facts : NULL;
-	return (struct position){ records_get(facts, LAYER_HEAD),
-				  records_get(facts, LAYER_COMMIT) };
+	const json_t *metadata = git_dir == review->checkout ? review->layer->metadata : NULL;
+	return (struct position){ records_get(metadata, LAYER_HEAD),
+				  records_get(metadata, LAYER_COMMIT) };
 }
 
 static bool is_in_layer(struct review *review, const struct change *git_dir, const char *name)

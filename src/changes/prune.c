@@ -13,7 +13,7 @@
 #include "workspace/expiry.h"
 #include "workspace/workspace.h"
 
-/* A name with no facts is what a killed command left. */
+/* A name with no metadata is what a killed command left. */
 static bool is_unused(struct layer *layer, uint64_t age_ms)
 {
 	struct error err;

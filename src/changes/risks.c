@@ -313,10 +313,10 @@ static const char *find_guarded(struct review *review, const struct change *chan
 					    review->layer->roots[change->root], change->path);
 	json_t *kind;
 	if (S_ISLNK(change->own.st_mode))
-		json_object_foreach (review->layer->facts, key, kind)
+		json_object_foreach (review->layer->metadata, key, kind)
 			if ((after_prefix(key, own) ?: "")[0] == '/')
 				return json_string_value(kind);
-	return records_get(review->layer->facts, own);
+	return records_get(review->layer->metadata, own);
 }
 
 static void assess_in_tree(struct review *review, struct change *change)

@@ -125,7 +125,7 @@ static json_t *describe(struct invocation *call, const char *name)
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct error err;
 	int status = open_named(call, name, &layer, &err);
-	if (status == -ENOENT && json_object_size(layer.facts) == 0)
+	if (status == -ENOENT && json_object_size(layer.metadata) == 0)
 		return NULL;
 	status = status ?: sandboxes_lock(&layer, 0, &err);
 	flock(layer.fd, LOCK_UN);

@@ -114,16 +114,13 @@ int landlock_restrict(int abi, const struct layout *layout, const struct layout 
 		err);
 }
 
-int landlock_restrict_to_reading(int abi, const struct strings *folders, bool may_list,
-				 struct error *err)
+int landlock_restrict_to_reading(int abi, const struct strings *folders, struct error *err)
 {
 	struct ruleset ruleset = landlock_ruleset_new(abi, 0);
 	int status = ruleset.fd < 0 ? ruleset.fd : 0;
 	for (size_t i = 0; status == 0 && i < folders->count; i++) {
 		AUTO_CLOSE int fd = open_trusted(AT_FDCWD, folders->items[i], O_PATH | O_DIRECTORY);
-		status = fd < 0 ? 0
-				: landlock_allow(&ruleset, fd,
-						 FS_READ_FILE | (may_list ? FS_READ_DIR : 0));
+		status = fd < 0 ? 0 : landlock_allow(&ruleset, fd, FS_READ_FILE);
 	}
 	return landlock_enforce(&ruleset, status, err);
 }

@@ -22,5 +22,4 @@ int landlock_restrict(int abi, const struct layout *layout, const struct layout 
 		      struct error *err);
 
 /* Leaves the caller the right to read beneath those of `folders` that exist, and no other. */
-int landlock_restrict_to_reading(int abi, const struct strings *folders, bool may_list,
-				 struct error *err);
+int landlock_restrict_to_reading(int abi, const struct strings *folders, struct error *err);

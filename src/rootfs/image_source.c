@@ -91,8 +91,8 @@ static int add_to_stamp(SHA2_CTX *hash, int folder_fd, const char *name, int dep
 		return -errno;
 	if (S_ISDIR(st.st_mode) && depth > 0 && image_source_is_mount(folder_fd, name))
 		return 0;
-	const int64_t facts[] = { (int64_t)st.st_ino, st.st_size, clock_ns(st.st_ctim) };
-	SHA256Update(hash, (const uint8_t *)facts, sizeof(facts));
+	const int64_t metadata[] = { (int64_t)st.st_ino, st.st_size, clock_ns(st.st_ctim) };
+	SHA256Update(hash, (const uint8_t *)metadata, sizeof(metadata));
 	if (!S_ISDIR(st.st_mode))
 		return 0;
 	if (depth > WALK_DEPTH_MAX)

@@ -35,7 +35,7 @@ void layer_close(struct layer *layer)
 	close_fd(&layer->all_fd);
 	close_fd(&layer->fd);
 	close_fd(&layer->data_fd);
-	json_decref(layer->facts);
+	json_decref(layer->metadata);
 	pool_free(&layer->pool);
 	*layer = LAYER_CLOSED;
 }
@@ -100,32 +100,33 @@ int layer_lock(struct layer *layer, unsigned timeout_ms, struct error *err)
 	return 0;
 }
 
-static int64_t number_in(const json_t *facts, const char *key)
+static int64_t number_in(const json_t *metadata, const char *key)
 {
-	return strtoll(records_get(facts, key) ?: "0", NULL, 10);
+	return strtoll(records_get(metadata, key) ?: "0", NULL, 10);
 }
 
 int layer_load(struct layer *layer, struct error *err)
 {
 	close_fd(&layer->data_fd);
-	json_decref(layer->facts);
+	json_decref(layer->metadata);
 	layer->data_fd = open_exact(layer->fd, LAYER_DATA, O_RDONLY | O_DIRECTORY);
-	layer->facts = layer->data_fd == -ENOENT ? json_object()
-						 : records_load(layer->data_fd, LAYER_FACTS, err);
-	if (!layer->facts)
+	layer->metadata = layer->data_fd == -ENOENT
+				  ? json_object()
+				  : records_load(layer->data_fd, LAYER_METADATA, err);
+	if (!layer->metadata)
 		return error_prefix(err, "the sandbox '%s'", layer->name);
-	if (json_object_size(layer->facts) == 0)
+	if (json_object_size(layer->metadata) == 0)
 		return refuse_missing(layer, err);
 
 	const char *root;
 	for (layer->root_count = 0;
 	     layer->root_count < LAYER_ROOTS_MAX &&
-	     (root = records_get(layer->facts, ROOT_KEYS[layer->root_count]));)
+	     (root = records_get(layer->metadata, ROOT_KEYS[layer->root_count]));)
 		layer->roots[layer->root_count++] = pool_string(&layer->pool, root);
-	layer->is_copy = same(records_get(layer->facts, "method") ?: "", "copy");
-	layer->is_lasting = records_get(layer->facts, "lasting");
-	layer->began_ns = number_in(layer->facts, "began");
-	layer->used_ns = number_in(layer->facts, "used");
+	layer->is_copy = same(records_get(layer->metadata, "method") ?: "", "copy");
+	layer->is_lasting = records_get(layer->metadata, "lasting");
+	layer->began_ns = number_in(layer->metadata, "began");
+	layer->used_ns = number_in(layer->metadata, "used");
 	struct stat log;
 	if (layer->is_lasting && stat_exact(layer->fd, LAYER_LOG, &log) == 0 &&
 	    clock_ns(log.st_mtim) > layer->used_ns)
@@ -139,14 +140,14 @@ int layer_save(struct layer *layer, struct error *err)
 {
 	struct pool *pool = &layer->pool;
 	for (size_t i = 0; i < layer->root_count && i < LAYER_ROOTS_MAX; i++)
-		records_set(pool, layer->facts, ROOT_KEYS[i], layer->roots[i]);
+		records_set(pool, layer->metadata, ROOT_KEYS[i], layer->roots[i]);
 	if (layer->is_lasting)
-		records_set(pool, layer->facts, "lasting", "yes");
-	records_set(pool, layer->facts, "method", layer->is_copy ? "copy" : "overlay");
-	records_set(pool, layer->facts, "began", pool_printf(pool, "%" PRId64, layer->began_ns));
-	records_set(pool, layer->facts, "used", pool_printf(pool, "%" PRId64, layer_now_ns()));
+		records_set(pool, layer->metadata, "lasting", "yes");
+	records_set(pool, layer->metadata, "method", layer->is_copy ? "copy" : "overlay");
+	records_set(pool, layer->metadata, "began", pool_printf(pool, "%" PRId64, layer->began_ns));
+	records_set(pool, layer->metadata, "used", pool_printf(pool, "%" PRId64, layer_now_ns()));
 	return pool_check(pool, err)
-		       ?: records_save(layer->data_fd, LAYER_FACTS, layer->facts, true, err);
+		       ?: records_save(layer->data_fd, LAYER_METADATA, layer->metadata, true, err);
 }
 
 int layer_refuse_taken(const struct layer *layer, struct error *err)
@@ -174,7 +175,7 @@ int layer_remove(struct layer *layer, struct error *err)
 
 	/* On a full disk, even a rename may fail. */
 	if (status == -ENOSPC || status == -EDQUOT)
-		status = tree_remove(layer->data_fd, LAYER_FACTS)
+		status = tree_remove(layer->data_fd, LAYER_METADATA)
 				 ?: tree_remove(layer->all_fd, layer->name);
 	return status < 0 ? fail(err, status, "remove %s", layer->path) : 0;
 }

@@ -28,14 +28,14 @@
 #define LAYER_TRASH "trash"         /* what an apply is removing */
 #define LAYER_DISCARDED "discarded" /* the sides that gave way in conflicts */
 #define LAYER_LOG "log.jsonl"
-#define LAYER_FACTS "facts"
+#define LAYER_METADATA "facts"
 #define LAYER_CONFIGS "configs" /* "host PATH", "shown PATH" and "wanted PATH" */
 #define LAYER_STAMPS                                                                               \
 	"stamps" /* how the host had each path when it was last known to be the base               \
 		  */
 #define LAYER_JOURNAL "journal" /* there while an apply is under way */
-#define LAYER_RISKY "risky "    /* before a path in the facts; the value says what it is */
-#define LAYER_HEAD "head"     /* in the facts: the host's HEAD when the sandbox last followed it */
+#define LAYER_RISKY "risky "    /* before a path in the metadata; the value says what it is */
+#define LAYER_HEAD "head" /* in the metadata: the host's HEAD when the sandbox last followed it */
 #define LAYER_COMMIT "commit" /* and what that led to */
 #define LAYER_OPAQUE_XATTR "user.overlay.opaque"
 
@@ -43,9 +43,9 @@ struct layer {
 	struct pool pool;
 	const char *name, *path;
 	int all_fd, fd, data_fd; /* of sandboxes, NAME and layer; or -1 */
-	json_t *facts;
+	json_t *metadata;
 
-	/* From the facts. */
+	/* From the metadata. */
 	const char *roots[LAYER_ROOTS_MAX];
 	size_t root_count; /* 0 for a lasting sandbox with no --cow */
 	bool is_lasting;
@@ -67,10 +67,10 @@ int layer_find(struct layer *layer, const char *store, const char *name, bool cr
 int layer_lock(struct layer *layer, unsigned timeout_ms, struct error *err);
 #define LAYER_TIMEOUT_MS 2000
 
-/* Reads the facts. Returns -ENOENT if there are none yet. */
+/* Reads the metadata. Returns -ENOENT if there is none yet. */
 int layer_load(struct layer *layer, struct error *err);
 
-/* Saves the facts, with `used_ns` as now. */
+/* Saves the metadata, with `used_ns` as now. */
 int layer_save(struct layer *layer, struct error *err);
 
 /* For a name that is wanted for a new sandbox. */

@@ -24,14 +24,14 @@ int lowers_hold(const char *path)
 static bool names_lower(int folder_fd, const char *layer, const char *lower)
 {
 	AUTO_CLOSE int fd = open_exact(folder_fd, layer, O_PATH | O_DIRECTORY);
-	json_t *facts =
-		fd < 0 ? json_object() : records_load(fd, LAYER_FACTS, &(struct error){ 0 });
-	bool is_named = !facts;
+	json_t *metadata =
+		fd < 0 ? json_object() : records_load(fd, LAYER_METADATA, &(struct error){ 0 });
+	bool is_named = !metadata;
 	const char *key;
 	json_t *value;
-	json_object_foreach (facts, key, value)
+	json_object_foreach (metadata, key, value)
 		is_named |= after_prefix(key, LOWERS_KEY) && same(json_string_value(value), lower);
-	json_decref(facts);
+	json_decref(metadata);
 	return is_named;
 }
 

@@ -16,7 +16,7 @@
 
 #define PASSING_TRIES 4
 
-/* In a lasting sandbox's facts. Its root stays what it was at its first start. */
+/* In a lasting sandbox's metadata. Its root stays what it was at its first start. */
 #define IDS_KEY "ids"
 #define USR_KEY "usr"
 #define SETUP_KEY LOWERS_KEY "of setup"
@@ -71,24 +71,24 @@ static int make_upper(struct rootfs_use *use, struct plan *plan, struct error *e
 	return status < 0 ? fail(err, status, "create a layer for --sudo in %s", use->store) : 0;
 }
 
-static int recall(const struct rootfs_use *use, struct plan *plan, const json_t *facts,
+static int recall(const struct rootfs_use *use, struct plan *plan, const json_t *metadata,
 		  struct error *err)
 {
 	struct pool *pool = &plan->pool;
 	struct rootfs *root = &plan->root;
-	if (!same(records_get(facts, IDS_KEY), ids_tag(pool, &plan->ids)))
+	if (!same(records_get(metadata, IDS_KEY), ids_tag(pool, &plan->ids)))
 		return refuse(
 			err,
 			"its files belong to other subordinate ids (%s) than you have now. Restore /etc/subuid and /etc/subgid, or create it anew",
-			records_get(facts, IDS_KEY));
+			records_get(metadata, IDS_KEY));
 	root->is_found = true;
-	root->lends_usr = records_get(facts, USR_KEY);
-	records_get_list(pool, facts, VARIABLE_KEY, &root->env);
-	records_get_list(pool, facts, LOWERS_KEY, &root->lowers);
+	root->lends_usr = records_get(metadata, USR_KEY);
+	records_get_list(pool, metadata, VARIABLE_KEY, &root->env);
+	records_get_list(pool, metadata, LOWERS_KEY, &root->lowers);
 	for (size_t i = 0; i < root->lowers.count; i++)
 		root->lowers.items[i] = path_join(pool, use->store, root->lowers.items[i]);
-	if (records_get(facts, SETUP_KEY))
-		root->setup = path_join(pool, use->store, records_get(facts, SETUP_KEY));
+	if (records_get(metadata, SETUP_KEY))
+		root->setup = path_join(pool, use->store, records_get(metadata, SETUP_KEY));
 	return 0;
 }
 
@@ -101,13 +101,13 @@ static int remember(const struct rootfs_use *use, struct plan *plan, struct laye
 	for (size_t i = 0; i < root->lowers.count; i++)
 		strings_add(pool, &lowers,
 			    path_below(root->lowers.items[i], use->store) ?: root->lowers.items[i]);
-	records_set_list(pool, layer->facts, LOWERS_KEY, &lowers);
-	records_set_list(pool, layer->facts, VARIABLE_KEY, &root->env);
-	records_set(pool, layer->facts, IDS_KEY, ids_tag(pool, &plan->ids));
+	records_set_list(pool, layer->metadata, LOWERS_KEY, &lowers);
+	records_set_list(pool, layer->metadata, VARIABLE_KEY, &root->env);
+	records_set(pool, layer->metadata, IDS_KEY, ids_tag(pool, &plan->ids));
 	if (root->lends_usr)
-		records_set(pool, layer->facts, USR_KEY, "lent");
+		records_set(pool, layer->metadata, USR_KEY, "lent");
 	if (root->setup)
-		records_set(pool, layer->facts, SETUP_KEY, path_below(root->setup, use->store));
+		records_set(pool, layer->metadata, SETUP_KEY, path_below(root->setup, use->store));
 	return layer_save(layer, err);
 }
 
@@ -176,8 +176,8 @@ int rootfs_open(struct rootfs_use **out, struct plan *plan, const struct run_req
 		plan->given = request->sets_up->given;
 		plan->draft->has_given = true;
 	}
-	bool is_known = layer && records_get(layer->facts, IDS_KEY);
-	if ((is_known && recall(use, plan, layer->facts, err) < 0) ||
+	bool is_known = layer && records_get(layer->metadata, IDS_KEY);
+	if ((is_known && recall(use, plan, layer->metadata, err) < 0) ||
 	    find_lowers(plan, request, err) < 0 || hold_lowers(use, plan, err) < 0 ||
 	    (plan->policy->setup.count > 0 && hold_setup(use, plan, request, err) < 0) ||
 	    (layer && !is_known && remember(use, plan, layer, err) < 0))

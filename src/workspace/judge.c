@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/resolve.h"
+#include "base/tree.h"
 #include "workspace/answers.h"
 #include "workspace/aside.h"
 #include "workspace/git/lines.h"
@@ -17,7 +18,7 @@
 #include "workspace/rules.h"
 
 #define ROUNDS_MAX 6
-#define TIMEOUT_MS 500 /* for a file that is open for writing */
+#define TIMEOUT_MS 500 /* for a file that is still being written */
 #define QUESTIONS_MAX 4096
 #define QUESTIONS_BYTES_MAX (64 * MIB)
 #define CONFIG_ENTRIES_MAX 2048 /* more than the baseline has */
@@ -260,12 +261,25 @@ static bool waits(struct judge *judge)
 	return judge->is_waiting = true;
 }
 
+/* Then what was judged may have been only the start of it. */
+static bool has_changed_since_survey(const struct suspect *suspect)
+{
+	AUTO_CLOSE int folder_fd = survey_open_folder(suspect->folder, O_PATH);
+	struct stat st;
+	if (folder_fd < 0 || tree_stat(folder_fd, suspect->file->name, &st) < 0)
+		return false;
+	const struct entry now = entry_of(&st);
+	return !entry_is_same(&now, &suspect->file->entry);
+}
+
 static void disarm(struct round *round, const struct suspect *suspect, const char *what,
 		   const struct entry *back, const struct text *text)
 {
 	hold(round->judge, suspect);
-	if (suspect->is_open && waits(round->judge))
+	if ((suspect->is_open || has_changed_since_survey(suspect)) && waits(round->judge)) {
+		suspect->folder->is_dirty = true;
 		return;
+	}
 	if (disarm_file(round->judge, suspect->folder, suspect->file, what, back, text))
 		round->disarmed++;
 	else

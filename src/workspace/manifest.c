@@ -153,11 +153,11 @@ struct file *manifest_file(const struct manifest *manifest, const char *path)
 
 struct entry manifest_entry(const struct manifest *manifest, const char *path)
 {
+	const struct folder *folder = manifest_folder(manifest, path);
 	const struct file *file = manifest_file(manifest, path);
-	const struct folder *folder = file ? NULL : manifest_folder(manifest, path);
-	if (folder)
-		return folder->entry;
-	return file ? file->entry : (struct entry){ 0 };
+	if (file)
+		return file->entry;
+	return folder ? folder->entry : (struct entry){ 0 };
 }
 
 struct folder *manifest_next(const struct manifest *manifest, const struct folder *folder)

@@ -82,6 +82,7 @@ def test_memory_counts_the_whole_tree(box, hog):
 def on_a_small_machine(box, *words):
     """Has sysinfo(2) tell hutch, and no other process, that there are 128M of RAM."""
     need("strace")
+    box.env["ASAN_OPTIONS"] = "detect_leaks=0"  # the leak checker can't run under a tracer
     lie = f"inject=sysinfo:poke_exit=@arg1={struct.pack('5Q', 0, 0, 0, 0, 128 << 20).hex()}"
     strace = ["strace", "-qqq", "-o/dev/null", "-e", "trace=sysinfo", "-e", lie]
     done = finish(box.spawn([*strace, box.hutch, "run", "--result=../result", *words]))

@@ -1,4 +1,4 @@
-/* Plays the guest to hutch-engine, which has one command. The first byte sets the scene. */
+/* Plays the guest to an engine, which has one command. The first byte sets the scene. */
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>

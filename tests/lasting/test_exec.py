@@ -196,7 +196,7 @@ def test_bad_requests_are_explained(box):
 def test_the_log_tells_of_commands_and_survives_a_stop(box):
     box.create()
     box.exec("exit 3")
-    os.kill(box.keeper(), signal.SIGTERM)
+    os.kill(box.server(), signal.SIGTERM)
     wait_until(lambda: box.states() == {"dev": "stopped"})
     box.call("start", "dev").ok()
     lines = [json.loads(line) for line in box.call("log", "dev", "--json").ok().splitlines()]

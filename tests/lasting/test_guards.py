@@ -85,7 +85,7 @@ def test_a_submodule_that_the_user_adds_later_is_guarded(repo):
 def test_a_start_after_a_kill_names_what_was_set_aside(box):
     box.create()
     box.start_exec("git init -q; echo evil >.git/hooks/pre-commit; echo ready; sleep 100")
-    os.kill(box.keeper(), signal.SIGKILL)
+    os.kill(box.server(), signal.SIGKILL)
     wait_until(lambda: box.states() == {"dev": "stopped"})
     wait_until(lambda: not box.path(".git/hooks/pre-commit").exists())
     wait_until(lambda: not list(box.home.glob(".local/state/hutch/workspaces/*/running-*")))

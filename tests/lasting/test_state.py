@@ -32,7 +32,7 @@ def test_files_survive_a_stop_and_a_kill(station):
 
     # This leaves what a reboot does: a socket that no one listens on, and no word of a stop.
     box.exec(f"set -- two; {WRITE}; sleep 100 &").ok()
-    os.kill(box.keeper(), signal.SIGKILL)
+    os.kill(box.server(), signal.SIGKILL)
     wait_until(lambda: not box.survivors())
     assert box.states() == {"dev": "stopped"}
     box.call("start", "dev").ok()

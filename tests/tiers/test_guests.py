@@ -110,7 +110,7 @@ def test_an_idle_guest_is_held_still_and_later_files_are_guarded(repo, tier):
     box.create(*tier.options)
     for _ in range(10):
         box.exec("true | cat | cat").ok()
-    engines = running(box.keeper(), PROGRAMS[tier.name])
+    engines = running(box.server(), PROGRAMS[tier.name])
     assert engines
     wait_until(lambda: all(status_of(pid)["State"][0] == "T" for pid in engines))
 

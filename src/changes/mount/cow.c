@@ -203,15 +203,15 @@ static void note_risks(struct layer *layer, const struct plan *plan)
 	for (const struct guard *guard = plan->guarded.guards;
 	     guard < plan->guarded.guards + plan->guarded.guard_count; guard++)
 		if (guard->kind == STEP_PROTECT && path_holder(guard->path, &plan->layered))
-			records_set(pool, layer->facts,
+			records_set(pool, layer->metadata,
 				    pool_printf(pool, LAYER_RISKY "%s", guard->path),
 				    guard->origin.label);
 	for (size_t i = 0; i < plan->guarded.named.count; i++)
-		records_set(pool, layer->facts,
+		records_set(pool, layer->metadata,
 			    pool_printf(pool, LAYER_RISKY "%s", plan->guarded.named.items[i]),
 			    "named by git config or settings");
 	for (size_t i = 0; i < plan->guarded.missing.count; i++)
-		records_set(pool, layer->facts,
+		records_set(pool, layer->metadata,
 			    pool_printf(pool, LAYER_RISKY "%s", plan->guarded.missing.items[i]),
 			    "--protect");
 }
@@ -275,12 +275,12 @@ static bool has_git_file(struct pool *pool, const struct layer *layer, const cha
 
 static bool set_fact(struct layer *layer, const char *key, const char *value)
 {
-	if (same(records_get(layer->facts, key) ?: "", value ?: ""))
+	if (same(records_get(layer->metadata, key) ?: "", value ?: ""))
 		return false;
 	if (value)
-		records_set(&layer->pool, layer->facts, key, value);
+		records_set(&layer->pool, layer->metadata, key, value);
 	else
-		json_object_del(layer->facts, key);
+		json_object_del(layer->metadata, key);
 	return true;
 }
 
@@ -316,7 +316,7 @@ static bool note_checkout(struct layer *layer)
 /*
  * Has the layer begin anew, with the host's files as they are at `now_ns` for its base. The helper
  * is needed only if the user has changed something that the layer lies over. Returns whether the
- * facts must be saved.
+ * metadata must be saved.
  */
 static bool follow(struct cow *cow, int64_t now_ns, struct pool *pool, struct strings *notes)
 {

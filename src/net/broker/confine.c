@@ -60,7 +60,7 @@ static int restrict_files(bool is_inside, struct error *err)
 	int abi = landlock_abi();
 	if (abi < 0)
 		return fail(err, abi, "ask the kernel about Landlock");
-	return abi > 0 ? landlock_restrict_to_reading(abi, &folders, false, err) : 0;
+	return abi > 0 ? landlock_restrict_to_reading(abi, &folders, err) : 0;
 }
 
 int confine_complete(bool by_root, int network_fd, struct error *err)
