@@ -180,9 +180,9 @@ static int visit_others(struct workspace *workspace, const uint64_t *ids, bool r
 			status = records ? record_other(workspace, &run, others, err)
 					 : judge_other(workspace, &run, err);
 		/* A run whose command never started removes its file. */
-if (status == 0 || run.fd == -ENOENT)
-continue;
-if ((status != -EINVAL && status != -ENOENT) || run_is_live(&run))
+		if (status == 0 || run.fd == -ENOENT)
+			continue;
+		if ((status != -EINVAL && status != -ENOENT) || run_is_live(&run))
 			return status;
 		if (run.lists[RUN_WRITABLE].count > 0)
 			findings_add(
