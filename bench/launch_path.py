@@ -22,7 +22,7 @@ def build() -> Path:
             check=True,
             stdout=subprocess.DEVNULL,
         )
-    subprocess.run(["ninja", "--quiet", "-C", BUILD, "hutch"], check=True)
+    subprocess.run(["ninja", "-C", BUILD, "hutch"], check=True, stdout=subprocess.DEVNULL)
     return BUILD / "hutch"
 
 
@@ -36,9 +36,9 @@ def trace(hutch: Path, scratch: Path) -> list[int]:
     commit = "git init -q && git add . && git -c user.name=a -c user.email=a@a.test commit -qm a"
     subprocess.run(["sh", "-c", commit], cwd=project, env=env, check=True)
     marks.write_bytes(bytes(hutch.stat().st_size))
-    for more in [{}, {"LAUNCH_PATH_MARKS": str(marks)}]:
+    for variables in [env, env | {"LAUNCH_PATH_MARKS": str(marks)}]:
         argv = [str(hutch), "run", "--", "true"]
-        subprocess.run(argv, cwd=project, env=env | more, stdin=subprocess.DEVNULL, check=True)
+        subprocess.run(argv, cwd=project, env=variables, stdin=subprocess.DEVNULL, check=True)
     return [address for address, mark in enumerate(marks.read_bytes()) if mark]
 
 
