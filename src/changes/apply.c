@@ -261,6 +261,16 @@ static enum side preferred_side(const struct invocation *call)
 	return invocation_has(call, "--theirs") ? SIDE_THEIRS : SIDE_NONE;
 }
 
+static int check_branches(const struct review *review, struct error *err)
+{
+	if (!review->unread_branch)
+		return 0;
+	return refuse(
+		err,
+		"cannot read all that the commits on '%s' change, so nothing was changed. If your repository borrows objects, as a --shared clone does, first run: git repack -a",
+		review->unread_branch);
+}
+
 int command_apply(struct invocation *call, struct error *err)
 {
 	bool asks = invocation_has(call, "-i") || invocation_has(call, "--interactive");
@@ -291,7 +301,7 @@ int command_apply(struct invocation *call, struct error *err)
 		console_say("waiting for another apply to end");
 		flock(lock_fd, LOCK_EX);
 	}
-	if (review_open(&review, &layer, err) < 0 ||
+	if (review_open(&review, &layer, err) < 0 || check_branches(&review, err) < 0 ||
 	    review_choose(&review, &call->paths, err) < 0 ||
 	    (asks && ask_about_each(&review, err) < 0))
 		return err->code;

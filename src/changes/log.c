@@ -7,7 +7,8 @@
 #include "changes/show.h"
 
 #define SHORT_HASH "%.12s"
-#define NOT_ALL "is NOT SHOWN in full: part of it is too large, or can't be read"
+#define NOT_ALL                                                                                    \
+	"is NOT SHOWN in full: part of it is too large, can't be read, or is borrowed from another repository"
 
 struct log {
 	struct review *review;

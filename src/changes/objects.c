@@ -177,6 +177,11 @@ static void compare_trees(struct comparison *comparison, const struct delta *fol
 {
 	AUTO_OBJECT struct object old_tree = read_tree(comparison, folder->old);
 	AUTO_OBJECT struct object new_tree = read_tree(comparison, folder->new);
+
+	/* Against a tree that can't be read, every file would seem to be added or deleted. */
+	if ((S_ISDIR(folder->old.mode) && !old_tree.type) ||
+	    (S_ISDIR(folder->new.mode) && !new_tree.type))
+		return;
 	struct tree_side old = { cursor_over(old_tree.content.data, old_tree.content.size) };
 	struct tree_side new = { cursor_over(new_tree.content.data, new_tree.content.size) };
 	advance(comparison, &old);
@@ -241,8 +246,9 @@ struct deltas objects_compare(struct objects *objects, struct pool *pool, const 
 			      const char *new)
 {
 	struct comparison comparison = { objects, pool };
-	compare(&comparison,
-		(struct delta){ "", top_of(&comparison, old), top_of(&comparison, new) }, 0);
+	const struct delta tops = { "", top_of(&comparison, old), top_of(&comparison, new) };
+	if (!comparison.deltas.is_partial)
+		compare(&comparison, tops, 0);
 	return comparison.deltas;
 }
 

@@ -81,8 +81,10 @@ struct review {
 	json_t *configs;    /* what happens to them, as `diff --json` gives it */
 	struct ref_update *refs;
 	size_t ref_count;
-	struct objects *objects;  /* of each repository that has been read */
-	struct strings git_notes; /* what apply will do otherwise than the sandbox had it */
+	struct objects *objects;   /* of each repository that has been read */
+	const char *unread_branch; /* one whose commits can't be told from the uncommitted work; or
+				      NULL */
+	struct strings git_notes;  /* what apply will do otherwise than the sandbox had it */
 };
 
 #define AUTO_REVIEW __attribute__((cleanup(review_close)))

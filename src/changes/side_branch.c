@@ -62,6 +62,8 @@ void side_branch_plan(struct review *review, const struct change *git_dir)
 	const char *base = checkout_base(review, git_dir).commit
 				   ?: refs_read_head(review, git_dir, review_read_host);
 	struct deltas deltas = objects_compare(objects, &pool, base, commit);
+	if (deltas.is_partial)
+		review->unread_branch = branch;
 	for (const struct delta *delta = deltas.items; delta < deltas.items + deltas.count;
 	     delta++) {
 		struct change *change = find_file(review, git_dir, delta->path);

@@ -125,3 +125,19 @@ def test_objects_outside_the_repository_are_not_read(repo, way, where):
     repo.sh(script, *COW, "--read=~/other").ok()
     patch = repo.call("diff").ok()
     assert ("+private" in patch, "NOT SHOWN" in patch) == (way == "copy", way != "copy")
+
+
+def test_a_repository_that_borrows_objects_gets_no_wrong_result(repo):
+    repo.host("""set -e; echo two >file; echo kept >other; git add .; git commit -qm two
+        git clone -q --bare --no-hardlinks . ~/lender; rm -r .git/objects/??
+        echo ~/lender/objects >.git/objects/info/alternates""").ok()
+    script = "git checkout -qb old HEAD~; echo new >new; git add new; git commit -qm new; >draft"
+    repo.sh(script, *COW, "--read=~/lender").ok()
+    repo.host("echo mine >mine; git add mine; git commit -qm mine").ok()
+    assert "borrowed from another repository" in repo.call("diff").ok()
+    repo.call("apply").refused("nothing was changed", "git repack -a")
+    assert repo.host("git status --porcelain").ok() == ""
+
+    repo.host("git repack -qa").ok()
+    repo.call("apply").ok()
+    assert repo.host("git status --porcelain").ok() == "?? draft"

@@ -44,6 +44,11 @@ def test_help_is_not_taken_from_a_value_or_a_path(box):
     assert sorted(path.name for path in box.workspace.iterdir()) == ["-h", "other"]
 
 
+def test_help_on_a_typo_and_an_early_option_are_refused(box):
+    box.call("help", "rnu").refused("no help on 'rnu'")
+    box.call("--json", "run", "true").refused("Options go after the subcommand")
+
+
 def test_a_hint_is_never_a_destructive_command(box):
     for name in DESTRUCTIVE:
         box.call(name.upper(), "dev").refused(f"hutch help {name}")

@@ -77,10 +77,7 @@ static int batch(const char *const *words)
 	return hand_over("hutch-batch", words);
 }
 
-static int help(const char *const *words)
-{
-	return cli_help(words[0]);
-}
+static int help(const char *const *words);
 
 /* Where the words of a command for the sandbox begin, if no "--" says so. */
 enum command_place {
@@ -194,7 +191,9 @@ static int refuse_unknown(const char *typed, bool has_arguments)
 	const struct subcommand *nearest = nearest_subcommand(typed);
 	struct error err;
 	refuse_as(&err, ERROR_USAGE, "unknown command '%.64s'", typed);
-	if (!nearest || is_on_path(typed))
+	if (!nearest && typed[0] == '-')
+		error_advise(&err, "Options go after the subcommand. See: hutch --help");
+	else if (!nearest || is_on_path(typed))
 		error_advise(&err, "To run it in a sandbox: hutch run %.64s%s", typed,
 			     has_arguments ? " ..." : "");
 	else if (nearest->is_destructive)
@@ -211,6 +210,16 @@ static bool fill_closed_streams(void)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
 			return false;
 	return true;
+}
+
+static int help(const char *const *words)
+{
+	if (!words[0] || find_subcommand(words[0]))
+		return cli_help(words[0]);
+	struct error err;
+	refuse_as(&err, ERROR_USAGE, "there is no help on '%.64s'. For the commands: hutch help",
+		  words[0]);
+	return console_refuse(&err);
 }
 
 int main(int argc, char **argv)

@@ -294,7 +294,8 @@ static int apply_all(struct loader *in, struct error *err)
 			return err->code;
 	}
 	if (in->is_lasting && in->policy->name)
-		return refuse(err, "--name has no place here: the sandbox has its name already");
+		return refuse_as(err, ERROR_USAGE,
+				 "--name has no place here: the sandbox has its name already");
 	in->policy->command = in->line.command;
 	return options_finish(in->policy, err);
 }
