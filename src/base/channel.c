@@ -142,7 +142,8 @@ static const struct protocol PASSING = { &PASSING_RULE, 1, sizeof(struct passing
 
 int channel_pass_fds(int channel_fd, const int fds[CHANNEL_PASSED_FDS])
 {
-	struct passing_message message = { 0 };
+	struct passing_message message;
+	memset(&message, 0, sizeof(message));
 	memcpy(message.body.fds, fds, sizeof(message.body.fds));
 	return channel_send(channel_fd, &PASSING, &message, 0);
 }

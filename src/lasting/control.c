@@ -94,7 +94,7 @@ int control_stop(const struct layer *layer, struct result *result, struct error 
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &server, &(socklen_t){ sizeof(server) });
 	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, server.pid, 0);
 
-	struct server_message answer;
+	struct server_message answer = { 0 };
 	int status = control_ask(layer, fd, &(struct server_message){ TO_SERVER_STOP },
 				 CLIENT_AWAITS_RESULT, &answer, err);
 	if (status == 0) {

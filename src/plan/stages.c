@@ -162,6 +162,7 @@ static int finish(struct plan *plan, struct error *err)
 }
 
 /* One part of a plan. It has either function. */
+/* NOLINTNEXTLINE(*.Padding): this order reads best in rows */
 struct part {
 	const char *name;
 	bool is_needed;

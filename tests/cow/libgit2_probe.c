@@ -30,7 +30,8 @@ static pid_t parent;
 /* stdio would make calls that the filter refuses. */
 static void put(const char *text)
 {
-	write(log_fd, text, strlen(text));
+	if (write(log_fd, text, strlen(text)) < 0)
+		return;
 }
 
 static void note(const char *action, int works)
@@ -71,13 +72,13 @@ static void hide_landlock(void)
 
 static int is_mode(const char *mode)
 {
-	return strcmp(getenv("MODE"), mode) == 0;
+	return strcmp(getenv("MODE") ?: "", mode) == 0;
 }
 
 int git_libgit2_init(void)
 {
 	parent = getppid();
-	folder_fd = open(getenv("PROBE"), O_PATH);
+	folder_fd = open(getenv("PROBE") ?: "", O_PATH);
 	log_fd = openat(folder_fd, "log", O_WRONLY | O_CREAT | O_APPEND, 0600);
 	try_all(" before");
 	if (is_mode("no-landlock"))

@@ -42,7 +42,7 @@ def test_each_option_has_an_entry(pages, name):
 
 def test_no_word_of_the_help_is_lost(pages, installed):
     for name in ["", *subcommands()]:
-        text = output_of(installed / "bin/hutch", "help", name)
+        text = output_of(installed / "bin/hutch", "help", *name.split())
         page = pages[f"hutch-{name}".rstrip("-")]
         assert words_of(text.lower()) - words_of(page.lower()) <= {"usage"}, name
 
