@@ -30,7 +30,7 @@ static pid_t parent;
 /* stdio would make calls that the filter refuses. */
 static void put(const char *text)
 {
-	if (write(log_fd, text, strlen(text)) < 0)
+	if (text && write(log_fd, text, strlen(text)) < 0)
 		return;
 }
 
