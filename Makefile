@@ -14,6 +14,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
 # Most tests wait more than they compute.
 PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
+export PYTHON PYTEST
 
 .PHONY: all demo test test-all test-supplies test-slow test-guest test-arm64 bench compare fuzz \
 	install uninstall deb dist clean
@@ -40,13 +41,7 @@ test:
 # With all installed, a test that lacks a program fails instead of being skipped.
 test-all: export HUTCH_TEST_COMPLETE = 1
 test-all: test-supplies test
-	HUTCH=build/hutch $(PYTEST) -m 'not slow and extra'
-	test -f build-sanitized/build.ninja || \
-		meson setup build-sanitized -Dtests=enabled -Db_sanitize=address,undefined -Doptimization=g
-	ninja -C build-sanitized
-	meson test -C build-sanitized --no-rebuild --print-errorlogs
-	HUTCH=build-sanitized/hutch $(PYTEST)
-	$(PYTHON) tests/stubs/check.py
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target -f tests/passes.mk
 
 test-supplies:
 	@echo "These tests need servers, engines and other packages, which are named before any is installed."

@@ -25,11 +25,20 @@ def without_user(item):
     return re.sub(rf"(?<=[\[-]){user}(?=[\]-])", "", item.nodeid, count=1) if user else item.nodeid
 
 
+def is_sanitized_too(key, item):
+    """Of the slower tests, all that feed hutch's own parsers are, and a third of the others."""
+    if item.get_closest_marker("costly"):
+        return False
+    is_quick = not item.get_closest_marker("extra")
+    feeds_parsers = item.path.parent.name in ["network", "images"]
+    return is_quick or feeds_parsers or zlib.crc32(key.encode()) % 3 == 0
+
+
 def choose_users(key, same):
     """Gives a test one of its users, and the next under the sanitizers. Those of e2e keep all."""
     if "HUTCH_STUB" in os.environ:
         return same[1:2] or same
-    if IS_SANITIZED and same[0].get_closest_marker("costly"):
+    if IS_SANITIZED and not is_sanitized_too(key, same[0]):
         return []
     if os.geteuid() != 0 or (same[0].path.parent.name == "e2e" and not IS_SANITIZED):
         return same

@@ -34,7 +34,8 @@ int pool_note(struct pool *pool, int status, const char *path);
 /* Zeroed memory, or NULL. */
 void *pool_alloc(struct pool *pool, size_t size);
 
-/* Returns the array `items`, moved if need be, with two zeroed items after `count`; or NULL. */
+/* Returns the array `items`, moved if need be, with two zeroed items after `count`; or NULL.
+ * With NULL for `items`, it makes a new one. */
 void *pool_grow(struct pool *pool, void *items, size_t count, size_t item_size);
 
 const char *pool_copy(struct pool *pool, const char *bytes, size_t size);

@@ -5,10 +5,8 @@
 /* A copy that has room to grow, as pool_grow() expects. */
 static void *copy_array(struct pool *pool, const void *items, size_t count, size_t size)
 {
-	char *copy = NULL;
-	for (size_t i = 0; i < count && (copy = pool_grow(pool, copy, i, size)); i++)
-		memcpy(copy + i * size, (const char *)items + i * size, size);
-	return copy;
+	void *copy = count > 0 ? pool_grow(pool, NULL, count, size) : NULL;
+	return copy ? memcpy(copy, items, count * size) : NULL;
 }
 
 int live_guards_open(struct live_guards *live, const struct plan *plan, struct error *err)

@@ -103,6 +103,7 @@ def test_a_merged_index_is_the_one_that_git_would_make(repo, version):
     theirs = "echo x >d/b; git add d/b; git update-index --skip-worktree d.c"
     ours = "git rm -q gone; chmod +x run; ln -s d é; git add run é; touch later; git add -N later"
     repo.sh(theirs, *COW).ok()
+    assert not repo.path("d/b").exists()
     repo.host(f"{ours}; cd ../expected; {ours}; {theirs}").ok()
     repo.call("apply").ok()
     listing = "git fsck --no-progress && git ls-files -sv && git status --porcelain=2"

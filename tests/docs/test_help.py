@@ -34,6 +34,7 @@ def test_help_is_not_taken_from_the_command(box, flag):
         for dashes in [[], ["--"]]:
             assert box.call(*start, *dashes, "printf", "[%s]", flag).ok() == f"[{flag}]"
     assert box.call("exec", "dev", "--", flag).code == 127
+    assert box.call("exec", "dev", flag).ok().startswith("Usage: hutch exec")
 
 
 def test_help_is_not_taken_from_a_value_or_a_path(box):

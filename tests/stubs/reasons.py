@@ -117,6 +117,10 @@ PASS_UNCONFINED = {
         cow/test_inside.py::test_a_folder_from_before_can_be_renamed
         cow/test_store.py::test_commands_at_once_do_not_corrupt_it
     """,
+    "It checks the docs' examples, or their checker, and not a guard.": """
+        docs/test_examples.py::test_a_guide[*lasting.md]
+        docs/test_examples.py::test_a_wrong_example_is_noticed
+    """,
     "The right answer is to succeed and do nothing, as the stub does.": """
         batch/test_batch_jobs.py::test_an_empty_file_is_an_empty_batch
         cow/test_commits.py::test_the_users_git_state_stays[*branch*-D*
