@@ -88,6 +88,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def answer(self):
         self.body = self.read_body()
+        if len(self.body) < int(self.headers["content-length"] or 0):
+            raise ConnectionError("the request broke off")
         self.server.requests.append(Request(self.command, self.path, self.headers, self.body))
         for prefix, route in self.server.routes.items():
             if self.path.startswith(prefix):

@@ -5,7 +5,7 @@
 
 static const struct message_rule RULES[] = {
 	[TO_BROKER_CONFIG] = { BROKER_AWAITS_CONFIG | BROKER_SERVES,
-			       MESSAGE_OF(broker_config_message, 3) },
+			       MESSAGE_OF(broker_config_message, 4) },
 	[TO_BROKER_LISTEN] = { BROKER_SERVES, MESSAGE_OF(broker_listen_message, 1) },
 	[TO_BROKER_GO] = { BROKER_SERVES, MESSAGE_OF(broker_go_message, 1) },
 	[TO_BROKER_ANSWER] = { BROKER_SERVES, MESSAGE_OF(broker_answer_message, 0) },

@@ -37,6 +37,7 @@ struct broker_config_message {
 	int config_fd;
 	int log_fd;
 	int network_fd; /* the namespace to live in, for the broker that serves --publish */
+	int source_fd;  /* see source_messages.h */
 };
 
 struct broker_listen_message {

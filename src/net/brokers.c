@@ -9,6 +9,7 @@
 #include "net/asking.h"
 #include "net/broker_messages.h"
 #include "net/plan.h"
+#include "net/source.h"
 
 #define START_MS 30000
 #define FINISH_MS (BROKER_DRAIN_MS + 1000)
@@ -32,6 +33,7 @@ struct brokers {
 	const char *store; /* the state folder, resolved; NULL if it can't be used */
 	struct run_label label;
 	struct asking asking;
+	int source_pidfd, source_fd; /* see source.h; the channel is ours until the broker has it */
 };
 
 static int start_one(struct brokers *brokers, enum broker_kind kind, struct error *err)
@@ -104,7 +106,10 @@ int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_
 		.reads_tls = network_reads_tls(network),
 		.log_fd = options->log_fd,
 		.label.name = options->name,
+		.source_pidfd = -1,
+		.source_fd = -1,
 	};
+	plan->draft->is_launch = true;
 	brokers->publications = list_publications(brokers);
 
 	if (network->publication_count > 0 &&
@@ -146,8 +151,8 @@ static int await_ready(struct broker_process *process, struct broker_message *re
 }
 
 /* The outward broker gets the rules as they are now. `log_fd` is borrowed. */
-static int send_config(const struct brokers *brokers, enum broker_kind kind,
-		       struct broker_config config, int log_fd, struct error *err)
+static int send_config(struct brokers *brokers, enum broker_kind kind, struct broker_config config,
+		       int log_fd, struct error *err)
 {
 	const struct plan *plan = brokers->plan;
 	config.lists[BROKER_BY_ROOT] =
@@ -158,9 +163,10 @@ static int send_config(const struct brokers *brokers, enum broker_kind kind,
 	if (config_fd < 0)
 		return config_fd;
 
-	const struct broker_config_message message = { config_fd, log_fd,
-						       kind == BROKER_INWARD ? brokers->network->fd
-									     : -1 };
+	AUTO_CLOSE int source_fd = take_fd(&brokers->source_fd);
+	const struct broker_config_message message = {
+		config_fd, log_fd, kind == BROKER_INWARD ? brokers->network->fd : -1, source_fd
+	};
 	int status = broker_send(brokers->all[kind].channel_fd,
 				 (struct broker_message){ TO_BROKER_CONFIG, .config = message });
 	if (status < 0 && status != -EPIPE && status != -ECONNRESET)
@@ -184,6 +190,9 @@ int brokers_configure(struct brokers *brokers, struct plan *plan, struct error *
 	if (outward->channel_fd < 0)
 		return plan_add_authority(plan, "", err);
 
+	if (plan->policy->network.source_count > 0 &&
+	    (brokers->source_pidfd = source_start(plan, &brokers->source_fd, err)) < 0)
+		return err->code;
 	AUTO_CLOSE int log_fd = open_log(brokers, err);
 	if (brokers->store && log_fd < 0) {
 		brokers->store = NULL;
@@ -472,5 +481,7 @@ void brokers_close(struct brokers *brokers)
 	listenings_close(&brokers->published);
 	for (size_t i = 0; i < BROKER_KINDS; i++)
 		end_one(&brokers->all[i]);
+	close_fd(&brokers->source_fd);
+	program_wait(&brokers->source_pidfd);
 	pool_free(&brokers->pool);
 }

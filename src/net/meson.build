@@ -25,16 +25,33 @@ core_sources += files(
   'plan.c',
   'redirect.c',
   'secrets.c',
+  'source.c',
+  'source_messages.c',
   'wire/body.c',
+  'wire/credentials.c',
   'wire/dns.c',
   'wire/hello.c',
   'wire/http.c',
+  'wire/jwt.c',
+  'wire/parameters.c',
   'wire/redact.c',
   'wire/sniff.c',
   'wire/swap.c',
   'wire/websocket.c',
 )
-plain_fuzzers += ['chunks', 'dns', 'hello', 'host', 'http', 'pem', 'proxy', 'redact', 'rule', 'urlpath']
+plain_fuzzers += [
+  'chunks',
+  'credentials',
+  'dns',
+  'hello',
+  'host',
+  'http',
+  'pem',
+  'proxy',
+  'redact',
+  'rule',
+  'urlpath',
+]
 
 # Linked dynamically, so that the system's updates to OpenSSL and its name services reach it.
 broker_libraries = [
@@ -42,9 +59,23 @@ broker_libraries = [
   dependency('libnghttp2'),
   dependency('openssl', version: '>= 3'),
 ]
+# What follows a connection's requests, which a fuzzer drives too.
+exchange_sources = files(
+  'broker/filter.c',
+  'broker/filters/foreign.c',
+  'broker/filters/placeholder.c',
+  'broker/filters/rules.c',
+  'broker/filters/secret.c',
+  'broker/http1.c',
+  'broker/http2.c',
+  'broker/refusal.c',
+  'broker/route.c',
+  'broker/secrets.c',
+  'broker/stream.c',
+)
 helpers += {
   'hutch-broker': {
-    'sources': files(
+    'sources': exchange_sources + files(
       'broker/admit.c',
       'broker/ask.c',
       'broker/audit.c',
@@ -53,19 +84,13 @@ helpers += {
       'broker/connection.c',
       'broker/detect.c',
       'broker/dial.c',
-      'broker/http1.c',
-      'broker/http2.c',
       'broker/listener.c',
       'broker/main.c',
       'broker/names.c',
-      'broker/refusal.c',
       'broker/relay.c',
       'broker/reload.c',
-      'broker/request.c',
       'broker/resolver.c',
-      'broker/route.c',
       'broker/settings.c',
-      'broker/stream.c',
       'broker/terminate.c',
       'broker/tls.c',
     ),
@@ -73,11 +98,5 @@ helpers += {
   },
 }
 fuzzers += {
-  'exchange': declare_dependency(
-    sources: files(
-      'broker/http1.c', 'broker/http2.c', 'broker/refusal.c', 'broker/request.c', 'broker/route.c',
-      'broker/stream.c',
-    ),
-    dependencies: broker_libraries,
-  ),
+  'exchange': declare_dependency(sources: exchange_sources, dependencies: broker_libraries),
 }

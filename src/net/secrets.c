@@ -4,9 +4,8 @@
 
 #include "base/random.h"
 #include "net/plan.h"
+#include "net/source.h"
 
-#define SECRET_BYTES_MIN 4
-#define SECRET_BYTES_MAX 8192
 #define PLACEHOLDER_BYTES 16
 
 /* A shorter one may turn up in a command by chance, and replacing it would change the meaning. */
@@ -25,21 +24,6 @@ static int refuse_unset(const char *variable, struct error *err)
 		variable);
 }
 
-static int check_value(const char *value, struct error *err)
-{
-	if (!value[0])
-		return refuse(err, "that variable is empty");
-	if (strlen(value) < SECRET_BYTES_MIN || strlen(value) > SECRET_BYTES_MAX)
-		return refuse(err, "a secret must have from %d to %d bytes", SECRET_BYTES_MIN,
-			      SECRET_BYTES_MAX);
-	for (const unsigned char *at = (const unsigned char *)value; *at; at++)
-		if (*at < ' ' || *at == 0x7f)
-			return refuse(err,
-				      "its value has a line break or another control character, "
-				      "which no HTTP header can carry");
-	return 0;
-}
-
 /* Only the values of variables are looked at, and not their names. */
 static int scrub(struct plan *plan, struct strings *list, const char *variable, const char *secret,
 		 const char *placeholder, struct error *err)
@@ -47,7 +31,7 @@ static int scrub(struct plan *plan, struct strings *list, const char *variable, 
 	for (size_t i = 0; i < list->count; i++) {
 		const char *item = list->items[i];
 		int name_size = list == &plan->env ? (int)strcspn(item, "=") : 0;
-		if (!strstr(item + name_size, secret))
+		if (!secret[0] || !strstr(item + name_size, secret))
 			continue;
 		const char *place = name_size > 0
 					    ? pool_printf(&plan->pool, "$%.*s", name_size, item)
@@ -123,7 +107,7 @@ static const char *choose_placeholder(struct plan *plan, const char *variable, c
 	const struct strings *lists = plan->broker.lists;
 	for (size_t i = 0; i < lists[BROKER_SECRET].count && i < lists[BROKER_PLACEHOLDER].count;
 	     i++)
-		if (same(lists[BROKER_SECRET].items[i], secret))
+		if (secret[0] && same(lists[BROKER_SECRET].items[i], secret))
 			return lists[BROKER_PLACEHOLDER].items[i];
 	if (plan->policy->keeps.count == 0 && !plan->lasting.folder)
 		return pool_printf(&plan->pool, "hutch-secret-%s",
@@ -163,26 +147,45 @@ int plan_hide_secrets(struct plan *plan, struct error *err)
 }
 
 /* Never an image's: its maker would choose the account that the command's data goes to. */
-static const char *find_value(const struct plan *plan, const char *variable)
+static int read_variable(const struct plan *plan, const char *variable, const char **value,
+			 struct error *err)
 {
-	const char *value = getenv(variable);
+	*value = getenv(variable);
 	for (size_t i = 0; i < plan->given.count; i++)
-		value = after_prefix(after_prefix(plan->given.items[i], variable) ?: "", "=")
-				?: value;
-	return value;
+		*value = after_prefix(after_prefix(plan->given.items[i], variable) ?: "", "=")
+				 ?: *value;
+	if (!*value)
+		return refuse_unset(variable, err);
+	int status = (*value)[0] ? network_check_secret(*value, err)
+				 : refuse(err, "that variable is empty");
+	return status < 0 ? error_prefix(err, "--secret %s", variable) : 0;
+}
+
+/* A plan that is only shown runs no command, and has "" for its value. */
+static int find_value(struct plan *plan, size_t index, const char **value, struct error *err)
+{
+	const struct network_policy *network = &plan->policy->network;
+	const char *variable = network->secrets[index].variable;
+	const struct secret_source *source = network_find_source(network, variable);
+	if (!source)
+		return read_variable(plan, variable, value, err);
+	const struct strings *found = &plan->broker.lists[BROKER_SECRET];
+	for (size_t i = 0; i < found->count; i++) {
+		*value = found->items[i];
+		if (same(network->secrets[i].variable, variable))
+			return 0;
+	}
+	*value = "";
+	return plan->draft->is_launch ? source_run(&plan->pool, plan, source, value, err) : 0;
 }
 
 int plan_secrets(struct plan *plan, struct error *err)
 {
-
 	const struct network_policy *network = &plan->policy->network;
 	for (size_t i = 0; i < network->secret_count; i++) {
-		const char *variable = network->secrets[i].variable;
-		const char *value = find_value(plan, variable);
-		if (!value)
-			return refuse_unset(variable, err);
-		if (check_value(value, err) < 0)
-			return error_prefix(err, "--secret %s", variable);
+		const char *variable = network->secrets[i].variable, *value = "";
+		if (find_value(plan, i, &value, err) < 0)
+			return err->code;
 		plan_configure_broker(plan, BROKER_PLACEHOLDER,
 				      choose_placeholder(plan, variable, value));
 		plan_configure_broker(plan, BROKER_SECRET, value);

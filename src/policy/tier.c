@@ -2,7 +2,9 @@
 
 #include "base/suggest.h"
 
-#define NETWORK_OPTIONS "allow", "add-host", "secret", "publish", "host-port", "ask", "ask-timeout"
+#define NETWORK_OPTIONS                                                                            \
+	"allow", "add-host", "secret", "secret-from", "any-credential", "publish", "host-port",    \
+		"ask", "ask-timeout"
 
 /* clang-format off */
 const struct tier_abilities TIERS[TIER_COUNT] = {

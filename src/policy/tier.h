@@ -25,7 +25,7 @@ struct tier_abilities {
 
 	/* The options that it would have to ignore, and so refuses. */
 	struct tier_gap {
-		const char *options[9]; /* it ends with NULL */
+		const char *options[16]; /* it ends with NULL */
 		const char *reason;
 	} gaps[TIER_GAPS_MAX];
 };

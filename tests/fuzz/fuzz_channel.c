@@ -8,13 +8,15 @@
 #include "init/messages.h"
 #include "lasting/messages.h"
 #include "net/broker_messages.h"
+#include "net/source_messages.h"
 #include "workspace/watcher_messages.h"
 
 #define FDS_SENT_MAX 4
 #define BODY_OFFSET 8
 
 static const struct protocol *const PROTOCOLS[] = { &INIT_PROTOCOL, &BROKER_PROTOCOL,
-						    &WATCHER_PROTOCOL, &SERVER_PROTOCOL };
+						    &WATCHER_PROTOCOL, &SERVER_PROTOCOL,
+						    &SOURCE_PROTOCOL };
 
 static void send_raw(int fd, const void *bytes, size_t size, size_t fd_count)
 {
@@ -55,7 +57,7 @@ static void check(const struct protocol *protocol, unsigned phase, const char *m
 /* The first bytes choose the protocol, the phase, the count of descriptors, and the kind. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static _Alignas(8) char sent[8192], received[8192];
+	static _Alignas(8) char sent[16 * KIB], received[16 * KIB];
 	if (size < 5 || size > sizeof(sent) - BODY_OFFSET)
 		return 0;
 	const struct protocol *protocol = PROTOCOLS[data[0] % COUNT_OF(PROTOCOLS)];

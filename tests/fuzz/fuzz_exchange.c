@@ -74,7 +74,8 @@ static void open_broker(struct broker *broker)
 	REQUIRE(options_parse(&settings->policy, FLAGS, &(struct front_switches){ 0 }, &err) == 0);
 	strings_add(pool, &settings->config.lists[BROKER_PLACEHOLDER], "placeholder");
 	strings_add(pool, &settings->config.lists[BROKER_SECRET], "made-up-secret");
-	needles_add_secret(pool, &settings->needles, "made-up-secret");
+	broker->secrets.source_fd = -1;
+	REQUIRE(secrets_load(&broker->secrets, settings, &err) == 0);
 	REQUIRE((broker->base = event_base_new()));
 }
 
@@ -139,7 +140,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		.route = route_to(&broker.settings.policy.network, &target),
 		.phase = data[0] & 1 ? PHASE_HTTP1 : PHASE_HTTP2,
 		.now_ms = 1,
-		.redactor.needles = &broker.settings.needles,
+		.redactor.needles = &broker.secrets.needles,
 	};
 	connection.route.is_verified = true;
 	has_allowed = false;

@@ -34,7 +34,7 @@ static bool redact_frames(const struct needles *needles, struct cursor bytes, st
 			websocket.left == 0;
 	REQUIRE(websocket.left > 0 || websocket.owed == 0);
 	REQUIRE(websocket.left > 0 || websocket.ready.size + redactor.held == websocket.carried);
-	redactor_pause(&redactor, &(size_t){ 0 }, &websocket.ready);
+	redactor_pause(&redactor, true, &(size_t){ 0 }, &websocket.ready);
 	redactor_free(&redactor);
 	text_free(&websocket.ready);
 	return is_whole;
@@ -53,7 +53,7 @@ static void check_swap(struct pool *pool, const struct needles *needles, const c
 {
 	AUTO_TEXT struct text echo = { 0 };
 	struct field field = { "authorization", value };
-	swap_secret(pool, &field, PLACEHOLDER, SECRET);
+	swap_in_field(pool, &field, PLACEHOLDER, SECRET);
 	REQUIRE(field.is_secret == (field.value != value));
 	REQUIRE(!strpbrk(field.value, "\r\n") || strpbrk(value, "\r\n"));
 	redact_whole(needles, cursor_over(field.value, strlen(field.value)), &echo);

@@ -2,10 +2,22 @@
 const fs = require("fs");
 const http2 = require("http2");
 
+// Reads the whole body first, and takes only a token that says it is fresh.
+function guard(stream, seen) {
+  const pieces = [];
+  stream.on("data", (piece) => pieces.push(piece));
+  stream.on("end", () => {
+    if (stream.destroyed || stream.aborted) return;
+    stream.respond({ ":status": seen.includes("fresh") ? 200 : 401 });
+    stream.end(`whole: ${Buffer.concat(pieces).length}\n`);
+  });
+}
+
 function serve(stream, headers) {
   console.log(JSON.stringify(headers));
   stream.on("error", () => {});
   const seen = headers.authorization ?? "none";
+  if (headers[":path"] === "/guarded") return guard(stream, seen);
   stream.respond({ ":status": 200, "x-seen": seen }, { waitForTrailers: true });
   stream.on("wantTrailers", () => stream.sendTrailers({ "x-last": seen }));
   if (headers[":path"] === "/mirror") stream.pipe(stream);

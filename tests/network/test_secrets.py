@@ -34,6 +34,40 @@ def test_it_is_swapped_in_each_style_of_header(box, web):
     assert key.headers["user-agent"] == key.body.decode() == key.path[2:] != SECRET
 
 
+def test_in_a_query_it_is_swapped_only_as_a_credential(box, web):
+    script = """
+        curl -sS "https://api.test/?a=b&access_token=$TOKEN&c=d"
+        curl -sS "https://api.test/?title=$TOKEN" "https://api.test/?api_key=$TOKEN$TOKEN"
+    """
+    done = box.sh(script, *USE)
+    assert done.ok().startswith(f"GET /?a=b&access_token={STARS}&c=d")
+    assert [SECRET in request.path for request in web.requests] == [True, False, False]
+    assert "sent GET api.test:443/ (2 times): its URL has the placeholder of $TOKEN" in done.err
+    assert SECRET not in box.call("log", "--json").ok()
+
+
+def test_a_secret_that_a_url_would_respell_stays_out_of_queries(box, web):
+    box.env["TOKEN"] = "made/up+secret="
+    done = box.sh('curl -sS "https://api.test/?api_key=$TOKEN"', *USE)
+    assert done.ok().startswith("GET /?api_key=hutch-secret-") and "was not swapped" in done.err
+
+
+@pytest.mark.parametrize("step", [1, 7, 1000])
+def test_a_placeholder_in_a_body_is_reported_however_it_is_split(box, web, step):
+    source = f"""
+import http.client, os
+body = ('{{"note": "%s"}}' % os.environ["TOKEN"]).encode()
+peer = http.client.HTTPSConnection("api.test")
+peer.request("POST", "/notes", (body[at : at + {step}] for at in range(0, len(body), {step})))
+print(peer.getresponse().status)
+"""
+    done = box.python(source, *USE)
+    assert done.ok() == "200" and b"hutch-secret-" in web.requests[0].body
+    assert "sent POST api.test:443/notes: its body has the placeholder of $TOKEN" in done.err
+    log = box.call("log").ok()
+    assert "warning  POST api.test:443/notes" in log and "0 refused" in log
+
+
 def test_it_goes_nowhere_else(box, web):
     box.env["OTHER"] = "another-made-up-one"
     script = f"""
@@ -42,6 +76,7 @@ def test_it_goes_nowhere_else(box, web):
     """
     done = box.sh(script, *USE, *allow("api.test", "a.test"), "--secret=OTHER@b.test")
     assert "its Host header names a.test" in done.out
+    assert "a secret goes only over HTTPS" in done.err and "is for another host" in done.err
     assert [request.headers["authorization"][:20] for request in web.requests] == [
         "Bearer hutch-secret-"
     ] * 3
@@ -131,6 +166,31 @@ def test_events_are_passed_on_as_they_come(box, web, event):
     assert run.stdout.read(len(event)) == event.decode()
     was_read.set()
     assert finish(run).ok() == "data: in time"
+
+
+def test_a_message_with_no_end_of_line_does_not_wait_for_a_pause(box, web):
+    """At a pause for each, these would take over 200 seconds."""
+    turn = threading.Semaphore(0)
+
+    def messages():
+        for number in range(800):
+            yield b'{"n":%3d}' % number
+            turn.acquire(timeout=PATIENCE_S)
+
+    web.routes["/next"] = lambda handler: (turn.release(), handler.reply(""))
+    web.routes["/stream"] = lambda handler: handler.stream(messages())
+    source = """
+import http.client
+stream, other = (http.client.HTTPSConnection("api.test") for _ in range(2))
+stream.request("GET", "/stream")
+messages = stream.getresponse()
+for _ in range(800):
+    last = messages.read(9)
+    other.request("GET", "/next")
+    other.getresponse().read()
+print(last.decode())
+"""
+    assert box.python(source, *USE, "--timeout=150s").ok() == '{"n":799}'
 
 
 def test_http2(box, web, mocks):

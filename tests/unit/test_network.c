@@ -235,8 +235,8 @@ static size_t passed_after_pause(const struct needles *needles, const char *line
 	AUTO_TEXT struct text out = { 0 };
 	struct redactor redactor = { needles };
 	redactor_feed(&redactor, cursor_over(line, strlen(line)), &out);
-	redactor_pause(&redactor, hint_count, &out);
-	redactor_pause(&redactor, hint_count, &out);
+	redactor_pause(&redactor, false, hint_count, &out);
+	redactor_pause(&redactor, true, hint_count, &out);
 	redactor_free(&redactor);
 	return out.size;
 }

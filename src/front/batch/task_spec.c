@@ -8,8 +8,8 @@
 #include "policy/envfile.h"
 #include "policy/paths.h"
 
-static const char *const LOCAL_ONLY[] = { "cow",     "cow-copy",  "name", "keep",
-					  "publish", "host-port", "ask",  NULL };
+static const char *const LOCAL_ONLY[] = { "cow",       "cow-copy", "name",        "keep", "publish",
+					  "host-port", "ask",      "secret-from", NULL };
 static const char *const OF_FILES[] = { "workspace", "no-workspace", "read", "write",
 					"hide",      "protect",      NULL };
 

@@ -179,6 +179,14 @@ static json_t *policy_json(struct plan *plan)
 			  pool_printf(pool, "%s@%s", network->secrets[i].variable,
 				      target_format(&network->secrets[i].target).text),
 			  "--secret");
+	for (size_t i = 0; i < network->source_count; i++)
+		add_entry(list, "secret-from",
+			  pool_printf(pool, "%s=%s", network->sources[i].variable,
+				      network->sources[i].command),
+			  "--secret-from");
+	for (size_t i = 0; i < network->any_credential.count; i++)
+		add_entry(list, "any-credential", network->any_credential.items[i],
+			  "--any-credential");
 	for (size_t i = 0; i < network->publication_count; i++)
 		add_entry(list, "publish",
 			  pool_printf(pool, "%s:%u",

@@ -4,7 +4,7 @@
 static bool admit(struct connection *connection)
 {
 	if (connection->route.has_secret)
-		connection->redactor.needles = &connection->broker->settings.needles;
+		connection->redactor.needles = &connection->broker->secrets.needles;
 	return connection_enter(connection, PHASE_DETECTING);
 }
 

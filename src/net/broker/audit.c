@@ -106,10 +106,12 @@ void audit_refuse(struct audit *audit, const struct target *target, const struct
 	if (kind && kind->counters)
 		kind->counters->times++;
 	audit->refused++;
+	audit->warned += reason_is_warning(refusal->reason);
 	if (!has_room(audit, is_new))
 		return;
 
-	append(audit, reason_is_failure(refusal->reason) ? "failed" : "blocked",
+	const char *event = reason_is_failure(refusal->reason) ? "failed" : "blocked";
+	append(audit, reason_is_warning(refusal->reason) ? "warning" : event,
 	       json_pack("{ss si ss* so* ss so}", "host", target->host.name, "port", target->port,
 			 "method", refusal->method[0] ? refusal->method : NULL, "path",
 			 path_json(refusal->path), "reason", reason_name(refusal->reason),
@@ -161,7 +163,7 @@ void audit_finish(struct audit *audit, int channel_fd)
 	if (audit->log_fd >= 0)
 		append(audit, "end",
 		       json_pack("{sI sI sI}", "allowed", (json_int_t)audit->allowed, "refused",
-				 (json_int_t)audit->refused, "unlogged",
+				 (json_int_t)(audit->refused - audit->warned), "unlogged",
 				 (json_int_t)audit->unlogged));
 
 	audit_report(audit, channel_fd);

@@ -25,6 +25,7 @@ struct audit {
 	int write_error;
 	uint64_t log_bytes;
 	uint64_t allowed, refused, unlogged, reported;
+	uint64_t warned; /* these count among the refused, but were sent */
 	struct pool pool;
 	void *kinds; /* a tsearch() tree */
 	size_t allowed_kinds, refused_kinds, told_kinds;

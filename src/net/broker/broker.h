@@ -13,7 +13,7 @@
 #include "net/broker/audit.h"
 #include "net/broker/names.h"
 #include "net/broker/resolver.h"
-#include "net/broker/settings.h"
+#include "net/broker/secrets.h"
 #include "net/broker/stream.h"
 #include "net/broker/tls.h"
 
@@ -29,6 +29,7 @@ struct broker {
 	struct names names;
 	struct pipes pipes;
 	struct resolver resolver;
+	struct secrets secrets;
 	struct tls tls;
 
 	struct listener *listeners;

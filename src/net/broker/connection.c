@@ -120,7 +120,7 @@ void connections_wake_waiting(struct broker *broker)
 {
 	for (struct connection *at = TAILQ_FIRST(&broker->connections), *next; at; at = next) {
 		next = TAILQ_NEXT(at, link);
-		if (at->dial || at->phase == PHASE_ASKING)
+		if (at->dial || at->phase == PHASE_ASKING || at->route.has_secret)
 			wake(&at->owner);
 	}
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "net/broker/broker.h"
-#include "net/broker/request.h"
+#include "net/broker/route.h"
 #include "net/wire/websocket.h"
 
 /* For a ClientHello, a TLS handshake or the head of a request, from its first byte. */
@@ -64,7 +64,7 @@ void connection_free(struct connection *connection);
 /* Takes new rules from that config, and ends the connections that they forbid. */
 int reload_rules(struct broker *broker, int config_fd, struct error *err);
 
-/* Wakes those that wait for a lookup or for an answer. */
+/* Wakes those that wait for a lookup, an answer or a secret. */
 void connections_wake_waiting(struct broker *broker);
 
 /* Whether any still has something to deliver that came from the sandbox. */

@@ -6,6 +6,7 @@
 
 #include <strings.h>
 
+#include "net/broker/filter.h"
 #include "net/wire/body.h"
 
 /* A refused request's body is read and dropped, to keep the connection, if it is no longer. */
@@ -14,37 +15,38 @@
 struct flow {
 	enum {
 		FLOW_HEAD,
+		FLOW_HELD, /* by a filter */
 		FLOW_BODY,
 		FLOW_DONE
 	} state;
 	size_t scanned;
+	struct head head; /* its fields and target are the transaction's */
 	struct body body;
 };
 
 struct exchange {
 	struct flow request, response;
 	uint64_t begun_ms, heard_ms; /* from the client first, and from the server last */
-	bool is_head, wants_upgrade, is_refused;
+	bool wants_upgrade, is_answered;
 };
 
 struct http1 {
 	struct exchange exchange;
-	bool has_admitted;
-	struct pool pool; /* for the admitted head, until there is a server to send it to */
-	struct head head;
+	struct transaction transaction;
+	bool has_admitted; /* a request that waits for a server to be sent to */
 };
 
 void http1_free(struct http1 *http1)
 {
 	if (http1)
-		pool_free(&http1->pool);
+		transaction_free(&http1->transaction);
 	free(http1);
 }
 
 /* In the midst of a response, no other can be given. */
 static bool fail_exchange(struct connection *connection, struct refusal refusal)
 {
-	bool has_answered = connection->http1->exchange.response.state != FLOW_HEAD;
+	bool has_answered = connection->http1->exchange.response.state > FLOW_HELD;
 	connection_refuse(connection, refusal);
 	return !has_answered || connection_close(connection, true);
 }
@@ -99,30 +101,83 @@ static bool end_body(struct flow *flow, struct cursor trailers, struct redactor 
 	return true;
 }
 
-/* Returns 1 for progress, and -1 if the body is malformed. `to` may be NULL, to drop it. */
-static int move_body(struct flow *flow, struct stream *from, struct stream *to,
-		     struct redactor *redactor)
+enum progress {
+	PROGRESS_NONE,
+	PROGRESS_SOME,
+	PROGRESS_MALFORMED,
+	PROGRESS_ANSWERED, /* by a filter */
+};
+
+/* What becomes of a body. */
+struct sink {
+	struct stream *to;               /* NULL to drop it */
+	struct redactor *redactor;       /* or NULL */
+	struct transaction *transaction; /* that filters it; or NULL */
+};
+
+static enum progress move_body(struct flow *flow, struct stream *from, struct sink sink)
 {
 	bool is_chunked = flow->body.framing == FRAMING_CHUNKED;
-	if (to && !redactor && !is_chunked && flow->body.left > 0)
-		return stream_pass(from, to, &flow->body.left);
-	if (to && stream_backlog(to) >= STREAM_BACKLOG_BYTES)
-		return 0;
+	if (sink.to && !sink.redactor && !sink.transaction && !is_chunked && flow->body.left > 0)
+		return stream_pass(from, sink.to, &flow->body.left);
+	if (sink.to && stream_backlog(sink.to) >= STREAM_BACKLOG_BYTES)
+		return PROGRESS_NONE;
 
 	AUTO_TEXT struct text dropped = { 0 }, shown = { 0 };
-	struct text *out = to ? &to->out.text : &dropped;
+	struct text *out = sink.to ? &sink.to->out.text : &dropped;
 	struct cursor rest = buffer_view(&from->in), piece;
 	enum body_event event;
-	while ((event = body_next(&flow->body, &rest, &piece)) == BODY_DATA)
-		if (redactor)
-			redactor_feed(redactor, piece, &shown);
+	while ((event = body_next(&flow->body, &rest, &piece)) == BODY_DATA) {
+		if (sink.transaction &&
+		    transaction_filter_body(sink.transaction, piece, false) != VERDICT_PASS)
+			return PROGRESS_ANSWERED;
+		if (sink.redactor)
+			redactor_feed(sink.redactor, piece, &shown);
 		else
 			put_data(piece, is_chunked, out);
+	}
 	put_text(&shown, is_chunked, out);
-	if (event == BODY_MALFORMED || (event == BODY_END && !end_body(flow, piece, redactor, out)))
-		return -1;
+	if (event == BODY_END && sink.transaction &&
+	    transaction_filter_body(sink.transaction, cursor_over("", 0), true) != VERDICT_PASS)
+		return PROGRESS_ANSWERED;
+	if (event == BODY_MALFORMED ||
+	    (event == BODY_END && !end_body(flow, piece, sink.redactor, out)))
+		return PROGRESS_MALFORMED;
 	return buffer_drop_before(&from->in, rest) || event == BODY_END ||
 	       stream_fill(from, HTTP_HEAD_BYTES_MAX);
+}
+
+/* Adds what has come to a held message. The body's end is left for move_body() to find again. */
+static enum progress hold_body(struct flow *flow, struct stream *from, struct message *message)
+{
+	struct cursor rest = buffer_view(&from->in), piece;
+	enum body_event event;
+	do {
+		struct body before = flow->body;
+		struct cursor unread = rest;
+		event = body_next(&flow->body, &rest, &piece);
+		if (event == BODY_DATA)
+			text_add(&message->body, (const char *)piece.at, piece.left);
+		if (event == BODY_END) {
+			flow->body = before;
+			rest = unread;
+		}
+	} while (event == BODY_DATA);
+	if (event == BODY_MALFORMED)
+		return PROGRESS_MALFORMED;
+	message->is_whole =
+		event == BODY_END || (flow->body.framing == FRAMING_UNTIL_CLOSE && from->at_end);
+	return buffer_drop_before(&from->in, rest) || message->is_whole ||
+	       stream_fill(from, HTTP_HEAD_BYTES_MAX);
+}
+
+/* Makes a head that has been read the filters' to judge. */
+static void hold(struct flow *flow, struct message *message)
+{
+	flow->state = FLOW_HELD;
+	flow->body = body_begin(&flow->head);
+	message->fields = flow->head.fields;
+	message->is_whole = flow->head.framing == FRAMING_LENGTH && flow->head.length == 0;
 }
 
 /* After these, the client could name another host, or send requests that we can't read. */
@@ -140,71 +195,108 @@ static bool may_upgrade(const struct route *route, const struct head *head)
 }
 
 /* A request that was meant for a proxy names the host in its first line. */
-static struct request as_request(struct pool *pool, const struct head *head)
+static void read_target(struct transaction *transaction, const char *target)
 {
-	struct request request = { pool, head->method, NULL, head->target, head->fields };
-	if (strncasecmp(head->target, "http://", strlen("http://")) == 0 ||
-	    strncasecmp(head->target, "https://", strlen("https://")) == 0) {
-		const char *authority = strstr(head->target, "//") + strlen("//"),
-			   *rest = authority + strcspn(authority, "/?");
-		request.authority = pool_copy(pool, authority, (size_t)(rest - authority));
-		request.target = pool_printf(pool, "%s%s", rest[0] == '/' ? "" : "/", rest);
-	}
-	return request;
+	transaction->target = target;
+	if (strncasecmp(target, "http://", strlen("http://")) != 0 &&
+	    strncasecmp(target, "https://", strlen("https://")) != 0)
+		return;
+	const char *authority = strstr(target, "//") + strlen("//"),
+		   *rest = authority + strcspn(authority, "/?");
+	transaction->authority =
+		pool_copy(&transaction->pool, authority, (size_t)(rest - authority));
+	transaction->target =
+		pool_printf(&transaction->pool, "%s%s", rest[0] == '/' ? "" : "/", rest);
 }
 
-static bool refuse_request(struct connection *connection, const struct head *head,
-			   const struct refusal *refusal)
+/* Gives the client the response that a filter has made. */
+static bool answer(struct connection *connection)
 {
 	struct exchange *exchange = &connection->http1->exchange;
-	if (head->framing != FRAMING_LENGTH || head->length > DISCARDED_BYTES_MAX ||
-	    head->minor_version == 0 || fields_find(&head->fields, "expect") ||
-	    fields_list(&head->fields, "connection", "close") ||
-	    (refusal->reason != REASON_NO_RULE && refusal->reason != REASON_DENIED))
-		return connection_refuse(connection, *refusal);
+	struct transaction *transaction = &connection->http1->transaction;
+	const struct head *request = &exchange->request.head;
+	const struct fields *fields = &transaction->request.fields;
+	struct head head = { .status = transaction->status,
+			     .phrase = transaction->phrase,
+			     .minor_version = 1,
+			     .fields = transaction->response.fields };
+	bool closes = transaction->should_close || exchange->request.state != FLOW_HELD ||
+		      request->framing != FRAMING_LENGTH || request->length > DISCARDED_BYTES_MAX ||
+		      request->minor_version == 0 || fields_find(fields, "expect") ||
+		      fields_list(fields, "connection", "close");
+	if (exchange->response.state > FLOW_HELD)
+		return connection_close(connection, true);
+	if (closes)
+		fields_add(&transaction->pool, &head.fields, "Connection", "close");
 
-	audit_refuse(&connection->broker->audit, &connection->route.target, refusal);
-	refusal_write_http1(refusal, &connection->route.target, false,
-			    &connection->client.out.text);
-	exchange->is_refused = true;
+	struct text *out = &connection->client.out.text;
+	http_write_response(&head, out);
+	put_text(&transaction->response.body, false, out);
+	exchange->is_answered = true;
+	exchange->request.state = FLOW_BODY;
 	exchange->response.state = FLOW_DONE;
-	return true;
+	return !closes || connection_close(connection, false);
 }
 
 static bool take_request(struct connection *connection, size_t size)
 {
-	struct http1 *http1 = connection->http1;
-	struct exchange *exchange = &http1->exchange;
-	struct head *head = &http1->head;
+	struct exchange *exchange = &connection->http1->exchange;
+	struct transaction *transaction = &connection->http1->transaction;
+	struct pool *pool = &transaction->pool;
+	struct head *head = &exchange->request.head;
 	struct buffer *in = &connection->client.in;
-	const char *problem =
-		http_read_request(&http1->pool, cursor_over(buffer_view(in).at, size), head);
+	const char *problem = http_read_request(pool, cursor_over(buffer_view(in).at, size), head);
 	if (problem)
 		return connection_refuse(
 			connection,
 			refusal_new(REASON_MALFORMED, "a request is malformed: %s", problem));
 	buffer_drop(in, size);
-	exchange->request = (struct flow){ FLOW_BODY, .body = body_begin(head) };
-	exchange->is_head = same(head->method, "HEAD");
 	exchange->wants_upgrade = may_upgrade(&connection->route, head);
 	if (!exchange->wants_upgrade)
 		fields_remove(&head->fields, "upgrade");
 	if (!fields_find(&head->fields, "host"))
-		fields_add(
-			&http1->pool, &head->fields, "Host",
-			pool_string(&http1->pool, target_as_rule(&connection->route.target).text));
+		fields_add(pool, &head->fields, "Host",
+			   pool_string(pool, target_as_rule(&connection->route.target).text));
 
-	struct request request = as_request(&http1->pool, head);
-	struct audit_entry entry;
-	struct refusal refusal;
-	if (!request_admit(&connection->broker->settings, &connection->route, &request, &entry,
-			   &refusal))
-		return refuse_request(connection, head, &refusal);
-	if (route_is_inspected(&connection->route))
-		audit_allow(&connection->broker->audit, &entry);
-	head->target = request.target;
-	head->fields = request.fields;
-	return http1->has_admitted = connection->is_established = true;
+	transaction->broker = connection->broker;
+	transaction->route = &connection->route;
+	transaction->method = head->method;
+	read_target(transaction, head->target);
+	hold(&exchange->request, &transaction->request);
+	return true;
+}
+
+static bool refuse_chunks(struct connection *connection)
+{
+	return fail_exchange(connection,
+			     refusal_new(REASON_MALFORMED, "a request's chunks are malformed"));
+}
+
+static bool filter_request(struct connection *connection)
+{
+	struct http1 *http1 = connection->http1;
+	struct flow *flow = &http1->exchange.request;
+	struct message *request = &http1->transaction.request;
+	struct stream *client = &connection->client;
+	enum verdict verdict = transaction_filter_request(&http1->transaction);
+	if (verdict == VERDICT_ANSWERED)
+		return answer(connection);
+	if (verdict == VERDICT_PASS) {
+		flow->state = FLOW_BODY;
+		return http1->has_admitted = connection->is_established = true;
+	}
+	if (verdict == VERDICT_WAIT)
+		return stream_fill(client, HTTP_HEAD_BYTES_MAX) ||
+		       (client->was_aborted && connection_close(connection, false));
+
+	if (fields_list(&request->fields, "expect", "100-continue")) {
+		fields_remove(&request->fields, "expect");
+		text_put(&client->out.text, "HTTP/1.1 100 Continue\r\n\r\n");
+	}
+	enum progress progress = hold_body(flow, client, request);
+	if (progress == PROGRESS_MALFORMED)
+		return refuse_chunks(connection);
+	return progress == PROGRESS_SOME || (client->at_end && connection_close(connection, false));
 }
 
 static bool read_request_head(struct connection *connection)
@@ -241,18 +333,24 @@ static bool read_request_head(struct connection *connection)
 static bool send_request_head(struct connection *connection)
 {
 	struct http1 *http1 = connection->http1;
-	struct head *head = &http1->head;
+	struct transaction *transaction = &http1->transaction;
+	struct head head = http1->exchange.request.head;
+	head.target = transaction->target;
+	head.fields = transaction->request.fields;
 	if (connection->plain_proxy) {
 		struct target target = connection->route.target;
 		target.port = target.port == PORT_HTTP ? 0 : target.port;
-		head->target = pool_printf(&http1->pool, "http://%s%s", target_format(&target).text,
-					   head->target[0] == '/' ? head->target : "");
-		dial_authorise_proxy(&http1->pool, connection->plain_proxy, &head->fields);
+		head.target =
+			pool_printf(&transaction->pool, "http://%s%s", target_format(&target).text,
+				    head.target[0] == '/' ? head.target : "");
+		dial_authorise_proxy(&transaction->pool, connection->plain_proxy, &head.fields);
 		if (connection->plain_proxy->credentials)
-			connection->redactor.needles = &connection->broker->settings.needles;
+			connection->redactor.needles = &connection->broker->secrets.needles;
 	}
-	http_write_request(head, &connection->server.out.text);
-	connection->server.out.text.failed |= http1->pool.failed;
+	struct text *out = &connection->server.out.text;
+	http_write_request(&head, out);
+	put_text(&transaction->request.body, head.framing == FRAMING_CHUNKED, out);
+	out->failed |= transaction->pool.failed;
 	http1->has_admitted = false;
 	return true;
 }
@@ -264,20 +362,24 @@ static bool step_request(struct connection *connection)
 	struct stream *client = &connection->client, *server = &connection->server;
 	if (exchange->request.state == FLOW_HEAD)
 		return read_request_head(connection);
+	if (exchange->request.state == FLOW_HELD)
+		return filter_request(connection);
 	if (http1->has_admitted)
 		return connection->is_connected ? send_request_head(connection)
 						: stream_fill(client, HTTP_HEAD_BYTES_MAX);
-	pool_free(&http1->pool);
 
-	struct stream *to = exchange->is_refused ? NULL : server;
-	int status = exchange->request.state == FLOW_DONE
-			     ? stream_fill(client, HTTP_HEAD_BYTES_MAX)
-			     : move_body(&exchange->request, client, to, NULL);
-	if (status < 0)
-		return fail_exchange(connection, refusal_new(REASON_MALFORMED,
-							     "a request's chunks are malformed"));
-	if (status > 0 || !client->at_end || stream_backlog(server) > 0)
-		return status > 0;
+	struct sink sink = { exchange->is_answered ? NULL : server };
+	if (sink.to && route_is_inspected(&connection->route))
+		sink.transaction = &http1->transaction;
+	enum progress progress = exchange->request.state == FLOW_DONE
+					 ? stream_fill(client, HTTP_HEAD_BYTES_MAX)
+					 : move_body(&exchange->request, client, sink);
+	if (progress == PROGRESS_MALFORMED)
+		return refuse_chunks(connection);
+	if (progress == PROGRESS_ANSWERED)
+		return answer(connection);
+	if (progress == PROGRESS_SOME || !client->at_end || stream_backlog(server) > 0)
+		return progress == PROGRESS_SOME;
 
 	/* The client has no more to say. If it is still listening, it gets its answer. */
 	bool is_whole = exchange->request.state == FLOW_DONE;
@@ -285,7 +387,7 @@ static bool step_request(struct connection *connection)
 		return connection_close(connection, false);
 	if (!is_whole)
 		buffer_free(&client->in);
-	return stream_is_drained(client) && !exchange->is_refused && stream_shut(server);
+	return stream_is_drained(client) && !exchange->is_answered && stream_shut(server);
 }
 
 static bool refuse_response(struct connection *connection, const char *problem)
@@ -294,29 +396,97 @@ static bool refuse_response(struct connection *connection, const char *problem)
 						     "its response is malformed: %s", problem));
 }
 
+static void put_response_head(struct connection *connection, const struct head *head)
+{
+	AUTO_TEXT struct text text = { 0 };
+	http_write_response(head, &text);
+	put_redacted(&connection->redactor, &text, &connection->client.out.text);
+}
+
 static bool take_response(struct connection *connection, size_t size)
 {
 	struct exchange *exchange = &connection->http1->exchange;
+	struct transaction *transaction = &connection->http1->transaction;
 	struct buffer *in = &connection->server.in;
-	AUTO_POOL struct pool pool = { 0 };
-	AUTO_TEXT struct text text = { 0 };
-	struct head head;
-	const char *problem = http_read_response(&pool, cursor_over(buffer_view(in).at, size),
-						 exchange->is_head, &head);
+	struct cursor block = cursor_over(buffer_view(in).at, size);
+	struct head *head = &exchange->response.head;
+
+	/* There may be any number of interim responses, so those aren't kept. */
+	AUTO_POOL struct pool scratch = { 0 };
+	bool is_interim = size > strlen("HTTP/1.1 10") && block.at[strlen("HTTP/1.1 ")] == '1' &&
+			  memcmp(block.at + strlen("HTTP/1.1 "), "101", 3) != 0;
+	const char *problem = http_read_response(is_interim ? &scratch : &transaction->pool, block,
+						 same(transaction->method, "HEAD"), head);
 	if (problem)
 		return refuse_response(connection, problem);
-	if (head.status == 101 &&
+	if (head->status == 101 &&
 	    (!exchange->wants_upgrade || exchange->request.state != FLOW_DONE))
 		return refuse_response(connection, "it switches protocols unasked");
-
 	buffer_drop(in, size);
-	http_write_response(&head, &text);
-	put_redacted(&connection->redactor, &text, &connection->client.out.text);
-	if (head.status == 101 && !connection->route.has_secret)
+	if (is_interim) {
+		put_response_head(connection, head);
+		return true;
+	}
+	transaction->status = head->status;
+	transaction->phrase = head->phrase;
+	hold(&exchange->response, &transaction->response);
+	return true;
+}
+
+/* The host's connection is in the midst of a response, so there has to be a new one. */
+static bool retry(struct connection *connection)
+{
+	struct exchange *exchange = &connection->http1->exchange;
+	exchange->response = (struct flow){ 0 };
+	exchange->request.head.framing = FRAMING_LENGTH;
+	exchange->request.body = (struct body){ .at = BODY_AT_DATA };
+	exchange->request.state = FLOW_HELD;
+	stream_close(&connection->server, false);
+	connection->is_connected = connection->route.is_verified = false;
+	return !connection->client.tls || connection_enter(connection, PHASE_HANDSHAKING);
+}
+
+static bool release_response(struct connection *connection)
+{
+	struct flow *flow = &connection->http1->exchange.response;
+	struct message *response = &connection->http1->transaction.response;
+	flow->state = FLOW_BODY;
+	flow->head.fields = response->fields;
+	put_response_head(connection, &flow->head);
+
+	AUTO_TEXT struct text shown = { 0 };
+	struct text *body = &response->body;
+	if (connection->redactor.needles) {
+		redactor_feed(&connection->redactor, cursor_over(text_string(body), body->size),
+			      &shown);
+		text_free(body);
+		body = &shown;
+	}
+	put_text(body, flow->body.framing == FRAMING_CHUNKED, &connection->client.out.text);
+	if (flow->head.status != 101)
+		return true;
+	if (!connection->route.has_secret)
 		connection->redactor.needles = NULL;
-	if (head.status >= 200)
-		exchange->response = (struct flow){ FLOW_BODY, .body = body_begin(&head) };
-	return head.status != 101 || connection_enter(connection, PHASE_RELAYING);
+	return connection_enter(connection, PHASE_RELAYING);
+}
+
+static bool filter_response(struct connection *connection)
+{
+	struct transaction *transaction = &connection->http1->transaction;
+	enum verdict verdict = transaction_filter_response(transaction);
+	if (verdict == VERDICT_PASS)
+		return release_response(connection);
+	if (verdict == VERDICT_ANSWERED)
+		return answer(connection);
+	if (verdict != VERDICT_NEEDS_BODY)
+		return verdict == VERDICT_RETRY && retry(connection);
+
+	enum progress progress = hold_body(&connection->http1->exchange.response,
+					   &connection->server, &transaction->response);
+	if (progress == PROGRESS_MALFORMED)
+		return refuse_response(connection, "its chunks are malformed");
+	return progress == PROGRESS_SOME ||
+	       (connection->server.at_end && refuse_response(connection, "it broke off"));
 }
 
 static bool read_response_head(struct connection *connection)
@@ -342,12 +512,12 @@ static bool read_response_body(struct connection *connection)
 	struct flow *flow = &exchange->response;
 	struct stream *client = &connection->client, *server = &connection->server;
 	struct redactor *redactor = connection->redactor.needles ? &connection->redactor : NULL;
-	int status = move_body(flow, server, client, redactor);
-	if (status < 0)
+	enum progress moved = move_body(flow, server, (struct sink){ client, redactor });
+	if (moved == PROGRESS_MALFORMED)
 		return refuse_response(connection, "its chunks are malformed");
-	if (status > 0 || stream_backlog(client) > 0) {
+	if (moved == PROGRESS_SOME || stream_backlog(client) > 0) {
 		exchange->heard_ms = UINT64_MAX;
-		return status > 0;
+		return moved == PROGRESS_SOME;
 	}
 
 	exchange->heard_ms = min_u64(exchange->heard_ms, connection->now_ms);
@@ -355,9 +525,10 @@ static bool read_response_body(struct connection *connection)
 	bool is_whole = server->at_end && flow->body.framing == FRAMING_UNTIL_CLOSE;
 	if (redactor && is_whole)
 		redactor_flush(redactor, &held);
-	else if (redactor && redactor->held > 0 &&
-		 connection_is_due(connection, exchange->heard_ms + REDACT_PAUSE_MS))
-		redactor_pause(redactor, &connection->broker->hint_count, &held);
+	else if (redactor && redactor->held > 0 && !server->at_end)
+		redactor_pause(redactor,
+			       connection_is_due(connection, exchange->heard_ms + REDACT_PAUSE_MS),
+			       &connection->broker->hint_count, &held);
 	bool progress = held.size > 0;
 	put_text(&held, flow->body.framing == FRAMING_CHUNKED, &client->out.text);
 	return server->at_end ? connection_close(connection, server->was_aborted) : progress;
@@ -368,8 +539,11 @@ static bool step_response(struct connection *connection)
 	const struct http1 *http1 = connection->http1;
 	const struct exchange *exchange = &http1->exchange;
 	struct stream *server = &connection->server;
-	if (!connection->is_connected || http1->has_admitted || exchange->is_refused)
+	if (!connection->is_connected || http1->has_admitted || exchange->is_answered ||
+	    exchange->request.state == FLOW_HELD)
 		return false;
+	if (exchange->response.state == FLOW_HELD)
+		return filter_response(connection);
 	if (exchange->request.state != FLOW_HEAD && exchange->response.state != FLOW_DONE)
 		return exchange->response.state == FLOW_HEAD ? read_response_head(connection)
 							     : read_response_body(connection);
@@ -412,5 +586,6 @@ bool http1_step(struct connection *connection)
 	    stream_backlog(server) > 0)
 		return progress;
 	*exchange = (struct exchange){ 0 };
+	transaction_free(&http1->transaction);
 	return true;
 }

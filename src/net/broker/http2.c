@@ -6,6 +6,8 @@
 
 #include <nghttp2/nghttp2.h>
 
+#include "net/broker/filter.h"
+
 #define STREAMS_MAX 100
 #define EXCHANGES_MAX (4 * STREAMS_MAX) /* with those that one side has yet to close */
 #define STREAM_WINDOW_BYTES MIB
@@ -30,11 +32,13 @@ struct half {
 	struct buffer body;
 	size_t owed; /* window that the side is yet to get back */
 	bool has_head, has_trailers, has_ended;
+	bool is_held; /* by a filter */
 };
 
 struct exchange {
 	LIST_ENTRY(exchange) link;
 	struct half halves[2];
+	struct transaction transaction;
 	struct redactor redactor;
 	uint64_t drained_ms; /* since when the client has had all that it may; or 0 */
 };
@@ -67,6 +71,7 @@ static void exchange_free(struct http2 *http2, struct exchange *exchange)
 		pool_free(&exchange->halves[side].pool);
 		buffer_free(&exchange->halves[side].body);
 	}
+	transaction_free(&exchange->transaction);
 	redactor_free(&exchange->redactor);
 	free(exchange);
 }
@@ -109,23 +114,26 @@ static void resume(struct http2 *http2, const struct exchange *exchange, enum si
 }
 
 /* Returns NULL if there is no memory. */
-static nghttp2_nv *as_pairs(struct half *half)
+static nghttp2_nv *as_pairs(struct pool *pool, const struct fields *fields)
 {
-	nghttp2_nv *pairs = pool_alloc(&half->pool, half->fields.count * sizeof(*pairs));
-	for (size_t i = 0; pairs && i < half->fields.count; i++) {
-		const struct field *field = &half->fields.items[i];
+	nghttp2_nv *pairs = pool_alloc(pool, fields->count * sizeof(*pairs));
+	for (size_t i = 0; pairs && i < fields->count; i++) {
+		const struct field *field = &fields->items[i];
 		pairs[i] = (nghttp2_nv){ (uint8_t *)field->name, (uint8_t *)field->value,
 					 strlen(field->name), strlen(field->value),
 					 field->is_secret ? NGHTTP2_NV_FLAG_NO_INDEX : 0 };
 	}
-	return half->pool.failed ? NULL : pairs;
+	return pool->failed ? NULL : pairs;
 }
 
 static ssize_t provide_body(nghttp2_session *session, int32_t id, uint8_t *out, size_t room,
 			    uint32_t *flags, nghttp2_data_source *source, void *context)
 {
 	struct http2 *http2 = context;
-	struct exchange *exchange = source->ptr;
+	(void)source;
+	struct exchange *exchange = nghttp2_session_get_stream_user_data(session, id);
+	if (!exchange)
+		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 	enum side from = side_of(http2, session) == CLIENT ? SERVER : CLIENT;
 	struct half *half = &exchange->halves[from];
 	if (half->body.text.failed)
@@ -140,80 +148,152 @@ static ssize_t provide_body(nghttp2_session *session, int32_t id, uint8_t *out, 
 
 	*flags |=
 		NGHTTP2_DATA_FLAG_EOF | (half->has_trailers ? NGHTTP2_DATA_FLAG_NO_END_STREAM : 0);
-	nghttp2_nv *pairs = half->has_trailers ? as_pairs(half) : NULL;
+	nghttp2_nv *pairs = half->has_trailers ? as_pairs(&half->pool, &half->fields) : NULL;
 	if (half->has_trailers &&
 	    (!pairs || nghttp2_submit_trailer(session, id, pairs, half->fields.count) < 0))
 		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 	return (ssize_t)size;
 }
 
-static bool send_response(struct http2 *http2, struct exchange *exchange, bool has_body)
+static const nghttp2_data_provider BODY = { .read_callback = provide_body };
+
+static bool has_body(const struct half *half)
 {
-	struct half *half = &exchange->halves[SERVER];
-	nghttp2_session *session = http2->sessions[CLIENT];
-	int32_t id = exchange->halves[CLIENT].id;
-	nghttp2_nv *pairs = as_pairs(half);
-	const char *status = fields_find(&half->fields, ":status");
-	if (!pairs || !status || ++half->head_count > HEADS_MAX)
-		return false;
-	if (status[0] == '1')
-		return nghttp2_submit_headers(session, 0, id, NULL, pairs, half->fields.count,
-					      NULL) == 0;
-	half->has_head = true;
-	nghttp2_data_provider body = { { .ptr = exchange }, provide_body };
-	return nghttp2_submit_response(session, id, pairs, half->fields.count,
-				       has_body ? &body : NULL) == 0;
+	return !half->has_ended || half->has_trailers || buffer_size(&half->body) > 0;
 }
 
-static bool refuse_request(struct http2 *http2, struct exchange *exchange,
-			   const struct refusal *refusal)
+/* Adds a message's fields to its pseudo-headers. */
+static nghttp2_nv *as_head(struct pool *pool, struct fields *head, const struct message *message)
 {
-	const struct target *target = &http2->connection->route.target;
-	struct half *half = &exchange->halves[SERVER];
-	audit_refuse(&http2->connection->broker->audit, target, refusal);
-	fields_add(&half->pool, &half->fields, ":status",
-		   pool_printf(&half->pool, "%d", reason_status(refusal->reason)));
-	fields_add(&half->pool, &half->fields, "content-type", "text/plain; charset=utf-8");
-	fields_add(&half->pool, &half->fields, "hutch-refusal", reason_name(refusal->reason));
-	refusal_write_body(refusal, target, &half->body.text);
-	half->has_ended = true;
-	return send_response(http2, exchange, !same(refusal->method, "HEAD"));
-}
-
-static bool send_request(struct http2 *http2, struct exchange *exchange, bool has_body)
-{
-	struct connection *connection = http2->connection;
-	struct half *half = &exchange->halves[CLIENT];
-	struct request request = { &half->pool, fields_find(&half->fields, ":method") ?: "",
-				   fields_find(&half->fields, ":authority"),
-				   fields_find(&half->fields, ":path") ?: "", half->fields };
-	struct audit_entry entry;
-	struct refusal refusal;
-	half->has_head = connection->is_established = true;
-	if (!request_admit(&connection->broker->settings, &connection->route, &request, &entry,
-			   &refusal))
-		return refuse_request(http2, exchange, &refusal);
-	if (http2->server_is_gone)
-		return false;
-	if (route_is_inspected(&connection->route))
-		audit_allow(&connection->broker->audit, &entry);
-
-	half->fields = request.fields;
-	for (size_t i = 0; i < half->fields.count; i++) {
-		struct field *field = &half->fields.items[i];
-		if (same(field->name, ":path"))
-			field->value = request.target;
-		else if (same(field->name, ":scheme"))
-			field->value = connection->server.tls ? "https" : "http";
+	for (size_t i = 0; i < message->fields.count; i++) {
+		const struct field *field = &message->fields.items[i];
+		fields_add(pool, head, field->name, field->value);
+		if (!pool->failed)
+			head->items[head->count - 1].is_secret = field->is_secret;
 	}
-	nghttp2_nv *pairs = as_pairs(half);
-	nghttp2_data_provider body = { { .ptr = exchange }, provide_body };
-	int32_t id = pairs ? nghttp2_submit_request(http2->sessions[SERVER], NULL, pairs,
-						    half->fields.count, has_body ? &body : NULL,
-						    exchange)
-			   : -1;
+	return as_pairs(pool, head);
+}
+
+/* Gives a half back the body that the filters have held. */
+static void release(struct exchange *exchange, enum side side, struct message *message)
+{
+	struct half *half = &exchange->halves[side];
+	half->is_held = false;
+	if (side == CLIENT || !exchange->redactor.needles) {
+		buffer_free(&half->body);
+		half->body.text = message->body;
+		message->body = (struct text){ 0 };
+		return;
+	}
+	redactor_feed(&exchange->redactor,
+		      cursor_over(text_string(&message->body), message->body.size),
+		      &half->body.text);
+	text_free(&message->body);
+	if (half->has_ended)
+		redactor_flush(&exchange->redactor, &half->body.text);
+}
+
+static void send_response(struct http2 *http2, struct exchange *exchange)
+{
+	struct transaction *transaction = &exchange->transaction;
+	struct pool *pool = &transaction->pool;
+	struct fields head = { 0 };
+	fields_add(pool, &head, ":status", pool_printf(pool, "%d", transaction->status));
+	nghttp2_nv *pairs = as_head(pool, &head, &transaction->response);
+	release(exchange, SERVER, &transaction->response);
+	if (!pairs || nghttp2_submit_response(
+			      http2->sessions[CLIENT], exchange->halves[CLIENT].id, pairs,
+			      head.count, has_body(&exchange->halves[SERVER]) ? &BODY : NULL) != 0)
+		reset(http2, exchange, CLIENT, NGHTTP2_INTERNAL_ERROR);
+}
+
+static bool send_request(struct http2 *http2, struct exchange *exchange)
+{
+	struct transaction *transaction = &exchange->transaction;
+	struct pool *pool = &transaction->pool;
+	struct fields head = { 0 };
+	fields_add(pool, &head, ":method", transaction->method);
+	fields_add(pool, &head, ":scheme", http2->connection->server.tls ? "https" : "http");
+	if (transaction->authority)
+		fields_add(pool, &head, ":authority", transaction->authority);
+	fields_add(pool, &head, ":path", transaction->target);
+	nghttp2_nv *pairs = as_head(pool, &head, &transaction->request);
+	release(exchange, CLIENT, &transaction->request);
+	if (!pairs || http2->server_is_gone)
+		return false;
+	int32_t id = nghttp2_submit_request(http2->sessions[SERVER], NULL, pairs, head.count,
+					    has_body(&exchange->halves[CLIENT]) ? &BODY : NULL,
+					    exchange);
 	exchange->halves[SERVER].id = id > 0 ? id : 0;
 	return id > 0;
+}
+
+/* Ends the host's stream, if there is one, and forgets all that has passed on it. */
+static void drop_response(struct http2 *http2, struct exchange *exchange)
+{
+	struct half *half = &exchange->halves[SERVER];
+	if (half->id)
+		nghttp2_session_set_stream_user_data(http2->sessions[SERVER], half->id, NULL);
+	reset(http2, exchange, SERVER, NGHTTP2_CANCEL);
+	half->id = 0;
+	for (enum side side = CLIENT; side <= SERVER; side++) {
+		buffer_free(&exchange->halves[side].body);
+		give_window(http2, exchange, side);
+	}
+	forget_fields(half);
+	*half = (struct half){ 0 };
+}
+
+/* Gives the client the response that a filter has made, unless it has the start of another. */
+static void answer(struct http2 *http2, struct exchange *exchange)
+{
+	struct half *half = &exchange->halves[SERVER];
+	bool is_too_late = half->has_head && !half->is_held;
+	drop_response(http2, exchange);
+	exchange->halves[CLIENT].is_held = false;
+	half->has_head = half->has_ended = true;
+	if (is_too_late)
+		reset(http2, exchange, CLIENT, NGHTTP2_INTERNAL_ERROR);
+	else
+		send_response(http2, exchange);
+}
+
+static void ask_for_body(struct http2 *http2, struct exchange *exchange, enum side side)
+{
+	static const nghttp2_nv CONTINUE = { (uint8_t *)":status", (uint8_t *)"100", 7, 3 };
+	struct fields *fields = &exchange->transaction.request.fields;
+	give_window(http2, exchange, side);
+	if (side == SERVER || !fields_list(fields, "expect", "100-continue"))
+		return;
+	fields_remove(fields, "expect");
+	nghttp2_submit_headers(http2->sessions[CLIENT], 0, exchange->halves[CLIENT].id, NULL,
+			       &CONTINUE, 1, NULL);
+}
+
+/* Asks the filters about a half that they hold. Returns whether they have let go of it. */
+static bool filter(struct http2 *http2, struct exchange *exchange, enum side side)
+{
+	struct transaction *transaction = &exchange->transaction;
+	struct half *half = &exchange->halves[side];
+	if (!half->is_held || !exchange->halves[CLIENT].id)
+		return false;
+	(side == CLIENT ? &transaction->request : &transaction->response)->is_whole |=
+		half->has_ended;
+	enum verdict verdict = side == CLIENT ? transaction_filter_request(transaction)
+					      : transaction_filter_response(transaction);
+	if (verdict == VERDICT_NEEDS_BODY) {
+		ask_for_body(http2, exchange, side);
+	} else if (verdict == VERDICT_ANSWERED) {
+		answer(http2, exchange);
+	} else if (verdict == VERDICT_RETRY) {
+		drop_response(http2, exchange);
+		exchange->halves[CLIENT].is_held = true;
+	} else if (verdict == VERDICT_PASS && side == SERVER) {
+		send_response(http2, exchange);
+	} else if (verdict == VERDICT_PASS && !send_request(http2, exchange)) {
+		reset(http2, exchange, CLIENT, NGHTTP2_REFUSED_STREAM);
+	}
+	return verdict != VERDICT_NEEDS_BODY && verdict != VERDICT_WAIT;
 }
 
 static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *context)
@@ -262,8 +342,42 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 	return 0;
 }
 
-static void on_headers(struct http2 *http2, struct exchange *exchange, enum side side,
-		       bool has_body)
+/* Makes a head that has been read the filters' to judge. */
+static void hold(struct http2 *http2, struct exchange *exchange, enum side side)
+{
+	struct transaction *transaction = &exchange->transaction;
+	struct message *message = side == CLIENT ? &transaction->request : &transaction->response;
+	struct half *half = &exchange->halves[side];
+	struct pool *pool = &transaction->pool;
+	struct fields pseudo = { 0 };
+	for (size_t i = 0; i < half->fields.count; i++) {
+		const struct field *field = &half->fields.items[i];
+		fields_add(pool, field->name[0] == ':' ? &pseudo : &message->fields,
+			   pool_string(pool, field->name), pool_string(pool, field->value));
+	}
+	pool->failed |= half->pool.failed;
+	half->has_head = half->is_held = http2->connection->is_established = true;
+	if (side == SERVER) {
+		transaction->status = (int)strtol(fields_find(&pseudo, ":status") ?: "", NULL, 10);
+		return;
+	}
+	transaction->broker = http2->connection->broker;
+	transaction->route = &http2->connection->route;
+	transaction->method = fields_find(&pseudo, ":method") ?: "";
+	transaction->authority = fields_find(&pseudo, ":authority");
+	transaction->target = fields_find(&pseudo, ":path") ?: "";
+}
+
+static bool send_interim(struct http2 *http2, struct exchange *exchange)
+{
+	struct half *half = &exchange->halves[SERVER];
+	nghttp2_nv *pairs = as_pairs(&half->pool, &half->fields);
+	return pairs && ++half->head_count <= HEADS_MAX && exchange->halves[CLIENT].id &&
+	       nghttp2_submit_headers(http2->sessions[CLIENT], 0, exchange->halves[CLIENT].id, NULL,
+				      pairs, half->fields.count, NULL) == 0;
+}
+
+static void on_headers(struct http2 *http2, struct exchange *exchange, enum side side)
 {
 	struct half *half = &exchange->halves[side];
 	if (half->has_head) {
@@ -271,12 +385,21 @@ static void on_headers(struct http2 *http2, struct exchange *exchange, enum side
 		half->has_trailers = half->fields.count > 0;
 		return;
 	}
-	if (side == CLIENT && !send_request(http2, exchange, has_body))
-		reset(http2, exchange, CLIENT, NGHTTP2_REFUSED_STREAM);
-	if (side == SERVER && exchange->halves[CLIENT].id &&
-	    !send_response(http2, exchange, has_body))
+	if (side == CLIENT || (fields_find(&half->fields, ":status") ?: "")[0] != '1')
+		hold(http2, exchange, side);
+	else if (!send_interim(http2, exchange))
 		reset(http2, exchange, SERVER, NGHTTP2_INTERNAL_ERROR);
 	forget_fields(half);
+}
+
+/* Returns false if a filter has answered the request instead. */
+static bool filter_body(struct http2 *http2, struct exchange *exchange, struct cursor piece,
+			bool is_last)
+{
+	if (transaction_filter_body(&exchange->transaction, piece, is_last) == VERDICT_PASS)
+		return true;
+	answer(http2, exchange);
+	return false;
 }
 
 static void send_goaway(struct http2 *http2)
@@ -299,12 +422,16 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 	if (!exchange || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
 		return 0;
 
-	bool is_last = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+	struct half *half = &exchange->halves[side];
 	if (frame->hd.type == NGHTTP2_HEADERS)
-		on_headers(http2, exchange, side, !is_last);
-	if (is_last && side == SERVER)
-		redactor_flush(&exchange->redactor, &exchange->halves[SERVER].body.text);
-	exchange->halves[side].has_ended |= is_last;
+		on_headers(http2, exchange, side);
+	half->has_ended |= (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+	if (half->is_held)
+		filter(http2, exchange, side);
+	else if (half->has_ended && side == SERVER)
+		redactor_flush(&exchange->redactor, &half->body.text);
+	else if (half->has_ended && exchange->halves[SERVER].id)
+		filter_body(http2, exchange, cursor_over("", 0), true);
 	resume(http2, exchange, !side);
 	return 0;
 }
@@ -315,10 +442,18 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 	(void)flags;
 	struct exchange *exchange = nghttp2_session_get_stream_user_data(session, id);
 	enum side side = side_of(context, session);
-	if (!exchange || !exchange->halves[!side].id)
+	struct half *half = exchange ? &exchange->halves[side] : NULL;
+	if (half && half->is_held) {
+		struct transaction *transaction = &exchange->transaction;
+		text_add(side == CLIENT ? &transaction->request.body : &transaction->response.body,
+			 (const char *)data, size);
+		half->owed += size;
+		return 0;
+	}
+	if (!half || !exchange->halves[!side].id ||
+	    (side == CLIENT && !filter_body(context, exchange, cursor_over(data, size), false)))
 		return nghttp2_session_consume(session, id, size);
 
-	struct half *half = &exchange->halves[side];
 	half->owed += size;
 	if (side == SERVER && exchange->redactor.needles)
 		redactor_feed(&exchange->redactor, cursor_over(data, size), &half->body.text);
@@ -340,8 +475,10 @@ static void close_half(struct http2 *http2, struct exchange *exchange, enum side
 	give_window(http2, exchange, !side);
 	if (side == CLIENT && (!own->has_ended || code != NGHTTP2_NO_ERROR || !other->has_ended))
 		reset(http2, exchange, SERVER, NGHTTP2_CANCEL);
-	if (side == SERVER && !own->has_ended)
+	if (side == SERVER && !own->has_ended) {
+		own->is_held = false;
 		reset(http2, exchange, CLIENT, code ?: NGHTTP2_INTERNAL_ERROR);
+	}
 	if (other->id)
 		return;
 	buffer_free(&own->body);
@@ -430,21 +567,27 @@ static bool lose_server(struct http2 *http2)
 	return true;
 }
 
-static bool release_paused(struct http2 *http2)
+static bool release_paused(struct connection *connection, struct exchange *exchange)
 {
-	struct connection *connection = http2->connection;
+	struct buffer *body = &exchange->halves[SERVER].body;
+	if (exchange->redactor.held == 0 || buffer_size(body) > 0)
+		return false;
+	exchange->drained_ms = exchange->drained_ms ?: connection->now_ms;
+	redactor_pause(&exchange->redactor,
+		       connection_is_due(connection, exchange->drained_ms + REDACT_PAUSE_MS),
+		       &connection->broker->hint_count, &body->text);
+	if (buffer_size(body) > 0)
+		resume(connection->http2, exchange, CLIENT);
+	return buffer_size(body) > 0;
+}
+
+/* For when neither side has more to say. */
+static bool release_waiting(struct http2 *http2)
+{
 	bool progress = false;
-	for (struct exchange *at = LIST_FIRST(&http2->exchanges); at; at = LIST_NEXT(at, link)) {
-		struct buffer *body = &at->halves[SERVER].body;
-		if (at->redactor.held == 0 || buffer_size(body) > 0)
-			continue;
-		at->drained_ms = at->drained_ms ?: connection->now_ms;
-		if (connection_is_due(connection, at->drained_ms + REDACT_PAUSE_MS))
-			redactor_pause(&at->redactor, &connection->broker->hint_count, &body->text);
-		if (buffer_size(body) > 0)
-			resume(http2, at, CLIENT);
-		progress |= buffer_size(body) > 0;
-	}
+	for (struct exchange *at = LIST_FIRST(&http2->exchanges); at; at = LIST_NEXT(at, link))
+		progress |= filter(http2, at, CLIENT) || filter(http2, at, SERVER) ||
+			    release_paused(http2->connection, at);
 	return progress;
 }
 
@@ -470,7 +613,7 @@ bool http2_step(struct connection *connection)
 	int answered = server->owner ? pump(http2->sessions[SERVER], server) : 0;
 	if (server->owner && (answered < 0 || server->at_end || is_idle(http2->sessions[SERVER])))
 		return lose_server(http2);
-	if (heard || answered || release_paused(http2))
+	if (heard || answered || release_waiting(http2))
 		return true;
 	return ((client->at_end && stream_backlog(server) == 0) ||
 		is_idle(http2->sessions[CLIENT])) &&

@@ -15,7 +15,7 @@
 
 struct service {
 	struct broker broker;
-	struct event channel, lookups, drain, news;
+	struct event channel, lookups, source, drain, news;
 	struct error *err;
 	int status;
 };
@@ -25,6 +25,15 @@ static void on_lookup(evutil_socket_t fd, short what, void *context)
 	(void)what;
 	eventfd_read(fd, &(eventfd_t){ 0 });
 	connections_wake_waiting(context);
+}
+
+static void on_source(evutil_socket_t fd, short what, void *context)
+{
+	(void)fd, (void)what;
+	struct service *service = context;
+	if (!secrets_receive(&service->broker.secrets))
+		event_del(&service->source);
+	connections_wake_waiting(&service->broker);
 }
 
 static void on_drain_check(evutil_socket_t fd, short what, void *context)
@@ -111,9 +120,23 @@ static int open_loop(struct service *service, struct error *err)
 	return 0;
 }
 
-static int obey(struct broker *broker, struct broker_config_message *config, struct error *err)
+static int hear_source(struct service *service, int *source_fd, struct error *err)
 {
-	if (settings_load(&broker->settings, config->config_fd, err) < 0)
+	struct broker *broker = &service->broker;
+	if ((broker->secrets.source_fd = take_fd(source_fd)) < 0)
+		return 0;
+	event_assign(&service->source, broker->base, broker->secrets.source_fd,
+		     EV_READ | EV_PERSIST, on_source, service);
+	return event_add(&service->source, NULL) < 0 ? fail(err, -errno, "wait for new secrets")
+						     : 0;
+}
+
+static int obey(struct service *service, struct broker_config_message *config, struct error *err)
+{
+	struct broker *broker = &service->broker;
+	if (settings_load(&broker->settings, config->config_fd, err) < 0 ||
+	    secrets_load(&broker->secrets, &broker->settings, err) < 0 ||
+	    hear_source(service, &config->source_fd, err) < 0)
 		return err->code;
 	const struct broker_config *read = &broker->settings.config;
 	broker->is_inside = config->network_fd >= 0;
@@ -146,7 +169,7 @@ static int serve(struct service *service, struct error *err)
 		return err->code;
 	if (broker_receive(BROKER_CHANNEL_FD, BROKER_AWAITS_CONFIG, &first) < 0)
 		return refuse(err, "the broker got no configuration");
-	int status = obey(broker, &first.config, err);
+	int status = obey(service, &first.config, err);
 	broker_close_fds(&first);
 
 	while (status == 0 && !is_finished(broker)) {

@@ -25,6 +25,7 @@ static const struct {
 } REASONS[] = {
 	[REASON_NO_RULE] = { "no-rule", 403, "Forbidden" },
 	[REASON_DENIED] = { "denied", 403, "Forbidden" },
+	[REASON_CREDENTIAL] = { "credential", 403, "Forbidden" },
 	[REASON_ADDRESS] = { "address", 403, "Forbidden" },
 	[REASON_MISMATCH] = { "mismatch", 403, "Forbidden" },
 	[REASON_PROTOCOL] = { "protocol", 403, "Forbidden" },
@@ -32,10 +33,14 @@ static const struct {
 	[REASON_UNANSWERED] = { "unanswered", 403, "Forbidden" },
 	[REASON_MALFORMED] = { "malformed", 400, "Bad Request" },
 	[REASON_OVERSIZED] = { "oversized", 431, "Request Header Fields Too Large" },
+	[REASON_TOO_LONG] = { "too-long", 413, "Content Too Large" },
 	[REASON_SLOW] = { "slow", 408, "Request Timeout" },
 	[REASON_BUSY] = { "busy", 503, "Service Unavailable" },
 	[REASON_UNREACHABLE] = { "unreachable", 502, "Bad Gateway" },
 	[REASON_UNTRUSTED] = { "untrusted", 502, "Bad Gateway" },
+	[REASON_NO_SECRET] = { "no-secret", 401, "Unauthorized" },
+	[REASON_PLACEHOLDER] = { "placeholder" },
+	[REASON_NOT_RENEWED] = { "not-renewed" },
 };
 
 const char *reason_name(enum reason reason)
@@ -46,6 +51,11 @@ const char *reason_name(enum reason reason)
 int reason_status(enum reason reason)
 {
 	return REASONS[reason].status;
+}
+
+const char *reason_phrase(enum reason reason)
+{
+	return REASONS[reason].phrase;
 }
 
 struct refusal refusal_new(enum reason reason, const char *format, ...)
@@ -106,8 +116,8 @@ struct refusal refusal_for_address(const struct address *address, struct decisio
 void refusal_describe(const struct refusal *refusal, const struct target *target, uint64_t times,
 		      struct text *out)
 {
-	text_printf(out, "%s %s%s%s",
-		    reason_is_failure(refusal->reason) ? "could not reach" : "blocked",
+	const char *verb = reason_is_failure(refusal->reason) ? "could not reach" : "blocked";
+	text_printf(out, "%s %s%s%s", reason_is_warning(refusal->reason) ? "sent" : verb,
 		    refusal->method, refusal->method[0] ? " " : "", target_format(target).text);
 	text_put_printable(out, refusal->path);
 	if (times > 1)
@@ -124,17 +134,16 @@ void refusal_write_body(const struct refusal *refusal, const struct target *targ
 	text_put(out, "\n");
 }
 
-void refusal_write_http1(const struct refusal *refusal, const struct target *target, bool closes,
-			 struct text *out)
+static void write_http1(const struct refusal *refusal, const struct target *target,
+			struct text *out)
 {
 	AUTO_TEXT struct text body = { 0 };
 	refusal_write_body(refusal, target, &body);
 	text_printf(out,
 		    "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\n"
-		    "Content-Length: %zu\r\nHutch-Refusal: %s\r\n%s\r\n%s",
+		    "Content-Length: %zu\r\nHutch-Refusal: %s\r\nConnection: close\r\n\r\n%s",
 		    REASONS[refusal->reason].status, REASONS[refusal->reason].phrase, body.size,
-		    reason_name(refusal->reason), closes ? "Connection: close\r\n" : "",
-		    same(refusal->method, "HEAD") ? "" : text_string(&body));
+		    reason_name(refusal->reason), text_string(&body));
 }
 
 static void write_tls_alert(enum reason reason, struct text *out)
@@ -185,7 +194,7 @@ void refusal_write(const struct refusal *refusal, const struct target *target,
 	text_put(&words, "hutch: ");
 	refusal_describe(refusal, target, 1, &words);
 	if (protocol == PROTOCOL_HTTP1 || protocol == PROTOCOL_AWAITED)
-		refusal_write_http1(refusal, target, true, out);
+		write_http1(refusal, target, out);
 	else if (protocol == PROTOCOL_HTTP2)
 		write_http2_goaway(&words, out);
 	else if (protocol == PROTOCOL_TLS)

@@ -10,6 +10,7 @@
 enum reason {
 	REASON_NO_RULE,
 	REASON_DENIED,
+	REASON_CREDENTIAL,
 	REASON_ADDRESS,
 	REASON_MISMATCH,
 	REASON_PROTOCOL,
@@ -17,12 +18,18 @@ enum reason {
 	REASON_UNANSWERED,
 	REASON_MALFORMED,
 	REASON_OVERSIZED,
+	REASON_TOO_LONG,
 	REASON_SLOW,
 	REASON_BUSY,
 
 	/* These were allowed, and failed. */
 	REASON_UNREACHABLE,
 	REASON_UNTRUSTED,
+	REASON_NO_SECRET,
+
+	/* These were sent, and the user is warned. */
+	REASON_PLACEHOLDER,
+	REASON_NOT_RENEWED,
 };
 
 struct refusal {
@@ -40,6 +47,18 @@ struct refusal refusal_for_address(const struct address *address, struct decisio
 
 const char *reason_name(enum reason reason);
 int reason_status(enum reason reason);
+const char *reason_phrase(enum reason reason);
+
+/* Those before it concern one well-formed request, and another may follow that. */
+static inline bool reason_ends_connection(enum reason reason)
+{
+	return reason >= REASON_ADDRESS;
+}
+
+static inline bool reason_is_warning(enum reason reason)
+{
+	return reason >= REASON_PLACEHOLDER;
+}
 
 static inline bool reason_is_failure(enum reason reason)
 {
@@ -53,9 +72,6 @@ void refusal_describe(const struct refusal *refusal, const struct target *target
 /* The same, as the body of a reply. */
 void refusal_write_body(const struct refusal *refusal, const struct target *target,
 			struct text *out);
-
-void refusal_write_http1(const struct refusal *refusal, const struct target *target, bool closes,
-			 struct text *out);
 
 /* The last message on a connection. Writes nothing for a protocol that has no such message. */
 void refusal_write(const struct refusal *refusal, const struct target *target,

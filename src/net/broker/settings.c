@@ -22,17 +22,6 @@ int settings_load(struct settings *settings, int config_fd, struct error *err)
 	if (load_proxy(settings, BROKER_HTTP_PROXY, &settings->http_proxy, err) < 0 ||
 	    load_proxy(settings, BROKER_HTTPS_PROXY, &settings->https_proxy, err) < 0)
 		return err->code;
-
-	size_t count = settings->policy.network.secret_count;
-	if (lists[BROKER_SECRET].count != count || lists[BROKER_PLACEHOLDER].count != count)
-		return refuse(err, "the broker's configuration lacks a secret");
-	for (size_t i = 0; i < count; i++)
-		needles_add_secret(pool, &settings->needles, lists[BROKER_SECRET].items[i]);
-
-	/* A proxy's error page may quote the request that we signed for it. */
-	const char *credentials = settings->http_proxy.credentials;
-	if (credentials && strlen(credentials) >= REDACT_TELLING_BYTES)
-		needles_add_secret(pool, &settings->needles, credentials);
 	return pool_check(pool, err);
 }
 

@@ -2,14 +2,12 @@
 #pragma once
 
 #include "net/rules/proxy.h"
-#include "net/wire/redact.h"
 #include "plan/core/broker_config.h"
 #include "policy/policy.h"
 
 struct settings {
 	struct policy policy; /* its pool holds all the rest */
 	struct broker_config config;
-	struct needles needles;
 	struct proxy http_proxy, https_proxy;
 };
 

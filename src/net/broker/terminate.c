@@ -1,6 +1,7 @@
 /*
  * Terminates TLS. The host's handshake goes first, so that the command is offered just the protocol
- * that the host chose, and nothing need be translated.
+ * that the host chose, and nothing need be translated. An HTTP/1.1 request that is sent again comes
+ * back here for a new connection to the host.
  */
 #include "net/broker/connection.h"
 
@@ -46,6 +47,10 @@ static bool handshake_with_server(struct connection *connection)
 	if (hello->offers_http2 && !hello->offers_http1 && !tls_speaks_http2(server->tls))
 		return connection_refuse(
 			connection, refusal_new(REASON_UNREACHABLE, "it doesn't speak HTTP/2"));
+	if (connection->client.tls && tls_speaks_http2(server->tls))
+		return connection_refuse(
+			connection,
+			refusal_new(REASON_UNREACHABLE, "it has changed its version of HTTP"));
 	return connection->route.is_verified = true;
 }
 

@@ -104,6 +104,38 @@ int network_read_secret(struct pool *pool, struct network_policy *network, const
 	return 0;
 }
 
+int network_read_source(struct pool *pool, struct network_policy *network, const char *value,
+			struct error *err)
+{
+	size_t size = strcspn(value, "=");
+	if (!value[size] || !value[size + 1] || !env_name_is_valid(value, size) ||
+	    size > NETWORK_SOURCE_NAME_BYTES_MAX)
+		return refuse(err, "write VARIABLE=COMMAND, such as 'GITHUB_TOKEN=gh auth token'");
+	struct secret_source source = { pool_copy(pool, value, size),
+					pool_string(pool, value + size + 1) };
+	if (network_find_source(network, source.variable))
+		return refuse(err, "%s has a command already", source.variable);
+
+	struct secret_source *sources =
+		pool_grow(pool, network->sources, network->source_count, sizeof(source));
+	if (!sources)
+		return pool_check(pool, err);
+	sources[network->source_count++] = source;
+	network->sources = sources;
+	return 0;
+}
+
+int network_read_any_credential(struct pool *pool, struct network_policy *network,
+				const char *value, struct error *err)
+{
+	struct host host;
+	if (!host_parse(value, strlen(value), &host) || host.is_address)
+		return refuse(err, "'%.300s' is not a host's name, such as ghcr.io",
+			      quotable(value));
+	strings_add_new(pool, &network->any_credential, pool_string(pool, host.name));
+	return pool_check(pool, err);
+}
+
 /* Reads the port that ends the first `*size` bytes, and cuts it off with its colon. */
 static bool take_last_port(const char *text, size_t *size, uint16_t *port)
 {
@@ -195,6 +227,15 @@ int network_policy_finish(struct pool *pool, struct network_policy *network, str
 					"port %u inside can't be both published and a --host-port",
 					network->host_ports[j]);
 
+	for (size_t i = 0; i < network->source_count; i++) {
+		const char *variable = network->sources[i].variable;
+		if (!network_has_secret(network, variable))
+			return refuse(
+				err,
+				"--secret-from %s: say which host it is for, with --secret %s@HOST",
+				variable, variable);
+	}
+
 	size_t typed = network->allow.count;
 	for (size_t i = 0; i < network->secret_count; i++) {
 		struct target target = network->secrets[i].target;
@@ -244,6 +285,28 @@ bool network_has_secret(const struct network_policy *network, const char *variab
 		if (same(network->secrets[i].variable, variable))
 			return true;
 	return false;
+}
+
+const struct secret_source *network_find_source(const struct network_policy *network,
+						const char *variable)
+{
+	for (size_t i = 0; i < network->source_count; i++)
+		if (same(network->sources[i].variable, variable))
+			return &network->sources[i];
+	return NULL;
+}
+
+int network_check_secret(const char *value, struct error *err)
+{
+	if (strlen(value) < NETWORK_SECRET_BYTES_MIN || strlen(value) > NETWORK_SECRET_BYTES_MAX)
+		return refuse(err, "a secret must have from %d to %d bytes",
+			      NETWORK_SECRET_BYTES_MIN, NETWORK_SECRET_BYTES_MAX);
+	for (const unsigned char *at = (const unsigned char *)value; *at; at++)
+		if (*at < ' ' || *at == 0x7f)
+			return refuse(err,
+				      "its value has a line break or another control character, "
+				      "which no HTTP header can carry");
+	return 0;
 }
 
 bool network_narrows(const struct network_policy *network, const struct host *host)

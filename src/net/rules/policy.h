@@ -5,6 +5,9 @@
 
 #define NETWORK_FLAGS_MAX 1024
 #define NETWORK_SECRETS_MAX 64
+#define NETWORK_SECRET_BYTES_MIN 4
+#define NETWORK_SECRET_BYTES_MAX 8192
+#define NETWORK_SOURCE_NAME_BYTES_MAX 127
 #define NETWORK_PORTS_MAX 64 /* of --publish, and of --host-port */
 #define NETWORK_ASK_TIMEOUT_MS 60000
 
@@ -16,6 +19,11 @@ struct pin {
 struct secret_use {
 	const char *variable;
 	struct target target; /* a port of 0 stands for each that is allowed */
+};
+
+/* A command outside that prints a secret's value. */
+struct secret_source {
+	const char *variable, *command;
 };
 
 struct publication {
@@ -31,6 +39,9 @@ struct network_policy {
 	size_t pin_count;
 	struct secret_use *secrets;
 	size_t secret_count;
+	struct secret_source *sources;
+	size_t source_count;
+	struct strings any_credential; /* hosts that take others than their secret */
 	struct publication publications[NETWORK_PORTS_MAX];
 	size_t publication_count;
 	uint16_t host_ports[NETWORK_PORTS_MAX];
@@ -43,7 +54,8 @@ typedef int network_reader(struct pool *pool, struct network_policy *network, co
 			   struct error *err);
 
 network_reader network_read_allow, network_read_deny, network_read_pin, network_read_secret,
-	network_read_publish, network_read_host_port, network_read_ask, network_read_ask_timeout;
+	network_read_source, network_read_any_credential, network_read_publish,
+	network_read_host_port, network_read_ask, network_read_ask_timeout;
 
 /* After the last option: adds the rules that secrets imply, and checks the options together. */
 int network_policy_finish(struct pool *pool, struct network_policy *network, struct error *err);
@@ -75,6 +87,19 @@ bool network_has_ipv6(const struct network_policy *network);
 struct target_text publication_format(const struct publication *publication);
 
 bool network_has_secret(const struct network_policy *network, const char *variable);
+
+/* Or NULL. */
+const struct secret_source *network_find_source(const struct network_policy *network,
+						const char *variable);
+
+/* Whether a header can carry that value, and redaction can find it. */
+int network_check_secret(const char *value, struct error *err);
+
+static inline bool network_takes_any_credential(const struct network_policy *network,
+						const struct host *host)
+{
+	return strings_have(&network->any_credential, host->name);
+}
 
 /* Whether an --allow holds the host to a method or a path, on any port. */
 bool network_narrows(const struct network_policy *network, const struct host *host);

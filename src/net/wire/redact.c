@@ -84,20 +84,20 @@ void redactor_feed(struct redactor *redactor, struct cursor bytes, struct text *
 	}
 }
 
-void redactor_pause(struct redactor *redactor, size_t *hint_count, struct text *out)
+void redactor_pause(struct redactor *redactor, bool is_long, size_t *hint_count, struct text *out)
 {
 	if (*hint_count >= REDACT_HINTS_MAX)
 		return;
 	const struct text *raw = &redactor->raw;
 	size_t begun = 0;
 	for (size_t i = 0; i < redactor->needles->all.count; i++)
-		for (size_t size = REDACT_TELLING_BYTES; size <= raw->size; size++)
+		for (size_t size = is_long ? REDACT_TELLING_BYTES : 1; size <= raw->size; size++)
 			if (strncmp(redactor->needles->all.items[i], raw->data + raw->size - size,
 				    size) == 0)
 				begun = max_u64(begun, size);
 	release(redactor, begun, out);
-	*hint_count += begun > 0 && !redactor->has_hinted;
-	redactor->has_hinted = begun > 0;
+	*hint_count += begun >= REDACT_TELLING_BYTES && !redactor->has_hinted;
+	redactor->has_hinted = begun >= REDACT_TELLING_BYTES;
 }
 
 void redactor_flush(struct redactor *redactor, struct text *out)

@@ -1,10 +1,10 @@
 /*
  * Overwrites secrets in a stream with as many asterisks, so that no length changes.
  *
- * A secret may be split between two reads, so the end of each is held back. How much is held must
- * not depend on the secret: a command that can make the host send bytes of its choice would learn
- * from the delay, byte by byte, whether it had guessed right. So the last line is held, whatever it
- * says. Only when the host has really paused does the content count, and only a few times in a run.
+ * A secret may be split between two reads, so the last line of each is held back. When the host has
+ * no more to say, only what looks like the start of a secret stays held. A command that can make
+ * the host send bytes of its choice would learn from that, byte by byte, whether it had guessed
+ * right. So the content counts only a few times in a run.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 
 #define REDACT_PAUSE_MS 250
 
-/* After a pause, the start of a secret is still held if it is at least this long. */
+/* After a long pause, the start of a secret is still held if it is at least this long. */
 #define REDACT_TELLING_BYTES 4
 
 /* Each such hold could confirm one guessed byte. After this many, the whole line stays held. */
@@ -36,8 +36,9 @@ void needles_add_secret(struct pool *pool, struct needles *needles, const char *
 
 void redactor_feed(struct redactor *redactor, struct cursor bytes, struct text *out);
 
-/* For when nothing has come for REDACT_PAUSE_MS. All of a run's redactors share `hint_count`. */
-void redactor_pause(struct redactor *redactor, size_t *hint_count, struct text *out);
+/* For when there is nothing to read. It `is_long` after REDACT_PAUSE_MS. All of a run's redactors
+ * share `hint_count`. */
+void redactor_pause(struct redactor *redactor, bool is_long, size_t *hint_count, struct text *out);
 
 /* Passes on all that is held, at the end of a message. */
 void redactor_flush(struct redactor *redactor, struct text *out);

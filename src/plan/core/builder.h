@@ -19,6 +19,7 @@ struct plan_draft {
 	struct strings
 		absent;    /* host-run paths outside the table's, at which there is nothing yet */
 	bool is_surveying; /* the guards that are added now are surveyed */
+	bool is_launch;    /* and not just to be shown, so commands may be run for it */
 	bool has_given;    /* the plan's `given` is filled in */
 	struct {
 		struct strings certificates; /* the system's come first */

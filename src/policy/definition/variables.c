@@ -94,6 +94,9 @@ static struct variable look_up(struct resolver *in, const char *name)
 		if (setting_has_name(one, "env") && value && !aliased_name(one))
 			found = (struct variable){ value, .is_named = !is_own };
 	}
+	for (const struct setting *one = in->given.items; one < end; one++)
+		if (setting_has_name(one, "secret-from") && after_prefix(one->value, prefix))
+			found = (struct variable){ one->value }; /* it will have a value */
 	if (found.value && !found.value[0])
 		found.value = NULL;
 	return found;
