@@ -3,9 +3,12 @@
 It prints one figure. With a proxy, it asks for a tunnel on each connection.
 """
 
+import http.client
+import re
 import resource
 import socket
 import ssl
+import statistics
 import sys
 import time
 
@@ -61,4 +64,16 @@ def connections_held() -> float:
     return min(sum(get(peer, "/empty", "keep-alive") > 0 for peer in peers) for _ in range(2))
 
 
-print({"new": connections_a_second, "held": connections_held}.get(trial, megabytes_a_second)())
+def milliseconds_late() -> float:
+    """The median time from a message's sending to the arrival of its last byte."""
+    peer = http.client.HTTPSConnection(host, port)
+    peer.request("GET", "/stream")
+    reply, rest, delays = peer.getresponse(), b"", []
+    while piece := reply.read1():
+        *whole, rest = (rest + piece).split(b"}")
+        delays += [time.monotonic_ns() - int(re.sub(rb"\D", b"", one)) for one in whole]
+    return statistics.median(delays) / 1e6
+
+
+TRIALS = {"new": connections_a_second, "held": connections_held, "stream": milliseconds_late}
+print(TRIALS.get(trial, megabytes_a_second)())

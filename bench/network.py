@@ -1,6 +1,6 @@
 """Measures the broker against tinyproxy, and against no proxy. Usage: network.py PATH_TO_HUTCH
 
-All of it runs in a network namespace that has only a loopback, against an nginx that it starts.
+All of it runs in a network namespace that has only a loopback, against servers that it starts.
 """
 
 import contextlib
@@ -20,9 +20,11 @@ from pathlib import Path
 from bench import in_turns, print_heading, report
 
 NAME = "mock.test"
+SERVER = Path(__file__).resolve().with_name("server.py")
 ROUNDS = 9
 LARGE_BYTES = 1 << 30
 HTTP, HTTPS, PROXY = 80, 443, 8888
+APP, APP_TLS = 8080, 8443
 SIOCSIFFLAGS = 0x8914
 
 NGINX = f"""
@@ -68,7 +70,7 @@ def prepare(top: Path) -> None:
     Path("nginx.conf").write_text(NGINX)
     Path("tinyproxy.conf").write_text(TINYPROXY)
     subprocess.run(CERTIFICATE.split(), check=True, capture_output=True)
-    shutil.copy(Path(__file__).with_name("client.py"), "project")
+    shutil.copy(SERVER.with_name("client.py"), "project")
 
 
 def measure(hutch: Path, top: Path) -> None:
@@ -99,12 +101,29 @@ def measure(hutch: Path, top: Path) -> None:
         report(f"{name}, to direct", ours, direct, unit, targets[0])
         report("  to tinyproxy", ours, proxied, unit, targets[1])
 
+    def curl(prefix: list[str], url: str) -> float:
+        argv = [*prefix, "curl", "-fsS", "-o/dev/null", "-w%{speed_download}", url]
+        return float(subprocess.check_output(argv, cwd="project", env=env)) / 1e6
+
+    def compare_curl(name: str, option: str, url: str, target: str) -> None:
+        prefix = [str(hutch), "run", f"--add-host={NAME}=127.0.0.1", option]
+        ours, direct = in_turns([partial(curl, prefix, url), partial(curl, [], url)], ROUNDS)
+        report(f"{name}, to direct", ours, direct, "MB/s", target)
+
     print_heading("The network")
+    plain, secure = f"http://{NAME}:{APP}/large", f"https://{NAME}:{APP_TLS}/large"
+    secret = f"--secret=TOKEN@{NAME}:{APP_TLS}"
+    compare_curl("curl's HTTP download", f"--allow={NAME}:{APP}", plain, "at least 0.8")
+    compare_curl("curl's HTTPS download", f"--allow={NAME}:{APP_TLS}", secure, "at least 0.8")
+    compare_curl("  with a secret", secret, secure, "")
+    streams = [
+        partial(inside, secret, "stream", APP_TLS),
+        partial(client, [], "stream", NAME, APP_TLS),
+    ]
+    ours, direct = in_turns(list(streams), 3)
+    report("a message with a secret, to direct", ours, direct, "ms", "under 2 ms more")
     compare("bulk HTTP", "bulk", HTTP, "MB/s", ("at least 0.5", "at least 3"))
     compare("bulk HTTPS", "bulk-tls", HTTPS, "MB/s", ("", ""))
-    with_secret = partial(inside, f"--secret=TOKEN@{NAME}", "bulk-tls", HTTPS)
-    ours, direct = in_turns([with_secret, partial(client, [], "bulk-tls", NAME, HTTPS)], 3)
-    report("  with a secret, to direct", ours, direct, "MB/s", "")
     compare("new connections", "new", HTTP, "/s", ("", "at least 1"))
     held = inside(f"--allow={NAME}", "held", HTTP)
     report("connections held, to direct", held, client([], "held", NAME, HTTP), "", "2,000")
@@ -121,7 +140,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="hutch-bench.", dir="/var/tmp") as top:
         Path(top).chmod(0o755)
         prepare(Path(top))
+        app = [sys.executable, str(SERVER)]
         with (
+            server([*app, str(APP)], APP),
+            server([*app, str(APP_TLS), "tls"], APP_TLS),
             server(["nginx", "-p", top, "-c", "nginx.conf", "-e", "stderr"], HTTP),
             server(["tinyproxy", "-d", "-c", "tinyproxy.conf"], PROXY),
         ):
