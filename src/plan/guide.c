@@ -93,6 +93,10 @@ static void describe_network(struct text *text, const struct network_policy *net
 			text,
 			"$%s is a placeholder. It works in the headers of HTTPS requests to %s.\n",
 			network->secrets[i].variable, network->secrets[i].target.host.name);
+	for (size_t i = 0; i < network->pushes.count; i++)
+		text_printf(text, "%s  %s\n",
+			    i == 0 ? "At these hosts, git can push only to these branches:\n" : "",
+			    network->pushes.items[i].text);
 	for (size_t i = 0; i < network->host_port_count; i++)
 		text_printf(text, "localhost:%u leads to that port on the user's machine.\n",
 			    network->host_ports[i]);

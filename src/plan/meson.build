@@ -6,6 +6,7 @@ core_sources += files(
   'etc.c',
   'files.c',
   'git.c',
+  'git_credentials.c',
   'git_view.c',
   'grants.c',
   'guide.c',

@@ -41,6 +41,9 @@ void plan_protect_trust(struct plan *plan);
 void plan_find_repository(struct plan *plan);
 void plan_guard_repositories(struct plan *plan, struct workspace *workspace);
 
+/* git_credentials.c */
+void plan_git_credentials(struct plan *plan);
+
 /* survey.c. Adds the shared folders' guards. While processes live, `is_busy`, only git's. */
 int plan_survey(struct plan *plan, bool is_busy, struct error *err);
 

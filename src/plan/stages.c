@@ -205,6 +205,7 @@ int plan_complete(struct plan *plan, struct error *err)
 		{ "root", plan_has_rootfs(plan), check_root },
 		{ "environment", true, .add = plan_environment },
 		{ "--secret", network->secret_count > 0, plan_secrets },
+		{ "git's credentials", network->secret_count > 0, .add = plan_git_credentials },
 		{ "git's ignores", true, .add = plan_git_ignores },
 		{ "guide", true, .add = plan_guide },
 		{ "tier", true, finish },

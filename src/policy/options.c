@@ -248,6 +248,8 @@ const struct option_spec OPTIONS[] = {
 	  NETWORK(network_read_source), .is_list = true, .value = VALUE_PAIR },
 	{ "any-credential", "HOST", "Network", "let HOST take other credentials than its secret",
 	  NETWORK(network_read_any_credential), .is_list = true },
+	{ "push", "REPO[:BRANCHES]", "Network", "let git push only there: 'github.com/me/app:fix/*'",
+	  NETWORK(network_read_push), .is_list = true },
 	{ "publish", "[[ADDR:]HOSTPORT:]PORT", "Network", "offer a port inside on this machine's loopback",
 	  NETWORK(network_read_publish), .is_list = true },
 	{ "host-port", "PORT", "Network", "offer a port of this machine's loopback inside",

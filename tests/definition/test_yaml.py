@@ -39,6 +39,7 @@ EVERY_KEY = {
     "secret": ("[LANG@a.test]", "--secret=LANG@a.test"),
     "secret-from": ("{A: pwd}\nsecret: A@a.test", "--secret-from=A=pwd --secret=A@a.test"),
     "any-credential": ("a.test", "--any-credential=a.test"),
+    "push": ("a.test/o/r\nallow: a.test", "--push=a.test/o/r --allow=a.test"),
     "publish": ("[3000, '8080:80']", "--publish=3000 --publish=8080:80"),
     "host-port": ("5432", "--host-port=5432"),
     "ask": ("true", "--ask"),

@@ -187,6 +187,8 @@ static json_t *policy_json(struct plan *plan)
 	for (size_t i = 0; i < network->any_credential.count; i++)
 		add_entry(list, "any-credential", network->any_credential.items[i],
 			  "--any-credential");
+	for (size_t i = 0; i < network->pushes.count; i++)
+		add_entry(list, "push", network->pushes.items[i].text, "--push");
 	for (size_t i = 0; i < network->publication_count; i++)
 		add_entry(list, "publish",
 			  pool_printf(pool, "%s:%u",

@@ -36,6 +36,15 @@ bool admit_connection(struct connection *connection)
 				"that host's path rules are for another port. To allow all on this one: --allow %s",
 				target_format(target).text));
 
+	const char *variable = network_secret_for_api(network, &target->host);
+	if (decision.ruling == RULING_UNCOVERED && !network->asks && variable)
+		return connection_refuse(
+			connection,
+			refusal_new(
+				REASON_NO_RULE,
+				"no rule allows it. To allow it, with the token: --secret %s@%s",
+				variable, target_as_rule(target).text));
+
 	/* A person can't be expected to know what lies at a private address. */
 	if (decision.ruling == RULING_DENIED || !network->asks ||
 	    (target->host.is_address && address_restriction(&target->host.address)))

@@ -18,7 +18,8 @@ const char *route_rule(const struct route *route)
 struct refusal route_refuse_protocol(const struct route *route)
 {
 	if (route->decision.by_request)
-		return refusal_new(REASON_PROTOCOL, "it has path rules, and this is not HTTP");
+		return refusal_new(REASON_PROTOCOL,
+				   "it has path rules or a --push, and this is not HTTP");
 	if (route->has_secret && !port_is_web(route->target.port))
 		return refusal_new(
 			REASON_PROTOCOL,

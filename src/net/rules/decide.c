@@ -20,6 +20,7 @@ struct decision decide_connection(const struct network_policy *network, const st
 		has_denied_paths |= denies(rule, target);
 	}
 
+	has_denied_paths |= push_rules_hold(&network->pushes, target->host.name);
 	struct decision decision = { RULING_UNCOVERED, NULL, has_denied_paths };
 	for (size_t i = 0; i < network->allow.count; i++) {
 		const struct rule *rule = &network->allow.items[i];

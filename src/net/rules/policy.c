@@ -49,6 +49,12 @@ int network_read_deny(struct pool *pool, struct network_policy *network, const c
 	return read_rule(pool, &network->deny, value, "--deny", true, err);
 }
 
+int network_read_push(struct pool *pool, struct network_policy *network, const char *value,
+		      struct error *err)
+{
+	return push_rules_add(pool, &network->pushes, value, err);
+}
+
 int network_read_pin(struct pool *pool, struct network_policy *network, const char *value,
 		     struct error *err)
 {
@@ -212,6 +218,22 @@ static bool any_names(const struct rules *rules, size_t count, const struct host
 	return false;
 }
 
+/* A rule for a misspelt host would leave the real one open. */
+static int check_pushes(const struct network_policy *network, struct error *err)
+{
+	const struct rules *allow = &network->allow;
+	for (size_t i = 0; i < network->pushes.count; i++) {
+		const struct host *host = &network->pushes.items[i].target.host;
+		if (!any_names(allow, allow->count, host))
+			return refuse(err, "--push: no --secret or --allow names %s", host->name);
+	}
+	for (const struct rule *rule = allow->items; rule < allow->items + allow->count; rule++)
+		if (rule->port == PORT_SSH && push_rules_hold(&network->pushes, rule->name))
+			return refuse(err, "--push can't check what goes over ssh, and %s opens %s",
+				      rule->origin, rule->text);
+	return 0;
+}
+
 int network_policy_finish(struct pool *pool, struct network_policy *network, struct error *err)
 {
 	if (network->ask_timeout_ms > 0 && !network->asks)
@@ -245,7 +267,7 @@ int network_policy_finish(struct pool *pool, struct network_policy *network, str
 			      err) < 0)
 			return err->code;
 	}
-	return 0;
+	return check_pushes(network, err);
 }
 
 static bool any_has_path(const struct rules *rules)
@@ -260,7 +282,7 @@ bool network_reads_tls(const struct network_policy *network)
 {
 	return network_has_egress(network) &&
 	       (network->secret_count > 0 || any_has_path(&network->allow) ||
-		any_has_path(&network->deny));
+		any_has_path(&network->deny) || network->pushes.count > 0);
 }
 
 bool network_has_ipv6(const struct network_policy *network)
@@ -285,6 +307,19 @@ bool network_has_secret(const struct network_policy *network, const char *variab
 		if (same(network->secrets[i].variable, variable))
 			return true;
 	return false;
+}
+
+const char *network_secret_for_api(const struct network_policy *network, const struct host *host)
+{
+	const char *variable = NULL;
+	for (size_t i = 0; i < network->secret_count; i++) {
+		const char *name = network->secrets[i].target.host.name;
+		if (same(name, host->name))
+			return NULL;
+		if (same(name, after_prefix(host->name, "api.") ?: ""))
+			variable = network->secrets[i].variable;
+	}
+	return variable;
 }
 
 const struct secret_source *network_find_source(const struct network_policy *network,

@@ -1,6 +1,7 @@
 /* The part of a policy that concerns the network, and the readers of its options' values. */
 #pragma once
 
+#include "net/rules/push.h"
 #include "net/rules/rule.h"
 
 #define NETWORK_FLAGS_MAX 1024
@@ -35,6 +36,7 @@ struct publication {
 struct network_policy {
 	struct strings flags; /* all of the below, as words that options_parse() reads */
 	struct rules allow, deny;
+	struct push_rules pushes;
 	struct pin *pins;
 	size_t pin_count;
 	struct secret_use *secrets;
@@ -56,6 +58,8 @@ typedef int network_reader(struct pool *pool, struct network_policy *network, co
 network_reader network_read_allow, network_read_deny, network_read_pin, network_read_secret,
 	network_read_source, network_read_any_credential, network_read_publish,
 	network_read_host_port, network_read_ask, network_read_ask_timeout;
+
+network_reader network_read_push;
 
 /* After the last option: adds the rules that secrets imply, and checks the options together. */
 int network_policy_finish(struct pool *pool, struct network_policy *network, struct error *err);
@@ -87,6 +91,9 @@ bool network_has_ipv6(const struct network_policy *network);
 struct target_text publication_format(const struct publication *publication);
 
 bool network_has_secret(const struct network_policy *network, const char *variable);
+
+/* For api.HOST, if it has no secret: the variable of HOST's. Or NULL. */
+const char *network_secret_for_api(const struct network_policy *network, const struct host *host);
 
 /* Or NULL. */
 const struct secret_source *network_find_source(const struct network_policy *network,
