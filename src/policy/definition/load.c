@@ -4,6 +4,8 @@
 
 #include "base/expand.h"
 #include "base/path.h"
+#include "policy/definition/aws.h"
+#include "policy/definition/lend.h"
 #include "policy/definition/merge.h"
 #include "policy/definition/profile.h"
 #include "policy/definition/srt/srt.h"
@@ -283,6 +285,17 @@ static void expand_home(struct pool *pool, struct setting *setting)
 					     setting->value, paths_home(pool), equals + 2);
 }
 
+/* Beside srt's settings, nothing is granted unasked. */
+static int lend(struct loader *in, struct error *err)
+{
+	if (in->srt.name || !lend_may_apply(in->policy))
+		return 0;
+	find_writable(in);
+	paths_add_projects(in->pool, in->workspace ?: paths_cwd(in->pool),
+			   setting_real_path(in->pool, "~"), &in->writable);
+	return lend_logins(in->policy, &in->writable, err);
+}
+
 static int apply_all(struct loader *in, struct error *err)
 {
 	for (size_t i = 0; i < in->all.count; i++) {
@@ -297,7 +310,7 @@ static int apply_all(struct loader *in, struct error *err)
 		return refuse_as(err, ERROR_USAGE,
 				 "--name has no place here: the sandbox has its name already");
 	in->policy->command = in->line.command;
-	return options_finish(in->policy, err);
+	return lend(in, err) ?: options_finish(in->policy, err);
 }
 
 /* Beside srt's settings, only what the command line names may grant anything. */
@@ -358,6 +371,7 @@ static int load(struct loader *in, struct error *err)
 			notice(in,
 			       "none of the profile's keys is set, so this sandbox has no secret, and --env would put a real key inside. To add one later, stop it, and: hutch update NAME --secret VAR@HOST");
 	}
+	aws_add_settings(in->pool, &in->flags, &in->all);
 	return apply_all(in, err);
 }
 
