@@ -7,7 +7,7 @@ import re
 from urllib.parse import quote, unquote, unquote_plus
 
 import pytest
-from harness import need
+from harness import need, wait_until
 from mocks import pins
 
 ID, KEY, TOKEN = (
@@ -141,14 +141,14 @@ def test_http2(box, aws, mocks):
         signed -H 'Expect: 100-continue' --data-binary @big https://api.test:8443/guarded
         curl -si -H 'X-Amz-Date: 20240101T000000Z' https://api.test:8443/x -H "Authorization: \\
 AWS4-HMAC-SHA256 Credential=$AWS_ACCESS_KEY_ID/20240101/us-east-1/bedrock/aws4_request, \\
-SignedHeaders=:authority;x-amz-date, Signature=0" -o /dev/null -D -
+SignedHeaders=:authority;x-amz-date, Signature=0"
     """
     out = box.sh(script, *USE, "--allow=api.test:8443").ok()
     for body in [bytes(2000000), b""]:
         seen = json.loads(server.stdout.readline())
         seen["host"] = seen[":authority"]
         assert verify(seen[":method"], seen[":path"], seen.get, body)[0]
-    assert "whole: 2000000" in out and f"Signature={'*' * 64}" in out
+    assert "whole: 2000000" in out and out.count(f"Signature={'*' * 64}") == 2
 
 
 def test_no_signature_or_token_comes_back(box, aws):
@@ -156,6 +156,20 @@ def test_no_signature_or_token_comes_back(box, aws):
     assert "<SignatureProvided>****" in out and out.count(f"Signature={'*' * 64}") == 2
     assert not any(request.headers["authorization"][-64:] in out for request in aws.requests)
     assert not any(text in out for text in [ID, "up+Token", TOKEN.encode().hex(" ")])
+
+
+def test_a_stream_is_not_held_and_a_long_reply_comes_whole(box, aws):
+    def events():
+        yield b"ready\n"
+        wait_until(lambda: len(aws.requests) == 2)
+        yield b"last\n"
+
+    aws.routes = {"/events": lambda handler: handler.stream(events())}
+    aws.routes["/long"] = lambda handler: handler.reply(bytes(3000000))
+    script = f"""{CURL}
+        signed -N https://api.test/events | (read -r _; signed https://api.test/long | wc -c; cat)
+    """
+    assert box.sh(script, *USE).ok().split() == ["3000000", "last"]
 
 
 def test_a_new_key_stays_outside(box, aws):

@@ -32,9 +32,12 @@ static const char *without_bom(const char *text)
 	return after_prefix(text, "\xef\xbb\xbf") ?: text;
 }
 
+/* To npm and pip, a no-break space is a space. */
 static char *copy_text(struct pool *pool, const char *text)
 {
-	char *copy = (char *)pool_string(pool, without_bom(text));
+	AUTO_TEXT struct text spaced = { 0 };
+	text_put_replacing(&spaced, without_bom(text), "\xc2\xa0", " ", SIZE_MAX);
+	char *copy = (char *)pool_text(pool, &spaced);
 	return pool->failed ? NULL : copy;
 }
 

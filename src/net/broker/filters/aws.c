@@ -9,7 +9,7 @@
 #include "net/wire/sigv4.h"
 #include "net/wire/swap.h"
 
-/* A success is held, to be searched, if it states a length of no more. */
+/* So much of a success is held, to be searched. */
 #define SEARCHED_BYTES_MAX (64 * KIB)
 
 #define TOKEN_HEADER "x-amz-security-token"
@@ -124,7 +124,7 @@ static void sign(struct transaction *transaction, struct state *state, const cha
 	struct pool *pool = &transaction->pool;
 	struct secret **parts = state->parts;
 	struct field *token = find_field(transaction, TOKEN_HEADER, parts[PART_TOKEN]);
-	if (token)
+	if (token && parts[PART_TOKEN])
 		*token = (struct field){ token->name, pool_string(pool, parts[PART_TOKEN]->value),
 					 true };
 	state->sigv4.key_id = parts[PART_ID]->value;
@@ -171,13 +171,12 @@ static enum verdict on_request(struct transaction *transaction, void *context)
 
 	/* The headers may move while the request is held. */
 	state->authorization = find_field(transaction, "authorization", state->parts[PART_ID]);
-	enum verdict verdict = VERDICT_PASS;
-	if (!state->sigv4.key_id) {
-		verdict = check_places(transaction, state);
-		if (verdict != VERDICT_PASS || !state->authorization)
-			return verdict;
+	bool is_checked = state->sigv4.key_id;
+	enum verdict verdict = is_checked ? VERDICT_PASS : check_places(transaction, state);
+	if (verdict != VERDICT_PASS || !state->authorization || !state->parts[PART_ID])
+		return verdict;
+	if (!is_checked)
 		verdict = check_signature(transaction, state);
-	}
 	const struct message *request = &transaction->request;
 	const char *hash = fields_find(&request->fields, "x-amz-content-sha256");
 	if (verdict == VERDICT_PASS && !hash && !request->is_whole)
@@ -247,7 +246,7 @@ static void blank_response(struct transaction *transaction, const char *signatur
 		field->value = pool_string(&transaction->pool, field->value);
 		blank(cursor_over(field->value, strlen(field->value)), signature, NULL);
 	}
-	struct cursor body = cursor_over(response->body.data, response->body.size);
+	struct cursor body = cursor_over(text_string(&response->body), response->body.size);
 	blank(body, signature, NULL);
 	if (transaction->status < 300)
 		return;
@@ -258,16 +257,24 @@ static void blank_response(struct transaction *transaction, const char *signatur
 	blank(body, "<StringToSignBytes>", "<");
 }
 
+/* A customer's own service may. S3's successes don't, and events must not be delayed. */
+static bool may_quote(const struct state *state, const struct message *response)
+{
+	const char *type = fields_find(&response->fields, "content-type") ?: "";
+	return !sigv4_is_for_s3(&state->sigv4) && response->body.size < SEARCHED_BYTES_MAX &&
+	       !strcasestr(type, "eventstream") && !strcasestr(type, "event-stream") &&
+	       !strcasestr(type, "ndjson") && !strcasestr(type, "grpc");
+}
+
 static enum verdict on_response(struct transaction *transaction, void *context)
 {
 	struct state *state = context;
 	if (!state->signature)
 		return VERDICT_PASS;
 	const struct message *response = &transaction->response;
-	const char *length = fields_find(&response->fields, "content-length");
 	bool is_issuer = listed(ISSUERS, state->sigv4.service);
-	if (!response->is_whole && (transaction->status >= 300 || is_issuer ||
-				    (length && strtoull(length, NULL, 10) <= SEARCHED_BYTES_MAX)))
+	if (!response->is_whole &&
+	    (transaction->status >= 300 || is_issuer || may_quote(state, response)))
 		return VERDICT_NEEDS_BODY;
 
 	const struct host *host = &transaction->route->target.host;
