@@ -15,6 +15,7 @@ base_sources = files(
   'lists.c',
   'parallel.c',
   'path.c',
+  'percent.c',
   'pool.c',
   'program.c',
   'progress.c',

@@ -72,8 +72,10 @@ broker_libraries = [
 # What follows a connection's requests, which a fuzzer drives too.
 exchange_sources = files(
   'broker/filter.c',
+  'broker/filters/aws.c',
   'broker/filters/foreign.c',
   'broker/filters/git.c',
+  'broker/filters/lent.c',
   'broker/filters/placeholder.c',
   'broker/filters/push.c',
   'broker/filters/rules.c',
@@ -84,6 +86,7 @@ exchange_sources = files(
   'broker/route.c',
   'broker/secrets.c',
   'broker/stream.c',
+  'wire/sigv4.c',
 )
 helpers += {
   'hutch-broker': {
@@ -111,4 +114,5 @@ helpers += {
 }
 fuzzers += {
   'exchange': declare_dependency(sources: exchange_sources, dependencies: broker_libraries),
+  'sigv4': declare_dependency(sources: files('wire/sigv4.c'), dependencies: broker_libraries),
 }

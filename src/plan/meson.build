@@ -13,6 +13,7 @@ core_sources += files(
   'kept.c',
   'live_guards.c',
   'protects.c',
+  'registries.c',
   'renewal.c',
   'settings.c',
   'stages.c',

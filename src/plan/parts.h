@@ -33,6 +33,10 @@ int plan_check_files(struct plan *plan, struct error *err);
 /* toolchains.c */
 void plan_toolchains(struct plan *plan);
 
+/* registries.c */
+int plan_find_logins(struct plan *plan, struct error *err);
+void plan_registries(struct plan *plan);
+
 /* settings.c */
 void plan_settings(struct plan *plan);
 void plan_protect_trust(struct plan *plan);

@@ -18,6 +18,8 @@ option_sources = files(
 core_sources += [option_sources, profile_rows]
 core_sources += files(
   'paths.c',
+  'definition/aws.c',
+  'definition/lend.c',
   'definition/load.c',
   'definition/merge.c',
   'definition/parse.c',
@@ -33,6 +35,8 @@ core_sources += files(
   'definition/srt/parse.c',
   'definition/srt/search.c',
   'definition/srt/srt.c',
+  'registries/registries.c',
+  'registries/syntax.c',
 )
 core_libraries += dependency('yaml-0.1', static: static)
-plain_fuzzers += ['definition', 'envfile', 'options', 'srt', 'variables']
+plain_fuzzers += ['definition', 'envfile', 'options', 'registries', 'srt', 'variables']

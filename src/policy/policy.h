@@ -45,6 +45,7 @@ enum setting_source {
 	SETTING_FROM_PROFILE,
 	SETTING_FROM_SRT,
 	SETTING_FROM_SRT_CREDENTIALS, /* the "credentials" section of that file */
+	SETTING_FROM_REGISTRY,        /* a package manager's settings */
 };
 
 /* One use of an option. */

@@ -134,6 +134,12 @@ static int add_env_file(struct builder *in, const char *typed, struct error *err
 static int add_setting(struct builder *in, const struct setting *setting, struct error *err)
 {
 	const char *name = setting->option->name, *value = setting->value;
+	if (setting->source == SETTING_FROM_REGISTRY) {
+		strings_add_new(
+			in->pool, &in->spec->policy.notices,
+			"with --on nomad, no registry's login is lent. Give it with --secret");
+		return 0;
+	}
 	if (listed(LOCAL_ONLY, name) || (same(name, "image") && paths_is_image(value)))
 		return refuse(err,
 			      "%s%s%s needs this machine, and so can't be used with --on nomad",

@@ -11,7 +11,7 @@
 
 #define FILTER_HELD_BYTES_MAX (128 * MIB)
 #define FILTER_RETRY_BYTES_MAX (32 * MIB) /* a longer request is not kept to be sent again */
-#define FILTERS_MAX 8
+#define FILTERS_MAX 12
 
 struct message {
 	struct fields fields; /* with no pseudo-header */
@@ -68,6 +68,7 @@ struct filter {
 
 extern const struct filter RULES_FILTER, FOREIGN_FILTER, SECRET_FILTER, PLACEHOLDER_FILTER;
 extern const struct filter PUSH_FILTER, GIT_FILTER;
+extern const struct filter AWS_FILTER, LENT_FILTER;
 
 /* For the filters. Each returns its verdict. */
 

@@ -1,6 +1,7 @@
 #include "net/rules/policy.h"
 
 #include "base/units.h"
+#include "net/rules/lent.h"
 #include "net/rules/presets.h"
 
 #define ASK_TIMEOUT_MAX_MS (UINT64_C(24) * 3600 * 1000)
@@ -262,7 +263,8 @@ int network_policy_finish(struct pool *pool, struct network_policy *network, str
 	for (size_t i = 0; i < network->secret_count; i++) {
 		struct target target = network->secrets[i].target;
 		target.port = target.port > 0 ? target.port : PORT_HTTPS;
-		if (!any_names(&network->allow, typed, &target.host) &&
+		if (!secret_is_lent(network->secrets[i].variable) &&
+		    !any_names(&network->allow, typed, &target.host) &&
 		    read_rule(pool, &network->allow, target_format(&target).text, "--secret", false,
 			      err) < 0)
 			return err->code;

@@ -15,7 +15,8 @@ struct plan_draft {
 	struct layout base;  /* what every sandbox on this host has */
 	struct gitrepo repo; /* the workspace's */
 	struct gitconfig personal_git;
-	struct strings hidden; /* host paths that no grant may show */
+	struct registries *registries; /* those whose logins are lent; or NULL */
+	struct strings hidden;         /* host paths that no grant may show */
 	struct strings
 		absent;    /* host-run paths outside the table's, at which there is nothing yet */
 	bool is_surveying; /* the guards that are added now are surveyed */

@@ -19,12 +19,6 @@
 static const char *const SETTINGS_FILES[] = { "settings.json", "config.toml", ".env",
 					      "opencode.json", "opencode.jsonc" };
 
-struct variable {
-	const char *value; /* NULL if it is not set, or empty */
-	const char *file;  /* the --env-file that it is from; or NULL */
-	bool is_named;     /* by an --env that is not the profile's */
-};
-
 struct resolver {
 	struct pool *pool;
 	const struct policy *flags;
@@ -100,6 +94,12 @@ static struct variable look_up(struct resolver *in, const char *name)
 	if (found.value && !found.value[0])
 		found.value = NULL;
 	return found;
+}
+
+struct variable variables_look_up(struct pool *pool, const struct policy *flags,
+				  const struct setting_list *all, const char *name)
+{
+	return look_up(&(struct resolver){ pool, flags, .given = *all }, name);
 }
 
 /* Returns the HOST[:PORT] of a URL that the broker can send a secret to; else NULL. */

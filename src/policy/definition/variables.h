@@ -10,6 +10,16 @@
 /* In a profile's secret, as in `KEY@${BASE_URL}` or `KEY@${BASE_URL:-HOST}`. */
 #define VARIABLES_BASE_URL_MARK "@${"
 
+struct variable {
+	const char *value; /* NULL if it is not set, or empty */
+	const char *file;  /* the --env-file that it is from; or NULL */
+	bool is_named;     /* by an --env that is not the profile's */
+};
+
+/* What the plan will find for it, with `all` for the settings. */
+struct variable variables_look_up(struct pool *pool, const struct policy *flags,
+				  const struct setting_list *all, const char *name);
+
 /*
  * Gives each of the profile's secrets the host of its base URL, and passes that URL in. Takes out
  * the secrets and variables that are not set, since the user may log in instead, and the secrets
