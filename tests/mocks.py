@@ -125,6 +125,31 @@ def read_head(connection):
     return head
 
 
+def accept_socks4(read, send, login):
+    _, port, address = struct.unpack(">BH4s", read(7))
+    texts = [b"".join(iter(lambda: read(1) or b"\0", b"\0")) for _ in range(1 + (address[0] == 0))]
+    host = socket.inet_ntoa(address) if address[0] else texts[1].decode()
+    return host, port, b"\0\x5a" + bytes(6)
+
+
+def accept_socks5(read, send, login):
+    def counted():
+        return read(read(1)[0])
+
+    method = b"\2" if login else b"\0"
+    if method not in counted():
+        send(b"\5\xff")
+        raise ConnectionError("no method fits")
+    send(b"\5" + method)
+    if login:
+        is_known = (read(1), counted(), counted()) == (b"\1", *login)
+        send(b"\1\0" if is_known else b"\1\1")
+        if not is_known:
+            raise ConnectionError("the login is wrong")
+    host = counted().decode() if read(4) == b"\5\1\0\3" else socket.inet_ntoa(read(4))
+    return host, int.from_bytes(read(2), "big"), b"\5\0\0\1" + bytes(6)
+
+
 class Mocks:
     def __init__(self, authority):
         self.authority = authority
@@ -207,22 +232,40 @@ class Mocks:
         self.run(listener, answer)
         return asked
 
-    def proxy(self, port):
+    def proxy(self, port, tls=False, https_port=443):
         """Leads every request to the web server. Returns the heads that it is sent."""
         heads = []
 
         def serve(connection):
             heads.append((head := read_head(connection)).decode())
             is_tunnel = head.startswith(b"CONNECT")
-            with socket.create_connection(("127.0.0.1", 443 if is_tunnel else 80)) as server:
+            with socket.create_connection(("127.0.0.1", https_port if is_tunnel else 80)) as server:
                 if is_tunnel:
                     connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 else:
                     server.sendall(head)
                 join(connection, server)
 
-        self.tcp(port, serve)
+        self.tcp(port, serve, tls=tls)
         return heads
+
+    def socks(self, port, login=None, to_port=None):
+        """Leads every host to the loopback. Returns the hosts and ports that it is asked for."""
+        asked = []
+
+        def serve(connection):
+            def read(size):
+                return connection.recv(size, socket.MSG_WAITALL)
+
+            speak = {b"\4": accept_socks4, b"\5": accept_socks5}[read(1)]
+            host, wanted, success = speak(read, connection.sendall, login)
+            asked.append(f"{host}:{wanted}")
+            with socket.create_connection(("127.0.0.1", to_port or wanted)) as server:
+                connection.sendall(success)
+                join(connection, server)
+
+        self.tcp(port, serve)
+        return asked
 
     def program(self, *argv):
         """Starts a server that prints "ready"."""

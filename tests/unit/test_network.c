@@ -4,6 +4,7 @@
 #include "net/rules/decide.h"
 #include "net/rules/presets.h"
 #include "net/rules/proxy.h"
+#include "net/rules/vpn.h"
 #include "net/wire/redact.h"
 #include "policy/options.h"
 
@@ -58,6 +59,7 @@ TEST(addresses_are_classed_in_every_spelling)
 		{ "fd00:ec2::254", "metadata" },
 		{ "168.63.129.16", "metadata" },
 		{ "100.100.100.200", "metadata" },
+		{ "100.100.100.100", "metadata" },
 		{ "169.254.170.2", "link-local" },
 		{ "fe80::1", "link-local" },
 		{ "10.0.0.1", "private" },
@@ -228,6 +230,83 @@ TEST(no_proxy_is_read_as_curl_reads_it)
 		assert_false(proxy_is_bypassed(LIST, (struct target[]){ target_of(PROXIED[i]) }));
 }
 
+TEST(proxies_are_read_as_people_write_them)
+{
+	static const struct {
+		const char *url;
+		enum proxy_kind kind;
+		const char *target, *user, *password;
+	} CASES[] = {
+		{ "p.test:3128", PROXY_HTTP, "p.test:3128" },
+		{ " HTTPS://me@p.test/\r\n", PROXY_HTTPS, "p.test:443", "me", "" },
+		{ "socks://[2001:db8::1]\n", PROXY_SOCKS5, "[2001:db8::1]:1080" },
+		{ "socks5h://a%3Ab:c:d@e@p.test:9", PROXY_SOCKS5, "p.test:9", "a:b", "c:d@e" },
+		{ "socks4a://p.test", PROXY_SOCKS4, "p.test:1080" },
+	};
+	for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+		AUTO_POOL struct pool pool = { 0 };
+		struct proxy proxy;
+		assert_int_equal(proxy_parse(&pool, CASES[i].url, &proxy, &(struct error){ 0 }), 0);
+		assert_int_equal(proxy.kind, CASES[i].kind);
+		assert_string_equal(target_format(&proxy.target).text, CASES[i].target);
+		assert_string_equal(proxy.user ?: "none", CASES[i].user ?: "none");
+		assert_string_equal(proxy.password ?: "none", CASES[i].password ?: "none");
+	}
+}
+
+TEST(no_outsiders_name_leads_into_a_tailnet)
+{
+	static const struct {
+		const char *target, *address;
+		bool passes;
+	} CASES[] = {
+		{ "db.tail1.ts.net:443", "100.64.0.7", true },
+		{ "web.tail2.ts.net:443", "100.127.255.1", true },
+		{ "db:5432", "100.101.102.103", true },
+		{ "db:22", "100.101.102.103", false },
+		{ "other:443", "100.64.0.7", false },
+		{ "db.tail3.ts.net:443", "100.64.0.7", false },
+		{ "a.test:443", "100.64.0.7", false },
+		{ "a.pets.net:443", "100.64.0.7", false },
+		{ "db.ts.net.test:443", "100.64.0.7", false },
+		{ "db.tail1.ts.net:443", "100.100.100.100", false },
+		{ "db.tail1.ts.net:443", "100.100.100.200", false },
+		{ "db.tail1.ts.net:443", "64:ff9b::100.64.0.7", false },
+		{ "db.tail1.ts.net:443", "127.0.0.1", false },
+		{ "db:5432", "192.168.1.1", false },
+	};
+	AUTO_POLICY struct policy policy = policy_of(
+		WORDS("--allow=*.tail1.ts.net", "--allow=web.tail2.ts.net", "--allow=db:5432",
+		      "--allow=*.ts.net", "--allow=a.test", "--allow=a.pets.net",
+		      "--allow=db.ts.net.test", "--allow=203.0.113.0/24"));
+	for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+		struct target target = target_of(CASES[i].target), to = target_of(CASES[i].address);
+		assert_int_equal(vpn_is_tailnet_peer(&policy.network, &target, &to.host.address),
+				 CASES[i].passes);
+	}
+}
+
+TEST(fake_ip_ranges_hold_no_real_network)
+{
+	static const char *const CASES[][2] = {
+		{ "198.19.255.1", "198.18.0.0/15" },
+		{ "240.0.0.9", "240.0.0.0/4" },
+		{ "fc00::9", "fc00::/18" },
+		{ "fdfe:dcba:9876::9", "fdfe:dcba:9876::/48" },
+		{ "64:ff9b::198.18.0.9" },
+		{ "fd00:ec2::254" },
+		{ "fd7a:115c:a1e0::1" },
+		{ "100.64.0.7" },
+		{ "10.0.0.1" },
+		{ "127.0.0.1" },
+	};
+	for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+		struct target target = target_of(CASES[i][0]);
+		assert_string_equal(vpn_fake_ip_range(&target.host.address) ?: "none",
+				    CASES[i][1] ?: "none");
+	}
+}
+
 /* What a pause lets through of one unfinished line. */
 static size_t passed_after_pause(const struct needles *needles, const char *line,
 				 size_t *hint_count)
@@ -265,6 +344,9 @@ int main(void)
 		cmocka_unit_test(presets_name_the_hosts_that_their_tools_use),
 		cmocka_unit_test(requests_must_match_in_every_reading),
 		cmocka_unit_test(no_proxy_is_read_as_curl_reads_it),
+		cmocka_unit_test(proxies_are_read_as_people_write_them),
+		cmocka_unit_test(no_outsiders_name_leads_into_a_tailnet),
+		cmocka_unit_test(fake_ip_ranges_hold_no_real_network),
 		cmocka_unit_test(pauses_confirm_only_a_few_guesses),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

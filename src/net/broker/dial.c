@@ -9,7 +9,10 @@
 #include <unistd.h>
 
 #include "base/base64.h"
+#include "base/fd.h"
 #include "net/namespace.h"
+#include "net/rules/vpn.h"
+#include "net/wire/socks.h"
 
 #define DIAL_MS 30000
 #define HEAD_START_MS 250
@@ -25,11 +28,13 @@ struct dial {
 		DIAL_FINDING_HOST,
 		DIAL_FINDING_PROXY,
 		DIAL_CONNECTING,
-		DIAL_TUNNELLING
+		DIAL_SECURING, /* TLS to the proxy */
+		DIAL_TUNNELLING,
+		DIAL_SPEAKING_SOCKS,
 	} state;
 	uint64_t deadline_ms;
 	const struct proxy *proxy;
-	struct lookup *lookup;
+	struct lookup *lookup, *probe;
 	struct address addresses[RESOLVER_ADDRESSES_MAX];
 	size_t count, next;
 	int error;
@@ -42,6 +47,7 @@ struct dial {
 	} attempts[2];
 	struct stream second;
 	size_t scanned;
+	struct socks socks;
 };
 
 void dial_free(struct connection *connection)
@@ -50,6 +56,7 @@ void dial_free(struct connection *connection)
 	if (!dial)
 		return;
 	resolver_release(dial->lookup);
+	resolver_release(dial->probe);
 	stream_close(&dial->second, false);
 	free(dial);
 	connection->dial = NULL;
@@ -134,22 +141,100 @@ static bool start_connecting(struct dial *dial)
 	return true;
 }
 
-/* A proxy may pick any of the addresses, so then all must pass. */
+/* Whether it is known if the resolver makes addresses up, as far as that matters here. */
+static bool has_probed(struct connection *connection)
+{
+	struct dial *dial = connection->dial;
+	for (size_t i = 0; !dial->proxy && !dial->probe && i < dial->count; i++)
+		if (vpn_fake_ip_range(&dial->addresses[i]))
+			dial->probe = resolver_hold(&connection->broker->resolver,
+						    &(struct host){ VPN_PROBE_NAME });
+	return !dial->probe || dial->probe->is_done;
+}
+
+/* The range, if the resolver makes up addresses in the one that holds this; or NULL. */
+static const char *find_fake_ip_range(const struct dial *dial, const struct address *address)
+{
+	const char *range = vpn_fake_ip_range(address);
+	for (size_t i = 0; range && dial->probe && i < dial->probe->count; i++)
+		if (vpn_fake_ip_range(&dial->probe->addresses[i]) == range)
+			return range;
+	return NULL;
+}
+
+/* A VPN's device has an address in its range. Connecting a UDP socket sends nothing. */
+static bool leads_off_this_machine(const struct address *address)
+{
+	union socket_address end;
+	socklen_t size = address_to_socket(address, PORT_HTTPS, &end);
+	AUTO_CLOSE int fd = socket(end.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || connect(fd, &end.any, size) < 0 || getsockname(fd, &end.any, &size) < 0)
+		return false;
+	struct address source = address_from_socket(&end, &(uint16_t){ 0 });
+	return memcmp(&source, address, sizeof(source)) != 0;
+}
+
+/* Whether an address that is not public is a VPN's own answer for the name. */
+static bool is_from_vpn(const struct connection *connection, const struct address *address)
+{
+	const struct network_policy *network = &connection->broker->settings.policy.network;
+	const struct target *target = &connection->route.target;
+	return vpn_is_tailnet_peer(network, target, address) ||
+	       (find_fake_ip_range(connection->dial, address) && vpn_is_named(network, target) &&
+		leads_off_this_machine(address));
+}
+
+static bool refuse_address(struct connection *connection, const struct address *address,
+			   struct decision decision)
+{
+	const struct target *target = &connection->route.target;
+	const char *range = find_fake_ip_range(connection->dial, address);
+	if (decision.ruling == RULING_DENIED || !range ||
+	    vpn_is_named(&connection->broker->settings.policy.network, target))
+		return connection_refuse(connection, refusal_for_address(address, decision));
+	return connection_refuse(
+		connection,
+		refusal_new(
+			REASON_ADDRESS,
+			"a fake-IP resolver hides where it leads, so a rule must give the name in full: --allow %s",
+			target_as_rule(target).text));
+}
+
+/* The target as a SOCKS proxy is told it. One that has no IPv6 is more common than the reverse. */
+static struct target choose_socks_target(const struct dial *dial, struct target target)
+{
+	for (size_t i = 0; dial->proxy->wants_address && i < dial->count; i++)
+		if (address_is_v4(&dial->addresses[i]))
+			return (struct target){ host_from_address(&dial->addresses[i]),
+						target.port };
+	if (dial->proxy->wants_address && dial->proxy->kind == PROXY_SOCKS5 && dial->count > 0)
+		target.host = host_from_address(&dial->addresses[0]);
+	return target;
+}
+
+/* A proxy may pick any of the addresses, so then all must pass. To it, a fake one is no answer. */
 static bool check_addresses(struct connection *connection, bool is_pinned)
 {
 	struct dial *dial = connection->dial;
 	size_t kept = 0;
 	for (size_t i = 0; i < dial->count; i++) {
-		struct decision decision = decide_address(
-			&connection->broker->settings.policy.network, &dial->addresses[i],
-			connection->route.target.port, is_pinned);
-		if (decision.ruling == RULING_ALLOWED)
-			dial->addresses[kept++] = dial->addresses[i];
+		struct address address = dial->addresses[i];
+		struct decision decision =
+			decide_address(&connection->broker->settings.policy.network, &address,
+				       connection->route.target.port, is_pinned);
+		bool is_uncovered = decision.ruling == RULING_UNCOVERED;
+		if (is_uncovered && dial->proxy && vpn_fake_ip_range(&address))
+			continue;
+		if (decision.ruling == RULING_ALLOWED ||
+		    (is_uncovered && is_from_vpn(connection, &address)))
+			dial->addresses[kept++] = address;
 		else if (dial->proxy || (kept == 0 && i + 1 == dial->count))
-			return connection_refuse(
-				connection, refusal_for_address(&dial->addresses[i], decision));
+			return refuse_address(connection, &address, decision);
 	}
 	dial->count = kept;
+	if (dial->proxy)
+		dial->socks = (struct socks){ dial->proxy,
+					      choose_socks_target(dial, connection->route.target) };
 	resolver_release(dial->lookup);
 	dial->lookup = NULL;
 	dial->state = DIAL_FINDING_PROXY;
@@ -176,7 +261,8 @@ static bool find_host(struct connection *connection)
 		return false;
 	if (status < 0 && (!dial->proxy || !dial->lookup))
 		return give_up(connection, "its name was not found", problem);
-	return check_addresses(connection, host->is_address);
+	return (host->is_address || has_probed(connection)) &&
+	       check_addresses(connection, host->is_address);
 }
 
 static bool find_proxy(struct connection *connection)
@@ -204,6 +290,8 @@ static bool succeed(struct connection *connection)
 
 static bool ask_for_tunnel(struct connection *connection)
 {
+	if (connection->plain_proxy)
+		return succeed(connection);
 	AUTO_POOL struct pool pool = { 0 };
 	struct target_text target = target_format(&connection->route.target);
 	struct head head = { .method = "CONNECT", .target = target.text, .minor_version = 1 };
@@ -236,6 +324,54 @@ static bool tunnel(struct connection *connection)
 						   : ""));
 	buffer_drop(&server->in, size);
 	return succeed(connection);
+}
+
+static bool secure(struct connection *connection)
+{
+	struct stream *server = &connection->server;
+	int status = stream_handshake(server);
+	if (status >= 0)
+		return status > 0 && ask_for_tunnel(connection);
+	if (SSL_get_verify_result(server->tls) == X509_V_OK)
+		return give_up(connection, "its TLS handshake failed", tls_problem(server->tls));
+	return connection_refuse(
+		connection,
+		refusal_new(
+			REASON_UNTRUSTED,
+			"the proxy: its certificate can't be verified (%s). If it has an authority of its own, start hutch with that in SSL_CERT_FILE",
+			tls_problem(server->tls)));
+}
+
+static bool speak_socks(struct connection *connection)
+{
+	struct stream *server = &connection->server;
+	struct socks *socks = &connection->dial->socks;
+	bool progress = stream_flush(server);
+	progress |= stream_fill(server, SOCKS_REPLY_BYTES_MAX);
+	struct cursor rest = buffer_view(&server->in);
+	const char *problem = socks_read(socks, &rest, &server->out.text);
+	progress |= buffer_drop_before(&server->in, rest);
+	if (problem || (!progress && server->at_end))
+		return give_up(connection, "SOCKS failed", problem ?: "it closed the connection");
+	return socks->state == SOCKS_CONNECTED ? succeed(connection) : progress;
+}
+
+static bool greet_proxy(struct connection *connection)
+{
+	struct broker *broker = connection->broker;
+	struct dial *dial = connection->dial;
+	if (dial->proxy->kind == PROXY_HTTP)
+		return ask_for_tunnel(connection);
+	if (proxy_is_socks(dial->proxy)) {
+		socks_begin(&dial->socks, &connection->server.out.text);
+		dial->state = DIAL_SPEAKING_SOCKS;
+		return true;
+	}
+	dial->state = DIAL_SECURING;
+	const char *trusted_pem = broker_config_first(&broker->settings.config, BROKER_TRUST);
+	return stream_start_tls(&connection->server, tls_toward_proxy(&broker->tls, trusted_pem,
+								      &dial->proxy->target.host)) ||
+	       give_up(connection, "its TLS handshake failed", tls_problem(NULL));
 }
 
 static void start_attempt(struct connection *connection, struct attempt *attempt)
@@ -272,8 +408,7 @@ static bool win(struct connection *connection, struct attempt *attempt)
 			return give_up(connection, "connecting failed", error_reason(-ENOMEM));
 	}
 	stream_close(&dial->second, false);
-	return dial->proxy && !connection->plain_proxy ? ask_for_tunnel(connection)
-						       : succeed(connection);
+	return dial->proxy ? greet_proxy(connection) : succeed(connection);
 }
 
 /* Returns whether the attempt has connected. Ends it if it has failed. */
@@ -319,22 +454,24 @@ bool dial_step(struct connection *connection)
 	if (!connection->dial) {
 		if (!(connection->dial = malloc(sizeof(*connection->dial))))
 			return connection_close(connection, true);
-		bool is_plain_http = connection->protocol == PROTOCOL_HTTP1;
+		bool is_plain_http =
+			connection->protocol == PROTOCOL_HTTP1 && !connection->client.tls;
+		const struct proxy *proxy = dial_proxy(connection, is_plain_http);
 		*connection->dial = (struct dial){
 			.deadline_ms = connection->now_ms + DIAL_MS,
-			.proxy = dial_proxy(connection, is_plain_http),
+			.proxy = proxy,
 			.attempts = { { &connection->server }, { &connection->dial->second } },
 		};
-		connection->plain_proxy = is_plain_http ? connection->dial->proxy : NULL;
+		connection->plain_proxy =
+			is_plain_http && proxy && !proxy_is_socks(proxy) ? proxy : NULL;
 	}
 	if (connection_is_due(connection, connection->dial->deadline_ms))
 		return give_up(connection, "connecting failed", error_reason(-ETIMEDOUT));
 
 	static bool (*const STATES[])(struct connection *) = {
-		[DIAL_FINDING_HOST] = find_host,
-		[DIAL_FINDING_PROXY] = find_proxy,
-		[DIAL_CONNECTING] = try_addresses,
-		[DIAL_TUNNELLING] = tunnel,
+		[DIAL_FINDING_HOST] = find_host,   [DIAL_FINDING_PROXY] = find_proxy,
+		[DIAL_CONNECTING] = try_addresses, [DIAL_SECURING] = secure,
+		[DIAL_TUNNELLING] = tunnel,        [DIAL_SPEAKING_SOCKS] = speak_socks,
 	};
 	return STATES[connection->dial->state](connection);
 }

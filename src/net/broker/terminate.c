@@ -13,17 +13,23 @@ static bool refuse_busy(struct connection *connection)
 				 refusal_new(REASON_BUSY, "the broker is out of memory"));
 }
 
+static bool start_toward_server(struct connection *connection)
+{
+	struct stream *server = &connection->server;
+	SSL *tunnel = server->tls;
+	connection->since_ms = connection->now_ms;
+	bool is_started = stream_start_tls(server, tls_toward_host(&connection->broker->tls,
+								   &connection->route.target.host,
+								   &connection->detection.hello));
+	return (!tunnel || tls_nest(server->tls, tunnel)) && is_started;
+}
+
 static bool handshake_with_server(struct connection *connection)
 {
 	struct stream *server = &connection->server;
 	const struct hello *hello = &connection->detection.hello;
-	if (!server->tls) {
-		connection->since_ms = connection->now_ms;
-		if (!stream_start_tls(server,
-				      tls_toward_host(&connection->broker->tls,
-						      &connection->route.target.host, hello)))
-			return refuse_busy(connection);
-	}
+	if ((!server->tls || tls_is_toward_proxy(server->tls)) && !start_toward_server(connection))
+		return refuse_busy(connection);
 
 	int status = stream_handshake(server);
 	if (status == 0)

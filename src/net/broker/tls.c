@@ -5,6 +5,7 @@
 
 static const unsigned char HTTP2[] = "\x02h2", HTTP1[] = "\x08http/1.1",
 			   BOTH[] = "\x02h2\x08http/1.1";
+static const char PROXY_MARK[] = "proxy";
 
 static int choose_protocol(SSL *session, const unsigned char **chosen, unsigned char *chosen_size,
 			   const unsigned char *offered, unsigned offered_size, void *unused)
@@ -32,18 +33,24 @@ static SSL_CTX *new_context(const SSL_METHOD *method)
 	return context;
 }
 
-int tls_open(struct tls *tls, const char *trusted_pem, char *pem, size_t size, struct error *err)
+static bool open_outward(struct tls *tls, const char *trusted_pem)
 {
 	tls->trusted_pem = trusted_pem;
-	tls->inward = new_context(TLS_server_method());
-	tls->outward = new_context(TLS_client_method());
-	if (!tls->inward || !tls->outward)
-		return refuse(err, "cannot set up TLS: %s", tls_problem(NULL));
-	SSL_CTX_set_alpn_select_cb(tls->inward, choose_protocol, NULL);
+	if (!(tls->outward = new_context(TLS_client_method())))
+		return false;
 	SSL_CTX_set_verify(tls->outward, SSL_VERIFY_PEER, NULL);
 
 	/* A company's bundle often holds an intermediate authority and no root. */
 	X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls->outward), X509_V_FLAG_PARTIAL_CHAIN);
+	return true;
+}
+
+int tls_open(struct tls *tls, const char *trusted_pem, char *pem, size_t size, struct error *err)
+{
+	tls->inward = new_context(TLS_server_method());
+	if (!tls->inward || !open_outward(tls, trusted_pem))
+		return refuse(err, "cannot set up TLS: %s", tls_problem(NULL));
+	SSL_CTX_set_alpn_select_cb(tls->inward, choose_protocol, NULL);
 	return authority_create(&tls->authority, pem, size, err);
 }
 
@@ -88,6 +95,38 @@ SSL *tls_toward_host(struct tls *tls, const struct host *host, const struct hell
 	}
 	SSL_set_connect_state(session);
 	return session;
+}
+
+SSL *tls_toward_proxy(struct tls *tls, const char *trusted_pem, const struct host *host)
+{
+	SSL *session = tls->outward || open_outward(tls, trusted_pem)
+			       ? tls_toward_host(tls, host, &(struct hello){ 0 })
+			       : NULL;
+	if (!session || !SSL_set_app_data(session, PROXY_MARK)) {
+		SSL_free(session);
+		return NULL;
+	}
+
+	/* Many proxies end a tunnel by just closing it, as they would without TLS. */
+	SSL_set_options(session, SSL_OP_IGNORE_UNEXPECTED_EOF);
+	return session;
+}
+
+bool tls_is_toward_proxy(const SSL *session)
+{
+	return session && SSL_get_app_data(session) == PROXY_MARK;
+}
+
+bool tls_nest(SSL *session, SSL *tunnel)
+{
+	BIO *inside = session ? BIO_new(BIO_f_ssl()) : NULL;
+	if (!inside) {
+		SSL_free(tunnel);
+		return false;
+	}
+	BIO_set_ssl(inside, tunnel, BIO_CLOSE);
+	SSL_set_bio(session, inside, inside);
+	return true;
 }
 
 SSL *tls_toward_command(struct tls *tls, const struct host *host, bool speaks_http2)

@@ -1,4 +1,4 @@
-/* The two TLS sessions of a connection whose requests must be read. */
+/* The two TLS sessions of a connection whose requests must be read, and one to a proxy. */
 #pragma once
 
 #include <openssl/ssl.h>
@@ -17,6 +17,15 @@ int tls_open(struct tls *tls, const char *trusted_pem, char *pem, size_t size, s
 
 /* Verifies the host, and offers it the protocols that the command offered. Or returns NULL. */
 SSL *tls_toward_host(struct tls *tls, const struct host *host, const struct hello *hello);
+
+/* Verifies the proxy. This needs no tls_open(). Or returns NULL. */
+SSL *tls_toward_proxy(struct tls *tls, const char *trusted_pem, const struct host *host);
+
+/* Takes NULL too. */
+bool tls_is_toward_proxy(const SSL *session);
+
+/* Has `session` travel inside `tunnel`, which it takes even on failure. */
+bool tls_nest(SSL *session, SSL *tunnel);
 
 /* Answers the command in the host's name. Or returns NULL. */
 SSL *tls_toward_command(struct tls *tls, const struct host *host, bool speaks_http2);

@@ -2,43 +2,40 @@
 
 #include <arpa/inet.h>
 
-#define MAPPED_BITS (ADDRESS_V4_AT * 8)
-
 /* clang-format off */
-#define V4(a, b, c, d, bits) { { { [10] = 0xff, 0xff, a, b, c, d } }, MAPPED_BITS + (bits) }
-#define V6(bits, ...) { { { __VA_ARGS__ } }, bits }
-
-static const struct cidr MAPPED = V4(0, 0, 0, 0, 0);
-static const struct cidr NAT64 = V6(96, 0x00, 0x64, 0xff, 0x9b);
-static const struct cidr SIX_TO_FOUR = V6(16, 0x20, 0x02);
+static const struct cidr MAPPED = CIDR_V4(0, 0, 0, 0, 0);
+static const struct cidr NAT64 = CIDR_V6(96, 0x00, 0x64, 0xff, 0x9b);
+static const struct cidr SIX_TO_FOUR = CIDR_V6(16, 0x20, 0x02);
 
 /* The first match counts. */
 static const struct {
 	struct cidr range;
 	const char *restriction;
 } RANGES[] = {
-	{ V4(169, 254, 169, 254, 32), "metadata" },
-	{ V4(168, 63, 129, 16, 32),   "metadata" }, /* Azure */
-	{ V4(100, 100, 100, 200, 32), "metadata" }, /* Alibaba */
-	{ V4(0, 0, 0, 0, 8),          "loopback" }, /* Linux takes 0.0.0.0 for the host itself */
-	{ V4(127, 0, 0, 0, 8),        "loopback" },
-	{ V4(169, 254, 0, 0, 16),     "link-local" },
-	{ V4(10, 0, 0, 0, 8),         "private" },
-	{ V4(100, 64, 0, 0, 10),      "private" },
-	{ V4(172, 16, 0, 0, 12),      "private" },
-	{ V4(192, 168, 0, 0, 16),     "private" },
-	{ V4(192, 0, 0, 0, 24),       "reserved" },
-	{ V4(198, 18, 0, 0, 15),      "reserved" },
-	{ V4(224, 0, 0, 0, 3),        "reserved" },
-	{ V4(0, 0, 0, 0, 0),          NULL },
+	{ CIDR_V4(169, 254, 169, 254, 32), "metadata" },
+	{ CIDR_V4(168, 63, 129, 16, 32),   "metadata" }, /* Azure */
+	{ CIDR_V4(100, 100, 100, 200, 32), "metadata" }, /* Alibaba */
+	{ CIDR_V4(100, 100, 100, 100, 32), "metadata" }, /* Tailscale's own services */
+	{ CIDR_V4(100, 96, 0, 96, 32),     "metadata" }, /* Volcengine */
+	{ CIDR_V4(0, 0, 0, 0, 8),          "loopback" }, /* Linux takes 0.0.0.0 for the host itself */
+	{ CIDR_V4(127, 0, 0, 0, 8),        "loopback" },
+	{ CIDR_V4(169, 254, 0, 0, 16),     "link-local" },
+	{ CIDR_V4(10, 0, 0, 0, 8),         "private" },
+	{ CIDR_V4(100, 64, 0, 0, 10),      "private" },
+	{ CIDR_V4(172, 16, 0, 0, 12),      "private" },
+	{ CIDR_V4(192, 168, 0, 0, 16),     "private" },
+	{ CIDR_V4(192, 0, 0, 0, 24),       "reserved" },
+	{ CIDR_V4(198, 18, 0, 0, 15),      "reserved" },
+	{ CIDR_V4(224, 0, 0, 0, 3),        "reserved" },
+	{ CIDR_V4(0, 0, 0, 0, 0),          NULL },
 
-	{ V6(32, 0xfd, 0x00, 0x0e, 0xc2), "metadata" }, /* AWS */
-	{ V6(127, 0),                     "loopback" },
-	{ V6(10, 0xfe, 0x80),             "link-local" },
-	{ V6(10, 0xfe, 0xc0),             "private" },
-	{ V6(7, 0xfc),                    "private" },
-	{ V6(32, 0x20, 0x01, 0x00, 0x00), "reserved" }, /* Teredo, which wraps any IPv4 address */
-	{ V6(3, 0x20),                    NULL },
+	{ CIDR_V6(32, 0xfd, 0x00, 0x0e, 0xc2), "metadata" }, /* AWS */
+	{ CIDR_V6(127, 0),                     "loopback" },
+	{ CIDR_V6(10, 0xfe, 0x80),             "link-local" },
+	{ CIDR_V6(10, 0xfe, 0xc0),             "private" },
+	{ CIDR_V6(7, 0xfc),                    "private" },
+	{ CIDR_V6(32, 0x20, 0x01, 0x00, 0x00), "reserved" }, /* Teredo, which wraps any IPv4 address */
+	{ CIDR_V6(3, 0x20),                    NULL },
 };
 /* clang-format on */
 

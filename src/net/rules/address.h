@@ -24,6 +24,11 @@ struct cidr {
 	unsigned bits; /* of all 128 */
 };
 
+/* clang-format off */
+#define CIDR_V4(a, b, c, d, bits) { { { [10] = 0xff, 0xff, a, b, c, d } }, ADDRESS_V4_AT * 8 + (bits) }
+#define CIDR_V6(bits, ...) { { { __VA_ARGS__ } }, bits }
+/* clang-format on */
+
 union socket_address {
 	struct sockaddr any;
 	struct sockaddr_in v4;

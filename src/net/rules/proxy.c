@@ -1,12 +1,45 @@
 #include "net/rules/proxy.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/cursor.h"
 
-#define SEPARATORS ", \t"
+#define BLANKS " \t\r\n"
+#define SEPARATORS "," BLANKS
+#define PORT_SOCKS 1080
 
+/* The first is for a URL that names none. */
+static const struct scheme {
+	const char *prefix;
+	enum proxy_kind kind;
+	uint16_t port;
+	bool wants_address;
+} SCHEMES[] = {
+	{ "http://", PROXY_HTTP, PORT_HTTP },
+	{ "https://", PROXY_HTTPS, PORT_HTTPS },
+	{ "socks4://", PROXY_SOCKS4, PORT_SOCKS, true },
+	{ "socks4a://", PROXY_SOCKS4, PORT_SOCKS },
+	{ "socks5://", PROXY_SOCKS5, PORT_SOCKS, true },
+	{ "socks5h://", PROXY_SOCKS5, PORT_SOCKS },
+	{ "socks://", PROXY_SOCKS5, PORT_SOCKS }, /* as GNOME writes it */
+};
+
+const char *proxy_variable(enum proxy_use use)
+{
+	static const char *const NAMES[][5] = {
+		[PROXY_FOR_HTTPS] = { "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY" },
+		[PROXY_FOR_HTTP] = { "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY" },
+		[PROXY_EXCEPTIONS] = { "no_proxy", "NO_PROXY" },
+	};
+	const char *const *name = NAMES[use];
+	while (*name && !(getenv(*name) ?: "")[0])
+		name++;
+	return *name;
+}
+
+/* Returns NULL if the result would hold a NUL. */
 static const char *unescape(struct pool *pool, const char *text, size_t size)
 {
 	AUTO_TEXT struct text out = { 0 };
@@ -19,8 +52,37 @@ static const char *unescape(struct pool *pool, const char *text, size_t size)
 		}
 		text_add(&out, &byte, 1);
 	}
-	text_put(&out, memchr(text, ':', size) ? "" : ":");
-	return pool_text(pool, &out);
+	return strlen(text_string(&out)) == out.size ? pool_text(pool, &out) : NULL;
+}
+
+static int read_login(struct pool *pool, const char *login, size_t size, struct proxy *proxy,
+		      struct error *err)
+{
+	size_t user_size = min_u64(strcspn(login, ":"), size),
+	       skipped = min_u64(user_size + 1, size);
+	proxy->user = unescape(pool, login, user_size);
+	proxy->password = unescape(pool, login + skipped, size - skipped);
+	if (!proxy->user || !proxy->password)
+		return refuse(err, "its user or password has %%00 in it");
+	if (proxy_is_socks(proxy) && (strlen(proxy->user) > PROXY_SOCKS_LOGIN_BYTES_MAX ||
+				      strlen(proxy->password) > PROXY_SOCKS_LOGIN_BYTES_MAX))
+		return refuse(err, "SOCKS takes no user or password of more than %d bytes",
+			      PROXY_SOCKS_LOGIN_BYTES_MAX);
+	proxy->credentials = pool_printf(pool, "%s:%s", proxy->user, proxy->password);
+	return 0;
+}
+
+/* Moves past it. */
+static const struct scheme *read_scheme(const char **url)
+{
+	for (const struct scheme *scheme = SCHEMES; scheme < SCHEMES + COUNT_OF(SCHEMES);
+	     scheme++) {
+		if (strncasecmp(*url, scheme->prefix, strlen(scheme->prefix)) == 0) {
+			*url += strlen(scheme->prefix);
+			return scheme;
+		}
+	}
+	return strstr(*url, "://") ? NULL : SCHEMES;
 }
 
 int proxy_parse(struct pool *pool, const char *url, struct proxy *proxy, struct error *err)
@@ -28,18 +90,24 @@ int proxy_parse(struct pool *pool, const char *url, struct proxy *proxy, struct 
 	*proxy = (struct proxy){ 0 };
 	if (strlen(url) > PROXY_URL_BYTES_MAX)
 		return refuse(err, "it has more than %d bytes", PROXY_URL_BYTES_MAX);
-	if (strncasecmp(url, "http://", strlen("http://")) == 0)
-		url += strlen("http://");
-	else if (strstr(url, "://"))
-		return refuse(err, "hutch can chain only through an http:// proxy");
+	url += strspn(url, BLANKS);
+	const struct scheme *scheme = read_scheme(&url);
+	if (!scheme)
+		return refuse(err,
+			      "its scheme is not http, https, socks5, socks5h, socks4 or socks4a");
+	proxy->kind = scheme->kind;
+	proxy->wants_address = scheme->wants_address;
 
-	const char *user_end = strrchr(url, '@'), *host = user_end ? user_end + 1 : url;
-	if (user_end)
-		proxy->credentials = unescape(pool, url, (size_t)(user_end - url));
-	if (!target_parse(host, strcspn(host, "/"), &proxy->target))
-		return refuse(err, "it is not of the form http://[USER:PASSWORD@]HOST:PORT");
-	if (proxy->target.port == 0)
-		proxy->target.port = PORT_HTTP;
+	const char *login_end = strrchr(url, '@'), *host = login_end ? login_end + 1 : url;
+	if (login_end && read_login(pool, url, (size_t)(login_end - url), proxy, err) < 0)
+		return err->code;
+	size_t size = strcspn(host, "/");
+	while (size > 0 && strchr(BLANKS, host[size - 1]))
+		size--;
+	if (!target_parse(host, size, &proxy->target))
+		return refuse(err, "it is not of the form %s[USER:PASSWORD@]HOST:PORT",
+			      scheme->prefix);
+	proxy->target.port = proxy->target.port ?: scheme->port;
 	return pool_check(pool, err);
 }
 
