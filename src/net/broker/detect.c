@@ -116,11 +116,20 @@ static bool pass_unfinished_line(struct connection *connection)
 	return true;
 }
 
+/* A client of HTTP/2 never waits for the server's SETTINGS, and will get ours in their place. */
+static bool should_hold_greeting(const struct connection *connection)
+{
+	struct cursor bytes = buffer_view(&connection->server.in);
+	return !connection->is_established && !connection->server.at_end &&
+	       (bytes.left == 0 || sniff_is_http2_greeting(bytes.at, bytes.left));
+}
+
 static bool relay_from_server(struct connection *connection)
 {
 	struct stream *client = &connection->client, *server = &connection->server;
 	uint64_t most = UINT64_MAX;
-	bool progress = stream_pass(server, client, &most);
+	bool progress = !connection->is_established && stream_fill(server, STREAM_BACKLOG_BYTES);
+	progress |= !should_hold_greeting(connection) && stream_pass(server, client, &most);
 	progress |= stream_flush(client);
 	progress |= stream_flush(server);
 	connection->is_established |= most < UINT64_MAX;

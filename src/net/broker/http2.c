@@ -1,22 +1,26 @@
 /*
  * Joins two HTTP/2 sessions, stream by stream. nghttp2 checks framing and keeps the header tables.
  * A side is given more window only as the other takes what it sent, which bounds what is held here.
+ * A connection that was refused has no host, and each of its requests gets the refusal.
  */
 #include "net/broker/connection.h"
 
 #include <nghttp2/nghttp2.h>
 
-#include "net/broker/filter.h"
+#include "net/broker/grpc.h"
 
-#define STREAMS_MAX 100
+#define STREAMS_MIN 100 /* that a client may open; more if the host takes more */
+#define STREAMS_MAX 1000
 #define EXCHANGES_MAX (4 * STREAMS_MAX) /* with those that one side has yet to close */
 #define STREAM_WINDOW_BYTES MIB
-#define QUEUED_FRAMES_MAX 4096 /* for a side that provokes replies and doesn't read them */
+#define QUEUED_FRAMES_MAX                                                                          \
+	(8 * STREAMS_MAX) /* for a side that provokes replies and doesn't read them */
 
 /* nghttp2 renews a window when half is used. Streams that stall must not keep it from that. */
-#define SESSION_WINDOW_BYTES (STREAM_WINDOW_BYTES * 3 * STREAMS_MAX)
+#define SESSION_WINDOW_BYTES (STREAM_WINDOW_BYTES * 3 * STREAMS_MIN)
 
 #define HEADS_MAX 16 /* of one response, with the interim ones */
+#define GOAWAY_REASON_BYTES_MAX 1024
 
 enum side {
 	CLIENT,
@@ -48,7 +52,9 @@ struct http2 {
 	nghttp2_session *sessions[2];
 	LIST_HEAD(, exchange) exchanges;
 	size_t count;
-	bool server_is_gone;
+	uint32_t extra_streams; /* that the client may open, beyond STREAMS_MIN */
+	bool server_is_gone, has_told_error;
+	bool has_sent_data; /* to the client, since its last PING */
 };
 
 static enum side side_of(const struct http2 *http2, const nghttp2_session *session)
@@ -143,6 +149,7 @@ static ssize_t provide_body(nghttp2_session *session, int32_t id, uint8_t *out, 
 	memcpy(out, buffer_view(&half->body).at, size);
 	buffer_drop(&half->body, size);
 	give_window(http2, exchange, from);
+	http2->has_sent_data |= from == SERVER && size > 0;
 	if (!half->has_ended || buffer_size(&half->body) > 0)
 		return size > 0 ? (ssize_t)size : NGHTTP2_ERR_DEFERRED;
 
@@ -213,7 +220,7 @@ static bool send_request(struct http2 *http2, struct exchange *exchange)
 	struct pool *pool = &transaction->pool;
 	struct fields head = { 0 };
 	fields_add(pool, &head, ":method", transaction->method);
-	fields_add(pool, &head, ":scheme", http2->connection->server.tls ? "https" : "http");
+	fields_add(pool, &head, ":scheme", http2->connection->client.tls ? "https" : "http");
 	if (transaction->authority)
 		fields_add(pool, &head, ":authority", transaction->authority);
 	fields_add(pool, &head, ":path", transaction->target);
@@ -252,6 +259,7 @@ static void answer(struct http2 *http2, struct exchange *exchange)
 	drop_response(http2, exchange);
 	exchange->halves[CLIENT].is_held = false;
 	half->has_head = half->has_ended = true;
+	grpc_reword_refusal(&exchange->transaction);
 	if (is_too_late)
 		reset(http2, exchange, CLIENT, NGHTTP2_INTERNAL_ERROR);
 	else
@@ -270,6 +278,15 @@ static void ask_for_body(struct http2 *http2, struct exchange *exchange, enum si
 			       &CONTINUE, 1, NULL);
 }
 
+static enum verdict judge(const struct http2 *http2, struct transaction *transaction,
+			  enum side side)
+{
+	if (http2->connection->refusal)
+		return transaction_answer_refusal(transaction, *http2->connection->refusal);
+	return side == CLIENT ? transaction_filter_request(transaction)
+			      : transaction_filter_response(transaction);
+}
+
 /* Asks the filters about a half that they hold. Returns whether they have let go of it. */
 static bool filter(struct http2 *http2, struct exchange *exchange, enum side side)
 {
@@ -279,8 +296,7 @@ static bool filter(struct http2 *http2, struct exchange *exchange, enum side sid
 		return false;
 	(side == CLIENT ? &transaction->request : &transaction->response)->is_whole |=
 		half->has_ended;
-	enum verdict verdict = side == CLIENT ? transaction_filter_request(transaction)
-					      : transaction_filter_response(transaction);
+	enum verdict verdict = judge(http2, transaction, side);
 	if (verdict == VERDICT_NEEDS_BODY) {
 		ask_for_body(http2, exchange, side);
 	} else if (verdict == VERDICT_ANSWERED) {
@@ -312,13 +328,13 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 	return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, exchange);
 }
 
-static const char *copy_field(struct half *half, const struct needles *needles, struct cursor bytes)
+static const char *copy_field(struct pool *pool, const struct needles *needles, struct cursor bytes)
 {
 	if (!needles)
-		return pool_copy(&half->pool, (const char *)bytes.at, bytes.left);
+		return pool_copy(pool, (const char *)bytes.at, bytes.left);
 	AUTO_TEXT struct text text = { 0 };
 	redact_whole(needles, bytes, &text);
-	return pool_text(&half->pool, &text);
+	return pool_text(pool, &text);
 }
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
@@ -337,8 +353,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 	const struct needles *needles = side == SERVER ? exchange->redactor.needles : NULL;
 	fields_add(&half->pool, &half->fields,
-		   copy_field(half, needles, cursor_over(name, name_size)),
-		   copy_field(half, needles, cursor_over(value, value_size)));
+		   copy_field(&half->pool, needles, cursor_over(name, name_size)),
+		   copy_field(&half->pool, needles, cursor_over(value, value_size)));
 	return 0;
 }
 
@@ -356,7 +372,8 @@ static void hold(struct http2 *http2, struct exchange *exchange, enum side side)
 			   pool_string(pool, field->name), pool_string(pool, field->value));
 	}
 	pool->failed |= half->pool.failed;
-	half->has_head = half->is_held = http2->connection->is_established = true;
+	half->has_head = half->is_held = true;
+	http2->connection->is_established = !http2->connection->refusal;
 	if (side == SERVER) {
 		transaction->status = (int)strtol(fields_find(&pseudo, ":status") ?: "", NULL, 10);
 		return;
@@ -402,13 +419,47 @@ static bool filter_body(struct http2 *http2, struct exchange *exchange, struct c
 	return false;
 }
 
-static void send_goaway(struct http2 *http2)
+/* Passes the host's reason on: by "too_many_pings", a gRPC client learns to send fewer. */
+static void send_goaway(struct http2 *http2, uint32_t code, struct cursor reason)
 {
 	nghttp2_session *session = http2->sessions[CLIENT];
-	if (!http2->server_is_gone)
-		nghttp2_submit_goaway(session, 0, nghttp2_session_get_last_proc_stream_id(session),
-				      NGHTTP2_NO_ERROR, NULL, 0);
+	if (http2->server_is_gone && (code == NGHTTP2_NO_ERROR || http2->has_told_error))
+		return;
+	AUTO_POOL struct pool pool = { 0 };
+	const char *text = copy_field(&pool, http2->connection->redactor.needles, reason);
+	nghttp2_submit_goaway(session, 0, nghttp2_session_get_last_proc_stream_id(session), code,
+			      (const uint8_t *)text, strnlen(text, GOAWAY_REASON_BYTES_MAX));
 	http2->server_is_gone = true;
+	http2->has_told_error = code != NGHTTP2_NO_ERROR;
+}
+
+/*
+ * A keepalive goes to the host, since it should keep the whole way open and show when that is dead.
+ * A PING that follows data measures the way from here, and hosts hang up on too many of those.
+ */
+static void on_ping(struct http2 *http2, enum side side, const nghttp2_ping *ping)
+{
+	bool is_ack = ping->hd.flags & NGHTTP2_FLAG_ACK;
+	bool is_keepalive = side == CLIENT && !http2->has_sent_data && !http2->server_is_gone;
+	if (is_ack && side == SERVER)
+		nghttp2_submit_ping(http2->sessions[CLIENT], NGHTTP2_FLAG_ACK, ping->opaque_data);
+	else if (!is_ack && is_keepalive)
+		nghttp2_submit_ping(http2->sessions[SERVER], 0, ping->opaque_data);
+	else if (!is_ack)
+		nghttp2_submit_ping(http2->sessions[side], NGHTTP2_FLAG_ACK, ping->opaque_data);
+	http2->has_sent_data &= is_ack || side == SERVER;
+}
+
+/* Streams beyond a lower limit of the host's wait here. */
+static void raise_stream_limit(struct http2 *http2)
+{
+	uint32_t limit = nghttp2_session_get_remote_settings(
+		http2->sessions[SERVER], NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+	nghttp2_settings_entry setting = { NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
+					   (uint32_t)min_u64(limit, STREAMS_MAX) };
+	if (setting.value > STREAMS_MIN + http2->extra_streams &&
+	    nghttp2_submit_settings(http2->sessions[CLIENT], 0, &setting, 1) == 0)
+		http2->extra_streams = setting.value - STREAMS_MIN;
 }
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
@@ -416,7 +467,14 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 	struct http2 *http2 = context;
 	enum side side = side_of(http2, session);
 	if (frame->hd.type == NGHTTP2_GOAWAY && side == SERVER)
-		send_goaway(http2);
+		send_goaway(http2, frame->goaway.error_code,
+			    cursor_over(frame->goaway.opaque_data ?: (const uint8_t *)"",
+					frame->goaway.opaque_data_len));
+	if (frame->hd.type == NGHTTP2_SETTINGS && side == SERVER &&
+	    !(frame->hd.flags & NGHTTP2_FLAG_ACK))
+		raise_stream_limit(http2);
+	if (frame->hd.type == NGHTTP2_PING)
+		on_ping(http2, side, &frame->ping);
 	struct exchange *exchange =
 		nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
 	if (!exchange || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
@@ -508,6 +566,7 @@ static bool open_sessions(struct http2 *http2)
 		nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
 		nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
 		nghttp2_option_set_no_auto_window_update(option, 1);
+		nghttp2_option_set_no_auto_ping_ack(option, 1);
 		nghttp2_option_set_no_closed_streams(option, 1);
 		nghttp2_option_set_max_send_header_block_length(option, 2 * HTTP_HEAD_BYTES_MAX);
 		is_open = nghttp2_session_server_new2(&http2->sessions[CLIENT], callbacks, http2,
@@ -519,7 +578,7 @@ static bool open_sessions(struct http2 *http2)
 	nghttp2_option_del(option);
 
 	static const nghttp2_settings_entry SETTINGS[] = {
-		{ NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, STREAMS_MAX },
+		{ NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, STREAMS_MIN },
 		{ NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW_BYTES },
 		{ NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP_HEAD_BYTES_MAX },
 		{ NGHTTP2_SETTINGS_ENABLE_PUSH, 0 }, /* only a client may say this */
@@ -538,7 +597,7 @@ static int pump(nghttp2_session *session, struct stream *stream)
 	bool progress = stream_fill(stream, STREAM_BACKLOG_BYTES);
 	struct cursor bytes = buffer_view(&stream->in);
 	if ((bytes.left > 0 && nghttp2_session_mem_recv(session, bytes.at, bytes.left) < 0) ||
-	    nghttp2_session_get_outbound_queue_size(session) > QUEUED_FRAMES_MAX)
+	    nghttp2_session_get_outbound_queue_size(session) > (size_t)QUEUED_FRAMES_MAX)
 		return -1;
 	buffer_drop(&stream->in, bytes.left);
 
@@ -557,7 +616,7 @@ static bool is_idle(nghttp2_session *session)
 
 static bool lose_server(struct http2 *http2)
 {
-	send_goaway(http2);
+	send_goaway(http2, NGHTTP2_NO_ERROR, cursor_over("", 0));
 	for (struct exchange *at = LIST_FIRST(&http2->exchanges), *next; at; at = next) {
 		next = LIST_NEXT(at, link);
 		if (at->halves[SERVER].id)
@@ -591,10 +650,21 @@ static bool release_waiting(struct http2 *http2)
 	return progress;
 }
 
+/* A gRPC client that met with GOAWAY at once would connect again without end, and tell no one. */
+static bool end_refused(struct http2 *http2)
+{
+	struct connection *connection = http2->connection;
+	if (!connection->refusal || http2->server_is_gone ||
+	    (nghttp2_session_get_last_proc_stream_id(http2->sessions[CLIENT]) == 0 &&
+	     !connection_is_due(connection, connection->since_ms + CONNECTION_HANDSHAKE_MS)))
+		return false;
+	return lose_server(http2);
+}
+
 bool http2_step(struct connection *connection)
 {
 	struct stream *client = &connection->client, *server = &connection->server;
-	if (!connection->is_connected)
+	if (!connection->is_connected && !connection->refusal)
 		return dial_step(connection);
 	struct http2 *http2 = connection->http2;
 	if (!http2) {
@@ -613,7 +683,7 @@ bool http2_step(struct connection *connection)
 	int answered = server->owner ? pump(http2->sessions[SERVER], server) : 0;
 	if (server->owner && (answered < 0 || server->at_end || is_idle(http2->sessions[SERVER])))
 		return lose_server(http2);
-	if (heard || answered || release_waiting(http2))
+	if (heard || answered || release_waiting(http2) || end_refused(http2))
 		return true;
 	return ((client->at_end && stream_backlog(server) == 0) ||
 		is_idle(http2->sessions[CLIENT])) &&

@@ -9,6 +9,10 @@
 #define TLS_FIRST_RECORD_TYPE 20
 #define TLS_LAST_RECORD_TYPE 24
 #define TLS_VERSION_MAJOR 3
+#define HTTP2_SETTING_BYTES 6
+
+/* What follows the length in the head of that frame: its type, no flags, and stream 0. */
+static const unsigned char HTTP2_SETTINGS[6] = { 4 };
 
 static bool has_version(const char *line, size_t size)
 {
@@ -58,6 +62,15 @@ static enum application_protocol sniff_line(struct cursor cursor, bool is_full)
 	if (has_version((const char *)cursor.at, (size_t)(end - cursor.at)))
 		return PROTOCOL_HTTP1;
 	return is_ssh ? PROTOCOL_SSH : PROTOCOL_OTHER;
+}
+
+bool sniff_is_http2_greeting(const void *bytes, size_t size)
+{
+	struct cursor cursor = cursor_over(bytes, size);
+	uint32_t length;
+	return cursor_number(&cursor, 3, &length) && length % HTTP2_SETTING_BYTES == 0 &&
+	       cursor.left >= sizeof(HTTP2_SETTINGS) &&
+	       memcmp(cursor.at, HTTP2_SETTINGS, sizeof(HTTP2_SETTINGS)) == 0;
 }
 
 enum application_protocol sniff_protocol(const void *bytes, size_t size)
