@@ -5,15 +5,20 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "base/dir.h"
+#include "net/nss.h"
 #include "net/pem.h"
 #include "net/plan.h"
 #include "net/redirect.h"
+#include "net/rules/proxy.h"
 #include "policy/paths.h"
 
 /* Node keeps its own authorities, and is slow to read many more. */
 #define EXTRAS_PATH PLAN_GUIDE_FOLDER "/ca-extra.pem"
 #define KEYSTORE_PATH PLAN_GUIDE_FOLDER "/ca-bundle.jks"
+#define NSS_FOLDER PLAN_GUIDE_FOLDER "/nssdb"
+#define NSS_DATABASE_PATH NSS_FOLDER "/cert9.db"
 #define SYSTEM_FOLDER "/etc/ssl/certs"
 #define HASH_DIGITS 8
 
@@ -30,6 +35,8 @@ static const char *const BUNDLE_VARIABLES[] = {
 	"REQUESTS_CA_BUNDLE", "PIP_CERT",
 	"GIT_SSL_CAINFO",     "CARGO_HTTP_CAINFO",
 	"AWS_CA_BUNDLE",      "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+	"DENO_CERT",          "NIX_SSL_CERT_FILE",
+	"CONDA_SSL_VERIFY",   "MAMBA_SSL_VERIFY",
 };
 
 static const char *find_system_bundle(struct pool *pool)
@@ -114,6 +121,26 @@ static void announce(struct plan *plan, const char *system)
 						     REDIRECT_BUNDLE_PATH });
 }
 
+/* NSS opens our database beside the one in the home folder, which stays the command's own. */
+static void announce_to_chromium(struct plan *plan)
+{
+	plan_add_file(plan, NSS_DATABASE_PATH, "", FROM_SYSTEM);
+	plan_add_file(plan, path_join(&plan->pool, plan->host.real_home, ".pki/nssdb/pkcs11.txt"),
+		      "library=libsoftokn3.so\n"
+		      "name=hutch\n"
+		      "parameters=configdir='sql:" NSS_FOLDER "' tokenDescription='hutch' "
+		      "flags=readOnly,noKeyDB\n\n",
+		      FROM("certificates"));
+}
+
+static bool is_https_proxy(struct plan *plan, enum broker_setting setting)
+{
+	const char *url = broker_config_first(&plan->broker, setting);
+	struct proxy proxy;
+	return url && proxy_parse(&plan->pool, url, &proxy, &(struct error){ 0 }) == 0 &&
+	       proxy.kind == PROXY_HTTPS;
+}
+
 int plan_trust(struct plan *plan, struct error *err)
 {
 	struct pool *pool = &plan->pool;
@@ -121,14 +148,16 @@ int plan_trust(struct plan *plan, struct error *err)
 	const char *file = find_custom(pool, "SSL_CERT_FILE", system);
 	const char *folders = find_custom(pool, "SSL_CERT_DIR", SYSTEM_FOLDER);
 	bool reads_tls = network_reads_tls(&plan->policy->network);
-	if (!reads_tls && !file && !folders)
+	bool verifies = reads_tls || is_https_proxy(plan, BROKER_HTTP_PROXY) ||
+			is_https_proxy(plan, BROKER_HTTPS_PROXY);
+	if (!verifies && !file && !folders)
 		return 0;
 
 	if (!(file && folders) && (!system || add_file(plan, system, err) < 0))
 		add_folder(plan, SYSTEM_FOLDER, err);
 	plan->draft->trust.system_count = plan->draft->trust.certificates.count;
 	if (add_custom(plan, file, folders, err) < 0) {
-		if (reads_tls)
+		if (verifies)
 			return err->code;
 		plan_notice(plan, "%s, so the command has only the system's certificates",
 			    err->text);
@@ -138,14 +167,24 @@ int plan_trust(struct plan *plan, struct error *err)
 		plan_notice(
 			plan,
 			"this host has no trusted certificates, so no other can be verified. Install ca-certificates, or set SSL_CERT_FILE");
-	plan->draft->trust.is_shown = true;
-	announce(plan, system);
+	if ((plan->draft->trust.is_shown = reads_tls || file || folders))
+		announce(plan, system);
+	if (reads_tls)
+		announce_to_chromium(plan);
 
 	AUTO_TEXT struct text text = { 0 };
 	pem_write(&plan->draft->trust.certificates, 0, &text);
-	if (reads_tls)
+	if (verifies)
 		plan_configure_broker(plan, BROKER_TRUST, pool_text(pool, &text));
 	return 0;
+}
+
+static void write_nss_database(struct plan *plan, const char *base64)
+{
+	AUTO_TEXT struct text certificate = { 0 }, database = { 0 };
+	if (base64_decode(base64, strlen(base64), &certificate) &&
+	    nss_write_database(cursor_over(text_string(&certificate), certificate.size), &database))
+		plan_set_file(plan, NSS_DATABASE_PATH, &database);
 }
 
 int plan_add_authority(struct plan *plan, const char *pem, struct error *err)
@@ -156,6 +195,8 @@ int plan_add_authority(struct plan *plan, const char *pem, struct error *err)
 	if (pem[0] && pem_read(&plan->pool, pem, certificates) == 0)
 		return refuse(err, "there is no room for more than %d trusted certificates",
 			      PEM_CERTIFICATES_MAX);
+	if (pem[0])
+		write_nss_database(plan, certificates->items[certificates->count - 1]);
 
 	AUTO_TEXT struct text bundle = { 0 }, extras = { 0 }, keystore = { 0 };
 	pem_write(certificates, 0, &bundle);
