@@ -70,14 +70,23 @@ def set_ipv6(is_on):
             fcntl.ioctl(control, SIOCSIFADDR, struct.pack("16sIi", address, 128, 1))
 
 
-def raise_loopback():
+def set_device(name, is_up):
     with socket.socket() as control:
-        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", 1))
-        for request, address in [(SIOCSIFADDR, OTHER_V4), (SIOCSIFNETMASK, "255.255.255.255")]:
+        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", name.encode(), is_up))
+
+
+def set_alias(name, address, mask="255.255.255.255"):
+    with socket.socket() as control:
+        for request, value in [(SIOCSIFADDR, address), (SIOCSIFNETMASK, mask)]:
             packed = struct.pack(
-                "16sHH4s16x", b"lo:1", socket.AF_INET, 0, socket.inet_aton(address)
+                "16sHH4s16x", name.encode(), socket.AF_INET, 0, socket.inet_aton(value)
             )
             fcntl.ioctl(control, request, packed)
+
+
+def raise_loopback():
+    set_device("lo", True)
+    set_alias("lo:1", OTHER_V4)
     set_ipv6(True)
 
 

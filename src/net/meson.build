@@ -12,6 +12,7 @@ rule_sources = files(
   'rules/proxy.c',
   'rules/rule.c',
   'rules/urlpath.c',
+  'rules/vpn.c',
 )
 core_sources += [rule_sources, preset_rows]
 core_sources += files(
@@ -21,6 +22,7 @@ core_sources += files(
   'certificates.c',
   'namespace.c',
   'netlink.c',
+  'nss.c',
   'pem.c',
   'plan.c',
   'redirect.c',
@@ -36,6 +38,7 @@ core_sources += files(
   'wire/parameters.c',
   'wire/redact.c',
   'wire/sniff.c',
+  'wire/socks.c',
   'wire/swap.c',
   'wire/websocket.c',
 )
@@ -46,10 +49,12 @@ plain_fuzzers += [
   'hello',
   'host',
   'http',
+  'nss',
   'pem',
   'proxy',
   'redact',
   'rule',
+  'socks',
   'urlpath',
 ]
 
@@ -66,6 +71,7 @@ exchange_sources = files(
   'broker/filters/placeholder.c',
   'broker/filters/rules.c',
   'broker/filters/secret.c',
+  'broker/grpc.c',
   'broker/http1.c',
   'broker/http2.c',
   'broker/refusal.c',

@@ -28,18 +28,10 @@ static void add_resolver(struct plan *plan)
 		       (struct guard){ STEP_REDIRECT, file.path, FROM("resolver"), RESOLVER_COPY });
 }
 
-/* `names` ends with NULL. Returns the first that is set. */
-static const char *first_set(const char *const *names)
-{
-	while (*names && !(getenv(*names) ?: "")[0])
-		names++;
-	return *names;
-}
-
-static int add_proxy(struct plan *plan, enum broker_setting setting, const char *const *names,
+static int add_proxy(struct plan *plan, enum broker_setting setting, enum proxy_use use,
 		     struct error *err)
 {
-	const char *name = first_set(names);
+	const char *name = proxy_variable(use);
 	if (!name)
 		return 0;
 	if (setting != BROKER_NO_PROXY &&
@@ -53,15 +45,10 @@ static int add_proxy(struct plan *plan, enum broker_setting setting, const char 
 
 static int add_proxies(struct plan *plan, struct error *err)
 {
-	static const char *const HTTPS[] = { "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
-					     NULL };
-	static const char *const HTTP[] = { "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY",
-					    NULL };
-	static const char *const NONE[] = { "no_proxy", "NO_PROXY", NULL };
-	if (add_proxy(plan, BROKER_HTTPS_PROXY, HTTPS, err) < 0 ||
-	    add_proxy(plan, BROKER_HTTP_PROXY, HTTP, err) < 0)
+	if (add_proxy(plan, BROKER_HTTPS_PROXY, PROXY_FOR_HTTPS, err) < 0 ||
+	    add_proxy(plan, BROKER_HTTP_PROXY, PROXY_FOR_HTTP, err) < 0)
 		return err->code;
-	return add_proxy(plan, BROKER_NO_PROXY, NONE, err);
+	return add_proxy(plan, BROKER_NO_PROXY, PROXY_EXCEPTIONS, err);
 }
 
 static int add_approvals(struct plan *plan, struct error *err)

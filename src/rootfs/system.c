@@ -38,6 +38,7 @@ static const char *const ETC[] = {
 	"mime.types",
 	"inputrc",
 
+	"chromium.d/default-flags", /* Debian's script fails if that folder is empty */
 	"fonts",
 	"groff",
 	"manpath.config",

@@ -37,6 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	enum application_protocol protocol = sniff_protocol(data, size),
 				  first = sniff_protocol(data, size / 2);
 	REQUIRE(!protocol_is_known(first) || first == protocol);
+	REQUIRE(!sniff_is_http2_greeting(data, size) || data[3] == 4);
 	if (block == 0)
 		return 0;
 	REQUIRE(!check_head(cursor_over(data, block), true) || protocol == PROTOCOL_HTTP1);

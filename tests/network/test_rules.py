@@ -195,10 +195,6 @@ def test_the_launchers_proxy_is_used_and_not_shown(box, web, mocks):
     assert all("Proxy-Authorization: Basic c29tZW9uZTptYWRlLXVw" in head for head in heads)
 
     assert "a loopback address" in box.sh("curl -s a.test", "--allow=a.test").out
-    box.env["HTTPS_PROXY"] = "socks5://someone:made-up@127.0.0.1:1080"
-    done = box.sh("true", "--allow=a.test")
-    done.refused("$HTTPS_PROXY", "only through an http:// proxy")
-    assert "made-up" not in done.err
 
 
 @pytest.mark.parametrize(

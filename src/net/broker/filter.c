@@ -63,8 +63,13 @@ void transaction_warn(struct transaction *transaction, struct refusal warning)
 
 enum verdict transaction_refuse(struct transaction *transaction, struct refusal refusal)
 {
-	AUTO_TEXT struct text body = { 0 };
 	record(transaction, &refusal);
+	return transaction_answer_refusal(transaction, refusal);
+}
+
+enum verdict transaction_answer_refusal(struct transaction *transaction, struct refusal refusal)
+{
+	AUTO_TEXT struct text body = { 0 };
 	refusal_write_body(&refusal, &transaction->route->target, &body);
 	transaction_answer(transaction, reason_status(refusal.reason),
 			   reason_phrase(refusal.reason), "text/plain; charset=utf-8",

@@ -73,6 +73,9 @@ extern const struct filter RULES_FILTER, FOREIGN_FILTER, SECRET_FILTER, PLACEHOL
 /* Logs the refusal, and makes it the response. */
 enum verdict transaction_refuse(struct transaction *transaction, struct refusal refusal);
 
+/* The same for one that has been logged. */
+enum verdict transaction_answer_refusal(struct transaction *transaction, struct refusal refusal);
+
 enum verdict transaction_answer(struct transaction *transaction, int status, const char *phrase,
 				const char *content_type, const char *body);
 

@@ -8,9 +8,6 @@
 #define TLS_ALERT_ACCESS_DENIED 49
 #define TLS_ALERT_DECODE_ERROR 50
 #define TLS_ALERT_INTERNAL_ERROR 80
-#define HTTP2_FRAME_SETTINGS 4
-#define HTTP2_FRAME_GOAWAY 7
-#define HTTP2_INTERNAL_ERROR 2
 #define SSH_MESSAGE_DISCONNECT 1
 #define SSH_HOST_NOT_ALLOWED 1
 #define SSH_BLOCK_BYTES 8
@@ -154,22 +151,6 @@ static void write_tls_alert(enum reason reason, struct text *out)
 	text_put_number(out, reason == REASON_MALFORMED ? TLS_ALERT_DECODE_ERROR : alert, 1);
 }
 
-static void put_http2_header(struct text *out, size_t size, unsigned type)
-{
-	text_put_number(out, size, 3);
-	text_put_number(out, type, 1);
-	text_put_number(out, 0, 5); /* the flags, and the stream */
-}
-
-static void write_http2_goaway(const struct text *words, struct text *out)
-{
-	put_http2_header(out, 0, HTTP2_FRAME_SETTINGS);
-	put_http2_header(out, 8 + words->size, HTTP2_FRAME_GOAWAY);
-	text_put_number(out, 0, 4);
-	text_put_number(out, HTTP2_INTERNAL_ERROR, 4);
-	text_put(out, text_string(words));
-}
-
 /* ssh prints this message's text. */
 static void write_ssh_disconnect(const struct text *words, struct text *out)
 {
@@ -195,8 +176,6 @@ void refusal_write(const struct refusal *refusal, const struct target *target,
 	refusal_describe(refusal, target, 1, &words);
 	if (protocol == PROTOCOL_HTTP1 || protocol == PROTOCOL_AWAITED)
 		write_http1(refusal, target, out);
-	else if (protocol == PROTOCOL_HTTP2)
-		write_http2_goaway(&words, out);
 	else if (protocol == PROTOCOL_TLS)
 		write_tls_alert(refusal->reason, out);
 	else if (protocol == PROTOCOL_SSH)

@@ -59,6 +59,8 @@ bool relay_refuse_step(struct connection *connection)
 	struct cursor bytes = buffer_view(&client->in);
 	if (!protocol_is_known(connection->protocol))
 		connection->protocol = sniff_protocol(bytes.at, bytes.left);
+	if (connection->protocol == PROTOCOL_HTTP2)
+		return http2_step(connection) || progress;
 	if (!protocol_is_known(connection->protocol) && !client->at_end &&
 	    !connection_is_due(connection, connection->since_ms + REFUSAL_WAIT_MS))
 		return progress;

@@ -15,6 +15,7 @@ static void look_up(struct lookup *lookup)
 	/* A search domain would make another name of it, which no rule has allowed. */
 	res_init();
 	_res.options |= RES_NORELOAD;
+	_res.options |= RES_DNSRCH | RES_DEFNAMES; /* res_init() keeps what the last lookup left */
 	if (strchr(lookup->host.name, '.'))
 		_res.options &= ~(unsigned long)(RES_DNSRCH | RES_DEFNAMES);
 

@@ -16,6 +16,9 @@ enum application_protocol {
 /* Decides by the time that it has HTTP_HEAD_BYTES_MAX. */
 enum application_protocol sniff_protocol(const void *bytes, size_t size);
 
+/* Whether a server's first bytes begin a SETTINGS frame. */
+bool sniff_is_http2_greeting(const void *bytes, size_t size);
+
 static inline bool protocol_is_known(enum application_protocol protocol)
 {
 	return protocol > PROTOCOL_AWAITED;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "net/rules/proxy.h"
 
 /* One request, of those that a transfer's redirects make. */
 struct hop {
@@ -131,10 +132,38 @@ static void set_options(const struct hop *hop)
 	if (hop->is_local)
 		curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	const char *file = getenv("SSL_CERT_FILE"), *folders = getenv("SSL_CERT_DIR");
-	if (file && file[0])
+	if (file && file[0]) {
 		curl_easy_setopt(curl, CURLOPT_CAINFO, file);
-	if (folders && folders[0])
+		curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, file);
+	}
+	if (folders && folders[0]) {
 		curl_easy_setopt(curl, CURLOPT_CAPATH, folders);
+		curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, folders);
+	}
+}
+
+/* libcurl would repeat a URL that it can't read, password and all. It does read NO_PROXY. */
+static int set_proxy(const struct hop *hop, struct error *err)
+{
+	static const char *const SCHEMES[][2] = {
+		[PROXY_HTTP] = { "http" },
+		[PROXY_HTTPS] = { "https" },
+		[PROXY_SOCKS4] = { "socks4a", "socks4" },
+		[PROXY_SOCKS5] = { "socks5h", "socks5" },
+	};
+	const char *variable = proxy_variable(PROXY_FOR_HTTPS);
+	struct pool *pool = &hop->transfer->pool;
+	struct proxy proxy;
+	if (hop->is_local || !variable)
+		return 0;
+	if (proxy_parse(pool, getenv(variable), &proxy, err) < 0)
+		return error_prefix(err, "$%s", variable);
+	curl_easy_setopt(hop->curl, CURLOPT_PROXY,
+			 pool_printf(pool, "%s://%s", SCHEMES[proxy.kind][proxy.wants_address],
+				     target_format(&proxy.target).text));
+	curl_easy_setopt(hop->curl, CURLOPT_PROXYUSERNAME, proxy.user);
+	curl_easy_setopt(hop->curl, CURLOPT_PROXYPASSWORD, proxy.password);
+	return pool_check(pool, err);
 }
 
 static int explain(const struct hop *hop, CURLcode code, struct error *err)
@@ -169,6 +198,8 @@ static int perform(struct hop *hop, struct error *err)
 {
 	struct http_transfer *transfer = hop->transfer;
 	set_options(hop);
+	if (set_proxy(hop, err) < 0)
+		return err->code;
 	struct curl_slist *headers = add_header(&transfer->pool, NULL, "Accept", transfer->accept);
 	if (!transfer->is_cross_origin)
 		headers = add_header(&transfer->pool, headers, "Authorization",
