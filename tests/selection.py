@@ -13,6 +13,7 @@ EXTRA = """
     docs faults images network/test_broker.py network/test_clients.py packaging verdicts
     network/test_git_forges.py
     network/test_aws.py network/test_registry_logins.py
+    network/test_browsers.py network/test_grpc.py
     tiers/test_disk_reserve.py tiers/*[*gvisor* tiers/*[*vm* tiers/*[*wasm*
 """
 

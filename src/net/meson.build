@@ -14,6 +14,7 @@ rule_sources = files(
   'rules/push.c',
   'rules/rule.c',
   'rules/urlpath.c',
+  'rules/vpn.c',
 )
 core_sources += [rule_sources, preset_rows]
 core_sources += files(
@@ -23,6 +24,7 @@ core_sources += files(
   'certificates.c',
   'namespace.c',
   'netlink.c',
+  'nss.c',
   'pem.c',
   'plan.c',
   'redirect.c',
@@ -41,6 +43,7 @@ core_sources += files(
   'wire/receive_pack.c',
   'wire/redact.c',
   'wire/sniff.c',
+  'wire/socks.c',
   'wire/swap.c',
   'wire/websocket.c',
 )
@@ -54,12 +57,14 @@ plain_fuzzers += [
   'host',
   'http',
   'lfs',
+  'nss',
   'pem',
   'proxy',
   'push_rule',
   'receive_pack',
   'redact',
   'rule',
+  'socks',
   'urlpath',
 ]
 
@@ -80,6 +85,7 @@ exchange_sources = files(
   'broker/filters/push.c',
   'broker/filters/rules.c',
   'broker/filters/secret.c',
+  'broker/grpc.c',
   'broker/http1.c',
   'broker/http2.c',
   'broker/refusal.c',
