@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "init/agent_socket.h"
 #include "init/apparmor.h"
 #include "init/command.h"
 #include "init/engine.h"
@@ -201,6 +202,12 @@ static int join_network(struct init *init, struct error *err)
 		       : 0;
 }
 
+static int listen_as_agent(struct init *init, struct error *err)
+{
+	init->ready.agent_fd = -1;
+	return init->spec->lends_agent ? agent_socket_listen(&init->ready.agent_fd, err) : 0;
+}
+
 static int drop_privileges(struct init *init, struct error *err)
 {
 	if (privileges_drop(err) < 0)
@@ -239,21 +246,14 @@ static const struct {
 	const char *name;
 	int (*take)(struct init *init, struct error *err);
 } STEPS[] = {
-	{ "AppArmor", take_apparmor },
-	{ "ids, and no_new_privs", take_identity },
-	{ "the system's mounts", mount_base },
-	{ "the other mounts, and the covers", mount_rest },
-	{ "cgroups", join_cgroups },
-	{ "pivot_root", enter_root },
-	{ "session", start_session },
-	{ "handles", open_handles },
-	{ "rlimits", lower_limits },
-	{ "sudo", prepare_sudo },
-	{ "Landlock", apply_landlock },
-	{ "network namespace", join_network },
-	{ "capabilities", drop_privileges },
-	{ "seccomp", filter_calls },
-	{ "ready", hand_over },
+	{ "AppArmor", take_apparmor },         { "ids, and no_new_privs", take_identity },
+	{ "the system's mounts", mount_base }, { "the other mounts, and the covers", mount_rest },
+	{ "cgroups", join_cgroups },           { "pivot_root", enter_root },
+	{ "session", start_session },          { "handles", open_handles },
+	{ "rlimits", lower_limits },           { "sudo", prepare_sudo },
+	{ "Landlock", apply_landlock },        { "network namespace", join_network },
+	{ "ssh-agent", listen_as_agent },      { "capabilities", drop_privileges },
+	{ "seccomp", filter_calls },           { "ready", hand_over },
 };
 
 /* Returns the command's wait status. */

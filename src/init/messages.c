@@ -27,7 +27,7 @@ static const struct message_rule RULES[] = {
 	[FROM_INIT_FAILED] = { SANDBOX_ANY | EXEC_RUNNING, MESSAGE_OF(failed_message, 0),
 			       MESSAGE_TEXT(failed_message, error.text) },
 	[FROM_INIT_BORN] = { SANDBOX_UNBORN, MESSAGE_OF(born_message, 1) },
-	[FROM_INIT_READY] = { SANDBOX_STARTING, MESSAGE_OF(ready_message, HANDLE_COUNT) },
+	[FROM_INIT_READY] = { SANDBOX_STARTING, MESSAGE_OF(ready_message, HANDLE_COUNT + 1) },
 	[FROM_INIT_STARTED] = { SANDBOX_BOOTING | EXEC_RUNNING, MESSAGE_OF(started_message, 1) },
 	[FROM_INIT_EXEC_FAILED] = { COMMAND_RUNNING, MESSAGE_OF(exec_failed_message, 0) },
 	[FROM_INIT_STOPPED] = { COMMAND_RUNNING, MESSAGE_OF(signal_message, 0) },

@@ -118,6 +118,7 @@ struct born_message {
 
 struct ready_message {
 	struct handles handles;
+	int agent_fd;           /* see agent_socket.h */
 	uint64_t scratch_bytes; /* that are in use */
 };
 

@@ -16,6 +16,7 @@ struct spec {
 	uint64_t tasks_max;         /* processes and threads, init included; 0 for no bound */
 	unsigned disk_filter;       /* the FILTER_FOR_ bits that the disk's bound needs */
 	bool counts_memory;
+	bool lends_agent; /* for --ssh */
 	bool has_guest;
 	struct debug_log debug;
 };

@@ -10,6 +10,7 @@
 #include "net/broker_messages.h"
 #include "net/plan.h"
 #include "net/source.h"
+#include "net/ssh/connector.h"
 
 #define START_MS 30000
 #define FINISH_MS (BROKER_DRAIN_MS + 1000)
@@ -33,6 +34,7 @@ struct brokers {
 	const char *store; /* the state folder, resolved; NULL if it can't be used */
 	struct run_label label;
 	struct asking asking;
+	int ssh_pidfd;               /* see ssh/connector.h */
 	int source_pidfd, source_fd; /* see source.h; the channel is ours until the broker has it */
 };
 
@@ -106,6 +108,7 @@ int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_
 		.reads_tls = network_reads_tls(network),
 		.log_fd = options->log_fd,
 		.label.name = options->name,
+		.ssh_pidfd = -1,
 		.source_pidfd = -1,
 		.source_fd = -1,
 	};
@@ -255,6 +258,16 @@ void brokers_go(struct brokers *brokers, int scratch_fd)
 				(struct broker_message){ TO_BROKER_GO, .go = { refusals_fd } }) < 0)
 			shutdown(channel_fd, SHUT_RDWR);
 	}
+}
+
+int brokers_lend_agent(struct brokers *brokers, int listener_fd, struct error *err)
+{
+	AUTO_CLOSE int channel_fd = -1;
+	const char *path = broker_config_first(&brokers->plan->broker, BROKER_SSH_AGENT);
+	if ((brokers->ssh_pidfd = ssh_connector_start(listener_fd, path, &channel_fd, err)) < 0)
+		return err->code;
+	const struct listenings channel = { { { channel_fd, LISTEN_SSH_AGENT } }, 1 };
+	return hand_over(&brokers->all[BROKER_OUTWARD], &channel, err);
 }
 
 int brokers_channel(const struct brokers *brokers, enum broker_kind kind)
@@ -481,6 +494,7 @@ void brokers_close(struct brokers *brokers)
 	listenings_close(&brokers->published);
 	for (size_t i = 0; i < BROKER_KINDS; i++)
 		end_one(&brokers->all[i]);
+	program_end(&brokers->ssh_pidfd);
 	close_fd(&brokers->source_fd);
 	program_wait(&brokers->source_pidfd);
 	pool_free(&brokers->pool);

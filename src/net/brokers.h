@@ -38,6 +38,9 @@ int brokers_connect(struct brokers *brokers, const struct listenings *inside, st
 /* Lets them serve, now that the sandbox stands. */
 void brokers_go(struct brokers *brokers, int scratch_fd);
 
+/* For --ssh. Takes over the socket that init has made. */
+int brokers_lend_agent(struct brokers *brokers, int listener_fd, struct error *err);
+
 /* What to wait on; or -1. */
 int brokers_channel(const struct brokers *brokers, enum broker_kind kind);
 

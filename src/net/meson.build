@@ -13,6 +13,7 @@ rule_sources = files(
   'rules/rule.c',
   'rules/urlpath.c',
 )
+subdir('ssh')
 core_sources += [rule_sources, preset_rows]
 core_sources += files(
   'asking.c',
@@ -75,7 +76,7 @@ exchange_sources = files(
 )
 helpers += {
   'hutch-broker': {
-    'sources': exchange_sources + files(
+    'sources': exchange_sources + ssh_proxy_sources + files(
       'broker/admit.c',
       'broker/ask.c',
       'broker/audit.c',

@@ -6,6 +6,7 @@
 /* A listener's role is one of these, or else the port on the far loopback that it leads to. */
 #define LISTEN_DNS (-1)
 #define LISTEN_REDIRECTED (-2)
+#define LISTEN_SSH_AGENT (-3) /* a channel; see ssh/connector.h */
 
 struct listening {
 	int fd;

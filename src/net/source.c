@@ -182,6 +182,13 @@ int source_run(struct pool *pool, const struct plan *plan, const struct secret_s
 	return run(pool, plan, source, -1, value, err);
 }
 
+int source_capture(struct pool *pool, const struct plan *plan, const char *command,
+		   struct text *output, struct error *err)
+{
+	struct strings variables = list_variables(pool, plan);
+	return pool_check(pool, err) ?: capture(command, &variables, -1, output, err);
+}
+
 /* The broker has read hostile bytes, so it only ever names a variable. */
 static bool serve_one(const struct plan *plan, int channel_fd)
 {

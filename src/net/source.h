@@ -11,6 +11,10 @@
 int source_run(struct pool *pool, const struct plan *plan, const struct secret_source *source,
 	       const char **value, struct error *err);
 
+/* For a command of hutch's own, under the same precautions. */
+int source_capture(struct pool *pool, const struct plan *plan, const char *command,
+		   struct text *output, struct error *err);
+
 /* Forks the process that renews values for a broker, until that closes its end of the channel.
  * Returns a pidfd. */
 int source_start(const struct plan *plan, int *channel_fd, struct error *err);

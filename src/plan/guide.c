@@ -93,6 +93,9 @@ static void describe_network(struct text *text, const struct network_policy *net
 			text,
 			"$%s is a placeholder. It works in the headers of HTTPS requests to %s.\n",
 			network->secrets[i].variable, network->secrets[i].target.host.name);
+	for (size_t i = 0; i < network->ssh.count; i++)
+		text_printf(text, "ssh, and git over ssh, can log in to %s as the user.\n",
+			    network->ssh.items[i]);
 	for (size_t i = 0; i < network->host_port_count; i++)
 		text_printf(text, "localhost:%u leads to that port on the user's machine.\n",
 			    network->host_ports[i]);

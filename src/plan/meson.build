@@ -14,6 +14,7 @@ core_sources += files(
   'protects.c',
   'renewal.c',
   'settings.c',
+  'ssh.c',
   'stages.c',
   'survey.c',
   'toolchains.c',

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/suggest.h"
+#include "net/rules/ssh.h"
 #include "policy/envfile.h"
 #include "policy/name.h"
 
@@ -248,6 +249,8 @@ const struct option_spec OPTIONS[] = {
 	  NETWORK(network_read_source), .is_list = true, .value = VALUE_PAIR },
 	{ "any-credential", "HOST", "Network", "let HOST take other credentials than its secret",
 	  NETWORK(network_read_any_credential), .is_list = true },
+	{ "ssh", "[USER@]HOST[:PORT]", "Network", "lend your ssh-agent for HOST, and to sign commits",
+	  NETWORK(network_read_ssh), .is_list = true },
 	{ "publish", "[[ADDR:]HOSTPORT:]PORT", "Network", "offer a port inside on this machine's loopback",
 	  NETWORK(network_read_publish), .is_list = true },
 	{ "host-port", "PORT", "Network", "offer a port of this machine's loopback inside",

@@ -141,6 +141,9 @@ static void on_ready(struct supervisor *supervisor, const struct ready_message *
 	terminal_attach(&supervisor->terminal, handles->terminal_fd);
 	if (supervisor->parts.brokers)
 		brokers_go(supervisor->parts.brokers, handles->scratch_fd);
+	if (ready->agent_fd >= 0 &&
+	    brokers_lend_agent(supervisor->parts.brokers, ready->agent_fd, &err) < 0)
+		supervisor_abort(supervisor, &err);
 	if (supervisor->parts.cow)
 		notify_hasten(handles->listener_fd);
 	debug_log_step(supervisor->spec.debug, "supervisor", "sandbox ready");

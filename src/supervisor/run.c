@@ -113,7 +113,8 @@ static void release(struct supervisor *supervisor)
 	streams_close(&supervisor->streams);
 	cover_watch_close(&supervisor->cover_watch);
 	monitor_close(&supervisor->monitor);
-	init_close_fds(&(struct init_message){ FROM_INIT_READY, .ready = { supervisor->handles } });
+	init_close_fds(
+		&(struct init_message){ FROM_INIT_READY, .ready = { supervisor->handles, -1 } });
 	close_fd(&supervisor->init.channel_fd);
 	close_fd(&supervisor->init.users_fd);
 	shared_unmap(&supervisor->init.writer);

@@ -9,7 +9,7 @@
 #include "policy/paths.h"
 
 static const char *const LOCAL_ONLY[] = { "cow",       "cow-copy", "name",        "keep", "publish",
-					  "host-port", "ask",      "secret-from", NULL };
+					  "host-port", "ask",      "secret-from", "ssh",  NULL };
 static const char *const OF_FILES[] = { "workspace", "no-workspace", "read", "write",
 					"hide",      "protect",      NULL };
 

@@ -47,6 +47,8 @@ static void find_peers(struct plan *plan, struct trifecta *legs)
 	const struct strings *approved = &plan->broker.lists[BROKER_APPROVED];
 	for (size_t i = 0; i < approved->count; i++)
 		add_peer(pool, legs, approved->items[i], true);
+	for (size_t i = 0; i < network->ssh.count; i++)
+		add_peer(pool, legs, pool_printf(pool, "--ssh %s", network->ssh.items[i]), true);
 	if (network->asks)
 		add_peer(pool, legs, "hosts that you approve", true);
 	for (size_t i = 0; i < network->host_port_count; i++)
@@ -187,6 +189,8 @@ static json_t *policy_json(struct plan *plan)
 	for (size_t i = 0; i < network->any_credential.count; i++)
 		add_entry(list, "any-credential", network->any_credential.items[i],
 			  "--any-credential");
+	for (size_t i = 0; i < network->ssh.count; i++)
+		add_entry(list, "ssh", network->ssh.items[i], "--ssh");
 	for (size_t i = 0; i < network->publication_count; i++)
 		add_entry(list, "publish",
 			  pool_printf(pool, "%s:%u",

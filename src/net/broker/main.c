@@ -8,6 +8,8 @@
 #include "net/broker/confine.h"
 #include "net/broker/connection.h"
 #include "net/broker/listener.h"
+#include "net/namespace.h"
+#include "net/ssh/proxy.h"
 
 /* For listeners, pipes, lookups and second attempts to connect. */
 #define SPARE_DESCRIPTORS 256
@@ -70,7 +72,9 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 		return;
 	}
 
-	if (message.kind == TO_BROKER_LISTEN) {
+	if (message.kind == TO_BROKER_LISTEN && message.listen.role == LISTEN_SSH_AGENT) {
+		service->status = ssh_proxy_start(broker, &message.listen.fd, service->err);
+	} else if (message.kind == TO_BROKER_LISTEN) {
 		service->status = listeners_add(broker, &message.listen, service->err);
 	} else if (message.kind == TO_BROKER_GO) {
 		close_fd(&broker->audit.refusals_fd);

@@ -36,6 +36,7 @@ static const struct {
 	[REASON_TOO_LONG] = { "too-long", 413, "Content Too Large" },
 	[REASON_SLOW] = { "slow", 408, "Request Timeout" },
 	[REASON_BUSY] = { "busy", 503, "Service Unavailable" },
+	[REASON_SSH_AGENT] = { "ssh-agent" },
 	[REASON_UNREACHABLE] = { "unreachable", 502, "Bad Gateway" },
 	[REASON_UNTRUSTED] = { "untrusted", 502, "Bad Gateway" },
 	[REASON_NO_SECRET] = { "no-secret", 401, "Unauthorized" },

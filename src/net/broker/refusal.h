@@ -21,6 +21,7 @@ enum reason {
 	REASON_TOO_LONG,
 	REASON_SLOW,
 	REASON_BUSY,
+	REASON_SSH_AGENT,
 
 	/* These were allowed, and failed. */
 	REASON_UNREACHABLE,

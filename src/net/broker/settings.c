@@ -1,5 +1,6 @@
 #include "net/broker/settings.h"
 
+#include "net/ssh/grants.h"
 #include "policy/options.h"
 
 static int load_proxy(struct settings *settings, enum broker_setting setting, struct proxy *proxy,
@@ -22,7 +23,7 @@ int settings_load(struct settings *settings, int config_fd, struct error *err)
 	if (load_proxy(settings, BROKER_HTTP_PROXY, &settings->http_proxy, err) < 0 ||
 	    load_proxy(settings, BROKER_HTTPS_PROXY, &settings->https_proxy, err) < 0)
 		return err->code;
-	return pool_check(pool, err);
+	return ssh_grants_allow(pool, &lists[BROKER_SSH], &settings->policy.network, err);
 }
 
 int settings_reload(struct settings *settings, int config_fd, struct error *err)
@@ -35,6 +36,9 @@ int settings_reload(struct settings *settings, int config_fd, struct error *err)
 				       &(struct front_switches){ 0 }, err);
 	if (status == 0 && next.network.secret_count != settings->policy.network.secret_count)
 		status = refuse(err, "the broker's secrets can't change");
+	if (status == 0)
+		status = ssh_grants_allow(&next.pool, &settings->config.lists[BROKER_SSH],
+					  &next.network, err);
 	settings->policy.pool = next.pool;
 	if (status == 0)
 		settings->policy.network = next.network;

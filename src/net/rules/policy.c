@@ -268,7 +268,7 @@ bool network_has_ipv6(const struct network_policy *network)
 	for (size_t i = 0; i < network->allow.count; i++)
 		if (strchr(network->allow.items[i].name, ':'))
 			return true;
-	return network->asks;
+	return network->asks || network->ssh.count > 0;
 }
 
 struct target_text publication_format(const struct publication *publication)

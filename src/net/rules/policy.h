@@ -42,6 +42,7 @@ struct network_policy {
 	struct secret_source *sources;
 	size_t source_count;
 	struct strings any_credential; /* hosts that take others than their secret */
+	struct strings ssh;            /* as typed; the plan finds out where each leads */
 	struct publication publications[NETWORK_PORTS_MAX];
 	size_t publication_count;
 	uint16_t host_ports[NETWORK_PORTS_MAX];
@@ -63,7 +64,7 @@ int network_policy_finish(struct pool *pool, struct network_policy *network, str
 /* Whether connections to names and addresses go to a broker. */
 static inline bool network_has_egress(const struct network_policy *network)
 {
-	return network->allow.count > 0 || network->asks;
+	return network->allow.count > 0 || network->asks || network->ssh.count > 0;
 }
 
 /* Whether the command can open a connection to anything outside. */

@@ -18,6 +18,8 @@ enum broker_setting {
 	BROKER_PLACEHOLDER, /* one for each --secret, in order */
 	BROKER_SECRET,      /* likewise */
 	BROKER_APPROVED,    /* a host that was approved for always */
+	BROKER_SSH,         /* see net/ssh/grants.h */
+	BROKER_SSH_AGENT,   /* the path of its socket */
 	BROKER_HTTP_PROXY,
 	BROKER_HTTPS_PROXY,
 	BROKER_NO_PROXY,

@@ -147,7 +147,7 @@ static int confine(const struct landlock_start *start, int channel_fd, int *term
 
 	int status =
 		init_send(channel_fd,
-			  (struct init_message){ FROM_INIT_READY, .ready = { handles } })
+			  (struct init_message){ FROM_INIT_READY, .ready = { handles, -1 } })
 			?: close_others((int[]){ channel_fd, *terminal_fd, handler->listener_fd },
 					3);
 	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;
