@@ -14,6 +14,7 @@ EXTRA = """
     network/test_git_forges.py
     network/test_aws.py network/test_registry_logins.py
     network/test_browsers.py network/test_grpc.py
+    network/test_ssh.py
     tiers/test_disk_reserve.py tiers/*[*gvisor* tiers/*[*vm* tiers/*[*wasm*
 """
 

@@ -16,6 +16,7 @@ core_sources += files(
   'registries.c',
   'renewal.c',
   'settings.c',
+  'ssh.c',
   'stages.c',
   'survey.c',
   'toolchains.c',
