@@ -166,6 +166,9 @@ static int find_value(struct plan *plan, size_t index, const char **value, struc
 {
 	const struct network_policy *network = &plan->policy->network;
 	const char *variable = network->secrets[index].variable;
+	if (network->login && same(variable, network->login->secret_name))
+		return refuse(err, "--secret %s: --login goes by that name. Choose another",
+			      variable);
 	const struct secret_source *source = network_find_source(network, variable);
 	if (!source)
 		return read_variable(plan, variable, value, err);

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "net/login/lend.h"
 #include "net/source_messages.h"
 
 #define COMMAND_S 120 /* someone may have to unlock a vault */
@@ -182,12 +183,20 @@ int source_run(struct pool *pool, const struct plan *plan, const struct secret_s
 	return run(pool, plan, source, -1, value, err);
 }
 
-/* The broker has read hostile bytes, so it only ever names a variable. */
-static bool serve_one(const struct plan *plan, int channel_fd)
+/* The broker has read hostile bytes, so it never names a command, a host or a file. */
+static bool serve_one(const struct plan *plan, struct loan *loan, int channel_fd)
 {
 	struct source_message request, reply = { FROM_SOURCE_VALUE, .answer = { 0 } };
 	if (channel_receive(channel_fd, &SOURCE_PROTOCOL, SOURCE_SERVES, &request) < 0)
 		return false;
+	const struct agent_login *login = plan->policy->network.login;
+	if (request.kind == TO_SOURCE_GRANT)
+		return login && loan_grant(loan, plan, &request.request, &reply) &&
+		       channel_send(channel_fd, &SOURCE_PROTOCOL, &reply, -1) == 0;
+	if (login && same(request.renew.variable, login->secret_name)) {
+		loan_renew(loan, plan, &reply);
+		return channel_send(channel_fd, &SOURCE_PROTOCOL, &reply, -1) == 0;
+	}
 	const struct secret_source *source =
 		network_find_source(&plan->policy->network, request.renew.variable);
 	if (!source)
@@ -212,8 +221,9 @@ _Noreturn static void serve(const struct plan *plan, int channel_fd)
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		dup2(null_fd, fd);
 	signal(SIGCHLD, SIG_DFL);
+	struct loan loan = { "" };
 	if (setsid() >= 0 && chdir("/") == 0 && close_others(&channel_fd, 1) == 0)
-		while (serve_one(plan, channel_fd))
+		while (serve_one(plan, &loan, channel_fd))
 			continue;
 	_exit(0);
 }

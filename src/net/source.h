@@ -11,6 +11,6 @@
 int source_run(struct pool *pool, const struct plan *plan, const struct secret_source *source,
 	       const char **value, struct error *err);
 
-/* Forks the process that renews values for a broker, until that closes its end of the channel.
- * Returns a pidfd. */
+/* Forks the process that renews values and a login for a broker, until that closes its end of the
+ * channel. Returns a pidfd. */
 int source_start(const struct plan *plan, int *channel_fd, struct error *err);

@@ -7,6 +7,7 @@
 #include "base/records.h"
 #include "base/tree.h"
 #include "init/nodes.h"
+#include "net/login/agent_files.h"
 
 #define POINTS_SUFFIX                                                                              \
 	".points" /* beside a kept folder: the files that were made in it as mount points */
@@ -94,7 +95,7 @@ int kept_open(struct kept **kept, struct plan *plan, struct error *err)
 	for (size_t i = 0; i < plan->layout.count; i++)
 		if (plan->layout.steps[i].kind == STEP_KEPT && open_one(*kept, plan, i, err) < 0)
 			return err->code;
-	return 0;
+	return plan->policy->network.login ? agent_files_prepare(plan, err) : 0;
 }
 
 void kept_close(struct kept *kept)

@@ -30,7 +30,7 @@ def test_the_commands_name_picks_it_and_a_line_says_so(box):
     assert done.ok().startswith("hutch-secret-") and done.ok().endswith(f"{box.home}/.claude")
     assert done.err == (
         "hutch: profile claude grants --allow @anthropic, platform.claude.com:443; "
-        "--secret ANTHROPIC_API_KEY@api.anthropic.com; --keep ~/.claude\n"
+        "--secret ANTHROPIC_API_KEY@api.anthropic.com; --login claude; --keep ~/.claude\n"
     )
     assert box.sh("claude", "--profile=claude").out == done.out
     for words in [["--", "claude"], ["--profile=none", "claude"], [box.path("~/bin/claude")]]:

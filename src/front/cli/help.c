@@ -10,6 +10,7 @@ static const char OVERVIEW[] =
 	"Usage:\n"
 	"  hutch run [OPTIONS] [--] COMMAND [ARG...]   run a command in a sandbox\n"
 	"  hutch run claude|codex|gemini|opencode      run an agent, with its profile\n"
+	"  hutch login | logout PROFILE                log an agent in, for all projects\n"
 	"  hutch create NAME [OPTIONS]                 make a sandbox that lasts, and start it\n"
 	"  hutch exec NAME [--] COMMAND [ARG...]       run a command in a lasting sandbox\n"
 	"  hutch stop | start NAME                     end its processes, or bring it back\n"
@@ -61,6 +62,15 @@ static const char RUN_END[] =
 	"  hutch run --hide '**/*.pem' --timeout 10m -- ./agent\n"
 	"  hutch run --no-workspace --read job.py:/in/job.py --write out:/out \\\n"
 	"      --memory 512M -- python3 /in/job.py\n";
+
+static const char LOGIN[] =
+	"Usage: hutch login PROFILE [OPTIONS] [-- COMMAND [ARG...]]\n"
+	"       hutch logout PROFILE\n"
+	"\n"
+	"login runs the agent's own login, or COMMAND, in a sandbox that has no project.\n"
+	"hutch keeps the tokens, renews them, and lends them to each run of that profile,\n"
+	"which sees only placeholders. The options are those of 'hutch run'.\n"
+	"logout forgets that login, and those that were made inside projects.\n";
 
 static const char CREATE[] =
 	"Usage: hutch create NAME [OPTIONS]\n"
@@ -269,6 +279,7 @@ static const struct {
 	{ "create", CREATE }, { "exec", EXEC }, { "stop", STOP }, { "start", STOP },
 	{ "update", UPDATE }, { "cp", CP }, { "image", IMAGE },
 	{ "init", INIT }, { "trust", TRUST }, { "mcp", MCP }, { "batch", BATCH },
+	{ "login", LOGIN }, { "logout", LOGIN },
 };
 /* clang-format on */
 

@@ -6,11 +6,11 @@
 #include "net/rules/decide.h"
 #include "net/wire/jwt.h"
 
-#define EXPIRY_MARGIN_S 30
-
 /* A command can have a host answer 401 at will, so the rest between renewals grows. */
 #define REST_MIN_MS 1000
 #define REST_MAX_MS 60000
+
+#define NO_SOURCE "the process that holds the login has ended"
 
 static bool find_needles(struct secrets *secrets)
 {
@@ -80,6 +80,12 @@ int secrets_load(struct secrets *secrets, const struct settings *settings, struc
 					   .has_source = network_find_source(network, variable) };
 		is_loaded = set_value(secrets, secret, lists[BROKER_SECRET].items[i], 0);
 	}
+	if (network->login) {
+		secrets->login = &secrets->items[secrets->count++];
+		*secrets->login =
+			(struct secret){ network->login->secret_name, network->login->placeholder,
+					 "", .has_source = true };
+	}
 	return is_loaded ? 0 : fail(err, -ENOMEM, "hold the secrets");
 }
 
@@ -87,6 +93,8 @@ bool secrets_apply(const struct secrets *secrets, const struct secret *secret,
 		   const struct target *target)
 {
 	const struct network_policy *network = &secrets->settings->policy.network;
+	if (secret == secrets->login)
+		return login_applies(network->login, target);
 	for (size_t i = 0; i < network->secret_count; i++)
 		if (same(network->secrets[i].variable, secret->variable) &&
 		    secret_applies(&network->secrets[i], target))
@@ -96,8 +104,7 @@ bool secrets_apply(const struct secrets *secrets, const struct secret *secret,
 
 bool secret_is_stale(const struct secret *secret)
 {
-	return !secret->value[0] ||
-	       (secret->expires_at > 0 && secret->expires_at - EXPIRY_MARGIN_S <= time(NULL));
+	return !secret->value[0] || source_is_expiring(secret->expires_at);
 }
 
 static void give_up(struct secret *secret)
@@ -123,6 +130,30 @@ bool secrets_renew(struct secrets *secrets, struct secret *secret)
 	return secret->is_renewing;
 }
 
+static void fail_grant(struct secrets *secrets, const char *why)
+{
+	secrets->grants_answered = secrets->grants_asked;
+	secrets->grant.outcome = GRANT_FAILED;
+	snprintf(secrets->grant.text, sizeof(secrets->grant.text), "%s", why);
+}
+
+void secrets_ask_grant(struct secrets *secrets, const struct oauth_request *request)
+{
+	struct source_message message = { TO_SOURCE_GRANT, .request = *request };
+	secrets->grants_asked++;
+	if (channel_send(secrets->source_fd, &SOURCE_PROTOCOL, &message, 0) < 0)
+		fail_grant(secrets, NO_SOURCE);
+}
+
+static void take_grant(struct secrets *secrets, const struct source_grant_message *grant)
+{
+	secrets->grants_answered = secrets->grants_asked;
+	secrets->grant = *grant;
+	if (secrets->login && grant->token[0] &&
+	    !set_value(secrets, secrets->login, grant->token, grant->expires_at))
+		fail_grant(secrets, "the broker is out of memory");
+}
+
 bool secrets_receive(struct secrets *secrets)
 {
 	struct source_message message;
@@ -130,7 +161,12 @@ bool secrets_receive(struct secrets *secrets)
 		for (size_t i = 0; i < secrets->count; i++)
 			if (secrets->items[i].is_renewing)
 				give_up(&secrets->items[i]);
+		fail_grant(secrets, NO_SOURCE);
 		return false;
+	}
+	if (message.kind == FROM_SOURCE_GRANT) {
+		take_grant(secrets, &message.grant);
+		return true;
 	}
 
 	const struct source_answer_message *answer = &message.answer;
@@ -139,6 +175,10 @@ bool secrets_receive(struct secrets *secrets)
 		return true;
 	secret->is_renewing = false;
 	secret->renewed_ms = clock_now_ms();
+
+	/* A first value may have lain in a store, and be turned down at once. */
+	if (message.kind == FROM_SOURCE_VALUE && secret->version == 0)
+		secret->rest_ms = 0;
 	if (message.kind == FROM_SOURCE_FAILED)
 		snprintf(secret->problem, sizeof(secret->problem), "%.*s", SOURCE_PROBLEM_BYTES - 1,
 			 answer->text);

@@ -24,11 +24,16 @@ struct secret {
 
 struct secrets {
 	const struct settings *settings;
-	struct secret items[NETWORK_SECRETS_MAX];
+	struct secret items[NETWORK_SECRETS_MAX + 1];
 	size_t count;
+	struct secret *login; /* the item that is a login's access token; or NULL */
 	struct needles needles;
 	struct pool needle_pool;
 	int source_fd; /* -1 if there is none */
+
+	/* Requests to the login's token endpoint go to the source one at a time. */
+	uint64_t grants_asked, grants_answered;
+	struct source_grant_message grant; /* the last answer */
 };
 
 int secrets_load(struct secrets *secrets, const struct settings *settings, struct error *err);
@@ -44,6 +49,9 @@ bool secret_is_stale(const struct secret *secret);
 
 /* Asks its source, unless that has just been done. Returns whether an answer is awaited. */
 bool secrets_renew(struct secrets *secrets, struct secret *secret);
+
+/* Only when the last has been answered. */
+void secrets_ask_grant(struct secrets *secrets, const struct oauth_request *request);
 
 /* Takes the source's answer. Returns false if the source is gone. */
 bool secrets_receive(struct secrets *secrets);

@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "policy/definition/merge.h"
 #include "policy/definition/setting.h"
 #include "policy/envfile.h"
 #include "policy/name.h"
@@ -34,6 +35,10 @@ struct resolver {
 	struct strings claimed;       /* variables that other sources make secrets */
 	struct strings secrets;       /* those that the profile does */
 	struct strings base_urls;     /* variables that its secrets name as such */
+	struct strings vendors;       /* the usual hosts of its keys */
+	bool has_key;                 /* one of the profile's is set */
+	bool has_real_key;            /* the user lets one in that has no usual host */
+	struct strings opened;        /* the usual hosts of others that the user lets in */
 	const char *stream;           /* an --env-file that can be read only once; or NULL */
 };
 
@@ -219,6 +224,9 @@ static int resolve_secret(struct resolver *in, const struct setting *setting, st
 		if (pass_base_url(in, url_name, &url, err) < 0)
 			return err->code;
 	}
+	const char *vendor = host ? pool_copy(in->pool, host, strcspn(host, ":")) : NULL;
+	if (vendor)
+		strings_add_new(in->pool, &in->vendors, vendor);
 	if (!key.value && (host || url.value) && in->stream && in->claimed.count == 0) {
 		const char *example = url.value ? secure_host(in->pool, url.value) : host;
 		return refuse(
@@ -227,6 +235,7 @@ static int resolve_secret(struct resolver *in, const struct setting *setting, st
 			"--secret %s@%s, or give the file by its name",
 			in->stream, name, example ?: "HOST");
 	}
+	in->has_key |= key.value != NULL;
 	if (!key.value || strings_have(&in->claimed, name))
 		return 0;
 	if (url.value && follow_base_url(in, name, &key, url_name, &url, &host, err) < 0)
@@ -236,6 +245,10 @@ static int resolve_secret(struct resolver *in, const struct setting *setting, st
 	if (host) {
 		strings_add(in->pool, &in->secrets, name);
 		add(in, "secret", pool_printf(in->pool, "%s@%s", name, host));
+	} else if (vendor) {
+		strings_add(in->pool, &in->opened, vendor);
+	} else {
+		in->has_real_key |= key.is_named || key.file;
 	}
 	return 0;
 }
@@ -256,6 +269,37 @@ static void allow_gateways(struct resolver *in)
 		if (host)
 			add(in, "allow",
 			    pool_printf(in->pool, "%s%s", host, strchr(host, ':') ? "" : ":443"));
+	}
+}
+
+static bool has_secret_for(struct resolver *in, const struct setting_list *list, const char *host)
+{
+	for (const struct setting *one = list->items; one < list->items + list->count; one++) {
+		const char *rest = after_prefix(strchrnul(one->value, '@'), "@");
+		if (setting_has_name(one, "secret") &&
+		    !(list == &in->given && is_from_profile(one, "secret")) && rest &&
+		    strcspn(rest, ":") == strlen(host) && !strncasecmp(rest, host, strlen(host)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A vendor's host that has no secret in this run would take an attacker's key. It is left open only
+ * where the user's own is inside: one that they let in, or a login that hutch doesn't hold.
+ */
+static void guard_vendors(struct resolver *in)
+{
+	const struct setting *login = merge_find(&in->given, "login");
+	bool has_login = login && !same(login->value, "none");
+	if (!has_login && !in->has_key)
+		return;
+	for (size_t i = 0; i < in->vendors.count; i++) {
+		const char *host = in->vendors.items[i];
+		if (has_secret_for(in, &in->resolved, host) || has_secret_for(in, &in->given, host))
+			continue;
+		bool is_open = in->has_real_key || strings_have(&in->opened, host);
+		add(in, is_open ? "any-credential" : "no-credential", host);
 	}
 }
 
@@ -299,6 +343,7 @@ int variables_resolve(struct pool *pool, const struct policy *flags, const char 
 		if (is_from_profile(one, "secret") && resolve_secret(&in, one, err) < 0)
 			return error_prefix(err, "%s", origin);
 	allow_gateways(&in);
+	guard_vendors(&in);
 
 	/* What has come of the secrets takes the place of the first. */
 	struct setting_list kept = { 0 };

@@ -13,8 +13,8 @@
 /*
  * Gives each of the profile's secrets the host of its base URL, and passes that URL in. Takes out
  * the secrets and variables that are not set, since the user may log in instead, and the secrets
- * that another source gives a host of its own. `all` is every setting that applies, and `origin`
- * is the profile's label.
+ * that another source gives a host of its own. Closes the keys' usual hosts to other credentials.
+ * `all` is every setting that applies, and `origin` is the profile's label.
  */
 int variables_resolve(struct pool *pool, const struct policy *flags, const char *origin,
 		      struct setting_list *all, struct error *err);

@@ -7,6 +7,7 @@ secret:
   - ANTHROPIC_API_KEY@${ANTHROPIC_BASE_URL:-api.anthropic.com}
   - ANTHROPIC_AUTH_TOKEN@${ANTHROPIC_BASE_URL} # only a gateway issues one
   - CLAUDE_CODE_OAUTH_TOKEN@api.anthropic.com # only Anthropic issues one
+login: claude
 keep: [~/.claude]
 env:
   CLAUDE_CONFIG_DIR: ~/.claude # else its state lies beside that folder, and is lost

@@ -7,6 +7,7 @@ allow:
 secret:
   - OPENAI_API_KEY@${OPENAI_BASE_URL:-api.openai.com}
   - CODEX_API_KEY@${OPENAI_BASE_URL:-api.openai.com}
+login: codex
 keep: [~/.codex]
 env:
   CODEX_API_KEY: $OPENAI_API_KEY # `codex exec` reads only this one

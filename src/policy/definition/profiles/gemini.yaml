@@ -7,6 +7,7 @@ allow:
   - cloudcode-pa.googleapis.com:443 # the model, after a login
 secret:
   - GEMINI_API_KEY@${GOOGLE_GEMINI_BASE_URL:-generativelanguage.googleapis.com}
+login: gemini
 keep: [~/.gemini]
 env:
   GEMINI_SANDBOX: false # it needs Docker
