@@ -1,6 +1,9 @@
 """The real agents, against mock models, in a network namespace that has only a loopback."""
 
+import os
+import pty
 import re
+import select
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -8,7 +11,9 @@ from dataclasses import dataclass
 import island
 import models
 import pytest
+from harness import finish
 from mocks import Authority, Mocks, pins
+from vendors import REAL, Vendor
 
 KEY = "made-up-key-0123456789"
 DOMAINS = "anthropic.com claude.com openai.com chatgpt.com googleapis.com opencode.ai".split()
@@ -141,3 +146,77 @@ def test_a_gateways_key_goes_to_the_gateway_alone(repo, model, name, variable, p
     assert models.DONE in run_agent(repo, name, AGENTS[name].words, "prompt").ok()
     keyed = [request for request in model.requests if KEY in str(request.headers)]
     assert {request.headers["host"] for request in keyed} == {GATEWAY}
+
+
+# With a login: the model's paths, and what the agent needs to choose that model.
+LOGINS = {
+    "claude": ([], ["/v1/messages"]),
+    "codex": (["--disable=enable_request_compression"], ["/backend-api/codex/responses"]),
+    "gemini": ([], ["/v1internal"]),
+    "opencode": (["--model=openai/gpt-5.5"], ["/backend-api/codex/responses"]),
+}
+
+
+@pytest.fixture
+def vendor(model):
+    vendor = Vendor(model)
+    models.serve_subscribers(model, "sh probe")
+    for path in {path for _, paths in LOGINS.values() for path in paths}:
+        model.routes[path] = vendor.guard(model.routes[path])
+    return vendor
+
+
+def log_in(box, name):
+    """On a terminal, where it pastes a code if it is asked for one."""
+    ours, theirs = pty.openpty()
+    words = [box.hutch, "login", name, *pin_hosts(box, name), "--timeout=40s"]
+    process = box.spawn(words, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True)
+    shown, has_pasted = b"", False
+    while process.poll() is None:
+        if select.select([ours], [], [], 0.1)[0]:
+            shown += os.read(ours, 65536)
+        elif not has_pasted and re.search(rb"Paste code|authorization code:", shown):
+            has_pasted = os.write(ours, b"me#state\r" if name == "claude" else b"me\r")
+    os.close(ours), os.close(theirs)
+    done = finish(process)
+    assert done.code == 0 and REAL.encode() not in shown, shown.decode(errors="replace")
+
+
+def work(repo, vendor, name):
+    repo.write("probe", f"echo edited >>notes; grep -rs {REAL} ~ /proc/[0-9]*/environ")
+    vendor.served.clear()
+    done = run_agent(repo, name, " ".join([AGENTS[name].words, *LOGINS[name][0]]), "prompt")
+    assert models.DONE in done.ok() and repo.read("notes").endswith("edited\n"), done
+    assert set(re.findall("hutch: blocked ([^:]*)", done.err)) <= NOT_NEEDED
+    calls = [request for request in vendor.web.requests if b"prompt" in request.body]
+    assert not any(REAL.encode() in request.body for request in calls)
+    assert set(vendor.served) == {"me"}
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.slow
+def test_it_logs_in_once_and_never_has_the_tokens(repo, vendor, name):
+    log_in(repo, name)
+    work(repo, vendor, name)
+    vendor.access.clear()
+    work(repo, vendor, name)
+    assert vendor.grants == ["authorization_code", "refresh_token"]
+    assert repo.host(f"grep -r {REAL} ~/.local/state/hutch/kept").code == 1
+
+    repo.call("logout", name).ok()
+    repo.env[AGENTS[name].variable] = KEY
+    vendor.web.routes.clear()
+    models.serve(vendor.web, "true")
+    assert models.DONE in run_agent(repo, name, AGENTS[name].words, "with-a-key").ok()
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.slow
+def test_it_stays_logged_in_when_its_tokens_move_out(repo, vendor, name):
+    path, text = vendor.old_file(name, "me")
+    repo.sh(f"echo '{text}' >~/{path}", f"--profile={name}", "--login=none").ok()
+    vendor.access.clear()
+    work(repo, vendor, name)
+    assert vendor.grants == ["refresh_token"]

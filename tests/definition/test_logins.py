@@ -6,7 +6,7 @@ import threading
 
 import island
 import pytest
-from harness import finish, wait_until
+from harness import finish, need, wait_until
 from mocks import Authority, Mocks, pins
 from vendors import ENDPOINTS, REAL, Vendor, claims_of
 
@@ -85,6 +85,7 @@ def test_one_login_serves_every_project_until_the_logout(box, vendor):
     assert box.read(FILE) == "the host's own"
 
 
+@pytest.mark.slow
 def test_a_failed_login_leaves_the_old_one(box, vendor):
     log_in(box).ok()
     done = log_in(box, exchange("bad"))
@@ -109,6 +110,7 @@ def test_ten_sandboxes_share_one_refresh(box, vendor):
     assert vendor.grants == ["authorization_code", "refresh_token"]
 
 
+@pytest.mark.slow
 def test_a_refresh_is_stored_though_hutch_is_killed(box, vendor):
     vendor.lifetime_s = 1
     log_in(box).ok()
@@ -137,6 +139,7 @@ def test_a_failed_refresh_says_what_to_do(box, vendor):
     log_in(box).ok()
 
 
+@pytest.mark.slow
 def test_a_refresh_takes_the_users_proxy(box, vendor, mocks):
     log_in(box).ok()
     vendor.access.clear()
@@ -166,6 +169,21 @@ def test_the_agents_own_refresh_never_reaches_the_vendor(box, vendor):
     )
 
 
+@pytest.mark.slow
+def test_the_token_endpoint_may_speak_http2(box, vendor, mocks, authority):
+    need("node")
+    token = json.loads(log_in(box).ok())["refresh_token"]
+    server = """const [key, cert] = process.argv.slice(1).map(path => fs.readFileSync(path))
+        http2.createSecureServer({key, cert})
+            .listen(443, '127.0.0.2', () => console.log('ready'))"""
+    mocks.program("node", "-e", server, authority.key, authority.leaf)
+    own = {"grant_type": "refresh_token", "refresh_token": token}
+    ways = ["-H Expect:100-continue", "-H Content-Length:"]
+    script = ";".join(post(own, way, "-w ' %{http_version}\\n'") for way in ways)
+    done = box.sh(script, "--profile=claude", *pins(*HOSTS, address="127.0.0.2"))
+    assert [token in line and line.endswith(" 2") for line in done.ok().split("\n")] == [True] * 2
+
+
 def test_a_login_made_inside_is_that_projects_alone(box, vendor):
     done = inside(box, f"{exchange('mine')} >~/got; {whoami('~/got')}; grep {REAL} ~/got; true")
     assert done.ok() == "mine" and "for this project alone" in done.err
@@ -187,8 +205,8 @@ def test_a_login_made_inside_is_that_projects_alone(box, vendor):
     [
         ("claude", "api.anthropic.com"),
         ("codex", "chatgpt.com"),
-        ("gemini", "cloudcode-pa.googleapis.com"),
-        ("opencode", "chatgpt.com"),
+        pytest.param("gemini", "cloudcode-pa.googleapis.com", marks=pytest.mark.slow),
+        pytest.param("opencode", "chatgpt.com", marks=pytest.mark.slow),
     ],
 )
 def test_tokens_move_out_of_an_old_kept_folder(box, vendor, name, host):

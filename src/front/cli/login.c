@@ -84,8 +84,7 @@ static int log_in(struct policy *policy, const char *const *words, struct error 
 	if (!has_run)
 		return status;
 	if (same(read_id(pool, login), old_id))
-		return refuse(err, "%s ended with status %d, and made no login%s",
-			      policy->command.items[0], status,
+		return refuse(err, "the command ended with status %d, and made no login%s", status,
 			      old_id[0] ? ". The one that you had still holds" : "");
 	console_say(pool_printf(pool, "%s is logged in, for all your projects", words[0]));
 	return 0;

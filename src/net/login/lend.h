@@ -24,7 +24,7 @@ struct login_place {
 int login_place_find(struct pool *pool, const struct plan *plan, struct login_place *place,
 		     struct error *err);
 
-/* What hutch-login reads from PROGRAM_PASSED_FD, as lists. Each has one item, or none. */
+/* What hutch-login is handed, as lists. Most have one item, or none. */
 enum login_job {
 	LOGIN_JOB_VERSION,
 	LOGIN_JOB_AGENT,

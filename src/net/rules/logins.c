@@ -10,6 +10,8 @@
 	.client_id = "app_EMoamEEZ73f0CkXaXp7hrann",                                               \
 	.placeholder = JWT_LEAD "hutch-secret-5c1e9a47d03b86f2e4a7c9150b6d38fe"
 
+#define GEMINI_CHOICE "{\"security\": {\"auth\": {\"selectedType\": \"oauth-personal\"}}}"
+
 /* An expiry in the past has the agent ask for a refresh, and so bring its own state up to date. */
 /* clang-format off */
 static const struct agent_login LOGINS[] = {
@@ -52,11 +54,11 @@ static const struct agent_login LOGINS[] = {
 			"{\"access_token\": \"$access_token\", \"refresh_token\": \"$refresh_token\","
 			" \"id_token\": \"$id_token\", \"scope\": \"$scope\", \"token_type\": \"Bearer\","
 			" \"expiry_date\": 1}" },
-		.settings = { "settings.json",
-			"{\"security\": {\"auth\": {\"selectedType\": \"oauth-personal\"}}}" },
+		.settings = { "settings.json", GEMINI_CHOICE },
 		/* It has no command for this, but logs in before it does anything else. */
-		.words = { "--env=GOOGLE_GENAI_USE_GCA=true", "--", "gemini", "--skip-trust",
-			   "--list-sessions" },
+		.words = { "--", "sh", "-c",
+			("mkdir -p ~/.gemini && echo '" GEMINI_CHOICE "' >~/.gemini/settings.json && "
+			 "exec gemini --skip-trust --list-sessions") },
 	},
 	{
 		"opencode", "OPENCODE_LOGIN", CHATGPT,
