@@ -9,7 +9,7 @@
 
 #define SOURCE_EXPIRY_MARGIN_S 30
 #define SOURCE_PROBLEM_BYTES 512
-#define SOURCE_RESPONSE_BYTES (8 * KIB)
+#define SOURCE_RESPONSE_BYTES (7 * KIB)
 
 enum source_message_kind {
 	TO_SOURCE_RENEW, /* answered by one of the two below */

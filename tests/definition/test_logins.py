@@ -289,3 +289,13 @@ def test_a_key_that_the_user_lets_in_passes(box, vendor):
     )
     assert inside(box, script, f"--env=ANTHROPIC_AUTH_TOKEN={token}").ok() == "me"
     assert "hutch: blocked" in inside(box, f"ANTHROPIC_AUTH_TOKEN={token}; {script}").ok()
+
+
+@pytest.mark.slow
+def test_an_old_lasting_sandbox_can_be_given_the_option(box, vendor):
+    box.create("--keep=~/.claude", "--allow=@anthropic", *PINS)
+    box.exec(f"echo '{vendor.old_file('claude', 'old')[1]}' >{FILE}").ok()
+    assert box.call("update", "dev", "--login=claude").code == 125
+    for words in [["stop", "dev"], ["update", "dev", "--login=claude"], ["start", "dev"]]:
+        box.call(*words).ok()
+    assert box.exec(f"grep {REAL} {FILE}; {whoami()}").ok() == "old"

@@ -7,21 +7,22 @@
 #include "policy/paths.h"
 #include "supervisor/run.h"
 
-static int find_login(struct pool *pool, const char *profile, const struct agent_login **login,
-		      struct error *err)
+/* NULL on failure. */
+static const struct agent_login *find_login(struct pool *pool, const char *profile,
+					    struct error *err)
 {
 	struct source source = { 0 };
 	if (profile_read(pool, profile, &source, err) < 0)
-		return err->code;
-	if (!source.name)
-		return profile_refuse_unknown(profile, err);
+		return NULL;
 	const struct setting *setting = merge_find(&source.settings, "login");
-	if (!setting || !(*login = login_find(setting->value)))
-		return refuse_as(
-			err, ERROR_USAGE,
-			"profile %s names no login. Give it a line such as 'login: claude'",
-			profile);
-	return 0;
+	const struct agent_login *login = setting ? login_find(setting->value) : NULL;
+	if (!source.name)
+		profile_refuse_unknown(profile, err);
+	else if (!login)
+		refuse_as(err, ERROR_USAGE,
+			  "profile %s names no login. Give it a line such as 'login: claude'",
+			  profile);
+	return login;
 }
 
 /* No project and no kept folder has a say, since an earlier command could have written to those. */
@@ -39,8 +40,8 @@ static int load_policy(struct policy *policy, const struct agent_login *login,
 	for (const char *const *word = words + 1; *word; word++)
 		if (line.command.count > 0 || !same(*word, "--"))
 			strings_add(pool, &all, *word);
-	for (const char *const *word = login->words; line.command.count == 0 && *word; word++)
-		strings_add(pool, &all, *word);
+	for (size_t i = 0; line.command.count == 0 && login->words[i]; i++)
+		strings_add(pool, &all, login->words[i]);
 	if (pool_check(pool, err) < 0 ||
 	    definition_load(policy, all.items, &(struct front_switches){ 0 }, err) < 0)
 		return err->code;
@@ -63,13 +64,12 @@ static const char *read_id(struct pool *pool, const struct agent_login *login)
 static int log_in(struct policy *policy, const char *const *words, struct error *err)
 {
 	struct pool *pool = &policy->pool;
-	const struct agent_login *login = NULL;
 	if (!words[0] || words[0][0] == '-')
 		return refuse_as(
 			err, ERROR_USAGE,
 			"usage: hutch login PROFILE [OPTIONS], such as: hutch login claude");
-	if (find_login(pool, words[0], &login, err) < 0 ||
-	    load_policy(policy, login, words, err) < 0)
+	const struct agent_login *login = find_login(pool, words[0], err);
+	if (!login || load_policy(policy, login, words, err) < 0)
 		return err->code;
 
 	const char *old_id = read_id(pool, login);
@@ -102,14 +102,15 @@ int cli_login(const char *const *words)
 int cli_logout(const char *const *words)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const struct agent_login *login = NULL;
 	struct error err;
-	int count = words[0] && !words[1]
-			    ? find_login(&pool, words[0], &login, &err)
-			    : refuse_as(&err, ERROR_USAGE, "usage: hutch logout PROFILE");
-	if (count == 0)
-		count = login_store_clear(login_store_folder(&pool, paths_store(&pool), login),
-					  &err);
+	if (!words[0] || words[1]) {
+		refuse_as(&err, ERROR_USAGE, "usage: hutch logout PROFILE");
+		return console_refuse(&err);
+	}
+	const struct agent_login *login = find_login(&pool, words[0], &err);
+	if (!login)
+		return console_refuse(&err);
+	int count = login_store_clear(login_store_folder(&pool, paths_store(&pool), login), &err);
 	if (count < 0)
 		return console_refuse(&err);
 	console_say(pool_printf(&pool, "%s %s", words[0],

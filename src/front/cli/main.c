@@ -99,7 +99,7 @@ static const struct subcommand {
 	{ "doctor",    cli_doctor },
 	{ "approve",   cli_approve },
 	{ "log",       cli_log },
-	{ "login",     cli_login,   COMMAND_AFTER_NAME },
+	{ "login",     cli_login },
 	{ "logout",    cli_logout,  .is_destructive = true },
 	{ "init",      cli_init },
 	{ "trust",     cli_trust },

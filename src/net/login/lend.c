@@ -70,7 +70,7 @@ static void add_route(struct pool *pool, const struct plan *plan, struct strings
 static int run_job(struct pool *pool, const struct plan *plan, struct strings *job,
 		   struct source_message *reply, struct error *err)
 {
-	struct login_place place;
+	struct login_place place = { 0 };
 	const char *path;
 	if (login_place_find(pool, plan, &place, err) < 0 ||
 	    plan_find_helper(pool, &plan->writable, LOGIN_PROGRAM, &path, err) < 0)
@@ -120,7 +120,7 @@ void loan_renew(struct loan *loan, const struct plan *plan, struct source_messag
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings job[LOGIN_JOB_COUNT] = { 0 };
-	struct source_message done;
+	struct source_message done = { 0 };
 	strings_add(&pool, &job[LOGIN_JOB_SPENT], loan->token);
 	ask(loan, plan, &pool, job, &done);
 
