@@ -18,6 +18,7 @@ EXTRA = """
 NEEDS = {
     "busybox": "e2e/test_own_root.py::test_root_gets_only_what_anyone_may_read_*",
     "curl": """
+        definition/test_logins.py
         embed/test_mcp.py network python/test_python_commands.py::test_denials_are_typed
         tiers/test_conformance_network.py
     """,
@@ -34,7 +35,7 @@ NEEDS = {
         cow/test_apply.py::test_cut_off_* e2e/test_layers.py::test_debuggers_work_inside
         e2e/test_cli.py::test_a_step_that_fails_stops_the_run
     """,
-    "update-ca-certificates": "definition/test_profiles.py network",
+    "update-ca-certificates": "definition/test_logins.py definition/test_profiles.py network",
 }
 FIXTURE_NEEDS = {"authority": "openssl", "repo": "git", "small_root": "busybox"}
 

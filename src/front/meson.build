@@ -9,6 +9,7 @@ cli_sources = files(
   'cli/init.c',
   'cli/lasting.c',
   'cli/log.c',
+  'cli/login.c',
   'cli/main.c',
   'cli/result_file.c',
   'cli/run.c',

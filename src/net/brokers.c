@@ -190,7 +190,7 @@ int brokers_configure(struct brokers *brokers, struct plan *plan, struct error *
 	if (outward->channel_fd < 0)
 		return plan_add_authority(plan, "", err);
 
-	if (plan->policy->network.source_count > 0 &&
+	if ((plan->policy->network.source_count > 0 || plan->policy->network.login) &&
 	    (brokers->source_pidfd = source_start(plan, &brokers->source_fd, err)) < 0)
 		return err->code;
 	AUTO_CLOSE int log_fd = open_log(brokers, err);

@@ -7,6 +7,7 @@ rule_sources = files(
   'rules/address.c',
   'rules/decide.c',
   'rules/host.c',
+  'rules/logins.c',
   'rules/policy.c',
   'rules/presets.c',
   'rules/proxy.c',
@@ -33,6 +34,7 @@ core_sources += files(
   'wire/hello.c',
   'wire/http.c',
   'wire/jwt.c',
+  'wire/oauth.c',
   'wire/parameters.c',
   'wire/redact.c',
   'wire/sniff.c',
@@ -53,6 +55,8 @@ plain_fuzzers += [
   'urlpath',
 ]
 
+subdir('login')
+
 # Linked dynamically, so that the system's updates to OpenSSL and its name services reach it.
 broker_libraries = [
   dependency('libevent_core'),
@@ -63,6 +67,7 @@ broker_libraries = [
 exchange_sources = files(
   'broker/filter.c',
   'broker/filters/foreign.c',
+  'broker/filters/login.c',
   'broker/filters/placeholder.c',
   'broker/filters/rules.c',
   'broker/filters/secret.c',

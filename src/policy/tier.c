@@ -4,7 +4,7 @@
 
 #define NETWORK_OPTIONS                                                                            \
 	"allow", "add-host", "secret", "secret-from", "any-credential", "publish", "host-port",    \
-		"ask", "ask-timeout"
+		"ask", "ask-timeout", "login"
 
 /* clang-format off */
 const struct tier_abilities TIERS[TIER_COUNT] = {

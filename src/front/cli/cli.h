@@ -16,6 +16,8 @@ int cli_explain(const char *const *words);
 int cli_doctor(const char *const *words);
 int cli_approve(const char *const *words);
 int cli_log(const char *const *words);
+int cli_login(const char *const *words);
+int cli_logout(const char *const *words);
 int cli_init(const char *const *words);
 int cli_trust(const char *const *words);
 

@@ -97,6 +97,10 @@ static void find_private_data(struct plan *plan, struct strings *found)
 		    !strings_have(&constants, variable))
 			strings_add_new(pool, found, pool_printf(pool, "$%s", name));
 	}
+	if (policy->network.login)
+		strings_add(pool, found,
+			    pool_printf(pool, "what a login opens at %s",
+					policy->network.login->hosts[0]));
 	for (size_t i = 0; i < policy->network.secret_count; i++) {
 		const struct secret_use *use = &policy->network.secrets[i];
 		strings_add_new(pool, found,
@@ -187,6 +191,11 @@ static json_t *policy_json(struct plan *plan)
 	for (size_t i = 0; i < network->any_credential.count; i++)
 		add_entry(list, "any-credential", network->any_credential.items[i],
 			  "--any-credential");
+	for (size_t i = 0; i < network->no_credential.count; i++)
+		add_entry(list, "no-credential", network->no_credential.items[i],
+			  "--no-credential");
+	if (network->login)
+		add_entry(list, "login", network->login->name, "--login");
 	for (size_t i = 0; i < network->publication_count; i++)
 		add_entry(list, "publish",
 			  pool_printf(pool, "%s:%u",

@@ -66,6 +66,7 @@ struct filter {
 	enum verdict (*on_response)(struct transaction *transaction, void *state);
 };
 
+extern const struct filter LOGIN_FILTER;
 extern const struct filter RULES_FILTER, FOREIGN_FILTER, SECRET_FILTER, PLACEHOLDER_FILTER;
 
 /* For the filters. Each returns its verdict. */

@@ -41,6 +41,7 @@ static const struct {
 	[REASON_NO_SECRET] = { "no-secret", 401, "Unauthorized" },
 	[REASON_PLACEHOLDER] = { "placeholder" },
 	[REASON_NOT_RENEWED] = { "not-renewed" },
+	[REASON_LOGGED_IN] = { "logged-in" },
 };
 
 const char *reason_name(enum reason reason)

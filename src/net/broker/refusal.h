@@ -30,6 +30,7 @@ enum reason {
 	/* These were sent, and the user is warned. */
 	REASON_PLACEHOLDER,
 	REASON_NOT_RENEWED,
+	REASON_LOGGED_IN,
 };
 
 struct refusal {

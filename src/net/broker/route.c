@@ -3,6 +3,9 @@
 struct route route_to(const struct network_policy *network, const struct target *target)
 {
 	struct route route = { *target, decide_connection(network, target) };
+	route.has_secret = strings_have(&network->no_credential, target->host.name) ||
+			   login_applies(network->login, target) ||
+			   login_is_issued_by(network->login, target);
 	for (size_t i = 0; i < network->secret_count; i++)
 		route.has_secret |= secret_applies(&network->secrets[i], target);
 	return route;

@@ -125,15 +125,35 @@ int network_read_source(struct pool *pool, struct network_policy *network, const
 	return 0;
 }
 
-int network_read_any_credential(struct pool *pool, struct network_policy *network,
-				const char *value, struct error *err)
+static int read_host(struct pool *pool, struct strings *hosts, const char *value, struct error *err)
 {
 	struct host host;
 	if (!host_parse(value, strlen(value), &host) || host.is_address)
 		return refuse(err, "'%.300s' is not a host's name, such as ghcr.io",
 			      quotable(value));
-	strings_add_new(pool, &network->any_credential, pool_string(pool, host.name));
+	strings_add_new(pool, hosts, pool_string(pool, host.name));
 	return pool_check(pool, err);
+}
+
+int network_read_any_credential(struct pool *pool, struct network_policy *network,
+				const char *value, struct error *err)
+{
+	return read_host(pool, &network->any_credential, value, err);
+}
+
+int network_read_no_credential(struct pool *pool, struct network_policy *network, const char *value,
+			       struct error *err)
+{
+	return read_host(pool, &network->no_credential, value, err);
+}
+
+int network_read_login(struct pool *pool, struct network_policy *network, const char *value,
+		       struct error *err)
+{
+	(void)pool;
+	if (!(network->login = login_find(value)) && !same(value, "none"))
+		return refuse(err, "'%.64s' is not claude, codex, gemini, opencode or none", value);
+	return 0;
 }
 
 /* Reads the port that ends the first `*size` bytes, and cuts it off with its colon. */
@@ -259,8 +279,8 @@ static bool any_has_path(const struct rules *rules)
 bool network_reads_tls(const struct network_policy *network)
 {
 	return network_has_egress(network) &&
-	       (network->secret_count > 0 || any_has_path(&network->allow) ||
-		any_has_path(&network->deny));
+	       (network->secret_count > 0 || network->login || network->no_credential.count > 0 ||
+		any_has_path(&network->allow) || any_has_path(&network->deny));
 }
 
 bool network_has_ipv6(const struct network_policy *network)

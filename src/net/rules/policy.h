@@ -1,6 +1,7 @@
 /* The part of a policy that concerns the network, and the readers of its options' values. */
 #pragma once
 
+#include "net/rules/logins.h"
 #include "net/rules/rule.h"
 
 #define NETWORK_FLAGS_MAX 1024
@@ -41,7 +42,10 @@ struct network_policy {
 	size_t secret_count;
 	struct secret_source *sources;
 	size_t source_count;
-	struct strings any_credential; /* hosts that take others than their secret */
+	struct strings any_credential;   /* hosts that take others than their secret */
+	struct strings no_credential;    /* hosts that take none but a secret, if they have one */
+	const struct agent_login *login; /* or NULL */
+	bool is_logging_in;              /* only `hutch login` sets it */
 	struct publication publications[NETWORK_PORTS_MAX];
 	size_t publication_count;
 	uint16_t host_ports[NETWORK_PORTS_MAX];
@@ -54,8 +58,9 @@ typedef int network_reader(struct pool *pool, struct network_policy *network, co
 			   struct error *err);
 
 network_reader network_read_allow, network_read_deny, network_read_pin, network_read_secret,
-	network_read_source, network_read_any_credential, network_read_publish,
-	network_read_host_port, network_read_ask, network_read_ask_timeout;
+	network_read_source, network_read_any_credential, network_read_no_credential,
+	network_read_login, network_read_publish, network_read_host_port, network_read_ask,
+	network_read_ask_timeout;
 
 /* After the last option: adds the rules that secrets imply, and checks the options together. */
 int network_policy_finish(struct pool *pool, struct network_policy *network, struct error *err);

@@ -296,6 +296,10 @@ static int apply_all(struct loader *in, struct error *err)
 	if (in->is_lasting && in->policy->name)
 		return refuse_as(err, ERROR_USAGE,
 				 "--name has no place here: the sandbox has its name already");
+	const struct agent_login *login = in->policy->network.login;
+	if (login && in->policy->keeps.count == 0)
+		return refuse_as(err, ERROR_USAGE, "--login %s needs --keep '~/%s'", login->name,
+				 login->folder);
 	in->policy->command = in->line.command;
 	return options_finish(in->policy, err);
 }
