@@ -8,6 +8,7 @@ rule_sources = files(
   'rules/decide.c',
   'rules/forge.c',
   'rules/host.c',
+  'rules/logins.c',
   'rules/policy.c',
   'rules/presets.c',
   'rules/proxy.c',
@@ -40,6 +41,7 @@ core_sources += files(
   'wire/http.c',
   'wire/jwt.c',
   'wire/lfs.c',
+  'wire/oauth.c',
   'wire/parameters.c',
   'wire/receive_pack.c',
   'wire/redact.c',
@@ -69,6 +71,8 @@ plain_fuzzers += [
   'urlpath',
 ]
 
+subdir('login')
+
 # Linked dynamically, so that the system's updates to OpenSSL and its name services reach it.
 broker_libraries = [
   dependency('libevent_core'),
@@ -82,6 +86,7 @@ exchange_sources = files(
   'broker/filters/foreign.c',
   'broker/filters/git.c',
   'broker/filters/lent.c',
+  'broker/filters/login.c',
   'broker/filters/placeholder.c',
   'broker/filters/push.c',
   'broker/filters/rules.c',

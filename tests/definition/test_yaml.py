@@ -39,6 +39,8 @@ EVERY_KEY = {
     "secret": ("[LANG@a.test]", "--secret=LANG@a.test"),
     "secret-from": ("{A: pwd}\nsecret: A@a.test", "--secret-from=A=pwd --secret=A@a.test"),
     "ssh": ("a.test", "--ssh=a.test"),
+    "no-credential": ("a.test", "--no-credential=a.test"),
+    "login": ("codex\nkeep: /k", "--login=codex --keep=/k"),
     "any-credential": ("a.test", "--any-credential=a.test"),
     "push": ("a.test/o/r\nallow: a.test", "--push=a.test/o/r --allow=a.test"),
     "publish": ("[3000, '8080:80']", "--publish=3000 --publish=8080:80"),
