@@ -108,10 +108,10 @@ def test_the_trifecta(box):
     assert not box.explain("--no-workspace", "--allow=@github")["trifecta"]["complete"]
     assert not box.explain("--allow=a.test", "--deny=a.test")["trifecta"]["complete"]
 
-    options = ["--allow=@pypi", "--allow=GET a.test/*", "--allow=PUT b.test/x"]
+    options = ["--allow=@pypi", "--allow=pypi.org", "--allow=GET a.test/*", "--allow=PUT b.test/x"]
     legs = box.explain(*options)["trifecta"]
     assert legs["complete"] and legs["private_data"] == [str(box.workspace)]
-    assert legs["uploads"] == ["pypi.org", "PUT b.test/x"] and len(legs["way_out"]) == 4
+    assert legs["uploads"] == ["pypi.org", "PUT b.test/x"] and len(legs["way_out"]) == 5
     text = box.call("explain", *options).ok()
     assert "Warning" in text and "may accept uploads: pypi.org, PUT b.test/x" in text
 

@@ -24,7 +24,10 @@ def test_a_sandbox_with_no_network_can_be_given_one(box, web):
     box.call("update", "dev", *allow("a.test")).ok()
     assert box.exec("curl -sS a.test https://a.test/s").ok() == "GET /\nGET /s"
     assert "a.test" in box.exec("cat $HUTCH").ok()
-    box.call("update", "dev", "--allow=GET b.test/docs/*").refused("Stop it first")
+    box.call("update", "dev", *pins("registry.npmjs.org"), "--allow=@npm").ok()
+    url = "https://registry.npmjs.org/mock"
+    fetched, published = box.exec(f"curl -sS {url}; curl -sS -XPUT {url}").ok().split("\n")
+    assert fetched == "GET /mock" and "blocked PUT" in published
     box.call("update", "dev", "--allow=no such host").refused("--allow")
     assert box.exec("curl -sS a.test").ok() == "GET /"
 
@@ -32,7 +35,7 @@ def test_a_sandbox_with_no_network_can_be_given_one(box, web):
     box.call("start", "dev").ok()
     assert box.exec("curl -sS a.test").ok() == "GET /"
     box.call("update", "dev", "--remove", "--allow=a.test").ok()
-    assert "blocked" in box.exec("curl -s a.test").out and len(web.requests) == 4
+    assert "blocked" in box.exec("curl -s a.test").out and len(web.requests) == 5
 
 
 def test_each_command_hears_of_its_own_refusals(box, web):

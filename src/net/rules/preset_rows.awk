@@ -1,7 +1,7 @@
 # Turns presets.txt into the rows of a C array.
 /^#/ || NF == 0 { next }
-NF != 3 || ($3 != "uploads" && $3 != "downloads") {
-	print FILENAME ":" NR ": expected PRESET RULE uploads|downloads" >"/dev/stderr"
+NF < 3 || NF > 4 || ($2 != "uploads" && $2 != "downloads") {
+	print FILENAME ":" NR ": expected PRESET uploads|downloads RULE" >"/dev/stderr"
 	exit 1
 }
-{ printf "{ \"%s\", \"%s\", \"%s\" },\n", $1, $2, $3 }
+{ printf "{ \"%s\", \"%s\", \"%s\" },\n", $1, NF == 4 ? $3 " " $4 : $3, $2 }

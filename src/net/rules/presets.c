@@ -45,6 +45,30 @@ int presets_expand(struct pool *pool, const char *name, struct rules *rules, str
 	return rules->count > before ? 0 : refuse_unknown(name, err);
 }
 
+int presets_expand_denial(struct pool *pool, const char *name, struct rules *rules,
+			  struct error *err)
+{
+	struct rules allowed = { 0 };
+	struct strings whole = { 0 };
+	if (presets_expand(pool, name, &allowed, err) < 0)
+		return err->code;
+	for (struct rule *at = allowed.items; at < allowed.items + allowed.count; at++) {
+		if (at->path.exact && strings_have(&whole, at->name))
+			continue;
+		const char *place = strchr(at->text, ' ') ?: at->text;
+		if (!rule_is_preset_path(at)) {
+			strings_add(pool, &whole, at->name);
+			place = pool_copy(pool, place, strcspn(place, "/"));
+		}
+		struct rule rule;
+		if (rule_parse_denial(pool, place, &rule, err) < 0)
+			return err->code;
+		rule.origin = at->origin;
+		rules_add(pool, rules, &rule);
+	}
+	return pool_check(pool, err);
+}
+
 int presets_expand_all(struct pool *pool, struct rules *rules, struct error *err)
 {
 	for (size_t i = 0; i < COUNT_OF(ROWS); i++)
