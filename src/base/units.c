@@ -30,9 +30,9 @@ static const struct suffix SIZES[] = {
 	{ 0 },
 };
 static const struct suffix DURATIONS[] = {
-	{ "d", 86400000 }, { "h", 3600000 }, { "m", 60000 },
-	{ "min", 60000 },  { "s", 1000 },    { "sec", 1000 },
-	{ "", 1000 },      { "ms", 1 },      { 0 },
+	{ "d", 86400000 }, { "day", 86400000 }, { "days", 86400000 }, { "w", 604800000 },
+	{ "h", 3600000 },  { "m", 60000 },      { "min", 60000 },     { "s", 1000 },
+	{ "sec", 1000 },   { "", 1000 },        { "ms", 1 },          { 0 },
 };
 static const struct suffix WHOLE[] = { { "", 1 }, { 0 } };
 static const struct suffix THOUSANDTHS[] = { { "", 1000 }, { 0 } };

@@ -196,6 +196,10 @@ static json_t *policy_json(struct plan *plan)
 	for (size_t i = 0; i < network->host_port_count; i++)
 		add_entry(list, "host-port", pool_printf(pool, "%u", network->host_ports[i]),
 			  "--host-port");
+	if (network->min_package_age_ms > 0)
+		add_entry(list, "min-package-age",
+			  units_format(UNIT_MILLISECONDS, network->min_package_age_ms).text,
+			  "--min-package-age");
 	if (network->asks)
 		add_entry(list, "ask",
 			  units_format(UNIT_MILLISECONDS, network->ask_timeout_ms).text, "--ask");

@@ -1,5 +1,7 @@
 #include "net/rules/decide.h"
 
+#include "net/rules/registry.h"
+
 static bool denies(const struct rule *rule, const struct target *target)
 {
 	return rule_names(rule, &target->host) && rule_denies_port(rule, target->port);
@@ -12,20 +14,20 @@ static bool allows(const struct rule *rule, const struct target *target)
 
 struct decision decide_connection(const struct network_policy *network, const struct target *target)
 {
-	bool has_denied_paths = false;
+	bool by_request = registry_to_check(network, &target->host) != REGISTRY_NONE;
 	for (size_t i = 0; i < network->deny.count; i++) {
 		const struct rule *rule = &network->deny.items[i];
 		if (denies(rule, target) && !rule->path.exact)
 			return (struct decision){ RULING_DENIED, rule };
-		has_denied_paths |= denies(rule, target);
+		by_request |= denies(rule, target);
 	}
 
-	struct decision decision = { RULING_UNCOVERED, NULL, has_denied_paths };
+	struct decision decision = { RULING_UNCOVERED, NULL, by_request };
 	for (size_t i = 0; i < network->allow.count; i++) {
 		const struct rule *rule = &network->allow.items[i];
 		if (allows(rule, target) && !rule->path.exact)
-			return (struct decision){ RULING_ALLOWED, rule, has_denied_paths };
-		if (allows(rule, target))
+			return (struct decision){ RULING_ALLOWED, rule, by_request };
+		if (allows(rule, target) && !decision.rule)
 			decision = (struct decision){ RULING_ALLOWED, rule, true };
 	}
 	return decision;
