@@ -65,7 +65,7 @@ static void check_gzip(struct cursor all)
 	struct cursor bytes = cursor_over(encoded.data, encoded.size);
 	REQUIRE(gzip_decode(bytes, all.left, &decoded) == 0 && decoded.size == all.left &&
 		memcmp(decoded.data, all.at, all.left) == 0);
-	encoded.data[(all.left * 7) % encoded.size] ^= (char)cursor_peek(&all);
+	encoded.data[(all.left * 7) % encoded.size] = (char)cursor_peek(&all);
 	REQUIRE(gzip_decode(bytes, DECODED_BYTES_MAX, &damaged) < 0 ||
 		damaged.size <= DECODED_BYTES_MAX);
 }

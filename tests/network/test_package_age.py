@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 
+import island
 import pytest
 from harness import SECRET, need
 from mocks import Authority
@@ -119,6 +120,14 @@ def test_a_young_file_is_refused_however_it_is_asked_for(box, registry):
     done = box.sh(script, *AGED)
     assert done.ok().startswith("206 hutch: blocked GET") and "lower --min-package-age" in done.err
     assert f"younger than 7d, until {iso(-0.01)[:7]}" in done.out
+
+
+def test_an_allowed_address_is_no_way_round(box, mocks, registry):
+    mocks.web(island.OTHER_V4).routes = registry.web.routes
+    url = f"{NPM}/mock/-/mock-1.2.0.tgz"
+    script = f"{STATUS} --connect-to ::{island.OTHER_V4}: http://{url} -o /dev/null https://{url}"
+    assert box.sh(script, f"--allow={island.OTHER_V4}").ok() == "200 200"
+    assert box.sh(script, f"--allow={island.OTHER_V4}", "--min-package-age=7d").out == "403 000 "
 
 
 def test_a_file_is_judged_by_its_index_or_else_by_its_own_date(box, registry):

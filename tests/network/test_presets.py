@@ -4,7 +4,7 @@ import json
 import platform
 
 import pytest
-from harness import SECRET, need
+from harness import SECRET
 from mocks import Authority, pins
 from registries import FILES, HOSTS, NPM, PYPI, YARN, Registries, find_client, sha256, tar, zipped
 
@@ -259,7 +259,7 @@ def test_apt(box, site, run, preset, archive):
 @pytest.mark.slow
 def test_dnf(box, site, run):
     """The metalink names another mirror first, which is refused."""
-    need("createrepo_c")
+    find_client("createrepo_c")
     box.host("mkdir served && createrepo_c served").ok()
     for file in box.path("served/repodata").iterdir():
         site[f"dl.fedoraproject.org/pub/repodata/{file.name}"] = file.read_bytes()
@@ -278,7 +278,7 @@ def test_dnf(box, site, run):
 
 @pytest.mark.slow
 def test_pacman(box, site, run):
-    need("fakeroot")
+    find_client("fakeroot")
     entry = "%NAME%\nmock\n\n%VERSION%\n1-1\n\n"
     site["geo.mirror.pkgbuild.com/core/os/any/core.db"] = tar({"mock-1-1/desc": entry})
     server = "Server = https://geo.mirror.pkgbuild.com/$repo/os/any"
