@@ -11,6 +11,7 @@ import pytest
 # that use the `fixtures` fixture.
 EXTRA = """
     docs faults images network/test_broker.py network/test_clients.py packaging verdicts
+    network/test_package_age.py
     tiers/test_disk_reserve.py tiers/*[*gvisor* tiers/*[*vm* tiers/*[*wasm*
 """
 

@@ -103,7 +103,7 @@ int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_
 		.plan = plan,
 		.network = options->network,
 		.all = { { -1, -1 }, { -1, -1 } },
-		.reads_tls = network_reads_tls(network),
+		.reads_tls = plan_may_read_tls(plan),
 		.log_fd = options->log_fd,
 		.label.name = options->name,
 		.source_pidfd = -1,
@@ -116,7 +116,7 @@ int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_
 	    (network_publish(network, &brokers->published, err) < 0 ||
 	     start_one(brokers, BROKER_INWARD, err) < 0))
 		return err->code;
-	if (!network_reaches_out(network))
+	if (!network_reaches_out(network) && !brokers->reads_tls)
 		return 0;
 	if (start_one(brokers, BROKER_OUTWARD, err) < 0)
 		return err->code;
@@ -426,13 +426,6 @@ static int update_inward(struct brokers *brokers, struct error *err)
 
 static int send_rules(struct brokers *brokers, struct error *err)
 {
-	if (brokers->all[BROKER_OUTWARD].channel_fd < 0) {
-		if (start_one(brokers, BROKER_OUTWARD, err) < 0 ||
-		    open_store(brokers, NULL, err) < 0)
-			return err->code;
-		return send_config(brokers, BROKER_OUTWARD, brokers->plan->broker, brokers->log_fd,
-				   err);
-	}
 	struct result dropped = { 0 };
 	bool is_taken =
 		send_config(brokers, BROKER_OUTWARD, (struct broker_config){ 0 }, -1, err) == 0 &&
@@ -451,8 +444,6 @@ static int update_outward(struct brokers *brokers, int users_fd, struct error *e
 		return refuse(
 			err,
 			"the sandbox's broker has ended. Stop the sandbox, and start it again");
-	if (outward->channel_fd < 0 && !network_has_egress(network))
-		return 0;
 
 	struct listenings inside = { 0 };
 	bool is_done = send_rules(brokers, err) == 0 &&
@@ -466,10 +457,6 @@ static int update_outward(struct brokers *brokers, int users_fd, struct error *e
 
 int brokers_update(struct brokers *brokers, int users_fd, int scratch_fd, struct error *err)
 {
-	if (network_reads_tls(&brokers->plan->policy->network) && !brokers->reads_tls)
-		return refuse(
-			err,
-			"a rule with a method or a path needs a certificate authority, which this sandbox did not start with. Stop it first");
 	int status = update_inward(brokers, err) ?: update_outward(brokers, users_fd, err);
 	brokers_go(brokers, scratch_fd);
 	return status;

@@ -30,6 +30,7 @@ static const char *const BUNDLE_VARIABLES[] = {
 	"REQUESTS_CA_BUNDLE", "PIP_CERT",
 	"GIT_SSL_CAINFO",     "CARGO_HTTP_CAINFO",
 	"AWS_CA_BUNDLE",      "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+	"DENO_CERT",
 };
 
 static const char *find_system_bundle(struct pool *pool)
@@ -120,7 +121,7 @@ int plan_trust(struct plan *plan, struct error *err)
 	const char *system = find_system_bundle(pool);
 	const char *file = find_custom(pool, "SSL_CERT_FILE", system);
 	const char *folders = find_custom(pool, "SSL_CERT_DIR", SYSTEM_FOLDER);
-	bool reads_tls = network_reads_tls(&plan->policy->network);
+	bool reads_tls = plan_may_read_tls(plan);
 	if (!reads_tls && !file && !folders)
 		return 0;
 
@@ -128,11 +129,12 @@ int plan_trust(struct plan *plan, struct error *err)
 		add_folder(plan, SYSTEM_FOLDER, err);
 	plan->draft->trust.system_count = plan->draft->trust.certificates.count;
 	if (add_custom(plan, file, folders, err) < 0) {
-		if (reads_tls)
+		if (network_reads_tls(&plan->policy->network))
 			return err->code;
 		plan_notice(plan, "%s, so the command has only the system's certificates",
 			    err->text);
-		return 0;
+		if (!reads_tls)
+			return 0;
 	}
 	if (plan->draft->trust.certificates.count == 0)
 		plan_notice(

@@ -10,6 +10,7 @@ rule_sources = files(
   'rules/policy.c',
   'rules/presets.c',
   'rules/proxy.c',
+  'rules/registry.c',
   'rules/rule.c',
   'rules/urlpath.c',
 )
@@ -58,11 +59,23 @@ broker_libraries = [
   dependency('libevent_core'),
   dependency('libnghttp2'),
   dependency('openssl', version: '>= 3'),
+  dependency('zlib'),
 ]
+package_sources = files(
+  'wire/gzip.c',
+  'wire/json_scan.c',
+  'wire/npm_index.c',
+  'wire/package_index.c',
+  'wire/package_request.c',
+  'wire/pypi_index.c',
+)
+fuzzers += {'packages': declare_dependency(sources: package_sources, dependencies: dependency('zlib'))}
 # What follows a connection's requests, which a fuzzer drives too.
-exchange_sources = files(
+exchange_sources = package_sources + files(
+  'broker/ages.c',
   'broker/filter.c',
   'broker/filters/foreign.c',
+  'broker/filters/package_age.c',
   'broker/filters/placeholder.c',
   'broker/filters/rules.c',
   'broker/filters/secret.c',

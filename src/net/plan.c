@@ -99,7 +99,7 @@ static const struct rule *find_broader(const struct network_policy *network,
 static void warn_of_idle_rule(struct plan *plan, const struct rule *rule)
 {
 	const struct rule *broader = find_broader(&plan->policy->network, rule);
-	if (broader)
+	if (broader && !rule_is_from_preset(rule))
 		plan_notice(
 			plan,
 			"--allow '%s' holds nothing back, since %s (from %s) allows every request there",

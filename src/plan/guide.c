@@ -88,6 +88,9 @@ static void describe_network(struct text *text, const struct network_policy *net
 		text_put(text, "\nWhen a connection fails, " PLAN_GUIDE_FOLDER
 			       "/" PLAN_REFUSALS_NAME " says why.\n");
 	}
+	if (network->min_package_age_ms > 0)
+		text_printf(text, "npm and PyPI versions younger than %s are kept from you.\n",
+			    units_format(UNIT_MILLISECONDS, network->min_package_age_ms).text);
 	for (size_t i = 0; i < network->secret_count; i++)
 		text_printf(
 			text,

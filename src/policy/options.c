@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/suggest.h"
+#include "net/rules/registry.h"
 #include "policy/envfile.h"
 #include "policy/name.h"
 
@@ -256,6 +257,8 @@ const struct option_spec OPTIONS[] = {
 	  NETWORK(network_read_ask) },
 	{ "ask-timeout", "TIME", "Network", "how long a question waits (default: 60s)",
 	  NETWORK(network_read_ask_timeout), .effect = EFFECT_TIGHTENS },
+	{ "min-package-age", "TIME", "Network", "hold back npm and PyPI versions younger than this",
+	  NETWORK(network_read_min_package_age), .effect = EFFECT_TIGHTENS },
 	{ "memory", "SIZE", "Limits", "such as 512M (default: 75% of RAM)",
 	  LIMITS(LIMIT_MEMORY, UNIT_BYTES, MIB, UNITS_VALUE_MAX) },
 	{ "cpus", "N", "Limits", "processor cores, such as 1.5",

@@ -38,6 +38,7 @@ EVERY_KEY = {
     "add-host": ("{a.test: 127.0.0.1}", "--add-host=a.test=127.0.0.1"),
     "secret": ("[LANG@a.test]", "--secret=LANG@a.test"),
     "secret-from": ("{A: pwd}\nsecret: A@a.test", "--secret-from=A=pwd --secret=A@a.test"),
+    "min-package-age": ("7d", "--min-package-age=7d"),
     "any-credential": ("a.test", "--any-credential=a.test"),
     "publish": ("[3000, '8080:80']", "--publish=3000 --publish=8080:80"),
     "host-port": ("5432", "--host-port=5432"),

@@ -9,6 +9,7 @@
 
 #include <sys/queue.h>
 
+#include "net/broker/ages.h"
 #include "net/broker/ask.h"
 #include "net/broker/audit.h"
 #include "net/broker/names.h"
@@ -24,6 +25,7 @@ struct broker {
 	struct settings settings;
 	bool is_inside;
 
+	struct ages ages;
 	struct audit audit;
 	struct asks asks;
 	struct names names;

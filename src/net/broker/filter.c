@@ -7,10 +7,7 @@
 /* Requests and responses both meet them in this order. One that deals with a credential itself
  * stands before FOREIGN_FILTER, and marks the header as secret. */
 static const struct filter *const FILTERS[] = {
-	&RULES_FILTER,
-	&FOREIGN_FILTER,
-	&SECRET_FILTER,
-	&PLACEHOLDER_FILTER,
+	&RULES_FILTER, &PACKAGE_AGE_FILTER, &FOREIGN_FILTER, &SECRET_FILTER, &PLACEHOLDER_FILTER,
 };
 _Static_assert(COUNT_OF(FILTERS) <= FILTERS_MAX, "a transaction has a state for each filter");
 

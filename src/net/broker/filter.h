@@ -67,6 +67,7 @@ struct filter {
 };
 
 extern const struct filter RULES_FILTER, FOREIGN_FILTER, SECRET_FILTER, PLACEHOLDER_FILTER;
+extern const struct filter PACKAGE_AGE_FILTER;
 
 /* For the filters. Each returns its verdict. */
 

@@ -82,6 +82,7 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 				?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY,
 									    .ready = { "" } });
 	} else if (message.kind == TO_BROKER_REPORT) {
+		ages_report(&broker->ages, &broker->settings.policy.network, fd);
 		audit_report(&broker->audit, fd);
 	} else if (message.kind == TO_BROKER_ANSWER) {
 		asks_settle(&broker->asks, (size_t)message.answer.number,
@@ -144,7 +145,7 @@ static int obey(struct service *service, struct broker_config_message *config, s
 	broker->audit.refusals_fd = -1;
 
 	struct broker_message ready = { FROM_BROKER_READY, .ready = { "" } };
-	if (network_reads_tls(&broker->settings.policy.network) &&
+	if (broker_config_first(read, BROKER_TRUST) &&
 	    tls_open(&broker->tls, broker_config_first(read, BROKER_TRUST), ready.ready.text,
 		     sizeof(ready.ready.text), err) < 0)
 		return err->code;
@@ -180,8 +181,10 @@ static int serve(struct service *service, struct error *err)
 				 ? fail(err, -errno, "wait for connections")
 				 : service->status;
 	}
-	if (status == 0)
+	if (status == 0) {
+		ages_report(&broker->ages, &broker->settings.policy.network, BROKER_CHANNEL_FD);
 		audit_finish(&broker->audit, BROKER_CHANNEL_FD);
+	}
 	return status;
 }
 

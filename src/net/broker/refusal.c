@@ -26,6 +26,7 @@ static const struct {
 	[REASON_NO_RULE] = { "no-rule", 403, "Forbidden" },
 	[REASON_DENIED] = { "denied", 403, "Forbidden" },
 	[REASON_CREDENTIAL] = { "credential", 403, "Forbidden" },
+	[REASON_TOO_YOUNG] = { "too-young", 403, "Forbidden" },
 	[REASON_ADDRESS] = { "address", 403, "Forbidden" },
 	[REASON_MISMATCH] = { "mismatch", 403, "Forbidden" },
 	[REASON_PROTOCOL] = { "protocol", 403, "Forbidden" },

@@ -22,7 +22,8 @@ static int read_rule(struct pool *pool, struct rules *rules, const char *value, 
 		     bool denies, struct error *err)
 {
 	if (value[0] == '@')
-		return presets_expand(pool, value + 1, rules, err);
+		return (denies ? presets_expand_denial : presets_expand)(pool, value + 1, rules,
+									 err);
 	struct rule rule;
 	if ((denies ? rule_parse_denial : rule_parse)(pool, value, &rule, err) < 0)
 		return error_prefix(err, "'%.200s'", quotable(value));
@@ -207,7 +208,7 @@ int network_read_ask_timeout(struct pool *pool, struct network_policy *network, 
 static bool any_names(const struct rules *rules, size_t count, const struct host *host)
 {
 	for (size_t i = 0; i < count; i++)
-		if (rule_names(&rules->items[i], host))
+		if (rule_names(&rules->items[i], host) && !rule_is_preset_path(&rules->items[i]))
 			return true;
 	return false;
 }
@@ -260,7 +261,7 @@ bool network_reads_tls(const struct network_policy *network)
 {
 	return network_has_egress(network) &&
 	       (network->secret_count > 0 || any_has_path(&network->allow) ||
-		any_has_path(&network->deny));
+		any_has_path(&network->deny) || network->min_package_age_ms > 0);
 }
 
 bool network_has_ipv6(const struct network_policy *network)

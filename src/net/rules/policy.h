@@ -48,6 +48,7 @@ struct network_policy {
 	size_t host_port_count;
 	bool asks;
 	uint64_t ask_timeout_ms;
+	uint64_t min_package_age_ms; /* or 0 */
 };
 
 typedef int network_reader(struct pool *pool, struct network_policy *network, const char *value,

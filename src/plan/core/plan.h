@@ -148,6 +148,12 @@ static inline bool plan_may_have_egress(const struct plan *plan)
 	return network_has_egress(&plan->policy->network) || plan->lasting.folder;
 }
 
+/* Those rules may be a preset's, which has methods. */
+static inline bool plan_may_read_tls(const struct plan *plan)
+{
+	return network_reads_tls(&plan->policy->network) || plan->lasting.folder;
+}
+
 /* Whether the command can put files on one of the host's disks. */
 static inline bool plan_writes_to_disk(const struct plan *plan)
 {

@@ -98,6 +98,13 @@ static uint64_t amount(const struct setting *setting)
 	return value;
 }
 
+static uint64_t package_age_ms(const struct setting *setting)
+{
+	uint64_t value = 0;
+	units_parse(UNIT_MILLISECONDS, setting->value, &value, &(struct error){ 0 });
+	return value;
+}
+
 static uint64_t default_amount(enum limit limit)
 {
 	switch (limit) {
@@ -130,6 +137,9 @@ bool merge_loosens(const struct setting *setting, const struct setting_list *bel
 		return amount(setting) >
 		       (earlier ? amount(earlier) : default_amount(option->limit));
 	}
+	const struct setting *age = merge_find(below, "min-package-age");
+	if (age && age->option == option)
+		return package_age_ms(setting) < package_age_ms(age);
 	if (setting->is_off)
 		return option->effect == EFFECT_TIGHTENS && undoes_a_guard(setting, below);
 	return option->effect == EFFECT_LOOSENS;

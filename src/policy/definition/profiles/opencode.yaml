@@ -5,6 +5,7 @@ allow:
   - '@openai'
   - '@gemini'
   - '@openrouter'
+  - '@opencode'
   - GET models.opencode.ai:443/* # its list of models
 secret:
   - ANTHROPIC_API_KEY@${ANTHROPIC_BASE_URL:-api.anthropic.com}
