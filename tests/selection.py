@@ -15,6 +15,7 @@ EXTRA = """
     network/test_aws.py network/test_registry_logins.py
     network/test_browsers.py network/test_grpc.py
     network/test_ssh.py
+    network/test_package_age.py
     tiers/test_disk_reserve.py tiers/*[*gvisor* tiers/*[*vm* tiers/*[*wasm*
 """
 

@@ -147,21 +147,22 @@ int plan_trust(struct plan *plan, struct error *err)
 	const char *system = find_system_bundle(pool);
 	const char *file = find_custom(pool, "SSL_CERT_FILE", system);
 	const char *folders = find_custom(pool, "SSL_CERT_DIR", SYSTEM_FOLDER);
-	bool reads_tls = network_reads_tls(&plan->policy->network);
-	bool verifies = reads_tls || is_https_proxy(plan, BROKER_HTTP_PROXY) ||
-			is_https_proxy(plan, BROKER_HTTPS_PROXY);
-	if (!verifies && !file && !folders)
+	bool reads_tls = plan_may_read_tls(plan);
+	bool has_https_proxy =
+		is_https_proxy(plan, BROKER_HTTP_PROXY) || is_https_proxy(plan, BROKER_HTTPS_PROXY);
+	if (!reads_tls && !has_https_proxy && !file && !folders)
 		return 0;
 
 	if (!(file && folders) && (!system || add_file(plan, system, err) < 0))
 		add_folder(plan, SYSTEM_FOLDER, err);
 	plan->draft->trust.system_count = plan->draft->trust.certificates.count;
 	if (add_custom(plan, file, folders, err) < 0) {
-		if (verifies)
+		if (has_https_proxy || network_reads_tls(&plan->policy->network))
 			return err->code;
 		plan_notice(plan, "%s, so the command has only the system's certificates",
 			    err->text);
-		return 0;
+		if (!reads_tls)
+			return 0;
 	}
 	if (plan->draft->trust.certificates.count == 0)
 		plan_notice(

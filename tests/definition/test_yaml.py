@@ -41,6 +41,7 @@ EVERY_KEY = {
     "ssh": ("a.test", "--ssh=a.test"),
     "no-credential": ("a.test", "--no-credential=a.test"),
     "login": ("codex\nkeep: /k", "--login=codex --keep=/k"),
+    "min-package-age": ("7d", "--min-package-age=7d"),
     "any-credential": ("a.test", "--any-credential=a.test"),
     "push": ("a.test/o/r\nallow: a.test", "--push=a.test/o/r --allow=a.test"),
     "publish": ("[3000, '8080:80']", "--publish=3000 --publish=8080:80"),

@@ -66,10 +66,8 @@ struct filter {
 	enum verdict (*on_response)(struct transaction *transaction, void *state);
 };
 
-extern const struct filter LOGIN_FILTER;
-extern const struct filter RULES_FILTER, FOREIGN_FILTER, SECRET_FILTER, PLACEHOLDER_FILTER;
-extern const struct filter PUSH_FILTER, GIT_FILTER;
-extern const struct filter AWS_FILTER, LENT_FILTER;
+extern const struct filter RULES_FILTER, PUSH_FILTER, GIT_FILTER, PACKAGE_AGE_FILTER, LENT_FILTER,
+	AWS_FILTER, LOGIN_FILTER, FOREIGN_FILTER, SECRET_FILTER, PLACEHOLDER_FILTER;
 
 /* For the filters. Each returns its verdict. */
 

@@ -5,6 +5,7 @@ allow:
   - '@openai'
   - '@gemini'
   - '@openrouter'
+  - '@opencode'
   - auth.openai.com:443 # to log in
   - chatgpt.com:443 # the model, after a login
   - GET models.opencode.ai:443/* # its list of models
