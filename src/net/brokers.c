@@ -272,8 +272,10 @@ static void lose(struct brokers *brokers, enum broker_kind kind)
 {
 	end_one(&brokers->all[kind]);
 	brokers->all[kind].was_lost = true;
-	if (kind == BROKER_OUTWARD)
-		asking_close(&brokers->asking);
+	if (kind != BROKER_OUTWARD)
+		return;
+	asking_close(&brokers->asking);
+	network_stop_holding(brokers->network);
 }
 
 static bool is_question(const struct brokers *brokers, enum broker_kind kind,

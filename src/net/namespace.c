@@ -1,5 +1,6 @@
 #include "net/namespace.h"
 
+#include <linux/nsfs.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
@@ -58,12 +59,47 @@ static int listen_on_loopback(struct listenings *made, uint16_t port, int role)
 	return status == -EAFNOSUPPORT || status == -EADDRNOTAVAIL ? 0 : status;
 }
 
-static int divert(const struct address *self, struct listenings *made, struct error *err)
+/* Where the kernel can't do this, every connection opens before the broker has dialled. */
+static void hold_syns(const struct address *self, struct network *network, struct listenings *made)
+{
+	int log_fd = address_is_v4(self) ? redirect_open_log() : -1;
+	if (log_fd >= 0) {
+		made->items[made->count++] = (struct listening){ log_fd, LISTEN_SYNS };
+		network->logs_syns = true;
+	}
+	AUTO_CLOSE int raw_fd = network->logs_syns ? redirect_open_raw(self) : -1;
+	if (raw_fd >= 0 && redirect_hold(self) == 0)
+		made->items[made->count++] =
+			(struct listening){ take_fd(&raw_fd),
+					    address_is_v4(self) ? LISTEN_RAW_V4 : LISTEN_RAW_V6 };
+}
+
+static int divert(const struct address *self, struct network *network, struct listenings *made,
+		  struct error *err)
 {
 	int status = add_listener(made, self, REDIRECT_PORT, LISTEN_REDIRECTED);
 	if (status == 0 && address_is_v4(self))
 		status = add_listener(made, self, PORT_DNS, LISTEN_DNS);
-	return status < 0 ? fail(err, status, "listen for the broker") : redirect_to(self, err);
+	if (status < 0)
+		return fail(err, status, "listen for the broker");
+	if (redirect_to(self, err) < 0)
+		return err->code;
+	hold_syns(self, network, made);
+	return 0;
+}
+
+static int add_addresses(struct network *network, struct error *err)
+{
+	struct address self = address_from_v4(REDIRECT_SELF_V4);
+	if (network->has_v4)
+		return 0;
+	if (redirect_add_self(&self, err) < 0)
+		return err->code;
+	network->has_v4 = true;
+
+	/* With an IPv4 address alone, the C library would stop finding ::1 for "localhost". */
+	network->has_v6 = redirect_add_self(&REDIRECT_SELF_V6, &(struct error){ 0 }) == 0;
+	return 0;
 }
 
 static int open_egress(const struct network_policy *policy, struct network *network,
@@ -71,25 +107,42 @@ static int open_egress(const struct network_policy *policy, struct network *netw
 {
 	struct address self = address_from_v4(REDIRECT_SELF_V4);
 	if (!network->diverts_v4) {
-		if (redirect_add_self(&self, err) < 0 || divert(&self, made, err) < 0)
+		close_fd(&network->dns_fd);
+		if (add_addresses(network, err) < 0 || divert(&self, network, made, err) < 0)
 			return err->code;
 		network->diverts_v4 = true;
-
-		/* With an IPv4 address alone, the C library would stop finding ::1 for "localhost".
-		 */
-		network->has_v6 = redirect_add_self(&REDIRECT_SELF_V6, &(struct error){ 0 }) == 0;
 	}
 	if (!network->has_v6 || network->diverts_v6 || !network_has_ipv6(policy))
 		return 0;
 	network->diverts_v6 = true;
-	return divert(&REDIRECT_SELF_V6, made, err);
+	return divert(&REDIRECT_SELF_V6, network, made, err);
+}
+
+/* Takes the socket. With no resolv.conf, as in a plain run, resolvers ask 127.0.0.1. */
+static int hear_lookups(struct network *network, struct network_options options, int *fd,
+			struct error *err)
+{
+	if (options.may_have_egress && add_addresses(network, err) < 0)
+		return err->code;
+	struct address address =
+		address_from_v4(options.may_have_egress ? REDIRECT_SELF_V4 : INADDR_LOOPBACK);
+	union socket_address place;
+	socklen_t size = address_to_socket(&address, PORT_DNS, &place);
+
+	/* A name server of the command's own can then take the port over. */
+	if (options.opens_low_ports)
+		set_option(*fd, SOL_SOCKET, SO_REUSEADDR, true);
+	if (bind(*fd, &place.any, size) < 0)
+		return fail(err, -errno, "listen for the sandbox's lookups");
+	network->dns_fd = take_fd(fd);
+	return 0;
 }
 
 struct creation {
 	int users_fd;
 	struct network *network;
 	const struct network_policy *policy;
-	bool opens_low_ports;
+	struct network_options options;
 	struct listenings *made;
 };
 
@@ -104,7 +157,7 @@ static int create_from_inside(void *argument, struct error *err)
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
 		return fail(err, -errno, "bring up the sandbox's loopback");
-	if (creation->opens_low_ports)
+	if (creation->options.opens_low_ports)
 		write_setting(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "%d",
 			      REDIRECT_PORT + 1);
 	if (network_has_egress(policy) &&
@@ -117,26 +170,35 @@ static int create_from_inside(void *argument, struct error *err)
 			return fail(err, status, "listen for --host-port %u", port);
 	}
 	creation->network->fd = ioctl(fd, SIOCGSKNS);
-	return creation->network->fd < 0 ? fail(err, -errno, "open the network namespace") : 0;
+	if (creation->network->fd < 0)
+		return fail(err, -errno, "open the network namespace");
+	return network_has_egress(policy)
+		       ? 0
+		       : hear_lookups(creation->network, creation->options, &fd, err);
 }
 
 int network_create(struct network *network, int users_fd, const struct network_policy *policy,
-		   bool opens_low_ports, struct listenings *made, struct error *err)
+		   struct network_options options, struct listenings *made, struct error *err)
 {
-	return helper_run((struct helper){ create_from_inside,
-					   &(struct creation){ users_fd, network, policy,
-							       opens_low_ports, made },
-					   .is_vfork = true },
-			  err);
+	return helper_run(
+		(struct helper){ create_from_inside,
+				 &(struct creation){ users_fd, network, policy, options, made },
+				 .is_vfork = true },
+		err);
+}
+
+static int enter(const struct network *network, int users_fd, struct error *err)
+{
+	if (setns(users_fd, CLONE_NEWUSER) < 0 || setns(network->fd, CLONE_NEWNET) < 0)
+		return fail(err, -errno, "enter the sandbox's network");
+	return 0;
 }
 
 static int extend_from_inside(void *argument, struct error *err)
 {
 	const struct creation *creation = argument;
-	if (setns(creation->users_fd, CLONE_NEWUSER) < 0 ||
-	    setns(creation->network->fd, CLONE_NEWNET) < 0)
-		return fail(err, -errno, "enter the sandbox's network");
-	return open_egress(creation->policy, creation->network, creation->made, err);
+	return enter(creation->network, creation->users_fd, err)
+		       ?: open_egress(creation->policy, creation->network, creation->made, err);
 }
 
 int network_extend(struct network *network, int users_fd, const struct network_policy *policy,
@@ -149,6 +211,27 @@ int network_extend(struct network *network, int users_fd, const struct network_p
 						     .is_vfork = true },
 				    err)
 		       : 0;
+}
+
+static int stop_holding_from_inside(void *argument, struct error *err)
+{
+	const struct network *network = argument;
+	AUTO_CLOSE int users_fd = ioctl(network->fd, NS_GET_USERNS);
+	if (enter(network, users_fd, err) < 0)
+		return err->code;
+	struct address self = address_from_v4(REDIRECT_SELF_V4);
+	redirect_stop_holding(&self);
+	if (network->diverts_v6)
+		redirect_stop_holding(&REDIRECT_SELF_V6);
+	return 0;
+}
+
+void network_stop_holding(struct network *network)
+{
+	if (network->logs_syns)
+		helper_run((struct helper){ stop_holding_from_inside, network, .is_vfork = true },
+			   &(struct error){ 0 });
+	network->logs_syns = false;
 }
 
 int network_publish(const struct network_policy *policy, struct listenings *made, struct error *err)

@@ -6,6 +6,9 @@
 /* A listener's role is one of these, or else the port on the far loopback that it leads to. */
 #define LISTEN_DNS (-1)
 #define LISTEN_REDIRECTED (-2)
+#define LISTEN_SYNS (-3)   /* see redirect_hold() */
+#define LISTEN_RAW_V4 (-4) /* these two only send */
+#define LISTEN_RAW_V6 (-5)
 
 struct listening {
 	int fd;
@@ -13,13 +16,19 @@ struct listening {
 };
 
 struct listenings {
-	struct listening items[2 * NETWORK_PORTS_MAX + 3];
+	struct listening items[2 * NETWORK_PORTS_MAX + 6];
 	size_t count;
 };
 
 struct network {
-	int fd; /* the namespace, or -1 */
-	bool has_v6, diverts_v4, diverts_v6;
+	int fd;     /* the namespace, or -1 */
+	int dns_fd; /* where the sandbox asks for names while it has no rules; else -1 */
+	bool has_v4, has_v6, diverts_v4, diverts_v6, logs_syns;
+};
+
+struct network_options {
+	bool opens_low_ports;
+	bool may_have_egress; /* later, if not now */
 };
 
 /*
@@ -28,11 +37,14 @@ struct network {
  * root. Adds the sockets inside that the policy needs to `made`, even on failure.
  */
 int network_create(struct network *network, int users_fd, const struct network_policy *policy,
-		   bool opens_low_ports, struct listenings *made, struct error *err);
+		   struct network_options options, struct listenings *made, struct error *err);
 
 /* Adds what newer rules need besides. */
 int network_extend(struct network *network, int users_fd, const struct network_policy *policy,
 		   struct listenings *made, struct error *err);
+
+/* With no broker to answer, a connection would wait for its SYN. After this it is refused. */
+void network_stop_holding(struct network *network);
 
 /* Adds the sockets on the host that --publish needs to `made`, even on failure. */
 int network_publish(const struct network_policy *policy, struct listenings *made,

@@ -57,7 +57,7 @@ void netlink_end_nest(struct netlink_batch *batch, size_t nest)
 		       sizeof(uint16_t));
 }
 
-int netlink_send(const struct netlink_batch *batch, int protocol)
+int netlink_open(const struct netlink_batch *batch, int protocol)
 {
 	if (batch->is_full)
 		return -EMSGSIZE;
@@ -71,6 +71,14 @@ int netlink_send(const struct netlink_batch *batch, int protocol)
 		struct nlmsgerr failure;
 	} reply = { 0 };
 	if (recv(fd, &reply, sizeof(reply), MSG_DONTWAIT) < 0)
-		return errno == EAGAIN ? 0 : -errno;
-	return reply.header.nlmsg_type == NLMSG_ERROR ? reply.failure.error : -EPROTO;
+		return errno == EAGAIN ? take_fd(&fd) : -errno;
+	return reply.header.nlmsg_type == NLMSG_ERROR && reply.failure.error < 0
+		       ? reply.failure.error
+		       : -EPROTO;
+}
+
+int netlink_send(const struct netlink_batch *batch, int protocol)
+{
+	AUTO_CLOSE int fd = netlink_open(batch, protocol);
+	return fd < 0 ? fd : 0;
 }

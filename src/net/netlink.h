@@ -29,3 +29,6 @@ void netlink_end_nest(struct netlink_batch *batch, size_t nest);
 
 /* Returns the first request's error, as a negative errno, if any has one. */
 int netlink_send(const struct netlink_batch *batch, int protocol);
+
+/* The same, but on success it returns the socket that they were sent on. */
+int netlink_open(const struct netlink_batch *batch, int protocol);

@@ -310,9 +310,12 @@ static int make_network(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = supervisor->plan;
 	struct listenings inside = { 0 };
+	const struct network_options options = {
+		.opens_low_ports = plan->policy->sudo || plan->tier.opens_low_ports,
+		.may_have_egress = plan_may_have_egress(plan),
+	};
 	int status = network_create(&supervisor->network, spawned_users(&supervisor->init),
-				    &plan->policy->network,
-				    plan->policy->sudo || plan->tier.opens_low_ports, &inside, err);
+				    &plan->policy->network, options, &inside, err);
 	if (status == 0 && supervisor->parts.brokers)
 		status = brokers_connect(supervisor->parts.brokers, &inside, err);
 	listenings_close(&inside);

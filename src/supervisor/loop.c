@@ -21,6 +21,7 @@ enum wait_slot {
 	WAIT_CHANNEL,
 	WAIT_SIGNALS,
 	WAIT_LISTENER,
+	WAIT_DNS,
 	WAIT_WATCHER,
 	WAIT_OTHER,
 	WAIT_BROKERS,
@@ -168,14 +169,30 @@ static void on_failed(struct supervisor *supervisor, struct failed_message *mess
 	result_fail(result, &message->error);
 }
 
+const char *supervisor_adapt_advice(const struct supervisor *supervisor, struct pool *pool,
+				    const char *text)
+{
+	const struct layer *lasting = supervisor->request->lasting;
+	if (!lasting)
+		return text;
+	AUTO_TEXT struct text adapted = { 0 };
+	text_put_replacing(&adapted, text, "To allow it: --",
+			   pool_printf(pool, "To allow it: hutch update %s --", lasting->name), 1);
+	return pool_text(pool, &adapted);
+}
+
 void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor)
 {
+	AUTO_POOL struct pool pool = { 0 };
 	if (supervisor->lasting.tell)
-		supervisor->lasting.tell(supervisor->lasting.context, news, is_minor);
+		supervisor->lasting.tell(supervisor->lasting.context,
+					 supervisor_adapt_advice(supervisor, &pool, news),
+					 is_minor);
 	if (supervisor->lasting.tell || (is_minor && !terminal_shows_lines(&supervisor->terminal)))
 		return;
 	terminal_release(&supervisor->terminal);
 	supervisor->request->notice(news);
+	result_mark_told(supervisor->result, news);
 	terminal_recheck(&supervisor->terminal);
 }
 
@@ -247,10 +264,32 @@ static bool on_message(struct supervisor *supervisor)
 	return !supervisor->ending.has_status;
 }
 
-/* This work is done for the command, outside its cgroup, so we hold it to the limits ourselves. */
+/* Work that is done for the command lies outside its cgroup, so we hold it to the limits ourselves.
+ */
+static void charge(struct supervisor *supervisor, uint64_t start_us)
+{
+	uint64_t cost_us = clock_now_us() - start_us,
+		 thousandths = supervisor->limits.values[LIMIT_CPUS];
+	supervisor->monitor.charged_us += cost_us;
+	if (thousandths > 0)
+		supervisor->schedule.listen_at_us =
+			max_u64(supervisor->schedule.listen_at_us, start_us) +
+			cost_us * 1000 / thousandths;
+}
+
+static void answer_query(struct supervisor *supervisor)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	uint64_t start_us = clock_now_us();
+	const char *news = offline_answer(&supervisor->offline, supervisor->network.dns_fd, &pool);
+	charge(supervisor, start_us);
+	if (news)
+		supervisor_tell(supervisor, news, true);
+}
+
 static void answer_call(struct supervisor *supervisor)
 {
-	uint64_t start_us = clock_now_us(), thousandths = supervisor->limits.values[LIMIT_CPUS];
+	uint64_t start_us = clock_now_us();
 	const struct plan *plan = supervisor->plan;
 	struct seccomp_notif call;
 	if (!notify_receive(supervisor->handles.listener_fd, &call))
@@ -263,10 +302,7 @@ static void answer_call(struct supervisor *supervisor)
 			       &supervisor->guards.layout);
 	else
 		setgid_answer(&call, &supervisor->handles, &plan->identity);
-	uint64_t cost_us = clock_now_us() - start_us;
-	supervisor->monitor.charged_us += cost_us;
-	if (thousandths > 0)
-		supervisor->schedule.listen_at_us = start_us + cost_us * 1000 / thousandths;
+	charge(supervisor, start_us);
 }
 
 static void on_signal(struct supervisor *supervisor, int signal)
@@ -382,14 +418,14 @@ static int attend_clock(struct supervisor *supervisor)
 
 bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64_t most_ms)
 {
+	bool listens = clock_now_us() >= supervisor->schedule.listen_at_us;
 	struct pollfd waits[WAIT_COUNT] = {
 		[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
 		[WAIT_WATCHER] = { .fd = supervisor->watcher.channel_fd, .events = POLLIN },
 		[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
-		[WAIT_LISTENER] = { .fd = clock_now_us() >= supervisor->schedule.listen_at_us
-						  ? supervisor->handles.listener_fd
-						  : -1,
+		[WAIT_LISTENER] = { .fd = listens ? supervisor->handles.listener_fd : -1,
 				    .events = POLLIN },
+		[WAIT_DNS] = { .fd = listens ? supervisor->network.dns_fd : -1, .events = POLLIN },
 	};
 	const struct brokers *brokers = supervisor->parts.brokers;
 	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
@@ -416,6 +452,8 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 		watcher_client_receive(&supervisor->watcher);
 	if (waits[WAIT_LISTENER].revents & POLLIN)
 		answer_call(supervisor);
+	if (waits[WAIT_DNS].revents)
+		answer_query(supervisor);
 	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
 		if (waits[WAIT_BROKERS + kind].revents)
 			on_broker(supervisor, kind);

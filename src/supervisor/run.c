@@ -92,6 +92,7 @@ static void conclude(struct supervisor *supervisor)
 	take_status(supervisor);
 	if (parts->brokers)
 		brokers_finish(parts->brokers, result);
+	offline_report(&supervisor->offline, result);
 	monitor_finish(&supervisor->monitor, result);
 	if (supervisor->plan->tier.operations->conclude)
 		supervisor->plan->tier.operations->conclude(supervisor);
@@ -108,6 +109,7 @@ static void release(struct supervisor *supervisor)
 	const struct optional_parts *parts = &supervisor->parts;
 	if (parts->brokers)
 		brokers_close(parts->brokers);
+	close_fd(&supervisor->network.dns_fd);
 	close_fd(&supervisor->network.fd);
 	terminal_close(&supervisor->terminal);
 	streams_close(&supervisor->streams);
@@ -148,7 +150,7 @@ int supervisor_begin(struct supervisor *supervisor, const struct run_request *re
 		.init = { .pidfd = -1, .last_pidfd = -1, .channel_fd = -1, .users_fd = -1 },
 		.phase = SANDBOX_STARTING,
 		.handles = HANDLES_NONE,
-		.network.fd = -1,
+		.network = { -1, -1 },
 		.watcher = WATCHER_CLIENT_CLOSED,
 		.schedule.start_ms = clock_now_ms(),
 	};

@@ -8,6 +8,7 @@
 #include "init/messages.h"
 #include "init/spawn.h"
 #include "net/namespace.h"
+#include "net/offline.h"
 #include "plan/live_guards.h"
 #include "supervisor/cover_watch.h"
 #include "supervisor/exit_status.h"
@@ -40,7 +41,7 @@ struct schedule {
 	uint64_t deadline_ms; /* or 0 */
 	enum kill_stage kill_stage;
 	uint64_t kill_at_ms;   /* once the run is being ended: when to press harder; else 0 */
-	uint64_t listen_at_us; /* when the next system call may be answered */
+	uint64_t listen_at_us; /* when the next system call or query may be answered */
 	bool is_paused;
 	int wait_ms; /* until the next thing is due */
 };
@@ -85,6 +86,7 @@ struct supervisor {
 
 	/* What attends it. */
 	struct limits limits;
+	struct offline offline;
 	struct monitor monitor;
 	struct cover_watch cover_watch;
 	struct watcher_client watcher;
@@ -149,6 +151,10 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 
 /* Tells the user now. A minor thing is left out where it would disturb a program's screen. */
 void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor);
+
+/* A lasting sandbox takes the flag that a refusal advises through `hutch update`. */
+const char *supervisor_adapt_advice(const struct supervisor *supervisor, struct pool *pool,
+				    const char *text);
 
 /* Asks all processes to end, and makes them after `grace_ms`. */
 void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms);

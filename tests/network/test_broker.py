@@ -63,6 +63,10 @@ def test_it_runs_only_when_needed_and_confines_itself(box):
         facts = status(pid)
         assert (facts["Seccomp"], facts["NoNewPrivs"], int(facts["CapPrm"], 16)) == ("2", "1", 0)
         assert "0" not in facts["Uid"].split()
+
+        # In the user's own namespace, it would have every right over the sandbox's.
+        own_users = Path("/proc/self/uid_map").read_text()
+        assert box.uid == 0 or Path(f"/proc/{pid}/uid_map").read_text() != own_users
         assert Path(f"/proc/{pid}/cmdline").read_text() == "hutch-broker\0"
         assert box.host(f"cat /proc/{pid}/environ").out == ""
 

@@ -37,7 +37,8 @@ def test_a_refusal_is_told_everywhere(box, web, mocks):
     done, record = box.recorded(*allow("a.test"), "sh", "-c", script)
     advice = "no rule allows it. To allow it: --allow pypi.org, or --allow @pypi"
     assert done.out.startswith("HTTP/1.1 403") and done.out.count(advice) == 2
-    assert f"hutch: blocked pypi.org:80 (2 times): {advice}" in done.err
+    assert done.err.count(advice) == 1 and "hutch: blocked pypi.org:80 (2 times)" in done.err
+    assert record["denials"][0]["message"] == f"blocked pypi.org:80 (2 times): {advice}"
     assert "access denied" in done.err
     denials = [(denial["action"], denial["target"]) for denial in record["denials"]]
     assert denials == [("blocked", "pypi.org:80"), ("blocked", "b.test:443")]
@@ -48,7 +49,7 @@ def test_only_allowed_names_are_resolved_upstream(box, web, mocks):
     asked = mocks.dns({"a.test": ["127.0.0.1"], "leak.test": ["127.0.0.1"]})
     options = ["--allow=a.test", "--allow=gone.test", "--allow=127.0.0.1/32", "--deny=no.a.test"]
     requests = ["leak.test", "data.a.test", "a.test:81", "no.a.test", "a.test", "gone.test"]
-    assert statuses(box, options, *requests) == ["403"] * 4 + ["200", "502"]
+    assert statuses(box, options, *requests) == ["403"] * 4 + ["200", "000"]
     assert set(asked) == {"a.test", "gone.test"}
 
 

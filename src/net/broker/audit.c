@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "net/broker_messages.h"
+#include "plan/core/broker_config.h"
 #include "store/log.h"
 
 struct kind {
@@ -95,6 +96,15 @@ static void start_counters(struct audit *audit, struct kind *kind, const struct 
 	write_all(audit->refusals_fd, text_string(&line), line.size);
 }
 
+static void tell(struct audit *audit, const char *text)
+{
+	if (audit->told_kinds++ >= AUDIT_NEWS_MAX)
+		return;
+	struct broker_message message = { FROM_BROKER_NOTICE, .notice = { "" } };
+	snprintf(message.notice.text, sizeof(message.notice.text), "%s", text);
+	broker_send(BROKER_CHANNEL_FD, message);
+}
+
 void audit_refuse(struct audit *audit, const struct target *target, const struct refusal *refusal)
 {
 	AUTO_TEXT struct text key = { 0 };
@@ -103,8 +113,8 @@ void audit_refuse(struct audit *audit, const struct target *target, const struct
 	struct kind *kind = find_kind(audit, text_string(&key), audit->refused_kinds, &is_new);
 	if (is_new)
 		start_counters(audit, kind, target, refusal);
-	if (kind && kind->counters)
-		kind->counters->times++;
+	if (kind && kind->counters && kind->counters->times++ == 0)
+		tell(audit, kind->key);
 	audit->refused++;
 	audit->warned += reason_is_warning(refusal->reason);
 	if (!has_room(audit, is_new))
@@ -129,16 +139,6 @@ static void send_counters(const struct counters *counters, int channel_fd)
 	broker_send(channel_fd, (struct broker_message){ FROM_BROKER_REFUSED, .refused = refused });
 }
 
-void audit_tell(struct audit *audit, int channel_fd)
-{
-	const struct counters *counters = audit->counters[audit->told_kinds++];
-	AUTO_TEXT struct text line = { 0 };
-	refusal_describe(&counters->refusal, &counters->target, 1, &line);
-	struct broker_message message = { FROM_BROKER_NOTICE, .notice = { "" } };
-	snprintf(message.notice.text, sizeof(message.notice.text), "%s", text_string(&line));
-	broker_send(channel_fd, message);
-}
-
 void audit_report(struct audit *audit, int channel_fd)
 {
 	uint64_t rest = audit->refused - audit->reported;
@@ -152,7 +152,7 @@ void audit_report(struct audit *audit, int channel_fd)
 		counters->times = 0;
 	}
 	audit->reported = audit->refused;
-	audit->told_kinds = audit->old_kinds = audit->refused_kinds;
+	audit->told_kinds = 0;
 	broker_send(channel_fd, (struct broker_message){ FROM_BROKER_SUMMARY,
 							 .summary = { (int)min_u64(rest, INT32_MAX),
 								      audit->write_error } });

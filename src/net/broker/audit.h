@@ -11,8 +11,7 @@
 #define AUDIT_KINDS_MAX 1000 /* allowed ones, and as many refused */
 #define AUDIT_SHOWN_INSIDE_MAX 200
 #define AUDIT_SUMMED_UP_MAX 32
-#define AUDIT_NEWS_MAX 8
-#define AUDIT_NEWS_DELAY_S 2 /* a run that ends sooner has the summary */
+#define AUDIT_NEWS_MAX 8 /* kinds of refusal that are told at once, between two summaries */
 
 struct counters {
 	struct refusal refusal;
@@ -29,7 +28,6 @@ struct audit {
 	struct pool pool;
 	void *kinds; /* a tsearch() tree */
 	size_t allowed_kinds, refused_kinds, told_kinds;
-	size_t old_kinds; /* those that a summary has had */
 	struct counters *counters[AUDIT_KINDS_MAX];
 };
 
@@ -44,14 +42,6 @@ struct audit_entry {
 
 void audit_allow(struct audit *audit, const struct audit_entry *entry);
 void audit_refuse(struct audit *audit, const struct target *target, const struct refusal *refusal);
-
-static inline bool audit_has_news(const struct audit *audit)
-{
-	return audit->told_kinds < min_u64(audit->refused_kinds, audit->old_kinds + AUDIT_NEWS_MAX);
-}
-
-/* Tells the supervisor of the next of the first few kinds of refusal. */
-void audit_tell(struct audit *audit, int channel_fd);
 
 /* Sends the supervisor a summary of what was refused since the last. */
 void audit_report(struct audit *audit, int channel_fd);

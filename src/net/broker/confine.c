@@ -73,6 +73,11 @@ int confine_complete(bool by_root, int network_fd, struct error *err)
 	}
 	if (network_fd >= 0 && enter_network(network_fd, by_root, err) < 0)
 		return err->code;
+
+	/* The user owns the sandbox's namespaces, and so could change their netfilter tables
+	 * through the sockets that we are given. From another user namespace, no one can. */
+	if (network_fd < 0 && !by_root && unshare(CLONE_NEWUSER) < 0)
+		return fail(err, -errno, "give up the rights over the sandbox's network");
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return fail(err, -errno, "set no_new_privs");
 

@@ -1,7 +1,5 @@
 #include "net/broker/connection.h"
 
-#include <unistd.h>
-
 #include "base/clock.h"
 
 /* Then the other connections get their turn. */
@@ -19,6 +17,7 @@ void connection_free(struct connection *connection)
 	TAILQ_REMOVE(&connection->broker->connections, connection, link);
 	connection->broker->connection_count--;
 	event_del(&connection->timer);
+	hold_end(connection);
 	dial_free(connection);
 	http1_free(connection->http1);
 	http2_free(connection->http2);
@@ -50,7 +49,9 @@ static void wake(struct stream_owner *owner)
 	bool progress = true;
 	for (int i = 0; progress && i < STEPS_IN_A_TURN && connection->phase != PHASE_OVER; i++) {
 		connection->wake_at_ms = UINT64_MAX;
-		progress = STEPS[connection->phase](connection);
+		progress = connection->hold.state != HOLD_NONE
+				   ? hold_step(connection)
+				   : STEPS[connection->phase](connection);
 		if (stream_lacks_memory(&connection->client) ||
 		    stream_lacks_memory(&connection->server))
 			connection->ends_badly = connection_enter(connection, PHASE_OVER);
@@ -89,14 +90,12 @@ static bool make_room(struct broker *broker, const struct target *target)
 	return true;
 }
 
-void connection_start(struct broker *broker, int fd, const struct target *target, bool is_local)
+struct connection *connection_new(struct broker *broker, const struct target *target, bool is_local)
 {
 	struct connection *connection =
 		make_room(broker, target) ? malloc(sizeof(*connection)) : NULL;
-	if (!connection) {
-		close(fd);
-		return;
-	}
+	if (!connection)
+		return NULL;
 	*connection = (struct connection){
 		.owner = { broker->base, &broker->pipes, wake },
 		.broker = broker,
@@ -108,12 +107,20 @@ void connection_start(struct broker *broker, int fd, const struct target *target
 	evtimer_assign(&connection->timer, broker->base, on_timer, connection);
 	TAILQ_INSERT_TAIL(&broker->connections, connection, link);
 	broker->connection_count++;
+	return connection;
+}
+
+void connection_start(struct connection *connection, int fd)
+{
+	bool is_admitted = connection->hold.state != HOLD_NONE;
+	hold_end(connection);
+	connection->since_ms = connection->now_ms = clock_now_ms();
 
 	/* A new socket is writable, so its first event comes by itself. */
-	if (stream_open(&connection->client, &connection->owner, fd))
-		admit_connection(connection);
-	else
+	if (!stream_open(&connection->client, &connection->owner, fd))
 		connection_free(connection);
+	else if (!is_admitted)
+		admit_connection(connection);
 }
 
 void connections_wake_waiting(struct broker *broker)
@@ -131,7 +138,8 @@ bool connections_owe_anything(const struct broker *broker)
 	     at = TAILQ_NEXT(at, link)) {
 		const struct stream *inner = broker->is_inside ? &at->server : &at->client;
 		const struct stream *outer = broker->is_inside ? &at->client : &at->server;
-		bool has_more = at->phase < PHASE_REFUSING && !stream_is_drained(inner);
+		bool has_more = at->hold.state == HOLD_NONE && at->phase < PHASE_REFUSING &&
+				!stream_is_drained(inner);
 		if (!outer->is_shut && (has_more || stream_backlog(outer) > 0))
 			return true;
 	}

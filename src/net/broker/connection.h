@@ -6,6 +6,7 @@
 
 #include "net/broker/broker.h"
 #include "net/broker/route.h"
+#include "net/wire/syn.h"
 #include "net/wire/websocket.h"
 
 /* For a ClientHello, a TLS handshake or the head of a request, from its first byte. */
@@ -41,6 +42,16 @@ struct connection {
 	struct event timer;
 	uint64_t now_ms, wake_at_ms, armed_for_ms;
 
+	struct hold {
+		enum {
+			HOLD_NONE,
+			HOLD_WAITING,
+			HOLD_RELEASED
+		} state; /* the phases wait for HOLD_NONE */
+		struct syn syn;
+		uint64_t released_ms;
+		TAILQ_ENTRY(connection) link;
+	} hold;
 	size_t question;
 	struct detection {
 		uint64_t first_byte_ms, last_byte_ms;
@@ -56,8 +67,21 @@ struct connection {
 	struct websocket websocket;
 };
 
-/* Takes a socket that was accepted. */
-void connection_start(struct broker *broker, int fd, const struct target *target, bool is_local);
+/* Returns NULL if there is no room. */
+struct connection *connection_new(struct broker *broker, const struct target *target,
+				  bool is_local);
+
+/* Takes a socket that was accepted, for a connection that is new or held. */
+void connection_start(struct connection *connection, int fd);
+
+/* Starts a connection from its SYN. With no `target`, it refuses that. */
+void hold_start(struct broker *broker, const struct syn *syn, const struct target *target);
+
+/* The held connection that an accepted socket belongs to, or NULL. */
+struct connection *hold_find(struct broker *broker, const struct address *address, uint16_t port,
+			     uint16_t source_port);
+
+void hold_end(struct connection *connection);
 
 void connection_free(struct connection *connection);
 
@@ -83,6 +107,7 @@ bool connection_close(struct connection *connection, bool badly);
 /* Whether that time has come. If not, the connection will be woken then. */
 bool connection_is_due(struct connection *connection, uint64_t at_ms);
 
+bool hold_step(struct connection *connection);
 bool admit_ask_step(struct connection *connection);
 bool detect_step(struct connection *connection);
 bool terminate_step(struct connection *connection);

@@ -8,6 +8,7 @@
 #include "net/broker/confine.h"
 #include "net/broker/connection.h"
 #include "net/broker/listener.h"
+#include "net/broker/queries.h"
 
 /* For listeners, pipes, lookups and second attempts to connect. */
 #define SPARE_DESCRIPTORS 256
@@ -15,7 +16,7 @@
 
 struct service {
 	struct broker broker;
-	struct event channel, lookups, source, drain, news;
+	struct event channel, lookups, source, drain;
 	struct error *err;
 	int status;
 };
@@ -24,6 +25,7 @@ static void on_lookup(evutil_socket_t fd, short what, void *context)
 {
 	(void)what;
 	eventfd_read(fd, &(eventfd_t){ 0 });
+	queries_resume(context);
 	connections_wake_waiting(context);
 }
 
@@ -39,13 +41,6 @@ static void on_source(evutil_socket_t fd, short what, void *context)
 static void on_drain_check(evutil_socket_t fd, short what, void *context)
 {
 	(void)fd, (void)what, (void)context;
-}
-
-static void on_news_due(evutil_socket_t fd, short what, void *audit)
-{
-	(void)fd, (void)what;
-	while (audit_has_news(audit))
-		audit_tell(audit, BROKER_CHANNEL_FD);
 }
 
 static void begin_to_finish(struct service *service)
@@ -108,11 +103,12 @@ static int open_loop(struct service *service, struct error *err)
 	event_assign(&service->lookups, broker->base, broker->resolver.done_fd,
 		     EV_READ | EV_PERSIST, on_lookup, broker);
 	event_assign(&service->drain, broker->base, -1, EV_PERSIST, on_drain_check, NULL);
-	evtimer_assign(&service->news, broker->base, on_news_due, &broker->audit);
 	if (event_add(&service->channel, NULL) < 0 || event_add(&service->lookups, NULL) < 0)
 		return fail(err, -errno, "start the broker's event loop");
 
 	TAILQ_INIT(&broker->connections);
+	TAILQ_INIT(&broker->holds.all);
+	broker->holds.raw_v4_fd = broker->holds.raw_v6_fd = -1;
 	size_t descriptors = confine_raise_fd_limit();
 	broker->connection_max =
 		min_u64(BROKER_CONNECTIONS_MAX,
@@ -172,14 +168,10 @@ static int serve(struct service *service, struct error *err)
 	int status = obey(service, &first.config, err);
 	broker_close_fds(&first);
 
-	while (status == 0 && !is_finished(broker)) {
-		if (audit_has_news(&broker->audit) && !evtimer_pending(&service->news, NULL))
-			event_add(&service->news,
-				  &(struct timeval){ .tv_sec = AUDIT_NEWS_DELAY_S });
+	while (status == 0 && !is_finished(broker))
 		status = event_base_loop(broker->base, EVLOOP_ONCE) < 0
 				 ? fail(err, -errno, "wait for connections")
 				 : service->status;
-	}
 	if (status == 0)
 		audit_finish(&broker->audit, BROKER_CHANNEL_FD);
 	return status;

@@ -1,7 +1,7 @@
 /*
- * The DNS stub. Every name gets a made-up address, allowed or not, and nothing is looked up. When
- * the command connects to that address, the name and the port are judged together, and a refusal
- * can give its reason.
+ * Every name gets a made-up address, allowed or not, and nothing is looked up. When the command
+ * connects to that address, the name and the port are judged together, and a refusal can give its
+ * reason.
  */
 #pragma once
 
@@ -19,9 +19,11 @@ struct names {
 	} allowed, other;
 };
 
-/* Answers some of the queries that wait on a UDP socket. */
-void names_serve(struct names *names, const struct network_policy *network, int fd);
+/* Finds the IPv4 address to give out. Returns false if there is none. */
+bool names_give(struct names *names, const struct network_policy *network, const struct host *host,
+		struct address *address);
 
-/* The name that was given this address, or else the address itself. */
-struct host names_find(const struct names *names, const struct network_policy *network,
-		       const struct address *address);
+/* Finds the name that was given this address, or else the address itself. Returns false if the
+ * command could mean either, since a rule for the address came later. */
+bool names_find(const struct names *names, const struct network_policy *network,
+		const struct address *address, struct host *host);

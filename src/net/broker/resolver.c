@@ -10,7 +10,7 @@
 
 #define STACK_BYTES (512 * KIB)
 
-static void look_up(struct lookup *lookup)
+static void find_addresses(struct lookup *lookup)
 {
 	/* A search domain would make another name of it, which no rule has allowed. */
 	res_init();
@@ -31,8 +31,25 @@ static void look_up(struct lookup *lookup)
 	if (list)
 		freeaddrinfo(list);
 	lookup->problem = status == 0 ? NULL : gai_strerror(status);
-	lookup->expires_ms =
-		clock_now_ms() + (status == 0 ? RESOLVER_MEMORY_MS : RESOLVER_FAILURE_MEMORY_MS);
+}
+
+static void find_records(struct lookup *lookup)
+{
+	res_init();
+	unsigned char query[DNS_PACKET_BYTES_MAX];
+	int size = res_mkquery(ns_o_query, lookup->host.name, ns_c_in, lookup->type, NULL, 0, NULL,
+			       query, sizeof(query));
+	if (size > 0)
+		size = res_send(query, size, lookup->reply, DNS_REPLY_BYTES_MAX);
+	lookup->reply_size = size > 0 ? min_u64((size_t)size, DNS_REPLY_BYTES_MAX) : 0;
+	lookup->problem = size > 0 ? NULL : gai_strerror(EAI_AGAIN);
+}
+
+static void look_up(struct lookup *lookup)
+{
+	(lookup->type ? find_records : find_addresses)(lookup);
+	lookup->expires_ms = clock_now_ms() +
+			     (lookup->problem ? RESOLVER_FAILURE_MEMORY_MS : RESOLVER_MEMORY_MS);
 	lookup->is_done = true;
 }
 
@@ -92,11 +109,12 @@ int resolver_open(struct resolver *resolver)
 }
 
 /* Forgets stale lookups on the way, and any that can be spared if there is no room. */
-static struct lookup *find(struct resolver *resolver, const struct host *host, uint64_t now_ms)
+static struct lookup *find(struct resolver *resolver, const struct host *host, uint16_t type,
+			   uint64_t now_ms)
 {
 	for (struct lookup **link = &resolver->lookups, *lookup; (lookup = *link);) {
 		bool is_done = lookup->is_done, is_stale = is_done && now_ms >= lookup->expires_ms;
-		if (!is_stale && same(lookup->host.name, host->name))
+		if (!is_stale && lookup->type == type && same(lookup->host.name, host->name))
 			return lookup;
 		if (is_done && lookup->holders == 0 &&
 		    (is_stale || resolver->lookup_count == RESOLVER_LOOKUPS_MAX)) {
@@ -110,15 +128,17 @@ static struct lookup *find(struct resolver *resolver, const struct host *host, u
 	return NULL;
 }
 
-struct lookup *resolver_hold(struct resolver *resolver, const struct host *host)
+struct lookup *resolver_hold_records(struct resolver *resolver, const struct host *host,
+				     uint16_t type)
 {
 	uint64_t now_ms = clock_now_ms();
-	struct lookup *lookup = find(resolver, host, now_ms);
+	struct lookup *lookup = find(resolver, host, type, now_ms);
 	if (!lookup) {
 		if (resolver->lookup_count == RESOLVER_LOOKUPS_MAX ||
-		    !(lookup = calloc(1, sizeof(*lookup))))
+		    !(lookup = calloc(1, sizeof(*lookup) + (type ? DNS_REPLY_BYTES_MAX : 0))))
 			return NULL;
 		lookup->host = *host;
+		lookup->type = type;
 		lookup->started_ms = now_ms;
 		if (!enqueue(resolver, lookup)) {
 			free(lookup);
@@ -130,6 +150,11 @@ struct lookup *resolver_hold(struct resolver *resolver, const struct host *host)
 	}
 	lookup->holders++;
 	return lookup;
+}
+
+struct lookup *resolver_hold(struct resolver *resolver, const struct host *host)
+{
+	return resolver_hold_records(resolver, host, 0);
 }
 
 void resolver_release(struct lookup *lookup)

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "net/rules/host.h"
+#include "net/wire/dns.h"
 
 #define RESOLVER_ADDRESSES_MAX 16
 #define RESOLVER_LOOKUPS_MAX 1024
@@ -14,6 +14,7 @@
 struct lookup {
 	struct lookup *next, *next_queued;
 	struct host host;
+	uint16_t type; /* of the records that are wanted; 0 for addresses */
 	size_t holders;
 	uint64_t started_ms;
 
@@ -23,6 +24,8 @@ struct lookup {
 	struct address addresses[RESOLVER_ADDRESSES_MAX];
 	size_t count;
 	uint64_t expires_ms;
+	size_t reply_size;
+	unsigned char reply[]; /* with a `type`: the name server's */
 };
 
 struct resolver {
@@ -41,6 +44,10 @@ int resolver_open(struct resolver *resolver);
 
 /* Returns a lookup that may be done already, or NULL if there are too many. */
 struct lookup *resolver_hold(struct resolver *resolver, const struct host *host);
+
+/* The same, for the DNS records of one type. */
+struct lookup *resolver_hold_records(struct resolver *resolver, const struct host *host,
+				     uint16_t type);
 
 /* Takes NULL too. */
 void resolver_release(struct lookup *lookup);

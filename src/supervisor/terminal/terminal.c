@@ -97,7 +97,11 @@ static bool has_ordinary_mode(int fd)
 
 bool terminal_shows_lines(const struct terminal *terminal)
 {
-	return isatty(STDERR_FILENO) && has_ordinary_mode(terminal->master_fd);
+	/* A pipe that no one reads would hold us up. */
+	if (poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, 0) <= 0)
+		return false;
+	return terminal->master_fd >= 0 ? has_ordinary_mode(terminal->master_fd)
+					: !isatty(STDERR_FILENO);
 }
 
 /* Has the output pump take what has been added to `shown`. */
