@@ -42,9 +42,9 @@ const char *offline_answer(struct offline *offline, int dns_fd, struct pool *poo
 	       dns_reply(&query, code == DNS_OK ? DNS_NO_SUCH_NAME : code, NULL, reply),
 	       MSG_DONTWAIT, &peer.any, peer_size);
 
-	bool wants_host = code == DNS_OK &&
-			  (query.type == DNS_TYPE_A || query.type == DNS_TYPE_AAAA) &&
-			  !query.host.is_address && !host_is_localhost(&query.host);
+	/* A query for IPv6 alone may be about a name that /etc/hosts has for IPv4. */
+	bool wants_host = code == DNS_OK && query.type == DNS_TYPE_A && !query.host.is_address &&
+			  !host_is_localhost(&query.host);
 	return wants_host && remember(offline, &query.host) ? describe(&query.host, pool) : NULL;
 }
 

@@ -131,10 +131,10 @@ struct expression {
 		uint16_t type;
 		uint32_t value;
 	} numbers[4];
-	uint16_t data_type;
 	const void *data; /* NULL: the verdict */
 	size_t data_size;
 	uint32_t verdict;
+	uint16_t data_type;
 	bool has_short_numbers;
 };
 
@@ -179,16 +179,18 @@ static struct expression equals(const void *value, size_t size)
 {
 	return (struct expression){ "cmp",
 				    { { NFTA_CMP_SREG, NFT_REG_1 }, { NFTA_CMP_OP, NFT_CMP_EQ } },
-				    NFTA_CMP_DATA,
 				    value,
-				    size };
+				    size,
+				    .data_type = NFTA_CMP_DATA };
 }
 
 static struct expression store(uint32_t where, const void *value, size_t size)
 {
-	return (struct expression){
-		"immediate", { { NFTA_IMMEDIATE_DREG, where } }, NFTA_IMMEDIATE_DATA, value, size
-	};
+	return (struct expression){ "immediate",
+				    { { NFTA_IMMEDIATE_DREG, where } },
+				    value,
+				    size,
+				    .data_type = NFTA_IMMEDIATE_DATA };
 }
 
 static struct expression verdict(uint32_t code)

@@ -22,7 +22,7 @@
 #define REDIRECT_NAMES_MAX 0x10000
 
 /* The name in --allow rule N has this index plus N, so /etc/hosts can spare clients a lookup. */
-#define REDIRECT_FIRST_RULE 0x8000
+#define REDIRECT_FIRST_RULE 0x8001
 
 /* The command has no right to bind it, even when the broker is gone. */
 #define REDIRECT_PORT 1

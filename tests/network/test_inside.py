@@ -23,7 +23,8 @@ def ask(name, kind, room=0):
     stub = socket.socket(type=socket.SOCK_DGRAM)
     stub.settimeout(5)
     labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
-    query = struct.pack(">6H", 7, 0x100, 1, 0, 0, bool(room)) + labels + struct.pack(">BHH", 0, kind, 1)
+    query = struct.pack(">6H", 7, 0x100, 1, 0, 0, bool(room))
+    query += labels + struct.pack(">BHH", 0, kind, 1)
     edns = struct.pack(">BHHIH", 0, 41, room, 0, 0) if room else b""
     stub.sendto(query + edns, (open("/etc/resolv.conf").read().split()[1], 53))
     reply = stub.recv(4096)
@@ -65,7 +66,9 @@ def test_a_closed_port_is_refused_and_an_open_one_is_dialled_once(box, mocks, ho
     if ":" in host and not island.has_ipv6():
         pytest.skip("needs IPv6")
     mocks.echo(7000, b"hello", address="127.0.0.1" if host == "a.test" else host)
-    source = f"print(*(knock('{host}', port) for port in [7001, 80, 443]), knock('{host}', 7000).recv(5))"
+    source = f"""
+print(*(knock("{host}", port) for port in [7001, 80, 443]), knock("{host}", 7000).recv(5))
+"""
     done = box.python(PRELUDE + source, *allow(f"[{host}]:*" if ":" in host else f"{host}:*"))
     assert done.ok() == "ECONNREFUSED " * 3 + "b'hello'" and mocks.connection_count == 1
     assert ":7001: connecting failed: Connection refused" in done.err

@@ -65,7 +65,7 @@ static bool may_look_up(struct broker *broker, const struct dns_query *asked)
 		REASON_NO_RULE,
 		"its SRV records are looked up only if a rule has its whole name. To allow it: --allow %s",
 		owner.name);
-	audit_refuse(&broker->audit, &(struct target){ owner }, &refusal);
+	audit_refuse(&broker->audit, &(struct target){ owner, PORT_DNS }, &refusal);
 	return false;
 }
 

@@ -7,7 +7,6 @@
 #define DNS_REPLY_BYTES_MAX 4096 /* for a client that has EDNS */
 #define DNS_TYPE_A 1
 #define DNS_TYPE_TXT 16
-#define DNS_TYPE_AAAA 28
 #define DNS_TYPE_SRV 33
 
 enum dns_code {
