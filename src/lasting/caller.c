@@ -155,6 +155,7 @@ static int on_message(struct caller *caller, struct error *err)
 		   (!message.notice.is_minor || terminal_shows_lines(&caller->terminal))) {
 		terminal_release(&caller->terminal);
 		caller->notice(message.notice.text);
+		result_mark_told(caller->result, message.notice.text);
 	} else if (message.kind == FROM_SERVER_RESULT) {
 		caller->ending.wait_status = message.result.wait_status;
 		status = result_read(caller->result, message.result.result_fd);

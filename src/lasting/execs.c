@@ -137,14 +137,10 @@ static void report(struct server *server, struct client *client)
 
 static void advise_update(const struct server *server, struct result *result)
 {
-	const char *advice =
-		pool_printf(&result->pool, "To allow it: hutch update %s --", server->layer->name);
 	for (struct denial *one = result->denials; one < result->denials + result->denial_count;
-	     one++) {
-		AUTO_TEXT struct text text = { 0 };
-		text_put_replacing(&text, one->message, "To allow it: --", advice, 1);
-		one->message = pool_text(&result->pool, &text);
-	}
+	     one++)
+		one->message =
+			supervisor_adapt_advice(&server->supervisor, &result->pool, one->message);
 }
 
 static void finish(struct server *server, struct client *client)
@@ -169,6 +165,7 @@ static void finish(struct server *server, struct client *client)
 	if (supervisor->parts.cow)
 		cow_after_command(supervisor->parts.cow, &supervisor->guards);
 	brokers_report(supervisor->parts.brokers, result);
+	offline_report(&supervisor->offline, result);
 	advise_update(server, result);
 	supervisor_describe(supervisor, result);
 	report(server, client);

@@ -16,11 +16,13 @@ rule_sources = files(
 core_sources += [rule_sources, preset_rows]
 core_sources += files(
   'asking.c',
+  'broker/refusal.c',
   'broker_messages.c',
   'brokers.c',
   'certificates.c',
   'namespace.c',
   'netlink.c',
+  'offline.c',
   'pem.c',
   'plan.c',
   'redirect.c',
@@ -37,6 +39,7 @@ core_sources += files(
   'wire/redact.c',
   'wire/sniff.c',
   'wire/swap.c',
+  'wire/syn.c',
   'wire/websocket.c',
 )
 plain_fuzzers += [
@@ -50,6 +53,7 @@ plain_fuzzers += [
   'proxy',
   'redact',
   'rule',
+  'syn',
   'urlpath',
 ]
 
@@ -68,7 +72,6 @@ exchange_sources = files(
   'broker/filters/secret.c',
   'broker/http1.c',
   'broker/http2.c',
-  'broker/refusal.c',
   'broker/route.c',
   'broker/secrets.c',
   'broker/stream.c',
@@ -84,9 +87,11 @@ helpers += {
       'broker/connection.c',
       'broker/detect.c',
       'broker/dial.c',
+      'broker/hold.c',
       'broker/listener.c',
       'broker/main.c',
       'broker/names.c',
+      'broker/queries.c',
       'broker/relay.c',
       'broker/reload.c',
       'broker/resolver.c',

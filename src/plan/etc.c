@@ -58,14 +58,20 @@ void plan_host_names(struct plan *plan)
 
 	/* These addresses go by the rules' order, which may change in a lasting sandbox. */
 	for (size_t i = 0; !plan->lasting.folder && i < network->allow.count; i++) {
-		struct address address = address_from_v4(REDIRECT_FIRST_RULE_V4 + (uint32_t)i);
+		struct address address =
+			redirect_name_address(&network->allow, REDIRECT_FIRST_RULE + (uint32_t)i);
 		if (network->allow.items[i].kind == RULE_NAME)
 			text_printf(&hosts, "%s %s\n", address_format(&address).text,
 				    network->allow.items[i].name);
 	}
 	plan_add_file(plan, "/etc/hosts", pool_text(&plan->pool, &hosts), FROM_SYSTEM);
+
+	/* With no rules, the supervisor answers on 127.0.0.1, which a guest can't reach. */
+	bool is_offline = !plan_may_have_egress(plan);
+	if (is_offline && plan_has_rootfs(plan))
+		plan_add_file(plan, "/etc/resolv.conf", "", FROM_SYSTEM);
 	plan_add_file(plan, "/etc/nsswitch.conf",
 		      pool_printf(&plan->pool, "passwd: files\ngroup: files\nhosts: files%s\n",
-				  plan_may_have_egress(plan) ? " dns" : ""),
+				  is_offline && policy_tier(plan->policy)->has_guest ? "" : " dns"),
 		      FROM_SYSTEM);
 }

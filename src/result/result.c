@@ -5,6 +5,8 @@
 
 #include "base/lists.h"
 
+#define SHORT_RUN_MS 30000 /* after a longer one, what was told may have scrolled away */
+
 static const struct {
 	const char *name;
 	int exit_code;
@@ -173,12 +175,32 @@ int result_read(struct result *result, int fd)
 	return result_unpack(result, parts) ? 0 : -EPROTO;
 }
 
+void result_mark_told(struct result *result, const char *text)
+{
+	strings_add(&result->pool, &result->told, pool_string(&result->pool, text));
+}
+
+/* Of "blocked HOST (3 times): REASON", only the count is news to one who has just seen it. */
+static void tell_news(const struct result *result, const char *text)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *reason = strstr(text, " times): "),
+		   *count = reason ? memrchr(text, ' ', (size_t)(reason - text)) : NULL;
+	reason = count ? reason + strlen(" times)") : NULL;
+	const char *once =
+		count ? pool_printf(&pool, "%.*s%s", (int)(count - text), text, reason) : text;
+	if (result->wall_ms >= SHORT_RUN_MS || !strings_have(&result->told, once))
+		console_say(text);
+	else if (count)
+		console_say(pool_copy(&pool, text, (size_t)(reason - text)));
+}
+
 void result_tell(const struct result *result)
 {
 	for (size_t i = 0; i < result->notes.count; i++)
-		console_say(result->notes.items[i]);
+		tell_news(result, result->notes.items[i]);
 	for (size_t i = 0; i < result->denial_count; i++)
-		console_say(result->denials[i].message);
+		tell_news(result, result->denials[i].message);
 	if (result->message)
 		console_say(result->message);
 }

@@ -71,6 +71,7 @@ struct result {
 	struct denial *denials;
 	size_t denial_count;
 	struct strings notes; /* what hutch did on the command's behalf */
+	struct strings told;  /* what the user has been shown during the run */
 };
 
 static inline void result_free(struct result *result)
@@ -115,6 +116,9 @@ int result_read(struct result *result, int fd);
 
 /* Keeps pointers to the strings. Returns false if the parts make no result. */
 bool result_unpack(struct result *result, const struct strings parts[RESULT_PART_COUNT]);
+
+/* After a short run, result_tell() won't repeat this. */
+void result_mark_told(struct result *result, const char *text);
 
 /* Prints the notes, the denials and the message. */
 void result_tell(const struct result *result);

@@ -25,8 +25,8 @@ def test_each_decision_is_logged(box, web):
         (d["event"], d["host"], d.get("path"), d.get("rule") or d["reason"]) for d in decisions
     ] == [
         ("allowed", "a.test", None, "a.test:*"),
-        ("allowed", "b.test", "/docs/a", "GET b.test/docs/*"),
         ("allowed", "b.test", None, "GET b.test/docs/*"),
+        ("allowed", "b.test", "/docs/a", "GET b.test/docs/*"),
         ("blocked", "b.test", "/other", "no-rule"),
         ("blocked", "api.test", None, "no-rule"),
         ("failed", "a.test", None, "unreachable"),
@@ -55,7 +55,7 @@ def test_the_sandbox_cannot_alter_the_log(box):
     assert [line["event"] for line in log(box)] == ["start", "blocked", "end"]
 
 
-def test_hostile_names_cannot_drive_the_terminal(box):
+def test_hostile_names_cannot_drive_the_terminal(box, web):
     request = r"GET /\xc2\x9b31m\xff'$(x) HTTP/1.1\r\nHost: a.test\r\n\r\n"
     source = f"""import socket; socket.create_connection(('a.test', 80)).send(b"{request}")"""
     done = box.python(source, *allow("a.test/docs"))
@@ -63,7 +63,7 @@ def test_hostile_names_cannot_drive_the_terminal(box):
     assert "$(" not in done.err.split("To allow it")[1]
 
 
-def test_a_flood_neither_fills_the_disk_nor_hides_what_follows(box):
+def test_a_flood_neither_fills_the_disk_nor_hides_what_follows(box, web):
     source = r"""
 import socket, threading
 peer = socket.create_connection(("a.test", 80))

@@ -42,7 +42,8 @@ def test_in_a_query_it_is_swapped_only_as_a_credential(box, web):
     done = box.sh(script, *USE)
     assert done.ok().startswith(f"GET /?a=b&access_token={STARS}&c=d")
     assert [SECRET in request.path for request in web.requests] == [True, False, False]
-    assert "sent GET api.test:443/ (2 times): its URL has the placeholder of $TOKEN" in done.err
+    assert "sent GET api.test:443/ (2 times)" in done.err
+    assert "its URL has the placeholder of $TOKEN" in done.err
     assert SECRET not in box.call("log", "--json").ok()
 
 

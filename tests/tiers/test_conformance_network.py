@@ -71,3 +71,12 @@ def test_a_published_port_reaches_a_server_inside(box, tier):
         assert peer.recv(5, socket.MSG_WAITALL) == b"hello"
         peer.sendall(b"you")
     assert finish(running).ok() == "you"
+
+
+def test_a_closed_port_looks_closed(box, tier, mocks):
+    if tier.refuses("allow", *allow("a.test:*")):
+        return
+    mocks.echo(7000)
+    knock = "bash -c ': </dev/tcp/a.test/{}' 2>&1 | grep -om1 refused || echo open"
+    table = {("sh", knock.format(7000)): "open\n", ("sh", knock.format(7001)): "refused\n"}
+    tier.expect(table, *allow("a.test:*"))

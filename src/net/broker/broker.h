@@ -33,7 +33,12 @@ struct broker {
 	struct tls tls;
 
 	struct listener *listeners;
+	struct query *queries;                /* those that wait for a lookup */
 	TAILQ_HEAD(, connection) connections; /* the oldest first */
+	struct holds {
+		TAILQ_HEAD(, connection) all; /* those that have no socket inside yet */
+		int raw_v4_fd, raw_v6_fd;
+	} holds;
 	size_t connection_count, connection_max;
 	size_t hint_count;     /* for redactor_pause() */
 	uint64_t finish_at_ms; /* 0 while the sandbox runs */

@@ -154,8 +154,10 @@ bool detect_step(struct connection *connection)
 			  (bytes.left > 0 && is_strict(connection));
 	if (must_go_on && wait_for_rest(connection))
 		return true;
+	if (!should_dial(connection))
+		return progress; /* nor is a server heard that hold.c has dialled */
 	if (!connection->is_connected)
-		return (should_dial(connection) && dial_step(connection)) || progress;
+		return dial_step(connection) || progress;
 	progress |= !must_go_on && pass_unfinished_line(connection);
 	return relay_from_server(connection) || progress;
 }
