@@ -10,12 +10,10 @@ import pytest
 # These start a server or an engine, or take long. So do those that are marked as costly, and those
 # that use the `fixtures` fixture.
 EXTRA = """
-    docs faults images network/test_broker.py network/test_clients.py packaging verdicts
-    network/test_git_forges.py
-    network/test_aws.py network/test_registry_logins.py
-    network/test_browsers.py network/test_grpc.py
-    network/test_ssh.py
-    network/test_package_age.py
+    docs faults images packaging verdicts
+    network/test_aws.py network/test_broker.py network/test_browsers.py network/test_clients.py
+    network/test_git_forges.py network/test_grpc.py network/test_package_age.py
+    network/test_registry_logins.py network/test_ssh.py
     tiers/test_disk_reserve.py tiers/*[*gvisor* tiers/*[*vm* tiers/*[*wasm*
 """
 

@@ -19,18 +19,23 @@ _SEPARATORS = {
     "publish": ":",
     "read": ":",
     "secret": "@",
+    "secret_from": "=",
     "write": ":",
 }
 LISTS = {
     *_SEPARATORS,
     "allow",
+    "any_credential",
     "deny",
     "env_file",
     "hide",
     "host_port",
     "keep",
+    "no_credential",
     "protect",
+    "push",
     "setup",
+    "ssh",
     "apparmor",
 }
 

@@ -175,7 +175,7 @@ int plan_trust(struct plan *plan, struct error *err)
 
 	AUTO_TEXT struct text text = { 0 };
 	pem_write(&plan->draft->trust.certificates, 0, &text);
-	if (verifies)
+	if (reads_tls || has_https_proxy)
 		plan_configure_broker(plan, BROKER_TRUST, pool_text(pool, &text));
 	return 0;
 }

@@ -22,12 +22,14 @@ subdir('ssh')
 core_sources += [rule_sources, preset_rows]
 core_sources += files(
   'asking.c',
+  'broker/refusal.c',
   'broker_messages.c',
   'brokers.c',
   'certificates.c',
   'namespace.c',
   'netlink.c',
   'nss.c',
+  'offline.c',
   'pem.c',
   'plan.c',
   'redirect.c',
@@ -49,6 +51,7 @@ core_sources += files(
   'wire/sniff.c',
   'wire/socks.c',
   'wire/swap.c',
+  'wire/syn.c',
   'wire/websocket.c',
 )
 plain_fuzzers += [
@@ -69,6 +72,7 @@ plain_fuzzers += [
   'redact',
   'rule',
   'socks',
+  'syn',
   'urlpath',
 ]
 
@@ -107,7 +111,6 @@ exchange_sources = package_sources + files(
   'broker/grpc.c',
   'broker/http1.c',
   'broker/http2.c',
-  'broker/refusal.c',
   'broker/route.c',
   'broker/secrets.c',
   'broker/stream.c',
@@ -124,9 +127,11 @@ helpers += {
       'broker/connection.c',
       'broker/detect.c',
       'broker/dial.c',
+      'broker/hold.c',
       'broker/listener.c',
       'broker/main.c',
       'broker/names.c',
+      'broker/queries.c',
       'broker/relay.c',
       'broker/reload.c',
       'broker/resolver.c',

@@ -70,6 +70,10 @@ static int add_hosts(struct plan *plan, struct ssh_grants *grants, struct error 
 		if (ssh_look_up(plan, typed->items[i], &found, err) < 0 ||
 		    check_agent(plan, found.agent, err) < 0)
 			return error_prefix(err, "--ssh %s", typed->items[i]);
+		if (push_rules_hold(&plan->policy->network.pushes, found.host.target.host.name))
+			return refuse(
+				err, "--push can't check what goes over ssh, and --ssh %s opens %s",
+				typed->items[i], found.host.target.host.name);
 		if (agent && !same(agent, found.agent))
 			return refuse(err,
 				      "--ssh lends one agent, but %s and %s have different ones",

@@ -3,8 +3,8 @@
 #include <ctype.h>
 
 #include "base/suggest.h"
-#include "net/rules/ssh.h"
 #include "net/rules/registry.h"
+#include "net/rules/ssh.h"
 #include "policy/envfile.h"
 #include "policy/name.h"
 

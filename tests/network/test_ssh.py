@@ -147,6 +147,13 @@ def test_git_pushes_through_an_alias_and_nothing_private_enters(world, box):
     assert "LOGIN a.test:2222" in box.call("log").ok()
 
 
+def test_a_secret_does_not_lead_a_lent_hosts_remotes_to_https(world, box):
+    box.env["TOKEN"] = "made-up-token-of-some-length"
+    script = "git ls-remote --get-url git@a.test:o/r"
+    assert box.sh(script, *USE, "--secret=TOKEN@a.test").ok().strip() == "git@a.test:o/r"
+    assert box.sh(script, "--secret=TOKEN@a.test").ok().strip() == "https://a.test/o/r"
+
+
 def test_another_server_gets_no_login_though_it_is_allowed(world, box):
     world.serve(22, "other")
     world.know("a.test", "host", f"b.test {world.public('other')}")
@@ -328,6 +335,8 @@ def test_each_failure_names_its_cause(world, box):
         box.sh("true", *USE, f"--isolation={tier}").refused("can't honour --ssh")
     box.sh("true", "--ssh=b.test").refused("known_hosts has no key for b.test:22")
     box.sh("true", "--ssh=localhost").refused("--host-port 22")
+    limited = ["--allow=a.test", "--push=a.test/o/r"]
+    box.sh("true", *USE, *limited).refused("--push can't check what goes over ssh")
     box.host("ssh-add -qD").ok()
     assert "add one with ssh-add" in box.sh("ssh-add -l", *USE).err
 

@@ -305,7 +305,8 @@ bool network_reads_tls(const struct network_policy *network)
 {
 	return network_has_egress(network) &&
 	       (network->secret_count > 0 || network->login || network->no_credential.count > 0 ||
-		network->pushes.count > 0 || network->min_package_age_ms > 0 || any_has_path(&network->allow) || any_has_path(&network->deny));
+		network->pushes.count > 0 || network->min_package_age_ms > 0 ||
+		any_has_path(&network->allow) || any_has_path(&network->deny));
 }
 
 bool network_has_ipv6(const struct network_policy *network)

@@ -44,7 +44,7 @@ struct network_policy {
 	size_t secret_count;
 	struct secret_source *sources;
 	size_t source_count;
-	struct strings ssh;            /* as typed; the plan finds out where each leads */
+	struct strings ssh;              /* as typed; the plan finds out where each leads */
 	struct strings any_credential;   /* hosts that take others than their secret */
 	struct strings no_credential;    /* hosts that take none but a secret, if they have one */
 	const struct agent_login *login; /* or NULL */
@@ -63,8 +63,8 @@ typedef int network_reader(struct pool *pool, struct network_policy *network, co
 
 network_reader network_read_allow, network_read_deny, network_read_pin, network_read_secret,
 	network_read_source, network_read_any_credential, network_read_no_credential,
-	network_read_login, network_read_push, network_read_publish, network_read_host_port, network_read_ask,
-	network_read_ask_timeout;
+	network_read_login, network_read_push, network_read_publish, network_read_host_port,
+	network_read_ask, network_read_ask_timeout;
 
 /* After the last option: adds the rules that secrets imply, and checks the options together. */
 int network_policy_finish(struct pool *pool, struct network_policy *network, struct error *err);
