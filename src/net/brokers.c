@@ -11,6 +11,7 @@
 #include "net/plan.h"
 #include "net/source.h"
 #include "net/ssh/connector.h"
+#include "net/trust_store.h"
 
 #define START_MS 30000
 #define FINISH_MS (BROKER_DRAIN_MS + 1000)
@@ -119,7 +120,7 @@ int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_
 	    (network_publish(network, &brokers->published, err) < 0 ||
 	     start_one(brokers, BROKER_INWARD, err) < 0))
 		return err->code;
-	if (!network_reaches_out(network) && !brokers->reads_tls)
+	if (plan_defers_broker(plan) || (!network_reaches_out(network) && !brokers->reads_tls))
 		return 0;
 	if (start_one(brokers, BROKER_OUTWARD, err) < 0)
 		return err->code;
@@ -243,7 +244,22 @@ int brokers_connect(struct brokers *brokers, const struct listenings *inside, st
 		       ?: hand_over(&brokers->all[BROKER_OUTWARD], inside, err);
 }
 
-void brokers_go(struct brokers *brokers, int scratch_fd)
+/* In place, since the bundle is mounted over the system's too. */
+static int write_to_guide(void *scratch_fd, const char *path, const struct text *content)
+{
+	char name[PATH_MAX];
+	snprintf(name, sizeof(name), PLAN_GUIDE_SOURCE "%s", path + strlen(PLAN_GUIDE_FOLDER));
+	AUTO_CLOSE int fd = open_regular(*(int *)scratch_fd, name, O_WRONLY);
+	return fd < 0 ? fd : write_all(fd, text_string(content), content->size);
+}
+
+static bool is_deferred(const struct brokers *brokers)
+{
+	const struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
+	return brokers->reads_tls && outward->channel_fd < 0 && !outward->was_lost;
+}
+
+static void let_serve(struct brokers *brokers, int scratch_fd)
 {
 	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++) {
 		int channel_fd = brokers->all[kind].channel_fd;
@@ -258,6 +274,18 @@ void brokers_go(struct brokers *brokers, int scratch_fd)
 				(struct broker_message){ TO_BROKER_GO, .go = { refusals_fd } }) < 0)
 			shutdown(channel_fd, SHUT_RDWR);
 	}
+}
+
+int brokers_go(struct brokers *brokers, int scratch_fd, struct error *err)
+{
+	let_serve(brokers, scratch_fd);
+	if (!is_deferred(brokers))
+		return 0;
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings trusted = { 0 };
+	trust_store_read_system(&pool, &trusted);
+	return trust_store_write(&pool, &trusted, trusted.count, "", write_to_guide, &scratch_fd,
+				 err);
 }
 
 int brokers_lend_agent(struct brokers *brokers, int listener_fd, struct error *err)
@@ -439,6 +467,24 @@ static int update_inward(struct brokers *brokers, struct error *err)
 	return status;
 }
 
+static int start_deferred(struct brokers *brokers, int scratch_fd, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings trusted = { 0 };
+	trust_store_read_system(&pool, &trusted);
+	struct broker_config config = brokers->plan->broker;
+	strings_add(&pool, &config.lists[BROKER_TRUST], trust_store_text(&pool, &trusted));
+
+	struct broker_message reply;
+	if (pool_check(&pool, err) < 0 || start_one(brokers, BROKER_OUTWARD, err) < 0 ||
+	    open_store(brokers, NULL, err) < 0 ||
+	    send_config(brokers, BROKER_OUTWARD, config, brokers->log_fd, err) < 0 ||
+	    await_ready(&brokers->all[BROKER_OUTWARD], &reply, err) < 0)
+		return err->code;
+	return trust_store_write(&pool, &trusted, trusted.count, reply.ready.text, write_to_guide,
+				 &scratch_fd, err);
+}
+
 static int send_rules(struct brokers *brokers, struct error *err)
 {
 	struct result dropped = { 0 };
@@ -451,7 +497,7 @@ static int send_rules(struct brokers *brokers, struct error *err)
 }
 
 /* A broker that may have missed a rule is ended, which closes the network. */
-static int update_outward(struct brokers *brokers, int users_fd, struct error *err)
+static int update_outward(struct brokers *brokers, int users_fd, int scratch_fd, struct error *err)
 {
 	const struct network_policy *network = &brokers->plan->policy->network;
 	struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
@@ -459,9 +505,13 @@ static int update_outward(struct brokers *brokers, int users_fd, struct error *e
 		return refuse(
 			err,
 			"the sandbox's broker has ended. Stop the sandbox, and start it again");
+	if (is_deferred(brokers) && !network_has_egress(network))
+		return 0;
 
 	struct listenings inside = { 0 };
-	bool is_done = send_rules(brokers, err) == 0 &&
+	int status = is_deferred(brokers) ? start_deferred(brokers, scratch_fd, err)
+					  : send_rules(brokers, err);
+	bool is_done = status == 0 &&
 		       network_extend(brokers->network, users_fd, network, &inside, err) == 0 &&
 		       hand_over(outward, &inside, err) == 0;
 	listenings_close(&inside);
@@ -472,8 +522,9 @@ static int update_outward(struct brokers *brokers, int users_fd, struct error *e
 
 int brokers_update(struct brokers *brokers, int users_fd, int scratch_fd, struct error *err)
 {
-	int status = update_inward(brokers, err) ?: update_outward(brokers, users_fd, err);
-	brokers_go(brokers, scratch_fd);
+	int status =
+		update_inward(brokers, err) ?: update_outward(brokers, users_fd, scratch_fd, err);
+	let_serve(brokers, scratch_fd);
 	return status;
 }
 

@@ -36,7 +36,7 @@ int brokers_configure(struct brokers *brokers, struct plan *plan, struct error *
 int brokers_connect(struct brokers *brokers, const struct listenings *inside, struct error *err);
 
 /* Lets them serve, now that the sandbox stands. */
-void brokers_go(struct brokers *brokers, int scratch_fd);
+int brokers_go(struct brokers *brokers, int scratch_fd, struct error *err);
 
 /* For --ssh. Takes over the socket that init has made. */
 int brokers_lend_agent(struct brokers *brokers, int listener_fd, struct error *err);

@@ -37,6 +37,7 @@ core_sources += files(
   'source.c',
   'source_messages.c',
   'wire/body.c',
+  'trust_store.c',
   'wire/credentials.c',
   'wire/dns.c',
   'wire/graphql.c',

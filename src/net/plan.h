@@ -9,6 +9,10 @@ int plan_network(struct plan *plan, struct error *err);
 /* certificates.c */
 int plan_trust(struct plan *plan, struct error *err);
 
+/* Whether this is a lasting sandbox whose broker starts only with its first rule. The plan then
+ * leaves the files of certificates empty. */
+bool plan_defers_broker(struct plan *plan);
+
 /* Fills in the certificates that are trusted inside. `pem` is the sandbox's own authority, or "".
  */
 int plan_add_authority(struct plan *plan, const char *pem, struct error *err);

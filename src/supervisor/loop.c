@@ -140,8 +140,9 @@ static void on_ready(struct supervisor *supervisor, const struct ready_message *
 		supervisor_abort(supervisor, &err);
 	watcher_client_lend_proc(&supervisor->watcher, supervisor->monitor.processes.proc_fd);
 	terminal_attach(&supervisor->terminal, handles->terminal_fd);
-	if (supervisor->parts.brokers)
-		brokers_go(supervisor->parts.brokers, handles->scratch_fd);
+	if (supervisor->parts.brokers &&
+	    brokers_go(supervisor->parts.brokers, handles->scratch_fd, &err) < 0)
+		supervisor_abort(supervisor, &err);
 	if (ready->agent_fd >= 0 &&
 	    brokers_lend_agent(supervisor->parts.brokers, ready->agent_fd, &err) < 0)
 		supervisor_abort(supervisor, &err);

@@ -78,8 +78,8 @@ def model(repo, authority, fixtures):
 
 def pin_hosts(box, name):
     rules = box.explain(f"--profile={name}")["network_policy"]
-    hosts = {rule["value"].split()[-1].split(":")[0] for rule in rules if rule["kind"] == "allow"}
-    return pins(*hosts)
+    allowed = [rule["value"].split()[-1] for rule in rules if rule["kind"] == "allow"]
+    return pins(*{target.split("/")[0].split(":")[0] for target in allowed})
 
 
 def run_agent(box, name, words, prompt):

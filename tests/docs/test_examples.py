@@ -52,7 +52,7 @@ def import_debian(box, small_root):
 def test_the_readme(shop, small_root):
     import_debian(shop.box, small_root)
     assert not shop.follow(steps_of("README.md"))
-    assert shop.web.seen() == ["GET /v1/messages", "GET /update", "GET /install"]
+    assert shop.web.seen() == [*["GET /v1/messages"] * 2, "GET /update", "GET /install"]
     assert shop.box.read("~/shop/index.html") == "<h1>Store</h1>\n"
     assert shop.box.read("~/shop/src/cart.js") == "let cart;\n"
 

@@ -200,5 +200,5 @@ def test_the_log_tells_of_commands_and_survives_a_stop(box):
     wait_until(lambda: box.states() == {"dev": "stopped"})
     box.call("start", "dev").ok()
     lines = [json.loads(line) for line in box.call("log", "dev", "--json").ok().splitlines()]
-    assert [line["event"] for line in lines] == ["start", "exec", "exit", "end", "stop", "start"]
+    assert [line["event"] for line in lines] == ["start", "exec", "exit", "stop", "start"]
     assert "exit 3" in lines[1]["message"] and "status 3" in lines[2]["message"]

@@ -80,9 +80,10 @@ for channel in [grpc.insecure_channel("b.test:8080"),
     error = channel.unary_unary("/mock.Echo/Unary").future(b"", timeout=20).exception()
     print(error.code().name, error.details())
 """
-    uncovered, unreachable = box.python(source, *allow("a.test:8443/*")).ok().splitlines()
+    done = box.python(source, *allow("a.test:8443/*"))
+    uncovered, unreachable = done.ok().splitlines()
     assert uncovered.startswith("PERMISSION_DENIED hutch: blocked b.test:8080: no rule allows it")
-    assert unreachable.startswith("UNAVAILABLE hutch: could not reach a.test:8443")
+    assert unreachable.startswith("UNAVAILABLE") and "could not reach a.test:8443" in done.err
 
 
 def frame(kind, flags=0, payload=b""):

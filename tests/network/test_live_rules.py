@@ -2,10 +2,13 @@
 
 import json
 import socket
+import tempfile
 import urllib.request
+from pathlib import Path
 
+import island
 import pytest
-from harness import SECRET, finish, wait_until
+from harness import SECRET, descendants, finish, wait_until
 from mocks import allow, pins
 
 HOLD = """python3 -c "
@@ -36,6 +39,31 @@ def test_a_sandbox_with_no_network_can_be_given_one(box, web):
     assert box.exec("curl -sS a.test").ok() == "GET /"
     box.call("update", "dev", "--remove", "--allow=a.test").ok()
     assert "blocked" in box.exec("curl -s a.test").out and len(web.requests) == 5
+
+
+@pytest.fixture
+def trusted_by_the_system(authority, scratch):
+    bundle = "/etc/ssl/certs/ca-certificates.crt"
+    before = Path(bundle).read_text()
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    island.replace_file(folder, bundle, before + authority.certificate.read_text())
+    yield
+    island.replace_file(Path(tempfile.mkdtemp(dir=scratch)), bundle, before)
+
+
+def test_the_broker_starts_with_the_first_rule_and_an_open_shell_trusts_it(
+    box, mocks, trusted_by_the_system
+):
+    web = mocks.web()
+    box.create()
+    names = [Path(f"/proc/{pid}/comm").read_text() for pid in descendants(box.server())]
+    assert names and "hutch-broker\n" not in names
+    url = "https://registry.npmjs.org/mock"
+    script = f"""grep -q BEGIN $SSL_CERT_FILE && echo ready; read go
+        curl -sS {url} && env -i curl -sS {url} && curl -sS -XPUT {url}"""
+    shell = box.start_exec(script)
+    box.call("update", "dev", *pins("registry.npmjs.org"), "--allow=@npm").ok()
+    assert "blocked PUT" in finish(shell, "go\n").ok() and web.seen() == ["GET /mock"] * 2
 
 
 def test_each_command_hears_of_its_own_refusals(box, web):

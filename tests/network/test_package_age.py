@@ -8,7 +8,7 @@ import island
 import pytest
 from harness import SECRET, need
 from mocks import Authority
-from registries import (
+from package_registries import (
     ABBREVIATED,
     FILES,
     HOSTS,

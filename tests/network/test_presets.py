@@ -6,7 +6,18 @@ import platform
 import pytest
 from harness import SECRET
 from mocks import Authority, pins
-from registries import FILES, HOSTS, NPM, PYPI, YARN, Registries, find_client, sha256, tar, zipped
+from package_registries import (
+    FILES,
+    HOSTS,
+    NPM,
+    PYPI,
+    YARN,
+    Registries,
+    find_client,
+    sha256,
+    tar,
+    zipped,
+)
 
 NAMES = (
     HOSTS
