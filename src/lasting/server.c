@@ -1,5 +1,6 @@
 #include "lasting/server.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -173,11 +174,11 @@ static int run_until_stopped(struct server *server, int starter_fd,
 		status = supervisor_begin(&server->supervisor, &request, &result, &err)
 				 ?: launch(server, &err);
 		if (status == 0 && supervisor_is_up(&server->supervisor) && !result.message) {
-
 			note_start(server);
 			server->inspected_number = server->supervisor.spec.has_guest ? -1 : 0;
 			server_send(starter_fd, (struct server_message){ FROM_SERVER_DONE });
 			close_fd(&starter_fd);
+			malloc_trim(0); /* most of its life may be idle */
 			serve(server);
 		}
 		supervisor_end(&server->supervisor, status < 0 ? &err : NULL);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/cursor.h"
+#include "base/percent.h"
 
 #define BLANKS " \t\r\n"
 #define SEPARATORS "," BLANKS
@@ -43,15 +44,7 @@ const char *proxy_variable(enum proxy_use use)
 static const char *unescape(struct pool *pool, const char *text, size_t size)
 {
 	AUTO_TEXT struct text out = { 0 };
-	for (size_t i = 0; i < size; i++) {
-		char byte = text[i];
-		if (byte == '%' && size - i > 2 && isxdigit((unsigned char)text[i + 1]) &&
-		    isxdigit((unsigned char)text[i + 2])) {
-			byte = (char)(hex_value(text[i + 1]) * 16 + hex_value(text[i + 2]));
-			i += 2;
-		}
-		text_add(&out, &byte, 1);
-	}
+	percent_decode(text, size, &out);
 	return strlen(text_string(&out)) == out.size ? pool_text(pool, &out) : NULL;
 }
 
