@@ -82,6 +82,7 @@ class Forge(Web):
             "PATH_INFO": path.lower(),
             "QUERY_STRING": query,
             "CONTENT_TYPE": handler.headers["content-type"] or "",
+            "HTTP_CONTENT_ENCODING": handler.headers["content-encoding"] or "",
         }
         how = {"input": handler.body, "env": env, "capture_output": True, **self.box.as_user()}
         head, _, body = subprocess.run(["git", "http-backend"], **how).stdout.partition(b"\r\n\r\n")
