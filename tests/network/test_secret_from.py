@@ -84,6 +84,21 @@ def test_the_command_inside_cannot_have_it_run_again_and_again(box, guarded):
     assert done.ok().count("whole") == 50 and 2 <= times_asked(box) <= 8
 
 
+@pytest.mark.parametrize("options", [[], [FROM_VAULT]], ids=["variable", "command"])
+def test_a_value_that_the_host_rejects_is_reported_once(box, guarded, options):
+    vault(box, f"echo {SECRET}")
+    box.env["TOKEN"] = SECRET
+    script = f"""
+        curl -sS -H Authorization:Bearer https://api.test/guarded; echo unsigned >&2
+        {BEARER} 'https://api.test/guarded/[1-3]'
+    """
+    done = box.sh(script, *USE, *options)
+    told = "hutch: sent a request to api.test:443: the host rejected the value of $TOKEN (401)"
+    assert done.err.startswith("unsigned") and done.err.count(told) == 1 and SECRET not in done.err
+    assert ("--secret-from" in done.err) == bool(options)
+    assert box.call("log").ok().count("rejected the value") == 3
+
+
 def test_a_renewal_that_fails_is_explained(box, guarded):
     vault(box, "echo made-up-stale", f"echo {SECRET}; echo {SECRET} >&2; exit 3")
     done = box.sh(f"{BEARER} -w '%{{http_code}}' https://api.test/guarded", *USE, FROM_VAULT)

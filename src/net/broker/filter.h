@@ -89,10 +89,6 @@ void transaction_warn(struct transaction *transaction, struct refusal warning);
 /* Passes once the secret has a value that is not known to have expired, or can't be renewed. */
 enum verdict transaction_await_secret(struct transaction *transaction, struct secret *secret);
 
-/* For a response that turns down that version of the secret: retries once there is a newer one. */
-enum verdict transaction_renew_secret(struct transaction *transaction, struct secret *secret,
-				      unsigned version);
-
 /* Takes `body`, for a message that is whole, and corrects the stated length. */
 void message_replace_body(struct pool *pool, struct message *message, struct text *body);
 

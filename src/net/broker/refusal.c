@@ -41,6 +41,7 @@ static const struct {
 	[REASON_NO_SECRET] = { "no-secret", 401, "Unauthorized" },
 	[REASON_PLACEHOLDER] = { "placeholder" },
 	[REASON_NOT_RENEWED] = { "not-renewed" },
+	[REASON_REJECTED] = { "rejected" },
 	[REASON_LOGGED_IN] = { "logged-in" },
 };
 
@@ -118,8 +119,10 @@ void refusal_describe(const struct refusal *refusal, const struct target *target
 		      struct text *out)
 {
 	const char *verb = reason_is_failure(refusal->reason) ? "could not reach" : "blocked";
-	text_printf(out, "%s %s%s%s", reason_is_warning(refusal->reason) ? "sent" : verb,
-		    refusal->method, refusal->method[0] ? " " : "", target_format(target).text);
+	if (reason_is_warning(refusal->reason))
+		verb = refusal->method[0] ? "sent" : "sent a request to";
+	text_printf(out, "%s %s%s%s", verb, refusal->method, refusal->method[0] ? " " : "",
+		    target_format(target).text);
 	text_put_printable(out, refusal->path);
 	if (times > 1)
 		text_printf(out, " (%" PRIu64 " times)", times);

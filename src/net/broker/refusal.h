@@ -33,6 +33,7 @@ enum reason {
 	/* These were sent, and the user is warned. */
 	REASON_PLACEHOLDER,
 	REASON_NOT_RENEWED,
+	REASON_REJECTED,
 	REASON_LOGGED_IN,
 };
 
