@@ -139,6 +139,23 @@ def test_a_failed_refresh_says_what_to_do(box, vendor):
     log_in(box).ok()
 
 
+def test_a_refresh_reads_a_proxys_url_as_the_broker_does(box, vendor, mocks):
+    log_in(box).ok()
+    vendor.access.clear()
+    asked = mocks.socks(1080, login=(b"me", b"made@up/word"))
+    box.env["ALL_PROXY"] = "socks://me:made@up/word@127.0.0.1"
+    options = ["--profile=claude", *pins("api.anthropic.com"), "--deny=platform.claude.com"]
+    assert box.sh(whoami(), *options).ok() == "me"
+    assert asked == ["platform.claude.com:443"]
+
+
+def test_a_login_that_is_rejected_though_renewed_is_reported(box, vendor):
+    log_in(box).ok()
+    vendor.web.routes["/whoami"] = lambda handler: handler.reply("", 401)
+    told = inside(box, whoami()).err
+    assert "rejected your login (401). To log in again: hutch login claude" in told
+
+
 @pytest.mark.slow
 def test_a_refresh_takes_the_users_proxy(box, vendor, mocks):
     log_in(box).ok()

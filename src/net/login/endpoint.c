@@ -42,16 +42,20 @@ static struct curl_slist *set_route(struct pool *pool, CURL *curl, const struct 
 				    const struct strings *job)
 {
 	const char *url = strings_first(&job[LOGIN_JOB_PROXY]);
-	struct proxy proxy;
-	curl_easy_setopt(curl, CURLOPT_PROXY, url ?: "");
-	if (url && proxy_parse(pool, url, &proxy, &(struct error){ 0 }) == 0)
-		curl_easy_setopt(curl, CURLOPT_PROXYPORT, (long)proxy.target.port);
+	struct proxy proxy = { 0 };
+
+	/* The launch has checked the URL, so only memory can fail here. */
+	pool->failed |= url && proxy_parse(pool, url, &proxy, &(struct error){ 0 }) < 0;
+	curl_easy_setopt(curl, CURLOPT_PROXY, url ? proxy_url(pool, &proxy) : "");
+	curl_easy_setopt(curl, CURLOPT_PROXYUSERNAME, proxy.user);
+	curl_easy_setopt(curl, CURLOPT_PROXYPASSWORD, proxy.password);
 
 	const char *pem = strings_first(&job[LOGIN_JOB_TRUST]) ?: "";
 	struct curl_blob trust = { (void *)pem, strlen(pem), CURL_BLOB_COPY };
 	pool->failed |= curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &trust) != CURLE_OK;
 	curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO_BLOB, &trust);
 	curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+	curl_easy_setopt(curl, CURLOPT_PROXY_CAPATH, NULL);
 
 	const struct strings *addresses = &job[LOGIN_JOB_ADDRESS];
 	if (addresses->count == 0)

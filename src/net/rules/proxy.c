@@ -111,6 +111,14 @@ int proxy_parse(struct pool *pool, const char *url, struct proxy *proxy, struct 
 	return pool_check(pool, err);
 }
 
+const char *proxy_url(struct pool *pool, const struct proxy *proxy)
+{
+	const struct scheme *scheme = SCHEMES;
+	while (scheme->kind != proxy->kind || scheme->wants_address != proxy->wants_address)
+		scheme++;
+	return pool_printf(pool, "%s%s", scheme->prefix, target_format(&proxy->target).text);
+}
+
 /* As curl reads it: a name also stands for those beneath it, with or without a leading dot. */
 static bool entry_lists(struct pool *pool, const char *entry, const struct target *target)
 {

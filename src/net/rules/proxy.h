@@ -39,5 +39,8 @@ const char *proxy_variable(enum proxy_use use);
 /* [SCHEME://][USER:PASSWORD@]HOST[:PORT][/]. An error never repeats the URL. */
 int proxy_parse(struct pool *pool, const char *url, struct proxy *proxy, struct error *err);
 
+/* SCHEME://HOST:PORT, as libcurl reads it. That knows fewer forms than proxy_parse() does. */
+const char *proxy_url(struct pool *pool, const struct proxy *proxy);
+
 /* Whether the value of NO_PROXY lists the target. Entries that mean nothing are passed over. */
 bool proxy_is_bypassed(const char *list, const struct target *target);

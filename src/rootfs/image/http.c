@@ -145,12 +145,6 @@ static void set_options(const struct hop *hop)
 /* libcurl would repeat a URL that it can't read, password and all. It does read NO_PROXY. */
 static int set_proxy(const struct hop *hop, struct error *err)
 {
-	static const char *const SCHEMES[][2] = {
-		[PROXY_HTTP] = { "http" },
-		[PROXY_HTTPS] = { "https" },
-		[PROXY_SOCKS4] = { "socks4a", "socks4" },
-		[PROXY_SOCKS5] = { "socks5h", "socks5" },
-	};
 	const char *variable = proxy_variable(PROXY_FOR_HTTPS);
 	struct pool *pool = &hop->transfer->pool;
 	struct proxy proxy;
@@ -158,9 +152,7 @@ static int set_proxy(const struct hop *hop, struct error *err)
 		return 0;
 	if (proxy_parse(pool, getenv(variable), &proxy, err) < 0)
 		return error_prefix(err, "$%s", variable);
-	curl_easy_setopt(hop->curl, CURLOPT_PROXY,
-			 pool_printf(pool, "%s://%s", SCHEMES[proxy.kind][proxy.wants_address],
-				     target_format(&proxy.target).text));
+	curl_easy_setopt(hop->curl, CURLOPT_PROXY, proxy_url(pool, &proxy));
 	curl_easy_setopt(hop->curl, CURLOPT_PROXYUSERNAME, proxy.user);
 	curl_easy_setopt(hop->curl, CURLOPT_PROXYPASSWORD, proxy.password);
 	return pool_check(pool, err);
