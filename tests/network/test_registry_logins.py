@@ -169,11 +169,19 @@ def test_it_serves_only_for_downloads(box, web):
         send https://api.test/a; send -d x https://api.test/-/npm/v1/security/advisories/bulk
         send -X PUT -d x https://api.test/a; send -H 'X-HTTP-Method-Override: PUT' https://api.test/a
         send -d x 'https://api.test/a?/-/npm/v1/security/advisories/bulk'
+        send -H 'Connection: Upgrade' -H 'Upgrade: websocket' https://api.test/a
     """
-    assert box.sh(script, *allow("api.test")).ok().count("only for downloads") == 3
+    assert box.sh(script, *allow("api.test")).ok().count("only for downloads") == 4
     assert [request.headers["authorization"] for request in web.requests] == [
         f"Bearer {SECRET}"
     ] * 2
+
+
+def test_a_login_that_the_registry_rejects_is_reported(box, web):
+    box.write("~/.npmrc", NPMRC)
+    serve(web, {}, "Bearer another")
+    done = box.sh(f'curl -H "Authorization: Bearer {TOKEN}" https://api.test/', *allow("api.test"))
+    assert "rejected the login from your package manager's settings" in done.err
 
 
 def test_only_a_rule_that_names_the_host_lends(box):

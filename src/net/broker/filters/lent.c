@@ -18,7 +18,8 @@ static bool is_download(const struct transaction *transaction)
 	const struct fields *fields = &transaction->request.fields;
 	for (const struct field *at = fields->items; at < fields->items + fields->count; at++)
 		if (field_is_like(at, "x-http-method*") || field_is_like(at, "x-method-override") ||
-		    field_is_like(at, "x-original-url") || field_is_like(at, "x-rewrite-url"))
+		    field_is_like(at, "x-original-url") || field_is_like(at, "x-rewrite-url") ||
+		    field_is_like(at, "upgrade"))
 			return false;
 	for (size_t i = 0; i < COUNT_OF(AUDITS); i++)
 		if (same(transaction->method, "POST") && ends_with(target, AUDITS[i]) &&
