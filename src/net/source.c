@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "net/login/lend.h"
 #include "net/source_messages.h"
+#include "result/result.h"
 
 #define COMMAND_S 120 /* someone may have to unlock a vault */
 #define OUTPUT_BYTES_MAX (64 * KIB)
@@ -143,6 +144,13 @@ static int capture(const char *command, const struct strings *variables, int cha
 		continue;
 	if (status < 0 || how == 0)
 		return status;
+
+	/* By hand it might well be found, in the project. */
+	if (WIFEXITED(how) && WEXITSTATUS(how) == EXIT_NOT_FOUND)
+		return refuse(err,
+			      "its command names a program that was not found (status %d). "
+			      "It runs in /, with the project taken off its PATH",
+			      EXIT_NOT_FOUND);
 	return refuse(err, "its command %s %d. To see why, run it by hand, in /",
 		      WIFEXITED(how) ? "exited with status" : "was ended by signal",
 		      WIFEXITED(how) ? WEXITSTATUS(how) : WTERMSIG(how));

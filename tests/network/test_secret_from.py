@@ -111,6 +111,7 @@ def test_a_renewal_that_fails_is_explained(box, guarded):
     [
         (f"echo {SECRET}; echo {SECRET} >&2; exit 1", "exited with status 1"),
         ("kill -9 $$", "signal 9"),
+        ("made-up-program", "a program that was not found"),
         ("true", "printed nothing"),
         (f"printf '{SECRET}\\001'", "control character"),
         (f"printf '{SECRET}\\0'", "not text"),
