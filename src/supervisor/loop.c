@@ -180,8 +180,10 @@ const char *supervisor_adapt_advice(const struct supervisor *supervisor, struct 
 	if (!lasting)
 		return text;
 	AUTO_TEXT struct text adapted = { 0 };
-	text_put_replacing(&adapted, text, "To allow it: --",
-			   pool_printf(pool, "To allow it: hutch update %s --", lasting->name), 1);
+	const char *when = strstr(text, "To allow it: --push") ? ", with the sandbox stopped" : "";
+	text_put_replacing(
+		&adapted, text, "To allow it: --",
+		pool_printf(pool, "To allow it%s: hutch update %s --", when, lasting->name), 1);
 	return pool_text(pool, &adapted);
 }
 

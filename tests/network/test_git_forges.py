@@ -53,6 +53,15 @@ def test_clone_fetch_and_push_need_no_setup(repo, forge):
     assert repo.sh(script, *GITHUB, "--allow=github.com:22").ok() == "git@github.com:acme/shop"
 
 
+def test_the_advice_to_a_lasting_sandbox_can_be_followed(repo, forge):
+    repo.create(*GITHUB, AGENT)
+    push, rule = f"git push -q {SHOP} @:new", "github.com/acme/shop:new"
+    assert f"with the sandbox stopped: hutch update dev --push '{rule}'" in repo.exec(push).err
+    for words in [["stop", "dev"], ["update", "dev", "--push", rule], ["start", "dev"]]:
+        repo.call(*words).ok()
+    repo.exec(push).ok()
+
+
 def test_each_forge_gets_the_user_name_that_it_wants(repo, forge):
     repo.host("git remote add origin https://deploy-1:password@a.test/acme/shop").ok()
     repo.host(f"git remote add other https://{'T0ken' * 8}@gitlab.com/acme/shop").ok()
