@@ -26,7 +26,8 @@ subdir('changes')
 subdir('front')
 
 # What it takes to read a command line, and no more.
-policy_sources = base_essentials + option_sources + rule_sources + files('base/suggest.c', 'base/units.c')
+policy_sources = base_essentials + option_sources + rule_sources
+policy_sources += files('base/percent.c', 'base/suggest.c', 'base/units.c')
 library_sources = api_sources + policy_sources + files('base/json.c', 'base/program.c')
 
 core = declare_dependency(

@@ -11,7 +11,7 @@
 #define TRUST_NSS_FOLDER PLAN_GUIDE_FOLDER "/nssdb"
 #define TRUST_NSS_PATH TRUST_NSS_FOLDER "/cert9.db"
 #define TRUST_SYSTEM_FOLDER "/etc/ssl/certs"
-#define TRUST_SYSTEM_BUNDLE TRUST_SYSTEM_FOLDER "/ca-certificates.crt"
+#define TRUST_SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 
 /* The resolved path of this host's bundle; or NULL. */
 const char *trust_store_system_bundle(struct pool *pool);
