@@ -112,6 +112,7 @@ exchange_sources = package_sources + files(
   'broker/grpc.c',
   'broker/http1.c',
   'broker/http2.c',
+  'broker/http2_exchanges.c',
   'broker/route.c',
   'broker/secrets.c',
   'broker/stream.c',

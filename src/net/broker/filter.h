@@ -1,7 +1,7 @@
 /*
  * A transaction is one HTTP request and its response, of either version. Each head passes a row of
  * filters before it is sent on, and a filter may hold it back to see its body too. Nothing here
- * does I/O on the connection: http1.c and http2.c carry out the verdicts.
+ * does I/O on the connection: http1.c and http2_exchanges.c carry out the verdicts.
  */
 #pragma once
 
