@@ -124,3 +124,23 @@ def test_a_tailnets_machines_go_only_by_their_own_names(box, mocks, vpn):
     options = ["--allow=*.tail1.ts.net", "--allow=db", "--allow=a.test"]
     out = box.sh("curl -s db.tail1.ts.net/1 db/2 a.test/3", *options).ok()
     assert "a private address" in out and web.seen() == ["GET /1", "GET /2"]
+
+
+def test_plain_http_passes_by_a_proxy_for_https_however_late_it_speaks(box, web, mocks):
+    heads = mocks.proxy(3128)
+    mocks.dns({"a.test": ["127.0.0.1"]})
+    box.env["HTTPS_PROXY"] = "127.0.0.1:3128"
+    script = r"""exec 3<>/dev/tcp/a.test/80; sleep 0.1
+        printf 'GET /late HTTP/1.0\r\nHost: a.test\r\n\r\n' >&3; tail -n1 <&3"""
+    done = box.call("run", "--allow=a.test", "--allow=127.0.0.1:80", "--", "bash", "-c", script)
+    assert done.ok() == "GET /late" and heads == []
+
+
+def test_a_closed_port_looks_closed_through_socks(box, mocks):
+    asked = mocks.socks(1080)
+    mocks.dns({})
+    mocks.echo(7000, b"open\n")
+    box.env["ALL_PROXY"] = "socks5h://127.0.0.1:1080"
+    script = "bash -c ': </dev/tcp/a.test/7001 || echo closed; head -n1 </dev/tcp/a.test/7000'"
+    assert box.sh(script, "--allow=a.test:*").ok() == "closed\nopen"
+    assert asked == ["a.test:7001", "a.test:7000"]

@@ -127,6 +127,9 @@ void dial_free(struct connection *connection);
 /* The proxy that this connection would go through, or NULL. */
 const struct proxy *dial_proxy(const struct connection *connection, bool is_plain_http);
 
+/* Whether plain HTTP would take another way to the server than the other protocols. */
+bool dial_needs_protocol(const struct connection *connection);
+
 void dial_authorise_proxy(struct pool *pool, const struct proxy *proxy, struct fields *fields);
 
 void http1_free(struct http1 *http1);

@@ -93,11 +93,11 @@ static bool accept_protocol(struct connection *connection)
 /* The protocol picks the proxy, and decides whether a failure can be told in words. */
 static bool should_dial(struct connection *connection)
 {
-	bool has_plain_proxy = dial_proxy(connection, true) != NULL;
+	bool needs_protocol = dial_needs_protocol(connection);
 	if (connection->route.decision.by_request ||
-	    (has_plain_proxy && connection->route.target.port == PORT_HTTP))
+	    (needs_protocol && connection->route.target.port == PORT_HTTP))
 		return false;
-	return (!connection->route.has_secret && !has_plain_proxy) ||
+	return (!connection->route.has_secret && !needs_protocol) ||
 	       connection_is_due(connection, connection->since_ms + SILENCE_MS);
 }
 

@@ -86,6 +86,17 @@ const struct proxy *dial_proxy(const struct connection *connection, bool is_plai
 		       : NULL;
 }
 
+bool dial_needs_protocol(const struct connection *connection)
+{
+	const struct proxy *plain = dial_proxy(connection, true),
+			   *other = dial_proxy(connection, false);
+	if (!plain || !other)
+		return plain != other;
+	const struct broker_config *config = &connection->broker->settings.config;
+	return !proxy_is_socks(plain) || !same(broker_config_first(config, BROKER_HTTP_PROXY),
+					       broker_config_first(config, BROKER_HTTPS_PROXY));
+}
+
 void dial_authorise_proxy(struct pool *pool, const struct proxy *proxy, struct fields *fields)
 {
 	fields_remove(fields, "proxy-authorization");

@@ -59,12 +59,12 @@ void hold_start(struct broker *broker, const struct syn *syn, const struct targe
 	connection->owner.wake(&connection->owner);
 }
 
-/* Behind a proxy, the way to the server depends on the protocol, which only the command can show.
- */
+/* On the web's ports, a failure at the proxy is better told in words than by a reset. */
 static bool should_dial(const struct connection *connection)
 {
 	return connection->phase == PHASE_DETECTING && !connection->is_connected &&
-	       !dial_proxy(connection, true) && !dial_proxy(connection, false);
+	       !dial_needs_protocol(connection) &&
+	       !(dial_proxy(connection, false) && port_is_web(connection->route.target.port));
 }
 
 bool hold_step(struct connection *connection)
