@@ -250,7 +250,8 @@ static int write_to_guide(void *scratch_fd, const char *path, const struct text 
 	char name[PATH_MAX];
 	snprintf(name, sizeof(name), PLAN_GUIDE_SOURCE "%s", path + strlen(PLAN_GUIDE_FOLDER));
 	AUTO_CLOSE int fd = open_regular(*(int *)scratch_fd, name, O_WRONLY);
-	return fd < 0 ? fd : write_all(fd, text_string(content), content->size);
+	int status = fd < 0 ? fd : write_all(fd, text_string(content), content->size);
+	return status == 0 && ftruncate(fd, (off_t)content->size) < 0 ? -errno : status;
 }
 
 static bool is_deferred(const struct brokers *brokers)

@@ -11,6 +11,7 @@ import pytest
 from harness import SECRET, descendants, finish, wait_until
 from mocks import allow, pins
 
+BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 HOLD = """python3 -c "
 import socket, sys
 peer = socket.create_connection(('{}', 7000))
@@ -43,12 +44,11 @@ def test_a_sandbox_with_no_network_can_be_given_one(box, web):
 
 @pytest.fixture
 def trusted_by_the_system(authority, scratch):
-    bundle = "/etc/ssl/certs/ca-certificates.crt"
-    before = Path(bundle).read_text()
+    before = Path(BUNDLE).read_text()
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    island.replace_file(folder, bundle, before + authority.certificate.read_text())
+    island.replace_file(folder, BUNDLE, before + authority.certificate.read_text())
     yield
-    island.replace_file(Path(tempfile.mkdtemp(dir=scratch)), bundle, before)
+    island.replace_file(Path(tempfile.mkdtemp(dir=scratch)), BUNDLE, before)
 
 
 def test_the_broker_starts_with_the_first_rule_and_an_open_shell_trusts_it(
@@ -64,6 +64,16 @@ def test_the_broker_starts_with_the_first_rule_and_an_open_shell_trusts_it(
     shell = box.start_exec(script)
     box.call("update", "dev", *pins("registry.npmjs.org"), "--allow=@npm").ok()
     assert "blocked PUT" in finish(shell, "go\n").ok() and web.seen() == ["GET /mock"] * 2
+
+
+def test_the_first_rule_leaves_nothing_of_a_longer_list_of_authorities(
+    box, authority, scratch, trusted_by_the_system
+):
+    box.create()
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    island.replace_file(folder, BUNDLE, authority.certificate.read_text())
+    box.call("update", "dev", *allow("a.test")).ok()
+    assert box.exec("grep -c BEGIN $SSL_CERT_FILE").ok() == "2"
 
 
 def test_each_command_hears_of_its_own_refusals(box, web):
