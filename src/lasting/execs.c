@@ -141,6 +141,9 @@ static void advise_update(const struct server *server, struct result *result)
 	     one++)
 		one->message =
 			supervisor_adapt_advice(&server->supervisor, &result->pool, one->message);
+	for (size_t i = 0; i < result->notes.count; i++)
+		result->notes.items[i] = supervisor_adapt_advice(&server->supervisor, &result->pool,
+								 result->notes.items[i]);
 }
 
 static void finish(struct server *server, struct client *client)

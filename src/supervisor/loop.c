@@ -182,6 +182,8 @@ const char *supervisor_adapt_advice(const struct supervisor *supervisor, struct 
 	AUTO_TEXT struct text adapted = { 0 };
 	text_put_replacing(&adapted, text, "To allow it: --",
 			   pool_printf(pool, "To allow it: hutch update %s --", lasting->name), 1);
+	if (ends_with(text, ": hutch log"))
+		text_printf(&adapted, " %s", lasting->name);
 	return pool_text(pool, &adapted);
 }
 

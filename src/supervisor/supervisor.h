@@ -152,7 +152,7 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 /* Tells the user now. A minor thing is left out where it would disturb a program's screen. */
 void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor);
 
-/* A lasting sandbox takes the flag that a refusal advises through `hutch update`. */
+/* For a lasting sandbox, a flag goes through `hutch update`, and `hutch log` needs its name. */
 const char *supervisor_adapt_advice(const struct supervisor *supervisor, struct pool *pool,
 				    const char *text);
 

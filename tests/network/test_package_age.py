@@ -282,3 +282,13 @@ def test_many_large_indexes_at_once(box, registry):
     done = box.sh(script, *AGED)
     assert done.ok().split() == ["1", "502"] and "larger than 128 MiB" in done.err
     assert len(json.loads(gzip.decompress(box.path("30.gz").read_bytes()))["versions"]) == 20_002
+
+
+def test_a_lasting_sandbox_checks_ages_from_its_first_rule_and_names_its_log(box, registry):
+    registry.npm("many", {"1.0.0": 30, "1.1.0": 2, "1.2.0": 1})
+    box.create("--min-package-age=7d")
+    box.call("update", "dev", *OPEN).ok()
+    done = box.exec(f"curl -sS https://{NPM}/many")
+    assert list(json.loads(done.ok())["versions"]) == ["1.0.0"]
+    assert done.err.endswith("For each: hutch log dev\n")
+    assert "held back many 1.1.0, 1.2.0" in box.call("log", "dev").ok()
