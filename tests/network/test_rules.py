@@ -160,6 +160,14 @@ def test_http2_requests_are_judged_one_by_one(box, web, mocks):
         assert json.loads(server.stdout.readline())[":path"] == "/docs/b"
 
 
+def test_an_http2_get_has_no_body_even_if_it_states_no_length(box, web, mocks):
+    mocks.http2()
+    script = "echo upload | curl -s -XGET -T- https://a.test:8443/guarded"
+    assert box.sh(script, *allow("a.test:8443")).ok() == "whole: 7"
+    done = box.sh(script, *allow("GET a.test:8443/*"))
+    assert "whole" not in done.out and "can't have a body" in done.err
+
+
 def test_tls_is_terminated_only_where_it_must_be(box, web):
     script = "for h in a b; do curl -sv https://$h.test 2>&1 | grep -o 'issuer: .*'; done"
     read, unread = box.sh(script, *allow("GET a.test/*", "b.test")).ok().split("\n")

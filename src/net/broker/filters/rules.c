@@ -66,6 +66,14 @@ static bool has_stray_body(const struct transaction *transaction)
 	       (length[strspn(length, "0")] || fields_find(fields, "transfer-encoding"));
 }
 
+static enum verdict refuse_body(struct transaction *transaction)
+{
+	return transaction_refuse(
+		transaction,
+		refusal_new(REASON_PROTOCOL,
+			    "where there are path rules, this method can't have a body"));
+}
+
 static enum verdict check_path(struct transaction *transaction)
 {
 	const struct route *route = transaction->route;
@@ -79,10 +87,7 @@ static enum verdict check_path(struct transaction *transaction)
 						      "its %.40s header would get round the rules",
 						      override));
 	if (has_stray_body(transaction))
-		return transaction_refuse(
-			transaction,
-			refusal_new(REASON_PROTOCOL,
-				    "where there are path rules, this method can't have a body"));
+		return refuse_body(transaction);
 	if (!urlpath_read(&transaction->pool, entry->path, strlen(entry->path), &path))
 		return transaction_refuse(
 			transaction,
@@ -123,4 +128,14 @@ static enum verdict on_request(struct transaction *transaction, void *state)
 	return verdict;
 }
 
-const struct filter RULES_FILTER = { .on_request = on_request };
+/* In HTTP/2, no header need announce a body. */
+static enum verdict on_request_body(struct transaction *transaction, void *state,
+				    struct cursor piece, bool is_last)
+{
+	(void)state, (void)is_last;
+	bool is_stray = piece.left > 0 && transaction->route->decision.by_request &&
+			method_only_reads(transaction->method);
+	return is_stray ? refuse_body(transaction) : VERDICT_PASS;
+}
+
+const struct filter RULES_FILTER = { .on_request = on_request, .on_request_body = on_request_body };
