@@ -184,6 +184,8 @@ const char *supervisor_adapt_advice(const struct supervisor *supervisor, struct 
 	text_put_replacing(
 		&adapted, text, "To allow it: --",
 		pool_printf(pool, "To allow it%s: hutch update %s --", when, lasting->name), 1);
+	if (ends_with(text, ": hutch log"))
+		text_printf(&adapted, " %s", lasting->name);
 	return pool_text(pool, &adapted);
 }
 
