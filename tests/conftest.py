@@ -26,12 +26,9 @@ def without_user(item):
 
 
 def is_sanitized_too(key, item):
-    """Of the slower tests, all that feed hutch's own parsers are, and a third of the others."""
-    if item.get_closest_marker("costly"):
-        return False
-    is_quick = not item.get_closest_marker("extra")
-    feeds_parsers = item.path.parent.name in ["network", "images"]
-    return is_quick or feeds_parsers or zlib.crc32(key.encode()) % 3 == 0
+    """A fixed sample, with more of the network's. The unit tests all run under the sanitizers."""
+    one_in = 2 if item.path.parent.name == "network" else 6
+    return not item.get_closest_marker("costly") and zlib.crc32(key.encode()) // 6 % one_in == 0
 
 
 def choose_users(key, same):

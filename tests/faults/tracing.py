@@ -42,7 +42,7 @@ class Fault:
 
 
 LIST_CALLS, NO_FAULT = Fault("all"), Fault()
-DESCRIPTOR_LIMITS = [Fault(descriptors=count) for count in range(4, 48)]
+DESCRIPTOR_LIMITS = [Fault(descriptors=count) for count in range(4, 60)]
 
 
 def matching(faults, pattern):

@@ -39,8 +39,8 @@ def test_each_installed_program_is_hardened(installed):
     # It is loaded into programs with any C library, so it calls none.
     assert found.pop("hutch-shim.so") == {"stack protector", "fortify"}
 
-    # Its own objects call no function that has a checked form.
-    assert found.pop("hutch-libgit2") <= {"fortify"}
+    # Their own objects call no function that has a checked form.
+    assert found.pop("hutch-libgit2") | found.pop("hutch-login") <= {"fortify"}
     assert found == dict.fromkeys(found, set())
     assert not lacks(installed / "bin/hutch", list(BUILD.glob("src/libcore.a.p/*.o")))
 

@@ -87,7 +87,7 @@ def run_tests(stub, arguments):
     os.chdir(TOP)
     env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8"}
     env |= {"PYTHONPATH": str(TOP / "tests"), "HUTCH_STUB": stub, "HUTCH_FIXTURES": str(FIXTURES)}
-    options = "-p stubs.plugin -n 6 --dist=loadfile --assert=plain --tb=line -rE".split()
+    options = "-p stubs.plugin -n 4 --dist=loadfile --assert=plain --tb=line -rE".split()
     os.execve(sys.executable, [sys.executable, "-m", "pytest", *options, *arguments], env)
 
 

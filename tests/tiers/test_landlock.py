@@ -380,7 +380,7 @@ def test_changes_to_what_the_host_runs_are_undone_or_reported(repo):
     _, record = repo.recorded(*TIER, "git", "config", "user.name", "Other")
     assert record["denials"] == []
 
-    script = """git config core.fsmonitor ./evil; git config user.email b@example.org
+    script = """git config user.email b@example.org; git config core.fsmonitor ./evil
         echo evil | tee -a .git/hooks/pre-commit .git/hooks/post-merge .vscode/tasks.json
         chmod 0 .git/hooks .git ."""
     _, record = repo.recorded(*TIER, "sh", "-c", script)
