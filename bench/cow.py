@@ -10,6 +10,7 @@ from pathlib import Path
 import bench
 from bench import BWRAP, CORES, LARGE_FILES, Environment, in_turns, report, run_timed
 
+START_ROUNDS = 60
 REVIEW_ROUNDS = 15
 CHANGED_FILES = 100
 
@@ -57,7 +58,7 @@ def measure(binary: Path, top: Path, is_first: bool) -> None:
     os.sync()
     starts = [[hutch, "run", "--cow", "/bin/true"], [*BWRAP, "/bin/true"]]
     ours, peer = in_turns(
-        [partial(run_timed, argv, large, env) for argv in starts], bench.START_ROUNDS
+        [partial(run_timed, argv, large, env) for argv in starts], START_ROUNDS
     )
     report("start to exit, among 100,000 files", ours * 1000, peer * 1000, "ms", "at most 1.0")
     if is_first:
