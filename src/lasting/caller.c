@@ -1,6 +1,7 @@
 #include "lasting/caller.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -13,15 +14,14 @@
 #include "store/recipe.h"
 #include "supervisor/exit_status.h"
 #include "supervisor/limits/disk.h"
+#include "supervisor/terminal/backlog.h"
 #include "supervisor/terminal/streams.h"
 #include "supervisor/terminal/terminal.h"
-
-/* More than a pty can hold. What comes after is a service's. */
-#define LAST_READS 64
 
 enum wait_slot {
 	WAIT_SERVER,
 	WAIT_SIGNALS,
+	WAIT_HANG_UP,
 	WAIT_TERMINAL,
 	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
 	WAIT_COUNT = WAIT_STREAMS + STREAMS_WAITS,
@@ -38,6 +38,8 @@ struct caller {
 	uint64_t reserves[STREAMS_WAITS]; /* what each output file's disk keeps free */
 	uint64_t checked_bytes, lost_reserve_bytes;
 	bool is_over_limit;
+	int number;       /* the command's */
+	bool must_detach; /* its terminal has gone, or another wants it */
 	struct ending ending;
 };
 
@@ -68,6 +70,19 @@ static int write_lists(struct caller *caller, const struct policy *policy)
 	return pool->failed ? -ENOMEM : lists_write(parts, EXEC_PART_COUNT);
 }
 
+static int ask_to_attach(const struct caller *caller, struct error *err)
+{
+	if (!caller->terminal.is_detachable)
+		return refuse_as(
+			err, ERROR_USAGE,
+			"attach needs a terminal for its input, its output and its errors");
+	int status = server_send(
+		caller->server_fd,
+		(struct server_message){ TO_SERVER_ATTACH, .attach = { caller->number } });
+	return status < 0 && status != -EPIPE ? fail(err, status, "reach the sandbox") : 0;
+}
+
+/* With no policy, it attaches. */
 static int send_request(struct caller *caller, const struct policy *policy, struct error *err)
 {
 	struct pool *pool = &caller->result->pool;
@@ -83,6 +98,11 @@ static int send_request(struct caller *caller, const struct policy *policy, stru
 	    streams_open(&caller->streams, pool, &(struct identity){ .by_root = geteuid() == 0 },
 			 &session, err) < 0)
 		return err->code;
+	caller->terminal.is_detachable = true;
+	for (size_t i = 0; i < COUNT_OF(session.streams); i++)
+		caller->terminal.is_detachable &= session.streams[i] == STREAM_TERMINAL;
+	if (!policy)
+		return ask_to_attach(caller, err);
 
 	AUTO_CLOSE int lists_fd = write_lists(caller, policy);
 	struct exec_message request = { .lists_fd = lists_fd,
@@ -128,7 +148,36 @@ static void on_started(struct caller *caller, struct command_started_message sta
 	}
 	caller->result->started = true;
 	caller->master_fd = started.terminal_fd;
+	caller->number = started.number;
+	if (started.has_lost_output)
+		caller->notice(pool_printf(&caller->result->pool,
+					   "only the last %s of its output was kept",
+					   units_format(UNIT_BYTES, BACKLOG_BYTES).text));
 	terminal_attach(&caller->terminal, caller->master_fd);
+
+	AUTO_CLOSE int backlog_fd = started.backlog_fd;
+	AUTO_TEXT struct text backlog = { 0 };
+	if (backlog_fd < 0)
+		return;
+	lseek(backlog_fd, 0, SEEK_SET);
+	read_all(backlog_fd, BACKLOG_BYTES + ESCAPE_MODES_BYTES_MAX, &backlog);
+	terminal_replay(&caller->terminal, cursor_over(backlog.data, backlog.size));
+	terminal_redraw(&caller->terminal);
+}
+
+static void tell(struct caller *caller, const char *text)
+{
+	terminal_release(&caller->terminal);
+	caller->notice(text);
+	result_mark_told(caller->result, text);
+}
+
+static void on_question(struct caller *caller, const char *text)
+{
+	if (!text[0])
+		terminal_end_question(&caller->terminal);
+	else if (!terminal_show_question(&caller->terminal, text))
+		tell(caller, text);
 }
 
 /* Returns 1 when the command is over. */
@@ -153,9 +202,11 @@ static int on_message(struct caller *caller, struct error *err)
 		send_signal(caller, SIGCONT);
 	} else if (message.kind == FROM_SERVER_NOTICE &&
 		   (!message.notice.is_minor || terminal_shows_lines(&caller->terminal))) {
-		terminal_release(&caller->terminal);
-		caller->notice(message.notice.text);
-		result_mark_told(caller->result, message.notice.text);
+		tell(caller, message.notice.text);
+	} else if (message.kind == FROM_SERVER_QUESTION) {
+		on_question(caller, message.notice.text);
+	} else if (message.kind == FROM_SERVER_WANTED) {
+		caller->must_detach = true;
 	} else if (message.kind == FROM_SERVER_RESULT) {
 		caller->ending.wait_status = message.result.wait_status;
 		status = result_read(caller->result, message.result.result_fd);
@@ -167,7 +218,9 @@ static int on_message(struct caller *caller, struct error *err)
 
 static void on_signal(struct caller *caller, int signal)
 {
-	if (signal == SIGWINCH || signal == SIGCONT)
+	if (signal == SIGHUP && caller->terminal.is_detachable && caller->result->started)
+		caller->must_detach = true;
+	else if (signal == SIGWINCH || signal == SIGCONT)
 		terminal_resize(&caller->terminal);
 	else if (signal == SIGTSTP)
 		suspend(caller, false);
@@ -198,6 +251,25 @@ static void check_output(struct caller *caller)
 	server_send(caller->server_fd, (struct server_message){ TO_SERVER_CANCEL });
 }
 
+/* Were we to close the connection with a message unread, the server would not get ours. */
+static int detach(struct caller *caller, struct error *err)
+{
+	AUTO_TEXT struct text modes = { 0 };
+	struct server_message message = { TO_SERVER_DETACH, .detach = { "" } };
+	terminal_detach(&caller->terminal, &modes);
+	snprintf(message.detach.modes, sizeof(message.detach.modes), "%s", text_string(&modes));
+	int status = server_send(caller->server_fd, message);
+	if (status < 0)
+		return fail(err, status, "detach from the command");
+	while (server_receive(caller->server_fd, CLIENT_AWAITS_COMMAND, &message) >= 0)
+		server_close_fds(&message);
+	result_end(caller->result, OUTCOME_CANCELLED,
+		   "detached. The command goes on. To return to it: hutch attach %s %d",
+		   caller->layer->name, caller->number);
+	caller->result->exit_code = EXIT_SIGNAL_BASE + SIGHUP;
+	return 0;
+}
+
 /* Until the command has started, we don't know the limits on its output. */
 static int relay(struct caller *caller, struct error *err)
 {
@@ -205,6 +277,9 @@ static int relay(struct caller *caller, struct error *err)
 		struct pollfd waits[WAIT_COUNT] = { [WAIT_SERVER] = { caller->server_fd, POLLIN },
 						    [WAIT_SIGNALS] = { caller->signal_fd,
 								       POLLIN } };
+		waits[WAIT_HANG_UP].fd = caller->terminal.is_detachable && caller->result->started
+						 ? caller->terminal.out_fd
+						 : -1;
 		bool is_timed =
 			terminal_recheck(&caller->terminal) || caller->streams.bytes_per_second > 0;
 		terminal_waits(&caller->terminal, &waits[WAIT_TERMINAL]);
@@ -213,6 +288,8 @@ static int relay(struct caller *caller, struct error *err)
 			 is_timed ? TERMINAL_RECHECK_MS : -1) < 0 &&
 		    errno != EINTR)
 			return fail(err, -errno, "wait for the command");
+		if (waits[WAIT_HANG_UP].revents)
+			return detach(caller, err);
 		if (waits[WAIT_SERVER].revents && (status = on_message(caller, err)) != 0)
 			return status;
 		if (waits[WAIT_SIGNALS].revents)
@@ -220,6 +297,8 @@ static int relay(struct caller *caller, struct error *err)
 						       &caller->ending.terminal_interrupted));
 		if (!caller->result->started && caller->ending.cancelled_by)
 			return 0;
+		if (caller->must_detach)
+			return detach(caller, err);
 		terminal_relay(&caller->terminal, &waits[WAIT_TERMINAL]);
 		streams_relay(&caller->streams, &waits[WAIT_STREAMS]);
 	}
@@ -229,8 +308,9 @@ static void conclude(struct caller *caller, bool has_status)
 {
 	struct result *result = caller->result;
 	streams_drain(&caller->streams);
-	caller->terminal.reads_left = LAST_READS;
-	terminal_finish(&caller->terminal, caller->signal_fd);
+	caller->terminal.reads_left = TERMINAL_LAST_READS;
+	if (!caller->must_detach)
+		terminal_finish(&caller->terminal, caller->signal_fd);
 	const int *ends = caller->streams.our_ends;
 	server_send(caller->server_fd,
 		    (struct server_message){
@@ -252,11 +332,12 @@ static void conclude(struct caller *caller, bool has_status)
 		strings_add(&result->pool, &result->layers, "pty");
 }
 
-void lasting_exec(struct layer *layer, const struct policy *policy,
-		  void (*notice)(const char *text), struct result *result)
+static void attend(struct layer *layer, const struct policy *policy, int number,
+		   void (*notice)(const char *text), struct result *result)
 {
 	struct caller caller = { layer,           result,          notice,
-				 .server_fd = -1, .master_fd = -1, .output_bytes_max = LIMIT_NONE };
+				 .server_fd = -1, .master_fd = -1, .output_bytes_max = LIMIT_NONE,
+				 .number = number };
 	terminal_init(&caller.terminal);
 	streams_init(&caller.streams);
 	sigset_t before;
@@ -275,4 +356,16 @@ void lasting_exec(struct layer *layer, const struct policy *policy,
 	close_fd(&caller.master_fd);
 	close_fd(&caller.server_fd);
 	signals_give_back(&caller.signal_fd, &before);
+}
+
+void lasting_exec(struct layer *layer, const struct policy *policy,
+		  void (*notice)(const char *text), struct result *result)
+{
+	attend(layer, policy, 0, notice, result);
+}
+
+void lasting_attach(struct layer *layer, int number, void (*notice)(const char *text),
+		    struct result *result)
+{
+	attend(layer, NULL, number, notice, result);
 }

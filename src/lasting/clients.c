@@ -30,6 +30,9 @@ void client_free(struct client *client)
 	LIST_REMOVE(client, link);
 	close_fd(&client->caller.fd);
 	close_fd(&client->reaper.fd);
+	close_fd(&client->output.fd);
+	close_fd(&client->terminal_fd);
+	backlog_free(&client->backlog);
 	result_free(&client->result);
 	free(client);
 }
@@ -38,6 +41,14 @@ void client_answer(const struct client *client, struct server_message message)
 {
 	if (server_send(client->caller.fd, message) < 0)
 		shutdown(client->caller.fd, SHUT_RDWR);
+}
+
+void client_tell(const struct client *client, enum server_message_kind kind, const char *text,
+		 bool is_minor)
+{
+	struct server_message message = { kind, .notice = { is_minor } };
+	snprintf(message.notice.text, sizeof(message.notice.text), "%s", text);
+	server_send(client->caller.fd, message);
 }
 
 void client_refuse(struct client *client, const struct error *err)
@@ -78,7 +89,8 @@ static void accept_client(struct server *server)
 	struct client *client = fd < 0 ? NULL : calloc(1, sizeof(*client));
 	if (!client)
 		return;
-	client->caller = client->reaper = (struct socket_end){ client, -1 };
+	client->caller = client->reaper = client->output = (struct socket_end){ client, -1 };
+	client->terminal_fd = -1;
 	LIST_INSERT_HEAD(&server->clients, client, link);
 	if (client_watch(server, &client->caller, take_fd(&fd)) < 0)
 		client_free(client);
@@ -171,6 +183,8 @@ static int take_request(struct server *server, struct client *client,
 	switch (request->kind) {
 	case TO_SERVER_EXEC:
 		return execs_start(server, client, request->exec, err);
+	case TO_SERVER_ATTACH:
+		return detached_attach(server, client, request->attach.number, err);
 	case TO_SERVER_UPDATE:
 		client->state = CLIENT_DONE;
 		return update_running(server, request->update.lists_fd, err)
@@ -189,12 +203,16 @@ static int take_request(struct server *server, struct client *client,
 	}
 }
 
-/* A command doesn't outlive its caller. */
+/* A command doesn't outlive the caller that started it, unless that has detached. */
 static void on_caller_gone(struct server *server, struct client *client)
 {
 	if (client->state == CLIENT_PAUSING) {
 		resume(server);
 		server_send(client->caller.fd, (struct server_message){ FROM_SERVER_DONE });
+	}
+	if (client->state == CLIENT_RUNNING && client->was_attached) {
+		detached_begin(server, client, "");
+		return;
 	}
 	if (client->state == CLIENT_RUNNING) {
 		result_end(&client->result, OUTCOME_CANCELLED, "its caller has gone");
@@ -224,10 +242,24 @@ static void receive_from_caller(struct server *server, struct client *client)
 		init_send(client->reaper.fd,
 			  (struct init_message){ TO_REAPER_LEFTOVERS,
 						 .leftovers = message.leftovers });
+	} else if (message.kind == TO_SERVER_DETACH && client->is_detachable) {
+		detached_begin(server, client, message.detach.modes);
 	} else if (message.kind == TO_SERVER_CANCEL && client->state == CLIENT_RUNNING) {
 		execs_kill(server, client);
 	}
 	server_close_fds(&message);
+}
+
+static void free_finished(struct server *server)
+{
+	for (struct client *next, *client = LIST_FIRST(&server->clients); client; client = next) {
+		next = LIST_NEXT(client, link);
+		if (client->caller.fd < 0 && client->state != CLIENT_KILLING &&
+		    !client->is_detached) {
+			client_watch(server, &client->reaper, -1);
+			client_free(client);
+		}
+	}
 }
 
 void clients_serve(struct server *server)
@@ -243,10 +275,9 @@ void clients_serve(struct server *server)
 	struct client *client = end->client;
 	if (end == &client->caller)
 		receive_from_caller(server, client);
+	else if (end == &client->output)
+		detached_read(server, client);
 	else
 		execs_receive_from_reaper(server, client);
-	if (client->caller.fd < 0 && client->state != CLIENT_KILLING) {
-		client_watch(server, &client->reaper, -1);
-		client_free(client);
-	}
+	free_finished(server);
 }

@@ -85,6 +85,8 @@ int execs_start(struct server *server, struct client *client, struct exec_messag
 	supervisor_start_watcher(supervisor);
 	supervisor->lasting.exec_number = client->number;
 	client->state = CLIENT_RUNNING;
+	client->is_detachable = request.session.has_terminal && request.streams[0] < 0 &&
+				request.streams[1] < 0 && request.streams[2] < 0;
 	client->wait_status = -1;
 	client->start_ms = clock_now_ms();
 	client->due_ms = client->timeout_ms > 0 ? client->start_ms + client->timeout_ms : 0;
@@ -133,6 +135,7 @@ static void report(struct server *server, struct client *client)
 		findings_move(server, result);
 	client_send_result(client, client->wait_status, result);
 	client->due_ms = 0;
+	detached_on_end(server, client);
 }
 
 static void advise_update(const struct server *server, struct result *result)
@@ -197,8 +200,13 @@ void execs_cut_off(struct server *server, struct client *client, const struct re
 static void on_started(const struct server *server, struct client *client, int terminal_fd)
 {
 	struct command_started_message started = { terminal_fd,
+						   -1,
+						   client->number,
+						   false,
 						   server->supervisor.limits.values[LIMIT_IO_RATE],
 						   server->policy.limits[LIMIT_DISK] };
+	if (client->is_detachable && client->terminal_fd < 0)
+		client->terminal_fd = fcntl(terminal_fd, F_DUPFD_CLOEXEC, 0);
 	client->result.started = true;
 	client_answer(client, (struct server_message){ FROM_SERVER_STARTED, .started = started });
 }
@@ -235,6 +243,9 @@ void execs_receive_from_reaper(struct server *server, struct client *client)
 	}
 	if (message.kind == FROM_INIT_STARTED) {
 		on_started(server, client, message.started.terminal_fd);
+	} else if (message.kind == FROM_INIT_STOPPED && client->is_detached) {
+		if (message.signal.number == SIGTSTP && !server->supervisor.lasting.is_held)
+			init_send_signal(client->reaper.fd, TO_INIT_SIGNAL, SIGCONT);
 	} else if (message.kind == FROM_INIT_STOPPED) {
 		server_send(client->caller.fd, (struct server_message){ FROM_SERVER_STOPPED,
 									.signal = message.signal });

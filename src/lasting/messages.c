@@ -6,6 +6,7 @@
 
 static const struct message_rule RULES[] = {
 	[TO_SERVER_EXEC] = { SERVER_AWAITS_REQUEST, MESSAGE_OF(exec_message, 5) },
+	[TO_SERVER_ATTACH] = { SERVER_AWAITS_REQUEST, MESSAGE_OF(attach_message, 0) },
 	[TO_SERVER_UPDATE] = { SERVER_AWAITS_REQUEST, MESSAGE_OF(update_message, 1) },
 	[TO_SERVER_OPEN_FILES] = { SERVER_AWAITS_REQUEST },
 	[TO_SERVER_PAUSE] = { SERVER_AWAITS_REQUEST },
@@ -14,14 +15,19 @@ static const struct message_rule RULES[] = {
 	[TO_SERVER_SIGNAL] = { SERVER_HAS_REQUEST, MESSAGE_OF(signal_message, 0) },
 	[TO_SERVER_CANCEL] = { SERVER_HAS_REQUEST },
 	[TO_SERVER_LEFTOVERS] = { SERVER_HAS_REQUEST, MESSAGE_OF(leftovers_message, 2) },
+	[TO_SERVER_DETACH] = { SERVER_HAS_REQUEST, MESSAGE_OF(detach_message, 0),
+			       MESSAGE_TEXT(detach_message, modes) },
 
 	[FROM_SERVER_FAILED] = { CLIENT_AWAITS_ANY, MESSAGE_OF(failed_message, 0),
 				 MESSAGE_TEXT(failed_message, error.text) },
 	[FROM_SERVER_DONE] = { CLIENT_AWAITS_DONE },
-	[FROM_SERVER_STARTED] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(command_started_message, 1) },
+	[FROM_SERVER_STARTED] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(command_started_message, 2) },
 	[FROM_SERVER_STOPPED] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(signal_message, 0) },
 	[FROM_SERVER_NOTICE] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(notice_message, 0),
 				 MESSAGE_TEXT(notice_message, text) },
+	[FROM_SERVER_QUESTION] = { CLIENT_AWAITS_COMMAND, MESSAGE_OF(notice_message, 0),
+				   MESSAGE_TEXT(notice_message, text) },
+	[FROM_SERVER_WANTED] = { CLIENT_AWAITS_COMMAND },
 	[FROM_SERVER_RESULT] = { CLIENT_AWAITS_COMMAND | CLIENT_AWAITS_RESULT,
 				 MESSAGE_OF(result_message, 1) },
 	[FROM_SERVER_FILES] = { CLIENT_AWAITS_FILES, MESSAGE_OF(files_message, HANDLE_COUNT + 1) },

@@ -4,10 +4,12 @@
 
 #include "init/identity.h"
 #include "init/messages.h"
+#include "supervisor/terminal/escape.h"
 
 enum server_message_kind {
 	/* The requests. Any may be answered by FAILED. */
-	TO_SERVER_EXEC,       /* answered by STARTED, any STOPPED and NOTICE, and then RESULT */
+	TO_SERVER_EXEC,       /* answered by STARTED, news of the command, and then RESULT */
+	TO_SERVER_ATTACH,     /* the same */
 	TO_SERVER_UPDATE,     /* by DONE */
 	TO_SERVER_OPEN_FILES, /* by FILES */
 	TO_SERVER_PAUSE, /* by LOCK. The processes stand still until the client's side closes, and
@@ -19,12 +21,15 @@ enum server_message_kind {
 	TO_SERVER_SIGNAL,
 	TO_SERVER_CANCEL,
 	TO_SERVER_LEFTOVERS,
+	TO_SERVER_DETACH, /* the server then closes the connection */
 
 	FROM_SERVER_FAILED,
 	FROM_SERVER_DONE,
 	FROM_SERVER_STARTED,
 	FROM_SERVER_STOPPED,
 	FROM_SERVER_NOTICE,
+	FROM_SERVER_QUESTION, /* its text is empty once none waits */
+	FROM_SERVER_WANTED,   /* by another terminal; answered by DETACH */
 	FROM_SERVER_RESULT,
 	FROM_SERVER_FILES,
 	FROM_SERVER_LOCK,
@@ -53,8 +58,19 @@ struct update_message {
 	int lists_fd; /* see enum update_part */
 };
 
+struct attach_message {
+	int number; /* or 0, for the one command that is detached */
+};
+
+struct detach_message {
+	char modes[ESCAPE_MODES_BYTES_MAX];
+};
+
 struct command_started_message {
 	int terminal_fd;
+	int backlog_fd; /* what it wrote while it was detached, or -1 */
+	int number;
+	bool has_lost_output;
 
 	/* The limits on what the client writes for the command. */
 	uint64_t bytes_per_second, bytes;
@@ -92,6 +108,8 @@ struct server_message {
 	enum server_message_kind kind;
 	MESSAGE_BODY union {
 		struct exec_message exec;
+		struct attach_message attach;
+		struct detach_message detach;
 		struct update_message update;
 		struct signal_message signal;
 		struct leftovers_message leftovers;

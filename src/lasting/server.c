@@ -1,7 +1,6 @@
 #include "lasting/server.h"
 
 #include <malloc.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -48,24 +47,32 @@ static int load_policy(struct server *server, struct error *err)
 	return 0;
 }
 
-static void forward_notice(void *context, const char *text, bool is_minor)
+static void forward(const struct server *server, enum server_message_kind kind, const char *text,
+		    bool is_minor)
 {
-	struct server *server = context;
-	struct notice_message notice = { is_minor };
-	snprintf(notice.text, sizeof(notice.text), "%s", text);
-	if (!is_minor)
+	if (!is_minor && text[0])
 		findings_log_line(server, "notice", "%s", text);
 	struct client *client;
 	LIST_FOREACH(client, &server->clients, link)
 	if (client->state == CLIENT_RUNNING)
-		server_send(client->caller.fd,
-			    (struct server_message){ FROM_SERVER_NOTICE, .notice = notice });
+		client_tell(client, kind, text, is_minor);
+}
+
+static void forward_notice(void *context, const char *text, bool is_minor)
+{
+	forward(context, FROM_SERVER_NOTICE, text, is_minor);
+}
+
+static void forward_question(void *context, const char *text)
+{
+	forward(context, FROM_SERVER_QUESTION, text ?: "", false);
 }
 
 static int launch(struct server *server, struct error *err)
 {
 	struct supervisor *supervisor = &server->supervisor;
 	supervisor->lasting.tell = forward_notice;
+	supervisor->lasting.ask = forward_question;
 	supervisor->lasting.context = server;
 	if (supervisor_launch(supervisor, err) < 0)
 		return err->code;

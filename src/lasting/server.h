@@ -12,12 +12,14 @@
 #include "plan/renewal.h"
 #include "store/recipe.h"
 #include "supervisor/supervisor.h"
+#include "supervisor/terminal/backlog.h"
 
 enum client_state {
 	CLIENT_NEW,
 	CLIENT_RUNNING, /* its command */
 	CLIENT_KILLING, /* init is ending all that its command started */
 	CLIENT_DONE,
+	CLIENT_ATTACHING, /* it waits for another terminal to let go of command `number` */
 	CLIENT_PAUSING,
 	CLIENT_STOPPING,
 	CLIENT_YIELDING,
@@ -28,7 +30,7 @@ struct client {
 	struct socket_end {
 		struct client *client;
 		int fd;
-	} caller, reaper;
+	} caller, reaper, output; /* the last is the pty, while it is detached */
 	enum client_state state;
 
 	int number;
@@ -41,6 +43,11 @@ struct client {
 	bool is_suspended;
 	int exec_error, wait_status;
 	struct result result;
+
+	bool is_detachable; /* all three of its streams are the terminal */
+	int terminal_fd;    /* then the pty's master; else -1 */
+	bool is_detached, was_attached;
+	struct backlog backlog;
 };
 
 struct server {
@@ -84,6 +91,10 @@ int client_watch(const struct server *server, struct socket_end *end, int fd);
 /* For a message that the caller waits for. If it is lost, both sides see the other as gone. */
 void client_answer(const struct client *client, struct server_message message);
 
+/* Sends a NOTICE or a QUESTION. */
+void client_tell(const struct client *client, enum server_message_kind kind, const char *text,
+		 bool is_minor);
+
 void client_refuse(struct client *client, const struct error *err);
 void client_send_result(struct client *client, int wait_status, const struct result *result);
 void client_free(struct client *client);
@@ -103,6 +114,19 @@ uint64_t execs_check_deadlines(struct server *server);
 void execs_cut_off(struct server *server, struct client *client, const struct result *sandbox);
 
 bool execs_are_running(const struct server *server);
+
+/* detached.c */
+
+/* Lets the caller go. `modes` is how the command has set its terminal up. */
+void detached_begin(struct server *server, struct client *client, const char *modes);
+
+/* Returns whether there was output. */
+bool detached_read(const struct server *server, struct client *client);
+
+/* For every command, once it has its result. */
+void detached_on_end(struct server *server, struct client *client);
+
+int detached_attach(struct server *server, struct client *newcomer, int number, struct error *err);
 
 /* findings.c */
 

@@ -73,9 +73,15 @@ const char *asking_post(struct asking *asking, struct pool *pool, const struct p
 	pending->deadline_ms = clock_now_ms() + timeout_ms;
 	asking->open_count++;
 	pending->notifier_fd = notify_desktop(pool, plan, &target);
-	return pool_printf(
+	pending->text = pool_printf(
 		pool, "may the command reach %s? Within %s, run in another terminal: hutch approve",
 		target_format(&target).text, units_format(UNIT_MILLISECONDS, timeout_ms).text);
+	return pending->text;
+}
+
+const char *asking_open_text(const struct asking *asking)
+{
+	return asking->open_count > 0 ? asking->open[asking->open_count - 1].text : NULL;
 }
 
 bool asking_collect(struct asking *asking, int channel_fd)

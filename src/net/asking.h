@@ -9,16 +9,20 @@ struct asking {
 	struct pending {
 		struct question question;
 		int number;
+		const char *text; /* for the user */
 		uint64_t deadline_ms;
 		int notifier_fd; /* the pidfd of what shows its desktop notice, or negative */
 	} open[QUESTIONS_OPEN_MAX];
 	size_t open_count, asked_count;
 };
 
-/*  Returns what the user should be told, or NULL. */
+/* Returns what the user should be told, or NULL. */
 const char *asking_post(struct asking *asking, struct pool *pool, const struct plan *plan,
 			const char *store, const struct run_label *run,
 			const struct broker_question_message *message, int channel_fd);
+
+/* The text of a question that is open: just after asking_post(), of that one. NULL if none is. */
+const char *asking_open_text(const struct asking *asking);
 
 /* Passes on the answers that have come, or are overdue. Returns whether any is still awaited. */
 bool asking_collect(struct asking *asking, int channel_fd);

@@ -352,6 +352,11 @@ const char *brokers_receive(struct brokers *brokers, enum broker_kind kind, bool
 						  : "the published ports are closed");
 }
 
+const char *brokers_open_question(const struct brokers *brokers)
+{
+	return asking_open_text(&brokers->asking);
+}
+
 bool brokers_collect_answers(struct brokers *brokers)
 {
 	return asking_collect(&brokers->asking, brokers->all[BROKER_OUTWARD].channel_fd);

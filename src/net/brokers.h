@@ -47,6 +47,9 @@ int brokers_channel(const struct brokers *brokers, enum broker_kind kind);
 /* Reads a message. Returns what to tell the user now, or NULL. A refusal `is_minor`. */
 const char *brokers_receive(struct brokers *brokers, enum broker_kind kind, bool *is_minor);
 
+/* The text of a question that waits, or NULL. A new one's is what brokers_receive() returned. */
+const char *brokers_open_question(const struct brokers *brokers);
+
 /* Passes on the answers to --ask that have come, or are overdue. Returns whether any is still
  * awaited. */
 bool brokers_collect_answers(struct brokers *brokers);

@@ -204,11 +204,25 @@ void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_mi
 	terminal_recheck(&supervisor->terminal);
 }
 
+/* `text` is NULL once no question waits. */
+static void ask(struct supervisor *supervisor, const char *text)
+{
+	if (supervisor->lasting.ask)
+		supervisor->lasting.ask(supervisor->lasting.context, text);
+	else if (!text)
+		terminal_end_question(&supervisor->terminal);
+	else if (!terminal_show_question(&supervisor->terminal, text))
+		supervisor_tell(supervisor, text, false);
+	supervisor->question = text;
+}
+
 static void on_broker(struct supervisor *supervisor, enum broker_kind kind)
 {
 	bool is_minor;
 	const char *news = brokers_receive(supervisor->parts.brokers, kind, &is_minor);
-	if (news)
+	if (news && news == brokers_open_question(supervisor->parts.brokers))
+		ask(supervisor, news);
+	else if (news)
 		supervisor_tell(supervisor, news, is_minor);
 }
 
@@ -419,6 +433,9 @@ static int attend_clock(struct supervisor *supervisor)
 		wait_ms = min_u64(wait_ms, WATCH_POLL_MS);
 	if (supervisor->parts.brokers && brokers_collect_answers(supervisor->parts.brokers))
 		wait_ms = min_u64(wait_ms, BROKERS_POLL_MS);
+	if (supervisor->question &&
+	    !(supervisor->question = brokers_open_question(supervisor->parts.brokers)))
+		ask(supervisor, NULL);
 	if (terminal_recheck(&supervisor->terminal))
 		wait_ms = min_u64(wait_ms, TERMINAL_RECHECK_MS);
 	return (int)wait_ms;

@@ -49,7 +49,8 @@ struct schedule {
 /* What the server of a lasting sandbox and its supervisor share. */
 struct lasting_state {
 	void (*tell)(void *context, const char *text,
-		     bool is_minor); /* in place of the request's `notice` */
+		     bool is_minor);                  /* in place of the request's `notice` */
+	void (*ask)(void *context, const char *text); /* likewise; NULL once no question waits */
 	void *context;
 	int exec_number,
 		idle_number;      /* the last command, and the last that is gone without trace */
@@ -91,6 +92,7 @@ struct supervisor {
 	struct cover_watch cover_watch;
 	struct watcher_client watcher;
 	struct terminal terminal;
+	const char *question; /* one that waits for `hutch approve`, or NULL */
 	struct streams streams;
 	struct optional_parts parts;
 

@@ -50,8 +50,21 @@ static void check_sequences(const char *shown, bool allows_reports)
 	}
 }
 
+/* The modes of any output fit their message, and bring another terminal to the same state. */
+static void check_modes(struct cursor bytes)
+{
+	AUTO_TEXT struct text unseen = { 0 }, modes = { 0 }, again = { 0 };
+	struct escape_filter first = { .allows_reports = true }, second = first;
+	escape_filter(&first, bytes, &unseen);
+	escape_put_modes(&first, &modes);
+	escape_filter(&second, cursor_over(text_string(&modes), modes.size), &unseen);
+	escape_put_modes(&second, &again);
+	REQUIRE(modes.size < ESCAPE_MODES_BYTES_MAX && are_equal(&modes, &again));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+	check_modes(cursor_over(data, size));
 	REQUIRE(setlocale(LC_CTYPE, "C.UTF-8"));
 	for (int allows_reports = 0; allows_reports <= 1; allows_reports++) {
 		AUTO_TEXT struct text whole = { 0 }, pieces = { 0 }, again = { 0 };

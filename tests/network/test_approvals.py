@@ -164,3 +164,20 @@ def test_an_earlier_run_cannot_plant_an_approval(box):
         "mkdir -p ~/.local/state/hutch; echo {} >~/.local/state/hutch/approvals.json || echo kept"
     )
     assert box.sh(script, f"--write={box.home}").ok() == "kept"
+
+
+@pytest.mark.parametrize("is_lasting", [False, True])
+def test_a_question_is_never_drawn_over_a_program_in_raw_mode(box, web, terminal, is_lasting):
+    box.write("agent", "stty raw; curl -s a.test; read key; stty sane; curl -s b.test")
+    if is_lasting:
+        box.create(*ASK)
+    terminal.run(f"hutch {'exec dev' if is_lasting else 'run ' + ' '.join(ASK)} -- sh agent")
+    assert "approve" not in terminal.expect("\033]2;A question waits. Run: hutch approve\a")
+    terminal.expect("\033]9;hutch: may the command reach a.test:80?")
+    terminal.expect("\033\\\a")
+    box.call("approve", "a.test", "once").ok()
+    assert "approve" not in terminal.expect("\033[23;2t")
+    terminal.type("\n")
+    assert "\033" not in terminal.expect("hutch: may the command reach b.test:80?")
+    box.call("approve", "b.test", "once").ok()
+    assert terminal.status() == 0 and len(web.requests) == 2

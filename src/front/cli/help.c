@@ -13,6 +13,7 @@ static const char OVERVIEW[] =
 	"  hutch login | logout PROFILE                log an agent in, for all projects\n"
 	"  hutch create NAME [OPTIONS]                 make a sandbox that lasts, and start it\n"
 	"  hutch exec NAME [--] COMMAND [ARG...]       run a command in a lasting sandbox\n"
+	"  hutch attach NAME [NUMBER]                  return to one whose terminal was closed\n"
 	"  hutch stop | start NAME                     end its processes, or bring it back\n"
 	"  hutch update NAME [OPTIONS]                 change its rules, ports or limits\n"
 	"  hutch cp NAME:PATH PATH | PATH NAME:PATH    copy files out or in\n"
@@ -91,6 +92,14 @@ static const char EXEC[] =
 	"  --env NAME[=VALUE]    pass a variable in, or set it\n"
 	"  --result FILE         write how it ended, as JSON\n";
 
+static const char ATTACH[] =
+	"Usage: hutch attach NAME [NUMBER]\n"
+	"\n"
+	"A command that 'hutch exec' started on a terminal lives on when that is closed.\n"
+	"This returns to it, shows the last 256K of what it wrote meanwhile, and exits\n"
+	"with its status. Unless just one command is detached, it lists their numbers.\n"
+	"With a NUMBER, it also takes a command away from another terminal.\n";
+
 static const char STOP[] =
 	"Usage: hutch stop NAME...    end its processes: SIGTERM, and SIGKILL after 5 seconds\n"
 	"       hutch start NAME...   bring it back, with its files but not its processes\n"
@@ -135,8 +144,9 @@ static const char TRUST[] =
 	"Usage: hutch trust [FILE] [--yes]\n"
 	"       hutch trust [FILE] --forget\n"
 	"\n"
-	"A project's hutch.yaml may always tighten the sandbox. To loosen it, that exact\n"
-	"content must be trusted. This shows the file and what it loosens, and asks you.\n"
+	"A project's hutch.yaml may always tighten the sandbox. To loosen it, it must be\n"
+	"trusted. This shows the file and what it loosens, and asks you. Trust holds until\n"
+	"the file grants more or guards less, in the repository's other worktrees too.\n"
 	"With no terminal, --yes gives the answer. --forget takes it back.\n";
 
 static const char DOCTOR[] =
@@ -277,6 +287,7 @@ static const struct {
 	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
 	{ "undo", UNDO }, { "redo", UNDO }, { "accept", ACCEPT },
 	{ "create", CREATE }, { "exec", EXEC }, { "stop", STOP }, { "start", STOP },
+	{ "attach", ATTACH },
 	{ "update", UPDATE }, { "cp", CP }, { "image", IMAGE },
 	{ "init", INIT }, { "trust", TRUST }, { "mcp", MCP }, { "batch", BATCH },
 	{ "login", LOGIN }, { "logout", LOGIN },

@@ -96,6 +96,7 @@ static const struct subcommand {
 	{ "run",       cli_run,     COMMAND_FIRST },
 	{ "explain",   cli_explain, COMMAND_AFTER_NAME },
 	{ "exec",      cli_exec,    COMMAND_AFTER_NAME },
+	{ "attach",    cli_attach },
 	{ "doctor",    cli_doctor },
 	{ "approve",   cli_approve },
 	{ "log",       cli_log },

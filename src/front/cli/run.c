@@ -1,6 +1,7 @@
 #include "supervisor/run.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "front/cli/cli.h"
@@ -8,6 +9,8 @@
 #include "lasting/caller.h"
 #include "policy/definition/load.h"
 #include "policy/paths.h"
+
+#define NUMBER_DIGITS_MAX 9
 
 /* A shell abandons its loop or script on Ctrl-C only if its command dies of the signal. */
 static void pass_on_interruption(enum interruption interruption)
@@ -17,8 +20,12 @@ static void pass_on_interruption(enum interruption interruption)
 		kill(interruption == INTERRUPTED_ALONE ? 0 : getpid(), SIGINT);
 }
 
-/* `refusal` is what was wrong with the command line, or NULL. Even that goes in the result. */
-static int run_and_record(struct policy *policy, struct layer *lasting, const struct error *refusal)
+/*
+ * `refusal` is what was wrong with the command line, or NULL. Even that goes in the result. With no
+ * command, it attaches to the one that has that `number`.
+ */
+static int run_and_record(struct policy *policy, struct layer *lasting, int number,
+			  const struct error *refusal)
 {
 	struct result result = { 0 };
 	struct result_file file;
@@ -29,6 +36,8 @@ static int run_and_record(struct policy *policy, struct layer *lasting, const st
 		console_say(policy->notices.items[i]);
 	if (refusal)
 		result_fail(&result, refusal);
+	else if (lasting && policy->command.count == 0)
+		lasting_attach(lasting, number, console_say, &result);
 	else if (lasting)
 		lasting_exec(lasting, policy, console_say, &result);
 	else
@@ -60,7 +69,7 @@ int cli_run(const char *const *words)
 				   "there is no command to run. Usage: hutch run [OPTIONS] [--] "
 				   "COMMAND [ARG...]");
 
-	status = run_and_record(&policy, NULL, status < 0 ? &err : NULL);
+	status = run_and_record(&policy, NULL, 0, status < 0 ? &err : NULL);
 	policy_free(&policy);
 	return status;
 }
@@ -93,7 +102,32 @@ int cli_exec(const char *const *words)
 	int status = read_exec(words, &policy, &err);
 	if (status == 0)
 		status = layer_find(&layer, paths_store(&policy.pool), words[0], false, &err);
-	status = run_and_record(&policy, &layer, status < 0 ? &err : NULL);
+	status = run_and_record(&policy, &layer, 0, status < 0 ? &err : NULL);
+	policy_free(&policy);
+	return status;
+}
+
+static int read_attach(const char *const *words, int *number, struct error *err)
+{
+	if (cli_check_name(words, err) < 0)
+		return err->code;
+	if (!words[1])
+		return 0;
+	size_t digits = strspn(words[1], "0123456789");
+	if (digits <= NUMBER_DIGITS_MAX && !words[1][digits] && !words[2])
+		*number = (int)strtol(words[1], NULL, 10);
+	return *number > 0 ? 0 : refuse_as(err, ERROR_USAGE, "usage: hutch attach NAME [NUMBER]");
+}
+
+int cli_attach(const char *const *words)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct policy policy = { 0 };
+	struct error err;
+	int number = 0, status = read_attach(words, &number, &err)
+					 ?: layer_find(&layer, paths_store(&policy.pool), words[0],
+						       false, &err);
+	status = run_and_record(&policy, &layer, number, status < 0 ? &err : NULL);
 	policy_free(&policy);
 	return status;
 }

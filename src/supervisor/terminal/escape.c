@@ -16,7 +16,7 @@
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define CSI_BYTES_MAX 128
-#define KEYBOARD_PUSHES_MAX 64
+#define KEYBOARD_FLAGS 0x1f
 
 /* Not ENQ, which has the terminal type its answerback, nor CAN, which starts ZMODEM. */
 static const char CONTROLS[] = "\a\b\t\n\v\f\r\016\017";
@@ -66,6 +66,12 @@ static const unsigned long QUIET_MODES[] = {
 	1, 3, 4, 5, 6, 7, 12, 25, 45, 47, 66, 69, 1007, 1034, 1047, 1048, 1049, 2004, 2026, 2027
 };
 
+/* Those of them that a program sets once, and not each time that it draws. */
+static const struct {
+	unsigned long number;
+	bool starts_set;
+} SCREEN_MODES[] = { { 47 }, { 1047 }, { 1049 }, { 1 }, { 7, true }, { 25, true }, { 2004 } };
+
 /* Those for reports of the mouse, the focus, the colour scheme and the window's size. */
 static const unsigned long REPORTING_MODES[] = { 9,    1000, 1002, 1003, 1004, 1005,
 						 1006, 1015, 1016, 2031, 2048 };
@@ -88,8 +94,17 @@ static bool may_ask(struct escape_filter *filter)
 	return filter->allows_reports;
 }
 
+static bool may_query(struct escape_filter *filter)
+{
+	return !filter->drops_queries && may_ask(filter);
+}
+
 static bool allows_mode(struct escape_filter *filter, unsigned long mode, bool sets)
 {
+	for (size_t i = 0; i < COUNT_OF(SCREEN_MODES); i++)
+		if (SCREEN_MODES[i].number == mode)
+			filter->screen_modes = (filter->screen_modes & ~(1U << i)) |
+					       (uint32_t)(sets != SCREEN_MODES[i].starts_set) << i;
 	for (size_t i = 0; i < COUNT_OF(QUIET_MODES); i++)
 		if (QUIET_MODES[i] == mode)
 			return true;
@@ -123,7 +138,9 @@ static bool allows_keyboard(struct escape_filter *filter, char marker, const cha
 	if (!filter->allows_reports)
 		return false;
 	if (final == 'm') {
-		filter->modifies_keys = after_prefix(parameters, "4;") && parameters[2] > '0';
+		bool is_on =
+			after_prefix(parameters, "4;") && isdigit((unsigned char)parameters[2]);
+		filter->modifies_keys = is_on ? (uint8_t)(parameters[2] - '0') : 0;
 		return same(parameters, "4") || after_prefix(parameters, "4;");
 	}
 	if (marker == '=')
@@ -131,8 +148,11 @@ static bool allows_keyboard(struct escape_filter *filter, char marker, const cha
 	else if (marker == '<')
 		filter->keyboard_pushes =
 			excess(filter->keyboard_pushes, strtoul(parameters, NULL, 10) ?: 1);
-	else if (filter->keyboard_pushes < KEYBOARD_PUSHES_MAX)
+	else if (filter->keyboard_pushes < ESCAPE_KEYBOARD_PUSHES_MAX)
 		filter->keyboard_pushes++;
+	if (marker != '<')
+		filter->keyboard_flags[filter->keyboard_pushes] =
+			strtoul(parameters, NULL, 10) & KEYBOARD_FLAGS;
 	return true;
 }
 
@@ -163,7 +183,7 @@ static void end_csi(struct escape_filter *filter, char final, struct text *out)
 	enum csi_kind kind = classify(marker, parameters, at + size, final);
 	if (kind == CSI_SETS_MODES) {
 		set_modes(filter, parameters, final, out);
-	} else if (kind == CSI_DRAWS || (kind == CSI_ASKS && may_ask(filter)) ||
+	} else if (kind == CSI_DRAWS || (kind == CSI_ASKS && may_query(filter)) ||
 		   (kind == CSI_SETS_KEYBOARD &&
 		    allows_keyboard(filter, marker[0], parameters, final))) {
 		filter->statuses_owed += final == 'n' && same(filter->held, "5");
@@ -196,7 +216,7 @@ static bool allows_osc(struct escape_filter *filter)
 		return argument[0] != '?';
 	if (listed(COLOUR_COMMANDS, command))
 		return has_only(argument, DIGITS LETTERS ";:/#.? ") &&
-		       (!strchr(argument, '?') || may_ask(filter));
+		       (!strchr(argument, '?') || may_query(filter));
 	if (same(command, "8"))
 		return allows_link(argument);
 
@@ -319,7 +339,7 @@ void escape_filter(struct escape_filter *filter, struct cursor bytes, struct tex
 {
 	while (bytes.left > 0) {
 		size_t plain = 0;
-		if (filter->state == ESCAPE_GROUND && filter->character_size == 0)
+		if (escape_is_between(filter))
 			while (plain < bytes.left && bytes.at[plain] >= ' ' &&
 			       bytes.at[plain] < DEL)
 				plain++;
@@ -368,6 +388,33 @@ void escape_resume_reports(struct escape_filter *filter, struct text *out)
 	put_reporting_modes(filter, 'h', out);
 }
 
+static void put_screen_modes(const struct escape_filter *filter, bool undoes, struct text *out)
+{
+	for (size_t i = 0; i < COUNT_OF(SCREEN_MODES); i++)
+		if (filter->screen_modes & (1U << i))
+			text_printf(out, CSI "?%lu%c", SCREEN_MODES[i].number,
+				    SCREEN_MODES[i].starts_set == undoes ? 'h' : 'l');
+}
+
+void escape_put_modes(const struct escape_filter *filter, struct text *out)
+{
+	put_screen_modes(filter, false, out);
+	put_reporting_modes(filter, 'h', out);
+	for (size_t i = filter->sets_keyboard ? 0 : 1; i <= filter->keyboard_pushes; i++)
+		text_printf(out, CSI "%c%uu", i == 0 ? '=' : '>', filter->keyboard_flags[i]);
+	if (filter->modifies_keys)
+		text_printf(out, CSI ">4;%um", filter->modifies_keys);
+}
+
+/* Each screen has its own stack of keyboard flags. */
+void escape_restore_screen(struct escape_filter *filter, struct text *out)
+{
+	escape_restore_keyboard(filter, out);
+	put_screen_modes(filter, true, out);
+	text_put(out, CSI "m\r\n");
+	filter->screen_modes = 0;
+}
+
 void escape_restore_keyboard(struct escape_filter *filter, struct text *out)
 {
 	if (filter->keyboard_pushes > 0)
@@ -376,6 +423,6 @@ void escape_restore_keyboard(struct escape_filter *filter, struct text *out)
 		text_put(out, CSI "=0u");
 	if (filter->modifies_keys)
 		text_put(out, CSI ">4m");
-	filter->keyboard_pushes = 0;
-	filter->sets_keyboard = filter->modifies_keys = false;
+	filter->keyboard_pushes = filter->modifies_keys = 0;
+	filter->sets_keyboard = false;
 }

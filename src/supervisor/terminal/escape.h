@@ -13,6 +13,8 @@
 #include "base/text.h"
 
 #define ESCAPE_BYTES_MAX 4096 /* of one sequence; a longer one is dropped */
+#define ESCAPE_KEYBOARD_PUSHES_MAX 64
+#define ESCAPE_MODES_BYTES_MAX 768 /* of what escape_put_modes() adds */
 
 enum escape_state {
 	ESCAPE_GROUND,
@@ -32,15 +34,24 @@ struct escape_filter {
 	size_t character_size;
 
 	bool allows_reports;      /* from escape_resume_reports() on */
+	bool drops_queries;       /* the output is old, so no one awaits an answer */
 	bool has_asked;           /* for a report, since escape_pause_reports() */
 	uint64_t statuses_owed;   /* answers to DSR 5 */
 	size_t status_matched;    /* how much of such an answer the input ends with */
 	uint32_t reporting_modes; /* those that are set, by their place in our table */
+	uint32_t screen_modes;    /* likewise, those that are not as in a fresh terminal */
 	uint32_t keyboard_pushes; /* on the stack of kitty's keyboard protocol */
-	bool sets_keyboard, modifies_keys;
+	uint8_t keyboard_flags[ESCAPE_KEYBOARD_PUSHES_MAX + 1];
+	uint8_t modifies_keys; /* xterm's level */
+	bool sets_keyboard;
 };
 
 void escape_filter(struct escape_filter *filter, struct cursor bytes, struct text *out);
+
+static inline bool escape_is_between(const struct escape_filter *filter)
+{
+	return filter->state == ESCAPE_GROUND && filter->character_size == 0;
+}
 
 /* Takes note of what the terminal has sent. */
 void escape_see_input(struct escape_filter *filter, struct cursor bytes);
@@ -54,6 +65,12 @@ bool escape_pause_reports(struct escape_filter *filter, struct text *out);
 
 /* For when the input goes to the program, at first or again. */
 void escape_resume_reports(struct escape_filter *filter, struct text *out);
+
+/* Puts a fresh terminal in the modes that the program has set. */
+void escape_put_modes(const struct escape_filter *filter, struct text *out);
+
+/* For a program that leaves the terminal with no chance to tidy up. */
+void escape_restore_screen(struct escape_filter *filter, struct text *out);
 
 /* Takes back the program's changes to how keys are sent. */
 void escape_restore_keyboard(struct escape_filter *filter, struct text *out);

@@ -15,6 +15,16 @@
 #define REPORTS_SILENCE_MS 2000
 #define REPORTS_TIMEOUT_MS 10000
 
+/* Long enough for a program to see one size before it gets the next. */
+#define REDRAW_MS 200
+
+#define PUSH_TITLE "\033[22;2t"
+#define POP_TITLE "\033[23;2t"
+#define QUESTION_TITLE "\033]2;A question waits. Run: hutch approve\a"
+
+/* A terminal with no stack of titles is left with its default. */
+#define NO_TITLE "\033]2;\a"
+
 /* The descriptor that we were given is shared with the shell, so it can't be made non-blocking. */
 static int reopen(int fd, int flags)
 {
@@ -111,10 +121,67 @@ static void show(struct terminal *terminal)
 	terminal->output.size = terminal->shown.size;
 }
 
+/* The filter passes only whole sequences, so ours can't land inside one of the command's. */
+bool terminal_show_question(struct terminal *terminal, const char *text)
+{
+	struct termios mode;
+	if (tcgetattr(terminal->master_fd, &mode) < 0 || (mode.c_lflag & ICANON))
+		return false;
+	text_printf(&terminal->shown, "%s" QUESTION_TITLE "\033]9;hutch: ",
+		    terminal->shows_question ? "" : PUSH_TITLE);
+	text_put_printable(&terminal->shown, text);
+	text_put(&terminal->shown, "\033\\\a");
+	terminal->shows_question = true;
+	show(terminal);
+	return isatty(STDERR_FILENO);
+}
+
+void terminal_end_question(struct terminal *terminal)
+{
+	if (terminal->shows_question)
+		text_put(&terminal->shown, NO_TITLE POP_TITLE);
+	terminal->shows_question = false;
+	show(terminal);
+}
+
+void terminal_replay(struct terminal *terminal, struct cursor bytes)
+{
+	terminal->output.to = terminal->out_fd;
+	terminal->filter.drops_queries = true;
+	escape_filter(&terminal->filter, bytes, &terminal->shown);
+	terminal->filter.drops_queries = false;
+	show(terminal);
+}
+
+/* SIGWINCH alone won't do: Node, for one, ignores it unless the size has changed. */
+void terminal_redraw(struct terminal *terminal)
+{
+	struct winsize size;
+	terminal_resize(terminal);
+	if (ioctl(terminal->master_fd, TIOCGWINSZ, &size) < 0 || size.ws_col < 2)
+		return;
+	size.ws_col--;
+	ioctl(terminal->master_fd, TIOCSWINSZ, &size);
+	terminal->widen_at_ms = clock_now_ms() + REDRAW_MS;
+}
+
+void terminal_detach(struct terminal *terminal, struct text *modes)
+{
+	escape_put_modes(&terminal->filter, modes);
+	escape_restore_screen(&terminal->filter, &terminal->shown);
+	terminal->master_fd = terminal->input.from = terminal->output.from = -1;
+	show(terminal);
+	pump_flush(&terminal->output);
+}
+
 bool terminal_recheck(struct terminal *terminal)
 {
+	if (terminal->widen_at_ms > 0 && clock_now_ms() >= terminal->widen_at_ms) {
+		terminal->widen_at_ms = 0;
+		terminal_resize(terminal);
+	}
 	if (terminal->input.from < 0 || terminal->is_raw)
-		return false;
+		return terminal->widen_at_ms > 0;
 	terminal->wants_raw |= !has_ordinary_mode(terminal->master_fd);
 	terminal->may_read = is_foreground(terminal->in_fd) &&
 			     (terminal->wants_raw || has_ordinary_mode(terminal->in_fd));
@@ -134,7 +201,7 @@ bool terminal_recheck(struct terminal *terminal)
 		escape_resume_reports(&terminal->filter, &terminal->shown);
 		show(terminal);
 	}
-	return !terminal->is_raw;
+	return !terminal->is_raw || terminal->widen_at_ms > 0;
 }
 
 /* Reports are the command's. What its pty has no room for is dropped. */
@@ -210,7 +277,7 @@ static void read_input(struct terminal *terminal, short events)
 
 	struct pump *input = &terminal->input;
 	ssize_t size = pump_fill(input);
-	if (size == 0)
+	if (size == 0 && !(terminal->is_detachable && terminal->is_raw))
 		push_end_of_file(terminal);
 	if (size < 0 && size != -EAGAIN)
 		terminal_release(terminal);
@@ -269,6 +336,10 @@ static bool read_output(struct terminal *terminal)
 		undo_pty_processing(terminal, &written);
 	escape_filter(&terminal->filter, cursor_over(bytes + written.at, written.size - written.at),
 		      &terminal->shown);
+
+	/* An agent at work sets its own title again and again. */
+	if (terminal->shows_question && strstr(text_string(&terminal->shown), "\033]"))
+		text_put(&terminal->shown, QUESTION_TITLE);
 	show(terminal);
 	return true;
 }
@@ -308,7 +379,7 @@ void terminal_close(struct terminal *terminal)
 {
 	size_t size = terminal->shown.size;
 	escape_restore_keyboard(&terminal->filter, &terminal->shown);
-	show(terminal);
+	terminal_end_question(terminal);
 	if (terminal->shown.size > size)
 		pump_flush(&terminal->output);
 	terminal_release(terminal);

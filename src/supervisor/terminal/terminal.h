@@ -14,6 +14,9 @@
 #define TERMINAL_WAITS 2
 #define TERMINAL_RECHECK_MS 50
 
+/* More than a pty can hold. What comes after is a service's. */
+#define TERMINAL_LAST_READS 64
+
 struct terminal {
 	int in_fd, out_fd; /* our own descriptors for the user's terminal, or -1 */
 	int master_fd;
@@ -24,7 +27,10 @@ struct terminal {
 	struct text echo; /* what the pty is about to echo, though the user has seen it already */
 	bool wants_raw, is_raw;
 	bool may_read;
-	unsigned reads_left; /* of output, where others than the command may keep writing; or 0 */
+	bool is_detachable;   /* the command outlives the terminal */
+	bool shows_question;  /* in its title */
+	uint64_t widen_at_ms; /* the end of terminal_redraw(), or 0 */
+	unsigned reads_left;  /* of output, where others than the command may keep writing; or 0 */
 	bool saw_suspend_key;
 	bool saw_interrupt_key; /* in the last input */
 };
@@ -43,6 +49,24 @@ bool terminal_recheck(struct terminal *terminal);
 
 /* Whether standard error is a terminal that no full-screen program is drawing on. */
 bool terminal_shows_lines(const struct terminal *terminal);
+
+/*
+ * If a program is drawing on the terminal, rings the bell, sends `text` as a notification, and says
+ * in the title that a question waits. Returns whether `text` must stay off standard error.
+ */
+bool terminal_show_question(struct terminal *terminal, const char *text);
+
+/* Gives the title back. */
+void terminal_end_question(struct terminal *terminal);
+
+/* Shows what the command wrote while it had no terminal. */
+void terminal_replay(struct terminal *terminal, struct cursor bytes);
+
+/* Has a full-screen program draw all again. */
+void terminal_redraw(struct terminal *terminal);
+
+/* Leaves the pty to someone else. `modes` gets what escape_put_modes() gives. */
+void terminal_detach(struct terminal *terminal, struct text *modes);
 
 void terminal_waits(const struct terminal *terminal, struct pollfd waits[TERMINAL_WAITS]);
 void terminal_relay(struct terminal *terminal, const struct pollfd waits[TERMINAL_WAITS]);
