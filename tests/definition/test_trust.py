@@ -1,4 +1,4 @@
-"""A project's file tightens freely, and loosens only once that content is trusted."""
+"""A project's file tightens freely, and loosens only once it is trusted."""
 
 import os
 import pty
@@ -16,7 +16,7 @@ def private(box):
     box.write("~/private")
 
 
-def test_trust_is_for_one_content_in_one_place(box):
+def test_trust_is_for_its_grants_in_one_place(box):
     box.write("hutch.yaml", SHARES)
     box.sh(PROBE).refused("hutch.yaml:1 loosens the sandbox (read: ~/private)", "hutch trust")
     box.call("explain").refused("hutch trust")
@@ -25,7 +25,7 @@ def test_trust_is_for_one_content_in_one_place(box):
 
     box.write("../other/hutch.yaml", SHARES)
     box.sh(PROBE, cwd="../other").refused("not trusted")
-    box.write("hutch.yaml", SHARES + " ")
+    box.write("hutch.yaml", SHARES + "sudo: true")
     box.sh(PROBE).refused("changed since you trusted it")
     box.write("hutch.yaml", SHARES)
     box.sh(PROBE).ok()

@@ -106,7 +106,7 @@ static int trust(struct pool *pool, const char *path, bool has_answer, struct er
 	show_loosening(&source, &below);
 	if (fflush(stdout) != 0)
 		return fail(err, -errno, "show %s", source.name);
-	if (trust_look_up(pool, path, source.text) == TRUST_GIVEN) {
+	if (trust_has_content(pool, &source)) {
 		puts("\nYou have trusted this content already.");
 		return 0;
 	}
@@ -118,9 +118,9 @@ static int trust(struct pool *pool, const char *path, bool has_answer, struct er
 		puts("Not trusted.");
 		return EXIT_DECLINED;
 	}
-	if (trust_record(pool, path, source.text, err) < 0)
+	if (trust_record(pool, &source, err) < 0)
 		return err->code;
-	puts("\nTrusted, until it changes.");
+	puts("\nTrusted, until it grants more or guards less.");
 	return 0;
 }
 

@@ -146,30 +146,45 @@ static const char *trust_command(struct loader *in, const struct source *source)
 		       : pool_printf(in->pool, "hutch trust %s", source->place.path);
 }
 
+static int refuse_grants(struct loader *in, const struct source *source,
+			 const struct setting_list *grants, const char *why, struct error *err)
+{
+	const struct setting *first = grants->items;
+	return refuse_as(
+		err, ERROR_UNTRUSTED,
+		"%s loosens the sandbox (%s: %.200s%s), and %s. To read and trust it: %s%s",
+		first->origin, first->option->name, merge_brief_value(in->pool, first),
+		grants->count > 1 ? pool_printf(in->pool, ", and %zu more", grants->count - 1) : "",
+		why, trust_command(in, source),
+		source == &in->project ? ". To run without it: --config none" : "");
+}
+
 static int check_trust(struct loader *in, const struct source *source,
 		       const struct setting_list *below, struct error *err)
 {
-	enum trust_state state = trust_look_up(in->pool, source->place.path, source->text);
-	const struct setting *first = NULL;
-	size_t count = 0;
-	for (size_t i = source->settings.count; state != TRUST_GIVEN && i-- > 0;) {
+	struct trust_question question = { source, .below = below, .all = &in->all };
+	for (size_t i = 0; i < source->settings.count; i++) {
 		const struct setting *setting = &source->settings.items[i];
-		if (merge_loosens(setting, below) || drops_workspace_guards(in, setting)) {
-			first = setting;
-			count++;
-		}
+		if (merge_loosens(setting, below) || drops_workspace_guards(in, setting))
+			setting_list_add(in->pool, &question.grants, *setting);
 	}
-	if (first)
-		return refuse_as(
-			err, ERROR_UNTRUSTED,
-			"%s loosens the sandbox (%s: %.200s%s), and %s. To read and trust it: %s%s",
-			first->origin, first->option->name, merge_brief_value(in->pool, first),
-			count > 1 ? pool_printf(in->pool, ", and %zu more", count - 1) : "",
-			state == TRUST_OUTDATED ? "the file has changed since you trusted it"
-						: "you have not trusted this file",
-			trust_command(in, source),
-			source == &in->project ? ". To run without it: --config none" : "");
+	struct terms_difference difference;
+	enum trust_state state = trust_look_up(in->pool, &question, &difference);
+	if (pool_check(in->pool, err) < 0)
+		return err->code;
 
+	if (state != TRUST_GIVEN && question.grants.count > 0) {
+		const char *why = state == TRUST_OUTDATED
+					  ? "the file has changed since you trusted it"
+					  : "you have not trusted this file";
+		if (difference.new_grants.count == 0)
+			why = pool_printf(in->pool, "its '%s' has changed since you trusted it",
+					  difference.lost_guard);
+		return refuse_grants(in, source,
+				     difference.new_grants.count > 0 ? &difference.new_grants
+								     : &question.grants,
+				     why, err);
+	}
 	if (state == TRUST_OUTDATED && source->name)
 		notice(in, pool_printf(in->pool,
 				       "%s has changed since you trusted it, and may guard less. "
