@@ -4,6 +4,7 @@ core_sources += files(
   'control.c',
   'copy.c',
   'copy_stream.c',
+  'detached.c',
   'execs.c',
   'findings.c',
   'messages.c',

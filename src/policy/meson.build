@@ -28,6 +28,7 @@ core_sources += files(
   'definition/setting.c',
   'definition/source.c',
   'definition/template.c',
+  'definition/terms.c',
   'definition/trust.c',
   'definition/variables.c',
   'definition/srt/files.c',

@@ -22,6 +22,7 @@ core_sources += files(
   'limits/monitor.c',
   'limits/processes.c',
   'limits/scope.c',
+  'terminal/backlog.c',
   'terminal/escape.c',
   'terminal/pump.c',
   'terminal/streams.c',

@@ -37,6 +37,7 @@ core_sources += files(
   'git/lines.c',
   'git/load.c',
   'git/repo.c',
+  'git/worktrees.c',
 )
 plain_fuzzers += [
   'blank', 'git_programs', 'gitconfig', 'gitindex', 'gitlines', 'giturl', 'manifest', 'record',
