@@ -106,5 +106,7 @@ def enter(folder):
     Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
     replace_file(folder, "/etc/resolv.conf", "nameserver 127.0.0.1\nsearch corp.test\n")
     replace_file(folder, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
+    for path in filter(os.path.exists, ["/etc/npmrc", "/etc/pip.conf"]):
+        replace_file(folder, path, "")
     account = f"{SSH_USER}:*:{ssh_uid()}:{gid}::/:/bin/sh\n"
     replace_file(folder, "/etc/passwd", account + Path("/etc/passwd").read_text())

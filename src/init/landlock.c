@@ -30,7 +30,8 @@ int landlock_allow(const struct ruleset *ruleset, int fd, uint64_t rights)
 
 static uint64_t rights_to_change(const struct step *step)
 {
-	if (step->kind == STEP_PRIVATE || step_is_writable_share(step) || step_own_folder(step))
+	if (step->kind == STEP_PRIVATE || step_is_writable_share(step) || step_own_folder(step) ||
+	    step_is_cache(step))
 		return step->is_dir ? RIGHTS_WRITE_TREE : RIGHTS_WRITE_FILE;
 	if (step->kind == STEP_PROC)
 		return RIGHTS_WRITE_FILE;

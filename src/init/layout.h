@@ -31,6 +31,8 @@ enum origin_kind {
 	ORIGIN_OTHER,
 	ORIGIN_SYSTEM,
 	ORIGIN_TOOLCHAIN,
+	ORIGIN_CACHE,         /* a package manager's; see cache.h */
+	ORIGIN_TOOL_SETTINGS, /* a copy of a package manager's */
 	ORIGIN_TIER,
 	ORIGIN_GIT_FILE, /* one that hutch writes for git */
 	ORIGIN_GIT_CONFIG,
@@ -50,6 +52,8 @@ struct origin {
 #define FROM(label) ((struct origin){ ORIGIN_OTHER, label })
 #define FROM_SYSTEM ((struct origin){ ORIGIN_SYSTEM, "system" })
 #define FROM_TOOLCHAIN ((struct origin){ ORIGIN_TOOLCHAIN, "toolchain" })
+#define FROM_CACHE ((struct origin){ ORIGIN_CACHE, "package cache" })
+#define FROM_TOOL_SETTINGS ((struct origin){ ORIGIN_TOOL_SETTINGS, "package settings" })
 #define FROM_TIER ((struct origin){ ORIGIN_TIER, "--isolation" })
 #define FROM_GIT ((struct origin){ ORIGIN_GIT_FILE, "git" })
 #define FROM_GIT_CONFIG ((struct origin){ ORIGIN_GIT_CONFIG, "git config" })
@@ -81,9 +85,10 @@ struct step {
 	bool is_program;           /* of a FILE */
 	bool is_over_host;         /* beneath a STACK's lowers lies the host's folder at its path */
 	const char *const *lowers; /* of a STACK, the topmost first; it ends with NULL */
-	size_t size;               /* of a FILE's content, which may then hold NULs; or 0 */
-	const char *layer;         /* where its writes go, once it is mounted */
-	size_t outer;              /* the index of the nearest step that holds it */
+	const char *const *omitted; /* of a cache: what stays outside; NULL, or it ends with that */
+	size_t size;                /* of a FILE's content, which may then hold NULs; or 0 */
+	const char *layer;          /* where its writes go, once it is mounted */
+	size_t outer;               /* the index of the nearest step that holds it */
 
 	/* Of a share's source when it was planned. */
 	dev_t dev;
@@ -106,6 +111,11 @@ struct layout {
 static inline bool step_is_cover(const struct step *step)
 {
 	return step->kind >= STEP_PIN;
+}
+
+static inline bool step_is_cache(const struct step *step)
+{
+	return step->origin.kind == ORIGIN_CACHE;
 }
 
 /* The supervisor mounts layers. Started by root, it also clones the shares that init can't reach.

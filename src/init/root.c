@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "init/cache.h"
 #include "init/cover.h"
 #include "init/engine.h"
 #include "init/mounts.h"
@@ -96,6 +97,8 @@ static int make_tree(const struct root *root, const struct layout *layout, const
 				mount_clone(root->scratch_fd, step->source, mount_attributes(step));
 		break;
 	default:
+		if (step_is_cache(step))
+			return cache_mount(root, step, layout->is_lasting, err);
 		return step_is_mounted_for_init(step, root->identity->by_root)
 			       ? root->take_share(root->context, err)
 			       : mount_clone_share(step, err);

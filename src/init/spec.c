@@ -58,6 +58,7 @@ static struct layout copy_layout(struct shared_writer *writer, struct layout lay
 		steps[i].text = steps[i].size > 0 ? copy(writer, steps[i].text, steps[i].size)
 						  : copy_string(writer, steps[i].text);
 		steps[i].layer = copy_string(writer, steps[i].layer);
+		steps[i].omitted = steps[i].omitted ? copy_list(writer, steps[i].omitted) : NULL;
 		steps[i].lowers = steps[i].lowers ? copy_list(writer, steps[i].lowers) : NULL;
 		steps[i].origin.label = NULL;
 	}

@@ -23,6 +23,8 @@ static int compare_steps(const void *left, const void *right)
 		return a->requested ? -1 : 1;
 	if (a->kind != b->kind)
 		return (int)a->kind - (int)b->kind;
+	if (step_is_cache(a) != step_is_cache(b))
+		return step_is_cache(a) ? -1 : 1;
 	if (a->is_base != b->is_base)
 		return a->is_base ? -1 : 1;
 	return a->writable != b->writable ? a->writable - b->writable
@@ -68,8 +70,8 @@ static int settle_in_share(struct plan *plan, struct step *step, const struct st
 		return 0;
 	const char *host = host_path(plan, outer, step->path);
 	if (step->kind == STEP_SHARE && !step->requested)
-		return step->in_host =
-			       step->writable && !outer->writable && same(host, step->source);
+		return step->in_host = (step->writable || step_is_cache(step)) &&
+				       !outer->writable && same(host, step->source);
 
 	struct stat st;
 	step->in_host = true;

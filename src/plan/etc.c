@@ -1,4 +1,4 @@
-/* The files in /etc that hutch writes itself: the accounts, and the host names. */
+/* The files in /etc that hutch writes itself: the accounts, the host names and the machine's id. */
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -50,8 +50,17 @@ void plan_account(struct plan *plan)
 		     identity->gid, "nogroup:x:65534:\n");
 }
 
+/* Programs file things under it, so it stays the same for a project or a lasting sandbox. */
+static void add_machine_id(struct plan *plan)
+{
+	const char *parts[] = { "machine-id", plan->lasting.folder ?: plan_project(plan) };
+	const char *id = plan_digest(&plan->pool, &(struct strings){ parts, COUNT_OF(parts) });
+	plan_add_file(plan, "/etc/machine-id", pool_printf(&plan->pool, "%s\n", id), FROM_SYSTEM);
+}
+
 void plan_host_names(struct plan *plan)
 {
+	add_machine_id(plan);
 	const struct network_policy *network = &plan->policy->network;
 	AUTO_TEXT struct text hosts = { 0 };
 	text_put(&hosts, "127.0.0.1 localhost " SPEC_HOSTNAME "\n::1 localhost ip6-localhost\n");

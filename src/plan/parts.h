@@ -36,6 +36,13 @@ int plan_ssh(struct plan *plan, struct error *err);
 /* toolchains.c */
 void plan_toolchains(struct plan *plan);
 
+/* toolchains_packages.c: package managers' settings and caches. */
+void plan_package_files(struct plan *plan);
+void plan_package_variables(struct plan *plan);
+
+/* Adds to the copy of a settings file, by its name in the home folder, if there is one. */
+void plan_extend_settings(struct plan *plan, const char *name, const char *lines);
+
 /* registries.c */
 int plan_find_logins(struct plan *plan, struct error *err);
 void plan_registries(struct plan *plan);

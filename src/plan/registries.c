@@ -200,6 +200,10 @@ void plan_registries(struct plan *plan)
 	tell(pool, &told, "UV_DEFAULT_INDEX", told.indexes[true][REGISTRY_DEFAULT]);
 	tell(pool, &told, "UV_INDEX", told.indexes[true][REGISTRY_EXTRA]);
 	plan_set_defaults(plan, &told.variables);
+
+	/* The user's settings come before the global ones, and have lost the logins in their URLs.
+	 */
+	plan_extend_settings(plan, ".npmrc", text_string(&told.npmrc));
 	plan_set_file(plan, NPMRC, &told.npmrc);
 	plan_set_file(plan, NETRC, &told.netrc);
 	text_free(&told.npmrc);

@@ -247,6 +247,29 @@ static void find_managers(struct survey *survey)
 	}
 }
 
+/* `folders` are parted by colons. Only a folder that is named for its job is taken to be one. */
+static void add_terminfo(struct survey *survey, const char *folders)
+{
+	struct plan *plan = survey->plan;
+	for (size_t size; folders && *(folders += strspn(folders, ":")); folders += size) {
+		size = strcspn(folders, ":");
+		struct resolved found;
+		if (find(survey, plan->host.real_home, pool_copy(&plan->pool, folders, size),
+			 &found) &&
+		    strstr(found.path, "terminfo"))
+			share(survey, &found);
+	}
+}
+
+/* NixOS has its locales and its loader's libraries behind links that lie outside the store. */
+static void add_links_to_system(struct survey *survey, const char *path)
+{
+	struct resolved found;
+	if (path && path[0] == '/' && find(survey, "/", path, &found) &&
+	    is_shared_anyway(survey, found.path))
+		share(survey, &found);
+}
+
 void plan_toolchains(struct plan *plan)
 {
 	struct survey survey = { .plan = plan, .suspect = plan_suspect_folders(&plan->pool, plan) };
@@ -268,4 +291,14 @@ void plan_toolchains(struct plan *plan)
 	const char *java = getenv("JAVA_HOME");
 	if (java && java[0] == '/')
 		add_path_entry(&survey, path_join(&plan->pool, java, "bin"));
+
+	add_terminfo(&survey, ".terminfo");
+	add_terminfo(&survey, getenv("TERMINFO"));
+	add_terminfo(&survey, getenv("TERMINFO_DIRS"));
+	if (getenv("TERM"))
+		add_terminfo(&survey,
+			     pool_printf(&plan->pool, "/etc/terminfo/%.1s", getenv("TERM")));
+	add_links_to_system(&survey, getenv("LOCALE_ARCHIVE"));
+	add_links_to_system(&survey, getenv("NIX_LD"));
+	add_links_to_system(&survey, getenv("NIX_LD_LIBRARY_PATH"));
 }

@@ -46,6 +46,14 @@ const char *const PASSED_WITH_SYSTEM[] = {
 	"CONDA_PREFIX",
 	"JAVA_HOME",
 	"GOROOT",
+
+	/* Where terminals' descriptions lie; and on NixOS, locales, time zones and a loader. */
+	"TERMINFO",
+	"TERMINFO_DIRS",
+	"LOCALE_ARCHIVE",
+	"TZDIR",
+	"NIX_LD",
+	"NIX_LD_LIBRARY_PATH",
 	NULL,
 };
 

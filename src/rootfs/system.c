@@ -18,8 +18,8 @@ static const char *const HARDWARE_FOLDERS[] = {
 };
 
 /*
- * Patterns for names in /etc, or for paths below a name. Nothing here holds credentials as
- * distributions ship it. /etc/profile is left out because it would reset PATH in login shells.
+ * What /etc holds itself is shown only if it is listed here, since even a file that anyone may read
+ * can have a token. These are patterns for names, or for paths below a name.
  */
 static const char *const ETC[] = {
 	"alternatives",
@@ -44,17 +44,19 @@ static const char *const ETC[] = {
 	"manpath.config",
 	"ssl/certs",
 	"ssl/cert.pem",
+	"ssl/ca-bundle.pem",
 	"ssl/openssl.cnf",
 	"pki/tls/certs",
 	"pki/tls/cert.pem",
 	"pki/tls/openssl.cnf",
+	"pki/tls/openssl.d",
 	"pki/ca-trust",
 	"pki/java",
 	"ca-certificates/extracted",
 	"crypto-policies",
 
-	"java",
-	"java-*",
+	"java*",
+	"m2.conf",
 	"maven/m2.conf",
 	"maven/logging",
 	"R",
@@ -64,6 +66,18 @@ static const char *const ETC[] = {
 	"fpc*.cfg",
 	"gnucobol",
 };
+
+/*
+ * A link in /etc that leads into a system folder shows nothing new, so all such links come along.
+ * That is most of NixOS's /etc. These don't: the sandbox has its own, or they would reset PATH.
+ */
+static const char *const ETC_NOT_LINKED[] = {
+	"passwd",     "group",     "hosts", "hostname",      "resolv.conf", "nsswitch.conf",
+	"machine-id", "gitconfig", "mtab",  "profile",       "bashrc",      "bash.bashrc",
+	"zshenv",     "zprofile",  "zshrc", "ld.so.preload", NULL,
+};
+
+#define NIXOS_ETC "/etc/static" /* a link into the store, through which the others lead */
 
 static const char *const DEVICES[] = {
 	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
@@ -112,21 +126,27 @@ static void share_if_present(struct plan *plan, const char *folder, const char *
 			(struct step){ .origin = FROM_SYSTEM, .trusted = source.links.count == 0 });
 }
 
-/* Most of the system's links lead straight into /usr, and then there is no need to follow them. */
-static void share_link(struct plan *plan, const char *folder, const char *name)
+/* Most of the system's links lead straight into its folders, and need not be followed. Returns
+ * whether that is all there is to do. */
+static bool copy_system_link(struct plan *plan, const char *folder, const char *name)
 {
 	char target[PATH_MAX];
 	const char *path = path_join(&plan->pool, folder, name);
 	ssize_t size = readlink(path, target, sizeof(target));
-	if (size < 0 && errno == ENOENT)
-		return;
+	if (size <= 0)
+		return errno == ENOENT;
 
-	const char *text = pool_copy(&plan->pool, target, size > 0 ? (size_t)size : 0);
-	if (size > 0 &&
-	    path_within(path_clean(&plan->pool, path_join(&plan->pool, folder, text)), "/usr"))
-		plan_add(plan,
-			 (struct step){ STEP_LINK, path, .text = text, .origin = FROM_SYSTEM });
-	else
+	const char *text = pool_copy(&plan->pool, target, (size_t)size);
+	const char *end = path_clean(&plan->pool, path_join(&plan->pool, folder, text));
+	if (!plan_is_system_path(end) && !path_within(end, NIXOS_ETC))
+		return false;
+	plan_add(plan, (struct step){ STEP_LINK, path, .text = text, .origin = FROM_SYSTEM });
+	return true;
+}
+
+static void share_link(struct plan *plan, const char *folder, const char *name)
+{
+	if (!copy_system_link(plan, folder, name))
 		share_if_present(plan, folder, name);
 }
 
@@ -146,10 +166,8 @@ static void share_etc_entry(struct plan *plan, const char *pattern, const char *
 	if (strchr(pattern, '/') && type == DT_DIR)
 		type = resolve_finds(&plan->pool, path, &st) ? IFTODT(st.st_mode) : DT_UNKNOWN;
 
-	if (type == DT_LNK && strchr(pattern, '/'))
-		share_if_present(plan, "/etc", pattern);
-	else if (type == DT_LNK)
-		share_link(plan, "/etc", name);
+	if (type == DT_LNK)
+		share_if_present(plan, "/etc", path);
 	else if (type == DT_DIR || type == DT_REG)
 		plan_add(plan, (struct step){ STEP_SHARE, path, path, .origin = FROM_SYSTEM,
 					      .is_dir = type == DT_DIR, .trusted = true });
@@ -159,10 +177,14 @@ static void share_etc(struct plan *plan)
 {
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, AT_FDCWD, "/etc");
-	for (const char *name; (name = dir_next(&dir));)
+	for (const char *name; (name = dir_next(&dir));) {
+		if (dir.type == DT_LNK &&
+		    (listed(ETC_NOT_LINKED, name) || copy_system_link(plan, "/etc", name)))
+			continue;
 		for (size_t i = 0; i < COUNT_OF(ETC); i++)
 			if (ETC[i][0] == name[0] && names_etc_entry(ETC[i], name))
 				share_etc_entry(plan, ETC[i], name, dir.type);
+	}
 	pool_note(&plan->pool, dir.error, "/etc");
 }
 

@@ -10,11 +10,13 @@
 #include "base/fd.h"
 #include "changes/mount/cow.h"
 #include "init/apparmor.h"
+#include "init/cache.h"
 #include "init/landlock.h"
 #include "init/stack.h"
 #include "net/brokers.h"
 #include "plan/core/tier.h"
 #include "plan/stages.h"
+#include "supervisor/caches.h"
 #include "supervisor/kept.h"
 #include "supervisor/rootfs.h"
 #include "supervisor/run.h"
@@ -153,6 +155,7 @@ static int freeze_plan(struct supervisor *supervisor, struct plan *plan, struct 
 	bool has_kept = plan->policy->keeps.count > 0 || plan->lasting.folder;
 	if ((parts->brokers && brokers_configure(parts->brokers, plan, err) < 0) ||
 	    (has_kept && kept_open(&parts->kept, plan, err) < 0) ||
+	    caches_open(&parts->caches, plan, err) < 0 ||
 	    (parts->cow && cow_open(parts->cow, plan, supervisor->init.pidfd, err) < 0) ||
 	    (tier->create && tier->create(supervisor, plan, err) < 0))
 		return err->code;
@@ -254,6 +257,9 @@ static int add_mounts(const struct supervisor *supervisor, const struct layout *
 				      ? cow_take_mount(supervisor->parts.cow, step, err)
 				      : identity_clone_share(identity, step, &batch->map, err);
 		if (add_to_batch(supervisor, batch, tree_fd, err) < 0)
+			return err->code;
+		if (step_is_cache(step) && step->layer &&
+		    add_to_batch(supervisor, batch, cache_clone_layer(step, err), err) < 0)
 			return err->code;
 	}
 	return 0;

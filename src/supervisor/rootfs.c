@@ -43,23 +43,34 @@ static int hold(struct rootfs_use *use, const char *path)
 }
 
 /* Until we hold it, another run may take it for what a killed one has left. */
-static int make_passing(struct rootfs_use *use, struct plan *plan)
+int rootfs_make_passing(struct plan *plan, const char *store, const char **path)
 {
 	struct pool *pool = &plan->pool;
-	const char *folder = path_join(pool, use->store, ROOTS_PASSING);
+	const char *folder = path_join(pool, store, ROOTS_PASSING);
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, AT_FDCWD, folder);
 	for (const char *name; (name = dir_next(&dir));)
-		lowers_remove(use->store, path_join(pool, folder, name), &plan->ids,
+		lowers_remove(store, path_join(pool, folder, name), &plan->ids,
 			      &(struct error){ 0 });
 
-	int status = -ENOENT;
-	for (int i = 0; status == -ENOENT && i < PASSING_TRIES; i++) {
-		plan->root.upper = path_join(pool, folder, random_hex(pool, 8));
-		status = kept_make_folder(plan, plan->root.upper) ?: hold(use, plan->root.upper);
+	int fd = -ENOENT;
+	for (int i = 0; fd == -ENOENT && i < PASSING_TRIES; i++) {
+		*path = path_join(pool, folder, random_hex(pool, 8));
+		fd = kept_make_folder(plan, *path) ?: lowers_hold(*path);
 	}
-	use->is_passing = status == 0;
-	return status;
+	return fd;
+}
+
+static int make_passing(struct rootfs_use *use, struct plan *plan)
+{
+	int fd = use->held_count < COUNT_OF(use->held_fds)
+			 ? rootfs_make_passing(plan, use->store, &plan->root.upper)
+			 : -EMFILE;
+	if (fd < 0)
+		return fd;
+	use->held_fds[use->held_count++] = fd;
+	use->is_passing = true;
+	return 0;
 }
 
 static int make_upper(struct rootfs_use *use, struct plan *plan, struct error *err)

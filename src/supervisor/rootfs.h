@@ -14,5 +14,9 @@ struct rootfs_use;
 int rootfs_open(struct rootfs_use **out, struct plan *plan, const struct run_request *request,
 		run_fn *run, struct error *err);
 
+/* Makes a folder for a run's writes, and removes those that killed runs have left. Returns a
+ * descriptor that keeps it from being removed, or a negative errno. */
+int rootfs_make_passing(struct plan *plan, const char *store, const char **path);
+
 /* Once the mounts are gone. */
 void rootfs_close(struct rootfs_use *use, struct result *result);

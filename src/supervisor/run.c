@@ -10,6 +10,7 @@
 #include "changes/mount/cow.h"
 #include "net/brokers.h"
 #include "plan/core/tier.h"
+#include "supervisor/caches.h"
 #include "supervisor/diagnose.h"
 #include "supervisor/kept.h"
 #include "supervisor/rootfs.h"
@@ -130,6 +131,8 @@ static void release(struct supervisor *supervisor)
 		waitpid(supervisor->init.zombie_pid, NULL, __WALL);
 	if (parts->cow)
 		cow_close(parts->cow, supervisor->result);
+	if (parts->caches)
+		caches_close(parts->caches);
 	if (parts->kept)
 		kept_close(parts->kept);
 	if (parts->rootfs)

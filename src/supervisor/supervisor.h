@@ -63,6 +63,7 @@ struct lasting_state {
 struct optional_parts {
 	struct brokers *brokers; /* net/brokers.c */
 	struct cow *cow;         /* changes/mount/cow.c */
+	struct caches *caches;
 	struct kept *kept;
 	struct rootfs_use *rootfs;
 	void *tier;

@@ -41,7 +41,7 @@ def test_version_managers_work_without_their_credentials(box):
     box.write("~/.rustup/settings.toml", "")
     box.script("~/.rustup/toolchains/t/crab", "echo works")
     for name in ["~/.cargo/credentials.toml", "~/.cargo/config.toml", "~/.pyenv/.netrc"]:
-        box.write(name)
+        box.write(name, f'token = "{SECRET}"')
     on_path(box, "~/.pyenv/shims", "~/.cargo/bin")
     assert_works_without_leaks(box, "snake")
     assert box.sh("echo x >>~/.cargo/bin/crab").code != 0

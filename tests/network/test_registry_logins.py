@@ -159,7 +159,8 @@ def test_each_managers_settings_come_along(box, web, save):
         "CARGO_REGISTRIES_MY_CORP_INDEX=sparse+https://api.test/crates/",
     } <= set(out.split("\n"))
     assert "//api.test/:_authToken=hutch-secret-" in out
-    assert not any(text in out for text in [SECRET, "word-", "not-", "b.test", "/only"])
+    assert not any(text in out for text in [SECRET, "word-", "not-"])
+    assert not any(text in out for text in ["//b.test/:", "INDEX_URL=https://b.test", "/only"])
 
 
 def test_it_serves_only_for_downloads(box, web):

@@ -31,6 +31,8 @@ static const char *access_name(const struct step *step)
 		return step->writable ? "private" : "read";
 	if (step->kind != STEP_SHARE)
 		return NAMES[step->kind];
+	if (step_is_cache(step))
+		return "private";
 	if (step->is_layered)
 		return "cow";
 	return step->writable ? "write" : "read";

@@ -202,10 +202,13 @@ int disk_open(struct disk_meter *meter, const struct layout *layout, int users_f
 {
 	meter->count = 0;
 	meter->users_fd = users_fd;
+	bool has_caches = false; /* they have one layer */
 	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
 	     step++) {
 		bool is_own =
 			step_own_folder(step) && (step->kind == STEP_KEPT || step == layout->steps);
+		if (step_is_cache(step) && step->layer && !has_caches)
+			is_own = has_caches = true;
 		if (!is_own &&
 		    (!step_is_writable_share(step) || is_walked(layout, step, step->source)))
 			continue;

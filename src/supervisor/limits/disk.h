@@ -11,8 +11,9 @@
 #include "init/layout.h"
 #include "result/result.h"
 
-/* The workspace, its git folder, each grant and kept folder, home, the root, and two outputs. */
-#define DISK_PLACES_MAX (POLICY_GRANTS_MAX + POLICY_KEEPS_MAX + 6)
+/* The workspace, its git folder, each grant and kept folder, home, the root, the caches' layer,
+ * and two outputs. */
+#define DISK_PLACES_MAX (POLICY_GRANTS_MAX + POLICY_KEEPS_MAX + 7)
 
 #define DISK_RESERVE_BYTES_MAX (4096 * MIB)
 

@@ -157,6 +157,9 @@ static void add_home(struct plan *plan, const struct layout *mounts)
 	for (const struct step *step = mounts->steps; step < mounts->steps + mounts->count;
 	     step++) {
 		const char *below = path_below(step->path, plan->host.real_home);
+		if (below && step->origin.kind == ORIGIN_TOOL_SETTINGS)
+			plan_add_file(plan, path_join(&plan->pool, home, below), step->text,
+				      step->origin);
 		if (!below || !below[0] || (step->kind != STEP_SHARE && step->kind != STEP_LINK) ||
 		    (linked && path_within(step->path, linked)))
 			continue;
