@@ -13,6 +13,7 @@ core_sources += files(
   'ancestry.c',
   'apparmor.c',
   'bpf.c',
+  'cache.c',
   'command.c',
   'cover.c',
   'engine.c',

@@ -20,9 +20,12 @@ core_sources += files(
   'stages.c',
   'survey.c',
   'toolchains.c',
+  'toolchains_filter.c',
+  'toolchains_packages.c',
   'core/broker_config.c',
   'core/builder.c',
   'core/hides.c',
   'core/plan.c',
   'core/variables.c',
 )
+plain_fuzzers += ['settings_filter']

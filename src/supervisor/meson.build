@@ -1,4 +1,5 @@
 core_sources += files(
+  'caches.c',
   'cover_watch.c',
   'covers.c',
   'diagnose.c',
