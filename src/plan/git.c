@@ -126,7 +126,7 @@ static bool has_something_to_hide(struct plan *plan, const struct folder *folder
 	const struct file *file = folder_file(folder, "config");
 	int status = gitrepo_read_config(&pool, path_join(&pool, folder->path, "config"), &all,
 					 &(struct error){ 0 });
-	gitkeys_show_repository(&pool, &all, &shown);
+	gitkeys_show(&pool, &all, &shown);
 	plan->pool.failed |= pool.failed;
 	size_t count = 0;
 	for (size_t i = 0; i < all.count; i++)

@@ -1,6 +1,5 @@
 /* Has git offer a secret's placeholder to that secret's host, and reach that host by HTTPS. */
 #include "net/rules/decide.h"
-#include "net/rules/ssh.h"
 #include "plan/git_view.h"
 #include "plan/parts.h"
 
@@ -126,20 +125,6 @@ static struct strings find_urls(struct plan *plan, const struct target *target)
 	return urls;
 }
 
-static bool has_ssh(struct plan *plan, const struct host *host)
-{
-	const struct network_policy *network = &plan->policy->network;
-	for (size_t i = 0; i < network->ssh.count; i++) {
-		struct ssh_destination lent;
-		if (ssh_destination_parse(&plan->pool, network->ssh.items[i], &lent,
-					  &(struct error){ 0 }) == 0 &&
-		    strcasecmp(lent.name, host->name) == 0)
-			return true;
-	}
-	struct decision decision = decide_connection(network, &(struct target){ *host, PORT_SSH });
-	return decision.ruling == RULING_ALLOWED && !decision.by_request;
-}
-
 /* The helper has the placeholder itself, since some agents drop variables that are named TOKEN. */
 static void add_host(struct plan *plan, size_t index, struct gitconfig *config)
 {
@@ -161,7 +146,7 @@ static void add_host(struct plan *plan, size_t index, struct gitconfig *config)
 		/* Or git LFS would find that out, and write it to the project's config. */
 		set(plan, config, "lfs", urls.items[i], "access", "basic");
 	}
-	if (urls.count == 0 || has_ssh(plan, host))
+	if (urls.count == 0 || git_view_has_ssh(plan, host))
 		return;
 	set(plan, config, "url", urls.items[0], "insteadof",
 	    pool_printf(pool, "git@%s:", host->name));

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 #include "base/fd.h"
+#include "net/rules/decide.h"
+#include "net/rules/ssh.h"
+#include "plan/git_named.h"
 #include "plan/parts.h"
 #include "workspace/git/keys.h"
 
@@ -20,6 +23,142 @@ static void set_ignore_file(struct plan *plan, struct gitconfig *config, const c
 	gitconfig_add(&plan->pool, config,
 		      &(struct gitconfig_entry){
 			      .section = "core", .name = "excludesfile", .value = path });
+}
+
+bool git_view_has_ssh(struct plan *plan, const struct host *host)
+{
+	const struct network_policy *network = &plan->policy->network;
+	for (size_t i = 0; i < network->ssh.count; i++) {
+		struct ssh_destination lent;
+		if (ssh_destination_parse(&plan->pool, network->ssh.items[i], &lent,
+					  &(struct error){ 0 }) == 0 &&
+		    strcasecmp(lent.name, host->name) == 0)
+			return true;
+	}
+	struct decision decision = decide_connection(network, &(struct target){ *host, PORT_SSH });
+	return decision.ruling == RULING_ALLOWED && !decision.by_request;
+}
+
+/* Such a rewrite would lead a URL that can work to one that can't. */
+static bool leads_to_closed_ssh(struct plan *plan, const struct gitconfig_entry *entry)
+{
+	if (!same(entry->section, "url") || !entry->subsection ||
+	    !after_prefix(entry->value ?: "", "http"))
+		return false;
+	const char *base = entry->subsection, *name = after_prefix(base, "ssh://");
+	if (!name && (base[strcspn(base, ":/")] != ':' || strstr(base, "://")))
+		return false;
+	name = name ?: base;
+	const char *sign = memchr(name, '@', strcspn(name, ":/"));
+	name = sign ? sign + 1 : name;
+	struct host host;
+	return !host_parse(name, strcspn(name, ":/"), &host) || !git_view_has_ssh(plan, &host);
+}
+
+/* An image lacks the host's pager and editor, and git can do without them. */
+static bool is_missing_in_image(const struct gitconfig_entry *entry)
+{
+	return same(entry->section, "pager") || same(entry->name, "pager") ||
+	       same(entry->name, "editor") || gitconfig_is(entry, "interactive", "difffilter") ||
+	       gitconfig_is(entry, "diff", "external");
+}
+
+/* Git asks this command for a key only if it has none, and shows what it says. */
+static void refuse_signing(struct plan *plan, struct gitconfig *shown)
+{
+	static const struct gitconfig_entry REFUSAL[] = {
+		{ "gpg", NULL, "format", "ssh" },
+		{ "gpg", "ssh", "defaultkeycommand",
+		  "sh -c 'echo hutch: your git config asks for a signature, and your key stays outside. "
+		  "To lend an ssh key: hutch run --sign. To go without: git commit --no-gpg-sign >&2; false'" },
+	};
+	for (size_t i = 0; i < COUNT_OF(REFUSAL); i++)
+		gitconfig_add(&plan->pool, shown, &REFUSAL[i]);
+}
+
+static bool asks_for_signature(const struct gitconfig_entry *entry)
+{
+	return (same(entry->name, "gpgsign") || same(entry->name, "forcesignannotated")) &&
+	       !same(entry->value ?: "", "false");
+}
+
+static void show(struct plan *plan, const struct gitconfig *config, struct gitconfig *shown)
+{
+	struct gitconfig safe = { 0 };
+	bool signs = false;
+	gitkeys_show(&plan->pool, config, &safe);
+	for (size_t i = 0; i < safe.count; i++) {
+		const struct gitconfig_entry *entry = &safe.entries[i];
+		signs |= asks_for_signature(entry);
+		if (!leads_to_closed_ssh(plan, entry) &&
+		    !(plan->policy->image && is_missing_in_image(entry)))
+			gitconfig_add(&plan->pool, shown, entry);
+	}
+	if (signs)
+		refuse_signing(plan, shown);
+}
+
+/* Without a mount namespace, hutch's files lie elsewhere, but still side by side. */
+static const char *part_path(struct plan *plan, size_t index, bool is_relative)
+{
+	const char *path = pool_printf(&plan->pool, GIT_VIEW_SYSTEM_CONFIG ".%zu", index);
+	return is_relative ? path_name(path) : path;
+}
+
+/* Inside, URLs have lost their user names, and those may be what tells two accounts apart. */
+static bool can_be_judged_inside(const struct gitload *load, const char *condition)
+{
+	const char *pattern = after_prefix(condition, GITLOAD_HAS_URL);
+	for (size_t i = 0; pattern && i < load->urls.count; i++)
+		if (!same(load->urls.items[i],
+			  giturl_without_credentials(load->pool, load->urls.items[i])))
+			return false;
+	return !pattern || same(pattern, giturl_without_credentials(load->pool, pattern));
+}
+
+/* Git inside judges the conditions, so they follow each switch of branch and each new clone. */
+static void show_include(struct plan *plan, const struct gitload *load, size_t index,
+			 struct gitconfig *shown)
+{
+	const struct gitload_part *part = &load->parts[index];
+	const char *path = part_path(plan, index, !policy_tier(plan->policy)->has_namespaces);
+	if (can_be_judged_inside(load, part->condition))
+		gitconfig_add(
+			&plan->pool, shown,
+			&(struct gitconfig_entry){ "includeif", part->condition, "path", path });
+	else if (part->applies)
+		gitconfig_add(&plan->pool, shown,
+			      &(struct gitconfig_entry){ "include", NULL, "path", path });
+}
+
+static void show_part(struct plan *plan, const struct gitload *load, size_t index,
+		      struct git_named *named, struct gitconfig *shown)
+{
+	const struct gitconfig *all = &load->parts[index].config;
+	for (size_t start = 0, end; start < all->count; start = end + 1) {
+		for (end = start;
+		     end < all->count && !same(all->entries[end].section, "includeif");)
+			end++;
+		size_t first = shown->count;
+		show(plan, &(struct gitconfig){ all->entries + start, end - start }, shown);
+		for (size_t i = first; i < shown->count; i++)
+			git_named_share(named, &shown->entries[i]);
+		if (end < all->count)
+			show_include(plan, load, all->entries[end].start, shown);
+	}
+}
+
+/* Git looks for this file in the home folder, which is another inside. */
+static void show_default_attributes(struct git_named *named, const char *folder,
+				    struct gitconfig *shown)
+{
+	struct pool *pool = &named->plan->pool;
+	struct gitconfig_entry entry = { "core", NULL, "attributesfile",
+					 path_join(pool, folder, "git/attributes") };
+	if (!gitrepo_has(pool, folder, "git/attributes"))
+		return;
+	git_named_share(named, &entry);
+	gitconfig_add(pool, shown, &entry);
 }
 
 static void load_or_notice(struct plan *plan, struct gitload *load, const char *path)
@@ -46,9 +185,11 @@ static void read_personal_ignores(struct plan *plan, const struct gitload *load,
 void git_view_personal(struct plan *plan)
 {
 	struct pool *pool = &plan->pool;
+	struct gitload_part parts[GITLOAD_FILES_MAX + 1] = { 0 };
 	struct gitload load = { .pool = pool,
 				.home = plan->host.real_home,
-				.git_dir = plan->draft->repo.git_dir };
+				.git_dir = plan->draft->repo.git_dir,
+				.parts = parts };
 	const char *folder = plan_xdg_folder(plan, "XDG_CONFIG_HOME", ".config");
 	const char *system = getenv("GIT_CONFIG_SYSTEM"), *global = getenv("GIT_CONFIG_GLOBAL");
 	if (!getenv("GIT_CONFIG_NOSYSTEM"))
@@ -63,8 +204,16 @@ void git_view_personal(struct plan *plan)
 		plan_protect(plan, load.files.items[i], FROM_GIT_CONFIG);
 	plan->draft->personal_git = load.config;
 
+	struct git_named named = { plan, &load };
+	for (size_t i = 1; i <= load.last_part; i++) {
+		struct gitconfig part = { 0 };
+		show_part(plan, &load, i, &named, &part);
+		plan_add_file(plan, part_path(plan, i, false), config_text(plan, &part), FROM_GIT);
+	}
+
 	struct gitconfig shown = { 0 };
-	gitkeys_show_personal(pool, &load.config, &shown);
+	show_default_attributes(&named, folder, &shown);
+	show_part(plan, &load, 0, &named, &shown);
 	read_personal_ignores(plan, &load, folder);
 	if (plan->personal_ignores[0]) {
 		set_ignore_file(plan, &shown, PLAN_GUIDE_FOLDER "/gitignore");
@@ -109,7 +258,7 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 	struct config_copy copy = { .host_path = file.path };
 	struct error ignored;
 	gitrepo_read_config(pool, file.path, &copy.host, &ignored);
-	gitkeys_show_repository(pool, view ? view->config : &copy.host, &copy.shown);
+	show(plan, view ? view->config : &copy.host, &copy.shown);
 	if (view && view->tree)
 		set_ignore_file(plan, &copy.shown, view->tree->ignore_path);
 

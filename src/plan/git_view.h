@@ -21,6 +21,9 @@ struct gitload git_view_load(struct plan *plan, const char *common_dir, const ch
 void git_view_copy_config(struct plan *plan, const char *git_dir, const char *name,
 			  const struct git_view *view);
 
+/* Whether ssh can reach that host from inside. */
+bool git_view_has_ssh(struct plan *plan, const struct host *host);
+
 void git_view_guard_include(struct plan *plan, const char *path);
 
 /* Adds a file for plan_git_ignores() to fill, and returns its path inside. */

@@ -1,4 +1,6 @@
-/* --ssh: what ssh and git find inside, and what the broker is told. Only public keys go in. */
+/* --ssh and --sign: what ssh and git find, and what the broker is told. Only public keys go in. */
+#include <stdlib.h>
+
 #include "base/fd.h"
 #include "init/agent_socket.h"
 #include "net/ssh/connector.h"
@@ -72,7 +74,8 @@ static int add_hosts(struct plan *plan, struct ssh_grants *grants, struct error 
 			return error_prefix(err, "--ssh %s", typed->items[i]);
 		if (push_rules_hold(&plan->policy->network.pushes, found.host.target.host.name))
 			return refuse(
-				err, "--push can't check what goes over ssh, and --ssh %s opens %s",
+				err,
+				"--push can't check what goes over ssh, and --ssh %s opens %s. To sign commits, --sign is enough",
 				typed->items[i], found.host.target.host.name);
 		if (agent && !same(agent, found.agent))
 			return refuse(err,
@@ -100,89 +103,103 @@ static const char *read_signing_key(struct plan *plan, const char *value)
 	return ssh_read_public_key(plan, gitload_path(&paths, "/", value));
 }
 
-/* A sandbox may have written the repository's config, so that has no say in which key signs. */
-static const char *find_signing_key(struct plan *plan, const struct gitconfig *local)
+/* A sandbox may have written the repository's config, so that names no key that signs. */
+static int find_signing_key(struct plan *plan, const char **key, struct error *err)
 {
+	const struct gitrepo *repo = &plan->draft->repo;
 	const struct gitconfig *personal = &plan->draft->personal_git;
+	struct gitconfig local = { 0 };
+	if (repo->top)
+		local = git_view_load(plan, repo->common_dir, repo->git_dir).config;
 	const char *format =
-		gitconfig_get(local, "gpg", "format") ?: gitconfig_get(personal, "gpg", "format");
+		gitconfig_get(&local, "gpg", "format") ?: gitconfig_get(personal, "gpg", "format");
 	if (!same(format ?: "", "ssh"))
-		return NULL;
+		return plan->policy->network.signs
+			       ? refuse(err, "only an ssh key can be lent, and your git config "
+					     "doesn't have gpg.format = ssh")
+			       : 0;
+
 	const char *own = gitconfig_get(personal, "user", "signingkey");
-	const char *other = gitconfig_get(local, "user", "signingkey");
-	const char *key = own ? read_signing_key(plan, own) : NULL;
-	if (other && !same(other, own ?: "")) {
-		plan_notice(plan, "--ssh: commits won't be signed, since user.signingkey is set in "
-				  "the repository. Set it in your own git config, where "
-				  "includeIf \"gitdir:\" can keep it to this project");
-		return NULL;
-	}
-	if (!key)
-		plan_notice(plan, "--ssh: commits won't be signed, since user.signingkey in your "
-				  "git config leads to no public key outside the project");
-	return key;
+	const char *other = gitconfig_get(&local, "user", "signingkey");
+	if (other && !same(other, own ?: ""))
+		return refuse(err,
+			      "user.signingkey is set in the repository. Set it in your own git "
+			      "config, where includeIf \"gitdir:\" can keep it to this project");
+	if (!own || !(*key = read_signing_key(plan, own)))
+		return refuse(err, "user.signingkey in your git config leads to no public key "
+				   "outside the project");
+	return 0;
 }
 
-static void copy_switch(struct pool *pool, const struct gitconfig *from, struct gitconfig *to)
+static void configure_git(struct plan *plan)
 {
-	for (const struct gitconfig_entry *at = from->entries; at < from->entries + from->count;
-	     at++)
-		if (gitconfig_is(at, "commit", "gpgsign") || gitconfig_is(at, "tag", "gpgsign") ||
-		    gitconfig_is(at, "tag", "forcesignannotated"))
-			gitconfig_add(pool, to, at);
-}
-
-static void configure_git(struct plan *plan, const struct gitconfig *local)
-{
-	struct gitconfig switches = { 0 };
-	copy_switch(&plan->pool, &plan->draft->personal_git, &switches);
-	copy_switch(&plan->pool, local, &switches);
-
 	AUTO_TEXT struct text text = { 0 };
 	const struct step *file = layout_step_at(&plan->layout, GIT_VIEW_SYSTEM_CONFIG);
 	text_printf(&text,
 		    "%s[gpg]\n\tformat = ssh\n[gpg \"ssh\"]\n\tprogram = " SIGN_PATH "\n"
 		    "[user]\n\tsigningkey = " SIGNING_KEY "\n",
 		    file->text ?: "");
-	gitconfig_write(&switches, &text);
 	plan_set_file(plan, GIT_VIEW_SYSTEM_CONFIG, &text);
+}
+
+static const char *flag_of(const struct plan *plan)
+{
+	return plan->policy->network.signs ? "--sign" : "--ssh";
 }
 
 static int add_signing(struct plan *plan, struct ssh_grants *grants, struct error *err)
 {
-	const struct gitrepo *repo = &plan->draft->repo;
-	struct gitconfig local = { 0 };
-	if (repo->top)
-		local = git_view_load(plan, repo->common_dir, repo->git_dir).config;
-	if (!(grants->signing_key = find_signing_key(plan, &local)))
+	if (find_signing_key(plan, &grants->signing_key, err) < 0) {
+		if (plan->policy->network.signs)
+			return err->code;
+		plan_notice(plan, "--ssh: commits can't be signed, since %s", err->text);
+	}
+	if (!grants->signing_key)
 		return 0;
 
 	const char *path;
 	struct resolved program;
 	if (plan_find_helper(&plan->pool, &plan->writable, SIGN_PROGRAM, &path, err) < 0)
-		return error_prefix(err, "--ssh");
+		return err->code;
 	resolve_path(&plan->pool, path, &program);
-	plan_add_share(
-		plan, &program,
-		(struct step){ .path = SIGN_PATH, .origin = FROM("--ssh"), .as_owner = true });
+	plan_add_share(plan, &program,
+		       (struct step){ .path = SIGN_PATH,
+				      .origin = FROM(flag_of(plan)),
+				      .as_owner = true });
 	plan_add_file(plan, SIGNING_KEY, pool_printf(&plan->pool, "%s\n", grants->signing_key),
 		      FROM_SYSTEM);
-	configure_git(plan, &local);
+	configure_git(plan);
+	return 0;
+}
+
+/* With no host, the broker lets the agent log in nowhere. */
+static int add_agent_alone(struct plan *plan, struct error *err)
+{
+	const char *agent = getenv("SSH_AUTH_SOCK");
+	if (check_agent(plan, agent, err) < 0)
+		return error_prefix(err, "--sign");
+	plan_configure_broker(plan, BROKER_SSH_AGENT, agent);
 	return 0;
 }
 
 int plan_ssh(struct plan *plan, struct error *err)
 {
+	bool has_hosts = plan->policy->network.ssh.count > 0;
 	if (layout_step_at(&plan->layout, AGENT_SOCKET_PATH)->kind != STEP_PRIVATE)
-		return refuse(err, "--ssh puts a socket in the sandbox's own /run, so the host's "
-				   "can't be shared there");
-	plan_set_variable(plan, "SSH_AUTH_SOCK", AGENT_SOCKET_PATH);
+		return refuse(err,
+			      "%s puts a socket in the sandbox's own /run, so the host's can't be "
+			      "shared there",
+			      flag_of(plan));
+	if (has_hosts)
+		plan_set_variable(plan, "SSH_AUTH_SOCK", AGENT_SOCKET_PATH);
 	if (!plan->draft->is_launch)
 		return 0;
 
 	struct ssh_grants grants = { 0 };
-	if (add_hosts(plan, &grants, err) < 0 || add_signing(plan, &grants, err) < 0)
+	if ((has_hosts ? add_hosts(plan, &grants, err) : add_agent_alone(plan, err)) < 0)
 		return err->code;
+	if (add_signing(plan, &grants, err) < 0)
+		return error_prefix(err, "%s", flag_of(plan));
 	ssh_grants_write(&plan->pool, &grants, &plan->broker.lists[BROKER_SSH]);
 	return 0;
 }

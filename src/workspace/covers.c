@@ -69,7 +69,7 @@ static void blank_git_config(struct covers *covers, const char *path, const stru
 		return;
 	gitconfig_parse(covers->pool, pool_text(covers->pool, content), content->size, &all,
 			&(struct error){ 0 });
-	gitkeys_show_repository(covers->pool, &all, &shown);
+	gitkeys_show(covers->pool, &all, &shown);
 	gitconfig_write(&shown, &rest);
 	covers_add(covers, (struct cover){ STEP_BLANK, path, FROM("git config with credentials"),
 					   pool_text(covers->pool, &rest) });

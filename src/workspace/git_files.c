@@ -170,7 +170,7 @@ static bool may_stay(const struct gitconfig_entry *entry, const struct gitconfig
 		     const struct gitconfig *addresses, bool is_strict)
 {
 	if (!is_strict)
-		return !git_key_runs(entry);
+		return !git_key_runs(entry) || gitkeys_is_safe(entry, addresses);
 	return gitkeys_is_safe(entry, addresses) &&
 	       !(gitkeys_is_address(entry) && gitconfig_has_key(before, entry));
 }

@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (gitconfig_parse(&pool, (const char *)data, size, &config, &err) < 0 ||
 	    config.count > COMPARED_MAX)
 		return 0;
-	gitkeys_show_repository(&pool, &config, &shown);
+	gitkeys_show(&pool, &config, &shown);
 	for (size_t i = 0; i < shown.count; i++)
 		REQUIRE(!same(shown.entries[i].section, "credential"));
 

@@ -16,6 +16,7 @@ from harness import finish, need
 PINS = ["--add-host=a.test=127.0.0.1", "--add-host=b.test=127.0.0.1"]
 USE = ["--ssh=a.test", *PINS]
 LOGIN = f"ssh -o BatchMode=yes {island.SSH_USER}@a.test echo in"
+AGENT_INSIDE = "/run/ssh-agent"
 SESSION = b"s" * 32
 FAILURE, SUCCESS, SIGNATURE = 5, 6, 14
 
@@ -284,8 +285,22 @@ def test_nothing_but_a_commit_or_tag_is_signed_and_by_no_other_key(world, box):
     assert box.host(script).ok().split() == ["commit.sig", "file.sig", "push.sig"]
 
     box.host("git config user.signingkey ~/.ssh/second").ok()
-    done = box.sh("git commit -q --allow-empty -m two && git cat-file commit HEAD", *USE)
-    assert "gpgsig" not in done.ok() and "is set in the repository" in done.err
+    done = box.sh("git commit -q --allow-empty -m two", *USE)
+    assert done.code != 0 and "is set in the repository" in done.err
+    box.sh("true", "--sign").refused("is set in the repository")
+
+
+def test_sign_goes_with_push_and_logs_in_nowhere(world, box):
+    box.sh("true", "--sign").refused("gpg.format = ssh")
+    sign_with(world, "~/.ssh/mine")
+    box.write("~/signers", f"test@example.org {world.public('mine')}\n")
+    box.host("git config --global gpg.ssh.allowedSignersFile '~/signers'").ok()
+    script = "git commit -q --allow-empty -m two && git verify-commit HEAD"
+    box.sh(script, "--sign", "--allow=a.test", "--push=a.test/o/r", *PINS).ok()
+    box.host("git verify-commit HEAD").ok()
+    login = [[world.bind(), world.login()]]
+    assert world.ask(login, *USE)[0] == [SIGNATURE]
+    assert world.ask(login, "--sign", f"--env=SSH_AUTH_SOCK={AGENT_INSIDE}")[0] == [FAILURE]
 
 
 def test_a_lasting_sandbox_keeps_it_through_an_update_and_tells_of_a_lost_agent(world, box):

@@ -40,3 +40,11 @@ int network_read_ssh(struct pool *pool, struct network_policy *network, const ch
 		       ? refuse(err, "it is given more than %d times", SSH_HOSTS_MAX)
 		       : pool_check(pool, err);
 }
+
+int network_read_sign(struct pool *pool, struct network_policy *network, const char *value,
+		      struct error *err)
+{
+	(void)pool, (void)value, (void)err;
+	network->signs = true;
+	return 0;
+}

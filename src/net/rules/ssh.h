@@ -1,4 +1,4 @@
-/* The values of --ssh. */
+/* The values of --ssh, and --sign. */
 #pragma once
 
 #include "net/rules/policy.h"
@@ -16,4 +16,4 @@ struct ssh_destination {
 int ssh_destination_parse(struct pool *pool, const char *typed, struct ssh_destination *out,
 			  struct error *err);
 
-network_reader network_read_ssh;
+network_reader network_read_ssh, network_read_sign;

@@ -1,6 +1,9 @@
 #include "workspace/git/keys.h"
 
 #include <ctype.h>
+#include <strings.h>
+
+#include "workspace/blank.h"
 
 /* `names` is a list with a space on both sides of each name; NULL stands for every name. */
 struct key_rule {
@@ -14,7 +17,7 @@ struct key_rule {
 #define STYLE_KEYS " autocrlf eol safecrlf whitespace quotepath commentchar abbrev "
 #define SPARSE_KEYS " sparsecheckout sparsecheckoutcone "
 
-static const struct key_rule PERSONAL[] = {
+static const struct key_rule HARMLESS[] = {
 	{ "user", " name email " },
 	{ "author", " name email " },
 	{ "committer", " name email " },
@@ -27,31 +30,45 @@ static const struct key_rule PERSONAL[] = {
 	{ 0 },
 };
 
-/* Without its filter, a file that belongs encrypted or in LFS would be committed as it is. */
-static const struct key_rule FILTERS[] = {
-	{ "filter", " clean smudge process required " },
+/*
+ * The sections of git's manual, and LFS's, but for those that are about logging in (credential,
+ * http, imap, sendemail), signing (gpg, user), or this machine's other files and daemons.
+ */
+static const char SHOWN_SECTIONS[] =
+	" add advice alias am apply attr author blame branch bundle checkout clean clone color column "
+	"commit commitgraph committer completion core diff difftool extensions fastimport feature fetch "
+	"filter format fsck gc grep help hook i18n index init interactive lfs log lsrefs mailinfo mailmap "
+	"merge mergetool notes pack pager pretty protocol pull push rebase receive remote remotes repack "
+	"reftable rerere revert safe sequence showbranch sparse splitindex stash status submodule tag tar "
+	"transfer unpack uploadpack url versionsort worktree ";
+
+static const struct key_rule SHOWN[] = {
+	{ "user", " name email " },
+	{ "gpg", " allowedsignersfile revocationfile mintrustlevel " },
 	{ 0 },
 };
 
-static const struct key_rule REPOSITORY[] = {
-	{ "core", FORMAT_KEYS SPARSE_KEYS " worktree hookspath sharedrepository splitindex "
-					  "untrackedcache trustctime checkstat compression " },
-	{ "extensions", NULL },
-	{ "remote", " url pushurl fetch push mirror tagopt prune promisor partialclonefilter "
-		    "pushdefault " },
-	{ "branch", " remote pushremote merge rebase description autosetupmerge autosetuprebase " },
-	{ "submodule", " url active branch ignore update recurse " },
-	{ "lfs", " repositoryformatversion " },
-	{ "diff", " algorithm renames textconv binary xfuncname ignoresubmodules " },
-	{ "merge", " name driver " },
-	{ "commit", " cleanup " },
-	{ "gc", NULL },
-	{ "index", NULL },
-	{ "feature", NULL },
-	{ "rerere", NULL },
-	{ "status", NULL },
+/* The sandbox has a network, an ssh and a list of ignores of its own. */
+static const struct key_rule WITHHELD[] = {
+	{ "credential", NULL },
+	{ "http", NULL },
+	{ "core", " askpass sshcommand gitproxy fsmonitor excludesfile " },
+	{ "remote", " proxy proxyauthmethod serveroption " },
+	{ "init", " templatedir " },
 	{ 0 },
 };
+
+/* Their values are names and addresses, which may look like anything. */
+static const struct key_rule NAMES[] = {
+	{ "remote", " url pushurl fetch push " },
+	{ "submodule", " url branch " },
+	{ "branch", " remote pushremote merge " },
+	{ "url", " insteadof pushinsteadof " },
+	{ 0 },
+};
+
+#define WITHHELD_FILTER                                                                            \
+	"echo 'hutch: this filter stays outside, since its command seems to hold a secret' >&2; false"
 
 static const struct key_rule FORMAT[] = {
 	{ "core", FORMAT_KEYS },
@@ -62,7 +79,7 @@ static const struct key_rule FORMAT[] = {
 static const struct key_rule SAFE[] = {
 	{ "core", SPARSE_KEYS },
 	{ "extensions", " worktreeconfig relativeworktrees " },
-	{ "remote", " url pushurl fetch tagopt prune " },
+	{ "remote", " url pushurl fetch tagopt prune promisor partialclonefilter " },
 	{ "branch", " remote pushremote merge rebase description " },
 	{ "submodule", " url active " },
 	{ "lfs", " repositoryformatversion " },
@@ -72,20 +89,21 @@ static const struct key_rule SAFE[] = {
 	{ 0 },
 };
 
+static bool has_word(const char *list, const char *word)
+{
+	size_t size = strlen(word);
+	for (const char *at = list; size > 0 && (at = strstr(at + 1, word));)
+		if (at[-1] == ' ' && at[size] == ' ')
+			return true;
+	return false;
+}
+
 static bool matches(const struct key_rule *rules, const struct gitconfig_entry *entry)
 {
-	if (!entry->name)
-		return false;
-	size_t size = strlen(entry->name);
-	for (; rules->section; rules++) {
-		if (!same(rules->section, entry->section))
-			continue;
-		if (!rules->names)
+	for (; entry->name && rules->section; rules++)
+		if (same(rules->section, entry->section) &&
+		    (!rules->names || has_word(rules->names, entry->name)))
 			return true;
-		for (const char *at = rules->names; (at = strstr(at + 1, entry->name));)
-			if (at[-1] == ' ' && at[size] == ' ')
-				return true;
-	}
 	return false;
 }
 
@@ -137,6 +155,41 @@ bool gitkeys_is_address(const struct gitconfig_entry *entry)
 	return entry->name && (same(entry->name, "url") || same(entry->name, "pushurl"));
 }
 
+static bool is_switch(const char *value)
+{
+	static const char *const WORDS[] = { "true", "false", "yes", "no", "on", "off", "1", "0" };
+	for (size_t i = 0; value && i < COUNT_OF(WORDS); i++)
+		if (strcasecmp(value, WORDS[i]) == 0)
+			return true;
+	return !value;
+}
+
+static bool seems_secret(struct pool *pool, const struct gitconfig_entry *entry)
+{
+	/* A command can't do without a part of itself, as an address can. */
+	if (strpbrk(entry->value, " \t\n") &&
+	    !same(entry->value, giturl_without_credentials(pool, entry->value)))
+		return true;
+	if (matches(HARMLESS, entry) || matches(NAMES, entry))
+		return false;
+
+	AUTO_TEXT struct text rest = { 0 };
+	const char *line =
+		pool_printf(pool, "%s = %s", same(entry->section, "alias") ? "alias" : entry->name,
+			    giturl_without_credentials(pool, entry->value));
+	return blank_settings(line, strlen(line), &rest);
+}
+
+/* Of another program's section, nothing is known but that a switch is no secret. */
+static bool may_show(struct pool *pool, const struct gitconfig_entry *entry)
+{
+	if (!entry->name || matches(WITHHELD, entry))
+		return false;
+	return is_switch(entry->value) ||
+	       ((has_word(SHOWN_SECTIONS, entry->section) || matches(SHOWN, entry)) &&
+		!seems_secret(pool, entry));
+}
+
 static void show(struct pool *pool, struct gitconfig_entry entry, struct gitconfig *shown)
 {
 	/* A branch's remote, and a remote's name, may be URLs too. */
@@ -147,24 +200,25 @@ static void show(struct pool *pool, struct gitconfig_entry entry, struct gitconf
 	gitconfig_add(pool, shown, &entry);
 }
 
-void gitkeys_show_repository(struct pool *pool, const struct gitconfig *config,
-			     struct gitconfig *shown)
+void gitkeys_show(struct pool *pool, const struct gitconfig *config, struct gitconfig *shown)
 {
+	struct gitconfig filters = { 0 };
 	for (size_t i = 0; i < config->count; i++) {
 		const struct gitconfig_entry *entry = &config->entries[i];
-		if (matches(PERSONAL, entry) || matches(FILTERS, entry) ||
-		    matches(REPOSITORY, entry))
+		if (may_show(pool, entry))
 			show(pool, *entry, shown);
+		else if (entry->name && same(entry->section, "filter") &&
+			 has_word(" clean smudge process ", entry->name))
+			gitconfig_add(pool, &filters, entry);
 	}
-}
 
-void gitkeys_show_personal(struct pool *pool, const struct gitconfig *config,
-			   struct gitconfig *shown)
-{
-	for (size_t i = 0; i < config->count; i++) {
-		const struct gitconfig_entry *entry = &config->entries[i];
-		if (matches(PERSONAL, entry) || matches(FILTERS, entry))
-			show(pool, *entry, shown);
+	/* Without its filter, a file that belongs encrypted would be committed as it is. */
+	for (size_t i = 0; i < filters.count; i++) {
+		struct gitconfig_entry entry = filters.entries[i];
+		entry.value = WITHHELD_FILTER;
+		show(pool, entry, shown);
+		show(pool, (struct gitconfig_entry){ "filter", entry.subsection, "required" },
+		     shown);
 	}
 }
 
@@ -172,6 +226,17 @@ static bool has_remote(const struct gitconfig *config, const char *name)
 {
 	struct gitconfig_entry url = { .section = "remote", .subsection = name, .name = "url" };
 	return name && gitconfig_has_key(config, &url);
+}
+
+/* Git fetches from a promisor unasked, and from a local path by running a program there. */
+static bool is_elsewhere(const struct gitconfig *config, const char *remote)
+{
+	struct gitconfig_entry url = { .section = "remote", .subsection = remote, .name = "url" };
+	for (size_t i = 0; i < config->count; i++)
+		if (gitconfig_same_key(&config->entries[i], &url) &&
+		    !giturl_is_remote(config->entries[i].value ?: ""))
+			return false;
+	return has_remote(config, remote);
 }
 
 /* Any other refspec would let a later fetch overwrite the user's own branches. */
@@ -188,7 +253,7 @@ bool gitkeys_is_format(const struct gitconfig_entry *entry)
 
 bool gitkeys_is_safe(const struct gitconfig_entry *entry, const struct gitconfig *config)
 {
-	if (!matches(PERSONAL, entry) && !matches(FORMAT, entry) && !matches(SAFE, entry))
+	if (!matches(HARMLESS, entry) && !matches(FORMAT, entry) && !matches(SAFE, entry))
 		return false;
 
 	const char *value = entry->value ? entry->value : "";
@@ -200,6 +265,8 @@ bool gitkeys_is_safe(const struct gitconfig_entry *entry, const struct gitconfig
 		return false;
 	if (gitkeys_is_address(entry))
 		return entry->subsection && giturl_is_remote(value);
+	if (same(entry->name, "promisor") || same(entry->name, "partialclonefilter"))
+		return is_elsewhere(config, entry->subsection);
 	if (same(entry->section, "remote"))
 		return has_remote(config, entry->subsection) &&
 		       (!same(entry->name, "fetch") || fetches_into_remotes(value));

@@ -1,17 +1,10 @@
-/* Two allow-lists of git config keys: what a sandbox may see, and what the host may take from it.
- */
+/* What a sandbox may see of git config, and what the host may take from it. */
 #pragma once
 
 #include "workspace/git/config.h"
 
-/* Adds to `shown` what the sandbox may see of a repository's config, with no credentials in URLs.
- */
-void gitkeys_show_repository(struct pool *pool, const struct gitconfig *config,
-			     struct gitconfig *shown);
-
-/* The same for the system's and the user's config: identity, and settings that shape commits. */
-void gitkeys_show_personal(struct pool *pool, const struct gitconfig *config,
-			   struct gitconfig *shown);
+/* Adds to `shown` all of git's own settings but those that hold or fetch a credential. */
+void gitkeys_show(struct pool *pool, const struct gitconfig *config, struct gitconfig *shown);
 
 /*
  * Whether git on the host can obey this entry without running a program of the sandbox's choice.

@@ -148,6 +148,14 @@ static bool matches(struct parts pattern, struct parts path)
 	return pattern.at == pattern.end;
 }
 
+bool gitlines_matches(const char *pattern, const char *path)
+{
+	AUTO_TEXT struct text pattern_room = { 0 }, path_room = { 0 };
+	return matches(split(pattern, strlen(pattern), &pattern_room),
+		       split(path, strlen(path), &path_room)) &&
+	       !path_room.failed;
+}
+
 enum gitlines_verdict gitlines_ignore(const char *text, const char *path, bool is_folder)
 {
 	AUTO_TEXT struct text path_room = { 0 }, room = { 0 };

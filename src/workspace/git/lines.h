@@ -21,6 +21,9 @@ bool gitlines_is_ref_or_log(const char *text);
 /* Whether a git-rebase-todo has a step that runs a command. */
 bool gitlines_todo_runs_commands(const char *text);
 
+/* Whether one of git's patterns matches a whole path. Only "**" crosses a slash. */
+bool gitlines_matches(const char *pattern, const char *path);
+
 enum gitlines_verdict {
 	GITLINES_SILENT,
 	GITLINES_IGNORED,

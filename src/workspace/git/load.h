@@ -4,11 +4,19 @@
 #include "workspace/git/config.h"
 
 #define GITLOAD_FILES_MAX 64
+#define GITLOAD_HAS_URL "hasconfig:remote.*.url:"
+
+/* What a conditional include holds, or the rest. */
+struct gitload_part {
+	struct gitconfig config; /* a conditional include in it has its part's index as `start` */
+	const char *condition;   /* with an absolute path, if it has one */
+	bool applies;            /* whether that condition is met now */
+};
 
 struct gitload {
 	struct pool *pool;
 	const char *home;
-	const char *git_dir; /* for includeIf "gitdir:"; may be NULL */
+	const char *git_dir; /* for the conditions of includeIf; may be NULL */
 
 	/* For config that a sandbox could have written: only files within these folders are read.
 	 */
@@ -16,6 +24,13 @@ struct gitload {
 
 	struct gitconfig config;
 	struct strings files; /* each file named, whether or not it exists or applies */
+
+	/* With room for GITLOAD_FILES_MAX + 1 here, includes that don't apply are read too. */
+	struct gitload_part *parts;
+	size_t last_part;
+
+	struct strings urls; /* of the repository's remotes, once a condition has asked */
+	bool has_urls;
 };
 
 /* Appends to load->config. A missing file is an empty one. */
