@@ -27,7 +27,7 @@ def test_identity_follows_each_kind_of_condition(repo):
         git switch -qc team/a/b; $who; git switch -q main; git branch -qD team/a/b
         cd "$(mktemp -d)"; git init -q upper; cd upper; $who
         git remote add origin https://work.test/a/b; $who; rm -r "$(dirname "$PWD")" """
-    inside = repo.sh(f"! grep -rs made-up /run/hutch && {{ {steps}; }}").ok()
+    inside = repo.sh(f"grep -rs made-up ~ /run/hutch; {steps}").ok()
     assert inside == repo.host(steps).ok() == "test@example.org\nbranch\ncase\nurl"
 
     repo.host("git remote add origin https://alice@forge.test/r").ok()
