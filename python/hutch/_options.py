@@ -9,7 +9,7 @@ Path: TypeAlias = str | os.PathLike[str]
 Scalar: TypeAlias = Path | int | float | timedelta
 Value: TypeAlias = Scalar | Sequence[Scalar] | Set[Scalar] | Mapping[Any, Scalar] | None
 
-SWITCHES = {"ask", "cow", "cow_copy", "no_workspace", "sudo"}
+SWITCHES = {"ask", "cow", "cow_copy", "no_workspace", "sign", "sudo"}
 
 # What stands between a mapping's key and its value.
 _SEPARATORS = {

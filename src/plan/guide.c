@@ -103,6 +103,8 @@ static void describe_network(struct text *text, const struct network_policy *net
 	for (size_t i = 0; i < network->ssh.count; i++)
 		text_printf(text, "ssh, and git over ssh, can log in to %s as the user.\n",
 			    network->ssh.items[i]);
+	if (network->signs)
+		text_put(text, "git can sign commits and tags with the user's key.\n");
 	for (size_t i = 0; i < network->host_port_count; i++)
 		text_printf(text, "localhost:%u leads to that port on the user's machine.\n",
 			    network->host_ports[i]);

@@ -7,6 +7,7 @@ core_sources += files(
   'files.c',
   'git.c',
   'git_credentials.c',
+  'git_named.c',
   'git_view.c',
   'grants.c',
   'guide.c',

@@ -193,7 +193,7 @@ int plan_complete(struct plan *plan, struct error *err)
 		{ "certificates", true, .add = plan_protect_trust },
 		{ "toolchains", !policy->image, .add = plan_toolchains },
 		{ "--file", policy->files.count > 0, .add = plan_files },
-		{ "--ssh", network->ssh.count > 0, plan_ssh },
+		{ "--ssh", network_lends_agent(network), plan_ssh },
 		{ "own files", true, .add = add_own_files },
 		{ "settings", true, .add = plan_settings, .is_surveyed = true },
 		{ "survey", true, survey, .is_surveyed = true },

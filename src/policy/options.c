@@ -254,6 +254,8 @@ const struct option_spec OPTIONS[] = {
 	  NETWORK(network_read_push), .is_list = true },
 	{ "ssh", "[USER@]HOST[:PORT]", "Network", "lend your ssh-agent for HOST, and to sign commits",
 	  NETWORK(network_read_ssh), .is_list = true },
+	{ "sign", NULL, "Network", "lend your ssh-agent only to sign commits and tags",
+	  NETWORK(network_read_sign) },
 	{ "no-credential", "HOST", "Network", "refuse credentials at HOST, though it has no secret",
 	  NETWORK(network_read_no_credential), .is_list = true, .effect = EFFECT_TIGHTENS },
 	{ "login", "AGENT", "Network", "keep that agent's login outside, and lend it; or none",

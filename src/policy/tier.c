@@ -4,7 +4,7 @@
 
 #define NETWORK_OPTIONS                                                                            \
 	"allow", "add-host", "secret", "secret-from", "any-credential", "publish", "host-port",    \
-		"ask", "ask-timeout", "ssh", "login"
+		"ask", "ask-timeout", "ssh", "sign", "login"
 
 /* clang-format off */
 const struct tier_abilities TIERS[TIER_COUNT] = {
@@ -17,7 +17,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 		.gaps = {
 			{ { "sudo" }, "it has a single user. --isolation vm has a real root" },
 			{ { "setup" }, "its lines would run outside that boundary. Use --image" },
-			{ { "apparmor", "ssh" }, "the command runs on another kernel" },
+			{ { "apparmor", "ssh", "sign" }, "the command runs on another kernel" },
 		},
 	},
 	[TIER_VM] = {
@@ -26,7 +26,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 		.gaps = {
 			{ { "setup" }, "its lines would run outside that boundary. Use --image, "
 				       "or a lasting sandbox with --sudo" },
-			{ { "apparmor", "ssh" }, "the command runs on another kernel" },
+			{ { "apparmor", "ssh", "sign" }, "the command runs on another kernel" },
 		},
 	},
 	[TIER_WASM] = {

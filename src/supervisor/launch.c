@@ -72,7 +72,7 @@ static int write_spec(struct supervisor *supervisor, struct plan *plan, struct e
 	spec->tasks_max = limits_tasks(&supervisor->limits);
 	spec->disk_filter = limits_disk_filter(&supervisor->limits);
 	spec->counts_memory = supervisor->limits.values[LIMIT_MEMORY] > 0;
-	spec->lends_agent = plan->policy->network.ssh.count > 0;
+	spec->lends_agent = network_lends_agent(&plan->policy->network);
 	spec->has_guest = tier->has_guest;
 	if (spec->landlock_abi < 0)
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");

@@ -39,6 +39,7 @@ EVERY_KEY = {
     "secret": ("[LANG@a.test]", "--secret=LANG@a.test"),
     "secret-from": ("{A: pwd}\nsecret: A@a.test", "--secret-from=A=pwd --secret=A@a.test"),
     "ssh": ("a.test", "--ssh=a.test"),
+    "sign": ("true", "--sign"),
     "no-credential": ("a.test", "--no-credential=a.test"),
     "login": ("codex\nkeep: /k", "--login=codex --keep=/k"),
     "min-package-age": ("7d", "--min-package-age=7d"),

@@ -197,6 +197,8 @@ static json_t *policy_json(struct plan *plan)
 		add_entry(list, "push", network->pushes.items[i].text, "--push");
 	for (size_t i = 0; i < network->ssh.count; i++)
 		add_entry(list, "ssh", network->ssh.items[i], "--ssh");
+	if (network->signs)
+		add_entry(list, "sign", "commits and tags, with your ssh key", "--sign");
 	for (size_t i = 0; i < network->no_credential.count; i++)
 		add_entry(list, "no-credential", network->no_credential.items[i],
 			  "--no-credential");

@@ -53,6 +53,7 @@ struct network_policy {
 	size_t publication_count;
 	uint16_t host_ports[NETWORK_PORTS_MAX];
 	size_t host_port_count;
+	bool signs; /* the ssh-agent is lent for commits, with or without a host */
 	bool asks;
 	uint64_t ask_timeout_ms;
 	uint64_t min_package_age_ms; /* or 0 */
@@ -69,10 +70,15 @@ network_reader network_read_allow, network_read_deny, network_read_pin, network_
 /* After the last option: adds the rules that secrets imply, and checks the options together. */
 int network_policy_finish(struct pool *pool, struct network_policy *network, struct error *err);
 
+static inline bool network_lends_agent(const struct network_policy *network)
+{
+	return network->ssh.count > 0 || network->signs;
+}
+
 /* Whether connections to names and addresses go to a broker. */
 static inline bool network_has_egress(const struct network_policy *network)
 {
-	return network->allow.count > 0 || network->asks || network->ssh.count > 0;
+	return network->allow.count > 0 || network->asks || network_lends_agent(network);
 }
 
 /* Whether the command can open a connection to anything outside. */
