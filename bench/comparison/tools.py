@@ -105,6 +105,8 @@ HUTCH = Tool(
         Need.SYSTEM_SETTINGS: Option(f"--read {SYSTEM_SETTINGS}"),
         Need.DOTENV: Option("--read .env"),
         Need.SYSFS: Option("--read /sys"),
+        Need.SOCKET: Option(f"--socket {RUNTIME}/mock.sock"),
+        Need.NAMESPACES: Option("--nested"),
         Need.ONE_HOST: Option(f"--allow {ALLOWED_HOST} {HUTCH_PIN}"),
         Need.SECRET_IN_TRANSIT: Option(f"--secret TOKEN@{ALLOWED_HOST} {HUTCH_PIN}"),
         Need.DISCARD_CHANGES: Option("--cow"),

@@ -9,6 +9,8 @@
 #include "init/engine.h"
 #include "init/mounts.h"
 
+#define PIN_POINTS "pin-points" /* in the scratch tmpfs, for --nested */
+
 /* Each pair is a file and a folder. */
 static const char *const BLANK[] = { "blank", "blank.d" };
 static const char *const DENIED[] = { "denied", "denied.d" };
@@ -101,14 +103,50 @@ static int apply_to(int scratch_fd, int view_fd, int target_fd, const struct ste
 		   target_fd, "");
 }
 
+/* A tmpfs apart, which the command can't fill. */
+static int open_pin_points(int scratch_fd)
+{
+	struct statx st;
+	if ((mkdirat(scratch_fd, PIN_POINTS, 0700) < 0 && errno != EEXIST) ||
+	    statx(scratch_fd, PIN_POINTS, 0, 0, &st) < 0)
+		return -errno;
+	if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+		return open_exact(scratch_fd, PIN_POINTS, O_PATH);
+	AUTO_CLOSE int fd = mount_create("tmpfs", NULL, MOUNT_WRITABLE);
+	return fd < 0 ? fd : mount_attach(fd, scratch_fd, PIN_POINTS) ?: take_fd(&fd);
+}
+
+/* Each has a mount point of its own. In a stack, a file that the host replaces would take the pins
+ * above its own along. */
+int cover_pin(int scratch_fd, int target_fd)
+{
+	struct stat st;
+	AUTO_CLOSE int points_fd = open_pin_points(scratch_fd);
+	if (points_fd < 0 || fstat(target_fd, &st) < 0)
+		return points_fd < 0 ? points_fd : -errno;
+	bool is_dir = S_ISDIR(st.st_mode);
+	for (unsigned attempt = 0;; attempt++) {
+		char name[48];
+		snprintf(name, sizeof(name), "%llx.%u", (unsigned long long)st.st_ino, attempt);
+		if ((is_dir ? mkdirat(points_fd, name, 0) : mknodat(points_fd, name, S_IFREG, 0)) ==
+		    0)
+			return lay(target_fd, "", points_fd, name)
+				       ?: lay(scratch_fd, DENIED[is_dir], points_fd, name);
+		if (errno != EEXIST)
+			return -errno;
+	}
+}
+
 int cover_apply(int scratch_fd, int root_fd, const struct layout *layout, size_t index,
 		struct error *err)
 {
 	const struct step *step = &layout->steps[index];
 	AUTO_CLOSE int target_fd = open_exact(root_fd, step->path + 1, O_PATH | O_NOFOLLOW);
-	int status = target_fd < 0 ? target_fd
-				   : apply_to(scratch_fd, layout->holds_pins ? root_fd : -1,
-					      target_fd, step);
+	int status = target_fd < 0 ? target_fd : 0;
+	if (status == 0 && layout->is_nested)
+		status = cover_pin(scratch_fd, target_fd);
+	if (status == 0 && !(layout->is_nested && step->kind == STEP_PIN))
+		status = apply_to(scratch_fd, layout->holds_pins ? root_fd : -1, target_fd, step);
 	if (status == -ELOOP)
 		return refuse(err, "cannot cover %s: it has been replaced by a link", step->source);
 	if (status < 0 && !(status == -ENOENT && target_fd < 0) && status != -ENOTDIR)
@@ -120,6 +158,8 @@ int cover_lift_all(int scratch_fd, int root_fd, const struct layout *layout, str
 {
 	if (fchdir(layout->holds_pins ? root_fd : scratch_fd) < 0)
 		return fail(err, -errno, "renew the covers");
+	if (layout->is_nested)
+		umount2(PIN_POINTS, MNT_DETACH);
 	for (size_t i = 0; i < COUNT_OF(PINS); i++)
 		while (umount2((layout->holds_pins ? PINS_IN_VIEW : PINS)[i], MNT_DETACH) == 0)
 			continue;

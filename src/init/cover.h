@@ -20,3 +20,6 @@ int cover_with_blank_folder(int scratch_fd, int dir_fd, const char *name);
 
 /* Only for a sandbox that has no process, and whose covers are all in place. */
 int cover_lift_all(int scratch_fd, int root_fd, const struct layout *layout, struct error *err);
+
+/* Keeps a name from being renamed or removed, even once the mount on it is out of a namespace. */
+int cover_pin(int scratch_fd, int target_fd);

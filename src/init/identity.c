@@ -174,6 +174,12 @@ int identity_clone_share(const struct identity *identity, const struct step *sha
 
 	/* Unmapped, a read-only share still offers what anyone may read. */
 	int status = mount_map_owners(tree_fd, map->fd);
+	if (status < 0 && share->is_socket && share->uid != identity->host_uid)
+		return refuse(
+			err,
+			"cannot let the command use %s without root's rights: that needs an "
+			"id-mapped mount, which is refused there (%s). Run hutch as the socket's owner",
+			share->source, error_reason(status));
 	if (status == 0 || !share->writable || share->uid == identity->host_uid)
 		return take_fd(&tree_fd);
 	return refuse(

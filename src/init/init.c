@@ -24,6 +24,7 @@
 #include "init/exec.h"
 #include "init/landlock.h"
 #include "init/messages.h"
+#include "init/nested.h"
 #include "init/privileges.h"
 #include "init/root.h"
 #include "init/sudo.h"
@@ -38,6 +39,7 @@ struct init {
 	struct init_message mounts;
 	size_t mounts_taken;
 	struct ready_message ready;
+	unsigned nested_filter; /* FILTER_FOR_ bits */
 };
 
 static int await(const struct init *init, enum init_phase phase, struct init_message *message,
@@ -115,7 +117,7 @@ static int join_cgroups(struct init *init, struct error *err)
 		if (status < 0)
 			return fail(err, status, "join the sandbox's cgroup");
 	}
-	if (unshare(CLONE_NEWCGROUP) < 0)
+	if (unshare(CLONE_NEWCGROUP) < 0 && !(errno == EPERM && nested_cgroups_are_hidden()))
 		return fail_namespace(err, -errno, "create a cgroup namespace");
 
 	while (message.kind == TO_INIT_SHOW_CGROUP)
@@ -127,7 +129,11 @@ static int join_cgroups(struct init *init, struct error *err)
 
 static int enter_root(struct init *init, struct error *err)
 {
-	return root_enter(&init->root, err);
+	if (!init->config->layout.is_nested)
+		return root_enter(&init->root, err);
+	init->nested_filter =
+		FILTER_FOR_NESTED | (nested_cgroups_are_read_only() ? FILTER_FOR_CGROUPS : 0);
+	return nested_add_proc(init->root.scratch_fd, err) ?: root_enter(&init->root, err) ?: nested_share_mounts(init->root.scratch_fd, err);
 }
 
 static int start_session(struct init *init, struct error *err)
@@ -220,14 +226,15 @@ static int drop_privileges(struct init *init, struct error *err)
 static int filter_calls(struct init *init, struct error *err)
 {
 	const struct spec *spec = init->spec;
-	unsigned purpose = spec->disk_filter;
+	unsigned purpose = spec->disk_filter | init->nested_filter;
 	if (init->config->asks_about_renames)
 		purpose |= FILTER_FOR_OVERLAY;
 	if (spec->identity->has_sudo)
 		purpose |= FILTER_FOR_SUDO;
 	if (spec->has_guest)
 		purpose |= FILTER_FOR_ENGINE;
-	if (!spec->identity->has_sudo && !spec->identity->ids.has_range && !spec->has_guest)
+	if (!spec->identity->has_sudo && !spec->identity->ids.has_range && !spec->has_guest &&
+	    !init->nested_filter)
 		purpose |= FILTER_FOR_ONE_USER;
 	return privileges_filter_syscalls(purpose, &init->ready.handles.listener_fd, err);
 }

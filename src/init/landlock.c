@@ -32,6 +32,8 @@ static uint64_t rights_to_change(const struct step *step)
 {
 	if (step->kind == STEP_PRIVATE || step_is_writable_share(step) || step_own_folder(step))
 		return step->is_dir ? RIGHTS_WRITE_TREE : RIGHTS_WRITE_FILE;
+	if (step->is_socket)
+		return FS_RESOLVE_UNIX;
 	if (step->kind == STEP_PROC)
 		return RIGHTS_WRITE_FILE;
 	return step->kind == STEP_DEVICE || step->kind == STEP_PTYS ? RIGHTS_DEVICE : 0;
@@ -57,7 +59,7 @@ static int allow_layout(const struct ruleset *ruleset, const char *top, const st
 				: landlock_allow(ruleset, top_fd,
 						 RIGHTS_READ | rights_to_change(layout->steps));
 	for (size_t i = 1; status == 0 && i < layout->count; i++) {
-		uint64_t rights = rights_to_change(&layout->steps[i]);
+		uint64_t rights = rights_to_change(&layout->steps[i]) & ruleset->handled;
 		AUTO_CLOSE int fd =
 			rights ? open_exact(top_fd, layout->steps[i].path + 1, O_PATH) : -1;
 		if (rights != 0)

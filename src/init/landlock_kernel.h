@@ -35,7 +35,7 @@ struct __attribute__((packed)) path_rule {
 #define RIGHTS_DEVICE (RIGHTS_WRITE_FILE | FS_IOCTL_DEV)
 #define RIGHTS_OF_FILES (FS_EXECUTE | FS_READ_FILE | RIGHTS_DEVICE)
 
-/* FS_RESOLVE_UNIX is granted nowhere: sockets that the sandbox made itself don't need it. */
+/* FS_RESOLVE_UNIX is only for --socket: sockets that the sandbox made itself don't need it. */
 #define RIGHTS_WRITE_TREE ((FS_ALL_OF_ABI_2 | FS_TRUNCATE) & ~(FS_MAKE_CHAR | FS_MAKE_BLOCK))
 
 struct ruleset {

@@ -78,6 +78,7 @@ struct step {
 	bool past_host; /* the way to it leads through a host folder, which others may change */
 	bool is_layered;           /* under --cow: writes go elsewhere than to the source */
 	bool is_overlay;           /* as against a whole copy */
+	bool is_socket;            /* of a SHARE: the command may connect to it */
 	bool is_program;           /* of a FILE */
 	bool is_over_host;         /* beneath a STACK's lowers lies the host's folder at its path */
 	const char *const *lowers; /* of a STACK, the topmost first; it ends with NULL */
@@ -100,6 +101,7 @@ struct layout {
 	bool is_lasting;     /* what is written must survive a crash of the machine */
 	bool has_guest;      /* it is the view of a tier that has one; see engine.h */
 	bool holds_pins;     /* that is gVisor, which copies the mounts */
+	bool is_nested;      /* the command may make namespaces; see nested.h */
 	bool keeps_base;     /* every step of the base is still here, where it was */
 };
 

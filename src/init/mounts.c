@@ -1,5 +1,7 @@
 #include "init/mounts.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -80,6 +82,19 @@ int mount_create(const char *type, const char *const *options, unsigned attribut
 
 	int tree_fd = (int)syscall(SYS_fsmount, context_fd, FSMOUNT_CLOEXEC, attributes);
 	return tree_fd < 0 ? -errno : tree_fd;
+}
+
+int mount_create_cgroup(const char *hierarchy, unsigned attributes)
+{
+	char names[NAME_MAX], *rest = names;
+	snprintf(names, sizeof(names), "%s", hierarchy);
+	const char *options[16] = { "source", "cgroup" };
+	for (size_t count = 2; rest && rest[0] && count + 2 < COUNT_OF(options); count += 2) {
+		char *value = strsep(&rest, ",");
+		options[count] = strsep(&value, "=");
+		options[count + 1] = value;
+	}
+	return mount_create(hierarchy[0] ? "cgroup" : "cgroup2", options, attributes);
 }
 
 int mount_attach(int tree_fd, int dir_fd, const char *name)

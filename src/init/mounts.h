@@ -30,6 +30,9 @@ int mount_clone_share(const struct step *step, struct error *err);
 /* A new, detached file system. `options` holds pairs of key and value (or NULL), then NULL. */
 int mount_create(const char *type, const char *const *options, unsigned attributes);
 
+/* The same for a cgroup hierarchy, named as in /proc/self/cgroup; "" is version 2. */
+int mount_create_cgroup(const char *hierarchy, unsigned attributes);
+
 int mount_attach(int tree_fd, int dir_fd, const char *name);
 
 /* With all the mounts beneath it. */

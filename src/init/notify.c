@@ -1,5 +1,6 @@
 #include "init/notify.h"
 
+#include <linux/audit.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -69,6 +70,15 @@ int notify_open_fd(const struct seccomp_notif *call, const struct handles *handl
 									path },
 						     .is_vfork = true },
 				    &(struct error){ 0 });
+}
+
+bool notify_refuse_32_bit(int listener_fd, const struct seccomp_notif *call)
+{
+	if (call->data.arch & __AUDIT_ARCH_64BIT)
+		return false;
+	ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND,
+	      &(struct seccomp_notif_resp){ .id = call->id, .error = -ENOSYS });
+	return true;
 }
 
 void notify_let_pass(int listener_fd, const struct seccomp_notif *call)

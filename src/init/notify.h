@@ -26,6 +26,9 @@ int notify_read_path(const struct seccomp_notif *call, uint64_t address, char pa
 /* Opens one of its descriptors, AT_FDCWD or NOTIFY_ROOT, with O_PATH. */
 int notify_open_fd(const struct seccomp_notif *call, const struct handles *handles, int fd);
 
+/* Refuses the call if it is of a 32-bit ABI, whose numbers mean other calls. */
+bool notify_refuse_32_bit(int listener_fd, const struct seccomp_notif *call);
+
 /* Has the kernel carry the call out. */
 void notify_let_pass(int listener_fd, const struct seccomp_notif *call);
 

@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 #include <linux/securebits.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -68,8 +69,7 @@ int privileges_drop(struct error *err)
 
 static struct sock_fprog complete_filter(unsigned purpose, struct sock_filter steps[BPF_LENGTH_MAX])
 {
-	const struct sock_fprog *model =
-		&FILTERS[purpose & ~(FILTER_FOR_ONE_USER | FILTER_FOR_SMALL_FALLOCATE)];
+	const struct sock_fprog *model = &FILTERS[purpose & (FILTER_FOR_BROKER - 1)];
 	uid_t uid = getuid();
 	gid_t gid = getgid();
 	memcpy(steps, model->filter, model->len * sizeof(*steps));
@@ -78,6 +78,12 @@ static struct sock_fprog complete_filter(unsigned purpose, struct sock_filter st
 			step->k = purpose & FILTER_FOR_SMALL_FALLOCATE
 					  ? FILTER_SMALL_FALLOCATE_BYTES + 1
 					  : 0;
+		if (step->k == FILTER_REFUSED_LISTENER)
+			step->k = purpose & FILTER_FOR_LATER_LISTENER
+					  ? 0
+					  : SECCOMP_FILTER_FLAG_NEW_LISTENER;
+		if (step->k == FILTER_REFUSED_NAMESPACES)
+			step->k = purpose & FILTER_FOR_CGROUPS ? 0 : CLONE_NEWCGROUP;
 		if (step->k != FILTER_OWN_UID && step->k != FILTER_OWN_GID)
 			continue;
 		step->k = step->k == FILTER_OWN_UID ? uid : gid;

@@ -124,7 +124,10 @@ static int place_by_descriptor(struct root *root, const struct layout *layout,
 	if (tree_fd < 0)
 		return tree_fd;
 	AUTO_CLOSE int target_fd = open_exact(root->root_fd, step->path + 1, O_PATH);
-	int status = target_fd < 0 ? target_fd : mount_attach(tree_fd, target_fd, "");
+	int status = target_fd < 0 ? target_fd : 0;
+	if (status == 0 && layout->is_nested && step->in_host)
+		status = cover_pin(root->scratch_fd, target_fd);
+	status = status ?: mount_attach(tree_fd, target_fd, "");
 
 	/* runsc mounts another, which the kernel allows only while one is in full view. */
 	if (status == 0 && step->kind == STEP_PROC && !layout->holds_pins)
@@ -264,19 +267,10 @@ int root_enclose(struct root *root, const struct layout *engine_root, struct err
 
 int root_show_cgroup(const struct root *root, const char *hierarchy, struct error *err)
 {
-	char path[NAME_MAX], names[NAME_MAX];
+	char path[NAME_MAX];
 	snprintf(path, sizeof(path), "root/sys/fs/cgroup%s%s", hierarchy[0] ? "/" : "", hierarchy);
-	snprintf(names, sizeof(names), "%s", hierarchy);
-
-	const char *options[16] = { "source", "cgroup" };
-	char *rest = NULL;
-	size_t count = 2;
-	for (char *name = strtok_r(names, ",", &rest); name && count + 2 < COUNT_OF(options);
-	     name = strtok_r(NULL, ",", &rest), count += 2)
-		options[count] = name;
-
-	AUTO_CLOSE int tree_fd = mount_create(hierarchy[0] ? "cgroup" : "cgroup2", options,
-					      MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC);
+	AUTO_CLOSE int tree_fd =
+		mount_create_cgroup(hierarchy, MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC);
 	int status = tree_fd < 0 ? tree_fd : nodes_make(path, &(struct step){ .is_dir = true });
 	const char *inside = strchr(path, '/');
 	if (status == 0)

@@ -18,6 +18,7 @@
 #include <sys/stat.h>
 
 #include "init/bpf.h"
+#include "init/mounts.h"
 #include "init/syscalls.h"
 
 /* Higher numbers, those of the x32 ABI among them, fall into the last run, which is unknown. */
@@ -130,6 +131,28 @@ static unsigned check_fallocate_length(struct bpf *program, unsigned yes, unsign
 	return bpf_load(program, offsetof(struct seccomp_data, args[3]) + sizeof(uint32_t));
 }
 
+/*
+ * A mount namespace must begin as a copy of the whole of ours, pins included. Newer kernels have
+ * flags that make one with less in it, so only the flags that we know pass.
+ */
+static void write_nested_verdicts(struct bpf *program, unsigned labels[VERDICT_COUNT])
+{
+	const uint32_t unshare_flags = NAMESPACE_FLAGS | CLONE_FILES | CLONE_FS | CLONE_SYSVSEM |
+				       CLONE_THREAD | CLONE_SIGHAND | CLONE_VM;
+	const uint32_t tree_flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH |
+				    AT_NO_AUTOMOUNT | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW;
+	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
+	unsigned invalid = bpf_return(program, SECCOMP_RET_ERRNO | EINVAL);
+	labels[VERDICT_MOUNT] = labels[VERDICT_ONLY_NESTED] = labels[VERDICT_HOST_NAME] = allow;
+	labels[VERDICT_NO_NAMESPACES] =
+		bpf_if_any_bit(program, 0, FILTER_REFUSED_NAMESPACES, forbid, allow);
+	labels[VERDICT_UNSHARE] =
+		bpf_if_any_bit(program, 0, ~unshare_flags, invalid, labels[VERDICT_NO_NAMESPACES]);
+	labels[VERDICT_OPEN_TREE] = bpf_if_any_bit(program, 2, ~tree_flags, invalid, allow);
+	labels[VERDICT_FSMOUNT] =
+		bpf_if_one_of(program, 1, (uint32_t[]){ 0, FSMOUNT_CLOEXEC }, 2, allow, invalid);
+}
+
 static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 				   unsigned labels[VERDICT_COUNT])
 {
@@ -155,17 +178,28 @@ static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 	write_id_verdicts(program, labels);
 	labels[VERDICT_SETNS] = forbid;
 	labels[VERDICT_SETXATTR] = allow;
-	if (purpose & (FILTER_FOR_SUDO | FILTER_FOR_ENGINE))
+	if (purpose & (FILTER_FOR_SUDO | FILTER_FOR_ENGINE | FILTER_FOR_NESTED))
 		write_sudo_verdicts(program, purpose, ask, labels);
-	labels[VERDICT_ONLY_ENGINES] = forbid;
+	labels[VERDICT_MOUNT] = labels[VERDICT_HOST_NAME] = forbid;
+	labels[VERDICT_ONLY_NESTED] = labels[VERDICT_OPEN_TREE] = labels[VERDICT_FSMOUNT] =
+		labels[VERDICT_UNKNOWN];
 
 	/* With a cgroup namespace of its own, an engine could mount and raise its limits. */
 	if (purpose & FILTER_FOR_ENGINE) {
-		labels[VERDICT_ONLY_ENGINES] = labels[VERDICT_SETNS] = allow;
+		labels[VERDICT_MOUNT] = labels[VERDICT_SETNS] = allow;
 		labels[VERDICT_NO_NAMESPACES] =
 			bpf_if_any_bit(program, 0, CLONE_NEWCGROUP, forbid, allow);
 	}
+	labels[VERDICT_UNSHARE] = labels[VERDICT_NO_NAMESPACES];
+
+	/* The supervisor must hear of each call that may lead to sudo's namespace. */
+	if (purpose & FILTER_FOR_NESTED) {
+		write_nested_verdicts(program, labels);
+		labels[VERDICT_SETNS] = purpose & FILTER_FOR_SUDO ? ask : allow;
+	}
 	labels[VERDICT_RENAME] = purpose & FILTER_FOR_OVERLAY ? ask : allow;
+	unsigned busy = bpf_return(program, SECCOMP_RET_ERRNO | EBUSY);
+	labels[VERDICT_SECCOMP] = bpf_if_any_bit(program, 1, FILTER_REFUSED_LISTENER, busy, allow);
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =
 		bpf_if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);
@@ -233,9 +267,13 @@ static void print_filter(const char *name, uint32_t arch, unsigned purpose)
 		if (count == 0 || runs[count - 1].label != labels[verdicts[number]])
 			runs[count++] = (struct run){ number, labels[verdicts[number]] };
 
+	/* The supervisor refuses each call of a 32-bit ABI, and tells the user why. */
+	unsigned foreign = purpose == FILTER_FOR_BROKER
+				   ? labels[VERDICT_UNKNOWN]
+				   : bpf_return(&program, SECCOMP_RET_USER_NOTIF);
 	write_tree(&program, runs, count);
 	unsigned native = bpf_load(&program, offsetof(struct seccomp_data, nr));
-	bpf_jump(&program, BPF_JEQ, arch, native, labels[VERDICT_UNKNOWN]);
+	bpf_jump(&program, BPF_JEQ, arch, native, foreign);
 	bpf_load(&program, offsetof(struct seccomp_data, arch));
 
 	printf("static const struct sock_filter FILTER_%s_%u[] = {\n", name, purpose);

@@ -52,16 +52,27 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_ALLOW, "ptrace process_vm_readv process_vm_writev" },
 
 	/* A program may confine itself further. */
-	{ VERDICT_ALLOW,
-	  "seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self" },
+	{ VERDICT_SECCOMP, "seccomp" },
+	{ VERDICT_ALLOW, "landlock_create_ruleset landlock_add_rule landlock_restrict_self" },
 
-	{ VERDICT_ONLY_ENGINES, "mount umount2 pivot_root chroot" },
+	/* These are for namespaces that an engine, or a command under --nested, has made. */
+	{ VERDICT_MOUNT, "mount umount2 pivot_root chroot" },
+	{ VERDICT_ONLY_NESTED, "fsopen fsconfig fspick move_mount mount_setattr" },
+	{ VERDICT_OPEN_TREE, "open_tree" },
+	{ VERDICT_FSMOUNT, "fsmount" },
+	{ VERDICT_HOST_NAME, "sethostname setdomainname" },
+
+	/* Bubblewrap and hutch can't do without it. It can make a setuid file, but only an empty
+	 * one: the kernel clears the bit when the file grows. */
+	{ VERDICT_ONLY_NESTED, "openat2" },
+
 	{ VERDICT_FORBID,
-	  "sethostname setdomainname reboot swapon swapoff "
+	  "reboot swapon swapoff "
 	  "settimeofday clock_settime adjtimex clock_adjtime syslog acct init_module finit_module "
 	  "delete_module kexec_load kexec_file_load open_by_handle_at" },
 
-	{ VERDICT_NO_NAMESPACES, "clone unshare" },
+	{ VERDICT_NO_NAMESPACES, "clone" },
+	{ VERDICT_UNSHARE, "unshare" },
 	{ VERDICT_CHMOD_IN_1, "chmod fchmod" },
 	{ VERDICT_CHMOD_IN_2, "fchmodat" },
 	{ VERDICT_NO_SETID_IN_1, "creat mknod" },

@@ -11,12 +11,18 @@ enum verdict {
 
 	/* These depend on an argument. */
 	VERDICT_NO_NAMESPACES,
-	VERDICT_ONLY_ENGINES,
+	VERDICT_UNSHARE,
+	VERDICT_MOUNT,
+	VERDICT_ONLY_NESTED,
+	VERDICT_OPEN_TREE,
+	VERDICT_FSMOUNT,
+	VERDICT_HOST_NAME,
 	VERDICT_NO_SETID_IN_1,
 	VERDICT_NO_SETID_IN_2,
 	VERDICT_NO_SETID_IN_3,
 	VERDICT_CHMOD_IN_1,
 	VERDICT_CHMOD_IN_2,
+	VERDICT_SECCOMP,
 	VERDICT_IOCTL,
 	VERDICT_SOCKET,
 	VERDICT_PERSONALITY,
@@ -47,19 +53,30 @@ enum verdict {
 #define FILTER_FOR_OVERLAY 2U
 #define FILTER_FOR_SUDO 4U
 #define FILTER_FOR_ENGINE 8U
-#define FILTER_FOR_BROKER 16U
+#define FILTER_FOR_NESTED 16U
+#define FILTER_FOR_BROKER 32U
 
 /* This bit chooses none. It has the caller's ids put in place of the two stand-ins, and so refuses
  * all other ids. Without it, any id passes. */
-#define FILTER_FOR_ONE_USER 32U
+#define FILTER_FOR_ONE_USER 64U
 #define FILTER_OWN_UID 0xfffffffeU
 #define FILTER_OWN_GID 0xfffffffdU
 
 /* Nor does this. With FILTER_FOR_DISK_LIMIT, it lets a small fallocate pass, since musl has no
  * fallback for one. The stand-in is for the least length that is refused. */
-#define FILTER_FOR_SMALL_FALLOCATE 64U
+#define FILTER_FOR_SMALL_FALLOCATE 128U
 #define FILTER_REFUSED_LENGTH 0xfffffffcU
 #define FILTER_SMALL_FALLOCATE_BYTES (16U << 20)
+
+/* Nor this. With FILTER_FOR_NESTED, it allows cgroup namespaces. The stand-in is for the flags that
+ * are refused. */
+#define FILTER_FOR_CGROUPS 256U
+#define FILTER_REFUSED_NAMESPACES 0xfffffffbU
+
+/* Nor this. It lets the caller add a filter with a listener. Otherwise the command could add one
+ * once ours has closed, and let the calls that we are asked about pass. */
+#define FILTER_FOR_LATER_LISTENER 512U
+#define FILTER_REFUSED_LISTENER 0xfffffffaU
 
 struct syscall_group {
 	enum verdict verdict;

@@ -219,7 +219,7 @@ static void lay_guards(struct plan *plan)
 /* A grant within a writable share needs no mount of its own, and a mount would cause EXDEV. */
 static int merge_grant(struct plan *plan, struct step *step, const struct step *outer)
 {
-	if (!step_is_writable_share(outer) || step->is_layered ||
+	if (!step_is_writable_share(outer) || step->is_layered || step->is_socket ||
 	    !same(host_path(plan, outer, step->path), step->source) ||
 	    (plan->identity.by_root && step->uid != outer->uid))
 		return 1;

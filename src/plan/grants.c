@@ -66,16 +66,18 @@ int plan_workspace(struct plan *plan, struct error *err)
 	return 0;
 }
 
-static int check_grant(const struct resolved *source, const char *dest, bool writable,
+static int check_grant(const struct resolved *source, const char *dest, const struct grant *grant,
 		       struct error *err)
 {
-	if (S_ISSOCK(source->st.st_mode))
-		return refuse(err, "%s is a socket, and host sockets stay out of reach",
-			      source->path);
-	if (!S_ISDIR(source->st.st_mode) && !S_ISREG(source->st.st_mode))
+	if (S_ISSOCK(source->st.st_mode) != grant->is_socket)
+		return refuse(err, "%s is %s", source->path,
+			      grant->is_socket
+				      ? "not a socket. To share a file or a folder: --read"
+				      : "a socket. To let the command connect to it: --socket");
+	if (!grant->is_socket && !S_ISDIR(source->st.st_mode) && !S_ISREG(source->st.st_mode))
 		return refuse(err, "%s is not a file or a folder", source->path);
 
-	bool reads_sys = !writable && path_within(source->path, "/sys");
+	bool reads_sys = !grant->writable && path_within(source->path, "/sys");
 	if (plan_is_kernel_path(source->path) && !reads_sys)
 		return refuse(err, "%s belongs to the host's kernel, and can't be shared",
 			      source->path);
@@ -91,23 +93,30 @@ static int add_grant(struct plan *plan, const struct grant *grant, struct error 
 {
 	struct resolved source;
 	const char *dest = grant->dest ? path_clean(&plan->pool, grant->dest) : NULL;
+	if (dest && after_prefix(dest, "/var/run/"))
+		dest += strlen("/var"); /* that is a link inside */
 	int status = paths_resolve(&plan->pool, plan->policy, grant->source, &source, err);
 	if (status == -ENOENT && strchr(grant->source, ':'))
 		return error_advise(err, "In PATH:DEST, DEST must be an absolute path");
+	if (status == -ENOENT && grant->is_socket)
+		return error_advise(err, "Start the program that listens there first");
 	if (status == -ENOENT && grant->writable)
 		return error_advise(err, "Create it first");
-	if (status < 0 || check_grant(&source, dest ? dest : source.path, grant->writable, err) < 0)
+	if (status < 0 || check_grant(&source, dest ? dest : source.path, grant, err) < 0)
 		return err->code;
 
 	const char *below_home = dest ? path_below(dest, plan->host.home) : NULL;
 	if (below_home)
 		dest = path_join(&plan->pool, plan->host.real_home, below_home);
-	plan_add_share(plan, &source,
-		       (struct step){ .path = dest,
-				      .origin = FROM(grant_flag(grant)),
-				      .writable = grant->writable,
-				      .requested = true,
-				      .as_owner = !plan_is_kernel_path(source.path) });
+	bool is_open_to_all = grant->is_socket && (source.st.st_mode & S_IWOTH);
+	plan_add_share(
+		plan, &source,
+		(struct step){ .path = dest,
+			       .origin = FROM(grant_flag(grant)),
+			       .writable = grant->writable,
+			       .requested = true,
+			       .is_socket = grant->is_socket,
+			       .as_owner = !plan_is_kernel_path(source.path) && !is_open_to_all });
 	return 0;
 }
 

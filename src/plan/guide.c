@@ -21,7 +21,12 @@ static bool is_kept(const struct step *step)
 
 static bool is_read_only_grant(const struct step *step)
 {
-	return step->kind == STEP_SHARE && step->requested && !step->writable;
+	return step->kind == STEP_SHARE && step->requested && !step->writable && !step->is_socket;
+}
+
+static bool is_socket(const struct step *step)
+{
+	return step->is_socket;
 }
 
 static bool is_protected(const struct step *step)
@@ -121,6 +126,7 @@ static void describe_system(struct text *text, const struct plan *plan)
 		 plan->policy->sudo
 			 ? "sudo works with no password. What it installs stays in this sandbox.\n"
 			 : "There is no sudo.\n");
+	text_put(text, plan->policy->nested ? "You can make user namespaces.\n" : "");
 	text_put(text, plan->tier.guide ?: "");
 	text_put(
 		text,
@@ -139,6 +145,7 @@ void plan_write_guide(const struct plan *plan, const struct layout *layout,
 	list_paths(text, layout,
 		   "You can change these, and the user will review the changes:", is_layered);
 	list_paths(text, layout, "You can read these:", is_read_only_grant);
+	list_paths(text, layout, "You can connect to these sockets:", is_socket);
 	list_paths(text, layout, "These are read-only, and can't be moved:", is_protected);
 	list_paths(text, layout, "These are hidden:", is_hidden);
 	if (guarded->copy_count > 0 && !plan->policy->cow)

@@ -107,7 +107,9 @@ void diagnose(const struct host_facts *facts, struct error *err)
 		return;
 	bool denied = err->code == -EPERM || err->code == -EACCES;
 	if (facts->in_hutch && (denied || err->code == -ENOSYS))
-		error_advise(err, "This is a hutch sandbox already, and they don't nest");
+		error_advise(
+			err,
+			"This is a hutch sandbox already, and they don't nest unless the outer one has --nested");
 	else if (facts->is_wsl1)
 		error_advise(err,
 			     "WSL 1 has no Linux kernel. To switch: wsl --set-version DISTRO 2");

@@ -68,7 +68,7 @@ static int write_spec(struct supervisor *supervisor, struct plan *plan, struct e
 	struct spec *spec = &supervisor->spec;
 	limits_init(&supervisor->limits, plan);
 	spec->identity = &plan->identity;
-	spec->landlock_abi = tier->has_landlock ? landlock_abi() : 0;
+	spec->landlock_abi = policy_uses_landlock(plan->policy) ? landlock_abi() : 0;
 	spec->tasks_max = limits_tasks(&supervisor->limits);
 	spec->disk_filter = limits_disk_filter(&supervisor->limits);
 	spec->counts_memory = supervisor->limits.values[LIMIT_MEMORY] > 0;
@@ -78,8 +78,9 @@ static int write_spec(struct supervisor *supervisor, struct plan *plan, struct e
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
 
 	/* An engine makes namespaces, and its command runs on another kernel. */
-	if (apparmor_choose(&supervisor->pool, &plan->policy->apparmor, !spec->has_guest,
-			    &spec->apparmor_label, err) < 0)
+	if (apparmor_choose(&supervisor->pool, &plan->policy->apparmor,
+			    !spec->has_guest && !plan->policy->nested, &spec->apparmor_label,
+			    err) < 0)
 		return err->code;
 	if (plan->tier.operations->prepare && plan->tier.operations->prepare(supervisor, err) < 0)
 		return err->code;
@@ -332,7 +333,7 @@ static void give_notices(struct supervisor *supervisor)
 	const char *supervised = limits_supervision_notice(&supervisor->limits, &supervisor->pool);
 	if (supervised)
 		notice(supervised);
-	if (supervisor->spec.landlock_abi == 0 && policy_tier(plan->policy)->has_landlock)
+	if (supervisor->spec.landlock_abi == 0 && policy_uses_landlock(plan->policy))
 		notice("this kernel has no usable Landlock, so that layer is off ('hutch doctor' says more)");
 }
 

@@ -295,6 +295,16 @@ static void answer_query(struct supervisor *supervisor)
 		supervisor_tell(supervisor, news, true);
 }
 
+static void tell_of_32_bit(struct supervisor *supervisor)
+{
+	if (!supervisor->told_of_32_bit)
+		supervisor_tell(
+			supervisor,
+			"refused a 32-bit program's system calls, so it will fail or crash. Use a 64-bit build of it",
+			false);
+	supervisor->told_of_32_bit = true;
+}
+
 static void answer_call(struct supervisor *supervisor)
 {
 	uint64_t start_us = clock_now_us();
@@ -302,14 +312,17 @@ static void answer_call(struct supervisor *supervisor)
 	struct seccomp_notif call;
 	if (!notify_receive(supervisor->handles.listener_fd, &call))
 		return;
-	supervisor->sudo_count += call.data.nr == SYS_setns;
-	if (call.data.nr == SYS_setns)
+	if (notify_refuse_32_bit(supervisor->handles.listener_fd, &call)) {
+		tell_of_32_bit(supervisor);
+	} else if (call.data.nr == SYS_setns) {
+		supervisor->sudo_count++;
 		notify_let_pass(supervisor->handles.listener_fd, &call);
-	else if (renames_is_call(&call))
+	} else if (renames_is_call(&call)) {
 		renames_answer(&call, &supervisor->handles, &plan->identity,
 			       &supervisor->guards.layout);
-	else
+	} else {
 		setgid_answer(&call, &supervisor->handles, &plan->identity);
+	}
 	charge(supervisor, start_us);
 }
 

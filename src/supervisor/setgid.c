@@ -16,6 +16,7 @@ struct request {
 	const struct handles *handles;
 	const struct identity *identity;
 	int start_fd; /* what `path` is relative to, or stands for if it is empty */
+	bool starts_at_root;
 	char path[PATH_MAX];
 	mode_t mode;
 };
@@ -29,6 +30,8 @@ static int change_from_inside(void *context, struct error *err)
 		return -EPERM;
 
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	if (request->starts_at_root)
+		how.resolve |= RESOLVE_IN_ROOT;
 	AUTO_CLOSE int fd = request->path[0] ? (int)syscall(SYS_openat2, request->start_fd,
 							    request->path, &how, sizeof(how))
 					     : fcntl(request->start_fd, F_DUPFD_CLOEXEC, 0);
@@ -74,7 +77,10 @@ static int read_request(const struct seccomp_notif *call, struct request *reques
 	if (!has_path || (number && !strchr(number, '/')))
 		request->path[0] = '\0';
 
-	request->start_fd = notify_open_fd(call, handles, start);
+	/* Under --nested, the caller may have a root of its own. */
+	request->starts_at_root = request->path[0] == '/' && handles->engine_root_fd < 0;
+	request->start_fd =
+		notify_open_fd(call, handles, request->starts_at_root ? NOTIFY_ROOT : start);
 	return request->start_fd < 0 ? -EPERM : 0;
 }
 

@@ -98,6 +98,7 @@ struct supervisor {
 	int signal_fd;
 	sigset_t mask_before;
 	struct schedule schedule;
+	bool told_of_32_bit;
 	uint64_t sudo_count; /* how often a process has become root */
 	struct ending ending;
 	struct lasting_state lasting;

@@ -99,7 +99,8 @@ def test_the_32_bit_abi_is_closed(box):
     box.write("getpid.c", source)
     if box.host("gcc getpid.c -o getpid && ./getpid").code != 0:
         pytest.skip("this kernel has no 32-bit ABI")
-    assert box.call("run", "./getpid").code == 1
+    done = box.call("run", "./getpid")
+    assert done.code == 1 and "refused a 32-bit program" in done.err
 
 
 def test_debuggers_work_inside(box):

@@ -17,12 +17,12 @@
 
 static const struct target {
 	uint32_t arch;
-	const struct sock_filter *plain, *disk, *broker, *sudo, *engine;
+	const struct sock_filter *plain, *disk, *broker, *sudo, *engine, *nested;
 } TARGETS[] = {
-	{ SCMP_ARCH_X86_64, FILTER_X86_64_0, FILTER_X86_64_1, FILTER_X86_64_16, FILTER_X86_64_4,
-	  FILTER_X86_64_8 },
-	{ SCMP_ARCH_AARCH64, FILTER_ARM64_0, FILTER_ARM64_1, FILTER_ARM64_16, FILTER_ARM64_4,
-	  FILTER_ARM64_8 },
+	{ SCMP_ARCH_X86_64, FILTER_X86_64_0, FILTER_X86_64_1, FILTER_X86_64_32, FILTER_X86_64_4,
+	  FILTER_X86_64_8, FILTER_X86_64_16 },
+	{ SCMP_ARCH_AARCH64, FILTER_ARM64_0, FILTER_ARM64_1, FILTER_ARM64_32, FILTER_ARM64_4,
+	  FILTER_ARM64_8, FILTER_ARM64_16 },
 };
 
 #define FOR_EACH_TARGET()                                                                          \
@@ -78,12 +78,14 @@ TEST(every_number_gets_its_listed_verdict)
 			if (verdict < COUNT_OF(ACTIONS)) {
 				assert_int_equal(interpret(target->plain, data), ACTIONS[verdict]);
 				assert_int_equal(interpret(target->disk, data), ACTIONS[verdict]);
+				assert_int_equal(interpret(target->nested, data), ACTIONS[verdict]);
 				assert_int_equal(interpret(target->sudo, data), ACTIONS[verdict]);
 			}
 			data.nr |= X32_BIT;
 			assert_int_equal(interpret(target->plain, data), REFUSED(ENOSYS));
 			data = (struct seccomp_data){ number, SCMP_ARCH_X86 };
-			assert_int_equal(interpret(target->plain, data), REFUSED(ENOSYS));
+			assert_int_equal(interpret(target->plain, data), SECCOMP_RET_USER_NOTIF);
+			assert_int_equal(interpret(target->broker, data), REFUSED(ENOSYS));
 		}
 	}
 }
@@ -247,6 +249,23 @@ TEST(an_engine_may_mount_but_make_no_setuid_file)
 	}
 }
 
+TEST(a_nested_mount_namespace_begins_as_a_whole_copy)
+{
+	const uint32_t empty_namespace = 0x100000, tree_namespace = 2;
+	FOR_EACH_TARGET () {
+		const struct target *nested = &(struct target){ target->arch, target->nested };
+		assert_int_equal(call(nested, "open_tree", 0, 0, 1, 0), SECCOMP_RET_ALLOW);
+		assert_int_equal(call(nested, "open_tree", 0, 0, tree_namespace, 0),
+				 REFUSED(EINVAL));
+		assert_int_equal(call(nested, "fsmount", 0, 1, 0, 0), SECCOMP_RET_ALLOW);
+		assert_int_equal(call(nested, "fsmount", 0, tree_namespace, 0, 0), REFUSED(EINVAL));
+		assert_int_equal(call(nested, "unshare", empty_namespace, 0, 0, 0),
+				 REFUSED(EINVAL));
+		assert_int_equal(call(nested, "fchmod", 0, 04755, 0, 0), REFUSED(EPERM));
+		assert_int_equal(call(nested, "fsetxattr", 0, 0, 0, 24), REFUSED(EOPNOTSUPP));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -257,6 +276,7 @@ int main(void)
 		cmocka_unit_test(the_broker_has_only_threads_sockets_and_files_to_read),
 		cmocka_unit_test(sudo_may_enter_a_user_namespace_and_no_other),
 		cmocka_unit_test(an_engine_may_mount_but_make_no_setuid_file),
+		cmocka_unit_test(a_nested_mount_namespace_begins_as_a_whole_copy),
 		cmocka_unit_test(space_cannot_be_reserved_under_a_disk_limit),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,6 +10,7 @@
 #include "front/cli/explain_definition.h"
 #include "front/cli/explain_network.h"
 #include "init/landlock.h"
+#include "plan/exposure.h"
 #include "plan/stages.h"
 #include "policy/definition/load.h"
 #include "policy/definition/profile.h"
@@ -31,6 +32,8 @@ static const char *access_name(const struct step *step)
 		return step->writable ? "private" : "read";
 	if (step->kind != STEP_SHARE)
 		return NAMES[step->kind];
+	if (step->is_socket)
+		return "socket";
 	if (step->is_layered)
 		return "cow";
 	return step->writable ? "write" : "read";
@@ -120,6 +123,7 @@ static json_t *gaps_json(struct plan *plan, const struct limits *limits, int abi
 	const char *supervised = limits_supervision_notice(limits, pool);
 	if (supervised)
 		strings_add(pool, &gaps, supervised);
+	plan_list_exposure(pool, plan, &gaps);
 	for (size_t i = 0; i < plan->notices.count; i++)
 		strings_add(pool, &gaps, plan->notices.items[i]);
 	return json_printable_list(&gaps);

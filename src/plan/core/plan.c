@@ -115,7 +115,7 @@ struct strings plan_list_layers(struct pool *pool, const struct plan *plan, int 
 		strings_add(pool, &layers, NAMESPACES[i]);
 	for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
 		strings_add(pool, &layers, ALWAYS[i]);
-	if (landlock_abi > 0 && tier->has_landlock)
+	if (landlock_abi > 0 && policy_uses_landlock(plan->policy))
 		strings_add(pool, &layers, "landlock");
 	if (plan->policy->apparmor.count > 0)
 		strings_add(pool, &layers, "apparmor");

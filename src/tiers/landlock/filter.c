@@ -2,6 +2,7 @@
 #include "tiers/landlock/filter.h"
 
 #include <errno.h>
+#include <linux/audit.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -123,7 +124,9 @@ int landlock_filter_load(int abi)
 	next = bpf_jump(&program, BPF_JEQ, SYS_socketpair, pair, next);
 	next = bpf_jump(&program, BPF_JEQ, SYS_socket, socket, next);
 	bpf_jump(&program, BPF_JEQ, SYS_ioctl, ioctl, next);
-	bpf_load(&program, offsetof(struct seccomp_data, nr));
+	unsigned native = bpf_load(&program, offsetof(struct seccomp_data, nr));
+	bpf_jump(&program, BPF_JSET, __AUDIT_ARCH_64BIT, native, missing);
+	bpf_load(&program, offsetof(struct seccomp_data, arch));
 	return bpf_install(bpf_finish(&program),
 			   SECCOMP_FILTER_FLAG_NEW_LISTENER | BPF_WAIT_KILLABLE);
 }

@@ -114,7 +114,8 @@ static int filter_calls(const struct landlock_start *start, struct handler *hand
 {
 	int unused_fd = -1;
 	if (notify_handler_start(handler, &start->config->layout, err) < 0 ||
-	    privileges_filter_syscalls(start->spec->disk_filter, &unused_fd, err) < 0)
+	    privileges_filter_syscalls(start->spec->disk_filter | FILTER_FOR_LATER_LISTENER,
+				       &unused_fd, err) < 0)
 		return err->code;
 	close_fd(&unused_fd);
 	return notify_handler_engage(handler, start->spec->landlock_abi, err);
