@@ -43,7 +43,7 @@ top = os.getcwd()
 for folder in ["a", "b", "c", "root"]:
     os.mkdir(f"/tmp/{folder}")
 attempt("tmpfs", lambda: mount("none", "/tmp/root", "tmpfs"))
-for name in [".env", "private", "kept", "/proc/sys"]:
+for name in [".env", "private", "kept", "/proc/sys", "/"]:
     attempt(f"unmount {name}", lambda: libc.umount2(name.encode(), DETACH) == 0)
 attempt("move", lambda: mount("private", "/tmp/a", flags=MOVE))
 attempt("remount", lambda: mount("", "kept", flags=REMOUNT | BIND | 6))
@@ -72,6 +72,7 @@ for name, grow in growing.items():
 fd = os.open(".", os.O_PATH)
 os.chdir("/tmp/root")
 attempt("pivot", lambda: libc.syscall(PIVOT_ROOT, b".", b".") == libc.umount2(b".", DETACH) == 0)
+attempt("unmount the new root", lambda: libc.umount2(b"/", DETACH) == 0)
 os.fchdir(fd)
 for name in [".env", "private", "kept", ".git", ".git/hooks", ".git/config", "file"]:
     attempt(f"rename {name}", lambda: os.rename(name, name + "-moved"))
