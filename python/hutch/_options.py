@@ -9,7 +9,7 @@ Path: TypeAlias = str | os.PathLike[str]
 Scalar: TypeAlias = Path | int | float | timedelta
 Value: TypeAlias = Scalar | Sequence[Scalar] | Set[Scalar] | Mapping[Any, Scalar] | None
 
-SWITCHES = {"ask", "cow", "cow_copy", "no_workspace", "sudo"}
+SWITCHES = {"ask", "cow", "cow_copy", "gpu", "nested", "no_workspace", "sudo"}
 
 # What stands between a mapping's key and its value.
 _SEPARATORS = {
@@ -20,6 +20,7 @@ _SEPARATORS = {
     "read": ":",
     "secret": "@",
     "secret_from": "=",
+    "socket": ":",
     "write": ":",
 }
 LISTS = {
@@ -67,7 +68,7 @@ def _pair(name: str, key: object, value: object) -> str:
     right = word(f"{name}[{left!r}]", value)
     if separator == "=" and separator in left:
         raise ValueError(f"{name}: the key {left!r} can't hold '='")
-    if name in ("read", "write") and not right.startswith("/"):
+    if name in ("read", "socket", "write") and not right.startswith("/"):
         raise ValueError(f"{name}: the place inside must be an absolute path, not {right!r}")
     return left + separator + right
 

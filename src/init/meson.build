@@ -22,6 +22,7 @@ core_sources += files(
   'landlock.c',
   'messages.c',
   'mounts.c',
+  'nested.c',
   'nodes.c',
   'notify.c',
   'privileges.c',

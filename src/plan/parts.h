@@ -30,6 +30,9 @@ void plan_home(struct plan *plan);
 void plan_files(struct plan *plan);
 int plan_check_files(struct plan *plan, struct error *err);
 
+/* gpu.c */
+int plan_gpu(struct plan *plan, struct error *err);
+
 /* ssh.c */
 int plan_ssh(struct plan *plan, struct error *err);
 

@@ -157,6 +157,7 @@ static int finish(struct plan *plan, struct error *err)
 {
 	const struct tier_operations *tier = plan->tier.operations;
 	plan->layout.is_lasting = plan->lasting.folder;
+	plan->layout.is_nested = plan->policy->nested;
 	plan->layout.keeps_base = keeps_base(plan);
 	return tier->plan_finish ? tier->plan_finish(plan, err) : 0;
 }
@@ -192,6 +193,7 @@ int plan_complete(struct plan *plan, struct error *err)
 		{ "account", true, .add = plan_account },
 		{ "certificates", true, .add = plan_protect_trust },
 		{ "toolchains", !policy->image, .add = plan_toolchains },
+		{ "--gpu", policy->gpu, plan_gpu },
 		{ "--file", policy->files.count > 0, .add = plan_files },
 		{ "--ssh", network->ssh.count > 0, plan_ssh },
 		{ "own files", true, .add = add_own_files },

@@ -41,6 +41,7 @@ static int add_grant(struct policy *policy, const struct option_spec *option, co
 
 	/* DEST is absolute, so only ":/" parts the two, and a path may hold other colons. */
 	struct grant grant = { .source = value, .writable = same(option->name, "write") };
+	grant.is_socket = same(option->name, "socket");
 	const char *colon = strstr(value, ":/");
 	if (colon == value)
 		return refuse(err, "'%s' has no path before the colon", value);
@@ -110,6 +111,14 @@ static int set_tier(struct policy *policy, const struct option_spec *option, con
 	return policy->emulates_vm || same(value, "kvm")
 		       ? 0
 		       : refuse(err, "'%.64s' is neither kvm nor tcg", value);
+}
+
+static int set_access(struct policy *policy, const struct option_spec *option, const char *value,
+		      struct error *err)
+{
+	(void)value, (void)err;
+	*(same(option->name, "gpu") ? &policy->gpu : &policy->nested) = true;
+	return 0;
 }
 
 static int add_apparmor(struct policy *policy, const struct option_spec *option, const char *value,
@@ -208,6 +217,8 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(add_grant), .is_list = true, .value = VALUE_GRANT },
 	{ "write", "PATH[:DEST]", "Files", "share a host path writable, at DEST if given",
 	  PLAIN(add_grant), .is_list = true, .value = VALUE_GRANT },
+	{ "socket", "PATH[:DEST]", "Files", "share one Unix socket, at DEST if given",
+	  PLAIN(add_grant), .is_list = true, .value = VALUE_GRANT },
 	{ "hide", "PATH", "Files", "keep a path or glob out of reach; beats any grant",
 	  PLAIN(add_guard), .is_list = true, .value = VALUE_PATTERN, .effect = EFFECT_TIGHTENS },
 	{ "protect", "PATH", "Files", "keep a path read-only, though its folder is writable",
@@ -234,6 +245,10 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(set_tier) },
 	{ "apparmor", "PROFILE", "Boundary", "confine the command by that loaded profile too",
 	  PLAIN(add_apparmor), .is_list = true, .effect = EFFECT_TIGHTENS },
+	{ "nested", NULL, "Boundary", "allow user namespaces inside, and give up Landlock",
+	  PLAIN(set_access) },
+	{ "gpu", NULL, "Boundary", "share the GPUs' devices and driver libraries",
+	  PLAIN(set_access) },
 	{ "env", "NAME[=VALUE]", "Environment", "pass a variable in, or set it",
 	  PLAIN(add_env), .is_list = true, .value = VALUE_PAIR },
 	{ "env-file", "FILE", "Environment", "set variables from NAME=VALUE lines",

@@ -35,6 +35,7 @@ struct grant {
 	const char *source;
 	const char *dest; /* NULL: the same path inside */
 	bool writable;
+	bool is_socket;
 };
 
 /* The kind of place that a setting came from. Code decides by this, and only shows `origin`. */
@@ -66,6 +67,7 @@ struct policy {
 	struct pool pool;
 	enum tier tier;
 	bool emulates_vm;
+	bool nested, gpu;
 	struct strings apparmor; /* profiles */
 	const char *workspace;   /* NULL: the current folder */
 	bool no_workspace;
@@ -104,6 +106,12 @@ static inline const struct tier_abilities *policy_tier(const struct policy *poli
 	return &TIERS[policy->tier];
 }
 
+/* Landlock forbids all mounts, in any namespace. */
+static inline bool policy_uses_landlock(const struct policy *policy)
+{
+	return policy_tier(policy)->has_landlock && !policy->nested;
+}
+
 /* Whether a flag set this limit to a value. */
 static inline bool policy_limits(const struct policy *policy, enum limit limit)
 {
@@ -112,5 +120,7 @@ static inline bool policy_limits(const struct policy *policy, enum limit limit)
 
 static inline const char *grant_flag(const struct grant *grant)
 {
+	if (grant->is_socket)
+		return "--socket";
 	return grant->writable ? "--write" : "--read";
 }

@@ -17,7 +17,8 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 		.gaps = {
 			{ { "sudo" }, "it has a single user. --isolation vm has a real root" },
 			{ { "setup" }, "its lines would run outside that boundary. Use --image" },
-			{ { "apparmor", "ssh" }, "the command runs on another kernel" },
+			{ { "apparmor", "ssh", "socket", "nested", "gpu" },
+			  "the command runs on another kernel" },
 		},
 	},
 	[TIER_VM] = {
@@ -26,7 +27,8 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 		.gaps = {
 			{ { "setup" }, "its lines would run outside that boundary. Use --image, "
 				       "or a lasting sandbox with --sudo" },
-			{ { "apparmor", "ssh" }, "the command runs on another kernel" },
+			{ { "apparmor", "ssh", "socket", "nested", "gpu" },
+			  "the command runs on another kernel" },
 		},
 	},
 	[TIER_WASM] = {
@@ -35,6 +37,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 			{ { NETWORK_OPTIONS }, "a WASI module can't open a socket" },
 			{ { "image", "sudo", "setup" }, "a WASI module can't run a root's programs" },
 			{ { "apparmor" }, "the profile would bind the runtime, not the module" },
+			{ { "socket", "nested", "gpu" }, "a WASI module can use only files" },
 		},
 	},
 	[TIER_LANDLOCK] = {
@@ -43,6 +46,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 			{ { NETWORK_OPTIONS }, "it has no network" },
 			{ { "cow", "cow-copy", "name", "keep", "file", "image", "sudo", "setup" },
 			  "it can mount nothing" },
+			{ { "socket", "nested", "gpu" }, "it has no namespaces" },
 		},
 	},
 };

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ EVERY_KEY = {
     "no-workspace": ("true", "--no-workspace"),
     "read": ("[../data:/in]", "--read=../data:/in"),
     "write": ("../data", "--write=../data"),
+    "socket": ("[../db:/in]", "--socket=../db:/in"),
     "hide": ("['*.pem']", "--hide=*.pem"),
     "protect": ("[key.pem]", "--protect=key.pem"),
     "keep": ("[~/.cache]", "--keep=~/.cache"),
@@ -29,6 +31,8 @@ EVERY_KEY = {
     "isolation": ("gvisor", "--isolation=gvisor"),
     "vm-accel": ("tcg\nisolation: vm", "--vm-accel=tcg --isolation=vm"),
     "apparmor": ("[strict]", "--apparmor=strict"),
+    "nested": ("true", "--nested"),
+    "gpu": ("true", "--gpu"),
     "sudo": ("true", "--sudo"),
     "setup": ("[ls, ls]", "--setup=ls --setup=ls"),
     "env": ("{A: 1, LANG: }", "--env=A=1 --env=LANG"),
@@ -97,11 +101,13 @@ def test_the_schema_is_current_and_has_every_option(box):
 def test_each_key_does_what_its_flag_does(box):
     box.mkdir("../data")
     box.write("key.pem", "B=2")
+    os.mknod(box.top / "db", stat.S_IFSOCK)
+    os.chown(box.top / "db", box.uid, box.gid)
     for key, (value, flags) in EVERY_KEY.items():
         trusted(box, text := f"{key}: {value}\n")
         by_flags = box.call("explain", "--json", "--config=none", *flags.split())
         assert without_sources(box.call("explain", "--json")) == without_sources(by_flags), key
-        assert by_flags.code == 0 or key in ["image", "sudo", "setup"], by_flags
+        assert by_flags.code == 0 or key in ["image", "sudo", "setup", "gpu"], by_flags
         assert is_valid(text), key
 
 

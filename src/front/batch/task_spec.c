@@ -8,9 +8,9 @@
 #include "policy/envfile.h"
 #include "policy/paths.h"
 
-static const char *const LOCAL_ONLY[] = { "cow",     "cow-copy",  "name", "keep",
-					  "publish", "host-port", "ask",  "secret-from",
-					  "ssh",     "login",     NULL };
+static const char *const LOCAL_ONLY[] = { "cow",       "cow-copy", "name",        "keep", "publish",
+					  "host-port", "ask",      "secret-from", "ssh",  "login",
+					  "socket",    "gpu",      NULL };
 static const char *const OF_FILES[] = { "workspace", "no-workspace", "read", "write",
 					"hide",      "protect",      NULL };
 
@@ -162,7 +162,8 @@ static int add_policy(struct builder *in, struct error *err)
 	const struct policy *policy = &in->spec->policy;
 	int status = add_workspace(in, err);
 	for (size_t i = 0; status == 0 && i < policy->grant_count; i++)
-		status = add_grant(in, &policy->grants[i], err);
+		if (!policy->grants[i].is_socket)
+			status = add_grant(in, &policy->grants[i], err);
 	for (size_t i = 0; status == 0 && i < policy->settings.count; i++)
 		status = add_setting(in, &policy->settings.items[i], err);
 	for (size_t i = 0; i < policy->network.secret_count; i++)
