@@ -9,10 +9,11 @@
 #include "init/engine.h"
 #include "init/mounts.h"
 
+#define PIN_POINTS "pin-points" /* in the scratch tmpfs */
+
 /* Each pair is a file and a folder. */
 static const char *const BLANK[] = { "blank", "blank.d" };
 static const char *const DENIED[] = { "denied", "denied.d" };
-static const char *const PINS[] = { "pins", "pins.d" };
 static const char *const PINS_IN_VIEW[] = { &ENGINE_PINS[1], &(ENGINE_PINS ".d")[1] };
 
 static int make_pair(int scratch_fd, const char *const pair[2], mode_t mode)
@@ -28,8 +29,6 @@ int cover_prepare_scratch(int scratch_fd, struct error *err)
 	int status = make_pair(scratch_fd, BLANK, 0555);
 	if (status == 0)
 		status = make_pair(scratch_fd, DENIED, 0);
-	if (status == 0)
-		status = make_pair(scratch_fd, PINS, 0);
 	return status < 0 ? fail(err, status, "prepare the covers") : 0;
 }
 
@@ -41,14 +40,12 @@ static int lay(int dir_fd, const char *name, int target_fd, const char *target_n
 
 /*
  * The kernel won't rename or remove a name that is a mount point anywhere in the caller's mount
- * namespace. So we make it one out of sight, in the scratch tmpfs. A mount in the view itself would
- * do too, but then renames into and out of the folder would fail with EXDEV.
+ * namespace. So we make it one out of sight, at `name`. A mount in the view itself would do too,
+ * but then renames into and out of the folder would fail with EXDEV.
  */
-static int pin(int scratch_fd, int view_fd, int target_fd, bool is_dir)
+static int pin_at(int scratch_fd, int dir_fd, const char *name, int target_fd, bool is_dir)
 {
-	int fd = view_fd < 0 ? scratch_fd : view_fd;
-	const char *name = (view_fd < 0 ? PINS : PINS_IN_VIEW)[is_dir];
-	return lay(target_fd, "", fd, name) ?: lay(scratch_fd, DENIED[is_dir], fd, name);
+	return lay(target_fd, "", dir_fd, name) ?: lay(scratch_fd, DENIED[is_dir], dir_fd, name);
 }
 
 /* A link, unlike a mounted file, lets a program lock and replace the file that it names. */
@@ -78,14 +75,13 @@ int cover_with_blank_folder(int scratch_fd, int dir_fd, const char *name)
 	return lay(scratch_fd, BLANK[true], dir_fd, name);
 }
 
-/* `view_fd` is the root if pins lie in that, else -1. */
-static int apply_to(int scratch_fd, int view_fd, int target_fd, const struct step *step)
+static int apply_to(int scratch_fd, int root_fd, int target_fd, const struct step *step)
 {
 	struct statx st;
 	if (statx(target_fd, "", AT_EMPTY_PATH, STATX_TYPE, &st) < 0)
 		return -errno;
 	if (step->kind == STEP_PIN)
-		return pin(scratch_fd, view_fd, target_fd, S_ISDIR(st.stx_mode));
+		return pin_at(scratch_fd, root_fd, PINS_IN_VIEW[S_ISDIR(st.stx_mode)], target_fd, S_ISDIR(st.stx_mode));
 
 	/* Covering a link would leave what it names in the open. One that is a mount is a cover of
 	 * ours, which has moved with its file. */
@@ -101,14 +97,50 @@ static int apply_to(int scratch_fd, int view_fd, int target_fd, const struct ste
 		   target_fd, "");
 }
 
+/* A tmpfs apart, which the command can't fill. */
+static int open_pin_points(int scratch_fd)
+{
+	struct statx st;
+	if ((mkdirat(scratch_fd, PIN_POINTS, 0700) < 0 && errno != EEXIST) ||
+	    statx(scratch_fd, PIN_POINTS, 0, 0, &st) < 0)
+		return -errno;
+	if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+		return open_exact(scratch_fd, PIN_POINTS, O_PATH);
+	AUTO_CLOSE int fd = mount_create("tmpfs", NULL, MOUNT_WRITABLE);
+	return fd < 0 ? fd : mount_attach(fd, scratch_fd, PIN_POINTS) ?: take_fd(&fd);
+}
+
+/* Each has a mount point of its own. In a stack, a file that the host replaces would take the pins
+ * above its own along. */
+int cover_pin(int scratch_fd, int target_fd)
+{
+	struct stat st;
+	AUTO_CLOSE int points_fd = open_pin_points(scratch_fd);
+	if (points_fd < 0 || fstat(target_fd, &st) < 0)
+		return points_fd < 0 ? points_fd : -errno;
+	bool is_dir = S_ISDIR(st.st_mode);
+	for (unsigned attempt = 0;; attempt++) {
+		char name[48];
+		snprintf(name, sizeof(name), "%llx.%u", (unsigned long long)st.st_ino, attempt);
+		if ((is_dir ? mkdirat(points_fd, name, 0) : mknodat(points_fd, name, S_IFREG, 0)) ==
+		    0)
+			return pin_at(scratch_fd, points_fd, name, target_fd, is_dir);
+		if (errno != EEXIST)
+			return -errno;
+	}
+}
+
 int cover_apply(int scratch_fd, int root_fd, const struct layout *layout, size_t index,
 		struct error *err)
 {
 	const struct step *step = &layout->steps[index];
 	AUTO_CLOSE int target_fd = open_exact(root_fd, step->path + 1, O_PATH | O_NOFOLLOW);
-	int status = target_fd < 0 ? target_fd
-				   : apply_to(scratch_fd, layout->holds_pins ? root_fd : -1,
-					      target_fd, step);
+	int status = target_fd < 0 ? target_fd : 0;
+	bool is_only_pin = step->kind == STEP_PIN && !layout->holds_pins;
+	if (status == 0 && (is_only_pin || layout->is_nested))
+		status = cover_pin(scratch_fd, target_fd);
+	if (status == 0 && !is_only_pin)
+		status = apply_to(scratch_fd, root_fd, target_fd, step);
 	if (status == -ELOOP)
 		return refuse(err, "cannot cover %s: it has been replaced by a link", step->source);
 	if (status < 0 && !(status == -ENOENT && target_fd < 0) && status != -ENOTDIR)
@@ -118,13 +150,14 @@ int cover_apply(int scratch_fd, int root_fd, const struct layout *layout, size_t
 
 int cover_lift_all(int scratch_fd, int root_fd, const struct layout *layout, struct error *err)
 {
-	if (fchdir(layout->holds_pins ? root_fd : scratch_fd) < 0)
+	if (fchdir(scratch_fd) < 0)
 		return fail(err, -errno, "renew the covers");
-	for (size_t i = 0; i < COUNT_OF(PINS); i++)
-		while (umount2((layout->holds_pins ? PINS_IN_VIEW : PINS)[i], MNT_DETACH) == 0)
-			continue;
+	umount2(PIN_POINTS, MNT_DETACH);
 	if (fchdir(root_fd) < 0)
 		return fail(err, -errno, "renew the covers");
+	for (size_t i = 0; layout->holds_pins && i < COUNT_OF(PINS_IN_VIEW); i++)
+		while (umount2(PINS_IN_VIEW[i], MNT_DETACH) == 0)
+			continue;
 	for (const struct step *step = layout->steps + layout->count; step-- > layout->steps;)
 		if (step->kind > STEP_PIN &&
 		    stat_exact(root_fd, step->path + 1, &(struct stat){ 0 }) == 0)

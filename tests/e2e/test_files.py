@@ -133,6 +133,17 @@ def test_a_hidden_file_cannot_be_moved_from_under_its_name(box):
     assert os.listdir(box.workspace) == ["conf"] and box.read("conf/prod/key") == SECRET
 
 
+def test_a_folder_that_the_user_removes_takes_no_other_guard_along(box):
+    names = ["a", "b", "c"]
+    for name in names:
+        box.write(f"{name}/key")
+    script = "echo ready; read go; mv a a2; mv c c2; echo ran"
+    process = box.start(script, *(f"--protect={name}/key" for name in names))
+    box.host("rm -r b").ok()
+    assert finish(process, "go\n").ok() == "ran"
+    assert sorted(os.listdir(box.workspace)) == ["a", "c"]
+
+
 def test_rename_and_link_work_across_folders(box):
     box.write("conf/key")
     box.write("conf/file")
