@@ -1,13 +1,16 @@
 /* Finds sandboxes; and `hutch ls` and `rm`. */
+#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "base/console.h"
 #include "base/json_output.h"
+#include "base/lists.h"
 #include "base/path.h"
 #include "base/walk.h"
 #include "changes/commands.h"
 #include "lasting/control.h"
+#include "lasting/control_run.h"
 #include "policy/paths.h"
 #include "store/recipe.h"
 
@@ -120,6 +123,34 @@ static const char *method_of(const struct layer *layer)
 	return layer->is_copy ? "copy" : "overlay";
 }
 
+static json_t *describe_ports(const struct strings *pairs)
+{
+	json_t *ports = json_array();
+	for (size_t i = 0; i + 1 < pairs->count; i += 2)
+		json_array_append_new(
+			ports, json_pack("{sI so}", "port",
+					 (json_int_t)strtol(pairs->items[i], NULL, 10), "published",
+					 json_printable(pairs->items[i + 1][0] ? pairs->items[i + 1]
+									       : NULL)));
+	return ports;
+}
+
+static json_t *describe_run(struct pool *pool, const char *name)
+{
+	struct strings parts[DESCRIPTION_PART_COUNT] = { 0 };
+	int status = control_describe(pool, run_connect(name), parts);
+	if (status < 0 && status != -EAGAIN)
+		return NULL;
+	/* clang-format off */
+	return json_pack("{so ss so so so}",
+		"name", json_printable(name),
+		"state", status == 0 ? "running" : "busy",
+		"workspace", json_printable(strings_first(&parts[DESCRIPTION_WORKSPACE])),
+		"command", json_printable(strings_first(&parts[DESCRIPTION_COMMAND])),
+		"ports", describe_ports(&parts[DESCRIPTION_PORTS]));
+	/* clang-format on */
+}
+
 static json_t *describe(struct invocation *call, const char *name)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
@@ -136,8 +167,10 @@ static json_t *describe(struct invocation *call, const char *name)
 	struct recipe recipe = { .workspace = layer.roots[0] };
 	if (layer.is_lasting && status == 0)
 		status = recipe_load(&layer, &recipe, &err);
+	struct strings parts[DESCRIPTION_PART_COUNT] = { 0 };
+	control_describe(&layer.pool, control_connect(&layer, &(struct error){ 0 }), parts);
 	/* clang-format off */
-	return json_pack("{so ss? so ss? sI sI sb so so so}",
+	return json_pack("{so ss? so ss? sI sI sb so so so so}",
 		"name", json_printable(name),
 		"state", state_of(&layer),
 		"workspace", json_printable(recipe.workspace),
@@ -147,6 +180,7 @@ static json_t *describe(struct invocation *call, const char *name)
 		"in_use", is_in_use,
 		"changes", json_printable(summary),
 		"snapshots", json_printable_list(&tags),
+		"ports", describe_ports(&parts[DESCRIPTION_PORTS]),
 		"problem", json_printable(status < 0 ? err.text : NULL));
 	/* clang-format on */
 }
@@ -161,6 +195,30 @@ const char *sandboxes_format_age(struct pool *pool, long long used_ms)
 	if (hours > 0)
 		return pool_printf(pool, "%lldh ago", hours);
 	return pool_printf(pool, "%lldm ago", minutes);
+}
+
+static void print_ports(const json_t *row)
+{
+	const json_t *ports = json_object_get(row, "ports");
+	for (size_t i = 0; i < json_array_size(ports); i++) {
+		const json_t *one = json_array_get(ports, i);
+		const char *outside = json_text(one, "published");
+		console_print("  port %d %s%s", (int)json_whole(one, "port"),
+			      outside[0] ? "is published at " : "is not published", outside);
+	}
+}
+
+static void print_run(const json_t *row)
+{
+	const char *workspace = json_text(row, "workspace");
+	if (same(json_text(row, "state"), "busy"))
+		console_print("%-20s %-8s %8s  %-8s  suspended, or still starting",
+			      json_text(row, "name"), "busy", "-", "in use");
+	else
+		console_print("%-20s %-8s %8s  %-8s  %s: %s", json_text(row, "name"), "run", "-",
+			      "in use", workspace[0] ? workspace : "(none)",
+			      json_text(row, "command"));
+	print_ports(row);
 }
 
 static void print_row(struct pool *pool, const json_t *row)
@@ -178,6 +236,7 @@ static void print_row(struct pool *pool, const json_t *row)
 			      ? "in use"
 			      : sandboxes_format_age(pool, json_whole(row, "used_ms")),
 		      workspace[0] ? workspace : "(none)", changes[0] ? ": " : "", changes);
+	print_ports(row);
 	const json_t *tags = json_object_get(row, "snapshots");
 	for (size_t i = 0; i < json_array_size(tags); i++)
 		console_print("  snapshot %s", json_string_value(json_array_get(tags, i)));
@@ -186,20 +245,28 @@ static void print_row(struct pool *pool, const json_t *row)
 int command_ls(struct invocation *call, struct error *err)
 {
 	struct strings names = { 0 };
+	struct strings run_names = run_list(&call->pool);
+	json_t *runs = json_array();
+	for (size_t i = 0; i < run_names.count; i++)
+		json_array_append_new(runs, describe_run(&call->pool, run_names.items[i]));
+
+	/* A run takes no requests from the user namespace that this may enter. */
 	raise_file_access();
-	if (sandboxes_list(call, &names, err) < 0)
+	if (sandboxes_list(call, &names, err) < 0) {
+		json_decref(runs);
 		return err->code;
+	}
 	json_t *rows = json_array();
 	for (size_t i = 0; i < names.count; i++)
 		if (names.items[i][0] != '.')
 			json_array_append_new(rows, describe(call, names.items[i]));
 	if (invocation_has(call, "--json")) {
-		int status = json_write(
-			STDOUT_FILENO,
-			json_pack("{si so}", "version", JSON_FORMAT_VERSION, "sandboxes", rows));
+		int status = json_write(STDOUT_FILENO,
+					json_pack("{si so so}", "version", JSON_FORMAT_VERSION,
+						  "sandboxes", rows, "runs", runs));
 		return status < 0 ? fail(err, status, "write to standard output") : 0;
 	}
-	if (json_array_size(rows) > 0)
+	if (json_array_size(rows) + json_array_size(runs) > 0)
 		console_print("%-20s %-8s %8s  %-8s  %s", "NAME", "STATE", "SIZE", "USED",
 			      "WORKSPACE AND CHANGES");
 	else
@@ -207,7 +274,10 @@ int command_ls(struct invocation *call, struct error *err)
 			"there are no sandboxes. To make one: hutch create NAME, or hutch run --cow");
 	for (size_t i = 0; i < json_array_size(rows); i++)
 		print_row(&call->pool, json_array_get(rows, i));
+	for (size_t i = 0; i < json_array_size(runs); i++)
+		print_run(json_array_get(runs, i));
 	json_decref(rows);
+	json_decref(runs);
 	return 0;
 }
 

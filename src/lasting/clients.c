@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/lists.h"
 #include "lasting/server.h"
+#include "lasting/update_live.h"
 
 /* A signal takes a moment to stop a process that is in a system call. */
 #define SETTLE_MS 50
@@ -52,22 +53,6 @@ void client_send_result(struct client *client, int wait_status, const struct res
 	client_answer(client,
 		      (struct server_message){ FROM_SERVER_RESULT, .result = { fd, wait_status } });
 	client->state = CLIENT_DONE;
-}
-
-/* A sandbox with another state folder may have been given this one. It has a pid namespace of its
- * own. */
-static bool is_user(int fd)
-{
-	struct ucred peer = { 0 };
-	struct stat ours, theirs;
-	char path[32];
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0)
-		return false;
-	snprintf(path, sizeof(path), "/proc/%d/ns/pid", peer.pid);
-	return (peer.uid == geteuid() || peer.uid == 0) &&
-	       (peer.pid == 0 ||
-		(stat(path, &theirs) == 0 && stat("/proc/self/ns/pid", &ours) == 0 &&
-		 ours.st_ino == theirs.st_ino));
 }
 
 static void accept_client(struct server *server)
@@ -153,7 +138,7 @@ static int take_request(struct server *server, struct client *client,
 			const struct server_message *request, struct error *err)
 {
 	const char *name = server->layer->name;
-	if (!is_user(client->caller.fd))
+	if (!control_is_user(client->caller.fd, true))
 		return refuse(
 			err, "the sandbox '%s' takes no requests from another sandbox or container",
 			name);
@@ -172,10 +157,11 @@ static int take_request(struct server *server, struct client *client,
 	case TO_SERVER_EXEC:
 		return execs_start(server, client, request->exec, err);
 	case TO_SERVER_UPDATE:
+	case TO_SERVER_DESCRIBE:
 		client->state = CLIENT_DONE;
-		return update_running(server, request->update.lists_fd, err)
-			       ?: server_send(client->caller.fd,
-					      (struct server_message){ FROM_SERVER_DONE });
+		return update_serve(&(struct updatable){ &server->supervisor, &server->policy,
+							 &server->recipe },
+				    client->caller.fd, request, err);
 	case TO_SERVER_OPEN_FILES:
 		return open_files(server, client, err);
 	case TO_SERVER_PAUSE:

@@ -9,6 +9,9 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/lists.h"
+
+#define DESCRIBE_MS 2000
 
 /* The state folder's own path may be too long for a socket. */
 static struct sockaddr_un address_of(const struct layer *layer)
@@ -54,6 +57,47 @@ bool control_is_running(const struct layer *layer)
 {
 	AUTO_CLOSE int fd = control_connect(layer, &(struct error){ 0 });
 	return fd >= 0;
+}
+
+static bool shares_namespace(pid_t pid, const char *kind)
+{
+	struct stat ours, theirs;
+	char own[32], other[48];
+	snprintf(own, sizeof(own), "/proc/self/ns/%s", kind);
+	snprintf(other, sizeof(other), "/proc/%d/ns/%s", pid, kind);
+	return stat(other, &theirs) == 0 && stat(own, &ours) == 0 && ours.st_ino == theirs.st_ino;
+}
+
+/* A sandbox with another state folder may have been given this one. It has a pid namespace of its
+ * own. A broker shares our network, but not our user namespace, or not our user. */
+bool control_is_user(int fd, bool from_afar)
+{
+	struct ucred peer = { 0 };
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0 ||
+	    (peer.uid != geteuid() && peer.uid != 0))
+		return false;
+	if (peer.pid == 0)
+		return from_afar;
+	return shares_namespace(peer.pid, "pid") &&
+	       (from_afar || shares_namespace(peer.pid, "user"));
+}
+
+int control_describe(struct pool *pool, int fd, struct strings *parts)
+{
+	AUTO_CLOSE int taken = fd;
+	int status = taken < 0 ? taken
+			       : server_send(taken, (struct server_message){ TO_SERVER_DESCRIBE });
+	if (status == 0 && poll(&(struct pollfd){ taken, POLLIN }, 1, DESCRIBE_MS) <= 0)
+		return -EAGAIN;
+	struct server_message answer;
+	if (status < 0 || (status = server_receive(taken, CLIENT_AWAITS_DESCRIPTION, &answer)) < 0)
+		return status;
+	status = answer.kind == FROM_SERVER_DESCRIPTION
+			 ? lists_read(pool, answer.description.lists_fd, parts,
+				      DESCRIPTION_PART_COUNT)
+			 : -EPERM;
+	server_close_fds(&answer);
+	return status;
 }
 
 /* A server drops a request that it can't read. */

@@ -16,6 +16,14 @@ int control_connect(const struct layer *layer, struct error *err);
 
 bool control_is_running(const struct layer *layer);
 
+/* Whether the peer is one of the user's own programs, and no sandbox or broker. `from_afar` says
+ * what to make of one that our pid namespace doesn't hold. */
+bool control_is_user(int fd, bool from_afar);
+
+/* Fills in DESCRIPTION_PART_COUNT lists. Takes the connection over, or the failure to make one.
+ * Returns -EAGAIN if no answer comes soon. */
+int control_describe(struct pool *pool, int fd, struct strings *parts);
+
 /* Sends `request` unless it is NULL, and waits for an answer. FAILED becomes an error. */
 int control_ask(const struct layer *layer, int fd, const struct server_message *request,
 		enum server_phase phase, struct server_message *answer, struct error *err);

@@ -8,7 +8,7 @@
 enum server_message_kind {
 	/* The requests. Any may be answered by FAILED. */
 	TO_SERVER_EXEC,       /* answered by STARTED, any STOPPED and NOTICE, and then RESULT */
-	TO_SERVER_UPDATE,     /* by DONE */
+	TO_SERVER_UPDATE,     /* by any NOTICE, and then DONE */
 	TO_SERVER_OPEN_FILES, /* by FILES */
 	TO_SERVER_PAUSE, /* by LOCK. The processes stand still until the client's side closes, and
 			    DONE follows */
@@ -28,6 +28,9 @@ enum server_message_kind {
 	FROM_SERVER_RESULT,
 	FROM_SERVER_FILES,
 	FROM_SERVER_LOCK,
+
+	TO_SERVER_DESCRIBE, /* a request, answered by DESCRIPTION */
+	FROM_SERVER_DESCRIPTION,
 };
 
 enum server_phase {
@@ -41,6 +44,7 @@ enum server_phase {
 	CLIENT_AWAITS_RESULT = 1 << 4,
 	CLIENT_AWAITS_FILES = 1 << 5,
 	CLIENT_AWAITS_LOCK = 1 << 6,
+	CLIENT_AWAITS_DESCRIPTION = 1 << 10,
 };
 
 enum update_part {
@@ -51,6 +55,18 @@ enum update_part {
 
 struct update_message {
 	int lists_fd; /* see enum update_part */
+};
+
+enum description_part {
+	DESCRIPTION_OPTIONS,
+	DESCRIPTION_WORKSPACE,
+	DESCRIPTION_COMMAND,
+	DESCRIPTION_PORTS, /* pairs of a port inside, and where it is published or "" */
+	DESCRIPTION_PART_COUNT,
+};
+
+struct description_message {
+	int lists_fd; /* see enum description_part */
 };
 
 struct command_started_message {
@@ -93,6 +109,7 @@ struct server_message {
 	MESSAGE_BODY union {
 		struct exec_message exec;
 		struct update_message update;
+		struct description_message description;
 		struct signal_message signal;
 		struct leftovers_message leftovers;
 		struct failed_message failed;

@@ -5,14 +5,6 @@
 #include "changes/mount/cow.h"
 #include "lasting/server.h"
 
-void refresh_rewrite_guide(const struct supervisor *supervisor)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	struct strings files = { 0 };
-	live_guards_describe(&supervisor->guards, &pool, &files);
-	supervisor_write_files(supervisor, &files, &(struct error){ 0 });
-}
-
 /* A mount follows its folder, so the command would work in the old one under the new one's name. */
 static int check_shares(const struct server *server, struct error *err)
 {

@@ -170,6 +170,7 @@ static int run_until_stopped(struct server *server, int starter_fd,
 	int yield_fd = -1, status = load_policy(server, &err) ?: open_log_and_epoll(server, &err);
 	if (status == 0) {
 		struct run_request request = { &server->policy, .notice = notice,
+					       .name = server->layer->name,
 					       .lasting = server->layer, .log_fd = server->log_fd };
 		status = supervisor_begin(&server->supervisor, &request, &result, &err)
 				 ?: launch(server, &err);

@@ -121,9 +121,3 @@ void findings_log_line(const struct server *server, const char *event, const cha
 /* It leaves the workspace's store locked, even on failure, until a run is begun or the
  * survey dropped. */
 int refresh(struct server *server, struct result *result, struct error *err);
-
-/* After a change to the rules. */
-void refresh_rewrite_guide(const struct supervisor *supervisor);
-
-/* update.c */
-int update_running(struct server *server, int lists_fd, struct error *err);

@@ -1,8 +1,15 @@
-/* Changes the options of a lasting sandbox. Each word is "--name" or "--name=value". */
+/* Changes the options of a sandbox. Each word is "--name" or "--name=value", and `parts` is indexed
+ * by enum update_part. */
 #pragma once
 
-#include "base/pool.h"
-#include "store/layer.h"
+#include "store/recipe.h"
 
-int lasting_update(struct layer *layer, const struct strings *added, const struct strings *removed,
+int lasting_update(struct layer *layer, const struct strings *parts, struct error *err);
+
+/* Asks the server, or the run, that `fd` is connected to. */
+int update_request(const struct layer *layer, int fd, const struct strings *parts,
 		   struct error *err);
+
+/* Changes the words, and reads them into `policy`, which must be empty. */
+int update_recipe(struct pool *pool, struct recipe *recipe, const struct strings *parts,
+		  struct policy *policy, struct error *err);

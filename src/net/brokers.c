@@ -6,9 +6,11 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/json.h"
 #include "net/asking.h"
 #include "net/broker_messages.h"
 #include "net/plan.h"
+#include "net/rules/proxy.h"
 #include "net/source.h"
 #include "net/ssh/connector.h"
 #include "net/trust_store.h"
@@ -27,11 +29,10 @@ struct brokers {
 	const struct plan *plan;
 	struct network *network;
 	struct broker_process all[BROKER_KINDS];
-	struct listenings published;
-	const char *publications; /* those that the inward broker serves, as text */
+	struct published published;
 	bool reads_tls;
 	bool is_dismissed; /* the run is over, so no question is put */
-	int log_fd;        /* a lasting sandbox's; borrowed. Else -1 */
+	int log_fd;        /* or -1 */
 	const char *store; /* the state folder, resolved; NULL if it can't be used */
 	struct run_label label;
 	struct asking asking;
@@ -85,41 +86,59 @@ static int open_store(struct brokers *brokers, struct plan *draft, struct error 
 	return status < 0 ? do_without_store(brokers, draft, err) : 0;
 }
 
-static const char *list_publications(struct brokers *brokers)
+struct brokers *brokers_new(struct pool *pool, const struct plan *plan,
+			    const struct brokers_options *options)
 {
-	const struct network_policy *network = &brokers->plan->policy->network;
-	AUTO_TEXT struct text text = { 0 };
-	for (size_t i = 0; i < network->publication_count; i++)
-		text_printf(&text, "%s %d %u\n", publication_format(&network->publications[i]).text,
-			    network->publications[i].has_address, network->publications[i].port);
-	return pool_text(&brokers->pool, &text);
+	struct brokers *brokers = pool_alloc(pool, sizeof(*brokers));
+	if (!brokers)
+		return NULL;
+	*brokers = (struct brokers){
+		.plan = plan,
+		.network = options->network,
+		.all = { { -1, -1 }, { -1, -1 } },
+		.reads_tls = plan_may_read_tls(plan),
+		.log_fd = options->log_fd < 0 ? -1 : fcntl(options->log_fd, F_DUPFD_CLOEXEC, 0),
+		.label.name = options->name,
+		.ssh_pidfd = -1,
+		.source_pidfd = -1,
+		.source_fd = -1,
+	};
+	return brokers;
+}
+
+/* A rule for paths needs an authority that the command has trusted from its start. */
+int brokers_check(const struct brokers *brokers, const struct plan *plan,
+		  const struct network_policy *network, struct error *err)
+{
+	const struct tier_abilities *tier = policy_tier(plan->policy);
+	if (network->publishes_all && tier->has_guest)
+		return refuse_as(
+			err, ERROR_UNSUPPORTED,
+			"--isolation %s can't honour --publish auto: its ports can't be seen from outside. Name them",
+			tier->name);
+	if (network_reads_tls(network) && !(brokers && brokers->reads_tls))
+		return refuse_as(
+			err, ERROR_UNSUPPORTED,
+			"a rule with a method or a path, as most presets have, needs a certificate authority that this run began without. Name the host itself, or run it again with that rule");
+	return plan_check_rules(plan, network, err);
 }
 
 int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_options *options,
 		  struct error *err)
 {
 	const struct network_policy *network = &plan->policy->network;
-	struct brokers *brokers = *out = pool_alloc(&plan->pool, sizeof(*brokers));
+	struct brokers *brokers = *out = brokers_new(&plan->pool, plan, options);
 	if (!brokers)
 		return pool_check(&plan->pool, err);
-	*brokers = (struct brokers){
-		.plan = plan,
-		.network = options->network,
-		.all = { { -1, -1 }, { -1, -1 } },
-		.reads_tls = plan_may_read_tls(plan),
-		.log_fd = options->log_fd,
-		.label.name = options->name,
-		.ssh_pidfd = -1,
-		.source_pidfd = -1,
-		.source_fd = -1,
-	};
 	plan->draft->is_launch = true;
-	brokers->publications = list_publications(brokers);
-
-	if (network->publication_count > 0 &&
-	    (network_publish(network, &brokers->published, err) < 0 ||
-	     start_one(brokers, BROKER_INWARD, err) < 0))
+	if (brokers_check(brokers, plan, network, err) < 0 ||
+	    published_follow(&brokers->published, network, err) < 0 ||
+	    (network->publication_count > 0 && start_one(brokers, BROKER_INWARD, err) < 0))
 		return err->code;
+	struct strings chosen = published_list_chosen(&brokers->published, &plan->pool);
+	for (size_t i = 0; i < chosen.count; i++)
+		plan_notice(plan, "%s", chosen.items[i]);
+
 	if (plan_defers_broker(plan) || (!network_reaches_out(network) && !brokers->reads_tls))
 		return 0;
 	if (start_one(brokers, BROKER_OUTWARD, err) < 0)
@@ -178,33 +197,39 @@ static int send_config(struct brokers *brokers, enum broker_kind kind, struct br
 	return 0;
 }
 
-static int open_log(struct brokers *brokers, struct error *err)
+/* `draft` may be NULL. */
+static int open_log(struct brokers *brokers, struct plan *draft, struct error *err)
+{
+	const struct plan *plan = brokers->plan;
+	brokers->label.project = plan_project(plan);
+	brokers->label.command = strings_first(&plan->command) ?: brokers->label.name;
+	if (brokers->log_fd >= 0 || !brokers->store ||
+	    (brokers->log_fd = log_create(&brokers->pool, brokers->store, &brokers->label, err)) >=
+		    0)
+		return 0;
+	brokers->store = NULL;
+	return do_without_store(brokers, draft, err);
+}
+
+void brokers_log_update(const struct brokers *brokers, const char *change)
 {
 	if (brokers->log_fd >= 0)
-		return fcntl(brokers->log_fd, F_DUPFD_CLOEXEC, 0);
-	return brokers->store ? log_create(&brokers->pool, brokers->store, &brokers->label, err)
-			      : -1;
+		log_append(brokers->log_fd, "update",
+			   json_pack("{so}", "message", json_printable(change)));
 }
 
 int brokers_configure(struct brokers *brokers, struct plan *plan, struct error *err)
 {
 	struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
-	brokers->label.project = plan_project(plan);
-	brokers->label.command = strings_first(&plan->command) ?: brokers->label.name;
 	if (outward->channel_fd < 0)
 		return plan_add_authority(plan, "", err);
 
 	if ((plan->policy->network.source_count > 0 || plan->policy->network.login) &&
 	    (brokers->source_pidfd = source_start(plan, &brokers->source_fd, err)) < 0)
 		return err->code;
-	AUTO_CLOSE int log_fd = open_log(brokers, err);
-	if (brokers->store && log_fd < 0) {
-		brokers->store = NULL;
-		if (do_without_store(brokers, plan, err) < 0)
-			return err->code;
-	}
 	struct broker_message reply = { FROM_BROKER_READY, .ready = { "" } };
-	if (send_config(brokers, BROKER_OUTWARD, plan->broker, log_fd, err) < 0 ||
+	if (open_log(brokers, plan, err) < 0 ||
+	    send_config(brokers, BROKER_OUTWARD, plan->broker, brokers->log_fd, err) < 0 ||
 	    (brokers->reads_tls && await_ready(outward, &reply, err) < 0))
 		return err->code;
 	return plan_add_authority(plan, reply.ready.text, err);
@@ -232,9 +257,12 @@ static int connect_inward(struct brokers *brokers, struct error *err)
 	struct broker_process *inward = &brokers->all[BROKER_INWARD];
 	if (inward->channel_fd < 0)
 		return 0;
-	int status = send_config(brokers, BROKER_INWARD, (struct broker_config){ 0 }, -1, err)
-			     ?: hand_over(inward, &brokers->published, err);
-	listenings_close(&brokers->published);
+	struct listenings *sockets = &brokers->published.sockets;
+	int status = inward->is_ready ? 0
+				      : send_config(brokers, BROKER_INWARD,
+						    (struct broker_config){ 0 }, -1, err);
+	status = status ?: hand_over(inward, sockets, err);
+	listenings_close(sockets);
 	return status;
 }
 
@@ -257,7 +285,7 @@ static int write_to_guide(void *scratch_fd, const char *path, const struct text 
 static bool is_deferred(const struct brokers *brokers)
 {
 	const struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
-	return brokers->reads_tls && outward->channel_fd < 0 && !outward->was_lost;
+	return outward->channel_fd < 0 && !outward->was_lost;
 }
 
 static void let_serve(struct brokers *brokers, int scratch_fd)
@@ -280,7 +308,7 @@ static void let_serve(struct brokers *brokers, int scratch_fd)
 int brokers_go(struct brokers *brokers, int scratch_fd, struct error *err)
 {
 	let_serve(brokers, scratch_fd);
-	if (!is_deferred(brokers))
+	if (!brokers->reads_tls || !is_deferred(brokers))
 		return 0;
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings trusted = { 0 };
@@ -314,8 +342,10 @@ static void lose(struct brokers *brokers, enum broker_kind kind)
 {
 	end_one(&brokers->all[kind]);
 	brokers->all[kind].was_lost = true;
-	if (kind != BROKER_OUTWARD)
+	if (kind == BROKER_INWARD) {
+		brokers->published.count = 0;
 		return;
+	}
 	asking_close(&brokers->asking);
 	network_stop_holding(brokers->network);
 }
@@ -446,44 +476,75 @@ void brokers_report(struct brokers *brokers, struct result *result)
 			"the broker has ended, so the network is closed until the sandbox is started again");
 }
 
-static int start_inward(struct brokers *brokers, struct error *err)
+/* Has the inward broker serve the sockets that are new. */
+static int serve_published(struct brokers *brokers, struct error *err)
 {
-	if (network_publish(&brokers->plan->policy->network, &brokers->published, err) < 0 ||
-	    start_one(brokers, BROKER_INWARD, err) < 0)
-		return err->code;
-	return connect_inward(brokers, err);
-}
-
-static int update_inward(struct brokers *brokers, struct error *err)
-{
-	const char *wanted = list_publications(brokers);
-	if (same(wanted, brokers->publications))
+	struct broker_process *inward = &brokers->all[BROKER_INWARD];
+	if (brokers->published.sockets.count == 0)
 		return 0;
-
-	end_one(&brokers->all[BROKER_INWARD]);
-	brokers->all[BROKER_INWARD] = (struct broker_process){ -1, -1 };
-	int status = wanted[0] ? start_inward(brokers, err) : 0;
-	listenings_close(&brokers->published);
-	brokers->publications = status < 0 ? "?" : wanted;
-	return status;
+	if (inward->channel_fd < 0)
+		*inward = (struct broker_process){ -1, -1 };
+	if ((inward->channel_fd < 0 && start_one(brokers, BROKER_INWARD, err) < 0) ||
+	    connect_inward(brokers, err) < 0) {
+		listenings_close(&brokers->published.sockets);
+		lose(brokers, BROKER_INWARD);
+		return err->code;
+	}
+	broker_send(inward->channel_fd, (struct broker_message){ TO_BROKER_GO, .go = { -1 } });
+	return 0;
 }
 
+/* A port is closed by ending the broker. The others are opened again. */
+static int update_inward(struct brokers *brokers, const struct port_set *listening,
+			 struct error *err)
+{
+	const struct network_policy *network = &brokers->plan->policy->network;
+	if (published_drop(&brokers->published, network, listening)) {
+		end_one(&brokers->all[BROKER_INWARD]);
+		brokers->all[BROKER_INWARD] = (struct broker_process){ -1, -1 };
+		published_reopen(&brokers->published);
+	}
+	return published_follow(&brokers->published, network, err) ?: serve_published(brokers, err);
+}
+
+int brokers_publish(struct brokers *brokers, uint16_t port, const struct port_set *listening,
+		    struct error *err)
+{
+	if (brokers->published.count == NETWORK_PORTS_MAX &&
+	    update_inward(brokers, listening, err) < 0)
+		return err->code;
+	return published_add(&brokers->published, port, err) ?: serve_published(brokers, err);
+}
+
+const struct published *brokers_published(const struct brokers *brokers)
+{
+	return &brokers->published;
+}
+
+/* In a run, only a proxy is verified against the certificates, and nothing inside changes. */
 static int start_deferred(struct brokers *brokers, int scratch_fd, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings trusted = { 0 };
-	trust_store_read_system(&pool, &trusted);
 	struct broker_config config = brokers->plan->broker;
-	strings_add(&pool, &config.lists[BROKER_TRUST], trust_store_text(&pool, &trusted));
+	if (plan_find_proxies(&pool, &config, err) < 0)
+		return err->code;
+	if (brokers->reads_tls || proxy_variable(PROXY_FOR_HTTPS) ||
+	    proxy_variable(PROXY_FOR_HTTP)) {
+		trust_store_read_system(&pool, &trusted);
+		strings_add(&pool, &config.lists[BROKER_TRUST], trust_store_text(&pool, &trusted));
+	}
 
 	struct broker_message reply;
 	if (pool_check(&pool, err) < 0 || start_one(brokers, BROKER_OUTWARD, err) < 0 ||
-	    open_store(brokers, NULL, err) < 0 ||
+	    open_store(brokers, NULL, err) < 0 || open_log(brokers, NULL, err) < 0 ||
 	    send_config(brokers, BROKER_OUTWARD, config, brokers->log_fd, err) < 0 ||
 	    await_ready(&brokers->all[BROKER_OUTWARD], &reply, err) < 0)
 		return err->code;
-	return trust_store_write(&pool, &trusted, trusted.count, reply.ready.text, write_to_guide,
-				 &scratch_fd, err);
+	return brokers->reads_tls
+		       ? trust_store_write(&pool, &trusted, trusted.count, reply.ready.text,
+					   write_to_guide, &scratch_fd, err)
+		       : 0;
 }
 
 static int send_rules(struct brokers *brokers, struct error *err)
@@ -523,8 +584,8 @@ static int update_outward(struct brokers *brokers, int users_fd, int scratch_fd,
 
 int brokers_update(struct brokers *brokers, int users_fd, int scratch_fd, struct error *err)
 {
-	int status =
-		update_inward(brokers, err) ?: update_outward(brokers, users_fd, scratch_fd, err);
+	int status = update_inward(brokers, NULL, err)
+			     ?: update_outward(brokers, users_fd, scratch_fd, err);
 	let_serve(brokers, scratch_fd);
 	return status;
 }
@@ -532,7 +593,8 @@ int brokers_update(struct brokers *brokers, int users_fd, int scratch_fd, struct
 void brokers_close(struct brokers *brokers)
 {
 	asking_close(&brokers->asking);
-	listenings_close(&brokers->published);
+	listenings_close(&brokers->published.sockets);
+	close_fd(&brokers->log_fd);
 	for (size_t i = 0; i < BROKER_KINDS; i++)
 		end_one(&brokers->all[i]);
 	program_end(&brokers->ssh_pidfd);

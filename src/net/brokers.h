@@ -1,7 +1,7 @@
 /* The supervisor's side of the brokers: one for connections that go out, and one for --publish. */
 #pragma once
 
-#include "net/namespace.h"
+#include "net/published.h"
 #include "plan/core/plan.h"
 #include "result/result.h"
 
@@ -21,6 +21,10 @@ struct brokers_options {
 	int log_fd;              /* that one's, borrowed; or -1 */
 	bool keeps_log;
 };
+
+/* For a run that began with no network: none is started yet. Returns NULL if the pool fails. */
+struct brokers *brokers_new(struct pool *pool, const struct plan *plan,
+			    const struct brokers_options *options);
 
 /* These are the stages of a launch, in order. */
 
@@ -54,8 +58,21 @@ bool brokers_collect_answers(struct brokers *brokers);
 /* In a lasting sandbox: adds what was refused since the last time to the result. */
 void brokers_report(struct brokers *brokers, struct result *result);
 
-/* In a lasting sandbox: makes the policy's rules and published ports the ones in force. */
+/* Refuses rules that these brokers, which may be NULL, could not be made to enforce. */
+int brokers_check(const struct brokers *brokers, const struct plan *plan,
+		  const struct network_policy *network, struct error *err);
+
+/* Makes the policy's rules and published ports the ones in force. */
 int brokers_update(struct brokers *brokers, int users_fd, int scratch_fd, struct error *err);
+
+/* For --publish auto. */
+int brokers_publish(struct brokers *brokers, uint16_t port, const struct port_set *listening,
+		    struct error *err);
+
+const struct published *brokers_published(const struct brokers *brokers);
+
+/* Adds a change of options to the audit log, if there is one. */
+void brokers_log_update(const struct brokers *brokers, const char *change);
 
 /* Tells them that the run is over. */
 void brokers_dismiss(struct brokers *brokers);

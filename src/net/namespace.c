@@ -1,5 +1,6 @@
 #include "net/namespace.h"
 
+#include <linux/netlink.h>
 #include <linux/nsfs.h>
 #include <linux/sockios.h>
 #include <net/if.h>
@@ -13,6 +14,7 @@
 #include "net/redirect.h"
 
 #define KEEPALIVE_IDLE_S 60
+#define FREE_PORT_ATTEMPTS 8
 
 static void set_option(int fd, int level, int name, int value)
 {
@@ -55,13 +57,27 @@ static int add_listener(struct listenings *made, const struct address *address, 
 	return 0;
 }
 
+static uint16_t last_port(const struct listenings *made)
+{
+	union socket_address place = { 0 };
+	uint16_t port;
+	getsockname(made->items[made->count - 1].fd, &place.any, &(socklen_t){ sizeof(place) });
+	address_from_socket(&place, &port);
+	return port;
+}
+
 /* "localhost" may mean either address. A host need not have the second. */
 static int listen_on_loopback(struct listenings *made, uint16_t port, int role)
 {
 	struct address v4 = address_from_v4(INADDR_LOOPBACK);
-	int status = add_listener(made, &v4, port, role)
-			     ?: add_listener(made, &ADDRESS_LOOPBACK_V6, port, role);
-	return status == -EAFNOSUPPORT || status == -EADDRNOTAVAIL ? 0 : status;
+	int status = add_listener(made, &v4, port, role);
+	if (status < 0)
+		return status;
+	status = add_listener(made, &ADDRESS_LOOPBACK_V6, port ?: last_port(made), role);
+	if (status == 0 || status == -EAFNOSUPPORT || status == -EADDRNOTAVAIL)
+		return 0;
+	close_fd(&made->items[--made->count].fd);
+	return status;
 }
 
 /* Where the kernel can't do this, every connection opens before the broker has dialled. */
@@ -112,6 +128,11 @@ static int open_egress(const struct network_policy *policy, struct network *netw
 {
 	struct address self = address_from_v4(REDIRECT_SELF_V4);
 	if (!network->diverts_v4) {
+		/* A run that began with no rules has no resolv.conf, and goes on asking 127.0.0.1.
+		 */
+		if (!network->has_v4 && network->dns_fd >= 0)
+			made->items[made->count++] =
+				(struct listening){ take_fd(&network->dns_fd), LISTEN_DNS };
 		close_fd(&network->dns_fd);
 		if (add_addresses(network, err) < 0 || divert(&self, network, made, err) < 0)
 			return err->code;
@@ -159,7 +180,7 @@ static int create_from_inside(void *argument, struct error *err)
 		return fail_namespace(err, -errno, "create a network namespace");
 
 	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING };
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
 		return fail(err, -errno, "bring up the sandbox's loopback");
 	if (creation->options.opens_low_ports)
@@ -239,23 +260,51 @@ void network_stop_holding(struct network *network)
 	network->logs_syns = false;
 }
 
-int network_publish(const struct network_policy *policy, struct listenings *made, struct error *err)
+struct opening {
+	const struct network *network;
+	int protocol, fd;
+};
+
+static int open_from_inside(void *argument, struct error *err)
 {
-	for (size_t i = 0; i < policy->publication_count; i++) {
-		const struct publication *one = &policy->publications[i];
-		int status = one->has_address
-				     ? add_listener(made, &one->address, one->host_port, one->port)
-				     : listen_on_loopback(made, one->host_port, one->port);
-		if (status == 0)
-			continue;
-		fail(err, status, "listen on %s for --publish", publication_format(one).text);
-		return status == -EADDRNOTAVAIL
-			       ? error_advise(err, "This machine has no such address")
-			       : error_advise(err,
-					      "To use another port here: --publish HOSTPORT:%u",
-					      one->port);
+	struct opening *opening = argument;
+	AUTO_CLOSE int users_fd = ioctl(opening->network->fd, NS_GET_USERNS);
+	if (enter(opening->network, users_fd, err) < 0)
+		return err->code;
+	opening->fd =
+		socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, opening->protocol);
+	return opening->fd < 0 ? fail(err, -errno, "open a netlink socket") : 0;
+}
+
+int network_open_netlink(const struct network *network, int protocol)
+{
+	struct opening opening = { network, protocol, -1 };
+	return helper_run((struct helper){ open_from_inside, &opening, .is_vfork = true },
+			  &(struct error){ 0 })
+		       ?: opening.fd;
+}
+
+int network_publish(struct publication *one, struct listenings *made, struct error *err)
+{
+	/* A port that is free for IPv4 may be taken for IPv6. */
+	int status = -EADDRINUSE;
+	for (int left = one->host_port > 0 ? 1 : FREE_PORT_ATTEMPTS;
+	     status == -EADDRINUSE && left > 0; left--)
+		status = one->has_address
+				 ? add_listener(made, &one->address, one->host_port, one->port)
+				 : listen_on_loopback(made, one->host_port, one->port);
+	if (status == 0) {
+		one->host_port = last_port(made);
+		return 0;
 	}
-	return 0;
+	fail(err, status, "listen on %s for --publish", publication_format(one).text);
+	if (status == -EADDRNOTAVAIL)
+		return error_advise(err, "This machine has no such address");
+	return error_advise(
+		err,
+		"In its place, give --publish 0:%u for any free port, or --publish HOSTPORT:%u. "
+		"If it comes from hutch.yaml, put --publish none before that",
+		one->port, one->port);
 }
 
 void listenings_close(struct listenings *listenings)

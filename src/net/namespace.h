@@ -47,9 +47,11 @@ int network_extend(struct network *network, int users_fd, const struct network_p
 /* With no broker to answer, a connection would wait for its SYN. After this it is refused. */
 void network_stop_holding(struct network *network);
 
-/* Adds the sockets on the host that --publish needs to `made`, even on failure. */
-int network_publish(const struct network_policy *policy, struct listenings *made,
-		    struct error *err);
+/* Adds the sockets on the host for one port to `made`. A host port of 0 becomes the chosen one. */
+int network_publish(struct publication *publication, struct listenings *made, struct error *err);
+
+/* A socket of that kind in the sandbox's network, or a negative errno. */
+int network_open_netlink(const struct network *network, int protocol);
 
 void listenings_close(struct listenings *listenings);
 

@@ -28,27 +28,28 @@ static void add_resolver(struct plan *plan)
 		       (struct guard){ STEP_REDIRECT, file.path, FROM("resolver"), RESOLVER_COPY });
 }
 
-static int add_proxy(struct plan *plan, enum broker_setting setting, enum proxy_use use,
+static int add_proxy(struct pool *pool, struct strings *setting, enum proxy_use use,
 		     struct error *err)
 {
 	const char *name = proxy_variable(use);
 	if (!name)
 		return 0;
-	if (setting != BROKER_NO_PROXY &&
-	    proxy_parse(&plan->pool, getenv(name), &(struct proxy){ 0 }, err) < 0) {
+	if (use != PROXY_EXCEPTIONS &&
+	    proxy_parse(pool, getenv(name), &(struct proxy){ 0 }, err) < 0) {
 		error_prefix(err, "$%s", name);
 		return error_advise(err, "To connect directly, unset it");
 	}
-	plan_configure_broker(plan, setting, getenv(name));
+	*setting = (struct strings){ 0 };
+	strings_add(pool, setting, pool_string(pool, getenv(name)));
 	return 0;
 }
 
-static int add_proxies(struct plan *plan, struct error *err)
+int plan_find_proxies(struct pool *pool, struct broker_config *config, struct error *err)
 {
-	if (add_proxy(plan, BROKER_HTTPS_PROXY, PROXY_FOR_HTTPS, err) < 0 ||
-	    add_proxy(plan, BROKER_HTTP_PROXY, PROXY_FOR_HTTP, err) < 0)
+	if (add_proxy(pool, &config->lists[BROKER_HTTPS_PROXY], PROXY_FOR_HTTPS, err) < 0 ||
+	    add_proxy(pool, &config->lists[BROKER_HTTP_PROXY], PROXY_FOR_HTTP, err) < 0)
 		return err->code;
-	return add_proxy(plan, BROKER_NO_PROXY, PROXY_EXCEPTIONS, err);
+	return add_proxy(pool, &config->lists[BROKER_NO_PROXY], PROXY_EXCEPTIONS, err);
 }
 
 static int add_approvals(struct plan *plan, struct error *err)
@@ -124,7 +125,7 @@ int plan_network(struct plan *plan, struct error *err)
 	if (!plan_may_have_egress(plan))
 		return 0;
 	add_resolver(plan);
-	if (add_proxies(plan, err) < 0 || plan_trust(plan, err) < 0)
+	if (plan_find_proxies(&plan->pool, &plan->broker, err) < 0 || plan_trust(plan, err) < 0)
 		return err->code;
 	return network->asks ? add_approvals(plan, err) : 0;
 }

@@ -6,6 +6,9 @@
 /* plan.c: a resolver inside, the launcher's proxy, and approvals. */
 int plan_network(struct plan *plan, struct error *err);
 
+/* Puts the launcher's proxies in a broker's config. */
+int plan_find_proxies(struct pool *pool, struct broker_config *config, struct error *err);
+
 /* certificates.c */
 int plan_trust(struct plan *plan, struct error *err);
 

@@ -109,7 +109,11 @@ static void describe_network(struct text *text, const struct network_policy *net
 	for (size_t i = 0; i < network->publication_count; i++)
 		text_printf(text, "The user can reach your port %u as %s.\n",
 			    network->publications[i].port,
-			    publication_format(&network->publications[i]).text);
+			    network->publications[i].host_port > 0
+				    ? publication_format(&network->publications[i]).text
+				    : "the port that 'hutch ls' shows them");
+	if (network->publishes_all)
+		text_put(text, "The user can reach each port that you listen on.\n");
 }
 
 static void describe_system(struct text *text, const struct plan *plan)
@@ -160,7 +164,8 @@ void plan_write_guide(const struct plan *plan, const struct layout *layout,
 		"limit.\n");
 	text_put(
 		text,
-		plan->lasting.folder
+		plan->lasting.folder || (policy_tier(plan->policy)->has_namespaces &&
+					 !policy_tier(plan->policy)->has_guest)
 			? "With 'hutch update', they can allow a host or publish a port while you work.\n"
 			: "");
 }

@@ -19,7 +19,7 @@ int live_guards_open(struct live_guards *live, const struct plan *plan, struct e
 	own.privates = copy_array(&pool, own.privates, own.private_count, sizeof(*own.privates));
 	own.trees = copy_array(&pool, own.trees, own.tree_count, sizeof(*own.trees));
 	*live = pool.failed ? (struct live_guards){ plan, pool }
-			    : (struct live_guards){ plan, pool, layout, own };
+			    : (struct live_guards){ plan, pool, layout, own, plan->lasting };
 	return pool_check(&pool, err);
 }
 
@@ -82,6 +82,44 @@ void live_guards_add(struct live_guards *live, struct guard guard, struct pool *
 	for (size_t i = 0, count = live->layout.count; i < count; i++)
 		lay_guard(live, live->layout.steps[i], guard);
 	live_guards_describe(live, pool, files);
+}
+
+static const char *keep(struct live_guards *live, const char *text)
+{
+	return text ? pool_string(&live->pool, text) : NULL;
+}
+
+/* Renewals need the mounts in order, each with the index of the one that holds it. */
+static void insert_mount(struct live_guards *live, struct step share)
+{
+	struct layout old = live->lasting.mounts, *new = &live->lasting.mounts;
+	size_t place = 0;
+	share.outer = (size_t)(layout_step_at(&old, share.path) - old.steps);
+	while (place < old.count && path_compare(old.steps[place].path, share.path) < 0)
+		place++;
+	new->steps = NULL;
+	new->count = 0;
+	for (size_t i = 0; i <= old.count; i++) {
+		struct step step = i == place ? share : old.steps[i - (i > place)];
+		step.outer += step.outer >= place;
+		layout_add(&live->pool, new, step);
+	}
+}
+
+void live_guards_take_share(struct live_guards *live, const struct plan *trial, const char *path)
+{
+	for (size_t i = 0; i < trial->layout.count; i++) {
+		struct step step = trial->layout.steps[i];
+		if (!path_within(step.path, path))
+			continue;
+		step.path = keep(live, step.path);
+		step.source = keep(live, step.source);
+		step.text = keep(live, step.text);
+		step.origin.label = keep(live, step.origin.label);
+		layout_add(&live->pool, &live->layout, step);
+		if (live->lasting.folder && !step_is_cover(&step))
+			insert_mount(live, step);
+	}
 }
 
 void live_guards_describe(const struct live_guards *live, struct pool *pool, struct strings *files)

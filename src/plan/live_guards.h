@@ -11,6 +11,7 @@ struct live_guards {
 	struct pool pool;
 	struct layout layout;
 	struct guarded guarded;
+	struct plan_lasting lasting; /* the plan's, with the shares that came later */
 };
 
 /* `files` has pairs of a path inside and a text, to write before the covers are laid. */
@@ -23,6 +24,9 @@ bool live_guards_have(const struct live_guards *live, const struct step *cover);
 /* Adds one guard, for a file. Its strings are copied. */
 void live_guards_add(struct live_guards *live, struct guard guard, struct pool *pool,
 		     struct strings *files);
+
+/* Copies in the share that `trial` has at `path`, with its guards. Nothing may lie there yet. */
+void live_guards_take_share(struct live_guards *live, const struct plan *trial, const char *path);
 
 /* Adds the files that describe the guards: the guide, and git's lists of what to ignore. */
 void live_guards_describe(const struct live_guards *live, struct pool *pool, struct strings *files);

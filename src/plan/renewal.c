@@ -15,15 +15,17 @@ static void take_mounts(const struct plan *sandbox, struct plan *now)
 {
 	now->layout.steps = NULL;
 	now->layout.count = 0;
-	for (size_t i = 0; i < sandbox->lasting.mounts.count; i++)
-		plan_add(now, sandbox->lasting.mounts.steps[i]);
+	for (size_t i = 0; i < now->lasting.mounts.count; i++)
+		plan_add(now, now->lasting.mounts.steps[i]);
 	now->writable = copy_of(&now->pool, &sandbox->writable);
 	now->layered = copy_of(&now->pool, &sandbox->layered);
 }
 
-static void begin(const struct plan *sandbox, struct plan_draft *draft, struct plan *now)
+static void begin(const struct live_guards *live, struct plan_draft *draft, struct plan *now)
 {
+	const struct plan *sandbox = live->plan;
 	*now = *sandbox;
+	now->lasting = live->lasting;
 	now->pool = (struct pool){ 0 };
 	now->draft = draft;
 	now->notices = (struct strings){ 0 };
@@ -40,7 +42,7 @@ static void begin(const struct plan *sandbox, struct plan_draft *draft, struct p
  * exists. */
 static void add_stand_ins(const struct live_guards *live, struct plan *now)
 {
-	for (size_t i = live->plan->lasting.mounts.count; i < now->layout.count; i++) {
+	for (size_t i = live->lasting.mounts.count; i < now->layout.count; i++) {
 		const struct step *step = &now->layout.steps[i];
 		const char *git_dir =
 			step->kind == STEP_FILE ? after_prefix(step->text, "gitdir: ") : NULL;
@@ -91,7 +93,7 @@ int renewal_make(const struct live_guards *live, struct workspace *survey, enum 
 			PLAN_STEPS_MAX);
 	struct plan_draft draft = { .survey = survey, .is_surveying = true };
 	*renewal = (struct renewal){ .was_empty = activity == ACTIVITY_NONE };
-	begin(live->plan, &draft, &renewal->now);
+	begin(live, &draft, &renewal->now);
 	int status = find_guards(live, activity, &renewal->now, err);
 	renewal->now.draft = NULL;
 	if (status < 0)

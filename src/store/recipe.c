@@ -57,7 +57,9 @@ static bool is_replaced(const char *word, const struct strings *added)
 {
 	const struct option_spec *option = recipe_option(word);
 	for (size_t i = 0; i < added->count; i++)
-		if (same(word, added->items[i]) || names_same_variable(word, added->items[i]) ||
+		if (same(word, added->items[i]) ||
+		    (same(added->items[i], "--publish=none") && after_prefix(word, "--publish=")) ||
+		    names_same_variable(word, added->items[i]) ||
 		    (option && !option->is_list && option == recipe_option(added->items[i])))
 			return true;
 	return false;

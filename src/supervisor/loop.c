@@ -189,6 +189,19 @@ const char *supervisor_adapt_advice(const struct supervisor *supervisor, struct 
 	return pool_text(pool, &adapted);
 }
 
+/* The flag is for the next run, so the command that helps this one follows it. */
+static const char *offer_update(const struct supervisor *supervisor, struct pool *pool,
+				const char *news)
+{
+	const char *name = supervisor->request->name, *flag = strstr(news, ": --allow ");
+	if (!name || !flag || supervisor->spec.has_guest)
+		return news;
+	flag += strlen(": ");
+	const char *end = strstr(flag, ", or ") ?: flag + strlen(flag);
+	return pool_printf(pool, "%s. While this run lasts: hutch update %s %.*s", news, name,
+			   (int)(end - flag), flag);
+}
+
 void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -199,7 +212,7 @@ void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_mi
 	if (supervisor->lasting.tell || (is_minor && !terminal_shows_lines(&supervisor->terminal)))
 		return;
 	terminal_release(&supervisor->terminal);
-	supervisor->request->notice(news);
+	supervisor->request->notice(offer_update(supervisor, &pool, news));
 	result_mark_told(supervisor->result, news);
 	terminal_recheck(&supervisor->terminal);
 }
@@ -388,6 +401,8 @@ static int attend_clock(struct supervisor *supervisor)
 		sample(supervisor);
 	else if (is_watched && supervisor->cover_watch.must_poll)
 		check_covers(supervisor);
+	if (is_watched)
+		ports_watch(supervisor);
 
 	uint64_t now_ms = clock_now_ms(),
 		 wait_ms = is_running && !is_watched ? IDLE_WAIT_MS : MONITOR_IDLE_MS;

@@ -12,6 +12,7 @@ struct run_request {
 	/* Hears what the user should know before or during the run. The text is not escaped. */
 	void (*notice)(const char *text);
 
+	const char *name;           /* by which `hutch update` reaches it; or NULL */
 	bool is_trial;              /* it leaves no audit log */
 	const struct plan *sets_up; /* the plan whose --setup this run carries out; or NULL */
 	struct layer *lasting; /* loaded and locked, for a sandbox that has no command; or NULL */

@@ -109,6 +109,7 @@ static void release(struct supervisor *supervisor)
 	const struct optional_parts *parts = &supervisor->parts;
 	if (parts->brokers)
 		brokers_close(parts->brokers);
+	close_fd(&supervisor->ports.diag_fd);
 	close_fd(&supervisor->network.dns_fd);
 	close_fd(&supervisor->network.fd);
 	terminal_close(&supervisor->terminal);
@@ -152,6 +153,7 @@ int supervisor_begin(struct supervisor *supervisor, const struct run_request *re
 		.phase = SANDBOX_STARTING,
 		.handles = HANDLES_NONE,
 		.network = { -1, -1 },
+		.ports.diag_fd = -1,
 		.watcher = WATCHER_CLIENT_CLOSED,
 		.schedule.start_ms = clock_now_ms(),
 	};

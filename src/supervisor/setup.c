@@ -21,6 +21,7 @@ static struct policy derive(struct plan *plan)
 				 .hides = plan->policy->hides,
 				 .network = plan->policy->network };
 	policy.network.publication_count = 0;
+	policy.network.publishes_all = false;
 	memcpy(policy.limits, plan->policy->limits, sizeof(policy.limits));
 	static const char *const START[] = { (SUDO_PATH), "/bin/sh", "-c", SCRIPT, "setup" };
 	for (size_t i = 0; i < COUNT_OF(START); i++)

@@ -7,6 +7,7 @@
 #include "base/signals.h"
 #include "init/messages.h"
 #include "init/spawn.h"
+#include "net/listening.h"
 #include "net/namespace.h"
 #include "net/offline.h"
 #include "plan/live_guards.h"
@@ -59,6 +60,14 @@ struct lasting_state {
 				     --memory */
 };
 
+/* For the ports that start to listen inside. */
+struct port_watch {
+	int diag_fd; /* opened at the first look; or -1 */
+	bool has_failed;
+	uint64_t next_ms;
+	struct port_set last, told; /* the first is what listened at the last look */
+};
+
 /* The parts that an option calls for. Each is NULL without that, and private to its own file. */
 struct optional_parts {
 	struct brokers *brokers; /* net/brokers.c */
@@ -87,6 +96,7 @@ struct supervisor {
 	/* What attends it. */
 	struct limits limits;
 	struct offline offline;
+	struct port_watch ports;
 	struct monitor monitor;
 	struct cover_watch cover_watch;
 	struct watcher_client watcher;
@@ -167,6 +177,14 @@ void supervisor_note_timeout(struct supervisor *supervisor);
 
 /* Measures now, and returns true if the sandbox must end. */
 bool supervisor_check_disk(struct supervisor *supervisor);
+
+/* ports.c */
+
+/* Announces or publishes the new ones, if a look is due. */
+void ports_watch(struct supervisor *supervisor);
+
+/* Pairs of a port that listens or is published, and where it is published or "". */
+struct strings ports_list(struct supervisor *supervisor, struct pool *pool);
 
 /* suspend.c. Stops this process, or its whole job, until it is resumed. The sandbox must stand. */
 void supervisor_stop_self(struct supervisor *supervisor, bool whole_job);

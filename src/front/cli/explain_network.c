@@ -54,6 +54,8 @@ static void find_peers(struct plan *plan, struct trifecta *legs)
 	for (size_t i = 0; i < network->host_port_count; i++)
 		add_peer(pool, legs, pool_printf(pool, "--host-port %u", network->host_ports[i]),
 			 true);
+	if (network->publishes_all)
+		add_peer(pool, legs, "clients of each port that listens", true);
 	for (size_t i = 0; i < network->publication_count; i++)
 		add_peer(pool, legs,
 			 pool_printf(pool, "clients of %s",
@@ -202,6 +204,8 @@ static json_t *policy_json(struct plan *plan)
 			  "--no-credential");
 	if (network->login)
 		add_entry(list, "login", network->login->name, "--login");
+	if (network->publishes_all)
+		add_entry(list, "publish", "auto", "--publish");
 	for (size_t i = 0; i < network->publication_count; i++)
 		add_entry(list, "publish",
 			  pool_printf(pool, "%s:%u",

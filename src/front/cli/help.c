@@ -101,9 +101,10 @@ static const char UPDATE[] =
 	"Usage: hutch update NAME [OPTIONS] [--remove OPTIONS]\n"
 	"       hutch update NAME --json\n"
 	"\n"
-	"Adds options to a lasting sandbox, and takes away those after --remove. With\n"
-	"neither, it lists those that the sandbox has. --allow, --deny, --add-host and\n"
-	"--publish take effect at once. For others, stop the sandbox first.\n"
+	"Adds options to a lasting sandbox or a run, as 'hutch ls' names it, and takes away\n"
+	"those after --remove. With neither, it lists those that it has. --allow, --deny,\n"
+	"--add-host, --publish and a new --read take effect at once. For others, stop the\n"
+	"sandbox first.\n"
 	"\n"
 	"Example:\n"
 	"  hutch update dev --allow @npm --publish 3000 --remove --allow @pypi\n";
@@ -204,7 +205,7 @@ static const char APPLY[] =
 	"held back without --allow-risky.\n";
 
 static const char MANAGE[] =
-	"Usage: hutch ls [--json]                   list sandboxes, with sizes and changes\n"
+	"Usage: hutch ls [--json]                   list sandboxes and runs, with ports\n"
 	"       hutch rm [--force] NAME...          stop them, and throw them away\n"
 	"       hutch prune [--dry-run]             remove layers with no change or snapshot,\n"
 	"                                           unused copies for --sudo and --setup,\n"

@@ -1,9 +1,11 @@
 /* The subcommands for lasting sandboxes, apart from exec. Each takes the sandbox's name first. */
 #include <stdio.h>
 
+#include "base/fd.h"
 #include "base/json_output.h"
 #include "front/cli/cli.h"
 #include "lasting/control.h"
+#include "lasting/control_run.h"
 #include "lasting/copy.h"
 #include "lasting/start.h"
 #include "lasting/update.h"
@@ -158,7 +160,8 @@ static int show_sandbox(struct layer *layer, const struct recipe *recipe, bool a
 			console_print("%s", options.items[i]);
 		return finish(pool_check(&layer->pool, &err), &err);
 	}
-	if (layer_load(layer, &err) < 0)
+	bool is_run = layer->fd < 0;
+	if (!is_run && layer_load(layer, &err) < 0)
 		return console_refuse(&err);
 	const char *method = layer->is_copy ? "copy" : "overlay";
 
@@ -166,9 +169,29 @@ static int show_sandbox(struct layer *layer, const struct recipe *recipe, bool a
 	return json_print(json_pack("{si so ss ss?}",
 		"version", JSON_FORMAT_VERSION,
 		"options", json_printable_list(&options),
-		"state", control_is_running(layer) ? "running" : "stopped",
+		"state", is_run || control_is_running(layer) ? "running" : "stopped",
 		"method", layer->root_count > 0 ? method : NULL), 0);
 	/* clang-format on */
+}
+
+/* A run that is suspended would make the change only later, so it must answer first. */
+static int find_run(struct layer *layer, const char *name, struct recipe *recipe, struct error *err)
+{
+	struct strings parts[DESCRIPTION_PART_COUNT] = { 0 };
+	int status = control_describe(&layer->pool, run_connect(name), parts);
+	layer->name = name;
+	recipe->words = parts[DESCRIPTION_OPTIONS];
+	if (status == -EAGAIN)
+		return refuse_as(
+			err, ERROR_BUSY,
+			"the run '%s' doesn't answer. It may be suspended, or still starting",
+			name);
+	if (status == -EPIPE || status == -ECONNRESET)
+		return refuse(
+			err,
+			"the run '%s' is ending, or takes no requests from this sandbox or container",
+			name);
+	return status < 0 ? fail(err, status, "reach the run '%s'", name) : 0;
 }
 
 int cli_update(const char *const *words)
@@ -182,12 +205,20 @@ int cli_update(const char *const *words)
 	bool as_json = words[1] && same(words[1], "--json") && !words[2];
 	if (!as_json && read_changes(&layer.pool, words + 1, lists, &err) < 0)
 		return console_refuse(&err);
-	if (find_lasting(&layer, words[0], &recipe, &err) < 0)
+	int status = find_run(&layer, words[0], &recipe, &err);
+	bool is_run = status != -ECONNREFUSED;
+	if (is_run ? status < 0 : find_lasting(&layer, words[0], &recipe, &err) < 0)
 		return console_refuse(&err);
 	if (as_json || !words[1])
 		return show_sandbox(&layer, &recipe, as_json);
-	return finish(lasting_update(&layer, &lists[UPDATE_ADDED], &lists[UPDATE_REMOVED], &err),
-		      &err);
+	if (!is_run)
+		return finish(lasting_update(&layer, lists, &err), &err);
+
+	AUTO_CLOSE int fd = run_connect(words[0]);
+	status = fd < 0 ? fd : update_request(&layer, fd, lists, &err);
+	if (fd < 0 || status == -ECONNREFUSED)
+		refuse_as(&err, ERROR_STOPPED, "the run '%s' has ended", words[0]);
+	return finish(status, &err);
 }
 
 /* Returns the PATH of NAME:PATH, or NULL for a path on the host. */

@@ -1,11 +1,10 @@
-#include "supervisor/run.h"
-
 #include <signal.h>
 #include <unistd.h>
 
 #include "front/cli/cli.h"
 #include "front/cli/result_file.h"
 #include "lasting/caller.h"
+#include "lasting/control_run.h"
 #include "policy/definition/load.h"
 #include "policy/paths.h"
 
@@ -32,7 +31,7 @@ static int run_and_record(struct policy *policy, struct layer *lasting, const st
 	else if (lasting)
 		lasting_exec(lasting, policy, console_say, &result);
 	else
-		sandbox_run(&(struct run_request){ policy, file.path, console_say }, &result);
+		run_serve(policy, (struct run_request){ policy, file.path, console_say }, &result);
 
 	/* A result has the error in it, and may go to the same descriptor. */
 	if (result.outcome == OUTCOME_ERROR && file.fd < 0)

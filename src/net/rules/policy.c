@@ -1,5 +1,7 @@
 #include "net/rules/policy.h"
 
+#include <stdio.h>
+
 #include "base/units.h"
 #include "net/rules/lent.h"
 #include "net/rules/presets.h"
@@ -164,38 +166,74 @@ int network_read_login(struct pool *pool, struct network_policy *network, const 
 	return 0;
 }
 
-/* Reads the port that ends the first `*size` bytes, and cuts it off with its colon. */
-static bool take_last_port(const char *text, size_t *size, uint16_t *port)
+struct port_range {
+	uint16_t first, last;
+};
+
+/* Reads the PORT or FIRST-LAST that ends the first `*size` bytes, and cuts it off with its colon.
+ * A lone 0 passes too. */
+static bool take_last_range(const char *text, size_t *size, struct port_range *range)
 {
-	const char *colon = memrchr(text, ':', *size), *digits = colon ? colon + 1 : text;
-	bool is_valid = colon != text && port_parse(digits, *size - (size_t)(digits - text), port);
+	const char *end = text + *size, *colon = memrchr(text, ':', *size),
+		   *digits = colon ? colon + 1 : text,
+		   *dash = memchr(digits, '-', (size_t)(end - digits)),
+		   *last = dash ? dash + 1 : digits;
 	*size = colon ? (size_t)(colon - text) : 0;
-	return is_valid;
+	*range = (struct port_range){ 0 };
+	if (colon == text)
+		return false;
+	return (end == digits + 1 && digits[0] == '0') ||
+	       (port_parse(digits, (size_t)((dash ?: end) - digits), &range->first) &&
+		port_parse(last, (size_t)(end - last), &range->last) &&
+		range->first <= range->last);
+}
+
+static int add_publications(struct network_policy *network, struct publication one,
+			    struct port_range outside, struct port_range inside, struct error *err)
+{
+	size_t count = (size_t)(inside.last - inside.first) + 1;
+	if (outside.first > 0 && outside.last - outside.first != inside.last - inside.first)
+		return refuse(err,
+			      "give as many ports outside as inside, as in 8080-8082:3000-3002");
+	if (network->publication_count + count > NETWORK_PORTS_MAX)
+		return refuse(
+			err, "that makes more than %d ports. For those that listen: --publish auto",
+			NETWORK_PORTS_MAX);
+	for (size_t i = 0; i < count; i++) {
+		one.port = (uint16_t)(inside.first + i);
+		one.host_port = outside.first > 0 ? (uint16_t)(outside.first + i) : 0;
+		network->publications[network->publication_count++] = one;
+	}
+	return 0;
 }
 
 int network_read_publish(struct pool *pool, struct network_policy *network, const char *value,
 			 struct error *err)
 {
 	(void)pool;
+	if (same(value, "none"))
+		network->publication_count = 0;
+	if (same(value, "none") || same(value, "auto")) {
+		network->publishes_all = same(value, "auto");
+		return 0;
+	}
 	if (ends_with(value, "/udp"))
 		return refuse(err, "only TCP ports can be published");
 	struct publication one = { 0 };
+	struct port_range inside;
 	size_t size = strlen(value) - (ends_with(value, "/tcp") ? strlen("/tcp") : 0);
-	bool is_valid = take_last_port(value, &size, &one.port);
-	one.host_port = one.port;
-	is_valid = is_valid && (size == 0 || take_last_port(value, &size, &one.host_port));
+	bool is_valid = take_last_range(value, &size, &inside) && inside.first > 0;
+	struct port_range outside = inside;
+	is_valid = is_valid && (size == 0 || take_last_range(value, &size, &outside));
 	one.has_address =
 		size > 0 && !(size == strlen("localhost") && after_prefix(value, "localhost"));
 	if (!is_valid || (one.has_address && !address_parse(value, size, &one.address)))
 		return refuse(
 			err,
 			"'%.100s' is not [[ADDR:]HOSTPORT:]PORT, with ports from 1 to 65535. For "
-			"example: 3000, 8080:3000 or 0.0.0.0:8080:3000",
+			"example: 3000, 3000-3005, 8080:3000, 0:3000, 0.0.0.0:8080:3000, auto or none",
 			value);
-	if (network->publication_count == NETWORK_PORTS_MAX)
-		return refuse(err, "it is given more than %d times", NETWORK_PORTS_MAX);
-	network->publications[network->publication_count++] = one;
-	return 0;
+	return add_publications(network, one, outside, inside, err);
 }
 
 int network_read_host_port(struct pool *pool, struct network_policy *network, const char *value,
@@ -322,7 +360,11 @@ struct target_text publication_format(const struct publication *publication)
 	struct target target = { .host.name = "localhost", .port = publication->host_port };
 	if (publication->has_address)
 		target.host = host_from_address(&publication->address);
-	return target_format(&target);
+	struct target_text out = target_format(&target);
+	size_t size = strlen(out.text);
+	if (target.port == 0)
+		snprintf(out.text + size, sizeof(out.text) - size, ":0");
+	return out;
 }
 
 bool network_has_secret(const struct network_policy *network, const char *variable)

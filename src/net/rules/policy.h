@@ -31,7 +31,8 @@ struct secret_source {
 struct publication {
 	bool has_address; /* else it is on the host's loopback */
 	struct address address;
-	uint16_t host_port, port;
+	uint16_t host_port; /* 0 for any that is free */
+	uint16_t port;
 };
 
 struct network_policy {
@@ -51,6 +52,7 @@ struct network_policy {
 	bool is_logging_in;              /* only `hutch login` sets it */
 	struct publication publications[NETWORK_PORTS_MAX];
 	size_t publication_count;
+	bool publishes_all; /* each port that starts to listen */
 	uint16_t host_ports[NETWORK_PORTS_MAX];
 	size_t host_port_count;
 	bool asks;
@@ -83,7 +85,8 @@ static inline bool network_reaches_out(const struct network_policy *network)
 
 static inline bool network_is_used(const struct network_policy *network)
 {
-	return network_reaches_out(network) || network->publication_count > 0;
+	return network_reaches_out(network) || network->publication_count > 0 ||
+	       network->publishes_all;
 }
 
 /* Whether TLS may have to be terminated for some host. */

@@ -17,7 +17,8 @@ static const struct {
 static bool clears(const struct setting *setting)
 {
 	return same(setting->value, "none") &&
-	       (same(setting->option->name, "image") || same(setting->option->name, "setup"));
+	       listed((const char *const[]){ "image", "setup", "publish", NULL },
+		      setting->option->name);
 }
 
 static bool overrides(const struct setting *upper, const struct setting *lower)
@@ -140,6 +141,8 @@ bool merge_loosens(const struct setting *setting, const struct setting_list *bel
 	const struct setting *age = merge_find(below, "min-package-age");
 	if (age && age->option == option)
 		return package_age_ms(setting) < package_age_ms(age);
+	if (same(option->name, "publish") && clears(setting))
+		return false;
 	if (setting->is_off)
 		return option->effect == EFFECT_TIGHTENS && undoes_a_guard(setting, below);
 	return option->effect == EFFECT_LOOSENS;
