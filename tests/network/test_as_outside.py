@@ -194,7 +194,7 @@ def test_the_first_refusal_is_told_at_once_and_only_once(box, options, is_lastin
     for _ in range(1 + is_lasting):
         run = box.start_exec(script) if is_lasting else box.start(script, *options)
         flag = "hutch update dev " * is_lasting + "--allow registry.npmjs.org, or --allow @npm"
-        assert run.stderr.readline().endswith(f"no rule allows it. To allow it: {flag}\n")
+        assert run.stderr.readline().count(f"no rule allows it. To allow it: {flag}") == 1
         assert finish(run, "\n").err == ""
 
 
