@@ -2,6 +2,7 @@ core_sources += files(
   'caller.c',
   'clients.c',
   'control.c',
+  'control_run.c',
   'copy.c',
   'copy_stream.c',
   'execs.c',
@@ -11,4 +12,5 @@ core_sources += files(
   'server.c',
   'start.c',
   'update.c',
+  'update_live.c',
 )

@@ -258,7 +258,7 @@ const struct option_spec OPTIONS[] = {
 	  NETWORK(network_read_no_credential), .is_list = true, .effect = EFFECT_TIGHTENS },
 	{ "login", "AGENT", "Network", "keep that agent's login outside, and lend it; or none",
 	  NETWORK(network_read_login) },
-	{ "publish", "[[ADDR:]HOSTPORT:]PORT", "Network", "offer a port inside on this machine's loopback",
+	{ "publish", "[[ADDR:]HOSTPORT:]PORT", "Network", "offer ports on your loopback; or auto, or none",
 	  NETWORK(network_read_publish), .is_list = true },
 	{ "host-port", "PORT", "Network", "offer a port of this machine's loopback inside",
 	  NETWORK(network_read_host_port), .is_list = true },
