@@ -10,7 +10,7 @@ enum server_message_kind {
 	/* The requests. Any may be answered by FAILED. */
 	TO_SERVER_EXEC,       /* answered by STARTED, news of the command, and then RESULT */
 	TO_SERVER_ATTACH,     /* the same */
-	TO_SERVER_UPDATE,     /* by DONE */
+	TO_SERVER_UPDATE,     /* by any NOTICE, and then DONE */
 	TO_SERVER_OPEN_FILES, /* by FILES */
 	TO_SERVER_PAUSE, /* by LOCK. The processes stand still until the client's side closes, and
 			    DONE follows */
@@ -33,6 +33,9 @@ enum server_message_kind {
 	FROM_SERVER_RESULT,
 	FROM_SERVER_FILES,
 	FROM_SERVER_LOCK,
+
+	TO_SERVER_DESCRIBE, /* a request, answered by DESCRIPTION */
+	FROM_SERVER_DESCRIPTION,
 };
 
 enum server_phase {
@@ -46,6 +49,7 @@ enum server_phase {
 	CLIENT_AWAITS_RESULT = 1 << 4,
 	CLIENT_AWAITS_FILES = 1 << 5,
 	CLIENT_AWAITS_LOCK = 1 << 6,
+	CLIENT_AWAITS_DESCRIPTION = 1 << 10,
 };
 
 enum update_part {
@@ -64,6 +68,18 @@ struct attach_message {
 
 struct detach_message {
 	char modes[ESCAPE_MODES_BYTES_MAX];
+};
+
+enum description_part {
+	DESCRIPTION_OPTIONS,
+	DESCRIPTION_WORKSPACE,
+	DESCRIPTION_COMMAND,
+	DESCRIPTION_PORTS, /* pairs of a port inside, and where it is published or "" */
+	DESCRIPTION_PART_COUNT,
+};
+
+struct description_message {
+	int lists_fd; /* see enum description_part */
 };
 
 struct command_started_message {
@@ -111,6 +127,7 @@ struct server_message {
 		struct attach_message attach;
 		struct detach_message detach;
 		struct update_message update;
+		struct description_message description;
 		struct signal_message signal;
 		struct leftovers_message leftovers;
 		struct failed_message failed;
