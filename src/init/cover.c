@@ -81,7 +81,8 @@ static int apply_to(int scratch_fd, int root_fd, int target_fd, const struct ste
 	if (statx(target_fd, "", AT_EMPTY_PATH, STATX_TYPE, &st) < 0)
 		return -errno;
 	if (step->kind == STEP_PIN)
-		return pin_at(scratch_fd, root_fd, PINS_IN_VIEW[S_ISDIR(st.stx_mode)], target_fd, S_ISDIR(st.stx_mode));
+		return pin_at(scratch_fd, root_fd, PINS_IN_VIEW[S_ISDIR(st.stx_mode)], target_fd,
+			      S_ISDIR(st.stx_mode));
 
 	/* Covering a link would leave what it names in the open. One that is a mount is a cover of
 	 * ours, which has moved with its file. */
