@@ -3,7 +3,7 @@
 
 #include "base/pool.h"
 
-#define EXPAND_MATCHES_MAX 2048
+#define EXPAND_MATCHES_MAX 8000
 #define EXPAND_DEPTH_MAX 128
 
 bool expand_has_pattern(const char *text);

@@ -1,6 +1,19 @@
 /* --protect */
 #include "plan/parts.h"
+#include "policy/options.h"
 #include "policy/paths.h"
+
+/* srt keeps such a path from being made at all. The nearest that we come is to set it aside. */
+static bool is_from_srt(const struct policy *policy, const char *typed)
+{
+	for (size_t i = 0; i < policy->settings.count; i++) {
+		const struct setting *setting = &policy->settings.items[i];
+		if (setting->source == SETTING_FROM_SRT && same(setting->value, typed) &&
+		    same(setting->option->name, "protect"))
+			return true;
+	}
+	return false;
+}
 
 static int add_protect(struct plan *plan, const char *typed, struct strings *missing,
 		       struct error *err)
@@ -17,8 +30,11 @@ static int add_protect(struct plan *plan, const char *typed, struct strings *mis
 			      "%s holds the workspace. To share that read-only, use "
 			      "--no-workspace and --read",
 			      target.path);
-	if (is_missing && path_holder(target.path, &plan->writable))
+	if (is_missing && path_holder(target.path, &plan->writable)) {
 		strings_add(&plan->pool, missing, typed);
+		if (is_from_srt(plan->policy, typed))
+			strings_add(&plan->pool, &plan->draft->absent, target.path);
+	}
 	plan_protect(plan, path, FROM_PROTECT);
 	return 0;
 }

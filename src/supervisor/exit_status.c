@@ -40,6 +40,25 @@ static const char *guess_mistake(const char *name)
 	return strchr(name, '=') ? ". To set a variable: --env NAME=VALUE" : "";
 }
 
+/* The kernel takes 32 pages for one variable or argument, with its NUL. */
+static void explain_size(const struct plan *plan, const char *name, struct result *result)
+{
+	uint64_t most = 32 * (uint64_t)getpagesize();
+	for (size_t i = 0; i < plan->env.count; i++) {
+		const char *variable = plan->env.items[i];
+		if (strlen(variable) >= most)
+			return result_end(
+				result, OUTCOME_ERROR,
+				"the variable %.*s has %zu bytes, and Linux passes none of %s or more. Put its value in a file, and share that with --read",
+				(int)strcspn(variable, "="), variable, strlen(variable),
+				units_format(UNIT_BYTES, most).text);
+	}
+	result_end(
+		result, OUTCOME_ERROR,
+		"cannot run %s: its arguments and variables are more than Linux passes, which is %s for one, and a quarter of 'ulimit -s' for all",
+		name, units_format(UNIT_BYTES, most).text);
+}
+
 void ending_explain(const struct plan *plan, const struct layout *layout, const char *name,
 		    const char *directory, int error, struct result *result)
 {
@@ -48,7 +67,9 @@ void ending_explain(const struct plan *plan, const struct layout *layout, const 
 	bool is_on_host = strchr(name, '/') && access(path, F_OK) == 0;
 	const struct step *holder = layout_step_at(layout, path);
 
-	if (!is_missing)
+	if (error == E2BIG)
+		explain_size(plan, name, result);
+	else if (!is_missing)
 		result_end(result, OUTCOME_ERROR, "cannot run %s: %s", name, error_reason(-error));
 	else if (same(name, "sudo") && !plan->policy->sudo)
 		result_end(result, OUTCOME_ERROR,

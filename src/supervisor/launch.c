@@ -50,6 +50,11 @@ static int open_session(struct supervisor *supervisor, struct error *err)
 	}
 
 	supervisor->streams.bytes_per_second = supervisor->limits.values[LIMIT_IO_RATE];
+	/* A copy is read at once, and lies in memory that the command may be charged for. */
+	if (supervisor->streams.bytes_per_second == 0)
+		supervisor->streams.copy_bytes_max =
+			min_u64(STREAMS_COPY_BYTES_MAX,
+				supervisor->limits.values[LIMIT_MEMORY] / 16 ?: UINT64_MAX);
 	supervisor->streams.relays_output = spec->has_guest;
 	if (terminal_open(&supervisor->terminal, &supervisor->pool, session, err) < 0 ||
 	    streams_open(&supervisor->streams, &supervisor->pool, spec->identity, session, err) < 0)

@@ -10,6 +10,7 @@
 #include "changes/mount/cow.h"
 #include "net/brokers.h"
 #include "plan/core/tier.h"
+#include "supervisor/blame.h"
 #include "supervisor/diagnose.h"
 #include "supervisor/kept.h"
 #include "supervisor/rootfs.h"
@@ -99,6 +100,7 @@ static void conclude(struct supervisor *supervisor)
 	if (!result->message && !supervisor->ending.has_status && !supervisor->ending.cancelled_by)
 		result_end(result, OUTCOME_ERROR, "the sandbox's init was killed");
 	streams_report(&supervisor->streams, result);
+	blame_files(supervisor, result);
 	supervisor_describe(supervisor, result);
 	result->scope_us = supervisor->limits.cgroup.scope_us;
 	debug_log_step(supervisor->spec.debug, "supervisor", "run concluded");

@@ -78,11 +78,25 @@ def test_cow_needs_a_writable_workspace(box):
     assert box.path("new").exists() and not box.path(".ripgreprc").exists()
 
 
-def test_a_missing_deny_write_is_refused_where_it_could_be_made(box):
-    settle(box, allowWrite=["."], denyWrite=["later/key"])
-    box.sh("echo ran", FLAG).refused("filesystem.denyWrite", "later/key doesn't exist")
+def test_a_missing_deny_write_is_set_aside_if_it_is_made(box):
+    settle(box, allowWrite=["."], denyWrite=["later/key", ".env"])
+    done = box.sh("mkdir later; echo x | tee later/key later/other .env", FLAG)
+    assert done.ok() == "x" and "later/key" in done.err and box.path("later/other").exists()
+    assert not box.path("later/key").exists() and not box.path(".env").exists()
+    box.call("create", "dev", FLAG).refused("filesystem.denyWrite", "later/key doesn't exist")
     box.write("later/key")
     assert writable(box, "later/key later/other", FLAG) == "later/other"
+
+
+def test_settings_as_people_write_them(box):
+    for name in ["key", "[id]/key", "i/key", "[id]/page", "i/page"]:
+        box.write(name)
+    network = {"default": "deny", "denyWrite": [], "httpProxyPort": None, "tlsTerminate": {}}
+    top = {"_comment": "x", "enabled": True, "allowNestedUserNamespaces": False, "network": network}
+    literal = [{"path": "[id]", "literal": True}]
+    settle(box, top=top, denyRead=["key "], allowWrite=["."], denyWrite=literal)
+    done = box.sh("cat key; for p in ?id?/page i/page; do echo >>$p && echo $p; done", FLAG)
+    assert done.ok() == "i/page" and "'key' is denied too" in done.err
 
 
 def test_what_srt_always_guards(box):
@@ -95,7 +109,7 @@ def test_what_srt_always_guards(box):
     settle(box, top={"mandatoryDenySearchDepth": 4}, allowWrite=["."])
     assert writable(box, paths, FLAG) == ""
     told = box.sh("touch .ripgreprc", FLAG).err
-    assert "hutch only reports new ones" in told and ".ripgreprc is new" in told
+    assert "hutch sets new ones aside" in told and not box.path(".ripgreprc").exists()
 
 
 def test_git_is_written_only_as_allowed(repo):
@@ -234,7 +248,9 @@ MISTAKES = {
     '{"filesystem": {"denyRead": ["[!a]"]}}': "can't be honoured",
     json.dumps({"filesystem": {"denyRead": ["x"] * 1025}}): "more than 1024 values",
     '{"network": {"httpProxyPort": 8080}}': "httpProxyPort can't be honoured",
-    '{"network": {"tlsTerminate": {}}}': "tlsTerminate can't be honoured",
+    '{"network": {"denyWrite": ["a.test"]}}': "denyWrite can't be honoured",
+    '{"filesystem": {"denyRead": ["\\u0000"]}}': "which no path or name can",
+    '{"filesystem": {"denyRead": [{"path": "x"}]}}': '"literal": true',
     '{"network": {"strictAllowlist": true}}': "together with --ask",
     '{"network": {"deniedDomains": ["*:22"]}}': "together with --ask",
     '{"network": {"deniedResolvedAddresses": ["a.test"]}}': "not an address",

@@ -47,6 +47,18 @@ static bool is_utf16(int fd)
 	return pread(fd, start, 2, 0) == 2 && (same(start, "\xff\xfe") || same(start, "\xfe\xff"));
 }
 
+/* Whether the first line opens a list of jobs, or one job that goes on below. */
+static bool is_one_document(struct source *source)
+{
+	if (source_next(source) <= 0 || source->size > JOB_LINE_BYTES_MAX)
+		return false;
+	const char *at = source->bytes + strspn(source->bytes, " \t");
+	if (!strchr("[{", at[0]) || !at[0])
+		return false;
+	const char *next = at + 1 + strspn(at + 1, " \t\r");
+	return !next[0] || (at[0] == '[' && next[0] == '{');
+}
+
 static int count_jobs(struct source *source)
 {
 	int status = lines_seek(&source->lines, 0);
@@ -83,6 +95,12 @@ int source_open(struct source *source, struct pool *pool, const char *typed, con
 	if (!source->lines.file)
 		return fail(err, -errno, "read %s", name);
 	take_fd(&copy_fd);
+	if (lines_seek(&source->lines, 0) == 0 && is_one_document(source))
+		return refuse(
+			err,
+			"%s is one JSON document, and a batch is JSON Lines: each job on a line of its own. To convert it: jq -c '%s'",
+			name, memchr(source->bytes, '[', source->size) ? ".[]" : ".");
+	source->number = 0;
 	int status = count_jobs(source);
 	return status < 0 ? fail(err, status, "read %s", name) : 0;
 }

@@ -9,7 +9,9 @@
 #include "front/cli/cli.h"
 #include "front/cli/explain_definition.h"
 #include "front/cli/explain_network.h"
+#include "front/cli/explain_reach.h"
 #include "init/landlock.h"
+#include "plan/reach.h"
 #include "plan/stages.h"
 #include "policy/definition/load.h"
 #include "policy/definition/profile.h"
@@ -19,22 +21,6 @@
 #include "store/recipe.h"
 #include "supervisor/limits/disk.h"
 #include "supervisor/limits/limits.h"
-
-static const char *access_name(const struct step *step)
-{
-	static const char *const NAMES[] = {
-		[STEP_PRIVATE] = "private",   [STEP_DEVICE] = "device", [STEP_PIN] = "pinned",
-		[STEP_PROTECT] = "protected", [STEP_REDIRECT] = "copy", [STEP_BLANK] = "hidden",
-		[STEP_DENY] = "hidden",       [STEP_KEPT] = "kept",
-	};
-	if (step->kind == STEP_STACK)
-		return step->writable ? "private" : "read";
-	if (step->kind != STEP_SHARE)
-		return NAMES[step->kind];
-	if (step->is_layered)
-		return "cow";
-	return step->writable ? "write" : "read";
-}
 
 static const char *shown_source(const struct plan *plan, const struct step *step)
 {
@@ -48,11 +34,11 @@ static json_t *paths_json(const struct plan *plan)
 	json_t *paths = json_array();
 	for (size_t i = 0; i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
-		if (!access_name(step))
+		if (!step_access_name(step))
 			continue;
 		json_array_append_new(paths,
 				      json_pack("{so ss so ss}", "path", json_printable(step->path),
-						"access", access_name(step), "source",
+						"access", step_access_name(step), "source",
 						json_printable(shown_source(plan, step)), "origin",
 						step->origin.label));
 	}
@@ -217,8 +203,10 @@ static void print_plan(json_t *document)
 }
 
 /* `lasting` is NULL for a run. */
-static int explain(const struct policy *policy, const struct layer *lasting, bool as_json)
+static int explain(const struct policy *policy, const struct layer *lasting,
+		   const struct questions *questions, bool as_json)
 {
+	bool is_whole = !questions_are_asked(questions);
 	struct plan plan;
 	struct limits limits = { 0 };
 	struct error err;
@@ -229,14 +217,18 @@ static int explain(const struct policy *policy, const struct layer *lasting, boo
 		status = plan_base(&plan, &err) ?: plan_complete(&plan, &err);
 
 	/* Only making the cgroup shows who would enforce what. */
-	if (status == 0) {
+	if (status == 0 && is_whole) {
 		limits_init(&limits, &plan);
 		status = limits_open(&limits, &err);
 	}
-	json_t *document = status == 0 ? plan_json(&plan, &limits) : NULL;
-	if (document) {
+	json_t *document = NULL;
+	if (status == 0)
+		document =
+			is_whole ? plan_json(&plan, &limits) : questions_answer(questions, &plan);
+	if (document)
 		json_object_set_new(document, "sandbox",
 				    json_printable(lasting ? lasting->name : NULL));
+	if (document && is_whole) {
 		explain_network_add(document, &plan);
 		explain_definition_add(document, &plan);
 	}
@@ -244,10 +236,13 @@ static int explain(const struct policy *policy, const struct layer *lasting, boo
 	plan_free(&plan);
 	if (status < 0)
 		return console_refuse(&err);
-	if (as_json || !document)
+	if (as_json || (!is_whole && questions->as_json) || !document)
 		return json_print(document, 0);
 
-	print_plan(document);
+	if (is_whole)
+		print_plan(document);
+	else
+		questions_print(document);
 	json_decref(document);
 	return console_finish_output(0);
 }
@@ -273,17 +268,18 @@ static int load_sandbox(struct layer *layer, struct policy *policy, struct error
 	return 0;
 }
 
-static int explain_sandbox(struct layer *layer, bool as_json)
+static int explain_sandbox(struct layer *layer, const struct questions *questions, bool as_json)
 {
 	struct policy policy = { 0 };
 	struct error err;
-	int status = load_sandbox(layer, &policy, &err) < 0 ? console_refuse(&err)
-							    : explain(&policy, layer, as_json);
+	int status = load_sandbox(layer, &policy, &err) < 0
+			     ? console_refuse(&err)
+			     : explain(&policy, layer, questions, as_json);
 	policy_free(&policy);
 	return status;
 }
 
-static int explain_run(const char *const *words, bool as_json)
+static int explain_run(const char *const *words, const struct questions *questions, bool as_json)
 {
 	struct policy policy = { 0 };
 	struct front_switches front = { .takes_json = true, .json = as_json };
@@ -292,13 +288,13 @@ static int explain_run(const char *const *words, bool as_json)
 	for (size_t i = 0; i < policy.notices.count; i++)
 		console_say(policy.notices.items[i]);
 
-	status = status < 0 ? console_refuse(&err) : explain(&policy, NULL, front.json);
+	status = status < 0 ? console_refuse(&err) : explain(&policy, NULL, questions, front.json);
 	policy_free(&policy);
 	return status;
 }
 
 /* A name by itself is a sandbox's or a profile's. With options or arguments, it is a command. */
-int cli_explain(const char *const *words)
+static int explain_words(const char *const *words, const struct questions *questions)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct front_switches front = { .takes_json = true };
@@ -306,7 +302,7 @@ int cli_explain(const char *const *words)
 	struct error err;
 	if (options_split(&layer.pool, words, &front, &line, &err) < 0 || line.has_dashes ||
 	    line.command.count == 0 || name_check(line.command.items[0], &err) < 0)
-		return explain_run(words, false);
+		return explain_run(words, questions, false);
 
 	const char *name = line.command.items[0], *next = line.command.items[1];
 
@@ -314,12 +310,12 @@ int cli_explain(const char *const *words)
 	bool is_alone = line.settings.count == 0 && (!next || ends_in_json);
 	int status = layer_find(&layer, paths_store(&layer.pool), name, false, &err);
 	if (status == 0 && is_alone)
-		return explain_sandbox(&layer, front.json || ends_in_json);
+		return explain_sandbox(&layer, questions, front.json || ends_in_json);
 
 	struct source profile = { 0 };
 	if (profile_read(&layer.pool, name, &profile, &(struct error){ 0 }) < 0 || profile.name ||
 	    (status < 0 && !is_alone))
-		return explain_run(words, ends_in_json);
+		return explain_run(words, questions, ends_in_json);
 	if (status == 0)
 		refuse_as(&err, ERROR_USAGE,
 			  "'%s' is a sandbox, which has its own options: give its name alone",
@@ -330,4 +326,16 @@ int cli_explain(const char *const *words)
 			  name);
 	error_advise(&err, "For a command of that name, put -- before it");
 	return console_refuse(&err);
+}
+
+int cli_explain(const char *const *words)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct questions questions = { 0 };
+	struct strings rest = { 0 };
+	struct error err;
+	if (questions_take(&pool, words, &questions, &rest, &err) < 0)
+		return console_refuse(&err);
+	return explain_words(rest.count > 0 ? rest.items : (const char *const[]){ NULL },
+			     &questions);
 }

@@ -118,10 +118,14 @@ static const char CP[] =
 static const char EXPLAIN[] =
 	"Usage: hutch explain [OPTIONS] [--json]\n"
 	"       hutch explain NAME [--json]\n"
+	"       hutch explain [NAME | OPTIONS] --path PATH | --host HOST[:PORT] [--json]\n"
 	"\n"
 	"Shows what 'hutch run' would allow with the same options, where each grant comes\n"
 	"from, and what this host can't enforce. It runs no command. NAME is a lasting\n"
-	"sandbox, which is shown with its own options, or else a profile.\n";
+	"sandbox, which is shown with its own options, or else a profile.\n"
+	"\n"
+	"With --path or --host, it says why that is or isn't in reach, and which flag would\n"
+	"change it. Both may be repeated. No name is looked up, and no packet is sent.\n";
 
 static const char INIT[] =
 	"Usage: hutch init [--print]\n"

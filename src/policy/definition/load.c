@@ -353,6 +353,7 @@ static int load(struct loader *in, struct error *err)
 		merge_settings(in->pool, &in->all, &sources[i]->settings);
 	merge_settings(in->pool, &in->all, &in->line.settings);
 	merge_finish(&in->all);
+	in->srt.extras.is_lasting = in->is_lasting;
 	if (in->srt.name &&
 	    srt_translate(in->pool, &in->srt, &in->all, &in->policy->notices, err) < 0)
 		return err->code;

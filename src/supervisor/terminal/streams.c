@@ -2,6 +2,8 @@
 
 #include <linux/magic.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -51,6 +53,27 @@ static int add_relay(struct streams *streams, struct pool *pool, int fd, const s
 	return pool_check(pool, err);
 }
 
+/*
+ * Returns false if the file has to be relayed. One that others have read a part of is, since that
+ * part is not the command's. So is a kernel's file, whose size says nothing.
+ */
+static bool copy_input(struct streams *streams, const struct stat *st)
+{
+	if (st->st_size == 0 || (uint64_t)st->st_size > streams->copy_bytes_max ||
+	    streams->relays_output || lseek(STDIN_FILENO, 0, SEEK_CUR) != 0)
+		return false;
+	AUTO_CLOSE int fd = memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (fd < 0 ||
+	    sendfile(fd, STDIN_FILENO, &(off_t){ 0 }, (size_t)st->st_size) != st->st_size ||
+	    fchmod(fd, 0444) < 0 ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+		return false;
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	streams->their_ends[STDIN_FILENO] = open_trusted(AT_FDCWD, path, O_RDONLY);
+	return streams->is_input_copied = streams->their_ends[STDIN_FILENO] >= 0;
+}
+
 static bool needs_relay(const struct streams *streams, const struct identity *identity, int fd,
 			const struct stat *st)
 {
@@ -95,7 +118,8 @@ int streams_open(struct streams *streams, struct pool *pool, const struct identi
 		/* One pipe for both keeps their order. */
 		bool follows_output = fd == STDERR_FILENO && st->st_ino == files[1].st_ino &&
 				      st->st_dev == files[1].st_dev;
-		if (!follows_output && add_relay(streams, pool, fd, st, err) < 0)
+		bool is_copied = fd == STDIN_FILENO && copy_input(streams, st);
+		if (!follows_output && !is_copied && add_relay(streams, pool, fd, st, err) < 0)
 			return err->code;
 		session->streams[fd] = streams->their_ends[follows_output ? STDOUT_FILENO : fd];
 	}
@@ -124,6 +148,8 @@ static size_t relay(struct streams *streams, size_t index)
 	ssize_t size = reads ? pump_fill(pump) : 0;
 	bool is_over = reads && size <= 0 && size != -EAGAIN;
 	uint64_t bytes = size > 0 ? (uint64_t)size : 0, paid = streams->is_file[index] ? bytes : 0;
+	if (index != STDIN_FILENO)
+		output_tail_add(&streams->tail, pump->bytes, bytes);
 	streams->file_bytes += index == STDIN_FILENO ? 0 : paid;
 	if (streams->bytes_per_second > 0)
 		streams->paid_until_us[index] =
@@ -186,8 +212,12 @@ void streams_close(struct streams *streams)
 	/* Input that the command didn't read is left for whoever reads the file next. */
 	const struct pump *input = &streams->pumps[STDIN_FILENO];
 	int unread = 0;
-	if (streams->their_ends[STDIN_FILENO] >= 0 &&
-	    ioctl(streams->their_ends[STDIN_FILENO], FIONREAD, &unread) == 0) {
+	if (streams->is_input_copied) {
+		off_t at = lseek(streams->their_ends[STDIN_FILENO], 0, SEEK_CUR);
+		if (at > 0 && at < lseek(STDIN_FILENO, 0, SEEK_END))
+			lseek(STDIN_FILENO, at, SEEK_SET);
+	} else if (streams->their_ends[STDIN_FILENO] >= 0 &&
+		   ioctl(streams->their_ends[STDIN_FILENO], FIONREAD, &unread) == 0) {
 		/* The command can write to that pipe too, and so overstate the count. */
 		off_t back = lseek(STDIN_FILENO, 0, SEEK_CUR) -
 			     (off_t)(unread + input->size - input->at);

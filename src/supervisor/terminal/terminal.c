@@ -255,6 +255,7 @@ static bool read_output(struct terminal *terminal)
 	char bytes[PUMP_BYTES];
 	struct pump written = { .from = terminal->output.from, .bytes = bytes };
 	ssize_t size = pump_fill(&written);
+	output_tail_add(&terminal->tail, bytes, written.size);
 	if ((size <= 0 && size != -EAGAIN) ||
 	    (terminal->reads_left > 0 && --terminal->reads_left == 0))
 		terminal->output.from = -1;

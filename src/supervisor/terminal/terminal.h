@@ -8,6 +8,7 @@
 
 #include "base/pool.h"
 #include "init/session.h"
+#include "supervisor/complaints.h"
 #include "supervisor/terminal/escape.h"
 #include "supervisor/terminal/pump.h"
 
@@ -19,6 +20,7 @@ struct terminal {
 	int master_fd;
 	struct termios saved;
 	struct pump input, output; /* the bytes of `output` are those of `shown` */
+	struct output_tail tail;
 	struct escape_filter filter;
 	struct text shown;
 	struct text echo; /* what the pty is about to echo, though the user has seen it already */

@@ -164,18 +164,27 @@ static const char *without_ending(struct pool *pool, const char *typed)
 	return pool_copy(pool, typed, length);
 }
 
+static bool is_literal(const struct translation *in, const struct setting *setting)
+{
+	for (size_t i = 0; i < in->srt->extras.literals.count; i++)
+		if (in->srt->extras.literals.items[i] == setting->value)
+			return true;
+	return false;
+}
+
 /* A relative path starts from the current folder, wherever the file lies. */
 static int take_path(struct translation *in, struct setting setting)
 {
-	const char *typed = without_ending(in->pool, setting.value);
+	bool may_be_glob = !is_literal(in, &setting);
+	const char *typed = may_be_glob ? without_ending(in->pool, setting.value) : setting.value;
 	if (paths_absolute(in->pool, typed, &setting.value, in->err) < 0)
 		return in->err->code;
 	if (!strchr("/~", typed[0]))
 		setting.value = path_clean(in->pool, setting.value);
 
-	bool is_glob = expand_has_pattern(typed);
+	bool is_glob = may_be_glob && expand_has_pattern(typed);
 	if (setting.option->value == VALUE_GRANT)
-		take_grant(in, setting, is_glob || strchr(typed, ']'));
+		take_grant(in, setting, is_glob || (may_be_glob && strchr(typed, ']')));
 	else if (is_glob)
 		return take_glob(in, setting, typed);
 	else
@@ -369,17 +378,20 @@ static int translate_deny_write(struct translation *in, const struct setting *de
 		return 0;
 	}
 
-	/* Only what exists can be covered. */
+	/* Only what exists can be covered. A run sets the rest aside, but a stored --protect would
+	 * not. */
 	const char *parent = path_parent(in->pool, place.path);
-	if (status < 0 && path_holder(parent, &in->writable) && !path_holder(parent, &in->hidden)) {
+	if (status < 0 && in->srt->extras.is_lasting && path_holder(parent, &in->writable) &&
+	    !path_holder(parent, &in->hidden)) {
 		for (size_t i = 0; i < in->unwritable.count; i++)
 			if (path_within(parent, in->unwritable.items[i]) &&
 			    resolve_finds(in->pool, in->unwritable.items[i], &(struct stat){ 0 }))
 				return 0;
-		return refuse(in->err,
-			      "%s: %s doesn't exist, and hutch can't keep it from being created. "
-			      "Create it first, or take it off the list",
-			      denial->origin, place.path);
+		return refuse(
+			in->err,
+			"%s: %s doesn't exist, and a lasting sandbox can't keep it from being created. "
+			"Create it first, or take it off the list",
+			denial->origin, place.path);
 	}
 	add(in, "protect", denial->value, denial->origin);
 	return 0;
@@ -401,9 +413,11 @@ static void translate_mandatory(struct translation *in, const struct strings *ma
 		strings_add(in->pool, in->notices,
 			    pool_printf(in->pool,
 					"%s: srt keeps shell, editor and git settings from being "
-					"created here. hutch only reports new ones, or with --cow "
+					"created here. hutch %s, or with --cow "
 					"holds them back",
-					in->srt->name));
+					in->srt->name,
+					in->srt->extras.is_lasting ? "only reports new ones"
+								   : "sets new ones aside"));
 }
 
 static bool may_write(const struct translation *in, const char *path)

@@ -1,4 +1,4 @@
-/* The keys are those of srt 0.0.78. One that isn't known may forbid something, so it is refused. */
+/* The keys are those of srt 0.0.84. One that isn't known may forbid something, so it is refused. */
 #include "policy/definition/srt/parse.h"
 
 #include "base/json.h"
@@ -66,10 +66,40 @@ static int leave_out(struct reader *in, const char *origin, const char *what, co
 	return 0;
 }
 
+/* To srt, a space at either end is part of the name, and so the denial would guard nothing. */
+static void add_path(struct reader *in, struct entry entry, const char *path, bool is_literal)
+{
+	add(in, in->settings, entry, path);
+	if (is_literal)
+		strings_add(in->pool, &in->extras->literals, path);
+	const char *start = path + strspn(path, " ");
+	size_t size = strlen(start);
+	while (size > 0 && start[size - 1] == ' ')
+		size--;
+	if (size == 0 || size == strlen(path) ||
+	    option_find(entry.key->detail)->value == VALUE_GRANT)
+		return;
+	const char *trimmed = pool_copy(in->pool, start, size);
+	strings_add(in->pool, &in->extras->notices,
+		    pool_printf(in->pool,
+				"%s: '%s' begins or ends with a space, so '%s' is denied too",
+				entry.origin, path, trimmed));
+	add_path(in, entry, trimmed, is_literal);
+}
+
 static int read_path(struct reader *in, struct entry entry)
 {
+	bool is_literal = json_is_object(entry.value);
+	if (is_literal && (json_object_size(entry.value) != 2 ||
+			   !json_is_true(json_object_get(entry.value, "literal"))))
+		return refuse_shape(in, entry, "a path, or { \"path\": PATH, \"literal\": true }");
+	if (is_literal)
+		entry.value = json_object_get(entry.value, "path");
 	const char *path = take_text(in, entry);
-	return path ? add(in, in->settings, entry, path) : in->err->code;
+	if (!path)
+		return in->err->code;
+	add_path(in, entry, path, is_literal);
+	return 0;
 }
 
 /* Our rules can say more than srt's: presets, ranges, URLs. None of that may come in this way. */
@@ -158,8 +188,11 @@ static const char *take_credential(struct reader *in, struct entry entry, const 
 static int read_secret_file(struct reader *in, struct entry entry)
 {
 	const char *path = take_credential(in, entry, "path", "the file is hidden instead");
+	if (!path)
+		return in->err->code;
 	entry.source = SETTING_FROM_SRT_CREDENTIALS;
-	return path ? add(in, in->settings, entry, path) : in->err->code;
+	add_path(in, entry, path, false);
+	return 0;
 }
 
 static int read_secret_variable(struct reader *in, struct entry entry)
@@ -199,11 +232,16 @@ static int read_depth(struct reader *in, struct entry entry)
 	return 0;
 }
 
+static bool is_off(const json_t *value)
+{
+	return json_is_false(value) || json_is_null(value) ||
+	       (json_is_array(value) && json_array_size(value) == 0);
+}
+
 /* For a key that forbids nothing. If it is off or empty, it asks for nothing either. */
 static int skip_key(struct reader *in, struct entry entry)
 {
-	bool is_unused = !entry.key->detail || json_is_false(entry.value) ||
-			 (json_is_array(entry.value) && json_array_size(entry.value) == 0) ||
+	bool is_unused = !entry.key->detail || is_off(entry.value) ||
 			 (json_is_object(entry.value) && json_object_size(entry.value) == 0);
 	return is_unused ? 0 : leave_out(in, entry.origin, "", entry.key->detail);
 }
@@ -213,13 +251,25 @@ static int read_sockets(struct reader *in, struct entry entry)
 	return read_switch(in, entry, &in->extras->allows_sockets) ?: skip_key(in, entry);
 }
 
+static int read_default(struct reader *in, struct entry entry)
+{
+	const char *text = json_string_value(entry.value) ?: "";
+	if (same(text, "allow"))
+		return leave_out(in, entry.origin, "", "only what the lists allow is allowed");
+	return same(text, "deny") ? 0 : refuse_shape(in, entry, "\"deny\" or \"allow\"");
+}
+
 static int refuse_unsupported(struct reader *in, struct entry entry)
 {
+	if (is_off(entry.value))
+		return 0;
 	return refuse(in->err, "%s can't be honoured, and may forbid what hutch would allow: %s",
 		      entry.origin, entry.key->detail);
 }
 
 #define OWN_PROXY "hutch makes each connection itself. To chain through a proxy, set HTTPS_PROXY"
+#define OWN_RULES "give rules such as 'GET example.org/docs/*' to --allow and --deny"
+#define NO_CALLBACK "it concerns callbacks, which a file can't hold"
 #define NO_SOCKETS "hutch shares no host socket"
 #define NOT_LINUX "it means nothing on Linux"
 #define NO_HELPER "hutch doesn't use that program"
@@ -243,14 +293,30 @@ static const struct key KEYS[] = {
 	{ "network.parentProxy", refuse_unsupported, .detail = OWN_PROXY },
 	{ "network.filterRequest", refuse_unsupported,
 	  .detail = "use rules with a method and a path" },
-	{ "network.tlsTerminate", refuse_unsupported,
+	{ "network.tlsTerminate", skip_key,
 	  .detail = "hutch reads TLS only for a host that has a --secret or a path rule" },
+	{ "network.default", read_default },
+	{ "network.allowRead", refuse_unsupported, .detail = OWN_RULES },
+	{ "network.allowWrite", refuse_unsupported, .detail = OWN_RULES },
+	{ "network.askRead", refuse_unsupported, .detail = OWN_RULES },
+	{ "network.askWrite", refuse_unsupported, .detail = OWN_RULES },
+	{ "network.denyRead", refuse_unsupported, .detail = OWN_RULES },
+	{ "network.denyWrite", refuse_unsupported, .detail = OWN_RULES },
+	{ "network.refuseOpaqueTunnels", refuse_unsupported, .detail = OWN_RULES },
+	{ "network.requireHostMatch", refuse_unsupported, .detail = OWN_RULES },
+	{ "network.stripResponseHeaders", refuse_unsupported,
+	  .detail = "hutch passes a response's headers on" },
+	{ "network.ruleCallbacks", skip_key, .detail = NO_CALLBACK },
+	{ "network.allowPlaintextHeaderSet", skip_key, .detail = NO_CALLBACK },
+	{ "network.ambiguousRequestTarget", skip_key, .detail = NO_CALLBACK },
+	{ "network.allowLocalPorts", skip_key, .detail = "for a port of yours: --host-port" },
 
 	{ "filesystem", read_section },
 	{ "filesystem.allowRead", read_path, true, "read" },
 	{ "filesystem.allowWrite", read_path, true, "write" },
 	{ "filesystem.denyRead", read_path, true, "hide" },
 	{ "filesystem.denyWrite", read_path, true, "protect" },
+	{ "filesystem.default", read_default },
 	{ "filesystem.allowGitConfig", read_git_config },
 	{ "filesystem.disabled", skip_key, .detail = "the rules for files still hold" },
 
@@ -264,7 +330,9 @@ static const struct key KEYS[] = {
 	{ "git", read_section },
 	{ "git.safeDirectories", skip_key, .detail = "hutch makes git's config itself" },
 
-	{ "$schema", skip_key },
+	{ "enabled", skip_key }, /* programs that wrap srt add it */
+	{ "default", read_default },
+	{ "allowNestedUserNamespaces", skip_key, .detail = "for that, pass --nested" },
 	{ "mandatoryDenySearchDepth", read_depth },
 	{ "ignoreViolations", skip_key, .detail = "hutch reports each refusal that it sees" },
 	{ "enableWeakerNestedSandbox", skip_key,
@@ -292,10 +360,15 @@ static int refuse_key(struct reader *in, const char *path)
 	for (size_t i = 0; i < COUNT_OF(KEYS); i++)
 		suggestion_offer(&suggestion, last_part(KEYS[i].path));
 	refuse(in->err, "%s: unknown key '%.100s', which may forbid something", in->name, path);
+	const char *meant = NULL;
+
+	/* Two sections may have a key of that name. */
 	for (size_t i = 0; suggestion.best && i < COUNT_OF(KEYS); i++)
-		if (suggestion.best == last_part(KEYS[i].path))
-			return error_advise(in->err, "Did you mean %s, nested by its dots?",
-					    KEYS[i].path);
+		if (same(suggestion.best, last_part(KEYS[i].path)) &&
+		    (!meant || strncmp(KEYS[i].path, path, (size_t)(suggestion.typed - path)) == 0))
+			meant = KEYS[i].path;
+	if (meant)
+		return error_advise(in->err, "Did you mean %s, nested by its dots?", meant);
 	return error_advise(in->err, "If it doesn't, remove it");
 }
 
@@ -322,6 +395,9 @@ static int read_section(struct reader *in, struct entry entry)
 	const char *name;
 	json_t *value;
 	json_object_foreach (entry.value, name, value) {
+		/* JSON has no comments, so people write them as keys. */
+		if (strspn(name, "_$#/") > 0)
+			continue;
 		const char *path =
 			entry.key ? pool_printf(in->pool, "%s.%s", entry.key->path, name) : name;
 		const struct key *key = KEYS;
@@ -345,6 +421,9 @@ int srt_parse(struct pool *pool, const char *name, const char *bytes, size_t siz
 		return err->code;
 	json_error_t problem;
 	json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+	if (!document && json_error_code(&problem) == json_error_null_character)
+		return refuse(err, "%s:%d: a string holds \\u0000, which no path or name can", name,
+			      problem.line);
 	if (!document)
 		return refuse(err, "%s:%d: srt's settings must be plain JSON, in UTF-8: %s", name,
 			      problem.line, problem.text);

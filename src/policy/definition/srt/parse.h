@@ -11,8 +11,10 @@ struct srt_extras {
 	struct strings notices;           /* each names something that is left out */
 	struct setting_list denied_ports; /* of every host: "" for all ports, or ":PORT" */
 	struct setting_list withheld;     /* names of variables */
+	struct strings literals;          /* the very values of the paths that are no globs */
 	const char *forbids_asking;       /* the origin of strictAllowlist, if it is on; or NULL */
 	bool allows_git_config, allows_sockets;
+	bool is_lasting; /* the loader sets it, for a sandbox that will store its options */
 	int search_depth;
 };
 

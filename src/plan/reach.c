@@ -1,0 +1,268 @@
+#include "plan/reach.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "plan/parts.h"
+#include "workspace/rules.h"
+
+#define SHELL_PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/-._@+=,"
+
+struct query {
+	struct pool *pool;
+	const struct plan *plan;
+	const struct layout *layout;
+	const struct step *step; /* the one that decides */
+	struct stat st;          /* of the host's file, if there is one */
+	struct reach reach;
+};
+
+const char *step_access_name(const struct step *step)
+{
+	static const char *const NAMES[] = {
+		[STEP_PRIVATE] = "private",   [STEP_DEVICE] = "device", [STEP_PIN] = "pinned",
+		[STEP_PROTECT] = "protected", [STEP_REDIRECT] = "copy", [STEP_BLANK] = "hidden",
+		[STEP_DENY] = "hidden",       [STEP_KEPT] = "kept",
+	};
+	if (step->kind == STEP_STACK)
+		return step->writable ? "private" : "read";
+	if (step->kind != STEP_SHARE)
+		return NAMES[step->kind];
+	if (step->is_layered)
+		return "cow";
+	return step->writable ? "write" : "read";
+}
+
+/* The host's path that `path` stands for, in the step that holds it. */
+static const char *on_host(struct pool *pool, const struct step *step, const char *path)
+{
+	if ((step->kind != STEP_SHARE && !step_is_cover(step)) || !step->source)
+		return path;
+	return path_clean(pool, path_join(pool, step->source, path_below(path, step->path)));
+}
+
+static const char *link_at(const struct query *in, const char *path)
+{
+	const struct step *step = layout_step_at(in->layout, path);
+	if (step->kind == STEP_LINK)
+		return step->text;
+	bool shows_host = step->kind == STEP_SHARE || step->kind == STEP_PROTECT ||
+			  !policy_tier(in->plan->policy)->has_namespaces;
+	char target[PATH_MAX];
+	ssize_t size =
+		shows_host ? readlink(on_host(in->pool, step, path), target, sizeof(target)) : 0;
+	return size > 0 ? pool_copy(in->pool, target, (size_t)size) : NULL;
+}
+
+/* Follows links as the kernel would inside. */
+static const char *follow(const struct query *in, const char *rest)
+{
+	const char *path = "/";
+	for (int links = 0; *(rest += strspn(rest, "/")) && !in->pool->failed;) {
+		const char *part = pool_copy(in->pool, rest, strcspn(rest, "/"));
+		const char *next = path_clean(in->pool, path_join(in->pool, path, part));
+		const char *target = links < RESOLVE_LINKS_MAX ? link_at(in, next) : NULL;
+		rest += strlen(part);
+		if (!target) {
+			path = next;
+			continue;
+		}
+		links++;
+		path = target[0] == '/' ? "/" : path;
+		rest = pool_printf(in->pool, "%s%s", target, rest);
+	}
+	return path;
+}
+
+static void offer(struct query *in, const char *option, const char *path)
+{
+	AUTO_TEXT struct text quoted = { 0 };
+	const char *quote = path[strspn(path, SHELL_PLAIN)] ? "'" : "";
+	text_put_replacing(&quoted, path, "'", "'\\''", SIZE_MAX);
+	in->reach.flag =
+		pool_printf(in->pool, "%s %s%s%s", option, quote, text_string(&quoted), quote);
+}
+
+static PRINTF_LIKE(3, 4) void conclude(struct query *in, enum reach_level level, const char *format,
+				       ...)
+{
+	va_list args;
+	va_start(args, format);
+	in->reach.level = level;
+	in->reach.reason = pool_vprintf(in->pool, format, args);
+	va_end(args);
+}
+
+/* What plan_hide() has named, and so no grant shows. */
+static bool is_hidden_for_good(struct query *in, const char *host_path)
+{
+	const struct guarded *guarded = &in->plan->guarded;
+	for (size_t i = 0; i < guarded->guard_count; i++) {
+		const struct guard *guard = &guarded->guards[i];
+		if (guard->kind != STEP_DENY || !path_within(host_path, guard->path) ||
+		    (guard->is_surveyed && guard->origin.kind != ORIGIN_HIDE))
+			continue;
+		in->reach.access = "hidden";
+		in->reach.origin = guard->origin.label;
+		conclude(in, REACH_DENIED, "hidden (%s), and no grant lifts that",
+			 guard->origin.label);
+		return true;
+	}
+	return false;
+}
+
+static void judge_cover(struct query *in)
+{
+	const struct step *step = in->step;
+	const char *label = step->origin.label;
+	if (step->kind == STEP_REDIRECT)
+		return conclude(in, REACH_WRITE, "a private copy (%s)", label);
+	if (step->kind == STEP_PROTECT)
+		conclude(in, REACH_READ, "read-only (%s)", label);
+	else if (step->kind == STEP_DENY)
+		conclude(in, REACH_DENIED, "hidden (%s)", label);
+	else
+		conclude(in, REACH_BLANK, "hidden (%s): it reads %s", label,
+			 step->text ? "without its secrets" : "as empty");
+	if (step->origin.kind != ORIGIN_RESULT && step->origin.kind != ORIGIN_SOCKET)
+		offer(in, step->kind == STEP_PROTECT ? "--write" : "--read", step->source);
+}
+
+static const struct step *find_pin(const struct query *in)
+{
+	for (size_t i = 0; i < in->layout->count; i++)
+		if (in->layout->steps[i].kind == STEP_PIN &&
+		    same(in->layout->steps[i].path, in->reach.path))
+			return &in->layout->steps[i];
+	return NULL;
+}
+
+static void judge_share(struct query *in, const char *host_path)
+{
+	const struct step *step = in->step, *pin = find_pin(in);
+	const char *label = step->origin.label;
+	if (!step->writable) {
+		conclude(in, REACH_READ, "read-only (%s)", label);
+		if (step->origin.kind != ORIGIN_SYSTEM && same(step->path, step->source))
+			offer(in, "--write", in->reach.exists ? host_path : step->source);
+		else if (step->origin.kind == ORIGIN_SYSTEM && path_within(step->path, "/usr") &&
+			 !tier_find_gap(in->plan->policy->tier, "sudo"))
+			in->reach.flag = "--sudo";
+	} else if (step->is_layered) {
+		conclude(in, REACH_WRITE, "writable, and --cow keeps the changes in a layer");
+	} else if (pin) {
+		conclude(in, REACH_FIXED, "writable (%s), but can't be renamed or removed (%s)",
+			 label, pin->origin.label);
+	} else if (!step->is_dir) {
+		conclude(in, REACH_FIXED,
+			 "writable (%s), but shared by itself, so it can't be replaced by a rename",
+			 label);
+		if (same(step->path, step->source))
+			offer(in, "--write", path_parent(in->pool, host_path));
+	} else {
+		conclude(in, REACH_WRITE, "writable (%s)", label);
+	}
+
+	/* At one path, --read beats --write. */
+	if (step->requested && !step->writable && in->reach.flag &&
+	    (!in->reach.exists || same(host_path, step->source)))
+		conclude(in, REACH_READ, "read-only (%s, which must go for it to be written)",
+			 label);
+}
+
+static const char *shown_elsewhere(const struct query *in)
+{
+	for (size_t i = 0; i < in->layout->count; i++) {
+		const struct step *step = &in->layout->steps[i];
+		const char *below = step->kind == STEP_SHARE && step->requested
+					    ? path_below(in->reach.path, step->source)
+					    : NULL;
+		if (below && !same(step->path, step->source))
+			return path_clean(in->pool, path_join(in->pool, step->path, below));
+	}
+	return NULL;
+}
+
+static void judge_unshared(struct query *in)
+{
+	const char *path = in->reach.path, *elsewhere = shown_elsewhere(in);
+	const char *secret = rules_secret(path).what;
+	in->reach.access = "none";
+	in->reach.origin = NULL;
+	if (elsewhere)
+		return conclude(in, REACH_NONE, "not at that place inside, but at %s", elsewhere);
+	if (!in->reach.exists) {
+		const char *folder = path_parent(in->pool, path);
+		if (!plan_too_broad(in->plan, folder) && !plan_is_kernel_path(folder) &&
+		    access(folder, W_OK) == 0)
+			offer(in, "--write", folder);
+		return conclude(
+			in, REACH_NONE,
+			"not on the host, and can't be made inside, since nothing shares its folder");
+	}
+	if (plan_is_kernel_path(path) && !path_within(path, "/sys"))
+		return conclude(in, REACH_NONE, "not in the sandbox: it is the host kernel's");
+	conclude(in, REACH_NONE, "not in the sandbox, since nothing shares it%s",
+		 secret ? ". It may hold a secret" : "");
+	if ((S_ISDIR(in->st.st_mode) || S_ISREG(in->st.st_mode)) && !same(path, "/run"))
+		offer(in, "--read", path);
+}
+
+static void judge_own(struct query *in)
+{
+	const struct step *step = in->step;
+	bool is_top = same(step->path, in->reach.path);
+	if (step->kind == STEP_KEPT)
+		conclude(in, REACH_WRITE, "private, and kept between runs in %s", step->source);
+	else if (step->kind == STEP_STACK)
+		conclude(in, step->writable ? REACH_WRITE : REACH_READ,
+			 "part of the sandbox's own root, which is %s",
+			 step->writable ? "private and writable" : "read-only");
+	else if (step->kind == STEP_PRIVATE && (is_top || !in->reach.exists))
+		conclude(in, REACH_WRITE, "private: it is writable, and the host never sees it");
+	else if (step->kind == STEP_PROC || step->kind == STEP_PTYS ||
+		 (is_top && step->kind == STEP_DEVICE))
+		conclude(in, REACH_WRITE, "provided by the sandbox");
+	else if (is_top)
+		conclude(in, REACH_READ, "the sandbox's own, and read-only (%s)",
+			 step->origin.label);
+	else
+		judge_unshared(in);
+}
+
+struct reach reach_find(struct pool *pool, const struct plan *plan, const struct layout *layout,
+			const char *path)
+{
+	struct query in = { pool, plan, layout };
+	in.reach.path = follow(&in, path);
+	in.step = layout_step_at(layout, in.reach.path);
+	in.reach.origin = in.step->origin.label;
+	in.reach.access = step_access_name(in.step);
+
+	struct resolved host;
+	in.reach.exists = resolve_path(pool, on_host(pool, in.step, in.reach.path), &host) == 0;
+	in.st = host.st;
+	if (is_hidden_for_good(&in, host.path))
+		return in.reach;
+	if (step_is_cover(in.step))
+		judge_cover(&in);
+	else if (in.step->kind == STEP_SHARE)
+		judge_share(&in, host.path);
+	else
+		judge_own(&in);
+	if (!in.reach.access)
+		in.reach.access = in.reach.level == REACH_READ ? "read" : "private";
+	return in.reach;
+}
+
+const char *reach_describe(struct pool *pool, const struct reach *reach)
+{
+	static const char *const AIMS[] = {
+		[REACH_NONE] = "share", [REACH_DENIED] = "share",  [REACH_BLANK] = "share",
+		[REACH_READ] = "write", [REACH_FIXED] = "replace",
+	};
+	enum reach_level level = reach->exists ? reach->level : REACH_READ;
+	return pool_printf(
+		pool, "%s is %s%s", reach->path, reach->reason,
+		reach->flag ? pool_printf(pool, ". To %s it: %s", AIMS[level], reach->flag) : "");
+}

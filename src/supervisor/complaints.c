@@ -1,0 +1,78 @@
+#include "supervisor/complaints.h"
+
+#include <errno.h>
+
+static const struct {
+	int error;
+	const char *words;
+} ERRORS[] = {
+	{ EACCES, "permission denied" },
+	{ ENOENT, "no such file" },
+	{ EROFS, "read-only file system" },
+	{ EBUSY, "resource busy" },
+};
+
+void output_tail_add(struct output_tail *tail, const char *bytes, size_t size)
+{
+	size_t added = min_u64(size, sizeof(tail->bytes));
+	size_t kept = min_u64(tail->size, sizeof(tail->bytes) - added);
+	memmove(tail->bytes, tail->bytes + tail->size - kept, kept);
+	memcpy(tail->bytes + kept, bytes + size - added, added);
+	tail->size = kept + added;
+}
+
+/* Leaves out colours and control characters, and makes all quotation marks one kind. */
+static char *make_plain(struct pool *pool, const struct output_tail *tail)
+{
+	AUTO_TEXT struct text plain = { 0 };
+	for (const char *at = tail->bytes, *end = at + tail->size; at < end; at++) {
+		size_t left = (size_t)(end - at);
+		if (left >= 2 && memcmp(at, "\033[", 2) == 0) {
+			for (at += 2; at < end && *at < '@';)
+				at++;
+			at -= at == end;
+		} else if (left >= 3 && (memcmp(at, "‘", 3) == 0 || memcmp(at, "’", 3) == 0)) {
+			text_put(&plain, "'");
+			at += 2;
+		} else if (*at == '\n' || (unsigned char)*at >= ' ') {
+			text_add(&plain, *at == '"' || *at == '`' ? "'" : at, 1);
+		}
+	}
+	return (char *)pool_text(pool, &plain);
+}
+
+/* Programs write "ERROR: 'PATH'", "'PATH': ERROR" or "PATH: ERROR". Of two paths, it is the last.
+ */
+static const char *find_path(struct pool *pool, const char *line, const char *error)
+{
+	const char *end = strrchr(error, '\'');
+	if (!end && error - line > 2 && memcmp(error - 2, ": ", 2) == 0)
+		end = error - 2 - (error[-3] == '\'');
+	if (!end)
+		return "";
+	const char *mark = memrchr(line, *end == '\'' ? '\'' : ' ', (size_t)(end - line));
+	const char *start = mark ? mark + 1 : line;
+	return pool_copy(pool, start, (size_t)(end - start));
+}
+
+size_t complaints_find(struct pool *pool, const struct output_tail *tail,
+		       struct complaint found[COMPLAINTS_MAX])
+{
+	size_t count = 0;
+	char *text = make_plain(pool, tail);
+	for (char *line = NULL; line != text && count < COMPLAINTS_MAX;) {
+		char *newline = strrchr(text, '\n');
+		line = newline ? newline + 1 : text;
+		for (size_t i = 0; i < COUNT_OF(ERRORS); i++) {
+			const char *error = strcasestr(line, ERRORS[i].words);
+			const char *path = error ? find_path(pool, line, error) : "";
+			if (path[0]) {
+				found[count++] = (struct complaint){ ERRORS[i].error, path };
+				break;
+			}
+		}
+		if (newline)
+			*newline = '\0';
+	}
+	return count;
+}

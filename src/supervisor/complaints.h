@@ -1,0 +1,24 @@
+/* Finds error messages about a file in the end of a command's output, which is hostile. No I/O. */
+#pragma once
+
+#include "base/pool.h"
+
+#define COMPLAINTS_TAIL_BYTES 4096
+#define COMPLAINTS_MAX 16
+
+/* The last bytes that have passed through hutch. */
+struct output_tail {
+	char bytes[COMPLAINTS_TAIL_BYTES];
+	size_t size;
+};
+
+struct complaint {
+	int error;        /* EACCES, ENOENT, EROFS or EBUSY */
+	const char *path; /* as it was printed; not empty */
+};
+
+void output_tail_add(struct output_tail *tail, const char *bytes, size_t size);
+
+/* The last comes first. Returns how many there are. */
+size_t complaints_find(struct pool *pool, const struct output_tail *tail,
+		       struct complaint found[COMPLAINTS_MAX]);

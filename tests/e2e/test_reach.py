@@ -1,0 +1,129 @@
+"""`hutch explain --path` and `--host`, and what hutch says when a command was kept from a file."""
+
+import json
+import shlex
+
+import island
+import pytest
+from harness import SECRET
+from terminal import Terminal
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_network(scratch):
+    island.enter(scratch)
+
+
+def ask(box, kind, subjects, *options):
+    answers = box.explain(*options, *(f"--{kind}={subject}" for subject in subjects))
+    return dict(zip(subjects, answers[kind + "s"], strict=True))
+
+
+def probe(box, paths, *options):
+    """What a command can really do: r if it reads the content, w if it can append."""
+    each = f'grep -qs {SECRET} "$p" && printf r; [ -e "$p" ] && (: >>"$p") && printf w; echo .'
+    done = box.sh(f"for p in {shlex.join(paths)}; do {each}; done", *options)
+    return dict(zip(paths, done.ok().split(), strict=True))
+
+
+def test_a_path_is_explained_as_it_is_enforced_and_its_flag_works(box):
+    for name in ["plain", ".env", "kept/x", "gone", "../it's here", "../data/x", "~/notes"]:
+        box.write(name)
+    box.path("link").symlink_to("../data/x")
+    options = ["--protect=kept", "--hide=gone", "--read=../data:/in"]
+    expected = {
+        "plain": ("write", "rw.", "rw."),
+        ".env": ("hidden", ".", "r."),
+        "kept/x": ("protected", "r.", "rw."),
+        "gone": ("hidden", ".", "."),
+        "../it's here": ("none", ".", "r."),
+        "/in/x": ("read", "r.", "r."),
+        "link": ("none", ".", "."),
+        str(box.home / "notes"): ("none", ".", "r."),
+    }
+    paths = list(expected)
+    answers = ask(box, "path", paths, *options)
+    flags = [word for answer in answers.values() for word in shlex.split(answer["flag"] or "")]
+    before, after = probe(box, paths, *options), probe(box, paths, *options, *flags)
+    assert {
+        path: (answers[path]["access"], before[path], after[path]) for path in paths
+    } == expected
+    assert "but at /in/x" in answers["link"]["message"]
+    assert "no grant lifts that" in box.call("explain", "--path", "gone", *options).ok()
+
+
+def test_a_host_is_explained(box):
+    options = ["--allow=a.test", "--allow=GET b.test/x/*", "--allow=*.c.test", "--deny=no.c.test"]
+    options += ["--add-host=pin.c.test=10.0.0.1", "--deny=10.0.0.0/8", "--host-port=5432"]
+    expected = {
+        "https://A.test/x": ("allowed", None),
+        "a.test:81": ("blocked", "--allow a.test:81"),
+        "b.test": ("limited", None),
+        "no.c.test": ("blocked", None),
+        "pin.c.test": ("blocked", None),
+        "localhost:5432": ("allowed", None),
+        "127.0.0.1:80": ("blocked", "--host-port 80"),
+    }
+    answers = ask(box, "host", list(expected), *options)
+    assert {host: (one["access"], one["flag"]) for host, one in answers.items()} == expected
+    assert "--deny no.c.test forbids it" in answers["no.c.test"]["message"]
+    assert ask(box, "host", ["d.test"], "--ask")["d.test"]["access"] == "held"
+    box.call("explain", "--host", "a b").refused("write HOST")
+    box.call("explain", "--path").refused("needs a value")
+
+
+def test_a_lasting_sandbox_is_asked_from_another_folder(box):
+    box.create("--allow=a.test")
+    words = ["explain", "dev", "--host", "a.test", "--path", "../project/x", "--path=.", "--json"]
+    answers = json.loads(box.call(*words, cwd=box.mkdir("../other")).ok())
+    found = [one["access"] for one in answers["hosts"] + answers["paths"]]
+    assert (answers["sandbox"], found) == ("dev", ["allowed", "write", "none"])
+
+
+def test_a_failed_command_is_told_of_an_argument_out_of_reach(box):
+    notes = box.write("~/notes")
+    done = box.call("run", "cat", notes, box.home / "never", box.top)
+    assert done.code == 1 and f"--read {notes}" in done.err and done.err.count("hutch:") == 1
+    done = box.call("run", "echo", notes)
+    assert (done.ok(), done.err) == (str(notes), "")
+
+
+def test_errors_on_a_terminal_are_explained_if_the_sandbox_caused_them(box):
+    for name in ["kept/x", "../data/f", "~/notes"]:
+        box.write(name)
+    script = 'cat ~/notes never; touch kept/y; sed -i s/a/b/ ../data/f; echo "x: Permission denied"'
+    terminal = Terminal(box)
+    terminal.run(f"hutch run --protect kept --write ../data/f sh -c '{script}; exit 3'")
+    told = [line for line in terminal.expect("prompt> ").splitlines() if "reported an" in line]
+    flags = [line.split(" it: ")[-1] for line in told]
+    assert flags == [
+        f"--write {box.top}/data",
+        f"--write {box.workspace}/kept",
+        f"--read {box.home}/notes",
+    ]
+
+
+def test_an_input_file_can_be_sought_in_but_not_changed(box):
+    path = box.write("~/input", "abcdef", 0o600)
+    box.write("seek.py", "import os; os.lseek(0, 3, 0); print(os.read(0, 2).decode())")
+    script = "python3 seek.py; chmod 666 /dev/stdin; echo x >>/dev/stdin; wc -c </dev/stdin"
+    done = box.host(f"{{ {box.hutch} run sh -c '{script}'; cat; }} <{path}")
+    assert done.ok().split() == ["de", "6", "f"] and path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.slow
+def test_a_glob_hides_thousands_of_files(box):
+    for number in range(3000):
+        box.write(f"k/{number}.pem")
+    box.write("k/note", "shown")
+    assert box.sh("cat k/* 2>/dev/null", "--hide=k/*.pem").out == "shown"
+
+
+def test_input_of_the_wrong_shape_is_named(box):
+    box.write("vars", "BIG=" + "x" * 200_000)
+    done = box.call("run", "--env-file=vars", "true")
+    assert done.code == 126 and "the variable BIG has" in done.err
+    jobs = [{"command": ["true"]}] * 2
+    for text in [json.dumps(jobs, indent=2), json.dumps(jobs), json.dumps(jobs[0], indent=2)]:
+        box.write("jobs.json", text)
+        box.call("batch", "jobs.json").refused("one JSON document", "jq -c")
