@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "plan/parts.h"
+#include "plan/shared_files.h"
 #include "workspace/rules.h"
 
 #define SHELL_PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/-._@+=,"
@@ -153,7 +154,7 @@ static void judge_share(struct query *in, const char *host_path)
 	} else if (pin) {
 		conclude(in, REACH_FIXED, "writable (%s), but can't be renamed or removed (%s)",
 			 label, pin->origin.label);
-	} else if (!step->is_dir) {
+	} else if (!step->is_dir && !plan_takes_saves(in->plan)) {
 		conclude(in, REACH_FIXED,
 			 "writable (%s), but shared by itself, so it can't be replaced by a rename",
 			 label);

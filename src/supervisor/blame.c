@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "plan/reach.h"
+#include "plan/shared_files.h"
 
 #define LINES_MAX 3
 #define ARGUMENTS_MAX 64
@@ -81,14 +82,6 @@ static void read_output(struct inquiry *in, const struct output_tail *tail)
 }
 
 /* A folder that isn't shared may be there all the same, to hold one that is. */
-static bool holds_a_step(const struct layout *layout, const char *path)
-{
-	for (size_t i = 0; i < layout->count; i++)
-		if (path_within(layout->steps[i].path, path))
-			return true;
-	return false;
-}
-
 static void read_arguments(struct inquiry *in)
 {
 	const struct strings *words = &in->supervisor->plan->policy->command;
@@ -98,7 +91,7 @@ static void read_arguments(struct inquiry *in)
 		struct reach reach = look_at(in, words->items[i]);
 		if (reach.exists && reach.level <= REACH_BLANK &&
 		    (reach.level != REACH_NONE ||
-		     !holds_a_step(&in->supervisor->guards.layout, reach.path)))
+		     !layout_has_step_within(&in->supervisor->guards.layout, reach.path)))
 			name(in, "the command was given a path that it can't read", &reach);
 	}
 }

@@ -9,6 +9,7 @@ static const struct {
 	{ EACCES, "permission denied" },
 	{ ENOENT, "no such file" },
 	{ EROFS, "read-only file system" },
+	{ EBUSY, "device or resource busy" },
 	{ EBUSY, "resource busy" },
 };
 

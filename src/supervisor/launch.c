@@ -14,6 +14,7 @@
 #include "init/stack.h"
 #include "net/brokers.h"
 #include "plan/core/tier.h"
+#include "plan/shared_files.h"
 #include "plan/stages.h"
 #include "supervisor/kept.h"
 #include "supervisor/rootfs.h"
@@ -201,7 +202,8 @@ struct init_config supervisor_init_config(struct supervisor *supervisor)
 		.envp = plan->env.items,
 		.directory = plan->directory,
 		.asks_about_renames =
-			supervisor->parts.cow && cow_is_overlay(supervisor->parts.cow),
+			plan_takes_saves(supervisor->plan) ||
+			(supervisor->parts.cow && cow_is_overlay(supervisor->parts.cow)),
 		.deadline_ms = deadline_ms > 0 ? deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
 	};
 }

@@ -8,7 +8,9 @@
 #include "base/fd.h"
 #include "changes/mount/renames.h"
 #include "net/brokers.h"
+#include "plan/shared_files.h"
 #include "supervisor/diagnose.h"
+#include "supervisor/saves.h"
 #include "supervisor/setgid.h"
 
 /* Init is asked to kill, so that it can account for the dead. If it doesn't, it goes itself. */
@@ -146,7 +148,7 @@ static void on_ready(struct supervisor *supervisor, const struct ready_message *
 	if (ready->agent_fd >= 0 &&
 	    brokers_lend_agent(supervisor->parts.brokers, ready->agent_fd, &err) < 0)
 		supervisor_abort(supervisor, &err);
-	if (supervisor->parts.cow)
+	if (supervisor->parts.cow || plan_takes_saves(supervisor->plan))
 		notify_hasten(handles->listener_fd);
 	debug_log_step(supervisor->spec.debug, "supervisor", "sandbox ready");
 }
@@ -305,11 +307,12 @@ static void answer_call(struct supervisor *supervisor)
 	supervisor->sudo_count += call.data.nr == SYS_setns;
 	if (call.data.nr == SYS_setns)
 		notify_let_pass(supervisor->handles.listener_fd, &call);
-	else if (renames_is_call(&call))
+	else if (!renames_is_call(&call))
+		setgid_answer(&call, &supervisor->handles, &plan->identity);
+	else if (!plan_takes_saves(plan) ||
+		 !saves_answer(&call, &supervisor->handles, &plan->identity))
 		renames_answer(&call, &supervisor->handles, &plan->identity,
 			       &supervisor->guards.layout);
-	else
-		setgid_answer(&call, &supervisor->handles, &plan->identity);
 	charge(supervisor, start_us);
 }
 

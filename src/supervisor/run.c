@@ -14,6 +14,7 @@
 #include "supervisor/diagnose.h"
 #include "supervisor/kept.h"
 #include "supervisor/rootfs.h"
+#include "supervisor/saves.h"
 #include "supervisor/supervisor.h"
 
 /* When init is gone, so is every process in its namespace. */
@@ -100,6 +101,7 @@ static void conclude(struct supervisor *supervisor)
 	if (!result->message && !supervisor->ending.has_status && !supervisor->ending.cancelled_by)
 		result_end(result, OUTCOME_ERROR, "the sandbox's init was killed");
 	streams_report(&supervisor->streams, result);
+	saves_report(&supervisor->plan->layout, &supervisor->handles, result);
 	blame_files(supervisor, result);
 	supervisor_describe(supervisor, result);
 	result->scope_us = supervisor->limits.cgroup.scope_us;

@@ -89,18 +89,33 @@ def test_a_failed_command_is_told_of_an_argument_out_of_reach(box):
 
 
 def test_errors_on_a_terminal_are_explained_if_the_sandbox_caused_them(box):
-    for name in ["kept/x", "../data/f", "~/notes"]:
+    for name in ["kept/x", "held", "~/notes"]:
         box.write(name)
-    script = 'cat ~/notes never; touch kept/y; sed -i s/a/b/ ../data/f; echo "x: Permission denied"'
+    script = 'cat ~/notes never; touch kept/y; sed -i s/a/b/ held; echo "x: Permission denied"'
     terminal = Terminal(box)
-    terminal.run(f"hutch run --protect kept --write ../data/f sh -c '{script}; exit 3'")
+    terminal.run(f"hutch run --protect kept --protect held sh -c '{script}; exit 3'")
     told = [line for line in terminal.expect("prompt> ").splitlines() if "reported an" in line]
     flags = [line.split(" it: ")[-1] for line in told]
     assert flags == [
-        f"--write {box.top}/data",
+        f"--write {box.workspace}/held",
         f"--write {box.workspace}/kept",
         f"--read {box.home}/notes",
     ]
+
+
+@pytest.mark.parametrize("folder", ["/out", "/tmp"])
+def test_a_file_that_is_shared_by_itself_is_saved_by_a_rename(box, folder):
+    shared, kept = box.write("../data/f", "old and long\n", 0o640), box.write("../data/r", "old")
+    script = f"""cd {folder}; sed -i s/old.*/new/ f && git config -f g a.b c && ls
+        echo more >>f; echo x >stray; mv stray r || mv r f || echo refused
+        mkdir d; mv d e && rmdir e"""
+    config = box.write("../data/g", "")
+    grants = [f"--write={shared}:{folder}/f", f"--write={config}:{folder}/g"]
+    done = box.sh(script, *grants, f"--read={kept}:{folder}/r")
+    assert done.ok().split() == ["f", "g", "r", "refused"]
+    assert (shared.read_text(), shared.stat().st_mode & 0o777) == ("new\nmore\n", 0o640)
+    assert kept.read_text() == "old" and "b = c" in config.read_text()
+    assert ("/out/stray was not kept" in done.err) == (folder == "/out")
 
 
 def test_an_input_file_can_be_sought_in_but_not_changed(box):

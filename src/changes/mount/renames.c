@@ -159,9 +159,8 @@ static const char *locate(struct pool *pool, int root_fd, int fd)
 	return rest ? pool_printf(pool, "/%s", rest) : "";
 }
 
-/* The first or second path of the call, from the sandbox's root; or "". */
-static const char *read_operand(struct pool *pool, const struct seccomp_notif *call,
-				const struct handles *handles, size_t which)
+const char *renames_read_operand(struct pool *pool, const struct seccomp_notif *call,
+				 const struct handles *handles, size_t which)
 {
 	/* The calls are rename(from, to) and renameat2(fd, from, fd, to, flags). */
 	const __u64 *arguments = call->data.args;
@@ -185,7 +184,7 @@ static const char *read_operand(struct pool *pool, const struct seccomp_notif *c
 
 /* Links are resolved within the sandbox's root, so they can tell the command nothing of the host's.
  */
-static int open_inside(int root_fd, const char *path, int flags)
+int renames_open_inside(int root_fd, const char *path, int flags)
 {
 	struct open_how how = { (unsigned)(flags | O_PATH | O_CLOEXEC),
 				.resolve = RESOLVE_NO_MAGICLINKS | RESOLVE_IN_ROOT };
@@ -203,8 +202,8 @@ static int check_target(struct pool *pool, int root_fd, int from_fd, const char 
 {
 	struct stat from, folder;
 	struct strings names = { 0 };
-	AUTO_CLOSE int folder_fd = open_inside(root_fd, path_parent(pool, to), O_DIRECTORY),
-		       fd = open_inside(root_fd, to, O_NOFOLLOW);
+	AUTO_CLOSE int folder_fd = renames_open_inside(root_fd, path_parent(pool, to), O_DIRECTORY),
+		       fd = renames_open_inside(root_fd, to, O_NOFOLLOW);
 	if (fstat(from_fd, &from) < 0 || fstat(folder_fd, &folder) < 0 ||
 	    from.st_dev != folder.st_dev ||
 	    path_within(path_of_fd(pool, fd < 0 ? folder_fd : fd), path_of_fd(pool, from_fd)))
@@ -226,14 +225,15 @@ void renames_answer(const struct seccomp_notif *call, const struct handles *hand
 	uint64_t flags = call->data.nr == SYS_renameat2 ? call->data.args[4] : 0;
 	int status = 0, root_fd = handles->root_fd;
 	for (size_t i = 0; status == 0 && i < (flags & RENAME_EXCHANGE ? 2 : 1); i++) {
-		AUTO_CLOSE int fd = open_inside(root_fd, read_operand(&pool, call, handles, i),
-						O_NOFOLLOW | O_DIRECTORY);
+		AUTO_CLOSE int fd =
+			renames_open_inside(root_fd, renames_read_operand(&pool, call, handles, i),
+					    O_NOFOLLOW | O_DIRECTORY);
 		const char *path =
 			layout->has_guest ? locate(&pool, root_fd, fd) : path_of_fd(&pool, fd);
 		if (path[0] && path_is_clean(path) && needs_rebuilding(&pool, layout, path) &&
 		    notify_is_pending(handles->listener_fd, call))
 			status = check_target(&pool, root_fd, fd,
-					      read_operand(&pool, call, handles, !i), flags)
+					      renames_read_operand(&pool, call, handles, !i), flags)
 					 ?: helper_run((struct helper){ rebuild,
 									&(struct rebuilding){
 										path, handles,
