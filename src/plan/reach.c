@@ -187,7 +187,9 @@ static const char *shown_elsewhere(const struct query *in)
 static void judge_unshared(struct query *in)
 {
 	const char *path = in->reach.path, *elsewhere = shown_elsewhere(in);
-	const char *secret = rules_secret(path).what;
+	const char *in_home = path_below(path, in->plan->host.real_home) ?: "";
+	bool may_be_secret =
+		rules_secret(path).what || in_home[0] == '.' || !(in->st.st_mode & S_IROTH);
 	in->reach.access = "none";
 	in->reach.origin = NULL;
 	if (elsewhere)
@@ -204,7 +206,7 @@ static void judge_unshared(struct query *in)
 	if (plan_is_kernel_path(path) && !path_within(path, "/sys"))
 		return conclude(in, REACH_NONE, "not in the sandbox: it is the host kernel's");
 	conclude(in, REACH_NONE, "not in the sandbox, since nothing shares it%s",
-		 secret ? ". It may hold a secret" : "");
+		 may_be_secret ? ". It may hold a secret" : "");
 	if ((S_ISDIR(in->st.st_mode) || S_ISREG(in->st.st_mode)) && !same(path, "/run"))
 		offer(in, "--read", path);
 }

@@ -1,6 +1,7 @@
 #include "supervisor/blame.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 #include "base/path.h"
 #include "plan/reach.h"
@@ -26,6 +27,12 @@ static struct reach look_at(struct inquiry *in, const char *path)
 static void name(struct inquiry *in, const char *evidence, const struct reach *reach)
 {
 	struct pool *pool = &in->result->pool;
+	const struct step *step = layout_step_at(&in->supervisor->guards.layout, reach->path);
+
+	/* Captured output may go back to whoever wrote the command, who must not learn what the
+	 * host has. */
+	if (step->kind != STEP_SHARE && !step_is_cover(step) && !isatty(STDERR_FILENO))
+		return;
 	if (in->named.count < LINES_MAX && strings_add_new(pool, &in->named, reach->path))
 		result_note(in->result, "%s: %s", evidence, reach_describe(pool, reach));
 }

@@ -6,10 +6,8 @@ static const struct {
 	int error;
 	const char *words;
 } ERRORS[] = {
-	{ EACCES, "permission denied" },
-	{ ENOENT, "no such file" },
-	{ EROFS, "read-only file system" },
-	{ EBUSY, "device or resource busy" },
+	{ EACCES, "permission denied" },    { ENOENT, "no such file" },
+	{ EROFS, "read-only file system" }, { EBUSY, "device or resource busy" },
 	{ EBUSY, "resource busy" },
 };
 

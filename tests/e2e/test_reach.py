@@ -69,6 +69,9 @@ def test_a_host_is_explained(box):
     assert "--deny no.c.test forbids it" in answers["no.c.test"]["message"]
     assert ask(box, "host", ["d.test"], "--ask")["d.test"]["access"] == "held"
     box.call("explain", "--host", "a b").refused("write HOST")
+    box.call("explain", "claude", "--allow", "a.test", "--host", "a.test").refused(
+        "before the name"
+    )
     box.call("explain", "--path").refused("needs a value")
 
 
@@ -81,11 +84,12 @@ def test_a_lasting_sandbox_is_asked_from_another_folder(box):
 
 
 def test_a_failed_command_is_told_of_an_argument_out_of_reach(box):
-    notes = box.write("~/notes")
-    done = box.call("run", "cat", notes, box.home / "never", box.top)
-    assert done.code == 1 and f"--read {notes}" in done.err and done.err.count("hutch:") == 1
-    done = box.call("run", "echo", notes)
-    assert (done.ok(), done.err) == (str(notes), "")
+    notes, key = box.write("~/notes"), box.write(".env")
+    done = box.call("run", "cat", notes, "never", ".env")
+    # Only a terminal is told what the host has beyond the sandbox.
+    assert done.code == 1 and f"--read {key}" in done.err and done.err.count("hutch:") == 1
+    done = box.call("run", "echo", ".env")
+    assert (done.ok(), done.err) == (".env", "")
 
 
 def test_errors_on_a_terminal_are_explained_if_the_sandbox_caused_them(box):

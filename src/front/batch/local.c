@@ -51,6 +51,10 @@ int local_spawn(const struct setting_list *settings, const char *const *command,
 		policy ? make_policy(policy, settings, err) : fail(err, -ENOMEM, "start hutch");
 	if (status == 0 && (status = hutch_run(policy, command, process)) < 0)
 		fail(err, status, "start the sandbox");
+	if (status == -E2BIG)
+		error_advise(
+			err,
+			"Linux passes no variable or word of 128 KiB or more. Give such data in \"stdin\", or in a file");
 	hutch_policy_free(policy);
 	return status;
 }

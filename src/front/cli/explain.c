@@ -306,6 +306,11 @@ static int explain_words(const char *const *words, const struct questions *quest
 
 	const char *name = line.command.items[0], *next = line.command.items[1];
 
+	if (questions_are_asked(questions) && next && option_find(after_prefix(next, "--"))) {
+		refuse_as(&err, ERROR_USAGE,
+			  "%s would be an argument of %s. Put options before the name", next, name);
+		return console_refuse(&err);
+	}
 	bool ends_in_json = line.command.count == 2 && same(next, "--json");
 	bool is_alone = line.settings.count == 0 && (!next || ends_in_json);
 	int status = layer_find(&layer, paths_store(&layer.pool), name, false, &err);

@@ -86,7 +86,7 @@ static json_t *path_json(struct plan *plan, const char *path)
 	struct reach reach = reach_find(pool, plan, &plan->layout, path);
 	const char *message = reach_describe(pool, &reach);
 	if (!same(path_clean(pool, path), reach.path))
-		message = pool_printf(pool, "%s is a way to another path. %s", path, message);
+		message = pool_printf(pool, "%s leads through a link. %s", path, message);
 	return json_pack("{so so ss so so so}", "path", json_printable(path), "resolved",
 			 json_printable(reach.path), "access", reach.access, "origin",
 			 json_printable(reach.origin), "flag", json_printable(reach.flag),
