@@ -311,7 +311,7 @@ static int explain_words(const char *const *words, const struct questions *quest
 			  "%s would be an argument of %s. Put options before the name", next, name);
 		return console_refuse(&err);
 	}
-	bool ends_in_json = line.command.count == 2 && same(next, "--json");
+	bool ends_in_json = next && line.command.count == 2 && same(next, "--json");
 	bool is_alone = line.settings.count == 0 && (!next || ends_in_json);
 	int status = layer_find(&layer, paths_store(&layer.pool), name, false, &err);
 	if (status == 0 && is_alone)
