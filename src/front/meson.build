@@ -5,6 +5,7 @@ cli_sources = files(
   'cli/explain.c',
   'cli/explain_definition.c',
   'cli/explain_network.c',
+  'cli/explain_reach.c',
   'cli/help.c',
   'cli/init.c',
   'cli/lasting.c',

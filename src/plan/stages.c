@@ -4,6 +4,7 @@
 #include "net/plan.h"
 #include "plan/core/tier.h"
 #include "plan/parts.h"
+#include "plan/shared_files.h"
 #include "policy/paths.h"
 #include "rootfs/plan.h"
 #include "rootfs/steps.h"
@@ -198,6 +199,7 @@ int plan_complete(struct plan *plan, struct error *err)
 		{ "settings", true, .add = plan_settings, .is_surveyed = true },
 		{ "survey", true, survey, .is_surveyed = true },
 		{ "tier's shares", true, add_tier_shares },
+		{ "shared files", policy->grant_count > 0, .add = plan_shared_files },
 
 		/* From here on, the layout is arranged. */
 		{ "mounts", true, plan_settle },

@@ -1,4 +1,6 @@
 core_sources += files(
+  'blame.c',
+  'complaints.c',
   'cover_watch.c',
   'covers.c',
   'diagnose.c',
@@ -8,6 +10,7 @@ core_sources += files(
   'loop.c',
   'rootfs.c',
   'run.c',
+  'saves.c',
   'setgid.c',
   'setup.c',
   'suspend.c',
@@ -27,4 +30,4 @@ core_sources += files(
   'terminal/streams.c',
   'terminal/terminal.c',
 )
-plain_fuzzers += ['escape']
+plain_fuzzers += ['complaints', 'escape']
