@@ -15,6 +15,7 @@
 #include "init/stack.h"
 #include "net/brokers.h"
 #include "plan/core/tier.h"
+#include "plan/shared_files.h"
 #include "plan/stages.h"
 #include "supervisor/caches.h"
 #include "supervisor/kept.h"
@@ -52,6 +53,11 @@ static int open_session(struct supervisor *supervisor, struct error *err)
 	}
 
 	supervisor->streams.bytes_per_second = supervisor->limits.values[LIMIT_IO_RATE];
+	/* A copy is read at once, and lies in memory that the command may be charged for. */
+	if (supervisor->streams.bytes_per_second == 0)
+		supervisor->streams.copy_bytes_max =
+			min_u64(STREAMS_COPY_BYTES_MAX,
+				supervisor->limits.values[LIMIT_MEMORY] / 16 ?: UINT64_MAX);
 	supervisor->streams.relays_output = spec->has_guest;
 	if (terminal_open(&supervisor->terminal, &supervisor->pool, session, err) < 0 ||
 	    streams_open(&supervisor->streams, &supervisor->pool, spec->identity, session, err) < 0)
@@ -200,7 +206,8 @@ struct init_config supervisor_init_config(struct supervisor *supervisor)
 		.envp = plan->env.items,
 		.directory = plan->directory,
 		.asks_about_renames =
-			supervisor->parts.cow && cow_is_overlay(supervisor->parts.cow),
+			plan_takes_saves(supervisor->plan) ||
+			(supervisor->parts.cow && cow_is_overlay(supervisor->parts.cow)),
 		.deadline_ms = deadline_ms > 0 ? deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
 	};
 }

@@ -1,5 +1,7 @@
 core_sources += files(
+  'blame.c',
   'caches.c',
+  'complaints.c',
   'cover_watch.c',
   'covers.c',
   'diagnose.c',
@@ -11,6 +13,7 @@ core_sources += files(
   'ports.c',
   'rootfs.c',
   'run.c',
+  'saves.c',
   'setgid.c',
   'setup.c',
   'suspend.c',
@@ -31,4 +34,4 @@ core_sources += files(
   'terminal/streams.c',
   'terminal/terminal.c',
 )
-plain_fuzzers += ['escape']
+plain_fuzzers += ['complaints', 'escape']

@@ -10,10 +10,12 @@
 #include "changes/mount/cow.h"
 #include "net/brokers.h"
 #include "plan/core/tier.h"
+#include "supervisor/blame.h"
 #include "supervisor/caches.h"
 #include "supervisor/diagnose.h"
 #include "supervisor/kept.h"
 #include "supervisor/rootfs.h"
+#include "supervisor/saves.h"
 #include "supervisor/supervisor.h"
 
 /* When init is gone, so is every process in its namespace. */
@@ -100,6 +102,8 @@ static void conclude(struct supervisor *supervisor)
 	if (!result->message && !supervisor->ending.has_status && !supervisor->ending.cancelled_by)
 		result_end(result, OUTCOME_ERROR, "the sandbox's init was killed");
 	streams_report(&supervisor->streams, result);
+	saves_report(&supervisor->plan->layout, &supervisor->handles, result);
+	blame_files(supervisor, result);
 	supervisor_describe(supervisor, result);
 	result->scope_us = supervisor->limits.cgroup.scope_us;
 	debug_log_step(supervisor->spec.debug, "supervisor", "run concluded");
