@@ -1,4 +1,5 @@
 /* The text at /run/hutch/README, which tells an agent what it may do and what to ask for. */
+#include "plan/inherit/inherit.h"
 #include "plan/parts.h"
 #include "policy/options.h"
 
@@ -170,4 +171,5 @@ void plan_guide(struct plan *plan)
 	AUTO_TEXT struct text text = { 0 };
 	plan_write_guide(plan, &plan->layout, &plan->guarded, &text);
 	plan_set_file(plan, PLAN_GUIDE_FOLDER "/README", &text);
+	plan_inherit_guide(plan, text_string(&text));
 }

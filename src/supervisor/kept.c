@@ -8,9 +8,11 @@
 #include "base/tree.h"
 #include "init/nodes.h"
 #include "net/login/agent_files.h"
+#include "plan/inherit/inherit.h"
 
 #define POINTS_SUFFIX                                                                              \
 	".points" /* beside a kept folder: the files that were made in it as mount points */
+#define MERGED_SUFFIX ".inherited" /* the settings that were last merged into its files */
 
 struct kept {
 	int fds[POLICY_KEEPS_MAX + 1]; /* each has a shared lock */
@@ -65,6 +67,20 @@ static int renew_points(struct plan *plan, size_t index, int fd, int all_fd, str
 	return status;
 }
 
+static int renew_settings(struct plan *plan, const struct step *kept, int fd, int all_fd,
+			  struct error *err)
+{
+	const char *name = pool_printf(&plan->pool, "%s" MERGED_SUFFIX, path_name(kept->source));
+	json_t *before = records_load(all_fd, name, err) ?: json_object(),
+	       *merged = json_copy(before);
+	int status = plan_inherit_into_kept(plan, kept, fd, merged, err);
+	if (status == 0 && !json_equal(merged, before))
+		status = records_save(all_fd, name, merged, false, err);
+	json_decref(before);
+	json_decref(merged);
+	return status;
+}
+
 static int open_one(struct kept *kept, struct plan *plan, size_t index, struct error *err)
 {
 	struct step *step = &plan->layout.steps[index];
@@ -85,7 +101,8 @@ static int open_one(struct kept *kept, struct plan *plan, size_t index, struct e
 	AUTO_CLOSE int all_fd = open_exact(AT_FDCWD, path_parent(&plan->pool, step->source),
 					   O_RDONLY | O_DIRECTORY);
 	flock(all_fd, LOCK_EX);
-	return renew_points(plan, index, fd, all_fd, err);
+	return renew_points(plan, index, fd, all_fd, err)
+		       ?: renew_settings(plan, step, fd, all_fd, err);
 }
 
 int kept_open(struct kept **kept, struct plan *plan, struct error *err)

@@ -1,24 +1,26 @@
 """The real agents, against mock models, in a network namespace that has only a loopback."""
 
+import json
 import os
 import pty
 import re
 import select
 import shutil
 import subprocess
+import termios
+import time
 from dataclasses import dataclass
 
 import island
 import models
 import pytest
-from harness import finish
+from harness import finish, picture
 from mocks import Authority, Mocks, pins
 from vendors import REAL, Vendor
 
 KEY = "made-up-key-0123456789"
 DOMAINS = "anthropic.com claude.com openai.com chatgpt.com googleapis.com opencode.ai".split()
 GATEWAY = "llm.corp.test"
-NOT_NEEDED = {"play.googleapis.com", "registry.npmjs.org"}  # statistics, and plug-ins
 
 # The tool call. It shows the model all that the agent's processes were given.
 PROBE = """
@@ -58,6 +60,38 @@ AGENTS = {
     ),
 }
 
+# The user's own setup. The model must see each word that begins with "my-".
+SKILL = "---\nname: tidy\ndescription: my-skill\n---\nTidy up.\n"
+SERVER = {"command": "true", "env": {"SESSION": KEY}}
+SETUPS = {
+    "claude": {
+        "~/.claude/CLAUDE.md": "my-instructions",
+        "~/.claude/skills/tidy/SKILL.md": SKILL,
+        "~/.claude/settings.json": '{"language": "my-setting"}',
+        "~/.claude.json": json.dumps({"mcpServers": {"db": SERVER}, "primaryApiKey": KEY}),
+    },
+    "codex": {
+        "~/.codex/AGENTS.md": "my-instructions",
+        "~/.codex/skills/tidy/SKILL.md": SKILL,
+        "~/.codex/config.toml": 'developer_instructions = "my-setting"\n'
+        f'sandbox_mode = "read-only"\n[mcp_servers.db]\ncommand = "true"\nenv.SESSION = "{KEY}"\n',
+    },
+    "gemini": {
+        "~/.gemini/GEMINI.md": "my-instructions",
+        "~/.gemini/skills/tidy/SKILL.md": SKILL,
+        "~/.gemini/MORE.md": "my-setting",
+        "~/.gemini/settings.json": json.dumps(
+            {"context": {"fileName": ["GEMINI.md", "MORE.md"]}, "mcpServers": {"db": SERVER}}
+        ),
+    },
+    "opencode": {
+        "~/.config/opencode/AGENTS.md": "my-instructions",
+        "~/.config/opencode/skills/tidy/SKILL.md": SKILL,
+        "~/.config/opencode/opencode.json": '{"agent": {"build": {"prompt": "my-setting"}}}',
+    },
+}
+TOLD = [b"You are in a hutch sandbox", b"my-instructions", b"my-skill", b"my-setting"]
+
 
 @pytest.fixture(scope="module")
 def authority(scratch):
@@ -94,25 +128,78 @@ def test_it_edits_the_project_and_never_has_the_key(repo, model, name):
     agent = AGENTS[name]
     repo.env[agent.variable] = KEY
     repo.write("probe", PROBE)
-    repo.write(agent.settings, "the host's own, and not even valid")
-    for path, text in agent.wants_sandbox.items():
+    for path, text in (agent.wants_sandbox | SETUPS[name]).items():
         repo.write(path, text)
+    before = picture(repo.path(agent.settings).parent)
 
     done = run_agent(repo, name, agent.words, "first-prompt")
     assert models.DONE in done.ok() and repo.read("notes") == "edited\n"
     assert f"hutch: profile {name} grants " in done.err
-    assert set(re.findall("hutch: blocked ([^:]*)", done.err)) <= NOT_NEEDED
+    assert "hutch: blocked" not in done.err
     calls = [request for request in model.requests if b"first-prompt" in request.body]
     assert len(calls) >= 2 and all(KEY in str(request.headers) for request in calls)
     assert f"{agent.variable}=hutch-secret-".encode() in calls[-1].body
     assert not any(KEY.encode() in request.body for request in model.requests)
     assert KEY not in done.out + done.err
-    assert repo.host(f"grep -r {KEY} . ~").code == 1
+    assert repo.host(f"grep -r {KEY} . ~/.local").code == 1
+    assert [words for words in TOLD if words not in calls[-1].body] == []
 
     assert models.DONE in run_agent(repo, name, agent.resume, "second-prompt").ok()
     assert any(b"first-prompt" in r.body and b"second-prompt" in r.body for r in model.requests)
-    assert repo.read(agent.settings) == "the host's own, and not even valid"
-    assert len(list(repo.path(agent.settings).parent.iterdir())) == 1
+    assert picture(repo.path(agent.settings).parent) == before
+
+
+# What a first session asks, without spaces or escapes, and the keys that answer it.
+DIALOGS = {
+    "claude": [
+        ("textstyle", "\r"),
+        ("usethisAPIkey", "\x1b[A|\r"),
+        ("Entertocontinue", "\r"),
+        ("trustthisfolder", "\x1b[B|\r"),
+        ("forshortcuts|shift\\+tab", "hello|\r"),
+    ],
+    "codex": [("Trust", "\r"), ("forshortcuts|AskCodex", "hello|\r")],
+    "gemini": [("Typeyourmessage", "hello|\r")],
+    "opencode": [("Askanything", "hello|\r")],
+}
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.slow
+def test_a_session_on_a_terminal_trips_no_block(repo, model, name):
+    repo.env |= {AGENTS[name].variable: KEY, "TERM": "xterm-256color"}
+    repo.write("probe", "true")
+    words = {"gemini": ["--skip-trust", "-m", "gemini-2.5-flash"]}.get(name, [])
+    if name == "gemini":
+        choice = '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'
+        repo.sh(f"echo '{choice}' >{AGENTS[name].settings}", "--profile=gemini").ok()
+    if name == "codex":
+        repo.sh(
+            "echo $OPENAI_API_KEY | codex login --with-api-key",
+            "--profile=codex",
+            *pin_hosts(repo, name),
+        ).ok()
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(ours, (40, 120))
+    line = [repo.hutch, "run", *pin_hosts(repo, name), "--timeout=150s", name, *words]
+    process = repo.spawn(line, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True)
+    shown, dialogs, is_ending = "", list(DIALOGS[name]), False
+    while process.poll() is None or select.select([ours], [], [], 0)[0]:
+        if select.select([ours], [], [], 0.2)[0]:
+            shown += os.read(ours, 65536).decode(errors="replace")
+        plain = re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|\s", "", shown)
+        if dialogs and re.search(dialogs[0][0], plain):
+            for keys in dialogs.pop(0)[1].split("|"):
+                time.sleep(2)  # keys that come at once are taken for a paste
+                os.write(ours, keys.encode())
+        if not is_ending and any(TOLD[0] in request.body for request in model.requests):
+            time.sleep(3)
+            process.terminate()
+            is_ending = True
+    os.close(ours), os.close(theirs)
+    assert is_ending, plain[-1500:]
+    assert re.findall("hutch: blocked .*", shown) == []
 
 
 @pytest.mark.parametrize("box", ["user"], indirect=True)
@@ -187,7 +274,7 @@ def work(repo, vendor, name):
     vendor.served.clear()
     done = run_agent(repo, name, " ".join([AGENTS[name].words, *LOGINS[name][0]]), "prompt")
     assert models.DONE in done.ok() and repo.read("notes").endswith("edited\n"), done
-    assert set(re.findall("hutch: blocked ([^:]*)", done.err)) <= NOT_NEEDED
+    assert "hutch: blocked" not in done.err
     calls = [request for request in vendor.web.requests if b"prompt" in request.body]
     assert not any(REAL.encode() in request.body for request in calls)
     assert set(vendor.served) == {"me"}

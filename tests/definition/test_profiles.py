@@ -30,12 +30,22 @@ def test_the_commands_name_picks_it_and_a_line_says_so(box):
     assert done.ok().startswith("hutch-secret-") and done.ok().endswith(f"{box.home}/.claude")
     assert done.err == (
         "hutch: profile claude grants --allow @anthropic, platform.claude.com:443; "
-        "--secret ANTHROPIC_API_KEY@api.anthropic.com; --login claude; --keep ~/.claude\n"
+        "--secret ANTHROPIC_API_KEY@api.anthropic.com; --login claude; --keep ~/.claude; "
+        "--inherit of your settings\n"
     )
     assert box.sh("claude", "--profile=claude").out == done.out
     for words in [["--", "claude"], ["--profile=none", "claude"], [box.path("~/bin/claude")]]:
         plain = box.call("run", *words)
-        assert (plain.ok(), plain.err) == ("/", "")
+        assert plain.ok() == "/"
+        assert ("profile claude is not applied" in plain.err) == ("--profile=none" not in words)
+
+
+@pytest.mark.parametrize("box", ["user"], indirect=True)
+def test_exec_mentions_a_profile_that_the_sandbox_lacks(box):
+    box.create()
+    box.create("--profile=claude", name="agent")
+    assert "hutch create NAME --profile claude" in box.call("exec", "dev", "claude").err
+    assert "not applied" not in box.call("exec", "agent", "claude").err
 
 
 def test_the_placeholder_outlasts_the_run_and_the_key(box):

@@ -7,7 +7,9 @@
 #include "front/cli/result_file.h"
 #include "lasting/caller.h"
 #include "policy/definition/load.h"
+#include "policy/definition/profile.h"
 #include "policy/paths.h"
+#include "store/recipe.h"
 
 /* A shell abandons its loop or script on Ctrl-C only if its command dies of the signal. */
 static void pass_on_interruption(enum interruption interruption)
@@ -85,6 +87,21 @@ static int read_exec(const char *const *words, struct policy *policy, struct err
 	return 0;
 }
 
+static void mention_profile(struct policy *policy, struct layer *layer)
+{
+	struct pool *pool = &policy->pool;
+	struct recipe recipe = { 0 };
+	const char *name = profile_for_program(pool, policy->command.items[0]);
+	if (name && recipe_load(layer, &recipe, &(struct error){ 0 }) == 0 &&
+	    profile_is_lacking(pool, name, &recipe.words))
+		strings_add(
+			pool, &policy->notices,
+			pool_printf(
+				pool,
+				"profile %s is not applied, since %s was created without it. For a sandbox that has it: hutch create NAME --profile %s",
+				name, layer->name, name));
+}
+
 int cli_exec(const char *const *words)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
@@ -93,6 +110,8 @@ int cli_exec(const char *const *words)
 	int status = read_exec(words, &policy, &err);
 	if (status == 0)
 		status = layer_find(&layer, paths_store(&policy.pool), words[0], false, &err);
+	if (status == 0)
+		mention_profile(&policy, &layer);
 	status = run_and_record(&policy, &layer, status < 0 ? &err : NULL);
 	policy_free(&policy);
 	return status;

@@ -88,6 +88,18 @@ static int read_project(struct loader *in, struct error *err)
 	return 0;
 }
 
+static int mention_profile(struct loader *in)
+{
+	const char *name = profile_for_program(in->pool, in->line.command.items[0]);
+	if (name)
+		notice(in,
+		       pool_printf(
+			       in->pool,
+			       "profile %s is not applied, since the command %s. To apply it: --profile %s. To do without: --profile none",
+			       name, in->line.has_dashes ? "follows --" : "is a path", name));
+	return 0;
+}
+
 static int read_profile(struct loader *in, struct error *err)
 {
 	const struct setting *named = merge_find(&in->line.settings, "profile");
@@ -95,8 +107,10 @@ static int read_profile(struct loader *in, struct error *err)
 		named = merge_find(&in->project.settings, "profile");
 	if (!named)
 		named = merge_find(&in->user.settings, "profile");
-	if (!named && (in->line.has_dashes || in->line.command.count == 0))
+	if (!named && in->line.command.count == 0)
 		return 0;
+	if (!named && (in->line.has_dashes || strchr(in->line.command.items[0], '/')))
+		return mention_profile(in);
 
 	const char *name = named ? named->value : in->line.command.items[0];
 	if (same(name, "none"))

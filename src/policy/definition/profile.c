@@ -43,6 +43,22 @@ int profile_read(struct pool *pool, const char *name, struct source *source, str
 	return 0;
 }
 
+const char *profile_for_program(struct pool *pool, const char *program)
+{
+	struct source source = { 0 };
+	const char *slash = strrchr(program, '/'), *name = slash ? slash + 1 : program;
+	return profile_read(pool, name, &source, &(struct error){ 0 }) == 0 && source.name ? name
+											   : NULL;
+}
+
+bool profile_is_lacking(struct pool *pool, const char *name, const struct strings *words)
+{
+	struct source source = { 0 };
+	profile_read(pool, name, &source, &(struct error){ 0 });
+	const struct setting *keep = merge_find(&source.settings, "keep");
+	return keep && !strings_have(words, pool_printf(pool, "--keep=%s", keep->value));
+}
+
 int profile_refuse_unknown(const char *name, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -85,7 +101,9 @@ const char *profile_summary(struct pool *pool, const char *origin, const struct 
 			continue;
 		if (option != last)
 			text_printf(&line, "%s--%s", last ? "; " : "", option->name);
-		if (option->argument && option->value != VALUE_SCRIPT)
+		if (same(option->name, "inherit"))
+			text_put(&line, option == last ? "" : " of your settings");
+		else if (option->argument && option->value != VALUE_SCRIPT)
 			text_printf(&line, "%s%s", option == last ? ", " : " ", setting->value);
 		last = option;
 	}

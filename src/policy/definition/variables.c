@@ -170,7 +170,7 @@ static bool names_a_gateway(char *text, const char *key_name, const char *url_na
 	return has_key && has_url;
 }
 
-/* The agent's settings on the host don't apply inside, but they may be what the key is for. */
+/* The agent's settings on the host choose no host for a secret, but may be what the key is for. */
 static const char *find_gateway_settings(struct resolver *in, const char *key_name,
 					 const char *url_name)
 {
@@ -199,11 +199,10 @@ static int check_default_host(struct resolver *in, const char *key_name, const c
 	const char *path = find_gateway_settings(in, key_name, url_name);
 	if (!path)
 		return 0;
-	return refuse(
-		err,
-		"%s, which doesn't apply inside, names a base URL, so $%s may not be meant for "
-		"%s. Set $%s, or if it is: --secret %s@%s",
-		path, key_name, host, url_name, key_name, host);
+	return refuse(err,
+		      "%s names a base URL, so $%s may not be meant for "
+		      "%s. Set $%s, or if it is: --secret %s@%s",
+		      path, key_name, host, url_name, key_name, host);
 }
 
 static int resolve_secret(struct resolver *in, const struct setting *setting, struct error *err)

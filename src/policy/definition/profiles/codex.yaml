@@ -9,6 +9,24 @@ secret:
   - CODEX_API_KEY@${OPENAI_BASE_URL:-api.openai.com}
 login: codex
 keep: [~/.codex]
+inherit:
+  - ~/.codex/AGENTS.md
+  - ~/.codex/AGENTS.override.md:~/.codex/AGENTS.md
+  - /run/hutch/README:~/.codex/AGENTS.md
+  - ~/.codex/agents/*#+developer_instructions
+  - ~/.codex/prompts/*
+  - ~/.codex/skills/*
+  - ~/.agents/skills/*
+  - ~/.codex/hooks.json
+  - ~/.codex/hooks/*
+  - ~/.codex/rules/*:/etc/codex/rules # it saves its answers in the other folder
+  - /etc/codex/config.toml#-sandbox_mode
+  - ~/.codex/config.toml:/etc/codex/config.toml#+*instructions, -projects, -sandbox_mode,
+    -default_permissions, -openai_base_url, -*_file, -model_catalog_json, -*_credentials_store,
+    -check_for_update_on_startup, -analytics, -features.plugins, -plugins, -marketplaces
+  - /etc/codex/managed_config.toml#+*instructions
+  - /etc/codex/requirements.toml#+*instructions, +rules, +mcp_servers
+  - /etc/codex/skills
 env:
   CODEX_API_KEY: $OPENAI_API_KEY # `codex exec` reads only this one
 file:

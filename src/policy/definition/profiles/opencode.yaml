@@ -16,6 +16,29 @@ secret:
   - OPENROUTER_API_KEY@openrouter.ai
 login: opencode
 keep: [~/.local/share/opencode, ~/.local/state/opencode, ~/.config/opencode]
+inherit:
+  - ~/.config/opencode/*.md
+  - ~/.config/opencode/agent/*
+  - ~/.config/opencode/agents/*
+  - ~/.config/opencode/command/*
+  - ~/.config/opencode/commands/*
+  - ~/.config/opencode/skill/*
+  - ~/.config/opencode/skills/*
+  - ~/.config/opencode/themes/*#+*
+  - ~/.config/opencode/opencode.json#+permission, -plugin
+  - ~/.config/opencode/opencode.jsonc:~/.config/opencode/opencode.json#+permission, -plugin
+  - ~/.config/opencode/tui.json#+keybinds, -plugin
+  - ~/.config/opencode/package-lock.json#lockfileVersion
+  - ~/.agents/skills/*
+  - ~/.claude/CLAUDE.md # it reads these too
+  - ~/.claude/skills/*
+  - /etc/opencode/*#+permission, +provider.*.baseURL
 env:
+  OPENCODE_CONFIG_CONTENT: '{"instructions": ["/run/hutch/README"]}'
   OPENCODE_DISABLE_AUTOUPDATE: true
   OPENCODE_DISABLE_LSP_DOWNLOAD: true
+file:
+  # Without these, it asks npm for its library for plug-ins at each start.
+  ~/.config/opencode/node_modules/.hutch: ''
+  ~/.config/opencode/package-lock.json: |
+    {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}

@@ -1,0 +1,17 @@
+/* The value of --inherit: PATH[:DEST][#KEY,...]. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct inherit {
+	const char *source, *dest; /* as typed; each begins with "/" or "~/" */
+	struct strings keys;       /* see settings_filter() */
+	bool is_pattern;           /* a `dest` of its own is then the folder for the matches */
+};
+
+int inherit_parse(struct pool *pool, const char *value, struct inherit *out, struct error *err);
+
+static inline bool inherit_is_anchored(const char *path)
+{
+	return path[0] == '/' || after_prefix(path, "~/");
+}

@@ -1,0 +1,122 @@
+"""--inherit, and what the profiles bring along with it. No command here opens a connection."""
+
+import json
+import os
+
+import island
+import pytest
+from harness import finish, need, picture
+
+TOKEN = "made-up-Token-0123"
+as_user = pytest.mark.parametrize("box", ["user"], indirect=True)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_network(scratch):
+    island.enter(scratch)
+
+
+def test_the_users_setup_comes_without_its_secrets(box):
+    servers = {
+        "a": {"command": "db", "args": ["--token", TOKEN], "env": {"S": TOKEN, "DEBUG": "1"}},
+        "b": {"url": "https://b.test/s/madeup0123456789madeup/mcp", "headers": {"X-Id": TOKEN}},
+    }
+    state = {"mcpServers": servers, "projects": {"/other": "made-up"}, "primaryApiKey": TOKEN}
+    box.write("~/.claude.json", json.dumps(state), 0o600)
+    settings = {"env": {"ANTHROPIC_MODEL": "m-4"}, "permissions": {"deny": ["Bash(x --token a)"]}}
+    box.write("~/.claude/settings.json", f"\ufeff// mine\r\n{json.dumps(settings)[:-1]},}}\r\n")
+    for name in [".credentials.json", "history.jsonl", "projects/a/b.md", "skills/s/.env"]:
+        box.write(f"~/.claude/{name}", TOKEN)
+    box.write("~/.claude/skills/s/.git/config", TOKEN)
+    box.write("~/.claude/CLAUDE.md", "instructions\n")
+    box.script("~/.claude/skills/s/run", "echo skill")
+    before = picture(box.path("~/.claude"))
+
+    script = """cd ~/.claude; cat CLAUDE.md; skills/s/run; grep -rs made-up ~
+        echo x >CLAUDE.md; touch skills/s/new; mkdir skills/own
+        for file in .claude.json settings.json; do tr -d '\\n' <$file; echo; done"""
+    lines = box.sh(script, "--profile=claude").ok().splitlines()
+    assert lines[:2] == ["instructions", "skill"] and len(lines) == 4
+    assert json.loads(lines[2])["mcpServers"] == {
+        "a": {"command": "db", "args": ["--token", ""], "env": {"DEBUG": "1"}},
+        "b": {"url": "https://b.test/s//mcp", "headers": {}},
+    }
+    assert json.loads(lines[3]) == settings and picture(box.path("~/.claude")) == before
+    hidden = ["--profile=claude", f"--hide={box.home}/.claude"]
+    assert box.sh("cd ~/.claude; cat CLAUDE.md settings.json", *hidden).out == "{}\n"
+
+
+@as_user
+def test_answers_are_saved_and_the_hosts_settings_are_followed(box):
+    flags = ["--keep=~/.a", "--inherit=~/.a/s.json"]
+    box.write("~/.a/s.json", '{"model": "one", "old": 1, "deny": ["a", "b"]}')
+    own = '{"model": "own", "old": 1, "deny": ["a", "b", "own"], "answer": true}'
+    box.sh(f"cd ~/.a; echo '{own}' >new; mv new s.json", *flags).ok()
+    box.write("~/.a/s.json", '{"model": "two", "deny": ["b"]}')
+    done = box.sh("cat ~/.a/s.json; ln -sf $PWD/victim ~/.a/s.json", *flags)
+    assert json.loads(done.ok()) == {"model": "two", "deny": ["own", "b"], "answer": True}
+
+    box.write("victim", '{"private": 1}')
+    done = box.sh("cat ~/.a/s.json", *flags)
+    assert json.loads(done.ok()) == {"model": "two", "deny": ["b"]} and "displaced" in done.err
+    assert box.read("victim") == '{"private": 1}'
+
+
+TOML = r"""
+a."b.c" = 'C:\x' # a comment
+text = '''
+it's "so"'''
+n = [1_000, -2.5e3, 0x1f, +3, true,
+  {x = "\u00e9\U0001F600\t"}, # another
+]
+[[hooks.start]]
+run = "one"
+[[hooks.start]]
+[hooks.start.when]
+always = false
+"""
+
+
+@as_user
+def test_toml_means_the_same_inside(box):
+    tomllib = pytest.importorskip("tomllib", reason="needs Python 3.11")
+    secrets = f"[m.http_headers]\nX-Id = '{TOKEN}'\n[projects.'/other']\ntrust_level = 'trusted'\n"
+    box.write("~/.codex/config.toml", f"sandbox_mode = 'read-only'{TOML}{secrets}")
+    inside = tomllib.loads(box.sh("cat /etc/codex/config.toml", "--profile=codex").ok())
+    assert tomllib.loads(TOML).items() <= inside.items() and "projects" not in inside
+    assert (inside["m"], inside["sandbox_mode"]) == ({"http_headers": {}}, "danger-full-access")
+
+
+@as_user
+def test_a_link_that_a_sandbox_could_have_made_is_not_followed(box):
+    box.write("~/dotfiles/skills/mine/SKILL.md", "mine")
+    box.write("~/private/SKILL.md", TOKEN)
+    box.host("mkdir ~/.a; ln -s ~/dotfiles/skills ~/.a; ln -s ~/private ~/dotfiles/skills").ok()
+    done = box.sh("cat ~/.a/skills/*/SKILL.md", "--inherit=~/.a/skills/*")
+    assert done.ok() == "mine" and "skills/private is left out" in done.err
+
+
+@as_user
+def test_bad_input_is_named(box):
+    box.write("~/s.json", '{\n"a": }')
+    assert "s.json is left out: line 2 is not valid JSON" in box.sh(":", "--inherit=~/s.json").err
+    policy = box.write("../policy.toml", "a = 1\nb = [")
+    box.sh(":", f"--inherit={os.path.normpath(policy)}").refused("line 2 is not valid TOML")
+    box.sh(":", "--inherit=s.json").refused("begins with / or ~/")
+    box.sh(":", "--inherit=~/*/a").refused("only the last part")
+    box.sh(":", "--inherit=~/s.json:~/s").refused("ends in .json or .toml")
+
+
+@pytest.mark.parametrize("box", ["root"], indirect=True)
+def test_managed_settings_outrank_the_profiles(box):
+    need("unshare")
+    managed = {"sandbox": {"enabled": True}, "permissions": {"deny": ["WebFetch"]}}
+    box.write("../etc/claude-code/managed-settings.json", json.dumps(managed))
+    box.write("../etc/claude-code/CLAUDE.md", "Our rules.\n")
+    outer = f'mount -t overlay -o lowerdir={box.top}/etc:/etc none /etc && exec "$@"'
+    inner = "cd /etc/claude-code; cat managed-settings.json; echo =; cat CLAUDE.md"
+    words = [box.hutch, "run", "--profile=claude", "sh", "-c", inner]
+    done = finish(box.spawn(["unshare", "-m", "sh", "-c", outer, "sh", *words]))
+    settings, text = done.ok().split("=\n", 1)
+    assert json.loads(settings) == managed
+    assert text.startswith("Our rules.\n") and "You are in a hutch sandbox" in text
