@@ -61,24 +61,24 @@ AGENTS = {
 }
 
 # The user's own setup. The model must see each word that begins with "my-".
-SKILL = "---\nname: tidy\ndescription: my-skill\n---\nTidy up.\n"
+SKILL = "---\nname: my-skill\ndescription: Tidies\n---\nTidy up.\n"
 SERVER = {"command": "true", "env": {"SESSION": KEY}}
 SETUPS = {
     "claude": {
         "~/.claude/CLAUDE.md": "my-instructions",
-        "~/.claude/skills/tidy/SKILL.md": SKILL,
+        "~/.claude/skills/my-skill/SKILL.md": SKILL,
         "~/.claude/settings.json": '{"language": "my-setting"}',
         "~/.claude.json": json.dumps({"mcpServers": {"db": SERVER}, "primaryApiKey": KEY}),
     },
     "codex": {
         "~/.codex/AGENTS.md": "my-instructions",
-        "~/.codex/skills/tidy/SKILL.md": SKILL,
+        "~/.codex/skills/my-skill/SKILL.md": SKILL,
         "~/.codex/config.toml": 'developer_instructions = "my-setting"\n'
         f'sandbox_mode = "read-only"\n[mcp_servers.db]\ncommand = "true"\nenv.SESSION = "{KEY}"\n',
     },
     "gemini": {
         "~/.gemini/GEMINI.md": "my-instructions",
-        "~/.gemini/skills/tidy/SKILL.md": SKILL,
+        "~/.gemini/skills/my-skill/SKILL.md": SKILL,
         "~/.gemini/MORE.md": "my-setting",
         "~/.gemini/settings.json": json.dumps(
             {"context": {"fileName": ["GEMINI.md", "MORE.md"]}, "mcpServers": {"db": SERVER}}
@@ -86,7 +86,7 @@ SETUPS = {
     },
     "opencode": {
         "~/.config/opencode/AGENTS.md": "my-instructions",
-        "~/.config/opencode/skills/tidy/SKILL.md": SKILL,
+        "~/.config/opencode/skills/my-skill/SKILL.md": SKILL,
         "~/.config/opencode/opencode.json": '{"agent": {"build": {"prompt": "my-setting"}}}',
     },
 }

@@ -330,7 +330,8 @@ int plan_inherit_into_kept(struct plan *plan, const struct step *kept, int kept_
 	struct strings done = { 0 };
 	for (const struct inherit *one = all.items; one < all.items + all.count; one++) {
 		struct inherits parts = select_at(plan, all, one->dest);
-		if (parts.count > 0 && find_kept(plan, one->dest) == kept &&
+		const struct step *holder = find_kept(plan, one->dest);
+		if (parts.count > 0 && holder && holder == kept &&
 		    strings_add_new(&plan->pool, &done, one->dest) &&
 		    merge_file(plan, parts, kept_fd, path_below(one->dest, kept->path), merged,
 			       err) < 0)

@@ -24,7 +24,7 @@ inherit:
     -env.CLAUDE_CODE_USE_*, -enabledPlugins, -extraKnownMarketplaces
   - ~/.claude.json:~/.claude/.claude.json#mcpServers, theme, editorMode
   - /etc/claude-code/managed-settings.json#+env.*_MODEL, +env.*_BASE_URL, +permissions, +*McpServers
-  - /etc/claude-code/managed-settings.d/*#+env.*_MODEL, +env.*_BASE_URL, +permissions, +*McpServers
+  - /etc/claude-code/managed-settings.d/*.json#+env.*_MODEL, +env.*_BASE_URL, +permissions, +*McpServers
   - /etc/claude-code/managed-mcp.json
   - /etc/claude-code/.claude
   - /etc/claude-code/CLAUDE.md

@@ -4,6 +4,7 @@ allow:
   - '@openai'
   - auth.openai.com:443 # to log in
   - chatgpt.com:443 # the model, after a login
+  - GET raw.githubusercontent.com:443/openai/codex/main/announcement_tip.toml # no setting stops it
 secret:
   - OPENAI_API_KEY@${OPENAI_BASE_URL:-api.openai.com}
   - CODEX_API_KEY@${OPENAI_BASE_URL:-api.openai.com}

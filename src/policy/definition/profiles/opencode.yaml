@@ -32,7 +32,8 @@ inherit:
   - ~/.agents/skills/*
   - ~/.claude/CLAUDE.md # it reads these too
   - ~/.claude/skills/*
-  - /etc/opencode/*#+permission, +provider.*.baseURL
+  - /etc/opencode/*.json#+permission, +provider.*.baseURL
+  - /etc/opencode/*.jsonc#+permission, +provider.*.baseURL
 env:
   OPENCODE_CONFIG_CONTENT: '{"instructions": ["/run/hutch/README"]}'
   OPENCODE_DISABLE_AUTOUPDATE: true
