@@ -31,6 +31,7 @@ LISTS = {
     "hide",
     "host_port",
     "keep",
+    "inherit",
     "no_credential",
     "protect",
     "push",

@@ -10,6 +10,10 @@ core_sources += files(
   'git_view.c',
   'grants.c',
   'guide.c',
+  'inherit/inherit.c',
+  'inherit/source.c',
+  'inherit/syntax.c',
+  'inherit/tree.c',
   'kept.c',
   'live_guards.c',
   'protects.c',
@@ -26,3 +30,4 @@ core_sources += files(
   'core/plan.c',
   'core/variables.c',
 )
+plain_fuzzers += ['settings']

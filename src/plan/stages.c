@@ -3,6 +3,7 @@
 #include "base/host.h"
 #include "net/plan.h"
 #include "plan/core/tier.h"
+#include "plan/inherit/inherit.h"
 #include "plan/parts.h"
 #include "policy/paths.h"
 #include "rootfs/plan.h"
@@ -193,6 +194,7 @@ int plan_complete(struct plan *plan, struct error *err)
 		{ "certificates", true, .add = plan_protect_trust },
 		{ "toolchains", !policy->image, .add = plan_toolchains },
 		{ "--file", policy->files.count > 0, .add = plan_files },
+		{ "--inherit", true, plan_inherit },
 		{ "--ssh", network->ssh.count > 0, plan_ssh },
 		{ "own files", true, .add = add_own_files },
 		{ "settings", true, .add = plan_settings, .is_surveyed = true },

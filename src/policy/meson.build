@@ -11,6 +11,7 @@ profile_rows = custom_target(
 
 option_sources = files(
   'envfile.c',
+  'inherit.c',
   'options.c',
   'passed.c',
   'tier.c',

@@ -6,6 +6,7 @@
 #include "net/rules/registry.h"
 #include "net/rules/ssh.h"
 #include "policy/envfile.h"
+#include "policy/inherit.h"
 #include "policy/name.h"
 
 #define YEAR_MS (UINT64_C(365) * 86400 * 1000)
@@ -83,10 +84,18 @@ static int add_file(struct policy *policy, const struct option_spec *option, con
 		    struct error *err)
 {
 	(void)option;
-	if (value[0] != '/' || !strchr(value, '='))
+	if (!inherit_is_anchored(value) || !strchr(value, '='))
 		return refuse(err, "write DEST=TEXT, where DEST is an absolute path");
 	strings_add(&policy->pool, &policy->files, value);
 	return pool_check(&policy->pool, err);
+}
+
+/* The plan finds it among the policy's settings. */
+static int check_inherit(struct policy *policy, const struct option_spec *option, const char *value,
+			 struct error *err)
+{
+	(void)option;
+	return inherit_parse(&policy->pool, value, &(struct inherit){ 0 }, err);
 }
 
 static int set_root(struct policy *policy, const struct option_spec *option, const char *value,
@@ -216,6 +225,8 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(add_keep), .is_list = true, .value = VALUE_PATH },
 	{ "file", "DEST=TEXT", "Files", "put a file with that text there, inside only",
 	  PLAIN(add_file), .is_list = true, .value = VALUE_PAIR },
+	{ "inherit", "PATH[:DEST]", "Files", "bring settings along, without their secrets",
+	  PLAIN(check_inherit), .is_list = true },
 	{ "cow", NULL, "Files", "keep changes to the workspace in a layer, to review",
 	  PLAIN(set_cow), .effect = EFFECT_TIGHTENS },
 	{ "cow-copy", NULL, "Files", "the same, on a copy even where overlayfs could serve",

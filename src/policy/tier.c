@@ -43,6 +43,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 			{ { NETWORK_OPTIONS }, "it has no network" },
 			{ { "cow", "cow-copy", "name", "keep", "file", "image", "sudo", "setup" },
 			  "it can mount nothing" },
+			{ { "inherit" }, "it can mount nothing" },
 		},
 	},
 };

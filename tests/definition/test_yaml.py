@@ -20,6 +20,7 @@ EVERY_KEY = {
     "write": ("../data", "--write=../data"),
     "hide": ("['*.pem']", "--hide=*.pem"),
     "protect": ("[key.pem]", "--protect=key.pem"),
+    "inherit": ("[~/.vimrc]", "--inherit=~/.vimrc"),
     "keep": ("[~/.cache]", "--keep=~/.cache"),
     "file": ("{/etc/motd: hello}", "--file=/etc/motd=hello"),
     "cow": ("true", "--cow"),

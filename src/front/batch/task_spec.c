@@ -8,9 +8,9 @@
 #include "policy/envfile.h"
 #include "policy/paths.h"
 
-static const char *const LOCAL_ONLY[] = { "cow",     "cow-copy",  "name", "keep",
-					  "publish", "host-port", "ask",  "secret-from",
-					  "ssh",     "login",     NULL };
+static const char *const LOCAL_ONLY[] = { "cow",     "cow-copy",  "name",    "keep",
+					  "publish", "host-port", "ask",     "secret-from",
+					  "ssh",     "login",     "inherit", NULL };
 static const char *const OF_FILES[] = { "workspace", "no-workspace", "read", "write",
 					"hide",      "protect",      NULL };
 
