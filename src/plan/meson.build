@@ -13,6 +13,10 @@ core_sources += files(
   'gpu.c',
   'grants.c',
   'guide.c',
+  'inherit/inherit.c',
+  'inherit/source.c',
+  'inherit/syntax.c',
+  'inherit/tree.c',
   'kept.c',
   'live_guards.c',
   'protects.c',
@@ -33,4 +37,4 @@ core_sources += files(
   'core/plan.c',
   'core/variables.c',
 )
-plain_fuzzers += ['settings_filter']
+plain_fuzzers += ['settings', 'settings_filter']

@@ -3,6 +3,7 @@
 #include "base/host.h"
 #include "net/plan.h"
 #include "plan/core/tier.h"
+#include "plan/inherit/inherit.h"
 #include "plan/parts.h"
 #include "plan/shared_files.h"
 #include "policy/paths.h"
@@ -197,6 +198,7 @@ int plan_complete(struct plan *plan, struct error *err)
 		{ "--gpu", policy->gpu, plan_gpu },
 		{ "--file", policy->files.count > 0, .add = plan_files },
 		{ "package files", !policy->image, .add = plan_package_files },
+		{ "--inherit", true, plan_inherit },
 		{ "--ssh", network_lends_agent(network), plan_ssh },
 		{ "own files", true, .add = add_own_files },
 		{ "settings", true, .add = plan_settings, .is_surveyed = true },

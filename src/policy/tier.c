@@ -44,7 +44,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 		"landlock", .has_landlock = true,
 		.gaps = {
 			{ { NETWORK_OPTIONS }, "it has no network" },
-			{ { "cow", "cow-copy", "name", "keep", "file", "image", "sudo", "setup" },
+			{ { "cow", "cow-copy", "name", "keep", "file", "inherit", "image", "sudo", "setup" },
 			  "it can mount nothing" },
 			{ { "socket", "nested", "gpu" }, "it has no namespaces" },
 		},

@@ -22,6 +22,7 @@ EVERY_KEY = {
     "socket": ("[../db:/in]", "--socket=../db:/in"),
     "hide": ("['*.pem']", "--hide=*.pem"),
     "protect": ("[key.pem]", "--protect=key.pem"),
+    "inherit": ("[~/.vimrc]", "--inherit=~/.vimrc"),
     "keep": ("[~/.cache]", "--keep=~/.cache"),
     "file": ("{/etc/motd: hello}", "--file=/etc/motd=hello"),
     "cow": ("true", "--cow"),
