@@ -57,9 +57,7 @@ def measure(binary: Path, top: Path, is_first: bool) -> None:
     large = bench.make_repository(top / "large", LARGE_FILES, 100, env)
     os.sync()
     starts = [[hutch, "run", "--cow", "/bin/true"], [*BWRAP, "/bin/true"]]
-    ours, peer = in_turns(
-        [partial(run_timed, argv, large, env) for argv in starts], START_ROUNDS
-    )
+    ours, peer = in_turns([partial(run_timed, argv, large, env) for argv in starts], START_ROUNDS)
     report("start to exit, among 100,000 files", ours * 1000, peer * 1000, "ms", "at most 1.0")
     if is_first:
         measure_reviews(hutch, large, env)
