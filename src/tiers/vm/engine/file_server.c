@@ -24,7 +24,8 @@
 
 struct rights {
 	bool has_sudo;
-	bool serves_root; /* which only the sandbox's root can read all of */
+	bool serves_root;    /* which only the sandbox's root can read all of */
+	bool must_seem_root; /* or it would neither enter the view nor drop its capabilities */
 };
 
 /*
@@ -32,7 +33,7 @@ struct rights {
  * it does, so that all files are the sandbox's user's. The process tier's filter has checked the
  * architecture, and still keeps setuid bits out.
  */
-static int filter_calls(bool has_sudo)
+static int filter_calls(const struct rights *rights)
 {
 	struct bpf program = { 0 };
 	unsigned pretend = bpf_return(&program, SECCOMP_RET_ERRNO),
@@ -40,7 +41,9 @@ static int filter_calls(bool has_sudo)
 		 next = bpf_return(&program, SECCOMP_RET_ALLOW);
 	next = bpf_jump(&program, BPF_JEQ, SYS_setns, forbid, next);
 	next = bpf_jump(&program, BPF_JEQ, SYS_mount, forbid, next);
-	if (has_sudo) {
+	if (rights->must_seem_root)
+		next = bpf_jump(&program, BPF_JEQ, SYS_geteuid, pretend, next);
+	if (rights->has_sudo) {
 		next = bpf_jump(&program, BPF_JEQ, SYS_fchownat, pretend, next);
 		next = bpf_jump(&program, BPF_JEQ, SYS_fchown, pretend, next);
 	}
@@ -73,7 +76,7 @@ static int confine(const void *argument, struct error *err)
 	if (!rights->serves_root && child_enter_namespace(geteuid(), getegid(), err) < 0)
 		return err->code;
 	int status = keep_capabilities(TO_START | (rights->serves_root ? TO_SERVE_ROOT : 0))
-			     ?: filter_calls(rights->has_sudo);
+			     ?: filter_calls(rights);
 	return status < 0 ? fail(err, status, "confine virtiofsd") : 0;
 }
 
@@ -92,23 +95,57 @@ static int connect_pair(int *listener_fd)
 		       : take_fd(&fd);
 }
 
-int file_server_start(struct engine *engine, enum guest_mount kind, struct error *err)
+int file_server_identify(struct engine *engine, enum file_server *which, struct error *err)
+{
+	char answer[CHILDREN_LOG_BYTES];
+	struct child trial = { "virtiofsd" };
+	strings_add(&engine->pool, &trial.words, engine->config.paths[GUEST_FILE_SERVER]);
+	strings_add(&engine->pool, &trial.words, "--version");
+	if (pool_check(&engine->pool, err) < 0 ||
+	    children_ask(&engine->children, &trial, answer, err) < 0)
+		return err->code;
+	*which = strstr(answer, "FUSE kernel interface") ? FILE_SERVER_C : FILE_SERVER_RUST;
+	return 0;
+}
+
+static void add_c_options(struct pool *pool, struct child *child, bool is_cached)
+{
+	child_add_words(pool, child,
+			"-o source=" ENGINE_VIEW ",sandbox=chroot,log_level=err,timeout=%d,%s",
+			is_cached ? CACHED_S : 0,
+			is_cached ? "cache=always" : "cache=auto,announce_submounts");
+}
+
+/* With --cache=auto, the guest would see a file's old size for a second after the host's edit. */
+static void add_rust_options(struct pool *pool, struct child *child, bool is_cached)
+{
+	child_add_words(pool, child,
+			"--shared-dir=" ENGINE_VIEW
+			" --sandbox=chroot --log-level=error --inode-file-handles=never %s",
+			is_cached ? "--cache=always --no-announce-submounts"
+				  : "--cache=never --allow-mmap --announce-submounts");
+}
+
+int file_server_start(struct engine *engine, enum file_server which, enum guest_mount kind,
+		      struct error *err)
 {
 	AUTO_CLOSE int listener_fd = -1, fd = connect_pair(&listener_fd);
 	if (fd < 0)
 		return fail(err, fd, "make a socket for virtiofsd");
 	bool has_sudo = engine->config.numbers[GUEST_HAS_SUDO],
 	     is_cached = kind == GUEST_MOUNT_CACHED;
-	struct rights rights = { has_sudo, has_sudo && is_cached };
+	struct rights rights = { has_sudo, has_sudo && is_cached, which == FILE_SERVER_RUST };
 	struct child child = { "virtiofsd", .confine = confine, .argument = &rights };
 	strings_add(&engine->pool, &child.words, engine->config.paths[GUEST_FILE_SERVER]);
-	child_add_words(&engine->pool, &child,
-			"--fd=%d --rlimit-nofile=0 -o source=" ENGINE_VIEW
-			",sandbox=chroot,log_level=err,timeout=%d,%s "
-			"-o modcaps=-chown:-fsetid:-setuid:-setgid:-mknod:-setfcap%s",
-			child_pass(&child, listener_fd), is_cached ? CACHED_S : 0,
-			is_cached ? "cache=always" : "cache=auto,announce_submounts",
-			rights.serves_root ? "" : ":-dac_override:-fowner");
+	child_add_words(
+		&engine->pool, &child,
+		"--fd=%d --rlimit-nofile=0 %smodcaps=-chown:-fsetid:-setuid:-setgid:-mknod:-setfcap%s",
+		child_pass(&child, listener_fd), which == FILE_SERVER_C ? "-o " : "--",
+		rights.serves_root ? "" : ":-dac_override:-fowner");
+	if (which == FILE_SERVER_C)
+		add_c_options(&engine->pool, &child, is_cached);
+	else
+		add_rust_options(&engine->pool, &child, is_cached);
 	if (pool_check(&engine->pool, err) < 0 ||
 	    children_start(&engine->children, &child, err) < 0)
 		return err->code;

@@ -150,7 +150,7 @@ int vm_prepare(struct engine *engine, const struct engine_config_message *files,
 					  counter_khz())
 			    : KERNEL_OPTIONS);
 	if (qemu_start(&qemu, err) < 0 || wait_for_boot(engine, err) < 0 ||
-	    qemu_migrate(&qemu, "migrate", saved_fd, err) < 0)
+	    qemu_save(&qemu, saved_fd, err) < 0)
 		return err->code;
 	int status = save_memory(qemu.memory_fd, saved_fd);
 	return status < 0 ? fail(err, status, "save the VM's boot") : 0;

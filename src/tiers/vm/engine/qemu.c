@@ -9,6 +9,7 @@
 #include "base/fd.h"
 
 #define ANSWER_BYTES_MAX (64 * KIB)
+#define STATE_BYTES_MAX (64 * MIB)
 #define LAST_WORDS_MS 500
 
 int qemu_open(struct qemu *qemu, struct engine *engine, struct error *err)
@@ -128,18 +129,30 @@ int qemu_start(struct qemu *qemu, struct error *err)
 	return status;
 }
 
-int qemu_migrate(struct qemu *qemu, const char *command, int saved_fd, struct error *err)
+/* Returns the socket that carries the state. QEMU 11 takes no file's descriptor for that. */
+static int begin_migration(struct qemu *qemu, const char *command, struct error *err)
 {
-	const uint64_t *numbers = qemu->engine->config.numbers;
-	if (lseek(saved_fd, (off_t)numbers[GUEST_RAM_BYTES], SEEK_SET) < 0)
-		return fail(err, -errno, "use the saved boot");
+	struct timeval limit = { (time_t)qemu->engine->config.numbers[GUEST_TIMEOUT_S] };
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail(err, -errno, "make a socket for the machine's state");
+	AUTO_CLOSE int fd = ends[0], far_fd = ends[1];
+	if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0)
+		return fail(err, -errno, "limit the wait for QEMU");
 	if (qemu_execute(qemu, "qmp_capabilities", "", err) < 0 ||
 	    qemu_execute(qemu, "migrate-set-capabilities",
 			 "\"capabilities\":[{\"capability\":\"x-ignore-shared\",\"state\":true}]",
 			 err) < 0 ||
-	    order_with(qemu, "getfd", "\"fdname\":\"state\"", saved_fd, err) < 0 ||
+	    order_with(qemu, "getfd", "\"fdname\":\"state\"", far_fd, err) < 0 ||
 	    qemu_execute(qemu, command, "\"uri\":\"fd:state\"", err) < 0)
 		return err->code;
+	return take_fd(&fd);
+}
+
+static int finish_migration(struct qemu *qemu, struct error *err)
+{
+	const uint64_t *numbers = qemu->engine->config.numbers;
 	for (uint64_t end_ms = clock_now_ms() + numbers[GUEST_TIMEOUT_S] * 1000;
 	     qemu_execute(qemu, "query-migrate", "", err) == 0; clock_sleep_ms(1)) {
 		if (strstr(text_string(&qemu->heard), "\"completed\""))
@@ -150,4 +163,43 @@ int qemu_migrate(struct qemu *qemu, const char *command, int saved_fd, struct er
 		}
 	}
 	return err->code;
+}
+
+static int seek_state(const struct qemu *qemu, int saved_fd)
+{
+	off_t start = (off_t)qemu->engine->config.numbers[GUEST_RAM_BYTES];
+	return lseek(saved_fd, start, SEEK_SET) < 0 ? -errno : 0;
+}
+
+int qemu_save(struct qemu *qemu, int saved_fd, struct error *err)
+{
+	AUTO_TEXT struct text state = { 0 };
+	AUTO_CLOSE int fd = begin_migration(qemu, "migrate", err);
+	if (fd < 0)
+		return fd;
+	int status = read_all(fd, STATE_BYTES_MAX, &state) ?: seek_state(qemu, saved_fd);
+	status = status ?: write_all(saved_fd, state.data, state.size);
+	return status < 0 ? fail(err, status, "save the machine's state")
+			  : finish_migration(qemu, err);
+}
+
+int qemu_load(struct qemu *qemu, int saved_fd, struct error *err)
+{
+	AUTO_TEXT struct text state = { 0 };
+	int status = seek_state(qemu, saved_fd) ?: read_all(saved_fd, STATE_BYTES_MAX, &state);
+	if (status < 0)
+		return fail(err, status, "read the saved boot");
+	AUTO_CLOSE int fd = begin_migration(qemu, "migrate-incoming", err);
+	if (fd < 0)
+		return fd;
+
+	/* If QEMU stops reading, it says why afterwards. */
+	for (size_t at = 0; at < state.size;) {
+		ssize_t sent = send(fd, state.data + at, state.size - at, MSG_NOSIGNAL);
+		if (sent < 0 && errno != EINTR)
+			break;
+		at += sent < 0 ? 0 : (size_t)sent;
+	}
+	close_fd(&fd);
+	return finish_migration(qemu, err);
 }

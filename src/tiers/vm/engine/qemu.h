@@ -21,6 +21,6 @@ void qemu_close(struct qemu *qemu);
 /* `arguments` is the inside of a JSON object. */
 int qemu_execute(struct qemu *qemu, const char *command, const char *arguments, struct error *err);
 
-/* Saves or loads the state of all but the memory, which lies after that in the file. `command` is
- * "migrate" or "migrate-incoming". */
-int qemu_migrate(struct qemu *qemu, const char *command, int saved_fd, struct error *err);
+/* In a saved boot, the state of the machine's devices follows its memory. */
+int qemu_save(struct qemu *qemu, int saved_fd, struct error *err);
+int qemu_load(struct qemu *qemu, int saved_fd, struct error *err);

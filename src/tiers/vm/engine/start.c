@@ -56,11 +56,13 @@ static int start(struct engine *engine, const struct engine_config_message *file
 		 struct error *err)
 {
 	AUTO_QEMU struct qemu qemu;
-	if (qemu_open(&qemu, engine, err) < 0)
+	enum file_server server = FILE_SERVER_C;
+	if (qemu_open(&qemu, engine, err) < 0 || file_server_identify(engine, &server, err) < 0)
 		return err->code;
-	AUTO_CLOSE int cached_fd = file_server_start(engine, GUEST_MOUNT_CACHED, err);
-	AUTO_CLOSE int live_fd =
-		cached_fd < 0 ? cached_fd : file_server_start(engine, GUEST_MOUNT_LIVE, err);
+	AUTO_CLOSE int cached_fd = file_server_start(engine, server, GUEST_MOUNT_CACHED, err);
+	AUTO_CLOSE int live_fd = cached_fd < 0
+					 ? cached_fd
+					 : file_server_start(engine, server, GUEST_MOUNT_LIVE, err);
 	if (live_fd < 0)
 		return live_fd;
 	child_add_words(
@@ -77,7 +79,7 @@ static int start(struct engine *engine, const struct engine_config_message *file
 		return fail(err, status, "load the saved boot");
 
 	/* A slot shows its functions only once it has the first. */
-	if (qemu_migrate(&qemu, "migrate-incoming", files->saved_boot_fd, err) < 0 ||
+	if (qemu_load(&qemu, files->saved_boot_fd, err) < 0 ||
 	    qemu_execute(
 		    &qemu, "device_add",
 		    "\"driver\":\"vhost-user-fs-pci\",\"bus\":\"files\",\"addr\":\"0.1\",\"chardev\":\"live\",\"tag\":\"live\"",
