@@ -126,7 +126,7 @@ def test_every_digest_is_checked(box, part):
         (1, {"rootfs": {}}, "lists 0 layers"),
         (1, {"architecture": "s390x"}, f"for linux/s390x, not linux/{ARCH}"),
         (1, {"env": ["=x"]}, "NAME=VALUE"),
-        (1, {"padding": "x" * (4 << 20)}, "from 1 to 4194304"),
+        (1, {"padding": "x" * (4 << 20)}, "from 0 to 4194304"),
         (129, {}, "from 1 to 128"),
         (0, {}, "0 layers"),
     ],

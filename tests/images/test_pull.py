@@ -166,6 +166,54 @@ def test_a_login_follows_no_redirect(root_box, web, blobs, proxied):
     assert sent == {("a.test", None), ("a.test", f"Basic {LOGIN}"), ("b.test", None)}
 
 
+def test_another_registry_behind_a_redirect_gets_only_its_own_token(root_box, web, blobs, proxied):
+    challenge = 'Bearer realm="https://b.test/token",scope="repository:there:pull"'
+    web.routes["/v2/app/"] = lambda request: (
+        request.reply("", 307, Location=f"https://b.test{request.path.replace('app', 'there', 1)}")
+        if request.headers["authorization"]
+        else request.reply("", 401, WWW_Authenticate="Basic")
+    )
+    web.routes["/token"] = lambda request: request.reply('{"token": "anonymous"}')
+    guard(web, serve(web, blobs, blobs.top), challenge)
+    log_in(root_box, auths={"a.test": {"auth": LOGIN}})
+    name = pull(root_box, "a.test/app").ok()
+    assert content(layers_of(root_box, name)) == {"a": "one", "b": "two"}
+    assert "GET /token?scope=repository%3Athere%3Apull" in web.seen()
+    sent = {(request.headers["host"], request.headers["authorization"]) for request in web.requests}
+    assert sent == {
+        *[("a.test", None), ("a.test", f"Basic {LOGIN}")],
+        *[("b.test", None), ("b.test", "Bearer anonymous")],
+    }
+
+
+def test_a_short_rate_limit_is_waited_out(root_box, web, blobs):
+    waits = ["3600", "1"]
+
+    def limit(request):
+        if not waits:
+            return route(request)
+        request.reply("", 429, Retry_After=waits.pop(0))
+
+    web.routes[blobs.last] = limit
+    route = serve(web, blobs, blobs.top)
+    pull(root_box, f"{MOCK}/app").refused("429", "rate limit")
+    done = pull(root_box, f"{MOCK}/app")
+    assert done.ok() and "a wait of 1 s" in done.err
+
+
+def test_podmans_logins_are_read(box, web, blobs):
+    guard(web, serve(web, blobs, blobs.top))
+    log_in(box, auths={"elsewhere.test": {"auth": LOGIN}})
+    box.env["XDG_RUNTIME_DIR"] = str(box.mkdir("~/run"))
+    pull(box, f"{MOCK}/app").refused("none stored")
+    for name in ["~/run/containers/auth.json", "~/.config/containers/auth.json", "~/named"]:
+        path = box.write(name, json.dumps({"auths": {MOCK: {"auth": LOGIN}}}))
+        if name == "~/named":
+            box.env["REGISTRY_AUTH_FILE"] = str(path)
+        pull(box, f"{MOCK}/app").ok()
+        path.unlink()
+
+
 def test_only_a_local_registry_may_do_without_tls(root_box, mocks, web, blobs, proxied):
     log_in(root_box, auths={"a.test": {"auth": LOGIN}})
     guard(web, None, f'Bearer realm="http://{MOCK}/token"')
@@ -190,6 +238,7 @@ def test_a_registry_that_lies_leaves_nothing(box, web, blobs):
         (blobs.last, lambda r: r.reply("", 302, Location=r.path), "more than 5 times"),
         (tag, lambda r: r.reply(" " * (5 << 20)), "sent more than"),
         (tag, lambda r: r.reply("<html>"), "not valid JSON"),
+        (tag, lambda r: r.reply("", A="a" * 40000, B="b" * 40000), "headers that are too long"),
         (tag, lambda r: r.reply("{}", Docker_Content_Digest=digest(b"")), "corrupt"),
         (tag, lambda r: r.reply('{"schemaVersion": 1}'), "schema version 2"),
         (tag, lambda r: r.reply("", 401, WWW_Authenticate="Negotiate"), "neither Basic"),

@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 from harness import wait_until
 from oci import (
+    Blobs,
     content,
     file,
     folder,
     hard,
+    layers_of,
     layout,
     link,
     load,
@@ -63,6 +65,17 @@ def test_owners_modes_and_times_are_kept_but_no_privilege(any_box):
     assert {(layer / name).stat().st_mtime for name in ["shut", "far"]} == {1_000_000_000}
     any_box.call("image", "rm", "made").ok()
     assert stored(any_box) == []
+
+
+def test_a_layer_may_lack_its_padding_or_be_empty(box):
+    blobs = Blobs()
+    unpadded = tar(file("a", "one"), file("b", "two"))[: 3 * 512 + 3]
+    blobs.image(unpadded, b"", b"")
+    layers = [*blobs.layers[:2], blobs.add(b"", "layer.v1.tar")]
+    manifest = {"schemaVersion": 2, "config": blobs.config, "layers": layers}
+    path = blobs.write(box.top / "made", latest=blobs.add(manifest, "manifest.v1+json"))
+    name = box.call("image", "import", path, "made").ok()
+    assert content(layers_of(box, name)) == {"a": "one", "b": "two"}
 
 
 def test_whiteouts_hide_only_what_is_below(any_box):
@@ -159,6 +172,7 @@ def claims(size):
         ([file("\033[2J/..")], "\\x1b[2J"),
         (claims(65 << 30), "over 64 GiB"),
         (tar(file("a", "x" * 5000))[:2000], "damaged"),
+        (tar(file("a", "one"))[: 512 + 2], "damaged"),
         (b"no archive at all" * 100, "not a tar archive"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

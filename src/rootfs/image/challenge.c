@@ -37,6 +37,8 @@ static const char **find_field(struct challenge *challenge, const char *name)
 {
 	if (strcasecmp(name, "realm") == 0)
 		return &challenge->realm;
+	if (strcasecmp(name, "scope") == 0)
+		return &challenge->scope;
 	return strcasecmp(name, "service") == 0 ? &challenge->service : NULL;
 }
 

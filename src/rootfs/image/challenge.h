@@ -7,8 +7,8 @@
 #define CHALLENGE_TOKEN_BYTES_MAX (64 * KIB)
 
 struct challenge {
-	bool is_bearer;              /* else Basic */
-	const char *realm, *service; /* of Bearer; the second may be NULL */
+	bool is_bearer;                      /* else Basic */
+	const char *realm, *service, *scope; /* of Bearer; the last two may be NULL */
 };
 
 /* Of several, takes Bearer before Basic. Fails if there is neither. */

@@ -47,8 +47,9 @@ static int read_blob(struct pool *pool, const json_t *descriptor, uint64_t most,
 	long long size = json_whole(descriptor, "size");
 	if (!digest_is_valid(digest))
 		return refuse(err, "'%.80s' is not a SHA-256 digest", digest);
-	if (size <= 0 || (uint64_t)size > most)
-		return refuse(err, "%s claims %lld bytes, and must have from 1 to %llu", digest,
+	if (!json_is_integer(json_object_get(descriptor, "size")) || size < 0 ||
+	    (uint64_t)size > most)
+		return refuse(err, "%s claims %lld bytes, and must have from 0 to %llu", digest,
 			      size, (unsigned long long)most);
 	*blob = (struct blob){ pool_string(pool, digest), document_blob_path(pool, digest),
 			       (uint64_t)size };

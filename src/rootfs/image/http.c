@@ -15,6 +15,7 @@ struct hop {
 	struct http_transfer *transfer;
 	const char *url, *origin;
 	bool is_local;
+	size_t header_bytes;
 };
 
 int http_client_open(struct http_client *client, struct error *err)
@@ -98,6 +99,33 @@ static size_t receive(char *bytes, size_t one, size_t size, void *context)
 	return transfer->failure < 0 ? 0 : size;
 }
 
+/* Several with one name are one list. */
+static void keep_header(struct pool *pool, const char *line, const char *name, const char **list)
+{
+	if (strncasecmp(line, name, strlen(name)) != 0)
+		return;
+	const char *value = line + strlen(name);
+	value += strspn(value, " \t");
+	size_t size = strlen(value);
+	while (size > 0 && strchr(" \t\r\n", value[size - 1]))
+		size--;
+	*list = pool_printf(pool, "%s%s%.*s", *list, (*list)[0] ? ", " : "", (int)size, value);
+}
+
+static size_t receive_header(char *bytes, size_t one, size_t size, void *context)
+{
+	struct hop *hop = context;
+	struct http_transfer *transfer = hop->transfer;
+	struct pool *pool = &transfer->pool;
+	if ((hop->header_bytes += one * size) > HTTP_HEADER_BYTES_MAX)
+		return 0;
+	const char *line = pool_copy(pool, bytes, size);
+	keep_header(pool, line, "WWW-Authenticate:", &transfer->challenge);
+	keep_header(pool, line, "Docker-Content-Digest:", &transfer->digest);
+	keep_header(pool, line, "Content-Type:", &transfer->type);
+	return size;
+}
+
 CURLcode http_perform(CURL *curl, const char *url, struct http_transfer *transfer)
 {
 	text_free(&transfer->body);
@@ -166,6 +194,8 @@ static int explain(const struct hop *hop, CURLcode code, struct error *err)
 			      (unsigned long long)transfer->bytes_max);
 	if (transfer->failure < 0)
 		return fail(err, transfer->failure, "save the download");
+	if (hop->header_bytes > HTTP_HEADER_BYTES_MAX)
+		return refuse(err, "%s sent headers that are too long", hop->origin);
 	refuse(err, "cannot fetch from %s: %s", hop->origin, transfer->reason);
 	if (code == CURLE_PEER_FAILED_VERIFICATION)
 		error_advise(err, "To trust its authority, name that in SSL_CERT_FILE");
@@ -196,9 +226,15 @@ static int perform(struct hop *hop, struct error *err)
 	if (!transfer->is_cross_origin)
 		headers = add_header(&transfer->pool, headers, "Authorization",
 				     transfer->authorization);
+	else if (transfer->other_origin && same(hop->origin, transfer->other_origin))
+		headers = add_header(&transfer->pool, headers, "Authorization",
+				     transfer->other_authorization);
 	if (!transfer->is_cross_origin && transfer->form)
 		curl_easy_setopt(hop->curl, CURLOPT_POSTFIELDS, transfer->form);
 	curl_easy_setopt(hop->curl, CURLOPT_HTTPHEADER, headers);
+	curl_easy_setopt(hop->curl, CURLOPT_HEADERFUNCTION, receive_header);
+	curl_easy_setopt(hop->curl, CURLOPT_HEADERDATA, hop);
+	transfer->challenge = transfer->digest = transfer->type = "";
 	CURLcode code = http_perform(hop->curl, hop->url, transfer);
 	curl_slist_free_all(headers);
 
@@ -206,17 +242,6 @@ static int perform(struct hop *hop, struct error *err)
 	if (code != CURLE_OK && (transfer->failure != -EMSGSIZE || transfer->status == HTTP_OK))
 		return explain(hop, code, err);
 	return transfer->body.failed ? fail(err, -ENOMEM, "read the answer") : 0;
-}
-
-/* Several with one name are one list. */
-static const char *header_of(CURL *curl, struct pool *pool, const char *name)
-{
-	AUTO_TEXT struct text list = { 0 };
-	struct curl_header *header;
-	for (size_t i = 0; curl_easy_header(curl, name, i, CURLH_HEADER, -1, &header) == CURLHE_OK;
-	     i++)
-		text_printf(&list, "%s%s", i > 0 ? ", " : "", header->value);
-	return pool_text(pool, &list);
 }
 
 int http_fetch(struct http_client *client, const char *url, struct http_transfer *transfer,
@@ -242,9 +267,10 @@ int http_fetch(struct http_client *client, const char *url, struct http_transfer
 		const char *next = NULL;
 		curl_easy_getinfo(client->curl, CURLINFO_REDIRECT_URL, &next);
 		if (!next) {
-			transfer->challenge = header_of(client->curl, pool, "WWW-Authenticate");
-			transfer->digest = header_of(client->curl, pool, "Docker-Content-Digest");
-			transfer->type = header_of(client->curl, pool, "Content-Type");
+			curl_off_t wait_s = 0;
+			curl_easy_getinfo(client->curl, CURLINFO_RETRY_AFTER, &wait_s);
+			transfer->retry_after_s = wait_s > 0 ? (uint64_t)wait_s : 0;
+			transfer->origin = hop.origin;
 			return pool_check(pool, err);
 		}
 		url = pool_string(pool, next);

@@ -19,6 +19,7 @@ enum {
 #define HTTP_CONNECT_S 30
 #define HTTP_STALL_S 60 /* with less than HTTP_STALL_BYTES a second */
 #define HTTP_STALL_BYTES 1024
+#define HTTP_HEADER_BYTES_MAX (64 * KIB)
 #define HTTP_ERROR_BYTES_MAX (64 * KIB)
 
 struct http_client {
@@ -31,6 +32,9 @@ struct http_transfer {
 	const char *authorization;
 	const char *form; /* to POST */
 
+	/* For one other origin, if a redirect leads there. Both are NULL, or neither. */
+	const char *other_origin, *other_authorization;
+
 	const char *accept;
 	int fd; /* takes the body of a success; with -1, `body` does */
 	uint64_t bytes_max;
@@ -39,6 +43,8 @@ struct http_transfer {
 	/* What came back. The headers are "" where there was none. */
 	long status;
 	bool is_cross_origin; /* another origin gave the answer */
+	const char *origin;   /* the one that did */
+	uint64_t retry_after_s;
 	struct text body;
 	const char *challenge, *digest, *type;
 	uint64_t bytes;               /* of the last body */

@@ -15,6 +15,7 @@
 #include "policy/paths.h"
 
 #define HELPER_PREFIX "docker-credential-"
+#define PODMAN_FILE "containers/auth.json"
 #define NO_LOGIN "credentials not found"
 
 static bool is_trusted(struct pool *pool, const char *path, const struct strings *suspects)
@@ -109,14 +110,33 @@ static int ask_helper(struct pool *pool, const char *registry, const struct stri
 		      login_server(registry), name);
 }
 
-int keyring_find(struct pool *pool, const char *registry, const struct strings *suspects,
-		 struct login *login, struct error *err)
+/* Docker's file, and then Podman's. */
+static struct strings list_files(struct pool *pool)
 {
-	*login = (struct login){ 0 };
-	const char *folder = getenv("DOCKER_CONFIG") ?: "";
-	const char *path =
-		path_join(pool, folder[0] ? folder : path_join(pool, paths_home(pool), ".docker"),
-			  "config.json");
+	struct strings paths = { 0 };
+	const char *home = paths_home(pool), *docker = getenv("DOCKER_CONFIG") ?: "",
+		   *podman = getenv("REGISTRY_AUTH_FILE") ?: "",
+		   *runtime = getenv("XDG_RUNTIME_DIR") ?: "";
+	strings_add(pool, &paths,
+		    path_join(pool, docker[0] ? docker : path_join(pool, home, ".docker"),
+			      "config.json"));
+	if (podman[0]) {
+		strings_add(pool, &paths, podman);
+		return paths;
+	}
+	strings_add(pool, &paths,
+		    runtime[0] == '/'
+			    ? path_join(pool, runtime, PODMAN_FILE)
+			    : pool_printf(pool, "/run/containers/%u/auth.json", getuid()));
+	strings_add(pool, &paths,
+		    path_join(pool, paths_xdg_folder(pool, home, "XDG_CONFIG_HOME", ".config"),
+			      PODMAN_FILE));
+	return paths;
+}
+
+static int find_in_file(struct pool *pool, const char *path, const char *registry,
+			const struct strings *suspects, struct login *login, struct error *err)
+{
 	AUTO_TEXT struct text text = { 0 };
 	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, path, O_RDONLY | O_NONBLOCK);
 	int status = fd < 0 ? fd : read_all(fd, LOGIN_BYTES_MAX, &text);
@@ -126,5 +146,21 @@ int keyring_find(struct pool *pool, const char *registry, const struct strings *
 		return error_prefix(err, "%s", path);
 	if (login->helper && ask_helper(pool, registry, suspects, login, err) < 0)
 		console_say(err->text);
+	return 0;
+}
+
+int keyring_find(struct pool *pool, const char *registry, const struct strings *suspects,
+		 struct login *login, struct error *err)
+{
+	*login = (struct login){ 0 };
+	struct strings paths = list_files(pool);
+	for (size_t i = 0; i < paths.count && !login->pair && !login->refresh_token; i++) {
+		/* Root's Podman makes /run/containers, and closes it to others. */
+		bool is_another_users =
+			i > 0 && access(path_parent(pool, paths.items[i]), X_OK) < 0;
+		if (!is_another_users &&
+		    find_in_file(pool, paths.items[i], registry, suspects, login, err) < 0)
+			return err->code;
+	}
 	return pool_check(pool, err);
 }

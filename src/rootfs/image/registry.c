@@ -2,6 +2,7 @@
 
 #include "base/base64.h"
 #include "base/clock.h"
+#include "base/console.h"
 #include "rootfs/image/challenge.h"
 #include "rootfs/image/document.h"
 #include "rootfs/image/keyring.h"
@@ -40,10 +41,16 @@ static int run_with_retries(struct registry *registry, const char *url,
 {
 	for (unsigned tries = 1;; tries++) {
 		int status = http_fetch(&registry->client, url, transfer, err);
-		if (tries == REGISTRY_TRIES_MAX ||
-		    !(status == -EAGAIN || (status == 0 && transfer->status >= HTTP_SERVER_ERROR)))
+		bool is_busy = status == 0 && (transfer->status == HTTP_TOO_MANY_REQUESTS ||
+					       transfer->status >= HTTP_SERVER_ERROR);
+		uint64_t wait_s = is_busy ? transfer->retry_after_s : 0;
+		if (tries == REGISTRY_TRIES_MAX || wait_s > REGISTRY_WAIT_S_MAX ||
+		    !(status == -EAGAIN || is_busy))
 			return status;
-		clock_sleep_ms(RETRY_MS * tries);
+		if (wait_s > 0)
+			console_say(pool_printf(&registry->pool, "%s asks for a wait of %u s",
+						transfer->origin, (unsigned)wait_s));
+		clock_sleep_ms(wait_s > 0 ? (unsigned)wait_s * 1000 : RETRY_MS * tries);
 	}
 }
 
@@ -92,7 +99,7 @@ static void add_field(struct registry *registry, struct text *fields, const char
 }
 
 static int take_token(struct registry *registry, const struct http_transfer *answer,
-		      struct error *err)
+		      const char **authorization, struct error *err)
 {
 	if (answer->status != HTTP_OK)
 		return refuse_answer(registry, "the registry's token server", answer, err);
@@ -101,23 +108,25 @@ static int take_token(struct registry *registry, const struct http_transfer *ans
 							: json_text(body, "access_token");
 	if (!challenge_is_token(token))
 		return refuse(err, "the registry's token server gave no usable token");
-	registry->authorization = pool_printf(&registry->pool, "Bearer %s", token);
+	*authorization = pool_printf(&registry->pool, "Bearer %s", token);
 	return 0;
 }
 
-/* We ask only for the right to pull this repository, whatever scope the registry suggests. */
+/* With the user's login, we ask only to pull this repository, whatever scope is suggested. */
 static int fetch_token(struct registry *registry, const struct challenge *challenge,
-		       struct error *err)
+		       bool is_anonymous, const char **authorization, struct error *err)
 {
 	struct pool *pool = &registry->pool;
 	AUTO_TEXT struct text fields = { 0 };
 	add_field(registry, &fields, "service", challenge->service);
 	add_field(registry, &fields, "scope",
-		  pool_printf(pool, "repository:%s:pull", registry->name.repository));
+		  is_anonymous && challenge->scope
+			  ? challenge->scope
+			  : pool_printf(pool, "repository:%s:pull", registry->name.repository));
 	AUTO_HTTP_TRANSFER struct http_transfer transfer = { .fd = -1,
 							     .bytes_max = TOKEN_ANSWER_BYTES_MAX };
 	const char *url = challenge->realm;
-	if (registry->login.refresh_token) {
+	if (!is_anonymous && registry->login.refresh_token) {
 		add_field(registry, &fields, "grant_type", "refresh_token");
 		add_field(registry, &fields, "client_id", "hutch");
 		add_field(registry, &fields, "refresh_token", registry->login.refresh_token);
@@ -125,11 +134,11 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
 	} else {
 		url = pool_printf(pool, "%s%c%s", url, strchr(url, '?') ? '&' : '?',
 				  pool_text(pool, &fields));
-		transfer.authorization = basic(registry);
+		transfer.authorization = is_anonymous ? NULL : basic(registry);
 	}
 	if (pool_check(pool, err) < 0 || run_with_retries(registry, url, &transfer, err) < 0)
 		return err->code;
-	return take_token(registry, &transfer, err);
+	return take_token(registry, &transfer, authorization, err);
 }
 
 static int authorize(struct registry *registry, const struct http_transfer *refusal,
@@ -145,7 +154,7 @@ static int authorize(struct registry *registry, const struct http_transfer *refu
 		return err->code;
 	registry->has_looked_for_login = true;
 	if (challenge.is_bearer)
-		return fetch_token(registry, &challenge, err);
+		return fetch_token(registry, &challenge, false, &registry->authorization, err);
 	registry->authorization = basic(registry);
 	return 0;
 }
@@ -169,6 +178,20 @@ static int request(struct registry *registry, const char *path, struct http_tran
 	return request(registry, path, transfer, err);
 }
 
+/* A registry may redirect to another. The user's login is not for that one, so it gets none. */
+static int request_anonymously(struct registry *registry, const char *path,
+			       struct http_transfer *transfer, struct error *err)
+{
+	struct challenge challenge;
+	if (!challenge_parse(&registry->pool, transfer->challenge, &challenge) ||
+	    !challenge.is_bearer)
+		return 0;
+	if (fetch_token(registry, &challenge, true, &transfer->other_authorization, err) < 0)
+		return err->code;
+	transfer->other_origin = transfer->origin;
+	return request(registry, path, transfer, err);
+}
+
 int registry_get(struct registry *registry, bool is_manifest, const char *version,
 		 struct http_transfer *transfer, struct error *err)
 {
@@ -182,6 +205,9 @@ int registry_get(struct registry *registry, bool is_manifest, const char *versio
 	bool needs_login = transfer->status == HTTP_UNAUTHORIZED && !transfer->is_cross_origin;
 	if (needs_login &&
 	    (authorize(registry, transfer, err) < 0 || request(registry, path, transfer, err) < 0))
+		return err->code;
+	if (transfer->status == HTTP_UNAUTHORIZED && transfer->is_cross_origin &&
+	    request_anonymously(registry, path, transfer, err) < 0)
 		return err->code;
 	if (transfer->status != HTTP_OK)
 		return refuse_answer(registry, registry->host, transfer, err);

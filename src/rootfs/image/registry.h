@@ -6,6 +6,7 @@
 #include "store/image_name.h"
 
 #define REGISTRY_TRIES_MAX 3
+#define REGISTRY_WAIT_S_MAX 60 /* for a rate limit to pass */
 
 struct registry {
 	struct pool pool;

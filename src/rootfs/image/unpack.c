@@ -12,6 +12,7 @@
 #include "rootfs/image/extract.h"
 
 #define CHUNK_BYTES (128 * KIB)
+#define BLOCK_BYTES 512
 #define STREAM_BYTES_MAX (2 * EXTRACT_BYTES_MAX)
 
 /* No saved image has one of these at its top, and a root soon shows one. */
@@ -26,6 +27,8 @@ struct reader {
 	struct hasher hasher;
 	struct progress progress;
 	uint64_t plain_bytes;
+	uint64_t member_end; /* where in those the content of the latest member ends */
+	bool is_drained, is_padded;
 	char input[CHUNK_BYTES], output[CHUNK_BYTES];
 };
 
@@ -44,7 +47,10 @@ static la_ssize_t read_input(struct archive *archive, void *context, const void 
 static la_ssize_t read_plain(struct archive *archive, void *context, const void **bytes)
 {
 	struct reader *reader = context;
-	la_ssize_t size = archive_read_data(reader->plain, reader->output, sizeof(reader->output));
+	la_ssize_t size = reader->is_drained ? 0
+					     : archive_read_data(reader->plain, reader->output,
+								 sizeof(reader->output));
+	reader->is_drained = size == 0;
 	if (size < 0 || (reader->plain_bytes += (uint64_t)size) > STREAM_BYTES_MAX) {
 		const char *damage = archive_error_string(reader->plain) ?: "it ends too soon";
 		archive_set_error(archive, EINVAL, "%s",
@@ -54,6 +60,20 @@ static la_ssize_t read_plain(struct archive *archive, void *context, const void 
 	digest_add(&reader->hasher, reader->output, (size_t)size);
 	*bytes = reader->output;
 	return size;
+}
+
+/* Docker takes a layer that stops right after a member's content, or has no bytes at all. */
+static la_ssize_t read_padded(struct archive *archive, void *context, const void **bytes)
+{
+	static const char ZEROS[3 * BLOCK_BYTES];
+	struct reader *reader = context;
+	la_ssize_t size = read_plain(archive, reader, bytes);
+	if (size != 0 || reader->is_padded || reader->how->may_be_saved ||
+	    reader->plain_bytes != reader->member_end)
+		return size;
+	reader->is_padded = true;
+	*bytes = ZEROS;
+	return sizeof(ZEROS);
 }
 
 static int refuse_damage(struct archive *archive, struct error *err)
@@ -73,13 +93,17 @@ static int open_readers(struct reader *reader, struct error *err)
 	archive_read_support_filter_xz(reader->plain);
 	archive_read_support_filter_bzip2(reader->plain);
 	archive_read_support_format_raw(reader->plain);
+	archive_read_support_format_empty(reader->plain);
 	archive_read_support_format_tar(reader->tar);
 
 	struct archive_entry *entry;
-	if (archive_read_open(reader->plain, reader, NULL, read_input, NULL) != ARCHIVE_OK ||
-	    archive_read_next_header(reader->plain, &entry) != ARCHIVE_OK)
+	if (archive_read_open(reader->plain, reader, NULL, read_input, NULL) != ARCHIVE_OK)
 		return refuse_damage(reader->plain, err);
-	if (archive_read_open(reader->tar, reader, NULL, read_plain, NULL) != ARCHIVE_OK)
+	int result = archive_read_next_header(reader->plain, &entry);
+	reader->is_drained = result == ARCHIVE_EOF;
+	if (result != ARCHIVE_OK && !reader->is_drained)
+		return refuse_damage(reader->plain, err);
+	if (archive_read_open(reader->tar, reader, NULL, read_padded, NULL) != ARCHIVE_OK)
 		return refuse_damage(reader->tar, err);
 	return 0;
 }
@@ -92,6 +116,8 @@ static int read_member(struct reader *reader, struct extractor *extractor, struc
 	int result = archive_read_next_header(reader->tar, &entry);
 	if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
 		return result == ARCHIVE_EOF ? 0 : refuse_damage(reader->tar, err);
+	reader->member_end = (uint64_t)archive_filter_bytes(reader->tar, 0) +
+			     (uint64_t)archive_entry_size(entry);
 	const char *path = archive_entry_pathname(entry);
 	if (!path)
 		return refuse(err, "a member has no name");
