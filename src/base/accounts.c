@@ -3,15 +3,14 @@
 #include <stdlib.h>
 
 #include "base/fd.h"
+#include "base/nss.h"
 
 #define FIELD_UID 2
 #define FIELD_HOME 5
 
-bool accounts_find(struct pool *pool, uid_t uid, const char **name, const char **home)
+static bool find_in(struct pool *pool, char *rest, uid_t uid, const char **name, const char **home)
 {
-	AUTO_TEXT struct text text = { 0 };
-	read_trusted("/etc/passwd", ACCOUNTS_BYTES_MAX, &text);
-	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+	for (char *line; (line = strsep(&rest, "\n"));) {
 		char *fields[FIELD_HOME + 1], *end;
 		for (size_t i = 0; i < COUNT_OF(fields); i++)
 			fields[i] = strsep(&line, ":");
@@ -23,6 +22,17 @@ bool accounts_find(struct pool *pool, uid_t uid, const char **name, const char *
 		return true;
 	}
 	return false;
+}
+
+bool accounts_find(struct pool *pool, uid_t uid, const char **name, const char **home)
+{
+	AUTO_TEXT struct text file = { 0 }, answer = { 0 };
+	read_trusted("/etc/passwd", ACCOUNTS_BYTES_MAX, &file);
+	if (find_in(pool, file.data, uid, name, home))
+		return true;
+	const char *argv[] = { "/usr/bin/getent", "passwd", pool_printf(pool, "%u", uid), NULL };
+	return nss_has_service("passwd") && nss_ask(argv, &answer) &&
+	       find_in(pool, answer.data, uid, name, home);
 }
 
 void accounts_add(char *theirs, const char *ours, unsigned id, struct text *all)

@@ -7,7 +7,7 @@
 
 #define ACCOUNTS_BYTES_MAX (4 * MIB)
 
-/* From the host's /etc/passwd alone: getpwuid() may load plug-ins, and ask the network. */
+/* From the host's /etc/passwd. Only for a user who is not there is a name service asked. */
 bool accounts_find(struct pool *pool, uid_t uid, const char **name, const char **home);
 
 /*

@@ -11,6 +11,7 @@
 
 #include "base/accounts.h"
 #include "base/helper.h"
+#include "base/nss.h"
 #include "base/program.h"
 #include "base/tree.h"
 
@@ -18,6 +19,7 @@
  */
 #define ROOT_FIRST_ID 0x70000000U
 #define MAP_BYTES_MAX 4096
+#define GETSUBIDS "/usr/bin/getsubids"
 
 /* They are setuid, so they are never looked for on PATH. */
 static const char *const MAPPERS[] = { "/usr/bin/newuidmap", "/usr/bin/newgidmap" };
@@ -64,10 +66,31 @@ static bool is_mapped(const char *own_map, uint64_t wanted)
 	return false;
 }
 
-static uint32_t find_range(const char *file, const char *own_map, const char *name)
+/* Turns each line of getsubids, "INDEX: NAME FIRST COUNT", into one of /etc/subuid. */
+static bool ask_for_ranges(bool is_groups, const char *name, struct text *ranges)
 {
+	AUTO_TEXT struct text answer = { 0 };
+	const char *for_users[] = { GETSUBIDS, name, NULL },
+		   *for_groups[] = { GETSUBIDS, "-g", name, NULL };
+	if (!nss_has_service("subid") || !nss_ask(is_groups ? for_groups : for_users, &answer))
+		return false;
+	for (char *rest = answer.data, *line; (line = strsep(&rest, "\n"));) {
+		char *count = strrchr(line, ' ');
+		const char *first = count ? memrchr(line, ' ', (size_t)(count - line)) : NULL;
+		if (first)
+			text_printf(ranges, "%s:%.*s:%s\n", name, (int)(count - first - 1),
+				    first + 1, count + 1);
+	}
+	return true;
+}
+
+/* As for newuidmap, a name service takes the place of the files. */
+static uint32_t find_range(bool is_groups, const char *name)
+{
+	const char *own_map = is_groups ? "/proc/self/gid_map" : "/proc/self/uid_map";
 	AUTO_TEXT struct text text = { 0 };
-	read_trusted(file, IDS_FILE_BYTES_MAX, &text);
+	if (!ask_for_ranges(is_groups, name, &text))
+		read_trusted(is_groups ? "/etc/subgid" : "/etc/subuid", IDS_FILE_BYTES_MAX, &text);
 	uint32_t first = ids_parse(text_string(&text), name, geteuid());
 	if (first == 0 && geteuid() == 0)
 		first = ROOT_FIRST_ID;
@@ -81,8 +104,8 @@ struct ids ids_find(void)
 	if (geteuid() != 0 && (access(MAPPERS[0], X_OK) < 0 || access(MAPPERS[1], X_OK) < 0 ||
 			       !accounts_find(&pool, geteuid(), &name, &home)))
 		return (struct ids){ 0 };
-	uid_t uid = find_range("/etc/subuid", "/proc/self/uid_map", name);
-	gid_t gid = uid > 0 ? find_range("/etc/subgid", "/proc/self/gid_map", name) : 0;
+	uid_t uid = find_range(false, name);
+	gid_t gid = uid > 0 ? find_range(true, name) : 0;
 	return gid > 0 ? (struct ids){ true, uid, gid } : (struct ids){ 0 };
 }
 

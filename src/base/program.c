@@ -13,7 +13,7 @@
 
 /* Returns a positive errno, as posix_spawn() does. */
 static int arrange(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attributes,
-		   int passed_fd)
+		   int passed_fd, int passed_as)
 {
 	sigset_t none;
 	sigemptyset(&none);
@@ -21,30 +21,31 @@ static int arrange(posix_spawn_file_actions_t *actions, posix_spawnattr_t *attri
 		posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 	error = error ?: posix_spawnattr_setsigmask(attributes, &none);
 	if (passed_fd >= 0)
-		error = error
-				?: posix_spawn_file_actions_adddup2(actions, passed_fd,
-								    PROGRAM_PASSED_FD);
+		error = error ?: posix_spawn_file_actions_adddup2(actions, passed_fd, passed_as);
 
 	error = error
 			?: posix_spawn_file_actions_addclosefrom_np(
-				   actions, PROGRAM_PASSED_FD + (passed_fd >= 0));
+				   actions, PROGRAM_PASSED_FD + (passed_fd >= 0 &&
+								 passed_as == PROGRAM_PASSED_FD));
 
 	/* A sanitizer's report must be seen. */
 	for (int fd = 0; fd <= (IS_SANITIZED ? STDOUT_FILENO : STDERR_FILENO); fd++)
-		error = error
-				?: posix_spawn_file_actions_addopen(actions, fd, "/dev/null",
-								    O_RDWR, 0);
+		if (fd != passed_as)
+			error = error
+					?: posix_spawn_file_actions_addopen(actions, fd,
+									    "/dev/null", O_RDWR, 0);
 	return error;
 }
 
-int program_start(const char *path, const char *const *argv, const char *const *envp, int passed_fd)
+static int start(const char *path, const char *const *argv, const char *const *envp, int passed_fd,
+		 int passed_as)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	if (posix_spawnattr_init(&attributes) != 0 || posix_spawn_file_actions_init(&actions) != 0)
 		return -ENOMEM;
 	pid_t pid = 0;
-	int error = arrange(&actions, &attributes, passed_fd)
+	int error = arrange(&actions, &attributes, passed_fd, passed_as)
 			    ?: posix_spawn(&pid, path, &actions, &attributes, (char *const *)argv,
 					   (char *const *)envp);
 	posix_spawn_file_actions_destroy(&actions);
@@ -53,6 +54,16 @@ int program_start(const char *path, const char *const *argv, const char *const *
 		return -error;
 	int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	return pidfd < 0 ? -errno : pidfd;
+}
+
+int program_start(const char *path, const char *const *argv, const char *const *envp, int passed_fd)
+{
+	return start(path, argv, envp, passed_fd, PROGRAM_PASSED_FD);
+}
+
+int program_start_into(const char *const *argv, int output_fd)
+{
+	return start(argv[0], argv, (const char *const[]){ NULL }, output_fd, STDOUT_FILENO);
 }
 
 bool program_wait(int *pidfd)

@@ -14,6 +14,10 @@
 int program_start(const char *path, const char *const *argv, const char *const *envp,
 		  int passed_fd);
 
+/* The same for the program at argv[0], with no variables, and `output_fd` as its standard output.
+ */
+int program_start_into(const char *const *argv, int output_fd);
+
 /* Waits for its end, and closes the pidfd. Returns false if it is known to have failed. */
 bool program_wait(int *pidfd);
 
