@@ -8,6 +8,7 @@
 #include "front/batch/tempfile.h"
 
 #define DEFAULT_ADDRESS "http://127.0.0.1:4646"
+#define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define CONNECT_S 10
 #define STALL_S 30
 
@@ -15,6 +16,30 @@ static const char *variable(const char *name)
 {
 	const char *value = getenv(name);
 	return value && value[0] ? value : NULL;
+}
+
+/* libcurl checks the certificate against the URL's host, but can be told to connect elsewhere. */
+static int use_server_name(struct nomad_api *api, struct error *err)
+{
+	struct pool *pool = &api->pool;
+	const char *name = variable("NOMAD_TLS_SERVER_NAME"),
+		   *rest = after_prefix(api->address, "https://");
+	api->url = api->address;
+	if (!name || !rest)
+		return 0;
+	if (name[strspn(name, HOST_LETTERS)])
+		return refuse(
+			err,
+			"NOMAD_TLS_SERVER_NAME must be a host name, such as server.global.nomad");
+	const char *host = pool_copy(pool, rest, strcspn(rest, "/"));
+	bool has_port = strchr(strchr(host, ']') ?: host, ':') != NULL;
+	api->url = pool_printf(pool, "https://%s%s", name, rest + strlen(host));
+	api->connect_to =
+		curl_slist_append(NULL, pool_printf(pool, "::%s%s", host, has_port ? "" : ":443"));
+	if (!api->connect_to ||
+	    !curl_slist_append(api->headers, pool_printf(pool, "Host: %s", host)))
+		return fail(err, -ENOMEM, "prepare a request");
+	return 0;
 }
 
 int nomad_api_open(struct nomad_api *api, int signal_fd, struct error *err)
@@ -36,12 +61,15 @@ int nomad_api_open(struct nomad_api *api, int signal_fd, struct error *err)
 				 http_escape(pool, variable("NOMAD_NAMESPACE") ?: "default"),
 				 http_escape(pool, variable("NOMAD_REGION") ?: ""));
 	api->headers = curl_slist_append(NULL, pool_printf(pool, "X-Nomad-Token: %s", api->token));
-	return api->headers ? pool_check(pool, err) : fail(err, -ENOMEM, "prepare a request");
+	if (!api->headers)
+		return fail(err, -ENOMEM, "prepare a request");
+	return use_server_name(api, err) ?: pool_check(pool, err);
 }
 
 void nomad_api_close(struct nomad_api *api)
 {
 	curl_slist_free_all(api->headers);
+	curl_slist_free_all(api->connect_to);
 	http_client_close(&api->client);
 	pool_free(&api->pool);
 }
@@ -66,6 +94,7 @@ static int perform(const struct nomad_api *api, CURL *curl, const char *url,
 	for (size_t i = 0; i < COUNT_OF(TLS); i++)
 		if (variable(TLS[i].variable))
 			curl_easy_setopt(curl, TLS[i].option, variable(TLS[i].variable));
+	curl_easy_setopt(curl, CURLOPT_CONNECT_TO, api->connect_to);
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_S);
@@ -86,7 +115,7 @@ static int perform(const struct nomad_api *api, CURL *curl, const char *url,
 int nomad_api_connect(const struct nomad_api *api, CURL *curl, struct error *err)
 {
 	curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
-	return perform(api, curl, api->address, &(struct http_transfer){ .fd = -1 }, err);
+	return perform(api, curl, api->url, &(struct http_transfer){ .fd = -1 }, err);
 }
 
 static int request(struct nomad_api *api, const char *method, const char *path, const json_t *body,
@@ -94,8 +123,7 @@ static int request(struct nomad_api *api, const char *method, const char *path, 
 {
 	AUTO_TEXT struct text json = { 0 };
 	CURL *curl = api->client.curl;
-	const char *url =
-		pool_printf(&transfer->pool, "%s/v1/%s%s", api->address, path, api->scope);
+	const char *url = pool_printf(&transfer->pool, "%s/v1/%s%s", api->url, path, api->scope);
 	curl_easy_reset(curl);
 	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, api->headers);

@@ -14,8 +14,9 @@ struct nomad_api {
 	struct pool pool;
 	struct http_client client;
 	const char *address, *token;
+	const char *url; /* the address, with the name that the certificate must have as its host */
 	const char *scope; /* the namespace and the region, for the end of a query */
-	struct curl_slist *headers;
+	struct curl_slist *headers, *connect_to;
 	int signal_fd; /* ends any wait */
 };
 
