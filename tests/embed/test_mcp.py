@@ -98,6 +98,28 @@ def test_the_official_client_works_with_every_tool(box, fixtures):
     assert box.read("src/a.txt") == "é☃\n"
 
 
+def test_a_request_can_name_its_own_revision(box):
+    client, prefix = Client(box), "io.modelcontextprotocol/"
+
+    def ask(method, version="2026-07-28", capabilities=(), **parameters):
+        meta = {f"{prefix}protocolVersion": version}
+        meta[f"{prefix}clientCapabilities"] = None if capabilities is None else {}
+        return client.ask(method, _meta=meta, **parameters)
+
+    found, listed = ask("server/discover")["result"], ask("tools/list")["result"]
+    assert found["supportedVersions"][0] == "2026-07-28" and "tools" in found["capabilities"]
+    assert (listed["ttlMs"], listed["cacheScope"]) == (0, "private")
+    ran = ask("tools/call", name="run", arguments={"command": "echo $((6 * 7))"})["result"]
+    assert ran["structuredContent"]["stdout"] == "42\n"
+    for result in [found, listed, ran]:
+        assert result["resultType"] == "complete"
+        assert result["_meta"][f"{prefix}serverInfo"]["name"] == "hutch"
+    error = ask("tools/list", version="1900-01-01")["error"]
+    assert (error["code"], error["data"]["supported"]) == (-32022, found["supportedVersions"])
+    assert ask("tools/list", capabilities=None)["error"]["code"] == -32602
+    assert client.ask("ping")["result"] == {}
+
+
 def test_a_failed_tool_has_a_code(box):
     client = Client(box, "--name=work")
 

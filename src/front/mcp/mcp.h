@@ -34,6 +34,7 @@ struct call {
 	json_t *id; /* NULL once no answer is wanted */
 	json_t *arguments;
 	hutch_process *process;
+	bool is_stateless; /* the request names its own revision */
 	bool has_begun, has_ended;
 	int step;
 	int job;         /* its number, if it runs in the background */

@@ -10,6 +10,7 @@ enum rpc_code {
 	RPC_INVALID = -32600,
 	RPC_NO_METHOD = -32601,
 	RPC_BAD_PARAMETERS = -32602,
+	RPC_BAD_VERSION = -32022,
 };
 
 struct rpc_message {

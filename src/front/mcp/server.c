@@ -8,7 +8,12 @@
 
 #define WAIT_MAX_MS 60000
 
-/* The newest comes first. */
+#define META "io.modelcontextprotocol/"
+
+/* It has no handshake: each request names it. */
+#define STATELESS_VERSION "2026-07-28"
+
+/* Those that begin with "initialize". The newest comes first. */
 static const char *const VERSIONS[] = { "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05",
 					NULL };
 
@@ -54,6 +59,31 @@ static void send_error(struct server *server, json_t *id, enum rpc_code code, co
 		json_pack("{si so}", "code", code, "message", unicode(problem, strlen(problem))));
 }
 
+static json_t *server_info(void)
+{
+	return json_pack("{ss ss}", "name", "hutch", "version", HUTCH_VERSION);
+}
+
+/* Takes `result` over. */
+static void send_result(struct server *server, json_t *id, bool has_type, json_t *result)
+{
+	if (has_type)
+		json_object_update_new(result,
+				       json_pack("{ss s{so}}", "resultType", "complete", "_meta",
+						 META "serverInfo", server_info()));
+	send_message(server, id, "result", result);
+}
+
+static const json_t *meta_of(const struct rpc_message *request, const char *key)
+{
+	return json_object_get(json_object_get(request->parameters, "_meta"), key);
+}
+
+static bool is_stateless(const struct rpc_message *request)
+{
+	return meta_of(request, META "protocolVersion") != NULL;
+}
+
 void call_answer(struct call *call)
 {
 	/* A client may show the model only the structured part, so that has the message too. */
@@ -62,11 +92,11 @@ void call_answer(struct call *call)
 			json_pack("{ss so}", "error_code", error_kind_name(call->error_kind),
 				  "message", unicode(call->text.data, call->text.size));
 	if (call->id)
-		send_message(call->server, call->id, "result",
-			     json_pack("{s[{ss so}] sO* sb}", "content", "type", "text", "text",
-				       unicode(call->text.data, call->text.size),
-				       "structuredContent", call->structured, "isError",
-				       call->has_failed));
+		send_result(call->server, call->id, call->is_stateless,
+			    json_pack("{s[{ss so}] sO* sb}", "content", "type", "text", "text",
+				      unicode(call->text.data, call->text.size),
+				      "structuredContent", call->structured, "isError",
+				      call->has_failed));
 	json_decref(call->id);
 	call->id = NULL;
 }
@@ -151,6 +181,7 @@ static void take_call(struct server *server, const struct rpc_message *request)
 	}
 	*call = (struct call){ .server = server,
 			       .tool = tool,
+			       .is_stateless = is_stateless(request),
 			       .id = json_incref(request->id),
 			       .arguments = json_incref(
 				       json_object_get(request->parameters, "arguments")) };
@@ -172,14 +203,39 @@ static void cancel(struct server *server, const json_t *id)
 	}
 }
 
-static json_t *initialize_result(const struct server *server, const char *version)
+static json_t *instructions(const struct server *server)
 {
 	AUTO_TEXT struct text rules = { 0 };
 	sandbox_describe(server, &rules);
-	return json_pack("{ss s{s{}} s{ss ss} so}", "protocolVersion",
+	return unicode(rules.data, rules.size);
+}
+
+static json_t *initialize_result(const struct server *server, const char *version)
+{
+	return json_pack("{ss s{s{}} so so}", "protocolVersion",
 			 listed(VERSIONS, version) ? version : VERSIONS[0], "capabilities", "tools",
-			 "serverInfo", "name", "hutch", "version", HUTCH_VERSION, "instructions",
-			 unicode(rules.data, rules.size));
+			 "serverInfo", server_info(), "instructions", instructions(server));
+}
+
+static json_t *list_versions(void)
+{
+	json_t *versions = json_pack("[s]", STATELESS_VERSION);
+	for (const char *const *version = VERSIONS; *version; version++)
+		json_array_append_new(versions, json_string(*version));
+	return versions;
+}
+
+/* The next server may have another policy, so a client should keep nothing. */
+static json_t *uncached(json_t *result)
+{
+	json_object_update_new(result, json_pack("{si ss}", "ttlMs", 0, "cacheScope", "private"));
+	return result;
+}
+
+static json_t *discover_result(const struct server *server)
+{
+	return uncached(json_pack("{so s{s{}} so}", "supportedVersions", list_versions(),
+				  "capabilities", "tools", "instructions", instructions(server)));
 }
 
 static json_t *list_tools(void)
@@ -192,6 +248,29 @@ static json_t *list_tools(void)
 						rpc_describe(tool->parameters), "annotations",
 						"readOnlyHint", tool->only_reads));
 	return json_pack("{so}", "tools", tools);
+}
+
+static void answer_stateless(struct server *server, const struct rpc_message *request)
+{
+	const char *version = json_string_value(meta_of(request, META "protocolVersion"));
+	json_t *id = request->id;
+	if (version && !same(version, STATELESS_VERSION))
+		send_message(server, id, "error",
+			     json_pack("{si ss s{so ss}}", "code", RPC_BAD_VERSION, "message",
+				       "a request can't name that revision", "data", "supported",
+				       list_versions(), "requested", version));
+	else if (!version || !json_is_object(meta_of(request, META "clientCapabilities")))
+		send_error(server, id, RPC_BAD_PARAMETERS,
+			   "\"_meta\" needs " META "protocolVersion and " META
+			   "clientCapabilities");
+	else if (same(request->method, "server/discover"))
+		send_result(server, id, true, discover_result(server));
+	else if (same(request->method, "tools/list"))
+		send_result(server, id, true, uncached(list_tools()));
+	else if (same(request->method, "tools/call"))
+		take_call(server, request);
+	else
+		send_error(server, id, RPC_NO_METHOD, "this server has no such method");
 }
 
 static void dispatch(struct server *server, const struct rpc_message *message)
@@ -208,6 +287,8 @@ static void dispatch(struct server *server, const struct rpc_message *message)
 		send_message(server, id, "result",
 			     initialize_result(server,
 					       json_text(message->parameters, "protocolVersion")));
+	else if (is_stateless(message))
+		answer_stateless(server, message);
 	else if (same(method, "ping"))
 		send_message(server, id, "result", json_object());
 	else if (same(method, "tools/list"))
