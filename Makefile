@@ -16,8 +16,8 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
 export PYTHON PYTEST
 
-.PHONY: all demo test test-all test-supplies test-slow test-guest test-arm64 bench compare fuzz \
-	install uninstall deb dist clean
+.PHONY: all demo test test-all test-supplies test-slow test-guest test-arm64 test-systems \
+	test-systems-short bench compare fuzz install uninstall deb dist clean
 
 # The order of prerequisites matters here. Ninja still builds in parallel.
 .NOTPARALLEL:
@@ -64,6 +64,17 @@ test-guest: all
 test-arm64:
 	@scripts/dependencies build arm64
 	scripts/guest-arm64
+
+SYSTEMS ?= debian13 ubuntu22
+SYSTEM_TESTS = -m 'not slow' tests/e2e tests/cow tests/lasting tests/workspace tests/tiers
+test-systems-short: SYSTEMS = debian13
+test-systems-short: SYSTEM_TESTS = tests/tiers/test_conformance.py -k 'workspace_arrives or moved'
+
+test-systems test-systems-short:
+	@scripts/dependencies systems
+	for system in $(SYSTEMS); do \
+		scripts/system $$system python3 -m pytest -q $(SYSTEM_TESTS) || exit; \
+	done
 
 bench: all
 	@scripts/dependencies bench

@@ -72,12 +72,26 @@ def saved_boots(scratch):
         link_all(folder, shared)
 
 
+ACCELERATORS = {}
+
+
+def accelerator(box):
+    """KVM if a VM boots with it for this user, and else emulation. The variable spares the trial."""
+    if box.uid not in ACCELERATORS:
+        ACCELERATORS[box.uid] = os.environ.get("HUTCH_TEST_VM_ACCEL") or (
+            "tcg" if box.call("run", "--isolation=vm", "--no-workspace", "true").code else "kvm"
+        )
+    return ACCELERATORS[box.uid]
+
+
 class Tier:
     """Runs the probe. A step is a verb and its words, as a tuple or parted by spaces."""
 
     def __init__(self, name, box, probe):
         self.name, self.box = name, box
-        self.options = [f"--isolation={name}", *(["--vm-accel=tcg"] if name == "vm" else [])]
+        self.options = [f"--isolation={name}"]
+        if name == "vm":
+            self.options.append(f"--vm-accel={accelerator(box)}")
         self.probe = Path(shutil.copy(probe, box.workspace))
         os.chown(self.probe, box.uid, box.gid)
 

@@ -5,6 +5,13 @@
 
 #include "base/pool.h"
 
+/* Before 1.4, a miss lists the packs again, and a conflict in the zdiff3 style is not recognised.
+ */
+#if LIBGIT2_VER_MAJOR == 1 && LIBGIT2_VER_MINOR < 4
+#define git_odb_exists_ext(odb, id, flags) git_odb_exists(odb, id)
+#define GIT_MERGE_FILE_STYLE_ZDIFF3 GIT_MERGE_FILE_STYLE_DIFF3
+#endif
+
 /*
  * Afterwards the process can compute, use the descriptors that it has, and read the packs and loose
  * objects in `folders`. With no folders, seccomp lets it open nothing. With some, Landlock keeps it
