@@ -73,7 +73,7 @@ test-systems-short: SYSTEM_TESTS = tests/tiers/test_conformance.py -k 'workspace
 test-systems test-systems-short:
 	@scripts/dependencies systems
 	for system in $(SYSTEMS); do \
-		scripts/system $$system python3 -m pytest -q $(SYSTEM_TESTS) || exit; \
+		scripts/system $$system python3 -m pytest $(SYSTEM_TESTS) || exit; \
 	done
 
 bench: all

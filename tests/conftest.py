@@ -27,7 +27,7 @@ def without_user(item):
 
 def is_sanitized_too(key, item):
     """A fixed sample, with more of the network's. The unit tests all run under the sanitizers."""
-    one_in = 2 if item.path.parent.name == "network" else 6
+    one_in = 2 if item.nodeid.startswith("tests/network/") else 6
     return not item.get_closest_marker("costly") and zlib.crc32(key.encode()) // 6 % one_in == 0
 
 
@@ -37,7 +37,7 @@ def choose_users(key, same):
         return same[1:2] or same
     if IS_SANITIZED and not is_sanitized_too(key, same[0]):
         return []
-    if os.geteuid() != 0 or (same[0].path.parent.name == "e2e" and not IS_SANITIZED):
+    if os.geteuid() != 0 or (same[0].nodeid.startswith("tests/e2e/") and not IS_SANITIZED):
         return same
     return [same[(zlib.crc32(key.encode()) + IS_SANITIZED) % len(same)]]
 

@@ -4,7 +4,7 @@
 
 #define DIGIT_BITS 6
 
-static const char DIGITS[64] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 void base64_encode(const void *bytes, size_t size, struct text *out)
 {
@@ -27,7 +27,7 @@ bool base64_decode(const char *text, size_t size, struct text *out)
 	uint32_t bits = 0, bit_count = 0;
 	bool is_padded = false;
 	for (size_t i = 0; i < size; i++) {
-		const char *digit = memchr(DIGITS, text[i], sizeof(DIGITS));
+		const char *digit = memchr(DIGITS, text[i], 1U << DIGIT_BITS);
 		is_padded |= text[i] == '=';
 		if (text[i] == '=' || isspace((unsigned char)text[i]))
 			continue;

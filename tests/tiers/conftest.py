@@ -76,7 +76,7 @@ ACCELERATORS = {}
 
 
 def accelerator(box):
-    """KVM if a VM boots with it for this user, and else emulation. The variable spares the trial."""
+    """KVM if this user can boot a VM with it, and else emulation."""
     if box.uid not in ACCELERATORS:
         ACCELERATORS[box.uid] = os.environ.get("HUTCH_TEST_VM_ACCEL") or (
             "tcg" if box.call("run", "--isolation=vm", "--no-workspace", "true").code else "kvm"
@@ -168,7 +168,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         given = item.callspec.params if hasattr(item, "callspec") else {}
         is_hung = "hung" in item.name
-        if is_hung or (given.get("tier") == "vm" and item.path.name != "test_vm.py"):
+        if is_hung or (given.get("tier") == "vm" and "/test_vm.py::" not in item.nodeid):
             item.add_marker("costly")
 
 

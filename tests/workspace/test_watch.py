@@ -131,6 +131,8 @@ def test_git_may_change_tracked_settings(settings, script):
 
 @pytest.mark.parametrize("style", ["merge", "diff3", "zdiff3"])
 def test_a_merge_may_leave_a_conflict_in_tracked_settings(settings, style):
+    if settings.host(f"git -c merge.conflictStyle={style} checkout -q").code != 0:
+        pytest.skip(f"needs a git that knows {style}")
     settings.host("sed -i s/0/main/ .vscode/settings.json; git commit -qam clash").ok()
     done = settings.sh(f"git -c merge.conflictStyle={style} merge -q other >/dev/null")
     assert done.err == "" and "<<<<<<<" in settings.read(".vscode/settings.json")
