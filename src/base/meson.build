@@ -13,6 +13,7 @@ base_sources = files(
   'json.c',
   'json_output.c',
   'lists.c',
+  'nss.c',
   'parallel.c',
   'path.c',
   'percent.c',

@@ -47,6 +47,6 @@ helpers += {
   },
   'hutch-libgit2': {
     'sources': files('libgit2/confine.c', 'libgit2/history_search.c', 'libgit2/main.c'),
-    'dependencies': dependency('libgit2', version: '>= 1.5'),
+    'dependencies': dependency('libgit2', version: '>= 1.1'),
   },
 }

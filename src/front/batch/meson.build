@@ -23,7 +23,7 @@ helpers += {
       'task_spec.c',
       'tempfile.c',
     ),
-    'dependencies': dependency('libcurl', version: '>= 7.84'),
+    'dependencies': dependency('libcurl', version: '>= 7.81'),
   },
 }
 

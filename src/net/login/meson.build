@@ -10,6 +10,6 @@ plain_fuzzers += ['login']
 helpers += {
   'hutch-login': {
     'sources': files('endpoint.c', 'main.c'),
-    'dependencies': dependency('libcurl', version: '>= 7.84'),
+    'dependencies': dependency('libcurl', version: '>= 7.81'),
   },
 }

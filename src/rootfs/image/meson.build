@@ -25,7 +25,7 @@ helpers += {
     'dependencies': [
       dependency('libarchive'),
       dependency('libcrypto', version: '>= 3'),
-      dependency('libcurl', version: '>= 7.84'),
+      dependency('libcurl', version: '>= 7.81'),
     ],
   },
 }
