@@ -72,12 +72,26 @@ def saved_boots(scratch):
         link_all(folder, shared)
 
 
+ACCELERATORS = {}
+
+
+def accelerator(box):
+    """KVM if this user can boot a VM with it, and else emulation."""
+    if box.uid not in ACCELERATORS:
+        ACCELERATORS[box.uid] = os.environ.get("HUTCH_TEST_VM_ACCEL") or (
+            "tcg" if box.call("run", "--isolation=vm", "--no-workspace", "true").code else "kvm"
+        )
+    return ACCELERATORS[box.uid]
+
+
 class Tier:
     """Runs the probe. A step is a verb and its words, as a tuple or parted by spaces."""
 
     def __init__(self, name, box, probe):
         self.name, self.box = name, box
-        self.options = [f"--isolation={name}", *(["--vm-accel=tcg"] if name == "vm" else [])]
+        self.options = [f"--isolation={name}"]
+        if name == "vm":
+            self.options.append(f"--vm-accel={accelerator(box)}")
         self.probe = Path(shutil.copy(probe, box.workspace))
         os.chown(self.probe, box.uid, box.gid)
 
@@ -154,7 +168,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         given = item.callspec.params if hasattr(item, "callspec") else {}
         is_hung = "hung" in item.name
-        if is_hung or (given.get("tier") == "vm" and item.path.name != "test_vm.py"):
+        if is_hung or (given.get("tier") == "vm" and "/test_vm.py::" not in item.nodeid):
             item.add_marker("costly")
 
 
