@@ -37,4 +37,4 @@ core_sources += files(
   'core/plan.c',
   'core/variables.c',
 )
-plain_fuzzers += ['settings', 'settings_filter']
+plain_fuzzers += ['settings', 'toolchains_filter']

@@ -96,7 +96,7 @@ static void blank_paths(const char *text, struct text *out)
 	}
 }
 
-const char *settings_filter(struct pool *pool, const char *text, const char *rules)
+const char *toolchains_filter(struct pool *pool, const char *text, const char *rules)
 {
 	AUTO_TEXT struct text kept = { 0 }, blanked = { 0 }, lists = { 0 }, out = { 0 };
 	text = after_prefix(text, "\xef\xbb\xbf") ?: text;

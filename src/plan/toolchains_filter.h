@@ -8,4 +8,4 @@
  * like a token. The rules are patterns, parted by spaces, in any case. The first that matches
  * decides, and one that starts with "+" keeps its key.
  */
-const char *settings_filter(struct pool *pool, const char *text, const char *rules);
+const char *toolchains_filter(struct pool *pool, const char *text, const char *rules);

@@ -44,7 +44,7 @@ enum package_file_kind {
 struct package_file {
 	const char *name; /* in /etc, it may be a pattern */
 	enum package_file_kind kind;
-	const char *left_out; /* keys, as for settings_filter(); of a cache, patterns for paths */
+	const char *left_out; /* keys, as for toolchains_filter(); of a cache, patterns for paths */
 	const char *variable; /* that moves it */
 };
 
@@ -207,7 +207,7 @@ static void add_settings(struct search *search, const struct package_file *file,
 	if (file->kind == SETTINGS || system_text_vet(&plan->pool, text_string(&text)))
 		plan_add_file(
 			plan, path,
-			settings_filter(&plan->pool, text_string(&text), file->left_out ?: ""),
+			toolchains_filter(&plan->pool, text_string(&text), file->left_out ?: ""),
 			FROM_TOOL_SETTINGS);
 }
 
@@ -325,7 +325,7 @@ void plan_package_variables(struct plan *plan)
 		const char *value = getenv(VARIABLES[i]);
 		if (!value || plan_variable(plan, VARIABLES[i]))
 			continue;
-		const char *shown = settings_filter(&plan->pool, value, "");
+		const char *shown = toolchains_filter(&plan->pool, value, "");
 		shown = pool_copy(&plan->pool, shown, excess(strlen(shown), strlen("\n")));
 
 		/* One that lost its login would beat the setting that has the lent one. */
