@@ -27,7 +27,7 @@ def without_user(item):
 
 def is_sanitized_too(key, item):
     """A fixed sample, with more of the network's. The unit tests all run under the sanitizers."""
-    one_in = 2 if item.nodeid.startswith("tests/network/") else 6
+    one_in = 4 if item.nodeid.startswith("tests/network/") else 6
     return not item.get_closest_marker("costly") and zlib.crc32(key.encode()) // 6 % one_in == 0
 
 

@@ -134,6 +134,7 @@ def test_plain_http_passes_by_a_proxy_for_https_however_late_it_speaks(box, web,
         printf 'GET /late HTTP/1.0\r\nHost: a.test\r\n\r\n' >&3; tail -n1 <&3"""
     done = box.call("run", "--allow=a.test", "--allow=127.0.0.1:80", "--", "bash", "-c", script)
     assert done.ok() == "GET /late" and heads == []
+    assert "a.test:80" in box.call("log").ok()
 
 
 def test_a_closed_port_looks_closed_through_socks(box, mocks):

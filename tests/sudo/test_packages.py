@@ -19,7 +19,7 @@ def mirror(shared_host):
     mocks.close()
 
 
-@pytest.mark.costly
+@pytest.mark.slow
 def test_postgresql_is_installed_and_answers_after_a_restore(guest, mirror):
     before = guest.machine.facts()
     script = """
