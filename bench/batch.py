@@ -41,7 +41,7 @@ def run_peer(count: int, project: Path, env: Environment) -> float:
 def measure(binary: Path, top: Path, is_first: bool) -> None:
     print_heading("As root" if os.geteuid() == 0 else "As an ordinary user")
     (top / "home").mkdir()
-    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "USER": "bench"}
     project = make_repository(top / "small", 10, 10, env)
     before_s = run_peer(JOBS // 2, project, env)
     rate, (early, late) = run_batch([str(binary), "batch", f"-j{CORES}"], project, env)

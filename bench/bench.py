@@ -162,7 +162,7 @@ def measure_build(hutch: list[str], project: Path, env: Environment) -> None:
 def measure(binary: Path, top: Path, is_first: bool) -> None:
     print_heading("As root" if os.geteuid() == 0 else "As an ordinary user")
     (top / "home").mkdir()
-    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "USER": "bench"}
     hutch, small = [str(binary), "run"], make_repository(top / "small", 10, 10, env)
     measure_launches(hutch, small, env)
     if os.geteuid() == 0:

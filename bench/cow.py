@@ -53,7 +53,10 @@ def measure_build(hutch: str, project: Path, env: Environment) -> None:
 def measure(binary: Path, top: Path, is_first: bool) -> None:
     bench.print_heading("--cow as root" if os.geteuid() == 0 else "--cow as an ordinary user")
     (top / "home").mkdir()
-    hutch, env = str(binary), {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    hutch, env = (
+        str(binary),
+        {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "USER": "bench"},
+    )
     large = bench.make_repository(top / "large", LARGE_FILES, 100, env)
     os.sync()
     starts = [[hutch, "run", "--cow", "/bin/true"], [*BWRAP, "/bin/true"]]

@@ -116,7 +116,7 @@ def measure_idle(hutch: str, project: Path, env: Environment) -> None:
 def measure(binary: Path, top: Path, is_first: bool) -> None:
     print_heading("As root" if os.geteuid() == 0 else "As an ordinary user")
     (top / "home").mkdir()
-    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "USER": "bench"}
     project = make_repository(top / "small", 10, 10, env)
     measure_exec(str(binary), project, env)
     measure_image(str(binary), project, env)

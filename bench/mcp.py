@@ -28,7 +28,7 @@ def call_timed(server: subprocess.Popen[bytes]) -> float:
 def measure(binary: Path, top: Path, is_first: bool) -> None:
     print_heading("As root" if os.geteuid() == 0 else "As an ordinary user")
     (top / "home").mkdir()
-    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    env = {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "USER": "bench"}
     project = make_repository(top / "small", 10, 10, env)
     argv, pipe = [str(binary), "mcp", "--name=dev"], subprocess.PIPE
     with subprocess.Popen(argv, cwd=project, env=env, stdin=pipe, stdout=pipe) as server:

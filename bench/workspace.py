@@ -92,7 +92,10 @@ def measure_build(hutch: str, tree: Path, env: Environment) -> None:
 def measure(binary: Path, top: Path, is_first: bool) -> None:
     bench.print_heading("Large trees as root" if os.geteuid() == 0 else "Large trees as a user")
     (top / "home").mkdir()
-    hutch, env = str(binary), {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin"}
+    hutch, env = (
+        str(binary),
+        {"HOME": str(top / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "USER": "bench"},
+    )
     print("  5,000 tracked files and 40,000 ignored")
     tree = make_monorepo(top / "tree", 1, env)
     usual = measure_tree(hutch, tree, env, ["at most 1", "at most 10"])

@@ -22,7 +22,7 @@ static bool is_user_name(const char *name)
 static const char *find_user(struct pool *pool, const struct identity *identity)
 {
 	const char *name = identity->by_root ? NULL : getenv("USER"), *home;
-	if (!name)
+	if (!name && identity->host_uid != IDENTITY_UNUSED_ID)
 		accounts_find(pool, identity->host_uid, &name, &home);
 	return name && is_user_name(name) ? name : FALLBACK_USER;
 }
