@@ -121,7 +121,10 @@ def measure_launches(hutch: list[str], small: Path, env: Environment) -> None:
     home = small.parent / "home-with-toolchains"
     for part in TOOLCHAIN_PARTS:
         (home / part).mkdir(parents=True)
-    equipped = {"HOME": str(home), "PATH": f"{home}/.pyenv/shims:{home}/.cargo/bin:{env['PATH']}"}
+    equipped = env | {
+        "HOME": str(home),
+        "PATH": f"{home}/.pyenv/shims:{home}/.cargo/bin:{env['PATH']}",
+    }
 
     ours, peer = [*hutch, "/bin/true"], [*BWRAP, "/bin/true"]
     for name, variables in [("start to exit", env), ("  with pyenv and rustup", equipped)]:
