@@ -6,7 +6,6 @@
 #include "net/rules/rule.h"
 
 #define BRANCHES "refs/heads/"
-#define BLANKS " \t\r\n"
 
 static int refuse_form(struct error *err)
 {
@@ -79,16 +78,9 @@ static void add(struct pool *pool, struct push_rules *rules, const struct push_r
 int push_rules_add(struct pool *pool, struct push_rules *rules, const char *typed,
 		   struct error *err)
 {
-	typed += strspn(typed, BLANKS);
-	size_t size = strlen(typed);
-	while (size > 0 && strchr(BLANKS, typed[size - 1]))
-		size--;
-	if (size > RULE_BYTES_MAX)
-		return refuse(err, "a rule may have at most %d bytes", RULE_BYTES_MAX);
-
 	struct push_rule rule = { 0 };
-	char *text = (char *)pool_copy(pool, typed, size);
-	if (pool_check(pool, err) < 0 || parse(pool, text, &rule, err) < 0)
+	char *text;
+	if (rule_trim(pool, typed, &text, err) < 0 || parse(pool, text, &rule, err) < 0)
 		return err->code;
 	add(pool, rules, &rule);
 	return pool_check(pool, err);

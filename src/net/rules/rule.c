@@ -214,20 +214,26 @@ static const char *spell(struct pool *pool, const struct rule *rule)
 	return pool_text(pool, &text);
 }
 
-int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct error *err)
+int rule_trim(struct pool *pool, const char *typed, char **text, struct error *err)
 {
-	*rule = (struct rule){ 0 };
 	typed += strspn(typed, BLANKS);
 	size_t size = strlen(typed);
 	while (size > 0 && strchr(BLANKS, typed[size - 1]))
 		size--;
+	*text = (char *)pool_copy(pool, typed, min_u64(size, RULE_BYTES_MAX));
 	if (size > RULE_BYTES_MAX)
 		return refuse(err, "a rule may have at most %d bytes", RULE_BYTES_MAX);
-	char *text = (char *)pool_copy(pool, typed, size);
-	if (pool_check(pool, err) < 0)
+	return pool_check(pool, err);
+}
+
+int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct error *err)
+{
+	*rule = (struct rule){ 0 };
+	char *text;
+	if (rule_trim(pool, typed, &text, err) < 0)
 		return err->code;
 
-	char *location = text + size;
+	char *location = text + strlen(text);
 	while (location > text && !strchr(BLANKS, location[-1]))
 		location--;
 	bool has_methods = location > text &&

@@ -40,6 +40,9 @@ struct rules {
 	size_t count;
 };
 
+/* Copies a rule of any kind without the blanks around it, and refuses one that is too long. */
+int rule_trim(struct pool *pool, const char *typed, char **text, struct error *err);
+
 int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct error *err);
 
 /* The same, read as widely as it could be meant: beneath its path, and whatever its URL's scheme.
