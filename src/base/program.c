@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -64,6 +65,31 @@ int program_start(const char *path, const char *const *argv, const char *const *
 int program_start_into(const char *const *argv, int output_fd)
 {
 	return start(argv[0], argv, (const char *const[]){ NULL }, output_fd, STDOUT_FILENO);
+}
+
+int program_fork_server(void (*serve)(const void *context, int channel_fd), const void *context,
+			int kept_fd, int *channel_fd)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+	AUTO_CLOSE int near_end = ends[0], far_end = ends[1];
+	pid_t pid = fork();
+	if (pid == 0) {
+		int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+		for (int fd = 0; fd <= STDERR_FILENO; fd++)
+			dup2(null_fd, fd);
+		const int kept[] = { far_end, kept_fd };
+		if (setsid() >= 0 && chdir("/") == 0 &&
+		    close_others(kept, kept_fd < 0 ? 1 : 2) == 0)
+			serve(context, far_end);
+		_exit(0);
+	}
+	int pidfd = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
+	if (pidfd < 0)
+		return -errno;
+	*channel_fd = take_fd(&near_end);
+	return pidfd;
 }
 
 bool program_wait(int *pidfd)

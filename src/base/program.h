@@ -18,6 +18,14 @@ int program_start(const char *path, const char *const *argv, const char *const *
  */
 int program_start_into(const char *const *argv, int output_fd);
 
+/*
+ * Forks a process that calls `serve` with its end of a new channel. It has a session of its own, so
+ * it outlives a caller that is killed, and no other descriptor but `kept_fd`, unless that is -1.
+ * Returns a pidfd, or a negative errno.
+ */
+int program_fork_server(void (*serve)(const void *context, int channel_fd), const void *context,
+			int kept_fd, int *channel_fd);
+
 /* Waits for its end, and closes the pidfd. Returns false if it is known to have failed. */
 bool program_wait(int *pidfd);
 

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/program.h"
 #include "net/login/lend.h"
 #include "net/source_messages.h"
 #include "result/result.h"
@@ -229,32 +230,17 @@ static bool serve_one(const struct plan *plan, struct loan *loan, int channel_fd
 	return channel_send(channel_fd, &SOURCE_PROTOCOL, &reply, -1) == 0;
 }
 
-/* It has a session of its own, so that it lives to end its command when hutch is killed. */
-_Noreturn static void serve(const struct plan *plan, int channel_fd)
+/* It lives to end its command when hutch is killed. */
+static void serve(const void *plan, int channel_fd)
 {
-	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		dup2(null_fd, fd);
 	signal(SIGCHLD, SIG_DFL);
 	struct loan loan = { "" };
-	if (setsid() >= 0 && chdir("/") == 0 && close_others(&channel_fd, 1) == 0)
-		while (serve_one(plan, &loan, channel_fd))
-			continue;
-	_exit(0);
+	while (serve_one(plan, &loan, channel_fd))
+		continue;
 }
 
 int source_start(const struct plan *plan, int *channel_fd, struct error *err)
 {
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail(err, -errno, "prepare to renew secrets");
-	AUTO_CLOSE int near_end = ends[0], far_end = ends[1];
-	pid_t pid = fork();
-	if (pid == 0)
-		serve(plan, far_end);
-	int pidfd = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
-	if (pidfd < 0)
-		return fail(err, -errno, "prepare to renew secrets");
-	*channel_fd = take_fd(&near_end);
-	return pidfd;
+	int pidfd = program_fork_server(serve, plan, -1, channel_fd);
+	return pidfd < 0 ? fail(err, pidfd, "prepare to renew secrets") : pidfd;
 }

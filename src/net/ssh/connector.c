@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/program.h"
 
 #define ANY_PHASE 1
 #define REST_MS 50 /* after a failure to accept, which might else repeat at once */
@@ -57,31 +57,22 @@ static bool serve_one(int listener_fd, int channel_fd, const char *agent_path)
 	return channel_send(channel_fd, &PROTOCOL, &message, -1) != -EPIPE;
 }
 
-_Noreturn static void serve(int listener_fd, int channel_fd, const char *agent_path)
+struct connector {
+	int listener_fd;
+	const char *agent_path;
+};
+
+static void serve(const void *context, int channel_fd)
 {
-	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		dup2(null_fd, fd);
-	const int kept[] = { listener_fd, channel_fd };
-	if (setsid() >= 0 && chdir("/") == 0 && close_others(kept, COUNT_OF(kept)) == 0)
-		while (serve_one(listener_fd, channel_fd, agent_path))
-			continue;
-	_exit(0);
+	const struct connector *connector = context;
+	while (serve_one(connector->listener_fd, channel_fd, connector->agent_path))
+		continue;
 }
 
 int ssh_connector_start(int listener_fd, const char *agent_path, int *channel_fd, struct error *err)
 {
 	AUTO_CLOSE int socket_fd = listener_fd;
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return fail(err, -errno, "lend your ssh-agent");
-	AUTO_CLOSE int near_end = ends[0], far_end = ends[1];
-	pid_t pid = fork();
-	if (pid == 0)
-		serve(socket_fd, far_end, agent_path);
-	int pidfd = pid < 0 ? -1 : (int)syscall(SYS_pidfd_open, pid, 0);
-	if (pidfd < 0)
-		return fail(err, -errno, "lend your ssh-agent");
-	*channel_fd = take_fd(&near_end);
-	return pidfd;
+	int pidfd = program_fork_server(serve, &(struct connector){ socket_fd, agent_path },
+					socket_fd, channel_fd);
+	return pidfd < 0 ? fail(err, pidfd, "lend your ssh-agent") : pidfd;
 }
