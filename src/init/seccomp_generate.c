@@ -199,8 +199,11 @@ static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 		labels[VERDICT_SETNS] = purpose & FILTER_FOR_SUDO ? ask : allow;
 	}
 	labels[VERDICT_RENAME] = purpose & FILTER_FOR_OVERLAY ? ask : allow;
-	unsigned busy = bpf_return(program, SECCOMP_RET_ERRNO | EBUSY);
-	labels[VERDICT_SECCOMP] = bpf_if_any_bit(program, 1, FILTER_REFUSED_LISTENER, busy, allow);
+
+	/* runsc does without a listener only if the kernel seems not to know of them. */
+	unsigned taken = bpf_return(
+		program, SECCOMP_RET_ERRNO | (purpose & FILTER_FOR_ENGINE ? EINVAL : EBUSY));
+	labels[VERDICT_SECCOMP] = bpf_if_any_bit(program, 1, FILTER_REFUSED_LISTENER, taken, allow);
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =
 		bpf_if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);
