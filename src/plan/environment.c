@@ -125,6 +125,11 @@ void plan_environment(struct plan *plan)
 	/* A git from conda or Homebrew looks for its system config elsewhere than /etc. */
 	plan_set_variable(plan, "GIT_CONFIG_SYSTEM", GIT_VIEW_SYSTEM_CONFIG);
 
+	/* These note in the home folder when they last looked for an update, so every run would ask
+	 * the registry, and report it as blocked. */
+	plan_set_variable(plan, "npm_config_update_notifier", "false");
+	plan_set_variable(plan, "PIP_DISABLE_PIP_VERSION_CHECK", "1");
+
 	/* A layer is a file system of its own, and git would stop at its top. */
 	if (plan->layered.count > 1)
 		plan_set_variable(plan, "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");

@@ -106,10 +106,12 @@ def test_npm(box, web):
     web.routes["/mock.tgz"] = lambda handler: handler.reply(packed.getvalue())
     web.routes["/mock"] = lambda handler: handler.reply(index, Content_Type="application/json")
     box.write("package.json", '{"dependencies": {"mock": "1"}}')
-    box.write(".npmrc", "audit=false\nupdate-notifier=false\n")
+    box.write(".npmrc", "audit=false\n")
 
     host, check = pins("registry.npmjs.org"), " >/dev/null && node -p 'require(\"mock\")'"
     assert box.sh("npm install" + check, *host, "--allow=@npm").ok() == "42"
+    asked = {request.path for request in web.requests}
+    assert asked == {"/mock", "/mock.tgz"}, "npm must not look for a newer npm in each fresh home"
     box.env["NPM_TOKEN"] = SECRET
     script = "echo '//registry.npmjs.org/:_authToken=${NPM_TOKEN}' >~/.npmrc; npm ci" + check
     assert box.sh(script, *host, "--secret=NPM_TOKEN@registry.npmjs.org").ok() == "42"
