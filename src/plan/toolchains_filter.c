@@ -1,13 +1,11 @@
 #include "plan/toolchains_filter.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
 
 #include "workspace/blank.h"
 
 #define NAME_BYTES_MAX 256
-#define PATH_TOKEN_BYTES_MIN 16
 #define BLANKS " \t\r\n"
 
 static bool is_left_out(const char *name, size_t name_size, const char *rules)
@@ -23,24 +21,47 @@ static bool is_left_out(const char *name, size_t name_size, const char *rules)
 	return false;
 }
 
+/* Up to a comment, which may have an old token with no name. */
+static size_t size_of_code(const char *line, size_t size)
+{
+	char quote = 0;
+	for (size_t i = 0; i < size; i++) {
+		if (!quote && i > 0 && strchr("#;", line[i]) && strchr(" \t", line[i - 1]))
+			return i - 1;
+		if (quote == '"' && line[i] == '\\')
+			i++;
+		else if (line[i] == quote || (!quote && strchr("\"'", line[i])))
+			quote = (char)(quote ? 0 : line[i]);
+	}
+	return size;
+}
+
 /* A line that is left out takes along those that continue it, by indentation or by a backslash. */
 static void filter_lines(const char *text, const char *rules, struct text *out)
 {
 	size_t left_out_indent = SIZE_MAX;
 	bool is_continued = false;
-	for (size_t size; *(text += strspn(text, "\r\n")); text += size) {
+	for (size_t size; *text; text += size + (text[size] != '\0')) {
 		size = strcspn(text, "\r\n");
-		size_t indent = strspn(text, " \t");
-		if (indent == size || strchr("#;", text[indent]))
-			continue;
-		const char *key = text + indent + strspn(text + indent, "\"'");
-		size_t key_size = strcspn(key, "=\"'" BLANKS);
-		key_size -= key_size > 0 && key[key_size - 1] == ':';
-		if (!is_continued && indent <= left_out_indent)
-			left_out_indent = is_left_out(key, key_size, rules) ? indent : SIZE_MAX;
-		is_continued = text[size - 1] == '\\';
-		if (left_out_indent == SIZE_MAX)
-			text_printf(out, "%.*s\n", (int)size, text);
+		size_t indent = strspn(text, " \t"), shown = size_of_code(text, size);
+		bool is_blank = indent == size, ends_value = is_blank && is_continued;
+		if (ends_value && left_out_indent == SIZE_MAX)
+			text_put(out, "\n");
+		is_continued &= !is_blank;
+		if (!is_blank && !strchr("#;", text[indent])) {
+			const char *key = text + indent + strspn(text + indent, "\"'");
+			size_t key_size = strcspn(key, "=\"'" BLANKS);
+			key_size -= key_size > 0 && key[key_size - 1] == ':';
+			if (!is_continued && indent <= left_out_indent)
+				left_out_indent =
+					is_left_out(key, key_size, rules) ? indent : SIZE_MAX;
+			is_continued =
+				text[size - 1] == '\\' &&
+				(left_out_indent != SIZE_MAX || size < 2 || text[size - 2] != '\\');
+			if (left_out_indent == SIZE_MAX)
+				text_printf(out, "%.*s\n", (int)shown, text);
+		}
+		size += after_prefix(text + size, "\r\n") != NULL;
 	}
 }
 
@@ -76,43 +97,18 @@ static void filter_elements(struct pool *pool, const char *text, const char *rul
 	text_put(out, text);
 }
 
-/* Some registries take the token as a part of the path. Without it, a download fails, where no
- * registry at all would send it to the public one. */
-static void blank_paths(const char *text, struct text *out)
-{
-	unsigned slashes = 0; /* in this word */
-	for (size_t size; *text; text += size) {
-		bool has_digit = false;
-		for (size = 0; isalnum((unsigned char)text[size]); size++)
-			has_digit |= isdigit((unsigned char)text[size]);
-		if (slashes >= strlen("///") && has_digit && size >= PATH_TOKEN_BYTES_MIN)
-			continue;
-		size = size ?: 1;
-		if (after_prefix(text, "//") || (slashes > 0 && *text == '/'))
-			slashes++;
-		else if (strchr("\"'<,|" BLANKS, *text))
-			slashes = 0;
-		text_add(out, text, size);
-	}
-}
-
+/* Lines are blanked first, while each value that spans several still has its key. */
 const char *toolchains_filter(struct pool *pool, const char *text, const char *rules)
 {
-	AUTO_TEXT struct text kept = { 0 }, blanked = { 0 }, lists = { 0 }, out = { 0 };
+	AUTO_TEXT struct text half = { 0 }, out = { 0 };
 	text = after_prefix(text, "\xef\xbb\xbf") ?: text;
-	if (text[strspn(text, BLANKS)] == '<')
-		filter_elements(pool, text, rules, &kept);
-	else
-		filter_lines(text, rules, &kept);
-	blank_settings(text_string(&kept), kept.size, &blanked);
-
-	/* Go parts the URLs of a list with these. */
-	for (const char *at = text_string(&blanked), *end; *at; at = end) {
-		end = at + strcspn(at, ",|");
-		end += *end != '\0';
-		blank_urls(at, (size_t)(end - at), &lists);
+	if (text[strspn(text, BLANKS)] == '<') {
+		filter_elements(pool, text, rules, &half);
+		blank_settings(text_string(&half), half.size, &out);
+	} else {
+		blank_settings(text, strlen(text), &half);
+		filter_lines(text_string(&half), rules, &out);
 	}
-	blank_paths(text_string(&lists), &out);
-	pool->failed |= kept.failed || blanked.failed || lists.failed;
+	pool->failed |= half.failed;
 	return pool_text(pool, &out);
 }

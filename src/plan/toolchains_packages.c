@@ -16,6 +16,7 @@
 #include "rootfs/steps.h"
 #include "rootfs/system.h"
 #include "rootfs/system_copy/settings.h"
+#include "workspace/blank.h"
 
 #define PNPM_STORE ".local/share/pnpm/store"
 #define PNPM_SETTINGS ".config/pnpm/rc"
@@ -87,7 +88,7 @@ static const struct folder {
 	{ ".cargo", "CARGO_HOME", {
 		{ "config",                SETTINGS, CARGO_KEYS },
 		{ "config.toml",           SETTINGS, CARGO_KEYS },
-		{ "registry",              CACHE } } },
+		{ "registry",              CACHE, "index/*/.git/FETCH_HEAD" } } },
 	{ "go", "GOPATH", {
 		{ "pkg/mod",               CACHE, "cache/vcs", "GOMODCACHE" } } },
 	{ ".m2", NULL, {
@@ -325,8 +326,9 @@ void plan_package_variables(struct plan *plan)
 		const char *value = getenv(VARIABLES[i]);
 		if (!value || plan_variable(plan, VARIABLES[i]))
 			continue;
-		const char *shown = toolchains_filter(&plan->pool, value, "");
-		shown = pool_copy(&plan->pool, shown, excess(strlen(shown), strlen("\n")));
+		AUTO_TEXT struct text rest = { 0 };
+		blank_setting(&(struct blank_place){ VARIABLES[i] }, value, &rest);
+		const char *shown = pool_text(&plan->pool, &rest);
 
 		/* One that lost its login would beat the setting that has the lent one. */
 		if (same(shown, value) || !plan->draft->registries)

@@ -1,98 +1,61 @@
+/* Judges keys, values, URLs and commands. blank_files.c finds them in a file. */
 #include "workspace/blank.h"
 
 #include <ctype.h>
-#include <strings.h>
 
-#include "base/util.h"
+#include "workspace/blanking.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define KEY_BYTES_MAX 256
 #define WORD_BYTES_MAX 11
 #define TOKEN_BYTES_MIN 16
+#define BARE_TOKEN_BYTES_MIN 20 /* outside a URL's path, where long names are common */
+#define BASE64_BYTES_MIN 32
+#define UUID_BYTES 36
+#define VALUE_BYTES_MAX 256 /* for judging one within a line: if it stays, it is read again */
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdefABCDEF"
+#define QUOTES "\\\"'" /* in JSON, each inner one has a backslash */
 
 /* A key that has one of these in its name, in any case, holds a secret. */
-static const char *const SECRET_WORDS[] = { "token",      "secret", "passw",      "passphrase",
-					    "auth",       "apikey", "api_key",    "api-key",
-					    "credential", "cookie", "access_key", "private_key",
-					    "-key",       "_key",   ".key",       "_pat" };
+static const char *const SECRET_WORDS[] = { "token",      "secret",     "passw",      "passphrase",
+					    "auth",       "apikey",     "api_key",    "api-key",
+					    "credential", "cookie",     "access_key", "private_key",
+					    "-key",       "_key",       ".key",       "_pat",
+					    "accesskey",  "privatekey", "_pwd" };
 
 /* Unless it ends with one of these. */
 static const char *const PLAIN_ENDINGS[] = {
-	"author", "always-auth", "alwaysauth", "auth-type", "-provider",   "helper",   "file",
-	"path",   "url",         "name",       "email",     "authoredby",  "authtype", "auths",
-	"limit",  "timeout",     "env_key",    "env_var",   "authenticate"
+	"author", "always-auth", "alwaysauth", "auth-type", "-provider",    "helper",   "file",
+	"path",   "url",         "name",       "email",     "authoredby",   "authtype", "auths",
+	"limit",  "timeout",     "env_key",    "env_var",   "authenticate", "registry"
 };
 
-/* Each value in a JSON object with one of these names may be a secret. */
-static const char *const SECRET_OBJECTS[] = { "env",          "environment",  "headers",
-					      "github-oauth", "gitlab-token", "gitlab-oauth",
-					      "bearer" };
+/* Each value in an object with one of these names may be a secret. So it is with headers. */
+static const char *const SECRET_OBJECTS[] = { "env",          "environment",  "set",
+					      "query_params", "secrets",      "credentials",
+					      "tokens",       "github-oauth", "gitlab-token",
+					      "gitlab-oauth", "bearer" };
+
+/* In a command, as in a URL, a token may stand with no name. */
+static const char *const COMMANDS[] = { "args", "command", "notify" };
 
 static const char *const TOKEN_PREFIXES[] = { "ghp_",   "gho_", "ghs_",    "ghu_", "github_pat_",
 					      "glpat-", "npm_", "pypi-",   "sk-",  "sk_",
 					      "xox",    "AKIA", "AIza",    "hf_",  "eyJ",
 					      "sbp_",   "ntn_", "lin_api_" };
 
-struct span {
-	const char *at, *end;
-};
-
-struct blanking {
-	const char *copied; /* all before it has been written or left out */
-	const char *end;
-	struct text *out;
-	bool has_blanked;
-};
-
-static size_t span_size(struct span span)
-{
-	return (size_t)(span.end - span.at);
-}
-
-/* The longest run from `at` that has none of `stops`. */
-static struct span span_until(const char *at, const char *end, const char *stops)
-{
-	struct span span = { at, at };
-	while (span.end < end && !strchr(stops, *span.end))
-		span.end++;
-	return span;
-}
-
-static const char *skip_any(const char *at, const char *end, const char *bytes)
-{
-	while (at < end && *at && strchr(bytes, *at))
-		at++;
-	return at;
-}
-
-static bool span_starts(struct span span, const char *word)
-{
-	return span_size(span) >= strlen(word) && strncasecmp(span.at, word, strlen(word)) == 0;
-}
-
-static bool span_is(struct span span, const char *word)
-{
-	return span_size(span) == strlen(word) && span_starts(span, word);
-}
-
-static bool span_has(struct span span, const char *word)
-{
-	for (; span.at < span.end; span.at++)
-		if (span_starts(span, word))
-			return true;
-	return false;
-}
-
-static bool is_secret_key(struct span key)
+bool blanking_is_secret_key(struct span key)
 {
 	key.at += excess(span_size(key), KEY_BYTES_MAX);
 	for (size_t i = 0; i < COUNT_OF(PLAIN_ENDINGS); i++)
-		if (span_size(key) >= strlen(PLAIN_ENDINGS[i]) &&
-		    span_is((struct span){ key.end - strlen(PLAIN_ENDINGS[i]), key.end },
-			    PLAIN_ENDINGS[i]))
+		if (span_ends(key, PLAIN_ENDINGS[i]))
 			return false;
+	char lower[KEY_BYTES_MAX + 1];
+	for (size_t i = 0; i < span_size(key); i++)
+		lower[i] = (char)tolower((unsigned char)key.at[i] ?: ' ');
+	lower[span_size(key)] = '\0';
 	for (size_t i = 0; i < COUNT_OF(SECRET_WORDS); i++)
-		if (span_has(key, SECRET_WORDS[i]))
+		if (strstr(lower, SECRET_WORDS[i]))
 			return true;
 
 	/* Bundler keeps a host's login under its name, with "__" for each dot. */
@@ -100,7 +63,27 @@ static bool is_secret_key(struct span key)
 		       !span_starts(key, "BUNDLE_BUILD__") &&
 		       !span_starts(key, "BUNDLE_MIRROR__") &&
 		       !span_starts(key, "BUNDLE_LOCAL__") && !span_starts(key, "BUNDLE_GEM__");
-	return is_host || span_is(key, "key") || span_is(key, "pass");
+	bool is_camel_case =
+		span_ends(key, "key") && *(key.end - strlen("key")) == 'K' && key.end[-1] == 'y';
+	return is_host || is_camel_case || span_is(key, "key") || span_is(key, "pass") ||
+	       span_is(key, "pwd") || span_ends(key, "_pass") || span_ends(key, "-pass");
+}
+
+/* Codex's env_http_headers has the names of variables. */
+bool blanking_names_secrets(struct span key)
+{
+	return span_is_among(key, SECRET_OBJECTS, COUNT_OF(SECRET_OBJECTS)) ||
+	       (span_ends(key, "headers") && !span_starts(key, "env_"));
+}
+
+bool blank_names_secrets(const char *key)
+{
+	return blanking_names_secrets(span_of(key));
+}
+
+bool blank_names_command(const char *key)
+{
+	return span_is_among(span_of(key), COMMANDS, COUNT_OF(COMMANDS));
 }
 
 /* A switch, a small number or a variable's name gives nothing away. */
@@ -120,234 +103,309 @@ static bool is_plain_value(struct span value)
 	       span_is(value, "false") || span_is(value, "null");
 }
 
-static void leave_out(struct blanking *blanking, struct span span)
+static bool is_path(struct span value)
 {
-	if (span.at < blanking->copied || span.at == span.end)
-		return;
-	text_add(blanking->out, blanking->copied, (size_t)(span.at - blanking->copied));
-	blanking->copied = span.end;
-	blanking->has_blanked = true;
+	value.at = skip_any(value.at, value.end, "!~.");
+	return span_starts(value, "/") && span_size(value) > 1 &&
+	       (islower((unsigned char)value.at[1]) || value.at[1] == '.') &&
+	       span_has((struct span){ value.at + 1, value.end }, "/");
 }
 
-static void blank_value(struct blanking *blanking, struct span value)
+/* Among variables, where any name may be a secret's: a path, or a word such as "production". */
+static bool is_setting(struct span value)
 {
-	if (!is_plain_value(value))
-		leave_out(blanking, value);
-}
-
-/* `at` follows "://". Over ssh the user name is no secret; over HTTP it is often the token itself.
- */
-static const char *blank_url(struct blanking *blanking, const char *at, const char *end,
-			     bool is_ssh)
-{
-	struct span url = span_until(at, end, " \t\r\n\"'<>"), host = span_until(at, url.end, "/");
-	bool has_colon = memchr(host.at, ':', span_size(host));
-	const char *sign = memrchr(host.at, '@', span_size(host));
-	/* People paste passwords with slashes in them, but a port is followed by one too. */
-	if (!sign && has_colon && !isdigit((unsigned char)host.end[-1]))
-		sign = memchr(url.at, '@', span_size(url));
-	if (sign && !(is_ssh && !memchr(at, ':', (size_t)(sign - at))) &&
-	    !is_plain_value((struct span){ at, sign }))
-		leave_out(blanking, (struct span){ at, sign + 1 });
-
-	for (at = span_until(at, url.end, "?").end; at < url.end;) {
-		struct span pair = span_until(at + 1, url.end, "&"),
-			    key = span_until(pair.at, pair.end, "=");
-		if (key.end < pair.end && (is_secret_key(key) || span_starts(key, "sig")))
-			blank_value(blanking, (struct span){ key.end + 1, pair.end });
-		at = pair.end;
-	}
-	return url.end;
+	return (span_size(value) <= WORD_BYTES_MAX &&
+		span_has_only(value, "abcdefghijklmnopqrstuvwxyz")) ||
+	       (value.at[0] == '/' && is_path(value));
 }
 
 static bool is_token(struct span word)
 {
 	for (size_t i = 0; span_size(word) >= TOKEN_BYTES_MIN && i < COUNT_OF(TOKEN_PREFIXES); i++)
 		if (strncmp(word.at, TOKEN_PREFIXES[i], strlen(TOKEN_PREFIXES[i])) == 0)
-			return span_until(word.at, word.end, "0123456789").end < word.end;
+			return span_until(word.at, word.end, DIGITS).end < word.end;
 	return false;
 }
 
-/* Finds what is secret wherever it stands: in a URL, by a token's prefix, or as in --token=X. */
-static void blank_within(struct blanking *blanking, struct span text, bool only_urls)
+/* Letters, digits, "-" and "_" in a row. */
+struct run {
+	struct span span;
+	size_t digits, capitals, dashes;
+	size_t longest; /* of its parts between dashes that have a digit */
+};
+
+/* Takes the next one from `text`. */
+static bool next_run(struct span *text, struct run *run)
 {
-	for (const char *at = text.at; at < text.end;) {
-		struct span word = span_until(at, text.end, " \t\r\n\"'\\=:,<>[]{}()"),
-			    rest = { word.end, text.end };
-		at = word.end + (word.end < text.end);
-		if (span_starts(rest, "://"))
-			at = blank_url(blanking, word.end + strlen("://"), text.end,
-				       span_has(word, "ssh"));
-		else if (!only_urls && is_token(word))
-			leave_out(blanking, word);
-		else if (!only_urls && is_secret_key(word) && span_starts(rest, ": ")) {
-			/* A header, as in "Authorization: Basic X". */
-			struct span value =
-				span_until(word.end + strlen(": "), text.end, "\r\n\"'\\");
-			blank_value(blanking, value);
-			at = value.end;
-		} else if (!only_urls && (span_is(word, "Bearer") ||
-					  (is_secret_key(word) &&
-					   (span_starts(rest, "=") || span_starts(word, "--"))))) {
-			struct span value = span_until(at, text.end, " \t\r\n\"'\\");
-			blank_value(blanking, value);
-			at = value.end;
+	while (text->at < text->end && !isalnum((unsigned char)*text->at))
+		text->at++;
+	*run = (struct run){ .span.at = text->at };
+	for (size_t size = 0, digits_before = 0; text->at < text->end; text->at++) {
+		unsigned char byte = (unsigned char)*text->at;
+		if (byte == '-' || byte == '_') {
+			run->dashes++;
+			size = 0;
+			digits_before = run->digits;
+			continue;
 		}
+		if (!isalnum(byte))
+			break;
+		run->digits += isdigit(byte) != 0;
+		run->capitals += isupper(byte) != 0;
+		if (++size > run->longest && run->digits > digits_before)
+			run->longest = size;
+	}
+	run->span.end = text->at;
+	return run->span.at < run->span.end;
+}
+
+/* A UUID is most often an id, and so counts only where `size_min` is the lower one. */
+static bool is_random(const struct run *run, size_t size_min)
+{
+	size_t size = span_size(run->span);
+	bool is_base64 = size >= BASE64_BYTES_MIN && run->digits > 0 && run->capitals > size / 8 &&
+			 run->dashes <= size / 10;
+	bool is_uuid =
+		size == UUID_BYTES && run->dashes == 4 && span_has_only(run->span, HEX_DIGITS "-");
+	return run->longest >= size_min || is_base64 || (is_uuid && size_min == TOKEN_BYTES_MIN);
+}
+
+/* One digit may be that of a name, as in getOAuth2AccessToken. */
+static bool holds_token(struct span text)
+{
+	for (struct run run; next_run(&text, &run);)
+		if (run.digits > 1 &&
+		    (is_random(&run, TOKEN_BYTES_MIN) || (run.capitals > 0 && is_token(run.span))))
+			return true;
+	return false;
+}
+
+/* Returns false if that stays. */
+static bool leave_out(struct blanking *blanking, struct span span)
+{
+	span.at = span.at < blanking->copied ? blanking->copied : span.at;
+	if (span.at >= span.end || (blanking->reach == REACH_TOKENS && !holds_token(span)))
+		return false;
+	text_add(blanking->out, blanking->copied, (size_t)(span.at - blanking->copied));
+	blanking->copied = span.end;
+	blanking->has_blanked = true;
+	return true;
+}
+
+bool blanking_value(struct blanking *blanking, struct span value)
+{
+	return !is_plain_value(value) && leave_out(blanking, value);
+}
+
+/* A hash that pins a version stays, as in sha256:HEX or REPOSITORY@HEX. `start` bounds the look
+ * back. */
+static void blank_random(struct blanking *blanking, const char *start, struct span text,
+			 size_t size_min)
+{
+	for (struct run run; next_run(&text, &run);) {
+		struct span before = { start, run.span.at };
+		bool is_pin = span_has_only(run.span, HEX_DIGITS) &&
+			      (span_ends(before, "@") || span_ends(before, "#") ||
+			       span_ends(before, "sha256:"));
+		if (!is_pin && is_random(&run, size_min))
+			leave_out(blanking, run.span);
 	}
 }
 
-static bool finish(struct blanking *blanking)
+/* It ends where another begins, as in Go's lists. `at` follows "://". */
+static struct span url_at(const char *at, const char *end)
+{
+	struct span url = { at, at };
+	for (; url.end < end && !strchr(BLANKS "\"'<>", *url.end); url.end++) {
+		if (*url.end != ':' || !span_starts((struct span){ url.end, end }, "://"))
+			continue;
+		while (url.end > at && isalpha((unsigned char)url.end[-1]))
+			url.end--;
+		break;
+	}
+	return url;
+}
+
+/* Over ssh the user name is no secret; over HTTP it is often the token itself. Returns the host. */
+static struct span blank_login(struct blanking *blanking, struct span url, bool is_ssh)
+{
+	struct span host = span_until(url.at, url.end, "/");
+	const char *colon = memrchr(host.at, ':', span_size(host));
+
+	/* People paste passwords with slashes in them, but a port is followed by one too. */
+	if (colon && !memchr(host.at, '@', span_size(host)) && !span_ends(host, "]") &&
+	    !span_has_only((struct span){ colon + 1, host.end }, DIGITS) &&
+	    memchr(url.at, '@', span_size(url)))
+		host.end = span_until(memchr(url.at, '@', span_size(url)), url.end, "/").end;
+	const char *sign = memrchr(host.at, '@', span_size(host));
+	if (sign && !(is_ssh && !memchr(url.at, ':', (size_t)(sign - url.at))) &&
+	    !is_plain_value((struct span){ url.at, sign }))
+		leave_out(blanking, (struct span){ url.at, sign + 1 });
+	return (struct span){ sign ? sign + 1 : host.at, host.end };
+}
+
+/* Without a token in its path, a download fails, where no registry at all would send it to the
+ * public one. In a text, most such paths are links to commits and pages. */
+static const char *blank_url(struct blanking *blanking, struct span url, bool is_ssh)
+{
+	struct span host = blank_login(blanking, url, is_ssh),
+		    path = span_until(host.end, url.end, "?");
+	bool hides_random = blanking->reach == REACH_SETTINGS ||
+			    (blanking->reach == REACH_TOKENS && span_has(url, "hook"));
+	if (blanking->is_in_command)
+		blank_random(blanking, host.at, host, BARE_TOKEN_BYTES_MIN);
+	if (hides_random)
+		blank_random(blanking, url.at, path, TOKEN_BYTES_MIN);
+	for (const char *at = path.end; at < url.end;) {
+		struct span pair = span_until(at + 1, url.end, "&"),
+			    key = span_until(pair.at, pair.end, "=");
+		if (key.end < pair.end && (blanking_is_secret_key(key) || span_starts(key, "sig")))
+			blanking_value(blanking, (struct span){ key.end + 1, pair.end });
+		else if (hides_random)
+			blank_random(blanking, url.at, pair, TOKEN_BYTES_MIN);
+		at = pair.end;
+	}
+	return url.end;
+}
+
+/* As against npm's @auth0:registry, or a rule such as Bash(gh auth:*). */
+static bool is_header(struct span word)
+{
+	return (isupper((unsigned char)*word.at) || span_starts(word, "x-") ||
+		span_is(word, "authorization")) &&
+	       !span_has(word, "/");
+}
+
+/* What a word is set to, as in A=X, A = "X", --a 'X', "a": "X" or A: X Y. It may be empty. */
+static struct span value_after(struct span word, const char *end)
+{
+	struct span sign = { skip_any(word.end, end, QUOTES), end }, none = { word.end, word.end };
+	struct span spaced = { skip_any(sign.at, end, " \t"), end };
+	bool is_line = span_starts(sign, ":");
+	const char *at = skip_any(sign.at + is_line, end, " \t");
+	if (span_starts(sign, ":-")) /* a shell's default */
+		return span_until(sign.at + strlen(":-"), end, "}" QUOTES);
+	if (span_starts(sign, ":?") || span_starts(sign, ":+"))
+		return none;
+	if (span_starts(sign, "="))
+		at = sign.at + 1;
+	else if (span_starts(spaced, "=") && !span_starts(spaced, "=="))
+		at = skip_any(spaced.at + 1, end, " \t");
+	else if (is_line ? at == word.end + 1 && !is_header(word)
+			 : sign.at > word.end || at == word.end ||
+				   !(span_starts(word, "-") || span_is(word, "Bearer")))
+		return none;
+
+	const char *inside = skip_any(at, end, QUOTES);
+	if (span_starts((struct span){ inside, end }, "$(") ||
+	    (inside > at && inside < end && strchr(" \t,]}", *inside)))
+		return none;
+	if (inside > at)
+		return span_until(inside, end, inside[-1] == '"' ? "\r\n\"\\" : "\r\n'\\");
+	if (is_line && sign.at > word.end)
+		return none; /* in JSON, it is no string */
+	struct span value = span_until(at, end, is_line ? "\r\n" QUOTES : BLANKS QUOTES);
+	value.end -= span_ends(value, ";");
+	return value;
+}
+
+static bool is_user_flag(struct span word)
+{
+	return span_is(word, "-u") || span_ends(word, "-user");
+}
+
+/* Of curl's -u NAME:PASSWORD and docker's -e NAME=VALUE, the name stays. */
+static bool blank_named(struct blanking *blanking, struct span name, struct span value)
+{
+	bool is_variable = span_is(name, "-e") || span_is(name, "--env");
+	struct span second = { span_until(value.at, value.end, is_variable ? "=" : ":").end,
+			       value.end };
+	second.at += second.at < second.end;
+	if ((is_user_flag(name) && !span_starts(second, "//")) ||
+	    (is_variable && !is_setting(second)))
+		value = second;
+	else if (!span_is(name, "Bearer") && !blanking_is_secret_key(name))
+		return false;
+	return blanking_value(blanking, value);
+}
+
+void blanking_within(struct blanking *blanking, struct span text)
+{
+	for (const char *at = text.at; at < text.end;) {
+		struct span word = span_until(at, text.end, BLANKS QUOTES "=:,;<>[]{}()`"),
+			    rest = { word.end, text.end };
+		at = word.end + (word.end < text.end);
+		if (span_starts(rest, "://")) {
+			at = blank_url(blanking, url_at(word.end + strlen("://"), text.end),
+				       span_has(word, "ssh"));
+			continue;
+		}
+		if (blanking->reach == REACH_LOGINS || word.at == word.end)
+			continue;
+		if (is_token(word))
+			leave_out(blanking, word);
+		else if (blanking->is_in_command && !is_path(word))
+			blank_random(blanking, text.at, word, BARE_TOKEN_BYTES_MIN);
+
+		if ((*word.at == '$' && blanking->reach == REACH_SETTINGS) ||
+		    !(span_is(word, "Bearer") || is_user_flag(word) ||
+		      blanking_is_secret_key(word)))
+			continue;
+		struct span value =
+			value_after(word, at + min_u64((size_t)(text.end - at), VALUE_BYTES_MAX));
+		if (!blank_named(blanking, word, value))
+			continue;
+		if (value.end == at + VALUE_BYTES_MAX)
+			leave_out(blanking, value_after(word, text.end));
+		at = blanking->copied;
+	}
+}
+
+void blanking_member(struct blanking *blanking, struct span key, struct span flag,
+		     struct span value, bool is_variable)
+{
+	key.at += excess(span_size(key), KEY_BYTES_MAX);
+	if (blanking_is_secret_key(key) || (is_variable && !is_setting(value)))
+		blanking_value(blanking, value);
+	else if (span_starts(flag, "-") && !span_has(flag, "=") && !span_starts(value, "--"))
+		blank_named(blanking, flag, value);
+	blanking->is_in_command =
+		span_is_among(key, COMMANDS, COUNT_OF(COMMANDS)) || span_has(key, "url");
+	blanking_within(blanking, value);
+	blanking->is_in_command = false;
+}
+
+bool blanking_finish(struct blanking *blanking)
 {
 	text_add(blanking->out, blanking->copied, (size_t)(blanking->end - blanking->copied));
 	return blanking->has_blanked;
 }
 
+bool blank_setting(const struct blank_place *place, const char *value, struct text *out)
+{
+	struct span all = span_of(value);
+	struct blanking blanking = { REACH_SETTINGS, all.at, all.end, out };
+	blanking_member(&blanking, span_of(place->key), span_of(place->flag ?: ""), all,
+			place->is_variable);
+	return blanking_finish(&blanking);
+}
+
 bool blank_urls(const char *text, size_t size, struct text *out)
 {
-	struct blanking blanking = { text, text + size, out };
-	blank_within(&blanking, (struct span){ text, text + size }, true);
-	return finish(&blanking);
+	struct blanking blanking = { REACH_LOGINS, text, text + size, out };
+	blanking_within(&blanking, (struct span){ text, text + size });
+	return blanking_finish(&blanking);
 }
 
-/* What lies between the quote at `at` and its mate on that line. */
-static struct span quoted(const char *at, const char *end)
+bool blank_text(const char *text, size_t size, struct text *out)
 {
-	struct span inside = { at + 1, at + 1 };
-	while (inside.end < end && *inside.end != *at && *inside.end != '\n')
-		inside.end += *inside.end == '\\' && *at == '"' && inside.end + 1 < end ? 2 : 1;
-	return inside;
-}
-
-static bool names_secret_object(struct span key)
-{
-	for (size_t i = 0; i < COUNT_OF(SECRET_OBJECTS); i++)
-		if (span_is(key, SECRET_OBJECTS[i]))
-			return true;
-	return false;
-}
-
-/* Among variables, where any name may be a secret's: a path, or a short word such as "production".
- */
-static bool is_setting(struct span value)
-{
-	if (span_size(value) <= WORD_BYTES_MAX &&
-	    skip_any(value.at, value.end, "abcdefghijklmnopqrstuvwxyz") == value.end)
-		return true;
-	return span_starts(value, "/") && span_size(value) > 1 &&
-	       islower((unsigned char)value.at[1]) &&
-	       span_has((struct span){ value.at + 1, value.end }, "/");
-}
-
-/* JSON, or one of TOML's inline values. `key` is that of the whole. */
-static void blank_json(struct blanking *blanking, struct span text, struct span key)
-{
-	unsigned secret_depth = 0;
-	const char *unquoted = text.at;
-	for (const char *at = text.at; at < text.end; at++) {
-		if (*at == '{')
-			secret_depth += secret_depth > 0 || names_secret_object(key);
-		else if (*at == '}')
-			secret_depth -= secret_depth > 0;
-		if (*at != '"')
-			continue;
-
-		blank_within(blanking, (struct span){ unquoted, at }, false);
-		struct span string = quoted(at, text.end);
-		at = string.end - (string.end == text.end);
-		unquoted = at + 1;
-		const char *next = skip_any(at + 1, text.end, " \t\r\n");
-		bool is_key = next < text.end && (*next == ':' || *next == '=');
-		if (!is_key && (is_secret_key(key) || (secret_depth > 0 && !is_setting(string))))
-			blank_value(blanking, string);
-		blank_within(blanking, string, false);
-
-		/* In ["--api-key", "X"], the one is the other's key. */
-		bool is_flag = span_starts(string, "--") && !span_has(string, "=");
-		key = is_key || is_flag ? string : (struct span){ at, at };
+	struct blanking blanking = { REACH_TOKENS, text, text + size, out };
+	for (const char *at = text; at < blanking.end;) {
+		struct span line = { at, memchr(at, '\n', (size_t)(blanking.end - at))
+						 ?: blanking.end };
+		if (holds_token(line))
+			blanking_within(&blanking, line);
+		at = line.end + (line.end < blanking.end);
 	}
-	blank_within(blanking, (struct span){ unquoted, text.end }, false);
-}
-
-/* Maven has <password>X</password> and <name>Token</name><value>X</value>, and NuGet <add
- * key="Password" value="X"/>. */
-static void blank_xml(struct blanking *blanking, struct span text)
-{
-	bool follows_secret_name = false;
-	for (const char *at = text.at; at < text.end;) {
-		struct span tag = span_until(at + 1, text.end, ">"),
-			    key = span_until(tag.at, tag.end, " \t\r\n");
-		struct span content = span_until(tag.end + (tag.end < text.end), text.end, "<");
-		bool is_secret = (!span_starts(key, "/") && is_secret_key(key)) ||
-				 (follows_secret_name && span_is(key, "value")),
-		     has_secret = false;
-		if (!span_starts(key, "/"))
-			follows_secret_name = span_is(key, "name") && is_secret_key(content);
-		for (at = span_until(tag.at, tag.end, "\"").end; at < tag.end;) {
-			struct span value = quoted(at, tag.end);
-			if (has_secret)
-				blank_value(blanking, value);
-			blank_within(blanking, value, false);
-			has_secret = is_secret_key(value) && !span_has(value, "/");
-			at = span_until(value.end + (value.end < tag.end), tag.end, "\"").end;
-		}
-		if (is_secret && skip_any(content.at, content.end, " \t\r\n") < content.end)
-			blank_value(blanking, content);
-		blank_within(blanking, content, false);
-		at = content.end;
-	}
-}
-
-/* KEY=VALUE, KEY: VALUE, or "KEY" VALUE. Comments count too: they often hold an old token. */
-static void blank_line(struct blanking *blanking, struct span line, bool is_in_secret_section)
-{
-	line.at = skip_any(line.at, line.end, " \t#;-");
-	struct span key = span_until(line.at, line.end, " \t="),
-		    first = span_until(key.at, key.end, ":");
-
-	/* INI allows "password:X", but npm's keys have colons too. */
-	if (is_secret_key(first) && !span_has(first, "/") && !span_starts(first, "@") &&
-	    !span_starts(first, "\""))
-		key = first;
-	struct span value = { skip_any(key.end, line.end, " \t=:"), line.end };
-	while (key.end > key.at && strchr(":\"'", key.end[-1]))
-		key.end--;
-	while (value.end > value.at && strchr(" \t", value.end[-1]))
-		value.end--;
-	blank_within(blanking, key, false);
-	if (span_starts(value, "{") || span_starts(value, "[")) {
-		blank_json(blanking, value, key);
-		return;
-	}
-	bool is_quoted = span_starts(value, "\"") || span_starts(value, "'");
-	value = is_quoted ? quoted(value.at, value.end) : value;
-	if (is_secret_key(key) || (is_in_secret_section && !is_setting(value)))
-		blank_value(blanking, value);
-	blank_within(blanking, (struct span){ value.at, line.end }, false);
-}
-
-static void blank_lines(struct blanking *blanking, struct span text)
-{
-	bool is_in_secret_section = false;
-	for (const char *at = text.at; at < text.end;) {
-		struct span line = span_until(at, text.end, "\r\n");
-		at = line.end + (line.end < text.end);
-		if (span_starts(line, "["))
-			is_in_secret_section = span_has(line, "env]") || span_has(line, "headers]");
-		blank_line(blanking, line, is_in_secret_section);
-	}
-}
-
-bool blank_settings(const char *text, size_t size, struct text *out)
-{
-	struct blanking blanking = { text, text + size, out };
-	struct span all = { text, text + size };
-	all.at += span_starts(all, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-	all.at = skip_any(all.at, all.end, " \t\r\n");
-	if (span_starts(all, "{") || span_starts(all, "// ") || span_starts(all, "/*"))
-		blank_json(&blanking, all, (struct span){ all.at, all.at });
-	else if (span_starts(all, "<"))
-		blank_xml(&blanking, all);
-	else
-		blank_lines(&blanking, all);
-	return finish(&blanking);
+	return blanking_finish(&blanking);
 }

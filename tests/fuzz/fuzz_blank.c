@@ -19,6 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	text_add(&text, (const char *)data, size);
 	check(blank_settings, &text);
 	check(blank_urls, &text);
+	check(blank_text, &text);
 
 	/* A byte-order mark and blank lines change no verdict. */
 	text_printf(&marked, "\xef\xbb\xbf\r\n%s", text_string(&text));

@@ -1,26 +1,12 @@
 #include "plan/inherit/tree.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "workspace/blank.h"
 
-#define DIGITS "0123456789"
-#define ALPHANUMERICS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define RANDOM_BYTES_MIN 20
-
-/* Objects in which any name may be a secret's. */
-static const char *const VARIABLES[] = { "env", "environment",  "headers", "http_headers",
-					 "set", "query_params", NULL };
-
-/* Arrays that are the words of one command, which make no sense in part. */
-static const char *const COMMANDS[] = { "args", "command", "notify", NULL };
-
 struct place {
 	const char *path; /* dotted */
-	const char *name; /* of the member, or of the flag before an argument */
-	bool is_variable;
-	bool is_address; /* a URL or an argument, where a token may stand with no name */
+	struct blank_place member;
 };
 
 static bool is_named(const struct strings *keys, const char *sign, const char *path)
@@ -34,45 +20,15 @@ static bool is_named(const struct strings *keys, const char *sign, const char *p
 	return false;
 }
 
-/* Leaves out each long run of letters and digits, unless it pins a version, as in sha256:HEX. */
-static void put_without_random(struct text *out, const char *string)
-{
-	for (const char *at = string; *at;) {
-		size_t size = strspn(at, ALPHANUMERICS) ?: 1, letters = 0;
-		while (letters < size && !strchr(DIGITS, at[letters]))
-			letters++;
-		if (size < RANDOM_BYTES_MIN || letters == size ||
-		    (at > string && strchr(":@#", at[-1])))
-			text_add(out, at, size);
-		at += size;
-	}
-}
-
 /* Returns false if nothing of use is left. A file that it refers to would be missing inside. */
-static bool filter_string(struct pool *pool, json_t *string, struct place place)
+static bool filter_string(struct pool *pool, json_t *string, const struct blank_place *place)
 {
-	AUTO_TEXT struct text blanked = { 0 }, rest = { 0 };
-	const char *was = json_string_value(string), *holder = place.is_variable ? "env" : "";
-	json_t *asked = json_pack("{s{sO}}", holder, place.name, string);
-	char *text = json_dumps(asked, JSON_COMPACT);
-	json_decref(asked);
-	if (text)
-		blank_settings(text, strlen(text), &blanked);
-	pool->failed |= !text || blanked.failed;
-	free(text);
-
-	json_t *answer = json_loads(text_string(&blanked), 0, NULL);
-	json_t *member = json_object_iter_value(json_object_iter(json_object_get(answer, holder)));
-	const char *left = strstr(was, "{file:") ? NULL : json_string_value(member);
-	if (place.is_address)
-		put_without_random(&rest, left ?: "");
-	else
-		text_put(&rest, left ?: "");
-	json_decref(answer);
-	if (same(was, text_string(&rest)))
+	AUTO_TEXT struct text rest = { 0 };
+	const char *was = json_string_value(string);
+	if (!strstr(was, "{file:") && !blank_setting(place, was, &rest))
 		return true;
 	pool->failed |= json_string_set(string, text_string(&rest)) < 0 || rest.failed;
-	return rest.size > 0 && !place.is_variable;
+	return rest.size > 0 && !place->is_variable;
 }
 
 static bool filter(struct pool *pool, json_t *value, const struct strings *keys, struct place place)
@@ -81,13 +37,12 @@ static bool filter(struct pool *pool, json_t *value, const struct strings *keys,
 	json_t *member;
 	void *next;
 	size_t i;
+	bool has_variables = place.member.is_variable || blank_names_secrets(place.member.key);
 	json_object_foreach_safe(value, next, name, member)
 	{
 		bool is_top = !place.path;
 		struct place inner = { is_top ? name : pool_printf(pool, "%s.%s", place.path, name),
-				       name, place.is_variable || listed(VARIABLES, place.name),
-				       listed(COMMANDS, name) ? json_is_array(member)
-							      : strcasestr(name, "url") != NULL };
+				       { .key = name, .is_variable = has_variables } };
 		if (is_named(keys, "-", inner.path) ||
 		    (is_top && is_named(keys, "", NULL) && !is_named(keys, "", name)) ||
 		    (!is_named(keys, "+", inner.path) && !filter(pool, member, keys, inner)))
@@ -95,18 +50,15 @@ static bool filter(struct pool *pool, json_t *value, const struct strings *keys,
 	}
 	json_array_foreach(value, i, member)
 	{
-		struct place inner = place;
-		const char *flag = json_string_value(json_array_get(value, i - 1));
-		if (flag && after_prefix(flag, "--") && !strchr(flag, '='))
-			inner.name = flag;
-		filter(pool, member, keys, inner);
+		place.member.flag = json_string_value(json_array_get(value, i - 1));
+		filter(pool, member, keys, place);
 	}
-	return !json_is_string(value) || filter_string(pool, value, place);
+	return !json_is_string(value) || filter_string(pool, value, &place.member);
 }
 
 void settings_filter(struct pool *pool, json_t *settings, const struct strings *keys)
 {
-	filter(pool, settings, keys, (struct place){ .name = "" });
+	filter(pool, settings, keys, (struct place){ .member.key = "" });
 }
 
 /* The array's size if it has no such item. */
@@ -118,9 +70,10 @@ static size_t find_item(const json_t *array, const json_t *item)
 	return i;
 }
 
+/* The words of a command make no sense in part. */
 static bool are_lists(const char *name, const json_t *a, const json_t *b)
 {
-	return json_is_array(a) && json_is_array(b) && !listed(COMMANDS, name);
+	return json_is_array(a) && json_is_array(b) && !blank_names_command(name);
 }
 
 void settings_merge(struct pool *pool, json_t *settings, json_t *over)

@@ -121,7 +121,7 @@ const char *giturl_without_credentials(struct pool *pool, const char *url)
 	const char *at = memrchr(authority, '@', reach);
 
 	/* Over ssh the user name is no secret; over HTTP it is often the token itself. */
-	bool ssh_user = at && after_prefix(url, "ssh://") &&
+	bool ssh_user = at && (after_prefix(url, "ssh://") || after_prefix(url, "git+ssh://")) &&
 			!memchr(authority, ':', (size_t)(at - authority));
 	const char *rest = at && !ssh_user ? at + 1 : authority;
 	return pool_printf(pool, "%.*s%.*s", (int)(authority - url), url, (int)strcspn(rest, "?#"),
@@ -174,10 +174,11 @@ static bool seems_secret(struct pool *pool, const struct gitconfig_entry *entry)
 		return false;
 
 	AUTO_TEXT struct text rest = { 0 };
-	const char *line =
-		pool_printf(pool, "%s = %s", same(entry->section, "alias") ? "alias" : entry->name,
-			    giturl_without_credentials(pool, entry->value));
-	return blank_settings(line, strlen(line), &rest);
+	bool is_command = same(entry->section, "alias") || strpbrk(entry->value, " \t\n");
+	const char *value = giturl_without_credentials(pool, entry->value);
+	return (is_command && blank_setting(&(struct blank_place){ "command" }, value, &rest)) ||
+	       (!same(entry->section, "alias") &&
+		blank_setting(&(struct blank_place){ entry->name }, value, &rest));
 }
 
 /* Of another program's section, nothing is known but that a switch is no secret. */
