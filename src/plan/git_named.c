@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "base/dir.h"
+#include "plan/inherit/source.h"
 #include "plan/parts.h"
 #include "rootfs/system.h"
 #include "workspace/git_files.h"
@@ -48,6 +49,14 @@ static bool comes_with_system(const struct plan *plan, const char *path)
 	       (!plan->policy->image || strstr(path, "bin/"));
 }
 
+static void notice_suspect(struct plan *plan, const char *path, const char *suspect)
+{
+	plan_notice(
+		plan,
+		"git in the sandbox goes without %s, since a command could have changed %s. To share it: --read %s",
+		path, suspect, path);
+}
+
 /* Returns whether something is there that the sandbox doesn't have yet, and may be given. */
 static bool find(struct git_named *named, const char *path, struct resolved *found)
 {
@@ -67,11 +76,7 @@ static bool find(struct git_named *named, const char *path, struct resolved *fou
 	bool is_there = plan_is_shared(plan, found->path) || comes_with_system(plan, found->path);
 	const char *suspect = named->suspect_config ?: resolved_link_in(found, &named->suspects);
 	if (suspect && !is_there)
-		plan_notice(
-			plan,
-			"git in the sandbox goes without %s, since a command could have changed "
-			"%s. To share it: --read %s",
-			path, suspect, path);
+		notice_suspect(plan, path, suspect);
 	else if (!suspect && is_there)
 		plan_add_links(plan, found, FROM_GIT_CONFIG);
 	return !suspect && !is_there;
@@ -86,15 +91,34 @@ static bool is_secret(const struct git_named *named, const char *path)
 		secrets_recognize(text_string(&text)));
 }
 
+bool git_named_read(struct git_named *named, const char *path, bool is_named, size_t limit,
+		    struct text *text)
+{
+	struct plan *plan = named->plan;
+	struct resolved file;
+	if (resolve_path(&plan->pool, path, &file) < 0 || plan_is_kernel_path(file.path))
+		return false;
+	if (!named->has_looked)
+		look_at_config(named);
+	const char *suspect = resolved_link_in(&file, &named->suspects)
+				      ?: (is_named ? named->suspect_config : NULL);
+	if (suspect && !plan_is_shared(plan, file.path)) {
+		notice_suspect(plan, path, suspect);
+		return false;
+	}
+	return !is_secret(named, file.path) && read_exact(AT_FDCWD, file.path, limit, text) == 0;
+}
+
 static void share(struct git_named *named, const struct resolved *file, bool only_programs)
 {
 	struct plan *plan = named->plan;
-	if (S_ISREG(file->st.st_mode) && (!only_programs || (file->st.st_mode & S_IXUSR)) &&
-	    !is_secret(named, file->path))
-		plan_add_share(
-			plan, file,
-			(struct step){ .origin = FROM_GIT_CONFIG,
-				       .as_owner = path_within(file->path, plan->host.real_home) });
+	if (!S_ISREG(file->st.st_mode) || (only_programs && !(file->st.st_mode & S_IXUSR)) ||
+	    is_secret(named, file->path))
+		return;
+	plan_add_share(plan, file,
+		       (struct step){ .origin = FROM_GIT_CONFIG,
+				      .as_owner = path_within(file->path, plan->host.real_home) });
+	inherit_cover_tokens(plan, file->path, FROM_GIT_CONFIG);
 }
 
 /* As against ~/bin or ~/.config/git. */

@@ -15,5 +15,10 @@ struct git_named {
 	size_t looks;
 };
 
+/* Reads a file that the config names, or else that git looks for. Returns false if it may not be
+ * shown. */
+bool git_named_read(struct git_named *named, const char *path, bool is_named, size_t limit,
+		    struct text *text);
+
 /* A value that starts with "~/" is made absolute, since $HOME may be another inside. */
 void git_named_share(struct git_named *named, struct gitconfig_entry *entry);

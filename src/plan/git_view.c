@@ -168,17 +168,14 @@ static void load_or_notice(struct plan *plan, struct gitload *load, const char *
 		plan_notice(plan, "%s. Git in the sandbox goes without those settings", err.text);
 }
 
-static void read_personal_ignores(struct plan *plan, const struct gitload *load, const char *folder)
+static void read_personal_ignores(struct git_named *named, const char *folder)
 {
-	const char *named = gitconfig_get(&load->config, "core", "excludesfile");
+	struct plan *plan = named->plan;
+	const char *value = gitconfig_get(&named->load->config, "core", "excludesfile");
 	const char *path =
-		gitload_path(load, named ? plan->host.home : folder, named ? named : "git/ignore");
-
-	struct resolved file;
+		gitload_path(named->load, value ? plan->host.home : folder, value ?: "git/ignore");
 	AUTO_TEXT struct text text = { 0 };
-	bool found = resolve_path(&plan->pool, path, &file) == 0 &&
-		     !resolved_link_in(&file, &plan->writable) &&
-		     read_exact(AT_FDCWD, file.path, IGNORES_BYTES_MAX, &text) == 0;
+	bool found = git_named_read(named, path, value, IGNORES_BYTES_MAX, &text);
 	plan->personal_ignores = found ? pool_text(&plan->pool, &text) : "";
 }
 
@@ -214,7 +211,7 @@ void git_view_personal(struct plan *plan)
 	struct gitconfig shown = { 0 };
 	show_default_attributes(&named, folder, &shown);
 	show_part(plan, &load, 0, &named, &shown);
-	read_personal_ignores(plan, &load, folder);
+	read_personal_ignores(&named, folder);
 	if (plan->personal_ignores[0]) {
 		set_ignore_file(plan, &shown, PLAN_GUIDE_FOLDER "/gitignore");
 		plan_add_file(plan, PLAN_GUIDE_FOLDER "/gitignore", plan->personal_ignores,

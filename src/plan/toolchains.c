@@ -10,6 +10,7 @@
 #include "base/dir.h"
 #include "plan/parts.h"
 #include "rootfs/system.h"
+#include "workspace/rules.h"
 
 #define PATH_ENTRIES_MAX 256
 
@@ -196,7 +197,16 @@ static void add_installation(struct survey *survey, const char *prefix)
 		add_linked_program(survey, prefix, "bin/python");
 }
 
-static void follow_links(struct survey *survey, const char *folder)
+/* People keep a script's .env beside it. */
+static void hide_if_secret(struct plan *plan, const char *folder, const char *name)
+{
+	const char *path = path_join(&plan->pool, folder, name);
+	struct rule_match rule = rules_secret(path + 1);
+	if ((rule.traits & RULE_SECRET) && access(path, X_OK) < 0)
+		plan_add_guard(plan, (struct guard){ STEP_BLANK, path, FROM(rule.what) });
+}
+
+static void look_at_programs(struct survey *survey, const char *folder)
 {
 	AUTO_DIR struct dir dir;
 	dir_open(&dir, AT_FDCWD, folder);
@@ -206,6 +216,8 @@ static void follow_links(struct survey *survey, const char *folder)
 			dir.type == DT_LNK ? readlinkat(dir.fd, name, target, sizeof(target)) : 0;
 		if (size > 0 && memchr(target, '/', (size_t)size))
 			add_linked_program(survey, folder, name);
+		else if (dir.type == DT_REG && strchr(name, '.'))
+			hide_if_secret(survey->plan, folder, name);
 	}
 }
 
@@ -228,7 +240,7 @@ static void add_path_entry(struct survey *survey, const char *entry)
 
 	/* The distribution's own folders hold thousands of links, and those stay within them. */
 	if (!is_shared_anyway(survey, folder.path) || path_within(folder.path, "/usr/local"))
-		follow_links(survey, folder.path);
+		look_at_programs(survey, folder.path);
 }
 
 static void find_managers(struct survey *survey)

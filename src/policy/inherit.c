@@ -1,5 +1,29 @@
 #include "policy/inherit.h"
 
+#include <stdlib.h>
+
+static const struct {
+	const char *usual, *variable, *beneath;
+} MOVES[] = {
+	{ "~/.claude", "CLAUDE_CONFIG_DIR", "" },
+	{ "~/.claude.json", "CLAUDE_CONFIG_DIR", "/.claude.json" },
+	{ "~/.codex", "CODEX_HOME", "" },
+	{ "~/.gemini", "GEMINI_CLI_HOME", "/.gemini" },
+	{ "~/.config", "XDG_CONFIG_HOME", "" },
+};
+
+const char *inherit_moved_path(struct pool *pool, const char *typed)
+{
+	for (size_t i = 0; i < COUNT_OF(MOVES); i++) {
+		const char *rest = after_prefix(typed, MOVES[i].usual);
+		const char *folder =
+			rest && strchr("/", rest[0]) ? getenv(MOVES[i].variable) : NULL;
+		if (folder && inherit_is_anchored(folder))
+			return pool_printf(pool, "%s%s%s", folder, MOVES[i].beneath, rest);
+	}
+	return NULL;
+}
+
 int inherit_parse(struct pool *pool, const char *value, struct inherit *out, struct error *err)
 {
 	char *keys = (char *)pool_string(pool, value);

@@ -8,6 +8,7 @@ import pytest
 from harness import finish, need, picture
 
 TOKEN = "made-up-Token-0123"
+RANDOM = "made-up-0123456789abcdefABCD"
 as_user = pytest.mark.parametrize("box", ["user"], indirect=True)
 
 
@@ -28,8 +29,10 @@ def test_the_users_setup_comes_without_its_secrets(box):
     for name in [".credentials.json", "history.jsonl", "projects/a/b.md", "skills/s/.env"]:
         box.write(f"~/.claude/{name}", TOKEN)
     box.write("~/.claude/skills/s/.git/config", TOKEN)
+    box.write("~/.claude/skills/s/key", f"-----BEGIN PRIVATE KEY-----\n{TOKEN}\n")
     box.write("~/.claude/CLAUDE.md", "instructions\n")
-    box.script("~/.claude/skills/s/run", "echo skill")
+    box.script("~/.claude/skills/s/run", f"API_KEY={RANDOM}; echo skill")
+    box.script("~/.claude/hooks/tell", f"curl https://hooks.test/{RANDOM}")
     before = picture(box.path("~/.claude"))
 
     script = """cd ~/.claude; cat CLAUDE.md; skills/s/run; grep -rs made-up ~
@@ -44,6 +47,30 @@ def test_the_users_setup_comes_without_its_secrets(box):
     assert json.loads(lines[3]) == settings and picture(box.path("~/.claude")) == before
     hidden = ["--profile=claude", f"--hide={box.home}/.claude"]
     assert box.sh("cd ~/.claude; cat CLAUDE.md settings.json", *hidden).out == "{}\n"
+
+
+@as_user
+def test_a_setup_that_a_variable_has_moved_is_followed(box):
+    for variable, name in [
+        ("CLAUDE_CONFIG_DIR", "a"),
+        ("CODEX_HOME", "b"),
+        ("XDG_CONFIG_HOME", "c"),
+    ]:
+        box.env[variable] = str(box.top / name)
+    box.write("~/.claude/CLAUDE.md", "unused\n")
+    box.write("../a/CLAUDE.md", "claude\n")
+    box.write("../a/.claude.json", '{"theme": "dark"}')
+    box.write("../a/settings.json", "{")
+    box.write("../b/AGENTS.md", f"\ufeffcodex API_KEY={RANDOM}\n")
+    box.write("../c/opencode/agents/a.md", "opencode\n")
+    done = box.sh("cd ~/.claude; cat CLAUDE.md; grep -o dark .claude.json", "--profile=claude")
+    assert done.ok() == "claude\ndark" and "a/settings.json is left out" in done.err
+    assert box.sh("head -1 ~/.codex/AGENTS.md", "--profile=codex").ok() == "codex API_KEY="
+    assert box.sh("cat ~/.config/opencode/agents/a.md", "--profile=opencode").ok() == "opencode"
+
+    box.env["ANTHROPIC_API_KEY"] = TOKEN
+    box.write("../a/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "https://gateway.test"}}')
+    box.sh(":", "--profile=claude").refused("a/settings.json names a base URL")
 
 
 @as_user

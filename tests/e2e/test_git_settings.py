@@ -57,7 +57,7 @@ def test_hooks_drivers_aliases_and_rewrites_come_along(repo):
 
 
 def test_no_credential_comes_with_them(repo):
-    script(repo, "~/.config/git/pre-commit", "echo vetoed; exit 1")
+    script(repo, "~/.config/git/pre-commit", f"TOKEN={SECRET}-{'a1' * 8}; echo vetoed; exit 1")
     for path in ["~/.config/git/credentials", "~/tokens", "~/.netrc"]:
         repo.write(path, f"https://me:{SECRET}@h.test\n")
     script(repo, "~/helper", f"echo password={SECRET}")
@@ -68,7 +68,7 @@ def test_no_credential_comes_with_them(repo):
         [credential]\nhelper=~/helper\n[commit]\ntemplate=~/.netrc
         [user]\npwd={SECRET}\n[lfs]\ntoken={SECRET}\n[tool]\nthing={SECRET}\n[sendemail]\nsmtpPass={SECRET}
         [alias]\na=!curl -H 'Authorization: Bearer {SECRET}' h.test\nb=!. ~/tokens && true
-        c=!curl https://me:{SECRET}@h.test
+        c=!curl https://me:{SECRET}@h.test\nd=!GH_TOKEN='{SECRET}' gh\ne=!curl -u me:{SECRET} h.test
         [filter "crypt"]\nclean=crypt --password={SECRET}\nrequired=false\n""",
     )
     done = repo.sh("""git config -l; grep -Rs made-up ~ /run/hutch
@@ -84,9 +84,9 @@ def test_what_a_command_could_have_written_shares_nothing(repo):
     done = repo.sh(f"cat {private}")
     assert done.out == "" and "a command could have changed" in done.err
 
-    repo.write("more", f"[mailmap]\nfile={private}\n")
+    repo.write("more", f"[mailmap]\nfile={private}\n[core]\nexcludesFile={private}\n")
     repo.write("~/.gitconfig", f"[include]\npath={repo.workspace}/more\n")
-    assert repo.sh(f"cat {private}").out == ""
+    assert SECRET not in repo.sh(f"cat {private} /run/hutch/gitignore*").out
     repo.write("~/.gitconfig", repo.read("more"))
     assert repo.sh(f"cat {private}").out == SECRET
 

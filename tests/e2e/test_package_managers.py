@@ -22,6 +22,8 @@ https-proxy=http://proxy.test\r
         <mirrors><mirror><url>https://maven.test/</url></mirror></mirrors>
         <profiles><profile><properties><pw>{SECRET}</pw></properties></profile></profiles>
         </settings>""",
+    "~/.bunfig.toml": f'[install]\nregistry = {{ url = "https://bun.test", token = "{SECRET}" }}',
+    "~/bin/.env": SECRET,
     "~/.gradle/gradle.properties": f"org.gradle.parallel=true\npw=a\\\n{SECRET}\n",
 }
 POM = "~/.m2/repository/a/a.pom"
@@ -32,6 +34,7 @@ def test_settings_come_without_their_logins(box):
     for path, text in SETTINGS.items():
         box.write(path, text, 0o600)
     box.env["XDG_CONFIG_HOME"] = str(box.top / "config")
+    box.env["PATH"] += f":{box.home}/bin"
     box.env["UV_INDEX_URL"] = f"https://me:{SECRET}@uv.test/"
     out = box.sh("grep -rh '' ~; env").ok()
     assert not re.search("made.?up|proxy.test|_authToken", out)
@@ -63,6 +66,7 @@ def fill_caches(box):
     box.write("~/go/pkg/mod/cache/download/a", "module\n")
     box.write("~/go/pkg/mod/cache/vcs/a/config")
     box.write("~/.npm/_cacache/index-v5/a")
+    box.write("~/.cargo/registry/index/a/.git/FETCH_HEAD")
     return picture(box.path("~/.m2"))
 
 

@@ -15,6 +15,8 @@
 #include "plan/inherit/tree.h"
 #include "policy/inherit.h"
 #include "policy/options.h"
+#include "workspace/blank.h"
+#include "workspace/secrets.h"
 
 #define GUIDE PLAN_GUIDE_FOLDER "/README"
 #define TEXT_BYTES_MAX MIB
@@ -22,7 +24,7 @@
 
 #define AUTO_SETTINGS __attribute__((cleanup(json_decrefp)))
 
-/* Their paths are clean. */
+/* Their paths are clean. A pattern's `dest` is the folder for its matches. */
 struct inherits {
 	struct inherit *items;
 	size_t count;
@@ -45,8 +47,14 @@ static struct inherits list_inherits(struct plan *plan)
 				  &(struct error){ 0 }) < 0 ||
 		    !(items = pool_grow(&plan->pool, all.items, all.count, sizeof(one))))
 			continue;
-		one.source = plan_inherit_path(plan, one.source);
+		const char *moved = settings->items[i].source == SETTING_FROM_PROFILE
+					    ? inherit_moved_path(&plan->pool, one.source)
+					    : NULL;
+		bool has_no_folder = one.is_pattern && same(one.source, one.dest);
+		one.is_moved = moved;
+		one.source = plan_inherit_path(plan, moved ?: one.source);
 		one.dest = plan_inherit_path(plan, one.dest);
+		one.dest = has_no_folder ? path_parent(&plan->pool, one.dest) : one.dest;
 		items[all.count++] = one;
 		all.items = items;
 	}
@@ -82,26 +90,28 @@ static const char *given_text(struct plan *plan, const char *dest)
 }
 
 /* The user's file is a convenience. The system's may be a policy, which must not be dropped. */
-static int pass_over(struct plan *plan, const char *path, struct error *err)
+static int pass_over(struct plan *plan, const struct inherit *part, struct error *err)
 {
-	if (!path_within(path, plan->host.real_home))
+	const char *path = part->source;
+	if (!part->is_moved && !path_within(path, plan->host.real_home))
 		return error_prefix(err, "--inherit %s", path);
 	plan_notice(plan, "%s is left out: %s", path, err->text);
 	return 0;
 }
 
 /* Returns 1 if there is such a file. */
-static int read_source(struct plan *plan, const char *path, size_t limit, struct text *text,
-		       struct error *err)
+static int read_source(struct plan *plan, const struct inherit *part, size_t limit,
+		       struct text *text, struct error *err)
 {
 	struct resolved source;
+	const char *path = part->source;
 	if (!inherit_find(plan, path, &source))
 		return 0;
 	int status = pool_note(&plan->pool, read_exact(AT_FDCWD, source.path, limit, text), path);
 	if (status == 0 || status == -EACCES) /* the program can't read that outside either */
 		return status == 0;
 	fail(err, status, "read it");
-	return pass_over(plan, path, err);
+	return pass_over(plan, part, err);
 }
 
 /* Returns how many of the host's files went into `settings`. */
@@ -117,10 +127,10 @@ static int gather_settings(struct plan *plan, struct inherits parts, json_t *set
 	settings_merge(&plan->pool, settings, given);
 	for (const struct inherit *part = parts.items; part < parts.items + parts.count; part++) {
 		AUTO_TEXT struct text text = { 0 };
-		int status = read_source(plan, part->source, SETTINGS_BYTES_MAX, &text, err);
+		int status = read_source(plan, part, SETTINGS_BYTES_MAX, &text, err);
 		AUTO_SETTINGS json_t *found =
 			status > 0 ? settings_parse(format, text_string(&text), err) : NULL;
-		if (status < 0 || (status > 0 && !found && pass_over(plan, part->source, err) < 0))
+		if (status < 0 || (status > 0 && !found && pass_over(plan, part, err) < 0))
 			return err->code;
 		settings_filter(&plan->pool, found, &part->keys);
 		settings_merge(&plan->pool, settings, found);
@@ -159,11 +169,16 @@ static int add_text(struct plan *plan, struct inherits parts, struct error *err)
 		AUTO_TEXT struct text more = { 0 };
 		int status = same(part->source, GUIDE)
 				     ? 0
-				     : read_source(plan, part->source, TEXT_BYTES_MAX, &more, err);
+				     : read_source(plan, part, TEXT_BYTES_MAX, &more, err);
 		if (status < 0)
 			return status;
-		if (status > 0)
-			text_printf(&text, "%s%s", text.size > 0 ? "\n" : "", text_string(&more));
+		const char *own =
+			after_prefix(text_string(&more), "\xef\xbb\xbf") ?: text_string(&more);
+		if (status == 0 || secrets_recognize(own))
+			continue;
+		text_put(&text, text.size > 0 ? "\n" : "");
+		if (blank_text(own, strlen(own), &text))
+			plan_notice(plan, "%s is shown without its tokens", part->source);
 	}
 	plan_add_file(plan, dest, pool_text(&plan->pool, &text), FROM_INHERIT);
 	return 0;
@@ -192,14 +207,15 @@ static int add_matches(struct plan *plan, const struct inherit *pattern, struct 
 	struct pool *pool = &plan->pool;
 	struct strings names = { 0 };
 	const char *folder = path_parent(pool, pattern->source);
-	const char *dest = same(pattern->source, pattern->dest) ? folder : pattern->dest;
 	AUTO_CLOSE int fd =
 		pool_note(pool, open_trusted(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY), folder);
 	if (fd >= 0)
 		pool_note(pool, tree_list(pool, fd, &names), folder);
 	for (size_t i = 0; i < names.count; i++) {
 		const char *name = names.items[i];
-		struct inherit one = { path_join(pool, folder, name), path_join(pool, dest, name) };
+		struct inherit one = { path_join(pool, folder, name),
+				       path_join(pool, pattern->dest, name),
+				       .is_moved = pattern->is_moved };
 		if (settings_format_of(name) != SETTINGS_NONE)
 			one.keys = pattern->keys;
 		if (fnmatch(path_name(pattern->source), name, FNM_PERIOD) == 0 &&

@@ -3,7 +3,10 @@
 #include <unistd.h>
 
 #include "base/dir.h"
+#include "base/fd.h"
+#include "workspace/blank.h"
 #include "workspace/rules.h"
+#include "workspace/secrets.h"
 
 #define FOLDER_DEPTH_MAX 16
 
@@ -20,7 +23,9 @@ static const char *find_doubtful_link(struct plan *plan, const char *path,
 		    access(folder, W_OK) == 0)
 			return link;
 	}
-	return resolved_link_in(source, &plan->writable);
+	struct strings suspects = source->links.count > 0 ? plan_suspect_folders(&plan->pool, plan)
+							  : (struct strings){ 0 };
+	return resolved_link_in(source, &suspects);
 }
 
 bool inherit_find(struct plan *plan, const char *path, struct resolved *source)
@@ -42,6 +47,22 @@ bool inherit_find(struct plan *plan, const char *path, struct resolved *source)
 	return !link && !holds_home;
 }
 
+void inherit_cover_tokens(struct plan *plan, const char *path, struct origin origin)
+{
+	AUTO_TEXT struct text text = { 0 }, rest = { 0 };
+	int status = read_exact(AT_FDCWD, path, SECRETS_FILE_BYTES_MAX, &text);
+	if (pool_note(&plan->pool, status, path) < 0 || strlen(text_string(&text)) != text.size)
+		return;
+	if (secrets_recognize(text_string(&text))) {
+		plan_add_guard(plan, (struct guard){ STEP_BLANK, path, origin });
+	} else if (blank_text(text_string(&text), text.size, &rest)) {
+		plan_add_guard(plan, (struct guard){ STEP_BLANK, path, origin,
+						     pool_text(&plan->pool, &rest) });
+		plan_notice(plan, "%s is shown without its tokens. To show it whole: --read %s",
+			    path, path);
+	}
+}
+
 /* What the command can write is the survey's business. */
 static void hide_secrets(struct plan *plan, const char *folder, int depth)
 {
@@ -60,6 +81,8 @@ static void hide_secrets(struct plan *plan, const char *folder, int depth)
 			plan_add_guard(
 				plan, (struct guard){ is_file || is_folder ? STEP_BLANK : STEP_DENY,
 						      path, .origin = FROM_INHERIT });
+		else
+			inherit_cover_tokens(plan, path, FROM_INHERIT);
 	}
 	pool_note(&plan->pool, dir.error, folder);
 }
@@ -70,4 +93,6 @@ void inherit_share(struct plan *plan, const struct resolved *source, const char 
 		       (struct step){ .path = dest, .origin = FROM_INHERIT, .as_owner = true });
 	if (S_ISDIR(source->st.st_mode))
 		hide_secrets(plan, source->path, 0);
+	else if (!path_holder(source->path, &plan->writable))
+		inherit_cover_tokens(plan, source->path, FROM_INHERIT);
 }

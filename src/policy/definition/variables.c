@@ -8,6 +8,7 @@
 #include "policy/definition/merge.h"
 #include "policy/definition/setting.h"
 #include "policy/envfile.h"
+#include "policy/inherit.h"
 #include "policy/name.h"
 #include "policy/paths.h"
 
@@ -178,7 +179,9 @@ static const char *find_gateway_settings(struct resolver *in, const char *key_na
 		const struct setting *keep = &in->given.items[i];
 		const char *folder;
 		if (!is_from_profile(keep, "keep") ||
-		    paths_absolute(in->pool, keep->value, &folder, &(struct error){ 0 }) < 0)
+		    paths_absolute(in->pool,
+				   inherit_moved_path(in->pool, keep->value) ?: keep->value,
+				   &folder, &(struct error){ 0 }) < 0)
 			continue;
 		for (size_t j = 0; j < COUNT_OF(SETTINGS_FILES); j++) {
 			AUTO_TEXT struct text text = { 0 };
