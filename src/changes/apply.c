@@ -305,6 +305,8 @@ int command_apply(struct invocation *call, struct error *err)
 	    review_choose(&review, &call->paths, err) < 0 ||
 	    (asks && ask_about_each(&review, err) < 0))
 		return err->code;
+	if (conflicts_join_reftables(&review, preferred_side(call), err) < 0)
+		return err->code;
 	choose_finally(&review, preferred_side(call));
 	const char *copies = NULL;
 	if (check_locks(&review, err) < 0 || conflicts_check(&review, err) < 0 ||

@@ -63,6 +63,9 @@ int finish_run(struct layer *layer, bool is_disposable, struct text *report, str
 /* Only the bases, while the sandbox goes on. */
 int finish_command(struct layer *layer, struct error *err);
 
+/* Makes one choice for all of a reftable. Fails if that would drop the user's own refs. */
+int conflicts_join_reftables(struct review *review, enum side side, struct error *err);
+
 /* Resolves the chosen conflicts in favour of `side`, and those that the user has resolved. */
 void conflicts_choose_side(struct review *review, enum side side);
 

@@ -14,6 +14,34 @@ static bool is_pending(const struct change *change)
 	return change->is_chosen && change_counts(change) && change->is_conflict;
 }
 
+/* Git can't read a repository whose list names a table that is gone. */
+static void follow_list(struct review *review, const struct change *list, bool clashes)
+{
+	struct change *table;
+	FOR_EACH_WITHIN (table, review, list->parent) {
+		table->is_chosen = list->is_chosen;
+		table->is_conflict |= clashes && change_counts(table);
+	}
+}
+
+int conflicts_join_reftables(struct review *review, enum side side, struct error *err)
+{
+	const struct change *list;
+	FOR_EACH_CHANGE (list, review) {
+		if (!review->takes_risks || !list->git_dir || !list->parent ||
+		    !change_counts(list) || !same(change_in_git_dir(list), "reftable/tables.list"))
+			continue;
+		bool clashes = list->is_conflict || list->is_merged;
+		if (clashes && list->is_chosen && side != SIDE_OURS)
+			return refuse_as(
+				err, ERROR_CONFLICT,
+				"both you and the sandbox have changed the branches in %s, which hutch can't merge, so nothing was changed. To keep yours, add --ours; 'git fsck' then lists the sandbox's commits as dangling",
+				review_name(review, list->parent));
+		follow_list(review, list, clashes);
+	}
+	return 0;
+}
+
 void conflicts_choose_side(struct review *review, enum side side)
 {
 	struct change *change;

@@ -76,3 +76,14 @@ def test_a_resolution_does_not_cover_what_the_sandbox_did_later(repo):
     repo.write("file", "both\n")
     repo.sh("echo later >>file", *COW).ok()
     repo.call("apply").refused("conflict: file")
+
+
+def test_a_reftable_is_never_taken_in_part(repo):
+    tables = repo.write(".git/reftable/tables.list", "old.ref\n").parent
+    repo.write(".git/reftable/old.ref", "old")
+    repo.sh("cd .git/reftable; mv old.ref all.ref; echo all.ref >tables.list", *COW).ok()
+    repo.host("echo mine >mine.ref; echo mine.ref >>tables.list", cwd=tables).ok()
+    before = picture(tables)
+    repo.call("apply", "--allow-risky", "--theirs").refused("can't merge", "--ours")
+    repo.call("apply", "--allow-risky", "--ours").ok()
+    assert picture(tables) == before and list(repo.home.rglob("discarded/*/.git/*/all.ref"))
