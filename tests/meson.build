@@ -20,7 +20,7 @@ endforeach
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   executable('verdicts', 'verdicts/verdicts.c', dependencies: core)
-  foreach name : ['base', 'diagnose', 'git', 'network', 'policy']
+  foreach name : ['base', 'blank', 'diagnose', 'git', 'network', 'policy']
     test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: [core, cmocka]))
   endforeach
   test(

@@ -62,7 +62,9 @@ static int redirect(int scratch_fd, int target_fd, const char *destination)
 /* A mount keeps its file, so the name is free again at once. */
 static int show_text(int scratch_fd, int target_fd, const char *text)
 {
-	AUTO_CLOSE int fd = create_exact(scratch_fd, "text", O_WRONLY | O_EXCL, 0444);
+	struct stat st;
+	mode_t mode = fstat(target_fd, &st) == 0 && (st.st_mode & S_IXUSR) ? 0555 : 0444;
+	AUTO_CLOSE int fd = create_exact(scratch_fd, "text", O_WRONLY | O_EXCL, mode);
 	int status = fd < 0 ? fd : write_all(fd, text, strlen(text));
 	close_fd(&fd);
 	status = status ?: lay(scratch_fd, "text", target_fd, "");

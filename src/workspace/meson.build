@@ -3,6 +3,7 @@ core_sources += files(
   'aside.c',
   'authors.c',
   'blank.c',
+  'blank_files.c',
   'bulk.c',
   'compare.c',
   'contents.c',
