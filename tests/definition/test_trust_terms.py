@@ -75,6 +75,20 @@ def test_only_a_change_that_loosens_asks_again(box):
     box.sh("true").refused("its 'deny' has changed since you trusted it")
 
 
+def test_an_edit_that_widens_by_leaving_out_or_by_order_asks_again(box):
+    box.env["TOKEN"] = "made-up-token"
+    narrow = "allow: [GET a.test/x, b.test]\n"
+    for trusted, edited, holds in [
+        (narrow, "allow: b.test", True),
+        (narrow + "secret: TOKEN@a.test", "allow: b.test\nsecret: TOKEN@a.test", False),
+        ("publish: ['0.0.0.0:80:80', none]", "publish: [none, '0.0.0.0:80:80']", False),
+    ]:
+        box.write("hutch.yaml", trusted)
+        box.call("trust", "--yes").ok()
+        box.write("hutch.yaml", edited)
+        assert is_trusted(box) == holds, edited
+
+
 def test_a_worktree_shares_trust_until_it_is_forgotten(trees):
     trees.write("data/file", "main's")
     commit_and_trust(trees, "read: [~/private, 'data:/in']\n")

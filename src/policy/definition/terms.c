@@ -7,14 +7,14 @@
 #include <sha2.h>
 
 #include "base/path.h"
+#include "net/rules/presets.h"
 #include "policy/definition/merge.h"
 #include "policy/paths.h"
 #include "workspace/git/worktrees.h"
 
 /* Others that need trust may guard as well, as `isolation`, `push`, `secret` and `workspace` do. */
-static const char *const ONLY_GRANT[] = { "allow",     "any-credential", "ask",     "gpu",
-					  "host-port", "nested",         "publish", "socket",
-					  "ssh",       "sudo",           NULL };
+static const char *const ONLY_GRANT[] = { "any-credential", "ask",    "gpu", "host-port", "nested",
+					  "publish",        "socket", "ssh", "sudo",      NULL };
 
 struct file {
 	struct pool *pool;
@@ -103,6 +103,9 @@ static const char *key_of(const struct file *file, size_t index, const char *nam
 	size_t rank = 0;
 	for (size_t i = 0; index < subjects->count && subjects->items[index][0] && i < index; i++)
 		rank += same(subjects->items[i], subjects->items[index]);
+	for (size_t i = index + 1; setting_has_name(setting, "publish") && i < file->count; i++)
+		rank += file->settings[i].option == setting->option &&
+			same(file->settings[i].value, "none");
 	return terms_digest(file->pool,
 			    pool_printf(file->pool, "%s %zu %s", name, rank, spell(file, setting)));
 }
@@ -129,6 +132,19 @@ static bool is_lone_share(const struct file *file, size_t index)
 	return true;
 }
 
+/* A secret, from whichever source, opens all of a host that no rule names. */
+static bool narrows_a_host(struct pool *pool, const char *value)
+{
+	struct network_policy network = { 0 };
+	if (network_read_allow(pool, &network, value, &(struct error){ 0 }) < 0)
+		return true;
+	for (const struct rule *rule = network.allow.items;
+	     rule < network.allow.items + network.allow.count; rule++)
+		if (rule->path.exact && !rule_is_preset_path(rule))
+			return true;
+	return false;
+}
+
 static bool can_go(const struct file *file, size_t index)
 {
 	const struct setting *setting = &file->settings[index];
@@ -136,6 +152,8 @@ static bool can_go(const struct file *file, size_t index)
 		return setting->option->effect == EFFECT_TIGHTENS;
 	if (setting->option->value == VALUE_GRANT && !setting_has_name(setting, "socket"))
 		return is_lone_share(file, index);
+	if (setting_has_name(setting, "allow"))
+		return !narrows_a_host(file->pool, setting->value);
 	if (setting_has_name(setting, "env"))
 		return !strchr(setting->value, '=');
 	return setting_has_name(setting, "ask-timeout") ||
@@ -173,7 +191,8 @@ static bool keeps_amount(struct setting *trusted, const struct setting *now,
 struct terms_difference terms_compare(struct pool *pool, const json_t *terms,
 				      const struct source *source,
 				      const struct setting_list *grants,
-				      const struct setting_list *below)
+				      const struct setting_list *below,
+				      const struct setting_list *all)
 {
 	struct terms_difference difference = { 0 };
 	const struct file file = file_of(pool, source);
@@ -200,7 +219,8 @@ struct terms_difference terms_compare(struct pool *pool, const json_t *terms,
 	const char *key;
 	json_t *value;
 	json_object_foreach ((json_t *)terms, key, value)
-		if (json_string_length(value) > 0 && !strings_have(&kept, key))
+		if (json_string_length(value) > 0 && !strings_have(&kept, key) &&
+		    (!same(json_string_value(value), "allow") || merge_find(all, "secret")))
 			difference.lost_guard = pool_string(
 				pool, option_find(key) ? key : json_string_value(value));
 	return difference;

@@ -18,11 +18,13 @@ const char *terms_digest(struct pool *pool, const char *text);
 
 void terms_add(struct pool *pool, const struct source *source, json_t *terms);
 
-/* `grants` are those of the file's settings that loosen what is `below` it. */
+/* `grants` are those of the file's settings that loosen what is `below` it. `all` are of every
+ * source. */
 struct terms_difference terms_compare(struct pool *pool, const json_t *terms,
 				      const struct source *source,
 				      const struct setting_list *grants,
-				      const struct setting_list *below);
+				      const struct setting_list *below,
+				      const struct setting_list *all);
 
 /*
  * Whether each path that the file grants means in the working tree `top` what it does in `other`. A

@@ -114,7 +114,8 @@ static bool is_within_terms(struct pool *pool, const struct text *record,
 		source->text && source->format != SOURCE_SRT ? parse_terms(pool, record) : NULL;
 	if (!terms)
 		return false;
-	*difference = terms_compare(pool, terms, source, &question->grants, question->below);
+	*difference = terms_compare(pool, terms, source, &question->grants, question->below,
+				    question->all);
 	json_decref(terms);
 	return difference->new_grants.count == 0 && !difference->lost_guard && !pool->failed;
 }
