@@ -6,11 +6,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/json.h"
-#include "net/asking.h"
-#include "net/broker_messages.h"
+#include "net/brokers_state.h"
 #include "net/plan.h"
-#include "net/rules/proxy.h"
 #include "net/source.h"
 #include "net/ssh/connector.h"
 #include "net/trust_store.h"
@@ -18,29 +15,7 @@
 #define START_MS 30000
 #define FINISH_MS (BROKER_DRAIN_MS + 1000)
 
-struct broker_process {
-	int pidfd, channel_fd; /* -1 if there is none, or if it is gone */
-	bool is_ready;
-	bool was_lost; /* during the run */
-};
-
-struct brokers {
-	struct pool pool;
-	const struct plan *plan;
-	struct network *network;
-	struct broker_process all[BROKER_KINDS];
-	struct published published;
-	bool reads_tls;
-	bool is_dismissed; /* the run is over, so no question is put */
-	int log_fd;        /* or -1 */
-	const char *store; /* the state folder, resolved; NULL if it can't be used */
-	struct run_label label;
-	struct asking asking;
-	int ssh_pidfd;               /* see ssh/connector.h */
-	int source_pidfd, source_fd; /* see source.h; the channel is ours until the broker has it */
-};
-
-static int start_one(struct brokers *brokers, enum broker_kind kind, struct error *err)
+int brokers_start_one(struct brokers *brokers, enum broker_kind kind, struct error *err)
 {
 	struct broker_process *process = &brokers->all[kind];
 	const char *path;
@@ -70,7 +45,7 @@ static int do_without_store(const struct brokers *brokers, struct plan *draft, s
 	return 0;
 }
 
-static int open_store(struct brokers *brokers, struct plan *draft, struct error *err)
+int brokers_open_store(struct brokers *brokers, struct plan *draft, struct error *err)
 {
 	const char *folder;
 	if (plan_find_store(&brokers->pool, brokers->plan, &folder, err) < 0)
@@ -106,9 +81,7 @@ struct brokers *brokers_new(struct pool *pool, const struct plan *plan,
 	return brokers;
 }
 
-/* A rule for paths needs an authority that the command has trusted from its start. */
-int brokers_check(const struct brokers *brokers, const struct plan *plan,
-		  const struct network_policy *network, struct error *err)
+int brokers_check(const struct plan *plan, const struct network_policy *network, struct error *err)
 {
 	const struct tier_abilities *tier = policy_tier(plan->policy);
 	if (network->publishes_all && tier->has_guest)
@@ -116,10 +89,6 @@ int brokers_check(const struct brokers *brokers, const struct plan *plan,
 			err, ERROR_UNSUPPORTED,
 			"--isolation %s can't honour --publish auto: its ports can't be seen from outside. Name them",
 			tier->name);
-	if (network_reads_tls(network) && !(brokers && brokers->reads_tls))
-		return refuse_as(
-			err, ERROR_UNSUPPORTED,
-			"a rule with a method or a path, as most presets have, needs a certificate authority that this run began without. Name the host itself, or run it again with that rule");
 	return plan_check_rules(plan, network, err);
 }
 
@@ -131,9 +100,9 @@ int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_
 	if (!brokers)
 		return pool_check(&plan->pool, err);
 	plan->draft->is_launch = true;
-	if (brokers_check(brokers, plan, network, err) < 0 ||
+	if (brokers_check(plan, network, err) < 0 ||
 	    published_follow(&brokers->published, network, err) < 0 ||
-	    (network->publication_count > 0 && start_one(brokers, BROKER_INWARD, err) < 0))
+	    (network->publication_count > 0 && brokers_start_one(brokers, BROKER_INWARD, err) < 0))
 		return err->code;
 	struct strings chosen = published_list_chosen(&brokers->published, &plan->pool);
 	for (size_t i = 0; i < chosen.count; i++)
@@ -141,9 +110,9 @@ int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_
 
 	if (plan_defers_broker(plan) || (!network_reaches_out(network) && !brokers->reads_tls))
 		return 0;
-	if (start_one(brokers, BROKER_OUTWARD, err) < 0)
+	if (brokers_start_one(brokers, BROKER_OUTWARD, err) < 0)
 		return err->code;
-	return options->keeps_log ? open_store(brokers, plan, err) : 0;
+	return options->keeps_log ? brokers_open_store(brokers, plan, err) : 0;
 }
 
 static int receive_by(const struct broker_process *process, uint64_t end_ms,
@@ -156,8 +125,7 @@ static int receive_by(const struct broker_process *process, uint64_t end_ms,
 	return count > 0 ? broker_receive(wait.fd, phase, message) : -ETIMEDOUT;
 }
 
-/* A failure to send shows here, with the broker's own reason if it gave one. */
-static int await_ready(struct broker_process *process, struct broker_message *reply,
+int broker_await_ready(struct broker_process *process, struct broker_message *reply,
 		       struct error *err)
 {
 	if (process->channel_fd < 0 || process->is_ready)
@@ -173,9 +141,8 @@ static int await_ready(struct broker_process *process, struct broker_message *re
 	return process->is_ready ? 0 : refuse(err, BROKER_PROGRAM ": %s", reply->failed.text);
 }
 
-/* The outward broker gets the rules as they are now. `log_fd` is borrowed. */
-static int send_config(struct brokers *brokers, enum broker_kind kind, struct broker_config config,
-		       int log_fd, struct error *err)
+int brokers_send_config(struct brokers *brokers, enum broker_kind kind, struct broker_config config,
+			int log_fd, struct error *err)
 {
 	const struct plan *plan = brokers->plan;
 	config.lists[BROKER_BY_ROOT] =
@@ -197,8 +164,7 @@ static int send_config(struct brokers *brokers, enum broker_kind kind, struct br
 	return 0;
 }
 
-/* `draft` may be NULL. */
-static int open_log(struct brokers *brokers, struct plan *draft, struct error *err)
+int brokers_open_log(struct brokers *brokers, struct plan *draft, struct error *err)
 {
 	const struct plan *plan = brokers->plan;
 	brokers->label.project = plan_project(plan);
@@ -211,13 +177,6 @@ static int open_log(struct brokers *brokers, struct plan *draft, struct error *e
 	return do_without_store(brokers, draft, err);
 }
 
-void brokers_log_update(const struct brokers *brokers, const char *change)
-{
-	if (brokers->log_fd >= 0)
-		log_append(brokers->log_fd, "update",
-			   json_pack("{so}", "message", json_printable(change)));
-}
-
 int brokers_configure(struct brokers *brokers, struct plan *plan, struct error *err)
 {
 	struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
@@ -228,17 +187,17 @@ int brokers_configure(struct brokers *brokers, struct plan *plan, struct error *
 	    (brokers->source_pidfd = source_start(plan, &brokers->source_fd, err)) < 0)
 		return err->code;
 	struct broker_message reply = { FROM_BROKER_READY, .ready = { "" } };
-	if (open_log(brokers, plan, err) < 0 ||
-	    send_config(brokers, BROKER_OUTWARD, plan->broker, brokers->log_fd, err) < 0 ||
-	    (brokers->reads_tls && await_ready(outward, &reply, err) < 0))
+	if (brokers_open_log(brokers, plan, err) < 0 ||
+	    brokers_send_config(brokers, BROKER_OUTWARD, plan->broker, brokers->log_fd, err) < 0 ||
+	    (brokers->reads_tls && broker_await_ready(outward, &reply, err) < 0))
 		return err->code;
 	return plan_add_authority(plan, reply.ready.text, err);
 }
 
-static int hand_over(struct broker_process *process, const struct listenings *listenings,
+int broker_hand_over(struct broker_process *process, const struct listenings *listenings,
 		     struct error *err)
 {
-	if (await_ready(process, &(struct broker_message){ 0 }, err) < 0)
+	if (broker_await_ready(process, &(struct broker_message){ 0 }, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < listenings->count; i++) {
 		const struct broker_message message = { TO_BROKER_LISTEN,
@@ -252,28 +211,27 @@ static int hand_over(struct broker_process *process, const struct listenings *li
 	return 0;
 }
 
-static int connect_inward(struct brokers *brokers, struct error *err)
+int brokers_connect_inward(struct brokers *brokers, struct error *err)
 {
 	struct broker_process *inward = &brokers->all[BROKER_INWARD];
 	if (inward->channel_fd < 0)
 		return 0;
 	struct listenings *sockets = &brokers->published.sockets;
 	int status = inward->is_ready ? 0
-				      : send_config(brokers, BROKER_INWARD,
-						    (struct broker_config){ 0 }, -1, err);
-	status = status ?: hand_over(inward, sockets, err);
+				      : brokers_send_config(brokers, BROKER_INWARD,
+							    (struct broker_config){ 0 }, -1, err);
+	status = status ?: broker_hand_over(inward, sockets, err);
 	listenings_close(sockets);
 	return status;
 }
 
 int brokers_connect(struct brokers *brokers, const struct listenings *inside, struct error *err)
 {
-	return connect_inward(brokers, err)
-		       ?: hand_over(&brokers->all[BROKER_OUTWARD], inside, err);
+	return brokers_connect_inward(brokers, err)
+		       ?: broker_hand_over(&brokers->all[BROKER_OUTWARD], inside, err);
 }
 
-/* In place, since the bundle is mounted over the system's too. */
-static int write_to_guide(void *scratch_fd, const char *path, const struct text *content)
+int brokers_write_to_guide(void *scratch_fd, const char *path, const struct text *content)
 {
 	char name[PATH_MAX];
 	snprintf(name, sizeof(name), PLAN_GUIDE_SOURCE "%s", path + strlen(PLAN_GUIDE_FOLDER));
@@ -282,13 +240,13 @@ static int write_to_guide(void *scratch_fd, const char *path, const struct text 
 	return status == 0 && ftruncate(fd, (off_t)content->size) < 0 ? -errno : status;
 }
 
-static bool is_deferred(const struct brokers *brokers)
+bool brokers_are_deferred(const struct brokers *brokers)
 {
 	const struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
 	return outward->channel_fd < 0 && !outward->was_lost;
 }
 
-static void let_serve(struct brokers *brokers, int scratch_fd)
+void brokers_let_serve(struct brokers *brokers, int scratch_fd)
 {
 	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++) {
 		int channel_fd = brokers->all[kind].channel_fd;
@@ -307,14 +265,14 @@ static void let_serve(struct brokers *brokers, int scratch_fd)
 
 int brokers_go(struct brokers *brokers, int scratch_fd, struct error *err)
 {
-	let_serve(brokers, scratch_fd);
-	if (!brokers->reads_tls || !is_deferred(brokers))
+	brokers_let_serve(brokers, scratch_fd);
+	if (!brokers->reads_tls || !brokers_are_deferred(brokers))
 		return 0;
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings trusted = { 0 };
 	trust_store_read_system(&pool, &trusted);
-	return trust_store_write(&pool, &trusted, trusted.count, "", write_to_guide, &scratch_fd,
-				 err);
+	return trust_store_write(&pool, &trusted, trusted.count, "", brokers_write_to_guide,
+				 &scratch_fd, err);
 }
 
 int brokers_lend_agent(struct brokers *brokers, int listener_fd, struct error *err)
@@ -324,7 +282,7 @@ int brokers_lend_agent(struct brokers *brokers, int listener_fd, struct error *e
 	if ((brokers->ssh_pidfd = ssh_connector_start(listener_fd, path, &channel_fd, err)) < 0)
 		return err->code;
 	const struct listenings channel = { { { channel_fd, LISTEN_SSH_AGENT } }, 1 };
-	return hand_over(&brokers->all[BROKER_OUTWARD], &channel, err);
+	return broker_hand_over(&brokers->all[BROKER_OUTWARD], &channel, err);
 }
 
 int brokers_channel(const struct brokers *brokers, enum broker_kind kind)
@@ -332,15 +290,15 @@ int brokers_channel(const struct brokers *brokers, enum broker_kind kind)
 	return brokers->all[kind].channel_fd;
 }
 
-static void end_one(struct broker_process *process)
+void broker_end(struct broker_process *process)
 {
 	close_fd(&process->channel_fd);
 	program_end(&process->pidfd);
 }
 
-static void lose(struct brokers *brokers, enum broker_kind kind)
+void brokers_lose(struct brokers *brokers, enum broker_kind kind)
 {
-	end_one(&brokers->all[kind]);
+	broker_end(&brokers->all[kind]);
 	brokers->all[kind].was_lost = true;
 	if (kind == BROKER_INWARD) {
 		brokers->published.count = 0;
@@ -373,7 +331,7 @@ const char *brokers_receive(struct brokers *brokers, enum broker_kind kind, bool
 	if (status == 0 && is_question(brokers, kind, &message))
 		return post(brokers, &message.question);
 
-	lose(brokers, kind);
+	brokers_lose(brokers, kind);
 	bool has_reason = status == 0 && message.kind == FROM_BROKER_FAILED;
 	return pool_printf(&brokers->pool, "the broker %s%s, so %s for the rest of this run",
 			   has_reason ? "failed: " : "has died",
@@ -412,9 +370,8 @@ static void take_refusal(const struct broker_refused_message *refused, struct re
 			    "%s", refused->text);
 }
 
-/* Waits for the message that ends a phase. A question that comes meanwhile must be put. */
-static bool await_reply(struct brokers *brokers, enum broker_kind kind, enum broker_phase phase,
-			struct broker_message *message, struct result *result)
+bool brokers_await_reply(struct brokers *brokers, enum broker_kind kind, enum broker_phase phase,
+			 struct broker_message *message, struct result *result)
 {
 	uint64_t end_ms = clock_now_ms() + FINISH_MS;
 	while (receive_by(&brokers->all[kind], end_ms, phase, message) == 0) {
@@ -445,7 +402,7 @@ static const char *point_to_log(const struct brokers *brokers, enum broker_kind 
 static bool take_summary(struct brokers *brokers, enum broker_kind kind, struct result *result)
 {
 	struct broker_message message;
-	if (!await_reply(brokers, kind, BROKER_REPORTING, &message, result))
+	if (!brokers_await_reply(brokers, kind, BROKER_REPORTING, &message, result))
 		return false;
 	if (message.summary.unreported_count > 0)
 		result_deny(result, ACTION_BLOCKED, "", "%d more were refused%s",
@@ -474,125 +431,11 @@ void brokers_report(struct brokers *brokers, struct result *result)
 	if (outward->channel_fd >= 0 &&
 	    (broker_send(outward->channel_fd, (struct broker_message){ TO_BROKER_REPORT }) < 0 ||
 	     !take_summary(brokers, BROKER_OUTWARD, result)))
-		lose(brokers, BROKER_OUTWARD);
+		brokers_lose(brokers, BROKER_OUTWARD);
 	if (outward->was_lost)
 		result_deny(
 			result, ACTION_BLOCKED, "",
 			"the broker has ended, so the network is closed until the sandbox is started again");
-}
-
-/* Has the inward broker serve the sockets that are new. */
-static int serve_published(struct brokers *brokers, struct error *err)
-{
-	struct broker_process *inward = &brokers->all[BROKER_INWARD];
-	if (brokers->published.sockets.count == 0)
-		return 0;
-	if (inward->channel_fd < 0)
-		*inward = (struct broker_process){ -1, -1 };
-	if ((inward->channel_fd < 0 && start_one(brokers, BROKER_INWARD, err) < 0) ||
-	    connect_inward(brokers, err) < 0) {
-		listenings_close(&brokers->published.sockets);
-		lose(brokers, BROKER_INWARD);
-		return err->code;
-	}
-	broker_send(inward->channel_fd, (struct broker_message){ TO_BROKER_GO, .go = { -1 } });
-	return 0;
-}
-
-/* A port is closed by ending the broker. The others are opened again. */
-static int update_inward(struct brokers *brokers, const struct port_set *listening,
-			 struct error *err)
-{
-	const struct network_policy *network = &brokers->plan->policy->network;
-	if (published_drop(&brokers->published, network, listening)) {
-		end_one(&brokers->all[BROKER_INWARD]);
-		brokers->all[BROKER_INWARD] = (struct broker_process){ -1, -1 };
-		published_reopen(&brokers->published);
-	}
-	return published_follow(&brokers->published, network, err) ?: serve_published(brokers, err);
-}
-
-int brokers_publish(struct brokers *brokers, uint16_t port, const struct port_set *listening,
-		    struct error *err)
-{
-	if (brokers->published.count == NETWORK_PORTS_MAX &&
-	    update_inward(brokers, listening, err) < 0)
-		return err->code;
-	return published_add(&brokers->published, port, err) ?: serve_published(brokers, err);
-}
-
-const struct published *brokers_published(const struct brokers *brokers)
-{
-	return &brokers->published;
-}
-
-/* In a run, only a proxy is verified against the certificates, and nothing inside changes. */
-static int start_deferred(struct brokers *brokers, int scratch_fd, struct error *err)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	struct strings trusted = { 0 };
-	struct broker_config config = brokers->plan->broker;
-	if (plan_find_proxies(&pool, &config, err) < 0)
-		return err->code;
-	if (brokers->reads_tls || proxy_variable(PROXY_FOR_HTTPS) ||
-	    proxy_variable(PROXY_FOR_HTTP)) {
-		trust_store_read_system(&pool, &trusted);
-		strings_add(&pool, &config.lists[BROKER_TRUST], trust_store_text(&pool, &trusted));
-	}
-
-	struct broker_message reply;
-	if (pool_check(&pool, err) < 0 || start_one(brokers, BROKER_OUTWARD, err) < 0 ||
-	    open_store(brokers, NULL, err) < 0 || open_log(brokers, NULL, err) < 0 ||
-	    send_config(brokers, BROKER_OUTWARD, config, brokers->log_fd, err) < 0 ||
-	    await_ready(&brokers->all[BROKER_OUTWARD], &reply, err) < 0)
-		return err->code;
-	return brokers->reads_tls
-		       ? trust_store_write(&pool, &trusted, trusted.count, reply.ready.text,
-					   write_to_guide, &scratch_fd, err)
-		       : 0;
-}
-
-static int send_rules(struct brokers *brokers, struct error *err)
-{
-	struct result dropped = { 0 };
-	bool is_taken =
-		send_config(brokers, BROKER_OUTWARD, (struct broker_config){ 0 }, -1, err) == 0 &&
-		await_reply(brokers, BROKER_OUTWARD, BROKER_RELOADING,
-			    &(struct broker_message){ 0 }, &dropped);
-	result_free(&dropped);
-	return is_taken ? 0 : refuse(err, "the broker did not take the new rules");
-}
-
-/* A broker that may have missed a rule is ended, which closes the network. */
-static int update_outward(struct brokers *brokers, int users_fd, int scratch_fd, struct error *err)
-{
-	const struct network_policy *network = &brokers->plan->policy->network;
-	struct broker_process *outward = &brokers->all[BROKER_OUTWARD];
-	if (outward->was_lost)
-		return refuse(
-			err,
-			"the sandbox's broker has ended. Stop the sandbox, and start it again");
-	if (is_deferred(brokers) && !network_has_egress(network))
-		return 0;
-
-	struct listenings inside = { 0 };
-	int status = is_deferred(brokers) ? start_deferred(brokers, scratch_fd, err)
-					  : send_rules(brokers, err);
-	bool is_done = status == 0 &&
-		       network_extend(brokers->network, users_fd, network, &inside, err) == 0 &&
-		       hand_over(outward, &inside, err) == 0;
-	listenings_close(&inside);
-	if (!is_done)
-		lose(brokers, BROKER_OUTWARD);
-	return is_done ? 0 : err->code;
-}
-
-int brokers_update(struct brokers *brokers, int users_fd, int scratch_fd, struct error *err)
-{
-	int status = update_inward(brokers, NULL, err)
-			     ?: update_outward(brokers, users_fd, scratch_fd, err);
-	let_serve(brokers, scratch_fd);
-	return status;
 }
 
 void brokers_close(struct brokers *brokers)
@@ -601,7 +444,7 @@ void brokers_close(struct brokers *brokers)
 	listenings_close(&brokers->published.sockets);
 	close_fd(&brokers->log_fd);
 	for (size_t i = 0; i < BROKER_KINDS; i++)
-		end_one(&brokers->all[i]);
+		broker_end(&brokers->all[i]);
 	program_end(&brokers->ssh_pidfd);
 	close_fd(&brokers->source_fd);
 	program_wait(&brokers->source_pidfd);

@@ -1,17 +1,12 @@
 /* The supervisor's side of the brokers: one for connections that go out, and one for --publish. */
 #pragma once
 
+#include "net/broker_kind.h"
 #include "net/published.h"
 #include "plan/core/plan.h"
 #include "result/result.h"
 
 #define BROKERS_POLL_MS 50 /* while a question awaits its answer */
-
-enum broker_kind {
-	BROKER_OUTWARD,
-	BROKER_INWARD,
-	BROKER_KINDS
-};
 
 struct brokers;
 
@@ -61,9 +56,11 @@ bool brokers_collect_answers(struct brokers *brokers);
 /* In a lasting sandbox: adds what was refused since the last time to the result. */
 void brokers_report(struct brokers *brokers, struct result *result);
 
-/* Refuses rules that these brokers, which may be NULL, could not be made to enforce. */
-int brokers_check(const struct brokers *brokers, const struct plan *plan,
-		  const struct network_policy *network, struct error *err);
+/* Refuses rules that a sandbox of this plan could not be made to enforce. */
+int brokers_check(const struct plan *plan, const struct network_policy *network, struct error *err);
+
+/* Whether the command has trusted their authority from its start. They may be NULL. */
+bool brokers_read_tls(const struct brokers *brokers);
 
 /* Makes the policy's rules and published ports the ones in force. */
 int brokers_update(struct brokers *brokers, int users_fd, int scratch_fd, struct error *err);
