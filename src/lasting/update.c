@@ -72,16 +72,22 @@ static int update_stopped(struct layer *layer, const struct strings *parts, stru
 	return status;
 }
 
+const char *update_shared_path(const char *word)
+{
+	return after_prefix(word, "--read=") ?: after_prefix(word, "--write=");
+}
+
 /* The sandbox's current folder may not be ours. */
 static int make_paths_absolute(struct pool *pool, const struct strings *words, struct strings *made,
 			       struct error *err)
 {
 	for (size_t i = 0; i < words->count; i++) {
-		const char *path = after_prefix(words->items[i], "--read=");
-		if (path && paths_absolute(pool, path, &path, err) < 0)
+		const char *word = words->items[i], *given = update_shared_path(word), *path;
+		if (given && paths_absolute(pool, given, &path, err) < 0)
 			return err->code;
 		strings_add(pool, made,
-			    path ? pool_printf(pool, "--read=%s", path) : words->items[i]);
+			    given ? pool_printf(pool, "%.*s%s", (int)(given - word), word, path)
+				  : word);
 	}
 	return pool_check(pool, err);
 }

@@ -6,9 +6,12 @@
 #include "base/lists.h"
 #include "lasting/update.h"
 #include "net/brokers.h"
+#include "net/rules/decide.h"
 #include "plan/core/tier.h"
 #include "policy/options.h"
 #include "supervisor/late_share.h"
+
+#define ADVICE_BYTES_MAX (ERROR_TEXT_MAX - 256) /* a command that is cut short is of no use */
 
 static const char *const LIVE[] = { "allow", "deny", "add-host", "publish", NULL };
 
@@ -18,12 +21,13 @@ static int check_word(const struct supervisor *supervisor, const char *word, enu
 	const struct option_spec *option = recipe_option(word);
 	const struct run_request *request = supervisor->request;
 	if (!option || listed(LIVE, option->name) ||
-	    (part == UPDATE_ADDED && same(option->name, "read")))
+	    (part == UPDATE_ADDED && update_shared_path(word) &&
+	     (!request->lasting || same(option->name, "read"))))
 		return 0;
 	refuse_as(
 		err, ERROR_USAGE,
-		"--%s can't be changed while the sandbox runs, as --allow, --deny, --add-host and --publish can, and a new --read",
-		option->name);
+		"--%s can't be changed while the sandbox runs, as --allow, --deny, --add-host and --publish can, and a new --read%s",
+		option->name, request->lasting ? "" : " or --write");
 	return request->lasting ? error_advise(err, "First: hutch stop %s", request->name)
 				: error_advise(err, "Give it to the next run");
 }
@@ -49,7 +53,81 @@ static int check_run(const struct supervisor *supervisor, const struct network_p
 	return 0;
 }
 
-/* The policy's network rules are the one thing under a frozen plan that changes. */
+/* The rule for whole connections that lets through all that this one does. */
+static const char *widen(struct pool *pool, const struct rule *rule)
+{
+	if (!rule->path.exact)
+		return rule->text;
+	const char *name = pool_printf(pool, strchr(rule->name, ':') ? "[%s]" : "%s", rule->name);
+	if (rule->kind == RULE_WILDCARD)
+		name = pool_printf(pool, "*.%s", name);
+	if (rule->ports == RULE_PORTS_ONE)
+		return pool_printf(pool, "%s:%u", name, rule->port);
+	return rule->ports == RULE_PORTS_ALL ? pool_printf(pool, "%s:*", name) : name;
+}
+
+static bool has_rule(const struct rules *rules, const struct rule *rule)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (same(rules->items[i].text, rule->text))
+			return true;
+	return false;
+}
+
+/* Programs find an authority through their environment, which can't be changed. To give every run
+ * the variables would slow each start of Node. */
+static int check_authority(const struct updatable *sandbox, const struct network_policy *network,
+			   struct error *err)
+{
+	const struct supervisor *supervisor = sandbox->supervisor;
+	if (!network_reads_tls(network) || brokers_read_tls(supervisor->parts.brokers))
+		return 0;
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TEXT struct text flags = { 0 };
+	struct strings hosts = { 0 };
+	struct network_policy without = *network;
+	without.allow = (struct rules){ 0 };
+	for (size_t i = 0; i < network->allow.count; i++) {
+		struct rule rule = network->allow.items[i];
+		const char *host = widen(&pool, &rule);
+		if (!has_rule(&sandbox->policy->network.allow, &rule) &&
+		    strings_add_new(&pool, &hosts, host))
+			text_printf(&flags, strpbrk(host, "*[") ? " --allow '%s'" : " --allow %s",
+				    host);
+		rule.path.exact = NULL;
+		rules_add(&pool, &without.allow, &rule);
+	}
+	refuse_as(
+		err, ERROR_UNSUPPORTED,
+		"to check methods and paths, as most presets do, hutch needs a certificate authority that this run began without. Give that to the next run");
+	if (network_reads_tls(&without) || flags.size > ADVICE_BYTES_MAX)
+		return err->code;
+	return error_advise(err,
+			    "Or to allow every request there now, uploads too: hutch update %s%s",
+			    supervisor->request->name, text_string(&flags));
+}
+
+/* A secret opens all of a host that no rule names, so taking a narrow rule away would widen it. */
+static int check_removals(const struct network_policy *old, const struct network_policy *new,
+			  struct error *err)
+{
+	for (size_t i = 0; i < new->secret_count; i++) {
+		struct target target = new->secrets[i].target;
+		target.port = target.port ?: PORT_HTTPS;
+		struct decision before = decide_connection(old, &target),
+				after = decide_connection(new, &target);
+		bool was_open = before.ruling == RULING_ALLOWED && !before.rule->path.exact;
+		if (before.ruling != RULING_DENIED && !was_open && after.ruling == RULING_ALLOWED &&
+		    same(after.rule->origin, "--secret"))
+			return refuse_as(
+				err, ERROR_USAGE,
+				"without that rule, --secret would allow every request to %s. To close it: --deny %s. To open it: --allow %s",
+				target.host.name, target.host.name, after.rule->text);
+	}
+	return 0;
+}
+
+/* The policy's network rules change under a frozen plan. */
 static int apply(const struct updatable *sandbox, const struct network_policy *network,
 		 struct error *err)
 {
@@ -102,11 +180,11 @@ static void report(const struct supervisor *supervisor, const struct strings *pa
 }
 
 /* A word that is given twice counts once, as in a changed recipe. */
-static size_t count_reads(const struct recipe *recipe)
+static size_t count_shares(const struct recipe *recipe)
 {
 	size_t count = 0;
 	for (size_t i = 0; i < recipe->words.count; i++)
-		count += after_prefix(recipe->words.items[i], "--read=") &&
+		count += update_shared_path(recipe->words.items[i]) &&
 			 !strings_have(&(struct strings){ recipe->words.items, i },
 				       recipe->words.items[i]);
 	return count;
@@ -118,15 +196,15 @@ static int commit(const struct updatable *sandbox, const struct recipe *recipe,
 {
 	struct supervisor *supervisor = sandbox->supervisor;
 	struct layer *layer = supervisor->request->lasting;
-	size_t shared = count_reads(sandbox->recipe);
-	if (count_reads(recipe) > shared + 1)
+	size_t shared = count_shares(sandbox->recipe);
+	if (count_shares(recipe) > shared + 1)
 		return refuse_as(err, ERROR_USAGE,
-				 "a sandbox that runs takes one --read at a time");
+				 "a sandbox that runs takes one new share at a time");
 
 	struct network_policy before = sandbox->policy->network;
 	int status = apply(sandbox, &next->network, err);
 	bool is_saved = status == 0 && layer && (status = recipe_save(layer, recipe, err)) == 0;
-	if (status == 0 && count_reads(recipe) > shared)
+	if (status == 0 && count_shares(recipe) > shared)
 		status = late_share_add(supervisor, next, notices, err);
 	if (status == 0) {
 		*sandbox->recipe = *recipe;
@@ -156,8 +234,9 @@ static int change(const struct updatable *sandbox, const struct strings *parts,
 		for (size_t i = 0; status == 0 && i < parts[part].count; i++)
 			status = check_word(supervisor, parts[part].items[i], part, err);
 	if (status < 0 || check_run(supervisor, &next.network, err) < 0 ||
-	    brokers_check(supervisor->parts.brokers, supervisor->plan, &next.network, err) < 0 ||
-	    prepare(supervisor, err) < 0)
+	    check_removals(&sandbox->policy->network, &next.network, err) < 0 ||
+	    check_authority(sandbox, &next.network, err) < 0 ||
+	    brokers_check(supervisor->plan, &next.network, err) < 0 || prepare(supervisor, err) < 0)
 		return err->code;
 	return commit(sandbox, &recipe, &next, notices, err);
 }

@@ -10,28 +10,27 @@
 #include "init/mounts.h"
 #include "plan/stages.h"
 #include "policy/paths.h"
+#include "supervisor/late_write.h"
 
 #define STAGED "staged" /* in the scratch tmpfs */
 
 struct late_share {
-	const struct supervisor *supervisor;
+	struct supervisor *supervisor;
 	struct step share;
-	struct layout covers; /* their paths start at the share */
-	struct strings way;   /* the names that lead to it */
-	const char *from;     /* where those start: a sealed folder in the scratch tmpfs, or NULL
-				 for the root */
+	struct layout covers;     /* their paths start at the share */
+	struct step outer;        /* the mount that is to hold it */
+	struct strings way;       /* the names that lead from that to it */
+	struct late_write *write; /* NULL for one that is read-only */
 	int tree_fd;
 };
 
-static const struct step *find_new(const struct layout *trial, const struct layout *live)
+/* For a plan that has only been begun, and so has its grants in their order. */
+static struct step last_grant(const struct plan *trial)
 {
-	for (const struct step *step = trial->steps; step < trial->steps + trial->count; step++) {
-		const struct step *there = layout_step_at(live, step->path);
-		if (step->kind == STEP_SHARE && step->requested && !step->writable &&
-		    !(there->requested && same(there->path, step->path)))
-			return step;
-	}
-	return NULL;
+	const struct step *step = trial->layout.steps + trial->layout.count - 1;
+	while (!step->requested)
+		step--;
+	return *step;
 }
 
 /* What is in view would be hidden, and the workspace's guards are not laid at a second place. */
@@ -48,71 +47,106 @@ static bool overlaps(const struct live_guards *live, const struct step *share)
 	return outer > STEP_KEPT;
 }
 
-static int choose(struct late_share *late, struct plan *trial, struct error *err)
+static int refuse_overlap(const struct step *share, struct error *err)
 {
-	const struct live_guards *live = &late->supervisor->guards;
-	const struct step *share = find_new(&trial->layout, &live->layout);
-	bool fits = share && !overlaps(live, share);
-	for (size_t i = 0; fits && i < trial->layout.count; i++) {
-		struct step cover = trial->layout.steps[i];
-		const char *below = path_below(cover.path, share->path);
-		if (!below || &trial->layout.steps[i] == share)
-			continue;
-		fits = below[0] && cover.kind >= STEP_BLANK;
-		cover.path = path_join(&trial->pool, "/", below);
-		layout_add(&trial->pool, &late->covers, cover);
-	}
-	if (!fits)
-		return refuse_as(
-			err, ERROR_UNSUPPORTED,
-			"that --read overlaps what the sandbox already shows or hides, so it can be given only at a start");
-
-	late->share = *share;
-	const struct step *outer = layout_step_at(&live->layout, share->path);
-	late->from = outer->kind == STEP_SEALED ? outer->source : NULL;
-	char *rest = (char *)pool_string(&trial->pool,
-					 path_below(share->path, late->from ? outer->path : "/"));
-	for (const char *name; !trial->pool.failed && (name = strsep(&rest, "/"));)
-		strings_add(&trial->pool, &late->way, name);
-	return pool_check(&trial->pool, err);
+	return refuse_as(
+		err, ERROR_UNSUPPORTED,
+		"%s %s overlaps what the sandbox already shows or hides, so it can be given only at a start",
+		share->origin.label, share->source);
 }
 
-/* The command may have put a link on the way, and none is followed. */
+/* Takes the share's covers from a plan that has it. */
+static int find_covers(struct late_share *late, struct plan *plan, struct error *err)
+{
+	const struct step *share = &late->share;
+	bool is_shared = false;
+	late->covers = (struct layout){ .is_nested = plan->layout.is_nested };
+	for (size_t i = 0; i < plan->layout.count; i++) {
+		struct step step = plan->layout.steps[i];
+		const char *below = path_below(step.path, share->path);
+		if (!below)
+			continue;
+		if (!below[0] && step.kind == STEP_SHARE && same(step.source, share->source)) {
+			is_shared = true;
+			continue;
+		}
+		if (!below[0] || !step_is_cover(&step))
+			return refuse_overlap(share, err);
+		step.path = path_join(&plan->pool, "/", below);
+		layout_add(&plan->pool, &late->covers, step);
+	}
+	return is_shared ? pool_check(&plan->pool, err) : refuse_overlap(share, err);
+}
+
+static int find_way(struct late_share *late, struct pool *pool, struct error *err)
+{
+	late->outer = *layout_step_at(&late->supervisor->guards.layout, late->share.path);
+	char *rest = (char *)pool_string(pool, path_below(late->share.path, late->outer.path));
+	for (const char *name; !pool->failed && (name = strsep(&rest, "/"));)
+		strings_add(pool, &late->way, name);
+	return pool_check(pool, err);
+}
+
+/* Covers are renewed by their paths, so the command must not be able to move the share. */
+static int pin_in_place(int scratch_fd, int outer_fd, const char *name, int fd)
+{
+	struct stat pinned, there = { 0 };
+	int status = cover_pin(scratch_fd, fd) ?: stat_exact(outer_fd, name, &there);
+	if (status < 0 || fstat(fd, &pinned) < 0)
+		return status ?: -errno;
+	return pinned.st_ino == there.st_ino ? 0 : -EBUSY;
+}
+
+/* The command may have put a link on the way, and none is followed. A sealed folder can be written
+ * only where it lies in the scratch tmpfs. */
 static int make_place(const struct late_share *late)
 {
 	const struct handles *handles = &late->supervisor->handles;
-	AUTO_CLOSE int fd = late->from ? open_exact(handles->scratch_fd, late->from, O_PATH)
-				       : open_exact(handles->root_fd, ".", O_PATH);
+	bool is_sealed = late->outer.kind == STEP_SEALED;
+	AUTO_CLOSE int fd =
+		is_sealed ? open_exact(handles->scratch_fd, late->outer.source, O_PATH)
+			  : open_exact(handles->root_fd,
+				       late->outer.path[1] ? late->outer.path + 1 : ".", O_PATH);
 	for (size_t i = 0; fd >= 0 && i < late->way.count; i++) {
+		const char *name = late->way.items[i];
 		if (late->share.is_dir || i + 1 < late->way.count)
-			mkdirat(fd, late->way.items[i], 0755);
+			mkdirat(fd, name, 0755);
 		else
-			mknodat(fd, late->way.items[i], S_IFREG | 0444, 0);
+			mknodat(fd, name, S_IFREG | 0444, 0);
 		AUTO_CLOSE int outer_fd = take_fd(&fd);
-		fd = open_exact(outer_fd, late->way.items[i], O_PATH);
+		fd = open_exact(outer_fd, name, O_PATH);
+		int status = fd < 0 || is_sealed
+				     ? 0
+				     : pin_in_place(handles->scratch_fd, outer_fd, name, fd);
+		if (status < 0)
+			return status;
 	}
 	return fd < 0 ? fd : open_exact(handles->root_fd, late->share.path + 1, O_PATH);
 }
 
-static int cover_out_of_sight(const struct late_share *late, int tree_fd, struct error *err)
+/* Replaces the tree by a copy that has the covers. Under --nested, the kernel would not move it. */
+static int cover_out_of_sight(struct late_share *late, struct error *err)
 {
-	int scratch_fd = late->supervisor->handles.scratch_fd;
+	int scratch_fd = late->supervisor->handles.scratch_fd, tree_fd = late->tree_fd;
 	if (late->covers.count == 0)
 		return 0;
 	mkdirat(scratch_fd, STAGED, 0700);
-	int status = mount_attach(tree_fd, scratch_fd, STAGED);
+	int status = fchdir(scratch_fd) < 0 ? -errno : mount_attach(tree_fd, scratch_fd, STAGED);
 	if (status < 0)
 		return fail(err, status, "mount %s", late->share.path);
 	for (size_t i = 0; status == 0 && i < late->covers.count; i++)
 		status = cover_apply(scratch_fd, tree_fd, &late->covers, i, err);
+	if (status == 0 && (late->tree_fd = mount_clone(tree_fd, "", 0)) < 0)
+		status = fail(err, late->tree_fd, "mount %s", late->share.path);
+	umount2(STAGED, MNT_DETACH);
 	return status;
 }
 
-/* An ordinary user can clone the host's mounts only from a copy that the sandbox's user namespace
- * owns. */
+/* The helper shares our memory, but not our descriptors. An ordinary user can clone the host's
+ * mounts only from a copy that the sandbox's user namespace owns. */
 static int mount_from_inside(void *argument, struct error *err)
 {
-	struct late_share *late = argument;
+	struct late_share own = *(const struct late_share *)argument, *late = &own;
 	const struct handles *handles = &late->supervisor->handles;
 	if (setns(handles->user_namespace_fd, CLONE_NEWUSER) < 0 ||
 	    (late->tree_fd < 0 && unshare(CLONE_NEWNS) < 0))
@@ -127,7 +161,7 @@ static int mount_from_inside(void *argument, struct error *err)
 	AUTO_CLOSE int place_fd = make_place(late);
 	if (place_fd < 0)
 		return fail(err, place_fd, "make a place for %s in the sandbox", late->share.path);
-	if (cover_out_of_sight(late, late->tree_fd, err) < 0)
+	if (cover_out_of_sight(late, err) < 0)
 		return err->code;
 	int status = mount_attach(late->tree_fd, place_fd, "");
 	return status < 0 ? fail(err, status, "mount %s", late->share.path) : 0;
@@ -150,16 +184,61 @@ static int mount_share(struct late_share *late, struct error *err)
 }
 
 /* From now on its covers are watched, and renewed, like the others. */
-static void keep_guarded(struct supervisor *supervisor, const struct late_share *late,
-			 const struct plan *trial)
+static void keep_guarded(const struct late_share *late, const struct plan *trial)
 {
+	struct supervisor *supervisor = late->supervisor;
 	struct live_guards *live = &supervisor->guards;
 	size_t count = live->layout.count;
 	struct error err;
-	live_guards_take_share(live, trial, late->share.path);
-	if (pool_check(&live->pool, &err) < 0 ||
+	live_guards_take_share(live, late->write ? &late->write->plan : trial, late->share.path);
+	if ((late->write && late_write_keep(late->write, supervisor, trial, &err) < 0) ||
+	    pool_check(&live->pool, &err) < 0 ||
 	    cover_watch_extend(&supervisor->cover_watch, count, &err) < 0)
 		supervisor_abort(supervisor, &err);
+}
+
+static int guard_writes(struct late_share *late, const struct plan *trial, struct error *err)
+{
+	struct supervisor *supervisor = late->supervisor;
+	if (late_write_check(supervisor, trial, &late->share, err) < 0)
+		return err->code;
+	if (!(late->write = pool_alloc(&supervisor->pool, sizeof(*late->write))))
+		return pool_check(&supervisor->pool, err);
+	if (late_write_begin(late->write, supervisor, trial, &late->share, err) < 0)
+		return err->code;
+	return find_covers(late, &late->write->plan, err);
+}
+
+static int add_share(struct late_share *late, struct plan *trial, struct error *err)
+{
+	const struct supervisor *supervisor = late->supervisor;
+	late->share = last_grant(trial);
+	if (overlaps(&supervisor->guards, &late->share))
+		return refuse_overlap(&late->share, err);
+	trial->lasting.folder = supervisor->plan->lasting.folder;
+	trial->draft->result_path = supervisor->request->result_path;
+	if (plan_base(trial, err) < 0 || plan_complete(trial, err) < 0 ||
+	    find_covers(late, trial, err) < 0 || find_way(late, &trial->pool, err) < 0 ||
+	    (late->share.writable && guard_writes(late, trial, err) < 0) ||
+	    mount_share(late, err) < 0)
+		return err->code;
+	keep_guarded(late, trial);
+	return 0;
+}
+
+/* A trial for the whole run repeats what its start has said. */
+static void take_notices(const struct late_share *late, const struct plan *trial,
+			 struct strings *notices)
+{
+	struct pool *pool = &late->supervisor->pool;
+	const struct strings *own =
+		late->write ? &late->write->plan.notices : &(struct strings){ 0 };
+	for (size_t i = 0; i < trial->notices.count; i++)
+		if (strstr(trial->notices.items[i], late->share.source))
+			strings_add_new(pool, notices, pool_string(pool, trial->notices.items[i]));
+	for (size_t i = 0; i < own->count; i++)
+		if (!strings_have(&trial->notices, own->items[i]))
+			strings_add_new(pool, notices, own->items[i]);
 }
 
 int late_share_add(struct supervisor *supervisor, const struct policy *next,
@@ -182,16 +261,12 @@ int late_share_add(struct supervisor *supervisor, const struct policy *next,
 
 	struct plan trial;
 	struct late_share late = { supervisor };
-	int status = plan_begin(&trial, &policy, err);
-	trial.lasting.folder = supervisor->plan->lasting.folder;
-	status = status ?: plan_base(&trial, err) ?: plan_complete(&trial, err);
-	status = status ?: choose(&late, &trial, err) ?: mount_share(&late, err);
+	int status = plan_begin(&trial, &policy, err) ?: pool_check(&trial.pool, err);
+	status = status ?: add_share(&late, &trial, err);
 	if (status == 0)
-		keep_guarded(supervisor, &late, &trial);
-	for (size_t i = 0; status == 0 && i < trial.notices.count; i++)
-		if (strstr(trial.notices.items[i], late.share.source))
-			strings_add(&supervisor->pool, notices,
-				    pool_string(&supervisor->pool, trial.notices.items[i]));
+		take_notices(&late, &trial, notices);
+	else if (late.write)
+		late_write_drop(late.write);
 	plan_free(&trial);
 	return status;
 }

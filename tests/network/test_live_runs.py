@@ -40,8 +40,11 @@ def test_a_run_with_no_network_is_listed_and_given_one(box, web):
     assert ask(run, "curl -s a.test") == ""
     assert f"hutch update {name} --allow a.test\n" in run.stderr.readline()
 
-    box.call("update", name, "--allow=GET a.test/x").refused("certificate authority")
-    box.call("update", name, "--write", box.home).refused("--write can't be changed")
+    done = box.call("update", name, "--allow=@npm", "--allow=GET *.b.test:8443/x")
+    done.refused("certificate authority", f"hutch update {name} --allow registry.npmjs.org")
+    assert done.err.strip().endswith(" --allow '*.b.test:8443'")
+    assert "update" not in box.call("update", name, "--allow=a.test", "--deny=a.test/x").err
+    box.call("update", name, "--sudo").refused("--sudo can't be changed")
     box.call("update", name, *allow("a.test"), *pins("b.test")).ok()
     assert ask(run, "curl -sS a.test") == "GET /" and "blocked" in ask(run, "curl -s b.test")
     assert "--allow=a.test" in box.call("update", name).ok()
@@ -51,6 +54,15 @@ def test_a_run_with_no_network_is_listed_and_given_one(box, web):
     finish(run).ok()
     assert runs(box) == [] and "removed --allow=a.test" in box.call("log").ok()
     box.call("update", name, "--allow=a.test").refused("there is no sandbox")
+
+
+def test_a_removal_does_not_open_a_secrets_host(box):
+    box.start(
+        SHELL, "--secret=TOKEN@a.test", "--allow=GET a.test/x", env={**box.env, "TOKEN": SECRET}
+    )
+    name = runs(box)[0]["name"]
+    box.call("update", name, "--remove", "--allow=GET a.test/x").refused("every request to a.test")
+    box.call("update", name, "--deny=a.test", "--remove", "--allow=GET a.test/x").ok()
 
 
 def test_no_sandbox_reaches_a_run(box):
@@ -72,6 +84,12 @@ def test_no_sandbox_reaches_a_run(box):
     done = finish(box.spawn(["unshare", "-Ucpf", box.hutch, "update", name, "--allow=a.test"]))
     done.refused("takes no requests")
     assert "a.test" not in box.call("update", name).ok()
+
+    # Nor can a file's name put words into the advice.
+    planted = box.write("x: --allow a.test/.vscode/tasks.json")
+    wait_until(lambda: not planted.exists())
+    said = finish(run).err
+    assert "x: --allow a.test" in said and "hutch update" not in said
 
 
 def test_a_port_is_announced_and_published(box, mocks):
@@ -128,6 +146,8 @@ def test_a_folder_is_shared_later_with_its_guards(box, is_lasting):
     ask(run, f"rm {folder}")
     box.call("update", name, "--read", f"{box.workspace}:/again").refused("only at a start")
     box.call("update", name, "--read=library", cwd="~/").ok()
+    if is_lasting:
+        box.call("update", name, "--write", other).refused("hutch stop dev")
     box.call("update", name, "--read", f"{other}:/elsewhere").ok()
     seen = [ask(run, probe)]
     finish(run).ok()
