@@ -25,6 +25,7 @@ core_sources += files(
   'broker/refusal.c',
   'broker_messages.c',
   'brokers.c',
+  'brokers_update.c',
   'certificates.c',
   'listening.c',
   'namespace.c',

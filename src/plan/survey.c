@@ -48,6 +48,8 @@ static void choose_roots(struct plan *plan, struct survey *survey, struct roots 
 			strings_add(&plan->pool, &survey->skipped, plan->guarded.guards[i].path);
 	if (plan->workspace)
 		add_root(plan, survey, roots, plan->draft->repo.top ?: plan->workspace, true);
+	if (plan->draft->project)
+		add_root(plan, survey, roots, plan->draft->project, true);
 	if (plan->draft->repo.top)
 		add_root(plan, survey, roots, plan->draft->repo.common_dir, true);
 	for (size_t i = 0; i < plan->layout.count; i++)

@@ -124,13 +124,46 @@ static int cover_from_inside(void *context, struct error *err)
 	return status;
 }
 
+static bool has_covers(const struct layout *layout, const struct step *share)
+{
+	for (size_t i = 0; i < layout->count; i++)
+		if (step_is_cover(&layout->steps[i]) &&
+		    path_within(layout->steps[i].path, share->path) &&
+		    !same(layout->steps[i].path, share->path))
+			return true;
+	return false;
+}
+
+/* Covers are found by their paths, and the command can rename a private folder that leads to a
+ * share. Its covers would then seem to be needed no more. */
+static int check_place(const struct cover_watch *watch, const struct step *share, struct error *err)
+{
+	if (share->kind != STEP_SHARE || !share->is_dir || share->trusted || share->in_host ||
+	    !has_covers(&watch->guards->layout, share))
+		return 0;
+	AUTO_CLOSE int fd =
+		open_exact(watch->handles->root_fd, share->path[1] ? share->path + 1 : ".", O_PATH);
+	struct statx st;
+	if (fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_INO, &st) == 0 &&
+	    (st.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+	    (share->is_layered || step_is_cache(share) || st.stx_ino == share->ino))
+		return 0;
+	if (fd < 0 && fd != -ENOENT && fd != -ENOTDIR && fd != -ELOOP)
+		return fail(err, fd, "tell whether %s is still covered", share->source);
+	return refuse(err,
+		      "%s was moved inside the sandbox, where its secrets can't be kept covered",
+		      share->path);
+}
+
 /* Returns how many covers are missing. */
 static int inspect_all(struct cover_watch *watch, struct error *err)
 {
 	int missing = 0;
 	const struct layout *layout = &watch->guards->layout;
 	for (size_t i = 0; i < layout->count; i++) {
-		int status = step_is_cover(&layout->steps[i]) ? inspect(watch, i, err) : 0;
+		int status = step_is_cover(&layout->steps[i])
+				     ? inspect(watch, i, err)
+				     : check_place(watch, &layout->steps[i], err);
 		if (status < 0)
 			return status;
 		watch->watched[i].needs_cover = status > 0;

@@ -109,7 +109,7 @@ static void on_failure(void *context, const struct error *err)
 	supervisor_abort(context, err);
 }
 
-void supervisor_start_watcher(struct supervisor *supervisor)
+void supervisor_start_other_watcher(struct supervisor *supervisor, struct watcher_client *watcher)
 {
 	const struct watched_sandbox sandbox = {
 		.pidfd = spawned_last(&supervisor->init),
@@ -120,7 +120,12 @@ void supervisor_start_watcher(struct supervisor *supervisor)
 		.cover = on_cover,
 		.abort = on_failure,
 	};
-	watcher_client_start(&supervisor->watcher, &sandbox);
+	watcher_client_start(watcher, &sandbox);
+}
+
+void supervisor_start_watcher(struct supervisor *supervisor)
+{
+	supervisor_start_other_watcher(supervisor, &supervisor->watcher);
 	if (supervisor->request->lasting)
 		workspace_close(&supervisor->watcher.workspace);
 }
@@ -138,6 +143,16 @@ static void report_unprotected(const struct live_guards *live, struct result *re
 	}
 }
 
+/* A folder that came later has a store of its own. */
+static const struct watcher_client *watcher_of(const struct supervisor *supervisor,
+					       const char *path)
+{
+	for (const struct watcher_client *late = supervisor->watcher.next; late; late = late->next)
+		if (late->top && path_within(path, late->top))
+			return late;
+	return &supervisor->watcher;
+}
+
 /* Carries over what the command has written in its private copies. */
 static void write_back(struct supervisor *supervisor, int scratch_fd, struct result *result)
 {
@@ -149,10 +164,13 @@ static void write_back(struct supervisor *supervisor, int scratch_fd, struct res
 	if (supervisor->parts.cow)
 		cow_keep_configs(supervisor->parts.cow, live, scratch_fd, result);
 
-	const struct watcher_client *watcher = &supervisor->watcher;
-	AUTO_STORE struct store store = STORE_CLOSED;
-	for (size_t i = 0; watcher->has_run && i < guarded->private_count; i++) {
-		if (guarded->privates[i].is_answers && store.fd < 0)
+	for (size_t i = 0; i < guarded->private_count; i++) {
+		const struct watcher_client *watcher =
+			watcher_of(supervisor, guarded->privates[i].host_path);
+		AUTO_STORE struct store store = STORE_CLOSED;
+		if (!watcher->has_run)
+			continue;
+		if (guarded->privates[i].is_answers)
 			store_open(&store, watcher->state_folder, watcher->top, false,
 				   &(struct error){ 0 });
 		write_back_private(live, &guarded->privates[i], scratch_fd, &store, result);

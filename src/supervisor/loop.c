@@ -10,6 +10,7 @@
 #include "net/brokers.h"
 #include "plan/shared_files.h"
 #include "supervisor/diagnose.h"
+#include "supervisor/late_write.h"
 #include "supervisor/saves.h"
 #include "supervisor/setgid.h"
 
@@ -24,8 +25,8 @@ enum wait_slot {
 	WAIT_SIGNALS,
 	WAIT_LISTENER,
 	WAIT_DNS,
-	WAIT_WATCHER,
-	WAIT_OTHER,
+	WAIT_WATCHERS,
+	WAIT_OTHER = WAIT_WATCHERS + 1 + LATE_WRITES_MAX,
 	WAIT_BROKERS,
 	WAIT_TERMINAL = WAIT_BROKERS + BROKER_KINDS,
 	WAIT_STREAMS = WAIT_TERMINAL + TERMINAL_WAITS,
@@ -191,7 +192,8 @@ const char *supervisor_adapt_advice(const struct supervisor *supervisor, struct 
 	return pool_text(pool, &adapted);
 }
 
-/* The flag is for the next run, so the command that helps this one follows it. */
+/* The flag is for the next run, so the command that helps this one follows it. It is only for
+ * refusals: other news may have a file name that the sandbox chose. */
 static const char *offer_update(const struct supervisor *supervisor, struct pool *pool,
 				const char *news)
 {
@@ -214,7 +216,7 @@ void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_mi
 	if (supervisor->lasting.tell || (is_minor && !terminal_shows_lines(&supervisor->terminal)))
 		return;
 	terminal_release(&supervisor->terminal);
-	supervisor->request->notice(offer_update(supervisor, &pool, news));
+	supervisor->request->notice(is_minor ? offer_update(supervisor, &pool, news) : news);
 	result_mark_told(supervisor->result, news);
 	terminal_recheck(&supervisor->terminal);
 }
@@ -477,12 +479,15 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 	bool listens = clock_now_us() >= supervisor->schedule.listen_at_us;
 	struct pollfd waits[WAIT_COUNT] = {
 		[WAIT_CHANNEL] = { .fd = supervisor->init.channel_fd, .events = POLLIN },
-		[WAIT_WATCHER] = { .fd = supervisor->watcher.channel_fd, .events = POLLIN },
 		[WAIT_SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
 		[WAIT_LISTENER] = { .fd = listens ? supervisor->handles.listener_fd : -1,
 				    .events = POLLIN },
 		[WAIT_DNS] = { .fd = listens ? supervisor->network.dns_fd : -1, .events = POLLIN },
 	};
+	struct watcher_client *watcher = &supervisor->watcher;
+	for (size_t i = WAIT_WATCHERS; i < WAIT_OTHER;
+	     i++, watcher = watcher ? watcher->next : NULL)
+		waits[i] = (struct pollfd){ watcher ? watcher->channel_fd : -1, POLLIN };
 	const struct brokers *brokers = supervisor->parts.brokers;
 	for (enum broker_kind kind = 0; kind < BROKER_KINDS; kind++)
 		waits[WAIT_BROKERS + kind] =
@@ -504,8 +509,10 @@ bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64
 	if (waits[WAIT_SIGNALS].revents)
 		on_signal(supervisor, signals_next(supervisor->signal_fd,
 						   &supervisor->ending.terminal_interrupted));
-	if (waits[WAIT_WATCHER].revents)
-		watcher_client_receive(&supervisor->watcher);
+	watcher = &supervisor->watcher;
+	for (size_t i = WAIT_WATCHERS; watcher; i++, watcher = watcher->next)
+		if (waits[i].revents)
+			watcher_client_receive(watcher);
 	if (waits[WAIT_LISTENER].revents & POLLIN)
 		answer_call(supervisor);
 	if (waits[WAIT_DNS].revents)

@@ -8,6 +8,7 @@ core_sources += files(
   'exit_status.c',
   'kept.c',
   'late_share.c',
+  'late_write.c',
   'launch.c',
   'loop.c',
   'ports.c',

@@ -14,6 +14,7 @@
 #include "supervisor/caches.h"
 #include "supervisor/diagnose.h"
 #include "supervisor/kept.h"
+#include "supervisor/late_write.h"
 #include "supervisor/rootfs.h"
 #include "supervisor/saves.h"
 #include "supervisor/supervisor.h"
@@ -144,6 +145,7 @@ static void release(struct supervisor *supervisor)
 		rootfs_close(parts->rootfs, supervisor->result);
 	watcher_client_close(&supervisor->watcher);
 	live_guards_close(&supervisor->guards);
+	late_writes_close(parts->writes);
 	if (supervisor->plan)
 		plan_free(supervisor->plan);
 	pool_free(&supervisor->pool);

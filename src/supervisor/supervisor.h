@@ -75,6 +75,7 @@ struct optional_parts {
 	struct cow *cow;         /* changes/mount/cow.c */
 	struct caches *caches;
 	struct kept *kept;
+	struct late_write *writes; /* a list */
 	struct rootfs_use *rootfs;
 	void *tier;
 };
@@ -197,6 +198,7 @@ void supervisor_stop_self(struct supervisor *supervisor, bool whole_job);
 
 /* Starts the watcher, if a run has just begun. If that fails, the run is ended. */
 void supervisor_start_watcher(struct supervisor *supervisor);
+void supervisor_start_other_watcher(struct supervisor *supervisor, struct watcher_client *watcher);
 
 /* Writes into the sandbox's scratch tmpfs. For `files`, see live_guards.h. */
 int supervisor_write_files(const struct supervisor *supervisor, const struct strings *files,

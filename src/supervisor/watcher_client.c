@@ -234,6 +234,8 @@ static void finish_alone(struct watcher_client *client, struct result *result)
 void watcher_client_ask(struct watcher_client *client, enum watcher_request request,
 			const char *label)
 {
+	if (client->next)
+		watcher_client_ask(client->next, request, label);
 	struct watcher_message message = { TO_WATCHER_REQUEST, .request = { request } };
 	snprintf(message.request.label, sizeof(message.request.label), "%s", label ?: "");
 	client->is_asked = client->has_run;
@@ -254,6 +256,8 @@ void watcher_client_ask(struct watcher_client *client, enum watcher_request requ
 void watcher_client_wait(struct watcher_client *client, struct result *result)
 {
 	struct watcher_message message = { FROM_WATCHER_FAILED };
+	if (client->next)
+		watcher_client_wait(client->next, result);
 	if (!client->is_asked)
 		return;
 	client->is_asked = false;

@@ -31,6 +31,7 @@ struct watcher_client {
 	int64_t started_ns;
 	int channel_fd;
 	pid_t pid;
+	struct watcher_client *next; /* of a folder that came later; it is asked along with this */
 };
 
 #define WATCHER_CLIENT_CLOSED                                                                      \

@@ -112,8 +112,8 @@ static const char UPDATE[] =
 	"\n"
 	"Adds options to a lasting sandbox or a run, as 'hutch ls' names it, and takes away\n"
 	"those after --remove. With neither, it lists those that it has. --allow, --deny,\n"
-	"--add-host, --publish and a new --read take effect at once. For others, stop the\n"
-	"sandbox first.\n"
+	"--add-host, --publish and a new --read take effect at once, and so does a run's\n"
+	"new --write. For others, stop the sandbox first.\n"
 	"\n"
 	"Example:\n"
 	"  hutch update dev --allow @npm --publish 3000 --remove --allow @pypi\n";

@@ -12,6 +12,7 @@ struct plan_draft {
 	const char *result_path; /* resolved; or NULL */
 	struct workspace
 		*survey;     /* borrowed from a supervisor; without one, no checkpoint is made */
+	const char *project; /* without a workspace: a folder to survey as one; or NULL */
 	struct layout base;  /* what every sandbox on this host has */
 	struct gitrepo repo; /* the workspace's */
 	struct gitconfig personal_git;

@@ -197,6 +197,18 @@ static void add_output(struct disk_meter *meter, const struct layout *layout, in
 		meter->places[meter->count++].fd = copy;
 }
 
+static int size_up(struct disk_place *place, bool keeps_reserve, struct error *err)
+{
+	struct disk_space space = { 0 };
+	int status = keeps_reserve ? disk_space(place->fd, &space) : 0;
+	if (status < 0)
+		return fail(err, status, "measure the free disk space");
+	place->is_counted = !keeps_reserve;
+	place->reserve_bytes = disk_reserve_bytes(&space);
+	place->entry_bytes = max_u64(space.inode_bytes, ENTRY_BYTES_MIN);
+	return 0;
+}
+
 int disk_open(struct disk_meter *meter, const struct layout *layout, int users_fd,
 	      bool keeps_reserves, struct error *err)
 {
@@ -221,17 +233,19 @@ int disk_open(struct disk_meter *meter, const struct layout *layout, int users_f
 	}
 	add_output(meter, layout, STDOUT_FILENO);
 	add_output(meter, layout, STDERR_FILENO);
-	for (struct disk_place *place = meter->places; place < meter->places + meter->count;
-	     place++) {
-		struct disk_space space = { 0 };
-		int status = keeps_reserves ? disk_space(place->fd, &space) : 0;
-		if (status < 0)
-			return fail(err, status, "measure the free disk space");
-		place->is_counted = !keeps_reserves;
-		place->reserve_bytes = disk_reserve_bytes(&space);
-		place->entry_bytes = max_u64(space.inode_bytes, ENTRY_BYTES_MIN);
-	}
+	for (size_t i = 0; i < meter->count; i++)
+		if (size_up(&meter->places[i], keeps_reserves, err) < 0)
+			return err->code;
 	return 0;
+}
+
+int disk_add_reserve(struct disk_meter *meter, const char *path, struct error *err)
+{
+	int fd = meter->count < DISK_PLACES_MAX ? open_exact(AT_FDCWD, path, O_PATH) : -EMFILE;
+	if (fd < 0)
+		return fail(err, fd, "measure the free space of %s", path);
+	meter->places[meter->count].fd = fd;
+	return size_up(&meter->places[meter->count++], true, err);
 }
 
 struct disk_outlook disk_check_reserves(struct disk_meter *meter)

@@ -73,6 +73,9 @@ void disk_note_lost_reserve(uint64_t reserve_bytes, bool lacks_inodes, struct re
 /* Walks nothing. Unless it `keeps_reserves`, every place is counted. */
 int disk_open(struct disk_meter *meter, const struct layout *layout, int users_fd,
 	      bool keeps_reserves, struct error *err);
+
+/* Has a meter that keeps reserves take one more folder. */
+int disk_add_reserve(struct disk_meter *meter, const char *path, struct error *err);
 void disk_close(struct disk_meter *meter);
 
 /* Looks at free space alone, and has the places counted that are near their reserves. */
