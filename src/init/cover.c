@@ -6,7 +6,6 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "init/engine.h"
 #include "init/mounts.h"
 
 #define PIN_POINTS "pin-points" /* in the scratch tmpfs */
@@ -14,7 +13,6 @@
 /* Each pair is a file and a folder. */
 static const char *const BLANK[] = { "blank", "blank.d" };
 static const char *const DENIED[] = { "denied", "denied.d" };
-static const char *const PINS_IN_VIEW[] = { &ENGINE_PINS[1], &(ENGINE_PINS ".d")[1] };
 
 static int make_pair(int scratch_fd, const char *const pair[2], mode_t mode)
 {
@@ -75,14 +73,11 @@ int cover_with_blank_folder(int scratch_fd, int dir_fd, const char *name)
 	return lay(scratch_fd, BLANK[true], dir_fd, name);
 }
 
-static int apply_to(int scratch_fd, int root_fd, int target_fd, const struct step *step)
+static int apply_to(int scratch_fd, int target_fd, const struct step *step)
 {
 	struct statx st;
 	if (statx(target_fd, "", AT_EMPTY_PATH, STATX_TYPE, &st) < 0)
 		return -errno;
-	if (step->kind == STEP_PIN)
-		return pin_at(scratch_fd, root_fd, PINS_IN_VIEW[S_ISDIR(st.stx_mode)], target_fd,
-			      S_ISDIR(st.stx_mode));
 
 	/* Covering a link would leave what it names in the open. One that is a mount is a cover of
 	 * ours, which has moved with its file. */
@@ -98,8 +93,7 @@ static int apply_to(int scratch_fd, int root_fd, int target_fd, const struct ste
 		   target_fd, "");
 }
 
-/* A tmpfs apart, which the command can't fill. */
-static int open_pin_points(int scratch_fd)
+int cover_open_pin_points(int scratch_fd)
 {
 	struct statx st;
 	if ((mkdirat(scratch_fd, PIN_POINTS, 0700) < 0 && errno != EEXIST) ||
@@ -108,7 +102,9 @@ static int open_pin_points(int scratch_fd)
 	if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)
 		return open_exact(scratch_fd, PIN_POINTS, O_PATH);
 	AUTO_CLOSE int fd = mount_create("tmpfs", NULL, MOUNT_WRITABLE);
-	return fd < 0 ? fd : mount_attach(fd, scratch_fd, PIN_POINTS) ?: take_fd(&fd);
+	if (fd < 0)
+		return fd;
+	return mount_attach(fd, scratch_fd, PIN_POINTS) ?: mount_make_shared(fd) ?: take_fd(&fd);
 }
 
 /* Each has a mount point of its own. In a stack, a file that the host replaces would take the pins
@@ -116,7 +112,7 @@ static int open_pin_points(int scratch_fd)
 int cover_pin(int scratch_fd, int target_fd)
 {
 	struct stat st;
-	AUTO_CLOSE int points_fd = open_pin_points(scratch_fd);
+	AUTO_CLOSE int points_fd = cover_open_pin_points(scratch_fd);
 	if (points_fd < 0 || fstat(target_fd, &st) < 0)
 		return points_fd < 0 ? points_fd : -errno;
 	bool is_dir = S_ISDIR(st.st_mode);
@@ -137,11 +133,10 @@ int cover_apply(int scratch_fd, int root_fd, const struct layout *layout, size_t
 	const struct step *step = &layout->steps[index];
 	AUTO_CLOSE int target_fd = open_exact(root_fd, step->path + 1, O_PATH | O_NOFOLLOW);
 	int status = target_fd < 0 ? target_fd : 0;
-	bool is_only_pin = step->kind == STEP_PIN && !layout->holds_pins;
-	if (status == 0 && (is_only_pin || layout->is_nested))
+	if (status == 0 && (step->kind == STEP_PIN || layout->is_nested))
 		status = cover_pin(scratch_fd, target_fd);
-	if (status == 0 && !is_only_pin)
-		status = apply_to(scratch_fd, root_fd, target_fd, step);
+	if (status == 0 && step->kind != STEP_PIN)
+		status = apply_to(scratch_fd, target_fd, step);
 	if (status == -ELOOP)
 		return refuse(err, "cannot cover %s: it has been replaced by a link", step->source);
 	if (status < 0 && !(status == -ENOENT && target_fd < 0) && status != -ENOTDIR)
@@ -156,9 +151,6 @@ int cover_lift_all(int scratch_fd, int root_fd, const struct layout *layout, str
 	umount2(PIN_POINTS, MNT_DETACH);
 	if (fchdir(root_fd) < 0)
 		return fail(err, -errno, "renew the covers");
-	for (size_t i = 0; layout->holds_pins && i < COUNT_OF(PINS_IN_VIEW); i++)
-		while (umount2(PINS_IN_VIEW[i], MNT_DETACH) == 0)
-			continue;
 	for (const struct step *step = layout->steps + layout->count; step-- > layout->steps;)
 		if (step->kind > STEP_PIN &&
 		    stat_exact(root_fd, step->path + 1, &(struct stat){ 0 }) == 0)

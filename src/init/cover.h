@@ -21,5 +21,8 @@ int cover_with_blank_folder(int scratch_fd, int dir_fd, const char *name);
 /* Only for a sandbox that has no process, and whose covers are all in place. */
 int cover_lift_all(int scratch_fd, int root_fd, const struct layout *layout, struct error *err);
 
+/* The tmpfs that holds the pins, which the command can't fill. Copies of it get later pins too. */
+int cover_open_pin_points(int scratch_fd);
+
 /* Keeps a name from being renamed or removed, even once the mount on it is out of a namespace. */
 int cover_pin(int scratch_fd, int target_fd);

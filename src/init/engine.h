@@ -9,9 +9,5 @@
 #define ENGINE_VIEW "/view"
 #define ENGINE_PATH "/engine"
 
-/* In the view. gVisor takes only the view into its own mount namespace, so pins must lie in that.
- */
-#define ENGINE_PINS "/run/hutch/.pins"
-
 /* Has the engine take init's place. Returns only on failure. Takes no heap. */
 int engine_exec(int channel_fd, struct error *err);

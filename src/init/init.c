@@ -129,11 +129,15 @@ static int join_cgroups(struct init *init, struct error *err)
 
 static int enter_root(struct init *init, struct error *err)
 {
+	if (init->config->layout.holds_pins)
+		return root_enter(&init->root, err) ?: root_share_mounts(&init->root, err);
 	if (!init->config->layout.is_nested)
 		return root_enter(&init->root, err);
 	init->nested_filter =
 		FILTER_FOR_NESTED | (nested_cgroups_are_read_only() ? FILTER_FOR_CGROUPS : 0);
-	return nested_add_proc(init->root.scratch_fd, err) ?: root_enter(&init->root, err) ?: nested_share_mounts(init->root.scratch_fd, err);
+	if (nested_add_proc(init->root.scratch_fd, err) < 0 || root_enter(&init->root, err) < 0)
+		return err->code;
+	return nested_share_mounts(init->root.scratch_fd, init->root.root_fd, err);
 }
 
 static int start_session(struct init *init, struct error *err)
@@ -231,8 +235,7 @@ static int filter_calls(struct init *init, struct error *err)
 		purpose |= FILTER_FOR_OVERLAY;
 	if (spec->identity->has_sudo)
 		purpose |= FILTER_FOR_SUDO;
-	if (spec->has_guest)
-		purpose |= FILTER_FOR_ENGINE;
+	purpose |= spec->has_guest ? FILTER_FOR_ENGINE : FILTER_FOR_REPORTS;
 	if (!spec->identity->has_sudo && !spec->identity->ids.has_range && !spec->has_guest &&
 	    !init->nested_filter)
 		purpose |= FILTER_FOR_ONE_USER;

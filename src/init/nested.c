@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "init/cover.h"
 #include "init/mounts.h"
 
 #define WHOLE_PROC "whole-proc"
@@ -20,9 +21,12 @@ int nested_add_proc(int scratch_fd, struct error *err)
 	return status < 0 ? fail(err, status, "mount a /proc for --nested") : 0;
 }
 
-int nested_share_mounts(int scratch_fd, struct error *err)
+/* The scratch tmpfs stays private: a later share is prepared there, and nothing can be moved out of
+ * a shared mount. */
+int nested_share_mounts(int scratch_fd, int root_fd, struct error *err)
 {
-	int status = mount_make_shared(scratch_fd);
+	AUTO_CLOSE int points_fd = cover_open_pin_points(scratch_fd);
+	int status = points_fd < 0 ? points_fd : mount_make_shared(root_fd);
 	return status < 0 ? fail(err, status, "share the mounts for --nested") : 0;
 }
 

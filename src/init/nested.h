@@ -15,7 +15,7 @@
 int nested_add_proc(int scratch_fd, struct error *err);
 
 /* Has later covers reach the command's namespaces too, unless it has made those private. */
-int nested_share_mounts(int scratch_fd, struct error *err);
+int nested_share_mounts(int scratch_fd, int root_fd, struct error *err);
 
 /* A cgroup namespace lets the command mount its cgroups. Whether it could then change nothing. */
 bool nested_cgroups_are_read_only(void);

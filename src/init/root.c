@@ -218,18 +218,12 @@ static int build(struct root *root, const struct layout *layout, bool has_base, 
 		status = err->code;
 	for (size_t i = 1; status == 0 && i < layout->count; i++) {
 		const struct step *step = &layout->steps[i];
-		if ((has_base ? step->is_base : is_plain_system_share(step)) ||
-		    (layout->holds_pins && step->kind == STEP_PIN))
+		if (has_base ? step->is_base : is_plain_system_share(step))
 			continue;
 		status = step_is_cover(step)
 				 ? cover_apply(root->scratch_fd, root->root_fd, layout, i, err)
 				 : place(root, layout, step, err);
 	}
-
-	/* By now, the place for them is there. */
-	for (size_t i = 1; status == 0 && layout->holds_pins && i < layout->count; i++)
-		if (layout->steps[i].kind == STEP_PIN)
-			status = cover_apply(root->scratch_fd, root->root_fd, layout, i, err);
 	umask(mask);
 	return status;
 }
@@ -261,10 +255,6 @@ int root_enclose(struct root *root, const struct layout *engine_root, struct err
 	if (status == 0 && build(&outer, engine_root, false, err) < 0)
 		return err->code;
 	status = status ?: mount_attach(root->root_fd, root->engine_root_fd, &ENGINE_VIEW[1]);
-
-	/* A cover that is laid later must reach gVisor's copy of the mounts. */
-	if (status == 0 && engine_root->holds_pins)
-		status = mount_make_shared(root->root_fd);
 	return status < 0 ? fail(err, status, "mount the engine's root") : 0;
 }
 
@@ -292,4 +282,10 @@ int root_enter(struct root *root, struct error *err)
 	if (status == 0 && (fchdir(top_fd) < 0 || chroot(".") < 0))
 		status = -errno;
 	return status < 0 ? fail(err, status, "enter the sandbox's root") : 0;
+}
+
+int root_share_mounts(const struct root *root, struct error *err)
+{
+	int status = mount_make_shared(root->scratch_fd);
+	return status < 0 ? fail(err, status, "share the mounts with the engine") : 0;
 }

@@ -21,3 +21,7 @@ int root_show_cgroup(const struct root *root, const char *hierarchy, struct erro
 
 /* Makes the root, or its engine root, "/", and drops the host's mounts. */
 int root_enter(struct root *root, struct error *err);
+
+/* Has later covers and pins reach gVisor's copy of the mounts. That has the scratch tmpfs too,
+ * which lies beneath the root, where its pivot_root doesn't reach. Call it after root_enter(). */
+int root_share_mounts(const struct root *root, struct error *err);

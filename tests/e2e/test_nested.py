@@ -27,7 +27,8 @@ UNDOING = """
 import ctypes, os, platform
 libc = ctypes.CDLL(None, use_errno=True)
 BIND, MOVE, REC, REMOUNT, DETACH = 0x1000, 0x2000, 0x4000, 32, 2
-PIVOT_ROOT, OPEN_TREE, OPENAT2 = 155 if platform.machine() == "x86_64" else 41, 428, 437
+PIVOT_ROOT = 155 if platform.machine() == "x86_64" else 41
+OPEN_TREE, MOVE_MOUNT, OPENAT2 = 428, 429, 437
 
 def mount(source, target, kind="", flags=0, data=""):
     return libc.mount(source.encode(), target.encode(), kind.encode(), flags, data.encode()) == 0
@@ -50,6 +51,15 @@ attempt("remount", lambda: mount("", "kept", flags=REMOUNT | BIND | 6))
 attempt("bind", lambda: mount(top, "/tmp/a", flags=BIND))
 attempt("clone", lambda: libc.syscall(OPEN_TREE, -100, top.encode(), 1) >= 0)
 attempt("overlay", lambda: mount("none", "/tmp/b", "overlay", data=f"lowerdir={top}:/tmp/c"))
+
+def replace_from_beneath(name):
+    tree = libc.syscall(OPEN_TREE, -100, b"/tmp/root", 1)
+    libc.syscall(MOVE_MOUNT, tree, b"", -100, name, 0x204)
+    for _ in range(2):
+        libc.umount2(name, DETACH)
+    return os.listdir(name) != []
+
+attempt("beneath a cover", lambda: replace_from_beneath(b"private"))
 attempt("whole bind", lambda: mount(top, "/tmp/c", flags=BIND | REC))
 attempt("proc", lambda: mount("proc", "/proc", "proc"))
 attempt("other processes", lambda: [n for n in os.listdir("/proc") if n.isdigit()] != ["1"])
@@ -99,6 +109,14 @@ def test_a_later_cover_reaches_a_namespace(box):
     process = box.start("unshare -Urm --propagation slave ./wait", "--nested")
     box.write("../new").rename(box.path(".env"))
     assert finish(process, "\n").code == 0
+
+
+def test_a_folder_that_is_shared_later_brings_its_covers(box):
+    box.write("../more/.env")
+    box.write("../more/plain", "shown")
+    box.create("--nested", "--hide=../more/.env")
+    box.call("update", "dev", "--read=../more").ok()
+    assert box.exec("unshare -Urm sh -c 'cd ../more; umount .env; cat .env plain'").ok() == "shown"
 
 
 def test_a_cgroup_that_the_command_could_write_stays_out_of_reach(box):

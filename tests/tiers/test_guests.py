@@ -115,9 +115,22 @@ def test_an_idle_guest_is_held_still_and_later_files_are_guarded(repo, tier):
     wait_until(lambda: all(status_of(pid)["State"][0] == "T" for pid in engines))
 
     box.write(".env")
+    box.write("late/.env")
     box.write(".vscode/tasks.json")
-    done = box.exec("cat .env; touch .vscode/x .git/hooks/x")
+    done = box.exec("cat .env; touch .vscode/x .git/hooks/x; mv .git moved; mv late moved")
+    assert not box.path("moved").exists(), done
     assert SECRET not in done.out and done.err.count("Read-only") == 2, done
+
+
+def test_a_pinned_folder_that_the_user_removes_frees_no_other(box, tier):
+    names = ["a", "b", "c"]
+    for name in names:
+        box.write(f"{name}/.env")
+    steps = ["say ready", "line", ("sh", "for d in a c; do mv $d moved-$d; done")]
+    process = tier.start(steps)
+    box.host("rm -r b").ok()
+    finish(process, "\n")
+    assert sorted(path.parent.name for path in box.workspace.glob("*/.env")) == ["a", "c"]
 
 
 def test_ports_and_files_cross_while_it_runs(box, tier):

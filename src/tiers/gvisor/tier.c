@@ -1,6 +1,5 @@
 /* --isolation gvisor: the command runs on runsc's kernel, inside the process tier. */
 #include "plan/core/tier.h"
-#include "init/engine.h"
 #include "policy/options.h"
 #include "supervisor/supervisor.h"
 #include "tiers/guest/host.h"
@@ -56,8 +55,6 @@ static int add_shares(struct plan *plan, struct error *err)
 	const struct guest_plan *guest = plan->tier.state;
 	const char *library;
 	plan_add_file(plan, "/etc/ld.so.preload", SHIM_PATH "\n", FROM_SYSTEM);
-	plan_add_file(plan, ENGINE_PINS, "", FROM_SYSTEM);
-	plan_add_file(plan, ENGINE_PINS ".d/.empty", "", FROM_SYSTEM);
 	if (guest_plan_share(plan, guest->config.paths[GUEST_AGENT], GUEST_PATH, err) < 0 ||
 	    plan_find_helper(&plan->pool, &plan->writable, SHIM_LIBRARY, &library, err) < 0)
 		return err->code;
