@@ -6,7 +6,7 @@
 #include "base/console.h"
 #include "base/json_output.h"
 #include "base/path.h"
-#include "net/broker/refusal.h"
+#include "net/broker/admission.h"
 #include "plan/reach.h"
 #include "policy/paths.h"
 
@@ -170,7 +170,6 @@ static struct verdict judge_allowed(struct plan *plan, const struct target *targ
 	return judge_addresses(plan, target, verdict);
 }
 
-/* In the order of the broker's admit_connection(). */
 static struct verdict judge_host(struct plan *plan, const struct target *target)
 {
 	struct pool *pool = &plan->pool;
@@ -184,27 +183,24 @@ static struct verdict judge_host(struct plan *plan, const struct target *target)
 	if (is_local(host))
 		return judge_local(plan, target->port);
 	struct decision decision = decide_connection(network, target);
-	if (decision.ruling == RULING_ALLOWED)
+	struct admission admission =
+		admission_decide(network, &plan->broker.lists[BROKER_APPROVED], target, decision);
+	if (admission.kind == ADMISSION_BY_RULE)
 		return judge_allowed(plan, target, decision);
-
-	struct verdict verdict =
-		blocked(pool, refusal_for_connection(target, decision), decision.rule);
-	if (decision.ruling == RULING_DENIED)
-		return verdict;
-	const char *quote = strchr(host->name, ':') ? "'" : "";
-	verdict.flag =
-		pool_printf(pool, "--allow %s%s%s", quote, target_as_rule(target).text, quote);
-	if (target->port == PORT_SSH && network->ssh.count > 0)
-		verdict.reason = pool_printf(pool, "%s. ssh itself reaches the hosts of --ssh",
-					     verdict.reason);
-	if (!network->asks || network_narrows(network, host) ||
-	    (host->is_address && address_restriction(&host->address)))
-		return verdict;
-	if (strings_have(&plan->broker.lists[BROKER_APPROVED], host->name))
+	if (admission.kind == ADMISSION_APPROVED)
 		return judge_addresses(plan, target,
 				       (struct verdict){ "allowed", "you have approved it" });
-	verdict.access = "held";
-	verdict.reason = pool_printf(pool, "--ask waits for your answer, since %s", verdict.reason);
+
+	struct verdict verdict = blocked(pool, admission.refusal, decision.rule);
+	if (admission.kind == ADMISSION_ASK) {
+		verdict.access = "held";
+		verdict.reason = pool_printf(pool, "--ask waits for your answer, since %s",
+					     refusal_for_connection(target, decision).text);
+	}
+	verdict.flag = admission.flag[0] ? pool_string(pool, admission.flag) : NULL;
+	if (verdict.flag && target->port == PORT_SSH && network->ssh.count > 0)
+		verdict.reason = pool_printf(pool, "%s. ssh itself reaches the hosts of --ssh",
+					     verdict.reason);
 	return verdict;
 }
 

@@ -1,4 +1,5 @@
 /* The first decision on a connection: by the rules, or by a person. */
+#include "net/broker/admission.h"
 #include "net/broker/connection.h"
 
 static bool admit(struct connection *connection)
@@ -23,42 +24,23 @@ bool admit_connection(struct connection *connection)
 	const struct network_policy *network = &broker->settings.policy.network;
 	const struct target *target = &connection->route.target;
 	connection->route = route_to(network, target);
-	struct decision decision = connection->route.decision;
-	if (decision.ruling == RULING_ALLOWED)
+	struct admission admission =
+		admission_decide(network, &broker->settings.config.lists[BROKER_APPROVED], target,
+				 connection->route.decision);
+	if (admission.kind == ADMISSION_BY_RULE)
 		return admit(connection);
-
-	/* Neither a yes nor advice that covers the whole host should undo the user's rule. */
-	if (decision.ruling == RULING_UNCOVERED && network_narrows(network, &target->host))
-		return connection_refuse(
-			connection,
-			refusal_new(
-				REASON_NO_RULE,
-				"that host's path rules are for another port. To allow all on this one: --allow %s",
-				target_format(target).text));
-
-	const char *variable = network_secret_for_api(network, &target->host);
-	if (decision.ruling == RULING_UNCOVERED && !network->asks && variable)
-		return connection_refuse(
-			connection,
-			refusal_new(
-				REASON_NO_RULE,
-				"no rule allows it. To allow it, with the token: --secret %s@%s",
-				variable, target_as_rule(target).text));
-
-	/* A person can't be expected to know what lies at a private address. */
-	if (decision.ruling == RULING_DENIED || !network->asks ||
-	    (target->host.is_address && address_restriction(&target->host.address)))
-		return connection_refuse(connection, refusal_for_connection(target, decision));
-	if (strings_have(&broker->settings.config.lists[BROKER_APPROVED], target->host.name))
+	if (admission.kind == ADMISSION_APPROVED)
 		return admit_as_approved(connection);
+	if (admission.kind == ADMISSION_REFUSED)
+		return connection_refuse(connection, admission.refusal);
 
 	int number = asks_put(&broker->asks, target, BROKER_CHANNEL_FD);
 	if (number < 0)
 		return connection_refuse(
 			connection,
 			refusal_new(REASON_UNANSWERED,
-				    "too many questions have been asked. To allow it: --allow %s",
-				    target_as_rule(target).text));
+				    "too many questions have been asked. To allow it: %s",
+				    admission.flag));
 	connection->question = (size_t)number;
 	return connection_enter(connection, PHASE_ASKING);
 }
