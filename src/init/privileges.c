@@ -74,6 +74,10 @@ static struct sock_fprog complete_filter(unsigned purpose, struct sock_filter st
 	gid_t gid = getgid();
 	memcpy(steps, model->filter, model->len * sizeof(*steps));
 	for (struct sock_filter *step = steps; step < steps + model->len; step++) {
+		if (BPF_CLASS(step->code) == BPF_RET && step->jt == FILTER_REPORT_MARK)
+			*step = (struct sock_filter)BPF_STMT(
+				step->code,
+				purpose & FILTER_FOR_REPORTS ? SECCOMP_RET_USER_NOTIF : step->k);
 		if (step->k == FILTER_REFUSED_LENGTH)
 			step->k = purpose & FILTER_FOR_SMALL_FALLOCATE
 					  ? FILTER_SMALL_FALLOCATE_BYTES + 1
@@ -113,7 +117,7 @@ int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error 
 			err,
 			"this container keeps hutch from seeing renames, which an overlay needs. Use --cow-copy");
 	if (status == -EBUSY)
-		status = bpf_install(filter, 0);
+		status = bpf_install(complete_filter(purpose & ~FILTER_FOR_REPORTS, steps), 0);
 	return status < 0 ? fail(err, status, "load the seccomp filter") : 0;
 }
 

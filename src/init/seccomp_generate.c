@@ -40,6 +40,13 @@ _Noreturn static void stop(const char *why, const char *detail)
 	exit(EXIT_FAILURE);
 }
 
+static unsigned refuse_and_report(struct bpf *program, uint32_t error)
+{
+	unsigned label = bpf_return(program, SECCOMP_RET_ERRNO | error);
+	program->steps[BPF_LENGTH_MAX - label].jt = FILTER_REPORT_MARK;
+	return label;
+}
+
 /* Other families either ignore network namespaces (vsock) or are rarely audited kernel code. */
 static unsigned check_socket(struct bpf *program, unsigned allow)
 {
@@ -136,17 +143,18 @@ static unsigned check_fallocate_length(struct bpf *program, unsigned yes, unsign
  * A mount namespace must begin as a copy of the whole of ours, pins included. Newer kernels have
  * flags that make one with less in it, so only the flags that we know pass.
  */
-static void write_nested_verdicts(struct bpf *program, unsigned labels[VERDICT_COUNT])
+static void write_nested_verdicts(struct bpf *program, unsigned report,
+				  unsigned labels[VERDICT_COUNT])
 {
 	const uint32_t unshare_flags = NAMESPACE_FLAGS | CLONE_FILES | CLONE_FS | CLONE_SYSVSEM |
 				       CLONE_THREAD | CLONE_SIGHAND | CLONE_VM;
 	const uint32_t tree_flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH |
 				    AT_NO_AUTOMOUNT | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW;
-	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
+	unsigned allow = labels[VERDICT_ALLOW];
 	unsigned invalid = bpf_return(program, SECCOMP_RET_ERRNO | EINVAL);
 	labels[VERDICT_MOUNT] = labels[VERDICT_ONLY_NESTED] = labels[VERDICT_HOST_NAME] = allow;
 	labels[VERDICT_NO_NAMESPACES] =
-		bpf_if_any_bit(program, 0, FILTER_REFUSED_NAMESPACES, forbid, allow);
+		bpf_if_any_bit(program, 0, FILTER_REFUSED_NAMESPACES, report, allow);
 	labels[VERDICT_UNSHARE] =
 		bpf_if_any_bit(program, 0, ~unshare_flags, invalid, labels[VERDICT_NO_NAMESPACES]);
 	labels[VERDICT_OPEN_TREE] = bpf_if_any_bit(program, 2, ~tree_flags, invalid, allow);
@@ -166,7 +174,9 @@ static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 					     UINT32_MAX };
 
 	unsigned allow = labels[VERDICT_ALLOW], forbid = labels[VERDICT_FORBID];
-	labels[VERDICT_NO_NAMESPACES] = bpf_if_any_bit(program, 0, NAMESPACE_FLAGS, forbid, allow);
+	unsigned report = refuse_and_report(program, EPERM);
+	labels[VERDICT_UNKNOWN_AND_REPORTED] = refuse_and_report(program, ENOSYS);
+	labels[VERDICT_NO_NAMESPACES] = bpf_if_any_bit(program, 0, NAMESPACE_FLAGS, report, allow);
 	for (unsigned argument = 1; argument <= 3; argument++)
 		labels[VERDICT_NO_SETID_IN_1 + argument - 1] =
 			bpf_if_any_bit(program, argument, S_ISUID | S_ISGID, forbid, allow);
@@ -174,14 +184,15 @@ static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 	unsigned ask = bpf_return(program, SECCOMP_RET_USER_NOTIF);
 	for (unsigned argument = 1; argument <= 2; argument++)
 		labels[VERDICT_CHMOD_IN_1 + argument - 1] =
-			bpf_if_any_bit(program, argument, S_ISUID, forbid,
+			bpf_if_any_bit(program, argument, S_ISUID, report,
 				       bpf_jump(program, BPF_JSET, S_ISGID, ask, allow));
 	write_id_verdicts(program, labels);
 	labels[VERDICT_SETNS] = forbid;
 	labels[VERDICT_SETXATTR] = allow;
 	if (purpose & (FILTER_FOR_SUDO | FILTER_FOR_ENGINE | FILTER_FOR_NESTED))
 		write_sudo_verdicts(program, purpose, ask, labels);
-	labels[VERDICT_MOUNT] = labels[VERDICT_HOST_NAME] = forbid;
+	labels[VERDICT_MOUNT] = report;
+	labels[VERDICT_HOST_NAME] = forbid;
 	labels[VERDICT_ONLY_NESTED] = labels[VERDICT_OPEN_TREE] = labels[VERDICT_FSMOUNT] =
 		labels[VERDICT_UNKNOWN];
 
@@ -195,7 +206,7 @@ static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 
 	/* The supervisor must hear of each call that may lead to sudo's namespace. */
 	if (purpose & FILTER_FOR_NESTED) {
-		write_nested_verdicts(program, labels);
+		write_nested_verdicts(program, report, labels);
 		labels[VERDICT_SETNS] = purpose & FILTER_FOR_SUDO ? ask : allow;
 	}
 	labels[VERDICT_RENAME] = purpose & FILTER_FOR_OVERLAY ? ask : allow;

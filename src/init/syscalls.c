@@ -1,7 +1,7 @@
 /*
- * A call that is not named here gets ENOSYS. That is deliberate for keyrings, bpf, io_uring,
- * userfaultfd and perf, and for clone3 and openat2, whose arguments lie in memory that a filter
- * can't read. A name that an architecture lacks is passed over there.
+ * A call that is not named here gets ENOSYS. That is deliberate for clone3 and openat2, whose
+ * arguments lie in memory that a filter can't read. A name that an architecture lacks is passed
+ * over there.
  */
 #include "init/syscalls.h"
 
@@ -70,6 +70,9 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	  "reboot swapon swapoff "
 	  "settimeofday clock_settime adjtimex clock_adjtime syslog acct init_module finit_module "
 	  "delete_module kexec_load kexec_file_load open_by_handle_at" },
+
+	{ VERDICT_UNKNOWN_AND_REPORTED,
+	  "io_uring_setup bpf perf_event_open userfaultfd add_key request_key keyctl" },
 
 	{ VERDICT_NO_NAMESPACES, "clone" },
 	{ VERDICT_UNSHARE, "unshare" },

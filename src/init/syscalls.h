@@ -8,6 +8,7 @@ enum verdict {
 	VERDICT_UNKNOWN, /* ENOSYS, so that programs fall back as on an older kernel */
 	VERDICT_ALLOW,
 	VERDICT_FORBID, /* EPERM */
+	VERDICT_UNKNOWN_AND_REPORTED,
 
 	/* These depend on an argument. */
 	VERDICT_NO_NAMESPACES,
@@ -77,6 +78,11 @@ enum verdict {
  * once ours has closed, and let the calls that we are asked about pass. */
 #define FILTER_FOR_LATER_LISTENER 512U
 #define FILTER_REFUSED_LISTENER 0xfffffffaU
+
+/* Nor this. The refusals that have the mark in their `jt` are left to the listener, if there is
+ * one, so that it can name them. See supervisor/refused_calls.h. */
+#define FILTER_FOR_REPORTS 1024U
+#define FILTER_REPORT_MARK 1
 
 struct syscall_group {
 	enum verdict verdict;

@@ -9,6 +9,7 @@
 #include "base/lists.h"
 #include "base/signals.h"
 #include "init/exec.h"
+#include "lasting/closing_lines.h"
 #include "lasting/control.h"
 #include "policy/paths.h"
 #include "store/recipe.h"
@@ -351,6 +352,8 @@ static void attend(struct layer *layer, const struct policy *policy, int number,
 	if (status < 0)
 		result_fail(result, &err);
 	conclude(&caller, status > 0);
+	closing_lines_ask(caller.server_fd, policy, &caller.terminal.tail, &caller.streams.tail,
+			  result);
 	terminal_close(&caller.terminal);
 	streams_close(&caller.streams);
 	close_fd(&caller.master_fd);

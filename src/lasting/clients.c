@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/lists.h"
+#include "lasting/closing_lines.h"
 #include "lasting/server.h"
 #include "lasting/update_live.h"
 
@@ -230,6 +231,8 @@ static void receive_from_caller(struct server *server, struct client *client)
 						 .leftovers = message.leftovers });
 	} else if (message.kind == TO_SERVER_DETACH && client->is_detachable) {
 		detached_begin(server, client, message.detach.modes);
+	} else if (message.kind == TO_SERVER_BLAME && client->state == CLIENT_DONE) {
+		closing_lines_answer(server, client, &message.blame);
 	} else if (message.kind == TO_SERVER_CANCEL && client->state == CLIENT_RUNNING) {
 		execs_kill(server, client);
 	}

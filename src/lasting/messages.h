@@ -36,6 +36,7 @@ enum server_message_kind {
 
 	TO_SERVER_DESCRIBE, /* a request, answered by DESCRIPTION */
 	FROM_SERVER_DESCRIPTION,
+	TO_SERVER_BLAME, /* after a RESULT; answered by another, with only notes */
 };
 
 enum server_phase {
@@ -116,6 +117,17 @@ struct files_message {
 	struct identity identity;
 };
 
+enum blame_part {
+	BLAME_WORDS,
+	BLAME_OUTPUTS,
+	BLAME_PART_COUNT,
+};
+
+struct blame_message {
+	int lists_fd; /* see enum blame_part */
+	bool tells_terminal;
+};
+
 struct lock_message {
 	int layer_fd;
 };
@@ -135,6 +147,7 @@ struct server_message {
 		struct notice_message notice;
 		struct result_message result;
 		struct files_message files;
+		struct blame_message blame;
 		struct lock_message lock;
 	};
 };

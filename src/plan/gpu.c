@@ -1,4 +1,5 @@
 /* --gpu: the render and compute devices, what /sys says of them, and their drivers' files. */
+#include <fnmatch.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -170,6 +171,15 @@ static int lend_to_image(struct plan *plan, struct error *err)
 	share(plan, "/usr/bin/nvidia-smi", "/usr/bin/nvidia-smi");
 	add_to_library_path(plan);
 	return status;
+}
+
+bool plan_is_gpu_device(const char *path)
+{
+	const char *name = path_below(path, "/dev");
+	for (const char *const *pattern = DEVICES; name && *pattern; pattern++)
+		if (fnmatch(*pattern, name, FNM_PATHNAME) == 0)
+			return true;
+	return false;
 }
 
 int plan_gpu(struct plan *plan, struct error *err)

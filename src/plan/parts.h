@@ -32,6 +32,7 @@ int plan_check_files(struct plan *plan, struct error *err);
 
 /* gpu.c */
 int plan_gpu(struct plan *plan, struct error *err);
+bool plan_is_gpu_device(const char *path);
 
 /* ssh.c */
 int plan_ssh(struct plan *plan, struct error *err);

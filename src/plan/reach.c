@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "plan/parts.h"
 #include "plan/shared_files.h"
 #include "workspace/rules.h"
@@ -79,13 +80,18 @@ static const char *follow(const struct query *in, const char *rest)
 	return path;
 }
 
+static const char *quoted(struct pool *pool, const char *path)
+{
+	AUTO_TEXT struct text text = { 0 };
+	const char *quote = path[strspn(path, SHELL_PLAIN)] ? "'" : "";
+	text_put_replacing(&text, path, "'", "'\\''", SIZE_MAX);
+	return pool_printf(pool, "%s%s%s", quote, text_string(&text), quote);
+}
+
 static void offer(struct query *in, const char *option, const char *path)
 {
-	AUTO_TEXT struct text quoted = { 0 };
-	const char *quote = path[strspn(path, SHELL_PLAIN)] ? "'" : "";
-	text_put_replacing(&quoted, path, "'", "'\\''", SIZE_MAX);
-	in->reach.flag =
-		pool_printf(in->pool, "%s %s%s%s", option, quote, text_string(&quoted), quote);
+	if (!tier_find_gap(in->plan->policy->tier, option + strlen("--")))
+		in->reach.flag = pool_printf(in->pool, "%s %s", option, quoted(in->pool, path));
 }
 
 static PRINTF_LIKE(3, 4) void conclude(struct query *in, enum reach_level level, const char *format,
@@ -129,7 +135,10 @@ static void judge_cover(struct query *in)
 	else
 		conclude(in, REACH_BLANK, "hidden (%s): it reads %s", label,
 			 step->text ? "without its secrets" : "as empty");
-	if (step->origin.kind != ORIGIN_RESULT && step->origin.kind != ORIGIN_SOCKET)
+	in->reach.is_sensitive = step->origin.kind != ORIGIN_PROTECT;
+	if (S_ISSOCK(in->st.st_mode))
+		offer(in, "--socket", step->source);
+	else if (step->origin.kind != ORIGIN_RESULT && step->origin.kind != ORIGIN_SOCKET)
 		offer(in, step->kind == STEP_PROTECT ? "--write" : "--read", step->source);
 }
 
@@ -142,12 +151,37 @@ static const struct step *find_pin(const struct query *in)
 	return NULL;
 }
 
+/* Settings, logins and the host's programs lie in dot files, in bin, and in the system's folders.
+ */
+static bool may_give_away(const struct query *in, const char *path)
+{
+	static const char *const FOLDERS[] = { "/opt", "/run", "/sys", "/usr", "/var/lib" };
+	for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
+		if (path_within(path, FOLDERS[i]) && !path_within(path, in->plan->host.real_home))
+			return true;
+	return strstr(path, "/.") || strstr(path, "/bin/") || ends_with(path, "/bin") ||
+	       rules_secret(path).what || plan_too_broad(in->plan, path);
+}
+
 static void judge_share(struct query *in, const char *host_path)
 {
 	const struct step *step = in->step, *pin = find_pin(in);
 	const char *label = step->origin.label;
+	if (step->is_socket)
+		return conclude(in, REACH_FIXED, "a socket that the command can connect to (%s)",
+				label);
+	if (!step->writable && S_ISSOCK(in->st.st_mode)) {
+		in->reach.is_sensitive = true;
+		offer(in, "--socket", host_path);
+		return conclude(
+			in, REACH_DENIED,
+			"a socket in a read-only folder (%s), which only --socket is sure to open",
+			label);
+	}
 	if (!step->writable) {
 		conclude(in, REACH_READ, "read-only (%s)", label);
+		in->reach.is_sensitive = step->origin.kind != ORIGIN_SYSTEM &&
+					 (!step->requested || may_give_away(in, host_path));
 		if (step->origin.kind != ORIGIN_SYSTEM && same(step->path, step->source))
 			offer(in, "--write", in->reach.exists ? host_path : step->source);
 		else if (step->origin.kind == ORIGIN_SYSTEM && path_within(step->path, "/usr") &&
@@ -162,6 +196,7 @@ static void judge_share(struct query *in, const char *host_path)
 		conclude(in, REACH_FIXED,
 			 "writable (%s), but shared by itself, so it can't be replaced by a rename",
 			 label);
+		in->reach.is_sensitive = may_give_away(in, path_parent(in->pool, host_path));
 		if (same(step->path, step->source))
 			offer(in, "--write", path_parent(in->pool, host_path));
 	} else {
@@ -188,7 +223,7 @@ static const char *shown_elsewhere(const struct query *in)
 	return NULL;
 }
 
-static void judge_unshared(struct query *in)
+static void judge_unshared(struct query *in, const char *host_path)
 {
 	const char *path = in->reach.path, *elsewhere = shown_elsewhere(in);
 	const char *in_home = path_below(path, in->plan->host.real_home) ?: "";
@@ -196,6 +231,8 @@ static void judge_unshared(struct query *in)
 		rules_secret(path).what || in_home[0] == '.' || !(in->st.st_mode & S_IROTH);
 	in->reach.access = "none";
 	in->reach.origin = NULL;
+	in->reach.is_sensitive = may_be_secret || S_ISSOCK(in->st.st_mode) ||
+				 may_give_away(in, path) || may_give_away(in, host_path);
 	if (elsewhere)
 		return conclude(in, REACH_NONE, "not at that place inside, but at %s", elsewhere);
 	if (!in->reach.exists) {
@@ -207,15 +244,20 @@ static void judge_unshared(struct query *in)
 			in, REACH_NONE,
 			"not on the host, and can't be made inside, since nothing shares its folder");
 	}
+	if (S_ISCHR(in->st.st_mode) && plan_is_gpu_device(host_path) &&
+	    !tier_find_gap(in->plan->policy->tier, "gpu"))
+		in->reach.flag = "--gpu";
 	if (plan_is_kernel_path(path) && !path_within(path, "/sys"))
 		return conclude(in, REACH_NONE, "not in the sandbox: it is the host kernel's");
 	conclude(in, REACH_NONE, "not in the sandbox, since nothing shares it%s",
 		 may_be_secret ? ". It may hold a secret" : "");
+	if (S_ISSOCK(in->st.st_mode))
+		offer(in, "--socket", path);
 	if ((S_ISDIR(in->st.st_mode) || S_ISREG(in->st.st_mode)) && !same(path, "/run"))
 		offer(in, "--read", path);
 }
 
-static void judge_own(struct query *in)
+static void judge_own(struct query *in, const char *host_path)
 {
 	const struct step *step = in->step;
 	bool is_top = same(step->path, in->reach.path);
@@ -234,7 +276,7 @@ static void judge_own(struct query *in)
 		conclude(in, REACH_READ, "the sandbox's own, and read-only (%s)",
 			 step->origin.label);
 	else
-		judge_unshared(in);
+		judge_unshared(in, host_path);
 }
 
 struct reach reach_find(struct pool *pool, const struct plan *plan, const struct layout *layout,
@@ -246,8 +288,12 @@ struct reach reach_find(struct pool *pool, const struct plan *plan, const struct
 	in.reach.origin = in.step->origin.label;
 	in.reach.access = step_access_name(in.step);
 
-	struct resolved host;
-	in.reach.exists = resolve_path(pool, on_host(pool, in.step, in.reach.path), &host) == 0;
+	/* A link that is left in a share is past the kernel's limit, or has just been planted. */
+	struct resolved host = { on_host(pool, in.step, in.reach.path) };
+	if (in.step->kind == STEP_SHARE || step_is_cover(in.step))
+		in.reach.exists = stat_exact(AT_FDCWD, host.path, &host.st) == 0;
+	else
+		in.reach.exists = resolve_path(pool, host.path, &host) == 0;
 	in.st = host.st;
 	if (is_hidden_for_good(&in, host.path))
 		return in.reach;
@@ -256,7 +302,7 @@ struct reach reach_find(struct pool *pool, const struct plan *plan, const struct
 	else if (in.step->kind == STEP_SHARE)
 		judge_share(&in, host.path);
 	else
-		judge_own(&in);
+		judge_own(&in, host.path);
 	if (!in.reach.access)
 		in.reach.access = in.reach.level == REACH_READ ? "read" : "private";
 	return in.reach;
@@ -270,6 +316,6 @@ const char *reach_describe(struct pool *pool, const struct reach *reach)
 	};
 	enum reach_level level = reach->exists ? reach->level : REACH_READ;
 	return pool_printf(
-		pool, "%s is %s%s", reach->path, reach->reason,
+		pool, "%s is %s%s", quoted(pool, reach->path), reach->reason,
 		reach->flag ? pool_printf(pool, ". To %s it: %s", AIMS[level], reach->flag) : "");
 }

@@ -20,6 +20,7 @@ struct reach {
 	const char *origin; /* the label of what decides it */
 	const char *reason; /* completes "PATH is ..." */
 	const char *flag;   /* what would give more, ready for a shell; or NULL */
+	bool is_sensitive;  /* that may give away a secret, or a way to run code on the host */
 };
 
 /* NULL for a step that only holds others, or is hutch's own. */

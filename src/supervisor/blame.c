@@ -9,35 +9,56 @@
 
 #define LINES_MAX 3
 #define ARGUMENTS_MAX 64
+#define NEW_FOLDERS_MAX 8
 
 struct inquiry {
 	const struct supervisor *supervisor;
+	const struct failed_command *command;
 	struct result *result;
 	struct strings named;
 };
 
-static struct reach look_at(struct inquiry *in, const char *path)
+static struct reach find(struct inquiry *in, const char *path)
 {
-	struct pool *pool = &in->result->pool;
-	const struct plan *plan = in->supervisor->plan;
-	return reach_find(pool, plan, &in->supervisor->guards.layout,
-			  path_join(pool, plan->directory, path));
+	return reach_find(&in->result->pool, in->supervisor->plan, &in->supervisor->guards.layout,
+			  path);
 }
 
-static void name(struct inquiry *in, const char *evidence, const struct reach *reach)
+static const struct step *step_of(const struct inquiry *in, const struct reach *reach)
 {
-	struct pool *pool = &in->result->pool;
-	const struct step *step = layout_step_at(&in->supervisor->guards.layout, reach->path);
-
-	/* Captured output may go back to whoever wrote the command, who must not learn what the
-	 * host has. */
-	if (step->kind != STEP_SHARE && !step_is_cover(step) && !isatty(STDERR_FILENO))
-		return;
-	if (in->named.count < LINES_MAX && strings_add_new(pool, &in->named, reach->path))
-		result_note(in->result, "%s: %s", evidence, reach_describe(pool, reach));
+	return layout_step_at(&in->supervisor->guards.layout, reach->path);
 }
 
-static bool bears_out(const struct reach *reach, int error)
+/*
+ * Captured output may go back to whoever wrote the command, who must not learn what the host has.
+ * So a hidden folder stands for all in it, and what isn't shared is only for a terminal.
+ */
+static bool look_at(struct inquiry *in, const char *path, struct reach *reach)
+{
+	*reach = find(in, path_join(&in->result->pool, in->command->directory, path));
+	const struct step *step = step_of(in, reach);
+	if (step->kind >= STEP_BLANK)
+		*reach = find(in, step->path);
+	return step->kind == STEP_SHARE || step_is_cover(step) || in->command->tells_terminal;
+}
+
+static const char *advise(const struct inquiry *in, const char *flag)
+{
+	const struct layer *lasting = in->supervisor->request->lasting;
+	return lasting && flag
+		       ? pool_printf(&in->result->pool, "hutch update %s %s", lasting->name, flag)
+		       : flag;
+}
+
+static void name(struct inquiry *in, const char *evidence, struct reach reach, const char *more)
+{
+	struct pool *pool = &in->result->pool;
+	reach.flag = advise(in, reach.flag);
+	if (in->named.count < LINES_MAX && strings_add_new(pool, &in->named, reach.path))
+		result_note(in->result, "%s: %s%s", evidence, reach_describe(pool, &reach), more);
+}
+
+static bool bears_out(const struct step *step, const struct reach *reach, int error)
 {
 	switch (error) {
 	case ENOENT:
@@ -45,7 +66,8 @@ static bool bears_out(const struct reach *reach, int error)
 	case EACCES:
 		return reach->level == REACH_DENIED;
 	case EROFS:
-		return reach->level <= REACH_READ;
+		return reach->level <= REACH_READ && step->kind != STEP_PRIVATE &&
+		       step->kind != STEP_KEPT;
 	default:
 		return reach->exists && reach->level <= REACH_FIXED;
 	}
@@ -72,44 +94,106 @@ static const char *only_mount_beside(struct inquiry *in, const char *path)
 	return found ?: path;
 }
 
-static void read_output(struct inquiry *in, const struct output_tail *tail)
+/* A name that the host lacks is the command's own text, so its nearest folder is named instead. */
+static void weigh(struct inquiry *in, const struct complaint *complaint)
+{
+	struct pool *pool = &in->result->pool;
+	struct reach reach;
+	if (!look_at(in, complaint->path, &reach) ||
+	    (complaint->error == EBUSY && !reach.exists &&
+	     !look_at(in, only_mount_beside(in, reach.path), &reach)) ||
+	    !bears_out(step_of(in, &reach), &reach, complaint->error))
+		return;
+	for (int depth = 0; !reach.exists && depth < NEW_FOLDERS_MAX; depth++)
+		reach = find(in, path_parent(pool, reach.path));
+	if (!reach.exists || reach.level == REACH_WRITE)
+		return;
+
+	const char *to_read = reach.flag ? after_prefix(reach.flag, "--read") : NULL;
+	if (to_read && complaint->error == EROFS)
+		reach.flag = pool_printf(pool, "--write%s", to_read);
+	const char *more = "";
+	if (reach.flag && reach.is_sensitive) {
+		reach.flag = NULL;
+		more = ". If you trust the command with it, hutch explain --path gives the flag";
+	}
+	name(in, "the command reported an error", reach, more);
+}
+
+static void read_output(struct inquiry *in, const char *output)
 {
 	struct complaint found[COMPLAINTS_MAX];
-	size_t count = complaints_find(&in->result->pool, tail, found);
-	for (size_t i = 0; i < count; i++) {
-		struct reach reach = look_at(in, found[i].path);
-		if (found[i].error == EBUSY && !reach.exists)
-			reach = look_at(in, only_mount_beside(in, reach.path));
-		const char *to_read = reach.flag ? after_prefix(reach.flag, "--read") : NULL;
-		if (to_read && found[i].error == EROFS)
-			reach.flag = pool_printf(&in->result->pool, "--write%s", to_read);
-		if (bears_out(&reach, found[i].error))
-			name(in, "the command reported an error", &reach);
-	}
+	size_t count = complaints_find(&in->result->pool, output, found);
+	for (size_t i = 0; i < count; i++)
+		weigh(in, &found[i]);
 }
 
 /* A folder that isn't shared may be there all the same, to hold one that is. */
 static void read_arguments(struct inquiry *in)
 {
-	const struct strings *words = &in->supervisor->plan->policy->command;
+	const struct strings *words = &in->command->words;
 	for (size_t i = 1; i < min_u64(words->count, ARGUMENTS_MAX); i++) {
 		if (!words->items[i][0] || strlen(words->items[i]) >= PATH_MAX)
 			continue;
-		struct reach reach = look_at(in, words->items[i]);
-		if (reach.exists && reach.level <= REACH_BLANK &&
+		struct reach reach;
+		if (look_at(in, words->items[i], &reach) && reach.exists &&
+		    reach.level <= REACH_BLANK &&
 		    (reach.level != REACH_NONE ||
 		     !layout_has_step_within(&in->supervisor->guards.layout, reach.path)))
-			name(in, "the command was given a path that it can't read", &reach);
+			name(in, "the command was given a path that it can't read", reach, "");
 	}
 }
 
-void blame_files(const struct supervisor *supervisor, struct result *result)
+static bool has_printed(const struct failed_command *command, const char *word)
 {
-	if (!result->started || result->outcome != OUTCOME_EXITED || result->exit_code == 0 ||
-	    supervisor->request->lasting)
-		return;
-	struct inquiry in = { supervisor, result };
-	read_output(&in, &supervisor->terminal.tail);
-	read_output(&in, &supervisor->streams.tail);
+	for (size_t i = 0; i < command->outputs.count; i++)
+		if (strcasestr(command->outputs.items[i], word))
+			return true;
+	return false;
+}
+
+static void name_calls(const struct inquiry *in)
+{
+	for (enum refused_call kind = 0; kind < REFUSED_COUNT; kind++) {
+		const struct call_description *call = refused_calls_since(
+			&in->supervisor->refused_calls, kind, in->command->exec_number);
+		if (!call || (call->word && !has_printed(in->command, call->word)))
+			continue;
+		bool has_flag = call->flag && !tier_find_gap(in->supervisor->plan->policy->tier,
+							     call->flag + strlen("--"));
+		result_note(in->result, "refused %s%s%s", call->text,
+			    has_flag ? ". To allow that, in a weaker sandbox: " : "",
+			    has_flag ? advise(in, call->flag) : "");
+	}
+}
+
+bool blame_is_due(const struct result *result)
+{
+	return result->started && result->exit_code != 0 &&
+	       (result->outcome == OUTCOME_EXITED || result->outcome == OUTCOME_SIGNALED);
+}
+
+void blame(const struct supervisor *supervisor, const struct failed_command *command,
+	   struct result *result)
+{
+	struct inquiry in = { supervisor, command, result };
+	name_calls(&in);
+	for (size_t i = 0; i < command->outputs.count; i++)
+		read_output(&in, command->outputs.items[i]);
 	read_arguments(&in);
+}
+
+void blame_run(const struct supervisor *supervisor, struct result *result)
+{
+	if (!blame_is_due(result) || supervisor->request->lasting)
+		return;
+	const char *outputs[] = { output_tail_text(&result->pool, &supervisor->terminal.tail),
+				  output_tail_text(&result->pool, &supervisor->streams.tail) };
+	const struct plan *plan = supervisor->plan;
+	blame(supervisor,
+	      &(struct failed_command){ plan->policy->command,
+					{ outputs, COUNT_OF(outputs) },
+					plan->directory,
+					.tells_terminal = isatty(STDERR_FILENO) },
+	      result);
 }

@@ -20,8 +20,7 @@ void output_tail_add(struct output_tail *tail, const char *bytes, size_t size)
 	tail->size = kept + added;
 }
 
-/* Leaves out colours and control characters, and makes all quotation marks one kind. */
-static char *make_plain(struct pool *pool, const struct output_tail *tail)
+const char *output_tail_text(struct pool *pool, const struct output_tail *tail)
 {
 	AUTO_TEXT struct text plain = { 0 };
 	for (const char *at = tail->bytes, *end = at + tail->size; at < end; at++) {
@@ -37,7 +36,7 @@ static char *make_plain(struct pool *pool, const struct output_tail *tail)
 			text_add(&plain, *at == '"' || *at == '`' ? "'" : at, 1);
 		}
 	}
-	return (char *)pool_text(pool, &plain);
+	return pool_text(pool, &plain);
 }
 
 /* Programs write "ERROR: 'PATH'", "'PATH': ERROR" or "PATH: ERROR". Of two paths, it is the last.
@@ -54,11 +53,11 @@ static const char *find_path(struct pool *pool, const char *line, const char *er
 	return pool_copy(pool, start, (size_t)(end - start));
 }
 
-size_t complaints_find(struct pool *pool, const struct output_tail *tail,
+size_t complaints_find(struct pool *pool, const char *output,
 		       struct complaint found[COMPLAINTS_MAX])
 {
 	size_t count = 0;
-	char *text = make_plain(pool, tail);
+	char *text = (char *)pool_string(pool, output);
 	for (char *line = NULL; line != text && count < COMPLAINTS_MAX;) {
 		char *newline = strrchr(text, '\n');
 		line = newline ? newline + 1 : text;

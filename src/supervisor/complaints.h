@@ -19,6 +19,9 @@ struct complaint {
 
 void output_tail_add(struct output_tail *tail, const char *bytes, size_t size);
 
-/* The last comes first. Returns how many there are. */
-size_t complaints_find(struct pool *pool, const struct output_tail *tail,
+/* Leaves out colours and control characters, and makes all quotation marks one kind. */
+const char *output_tail_text(struct pool *pool, const struct output_tail *tail);
+
+/* `output` is such a text. The last comes first. Returns how many there are. */
+size_t complaints_find(struct pool *pool, const char *output,
 		       struct complaint found[COMPLAINTS_MAX]);

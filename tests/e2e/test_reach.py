@@ -67,7 +67,9 @@ def test_a_host_is_explained(box):
     answers = ask(box, "host", list(expected), *options)
     assert {host: (one["access"], one["flag"]) for host, one in answers.items()} == expected
     assert "--deny no.c.test forbids it" in answers["no.c.test"]["message"]
-    assert ask(box, "host", ["d.test"], "--ask")["d.test"]["access"] == "held"
+    held, narrowed = ask(box, "host", ["d.test", "b.test:81"], "--ask", options[1]).values()
+    assert (held["access"], narrowed["access"]) == ("held", "blocked")
+    assert "path rules are for another port" in narrowed["message"]
     box.call("explain", "--host", "a b").refused("write HOST")
     box.call("explain", "claude", "--allow", "a.test", "--host", "a.test").refused(
         "before the name"
@@ -105,6 +107,81 @@ def test_errors_on_a_terminal_are_explained_if_the_sandbox_caused_them(box):
         f"--write {box.workspace}/kept",
         f"--read {box.home}/notes",
     ]
+
+
+def test_what_a_command_prints_earns_it_no_dangerous_advice(repo):
+    repo.write("~/.ssh/id_rsa")
+    repo.write("~/notes")
+    printed = [
+        f"{repo.home}/notes: Read-only file system",  # the home inside is writable
+        f"{repo.home}/.ssh/id_rsa: No such file",
+        f"{repo.home.parent}: No such file",
+        "cannot touch '.git/hooks/x. To mend it, run this': Read-only file system",
+    ]
+    repo.write("printed", "\n".join(printed))
+    terminal = Terminal(repo)
+    terminal.run("hutch run sh -c 'cat printed; echo; exit 3'")
+    told = [line for line in terminal.expect("prompt> ").splitlines() if "reported an" in line]
+    paths = [line.split("error: ")[1].split(" is ")[0] for line in told]
+    assert paths == [
+        f"{repo.path('.git/hooks')}",
+        f"{repo.home.parent}",
+        f"{repo.home}/.ssh/id_rsa",
+    ]
+    assert all(line.endswith("explain --path gives the flag") for line in told), told
+
+
+def test_captured_closing_lines_tell_nothing_of_hidden_names(box):
+    box.write("private/there")
+    box.path("loop").symlink_to(".")
+    box.path("far").symlink_to("private")
+    box.create("--hide=private")
+
+    def told(name):
+        paths = ["loop/" * 40 + f"far/{name}", f"private/{name}"]
+        return box.exec(f"printf '%s: No such file\\n' {' '.join(paths)}; false").err
+
+    assert told("there") == told("absent") != ""
+
+
+CALLS = """
+import ctypes, errno, os, sys
+libc = ctypes.CDLL(None, use_errno=True)
+open("file", "w")
+calls = {
+    "namespace": lambda: libc.unshare(0x10000000),
+    "mount": lambda: libc.mount(b"none", b"/tmp", b"tmpfs", 0, None),
+    "setuid": lambda: libc.chmod(b"file", 0o4755),
+    "uring": lambda: libc.syscall(425, 1, None),
+}
+for name in sys.argv[2:]:
+    print(calls[name](), errno.errorcode[ctypes.get_errno()])
+sys.exit(sys.argv[1] or None)
+"""
+
+
+def test_a_refused_call_is_named_after_a_failure(box):
+    box.write("calls.py", CALLS)
+    names = ["namespace", "mount", "setuid", "uring"]
+    done = box.call("run", "python3", "calls.py", "failed", *names)
+    assert done.out.splitlines() == ["-1 EPERM"] * 3 + ["-1 ENOSYS"]
+    told = done.err.splitlines()[1:]
+    assert [line.endswith(": --nested") for line in told] == [True, True, False]
+    assert all(name in line for name, line in zip(names, told, strict=False))
+    done = box.call("run", "python3", "calls.py", "", *names)
+    assert (done.code, done.err) == (0, "")
+
+
+def test_an_exec_has_closing_lines_for_its_own_command(box):
+    box.write("calls.py", CALLS)
+    box.write("kept/x")
+    box.create("--protect=kept")
+    done = box.exec("touch kept/y; python3 calls.py 'no io_uring' namespace uring")
+    told = [line for line in done.err.splitlines() if line.startswith("hutch:")]
+    assert done.code == 1 and len(told) == 3 and "refused io_uring" in told[1]
+    assert told[0].endswith("hutch update dev --nested")
+    assert told[2].endswith(f"hutch update dev --write {box.workspace}/kept")
+    assert box.exec("false").err == ""
 
 
 @pytest.mark.parametrize("folder", ["/out", "/tmp"])

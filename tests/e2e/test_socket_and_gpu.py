@@ -38,6 +38,8 @@ def test_explain_says_what_a_socket_gives_away(box):
     with listening(box, "../docker.sock", "../keys", "../db") as paths:
         env = {**box.env, "SSH_AUTH_SOCK": paths[1]}
         plan = box.explain(*(f"--socket={path}" for path in paths), env=env)
+        answers = box.explain(f"--socket={paths[0]}", *(f"--path={path}" for path in paths[:2]))
+        assert [one["flag"] for one in answers["paths"]] == [None, f"--socket {paths[1]}"]
         box.call("run", "--read", paths[2], "true").refused("--socket")
     assert {row["path"] for row in plan["paths"] if row["access"] == "socket"} == set(paths)
     for path, words in zip(
@@ -70,6 +72,7 @@ mkdir /opt/rocm-6; echo driver >/opt/rocm-6/library; ln -s rocm-6 /opt/rocm
 cd "$WORKSPACE"; $HUTCH run --gpu true 2>&1 | grep -o 'Join the group' || true
 
 chgrp 4321 /dev/dri/renderD128
+$HUTCH explain --path /dev/dri/renderD128 --path /dev/dri/card0 | grep -o '^[^ ]*\\|--gpu'
 $HUTCH run -- sh -c 'ls -d /dev/dri /dev/nvidia0 /opt/rocm 2>/dev/null || echo closed'
 $HUTCH run --gpu -- sh -c '
     echo /dev/dri/* /opt/* /sys/devices/virtual/*
@@ -96,6 +99,7 @@ def test_made_up_gpus_and_their_drivers_are_shared(box, small_root):
     assert done.ok().splitlines() == [
         "no GPU device",
         *["Join the group"] * (box.uid != 0),
+        *["/dev/dri/renderD128", "--gpu", "/dev/dri/card0"],
         "closed",
         "/dev/dri/renderD128 /opt/rocm /opt/rocm-6 /sys/devices/virtual/0000:01:00.0",
         "2",

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	AUTO_POOL struct pool pool = { 0 };
 	struct complaint found[COMPLAINTS_MAX];
-	size_t count = complaints_find(&pool, &tail, found);
+	size_t count = complaints_find(&pool, output_tail_text(&pool, &tail), found);
 	REQUIRE(count <= COMPLAINTS_MAX);
 	for (size_t i = 0; i < count; i++)
 		REQUIRE(found[i].path[0] && !strpbrk(found[i].path, "\n\r\033"));

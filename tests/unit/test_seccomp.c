@@ -68,7 +68,8 @@ TEST(every_number_gets_its_listed_verdict)
 {
 	static const uint32_t ACTIONS[] = { [VERDICT_UNKNOWN] = REFUSED(ENOSYS),
 					    [VERDICT_ALLOW] = SECCOMP_RET_ALLOW,
-					    [VERDICT_FORBID] = REFUSED(EPERM) };
+					    [VERDICT_FORBID] = REFUSED(EPERM),
+					    [VERDICT_UNKNOWN_AND_REPORTED] = REFUSED(ENOSYS) };
 	FOR_EACH_TARGET () {
 		for (int number = 0; number < 2000; number++) {
 			char *name = seccomp_syscall_resolve_num_arch(target->arch, number);
