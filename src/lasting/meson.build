@@ -1,6 +1,7 @@
 core_sources += files(
   'caller.c',
   'clients.c',
+  'closing_lines.c',
   'control.c',
   'control_run.c',
   'copy.c',

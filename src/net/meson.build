@@ -22,6 +22,7 @@ subdir('ssh')
 core_sources += [rule_sources, preset_rows]
 core_sources += files(
   'asking.c',
+  'broker/admission.c',
   'broker/refusal.c',
   'broker_messages.c',
   'brokers.c',

@@ -347,7 +347,10 @@ static void answer_call(struct supervisor *supervisor)
 		supervisor->sudo_count++;
 		notify_let_pass(supervisor->handles.listener_fd, &call);
 	} else if (!renames_is_call(&call)) {
-		setgid_answer(&call, &supervisor->handles, &plan->identity);
+		if (!refused_calls_answer(&supervisor->refused_calls, plan,
+					  supervisor->handles.listener_fd, &call,
+					  supervisor->lasting.exec_number))
+			setgid_answer(&call, &supervisor->handles, &plan->identity);
 	} else if (!plan_takes_saves(plan) ||
 		   !saves_answer(&call, &supervisor->handles, &plan->identity)) {
 		renames_answer(&call, &supervisor->handles, &plan->identity,

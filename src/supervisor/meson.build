@@ -11,6 +11,7 @@ core_sources += files(
   'launch.c',
   'loop.c',
   'ports.c',
+  'refused_calls.c',
   'rootfs.c',
   'run.c',
   'saves.c',

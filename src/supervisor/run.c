@@ -103,7 +103,7 @@ static void conclude(struct supervisor *supervisor)
 		result_end(result, OUTCOME_ERROR, "the sandbox's init was killed");
 	streams_report(&supervisor->streams, result);
 	saves_report(&supervisor->plan->layout, &supervisor->handles, result);
-	blame_files(supervisor, result);
+	blame_run(supervisor, result);
 	supervisor_describe(supervisor, result);
 	result->scope_us = supervisor->limits.cgroup.scope_us;
 	debug_log_step(supervisor->spec.debug, "supervisor", "run concluded");

@@ -14,6 +14,7 @@
 #include "supervisor/cover_watch.h"
 #include "supervisor/exit_status.h"
 #include "supervisor/limits/monitor.h"
+#include "supervisor/refused_calls.h"
 #include "supervisor/request.h"
 #include "supervisor/terminal/streams.h"
 #include "supervisor/terminal/terminal.h"
@@ -112,6 +113,7 @@ struct supervisor {
 	sigset_t mask_before;
 	struct schedule schedule;
 	bool told_of_32_bit;
+	struct refused_calls refused_calls;
 	uint64_t sudo_count; /* how often a process has become root */
 	struct ending ending;
 	struct lasting_state lasting;
