@@ -1,7 +1,7 @@
 # What `make test-all` adds to `make test`. Tests mostly wait, so two of these run side by side.
 
-.PHONY: passes extra sanitized stubs
-passes: sanitized extra stubs
+.PHONY: passes extra sanitized stubs systems
+passes: sanitized extra stubs systems
 
 extra:
 	HUTCH=build/hutch $(PYTEST) -m 'not slow and extra'
@@ -15,3 +15,6 @@ sanitized:
 
 stubs:
 	$(PYTHON) tests/stubs/check.py
+
+systems:
+	[ "$$(id -u)" != 0 ] || $(MAKE) --no-print-directory test-systems-short
