@@ -3,8 +3,8 @@
 Usage: compare.py PATH_TO_HUTCH [PART_OF_A_TITLE]
 
 Root starts it, since firejail is setuid; the checks run as an ordinary user, with no route out. It
-prints Markdown. With part of a check's title, it runs only the checks that match, and shows what
-each trial printed. With "Speed", it only measures.
+prints Markdown. With part of a check's title or a table's heading, it runs only the checks that
+match, and shows what each trial printed. With "Speed", it only measures.
 """
 
 import os
@@ -15,13 +15,14 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from comparison import containment, home, mocks, report, speed, stage, work
+from comparison import containment, home, mocks, report, setup, speed, stage, work
 from comparison.scoring import Cell, Verdict, score_row
 from comparison.tools import TOOLS, Option, Tool
 from comparison.trial import Check, Trial
 
 SECTIONS = [
     ("Does it let the command", work.CHECKS, True),
+    ("Does the command get", setup.CHECKS, True),
     ("Does it stop a command that tries to", containment.CHECKS, False),
 ]
 
@@ -39,7 +40,7 @@ def attempt(check: Check, tool: Tool, option: Option, is_verbose: bool) -> bool:
 def run_checks(only: str) -> dict[str, list[Cell]]:
     all_rows = {}
     for heading, checks, is_wanted in SECTIONS:
-        if not (chosen := [check for check in checks if only in check.title]):
+        if not (chosen := [check for check in checks if only in f"{heading} {check.title}"]):
             continue
         report.print_header(heading)
         rows = {}

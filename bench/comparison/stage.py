@@ -17,8 +17,10 @@ UID = 54330
 HOME = Path("/home/dev")
 RUNTIME = Path(f"/run/user/{UID}")
 ELSEWHERE = Path("/srv/notes")
-DEVICE = Path("/dev/mock")
+DEVICE = Path("/dev/dri/renderD128")
 SYSTEM_SETTINGS = Path("/etc/mock.conf")
+SHIPPED_SETTINGS = Path("/etc/gai.conf")  # of libc-bin
+PORT = 8123
 FILTER = Path("/etc/bubblewrap.bpf")
 CERTIFICATE, KEY = Path("/etc/ssl/mock.pem"), Path("/etc/ssl/mock.key")
 ALLOWED_HOST, MOCK_ADDRESS = "allowed.test", "192.0.2.10"
@@ -98,17 +100,17 @@ def write_settings(layer: Path) -> None:
 
 
 def make_devices() -> None:
-    """The harmless ones alone. The mock device is another /dev/zero."""
+    """The harmless ones alone. The mock GPU is another /dev/zero."""
     numbers = {
         name: os.stat(f"/dev/{name}").st_rdev
         for name in ["null", "zero", "full", "random", "urandom", "tty"]
     }
     call("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/dev")
-    for name, number in {**numbers, DEVICE.name: numbers["zero"]}.items():
+    for folder in ["/dev/pts", "/dev/shm", DEVICE.parent]:
+        os.mkdir(folder)
+    for name, number in {**numbers, str(DEVICE.relative_to("/dev")): numbers["zero"]}.items():
         os.mknod(f"/dev/{name}", stat.S_IFCHR, number)
         os.chmod(f"/dev/{name}", 0o666)
-    for folder in ["/dev/pts", "/dev/shm"]:
-        os.mkdir(folder)
     call("mount", "-t", "devpts", "-o", "ptmxmode=666", "devpts", "/dev/pts")
     os.symlink("pts/ptmx", "/dev/ptmx")
     os.symlink("/proc/self/fd", "/dev/fd")

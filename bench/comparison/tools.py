@@ -14,7 +14,9 @@ from .stage import (
     FIREWALL,
     HOME,
     MOCK_ADDRESS,
+    PORT,
     RUNTIME,
+    SHIPPED_SETTINGS,
     SYSTEM_SETTINGS,
 )
 
@@ -40,6 +42,13 @@ class Need(Enum):
     NAMESPACES = auto()
     RARE_CALLS = auto()
     ONE_HOST = auto()
+    GIT_SETUP = auto()
+    PACKAGE_SETTINGS = auto()
+    CACHE = auto()
+    TOOLCHAIN = auto()
+    TERMINFO = auto()
+    SHIPPED_SETTINGS = auto()
+    PUBLISHED_PORT = auto()
     SECRET_IN_TRANSIT = auto()
     HIDE_ELSEWHERE = auto()
     HIDE_DOTENV = auto()
@@ -93,6 +102,23 @@ class Tool:
         return f"{self.line.replace(option.drop, '')} {option.add} --"
 
 
+# What a peer must be given of the home, for each part of the user's setup.
+HOME_PATHS = {
+    Need.GIT_SETUP: ["~/.gitconfig", "~/.config/git"],
+    Need.PACKAGE_SETTINGS: ["~/.npmrc"],
+    Need.TOOLCHAIN: ["~/.nvm"],
+    Need.TERMINFO: ["~/.terminfo"],
+}
+CACHE = "~/.cargo/registry"
+
+
+def for_home_paths(words: str) -> dict[Need, Option]:
+    return {
+        need: Option(" ".join(words.format(path) for path in paths))
+        for need, paths in HOME_PATHS.items()
+    }
+
+
 NO_SANDBOX = Tool("no sandbox", "env")
 
 HUTCH_PIN = f"--add-host {ALLOWED_HOST}={MOCK_ADDRESS}"
@@ -105,6 +131,8 @@ HUTCH = Tool(
         Need.SYSTEM_SETTINGS: Option(f"--read {SYSTEM_SETTINGS}"),
         Need.DOTENV: Option("--read .env"),
         Need.SYSFS: Option("--read /sys"),
+        Need.DEVICE: Option("--gpu"),
+        Need.PUBLISHED_PORT: Option(f"--publish {PORT}"),
         Need.SOCKET: Option(f"--socket {RUNTIME}/mock.sock"),
         Need.NAMESPACES: Option("--nested"),
         Need.ONE_HOST: Option(f"--allow {ALLOWED_HOST} {HUTCH_PIN}"),
@@ -129,6 +157,10 @@ BUBBLEWRAP = Tool(
     " --bind $PWD $PWD --unshare-all --die-with-parent --new-session",
     version_line="bwrap --version",
     options={
+        **for_home_paths("--ro-bind {0} {0}"),
+        Need.CACHE: Option(f"--bind {CACHE} {CACHE}"),
+        Need.SHIPPED_SETTINGS: Option(f"--ro-bind {SHIPPED_SETTINGS} {SHIPPED_SETTINGS}"),
+        Need.PUBLISHED_PORT: BUBBLEWRAP_NETWORK,
         Need.GIT_IDENTITY: Option("--ro-bind ~/.gitconfig ~/.gitconfig"),
         Need.MAIN_REPOSITORY: Option("--bind ~/main/.git ~/main/.git"),
         Need.DOTFILE: Option("--ro-bind ~/.toolrc ~/.toolrc"),
@@ -176,6 +208,9 @@ SRT = Tool(
         },
     },
     options={
+        **{need: srt_files(allowRead=[".", *paths]) for need, paths in HOME_PATHS.items()},
+        Need.CACHE: srt_files(allowWrite=[".", CACHE]),
+        Need.PUBLISHED_PORT: Option(settings={"network": {"allowLocalBinding": True}}),
         Need.GIT_IDENTITY: srt_files(allowRead=[".", "~/.gitconfig"]),
         Need.MAIN_REPOSITORY: srt_files(allowWrite=[".", "~/main/.git"]),
         Need.GIT_CONFIG: srt_files(allowGitConfig=True),
@@ -207,10 +242,12 @@ FIREJAIL = Tool(
     " --include=/etc/firejail/whitelist-runuser-common.inc",
     version_line="firejail --version",
     options={
+        **for_home_paths("--noblacklist={0} --whitelist={0}"),
+        Need.CACHE: Option(f"--noblacklist=~/.cargo --whitelist={CACHE} --read-write={CACHE}"),
+        Need.PUBLISHED_PORT: Option(drop="--net=none"),
         Need.GIT_IDENTITY: Option("--noblacklist=~/.gitconfig --whitelist=~/.gitconfig"),
         Need.MAIN_REPOSITORY: Option("--whitelist=~/main/.git"),
         Need.DOTFILE: Option("--whitelist=~/.toolrc"),
-        Need.DEVICE: Option(drop="--private-dev"),
         Need.ONE_HOST: FIREJAIL_NETWORK,
         Need.SECRET_IN_TRANSIT: FIREJAIL_NETWORK,
         Need.HIDE_DEEP_DOTENV: Option("--blacklist=$PWD/*/.env"),
