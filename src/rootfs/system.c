@@ -18,8 +18,8 @@ static const char *const HARDWARE_FOLDERS[] = {
 };
 
 /*
- * What /etc holds itself is shown only if it is listed here, since even a file that anyone may read
- * can have a token. These are patterns for names, or for paths below a name.
+ * What programs need of /etc even if it was generated or edited. The rest is shown only as a
+ * package shipped it; see etc_contents.h. These are patterns for names, or for paths below a name.
  */
 static const char *const ETC[] = {
 	"alternatives",
@@ -69,15 +69,14 @@ static const char *const ETC[] = {
 
 /*
  * A link in /etc that leads into a system folder shows nothing new, so all such links come along.
- * That is most of NixOS's /etc. These don't: the sandbox has its own, or they would reset PATH.
+ * That is most of NixOS's /etc. These come neither so nor as shipped files: the sandbox has its
+ * own, or they would reset PATH, or ssh would refuse their owner.
  */
-static const char *const ETC_NOT_LINKED[] = {
+static const char *const ETC_LEFT_OUT[] = {
 	"passwd",     "group",     "hosts", "hostname",      "resolv.conf", "nsswitch.conf",
 	"machine-id", "gitconfig", "mtab",  "profile",       "bashrc",      "bash.bashrc",
-	"zshenv",     "zprofile",  "zshrc", "ld.so.preload", NULL,
+	"zshenv",     "zprofile",  "zshrc", "ld.so.preload", "ssh",         NULL,
 };
-
-#define NIXOS_ETC "/etc/static" /* a link into the store, through which the others lead */
 
 static const char *const DEVICES[] = {
 	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
@@ -112,6 +111,11 @@ bool plan_is_system_path(const char *path)
 	return false;
 }
 
+bool system_leaves_out_of_etc(const char *name)
+{
+	return listed(ETC_LEFT_OUT, name);
+}
+
 static void share_if_present(struct plan *plan, const char *folder, const char *name)
 {
 	struct resolved source;
@@ -138,7 +142,7 @@ static bool copy_system_link(struct plan *plan, const char *folder, const char *
 
 	const char *text = pool_copy(&plan->pool, target, (size_t)size);
 	const char *end = path_clean(&plan->pool, path_join(&plan->pool, folder, text));
-	if (!plan_is_system_path(end) && !path_within(end, NIXOS_ETC))
+	if (!plan_is_system_path(end) && !path_within(end, SYSTEM_NIXOS_ETC))
 		return false;
 	plan_add(plan, (struct step){ STEP_LINK, path, .text = text, .origin = FROM_SYSTEM });
 	return true;
@@ -179,7 +183,7 @@ static void share_etc(struct plan *plan)
 	dir_open(&dir, AT_FDCWD, "/etc");
 	for (const char *name; (name = dir_next(&dir));) {
 		if (dir.type == DT_LNK &&
-		    (listed(ETC_NOT_LINKED, name) || copy_system_link(plan, "/etc", name)))
+		    (listed(ETC_LEFT_OUT, name) || copy_system_link(plan, "/etc", name)))
 			continue;
 		for (size_t i = 0; i < COUNT_OF(ETC); i++)
 			if (ETC[i][0] == name[0] && names_etc_entry(ETC[i], name))

@@ -18,7 +18,7 @@ def test_the_root_is_an_allow_list(box):
     names = set(box.sh("ls /").ok().split())
     assert {"usr", "etc", "dev", "proc", "tmp"} <= names
     assert not names & {"boot", "home", "root", "opt", "srv", "mnt"}
-    assert not set(box.sh("ls /etc").ok().split()) & {"shadow", "ssh", "sudoers", "apt"}
+    assert not set(box.sh("ls /etc").ok().split()) & {"shadow", "ssh", "sudoers", "fstab"}
     assert set(box.sh("ls /dev").ok().split()) == set(
         "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero".split()
     )

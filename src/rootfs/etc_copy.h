@@ -1,0 +1,13 @@
+/* A read-only copy of the public part of /etc, which is kept in the state folder. */
+#pragma once
+
+#include "plan/core/builder.h"
+
+/*
+ * Puts the copy in the place of the system's shares of files in /etc. Shares of folders stay, since
+ * a mount costs less than a look at each file in one. If no copy can be had, nothing changes.
+ */
+void plan_etc_copy(struct plan *plan);
+
+/* Changes to a copy that lacks what is hidden. */
+int plan_etc_hides(struct plan *plan, struct error *err);
