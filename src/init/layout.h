@@ -85,7 +85,7 @@ struct step {
 	bool is_socket;            /* of a SHARE: the command may connect to it */
 	bool is_program;           /* of a FILE */
 	bool is_over_host;         /* beneath a STACK's lowers lies the host's folder at its path */
-	const char *const *lowers; /* of a STACK, the topmost first; it ends with NULL */
+	const char *const *lowers; /* of a STACK or an underlay, topmost first, then NULL */
 	const char *const *omitted; /* of a cache: what stays outside; NULL, or it ends with that */
 	size_t size;                /* of a FILE's content, which may then hold NULs; or 0 */
 	const char *layer;          /* where its writes go, once it is mounted */
@@ -118,6 +118,12 @@ static inline bool step_is_cover(const struct step *step)
 static inline bool step_is_cache(const struct step *step)
 {
 	return step->origin.kind == ORIGIN_CACHE;
+}
+
+/* See underlay.h. */
+static inline bool step_has_underlay(const struct step *step)
+{
+	return step->kind == STEP_SEALED && step->lowers;
 }
 
 /* The supervisor mounts layers. Started by root, it also clones the shares that init can't reach.

@@ -34,4 +34,5 @@ core_sources += files(
   'spec.c',
   'stack.c',
   'sudo.c',
+  'underlay.c',
 )

@@ -51,7 +51,8 @@ int mount_bind(const char *source, const char *target, uint64_t attributes)
 
 int mount_clone_share(const struct step *step, struct error *err)
 {
-	AUTO_CLOSE int fd = open_exact(AT_FDCWD, step->source, O_PATH);
+	AUTO_CLOSE int fd = open_exact(
+		AT_FDCWD, step_has_underlay(step) ? step->lowers[0] : step->source, O_PATH);
 	if (fd < 0)
 		return fail(err, fd, "open %s", step->source);
 

@@ -14,6 +14,7 @@
 #include "init/mounts.h"
 #include "init/nodes.h"
 #include "init/stack.h"
+#include "init/underlay.h"
 
 /* An inode takes kernel memory that the size of a tmpfs doesn't count. */
 #define BYTES_PER_INODE (4 * KIB)
@@ -140,9 +141,11 @@ static int place_by_descriptor(struct root *root, const struct layout *layout,
 }
 
 /* These are mounted first, so that one call can make them all read-only. */
-static bool is_plain_system_share(const struct step *step)
+static bool is_plain_system_share(const struct layout *layout, const struct step *step)
 {
-	return step->kind == STEP_SHARE && step->trusted && step->outer == 0 && !step->past_host;
+	return step_has_underlay(step) ||
+	       (step->kind == STEP_SHARE && step->trusted && !step->past_host &&
+		(step->outer == 0 || step_has_underlay(&layout->steps[step->outer])));
 }
 
 static int place(struct root *root, const struct layout *layout, const struct step *step,
@@ -154,6 +157,8 @@ static int place(struct root *root, const struct layout *layout, const struct st
 	if (step->kind == STEP_LINK ||
 	    (step->kind == STEP_FILE && layout->steps[step->outer].kind != STEP_KEPT))
 		return 0;
+	if (step_has_underlay(step))
+		return underlay_mount(root, step, site(root), err);
 	if (step->past_host || !(step->trusted || step->kind == STEP_PRIVATE))
 		return place_by_descriptor(root, layout, step, err);
 
@@ -164,9 +169,10 @@ static int place(struct root *root, const struct layout *layout, const struct st
 	if (status == 0 && step->kind == STEP_PRIVATE)
 		status = make_private(step);
 	if (status == 0)
-		status = mount_bind(
-			step->source, path,
-			step->trusted && !is_plain_system_share(step) ? mount_attributes(step) : 0);
+		status = mount_bind(step->source, path,
+				    step->trusted && !is_plain_system_share(layout, step)
+					    ? mount_attributes(step)
+					    : 0);
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
 }
 
@@ -202,7 +208,7 @@ static int place_system_shares(struct root *root, const struct layout *layout, s
 	if (layout->steps[0].kind != STEP_SEALED)
 		return 0;
 	for (size_t i = 1; i < layout->count; i++)
-		if (is_plain_system_share(&layout->steps[i]) &&
+		if (is_plain_system_share(layout, &layout->steps[i]) &&
 		    place(root, layout, &layout->steps[i], err) < 0)
 			return err->code;
 	int status = mount_make_read_only(root->root_fd);
@@ -218,7 +224,7 @@ static int build(struct root *root, const struct layout *layout, bool has_base, 
 		status = err->code;
 	for (size_t i = 1; status == 0 && i < layout->count; i++) {
 		const struct step *step = &layout->steps[i];
-		if ((has_base ? step->is_base : is_plain_system_share(step)) ||
+		if ((has_base ? step->is_base : is_plain_system_share(layout, step)) ||
 		    (layout->holds_pins && step->kind == STEP_PIN))
 			continue;
 		status = step_is_cover(step)

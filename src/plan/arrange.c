@@ -115,6 +115,8 @@ static int settle(struct plan *plan, struct step *step, const struct step *outer
 			      step->origin.label, step->source, outer->path);
 	if (clashes || !outer->is_dir || outer->kind == STEP_PROC || outer->kind == STEP_PTYS)
 		return 0;
+	if (step_has_underlay(step))
+		return outer->kind == STEP_SEALED;
 	if (step->kind == STEP_SEALED && outer->kind == STEP_SEALED)
 		return 0;
 	if (outer->kind == STEP_STACK)

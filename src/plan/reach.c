@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "plan/parts.h"
 #include "plan/shared_files.h"
 #include "workspace/rules.h"
@@ -27,6 +28,8 @@ const char *step_access_name(const struct step *step)
 	};
 	if (step->kind == STEP_STACK)
 		return step->writable ? "private" : "read";
+	if (step_has_underlay(step))
+		return "read";
 	if (step->kind != STEP_SHARE)
 		return NAMES[step->kind];
 	if (step_is_cache(step))
@@ -46,6 +49,15 @@ static const char *on_host(struct pool *pool, const struct step *step, const cha
 	return path_clean(pool, path_join(pool, step->source, path_below(path, step->path)));
 }
 
+/* Where the step's underlay has `path`; or NULL. */
+static const char *in_underlay(struct pool *pool, const struct step *step, const char *path)
+{
+	const char *copy = step_has_underlay(step)
+				   ? path_join(pool, step->lowers[0], path_below(path, step->path))
+				   : NULL;
+	return copy && stat_exact(AT_FDCWD, copy, &(struct stat){ 0 }) == 0 ? copy : NULL;
+}
+
 static const char *link_at(const struct query *in, const char *path)
 {
 	const struct step *step = layout_step_at(in->layout, path);
@@ -54,8 +66,9 @@ static const char *link_at(const struct query *in, const char *path)
 	bool shows_host = step->kind == STEP_SHARE || step->kind == STEP_PROTECT ||
 			  !policy_tier(in->plan->policy)->has_namespaces;
 	char target[PATH_MAX];
-	ssize_t size =
-		shows_host ? readlink(on_host(in->pool, step, path), target, sizeof(target)) : 0;
+	const char *file =
+		shows_host ? on_host(in->pool, step, path) : in_underlay(in->pool, step, path);
+	ssize_t size = file ? readlink(file, target, sizeof(target)) : 0;
 	return size > 0 ? pool_copy(in->pool, target, (size_t)size) : NULL;
 }
 
@@ -230,6 +243,9 @@ static void judge_own(struct query *in)
 	else if (step->kind == STEP_PROC || step->kind == STEP_PTYS ||
 		 (is_top && step->kind == STEP_DEVICE))
 		conclude(in, REACH_WRITE, "provided by the sandbox");
+	else if (in_underlay(in->pool, step, in->reach.path))
+		conclude(in, REACH_READ, "read-only (%s), from a copy of what is public in %s",
+			 step->origin.label, step->path);
 	else if (is_top)
 		conclude(in, REACH_READ, "the sandbox's own, and read-only (%s)",
 			 step->origin.label);

@@ -32,7 +32,8 @@ void plan_shared_files(struct plan *plan)
 			continue;
 		const char *folder = path_parent(&plan->pool, plan->layout.steps[i].path);
 		const struct step *holder = layout_step_at(&plan->layout, folder);
-		if (holder->kind == STEP_SEALED && same(holder->path, "/") &&
+		if (holder->kind == STEP_SEALED &&
+		    (same(holder->path, "/") || step_has_underlay(holder)) &&
 		    !holds_base(plan, folder) && !plan_too_broad(plan, folder))
 			plan_add(plan,
 				 (struct step){ STEP_PRIVATE, folder,

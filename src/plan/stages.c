@@ -7,6 +7,7 @@
 #include "plan/parts.h"
 #include "plan/shared_files.h"
 #include "policy/paths.h"
+#include "rootfs/etc_copy.h"
 #include "rootfs/plan.h"
 #include "rootfs/steps.h"
 #include "rootfs/system.h"
@@ -91,6 +92,8 @@ int plan_base(struct plan *plan, struct error *err)
 	plan_host_names(plan);
 	if (plan_has_rootfs(plan))
 		plan_stacks(plan);
+	else if (policy_tier(plan->policy)->has_namespaces)
+		plan_etc_copy(plan);
 	if (plan->tier.operations->plan_base)
 		plan->tier.operations->plan_base(plan);
 	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0)
@@ -203,6 +206,7 @@ int plan_complete(struct plan *plan, struct error *err)
 		{ "own files", true, .add = add_own_files },
 		{ "settings", true, .add = plan_settings, .is_surveyed = true },
 		{ "survey", true, survey, .is_surveyed = true },
+		{ "hidden in /etc", plan->draft->etc_copy, plan_etc_hides },
 		{ "tier's shares", true, add_tier_shares },
 		{ "shared files", policy->grant_count > 0, .add = plan_shared_files },
 

@@ -1,4 +1,6 @@
 core_sources += files(
+  'etc_contents.c',
+  'etc_copy.c',
   'image_lookup.c',
   'image_source.c',
   'plan.c',

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "init/cover.h"
 #include "init/mounts.h"
+#include "init/underlay.h"
 #include "plan/stages.h"
 #include "policy/paths.h"
 
@@ -91,6 +92,10 @@ static int make_place(const struct late_share *late)
 		AUTO_CLOSE int outer_fd = take_fd(&fd);
 		fd = open_exact(outer_fd, late->way.items[i], O_PATH);
 	}
+	const struct step *outer =
+		layout_step_at(&late->supervisor->guards.layout, late->share.path);
+	if (fd >= 0 && step_has_underlay(outer))
+		underlay_refresh(handles->root_fd, outer);
 	return fd < 0 ? fd : open_exact(handles->root_fd, late->share.path + 1, O_PATH);
 }
 

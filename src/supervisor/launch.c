@@ -12,6 +12,7 @@
 #include "init/apparmor.h"
 #include "init/cache.h"
 #include "init/landlock.h"
+#include "init/mounts.h"
 #include "init/stack.h"
 #include "net/brokers.h"
 #include "plan/core/tier.h"
@@ -109,6 +110,32 @@ static int start_init(struct supervisor *supervisor, struct error *err)
 	return status;
 }
 
+/* Closes our copies of the message's descriptors. */
+static int send_to_init(const struct supervisor *supervisor, struct init_message message,
+			struct error *err)
+{
+	int status = init_send(supervisor->init.channel_fd, message);
+	init_close_fds(&message);
+	return status < 0 ? fail(err, status, "start the sandbox") : 0;
+}
+
+/* Root's init can't reach the state folder. It asks for this mount before any other. */
+static int send_underlay(const struct supervisor *supervisor, const struct plan *plan,
+			 const struct layout *layout, struct error *err)
+{
+	for (size_t i = 0; plan->identity.by_root && !layout->keeps_base && i < layout->count;
+	     i++) {
+		if (!step_has_underlay(&layout->steps[i]))
+			continue;
+		AUTO_CLOSE int tree_fd = mount_clone_share(&layout->steps[i], err);
+		struct init_message message = { TO_INIT_MOUNTS };
+		for (size_t j = 0; j < CHANNEL_FDS_MAX; j++)
+			message.mounts.fds[j] = j == 0 ? tree_fd : -1;
+		return tree_fd < 0 ? tree_fd : send_to_init(supervisor, message, err);
+	}
+	return 0;
+}
+
 static int send_base(struct supervisor *supervisor, struct plan *plan, struct error *err)
 {
 	if (plan_base(plan, err) < 0)
@@ -121,7 +148,7 @@ static int send_base(struct supervisor *supervisor, struct plan *plan, struct er
 
 	/* If init has failed already, the next message finds that out. */
 	init_send(supervisor->init.channel_fd, (struct init_message){ TO_INIT_BASE });
-	return 0;
+	return send_underlay(supervisor, plan, &plan->draft->base, err);
 }
 
 static int start_brokers(struct supervisor *supervisor, struct plan *plan, struct error *err)
@@ -174,15 +201,6 @@ static int open_monitor(struct supervisor *supervisor, struct error *err)
 	const struct plan *plan = supervisor->plan;
 	return monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout,
 			    plan->identity.by_root ? -1 : supervisor->init.users_fd, err);
-}
-
-/* Closes our copies of the message's descriptors. */
-static int send_to_init(const struct supervisor *supervisor, struct init_message message,
-			struct error *err)
-{
-	int status = init_send(supervisor->init.channel_fd, message);
-	init_close_fds(&message);
-	return status < 0 ? fail(err, status, "start the sandbox") : 0;
 }
 
 void supervisor_start_clock(struct supervisor *supervisor)
@@ -277,7 +295,7 @@ static int send_mounts(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = supervisor->plan;
 	struct mount_batch batch = { .map.fd = -1 };
-	int status = add_mounts(supervisor, &plan->layout, &batch, err)
+	int status = send_underlay(supervisor, plan, &plan->layout, err) ?: add_mounts(supervisor, &plan->layout, &batch, err)
 			     ?: add_mounts(supervisor, &plan->tier.engine_root, &batch, err);
 	if (status == 0 && batch.count > 0)
 		status = send_batch(supervisor, &batch, err);

@@ -27,6 +27,8 @@ static const char *shown_source(const struct plan *plan, const struct step *step
 {
 	if (step->kind == STEP_STACK)
 		return plan->policy->image;
+	if (step_has_underlay(step))
+		return step->path;
 	return step->kind == STEP_PRIVATE ? NULL : step->source;
 }
 

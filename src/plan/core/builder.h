@@ -16,6 +16,7 @@ struct plan_draft {
 	struct gitrepo repo; /* the workspace's */
 	struct gitconfig personal_git;
 	struct registries *registries; /* those whose logins are lent; or NULL */
+	struct etc_copy *etc_copy;     /* or NULL */
 	struct strings hidden;         /* host paths that no grant may show */
 	struct strings
 		absent;    /* host-run paths outside the table's, at which there is nothing yet */

@@ -76,6 +76,10 @@ struct rootfs {
 	const char *upper;     /* with --sudo, the folder that takes the writes */
 	bool lends_usr;        /* /usr is the host's own, and not the lowers' */
 	struct strings env;    /* the image's */
+
+	/* Without such a root: keeps the copy of /etc from being removed, until plan_free(). */
+	int etc_fd;
+	bool holds_etc;
 };
 
 /* Where hutch was started, and by whom. */

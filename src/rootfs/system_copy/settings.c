@@ -58,13 +58,14 @@ static bool seems_secret(const char *line)
 {
 	static const char *const WORDS[] = { "pass",   "passwd", "password", "pw",
 					     "secret", "token",  "key" };
-	for (const char *at = line; *at; at++) {
+	for (const char *sign = line; (sign = strpbrk(sign, "=:")); sign++) {
+		const char *end = sign;
+		while (end > line && strchr(" \t\"'", end[-1]))
+			end--;
 		for (size_t i = 0; i < COUNT_OF(WORDS); i++) {
-			if (strncasecmp(at, WORDS[i], strlen(WORDS[i])) != 0)
-				continue;
-			const char *next = at + strlen(WORDS[i]);
-			next += strspn(next, " \t\"'");
-			if (*next == '=' || *next == ':')
+			size_t size = strlen(WORDS[i]);
+			if ((size_t)(end - line) >= size &&
+			    strncasecmp(end - size, WORDS[i], size) == 0)
 				return true;
 		}
 	}
