@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "init/cover.h"
 #include "init/mounts.h"
+#include "init/underlay.h"
 #include "plan/stages.h"
 #include "policy/paths.h"
 #include "supervisor/late_write.h"
@@ -121,6 +122,10 @@ static int make_place(const struct late_share *late)
 		if (status < 0)
 			return status;
 	}
+	const struct step *outer =
+		layout_step_at(&late->supervisor->guards.layout, late->share.path);
+	if (fd >= 0 && step_has_underlay(outer))
+		underlay_refresh(handles->root_fd, outer);
 	return fd < 0 ? fd : open_exact(handles->root_fd, late->share.path + 1, O_PATH);
 }
 
