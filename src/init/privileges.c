@@ -100,11 +100,14 @@ static struct sock_fprog complete_filter(unsigned purpose, struct sock_filter st
 int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error *err)
 {
 	struct sock_filter steps[BPF_LENGTH_MAX];
-	const struct sock_fprog filter = complete_filter(purpose, steps);
-	int status = bpf_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | BPF_WAIT_KILLABLE);
-	if (status == -EINVAL)
-		status = bpf_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
-	*listener_fd = status < 0 ? -1 : status;
+	int status = -EBUSY;
+	if (listener_fd) {
+		const struct sock_fprog filter = complete_filter(purpose, steps);
+		status = bpf_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | BPF_WAIT_KILLABLE);
+		if (status == -EINVAL)
+			status = bpf_install(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+		*listener_fd = status < 0 ? -1 : status;
+	}
 
 	/* A container's own filter may have the one listener. Then calls that would ask just fail.
 	 */

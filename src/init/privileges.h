@@ -22,7 +22,8 @@ int privileges_drop_capabilities(struct error *err);
 int privileges_drop(struct error *err);
 
 /* `purpose` is made of FILTER_FOR_ bits. For a disk limit, space can only be had by writing it,
- * which is slow enough to sample. `listener_fd` is for notify_receive(), and may be -1. */
+ * which is slow enough to sample. `listener_fd` is for notify_receive(), and may become -1; NULL
+ * asks for none. */
 int privileges_filter_syscalls(unsigned purpose, int *listener_fd, struct error *err);
 
 /* Blanks the caller's arguments and environment, which /proc would show. */

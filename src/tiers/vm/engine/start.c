@@ -13,8 +13,7 @@
 static int confine_qemu(const void *unused, struct error *err)
 {
 	(void)unused;
-	AUTO_CLOSE int listener_fd = -1;
-	return privileges_filter_syscalls(0, &listener_fd, err);
+	return privileges_filter_syscalls(0, NULL, err);
 }
 
 static int load_memory(int saved_fd, int memory_fd, off_t size)
