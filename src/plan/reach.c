@@ -1,6 +1,7 @@
 #include "plan/reach.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/fd.h"
@@ -159,8 +160,28 @@ static bool may_give_away(const struct query *in, const char *path)
 	for (size_t i = 0; i < COUNT_OF(FOLDERS); i++)
 		if (path_within(path, FOLDERS[i]) && !path_within(path, in->plan->host.real_home))
 			return true;
+	char *rest = (char *)pool_string(in->pool, getenv("PATH") ?: "");
+	for (const char *folder; (folder = strsep(&rest, ":"));)
+		if (folder[0] == '/' &&
+		    (path_within(folder, path) || same(path_parent(in->pool, path), folder)))
+			return true;
 	return strstr(path, "/.") || strstr(path, "/bin/") || ends_with(path, "/bin") ||
 	       rules_secret(path).what || plan_too_broad(in->plan, path);
+}
+
+/* What the host would run from there, as in "editor settings"; NULL if a change is left alone. */
+static const char *host_runs(const struct query *in, const char *host_path)
+{
+	const struct strings *writable = &in->plan->writable;
+	for (size_t i = 0; i < writable->count; i++) {
+		const char *grant = writable->items[i];
+		if (path_within(host_path, grant) && !same(grant, in->plan->workspace ?: "") &&
+		    rules_host_run(grant + 1, false).traits)
+			return NULL;
+	}
+	struct rule_match rule =
+		rules_host_run(path_below(host_path, in->step->source) ?: "", false);
+	return rule.traits & RULE_GENERATED ? NULL : rule.what;
 }
 
 static void judge_share(struct query *in, const char *host_path)
@@ -170,6 +191,11 @@ static void judge_share(struct query *in, const char *host_path)
 	if (step->is_socket)
 		return conclude(in, REACH_FIXED, "a socket that the command can connect to (%s)",
 				label);
+	if (step_is_cache(step))
+		return conclude(
+			in, REACH_WRITE,
+			"writable (%s) through a private layer, so the host's doesn't change",
+			label);
 	if (!step->writable && S_ISSOCK(in->st.st_mode)) {
 		in->reach.is_sensitive = true;
 		offer(in, "--socket", host_path);
@@ -189,6 +215,11 @@ static void judge_share(struct query *in, const char *host_path)
 			in->reach.flag = "--sudo";
 	} else if (step->is_layered) {
 		conclude(in, REACH_WRITE, "writable, and --cow keeps the changes in a layer");
+	} else if (host_runs(in, host_path)) {
+		conclude(
+			in, pin ? REACH_FIXED : REACH_WRITE,
+			"writable (%s), but the host runs %s, so what is written there is set aside until you take it with hutch accept",
+			label, host_runs(in, host_path));
 	} else if (pin) {
 		conclude(in, REACH_FIXED, "writable (%s), but can't be renamed or removed (%s)",
 			 label, pin->origin.label);
@@ -223,6 +254,16 @@ static const char *shown_elsewhere(const struct query *in)
 	return NULL;
 }
 
+static const struct step *first_held(const struct query *in)
+{
+	for (size_t i = 0; i < in->layout->count; i++) {
+		const struct step *step = &in->layout->steps[i];
+		if (!step_is_cover(step) && path_within(step->path, in->reach.path))
+			return step;
+	}
+	return NULL;
+}
+
 static void judge_unshared(struct query *in, const char *host_path)
 {
 	const char *path = in->reach.path, *elsewhere = shown_elsewhere(in);
@@ -240,28 +281,43 @@ static void judge_unshared(struct query *in, const char *host_path)
 		if (!plan_too_broad(in->plan, folder) && !plan_is_kernel_path(folder) &&
 		    access(folder, W_OK) == 0)
 			offer(in, "--write", folder);
-		return conclude(
-			in, REACH_NONE,
-			"not on the host, and can't be made inside, since nothing shares its folder");
+		return conclude(in, REACH_NONE, "not writable, since nothing shares its folder");
 	}
 	if (S_ISCHR(in->st.st_mode) && plan_is_gpu_device(host_path) &&
 	    !tier_find_gap(in->plan->policy->tier, "gpu"))
 		in->reach.flag = "--gpu";
 	if (plan_is_kernel_path(path) && !path_within(path, "/sys"))
 		return conclude(in, REACH_NONE, "not in the sandbox: it is the host kernel's");
-	conclude(in, REACH_NONE, "not in the sandbox, since nothing shares it%s",
-		 may_be_secret ? ". It may hold a secret" : "");
+	const struct step *held = first_held(in);
+	const char *warning = may_be_secret ? ". It may hold a secret" : "";
+	in->reach.is_holder = held;
+	if (held)
+		conclude(
+			in, REACH_NONE,
+			"in the sandbox only in part, with what is shared one by one, such as %s (%s)%s",
+			quoted(in->pool, held->path), held->origin.label ?: "system", warning);
+	else
+		conclude(in, REACH_NONE, "not in the sandbox, since nothing shares it%s", warning);
 	if (S_ISSOCK(in->st.st_mode))
 		offer(in, "--socket", path);
 	if ((S_ISDIR(in->st.st_mode) || S_ISREG(in->st.st_mode)) && !same(path, "/run"))
 		offer(in, "--read", path);
 }
 
+/* What a kept folder has by the same name is what the command finds. */
+static bool is_kept(const struct query *in)
+{
+	const char *below = path_below(in->reach.path, in->step->path);
+	return !first_held(in) && stat_exact(AT_FDCWD, path_join(in->pool, in->step->source, below),
+					     &(struct stat){ 0 }) == 0;
+}
+
 static void judge_own(struct query *in, const char *host_path)
 {
 	const struct step *step = in->step;
 	bool is_top = same(step->path, in->reach.path);
-	if (step->kind == STEP_KEPT)
+	if (step->kind == STEP_KEPT &&
+	    (is_top || step->requested || !in->reach.exists || is_kept(in)))
 		conclude(in, REACH_WRITE, "private, and kept between runs in %s", step->source);
 	else if (step->kind == STEP_STACK)
 		conclude(in, step->writable ? REACH_WRITE : REACH_READ,
@@ -290,10 +346,12 @@ struct reach reach_find(struct pool *pool, const struct plan *plan, const struct
 
 	/* A link that is left in a share is past the kernel's limit, or has just been planted. */
 	struct resolved host = { on_host(pool, in.step, in.reach.path) };
-	if (in.step->kind == STEP_SHARE || step_is_cover(in.step))
-		in.reach.exists = stat_exact(AT_FDCWD, host.path, &host.st) == 0;
-	else
-		in.reach.exists = resolve_path(pool, host.path, &host) == 0;
+	int status = in.step->kind == STEP_SHARE || step_is_cover(in.step)
+			     ? stat_exact(AT_FDCWD, host.path, &host.st)
+			     : resolve_path(pool, host.path, &host);
+	in.reach.exists = status == 0;
+	in.reach.is_missing = status == -ENOENT;
+	in.reach.is_socket = in.reach.exists && S_ISSOCK(host.st.st_mode);
 	in.st = host.st;
 	if (is_hidden_for_good(&in, host.path))
 		return in.reach;
@@ -316,6 +374,8 @@ const char *reach_describe(struct pool *pool, const struct reach *reach)
 	};
 	enum reach_level level = reach->exists ? reach->level : REACH_READ;
 	return pool_printf(
-		pool, "%s is %s%s", quoted(pool, reach->path), reach->reason,
+		pool, "%s%s is %s%s", quoted(pool, reach->path),
+		reach->is_missing ? " doesn't exist on the host. Inside, that path" : "",
+		reach->reason,
 		reach->flag ? pool_printf(pool, ". To %s it: %s", AIMS[level], reach->flag) : "");
 }

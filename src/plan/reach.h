@@ -16,6 +16,9 @@ struct reach {
 	enum reach_level level;
 	const char *path;   /* where the links on the way lead */
 	bool exists;        /* on the host */
+	bool is_missing;    /* there: the opposite, unless hutch couldn't look */
+	bool is_socket;     /* there */
+	bool is_holder;     /* a folder that isn't shared, but is there to hold what is */
 	const char *access; /* as step_access_name() gives, or "none" */
 	const char *origin; /* the label of what decides it */
 	const char *reason; /* completes "PATH is ..." */

@@ -1,15 +1,21 @@
 #include "supervisor/blame.h"
 
 #include <limits.h>
+#include <linux/netlink.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/path.h"
+#include "net/brokers.h"
+#include "net/listening.h"
+#include "net/published.h"
 #include "plan/reach.h"
-#include "plan/shared_files.h"
 
 #define LINES_MAX 3
 #define ARGUMENTS_MAX 64
 #define NEW_FOLDERS_MAX 8
+#define IF_TRUSTED "If you trust the command with it, hutch explain "
 
 struct inquiry {
 	const struct supervisor *supervisor;
@@ -62,9 +68,9 @@ static bool bears_out(const struct step *step, const struct reach *reach, int er
 {
 	switch (error) {
 	case ENOENT:
-		return reach->exists && reach->level <= REACH_DENIED;
+		return reach->level <= REACH_DENIED || !reach->exists;
 	case EACCES:
-		return reach->level == REACH_DENIED;
+		return reach->level == REACH_DENIED || reach->level == REACH_BLANK;
 	case EROFS:
 		return reach->level <= REACH_READ && step->kind != STEP_PRIVATE &&
 		       step->kind != STEP_KEPT;
@@ -94,6 +100,16 @@ static const char *only_mount_beside(struct inquiry *in, const char *path)
 	return found ?: path;
 }
 
+static void name_printed(struct inquiry *in, struct reach reach)
+{
+	const char *more = "";
+	if (reach.flag && reach.is_sensitive) {
+		reach.flag = NULL;
+		more = ". " IF_TRUSTED "--path gives the flag";
+	}
+	name(in, "the command reported an error", reach, more);
+}
+
 /* A name that the host lacks is the command's own text, so its nearest folder is named instead. */
 static void weigh(struct inquiry *in, const struct complaint *complaint)
 {
@@ -104,20 +120,43 @@ static void weigh(struct inquiry *in, const struct complaint *complaint)
 	     !look_at(in, only_mount_beside(in, reach.path), &reach)) ||
 	    !bears_out(step_of(in, &reach), &reach, complaint->error))
 		return;
+	bool is_new = !reach.exists;
 	for (int depth = 0; !reach.exists && depth < NEW_FOLDERS_MAX; depth++)
-		reach = find(in, path_parent(pool, reach.path));
+		if (!look_at(in, path_parent(pool, reach.path), &reach))
+			return;
 	if (!reach.exists || reach.level == REACH_WRITE)
 		return;
 
+	/* That folder is to blame only if it is missing inside. Programs try many dot files. */
+	if (is_new && complaint->error == ENOENT &&
+	    (reach.level != REACH_NONE || reach.is_holder ||
+	     (reach.is_sensitive && !complaint->is_write)))
+		return;
+
 	const char *to_read = reach.flag ? after_prefix(reach.flag, "--read") : NULL;
-	if (to_read && complaint->error == EROFS)
+	if (to_read && (complaint->error == EROFS || complaint->is_write))
 		reach.flag = pool_printf(pool, "--write%s", to_read);
-	const char *more = "";
-	if (reach.flag && reach.is_sensitive) {
-		reach.flag = NULL;
-		more = ". If you trust the command with it, hutch explain --path gives the flag";
+	name_printed(in, reach);
+}
+
+/* No two programs word a failed connection alike, so any mention of a socket counts. */
+static void name_sockets(struct inquiry *in, const char *text, bool is_printed)
+{
+	struct pool *pool = &in->result->pool;
+	struct strings paths = complaints_find_paths(pool, text);
+	for (size_t i = 0; i < paths.count; i++) {
+		const char *in_home = after_prefix(paths.items[i], "~/");
+		const char *path =
+			in_home ? path_join(pool, in->supervisor->plan->host.real_home, in_home)
+				: paths.items[i];
+		struct reach reach;
+		if (!look_at(in, path, &reach) || !reach.is_socket || reach.level > REACH_BLANK)
+			continue;
+		if (is_printed)
+			name_printed(in, reach);
+		else
+			name(in, "the command was given a socket", reach, "");
 	}
-	name(in, "the command reported an error", reach, more);
 }
 
 static void read_output(struct inquiry *in, const char *output)
@@ -126,9 +165,9 @@ static void read_output(struct inquiry *in, const char *output)
 	size_t count = complaints_find(&in->result->pool, output, found);
 	for (size_t i = 0; i < count; i++)
 		weigh(in, &found[i]);
+	name_sockets(in, output, true);
 }
 
-/* A folder that isn't shared may be there all the same, to hold one that is. */
 static void read_arguments(struct inquiry *in)
 {
 	const struct strings *words = &in->command->words;
@@ -137,9 +176,7 @@ static void read_arguments(struct inquiry *in)
 			continue;
 		struct reach reach;
 		if (look_at(in, words->items[i], &reach) && reach.exists &&
-		    reach.level <= REACH_BLANK &&
-		    (reach.level != REACH_NONE ||
-		     !layout_has_step_within(&in->supervisor->guards.layout, reach.path)))
+		    reach.level <= REACH_BLANK && !reach.is_holder)
 			name(in, "the command was given a path that it can't read", reach, "");
 	}
 }
@@ -167,6 +204,58 @@ static void name_calls(const struct inquiry *in)
 	}
 }
 
+static bool name_port(const struct strings *texts, uint16_t port)
+{
+	for (size_t i = 0; i < texts->count; i++)
+		if (complaints_name_port(texts->items[i], port))
+			return true;
+	return false;
+}
+
+static bool is_forwarded(const struct supervisor *supervisor, uint16_t port)
+{
+	const struct network_policy *network = &supervisor->plan->policy->network;
+	for (size_t i = 0; i < network->host_port_count; i++)
+		if (network->host_ports[i] == port)
+			return true;
+	const struct brokers *brokers = supervisor->parts.brokers;
+	return brokers && published_find(brokers_published(brokers), port);
+}
+
+/*
+ * The kernel lists the host's servers, so nothing is connected to. Any of them may run code, so
+ * only a port in the arguments gets the flag. "conn" is in ECONNREFUSED too.
+ */
+static void name_host_port(const struct inquiry *in)
+{
+	if (!in->command->tells_terminal || !has_printed(in->command, "conn") ||
+	    tier_find_gap(in->supervisor->plan->policy->tier, "host-port"))
+		return;
+	struct pool *pool = &in->result->pool;
+	struct port_set ports = { 0 };
+	AUTO_CLOSE int fd =
+		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
+	if (fd < 0 || listening_find(fd, &ports) < 0)
+		return;
+	for (size_t i = 0, told = 0; i < ports.count && told < LINES_MAX; i++) {
+		uint16_t port = ports.items[i];
+		bool is_given = name_port(&in->command->words, port);
+		if (is_forwarded(in->supervisor, port) ||
+		    !(is_given || name_port(&in->command->outputs, port)))
+			continue;
+		const char *advice =
+			pool_printf(pool, IF_TRUSTED "--host localhost:%u gives the flag", port);
+		if (is_given)
+			advice = pool_printf(pool, "To reach it: %s",
+					     advise(in, pool_printf(pool, "--host-port %u", port)));
+		result_note(
+			in->result,
+			"a server of the host's listens on localhost:%u, but inside, localhost is the sandbox's own. %s",
+			port, advice);
+		told++;
+	}
+}
+
 bool blame_is_due(const struct result *result)
 {
 	return result->started && result->exit_code != 0 &&
@@ -178,6 +267,9 @@ void blame(const struct supervisor *supervisor, const struct failed_command *com
 {
 	struct inquiry in = { supervisor, command, result };
 	name_calls(&in);
+	name_host_port(&in);
+	for (size_t i = 1; i < min_u64(command->words.count, ARGUMENTS_MAX); i++)
+		name_sockets(&in, command->words.items[i], false);
 	for (size_t i = 0; i < command->outputs.count; i++)
 		read_output(&in, command->outputs.items[i]);
 	read_arguments(&in);

@@ -1,5 +1,5 @@
 /*
- * After a command has failed, names the system calls and the files that it was kept from. The
+ * After a command has failed, names the calls, files and ports that it was kept from. The
  * kernel tells hutch of no refused open(), so the evidence for a file is an error that the command
  * printed, or a path that it was given. Either counts only if the layout bears it out.
  *

@@ -1,15 +1,23 @@
 #include "supervisor/complaints.h"
 
 #include <errno.h>
+#include <stdlib.h>
+
+#define PATH_DELIMITERS " \t\n'\"=:,;()[]<>"
 
 static const struct {
-	int error;
 	const char *words;
+	int error;
+	bool path_follows; /* to the end of the line */
 } ERRORS[] = {
-	{ EACCES, "permission denied" },    { ENOENT, "no such file" },
-	{ EROFS, "read-only file system" }, { EBUSY, "device or resource busy" },
-	{ EBUSY, "resource busy" },
+	{ "permission denied", EACCES },     { "no such file", ENOENT },
+	{ "read-only file system", EROFS },  { "device or resource busy", EBUSY },
+	{ "resource busy", EBUSY },          { "not a directory", ENOENT },
+	{ "directory nonexistent", ENOENT }, { "can't cd to ", ENOENT, true },
 };
+
+static const char *const WRITES[] = { "create ", "touch ", "move ", "write ", "for writing" };
+static const char *const LOOPBACKS[] = { "localhost", "127.0.0.1", "::1" };
 
 void output_tail_add(struct output_tail *tail, const char *bytes, size_t size)
 {
@@ -53,6 +61,14 @@ static const char *find_path(struct pool *pool, const char *line, const char *er
 	return pool_copy(pool, start, (size_t)(end - start));
 }
 
+static bool tells_of_write(const char *line)
+{
+	for (size_t i = 0; i < COUNT_OF(WRITES); i++)
+		if (strcasestr(line, WRITES[i]))
+			return true;
+	return false;
+}
+
 size_t complaints_find(struct pool *pool, const char *output,
 		       struct complaint found[COMPLAINTS_MAX])
 {
@@ -63,9 +79,13 @@ size_t complaints_find(struct pool *pool, const char *output,
 		line = newline ? newline + 1 : text;
 		for (size_t i = 0; i < COUNT_OF(ERRORS); i++) {
 			const char *error = strcasestr(line, ERRORS[i].words);
-			const char *path = error ? find_path(pool, line, error) : "";
+			if (!error)
+				continue;
+			const char *path = ERRORS[i].path_follows ? error + strlen(ERRORS[i].words)
+								  : find_path(pool, line, error);
 			if (path[0]) {
-				found[count++] = (struct complaint){ ERRORS[i].error, path };
+				found[count++] = (struct complaint){ path, ERRORS[i].error,
+								     tells_of_write(line) };
 				break;
 			}
 		}
@@ -73,4 +93,27 @@ size_t complaints_find(struct pool *pool, const char *output,
 			*newline = '\0';
 	}
 	return count;
+}
+
+struct strings complaints_find_paths(struct pool *pool, const char *text)
+{
+	struct strings paths = { 0 };
+	char *rest = (char *)pool_copy(pool, text, strnlen(text, COMPLAINTS_TAIL_BYTES));
+	for (const char *word; !pool->failed && (word = strsep(&rest, PATH_DELIMITERS));)
+		if (strchr(word, '/'))
+			strings_add(pool, &paths, word);
+	size_t skipped = excess(paths.count, COMPLAINTS_MAX);
+	return skipped ? (struct strings){ paths.items + skipped, COMPLAINTS_MAX } : paths;
+}
+
+bool complaints_name_port(const char *text, uint16_t port)
+{
+	for (size_t i = 0; i < COUNT_OF(LOOPBACKS); i++)
+		for (const char *at = text; (at = strstr(at, LOOPBACKS[i]));) {
+			at += strlen(LOOPBACKS[i]);
+			size_t gap = strspn(at, " :'\",)]=port");
+			if (gap > 0 && strtoul(at + gap, NULL, 10) == port)
+				return true;
+		}
+	return false;
 }

@@ -13,8 +13,9 @@ struct output_tail {
 };
 
 struct complaint {
-	int error;        /* EACCES, ENOENT, EROFS or EBUSY */
 	const char *path; /* as it was printed; not empty */
+	int error;        /* EACCES, ENOENT, EROFS or EBUSY */
+	bool is_write;    /* the message says so */
 };
 
 void output_tail_add(struct output_tail *tail, const char *bytes, size_t size);
@@ -25,3 +26,9 @@ const char *output_tail_text(struct pool *pool, const struct output_tail *tail);
 /* `output` is such a text. The last comes first. Returns how many there are. */
 size_t complaints_find(struct pool *pool, const char *output,
 		       struct complaint found[COMPLAINTS_MAX]);
+
+/* The last words of any text that hold a slash, as the "/a/b" of connect("/a/b") or unix:/a/b. */
+struct strings complaints_find_paths(struct pool *pool, const char *text);
+
+/* Whether a text names this port of the loopback, as in "localhost:80" or "127.0.0.1 port 80". */
+bool complaints_name_port(const char *text, uint16_t port);

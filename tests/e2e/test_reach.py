@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import socket
 
 import island
 import pytest
@@ -52,6 +53,37 @@ def test_a_path_is_explained_as_it_is_enforced_and_its_flag_works(box):
     assert "no grant lifts that" in box.call("explain", "--path", "gone", *options).ok()
 
 
+def listen(path):
+    path.parent.mkdir(exist_ok=True)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(path))
+    return path
+
+
+def test_a_path_that_is_neither_plainly_shared_nor_hidden_is_explained(box):
+    box.write("~/.npm/_cacache/x")
+    box.write("~/.config/git/hooks/pre-commit", "#!/bin/sh\n", 0o755)
+    box.write("~/.gitconfig", "[core]\nhooksPath = ~/.config/git/hooks\n")
+    box.write(".idea/x")
+    given, beside = listen(box.home / "s"), listen(box.home / "db/s")
+    expected = {
+        "~/.npm/_cacache": "through a private layer",
+        "~/.config/git/hooks": "only in part",
+        "~/nots": "doesn't exist on the host",
+        ".vscode/tasks.json": "set aside",
+        str(given): "can connect to",
+        str(beside): f"--socket {beside}",
+    }
+    options = [f"--socket={given}", f"--read={beside.parent}", "--write=.idea"]
+    answers = ask(box, "path", [*expected, ".idea/x"], *options)
+    for path, words in expected.items():
+        assert words in answers[path]["message"]
+    assert answers[".idea/x"]["message"].endswith("is writable (workspace)")
+    assert "put --path before it" in box.call("explain", ".idea").err
+    assert "an argument of sh" in box.call("explain", "sh", "--hide=.idea").err
+    box.call("explain", f"--socket=unix://{given}").refused("path alone")
+
+
 def test_a_host_is_explained(box):
     options = ["--allow=a.test", "--allow=GET b.test/x/*", "--allow=*.c.test", "--deny=no.c.test"]
     options += ["--add-host=pin.c.test=10.0.0.1", "--deny=10.0.0.0/8", "--host-port=5432"]
@@ -80,9 +112,11 @@ def test_a_host_is_explained(box):
 def test_a_lasting_sandbox_is_asked_from_another_folder(box):
     box.create("--allow=a.test")
     words = ["explain", "dev", "--host", "a.test", "--path", "../project/x", "--path=.", "--json"]
+    words.append(f"--path={box.write('~/notes/a')}")
     answers = json.loads(box.call(*words, cwd=box.mkdir("../other")).ok())
     found = [one["access"] for one in answers["hosts"] + answers["paths"]]
-    assert (answers["sandbox"], found) == ("dev", ["allowed", "write", "none"])
+    assert (answers["sandbox"], found) == ("dev", ["allowed", "write", "none", "none"])
+    assert answers["paths"][2]["flag"] == f"--read {box.home}/notes/a"
 
 
 def test_a_failed_command_is_told_of_an_argument_out_of_reach(box):
@@ -107,6 +141,42 @@ def test_errors_on_a_terminal_are_explained_if_the_sandbox_caused_them(box):
         f"--write {box.workspace}/kept",
         f"--read {box.home}/notes",
     ]
+
+
+def closing_lines(terminal, command):
+    terminal.run(f"hutch run {command}")
+    return [line for line in terminal.expect("prompt> ").splitlines() if line.startswith("hutch:")]
+
+
+def test_a_write_or_a_cd_out_of_reach_gets_the_flag_that_it_needs(box):
+    for name in ["f", ".env", "~/a/x", "~/b/x", "~/c/x"]:
+        box.write(name)
+    terminal = Terminal(box)
+    told = closing_lines(terminal, "sh -c 'cp f ~/a/new; echo a >>.env; cd ~/c'")
+    assert told[0].endswith(f"--read {box.home}/c") and ".env is hidden" in told[1]
+    assert told[2].endswith(f"--write {box.home}/a")
+    (told,) = closing_lines(terminal, "cp f ~/b/")
+    assert told.endswith(f"--write {box.home}/b")
+
+
+def test_a_server_of_the_hosts_is_named_but_only_an_argument_earns_the_flag(box):
+    given, printed = listen(box.home / "given"), listen(box.home / "printed")
+    box.write("~/tools/x")
+    box.write(
+        "said",
+        f"connect ENOENT {printed}\nlocalhost port 2375\nlocalhost:81\n"
+        f"cannot create {box.home}/tools/ls: Directory nonexistent\n",
+    )
+    command = f"sh -c 'cat said; false localhost:4873 unix://{given}'"
+    with socket.create_server(("127.0.0.1", 4873)), socket.create_server(("127.0.0.1", 2375)):
+        terminal = Terminal(box)
+        terminal.run("PATH=$PATH:~/tools/later")
+        terminal.expect("prompt> ")
+        told = closing_lines(terminal, command)
+        box.create()
+        assert "hutch:" not in box.exec("cat said; false localhost:4873").err
+    flags = [line.split(" it: ")[1] for line in told if not line.endswith("gives the flag")]
+    assert flags == ["--host-port 4873", f"--socket {given}"] and len(told) == 5, told
 
 
 def test_what_a_command_prints_earns_it_no_dangerous_advice(repo):
@@ -135,10 +205,13 @@ def test_captured_closing_lines_tell_nothing_of_hidden_names(box):
     box.write("private/there")
     box.path("loop").symlink_to(".")
     box.path("far").symlink_to("private")
+    box.path("there").symlink_to(box.write("~/there/x").parent)
+    box.path("absent").symlink_to(box.home / "absent")
     box.create("--hide=private")
 
     def told(name):
         paths = ["loop/" * 40 + f"far/{name}", f"private/{name}"]
+        paths.append("loop/" * 40 + f"{name}/new")
         return box.exec(f"printf '%s: No such file\\n' {' '.join(paths)}; false").err
 
     assert told("there") == told("absent") != ""

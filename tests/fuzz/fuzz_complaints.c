@@ -15,5 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REQUIRE(count <= COMPLAINTS_MAX);
 	for (size_t i = 0; i < count; i++)
 		REQUIRE(found[i].path[0] && !strpbrk(found[i].path, "\n\r\033"));
+
+	const char *text = output_tail_text(&pool, &tail);
+	REQUIRE(complaints_find_paths(&pool, text).count <= COMPLAINTS_MAX);
+	REQUIRE(!complaints_name_port(text, 80) || strstr(text, "80") || strchr(text, '-'));
 	return 0;
 }

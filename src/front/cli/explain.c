@@ -295,6 +295,16 @@ static int explain_run(const char *const *words, const struct questions *questio
 	return status;
 }
 
+/* `word` was taken for a name or a command. Passes `status` on. */
+static int hint_at_path(const char *word, int status)
+{
+	struct stat st;
+	bool exists = stat(word, &st) == 0;
+	if (exists ? !S_ISREG(st.st_mode) || !(st.st_mode & S_IXUSR) : strpbrk(word, "./") == word)
+		console_say("that is not a program. To ask about a file, put --path before it");
+	return status;
+}
+
 /* A name by itself is a sandbox's or a profile's. With options or arguments, it is a command. */
 static int explain_words(const char *const *words, const struct questions *questions)
 {
@@ -303,15 +313,23 @@ static int explain_words(const char *const *words, const struct questions *quest
 	struct command_line line = { 0 };
 	struct error err;
 	if (options_split(&layer.pool, words, &front, &line, &err) < 0 || line.has_dashes ||
-	    line.command.count == 0 || name_check(line.command.items[0], &err) < 0)
+	    line.command.count == 0)
 		return explain_run(words, questions, false);
 
 	const char *name = line.command.items[0], *next = line.command.items[1];
+	if (name_check(name, &err) < 0)
+		return hint_at_path(name, explain_run(words, questions, false));
 
-	if (questions_are_asked(questions) && next && option_find(after_prefix(next, "--"))) {
-		refuse_as(&err, ERROR_USAGE,
-			  "%s would be an argument of %s. Put options before the name", next, name);
-		return console_refuse(&err);
+	/* To take it as hutch's would show a sandbox that the same words don't get from `run`. */
+	const char *flag = next ? pool_copy(&layer.pool, next, strcspn(next, "=")) : "";
+	if (after_prefix(flag, "--") && option_find(flag + strlen("--"))) {
+		refuse_as(
+			&err, ERROR_USAGE,
+			"%s would be an argument of %s, as it is for hutch run. Put options before the name: hutch explain %s ... %s",
+			flag, name, flag, name);
+		if (questions_are_asked(questions))
+			return console_refuse(&err);
+		console_say(err.text);
 	}
 	bool ends_in_json = next && line.command.count == 2 && same(next, "--json");
 	bool is_alone = line.settings.count == 0 && (!next || ends_in_json);
@@ -332,7 +350,7 @@ static int explain_words(const char *const *words, const struct questions *quest
 			  "there is no sandbox or profile '%s'. 'hutch ls' lists the sandboxes",
 			  name);
 	error_advise(&err, "For a command of that name, put -- before it");
-	return console_refuse(&err);
+	return hint_at_path(name, console_refuse(&err));
 }
 
 int cli_explain(const char *const *words)
