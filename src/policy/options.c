@@ -44,6 +44,8 @@ static int add_grant(struct policy *policy, const struct option_spec *option, co
 	struct grant grant = { .source = value, .writable = same(option->name, "write") };
 	grant.is_socket = same(option->name, "socket");
 	const char *colon = strstr(value, ":/");
+	if (grant.is_socket && (after_prefix(value, "unix:") || strstr(value, "://")))
+		return refuse(err, "'%s' is a URL. Give the socket's path alone", value);
 	if (colon == value)
 		return refuse(err, "'%s' has no path before the colon", value);
 	if (colon) {
