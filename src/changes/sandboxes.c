@@ -28,7 +28,7 @@ static int open_named(struct invocation *call, const char *name, struct layer *l
 		      struct error *err)
 {
 	if (layer_find(layer, call->store, name, false, err) < 0)
-		return err->code;
+		return run_refuse_name(name, err) ?: err->code;
 
 	/* Taking the lock mends a restore that was cut off. */
 	if (faccessat(layer->fd, LAYER_DATA, F_OK, 0) < 0 && layer_lock(layer, 0, err) == 0)
@@ -135,6 +135,16 @@ static json_t *describe_ports(const struct strings *pairs)
 	return ports;
 }
 
+static json_t *describe_pairs(const struct strings *pairs, const char *first, const char *second)
+{
+	json_t *all = json_array();
+	for (size_t i = 0; i + 1 < pairs->count; i += 2)
+		json_array_append_new(all,
+				      json_pack("{so so}", first, json_printable(pairs->items[i]),
+						second, json_printable(pairs->items[i + 1])));
+	return all;
+}
+
 static json_t *describe_run(struct pool *pool, const char *name)
 {
 	struct strings parts[DESCRIPTION_PART_COUNT] = { 0 };
@@ -142,11 +152,12 @@ static json_t *describe_run(struct pool *pool, const char *name)
 	if (status < 0 && status != -EAGAIN)
 		return NULL;
 	/* clang-format off */
-	return json_pack("{so ss so so so}",
+	return json_pack("{so ss so so so so}",
 		"name", json_printable(name),
 		"state", status == 0 ? "running" : "busy",
 		"workspace", json_printable(strings_first(&parts[DESCRIPTION_WORKSPACE])),
 		"command", json_printable(strings_first(&parts[DESCRIPTION_COMMAND])),
+		"questions", describe_pairs(&parts[DESCRIPTION_QUESTIONS], "id", "target"),
 		"ports", describe_ports(&parts[DESCRIPTION_PORTS]));
 	/* clang-format on */
 }
@@ -170,7 +181,7 @@ static json_t *describe(struct invocation *call, const char *name)
 	struct strings parts[DESCRIPTION_PART_COUNT] = { 0 };
 	control_describe(&layer.pool, control_connect(&layer, &(struct error){ 0 }), parts);
 	/* clang-format off */
-	return json_pack("{so ss? so ss? sI sI sb so so so so}",
+	return json_pack("{so ss? so ss? sI sI sb so so so so so so}",
 		"name", json_printable(name),
 		"state", state_of(&layer),
 		"workspace", json_printable(recipe.workspace),
@@ -181,6 +192,8 @@ static json_t *describe(struct invocation *call, const char *name)
 		"changes", json_printable(summary),
 		"snapshots", json_printable_list(&tags),
 		"ports", describe_ports(&parts[DESCRIPTION_PORTS]),
+		"questions", describe_pairs(&parts[DESCRIPTION_QUESTIONS], "id", "target"),
+		"detached", describe_pairs(&parts[DESCRIPTION_DETACHED], "id", "text"),
 		"problem", json_printable(status < 0 ? err.text : NULL));
 	/* clang-format on */
 }
@@ -197,15 +210,22 @@ const char *sandboxes_format_age(struct pool *pool, long long used_ms)
 	return pool_printf(pool, "%lldm ago", minutes);
 }
 
-static void print_ports(const json_t *row)
+static void print_activity(const json_t *row)
 {
-	const json_t *ports = json_object_get(row, "ports");
-	for (size_t i = 0; i < json_array_size(ports); i++) {
-		const json_t *one = json_array_get(ports, i);
+	size_t i;
+	const json_t *one;
+	json_array_foreach(json_object_get(row, "ports"), i, one)
+	{
 		const char *outside = json_text(one, "published");
 		console_print("  port %d %s%s", (int)json_whole(one, "port"),
 			      outside[0] ? "is published at " : "is not published", outside);
 	}
+	json_array_foreach(json_object_get(row, "questions"), i, one)
+		console_print("  asks to reach %s. To answer: hutch approve %s once|run|always|no",
+			      json_text(one, "target"), json_text(one, "id"));
+	json_array_foreach(json_object_get(row, "detached"), i, one)
+		console_print("  %s. To return to it: hutch attach %s %s", json_text(one, "text"),
+			      json_text(row, "name"), json_text(one, "id"));
 }
 
 static void print_run(const json_t *row)
@@ -218,7 +238,7 @@ static void print_run(const json_t *row)
 		console_print("%-20s %-8s %8s  %-8s  %s: %s", json_text(row, "name"), "run", "-",
 			      "in use", workspace[0] ? workspace : "(none)",
 			      json_text(row, "command"));
-	print_ports(row);
+	print_activity(row);
 }
 
 static void print_row(struct pool *pool, const json_t *row)
@@ -236,7 +256,7 @@ static void print_row(struct pool *pool, const json_t *row)
 			      ? "in use"
 			      : sandboxes_format_age(pool, json_whole(row, "used_ms")),
 		      workspace[0] ? workspace : "(none)", changes[0] ? ": " : "", changes);
-	print_ports(row);
+	print_activity(row);
 	const json_t *tags = json_object_get(row, "snapshots");
 	for (size_t i = 0; i < json_array_size(tags); i++)
 		console_print("  snapshot %s", json_string_value(json_array_get(tags, i)));
@@ -295,7 +315,8 @@ static int stop(const struct layer *layer, struct error *err)
 static int remove_one(struct invocation *call, const char *name, struct error *err)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	if (layer_find(&layer, call->store, name, false, err) < 0 || stop(&layer, err) < 0 ||
+	if (run_refuse_name(name, err) < 0 ||
+	    layer_find(&layer, call->store, name, false, err) < 0 || stop(&layer, err) < 0 ||
 	    layer_lock(&layer, LAYER_TIMEOUT_MS, err) < 0)
 		return err->code;
 	layer_load(&layer, err);

@@ -166,6 +166,7 @@ static int take_request(struct server *server, struct client *client,
 	if (supervisor_is_ending(&server->supervisor))
 		return refuse_as(err, ERROR_STOPPED, "the sandbox '%s' is stopping", name);
 
+	AUTO_POOL struct pool pool = { 0 };
 	switch (request->kind) {
 	case TO_SERVER_EXEC:
 		return execs_start(server, client, request->exec, err);
@@ -175,7 +176,8 @@ static int take_request(struct server *server, struct client *client,
 	case TO_SERVER_DESCRIBE:
 		client->state = CLIENT_DONE;
 		return update_serve(&(struct updatable){ &server->supervisor, &server->policy,
-							 &server->recipe },
+							 &server->recipe,
+							 detached_list(server, &pool) },
 				    client->caller.fd, request, err);
 	case TO_SERVER_OPEN_FILES:
 		return open_files(server, client, err);

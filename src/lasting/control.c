@@ -128,10 +128,16 @@ int control_ask(const struct layer *layer, int fd, const struct server_message *
 	return refuse_as(err, answer->failed.error.kind, "%s", answer->failed.error.text);
 }
 
-/* A server of any version stops on SIGTERM. */
 int control_stop(const struct layer *layer, struct result *result, struct error *err)
 {
-	AUTO_CLOSE int fd = control_connect(layer, err);
+	return control_stop_at(layer, control_connect(layer, err), result, err);
+}
+
+/* A server of any version stops on SIGTERM. */
+int control_stop_at(const struct layer *layer, int connection_fd, struct result *result,
+		    struct error *err)
+{
+	AUTO_CLOSE int fd = connection_fd;
 	if (fd < 0)
 		return fd == -ECONNREFUSED ? 0 : fd;
 	struct ucred server = { 0 };

@@ -1,5 +1,6 @@
 #include "lasting/control_run.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -60,6 +61,33 @@ int run_connect(const char *name)
 	return take_fd(&fd);
 }
 
+int run_describe(struct pool *pool, const char *name, struct strings *parts, struct error *err)
+{
+	int status = control_describe(pool, run_connect(name), parts);
+	if (status == -EAGAIN)
+		return refuse_as(
+			err, ERROR_BUSY,
+			"the run '%s' doesn't answer. It may be suspended, or still starting",
+			name);
+	if (status == -EPIPE || status == -ECONNRESET)
+		return refuse(
+			err,
+			"the run '%s' is ending, or takes no requests from this sandbox or container",
+			name);
+	return status < 0 ? fail(err, status, "reach the run '%s'", name) : 0;
+}
+
+int run_refuse_name(const char *name, struct error *err)
+{
+	AUTO_CLOSE int fd = after_prefix(name, NAME_PREFIX) ? run_connect(name) : -1;
+	if (fd < 0)
+		return 0;
+	return refuse_as(
+		err, ERROR_USAGE,
+		"'%s' is a run, not a lasting sandbox, so only hutch update, log and stop take its name. For what it has changed: hutch diff, in its folder",
+		name);
+}
+
 struct strings run_list(struct pool *pool)
 {
 	struct strings names = { 0 };
@@ -104,15 +132,32 @@ static void accept_client(struct run_server *server)
 	server->client_ends_ms = clock_now_ms() + REQUEST_MS;
 }
 
+/* The client waits for this process to end. */
+static void stop(struct supervisor *supervisor, int fd)
+{
+	if (!supervisor_is_ending(supervisor) && !supervisor->result->message) {
+		result_end(supervisor->result, OUTCOME_CANCELLED,
+			   "the run was ended by hutch stop");
+		supervisor->result->exit_code += SIGTERM;
+	}
+	supervisor_stop(supervisor, SUPERVISOR_STOP_GRACE_MS);
+	AUTO_CLOSE int result_fd = result_write(&(struct result){ 0 });
+	server_send(fd, (struct server_message){ FROM_SERVER_RESULT, .result = { result_fd } });
+}
+
 static void serve_client(const struct updatable *sandbox, int fd)
 {
 	struct server_message request;
 	struct error err;
 	if (server_receive(fd, SERVER_AWAITS_REQUEST, &request) < 0)
 		return;
-	int status = request.kind == TO_SERVER_UPDATE || request.kind == TO_SERVER_DESCRIBE
-			     ? update_serve(sandbox, fd, &request, &err)
-			     : refuse(&err, "a run doesn't take that request");
+	int status = 0;
+	if (request.kind == TO_SERVER_STOP)
+		stop(sandbox->supervisor, fd);
+	else if (request.kind == TO_SERVER_UPDATE || request.kind == TO_SERVER_DESCRIBE)
+		status = update_serve(sandbox, fd, &request, &err);
+	else
+		status = refuse(&err, "a run doesn't take that request");
 	if (status < 0)
 		server_send(fd, (struct server_message){ FROM_SERVER_FAILED, .failed = { err } });
 	server_close_fds(&request);

@@ -133,7 +133,18 @@ static const char *describe(struct pool *pool, const struct client *client)
 		state = client->result.message
 				?: pool_printf(pool, "ended with status %d",
 					       ending_exit_code(client->wait_status));
-	return pool_printf(pool, "%d: %s (%s)", client->number, client->label, state);
+	return pool_printf(pool, "%s (%s)", client->label, state);
+}
+
+struct strings detached_list(const struct server *server, struct pool *pool)
+{
+	struct strings pairs = { 0 };
+	const struct client *client;
+	LIST_FOREACH(client, &server->clients, link)
+	if (client->is_detached)
+		files_add(pool, &pairs, pool_printf(pool, "%d", client->number),
+			  describe(pool, client));
+	return pairs;
 }
 
 static int refuse_with_list(const struct server *server, const struct client *newcomer,
@@ -145,7 +156,9 @@ static int refuse_with_list(const struct server *server, const struct client *ne
 	const struct client *client;
 	LIST_FOREACH(client, &server->clients, link)
 	if (is_attachable(client) && count++ < LISTED_MAX)
-		client_tell(newcomer, FROM_SERVER_NOTICE, describe(&pool, client), false);
+		client_tell(newcomer, FROM_SERVER_NOTICE,
+			    pool_printf(&pool, "%d: %s", client->number, describe(&pool, client)),
+			    false);
 	if (count == 0)
 		return refuse_as(
 			err, ERROR_NOT_FOUND,

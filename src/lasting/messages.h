@@ -75,7 +75,10 @@ enum description_part {
 	DESCRIPTION_OPTIONS,
 	DESCRIPTION_WORKSPACE,
 	DESCRIPTION_COMMAND,
-	DESCRIPTION_PORTS, /* pairs of a port inside, and where it is published or "" */
+	DESCRIPTION_PORTS,     /* pairs of a port inside, and where it is published or "" */
+	DESCRIPTION_QUESTIONS, /* pairs of an ID and a host with its port */
+	DESCRIPTION_DETACHED,  /* pairs of a command's number and what is known of it */
+	DESCRIPTION_LOG,
 	DESCRIPTION_PART_COUNT,
 };
 

@@ -128,6 +128,9 @@ void detached_on_end(struct server *server, struct client *client);
 
 int detached_attach(struct server *server, struct client *newcomer, int number, struct error *err);
 
+/* See DESCRIPTION_DETACHED. */
+struct strings detached_list(const struct server *server, struct pool *pool);
+
 /* findings.c */
 
 /* Does what the end of a run does to the host's folders, and logs what that finds. */

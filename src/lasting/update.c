@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/lists.h"
 #include "lasting/control.h"
+#include "net/rules/decide.h"
 #include "plan/stages.h"
 #include "policy/options.h"
 #include "policy/paths.h"
@@ -35,15 +36,46 @@ static int check_word(const struct recipe *recipe, const char *word, struct erro
 	return 0;
 }
 
-int update_recipe(struct pool *pool, struct recipe *recipe, const struct strings *parts,
-		  struct policy *policy, struct error *err)
+/* A secret opens all of a host that no rule names, so taking a narrow rule away would widen it. */
+static int check_removals(const struct network_policy *old, const struct network_policy *new,
+			  struct error *err)
+{
+	for (size_t i = 0; i < old->secret_count; i++) {
+		struct target target = old->secrets[i].target;
+		target.port = target.port ?: PORT_HTTPS;
+		struct decision before = decide_connection(old, &target),
+				after = decide_connection(new, &target);
+		bool was_open = before.ruling == RULING_ALLOWED && !before.rule->path.exact;
+		if (before.ruling != RULING_DENIED && !was_open && after.ruling == RULING_ALLOWED &&
+		    same(after.rule->origin, "--secret"))
+			return refuse_as(
+				err, ERROR_USAGE,
+				"without that rule, --secret would allow every request to %s. To close it: --deny %s. To open it: --allow %s",
+				target.host.name, target.host.name, after.rule->text);
+	}
+	return 0;
+}
+
+int update_recipe(struct pool *pool, const char *name, struct recipe *recipe,
+		  const struct strings *parts, struct policy *policy, struct error *err)
 {
 	for (size_t part = 0; part < UPDATE_PART_COUNT; part++)
 		for (size_t i = 0; i < parts[part].count; i++)
 			if (check_word(recipe, parts[part].items[i], err) < 0)
 				return err->code;
-	return recipe_change(pool, recipe, &parts[UPDATE_ADDED], &parts[UPDATE_REMOVED], err)
-		       ?: recipe_parse(recipe, policy, err);
+	const struct recipe old = *recipe;
+	if (recipe_change(pool, recipe, &parts[UPDATE_ADDED], &parts[UPDATE_REMOVED], err) < 0)
+		return error_advise(err, "To see those that it has: hutch update %s", name);
+	if (recipe_parse(recipe, policy, err) < 0)
+		return err->code;
+
+	/* Options that can't be read any more allowed nothing, and must be open to mending. */
+	struct policy before = { 0 };
+	int status = recipe_parse(&old, &before, &(struct error){ 0 }) < 0
+			     ? 0
+			     : check_removals(&before.network, &policy->network, err);
+	policy_free(&before);
+	return status;
 }
 
 /* Finds the grants as the next start would. A variable need only be set by then. */
@@ -63,7 +95,7 @@ static int update_stopped(struct layer *layer, const struct strings *parts, stru
 	if (layer_lock(layer, LAYER_TIMEOUT_MS, err) < 0 || recipe_load(layer, &recipe, err) < 0)
 		return err->code;
 	struct policy policy = { 0 };
-	int status = update_recipe(&layer->pool, &recipe, parts, &policy, err);
+	int status = update_recipe(&layer->pool, layer->name, &recipe, parts, &policy, err);
 	if (status == 0 && parts[UPDATE_ADDED].count > 0)
 		status = try_grants(&recipe, &policy, err);
 	if (status == 0)

@@ -11,8 +11,8 @@ int update_request(const struct layer *layer, int fd, const struct strings *part
 		   struct error *err);
 
 /* Changes the words, and reads them into `policy`, which must be empty. */
-int update_recipe(struct pool *pool, struct recipe *recipe, const struct strings *parts,
-		  struct policy *policy, struct error *err);
+int update_recipe(struct pool *pool, const char *name, struct recipe *recipe,
+		  const struct strings *parts, struct policy *policy, struct error *err);
 
 /* The value of a --read or a --write; or NULL. */
 const char *update_shared_path(const char *word);

@@ -6,7 +6,6 @@
 #include "base/lists.h"
 #include "lasting/update.h"
 #include "net/brokers.h"
-#include "net/rules/decide.h"
 #include "plan/core/tier.h"
 #include "policy/options.h"
 #include "supervisor/late_share.h"
@@ -24,12 +23,12 @@ static int check_word(const struct supervisor *supervisor, const char *word, enu
 	    (part == UPDATE_ADDED && update_shared_path(word) &&
 	     (!request->lasting || same(option->name, "read"))))
 		return 0;
-	refuse_as(
-		err, ERROR_USAGE,
-		"--%s can't be changed while the sandbox runs, as --allow, --deny, --add-host and --publish can, and a new --read%s",
-		option->name, request->lasting ? "" : " or --write");
+	refuse_as(err, ERROR_USAGE, "--%s can't be %s while the sandbox runs", option->name,
+		  !update_shared_path(word) ? "changed"
+		  : part == UPDATE_ADDED    ? "added"
+					    : "removed");
 	return request->lasting ? error_advise(err, "First: hutch stop %s", request->name)
-				: error_advise(err, "Give it to the next run");
+				: error_advise(err, "Start another run for that");
 }
 
 /* A run that began with no rules can get a broker only if it asks 127.0.0.1 for names. */
@@ -107,26 +106,6 @@ static int check_authority(const struct updatable *sandbox, const struct network
 			    supervisor->request->name, text_string(&flags));
 }
 
-/* A secret opens all of a host that no rule names, so taking a narrow rule away would widen it. */
-static int check_removals(const struct network_policy *old, const struct network_policy *new,
-			  struct error *err)
-{
-	for (size_t i = 0; i < new->secret_count; i++) {
-		struct target target = new->secrets[i].target;
-		target.port = target.port ?: PORT_HTTPS;
-		struct decision before = decide_connection(old, &target),
-				after = decide_connection(new, &target);
-		bool was_open = before.ruling == RULING_ALLOWED && !before.rule->path.exact;
-		if (before.ruling != RULING_DENIED && !was_open && after.ruling == RULING_ALLOWED &&
-		    same(after.rule->origin, "--secret"))
-			return refuse_as(
-				err, ERROR_USAGE,
-				"without that rule, --secret would allow every request to %s. To close it: --deny %s. To open it: --allow %s",
-				target.host.name, target.host.name, after.rule->text);
-	}
-	return 0;
-}
-
 /* The policy's network rules change under a frozen plan. */
 static int apply(const struct updatable *sandbox, const struct network_policy *network,
 		 struct error *err)
@@ -154,7 +133,18 @@ static int prepare(struct supervisor *supervisor, struct error *err)
 	return pool_check(&supervisor->pool, err);
 }
 
-static void report(const struct supervisor *supervisor, const struct strings *parts,
+/* Those that listen already would be announced only on the sandbox's own terminal. */
+static void publish_at_once(struct supervisor *supervisor, struct pool *pool, struct strings *lines)
+{
+	supervisor->ports.next_ms = 1;
+	ports_watch(supervisor);
+	const struct published *all = brokers_published(supervisor->parts.brokers);
+	for (size_t i = 0; i < all->count; i++)
+		if (all->items[i].is_automatic)
+			strings_add(pool, lines, published_describe(&all->items[i].bound, pool));
+}
+
+static void report(struct supervisor *supervisor, const struct strings *parts,
 		   struct strings notices, int fd)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -170,6 +160,8 @@ static void report(const struct supervisor *supervisor, const struct strings *pa
 						       parts[part].items[i]));
 
 	struct strings lines = published_list_chosen(brokers_published(brokers), &pool);
+	if (strings_have(&parts[UPDATE_ADDED], "--publish=auto"))
+		publish_at_once(supervisor, &pool, &lines);
 	for (size_t i = 0; i < notices.count; i++)
 		strings_add(&pool, &lines, notices.items[i]);
 	for (size_t i = 0; i < lines.count; i++) {
@@ -227,14 +219,13 @@ static int change(const struct updatable *sandbox, const struct strings *parts,
 	struct layer *layer = supervisor->request->lasting;
 	struct recipe recipe = *sandbox->recipe;
 	struct policy next = { .pool = sandbox->policy->pool };
-	int status =
-		update_recipe(layer ? &layer->pool : &supervisor->pool, &recipe, parts, &next, err);
+	int status = update_recipe(layer ? &layer->pool : &supervisor->pool,
+				   supervisor->request->name, &recipe, parts, &next, err);
 	sandbox->policy->pool = next.pool;
 	for (size_t part = 0; part < UPDATE_PART_COUNT; part++)
 		for (size_t i = 0; status == 0 && i < parts[part].count; i++)
 			status = check_word(supervisor, parts[part].items[i], part, err);
 	if (status < 0 || check_run(supervisor, &next.network, err) < 0 ||
-	    check_removals(&sandbox->policy->network, &next.network, err) < 0 ||
 	    check_authority(sandbox, &next.network, err) < 0 ||
 	    brokers_check(supervisor->plan, &next.network, err) < 0 || prepare(supervisor, err) < 0)
 		return err->code;
@@ -245,6 +236,8 @@ static int describe(const struct updatable *sandbox, int fd, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	const struct plan *plan = sandbox->supervisor->plan;
+	const struct brokers *brokers = sandbox->supervisor->parts.brokers;
+	const char *log = brokers_log_name(brokers);
 	const struct strings parts[DESCRIPTION_PART_COUNT] = {
 		[DESCRIPTION_OPTIONS] = sandbox->recipe->words,
 		[DESCRIPTION_WORKSPACE] = { (const char *[]){ plan->workspace },
@@ -253,6 +246,9 @@ static int describe(const struct updatable *sandbox, int fd, struct error *err)
 						  watcher_client_label(&pool, &plan->command) },
 					  1 },
 		[DESCRIPTION_PORTS] = ports_list(sandbox->supervisor, &pool),
+		[DESCRIPTION_QUESTIONS] = brokers_list_questions(brokers, &pool),
+		[DESCRIPTION_DETACHED] = sandbox->detached,
+		[DESCRIPTION_LOG] = { &log, log != NULL },
 	};
 	AUTO_CLOSE int lists_fd = lists_write(parts, DESCRIPTION_PART_COUNT);
 	if (lists_fd < 0)

@@ -10,6 +10,7 @@ struct updatable {
 	struct supervisor *supervisor;
 	struct policy *policy; /* the one that its plan was made from */
 	struct recipe *recipe;
+	struct strings detached; /* see DESCRIPTION_DETACHED */
 };
 
 /* Takes UPDATE or DESCRIBE, and answers on `fd` unless it fails. */

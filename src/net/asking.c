@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/program.h"
+#include "net/rules/decide.h"
 
 #define NOTIFIER "notify-send"
 
@@ -70,6 +71,7 @@ const char *asking_post(struct asking *asking, struct pool *pool, const struct p
 		return pool_string(pool, err.text);
 	}
 	pending->number = message->number;
+	pending->target = target;
 	pending->deadline_ms = clock_now_ms() + timeout_ms;
 	asking->open_count++;
 	pending->notifier_fd = notify_desktop(pool, plan, &target);
@@ -84,15 +86,18 @@ const char *asking_open_text(const struct asking *asking)
 	return asking->open_count > 0 ? asking->open[asking->open_count - 1].text : NULL;
 }
 
-bool asking_collect(struct asking *asking, int channel_fd)
+bool asking_collect(struct asking *asking, const struct network_policy *network, int channel_fd)
 {
 	for (size_t i = asking->open_count; i-- > 0;) {
 		struct pending *pending = &asking->open[i];
-		enum answer answer = question_collect(&pending->question,
-						      clock_now_ms() >= pending->deadline_ms);
+		bool is_settled =
+			decide_connection(network, &pending->target).ruling != RULING_UNCOVERED;
+		enum answer answer = question_collect(
+			&pending->question, is_settled || clock_now_ms() >= pending->deadline_ms);
 		if (answer == ANSWER_AWAITED)
 			continue;
-		reply(channel_fd, pending->number, answer);
+		reply(channel_fd, pending->number,
+		      is_settled && answer == ANSWER_NONE ? ANSWER_WITHDRAWN : answer);
 		program_end(&pending->notifier_fd);
 		*pending = asking->open[--asking->open_count];
 	}

@@ -9,6 +9,7 @@ struct asking {
 	struct pending {
 		struct question question;
 		int number;
+		struct target target;
 		const char *text; /* for the user */
 		uint64_t deadline_ms;
 		int notifier_fd; /* the pidfd of what shows its desktop notice, or negative */
@@ -24,8 +25,9 @@ const char *asking_post(struct asking *asking, struct pool *pool, const struct p
 /* The text of a question that is open: just after asking_post(), of that one. NULL if none is. */
 const char *asking_open_text(const struct asking *asking);
 
-/* Passes on the answers that have come, or are overdue. Returns whether any is still awaited. */
-bool asking_collect(struct asking *asking, int channel_fd);
+/* Passes on the answers that have come, or are overdue, and withdraws the questions that a rule has
+ * come to settle. Returns whether any is still awaited. */
+bool asking_collect(struct asking *asking, const struct network_policy *network, int channel_fd);
 
 /* Withdraws every question. */
 void asking_close(struct asking *asking);

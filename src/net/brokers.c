@@ -92,6 +92,16 @@ int brokers_check(const struct plan *plan, const struct network_policy *network,
 	return plan_check_rules(plan, network, err);
 }
 
+/* A flag replaces a file's entry only as a whole. */
+static int advise_on_range(const struct policy *policy, struct error *err)
+{
+	for (size_t i = 0; i < policy->words.count; i++)
+		if (strchr(after_prefix(policy->words.items[i], "--publish=") ?: "", '-'))
+			return error_advise(
+				err, "For a port of a range, put --publish none before that");
+	return err->code;
+}
+
 int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_options *options,
 		  struct error *err)
 {
@@ -100,9 +110,11 @@ int brokers_start(struct brokers **out, struct plan *plan, const struct brokers_
 	if (!brokers)
 		return pool_check(&plan->pool, err);
 	plan->draft->is_launch = true;
-	if (brokers_check(plan, network, err) < 0 ||
-	    published_follow(&brokers->published, network, err) < 0 ||
-	    (network->publication_count > 0 && brokers_start_one(brokers, BROKER_INWARD, err) < 0))
+	if (brokers_check(plan, network, err) < 0)
+		return err->code;
+	if (published_follow(&brokers->published, network, err) < 0)
+		return advise_on_range(plan->policy, err);
+	if (network->publication_count > 0 && brokers_start_one(brokers, BROKER_INWARD, err) < 0)
 		return err->code;
 	struct strings chosen = published_list_chosen(&brokers->published, &plan->pool);
 	for (size_t i = 0; i < chosen.count; i++)
@@ -345,9 +357,26 @@ const char *brokers_open_question(const struct brokers *brokers)
 	return asking_open_text(&brokers->asking);
 }
 
+struct strings brokers_list_questions(const struct brokers *brokers, struct pool *pool)
+{
+	struct strings pairs = { 0 };
+	for (size_t i = 0; brokers && i < brokers->asking.open_count; i++) {
+		const struct pending *one = &brokers->asking.open[i];
+		strings_add(pool, &pairs, one->question.id);
+		strings_add(pool, &pairs, pool_string(pool, target_format(&one->target).text));
+	}
+	return pairs;
+}
+
+const char *brokers_log_name(const struct brokers *brokers)
+{
+	return brokers && brokers->log_fd >= 0 ? brokers->label.name : NULL;
+}
+
 bool brokers_collect_answers(struct brokers *brokers)
 {
-	return asking_collect(&brokers->asking, brokers->all[BROKER_OUTWARD].channel_fd);
+	return asking_collect(&brokers->asking, &brokers->plan->policy->network,
+			      brokers->all[BROKER_OUTWARD].channel_fd);
 }
 
 void brokers_dismiss(struct brokers *brokers)

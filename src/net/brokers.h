@@ -49,6 +49,12 @@ const char *brokers_receive(struct brokers *brokers, enum broker_kind kind, bool
 /* The text of a question that waits, or NULL. A new one's is what brokers_receive() returned. */
 const char *brokers_open_question(const struct brokers *brokers);
 
+/* Pairs of an open question's ID and what it is about. `brokers` may be NULL, here and below. */
+struct strings brokers_list_questions(const struct brokers *brokers, struct pool *pool);
+
+/* What `hutch log` calls their log; NULL if they keep none. */
+const char *brokers_log_name(const struct brokers *brokers);
+
 /* Passes on the answers to --ask that have come, or are overdue. Returns whether any is still
  * awaited. */
 bool brokers_collect_answers(struct brokers *brokers);

@@ -302,8 +302,7 @@ int network_publish(struct publication *one, struct listenings *made, struct err
 		return error_advise(err, "This machine has no such address");
 	return error_advise(
 		err,
-		"In its place, give --publish 0:%u for any free port, or --publish HOSTPORT:%u. "
-		"If it comes from hutch.yaml, put --publish none before that",
+		"In its place, give --publish 0:%u for any free port, or --publish HOSTPORT:%u",
 		one->port, one->port);
 }
 

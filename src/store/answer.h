@@ -10,5 +10,6 @@ enum answer {
 	ANSWER_RUN,
 	ANSWER_ALWAYS,
 	ANSWER_NO,
-	ANSWER_NONE, /* the time ran out */
+	ANSWER_NONE,      /* the time ran out */
+	ANSWER_WITHDRAWN, /* a new rule settles it */
 };

@@ -90,10 +90,8 @@ int recipe_change(struct pool *pool, struct recipe *recipe, const struct strings
 	}
 	for (size_t i = 0; i < removed->count; i++)
 		if (!strings_have(&found, removed->items[i]))
-			return refuse_as(
-				err, ERROR_USAGE,
-				"the sandbox has no option %.200s. To see those that it has: hutch update NAME",
-				removed->items[i]);
+			return refuse_as(err, ERROR_USAGE, "the sandbox has no option %.200s",
+					 removed->items[i]);
 	for (size_t i = 0; i < added->count; i++)
 		strings_add_new(pool, &words, pool_string(pool, added->items[i]));
 	recipe->words = words;

@@ -33,26 +33,54 @@ static struct step last_grant(const struct plan *trial)
 	return *step;
 }
 
-/* What is in view would be hidden, and the workspace's guards are not laid at a second place. */
-static bool overlaps(const struct live_guards *live, const struct step *share)
+static int refuse_overlap(const struct step *share, const char *other, const char *label,
+			  struct error *err)
 {
-	enum step_kind outer = layout_step_at(&live->layout, share->path)->kind;
-	for (size_t i = 0; i < live->layout.count; i++)
-		if (path_within(live->layout.steps[i].path, share->path))
-			return true;
-	for (size_t i = 0; i < live->plan->writable.count; i++)
-		if (path_within(live->plan->writable.items[i], share->source) ||
-		    path_within(share->source, live->plan->writable.items[i]))
-			return true;
-	return outer > STEP_KEPT;
+	return refuse_as(err, ERROR_UNSUPPORTED,
+			 "%s %s overlaps %s (%s), so it can be given only at a start",
+			 share->origin.label, share->source, other, label);
 }
 
-static int refuse_overlap(const struct step *share, struct error *err)
+/* What hutch has put there by itself, and a start with that share would have left out. */
+static bool gives_way(const struct step *step, const struct step *share)
 {
-	return refuse_as(
-		err, ERROR_UNSUPPORTED,
-		"%s %s overlaps what the sandbox already shows or hides, so it can be given only at a start",
-		share->origin.label, share->source);
+	bool is_plain = step->kind == STEP_SHARE
+				? same(step->source, step->path)
+				: step->kind == STEP_FILE || step->kind == STEP_LINK;
+	return is_plain && !step->requested && !step->writable && !share->writable &&
+	       same(share->source, share->path) && !same(step->path, share->path);
+}
+
+/* What is in view would be hidden, and the workspace's guards are not laid at a second place. */
+static int check_overlaps(const struct live_guards *live, const struct step *share,
+			  struct error *err)
+{
+	const struct step *step = live->layout.steps, *end = step + live->layout.count;
+	for (; step < end; step++)
+		if (path_within(step->path, share->path) && !gives_way(step, share))
+			return refuse_overlap(share, step->path, step->origin.label, err);
+	const struct strings *writable = &live->plan->writable;
+	for (size_t i = 0; i < writable->count; i++)
+		if (path_within(writable->items[i], share->source) ||
+		    path_within(share->source, writable->items[i]))
+			return refuse_overlap(share, writable->items[i], "writable", err);
+	step = layout_step_at(&live->layout, share->path);
+	return step->kind > STEP_KEPT ? refuse_overlap(share, step->path, step->origin.label, err)
+				      : 0;
+}
+
+/* Those that gave way show the host's files now, and must be guarded as such. They keep their
+ * places, since others are known by their indexes. */
+static void note_given_way(struct layout *layout, const struct step *share)
+{
+	for (struct step *step = layout->steps; step < layout->steps + layout->count; step++)
+		if (path_within(step->path, share->path) && gives_way(step, share))
+			*step = (struct step){ STEP_SHARE,
+					       step->path,
+					       step->path,
+					       .origin = FROM("--read"),
+					       .is_dir = step->is_dir,
+					       .outer = step->outer };
 }
 
 /* Takes the share's covers from a plan that has it. */
@@ -71,11 +99,12 @@ static int find_covers(struct late_share *late, struct plan *plan, struct error 
 			continue;
 		}
 		if (!below[0] || !step_is_cover(&step))
-			return refuse_overlap(share, err);
+			return refuse_overlap(share, step.path, step.origin.label, err);
 		step.path = path_join(&plan->pool, "/", below);
 		layout_add(&plan->pool, &late->covers, step);
 	}
-	return is_shared ? pool_check(&plan->pool, err) : refuse_overlap(share, err);
+	return is_shared ? pool_check(&plan->pool, err)
+			 : refuse_overlap(share, share->path, "hidden, or shared already", err);
 }
 
 static int find_way(struct late_share *late, struct pool *pool, struct error *err)
@@ -191,6 +220,9 @@ static void keep_guarded(const struct late_share *late, const struct plan *trial
 	size_t count = live->layout.count;
 	struct error err;
 	live_guards_take_share(live, late->write ? &late->write->plan : trial, late->share.path);
+	note_given_way(&live->layout, &late->share);
+	if (live->lasting.folder)
+		note_given_way(&live->lasting.mounts, &late->share);
 	if ((late->write && late_write_keep(late->write, supervisor, trial, &err) < 0) ||
 	    pool_check(&live->pool, &err) < 0 ||
 	    cover_watch_extend(&supervisor->cover_watch, count, &err) < 0)
@@ -213,8 +245,8 @@ static int add_share(struct late_share *late, struct plan *trial, struct error *
 {
 	const struct supervisor *supervisor = late->supervisor;
 	late->share = last_grant(trial);
-	if (overlaps(&supervisor->guards, &late->share))
-		return refuse_overlap(&late->share, err);
+	if (check_overlaps(&supervisor->guards, &late->share, err) < 0)
+		return err->code;
 	trial->lasting.folder = supervisor->plan->lasting.folder;
 	trial->draft->result_path = supervisor->request->result_path;
 	if (plan_base(trial, err) < 0 || plan_complete(trial, err) < 0 ||

@@ -143,14 +143,15 @@ def test_no_folder_can_pose_as_a_worktree(trees):
     trees.host(f"for at in ../fix inner {shared}/tree; do git worktree add -q $at; done").ok()
     assert is_trusted(trees, "../fix")
     trees.write(shared / "tree/hutch.yaml", SHARES)
-    assert not is_trusted(trees, "inner") and not is_trusted(trees, shared / "tree")
+    trees.call("explain", cwd="inner").refused("not trusted", "since it lies inside another")
+    trees.call("explain", cwd=shared / "tree").refused("not trusted", "shared for writing")
 
     for target in [git, git / "worktrees/fix"]:
         trees.write("../poser/.git", f"gitdir: {target}\n")
         assert not is_trusted(trees, poser)
     trees.write(".git/worktrees/fix/gitdir", f"{poser}/.git\n")
     assert trees.host("git branch --show-current", cwd=poser).ok() == "fix"
-    assert not is_trusted(trees, poser)
+    trees.call("explain", cwd=poser).refused("not trusted", "not made by git worktree add")
 
 
 def write_first_format(box, text):

@@ -87,6 +87,9 @@ def test_output_and_status_are_kept_for_each_command(box, terminal):
     box.write("go")
     await_log(box, "1: status 3")
     await_log(box, "2: status 4")
+    assert (
+        "sh much (ended with status 3). To return to it: hutch attach dev 1" in box.call("ls").out
+    )
 
     terminal.run("hutch attach dev")
     listed = terminal.expect("2 commands in 'dev' are detached")

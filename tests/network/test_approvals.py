@@ -67,6 +67,18 @@ def test_always_holds_for_that_project_until_it_is_forgotten(box, web):
     assert "no one answered" in box.sh("curl -s a.test/", *quick).out
 
 
+def test_a_new_rule_settles_a_question_for_its_port_alone(box, web):
+    run = ask(box, "curl -sS a.test/1; curl -s https://a.test")
+    first = await_question(box)
+    assert f"asks to reach a.test:80. To answer: hutch approve {first['id']}" in box.call("ls").ok()
+    box.call("approve", "a.test").refused("hutch approve a.test once|")
+    name = json.loads(box.call("ls", "--json").ok())["runs"][0]["name"]
+    box.call("update", name, "--allow=a.test:80").ok()
+    wait_until(lambda: [one["port"] for one in questions(box)] == [443])
+    box.call("approve", "a.test", "no").ok()
+    assert finish(run).out == "GET /1\n" and len(web.requests) == 1
+
+
 def test_silence_means_no(box, web):
     done = box.sh("curl -s a.test a.test", *ASK, "--ask-timeout=100ms")
     assert done.out.count("no one answered in time") == 2 and done.err.count("hutch approve") == 1
@@ -111,6 +123,7 @@ def test_a_person_answers_at_a_terminal(box, web):
     assert approver.stdout.readline() == "\n" and "a.test:80" in approver.stdout.readline()
     os.write(master, b"what\nr\n")
     assert finish(run).ok() == "GET /"
+    assert "'what' is not an answer" in approver.stdout.readline()
     assert "for the rest of that run" in approver.stdout.readline()
     os.write(master, b"\x04")
     finish(approver).ok()

@@ -37,6 +37,10 @@ def test_a_run_with_no_network_is_listed_and_given_one(box, web):
     assert row["workspace"] == str(box.workspace) and row["command"].startswith("sh -c echo ready")
     assert box.states() == {} and name in box.call("ls").ok()
     before = ask(run, "env")
+    assert "has no log" in box.call("log", name).err
+    for word in ["rm", "attach", "diff", "explain", "start"]:
+        box.call(word, name).refused("is a run", "log and stop")
+    box.call("exec", name, "--", "true").refused("is a run")
     assert ask(run, "curl -s a.test") == ""
     assert f"hutch update {name} --allow a.test\n" in run.stderr.readline()
 
@@ -51,18 +55,22 @@ def test_a_run_with_no_network_is_listed_and_given_one(box, web):
     assert ask(run, "env") == before and "JAVA_TOOL_OPTIONS" not in before
     box.call("update", name, "--remove", "--allow=a.test").ok()
     assert "blocked" in ask(run, "curl -s a.test") and len(web.requests) == 1
-    finish(run).ok()
+    box.call("update", name, "--remove", "--allow=a.test").refused(f"hutch update {name}")
+    assert "removed --allow=a.test" in box.call("log", name).ok()
+    box.call("stop", name).ok()
+    done = finish(run)
+    assert done.code == 143 and "ended by hutch stop" in done.err
     assert runs(box) == [] and "removed --allow=a.test" in box.call("log").ok()
     box.call("update", name, "--allow=a.test").refused("there is no sandbox")
 
 
 def test_a_removal_does_not_open_a_secrets_host(box):
-    box.start(
-        SHELL, "--secret=TOKEN@a.test", "--allow=GET a.test/x", env={**box.env, "TOKEN": SECRET}
-    )
-    name = runs(box)[0]["name"]
-    box.call("update", name, "--remove", "--allow=GET a.test/x").refused("every request to a.test")
-    box.call("update", name, "--deny=a.test", "--remove", "--allow=GET a.test/x").ok()
+    box.create("--secret=TOKEN@a.test", "--allow=GET a.test/x", env={**box.env, "TOKEN": SECRET})
+    removal = ["--remove", "--allow=GET a.test/x"]
+    box.call("update", "dev", *removal).refused("every request to a.test")
+    box.call("stop", "dev").ok()
+    box.call("update", "dev", *removal).refused("every request to a.test")
+    box.call("update", "dev", "--secret=TOKEN@b.test", "--deny=a.test", *removal).ok()
 
 
 def test_no_sandbox_reaches_a_run(box):
@@ -105,8 +113,7 @@ def test_a_port_is_announced_and_published(box, mocks):
 
     box.call("update", name, "--publish=3000-3001").refused("localhost:3001", "in use")
     assert ports(box) == {3000: None, 3001: None}
-    box.call("update", name, "--publish=auto").ok()
-    wait_until(lambda: all(ports(box).values()))
+    assert "port 3000 is published at" in box.call("update", name, "--publish=auto").err
     found = ports(box)
     assert found[3000] == "localhost:3000" and found[3001] != "localhost:3001"
     assert fetch(found[3000]) and fetch(found[3001])
@@ -118,10 +125,11 @@ def test_a_port_is_announced_and_published(box, mocks):
 
 
 def test_a_second_run_lifts_the_ports_of_the_definition(box):
-    box.write("hutch.yaml", "publish: ['3000-3001']\n")
+    box.write("hutch.yaml", "publish: ['3000-3001', 3002]\n")
     box.call("trust", "--yes").ok()
     box.start(SHELL)
-    assert ports(box) == {3000: "localhost:3000", 3001: "localhost:3001"}
+    assert ports(box) == {port: f"localhost:{port}" for port in [3000, 3001, 3002]}
+    assert box.sh("echo ran", "--publish=0:3000-3001", "--publish=0:3002").ok() == "ran"
     box.sh("true").refused("--publish 0:3000", "--publish none")
     done = box.sh("echo ran", "--publish=none", "--publish=0:3000")
     assert done.ok() == "ran" and "port 3000 is published at localhost:" in done.err
@@ -133,6 +141,11 @@ def test_a_second_run_lifts_the_ports_of_the_definition(box):
 def test_a_folder_is_shared_later_with_its_guards(box, is_lasting):
     folder = box.write("~/library/open", "open").parent
     hidden = box.write("~/library/deep/key")
+    script = box.write("~/library/bin/tool", "#!/bin/sh\n")
+    script.chmod(0o755)
+    box.write("~/.gitconfig", f"[alias]\n\ttool = !{script}\n")
+    box.write("~/.config/pip/pip.conf", "[global]\ntimeout = 9\n")
+    box.write("~/.config/plain", "plain")
     other = box.write("../other/file", "other").parent
     if is_lasting:
         box.create("--hide", hidden)
@@ -141,10 +154,12 @@ def test_a_folder_is_shared_later_with_its_guards(box, is_lasting):
     probe = f"cat {folder}/open /elsewhere/file; cat {hidden}; touch {folder}/new"
     assert "openother" not in ask(run, probe)
 
-    ask(run, f"ln -s /tmp {folder}")
-    box.call("update", name, "--read", folder).refused(str(folder))
-    ask(run, f"rm {folder}")
+    assert ask(run, f"ls {script}; ln -s /tmp ~/linked") == str(script)
+    box.call("update", name, "--read", box.mkdir("~/linked")).refused("make a place")
+    box.call("update", name, "--read", f"{other}:{folder}").refused(f"{other} overlaps {script}")
     box.call("update", name, "--read", f"{box.workspace}:/again").refused("only at a start")
+    box.call("update", name, "--read=.config", cwd="~/").ok()
+    assert ask(run, "cat ~/.config/plain") == "plain"
     box.call("update", name, "--read=library", cwd="~/").ok()
     if is_lasting:
         box.call("update", name, "--write", other).refused("hutch stop dev")

@@ -114,6 +114,9 @@ def test_an_idle_guest_is_held_still_and_later_files_are_guarded(repo, tier):
     assert engines
     wait_until(lambda: all(status_of(pid)["State"][0] == "T" for pid in engines))
 
+    # What is written before the server has inspected the frozen guest counts as the command's.
+    # It answers no request until then.
+    box.call("update", "dev", "--pids=99").refused("while the sandbox runs")
     box.write(".env")
     box.write("late/.env")
     box.write(".vscode/tasks.json")

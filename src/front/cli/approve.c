@@ -13,6 +13,7 @@
 #include "store/questions.h"
 
 #define USAGE "Usage: hutch approve [ID|HOST once|run|always|no] [--list] [--json] [--forget HOST]"
+#define NO_ANSWER "'%.64s' is not an answer. Say once, run, always or no"
 #define POLL_MS 100
 
 /* Any letters that begin the word will do. */
@@ -64,7 +65,7 @@ static int answer_one(const char *store, const char *typed, const char *word, st
 {
 	enum answer answer = read_answer(word);
 	if (answer == ANSWER_AWAITED)
-		return refuse(err, "'%.64s' is not an answer. Say once, run, always or no", word);
+		return refuse(err, NO_ANSWER, word);
 	json_t *questions = questions_list(store, err), *found = NULL;
 	if (!questions)
 		return err->code;
@@ -176,6 +177,8 @@ static bool put_question(const char *store, const json_t *question)
 				console_say(err.text);
 			return true;
 		}
+		if (status > 0 && line[0])
+			console_print(NO_ANSWER ".", line);
 		if (!is_open(store, question))
 			return puts("\nThat question is no longer open.") >= 0;
 	}
@@ -217,6 +220,11 @@ int cli_approve(const char *const *words)
 		status = forget(store, words[1], &err);
 	else if (count == 2 && words[0][0] != '-')
 		status = answer_one(store, words[0], words[1], &err);
+	else if (count == 1 && words[0][0] != '-')
+		status = refuse_as(
+			&err, ERROR_USAGE,
+			"say for how long %.253s is allowed, or that it isn't: hutch approve %.253s once|run|always|no",
+			words[0], words[0]);
 	else
 		status = refuse_as(&err, ERROR_USAGE, USAGE);
 	return status < 0 ? console_refuse(&err) : console_finish_output(0);

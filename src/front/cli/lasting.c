@@ -19,12 +19,17 @@ static int finish(int status, const struct error *err)
 	return console_finish_output(status < 0 ? console_refuse(err) : 0);
 }
 
-int cli_check_name(const char *const *words, struct error *err)
+static int check_name(const char *const *words, struct error *err)
 {
 	if (!words[0] || words[0][0] == '-')
 		return refuse_as(err, ERROR_USAGE,
 				 "the sandbox's name comes first. See: hutch help %s", words[-1]);
 	return name_check(words[0], err);
+}
+
+int cli_check_name(const char *const *words, struct error *err)
+{
+	return check_name(words, err) ?: run_refuse_name(words[0], err);
 }
 
 static int create(struct policy *policy, const char *const *words, struct error *err)
@@ -56,25 +61,41 @@ int cli_create(const char *const *words)
 static int find_lasting(struct layer *layer, const char *name, struct recipe *recipe,
 			struct error *err)
 {
-	if (layer_find(layer, paths_store(&layer->pool), name, false, err) < 0)
+	if (run_refuse_name(name, err) < 0 ||
+	    layer_find(layer, paths_store(&layer->pool), name, false, err) < 0)
 		return err->code;
 	return recipe_load(layer, recipe, err);
+}
+
+/* A run that is suspended would make the change only later, so it must answer first. */
+static int find_run(struct layer *layer, const char *name, struct recipe *recipe, struct error *err)
+{
+	struct strings parts[DESCRIPTION_PART_COUNT] = { 0 };
+	int status = run_describe(&layer->pool, name, parts, err);
+	layer->name = name;
+	recipe->words = parts[DESCRIPTION_OPTIONS];
+	return status;
 }
 
 static int start(const char *name, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	return lasting_start(&(struct lasting_request){ paths_store(&pool), name, console_say },
-			     err);
+	return run_refuse_name(name, err)
+		       ?: lasting_start(&(struct lasting_request){ paths_store(&pool), name,
+								   console_say },
+					err);
 }
 
 static int stop(const char *name, struct error *err)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	if (find_lasting(&layer, name, &(struct recipe){ 0 }, err) < 0)
+	int status = find_run(&layer, name, &(struct recipe){ 0 }, err);
+	bool is_run = status != -ECONNREFUSED;
+	if (is_run ? status < 0 : find_lasting(&layer, name, &(struct recipe){ 0 }, err) < 0)
 		return err->code;
 	struct result result = { 0 };
-	int status = control_stop(&layer, &result, err);
+	status = is_run ? control_stop_at(&layer, run_connect(name), &result, err)
+			: control_stop(&layer, &result, err);
 	result_tell(&result);
 	result_free(&result);
 	return status;
@@ -85,7 +106,7 @@ static int for_each_name(const char *const *words, int (*act)(const char *name, 
 {
 	struct error err;
 	int status = 0;
-	if (cli_check_name(words, &err) < 0)
+	if (check_name(words, &err) < 0)
 		return console_refuse(&err);
 	for (const char *const *name = words; *name; name++)
 		if ((*name)[0] == '-' &&
@@ -174,33 +195,13 @@ static int show_sandbox(struct layer *layer, const struct recipe *recipe, bool a
 	/* clang-format on */
 }
 
-/* A run that is suspended would make the change only later, so it must answer first. */
-static int find_run(struct layer *layer, const char *name, struct recipe *recipe, struct error *err)
-{
-	struct strings parts[DESCRIPTION_PART_COUNT] = { 0 };
-	int status = control_describe(&layer->pool, run_connect(name), parts);
-	layer->name = name;
-	recipe->words = parts[DESCRIPTION_OPTIONS];
-	if (status == -EAGAIN)
-		return refuse_as(
-			err, ERROR_BUSY,
-			"the run '%s' doesn't answer. It may be suspended, or still starting",
-			name);
-	if (status == -EPIPE || status == -ECONNRESET)
-		return refuse(
-			err,
-			"the run '%s' is ending, or takes no requests from this sandbox or container",
-			name);
-	return status < 0 ? fail(err, status, "reach the run '%s'", name) : 0;
-}
-
 int cli_update(const char *const *words)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct strings lists[UPDATE_PART_COUNT] = { 0 };
 	struct recipe recipe = { 0 };
 	struct error err;
-	if (cli_check_name(words, &err) < 0)
+	if (check_name(words, &err) < 0)
 		return console_refuse(&err);
 	bool as_json = words[1] && same(words[1], "--json") && !words[2];
 	if (!as_json && read_changes(&layer.pool, words + 1, lists, &err) < 0)

@@ -5,6 +5,8 @@
 
 #include "base/path.h"
 #include "front/cli/cli.h"
+#include "lasting/control_run.h"
+#include "lasting/messages.h"
 #include "policy/paths.h"
 #include "store/layer.h"
 
@@ -110,6 +112,14 @@ static int run(const char *name, bool lists, bool as_json, struct error *err)
 	if (name && layer_find(&layer, store, name, false, err) == 0 &&
 	    layer_load(&layer, err) == 0 && layer.is_lasting)
 		return show(store, &layer, name, as_json, err);
+	struct strings parts[DESCRIPTION_PART_COUNT] = { 0 };
+	int status = name ? run_describe(&pool, name, parts, err) : -ECONNREFUSED;
+	if (status == 0 && parts[DESCRIPTION_LOG].count == 0) {
+		console_say("that run has no log. It gets one when it can reach the network");
+		return 0;
+	}
+	if (status != -ECONNREFUSED)
+		return status ?: show(store, NULL, parts[DESCRIPTION_LOG].items[0], as_json, err);
 	if (log_list(&pool, store, &names, err) < 0)
 		return err->code;
 	if (name && !strings_have(&names, name))

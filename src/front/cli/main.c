@@ -10,6 +10,7 @@
 #include "changes/mount/cow.h"
 #include "front/cli/cli.h"
 #include "lasting/control.h"
+#include "lasting/control_run.h"
 #include "policy/options.h"
 #include "policy/paths.h"
 #include "rootfs/image_source.h"
@@ -62,6 +63,13 @@ static int fork_sandbox(const char *const *words)
 	return console_refuse(&err);
 }
 
+static int explain(const char *const *words)
+{
+	struct error err;
+	return words[0] && run_refuse_name(words[0], &err) < 0 ? console_refuse(&err)
+							       : cli_explain(words);
+}
+
 static int image(const char *const *words)
 {
 	return hand_over(IMAGE_PROGRAM, words);
@@ -94,7 +102,7 @@ static const struct subcommand {
 	bool is_destructive; /* it can overwrite or delete files, or end processes */
 } SUBCOMMANDS[] = {
 	{ "run",       cli_run,     COMMAND_FIRST },
-	{ "explain",   cli_explain, COMMAND_AFTER_NAME },
+	{ "explain",   explain,     COMMAND_AFTER_NAME },
 	{ "exec",      cli_exec,    COMMAND_AFTER_NAME },
 	{ "attach",    cli_attach },
 	{ "doctor",    cli_doctor },

@@ -48,6 +48,10 @@ bool admit_connection(struct connection *connection)
 bool admit_ask_step(struct connection *connection)
 {
 	enum answer answer = connection->broker->asks.hosts[connection->question].answer;
+	const struct network_policy *network = &connection->broker->settings.policy.network;
+	if (answer == ANSWER_WITHDRAWN ||
+	    decide_connection(network, &connection->route.target).ruling != RULING_UNCOVERED)
+		return admit_connection(connection);
 	if (answer == ANSWER_ONCE || answer == ANSWER_RUN || answer == ANSWER_ALWAYS)
 		return admit_as_approved(connection);
 	if (answer == ANSWER_NO)

@@ -8,7 +8,8 @@ int asks_put(struct asks *asks, const struct target *target, int channel_fd)
 {
 	for (size_t i = 0; i < asks->count; i++)
 		if (same(asks->hosts[i].host, target->host.name) &&
-		    asks->hosts[i].answer != ANSWER_ONCE)
+		    asks->hosts[i].answer != ANSWER_ONCE &&
+		    asks->hosts[i].answer != ANSWER_WITHDRAWN)
 			return (int)i;
 	if (asks->count == QUESTIONS_MAX || asks->open_count == QUESTIONS_OPEN_MAX)
 		return -1;

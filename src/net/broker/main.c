@@ -80,6 +80,7 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 			reload_rules(broker, message.config.config_fd, service->err)
 				?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY,
 									    .ready = { "" } });
+		connections_wake_waiting(broker);
 	} else if (message.kind == TO_BROKER_REPORT) {
 		ages_report(&broker->ages, &broker->settings.policy.network, fd);
 		audit_report(&broker->audit, fd);

@@ -183,7 +183,8 @@ static int check_trust(struct loader *in, const struct source *source,
 			setting_list_add(in->pool, &question.grants, *setting);
 	}
 	struct terms_difference difference;
-	enum trust_state state = trust_look_up(in->pool, &question, &difference);
+	const char *doubt;
+	enum trust_state state = trust_look_up(in->pool, &question, &difference, &doubt);
 	if (pool_check(in->pool, err) < 0)
 		return err->code;
 
@@ -191,6 +192,11 @@ static int check_trust(struct loader *in, const struct source *source,
 		const char *why = state == TRUST_OUTDATED
 					  ? "the file has changed since you trusted it"
 					  : "you have not trusted this file";
+		if (state == TRUST_NEVER_GIVEN && doubt)
+			why = pool_printf(
+				in->pool,
+				"%s. This worktree takes no trust from the others, since %s", why,
+				doubt);
 		if (difference.new_grants.count == 0)
 			why = pool_printf(in->pool, "its '%s' has changed since you trusted it",
 					  difference.lost_guard);

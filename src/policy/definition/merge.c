@@ -21,6 +21,15 @@ static bool clears(const struct setting *setting)
 		      setting->option->name);
 }
 
+/* Whether two values of publish end with the same port inside, or the same range. */
+static bool publishes_same(const char *upper, const char *lower)
+{
+	upper = strrchr(upper, ':') ? strrchr(upper, ':') + 1 : upper;
+	lower = strrchr(lower, ':') ? strrchr(lower, ':') + 1 : lower;
+	size_t size = strcspn(upper, "/");
+	return size == strcspn(lower, "/") && strncmp(upper, lower, size) == 0;
+}
+
 static bool overrides(const struct setting *upper, const struct setting *lower)
 {
 	const struct option_spec *option = upper->option;
@@ -33,6 +42,8 @@ static bool overrides(const struct setting *upper, const struct setting *lower)
 	}
 	if (!option->is_list || clears(upper))
 		return true;
+	if (same(option->name, "publish"))
+		return publishes_same(upper->value, lower->value);
 	if (option->value != VALUE_PAIR)
 		return option->value != VALUE_SCRIPT && same(upper->value, lower->value);
 	size_t size = strcspn(upper->value, "=");

@@ -125,7 +125,7 @@ static bool is_within_terms(struct pool *pool, const struct text *record,
  * nothing else, unless a record of version 1 has its digest.
  */
 static bool twin_vouches(struct pool *pool, const struct trust_question *question, const char *top,
-			 const char *other)
+			 const char *other, const char **doubt)
 {
 	AUTO_TEXT struct text record = { 0 };
 	const char *path = path_join(pool, other, path_below(question->source->place.path, top));
@@ -140,31 +140,40 @@ static bool twin_vouches(struct pool *pool, const struct trust_question *questio
 	}
 	setting_list_real_paths(pool, &twin.settings, "write", &shares);
 	setting_list_real_paths(pool, question->all, "write", &shares);
-	return !path_holder(path_parent(pool, top), &shares) &&
-	       is_within_terms(pool, &record, question, &(struct terms_difference){ 0 }) &&
-	       terms_carry_over(pool, question->source, top, other) && !pool->failed;
+	if (path_holder(path_parent(pool, top), &shares))
+		*doubt = "it lies in a folder that is shared for writing";
+	else if (!is_within_terms(pool, &record, question, &(struct terms_difference){ 0 }))
+		*doubt = "its file grants more, or guards less";
+	else if (!terms_carry_over(pool, question->source, top, other))
+		*doubt = "a path in the file means something else here";
+	else
+		return !pool->failed;
+	return false;
 }
 
-static bool is_trusted_in_other_worktree(struct pool *pool, const struct trust_question *question)
+static bool is_trusted_in_other_worktree(struct pool *pool, const struct trust_question *question,
+					 const char **doubt)
 {
 	const char *top = worktrees_find_top(pool, path_parent(pool, question->source->place.path));
 	const struct strings others = worktrees_list_others(pool, top);
 	for (size_t i = 0; i < others.count; i++)
-		if (twin_vouches(pool, question, top, others.items[i]))
+		if (twin_vouches(pool, question, top, others.items[i], doubt))
 			return true;
+	*doubt = *doubt ?: worktrees_doubt(pool, top);
 	return false;
 }
 
 enum trust_state trust_look_up(struct pool *pool, const struct trust_question *question,
-			       struct terms_difference *difference)
+			       struct terms_difference *difference, const char **doubt)
 {
 	AUTO_TEXT struct text record = { 0 };
+	*doubt = NULL;
 	*difference = (struct terms_difference){ question->grants };
 	bool has_record = read_record(pool, question->source->place.path, &record);
 	if (has_record && (is_for_content(pool, &record, question->source) ||
 			   is_within_terms(pool, &record, question, difference)))
 		return TRUST_GIVEN;
-	if (question->grants.count > 0 && is_trusted_in_other_worktree(pool, question))
+	if (question->grants.count > 0 && is_trusted_in_other_worktree(pool, question, doubt))
 		return TRUST_GIVEN;
 	return has_record ? TRUST_OUTDATED : TRUST_NEVER_GIVEN;
 }

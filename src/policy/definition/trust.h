@@ -18,9 +18,10 @@ struct trust_question {
 	const struct setting_list *all; /* of every source */
 };
 
-/* Unless trust is given, `difference` says what stands in the way. */
+/* Unless trust is given, `difference` says what stands in the way, and `doubt`, unless it is NULL
+ * afterwards, why that of another worktree doesn't hold. */
 enum trust_state trust_look_up(struct pool *pool, const struct trust_question *question,
-			       struct terms_difference *difference);
+			       struct terms_difference *difference, const char **doubt);
 
 /* Whether just these bytes are trusted at that place. */
 bool trust_has_content(struct pool *pool, const struct source *source);

@@ -77,6 +77,19 @@ static bool is_nested(struct pool *pool, const char *top, const char *common_dir
 	return false;
 }
 
+const char *worktrees_doubt(struct pool *pool, const char *top)
+{
+	struct gitrepo repo;
+	if (!top || !gitrepo_open(pool, top, &repo) || !repo.top ||
+	    same(repo.git_dir, repo.common_dir))
+		return NULL;
+	if (is_nested(pool, top, repo.common_dir))
+		return "it lies inside another, where a sandbox could have made it";
+	if (birth_ns(top) < 0)
+		return "its file system doesn't record when folders were made";
+	return was_made_with_entry(&repo) ? NULL : "its folder was not made by git worktree add";
+}
+
 struct strings worktrees_list_others(struct pool *pool, const char *top)
 {
 	struct strings others = { 0 };
