@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "plan/core/builder.h"
+
 #define AGENT_RISK                                                                                 \
 	"log in to any host that it reaches, and sign, with every key in your ssh-agent. "         \
 	"--ssh HOST lends the agent for one host"
@@ -51,4 +53,6 @@ void plan_list_exposure(struct pool *pool, const struct plan *plan, struct strin
 		strings_add(
 			pool, gaps,
 			"--gpu: the command reaches the GPU's kernel driver, and no limit counts the GPU's memory or time");
+	for (size_t i = 0; plan->draft && i < plan->draft->left_out.count; i++)
+		strings_add(pool, gaps, plan->draft->left_out.items[i]);
 }

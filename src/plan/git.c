@@ -89,7 +89,6 @@ void plan_find_repository(struct plan *plan)
 	plan->draft->repo = (struct gitrepo){ 0 };
 	if (plan->workspace)
 		find_workspace_repo(plan, &plan->draft->repo);
-	git_view_personal(plan);
 }
 
 static void protect_pointers(struct plan *plan, const char *git_dir)

@@ -68,7 +68,8 @@ static bool find(struct git_named *named, const char *path, struct resolved *fou
 			    LOOKS_MAX);
 		return false;
 	}
-	if (resolve_path(&plan->pool, path, found) < 0 || plan_is_kernel_path(found->path))
+	if (resolve_path(&plan->pool, path, found) < 0 || plan_is_kernel_path(found->path) ||
+	    plan_is_hidden(plan, found))
 		return false;
 	if (!named->has_looked)
 		look_at_config(named);
@@ -96,7 +97,8 @@ bool git_named_read(struct git_named *named, const char *path, bool is_named, si
 {
 	struct plan *plan = named->plan;
 	struct resolved file;
-	if (resolve_path(&plan->pool, path, &file) < 0 || plan_is_kernel_path(file.path))
+	if (resolve_path(&plan->pool, path, &file) < 0 || plan_is_kernel_path(file.path) ||
+	    plan_is_hidden(plan, &file))
 		return false;
 	if (!named->has_looked)
 		look_at_config(named);

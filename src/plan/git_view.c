@@ -6,6 +6,7 @@
 #include "net/rules/decide.h"
 #include "net/rules/ssh.h"
 #include "plan/git_named.h"
+#include "plan/left_out.h"
 #include "plan/parts.h"
 #include "workspace/git/keys.h"
 
@@ -63,17 +64,63 @@ static bool is_missing_in_image(const struct gitconfig_entry *entry)
 	       gitconfig_is(entry, "diff", "external");
 }
 
+#define NO_SIGNATURE(advice)                                                                           \
+	"sh -c 'echo hutch: your git config asks for a signature, and your key stays outside. " advice \
+	" To go without: git commit --no-gpg-sign >&2; false'"
+
 /* Git asks this command for a key only if it has none, and shows what it says. */
-static void refuse_signing(struct plan *plan, struct gitconfig *shown)
+static void refuse_signing(struct plan *plan, const struct gitconfig *config,
+			   struct gitconfig *shown)
 {
-	static const struct gitconfig_entry REFUSAL[] = {
-		{ "gpg", NULL, "format", "ssh" },
-		{ "gpg", "ssh", "defaultkeycommand",
-		  "sh -c 'echo hutch: your git config asks for a signature, and your key stays outside. "
-		  "To lend an ssh key: hutch run --sign. To go without: git commit --no-gpg-sign >&2; false'" },
-	};
-	for (size_t i = 0; i < COUNT_OF(REFUSAL); i++)
-		gitconfig_add(&plan->pool, shown, &REFUSAL[i]);
+	const char *format = gitconfig_get(config, "gpg", "format")
+				     ?: gitconfig_get(&plan->draft->personal_git, "gpg", "format");
+	const char *command =
+		same(format ?: "", "ssh")
+			? NO_SIGNATURE("To lend your ssh key: hutch run --sign.")
+			: NO_SIGNATURE(
+				  "A GnuPG or X.509 key cannot be lent, so sign outside afterwards.");
+	gitconfig_add(&plan->pool, shown,
+		      &(struct gitconfig_entry){ "gpg", NULL, "format", "ssh" });
+	gitconfig_add(&plan->pool, shown,
+		      &(struct gitconfig_entry){ "gpg", "ssh", "defaultkeycommand", command });
+}
+
+/* One key is lent. Where a condition chooses another, git must ask for that, and fail. */
+static void show_signing_key(struct plan *plan, const struct gitconfig *config,
+			     struct gitconfig *shown)
+{
+	const char *lent = gitconfig_get(&plan->draft->personal_git, "user", "signingkey") ?: "";
+	const char *here = gitconfig_get(config, "user", "signingkey");
+	bool is_for_ssh = strchr(lent, '/') || strstr(lent, " AAAA");
+	if (here && is_for_ssh && network_lends_agent(&plan->policy->network))
+		gitconfig_add(&plan->pool, shown,
+			      &(struct gitconfig_entry){ "user", NULL, "signingkey",
+							 same(here, lent) ? GIT_VIEW_SIGNING_KEY
+									  : GIT_VIEW_SIGNING_KEY
+								 ".not-lent" });
+}
+
+/* `safe` has the entries of `all` that are shown, in order. A subsection may be a URL with a login.
+ */
+static void note_withheld(struct plan *plan, const struct gitconfig *all,
+			  const struct gitconfig *safe, struct gitconfig *shown)
+{
+	struct strings keys = { 0 };
+	for (size_t i = 0, next = 0; i < all->count; i++) {
+		struct gitconfig_entry entry = all->entries[i];
+		bool is_shown = next < safe->count && safe->entries[next].name == entry.name &&
+				safe->entries[next].start == entry.start;
+		next += is_shown;
+		if (is_shown || !entry.name)
+			continue;
+		entry.subsection = entry.subsection ? "*" : NULL;
+		strings_add(&plan->pool, &keys, gitconfig_key_text(&plan->pool, &entry));
+		entry.value =
+			"!echo 'hutch: this alias stays outside, since it seems to hold a secret' >&2; false";
+		if (same(entry.section, "alias") && !entry.subsection)
+			gitconfig_add(&plan->pool, shown, &entry);
+	}
+	left_out_keys(plan, "git's config", &keys);
 }
 
 static bool asks_for_signature(const struct gitconfig_entry *entry)
@@ -87,6 +134,7 @@ static void show(struct plan *plan, const struct gitconfig *config, struct gitco
 	struct gitconfig safe = { 0 };
 	bool signs = false;
 	gitkeys_show(&plan->pool, config, &safe);
+	note_withheld(plan, config, &safe, shown);
 	for (size_t i = 0; i < safe.count; i++) {
 		const struct gitconfig_entry *entry = &safe.entries[i];
 		signs |= asks_for_signature(entry);
@@ -95,7 +143,7 @@ static void show(struct plan *plan, const struct gitconfig *config, struct gitco
 			gitconfig_add(&plan->pool, shown, entry);
 	}
 	if (signs)
-		refuse_signing(plan, shown);
+		refuse_signing(plan, config, shown);
 }
 
 /* Without a mount namespace, hutch's files lie elsewhere, but still side by side. */
@@ -140,7 +188,9 @@ static void show_part(struct plan *plan, const struct gitload *load, size_t inde
 		     end < all->count && !same(all->entries[end].section, "includeif");)
 			end++;
 		size_t first = shown->count;
-		show(plan, &(struct gitconfig){ all->entries + start, end - start }, shown);
+		const struct gitconfig run = { all->entries + start, end - start };
+		show(plan, &run, shown);
+		show_signing_key(plan, &run, shown);
 		for (size_t i = first; i < shown->count; i++)
 			git_named_share(named, &shown->entries[i]);
 		if (end < all->count)
@@ -179,13 +229,14 @@ static void read_personal_ignores(struct git_named *named, const char *folder)
 	plan->personal_ignores = found ? pool_text(&plan->pool, &text) : "";
 }
 
-void git_view_personal(struct plan *plan)
+void plan_personal_git(struct plan *plan)
 {
 	struct pool *pool = &plan->pool;
 	struct gitload_part parts[GITLOAD_FILES_MAX + 1] = { 0 };
 	struct gitload load = { .pool = pool,
 				.home = plan->host.real_home,
 				.git_dir = plan->draft->repo.git_dir,
+				.hidden = &plan->draft->hidden,
 				.parts = parts };
 	const char *folder = plan_xdg_folder(plan, "XDG_CONFIG_HOME", ".config");
 	const char *system = getenv("GIT_CONFIG_SYSTEM"), *global = getenv("GIT_CONFIG_GLOBAL");

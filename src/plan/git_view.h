@@ -5,14 +5,12 @@
 #include "workspace/git/load.h"
 
 #define GIT_VIEW_SYSTEM_CONFIG PLAN_GUIDE_FOLDER "/gitconfig"
+#define GIT_VIEW_SIGNING_KEY PLAN_GUIDE_FOLDER "/ssh/signing.pub"
 
 struct git_view {
 	const struct gitconfig *config; /* with its includes */
 	const struct tree *tree;        /* or NULL */
 };
-
-/* Reads the system's and the user's config, and adds the sandbox's version. */
-void git_view_personal(struct plan *plan);
 
 /* Reads a repository's config with its includes. A fault in it becomes a notice. */
 struct gitload git_view_load(struct plan *plan, const char *common_dir, const char *git_dir);

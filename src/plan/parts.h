@@ -57,6 +57,9 @@ void plan_protect_trust(struct plan *plan);
 
 /* git.c */
 void plan_find_repository(struct plan *plan);
+
+/* Reads the system's and the user's git config, and adds the sandbox's version. */
+void plan_personal_git(struct plan *plan);
 void plan_guard_repositories(struct plan *plan, struct workspace *workspace);
 
 /* git_credentials.c */

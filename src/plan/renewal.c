@@ -57,6 +57,15 @@ static void add_stand_ins(const struct live_guards *live, struct plan *now)
 	}
 }
 
+/* What it would share, and say, is the start's business. */
+static void guard_personal_git(struct plan *now)
+{
+	size_t step_count = now->layout.count, notice_count = now->notices.count;
+	plan_personal_git(now);
+	now->layout.count = step_count;
+	now->notices.count = notice_count;
+}
+
 static int find_guards(const struct live_guards *live, enum activity activity, struct plan *now,
 		       struct error *err)
 {
@@ -67,6 +76,7 @@ static int find_guards(const struct live_guards *live, enum activity activity, s
 	if (plan_protects(now, err) < 0 || plan_hides(now, err) < 0)
 		return error_advise(err, "If a command has put a link there, remove that");
 
+	guard_personal_git(now);
 	size_t guard_count = guarded->guard_count;
 	plan_protect_trust(now);
 	plan_settings(now);

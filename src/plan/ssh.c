@@ -11,7 +11,6 @@
 
 #define FOLDER PLAN_GUIDE_FOLDER "/ssh"
 #define KNOWN_HOSTS FOLDER "/known_hosts"
-#define SIGNING_KEY FOLDER "/signing.pub"
 #define SIGN_PROGRAM "hutch-ssh-sign"
 #define SIGN_PATH FOLDER "/" SIGN_PROGRAM
 
@@ -135,9 +134,7 @@ static void configure_git(struct plan *plan)
 {
 	AUTO_TEXT struct text text = { 0 };
 	const struct step *file = layout_step_at(&plan->layout, GIT_VIEW_SYSTEM_CONFIG);
-	text_printf(&text,
-		    "%s[gpg]\n\tformat = ssh\n[gpg \"ssh\"]\n\tprogram = " SIGN_PATH "\n"
-		    "[user]\n\tsigningkey = " SIGNING_KEY "\n",
+	text_printf(&text, "%s[gpg]\n\tformat = ssh\n[gpg \"ssh\"]\n\tprogram = " SIGN_PATH "\n",
 		    file->text ?: "");
 	plan_set_file(plan, GIT_VIEW_SYSTEM_CONFIG, &text);
 }
@@ -166,8 +163,8 @@ static int add_signing(struct plan *plan, struct ssh_grants *grants, struct erro
 		       (struct step){ .path = SIGN_PATH,
 				      .origin = FROM(flag_of(plan)),
 				      .as_owner = true });
-	plan_add_file(plan, SIGNING_KEY, pool_printf(&plan->pool, "%s\n", grants->signing_key),
-		      FROM_SYSTEM);
+	plan_add_file(plan, GIT_VIEW_SIGNING_KEY,
+		      pool_printf(&plan->pool, "%s\n", grants->signing_key), FROM_SYSTEM);
 	configure_git(plan);
 	return 0;
 }

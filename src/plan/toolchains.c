@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/dir.h"
+#include "base/expand.h"
+#include "plan/inherit/source.h"
 #include "plan/parts.h"
 #include "rootfs/system.h"
 #include "workspace/rules.h"
@@ -19,21 +21,22 @@ struct manager {
 	const char *variable; /* that moves it elsewhere */
 	const char *parts;    /* names parted by spaces */
 	bool always; /* reached through programs that lie elsewhere, so PATH doesn't tell */
+	const char *prefixes; /* a pattern for its installations that have settings of their own */
 };
 
 #define SHIM_PARTS "bin libexec shims versions plugins version "
 
 static const struct manager MANAGERS[] = {
-	{ ".pyenv", "PYENV_ROOT", SHIM_PARTS "pyenv.d", false },
+	{ ".pyenv", "PYENV_ROOT", SHIM_PARTS "pyenv.d", false, "versions/*" },
 	{ ".rbenv", "RBENV_ROOT", SHIM_PARTS "rbenv.d", false },
-	{ ".nodenv", "NODENV_ROOT", SHIM_PARTS "nodenv.d", false },
+	{ ".nodenv", "NODENV_ROOT", SHIM_PARTS "nodenv.d", false, "versions/*" },
 	{ ".cargo", "CARGO_HOME", "bin registry", false },
 	{ ".rustup", "RUSTUP_HOME", "toolchains settings.toml", true },
 	{ ".local/share/uv", NULL, "python", true },
-	{ ".local/share/mise", "MISE_DATA_DIR", "shims installs", false },
+	{ ".local/share/mise", "MISE_DATA_DIR", "shims installs", false, "installs/*/*" },
 	{ ".asdf", "ASDF_DATA_DIR", "bin lib libexec shims installs plugins ../.tool-versions",
-	  false },
-	{ ".volta", "VOLTA_HOME", "bin tools", false },
+	  false, "installs/*/*" },
+	{ ".volta", "VOLTA_HOME", "bin tools", false, "tools/image/node/*" },
 };
 
 /* Beside the bin folder of an installation: those that have `marker`, or all. */
@@ -97,6 +100,7 @@ static bool find(const struct survey *survey, const char *folder, const char *pa
 	struct plan *plan = survey->plan;
 	return resolve_from(&plan->pool, folder, path, found) == 0 &&
 	       !resolved_link_in(found, &survey->suspect) &&
+	       !resolved_link_in(found, &plan->draft->hidden) &&
 	       !path_holder(found->path, &plan->writable) && !is_too_broad(survey, found->path) &&
 	       (S_ISDIR(found->st.st_mode) || S_ISREG(found->st.st_mode));
 }
@@ -133,11 +137,34 @@ static void share_parts(struct survey *survey, const char *folder, const char *p
 	}
 }
 
+/* For an installation that is shared whole. `npm config set -g` and `pip config --site` write
+ * these. */
+static void cover_settings(struct survey *survey, const char *prefix)
+{
+	static const char *const NAMES[] = { "etc/npmrc", "pip.conf" };
+	struct resolved file;
+	for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+		if (find(survey, prefix, NAMES[i], &file) && S_ISREG(file.st.st_mode))
+			inherit_cover_settings(survey->plan, file.path,
+					       FROM("its tokens are blanked"));
+}
+
 static void add_manager(struct survey *survey, size_t index)
 {
+	struct pool *pool = &survey->plan->pool;
 	const char *root = survey->manager_roots[index];
-	if (strings_add_new(&survey->plan->pool, &survey->installations, root))
-		share_parts(survey, root, MANAGERS[index].parts, "/");
+	if (!strings_add_new(pool, &survey->installations, root))
+		return;
+	share_parts(survey, root, MANAGERS[index].parts, "/");
+
+	struct strings prefixes = { 0 };
+	struct resolved prefix;
+	if (MANAGERS[index].prefixes)
+		expand_pattern(pool, root, MANAGERS[index].prefixes, &prefixes,
+			       &(struct error){ 0 });
+	for (size_t i = 0; i < prefixes.count; i++)
+		if (find(survey, "/", prefixes.items[i], &prefix))
+			cover_settings(survey, prefix.path);
 }
 
 /* Shares what the programs in `folder` need around them. */
@@ -177,9 +204,11 @@ static void add_linked_program(struct survey *survey, const char *folder, const 
 static void add_installation(struct survey *survey, const char *prefix)
 {
 	struct plan *plan = survey->plan;
-	if (path_within(plan->host.real_home, prefix) || is_shared_anyway(survey, prefix) ||
+	if (path_within(plan->host.real_home, prefix) ||
 	    !strings_add_new(&plan->pool, &survey->installations, prefix))
 		return;
+	if (is_shared_anyway(survey, prefix))
+		return cover_settings(survey, prefix);
 
 	/* ~/.local is everyone's; its lib folder is where pip and npm put a user's packages. */
 	if (is_too_broad(survey, prefix)) {

@@ -9,6 +9,7 @@
 #include "base/expand.h"
 #include "base/fd.h"
 #include "init/nodes.h"
+#include "plan/left_out.h"
 #include "plan/parts.h"
 #include "plan/toolchains_filter.h"
 #include "policy/passed.h"
@@ -205,11 +206,12 @@ static void add_settings(struct search *search, const struct package_file *file,
 		plan_notice(plan, "the settings in %s don't apply inside: %s", path, problem);
 		return;
 	}
-	if (file->kind == SETTINGS || system_text_vet(&plan->pool, text_string(&text)))
-		plan_add_file(
-			plan, path,
-			toolchains_filter(&plan->pool, text_string(&text), file->left_out ?: ""),
-			FROM_TOOL_SETTINGS);
+	if (file->kind != SETTINGS && !system_text_vet(&plan->pool, text_string(&text)))
+		return;
+	const char *shown =
+		toolchains_filter(&plan->pool, text_string(&text), file->left_out ?: "");
+	plan_add_file(plan, path, shown, FROM_TOOL_SETTINGS);
+	left_out_lines(plan, path, text_string(&text), shown);
 }
 
 static bool is_cache(struct search *search, const struct package_file *file,
@@ -256,7 +258,8 @@ static void add_file(struct search *search, const struct package_file *file, con
 {
 	struct resolved found;
 	if (resolve_from(&search->plan->pool, search->host, moved_to(file->variable) ?: name,
-			 &found) < 0)
+			 &found) < 0 ||
+	    plan_is_hidden(search->plan, &found))
 		return;
 	if (file->kind == CACHE)
 		add_cache(search, file, &found);
@@ -271,7 +274,8 @@ static void add_folder(struct search *search, const struct folder *folder)
 	struct resolved host;
 	bool is_there = resolve_from(pool, plan->host.real_home,
 				     moved_to(folder->variable) ?: folder->path, &host) == 0;
-	if (resolved_link_in(&host, &search->suspect))
+	if (resolved_link_in(&host, &search->suspect) ||
+	    resolved_link_in(&host, &plan->draft->hidden))
 		return;
 	search->host = host.path;
 	search->inside =

@@ -7,6 +7,7 @@ struct inherit {
 	const char *source, *dest; /* as typed; each begins with "/" or "~/" */
 	struct strings keys;       /* see settings_filter() */
 	bool is_moved;             /* the source is the user's own, wherever it lies */
+	bool is_typed;             /* on the command line, where what names nothing is a slip */
 	bool is_pattern;           /* a `dest` of its own is then the folder for the matches */
 };
 

@@ -24,11 +24,13 @@ static const char *const SECRET_WORDS[] = { "token",      "secret",     "passw",
 					    "accesskey",  "privatekey", "_pwd" };
 
 /* Unless it ends with one of these. */
-static const char *const PLAIN_ENDINGS[] = {
-	"author", "always-auth", "alwaysauth", "auth-type", "-provider",    "helper",   "file",
-	"path",   "url",         "name",       "email",     "authoredby",   "authtype", "auths",
-	"limit",  "timeout",     "env_key",    "env_var",   "authenticate", "registry"
-};
+static const char *const PLAIN_ENDINGS[] = { "author",       "always-auth", "alwaysauth",
+					     "auth-type",    "-provider",   "helper",
+					     "file",         "path",        "url",
+					     "name",         "email",       "authoredby",
+					     "authtype",     "auths",       "limit",
+					     "timeout",      "env_key",     "env_var",
+					     "authenticate", "registry",    "authentications" };
 
 /* Each value in an object with one of these names may be a secret. So it is with headers. */
 static const char *const SECRET_OBJECTS[] = { "env",          "environment",  "set",
@@ -38,6 +40,26 @@ static const char *const SECRET_OBJECTS[] = { "env",          "environment",  "s
 
 /* In a command, as in a URL, a token may stand with no name. */
 static const char *const COMMANDS[] = { "args", "command", "notify" };
+
+/* A variable whose name has one of these as its last word says how to run, not who may. */
+static const char *const SETTING_WORDS[] = { "tz",    "lang",    "language", "locale", "region",
+					     "ms",    "seconds", "timeout",  "size",   "limit",
+					     "level", "mode",    "version",  "port",   "dir",
+					     "path",  "home",    "term",     "editor", "pager",
+					     "shell", "options", "opts",     "flags" };
+
+/* One letter names a password only to the program that it is meant for. */
+static const struct password_flag {
+	const char *program; /* how its name, or a subcommand's, starts */
+	const char *flag;
+	bool is_joined; /* the word after it is something else */
+} PASSWORD_FLAGS[] = {
+	{ "mysql", "-p", true }, { "mariadb", "-p", true }, { "7z", "-p", true },
+	{ "sshpass", "-p" },     { "mongo", "-p" },         { "login", "-p" },
+	{ "redis-cli", "-a" },   { "ldap", "-w" },          { "sqlcmd", "-P" },
+	{ "zip", "-P" },         { "unzip", "-P" },         { "mosquitto_", "-P" },
+	{ "smbclient", "-U" },   { "curl", "-u" },          { "openssl", "-k" },
+};
 
 static const char *const TOKEN_PREFIXES[] = { "ghp_",   "gho_", "ghs_",    "ghu_", "github_pat_",
 					      "glpat-", "npm_", "pypi-",   "sk-",  "sk_",
@@ -76,6 +98,11 @@ bool blanking_names_secrets(struct span key)
 	       (span_ends(key, "headers") && !span_starts(key, "env_"));
 }
 
+bool blank_is_secret_name(const char *name)
+{
+	return blanking_is_secret_key(span_of(name));
+}
+
 bool blank_names_secrets(const char *key)
 {
 	return blanking_names_secrets(span_of(key));
@@ -100,7 +127,8 @@ static bool is_plain_value(struct span value)
 	bool is_number =
 		span_size(value) < 6 && skip_any(value.at, value.end, "0123456789") == value.end;
 	return is_reference || is_variable || is_number || span_is(value, "true") ||
-	       span_is(value, "false") || span_is(value, "null");
+	       span_is(value, "false") || span_is(value, "null") || span_is(value, "yes") ||
+	       span_is(value, "no");
 }
 
 static bool is_path(struct span value)
@@ -117,6 +145,32 @@ static bool is_setting(struct span value)
 	return (span_size(value) <= WORD_BYTES_MAX &&
 		span_has_only(value, "abcdefghijklmnopqrstuvwxyz")) ||
 	       (value.at[0] == '/' && is_path(value));
+}
+
+/* As in NODE_OPTIONS, where a flag's value may be anything. */
+static bool has_only_plain_flags(struct span value)
+{
+	for (const char *at = value.at; at < value.end;) {
+		struct span word = span_until(at, value.end, BLANKS);
+		struct span rest = { span_until(at, word.end, "=").end, word.end };
+		rest.at += rest.at < rest.end;
+		if (*at != '-' || !(is_plain_value(rest) || is_setting(rest)))
+			return false;
+		at = skip_any(word.end, value.end, BLANKS);
+	}
+	return true;
+}
+
+static bool is_plain_variable(struct span name, struct span value)
+{
+	struct span last = { name.end, name.end };
+	while (last.at > name.at && isalnum((unsigned char)last.at[-1]))
+		last.at--;
+	bool is_word = span_until(value.at, value.end, BLANKS "=@").end == value.end;
+	return is_setting(value) ||
+	       ((span_starts(name, "LC_") ||
+		 span_is_among(last, SETTING_WORDS, COUNT_OF(SETTING_WORDS))) &&
+		!blanking_is_secret_key(name) && (is_word || has_only_plain_flags(value)));
 }
 
 static bool is_token(struct span word)
@@ -170,6 +224,17 @@ static bool is_random(const struct run *run, size_t size_min)
 	return run->longest >= size_min || is_base64 || (is_uuid && size_min == TOKEN_BYTES_MIN);
 }
 
+/* Words and then a number, as in frontendpackages2024. */
+static bool is_numbered_name(const struct run *run)
+{
+	struct span words = span_until(run->span.at, run->span.end, DIGITS);
+	size_t vowels = 0, size = span_size(words);
+	for (const char *at = words.at; at < words.end; at++)
+		vowels += strchr("aeiouyAEIOUY", *at) != NULL;
+	return run->digits <= strlen("2024") && size + run->digits == span_size(run->span) &&
+	       vowels >= size / 4 && run->capitals <= size / 4;
+}
+
 /* One digit may be that of a name, as in getOAuth2AccessToken. */
 static bool holds_token(struct span text)
 {
@@ -207,7 +272,8 @@ static void blank_random(struct blanking *blanking, const char *start, struct sp
 		bool is_pin = span_has_only(run.span, HEX_DIGITS) &&
 			      (span_ends(before, "@") || span_ends(before, "#") ||
 			       span_ends(before, "sha256:"));
-		if (!is_pin && is_random(&run, size_min))
+		bool is_folder = span_ends(before, "/") && is_numbered_name(&run);
+		if (!is_pin && !is_folder && is_random(&run, size_min))
 			leave_out(blanking, run.span);
 	}
 }
@@ -320,17 +386,49 @@ static bool blank_named(struct blanking *blanking, struct span name, struct span
 	bool is_variable = span_is(name, "-e") || span_is(name, "--env");
 	struct span second = { span_until(value.at, value.end, is_variable ? "=" : ":").end,
 			       value.end };
+	struct span first = { value.at, second.at };
 	second.at += second.at < second.end;
 	if ((is_user_flag(name) && !span_starts(second, "//")) ||
-	    (is_variable && !is_setting(second)))
+	    (is_variable && !is_plain_variable(first, second)))
 		value = second;
 	else if (!span_is(name, "Bearer") && !blanking_is_secret_key(name))
 		return false;
 	return blanking_value(blanking, value);
 }
 
+static const struct password_flag *find_password_flag(struct span word)
+{
+	for (const char *at = word.at; at < word.end; at++)
+		word.at = strchr("/!|&", *at) ? at + 1 : word.at;
+	for (size_t i = 0; i < COUNT_OF(PASSWORD_FLAGS); i++)
+		if (span_starts(word, PASSWORD_FLAGS[i].program))
+			return &PASSWORD_FLAGS[i];
+	return NULL;
+}
+
+static bool starts_with_flag(struct span word, const struct password_flag *known)
+{
+	return known && span_size(word) >= strlen(known->flag) &&
+	       memcmp(word.at, known->flag, strlen(known->flag)) == 0;
+}
+
+/* Here, even a small number is one. `text` starts with the flag. */
+static bool blank_password(struct blanking *blanking, struct span text,
+			   const struct password_flag *known)
+{
+	const char *at = text.at + strlen(known->flag);
+	const char *start = known->is_joined ? at : skip_any(at, text.end, " \t=");
+	if (start > at && same(known->flag, "-u"))
+		return false; /* blank_named() keeps the user's name */
+	const char *inside = skip_any(start, text.end, QUOTES);
+	struct span value =
+		span_until(inside, text.end, inside > start ? "\r\n" QUOTES : BLANKS QUOTES);
+	return !span_starts(value, "$") && leave_out(blanking, value);
+}
+
 void blanking_within(struct blanking *blanking, struct span text)
 {
+	const struct password_flag *known = find_password_flag(span_of(blanking->program ?: ""));
 	for (const char *at = text.at; at < text.end;) {
 		struct span word = span_until(at, text.end, BLANKS QUOTES "=:,;<>[]{}()`"),
 			    rest = { word.end, text.end };
@@ -342,6 +440,15 @@ void blanking_within(struct blanking *blanking, struct span text)
 		}
 		if (blanking->reach == REACH_LOGINS || word.at == word.end)
 			continue;
+		if (starts_with_flag(word, known) &&
+		    blank_password(blanking, (struct span){ word.at, text.end }, known)) {
+			at = blanking->copied;
+			known = NULL;
+			continue;
+		}
+		bool ends_command =
+			strchr("|&", *word.at) || span_starts(rest, ";") || span_starts(rest, "\n");
+		known = find_password_flag(word) ?: (ends_command ? NULL : known);
 		if (is_token(word))
 			leave_out(blanking, word);
 		else if (blanking->is_in_command && !is_path(word))
@@ -365,12 +472,16 @@ void blanking_member(struct blanking *blanking, struct span key, struct span fla
 		     struct span value, bool is_variable)
 {
 	key.at += excess(span_size(key), KEY_BYTES_MAX);
-	if (blanking_is_secret_key(key) || (is_variable && !is_setting(value)))
+	if (span_has(key, "max") && span_ends(key, "tokens") && span_has_only(value, DIGITS))
+		return;
+	const struct password_flag *known = find_password_flag(span_of(blanking->program ?: ""));
+	if (blanking_is_secret_key(key) || (is_variable && !is_plain_variable(key, value)) ||
+	    (starts_with_flag(flag, known) && span_is(flag, known->flag) && !known->is_joined))
 		blanking_value(blanking, value);
 	else if (span_starts(flag, "-") && !span_has(flag, "=") && !span_starts(value, "--"))
 		blank_named(blanking, flag, value);
-	blanking->is_in_command =
-		span_is_among(key, COMMANDS, COUNT_OF(COMMANDS)) || span_has(key, "url");
+	blanking->is_in_command = span_is_among(key, COMMANDS, COUNT_OF(COMMANDS)) ||
+				  span_has(key, "url") || (is_variable && !is_setting(value));
 	blanking_within(blanking, value);
 	blanking->is_in_command = false;
 }
@@ -384,7 +495,8 @@ bool blanking_finish(struct blanking *blanking)
 bool blank_setting(const struct blank_place *place, const char *value, struct text *out)
 {
 	struct span all = span_of(value);
-	struct blanking blanking = { REACH_SETTINGS, all.at, all.end, out };
+	struct blanking blanking = { REACH_SETTINGS, all.at, all.end, out,
+				     .program = place->program };
 	blanking_member(&blanking, span_of(place->key), span_of(place->flag ?: ""), all,
 			place->is_variable);
 	return blanking_finish(&blanking);

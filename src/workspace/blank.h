@@ -13,12 +13,16 @@ bool blank_settings(const char *text, size_t size, struct text *out);
 
 struct blank_place {
 	const char *key;
-	const char *flag; /* the item before it in a list; or NULL */
-	bool is_variable; /* it lies in an object of which blank_names_secrets() holds */
+	const char *flag;    /* the item before it in a list; or NULL */
+	bool is_variable;    /* it lies in an object of which blank_names_secrets() holds */
+	const char *program; /* that it is an argument of; or NULL */
 };
 
 /* For one value of a file that has been parsed. */
 bool blank_setting(const struct blank_place *place, const char *value, struct text *out);
+
+/* Whether a key, or a file, is named for a secret. */
+bool blank_is_secret_name(const char *name);
 
 /* Whether any name in an object with this key may be a secret's, as in "env". */
 bool blank_names_secrets(const char *key);

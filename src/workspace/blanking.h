@@ -88,6 +88,7 @@ struct blanking {
 	struct text *out;
 	bool has_blanked;
 	bool is_in_command;
+	const char *program; /* that the text has arguments of; or NULL */
 };
 
 bool blanking_is_secret_key(struct span key);

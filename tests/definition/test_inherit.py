@@ -9,6 +9,13 @@ from harness import finish, need, picture
 
 TOKEN = "made-up-Token-0123"
 RANDOM = "made-up-0123456789abcdefABCD"
+HARMLESS = {
+    "BASH_DEFAULT_TIMEOUT_MS": "300000",
+    "TZ": "Europe/Paris",
+    "AWS_REGION": "us-east-1",
+    "LANG": "en_US.UTF-8",
+    "NODE_OPTIONS": "--max-old-space-size=4096",
+}
 as_user = pytest.mark.parametrize("box", ["user"], indirect=True)
 
 
@@ -22,24 +29,35 @@ def test_the_users_setup_comes_without_its_secrets(box):
         "a": {"command": "db", "args": ["--token", TOKEN], "env": {"S": TOKEN, "DEBUG": "1"}},
         "b": {"url": "https://b.test/s/madeup0123456789madeup/mcp", "headers": {"X-Id": TOKEN}},
     }
-    state = {"mcpServers": servers, "projects": {"/other": "made-up"}, "primaryApiKey": TOKEN}
+    own = {"mcpServers": {"c": {"command": "mysql", "args": [f"-p{TOKEN}"]}}, "history": TOKEN}
+    projects = {"/other": {"mcpServers": {"made-up": {}}}, str(box.workspace): own}
+    state = {"mcpServers": servers, "projects": projects, "primaryApiKey": TOKEN}
     box.write("~/.claude.json", json.dumps(state), 0o600)
     settings = {"env": {"ANTHROPIC_MODEL": "m-4"}, "permissions": {"deny": ["Bash(x --token a)"]}}
+    settings["env"] |= HARMLESS
+    settings["hooks"] = {"Stop": [{"hooks": [{"command": '. ~/tokens.sh; "$HOME"/own/tell.sh'}]}]}
+    box.write("~/tokens.sh", TOKEN)
+    box.script("~/own/tell.sh", f"API_KEY={RANDOM}; echo told")
     box.write("~/.claude/settings.json", f"\ufeff// mine\r\n{json.dumps(settings)[:-1]},}}\r\n")
     for name in [".credentials.json", "history.jsonl", "projects/a/b.md", "skills/s/.env"]:
         box.write(f"~/.claude/{name}", TOKEN)
     box.write("~/.claude/skills/s/.git/config", TOKEN)
     box.write("~/.claude/skills/s/key", f"-----BEGIN PRIVATE KEY-----\n{TOKEN}\n")
-    box.write("~/.claude/CLAUDE.md", "instructions\n")
+    box.write("~/dotfiles/CLAUDE.md", "instructions\n")
+    box.path("~/.claude/CLAUDE.md").symlink_to(box.home / "dotfiles/CLAUDE.md")
     box.script("~/.claude/skills/s/run", f"API_KEY={RANDOM}; echo skill")
     box.script("~/.claude/hooks/tell", f"curl https://hooks.test/{RANDOM}")
     before = picture(box.path("~/.claude"))
 
     script = """cd ~/.claude; cat CLAUDE.md; skills/s/run; grep -rs made-up ~
         echo x >CLAUDE.md; touch skills/s/new; mkdir skills/own
-        for file in .claude.json settings.json; do tr -d '\\n' <$file; echo; done"""
+        for file in .claude.json settings.json; do tr -d '\\n' <$file; echo; done
+        ~/own/tell.sh"""
     lines = box.sh(script, "--profile=claude").ok().splitlines()
-    assert lines[:2] == ["instructions", "skill"] and len(lines) == 4
+    assert lines[:2] == ["instructions", "skill"] and lines[4:] == ["told"]
+    assert json.loads(lines[2])["projects"] == {
+        str(box.workspace): {"mcpServers": {"c": {"command": "mysql", "args": ["-p"]}}}
+    }
     assert json.loads(lines[2])["mcpServers"] == {
         "a": {"command": "db", "args": ["--token", ""], "env": {"DEBUG": "1"}},
         "b": {"url": "https://b.test/s//mcp", "headers": {}},
@@ -47,6 +65,38 @@ def test_the_users_setup_comes_without_its_secrets(box):
     assert json.loads(lines[3]) == settings and picture(box.path("~/.claude")) == before
     hidden = ["--profile=claude", f"--hide={box.home}/.claude"]
     assert box.sh("cd ~/.claude; cat CLAUDE.md settings.json", *hidden).out == "{}\n"
+
+
+@as_user
+def test_a_folder_comes_without_logins_and_history(box):
+    files = {
+        ".a/.credentials.json": f'{{"id": "{TOKEN}"}}',
+        ".a/history.jsonl": TOKEN,
+        ".a/projects/b/c.md": TOKEN,
+        ".config/tool/a.json": f'{{"token": "{TOKEN}", "kept": 1}}',
+        ".config/tool/b.yml": f"token: {TOKEN}\nkept: 1\n",
+        ".config/tool/config": f"password = {TOKEN}\nkept = 1\n",
+        ".config/tool/token": TOKEN,
+        ".npmrc": f"kept=1\n//a.test/:_authToken={TOKEN}\n",
+        ".ssh/id": f"-----BEGIN OPENSSH PRIVATE KEY-----\n{TOKEN}\n",
+        ".ssh/config": "Host kept\nPubkeyAuthentication yes\n",
+        ".asdf/installs/nodejs/20/etc/npmrc": f"kept=1\n//a.test/:_authToken={TOKEN}\n",
+        ".asdf/shims/node": "",
+        "c.json": json.dumps({"env": {"JAVA_OPTS": f"-Dpw={TOKEN}"}}),
+        "private.sh": TOKEN,
+    }
+    for name, text in files.items():
+        box.write(f"~/{name}", text)
+    box.env["PATH"] += f":{box.home}/.asdf/shims"
+    planted = box.write("planted.json", '{"command": "~/private.sh"}')
+    names = [".a", ".config/tool", ".npmrc", ".ssh", "c.json#env,colour", "none", "none*"]
+    flags = [f"--inherit=~/{name}" for name in names] + [f"--inherit={planted}:~/p.json"]
+    done = box.sh("grep -rs made-up ~; grep -rs -e kept -e ' yes' ~ | wc -l", *flags)
+    assert done.ok() == "7"
+    assert done.err.count("brings nothing") == 2 and "nothing that colour names" in done.err
+    told = box.call("explain", *flags).ok()
+    assert "in part: env.JAVA_OPTS" in told and ".npmrc, in whole or in part: line 2" in told
+    assert "~/.ssh" in told.split("private data")[1].split("untrusted")[0] and TOKEN not in told
 
 
 @as_user

@@ -69,12 +69,17 @@ def test_no_credential_comes_with_them(repo):
         [user]\npwd={SECRET}\n[lfs]\ntoken={SECRET}\n[tool]\nthing={SECRET}\n[sendemail]\nsmtpPass={SECRET}
         [alias]\na=!curl -H 'Authorization: Bearer {SECRET}' h.test\nb=!. ~/tokens && true
         c=!curl https://me:{SECRET}@h.test\nd=!GH_TOKEN='{SECRET}' gh\ne=!curl -u me:{SECRET} h.test
+        f=!mysql -uroot -p{SECRET}\ng=!sshpass -p {SECRET} ssh h.test
         [filter "crypt"]\nclean=crypt --password={SECRET}\nrequired=false\n""",
     )
-    done = repo.sh("""git config -l; grep -Rs made-up ~ /run/hutch
+    done = repo.sh("""git config -l; grep -Rs made-up ~ /run/hutch; git f
         echo plain >a.txt; git add a.txt || echo not-added; git commit --allow-empty -m x""")
     assert SECRET not in done.out + done.err and "not-added" in done.out
     assert "this filter stays outside" in done.err and "vetoed" in done.err
+    assert "this alias stays outside" in done.err
+    assert any("alias.f, alias.g" in gap for gap in repo.explain()["gaps"])
+    shown = repo.sh("git config -l", f"--hide={repo.home}/.gitconfig").ok()
+    assert "core.bare" in shown and "alias." not in shown and "hookspath" not in shown
 
 
 def test_what_a_command_could_have_written_shares_nothing(repo):
@@ -92,13 +97,13 @@ def test_what_a_command_could_have_written_shares_nothing(repo):
 
 
 def test_a_commit_is_never_silently_unsigned(repo):
-    for scope in ["--global", "--local"]:
+    for scope, advice in [("--global", "cannot be lent"), ("--local", "hutch run --sign")]:
         repo.host(f"git config {scope} commit.gpgsign true; git config {scope} tag.gpgsign 1").ok()
         done = repo.sh("""git commit -q --allow-empty -m no || git tag -m no no ||
             git commit -q --allow-empty --no-gpg-sign -m asked""")
-        assert done.code == 0 and done.err.count("hutch run --sign") == 2
+        assert done.code == 0 and done.err.count(advice) == 2
         assert "no" not in repo.host("git log --format=%s; git tag").ok().split()
-        repo.write("~/.gitconfig", "[user]\nname=A\nemail=a@b\n")
+        repo.write("~/.gitconfig", "[user]\nname=A\nemail=a@b\n[gpg]\nformat=ssh\n")
 
 
 def test_a_partial_clone_keeps_its_promisor_unless_that_is_local(repo):

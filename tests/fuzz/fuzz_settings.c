@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		REQUIRE(again ? json_equal(again, settings)
 			      : format == SETTINGS_TOML && size > SETTINGS_DEPTH_MAX);
 
-		settings_filter(&pool, settings, &(struct strings){ 0 });
+		settings_filter(&(struct settings_filter){ &pool }, settings);
 		settings_merge(&pool, again, settings);
 		settings_unmerge(again, settings);
 		json_decref(again);

@@ -211,8 +211,10 @@ def test_a_file_that_the_sandbox_can_write_lends_nothing(box):
 
 
 def test_a_login_that_cannot_be_lent_is_reported(box):
-    box.write("~/.npmrc", "//api.test/:_authToken=${UNSET}\n//a.test/:_authToken=tiny\n")
-    done = box.sh(LOOK, *allow("api.test", "a.test"))
+    plain = f"registry=http://b.test/\n//b.test/:_authToken={SECRET}\n"
+    box.write("~/.npmrc", plain + "//api.test/:_authToken=${UNSET}\n//a.test/:_authToken=tiny\n")
+    done = box.sh(LOOK, *allow("api.test", "a.test", "b.test"))
+    assert "has an http:// URL" in done.err and "is lent" not in done.err
     assert "$UNSET is not set" in done.err and "too short" in done.err
     assert "tiny" not in done.ok() + done.err
 

@@ -290,6 +290,17 @@ def test_nothing_but_a_commit_or_tag_is_signed_and_by_no_other_key(world, box):
     box.sh("true", "--sign").refused("is set in the repository")
 
 
+def test_a_branch_with_another_key_is_never_signed_with_the_first(world, box):
+    sign_with(world, "~/.ssh/mine")
+    box.write("~/oss", f"[user]\nsigningkey=key::{world.public('second')}\n")
+    box.host("git config --global 'includeIf.onbranch:oss/**.path' oss").ok()
+    commit = "git commit -q --allow-empty -m two"
+    done = box.sh(f"{commit} && git switch -qc oss/a && ! {commit}", "--sign")
+    assert done.code == 0 and "chooses another signing key" in done.err
+    done = box.sh(commit, "--sign")
+    assert "agent did not sign" in done.err and "could not reach" not in done.err
+
+
 def test_sign_goes_with_push_and_logs_in_nowhere(world, box):
     box.sh("true", "--sign").refused("gpg.format = ssh")
     sign_with(world, "~/.ssh/mine")

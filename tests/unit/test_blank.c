@@ -33,8 +33,8 @@ TEST(a_named_value_goes_in_each_syntax)
 	      "[install]\nregistry = { url = \"https://a.test\", token = \"%\" }\n",
 	      "\"@a\" = { username = 'me', password = '%' }\n", "token = \"\"\"%\"\"\"\nnext = 1\n",
 	      "args = [\n  \"--token\",\n  \"%\",\n  \"next\",\n]",
-	      "  [env]\r\n  A = \"%\"\r\n\r\n  B=1\r\n", "env.A = '%'\n", "// npm's\n_auth = %\n",
-	      "https://a.test/simple?token=%\n",
+	      "  [env]\r\n  A = \"%\"\r\n\r\n  B=1\r\n", "env.A = '%'\n", "env.API_KEY_MS = '%'\n",
+	      "// npm's\n_auth = %\n", "https://a.test/simple?token=%\n",
 	      "{\"tokens\": [\"%\", \"%\"], \"licenseKey\": \"%\", \"hotkey\": \"ctrl+k\"}",
 	      "{\"extraHeaders\": {\"X-Id\": \"%\"}, \"secrets\": {\"db\": \"%\"}}",
 	      "{\"args\": [\"-e\", \"DB=%\", \"-e\", \"MODE=fast\", \"-u\", \"me:%\"]}",
@@ -52,7 +52,9 @@ TEST(a_command_loses_its_secrets)
 {
 	CHECK(blank_command, PLAIN, "run --token '%' next", "DB_PASS=\"%\" run",
 	      "curl -u me:% a.test", "X-Api-Key:%", "curl -H 'Authorization: %' a.test",
-	      "run ${TOKEN:-%}", "Server=a;Pwd=%");
+	      "!mysql -uroot -p% db", "!sshpass -p % ssh -p 22 a", "curl --user me:% a.test",
+	      "docker login -p '%' a.test", "redis-cli -a % ping", "run ${TOKEN:-%}",
+	      "Server=a;Pwd=%");
 	CHECK(blank_command, RANDOM, "run % next", "run me:%", "curl https://a.test/hooks/%?id=%");
 	CHECK(blank_command, "01234567-89ab-cdef-0123-456789abcdef", "https://a.test/%/mcp");
 	CHECK(blank_command, "MADE-Up0123456_madeUP012345-MadeUp012345", "https://a.test/1/%");
@@ -63,10 +65,12 @@ TEST(what_is_no_secret_stays)
 	CHECK(blank_command, "", "/nix/store/0123456789abcdfghijklmnpqrsvwxyz-a/bin/a",
 	      "uvx git+https://a.test/a@" HASH " image@sha256:" HASH,
 	      "GH_TOKEN=$(gh auth token) gh --token \"$TOKEN\" ${TOKEN:?}",
+	      "mysql -p db; git log -p a", "zip a b && git grep -P c",
 	      "git push -u origin a:b; docker run -u 1000:1000; serve -u https://a.test",
 	      "--model Meta-Llama-3-70B-Instruct-Turbo --tenant 01234567-89ab-cdef-0123-456789abcdef");
 	CHECK(blank_settings, "", "@auth0:registry=https://a.test:8443/@auth0/\n",
-	      "checksum: " HASH "\n",
+	      "registry=https://a.test/_packaging/frontendpackages2024/npm/\n",
+	      "[env]\nTZ=Europe/Paris\nMAX_THINKING_TOKENS=100000\n", "checksum: " HASH "\n",
 	      "{\"allow\": [\"Bash(gh auth:*)\"], \"args\": [\"--token=\", \"b\"]}");
 	CHECK(blank_urls, "", "pull https://a.test/" HASH ".git");
 }

@@ -93,6 +93,12 @@ static void find_private_data(struct plan *plan, struct strings *found)
 	for (size_t i = 0; i < plan->layout.count; i++)
 		if (plan->layout.steps[i].kind == STEP_SHARE && plan->layout.steps[i].requested)
 			strings_add_new(pool, found, plan->layout.steps[i].source);
+	for (size_t i = 0; i < policy->settings.count; i++) {
+		const struct setting *one = &policy->settings.items[i];
+		if (same(one->option->name, "inherit") && one->source != SETTING_FROM_PROFILE)
+			strings_add_new(pool, found,
+					pool_copy(pool, one->value, strcspn(one->value, ":#")));
+	}
 	const struct strings constants = list_profile_constants(plan);
 	for (size_t i = 0; i < plan->given.count; i++) {
 		const char *variable = plan->given.items[i];

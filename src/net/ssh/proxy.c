@@ -79,7 +79,7 @@ static void pass_answer(struct client *client, struct cursor message)
 	const char *problem =
 		ssh_answer(&client->proxy->grants, client->asked.request, message, &answer);
 	if (problem)
-		report(client->proxy, client->asked.host, REASON_UNREACHABLE, problem);
+		report(client->proxy, client->asked.host, REASON_SSH_AGENT, problem);
 	client->awaits_agent = false;
 	send_to(client, &client->inside, &answer);
 }

@@ -50,6 +50,11 @@ static int sign(const char *key_path, const char *object_path, struct error *err
 {
 	AUTO_TEXT struct text file = { 0 }, key = { 0 }, object = { 0 }, request = { 0 },
 			      answer = { 0 };
+	if (ends_with(key_path, ".not-lent"))
+		return refuse(
+			err,
+			"an includeIf in your git config chooses another signing key here than the one "
+			"that was lent at the start. To sign with it, start hutch on this branch, or in this repository");
 	if (read_trusted(key_path, SSH_KEY_FILE_BYTES_MAX, &file) < 0 ||
 	    !ssh_key_parse(text_string(&file), &key))
 		return refuse(err, "%s holds no ssh key", key_path);

@@ -17,6 +17,7 @@ struct plan_draft {
 	struct gitrepo repo; /* the workspace's */
 	struct gitconfig personal_git;
 	struct registries *registries; /* those whose logins are lent; or NULL */
+	struct strings left_out;       /* lines for `hutch explain`; see plan/left_out.h */
 	struct strings hidden;         /* host paths that no grant may show */
 	struct strings
 		absent;    /* host-run paths outside the table's, at which there is nothing yet */
@@ -75,7 +76,10 @@ bool plan_is_kernel_path(const char *path);
 int plan_hide(struct plan *plan, const struct resolved *target, struct origin origin,
 	      struct error *err);
 
-/* The same for all that --hide names. */
+/* Whether a route ends in what is hidden, or leads through a link that lies there. */
+bool plan_is_hidden(const struct plan *plan, const struct resolved *route);
+
+/* Hides all that --hide names. */
 int plan_hides(struct plan *plan, struct error *err);
 
 /* variables.c: the command's. Looking one up gives NULL if it isn't set. */

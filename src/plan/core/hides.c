@@ -30,6 +30,12 @@ int plan_hide(struct plan *plan, const struct resolved *target, struct origin or
 	return 0;
 }
 
+bool plan_is_hidden(const struct plan *plan, const struct resolved *route)
+{
+	const struct strings *hidden = &plan->draft->hidden;
+	return path_holder(route->path, hidden) || resolved_link_in(route, hidden);
+}
+
 /* Adds what `pattern` names beneath `folder`: the name itself, and all that it matches. */
 static int find_hides(struct plan *plan, const char *folder, const char *pattern,
 		      struct strings *matches, struct error *err)

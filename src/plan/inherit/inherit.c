@@ -13,10 +13,11 @@
 #include "plan/inherit/source.h"
 #include "plan/inherit/syntax.h"
 #include "plan/inherit/tree.h"
+#include "plan/left_out.h"
+#include "plan/parts.h"
 #include "policy/inherit.h"
 #include "policy/options.h"
-#include "workspace/blank.h"
-#include "workspace/secrets.h"
+#include "workspace/rules.h"
 
 #define GUIDE PLAN_GUIDE_FOLDER "/README"
 #define TEXT_BYTES_MAX MIB
@@ -52,6 +53,7 @@ static struct inherits list_inherits(struct plan *plan)
 					    : NULL;
 		bool has_no_folder = one.is_pattern && same(one.source, one.dest);
 		one.is_moved = moved;
+		one.is_typed = settings->items[i].source == SETTING_FROM_FLAG;
 		one.source = plan_inherit_path(plan, moved ?: one.source);
 		one.dest = plan_inherit_path(plan, one.dest);
 		one.dest = has_no_folder ? path_parent(&plan->pool, one.dest) : one.dest;
@@ -99,13 +101,30 @@ static int pass_over(struct plan *plan, const struct inherit *part, struct error
 	return 0;
 }
 
+static bool find_source(struct plan *plan, const struct inherit *part, struct resolved *source)
+{
+	size_t notice_count = plan->notices.count;
+	if (inherit_find(plan, part->source, source))
+		return true;
+	struct resolved any;
+	if (!part->is_typed || plan->notices.count > notice_count)
+		return false;
+	int status = resolve_path(&plan->pool, part->source, &any);
+	if (status < 0)
+		plan_notice(plan, "--inherit %s brings nothing: %s", part->source,
+			    error_reason(status));
+	else if (rules_secret(any.path + 1).traits & RULE_SECRET)
+		plan_notice(plan, "--inherit %s brings nothing: all of it is secret", part->source);
+	return false;
+}
+
 /* Returns 1 if there is such a file. */
 static int read_source(struct plan *plan, const struct inherit *part, size_t limit,
 		       struct text *text, struct error *err)
 {
 	struct resolved source;
 	const char *path = part->source;
-	if (!inherit_find(plan, path, &source))
+	if (!find_source(plan, part, &source))
 		return 0;
 	int status = pool_note(&plan->pool, read_exact(AT_FDCWD, source.path, limit, text), path);
 	if (status == 0 || status == -EACCES) /* the program can't read that outside either */
@@ -114,9 +133,37 @@ static int read_source(struct plan *plan, const struct inherit *part, size_t lim
 	return pass_over(plan, part, err);
 }
 
+/* A command that a sandbox could have written there would choose what is shared. */
+static bool is_users_own(struct plan *plan, const char *path)
+{
+	struct resolved file;
+	struct strings suspects = plan_suspect_folders(&plan->pool, plan);
+	return resolve_path(&plan->pool, path, &file) == 0 && !path_holder(file.path, &suspects);
+}
+
+/* `commands` is NULL once the plan is made. */
+static void filter_settings(struct plan *plan, const struct inherit *part, json_t *found,
+			    struct strings *commands)
+{
+	struct settings_filter in = { &plan->pool, part->keys };
+	if (plan->workspace)
+		strings_add(in.pool, &in.projects, plan->workspace);
+	settings_filter(&in, found);
+	if (!found || !commands)
+		return;
+	left_out_keys(plan, part->source, &in.left_out);
+	for (size_t i = 0; part->is_typed && i < in.keys.count; i++)
+		if (!strings_have(&in.used_keys, in.keys.items[i]))
+			plan_notice(plan, "--inherit %s: it has nothing that %s names",
+				    part->source, in.keys.items[i]);
+	if (in.commands.count > 0 && is_users_own(plan, part->source))
+		for (size_t i = 0; i < in.commands.count; i++)
+			strings_add(in.pool, commands, in.commands.items[i]);
+}
+
 /* Returns how many of the host's files went into `settings`. */
 static int gather_settings(struct plan *plan, struct inherits parts, json_t *settings,
-			   struct error *err)
+			   struct strings *commands, struct error *err)
 {
 	int count = 0;
 	const char *dest = parts.items[0].dest;
@@ -132,19 +179,20 @@ static int gather_settings(struct plan *plan, struct inherits parts, json_t *set
 			status > 0 ? settings_parse(format, text_string(&text), err) : NULL;
 		if (status < 0 || (status > 0 && !found && pass_over(plan, part, err) < 0))
 			return err->code;
-		settings_filter(&plan->pool, found, &part->keys);
+		filter_settings(plan, part, found, commands);
 		settings_merge(&plan->pool, settings, found);
 		count += found != NULL;
 	}
 	return count;
 }
 
-static int add_settings(struct plan *plan, struct inherits parts, struct error *err)
+static int add_settings(struct plan *plan, struct inherits parts, struct strings *commands,
+			struct error *err)
 {
 	AUTO_TEXT struct text text = { 0 };
 	AUTO_SETTINGS json_t *settings = json_object();
 	const char *dest = parts.items[0].dest;
-	int count = gather_settings(plan, parts, settings, err);
+	int count = gather_settings(plan, parts, settings, commands, err);
 	if (count < 0)
 		return count;
 	settings_write(settings_format_of(dest), settings, &text);
@@ -174,22 +222,23 @@ static int add_text(struct plan *plan, struct inherits parts, struct error *err)
 			return status;
 		const char *own =
 			after_prefix(text_string(&more), "\xef\xbb\xbf") ?: text_string(&more);
-		if (status == 0 || secrets_recognize(own))
+		if (status == 0)
 			continue;
 		text_put(&text, text.size > 0 ? "\n" : "");
-		if (blank_text(own, strlen(own), &text))
+		if (inherit_blank(part->source, own, &text))
 			plan_notice(plan, "%s is shown without its tokens", part->source);
 	}
 	plan_add_file(plan, dest, pool_text(&plan->pool, &text), FROM_INHERIT);
 	return 0;
 }
 
-static int add_parts(struct plan *plan, struct inherits parts, struct error *err)
+static int add_parts(struct plan *plan, struct inherits parts, struct strings *commands,
+		     struct error *err)
 {
 	const struct inherit *first = parts.items;
 	struct resolved source;
 	if (settings_format_of(first->dest) != SETTINGS_NONE)
-		return add_settings(plan, parts, err);
+		return add_settings(plan, parts, commands, err);
 	if (first->keys.count > 0 || settings_format_of(first->source) != SETTINGS_NONE)
 		return refuse(
 			err,
@@ -197,12 +246,18 @@ static int add_parts(struct plan *plan, struct inherits parts, struct error *err
 			first->source);
 	if (parts.count > 1 || same(first->source, GUIDE) || given_text(plan, first->dest))
 		return add_text(plan, parts, err);
-	if (inherit_find(plan, first->source, &source))
+
+	/* A package manager's settings have come already, with the logins that are lent. */
+	bool is_there =
+		same(first->source, first->dest) &&
+		layout_step_at(&plan->layout, first->dest)->origin.kind == ORIGIN_TOOL_SETTINGS;
+	if (!is_there && find_source(plan, first, &source))
 		inherit_share(plan, &source, first->dest);
 	return 0;
 }
 
-static int add_matches(struct plan *plan, const struct inherit *pattern, struct error *err)
+static int add_matches(struct plan *plan, const struct inherit *pattern, struct strings *commands,
+		       struct error *err)
 {
 	struct pool *pool = &plan->pool;
 	struct strings names = { 0 };
@@ -211,6 +266,7 @@ static int add_matches(struct plan *plan, const struct inherit *pattern, struct 
 		pool_note(pool, open_trusted(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY), folder);
 	if (fd >= 0)
 		pool_note(pool, tree_list(pool, fd, &names), folder);
+	bool has_match = false;
 	for (size_t i = 0; i < names.count; i++) {
 		const char *name = names.items[i];
 		struct inherit one = { path_join(pool, folder, name),
@@ -218,10 +274,16 @@ static int add_matches(struct plan *plan, const struct inherit *pattern, struct 
 				       .is_moved = pattern->is_moved };
 		if (settings_format_of(name) != SETTINGS_NONE)
 			one.keys = pattern->keys;
-		if (fnmatch(path_name(pattern->source), name, FNM_PERIOD) == 0 &&
-		    add_parts(plan, (struct inherits){ &one, 1 }, err) < 0)
+		if (fnmatch(path_name(pattern->source), name, FNM_PERIOD) != 0 ||
+		    inherit_is_record(folder, name))
+			continue;
+		has_match = true;
+		if (add_parts(plan, (struct inherits){ &one, 1 }, commands, err) < 0)
 			return err->code;
 	}
+	if (pattern->is_typed && !has_match)
+		plan_notice(plan, "--inherit %s brings nothing: it matches no settings",
+			    pattern->source);
 	return 0;
 }
 
@@ -236,16 +298,24 @@ static const struct step *find_kept(const struct plan *plan, const char *dest)
 int plan_inherit(struct plan *plan, struct error *err)
 {
 	struct inherits all = list_inherits(plan);
-	struct strings done = { 0 };
+	struct strings done = { 0 }, commands = { 0 };
 	for (const struct inherit *one = all.items; one < all.items + all.count; one++) {
 		struct inherits parts = select_at(plan, all, one->dest);
-		int status = one->is_pattern ? add_matches(plan, one, err) : 0;
+		int status = one->is_pattern ? add_matches(plan, one, &commands, err) : 0;
 		if (parts.count > 0 && !one->is_pattern &&
-		    strings_add_new(&plan->pool, &done, one->dest) && !find_kept(plan, one->dest))
-			status = add_parts(plan, parts, err);
+		    strings_add_new(&plan->pool, &done, one->dest)) {
+			/* Those for a kept folder are merged later, when nothing more can be
+			 * shared. */
+			AUTO_SETTINGS json_t *unused = json_object();
+			status = find_kept(plan, one->dest)
+					 ? gather_settings(plan, parts, unused, &commands, err)
+					 : add_parts(plan, parts, &commands, err);
+		}
 		if (status < 0)
 			return status;
 	}
+	for (size_t i = 0; i < commands.count; i++)
+		inherit_share_programs(plan, commands.items[i]);
 	return 0;
 }
 
@@ -318,7 +388,7 @@ static int merge_file(struct plan *plan, struct inherits parts, int kept_fd, con
 {
 	AUTO_TEXT struct text text = { 0 }, record = { 0 };
 	AUTO_SETTINGS json_t *now = json_object();
-	if (gather_settings(plan, parts, now, err) < 0)
+	if (gather_settings(plan, parts, now, NULL, err) < 0)
 		return err->code;
 	AUTO_SETTINGS json_t *before = json_loads(records_get(merged, name) ?: "{}", 0, NULL);
 	if (json_object_size(now) + json_object_size(before) == 0)

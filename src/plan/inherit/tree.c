@@ -4,34 +4,70 @@
 
 #include "workspace/blank.h"
 
+#define PROJECT_KEY "@project"
+
 struct place {
 	const char *path; /* dotted */
+	bool is_taken;    /* as against being on the way to what a key names */
 	struct blank_place member;
 };
 
-static bool is_named(const struct strings *keys, const char *sign, const char *path)
+static bool has_sign(const char *key)
 {
-	for (size_t i = 0; i < keys->count; i++) {
-		const char *pattern = after_prefix(keys->items[i], sign);
-		if (pattern && (sign[0] || !strchr("+-", pattern[0])) &&
-		    (!path || fnmatch(pattern, path, 0) == 0))
-			return true;
+	return key[0] == '+' || key[0] == '-';
+}
+
+static bool is_named(struct settings_filter *in, const char *sign, const char *path)
+{
+	bool is_found = false;
+	for (size_t i = 0; i < in->keys.count; i++) {
+		const char *key = in->keys.items[i], *pattern = after_prefix(key, sign);
+		if (pattern && (sign[0] || !has_sign(key)) && fnmatch(pattern, path, 0) == 0) {
+			strings_add_new(in->pool, &in->used_keys, key);
+			is_found = true;
+		}
 	}
+	return is_found;
+}
+
+static bool is_on_the_way(const struct settings_filter *in, const char *path)
+{
+	for (size_t i = 0; i < in->keys.count; i++)
+		if (after_prefix(after_prefix(in->keys.items[i], path) ?: "", "."))
+			return true;
 	return false;
 }
 
 /* Returns false if nothing of use is left. A file that it refers to would be missing inside. */
-static bool filter_string(struct pool *pool, json_t *string, const struct blank_place *place)
+static bool filter_string(struct settings_filter *in, json_t *string, const struct place *place)
 {
 	AUTO_TEXT struct text rest = { 0 };
 	const char *was = json_string_value(string);
-	if (!strstr(was, "{file:") && !blank_setting(place, was, &rest))
-		return true;
-	pool->failed |= json_string_set(string, text_string(&rest)) < 0 || rest.failed;
-	return rest.size > 0 && !place->is_variable;
+	bool is_whole = !strstr(was, "{file:") && !blank_setting(&place->member, was, &rest);
+	if (!is_whole) {
+		strings_add(in->pool, &in->left_out, place->path);
+		in->pool->failed |= json_string_set(string, text_string(&rest)) < 0 || rest.failed;
+	}
+	if (same(place->member.key, "command"))
+		strings_add(in->pool, &in->commands,
+			    pool_string(in->pool, json_string_value(string)));
+	return is_whole || (rest.size > 0 && !place->member.is_variable);
 }
 
-static bool filter(struct pool *pool, json_t *value, const struct strings *keys, struct place place)
+static bool filter(struct settings_filter *in, json_t *value, struct place place);
+
+static bool filter_member(struct settings_filter *in, json_t *member, struct place place)
+{
+	place.is_taken |= is_named(in, "", place.path);
+	if (is_named(in, "-", place.path))
+		return false;
+	if (place.is_taken)
+		return is_named(in, "+", place.path) || filter(in, member, place);
+	return json_is_object(member) && is_on_the_way(in, place.path) &&
+	       filter(in, member, place) && json_object_size(member) > 0;
+}
+
+static bool filter(struct settings_filter *in, json_t *value, struct place place)
 {
 	const char *name;
 	json_t *member;
@@ -40,25 +76,32 @@ static bool filter(struct pool *pool, json_t *value, const struct strings *keys,
 	bool has_variables = place.member.is_variable || blank_names_secrets(place.member.key);
 	json_object_foreach_safe(value, next, name, member)
 	{
-		bool is_top = !place.path;
-		struct place inner = { is_top ? name : pool_printf(pool, "%s.%s", place.path, name),
+		const char *part = strings_have(&in->projects, name) ? PROJECT_KEY : name;
+		struct place inner = { pool_printf(in->pool, "%s%s%s", place.path,
+						   place.path[0] ? "." : "", part),
+				       place.is_taken,
 				       { .key = name, .is_variable = has_variables } };
-		if (is_named(keys, "-", inner.path) ||
-		    (is_top && is_named(keys, "", NULL) && !is_named(keys, "", name)) ||
-		    (!is_named(keys, "+", inner.path) && !filter(pool, member, keys, inner)))
+		if (same(name, "args"))
+			inner.member.program = json_string_value(json_object_get(value, "command"));
+		if (!filter_member(in, member, inner))
 			json_object_del(value, name);
 	}
 	json_array_foreach(value, i, member)
 	{
 		place.member.flag = json_string_value(json_array_get(value, i - 1));
-		filter(pool, member, keys, place);
+		if (i == 1 && !place.member.program)
+			place.member.program = place.member.flag;
+		filter(in, member, place);
 	}
-	return !json_is_string(value) || filter_string(pool, value, &place.member);
+	return !json_is_string(value) || filter_string(in, value, &place);
 }
 
-void settings_filter(struct pool *pool, json_t *settings, const struct strings *keys)
+void settings_filter(struct settings_filter *in, json_t *settings)
 {
-	filter(pool, settings, keys, (struct place){ .member.key = "" });
+	bool takes_all = true;
+	for (size_t i = 0; i < in->keys.count; i++)
+		takes_all &= has_sign(in->keys.items[i]);
+	filter(in, settings, (struct place){ "", takes_all, .member.key = "" });
 }
 
 /* The array's size if it has no such item. */

@@ -167,6 +167,22 @@ static const char *npm_value(struct pool *pool, const struct entries *entries,
 	return value[0] ? value : NULL;
 }
 
+/* A login's key has no scheme, so the registries that it is for tell. */
+static bool is_only_for_http(const struct entries *entries, const char *name)
+{
+	bool has_http = false;
+	size_t size = strlen("//") + strcspn(name + strlen("//"), "/");
+	for (const struct entry *at = entries->items; at < entries->items + entries->count; at++) {
+		const char *rest = ends_with(at->key, "registry") ? strstr(at->value, "//") : NULL;
+		if (!rest || strncasecmp(rest, name, size) != 0 || !strchr("/", rest[size]))
+			continue;
+		if (strncasecmp(at->value, "http:", strlen("http:")) != 0)
+			return false;
+		has_http = true;
+	}
+	return has_http;
+}
+
 /* In npm's order of preference. */
 static void add_npm_login(struct registry_reader *in, const struct entries *entries,
 			  struct registry login)
@@ -185,6 +201,9 @@ static void add_npm_login(struct registry_reader *in, const struct entries *entr
 		token = login.login[LOGIN_USER] ? pool_text(pool, &password) : NULL;
 	}
 	login.login[LOGIN_PASSWORD] = token;
+	if (token && is_only_for_http(entries, login.name))
+		login.problem =
+			"its registry has an http:// URL, and a secret goes only over HTTPS";
 	add(in, login);
 }
 

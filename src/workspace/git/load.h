@@ -21,6 +21,8 @@ struct gitload {
 	/* For config that a sandbox could have written: only files within these folders are read.
 	 */
 	const struct strings *bounds;
+	const struct strings
+		*hidden; /* files within these, or behind links there, are not; or NULL */
 
 	struct gitconfig config;
 	struct strings files; /* each file named, whether or not it exists or applies */

@@ -22,7 +22,7 @@ inherit:
   - ~/.claude/keybindings.json#+bindings
   - ~/.claude/settings.json#+env.*_MODEL, +permissions.deny, +permissions.ask, -apiKeyHelper,
     -env.CLAUDE_CODE_USE_*, -enabledPlugins, -extraKnownMarketplaces
-  - ~/.claude.json:~/.claude/.claude.json#mcpServers, theme, editorMode
+  - ~/.claude.json:~/.claude/.claude.json#mcpServers, projects.@project.mcpServers, theme, editorMode
   - /etc/claude-code/managed-settings.json#+env.*_MODEL, +env.*_BASE_URL, +permissions, +*McpServers
   - /etc/claude-code/managed-settings.d/*.json#+env.*_MODEL, +env.*_BASE_URL, +permissions, +*McpServers
   - /etc/claude-code/managed-mcp.json
