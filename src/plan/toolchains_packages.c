@@ -211,7 +211,8 @@ static void add_settings(struct search *search, const struct package_file *file,
 	const char *shown =
 		toolchains_filter(&plan->pool, text_string(&text), file->left_out ?: "");
 	plan_add_file(plan, path, shown, FROM_TOOL_SETTINGS);
-	left_out_lines(plan, path, text_string(&text), shown);
+	if (file->kind == SETTINGS && !ends_with(path, ".xml")) /* whose comments span lines */
+		left_out_lines(plan, path, text_string(&text), shown);
 }
 
 static bool is_cache(struct search *search, const struct package_file *file,

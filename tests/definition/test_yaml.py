@@ -103,6 +103,7 @@ def test_the_schema_is_current_and_has_every_option(box):
 def test_each_key_does_what_its_flag_does(box):
     box.mkdir("../data")
     box.write("key.pem", "B=2")
+    box.write("~/.vimrc", "set number\n")
     os.mknod(box.top / "db", stat.S_IFSOCK)
     os.chown(box.top / "db", box.uid, box.gid)
     for key, (value, flags) in EVERY_KEY.items():

@@ -65,13 +65,14 @@ TEST(what_is_no_secret_stays)
 	CHECK(blank_command, "", "/nix/store/0123456789abcdfghijklmnpqrsvwxyz-a/bin/a",
 	      "uvx git+https://a.test/a@" HASH " image@sha256:" HASH,
 	      "GH_TOKEN=$(gh auth token) gh --token \"$TOKEN\" ${TOKEN:?}",
-	      "mysql -p db; git log -p a", "zip a b && git grep -P c",
 	      "git push -u origin a:b; docker run -u 1000:1000; serve -u https://a.test",
 	      "--model Meta-Llama-3-70B-Instruct-Turbo --tenant 01234567-89ab-cdef-0123-456789abcdef");
 	CHECK(blank_settings, "", "@auth0:registry=https://a.test:8443/@auth0/\n",
-	      "registry=https://a.test/_packaging/frontendpackages2024/npm/\n",
-	      "[env]\nTZ=Europe/Paris\nMAX_THINKING_TOKENS=100000\n", "checksum: " HASH "\n",
+	      "checksum: " HASH "\n",
 	      "{\"allow\": [\"Bash(gh auth:*)\"], \"args\": [\"--token=\", \"b\"]}");
+	CHECK(blank_command, "", "mysql -p db; git log -p a", "zip a b && git grep -P c");
+	CHECK(blank_settings, "", "registry=https://a.test/_packaging/frontendpackages2024/npm/\n",
+	      "[env]\nTZ=Europe/Paris\nMAX_THINKING_TOKENS=100000\n");
 	CHECK(blank_urls, "", "pull https://a.test/" HASH ".git");
 }
 
