@@ -9,6 +9,7 @@ core_sources += files(
   'git.c',
   'git_credentials.c',
   'git_named.c',
+  'left_out.c',
   'git_view.c',
   'gpu.c',
   'grants.c',

@@ -182,6 +182,7 @@ int plan_complete(struct plan *plan, struct error *err)
 	const struct part parts[] = {
 		{ "repository", true, .add = plan_find_repository, .is_surveyed = true },
 		{ "--hide", true, plan_hides, .is_surveyed = true },
+		{ "git's config", true, .add = plan_personal_git, .is_surveyed = true },
 		{ "state folder", true, plan_hide_own_state },
 		{ "--cow", policy->cow, plan_check_layers },
 		{ "--protect", policy->protects.count > 0, plan_protects, .is_surveyed = true },
