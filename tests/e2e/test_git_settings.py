@@ -28,7 +28,12 @@ def test_identity_follows_each_kind_of_condition(repo):
         cd "$(mktemp -d)"; git init -q upper; cd upper; $who
         git remote add origin https://work.test/a/b; $who; rm -r "$(dirname "$PWD")" """
     inside = repo.sh(f"grep -rs made-up ~ /run/hutch; {steps}").ok()
-    assert inside == repo.host(steps).ok() == "test@example.org\nbranch\ncase\nurl"
+    assert inside == repo.host(steps).ok()
+
+    # git knows hasconfig since 2.36.
+    version = [int(part) for part in repo.host("git version").ok().split()[2].split(".")[:2]]
+    last = "url" if version >= [2, 36] else "case"
+    assert inside == f"test@example.org\nbranch\ncase\n{last}"
 
     repo.host("git remote add origin https://alice@forge.test/r").ok()
     assert repo.sh("git config user.email").ok() == "alice"

@@ -117,7 +117,7 @@ WORK = [
     "git rebase -q other",
     "git cherry-pick other",
     "git reset -q --hard HEAD~",
-    "git worktree add -q .claude/worktrees/x other; git worktree remove .claude/worktrees/x",
+    "git worktree add -q .claude/worktrees/x other; sleep 0.3; git worktree remove x",
     "git mv a b; git commit -qm moved",
 ]
 
