@@ -96,7 +96,7 @@ void judge_forget(struct manifest *manifest)
 bool judge_has_work(struct judge *judge)
 {
 	const struct manifest *manifest = &judge->workspace->survey.manifest;
-	if (judge->run->lists[RUN_WRITABLE].count == 0)
+	if (!run_can_write(judge->run))
 		return false;
 	for (enum run_list list = RUN_GUARDED; list <= RUN_COPIED; list++) {
 		const struct strings *paths = &judge->run->lists[list];

@@ -59,6 +59,12 @@ static inline bool run_is_live(const struct run *run)
 	return run->ended_ns == INT64_MAX;
 }
 
+/* Under --cow, it may have no live folder. */
+static inline bool run_can_write(const struct run *run)
+{
+	return run->lists[RUN_WRITABLE].count > 0;
+}
+
 /* The item of a list that is or holds `path`; or NULL. */
 const char *run_holder(const struct run *run, enum run_list list, const char *path);
 

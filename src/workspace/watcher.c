@@ -272,7 +272,9 @@ static int record(struct watcher *watcher, const char *label, bool is_last, stru
 	if (is_last && faccessat(survey->store.fd, STORE_ANSWERS, F_OK, 0) == 0 &&
 	    is_only_run(&survey->store))
 		answers_remove_placeholders(&survey->store);
-	if (update(watcher, true, err) < 0)
+
+	/* Under --cow, a command that has ended leaves nothing to judge, record or hide. */
+	if (update(watcher, !is_last || run_can_write(&watcher->workspace->run), err) < 0)
 		return err->code;
 	judge->is_final = true;
 	judge_forget(&survey->manifest);

@@ -108,7 +108,7 @@ int workspace_compare(struct workspace *workspace, const struct run *run, struct
 	const struct survey *survey = &workspace->survey;
 	record->label = pool_string(&record->pool, strings_first(&run->lists[RUN_LABEL]) ?: "");
 	record->time_ns = (int64_t)min_u64((uint64_t)clock_real_ns(), (uint64_t)run->ended_ns);
-	if (run->baseline == survey->manifest_id || run->lists[RUN_WRITABLE].count == 0)
+	if (run->baseline == survey->manifest_id || !run_can_write(run))
 		return 0;
 	AUTO_MANIFEST struct manifest before = { 0 };
 	if (store_load_manifest(&survey->store, store_name(STORE_MANIFEST, run->baseline).text,
@@ -184,7 +184,7 @@ static int visit_others(struct workspace *workspace, const uint64_t *ids, bool r
 			continue;
 		if ((status != -EINVAL && status != -ENOENT) || run_is_live(&run))
 			return status;
-		if (run.lists[RUN_WRITABLE].count > 0)
+		if (run_can_write(&run))
 			findings_add(
 				&workspace->findings, ACTION_REPORTED, workspace->survey.store.top,
 				"an earlier run was cut off, and can't be checked or undone (%s). Look over %s",
@@ -222,6 +222,16 @@ void workspace_save_unreported(struct workspace *workspace)
 		store_save(&workspace->survey.store, STORE_UNREPORTED, &text, &(struct error){ 0 });
 }
 
+static bool any_can_write(const struct store *store, const uint64_t *ids)
+{
+	for (; *ids; ids++) {
+		AUTO_RUN struct run run = RUN_CLOSED;
+		if (run_open(&run, store, *ids, &(struct error){ 0 }) < 0 || run_can_write(&run))
+			return true;
+	}
+	return false;
+}
+
 int workspace_checkpoint(struct workspace *workspace, enum others others, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
@@ -233,10 +243,10 @@ int workspace_checkpoint(struct workspace *workspace, enum others others, struct
 	/* While another run is at work, what it has deleted or grown must not leave the checkpoint.
 	 */
 	survey->is_during_run = *ids != 0;
-	survey->keeps |= survey->is_during_run;
+	survey->keeps = survey->keeps || any_can_write(&survey->store, ids);
 	int status = update(workspace, err);
 	if (status == 0 && survey->is_during_run)
-		status = contents_read(survey, true, err)
+		status = contents_read(survey, survey->keeps, err)
 				 ?: visit_others(workspace, ids, false, others, err);
 	if (status < 0 || named_update(workspace, err) < 0 ||
 	    (survey->has_changed && trusted_update(survey, err) < 0) ||
