@@ -5,20 +5,26 @@
 #include <unistd.h>
 
 #include "base/channel.h"
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/program.h"
 #include "base/random.h"
 #include "base/tree.h"
 #include "changes/mount/overlay.h"
+#include "changes/mount/summary.h"
 #include "init/mounts.h"
 #include "plan/core/builder.h"
 #include "policy/name.h"
 #include "workspace/git/lines.h"
+#include "workspace/workspace.h"
 
 #define NAME_STEM_MAX 32
 #define REPORT_BYTES_MAX (64 * KIB)
 #define GIT_FILE_BYTES_MAX (256 * MIB)
 #define CLOCK_TICK_NS (INT64_C(10) * NS_PER_MS) /* by which a file's time may lag */
+
+/* A sandbox with no name that is removed within this time never has to reach the disk. */
+#define SYNC_AFTER_MS 50
 
 struct cow {
 	const struct policy *policy;
@@ -27,6 +33,9 @@ struct cow {
 	const struct layer *lasting; /* the server's, which holds the lock; or NULL */
 	int64_t started_ns;
 	int64_t recorded_ns; /* the bases of what was written before then are recorded */
+	uint64_t opened_ms;
+	struct host_ctimes host; /* as the survey found them before the run */
+	struct summary summary;
 	bool is_open, is_new;
 	int mount_fds[LAYER_ROOTS_MAX], context_fds[LAYER_ROOTS_MAX];
 	json_t *configs;
@@ -41,6 +50,8 @@ struct cow *cow_new(struct pool *pool, const struct policy *policy, const struct
 				     .layer = LAYER_CLOSED,
 				     .lasting = lasting,
 				     .started_ns = layer_now_ns(),
+				     .host = HOST_CTIMES_UNKNOWN,
+				     .summary = SUMMARY_NONE,
 				     .mount_fds = { -1, -1 },
 				     .context_fds = { -1, -1 } };
 	return cow;
@@ -111,6 +122,7 @@ static int create(struct cow *cow, struct plan *plan, struct error *err)
 	cow->is_new = true;
 	layer->began_ns = cow->started_ns;
 	layer->is_copy = plan->policy->cow_copies;
+	layer->skips_sync = !plan->policy->name && !cow->lasting;
 	close_fd(&layer->data_fd);
 	if (mkdirat(layer->fd, LAYER_DATA, 0700) < 0 && errno != EEXIST)
 		return fail(err, -errno, "create a layer in %s", layer->path);
@@ -174,7 +186,7 @@ static void close_mounts(struct cow *cow)
 {
 	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++)
 		close_fd(&cow->mount_fds[i]);
-	overlay_release(cow->context_fds, cow->layer.root_count);
+	overlay_release(cow->context_fds, cow->layer.root_count, &cow->summary.watch_fd);
 }
 
 static int mount_roots(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err)
@@ -313,6 +325,12 @@ static bool note_checkout(struct layer *layer)
 	return is_news;
 }
 
+static bool host_has_changed(const struct cow *cow)
+{
+	return (cow->host.is_partial || cow->host.newest_ns > cow->layer.began_ns) &&
+	       layer_host_has_changed(&cow->layer);
+}
+
 /*
  * Has the layer begin anew, with the host's files as they are at `now_ns` for its base. The helper
  * is needed only if the user has changed something that the layer lies over. Returns whether the
@@ -325,10 +343,12 @@ static bool follow(struct cow *cow, int64_t now_ns, struct pool *pool, struct st
 	bool is_followed = true, is_called = false;
 	if (is_untouched(cow))
 		is_followed = tree_remove(layer->data_fd, LAYER_STAMPS) == 0;
-	else if ((is_called = layer->is_copy || layer_host_has_changed(layer)))
+	else if ((is_called = layer->is_copy || host_has_changed(cow)))
 		is_followed = layer_save(layer, &(struct error){ 0 }) == 0 &&
 			      call_helper(cow, "--follow", "", &report);
 	add_lines(pool, notes, &report);
+	if (is_called)
+		cow->host = HOST_CTIMES_UNKNOWN;
 	if (!is_followed)
 		return false;
 	layer->began_ns = now_ns;
@@ -359,6 +379,9 @@ static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 		return err->code;
 	cow->is_open = true;
 	cow->recorded_ns = cow->started_ns;
+	cow->opened_ms = clock_now_ms();
+	if (!cow->is_new && !cow->lasting && plan->draft->survey)
+		cow->host = host_ctimes_find(layer, &plan->draft->survey->survey.manifest);
 	note_risks(layer, plan);
 	if (resume_configs(cow, plan, err) < 0)
 		return err->code;
@@ -400,6 +423,8 @@ int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *e
 	if (cow->lasting)
 		find_replaced(cow, plan, &plan->layout, &plan->pool);
 	int status = mount_roots(cow, plan, init_pidfd, err);
+	if (status == 0 && !cow->is_new && !layer->is_copy)
+		summary_take(&cow->summary, layer, cow->host, cow->mount_fds);
 	if (status == 0 || !cow->is_new || layer->is_copy)
 		return status;
 	strings_add(
@@ -411,6 +436,18 @@ int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *e
 	layer->is_copy = true;
 	close_mounts(cow);
 	return mount_roots(cow, plan, init_pidfd, err);
+}
+
+uint64_t cow_attend(struct cow *cow)
+{
+	if (!cow->layer.skips_sync)
+		return UINT64_MAX;
+	uint64_t wait_ms = excess(cow->opened_ms + SYNC_AFTER_MS, clock_now_ms());
+	if (wait_ms > 0)
+		return wait_ms;
+	cow->layer.skips_sync = false;
+	layer_save(&cow->layer, &(struct error){ 0 });
+	return UINT64_MAX;
 }
 
 bool cow_is_overlay(const struct cow *cow)
@@ -439,6 +476,7 @@ void cow_before_command(struct cow *cow, const struct live_guards *live, bool is
 	if (!cow->is_open || cow->layer.is_copy)
 		return;
 	int64_t now_ns = layer_now_ns();
+	cow->host = HOST_CTIMES_UNKNOWN;
 	const char *stale = drop_caches(cow)
 				    ? find_replaced(cow, live->plan, &live->layout, &result->pool)
 				    : cow->layer.roots[0];
@@ -507,12 +545,25 @@ void cow_keep_configs(struct cow *cow, const struct live_guards *live, int scrat
 			    err.text);
 }
 
-static void sum_up(struct cow *cow, bool is_disposable, struct result *result)
+static bool settle(const struct cow *cow, bool is_disposable, struct text *report)
+{
+	int64_t began_ns = clock_coarse_ns();
+	if (!call_helper(cow, "--settle", is_disposable ? "disposable" : "kept", report))
+		return false;
+	if (!cow->layer.is_copy && !cow->lasting && !report->failed)
+		summary_save(&cow->layer, began_ns, text_string(report));
+	return true;
+}
+
+/* `known` is what a review would report; or NULL. */
+static void sum_up(struct cow *cow, bool is_disposable, const char *known, struct result *result)
 {
 	AUTO_TEXT struct text report = { 0 };
+	cow->layer.skips_sync = false;
 	layer_save(&cow->layer, &(struct error){ 0 });
-	if (!is_untouched(cow) &&
-	    !call_helper(cow, "--settle", is_disposable ? "disposable" : "kept", &report))
+	if (known)
+		text_put(&report, known);
+	else if (!is_untouched(cow) && !settle(cow, is_disposable, &report))
 		text_printf(&report, "\nthe changes are kept in the sandbox '%s'", cow->layer.name);
 	add_lines(&result->pool, &result->notes, &report);
 }
@@ -527,13 +578,21 @@ void cow_drop_if_unused(struct cow *cow)
 void cow_close(struct cow *cow, struct result *result)
 {
 	struct layer *layer = &cow->layer;
+	const char *known = summary_put_back(&cow->summary, layer);
+
+	/* Whoever lets go of a removed folder last must wait for it. That is to be the overlay. */
+	if (!cow->is_new && !cow->is_open) {
+		close_fd(&layer->fd);
+		close_fd(&layer->data_fd);
+	}
 	close_mounts(cow);
 	if (cow->is_new && !result->started && !cow->lasting)
 		layer_remove(layer, &(struct error){ 0 });
 	else if (cow->is_open && result->started)
-		sum_up(cow, cow->is_new && !cow->policy->name, result);
+		sum_up(cow, cow->is_new && !cow->policy->name, known, result);
 	if (cow->is_open && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
 		result->sandbox = pool_string(&result->pool, layer->name);
+	json_decref(cow->summary.saved);
 	json_decref(cow->configs);
 	json_decref(cow->held_folders);
 	layer_close(layer);

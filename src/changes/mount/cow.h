@@ -16,6 +16,9 @@ struct cow *cow_new(struct pool *pool, const struct policy *policy, const struct
 /* Finds or makes the sandbox, and its mounts. A new one falls back to a copy, with a notice. */
 int cow_open(struct cow *cow, struct plan *plan, int init_pidfd, struct error *err);
 
+/* Does what is due while the command runs. Returns the milliseconds until the next thing is. */
+uint64_t cow_attend(struct cow *cow);
+
 /* As against a whole copy. */
 bool cow_is_overlay(const struct cow *cow);
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,6 +19,7 @@ struct job {
 	const struct overlay *overlay;
 	int mapped_fd; /* for root: the share, with its owner mapped to the command; else -1 */
 	int *context_fd;
+	bool is_in_place; /* it runs in the supervisor, and makes no namespace */
 };
 
 struct fd_path {
@@ -32,12 +34,20 @@ static struct fd_path path_of(int fd)
 	return path;
 }
 
-/* Overlayfs takes its layers only from the caller's own mount namespace. */
+/* Before Linux 6.15, overlayfs takes its layers only from the caller's own mount namespace. */
+static bool takes_detached_layers(void)
+{
+	struct utsname host;
+	return uname(&host) == 0 && strverscmp(host.release, "6.15") >= 0;
+}
+
 static int open_lower(const struct job *job)
 {
 	const char *source = job->overlay->share->source;
 	if (job->mapped_fd < 0)
 		return open_exact(AT_FDCWD, source, O_PATH | O_DIRECTORY);
+	if (job->is_in_place)
+		return open_trusted(job->mapped_fd, ".", O_PATH);
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return -errno;
 	return mount_attach(job->mapped_fd, AT_FDCWD, source)
@@ -63,7 +73,7 @@ static int mount_in_private(void *argument, struct error *err)
 	const struct job *job = argument;
 	const struct overlay *overlay = job->overlay;
 	if ((!overlay->identity->by_root && join_user_namespace(overlay->init_pidfd) < 0) ||
-	    ((!overlay->identity->by_root || job->mapped_fd >= 0) && unshare(CLONE_NEWNS) < 0))
+	    (!job->is_in_place && unshare(CLONE_NEWNS) < 0))
 		return fail_namespace(err, -errno, "create a mount namespace");
 	AUTO_CLOSE int upper_fd = open_exact(AT_FDCWD, overlay->upper, O_PATH | O_DIRECTORY);
 	if (!overlay->work) {
@@ -101,13 +111,16 @@ int overlay_mount(const struct overlay *overlay, int *context_fd, struct error *
 	AUTO_CLOSE int mapped_fd =
 		needs_map ? identity_clone_share(identity, share, &map, err) : -1;
 	close_fd(&map.fd);
-	return needs_map && mapped_fd < 0
-		       ? mapped_fd
-		       : helper_run(
-				 (struct helper){ mount_in_private,
-						  &(struct job){ overlay, mapped_fd, context_fd },
-						  .is_vfork = true },
-				 err);
+	if (needs_map && mapped_fd < 0)
+		return mapped_fd;
+
+	struct job job = { overlay, mapped_fd, context_fd,
+			   identity->by_root && (!needs_map || takes_detached_layers()) };
+	int tree_fd = job.is_in_place ? mount_in_private(&job, err) : -1;
+	if (tree_fd >= 0 || (identity->by_root && !needs_map))
+		return tree_fd;
+	job.is_in_place = false;
+	return helper_run((struct helper){ mount_in_private, &job, .is_vfork = true }, err);
 }
 
 /* The kernel drops a file system's unused dentries whenever it is reconfigured. */
@@ -121,16 +134,16 @@ int overlay_drop_cache(int context_fd)
 struct release {
 	const int *context_fds;
 	size_t count;
-	int wait_fd;
+	int wait_fd, watch_fd;
 };
 
 /* Leaves an orphan that holds nothing but the handles, until the pipe is closed. */
 static int hold_in_background(void *argument, struct error *err)
 {
 	const struct release *release = argument;
-	int kept[OVERLAY_RELEASED_MAX + 1] = { release->wait_fd };
-	memcpy(kept + 1, release->context_fds, release->count * sizeof(int));
-	if (unshare(CLONE_FILES) < 0 || close_others(kept, release->count + 1) < 0 ||
+	int kept[OVERLAY_RELEASED_MAX + 2] = { release->wait_fd, release->watch_fd };
+	memcpy(kept + 2, release->context_fds, release->count * sizeof(int));
+	if (unshare(CLONE_FILES) < 0 || close_others(kept, release->count + 2) < 0 ||
 	    chdir("/") < 0)
 		return fail(err, -errno, "release an overlay");
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
@@ -141,16 +154,18 @@ static int hold_in_background(void *argument, struct error *err)
 	return 0;
 }
 
-void overlay_release(int *context_fds, size_t count)
+void overlay_release(int *context_fds, size_t count, int *watch_fd)
 {
 	int ends[2] = { -1, -1 };
 	if (context_fds[0] >= 0 && count <= OVERLAY_RELEASED_MAX && pipe2(ends, O_CLOEXEC) == 0)
 		helper_run((struct helper){ hold_in_background,
-					    &(struct release){ context_fds, count, ends[0] },
+					    &(struct release){ context_fds, count, ends[0],
+							       *watch_fd },
 					    .is_vfork = true },
 			   &(struct error){ 0 });
 	for (size_t i = 0; i < count; i++)
 		close_fd(&context_fds[i]);
+	close_fd(watch_fd);
 	close_fd(&ends[0]);
 	close_fd(&ends[1]);
 }

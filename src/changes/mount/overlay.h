@@ -20,7 +20,7 @@ int overlay_mount(const struct overlay *overlay, int *context_fd, struct error *
 int overlay_drop_cache(int context_fd);
 
 /*
- * Closes the handles. Whoever lets go of an overlay last waits until its
- * whole disk has been synced, so that is left to a process of its own.
+ * Closes the handles, and an inotify descriptor if `*watch_fd` is one. Whoever lets go of an
+ * overlay last waits until its whole disk has been synced, so that is left to a process of its own.
  */
-void overlay_release(int *context_fds, size_t count);
+void overlay_release(int *context_fds, size_t count, int *watch_fd);
