@@ -15,7 +15,18 @@
 /* For so long, the survey's word on the host is about as fresh as a review's would be. */
 #define SURVEY_HOLDS_MS 1000
 
-/* What a review reads besides the files. The metadata gains a key for each new risky path. */
+/* None is ever dropped. */
+static size_t count_risky_paths(const struct layer *layer)
+{
+	size_t count = 0;
+	const char *key;
+	json_t *value;
+	json_object_foreach (layer->metadata, key, value)
+		count += after_prefix(key, LAYER_RISKY) != NULL;
+	return count;
+}
+
+/* What a review reads besides the files. */
 static const char *describe_records(struct pool *pool, const struct layer *layer)
 {
 	struct stat stamps, configs;
@@ -24,7 +35,7 @@ static const char *describe_records(struct pool *pool, const struct layer *layer
 		return NULL;
 	return pool_printf(pool, "%ju %" PRId64 " %ju %" PRId64 " %zu", (uintmax_t)stamps.st_ino,
 			   clock_ns(stamps.st_ctim), (uintmax_t)configs.st_ino,
-			   clock_ns(configs.st_ctim), json_object_size(layer->metadata));
+			   clock_ns(configs.st_ctim), count_risky_paths(layer));
 }
 
 void summary_save(const struct layer *layer, int64_t began_ns, const char *report)
