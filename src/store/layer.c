@@ -147,7 +147,8 @@ int layer_save(struct layer *layer, struct error *err)
 	records_set(pool, layer->metadata, "began", pool_printf(pool, "%" PRId64, layer->began_ns));
 	records_set(pool, layer->metadata, "used", pool_printf(pool, "%" PRId64, layer_now_ns()));
 	return pool_check(pool, err)
-		       ?: records_save(layer->data_fd, LAYER_METADATA, layer->metadata, true, err);
+		       ?: records_save(layer->data_fd, LAYER_METADATA, layer->metadata,
+				       !layer->skips_sync, err);
 }
 
 int layer_refuse_taken(const struct layer *layer, struct error *err)

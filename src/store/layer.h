@@ -51,6 +51,8 @@ struct layer {
 	bool is_lasting;
 	bool is_copy; /* each run works on a whole copy, since overlayfs can't serve */
 	int64_t began_ns, used_ns;
+
+	bool skips_sync; /* layer_save() doesn't wait for the disk */
 };
 
 #define AUTO_LAYER __attribute__((cleanup(layer_close)))

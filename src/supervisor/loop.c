@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "changes/mount/cow.h"
 #include "changes/mount/renames.h"
 #include "net/brokers.h"
 #include "plan/shared_files.h"
@@ -467,6 +468,8 @@ static int attend_clock(struct supervisor *supervisor)
 		wait_ms = min_u64(wait_ms, MONITOR_SAMPLE_MS);
 	if (is_watched && supervisor->cover_watch.must_poll)
 		wait_ms = min_u64(wait_ms, WATCH_POLL_MS);
+	if (supervisor->parts.cow)
+		wait_ms = min_u64(wait_ms, cow_attend(supervisor->parts.cow));
 	if (supervisor->parts.brokers && brokers_collect_answers(supervisor->parts.brokers))
 		wait_ms = min_u64(wait_ms, BROKERS_POLL_MS);
 	if (supervisor->question &&
