@@ -2,6 +2,7 @@
 #include "base/fd.h"
 #include "plan/parts.h"
 #include "policy/paths.h"
+#include "rootfs/etc_copy.h"
 
 /* Too broad to become the workspace just because hutch was started there. */
 static const char *const NO_PROJECT[] = {
@@ -163,15 +164,29 @@ int plan_check_layers(struct plan *plan, struct error *err)
 
 /* Only what exists can be hidden. Else the command could make the folder, and approve hosts in it.
  */
-int plan_hide_own_state(struct plan *plan, struct error *err)
+static int hide_own(struct plan *plan, const char *folder, struct error *err)
 {
 	struct resolved own;
-	int status = resolve_path(&plan->pool, plan->host.state_folder, &own);
+	int status = resolve_path(&plan->pool, folder, &own);
 	if (status == -ENOENT && plan_is_shared(plan, own.path) && make_own_folder(own.path) == 0)
-		status = resolve_path(&plan->pool, plan->host.state_folder, &own);
+		status = resolve_path(&plan->pool, folder, &own);
 	if (status == 0)
 		return plan_hide(plan, &own, FROM("hutch's own state"), err);
 	if (path_holder(own.path, &plan->writable))
 		strings_add(&plan->pool, &plan->draft->absent, own.path);
 	return 0;
+}
+
+/* The copies of /etc hold nothing private, but later sandboxes load libraries by them. */
+int plan_hide_own_state(struct plan *plan, struct error *err)
+{
+	const char *copies = etc_copy_folder(&plan->pool);
+	for (size_t i = 0; i < plan->writable.count; i++)
+		if (path_within(plan->writable.items[i], copies))
+			return refuse(err,
+				      "%s is hutch's own copy of /etc, which no command may write",
+				      plan->writable.items[i]);
+	bool is_writable = path_holder(copies, &plan->writable);
+	return hide_own(plan, plan->host.state_folder, err)
+		       ?: (is_writable ? hide_own(plan, copies, err) : 0);
 }

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/dir.h"
 #include "base/random.h"
 #include "base/tree.h"
@@ -17,21 +18,33 @@
 #define FORMAT_VERSION 1
 #define COPIES "etc" /* in the state folder */
 #define TRIES 3
+#define RENEWAL_NS (INT64_C(7) * 24 * 3600 * 1000000000)
 
 struct etc_copy {
 	struct etc_choice choice;
-	const char *store, *folder;
+	const char *folder;
 	const char *prefix; /* of the names of current copies */
 };
 
-/* A copy is not synced to the disk, so none is used after a restart. */
+/* Not in /run/user or /dev/shm, which a logout empties beneath the sandboxes that still run. */
+const char *etc_copy_folder(struct pool *pool)
+{
+	return pool_printf(pool, "/var/tmp/hutch-etc-%u", geteuid());
+}
+
+/*
+ * A copy is not synced to the disk, so none is used after a restart. Nor is an old one, from which
+ * a cleaner of /var/tmp may have taken files. systemd's spares a folder that is held.
+ */
 static const char *stamp(struct pool *pool, const struct etc_choice *choice)
 {
 	AUTO_TEXT struct text text = { 0 };
 	char boot_id[64] = "";
 	read_small(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id));
 	etc_contents_stamp(choice, &text);
-	const char *parts[] = { HUTCH_VERSION, boot_id, pool_text(pool, &text) };
+	const char *parts[] = { HUTCH_VERSION, boot_id,
+				pool_printf(pool, "%jd", (intmax_t)(clock_real_ns() / RENEWAL_NS)),
+				pool_text(pool, &text) };
 	return plan_digest(pool, &(struct strings){ parts, COUNT_OF(parts) });
 }
 
@@ -42,7 +55,7 @@ static void sweep(struct pool *pool, const struct etc_copy *copy)
 	dir_open(&dir, AT_FDCWD, copy->folder);
 	for (const char *name; (name = dir_next(&dir));)
 		if (!after_prefix(name, copy->prefix))
-			lowers_remove(copy->store, path_join(pool, copy->folder, name),
+			lowers_remove(copy->folder, path_join(pool, copy->folder, name),
 				      &(struct ids){ 0 }, &(struct error){ 0 });
 }
 
@@ -53,8 +66,7 @@ static int make(const struct etc_copy *copy, const char *path, struct error *err
 	const char *staging = pool_printf(&pool, "%s/.new-%s", copy->folder, random_hex(&pool, 8));
 	if (pool_check(&pool, err) < 0)
 		return err->code;
-	AUTO_CLOSE int fd = make_own_folder(copy->folder)
-				    ?: make_own_folder(staging) ?: lowers_hold(staging);
+	AUTO_CLOSE int fd = make_own_folder(staging) ?: lowers_hold(staging);
 	if (fd < 0)
 		return fail(err, fd, "make a folder in %s", copy->folder);
 
@@ -70,6 +82,18 @@ static int make(const struct etc_copy *copy, const char *path, struct error *err
 	return take_fd(&fd);
 }
 
+/* Anyone could have made a folder of that name in /var/tmp. */
+static int claim_folder(const char *path)
+{
+	struct stat st;
+	int status = stat_exact(AT_FDCWD, path, &st);
+	if (status == -ENOENT)
+		status = make_own_folder(path) ?: stat_exact(AT_FDCWD, path, &st);
+	if (status == 0 && (st.st_uid != geteuid() || st.st_mode & (S_IWGRP | S_IWOTH)))
+		return -EPERM;
+	return status;
+}
+
 /* Finds or makes the copy, holds it for as long as the plan lasts, and lays it beneath `step`. */
 static int use(struct plan *plan, const struct etc_copy *copy, struct step *step, struct error *err)
 {
@@ -81,6 +105,9 @@ static int use(struct plan *plan, const struct etc_copy *copy, struct step *step
 	if (pool_check(pool, err) < 0)
 		return err->code;
 
+	int status = claim_folder(copy->folder);
+	if (status < 0)
+		return fail(err, status, "keep a copy of /etc in %s", copy->folder);
 	AUTO_CLOSE int fd = -ENOENT;
 	for (int i = 0; fd == -ENOENT && i < TRIES; i++)
 		if ((fd = lowers_hold(path)) == -ENOENT)
@@ -101,6 +128,16 @@ static int use(struct plan *plan, const struct etc_copy *copy, struct step *step
 	return 0;
 }
 
+static int use_in_store(struct plan *plan, struct etc_copy *copy, struct step *step,
+			struct error *err)
+{
+	const char *store;
+	if (plan_find_store(&plan->pool, plan, &store, err) < 0)
+		return err->code;
+	copy->folder = path_join(&plan->pool, store, COPIES);
+	return use(plan, copy, step, err);
+}
+
 static bool is_shared_part(const struct step *step)
 {
 	return step->kind == STEP_SHARE && path_within(step->path, "/etc");
@@ -111,19 +148,19 @@ void plan_etc_copy(struct plan *plan)
 	struct pool *pool = &plan->pool;
 	struct layout *layout = &plan->layout;
 	struct etc_copy *copy = pool_alloc(pool, sizeof(*copy));
-	struct error err;
-	if (!copy || plan_find_store(pool, plan, &copy->store, &err) < 0)
+	if (!copy)
 		return;
 	for (const struct step *step = layout->steps; step < layout->steps + layout->count; step++)
 		if (is_shared_part(step))
 			strings_add(pool,
 				    step->is_dir ? &copy->choice.barred : &copy->choice.needed,
 				    step->path);
-	copy->folder = path_join(pool, copy->store, COPIES);
+	copy->folder = etc_copy_folder(pool);
 	copy->prefix = pool_printf(pool, "v%d-%s-", FORMAT_VERSION, stamp(pool, &copy->choice));
 
 	struct step etc = { STEP_SEALED, "/etc", "etc", .origin = FROM_SYSTEM };
-	if (use(plan, copy, &etc, &err) < 0) {
+	struct error err;
+	if (use(plan, copy, &etc, &err) < 0 && use_in_store(plan, copy, &etc, &err) < 0) {
 		debug_log_step(plan->draft->debug, "plan", err.text);
 		return;
 	}

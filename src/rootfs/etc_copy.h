@@ -1,7 +1,10 @@
-/* A read-only copy of the public part of /etc, which is kept in the state folder. */
+/* A read-only copy of the public part of /etc, of which each user keeps one. */
 #pragma once
 
 #include "plan/core/builder.h"
+
+/* Where the copies lie, whatever HOME is. If it can't be used, they lie in the state folder. */
+const char *etc_copy_folder(struct pool *pool);
 
 /*
  * Puts the copy in the place of the system's shares of files in /etc. Shares of folders stay, since

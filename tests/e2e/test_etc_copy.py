@@ -7,7 +7,8 @@ import pytest
 from harness import SECRET, finish
 
 TOKEN = "a1b2c3d4e5f6a7b8c9d0e1f2"
-COPIES = "~/.local/state/hutch/etc"
+COPIES = "/var/tmp/hutch-etc-0"
+IN_STATE = "~/.local/state/hutch/etc"
 
 # Each of these is as its package shipped it.
 SHIPPED = {
@@ -50,7 +51,8 @@ def on_system(root_box):
     box.path("../lib/rpm").symlink_to("sysimage")
 
     def run(script):
-        mounts = f"mount --bind ../etc /etc; mount --bind ../lib /var/lib; H={box.hutch}"
+        mounts = f"""mount --bind ../etc /etc; mount --bind ../lib /var/lib; H={box.hutch}
+        mkdir -p ../copies; mkdir -pm 700 {COPIES}; mount --bind ../copies {COPIES}"""
         return finish(box.spawn(["unshare", "-m", "sh", "-ec", f"{mounts}\n{script}"])).ok()
 
     return run
@@ -86,17 +88,31 @@ def test_the_copy_follows_the_host_and_outlasts_its_users(on_system):
         echo >go; wait
         echo Package: x >/var/lib/dpkg/status; $H run -- test ! -e /etc/dpkg/tool.conf
         ls -A {COPIES} | wc -l
-        rm -r {COPIES}; touch {COPIES}; $H run -- cat /etc/inputrc"""
+        chown 1 {COPIES}; $H run true; ls -A {IN_STATE} | wc -l
+        rm -r {IN_STATE}; touch {IN_STATE}; $H run -- cat /etc/inputrc"""
     )
-    assert shown.split() == ["second"] * 3 + ["first", "1", "second"]
+    assert shown.split() == ["second"] * 3 + ["first", "1", "1", "second"]
+
+
+def test_one_copy_serves_every_home_and_no_command_can_change_it(on_system):
+    shown = on_system(
+        f"""$H run true; mkdir ../other; HOME=$(cd ../other; pwd)
+        $H run true; test ! -e {IN_STATE}
+        $H run --write {COPIES}/* true 2>&1 | grep -o 'no command may write'
+        mount -t tmpfs none /mnt; cp $H /mnt; mount -t tmpfs none /var/tmp; cd /mnt
+        HOME=/mnt ./hutch run --no-workspace --write /var/tmp -- sh -c \\
+            'mkdir /var/tmp/free; touch {COPIES}/planted || echo hidden'
+        ls /var/tmp; ls -A {COPIES} | wc -l"""
+    )
+    assert shown.split("\n") == ["no command may write", "hidden", "free", "hutch-etc-0", "1"]
 
 
 def test_etc_is_whole_where_no_overlay_can_be_mounted(on_system):
     """The kernel stacks overlays only two deep, and the copy lies on two here."""
     on_system("$H run true")
     shown = on_system(
-        f"""cd {COPIES}/..; mkdir empty
-        for i in 1 2; do mount -t overlay -o lowerdir=etc:empty none etc; done; cd $OLDPWD
+        f"""mkdir ../empty
+        for i in 1 2; do mount -t overlay -o lowerdir={COPIES}:../empty none {COPIES}; done
         $H run -- sh -c 'cat /etc/dpkg/on /etc/hostname; grep " /etc " /proc/mounts'"""
     )
     assert shown.startswith("from dpkg\nhutch\n") and " /etc tmpfs ro," in shown
