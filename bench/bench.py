@@ -32,6 +32,8 @@ TOOLCHAIN_PARTS = [
     ".rustup/toolchains",
 ]
 
+CACHES = [".npm/_cacache", ".cache/pip/wheels", ".cache/uv", "go/pkg/mod"]
+
 BUILD_RULES = """
 all: $(patsubst %.c,%.o,$(wildcard src/base/*.c src/workspace/git/*.c))
 %.o: %.c
@@ -125,17 +127,22 @@ def measure_launches(hutch: list[str], small: Path, env: Environment) -> None:
         "HOME": str(home),
         "PATH": f"{home}/.pyenv/shims:{home}/.cargo/bin:{env['PATH']}",
     }
+    cached = env | {"HOME": str(small.parent / "home-with-caches")}
+    for cache in CACHES:
+        Path(cached["HOME"], cache).mkdir(parents=True)
 
     ours, peer = [*hutch, "/bin/true"], [*BWRAP, "/bin/true"]
-    for name, variables in [("start to exit", env), ("  with pyenv and rustup", equipped)]:
-        trials = [partial(run_timed, argv, small, variables) for argv in [ours, peer]]
-        ours_s, peer_s = in_turns(list(trials), START_ROUNDS)
-        report(name, ours_s * 1000, peer_s * 1000, "ms", "at most 0.7")
-
     allowing = [*hutch, "--allow=mock.test", "--add-host=mock.test=127.0.0.1", "/bin/true"]
-    trials = [partial(run_timed, argv, small, env) for argv in [allowing, peer]]
-    ours_s, peer_s = in_turns(list(trials), START_ROUNDS)
-    report("  with an allow rule", ours_s * 1000, peer_s * 1000, "ms", "at most 1.5")
+    for name, start, variables, target in [
+        ("start to exit", ours, env, "at most 0.7"),
+        ("  with pyenv and rustup", ours, equipped, "at most 0.7"),
+        ("  with four package caches", ours, cached, "at most 0.7"),
+        ("  with an allow rule", allowing, env, "at most 1.5"),
+        ("  with that and four package caches", allowing, cached, "at most 1.5"),
+    ]:
+        trials = [partial(run_timed, argv, small, variables) for argv in [start, peer]]
+        ours_s, peer_s = in_turns(list(trials), START_ROUNDS)
+        report(name, ours_s * 1000, peer_s * 1000, "ms", target)
 
     for at_once in sorted({1, CORES}):
         rates = [partial(launch_rate, argv, small, env, at_once) for argv in [ours, peer]]

@@ -4,8 +4,13 @@
 
 #define FIRST_ITEMS 8
 
+/* Small allocations share a block, but not where a sanitizer checks the bounds of each. */
+#define BLOCK_BYTES_MIN 256
+#define BLOCK_BYTES_MAX (IS_SANITIZED ? 0 : 4 * KIB)
+
 struct pool_block {
 	struct pool_block *next;
+	size_t size, used;
 	max_align_t data[];
 };
 
@@ -35,16 +40,35 @@ int pool_note(struct pool *pool, int status, const char *path)
 	return status;
 }
 
+/* One that is used up at once goes behind the first, which may still have room. */
+static struct pool_block *add_block(struct pool *pool, size_t size)
+{
+	struct pool_block **link = &pool->blocks;
+	size_t usual = min_u64(*link ? (*link)->size * 2 : BLOCK_BYTES_MIN, BLOCK_BYTES_MAX);
+	if (size <= usual / 4)
+		size = usual;
+	else if (*link)
+		link = &(*link)->next;
+	struct pool_block *block = size < SIZE_MAX / 2 ? calloc(1, sizeof(*block) + size) : NULL;
+	if (block) {
+		*block = (struct pool_block){ *link, size };
+		*link = block;
+	}
+	return block;
+}
+
 void *pool_alloc(struct pool *pool, size_t size)
 {
-	struct pool_block *block = size < SIZE_MAX / 2 ? calloc(1, sizeof(*block) + size) : NULL;
+	struct pool_block *block = pool->blocks;
+	if (!block || size >= excess(block->size, block->used))
+		block = add_block(pool, size);
 	if (!block) {
 		pool->failed = true;
 		return NULL;
 	}
-	block->next = pool->blocks;
-	pool->blocks = block;
-	return block->data;
+	char *data = (char *)block->data + block->used;
+	block->used += (size / _Alignof(max_align_t) + 1) * _Alignof(max_align_t);
+	return data;
 }
 
 void *pool_grow(struct pool *pool, void *items, size_t count, size_t item_size)

@@ -40,6 +40,16 @@ static bool leap(struct pool *pool, struct resolved *out, const char **rest, int
 	return true;
 }
 
+/* The way so far has no link, so "../" needs no look at the disk. */
+static void climb(struct pool *pool, struct resolved *out, const char **rest)
+{
+	while (after_prefix(*rest, "../") && (*rest)[strlen("../")] &&
+	       (*rest)[strlen("../")] != '/') {
+		out->path = path_parent(pool, out->path);
+		*rest += strlen("../");
+	}
+}
+
 static int step(struct pool *pool, struct resolved *out, const char **rest)
 {
 	size_t size = strcspn(*rest, "/");
@@ -57,6 +67,7 @@ int resolve_from(struct pool *pool, const char *folder, const char *path, struct
 	int status = 0;
 	bool has_status = false;
 	while (status == 0 && *(path += strspn(path, "/"))) {
+		climb(pool, out, &path);
 		if (!leap(pool, out, &path, &status))
 			status = step(pool, out, &path);
 		has_status = status == 0 && !S_ISLNK(out->st.st_mode);

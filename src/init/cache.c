@@ -13,8 +13,8 @@
 #define HOST "host"
 #define WHITEOUTS "whiteouts"
 #define DISK "disk"
-#define MEMORY "memory"
 #define WHOLE "whole"
+#define MEMORY "."
 
 static int make_folder(const char *path)
 {
@@ -31,7 +31,7 @@ int cache_clone_layer(const struct step *cache, struct error *err)
 /* They lie in a lower layer, where the command can't remove them. */
 static int make_whiteouts(const struct step *cache)
 {
-	int status = make_folder(WHITEOUTS);
+	int status = 0;
 	for (const char *const *name = cache->omitted; status == 0 && name && *name; name++) {
 		char path[PATH_MAX];
 		if (snprintf(path, sizeof(path), WHITEOUTS "/%s", *name) >= PATH_MAX)
@@ -57,14 +57,15 @@ static int attach_host(const struct root *root, const struct step *cache, int sh
 }
 
 /* Without "volatile", the end of a run would wait until the whole disk had been synced. */
-static int mount_overlay(const struct step *cache, const char *place, bool is_durable)
+static int mount_overlay(const struct step *cache, const char *place, bool is_volatile)
 {
 	char upper[NAME_MAX], work[NAME_MAX], options[3 * NAME_MAX];
 	snprintf(upper, sizeof(upper), "%s/%s", place, cache->text);
 	snprintf(work, sizeof(work), "%s/%s.work", place, cache->text);
 	snprintf(options, sizeof(options),
-		 "userxattr,index=off,%slowerdir=" WHITEOUTS ":" HOST ",upperdir=%s,workdir=%s",
-		 is_durable ? "" : "volatile,", upper, work);
+		 "userxattr,index=off,%slowerdir=%s" HOST ",upperdir=%s,workdir=%s",
+		 is_volatile ? "volatile," : "",
+		 cache->omitted && *cache->omitted ? WHITEOUTS ":" : "", upper, work);
 	int status = make_folder(upper) ?: make_folder(work) ?: make_folder(WHOLE);
 	if (status == 0 && mount("hutch", WHOLE, "overlay", 0, options) < 0)
 		status = -errno;
@@ -80,16 +81,14 @@ static int mount_best(const struct root *root, const struct step *cache, int sha
 		      bool is_lasting)
 {
 	const char *place = cache->layer ? DISK : MEMORY;
-	int status = make_folder(place);
-	if (status == 0 && cache->layer)
-		status = mount_attach(layer_fd, AT_FDCWD, DISK);
+	int status = cache->layer ? make_folder(DISK) ?: mount_attach(layer_fd, AT_FDCWD, DISK) : 0;
 	if (status < 0)
 		return status;
 
 	bool has_host = attach_host(root, cache, share_fd) == 0;
-	int tree_fd = has_host ? mount_overlay(cache, place, is_lasting) : -1;
+	int tree_fd = has_host ? mount_overlay(cache, place, cache->layer && !is_lasting) : -1;
 	if (tree_fd < 0 && has_host && cache->layer && !is_lasting)
-		tree_fd = make_folder(MEMORY) ?: mount_overlay(cache, MEMORY, false);
+		tree_fd = mount_overlay(cache, MEMORY, false);
 	if (tree_fd >= 0)
 		return tree_fd;
 

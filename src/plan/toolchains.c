@@ -193,9 +193,10 @@ static void add_linked_program(struct survey *survey, const char *folder, const 
 		const char *modules = strstr(program.path, "/node_modules/");
 		size_t size =
 			modules ? (size_t)(modules - program.path) + strlen("/node_modules") : 0;
+		const char *top = pool_copy(pool, program.path, size);
 		if (!modules)
 			add_surroundings(survey, path_parent(pool, program.path));
-		else if (find(survey, "/", pool_copy(pool, program.path, size), &package))
+		else if (!path_holder(top, &survey->seen) && find(survey, "/", top, &package))
 			share(survey, &package);
 	}
 	share(survey, &program);

@@ -14,12 +14,15 @@ struct caches {
 	int held_fd;
 };
 
-/* Without one, the writes go to memory, like those to the rest of the home folder. */
+/*
+ * Without one, the writes go to memory, like those to the rest of the home folder. A cache grows by
+ * downloads, and only those are worth the five folders that each overlay makes and removes on disk.
+ */
 static const char *make_for_run(struct caches **out, struct plan *plan)
 {
 	const char *store, *layer;
 	struct caches *caches = pool_alloc(&plan->pool, sizeof(*caches));
-	if (!caches || !plan_writes_to_disk(plan) ||
+	if (!caches || !plan_writes_to_disk(plan) || !network_is_used(&plan->policy->network) ||
 	    plan_find_store(&plan->pool, plan, &store, &(struct error){ 0 }) < 0)
 		return NULL;
 	int held_fd = rootfs_make_passing(plan, store, &layer);

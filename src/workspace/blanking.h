@@ -40,6 +40,9 @@ static inline const char *skip_any(const char *at, const char *end, const char *
 
 static inline bool span_starts(struct span span, const char *word)
 {
+	/* Most words differ in their first letter, whatever its case. */
+	if (word[0] && (span.at == span.end || (*span.at | ' ') != (word[0] | ' ')))
+		return false;
 	return span_size(span) >= strlen(word) && strncasecmp(span.at, word, strlen(word)) == 0;
 }
 

@@ -72,15 +72,17 @@ def fill_caches(box):
 
 def test_caches_are_warm_and_private(box):
     before = fill_caches(box)
-    process = box.start(f"{{ {CHANGE}; }} >seen; echo ready; read -r _; grep -rh '' ~ | sort")
+    script = f"{{ {CHANGE}; }} >seen; echo ready; read -r _; grep -rh '' ~ | sort"
+    process = box.start(script, "--allow=mock.test", "--add-host=mock.test=127.0.0.1")
     layers = box.home / ".local/state/hutch/roots"
     assert [path.read_text() for path in layers.glob("*/*/a/a.pom")] == ["old\nnew\n"]
     assert finish(process, "\n").ok().split() == ["module", "new", "old"]
     assert picture(box.path("~/.m2")) == before and not list(layers.iterdir())
 
-    # With nothing else to write on disk, the layer is in memory.
-    assert box.sh(f"set -e; {CHANGE}", "--no-workspace").ok() == "old"
-    assert picture(box.path("~/.m2")) == before
+    # With nothing to download, the layer is in memory.
+    layers.rmdir()
+    assert box.sh(f"set -e; {CHANGE}; grep -rh '' ~/go ~/.npm ~/.cargo").ok() == "old\nmodule"
+    assert picture(box.path("~/.m2")) == before and not layers.exists()
 
 
 def test_options_decide_over_a_cache(box):
