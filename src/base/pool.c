@@ -6,7 +6,10 @@
 
 /* Small allocations share a block, but not where a sanitizer checks the bounds of each. */
 #define BLOCK_BYTES_MIN 256
-#define BLOCK_BYTES_MAX (IS_SANITIZED ? 0 : 4 * KIB)
+#if !defined(__has_feature)
+#define __has_feature(name) false /* NOLINT(*reserved-identifier, cert-dcl*): only Clang has it */
+#endif
+#define BLOCK_BYTES_MAX (IS_SANITIZED || __has_feature(address_sanitizer) ? 0 : 4 * KIB)
 
 struct pool_block {
 	struct pool_block *next;

@@ -73,6 +73,19 @@ static int take_identity(struct init *init, struct error *err)
 	return privileges_forget_launcher(err) ?: privileges_forbid_gain(err);
 }
 
+/* This is the kernel's slowest step, and init has time for it while the plan is made. */
+static int make_network(struct init *init, struct error *err)
+{
+	if (unshare(CLONE_NEWNET) < 0)
+		return fail_namespace(err, -errno, "create a network namespace");
+	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, "/proc/self/ns/net", O_RDONLY);
+	int status =
+		fd < 0 ? fd
+		       : init_send(init->channel_fd,
+				   (struct init_message){ FROM_INIT_NETWORK, .network = { fd } });
+	return status < 0 ? fail(err, status, "hand the network namespace over") : 0;
+}
+
 static int take_share(void *context, struct error *err)
 {
 	struct init *init = context;
@@ -202,14 +215,11 @@ static int apply_landlock(struct init *init, struct error *err)
 		       : 0;
 }
 
-static int join_network(struct init *init, struct error *err)
+/* By then the supervisor has set the network up. */
+static int await_go(struct init *init, struct error *err)
 {
 	struct init_message message;
-	if (await(init, INIT_AWAITS_GO, &message, err) < 0)
-		return err->code;
-	return setns(message.go.network_fd, CLONE_NEWNET) < 0
-		       ? fail_namespace(err, -errno, "enter the network namespace")
-		       : 0;
+	return await(init, INIT_AWAITS_GO, &message, err);
 }
 
 static int listen_as_agent(struct init *init, struct error *err)
@@ -251,19 +261,27 @@ static int hand_over(struct init *init, struct error *err)
 	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;
 }
 
-/* The network takes longest to make, so all that can go before it does. */
 static const struct {
 	const char *name;
 	int (*take)(struct init *init, struct error *err);
 } STEPS[] = {
-	{ "AppArmor", take_apparmor },         { "ids, and no_new_privs", take_identity },
-	{ "the system's mounts", mount_base }, { "the other mounts, and the covers", mount_rest },
-	{ "cgroups", join_cgroups },           { "pivot_root", enter_root },
-	{ "session", start_session },          { "handles", open_handles },
-	{ "rlimits", lower_limits },           { "sudo", prepare_sudo },
-	{ "Landlock", apply_landlock },        { "network namespace", join_network },
-	{ "ssh-agent", listen_as_agent },      { "capabilities", drop_privileges },
-	{ "seccomp", filter_calls },           { "ready", hand_over },
+	{ "AppArmor", take_apparmor },
+	{ "ids, and no_new_privs", take_identity },
+	{ "network namespace", make_network },
+	{ "the system's mounts", mount_base },
+	{ "the other mounts, and the covers", mount_rest },
+	{ "cgroups", join_cgroups },
+	{ "pivot_root", enter_root },
+	{ "session", start_session },
+	{ "handles", open_handles },
+	{ "rlimits", lower_limits },
+	{ "sudo", prepare_sudo },
+	{ "Landlock", apply_landlock },
+	{ "go", await_go },
+	{ "ssh-agent", listen_as_agent },
+	{ "capabilities", drop_privileges },
+	{ "seccomp", filter_calls },
+	{ "ready", hand_over },
 };
 
 /* Returns the command's wait status. */

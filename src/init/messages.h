@@ -30,6 +30,7 @@ enum init_message_kind {
 
 	FROM_INIT_FAILED,
 	FROM_INIT_BORN, /* where init is not the supervisor's child */
+	FROM_INIT_NETWORK,
 	FROM_INIT_READY,
 	FROM_INIT_STARTED, /* a guest is up, or a reaper has the command */
 	FROM_INIT_EXEC_FAILED,
@@ -53,7 +54,7 @@ enum init_phase {
 	ENGINE_AWAITS_CONFIG = 1 << 9,
 
 	/* Of the supervisor. */
-	SANDBOX_UNBORN = 1 << 10,
+	SANDBOX_UNBORN = 1 << 10, /* until init has sent itself, or its network */
 	SANDBOX_STARTING = 1 << 11,
 	SANDBOX_BOOTING = 1 << 12,
 	SANDBOX_RUNNING = 1 << 13,
@@ -71,10 +72,6 @@ struct join_cgroup_message {
 
 struct show_cgroup_message {
 	char hierarchy[CGROUP_NAME_MAX];
-};
-
-struct go_message {
-	int network_fd;
 };
 
 struct signal_message {
@@ -114,6 +111,10 @@ struct failed_message {
 struct born_message {
 	int pidfd;
 	pid_t pid;
+};
+
+struct network_message {
+	int fd; /* a new namespace, for the supervisor to set up */
 };
 
 struct ready_message {
@@ -157,7 +158,6 @@ struct init_message {
 		struct mounts_message mounts;
 		struct join_cgroup_message join_cgroup;
 		struct show_cgroup_message show_cgroup;
-		struct go_message go;
 		struct signal_message signal;
 		struct exec_message exec;
 		struct end_exec_message end_exec;
@@ -165,6 +165,7 @@ struct init_message {
 		struct engine_config_message engine_config;
 		struct failed_message failed;
 		struct born_message born;
+		struct network_message network;
 		struct ready_message ready;
 		struct started_message started;
 		struct exec_failed_message exec_failed;

@@ -1,6 +1,6 @@
 /*
- * The supervisor's half of starting a sandbox. Init is started first, and
- * builds the base of the root on one core while the plan, the cgroups and the network are made on
+ * The supervisor's half of starting a sandbox. Init is started first, and makes the network
+ * namespace and the base of the root on one core while the plan and the cgroups are made on
  * another. It starts the command only on the last message, so a failure on either side means that
  * it never runs.
  */
@@ -338,6 +338,21 @@ static int send_cgroups(struct supervisor *supervisor, struct error *err)
 	return send_to_init(supervisor, (struct init_message){ TO_INIT_CGROUPS_DONE }, err);
 }
 
+/* Init's first message. */
+static int take_network(struct supervisor *supervisor, struct error *err)
+{
+	struct init_message message;
+	int status = init_receive(supervisor->init.channel_fd, SANDBOX_UNBORN, &message);
+	if (status == 0 && message.kind == FROM_INIT_NETWORK) {
+		supervisor->network.fd = message.network.fd;
+		return 0;
+	}
+	if (status < 0 || message.kind != FROM_INIT_FAILED)
+		return fail(err, status ?: -EPROTO, "start the sandbox");
+	*err = message.failed.error;
+	return err->code;
+}
+
 /* Puts every way into and out of it in a broker's hands. */
 static int make_network(struct supervisor *supervisor, struct error *err)
 {
@@ -376,7 +391,7 @@ static int start_command(struct supervisor *supervisor, struct error *err)
 	/* Someone who pressed Ctrl-C meanwhile doesn't want the command to start. */
 	if (signals_ask_to_end())
 		return fail(err, -ECANCELED, "start the sandbox");
-	const struct init_message go = { TO_INIT_GO, .go = { supervisor->network.fd } };
+	const struct init_message go = { TO_INIT_GO };
 	int status = policy_tier(plan->policy)->has_namespaces
 			     ? init_send(supervisor->init.channel_fd, go)
 			     : 0;
@@ -409,6 +424,7 @@ static const struct launch_step {
 	{ "config sent", send_config, .needs_namespaces = true },
 	{ "mounts sent", send_mounts, .needs_namespaces = true },
 	{ "cgroups sent", send_cgroups, .needs_namespaces = true },
+	{ "network taken", take_network, .needs_namespaces = true },
 	{ "network", make_network, .needs_namespaces = true },
 	{ "command released", start_command },
 };
@@ -418,11 +434,12 @@ static int take_init_failure(const struct supervisor *supervisor, struct error *
 {
 	struct init_message message;
 	struct pollfd channel = { .fd = supervisor->init.channel_fd, .events = POLLIN };
-	if (poll(&channel, 1, 0) <= 0 || init_receive(channel.fd, SANDBOX_STARTING, &message) < 0)
-		return err->code;
-	if (message.kind == FROM_INIT_FAILED)
-		*err = message.failed.error;
-	init_close_fds(&message);
+	while (poll(&channel, 1, 0) > 0 &&
+	       init_receive(channel.fd, SANDBOX_UNBORN, &message) == 0) {
+		if (message.kind == FROM_INIT_FAILED)
+			*err = message.failed.error;
+		init_close_fds(&message);
+	}
 	return err->code;
 }
 
