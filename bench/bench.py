@@ -18,6 +18,7 @@ from pathlib import Path
 
 BWRAP = "/usr/bin/bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp".split()
 START_ROUNDS = 500
+VARIANT_ROUNDS = 250
 RATE_ROUNDS = 7
 RATE_LAUNCHES = 100
 IDLE_SANDBOXES = 20
@@ -141,7 +142,8 @@ def measure_launches(hutch: list[str], small: Path, env: Environment) -> None:
         ("  with that and four package caches", allowing, cached, "at most 1.5"),
     ]:
         trials = [partial(run_timed, argv, small, variables) for argv in [start, peer]]
-        ours_s, peer_s = in_turns(list(trials), START_ROUNDS)
+        rounds = START_ROUNDS if (start, variables) == (ours, env) else VARIANT_ROUNDS
+        ours_s, peer_s = in_turns(list(trials), rounds)
         report(name, ours_s * 1000, peer_s * 1000, "ms", target)
 
     for at_once in sorted({1, CORES}):

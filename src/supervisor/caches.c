@@ -1,11 +1,21 @@
 #include "supervisor/caches.h"
 
+#include <pthread.h>
+
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "supervisor/kept.h"
 #include "supervisor/rootfs.h"
 
 #define LASTING_CACHES "caches-1" /* with the version of its format */
+#define HELD_MAX 128
+#define SLOW_CLOSE_US 100
+#define THREAD_STACK_BYTES (128 * KIB)
+
+/* What a cache has in the layer even if nothing was written, after its name. */
+static const char *const FOLDERS[] = { "", ".work", ".work/work", ".work/work/incompat",
+				       ".work/work/incompat/volatile" };
 
 /* A run's layer, which goes with it. */
 struct caches {
@@ -53,9 +63,67 @@ int caches_open(struct caches **out, struct plan *plan, struct error *err)
 	return pool_check(&plan->pool, err);
 }
 
+static size_t hold_folders(const struct caches *caches, int fds[HELD_MAX])
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const struct layout *layout = &caches->plan->layout;
+	size_t count = 0;
+	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
+	     step++) {
+		for (size_t i = 0; step_is_cache(step) && i < COUNT_OF(FOLDERS) && count < HELD_MAX;
+		     i++) {
+			const char *name = pool_printf(&pool, "%s%s", step->text, FOLDERS[i]);
+
+			/* The kernel makes this one with no rights. No command can reach it. */
+			if (same(FOLDERS[i], ".work/work") && !caches->plan->identity.by_root &&
+			    fchmodat(caches->held_fd, name, 0700, 0) < 0)
+				break;
+			fds[count] = open_exact(caches->held_fd, name, O_PATH | O_DIRECTORY);
+			count += fds[count] >= 0;
+		}
+	}
+	return count;
+}
+
+static void *close_in_thread(void *fd)
+{
+	close_fd(fd);
+	return NULL;
+}
+
+/*
+ * A removed folder is freed when it is closed. Some file systems then wait for the disk, as ext4
+ * does with "discard" and no journal. After a slow close, the others wait side by side.
+ */
+static void close_folders(int *fds, size_t count)
+{
+	bool is_slow = false;
+	pthread_t threads[HELD_MAX];
+	size_t started = 0;
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+	for (int *fd = fds; fd < fds + count; fd++) {
+		if (is_slow &&
+		    pthread_create(&threads[started], &attributes, close_in_thread, fd) == 0) {
+			started++;
+			continue;
+		}
+		uint64_t start_us = clock_now_us();
+		close_fd(fd);
+		is_slow = clock_now_us() - start_us > SLOW_CLOSE_US;
+	}
+	pthread_attr_destroy(&attributes);
+	while (started > 0)
+		pthread_join(threads[--started], NULL);
+}
+
 /* What can't be removed now is left to a later run, like the layer of one that was killed. */
 void caches_close(struct caches *caches)
 {
+	int fds[HELD_MAX + 1];
+	size_t count = hold_folders(caches, fds);
 	ids_remove_tree(&caches->plan->ids, AT_FDCWD, caches->layer, &(struct error){ 0 });
-	close_fd(&caches->held_fd);
+	fds[count++] = take_fd(&caches->held_fd);
+	close_folders(fds, count);
 }
