@@ -172,12 +172,19 @@ struct creation {
 	struct listenings *made;
 };
 
+static int enter(const struct network *network, int users_fd, struct error *err)
+{
+	if (setns(users_fd, CLONE_NEWUSER) < 0 || setns(network->fd, CLONE_NEWNET) < 0)
+		return fail(err, -errno, "enter the sandbox's network");
+	return 0;
+}
+
 static int create_from_inside(void *argument, struct error *err)
 {
 	const struct creation *creation = argument;
 	const struct network_policy *policy = creation->policy;
-	if (setns(creation->users_fd, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0)
-		return fail_namespace(err, -errno, "create a network namespace");
+	if (enter(creation->network, creation->users_fd, err) < 0)
+		return err->code;
 
 	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING };
 	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -195,9 +202,6 @@ static int create_from_inside(void *argument, struct error *err)
 		if (status < 0)
 			return fail(err, status, "listen for --host-port %u", port);
 	}
-	creation->network->fd = ioctl(fd, SIOCGSKNS);
-	if (creation->network->fd < 0)
-		return fail(err, -errno, "open the network namespace");
 	return network_has_egress(policy)
 		       ? 0
 		       : hear_lookups(creation->network, creation->options, &fd, err);
@@ -211,13 +215,6 @@ int network_create(struct network *network, int users_fd, const struct network_p
 				 &(struct creation){ users_fd, network, policy, options, made },
 				 .is_vfork = true },
 		err);
-}
-
-static int enter(const struct network *network, int users_fd, struct error *err)
-{
-	if (setns(users_fd, CLONE_NEWUSER) < 0 || setns(network->fd, CLONE_NEWNET) < 0)
-		return fail(err, -errno, "enter the sandbox's network");
-	return 0;
 }
 
 static int extend_from_inside(void *argument, struct error *err)

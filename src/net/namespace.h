@@ -33,9 +33,8 @@ struct network_options {
 };
 
 /*
- * Makes a network namespace, with its loopback up, that belongs to the user namespace
- * `users_fd`. This is the kernel's slowest step, so it is taken here while init builds the
- * root. Adds the sockets inside that the policy needs to `made`, even on failure.
+ * Brings up the loopback of `network->fd`, a new namespace that belongs to the user namespace
+ * `users_fd`. Adds the sockets inside that the policy needs to `made`, even on failure.
  */
 int network_create(struct network *network, int users_fd, const struct network_policy *policy,
 		   struct network_options options, struct listenings *made, struct error *err);
