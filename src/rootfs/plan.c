@@ -1,24 +1,64 @@
 #include "rootfs/plan.h"
 
+#include <linux/magic.h>
 #include <sha2.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "init/mounts.h"
 #include "init/stack.h"
 #include "rootfs/image_lookup.h"
 #include "rootfs/system_copy/system_copy.h"
 
 #define SETUP_FORMAT_VERSION 1
+#define YAMA_NO_ATTACH '3'
 
-/* Root can lend the host's /usr as it is, and so spare the copy. */
-static bool can_lend_usr(const struct plan *plan)
+/* sudo's tracer copies the host's files up. It has no part in a guest. */
+static bool can_trace(const struct plan *plan)
 {
-	AUTO_CLOSE int fd =
-		plan->identity.by_root && plan->ids.has_range && !mount_lies_beneath("/usr")
-			? stack_clone_shifted(&plan->ids, "/usr", &(struct error){ 0 })
-			: -1;
+#if defined(__x86_64__)
+	char scope[8] = "";
+	read_small(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", scope, sizeof(scope));
+	return plan->policy->tier == TIER_PROCESS && scope[0] != YAMA_NO_ATTACH;
+#else
+	(void)plan;
+	return false;
+#endif
+}
+
+/* A lent /usr is two overlays deep, which is all that the kernel allows. */
+static bool can_lend_as_user(struct plan *plan)
+{
+	struct statfs fs;
+	const char *store;
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, "/usr", O_PATH | O_DIRECTORY);
+	return fd >= 0 && fstatfs(fd, &fs) == 0 && fs.f_type != OVERLAYFS_SUPER_MAGIC &&
+	       fs.f_type != FUSE_SUPER_MAGIC && can_trace(plan) &&
+	       plan_find_store(&plan->pool, plan, &store, &(struct error){ 0 }) == 0 &&
+	       !path_within(store, "/usr") && !path_within(plan->host.real_home, "/usr");
+}
+
+/* Lending the host's /usr spares the copy. Root can show its files with the sandbox's ids. */
+static bool can_lend_usr(struct plan *plan)
+{
+	if (mount_lies_beneath("/usr"))
+		return false;
+	if (!plan->identity.by_root)
+		return can_lend_as_user(plan);
+	AUTO_CLOSE int fd = plan->ids.has_range
+				    ? stack_clone_shifted(&plan->ids, "/usr", &(struct error){ 0 })
+				    : -1;
 	return fd >= 0;
+}
+
+static int find_copy(struct plan *plan, bool may_make, enum system_copy_kind kind,
+		     const char **copy, struct error *err)
+{
+	return plan_find_system_copy(plan, may_make, kind, copy, err) < 0
+		       ? error_prefix(err, plan->policy->sudo ? "--sudo" : "--setup")
+		       : 0;
 }
 
 static int find_lowers(struct plan *plan, bool may_make, struct error *err)
@@ -35,8 +75,9 @@ static int find_lowers(struct plan *plan, bool may_make, struct error *err)
 	}
 	const char *copy;
 	root->lends_usr = can_lend_usr(plan);
-	if (plan_find_system_copy(plan, may_make, !root->lends_usr, &copy, err) < 0)
-		return error_prefix(err, policy->sudo ? "--sudo" : "--setup");
+	if (find_copy(plan, may_make, root->lends_usr ? SYSTEM_COPY_BARE : SYSTEM_COPY_WHOLE, &copy,
+		      err) < 0)
+		return err->code;
 	strings_add(&plan->pool, &root->lowers, copy);
 	return 0;
 }
@@ -66,11 +107,19 @@ static const char *name_setup(struct plan *plan)
 int plan_find_root(struct plan *plan, bool may_make, struct error *err)
 {
 	struct rootfs *root = &plan->root;
-	if (root->is_found)
+	if (!root->is_found &&
+	    (find_lowers(plan, may_make, err) < 0 || pool_check(&plan->pool, err) < 0))
+		return err->code;
+	root->is_found = true;
+	if (!root->lends_usr || plan->identity.by_root || root->usr_outline)
 		return 0;
-	int status = find_lowers(plan, may_make, err) ?: pool_check(&plan->pool, err);
-	root->is_found = status == 0;
-	return status;
+
+	/* It must fit the host's /usr as that is now, so no lasting sandbox keeps its first one. */
+	const char *outline;
+	if (find_copy(plan, may_make, SYSTEM_COPY_OUTLINE, &outline, err) < 0)
+		return err->code;
+	root->usr_outline = outline;
+	return 0;
 }
 
 int plan_find_setup(struct plan *plan, struct error *err)

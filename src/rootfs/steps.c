@@ -50,6 +50,9 @@ static void add_stack(struct plan *plan, const char *path, const char *part,
 		strings_add(&plan->pool, &lowers, setup_part(plan, part));
 	for (size_t i = 0; shared && i < shared->count; i++)
 		strings_add(&plan->pool, &lowers, shared->items[i]);
+	if (!shared && plan->root.usr_outline)
+		strings_add(&plan->pool, &lowers,
+			    path_join(&plan->pool, plan->root.usr_outline, part));
 	const struct policy *policy = plan->policy;
 	const char *flag = policy->sudo ? "--sudo" : "--setup";
 	plan_add(plan, (struct step){ STEP_STACK, path, part,
@@ -86,6 +89,8 @@ int plan_sudo(struct plan *plan, struct error *err)
 		plan, &program,
 		(struct step){ .path = SUDO_PATH, .origin = FROM("--sudo"), .as_owner = true });
 	plan_add_file(plan, SUDO_NAMESPACE_PATH, "", FROM_SYSTEM);
+	if (plan->root.usr_outline)
+		plan_add_file(plan, SUDO_COPY_UP_PATH, "", FROM_SYSTEM);
 	for (size_t i = 0; i < COUNT_OF(LINKS); i++)
 		if (S_ISDIR(plan_stack_mode(plan, path_parent(&plan->pool, LINKS[i]))))
 			plan_add(plan, (struct step){ STEP_LINK, LINKS[i], .text = SUDO_PATH,

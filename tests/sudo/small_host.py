@@ -88,5 +88,6 @@ class Guest(Box):
         self.write("script", script)
         return self.sudo("sudo sh -e script")
 
-    def copies(self):
-        return sorted((self.state / "hutch" / "systems").iterdir())
+    def copies(self, outlines=False):
+        stored = (self.state / "hutch" / "systems").iterdir()
+        return sorted(path for path in stored if ("-outline-" in path.name) == outlines)

@@ -59,6 +59,10 @@ def test_it_holds_no_secrets(lone_guest):
         cat /etc/apt/sources.list /etc/debian_version
     """
     os.chown(host.path("/var/lib/service"), 900, 900)
+
+    # The user may read these, but not everyone.
+    for name in ["/usr/local/bin/private", "/usr/local/closed"]:
+        os.chown(host.path(name), 0, guest.gid)
     done = guest.sudo(script)
     assert done.ok().splitlines() == [
         "service:x:900:900::/:",
@@ -103,6 +107,11 @@ def test_it_is_made_once_and_follows_the_host(lone_guest):
     host.append("/var/lib/dpkg/status", "\n\n\n\n\n\n")
     guest.sudo("true").ok()
     assert len(guest.copies()) == 1 and guest.copies()[0] not in [first, second]
+
+    # As pip would, which changes nothing that the copy follows.
+    host.write("/usr/local/lib/python3/new/file", "")
+    guest.sudo("sudo rm -r /usr/local/lib/python3/new").ok()
+    assert len(guest.copies(outlines=True)) == (guest.uid != 0)
 
 
 def test_too_little_room_is_told_first(guest):

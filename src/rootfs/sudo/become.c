@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,6 +16,9 @@
 	(CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) |           \
 	 CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SETGID) |                  \
 	 CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETFCAP))
+
+/* A process can have only one tracer. */
+static const char *const DEBUGGERS[] = { "gdb", "lldb", "ltrace", "strace", NULL };
 
 /* In a VM, this program is setuid, and root is the guest's real one. */
 bool become_is_inside(void)
@@ -36,7 +40,20 @@ static bool has_one_id(void)
 	return numbers[2] + numbers[5] == 1;
 }
 
-static int enter(char **argv, struct error *err)
+/* With real users, root can do without a tracer for all but a change to a file of the host's. */
+static int start_tracing(struct owner user, const char *program, char **argv, struct error *err)
+{
+	struct tracer_tasks tasks = { has_one_id(), access(SUDO_COPY_UP_PATH, F_OK) == 0 };
+	if (tasks.emulates_users)
+		return tracer_start(tasks, user, argv, err);
+	if (tasks.copies_up && !listed(DEBUGGERS, basename(program)) &&
+	    tracer_start(tasks, user, argv, err) < 0)
+		fprintf(stderr, "sudo: %s. They can be removed or replaced, but not changed\n",
+			err->text);
+	return 0;
+}
+
+static int enter(const char *program, char **argv, struct error *err)
 {
 	struct owner user = { getuid(), getgid() };
 	AUTO_CLOSE int fd = open_trusted(AT_FDCWD, SUDO_NAMESPACE_PATH, O_RDONLY);
@@ -44,15 +61,15 @@ static int enter(char **argv, struct error *err)
 		return refuse(err, "this works only in a sandbox that hutch made with --sudo");
 	if (fd < 0 || setns(fd, CLONE_NEWUSER) < 0)
 		return fail(err, fd < 0 ? fd : -errno, "enter root's namespace");
-	if (has_one_id() && tracer_start(user, argv, err) < 0)
+	if (start_tracing(user, program, argv, err) < 0)
 		return err->code;
 	int status = capabilities_keep(GRANTED, 0);
 	return status < 0 ? fail(err, status, "limit root's capabilities") : 0;
 }
 
-int become(const struct account *account, char **argv, struct error *err)
+int become(const struct account *account, const char *program, char **argv, struct error *err)
 {
-	if (!become_is_inside() && enter(argv, err) < 0)
+	if (!become_is_inside() && enter(program, argv, err) < 0)
 		return err->code;
 	if (geteuid() != 0 && getuid() == 0 && seteuid(0) < 0)
 		return fail(err, -errno, "become root");

@@ -7,4 +7,4 @@
 bool become_is_inside(void);
 
 /* `argv` is the program's own argument list, which the tracer must not show. */
-int become(const struct account *account, char **argv, struct error *err);
+int become(const struct account *account, const char *program, char **argv, struct error *err);

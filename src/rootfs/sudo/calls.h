@@ -50,6 +50,9 @@ struct rules {
 
 extern const struct rules ID_RULES, FILE_RULES;
 
+/* Each that fits a call is followed, before any of those. They only ever let it continue. */
+extern const struct rules COPY_UP_RULES;
+
 /* Copies to or from an address in the caller's memory. Returns 0 or -EFAULT. */
 static inline int call_copy(const struct call *call, uint64_t address, void *bytes, size_t size,
 			    bool writes)

@@ -1,4 +1,5 @@
-/* The calls that set or tell a file's owner, or make a file that needs one. */
+/* The calls that set or tell a file's owner, make a file that needs one, or change one of the
+ * host's. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,11 +8,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "rootfs/sudo/calls.h"
+#include "rootfs/sudo/copy_up.h"
 #include "rootfs/sudo/owner.h"
 
 #define PAGE_BYTES 4096 /* a read that crosses into an unmapped page would fail */
 #define CREATING (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
+#define WRITING (O_WRONLY | O_RDWR | O_TRUNC)
 
 /* A file of the caller's, by a path that means the same to us. */
 struct target {
@@ -68,7 +72,8 @@ static int find_target(const struct call *call, struct target *target)
 	if (!path[0] && !may_be_empty)
 		return -ENOENT;
 	target->is_descriptor = !path[0];
-	target->follows = !path[0] || !(at->no_follow || flags & AT_SYMLINK_NOFOLLOW);
+	target->follows = !path[0] || flags & AT_SYMLINK_FOLLOW ||
+			  !(at->no_follow || flags & AT_SYMLINK_NOFOLLOW);
 	return proc_path(call->pid, (int)argument_or(call, at->folder, AT_FDCWD), path, target);
 }
 
@@ -178,6 +183,21 @@ static void own_new_folder(const struct call *call)
 		owner_save(target.path, false, creator(call));
 }
 
+/* A descriptor would go on naming the host's file, so a copy is of no use to it. */
+static enum call_action copy_up(struct call *call)
+{
+	struct target target;
+	if (find_target(call, &target) < 0 || target.is_descriptor)
+		return CALL_CONTINUE;
+	AUTO_CLOSE int fd =
+		open_trusted(AT_FDCWD, target.path, O_PATH | (target.follows ? 0 : O_NOFOLLOW));
+	char link[32], path[PATH_MAX + 1] = "";
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (fd >= 0 && readlink(link, path, PATH_MAX) > 0)
+		copy_up_unmapped(path);
+	return CALL_CONTINUE;
+}
+
 #define NO NO_ARGUMENT
 
 /* The operands are the folder, the path, the AT_ flags and the data. */
@@ -204,3 +224,32 @@ static const struct rule RULES[] = {
 };
 
 const struct rules FILE_RULES = { RULES, COUNT_OF(RULES) };
+
+/* For one call, the filter heeds only the last rule's condition, which must cover the others'. */
+static const struct rule CHANGES[] = {
+	{ SYS_openat, .at_entry = copy_up, .at = { 0, 1, NO }, .only = { 2, WRITING | CREATING } },
+	{ SYS_truncate, .at_entry = copy_up, .at = { NO, 0, NO } },
+	{ SYS_linkat, .at_entry = copy_up, .at = { 0, 1, 4, .no_follow = true } },
+	{ SYS_renameat, .at_entry = copy_up, .at = { 0, 1, NO, .no_follow = true } },
+	{ SYS_renameat2, .at_entry = copy_up, .at = { 2, 3, NO, .no_follow = true },
+	  .only = { 4, RENAME_EXCHANGE } },
+	{ SYS_renameat2, .at_entry = copy_up, .at = { 0, 1, NO, .no_follow = true } },
+	{ SYS_fchmodat, .at_entry = copy_up, .at = { 0, 1, NO } },
+	{ SYS_fchownat, .at_entry = copy_up, .at = { 0, 1, 4 } },
+	{ SYS_utimensat, .at_entry = copy_up, .at = { 0, 1, 3 } },
+	{ SYS_setxattr, .at_entry = copy_up, .at = { NO, 0, NO } },
+	{ SYS_lsetxattr, .at_entry = copy_up, .at = { NO, 0, NO, .no_follow = true } },
+#if defined(__x86_64__)
+	{ SYS_open, .at_entry = copy_up, .at = { NO, 0, NO }, .only = { 1, WRITING | CREATING } },
+	{ SYS_creat, .at_entry = copy_up, .at = { NO, 0, NO } },
+	{ SYS_link, .at_entry = copy_up, .at = { NO, 0, NO, .no_follow = true } },
+	{ SYS_rename, .at_entry = copy_up, .at = { NO, 0, NO, .no_follow = true } },
+	{ SYS_chmod, .at_entry = copy_up, .at = { NO, 0, NO } },
+	{ SYS_chown, .at_entry = copy_up, .at = { NO, 0, NO } },
+	{ SYS_lchown, .at_entry = copy_up, .at = { NO, 0, NO, .no_follow = true } },
+	{ SYS_utime, .at_entry = copy_up, .at = { NO, 0, NO } },
+	{ SYS_utimes, .at_entry = copy_up, .at = { NO, 0, NO } },
+#endif
+};
+
+const struct rules COPY_UP_RULES = { CHANGES, COUNT_OF(CHANGES) };

@@ -119,7 +119,7 @@ static int run(struct pool *pool, const struct request *request, char **argv, st
 	const char *program = command.items[0];
 	if (request->wants_login)
 		command.items[0] = pool_printf(pool, "-%s", basename(program));
-	if ((needs_change(&target, program) && become(&target, argv, err) < 0) ||
+	if ((needs_change(&target, program) && become(&target, program, argv, err) < 0) ||
 	    change_folder(request, &target, err) < 0)
 		return err->code;
 	umask(umask(0) | S_IWGRP | S_IWOTH);

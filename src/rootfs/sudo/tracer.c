@@ -25,39 +25,70 @@
 	(PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK |                      \
 	 PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL)
 
-/* To reach the memory of a process that shuts debuggers out, and files of any mode. */
+/* To reach the memory of a process that shuts debuggers out, and files of any mode or owner. */
 #define TRACER_CAPABILITIES                                                                        \
-	(CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER))
+	(CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) |      \
+	 CAPABILITY(CAP_CHOWN))
 
-static const struct rule *rule_at(size_t index)
+struct tracer {
+	struct tracer_tasks tasks;
+	struct fake_ids_table table;
+};
+
+static const struct rule *rule_at(struct tracer_tasks tasks, size_t index)
 {
-	if (index < FILE_RULES.count)
-		return &FILE_RULES.items[index];
-	index -= FILE_RULES.count;
-	return index < ID_RULES.count ? &ID_RULES.items[index] : NULL;
+	const struct rules none = { 0 }, all[] = { tasks.emulates_users ? FILE_RULES : none,
+						   tasks.emulates_users ? ID_RULES : none,
+						   tasks.copies_up ? COPY_UP_RULES : none };
+	for (size_t i = 0; i < COUNT_OF(all); index -= all[i++].count)
+		if (index < all[i].count)
+			return &all[i].items[index];
+	return NULL;
 }
 
-static bool read_call(pid_t pid, struct user_regs_struct *registers, struct call *call)
+static bool read_call(struct tracer *tracer, pid_t pid, struct user_regs_struct *registers,
+		      struct call *call)
 {
 	if (ptrace(PTRACE_GETREGS, pid, NULL, registers) < 0)
 		return false;
-	*call = (struct call){ .table = call->table,
+	*call = (struct call){ .table = &tracer->table,
 			       .pid = pid,
 			       .arguments = { registers->rdi, registers->rsi, registers->rdx,
 					      registers->r10, registers->r8, registers->r9 },
 			       .result = (int64_t)registers->rax };
-	for (size_t i = 0; (call->rule = rule_at(i)); i++)
-		if (call->rule->number == (int)registers->orig_rax)
+	return true;
+}
+
+/* Gives the call the next rule that fits it, from the index `*at`. */
+static bool next_rule(struct tracer_tasks tasks, size_t *at, int number, struct call *call)
+{
+	while ((call->rule = rule_at(tasks, (*at)++))) {
+		const struct condition *only = &call->rule->only;
+		if (call->rule->number == number &&
+		    (!only->mask || call->arguments[only->argument] & only->mask))
 			return true;
+	}
 	return false;
 }
 
+static bool find_emulation(const struct tracer *tracer, int number, struct call *call)
+{
+	struct tracer_tasks tasks = { .emulates_users = tracer->tasks.emulates_users };
+	return next_rule(tasks, &(size_t){ 0 }, number, call);
+}
+
 /* Returns the request that resumes the caller. */
-static int handle_entry(struct fake_ids_table *table, pid_t pid)
+static int handle_entry(struct tracer *tracer, pid_t pid)
 {
 	struct user_regs_struct registers;
-	struct call call = { .table = table };
-	if (!read_call(pid, &registers, &call))
+	struct call call;
+	if (!read_call(tracer, pid, &registers, &call))
+		return PTRACE_CONT;
+	int number = (int)registers.orig_rax;
+	struct tracer_tasks copying = { .copies_up = tracer->tasks.copies_up };
+	for (size_t at = 0; next_rule(copying, &at, number, &call);)
+		call.rule->at_entry(&call);
+	if (!find_emulation(tracer, number, &call))
 		return PTRACE_CONT;
 	enum call_action action = call.rule->at_entry(&call);
 	if (action == CALL_ANSWER) {
@@ -69,11 +100,12 @@ static int handle_entry(struct fake_ids_table *table, pid_t pid)
 }
 
 /* The registers still hold the arguments, so nothing has to be remembered from the first stop. */
-static void handle_exit(struct fake_ids_table *table, pid_t pid)
+static void handle_exit(struct tracer *tracer, pid_t pid)
 {
 	struct user_regs_struct registers;
-	struct call call = { .table = table };
-	if (read_call(pid, &registers, &call) && call.result >= 0 && call.rule->at_exit)
+	struct call call;
+	if (read_call(tracer, pid, &registers, &call) && call.result >= 0 &&
+	    find_emulation(tracer, (int)registers.orig_rax, &call) && call.rule->at_exit)
 		call.rule->at_exit(&call);
 }
 
@@ -87,18 +119,18 @@ static void handle_exec(struct fake_ids_table *table, pid_t pid)
 	fake_ids_set(table, pid, &ids);
 }
 
-static void handle_stop(struct fake_ids_table *table, pid_t pid, int status)
+static void handle_stop(struct tracer *tracer, pid_t pid, int status)
 {
 	int event = status >> EVENT_SHIFT, request = PTRACE_CONT;
 	long signal_to_pass = 0;
 	if (event == PTRACE_EVENT_SECCOMP)
-		request = handle_entry(table, pid);
-	else if (event == PTRACE_EVENT_EXEC)
-		handle_exec(table, pid);
+		request = handle_entry(tracer, pid);
+	else if (event == PTRACE_EVENT_EXEC && tracer->tasks.emulates_users)
+		handle_exec(&tracer->table, pid);
 	else if (event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP)
 		request = PTRACE_LISTEN; /* job control: it stays stopped until SIGCONT */
 	else if (WSTOPSIG(status) == SYSCALL_STOP_SIGNAL)
-		handle_exit(table, pid);
+		handle_exit(tracer, pid);
 	else if (event == 0)
 		signal_to_pass = WSTOPSIG(status);
 	syscall(SYS_ptrace, request, pid, NULL, signal_to_pass);
@@ -120,24 +152,23 @@ static int detach(char **argv, int report_fd)
 	return close_others(&report_fd, 1) ?: capabilities_keep(TRACER_CAPABILITIES, 0);
 }
 
-_Noreturn static void trace(pid_t first, struct owner untraced, char **argv, int report_fd)
+_Noreturn static void trace(struct tracer *tracer, pid_t first, char **argv, int report_fd)
 {
-	struct fake_ids_table table = { calloc(FAKE_IDS_TABLE_MAX, sizeof(struct fake_ids)), 0,
-					untraced };
-	int status = table.items ? detach(argv, report_fd) : -ENOMEM;
+	tracer->table.items = calloc(FAKE_IDS_TABLE_MAX, sizeof(struct fake_ids));
+	int status = tracer->table.items ? detach(argv, report_fd) : -ENOMEM;
 	if (status == 0 && syscall(SYS_ptrace, PTRACE_SEIZE, first, NULL, OPTIONS) < 0)
 		status = -errno;
-	if (status == 0)
-		status = fake_ids_set(&table, first, &(struct fake_ids){ 0 });
+	if (status == 0 && tracer->tasks.emulates_users)
+		status = fake_ids_set(&tracer->table, first, &(struct fake_ids){ 0 });
 	write_all(report_fd, &status, sizeof(status));
 	close(report_fd);
 	for (pid_t pid; (pid = waitpid(-1, &status, __WALL)) > 0 || errno == EINTR;)
 		if (pid > 0 && WIFSTOPPED(status))
-			handle_stop(&table, pid, status);
+			handle_stop(tracer, pid, status);
 	_exit(EXIT_SUCCESS);
 }
 
-static int start_tracer(struct owner untraced, char **argv)
+static int start_tracer(struct tracer *tracer, char **argv)
 {
 	int ends[2], status = -ECHILD;
 	if (pipe2(ends, O_CLOEXEC) < 0)
@@ -148,7 +179,7 @@ static int start_tracer(struct owner untraced, char **argv)
 		return -errno;
 	if (child == 0) {
 		if (fork() == 0)
-			trace(first, untraced, argv, writer);
+			trace(tracer, first, argv, writer);
 		_exit(EXIT_SUCCESS);
 	}
 	close_fd(&writer);
@@ -157,33 +188,38 @@ static int start_tracer(struct owner untraced, char **argv)
 }
 
 /* The sandbox's own filter has refused every other architecture already. */
-static int stop_calls(void)
+static int stop_calls(struct tracer_tasks tasks)
 {
 	struct bpf program = { 0 };
 	unsigned allow = bpf_return(&program, SECCOMP_RET_ALLOW),
 		 stop = bpf_return(&program, SECCOMP_RET_TRACE), next = allow;
-	for (size_t i = 0; rule_at(i); i++) {
-		const struct condition *only = &rule_at(i)->only;
+	const struct rule *rule;
+	for (size_t i = 0; (rule = rule_at(tasks, i)); i++) {
+		const struct condition *only = &rule->only;
 		unsigned check = stop;
 		if (only->mask)
 			check = bpf_if_any_bit(&program, only->argument, only->mask, stop, allow);
 		else if (only->value)
 			check = bpf_if_one_of(&program, only->argument, &only->value, 1, stop,
 					      allow);
-		next = bpf_jump(&program, BPF_JEQ, rule_at(i)->number, check, next);
+		next = bpf_jump(&program, BPF_JEQ, rule->number, check, next);
 	}
 	bpf_load(&program, offsetof(struct seccomp_data, nr));
 	return bpf_install(bpf_finish(&program), 0);
 }
 
-int tracer_start(struct owner untraced, char **argv, struct error *err)
+int tracer_start(struct tracer_tasks tasks, struct owner untraced, char **argv, struct error *err)
 {
 	struct rlimit limit;
-	if (getrlimit(FAKE_IDS_RLIMIT, &limit) < 0 || limit.rlim_max != RLIM_INFINITY)
+	if (tasks.emulates_users &&
+	    (getrlimit(FAKE_IDS_RLIMIT, &limit) < 0 || limit.rlim_max != RLIM_INFINITY))
 		return refuse(err, "emulating users needs `ulimit -Hx` to be unlimited");
-	int status = start_tracer(untraced, argv) ?: stop_calls();
+	int status = start_tracer(&(struct tracer){ tasks, { .untraced = untraced } }, argv)
+			     ?: stop_calls(tasks);
 	if (status == 0)
 		return 0;
+	if (!tasks.emulates_users)
+		return fail(err, status, "start the tracer that copies the host's files in /usr");
 	fail(err, status, "start the tracer that emulates users");
 	return error_advise(
 		err,
@@ -192,8 +228,9 @@ int tracer_start(struct owner untraced, char **argv, struct error *err)
 
 #else
 
-int tracer_start(struct owner untraced, char **argv, struct error *err)
+int tracer_start(struct tracer_tasks tasks, struct owner untraced, char **argv, struct error *err)
 {
+	(void)tasks;
 	(void)untraced;
 	(void)argv;
 	return refuse(

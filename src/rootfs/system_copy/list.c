@@ -100,6 +100,33 @@ void system_list_add_tree(struct system_list *list, const char *path)
 	walk(list, path, add_entry, list);
 }
 
+static int add_to_outline(const struct walk_entry *entry, void *context, struct error *err)
+{
+	struct system_list *list = context;
+	unsigned type = type_of(&entry->st);
+	if (!type)
+		append(list, (struct system_entry){ entry->path, .st.st_mode = S_IFCHR });
+	if (type != SYSTEM_FOLDERS)
+		return 0;
+	size_t index = list->count;
+	append(list, (struct system_entry){ entry->path, .st = entry->st });
+	int status = (entry->st.st_mode & OPEN_TO_ALL) == OPEN_TO_ALL
+			     ? walk_folder(entry, add_to_outline, list, err)
+			     : -EACCES;
+	list->pool->failed |= status == -ENOMEM;
+	if (list->pool->failed)
+		return -ENOMEM;
+	list->entries[index].is_opaque = status < 0;
+	return 0;
+}
+
+void system_list_add_outline(struct system_list *list, const char *path)
+{
+	struct walk_entry top = walk_top(AT_FDCWD, path, path);
+	if (pool_note(list->pool, stat_exact(AT_FDCWD, path, &top.st), path) == 0)
+		add_to_outline(&top, list, &(struct error){ 0 });
+}
+
 struct matching {
 	struct system_list *list;
 	const char *pattern;

@@ -13,7 +13,8 @@ struct system_entry {
 	const char *path; /* clean */
 	const char *text; /* a link's target, or a file's content; NULL for a copy of the host's */
 	size_t size;      /* of `text` */
-	struct stat st;
+	struct stat st;   /* a character device is a whiteout */
+	bool is_opaque;
 
 	/* For write.c: whether to link it to the earlier copy's file, or to another path of this
 	 * one. */
@@ -23,6 +24,7 @@ struct system_entry {
 
 struct system_list {
 	struct pool *pool;
+	const char *task;             /* what the user is told while it is written */
 	struct strings barred;        /* folders that stay out */
 	struct system_entry *entries; /* a folder comes before what it holds */
 	size_t count;
@@ -49,6 +51,9 @@ void system_list_add(struct system_list *list, const char *path, unsigned types)
 
 /* Adds an entry of any of those types, with all that lies in it. */
 void system_list_add_tree(struct system_list *list, const char *path);
+
+/* Adds a folder as SYSTEM_COPY_OUTLINE has it. */
+void system_list_add_outline(struct system_list *list, const char *path);
 
 /* Calls `add` for the host's paths that match, where only the last part may have wildcards. */
 typedef void system_add_fn(struct system_list *list, const char *path);

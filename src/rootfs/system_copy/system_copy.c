@@ -1,9 +1,10 @@
 /*
- * A copy's name says all that it depends on: the format, the ids, whether it has /usr, and a stamp
+ * A copy's name says all that it depends on: the format, the ids, its kind, and a stamp
  * of the host's packages. It gets that name only when it is whole, and never changes afterwards.
  */
 #include "rootfs/system_copy/system_copy.h"
 
+#include <glob.h>
 #include <sha2.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -34,21 +35,30 @@ static const char *const STAMPED[] = {
 	"/usr/local/bin",
 };
 
+/* pip, npm and `make install` add folders here, which an outline must not lack. */
+#define LOCAL_FOLDERS "/usr/local/{*,*/*,*/*/*}/"
+
+static const char *const KIND_NAMES[] = {
+	[SYSTEM_COPY_WHOLE] = "whole",
+	[SYSTEM_COPY_BARE] = "bare",
+	[SYSTEM_COPY_OUTLINE] = "outline",
+};
+
 struct copy_job {
 	struct plan *plan;
+	enum system_copy_kind kind;
 	const char *store, *folder;
-	const char *kind; /* how the name begins */
+	const char *prefix; /* of the names of this kind */
 	const char *name;
-	bool with_usr;
 	int folder_fd;
 };
 
-static const char *stamp(struct plan *plan)
+static const char *stamp(struct plan *plan, const char *const *paths, size_t count)
 {
 	AUTO_TEXT struct text stats = { 0 };
-	for (size_t i = 0; i < COUNT_OF(STAMPED); i++) {
+	for (size_t i = 0; i < count; i++) {
 		struct stat st = { 0 };
-		stat(STAMPED[i], &st);
+		stat(paths[i], &st);
 		text_printf(&stats, "%ju %jd %jd\n", (uintmax_t)st.st_ino, (intmax_t)st.st_size,
 			    (intmax_t)clock_ns(st.st_ctim));
 	}
@@ -58,6 +68,16 @@ static const char *stamp(struct plan *plan)
 	char digest[SHA256_DIGEST_STRING_LENGTH];
 	return pool_copy(&plan->pool, SHA256Data((const uint8_t *)text, strlen(text), digest),
 			 STAMP_DIGITS);
+}
+
+static const char *stamp_local_folders(struct plan *plan)
+{
+	glob_t found = { 0 };
+	if (glob(LOCAL_FOLDERS, GLOB_BRACE | GLOB_ONLYDIR, NULL, &found) == GLOB_NOSPACE)
+		plan->pool.failed = true;
+	const char *digest = stamp(plan, (const char *const *)found.gl_pathv, found.gl_pathc);
+	globfree(&found);
+	return pool_printf(&plan->pool, "%s-", digest);
 }
 
 /* The lock on the folder goes when its descriptor is closed. */
@@ -85,7 +105,7 @@ static int hold_earlier(const struct copy_job *job, struct pool *pool, const str
 	int64_t newest_ns = INT64_MIN;
 	for (size_t i = 0; i < names->count; i++) {
 		struct stat st;
-		if (after_prefix(names->items[i], job->kind) &&
+		if (after_prefix(names->items[i], job->prefix) &&
 		    stat_exact(job->folder_fd, names->items[i], &st) == 0 &&
 		    clock_ns(st.st_mtim) > newest_ns) {
 			newest = names->items[i];
@@ -110,17 +130,23 @@ static int fill(const struct copy_job *job, const char *staging, const struct st
 	struct timespec began;
 	clock_gettime(CLOCK_REALTIME_COARSE, &began);
 	struct system_list list = { &pool, .places = json_object() };
+	list.task = job->kind == SYSTEM_COPY_OUTLINE ? "preparing /usr for --sudo"
+						     : "copying the system folders for --sudo";
 	strings_add(&pool, &list.barred, job->plan->host.real_home);
 	strings_add(&pool, &list.barred, job->store);
-	system_list_choose(&list, job->with_usr);
+	if (job->kind == SYSTEM_COPY_OUTLINE)
+		system_list_add_outline(&list, "/usr");
+	else
+		system_list_choose(&list, job->kind == SYSTEM_COPY_WHOLE);
 	json_decref(list.places);
 	return system_list_write(&list, &job->plan->ids, fd, earlier_fd, began, err);
 }
 
-/* Though it may be of another kind. */
+/* Of the job's own kind, only the copy that it makes is current. */
 static bool is_current(const struct copy_job *job, const char *name)
 {
-	return strncmp(name, job->name, strcspn(job->name, "-") + 1) == 0 &&
+	return !after_prefix(name, job->prefix) &&
+	       strncmp(name, job->name, strcspn(job->name, "-") + 1) == 0 &&
 	       ends_with(name, strrchr(job->name, '-'));
 }
 
@@ -160,24 +186,26 @@ static int make(const struct copy_job *job, struct error *err)
 		ids_remove_tree(&plan->ids, job->folder_fd, staging, &(struct error){ 0 });
 	else
 		sweep(job, &names, true);
-	if (status == 0 && access(DPKG_STATUS, F_OK) < 0)
+	if (status == 0 && job->kind != SYSTEM_COPY_OUTLINE && access(DPKG_STATUS, F_OK) < 0)
 		plan_notice(
 			plan,
 			"this host has no dpkg, so --sudo has no package database. To install packages, add --image");
 	return status;
 }
 
-int plan_find_system_copy(struct plan *plan, bool may_make, bool with_usr, const char **folder,
-			  struct error *err)
+int plan_find_system_copy(struct plan *plan, bool may_make, enum system_copy_kind kind,
+			  const char **folder, struct error *err)
 {
 	struct pool *pool = &plan->pool;
-	struct copy_job job = { plan, .with_usr = with_usr };
+	struct copy_job job = { plan, kind };
 	if (plan_find_store(&plan->pool, plan, &job.store, err) < 0)
 		return err->code;
 	job.folder = path_join(pool, job.store, SYSTEM_COPY_FOLDER);
-	job.kind = pool_printf(pool, "v%d-%s-%s-", FORMAT_VERSION, ids_tag(pool, &plan->ids),
-			       with_usr ? "whole" : "bare");
-	job.name = pool_printf(pool, "%s%s", job.kind, stamp(plan));
+	job.prefix = pool_printf(pool, "v%d-%s-%s-", FORMAT_VERSION, ids_tag(pool, &plan->ids),
+				 KIND_NAMES[kind]);
+	job.name = pool_printf(pool, "%s%s%s", job.prefix,
+			       kind == SYSTEM_COPY_OUTLINE ? stamp_local_folders(plan) : "",
+			       stamp(plan, STAMPED, COUNT_OF(STAMPED)));
 	*folder = path_join(pool, job.folder, job.name);
 	if (pool_check(pool, err) < 0)
 		return err->code;

@@ -93,11 +93,23 @@ static int copy_file(const struct job *job, const char *path)
 	return -ESTALE;
 }
 
+static int make_folder(const struct job *job, const char *name, bool is_opaque)
+{
+	if (mkdirat(job->folder_fd, name, S_IRWXU) < 0)
+		return -errno;
+	if (!is_opaque)
+		return 0;
+	AUTO_CLOSE int fd = open_exact(job->folder_fd, name, O_RDONLY | O_DIRECTORY);
+	if (fd < 0)
+		return fd;
+	return fsetxattr(fd, "user.overlay.opaque", "y", 1, 0) < 0 ? -errno : 0;
+}
+
 static int create(const struct job *job, const struct system_entry *entry)
 {
 	const char *name = entry->path + 1;
 	if (S_ISDIR(entry->st.st_mode))
-		return mkdirat(job->folder_fd, name, S_IRWXU) < 0 ? -errno : 0;
+		return make_folder(job, name, entry->is_opaque);
 	if (S_ISLNK(entry->st.st_mode))
 		return symlinkat(entry->text, job->folder_fd, name) < 0 ? -errno : 0;
 	if (!entry->text)
@@ -132,6 +144,8 @@ static int set_attributes(const struct job *job, const char *name, struct stat s
 static int write_entry(const struct job *job, const struct system_entry *entry)
 {
 	const char *name = entry->path + 1;
+	if (S_ISCHR(entry->st.st_mode))
+		return mknodat(job->folder_fd, name, S_IFCHR, 0) < 0 ? -errno : 0;
 	if (entry->is_unchanged && linkat(job->earlier_fd, name, job->folder_fd, name, 0) == 0)
 		return 0;
 	if (entry->first_path &&
@@ -160,7 +174,7 @@ static int finish_folders(const struct job *job)
 static int write_entries(void *context, struct error *err)
 {
 	const struct job *job = context;
-	struct progress progress = { "copying the system folders for --sudo" };
+	struct progress progress = { job->list->task };
 	const struct system_entry *entries = job->list->entries;
 	json_auto_t *seen = json_object();
 	find_links(job, seen);
