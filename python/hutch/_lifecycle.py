@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ._cleanup import CleanupProcess
 from ._command import start_exec
-from ._options import Path, Value, to_flags
+from ._options import Path, Value, name_word, to_flags
 from ._process import Process, without_prefix
 from ._program import find_program
 from ._results import Error
@@ -31,15 +31,45 @@ def _succeed(process: Process) -> Steps[Process]:
 
 
 class Lifecycle:
-    def __init__(self, program: Path | None, options: dict[str, Value]) -> None:
-        self.name = f"py-{os.urandom(6).hex()}"
-        self._flags = to_flags(options)
-        self._program = find_program(program, options.get("workspace"))
-        self._environment = dict(os.environ)
+    """It makes its sandbox with `flags`, or forks it from `source`, or attaches to `name`."""
+
+    def __init__(
+        self,
+        program: str,
+        environment: dict[str, str],
+        *,
+        flags: list[str] | None = None,
+        source: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.name = f"py-{os.urandom(6).hex()}" if name is None else name
+        self._is_ours = name is None
+        self._program = program
+        self._environment = environment
+        self._flags = flags
+        self._source = source
+        self._has_begun = False
         self._cleanup: CleanupProcess | None = None
         self._is_closed = False
         self._lock = threading.Lock()
         self._owner_pid = os.getpid()
+
+    @classmethod
+    def of_new(cls, program: Path | None, options: dict[str, Value]) -> "Lifecycle":
+        flags = to_flags(options)
+        found = find_program(program, options.get("workspace"))
+        return cls(found, dict(os.environ), flags=flags)
+
+    @classmethod
+    def of_existing(cls, program: Path | None, name: str) -> "Lifecycle":
+        return cls(find_program(program, None), dict(os.environ), name=name_word("name", name))
+
+    def fork(self, tag: str | None) -> Steps["Lifecycle"]:
+        self._check_open()
+        source = self.name if tag is None else f"{self.name}@{name_word('tag', tag)}"
+        fork = Lifecycle(self._program, self._environment, source=source)
+        yield from self.locked(fork.create())
+        return fork
 
     def locked(self, steps: Steps[T]) -> Steps[T]:
         """One thread or task at a time may stop, copy or remove the sandbox."""
@@ -53,36 +83,48 @@ class Lifecycle:
         finally:
             self._lock.release()
 
-    def _check_open(self) -> CleanupProcess:
+    def _check_open(self) -> None:
         if self._is_closed:
             raise Error(f"the sandbox {self.name} is closed", "usage")
-        if not self._cleanup:
+        if not self._has_begun:
             raise Error("the sandbox has not been started. Use 'async with', or await it", "usage")
-        return self._cleanup
 
     def _call(
         self, words: Sequence[str], cancel_signal: int | None = None, folder: str | None = "/"
     ) -> Process:
-        cleanup = self._check_open()
+        self._check_open()
         return Process(
             [self._program, *words],
             self._environment,
             output_bytes_max=_OUTPUT_BYTES_MAX,
             cancel_signal=cancel_signal,
             folder=folder,
-            held_fds=[cleanup.fileno()],
+            held_fds=[self._cleanup.fileno()] if self._cleanup else [],
         )
 
-    def create(self) -> Steps[None]:
-        if self._cleanup or self._is_closed:
-            self._check_open()
-            return
-        self._cleanup = CleanupProcess(self._program, self.name, self._environment)
-        try:
+    def _bring_up(self) -> Steps[None]:
+        if self._flags is not None:
             # As from a terminal: SIGINT reaches the server too, and create clears up after it.
             words = ["create", self.name, *self._flags]
             process = yield from _succeed(self._call(words, signal.SIGINT, folder=None))
+        else:
+            if self._source is not None:
+                process = yield from _succeed(self._call(["fork", self._source, self.name]))
+                _log_messages(process.stderr.text())
+            process = yield from self.manage("start", is_quiet=True)
+        if self._cleanup:
             self._cleanup.mark_created()
+        _log_messages(process.stderr.text())
+
+    def create(self) -> Steps[None]:
+        if self._has_begun or self._is_closed:
+            self._check_open()
+            return
+        if self._is_ours:
+            self._cleanup = CleanupProcess(self._program, self.name, self._environment)
+        self._has_begun = True
+        try:
+            yield from self._bring_up()
         except GeneratorExit:
             raise
         except BaseException as failure:
@@ -91,7 +133,6 @@ class Lifecycle:
             except Error as later:
                 raise failure from later
             raise
-        _log_messages(process.stderr.text())
 
     def close(self, discard: bool) -> Steps[None]:
         # A forked child that leaves its parent's `with` block must not take the sandbox along.

@@ -2,6 +2,7 @@
 
 import json
 import os
+from typing import TypeVar
 
 from ._command import (
     OUTPUT_BYTES,
@@ -15,7 +16,7 @@ from ._command import (
     read_result,
 )
 from ._lifecycle import Lifecycle
-from ._options import Path, Value, word
+from ._options import Path, Value, name_word, word
 from ._results import (
     Change,
     CommandError,
@@ -48,10 +49,18 @@ fi
 _READ = _ONLY_PLAIN + _ONLY_EXISTING + 'exec head -c "$1" "$path"'
 _WRITE = _ONLY_PLAIN + 'mkdir -p "${path%/*}/" && exec cat >"$path"'
 
+H = TypeVar("H", bound="Handle")
+
 
 class Handle:
     def __init__(self, *, program: Path | None = None, **options: Value) -> None:
-        self._lifecycle = Lifecycle(program, options)
+        self._lifecycle = Lifecycle.of_new(program, options)
+
+    @classmethod
+    def _around(cls: type[H], lifecycle: Lifecycle) -> H:
+        handle = cls.__new__(cls)
+        handle._lifecycle = lifecycle
+        return handle
 
     @property
     def name(self) -> str:
@@ -155,9 +164,7 @@ def copy_out(self: Handle, source: Path, target: Path) -> Steps[None]:
 
 
 def _with_tag(lifecycle: Lifecycle, subcommand: str, tag: str) -> Steps[None]:
-    if word("tag", tag).startswith("-"):
-        raise Error(f"{tag!r} can't be a tag. Begin with a letter or a digit", "usage")
-    yield from lifecycle.locked(lifecycle.manage(subcommand, word("tag", tag), is_quiet=True))
+    yield from lifecycle.locked(lifecycle.manage(subcommand, name_word("tag", tag), is_quiet=True))
 
 
 def snapshot(self: Handle, tag: str) -> Steps[None]:
@@ -215,5 +222,8 @@ def apply(self: Handle, *, allow_risky: bool = False) -> Steps[Diff]:
 
 
 def close(self: Handle, *, discard: bool = False) -> Steps[None]:
-    """Removes the sandbox. One that holds changes under cow is only stopped, unless `discard`."""
+    """Removes the sandbox. One that holds changes under cow is only stopped, unless `discard`.
+
+    One that attach() gave is left as it is.
+    """
     return self._lifecycle.locked(self._lifecycle.close(discard))

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence, Set
 from datetime import timedelta
 from typing import Any, TypeAlias
 
+from ._results import Error
+
 Path: TypeAlias = str | os.PathLike[str]
 Scalar: TypeAlias = Path | int | float | timedelta
 Value: TypeAlias = Scalar | Sequence[Scalar] | Set[Scalar] | Mapping[Any, Scalar] | None
@@ -52,6 +54,13 @@ def word(what: str, value: object) -> str:
     return text
 
 
+def name_word(what: str, value: object) -> str:
+    """Makes an argument of a sandbox's name or a tag, which hutch must not take for an option."""
+    if (text := word(what, value)).startswith("-"):
+        raise Error(f"{text!r} can't be a {what}. Begin with a letter or a digit", "usage")
+    return text
+
+
 def _scalar(name: str, value: object) -> str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
@@ -75,7 +84,7 @@ def _pair(name: str, key: object, value: object) -> str:
 
 
 def _flags(name: str, value: object) -> list[str]:
-    flag = "--" + name.replace("_", "-")
+    flag = "--" + name.removesuffix("_").replace("_", "-")
     if isinstance(value, bool) and name in SWITCHES:
         return [flag if value else f"{flag}=false"]
     if isinstance(value, bool):

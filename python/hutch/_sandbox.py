@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from . import _operations as operations
+from ._lifecycle import Lifecycle
 from ._options import Path, Value
 from ._steps import P, T, awaitable, blocking, run_blocking, run_in_loop
 from ._stream import AsyncStream, Start, Stream
@@ -31,6 +32,17 @@ class Sandbox(operations.Handle):
         super().__init__(program=program, **options)
         run_blocking(self._lifecycle.create())
 
+    @classmethod
+    def attach(cls, name: str, *, program: Path | None = None) -> "Sandbox":
+        """A lasting sandbox that exists. It is started if need be, and outlasts close()."""
+        box = cls._around(Lifecycle.of_existing(program, name))
+        run_blocking(box._lifecycle.create())
+        return box
+
+    def fork(self, tag: str | None = None) -> "Sandbox":
+        """A new sandbox with this one's options, and its files as they are or as `tag` has them."""
+        return self._around(run_blocking(self._lifecycle.fork(tag)))
+
     def __enter__(self) -> "Sandbox":
         return self
 
@@ -53,6 +65,15 @@ class Sandbox(operations.Handle):
 
 class AsyncSandbox(operations.Handle):
     """A Sandbox for asyncio. It starts at `async with`, or when it is awaited."""
+
+    @classmethod
+    def attach(cls, name: str, *, program: Path | None = None) -> "AsyncSandbox":
+        """A lasting sandbox that exists. It is started if need be, and outlasts close()."""
+        return cls._around(Lifecycle.of_existing(program, name))
+
+    async def fork(self, tag: str | None = None) -> "AsyncSandbox":
+        """A new sandbox with this one's options, and its files as they are or as `tag` has them."""
+        return self._around(await run_in_loop(self._lifecycle.fork(tag)))
 
     async def __aenter__(self) -> "AsyncSandbox":
         await run_in_loop(self._lifecycle.locked(self._lifecycle.create()))

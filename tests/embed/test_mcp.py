@@ -164,6 +164,7 @@ def test_refusals_come_with_their_reasons(repo):
     assert "without --cow" in client.refused("diff")
     assert "NOT the workspace" in client.ok("snapshot", name="one")
     assert "nowhere" in client.refused("restore", name="nowhere")
+    assert "--forks" in client.refused("fork")
     assert key.read_text() == SECRET
 
 
@@ -257,6 +258,40 @@ def test_the_sandbox_goes_with_the_server_and_no_change_is_lost(box):
     done = finish(client.process)
     (name,) = box.states()
     assert f"hutch apply {name}" in done.err and "+kept" in box.call("diff", name).ok()
+
+
+def test_a_client_reaches_only_what_was_attached_and_its_own_forks(box):
+    box.create("--cow")
+    box.create(name="private")
+    client = Client(box, "--attach=dev", "--forks", "2")
+    tools = {tool["name"]: tool for tool in client.ask("tools/list")["result"]["tools"]}
+    assert "sandbox" in tools["fork"]["inputSchema"]["properties"]
+    client.ok("run", command="echo old >~/state")
+    client.ok("snapshot", name="old")
+    client.ok("run", command="echo new >~/state")
+    assert "name" in client.refused("fork", snapshot="old/../../private")
+    forks = [
+        client.call("fork", **source)["structuredContent"]["sandbox"]
+        for source in [{}, {"snapshot": "old"}]
+    ]
+    seen = [client.ok("read_file", path="~/state", sandbox=name) for name in forks]
+    assert seen == ["new\n", "old\n"]
+    client.ok("write_file", path="work", content="kept", sandbox=forks[0])
+    assert client.ok("diff") == "No changes."
+    assert "--forks" in client.refused("fork", sandbox=forks[0])
+    for name in ["private", "dev@old", 7]:
+        assert "no such sandbox" in client.refused("run", command="true", sandbox=name)
+    client.process.kill()
+    wait_until(
+        lambda: box.states() == {"dev": "running", "private": "running", forks[0]: "stopped"}
+    )
+
+    client = Client(box, "--attach=dev", "--forks=1")
+    box.call("stop", "dev").ok()
+    assert "stopped" in client.refused("fork", snapshot="old")
+    finish(client.process).ok()
+    box.call("mcp", "--attach=absent").refused("no sandbox 'absent'")
+    box.call("mcp", "--forks=many").refused("--forks takes a number")
 
 
 def test_a_named_sandbox_is_used_again_but_never_with_other_options(box):

@@ -24,7 +24,7 @@ int call_exec(struct call *call, const char *const *argv, double timeout_s, stru
 	hutch_policy *policy = hutch_policy_new();
 	int status = hutch_policy_set(policy, "timeout", timeout_s > 0 ? timeout : "none");
 	if (status == 0)
-		status = hutch_exec(call->server->name, policy, argv, &call->process);
+		status = hutch_exec(call->sandbox->name, policy, argv, &call->process);
 	if (hutch_policy_error(policy))
 		status = refuse_as(err, ERROR_USAGE, "%s", hutch_policy_error(policy));
 	else
@@ -148,15 +148,27 @@ int tool_job(struct call *call, const struct hutch_result *last, struct error *e
 	return CALL_DONE;
 }
 
+static int start_hutch(struct call *call, const char *verb, const char *name, const char *word,
+		       struct error *err)
+{
+	const char *const words[] = { verb, name, word, NULL };
+	return note_start(call, hutch_manage(words, &call->process), err);
+}
+
 static int manage(struct call *call, const char *verb, const char *word, struct error *err)
 {
-	const char *const words[] = { verb, call->server->name, word, NULL };
-	return note_start(call, hutch_manage(words, &call->process), err);
+	return start_hutch(call, verb, call->sandbox->name, word, err);
+}
+
+static int pass_failure(const struct hutch_result *last, struct error *err)
+{
+	return refuse_as(err, error_kind_parse(last->error_code), "%s",
+			 last->message ?: last->err.bytes);
 }
 
 int tool_diff(struct call *call, const struct hutch_result *last, struct error *err)
 {
-	if (!call->server->has_cow)
+	if (!call->sandbox->has_cow)
 		return refuse_as(
 			err, ERROR_USAGE,
 			"the user started this sandbox without --cow, so its changes to the workspace are real already. To see them, run git diff");
@@ -174,24 +186,23 @@ static int report_snapshot(struct call *call, const struct hutch_result *last, c
 			   struct error *err)
 {
 	if (last->exit_code != 0)
-		return refuse_as(err, error_kind_parse(last->error_code), "%s",
-				 last->message ?: last->err.bytes);
+		return pass_failure(last, err);
 	text_printf(
 		&call->text, "%s %s. %s", what, call_string(call, "name"),
-		call->server->has_cow
+		call->sandbox->has_cow
 			? "It covers the workspace and home."
 			: "It covers home, but NOT the workspace, since the user started this sandbox without --cow.");
 	return CALL_DONE;
 }
 
-static int check_restart(const struct server *server, struct error *err)
+static int check_restart(const struct sandbox *sandbox, struct error *err)
 {
-	if (!server->budget)
+	if (!sandbox->budget)
 		return 0;
 	return refuse(
 		err,
 		"that would restart the sandbox, and so renew the user's limit, %s. Only the user can do that",
-		server->budget);
+		sandbox->budget);
 }
 
 int tool_snapshot(struct call *call, const struct hutch_result *last, struct error *err)
@@ -200,14 +211,14 @@ int tool_snapshot(struct call *call, const struct hutch_result *last, struct err
 	const char *name = call_string(call, "name");
 	if (last && last->exit_code == 0)
 		strings_add_new(&server->pool, &server->snapshots,
-				pool_string(&server->pool, name));
+				pool_printf(&server->pool, "%s@%s", call->sandbox->name, name));
 	if (last)
 		return report_snapshot(call, last, "Saved", err);
 
 	/* They lie outside what --disk counts. */
 	if (server->snapshots.count >= SNAPSHOTS_MAX)
 		return refuse(err, "you have made %d snapshots, which is the limit", SNAPSHOTS_MAX);
-	if (server->is_copy && check_restart(server, err) < 0)
+	if (call->sandbox->is_copy && check_restart(call->sandbox, err) < 0)
 		return err->code;
 	return name_check(name, err) ?: manage(call, "snapshot", name, err);
 }
@@ -217,7 +228,60 @@ int tool_restore(struct call *call, const struct hutch_result *last, struct erro
 	const char *name = call_string(call, "name");
 	if (last)
 		return report_snapshot(call, last, "Restored", err);
-	if (name_check(name, err) < 0 || check_restart(call->server, err) < 0)
+	if (name_check(name, err) < 0 || check_restart(call->sandbox, err) < 0)
 		return err->code;
 	return manage(call, "restore", name, err);
+}
+
+static int check_fork(const struct call *call, const char *tag, struct error *err)
+{
+	const struct server *server = call->server;
+	if (server->fork_count >= server->forks_max)
+		return refuse(err, "no fork is left of the %u that the user allowed with --forks",
+			      server->forks_max);
+
+	/* Or a fork would undo the user's `hutch stop`. */
+	if (!sandbox_is_running(call->sandbox))
+		return refuse_as(err, ERROR_STOPPED,
+				 "the sandbox is stopped. Only the user can start it");
+	if (tag)
+		return name_check(tag, err);
+	return call->sandbox->is_copy ? check_restart(call->sandbox, err) : 0;
+}
+
+/* It is serial, so no other call takes the next number meanwhile. */
+int tool_fork(struct call *call, const struct hutch_result *last, struct error *err)
+{
+	struct server *server = call->server;
+
+	/* A fork that was made counts, even if it could not be started. */
+	bool is_made = last && call->step == 1 &&
+		       same(last->error_code ?: "", error_kind_name(ERROR_STOPPED));
+	if (last && last->exit_code != 0 && !is_made)
+		return pass_failure(last, err);
+	char name[NAME_BYTES_MAX + 1], source[2 * (NAME_BYTES_MAX + 1)];
+	if (call->step++ == 0) {
+		const char *tag = call_string(call, "snapshot");
+		if (check_fork(call, tag, err) < 0)
+			return err->code;
+		snprintf(source, sizeof(source), "%s%s%s", call->sandbox->name, tag ? "@" : "",
+			 tag ?: "");
+		snprintf(name, sizeof(name), "%s%u", server->fork_prefix, server->fork_count + 1);
+		return start_hutch(call, "fork", source, name, err);
+	}
+	if (call->step == 2) {
+		struct sandbox *fork = &server->sandboxes[server->sandbox_count++];
+		*fork = *call->sandbox;
+		fork->name = pool_printf(&server->pool, "%s%u", server->fork_prefix,
+					 ++server->fork_count);
+		call->sandbox = fork;
+		return pool_check(&server->pool, err) ?: manage(call, "start", NULL, err);
+	}
+	text_printf(
+		&call->text, "Made the sandbox %s. %s", call->sandbox->name,
+		call->sandbox->has_cow
+			? "It has a workspace and a home of its own."
+			: "It has a home of its own, but SHARES the workspace, since the user gave no --cow.");
+	call->structured = json_pack("{ss}", "sandbox", call->sandbox->name);
+	return CALL_DONE;
 }

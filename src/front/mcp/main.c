@@ -14,10 +14,10 @@ int main(int count, char **words)
 	signal(SIGCHLD, SIG_DFL);
 	struct server server = { 0 };
 	struct error err;
-	int fd = sandbox_open(&server, (const char *const *)words + 2, &err);
-	if (fd >= 0)
+	int status = sandboxes_open(&server, (const char *const *)words + 2, &err);
+	if (status == 0)
 		server_serve(&server);
-	sandbox_close(fd);
+	sandboxes_close(&server);
 	pool_free(&server.pool);
-	return fd < 0 ? console_refuse(&err) : 0;
+	return status < 0 ? console_refuse(&err) : 0;
 }

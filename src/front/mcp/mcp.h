@@ -1,6 +1,7 @@
 /*
  * hutch-mcp distrusts its client's arguments. They reach the sandbox as a command's words or input,
- * and the host only as a snapshot's checked name. Private to src/front/mcp.
+ * and the host only as a snapshot's checked name. A sandbox's name only chooses among the server's.
+ * Private to src/front/mcp.
  */
 #pragma once
 
@@ -11,14 +12,29 @@
 
 #define MCP_CALLS_MAX 64 /* jobs among them */
 #define MCP_JOBS_MAX 32
+#define MCP_ATTACHED_MAX 16
+#define MCP_FORKS_MAX 64
 #define MCP_OUTPUT_BYTES (32 * KIB)
+
+struct sandbox {
+	const char *name;
+	bool has_cow;
+	bool is_copy;       /* a snapshot or a fork restarts it */
+	const char *budget; /* a limit that a restart would renew; or NULL */
+};
 
 struct server {
 	struct pool pool;
-	const char *name; /* the sandbox's */
-	bool has_cow;
-	bool is_copy;       /* a snapshot restarts it */
-	const char *budget; /* a limit that a restart would renew; or NULL */
+
+	/* All that the client can reach: the user's, and then their forks. The first is the
+	 * default. */
+	struct sandbox sandboxes[1 + MCP_ATTACHED_MAX + MCP_FORKS_MAX];
+	size_t sandbox_count;
+	const char *fork_prefix; /* a number from 1 follows it */
+	unsigned fork_count, forks_max;
+
+	int cleanup_fds[2 + MCP_ATTACHED_MAX]; /* to close one has sandboxes stopped or removed */
+	size_t cleanup_count;
 	struct rpc_reader reader;
 	TAILQ_HEAD(, call) calls;
 	size_t call_count;
@@ -31,7 +47,8 @@ struct call {
 	TAILQ_ENTRY(call) link;
 	struct server *server;
 	const struct tool *tool;
-	json_t *id; /* NULL once no answer is wanted */
+	const struct sandbox *sandbox; /* once it has begun */
+	json_t *id;                    /* NULL once no answer is wanted */
 	json_t *arguments;
 	hutch_process *process;
 	bool is_stateless; /* the request names its own revision */
@@ -63,6 +80,7 @@ struct tool {
 	int (*advance)(struct call *call, const struct hutch_result *last, struct error *err);
 	bool is_serial; /* one such call runs at a time; and once begun, it is not cancelled */
 	bool only_reads;
+	bool is_for_job; /* and so takes no sandbox */
 };
 
 /* tools.c. It ends with one that has no name. */
@@ -95,6 +113,7 @@ int tool_job(struct call *call, const struct hutch_result *last, struct error *e
 int tool_diff(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_snapshot(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_restore(struct call *call, const struct hutch_result *last, struct error *err);
+int tool_fork(struct call *call, const struct hutch_result *last, struct error *err);
 
 /* files.c */
 int tool_read(struct call *call, const struct hutch_result *last, struct error *err);
@@ -112,11 +131,13 @@ void share_lock_release(int fd, const char *name);
 void share_lock_join(int fd, const char *name);
 bool share_lock_have_others(int fd, const char *name);
 
-/* sandbox.c. Makes or starts it. Returns a descriptor whose closing has it stopped or removed. */
-int sandbox_open(struct server *server, const char *const *words, struct error *err);
+/* sandbox.c. Makes or starts those that the user's words name. */
+int sandboxes_open(struct server *server, const char *const *words, struct error *err);
 
-/* Closes that, and waits until it is done. */
-void sandbox_close(int fd);
+/* Even if that failed. Waits until they are stopped or removed. */
+void sandboxes_close(struct server *server);
 
-/* What the model should know of the sandbox's rules. */
-void sandbox_describe(const struct server *server, struct text *text);
+bool sandbox_is_running(const struct sandbox *sandbox);
+
+/* What the model should know of their rules. */
+void sandboxes_describe(const struct server *server, struct text *text);

@@ -8,6 +8,8 @@
 
 #define WAIT_MAX_MS 60000
 
+#define SANDBOX_KEY "sandbox"
+
 #define META "io.modelcontextprotocol/"
 
 /* It has no handshake: each request names it. */
@@ -113,6 +115,33 @@ static void call_free(struct call *call)
 	free(call);
 }
 
+/* Takes the argument that all tools share out of the others. */
+static int choose_sandbox(struct call *call, struct error *err)
+{
+	const struct server *server = call->server;
+	const json_t *given = json_object_get(call->arguments, SANDBOX_KEY);
+	const char *name = json_text(call->arguments, SANDBOX_KEY);
+	bool is_default = !given || json_is_null(given);
+	for (size_t i = 0; !call->sandbox && i < server->sandbox_count; i++)
+		if (is_default || same(name, server->sandboxes[i].name))
+			call->sandbox = &server->sandboxes[i];
+	json_object_del(call->arguments, SANDBOX_KEY);
+	return call->sandbox
+		       ? 0
+		       : refuse_as(
+				 err, ERROR_NOT_FOUND,
+				 "this server has no such sandbox. It has only those that the user gave it, and the forks that it made");
+}
+
+static int begin(struct call *call, struct error *err)
+{
+	if (!call->tool->is_for_job && choose_sandbox(call, err) < 0)
+		return err->code;
+	return rpc_check(call->tool->parameters, call->arguments, err) < 0
+		       ? error_classify(err, ERROR_USAGE)
+		       : 0;
+}
+
 /* Returns whether the call is over. */
 static bool advance(struct call *call)
 {
@@ -124,8 +153,8 @@ static bool advance(struct call *call)
 	int status = 0;
 	if (ended && !last)
 		status = fail(&err, -ENOMEM, "read the result");
-	else if (!call->has_begun && rpc_check(call->tool->parameters, call->arguments, &err) < 0)
-		status = error_classify(&err, ERROR_USAGE);
+	else if (!call->has_begun)
+		status = begin(call, &err);
 	call->has_begun = true;
 	if (status == 0)
 		status = call->tool->advance(call, last, &err);
@@ -206,7 +235,7 @@ static void cancel(struct server *server, const json_t *id)
 static json_t *instructions(const struct server *server)
 {
 	AUTO_TEXT struct text rules = { 0 };
-	sandbox_describe(server, &rules);
+	sandboxes_describe(server, &rules);
 	return unicode(rules.data, rules.size);
 }
 
@@ -238,15 +267,26 @@ static json_t *discover_result(const struct server *server)
 				  "capabilities", "tools", "instructions", instructions(server)));
 }
 
-static json_t *list_tools(void)
+static json_t *describe_arguments(const struct server *server, const struct tool *tool)
+{
+	json_t *schema = rpc_describe(tool->parameters);
+	if (!tool->is_for_job && server->sandbox_count + server->forks_max > 1)
+		json_object_set_new(json_object_get(schema, "properties"), SANDBOX_KEY,
+				    json_pack("{ss ss+}", "type", "string", "description",
+					      "Default: ", server->sandboxes[0].name));
+	return schema;
+}
+
+static json_t *list_tools(const struct server *server)
 {
 	json_t *tools = json_array();
 	for (const struct tool *tool = TOOLS; tool->name; tool++)
-		json_array_append_new(tools,
-				      json_pack("{ss ss so s{sb}}", "name", tool->name,
-						"description", tool->description, "inputSchema",
-						rpc_describe(tool->parameters), "annotations",
-						"readOnlyHint", tool->only_reads));
+		if (tool->advance != tool_fork || server->forks_max > 0)
+			json_array_append_new(
+				tools, json_pack("{ss ss so s{sb}}", "name", tool->name,
+						 "description", tool->description, "inputSchema",
+						 describe_arguments(server, tool), "annotations",
+						 "readOnlyHint", tool->only_reads));
 	return json_pack("{so}", "tools", tools);
 }
 
@@ -266,7 +306,7 @@ static void answer_stateless(struct server *server, const struct rpc_message *re
 	else if (same(request->method, "server/discover"))
 		send_result(server, id, true, discover_result(server));
 	else if (same(request->method, "tools/list"))
-		send_result(server, id, true, uncached(list_tools()));
+		send_result(server, id, true, uncached(list_tools(server)));
 	else if (same(request->method, "tools/call"))
 		take_call(server, request);
 	else
@@ -292,7 +332,7 @@ static void dispatch(struct server *server, const struct rpc_message *message)
 	else if (same(method, "ping"))
 		send_message(server, id, "result", json_object());
 	else if (same(method, "tools/list"))
-		send_message(server, id, "result", list_tools());
+		send_message(server, id, "result", list_tools(server));
 	else if (same(method, "tools/call"))
 		take_call(server, message);
 	else

@@ -18,7 +18,7 @@ const struct tool TOOLS[] = {
 	  { { "job", JSON_INTEGER, REQUIRED, "The number that run gave" },
 	    { "wait", JSON_REAL, OPTIONAL, "Seconds to wait for its end" },
 	    { "kill", JSON_TRUE, OPTIONAL, "End it first, with all that it started" } },
-	  tool_job },
+	  tool_job, .is_for_job = true },
 	{ "read_file",
 	  "Reads a text file in the sandbox. Of a long one, ask for a range of lines.",
 	  { PATH,
@@ -50,6 +50,11 @@ const struct tool TOOLS[] = {
 	{ "restore",
 	  "Goes back to a snapshot. That loses later changes, ends all processes and empties /tmp.",
 	  { TAG }, tool_restore, .is_serial = true },
+	{ "fork",
+	  "Makes another sandbox with the same rules and files, but no processes. Give the name that it "
+	  "returns as any tool's sandbox.",
+	  { { "snapshot", JSON_STRING, OPTIONAL, "Take the files from this snapshot, and not as they are now" } },
+	  tool_fork, .is_serial = true },
 	{ 0 },
 };
 /* clang-format on */
