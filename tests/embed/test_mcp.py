@@ -266,18 +266,11 @@ def test_a_client_reaches_only_what_was_attached_and_its_own_forks(box):
     client = Client(box, "--attach=dev", "--forks", "2")
     tools = {tool["name"]: tool for tool in client.ask("tools/list")["result"]["tools"]}
     assert "sandbox" in tools["fork"]["inputSchema"]["properties"]
-    client.ok("run", command="echo old >~/state")
-    client.ok("snapshot", name="old")
-    client.ok("run", command="echo new >~/state")
-    assert "name" in client.refused("fork", snapshot="old/../../private")
-    forks = [
-        client.call("fork", **source)["structuredContent"]["sandbox"]
-        for source in [{}, {"snapshot": "old"}]
-    ]
-    seen = [client.ok("read_file", path="~/state", sandbox=name) for name in forks]
-    assert seen == ["new\n", "old\n"]
+    client.ok("run", command="echo prepared >~/state")
+    forks = [client.call("fork")["structuredContent"]["sandbox"] for _ in range(2)]
+    assert client.ok("read_file", path="~/state", sandbox=forks[1]) == "prepared\n"
     client.ok("write_file", path="work", content="kept", sandbox=forks[0])
-    assert client.ok("diff") == "No changes."
+    client.refused("read_file", path="work")
     assert "--forks" in client.refused("fork", sandbox=forks[0])
     for name in ["private", "dev@old", 7]:
         assert "no such sandbox" in client.refused("run", command="true", sandbox=name)
@@ -288,10 +281,22 @@ def test_a_client_reaches_only_what_was_attached_and_its_own_forks(box):
 
     client = Client(box, "--attach=dev", "--forks=1")
     box.call("stop", "dev").ok()
-    assert "stopped" in client.refused("fork", snapshot="old")
+    assert "stopped" in client.refused("fork")
     finish(client.process).ok()
     box.call("mcp", "--attach=absent").refused("no sandbox 'absent'")
     box.call("mcp", "--forks=many").refused("--forks takes a number")
+
+
+def test_a_fork_can_start_from_a_snapshot(box):
+    client = Client(box, "--forks=1")
+    client.ok("run", command="echo old >~/state")
+    client.ok("snapshot", name="old")
+    client.ok("run", command="echo new >~/state")
+    assert "can't be a name" in client.refused("fork", snapshot="old/../../other")
+    fork = client.call("fork", snapshot="old")["structuredContent"]["sandbox"]
+    assert client.ok("read_file", path="~/state", sandbox=fork) == "old\n"
+    finish(client.process).ok()
+    assert box.states() == {}
 
 
 def test_a_named_sandbox_is_used_again_but_never_with_other_options(box):
