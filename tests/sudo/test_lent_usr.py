@@ -24,10 +24,13 @@ CHANGES = """
 
 
 # Under --cow, renames go to the supervisor and not to the tracer.
-@pytest.mark.parametrize("any_box, options", [("user", ["--cow"]), ("subids", [])], indirect=["any_box"])
+@pytest.mark.parametrize(
+    "any_box, options", [("user", ["--cow"]), ("subids", [])], indirect=["any_box"]
+)
 def test_root_changes_the_hosts_files_and_packages(guest, options):
     shared = guest.mkdir(guest.top / "shared")
     (shared / "hosts").write_text("root's")
+    (shared / "hosts").chmod(0o4644)  # With this bit, it fails as a file that needs a copy does.
     before = guest.machine.facts()
     guest.write("script", CHANGES)
     done = guest.sudo("sudo sh -e script", f"--write={shared}:/usr/src/shared", *options)
