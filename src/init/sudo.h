@@ -8,9 +8,9 @@
 #define SUDO_FOLDER "/run/hutch/bin" /* first on PATH */
 #define SUDO_PATH SUDO_FOLDER "/sudo"
 #define SUDO_NAMESPACE_PATH "/run/hutch/root-namespace"
-#define SUDO_COPY_UP_PATH                                                                          \
-	"/run/hutch/copy-up" /* it is there if root needs rootfs/sudo/copy_up.h                    \
-			      */
+
+/* It is there if root needs rootfs/sudo/copy_up.h. */
+#define SUDO_COPY_UP_PATH "/run/hutch/copy-up"
 
 struct error;
 struct identity;

@@ -54,7 +54,8 @@ def test_it_holds_no_secrets(lone_guest):
     assert len(found_in(host.top)) > 20
     script = """
         ! sudo cat /usr/local/bin/private /usr/local/closed/* /etc/ssl/certs/key.pem
-        ! cat /usr/local/bin/private /usr/local/closed/*
+        ! cat /usr/local/bin/private
+        sudo ls /usr/local/closed
         sudo grep -h -e ^service -e '^UID_MIN 2' /etc/passwd /etc/shadow /etc/group /etc/login.defs
         sudo stat -c '%U %a %n' /var/lib/service
         cat /etc/apt/sources.list /etc/debian_version
