@@ -5,6 +5,7 @@ core_sources += files(
   'image_source.c',
   'plan.c',
   'steps.c',
+  'sudo/copy_up.c',
   'system.c',
   'system_copy/choose.c',
   'system_copy/list.c',

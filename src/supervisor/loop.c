@@ -11,6 +11,7 @@
 #include "plan/shared_files.h"
 #include "supervisor/diagnose.h"
 #include "supervisor/late_write.h"
+#include "supervisor/lent_usr.h"
 #include "supervisor/saves.h"
 #include "supervisor/setgid.h"
 
@@ -355,6 +356,8 @@ static void answer_call(struct supervisor *supervisor)
 			setgid_answer(&call, &supervisor->handles, &plan->identity);
 	} else if (!plan_takes_saves(plan) ||
 		   !saves_answer(&call, &supervisor->handles, &plan->identity)) {
+		if (plan->root.usr_outline && plan->policy->sudo)
+			lent_usr_prepare_rename(&call, &supervisor->handles, &plan->identity);
 		renames_answer(&call, &supervisor->handles, &plan->identity,
 			       &supervisor->guards.layout);
 	}

@@ -10,6 +10,7 @@ core_sources += files(
   'late_share.c',
   'late_write.c',
   'launch.c',
+  'lent_usr.c',
   'loop.c',
   'ports.c',
   'refused_calls.c',

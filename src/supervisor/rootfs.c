@@ -153,7 +153,9 @@ static int hold_lowers(struct rootfs_use *use, const struct plan *plan, struct e
 			return fail(err, status, "open %s, which is part of the root",
 				    plan->root.lowers.items[i]);
 	}
-	return 0;
+	const char *outline = plan->root.usr_outline;
+	int status = outline ? hold(use, outline) : 0;
+	return status < 0 ? fail(err, status, "open %s, which is part of the root", outline) : 0;
 }
 
 static int hold_setup(struct rootfs_use *use, struct plan *plan, const struct run_request *request,

@@ -71,11 +71,12 @@ struct guarded {
 /* What a root of the sandbox's own is stacked from. */
 struct rootfs {
 	bool is_found;
-	struct strings lowers; /* the topmost first */
-	const char *setup;     /* what --setup left, which lies over those; or NULL */
-	const char *upper;     /* with --sudo, the folder that takes the writes */
-	bool lends_usr;        /* /usr is the host's own, and not the lowers' */
-	struct strings env;    /* the image's */
+	struct strings lowers;   /* the topmost first */
+	const char *setup;       /* what --setup left, which lies over those; or NULL */
+	const char *upper;       /* with --sudo, the folder that takes the writes */
+	bool lends_usr;          /* /usr is the host's own, and not the lowers' */
+	const char *usr_outline; /* for an ordinary user, what lies over it: see system_copy.h */
+	struct strings env;      /* the image's */
 
 	/* Without such a root: keeps the copy of /etc from being removed, until plan_free(). */
 	int etc_fd;

@@ -3,7 +3,7 @@ standalone_helpers += {
     '../../init/bpf.c',
     'account.c',
     'become.c',
-    
+    'copy_up.c',
     'fake_ids.c',
     'file_calls.c',
     'id_calls.c',
