@@ -9,6 +9,9 @@
 #define SUDO_PATH SUDO_FOLDER "/sudo"
 #define SUDO_NAMESPACE_PATH "/run/hutch/root-namespace"
 
+/* It is there if root needs rootfs/sudo/copy_up.h. */
+#define SUDO_COPY_UP_PATH "/run/hutch/copy-up"
+
 struct error;
 struct identity;
 
