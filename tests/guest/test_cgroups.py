@@ -25,6 +25,12 @@ def test_memory(login):
     wait_until(lambda: not leftovers())
 
 
+def test_processes_that_start_before_the_scope_is_there_cost_it_no_limit(login):
+    options = "--memory 64M --cow --allow a.test --add-host a.test=127.0.0.1"
+    done, result = login.run(options, "cat /sys/fs/cgroup/memory.max")
+    assert done.ok() == str(64 << 20) and result["limits"]["memory"] == "kernel"
+
+
 def test_pids(login):
     forks = "for i in $(seq 20); do sleep 20 & done; echo all"
     done, result = login.run("--pids 8", forks)

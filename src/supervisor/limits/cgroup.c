@@ -11,11 +11,11 @@
 
 #include "base/clock.h"
 #include "base/dir.h"
-#include "supervisor/limits/scope.h"
 
 #define MOUNTS "/sys/fs/cgroup"
 #define OWN_LEAF "hutch-supervisor"
 #define MEMBERSHIP_BYTES_MAX 8192
+#define MOVE_ROUNDS_MAX 16
 #define ALL_CONTROLLERS ((1U << CONTROLLER_COUNT) - 1)
 
 /* In the order of enum controller. Every v2 cgroup counts processor time. */
@@ -102,6 +102,17 @@ static bool is_ours(int fd)
 		fgetxattr(fd, "trusted.delegate", NULL, 0) > 0);
 }
 
+/* Those that we started while systemd was moving us. They may be starting more. */
+static void bring_children(int fd)
+{
+	char members[MEMBERSHIP_BYTES_MAX];
+	for (int round = 0; round < MOVE_ROUNDS_MAX &&
+			    read_small(fd, "cgroup.procs", members, sizeof(members)) > 0;
+	     round++)
+		for (char *rest = members, *pid; (pid = strsep(&rest, "\n")) && rest;)
+			write_setting(fd, OWN_LEAF "/cgroup.procs", "%s", pid);
+}
+
 /* A v2 cgroup that holds a process can't hand controllers down, so we step into a leaf. */
 static bool step_aside(int fd, unsigned wanted)
 {
@@ -111,6 +122,7 @@ static bool step_aside(int fd, unsigned wanted)
 		unlinkat(fd, OWN_LEAF, AT_REMOVEDIR);
 		return false;
 	}
+	bring_children(fd);
 	switch_controllers(fd, wanted & read_controllers(fd, "cgroup.controllers"), '+');
 	return true;
 }
@@ -139,31 +151,68 @@ static void adopt(struct cgroup *cgroup, struct hierarchy *hierarchy)
 	close_fd(&hierarchy->parent_fd);
 }
 
-static void open_unified(struct cgroup *cgroup, unsigned wanted)
+static bool hands_down(int fd)
 {
-	struct hierarchy found[CONTROLLER_COUNT], *own = &found[0];
-	if (open_parents(2, wanted, found) == 0)
-		return;
+	return read_controllers(fd, "cgroup.subtree_control") & CONTROLLER_MEMORY;
+}
 
-	if (!(read_controllers(own->parent_fd, "cgroup.subtree_control") & CONTROLLER_MEMORY)) {
-		uint64_t start_us = clock_now_us();
-		if (is_ours(own->parent_fd))
-			cgroup->moved_self = step_aside(own->parent_fd, wanted);
-		if (!cgroup->moved_self) {
-			/* Systemd removes a scope, and all in it, once its last process ends. */
-			close_fd(&own->parent_fd);
-			if (!scope_enter() || open_parents(2, wanted, found) == 0)
-				return;
-			step_aside(own->parent_fd, wanted);
-			cgroup->scope_us = clock_now_us() - start_us;
-		}
-	}
+bool cgroup_needs_scope(unsigned wanted)
+{
+	struct hierarchy found[CONTROLLER_COUNT];
+	if (wanted == 0 || !scope_has_manager() || open_parents(2, wanted, found) == 0)
+		return false;
+	AUTO_CLOSE int fd = found[0].parent_fd;
+	return !hands_down(fd) && !is_ours(fd);
+}
+
+void cgroup_request_scope(struct scope *scope, unsigned wanted, pid_t child)
+{
+	const char *names[CONTROLLER_COUNT + 1] = { 0 }, **next = names;
+	for (unsigned i = 0; i < CONTROLLER_COUNT; i++)
+		if (V2_NAMES[i] && (wanted & 1U << i))
+			*next++ = V2_NAMES[i];
+	scope_request(scope, child, names);
+}
+
+static void adopt_unified(struct cgroup *cgroup, struct hierarchy *own)
+{
 	own->controllers =
 		read_controllers(own->parent_fd, "cgroup.subtree_control") | CONTROLLER_CPU_TIME;
 	adopt(cgroup, own);
 }
 
-void cgroup_open(struct cgroup *cgroup, unsigned wanted)
+/* Systemd removes a scope, and all in it, once its last process ends. */
+static void open_in_scope(struct cgroup *cgroup, unsigned wanted, struct scope *scope)
+{
+	struct hierarchy found[CONTROLLER_COUNT];
+	uint64_t start_us = clock_now_us();
+	if (!scope->is_requested)
+		cgroup_request_scope(scope, wanted, 0);
+	if (!scope_await(scope) || open_parents(2, wanted, found) == 0)
+		return;
+	step_aside(found[0].parent_fd, wanted);
+	cgroup->scope_us = clock_now_us() - start_us;
+	adopt_unified(cgroup, &found[0]);
+}
+
+static void open_unified(struct cgroup *cgroup, unsigned wanted, struct scope *scope)
+{
+	struct hierarchy found[CONTROLLER_COUNT], *own = &found[0];
+	if (!scope->is_requested) {
+		if (open_parents(2, wanted, found) == 0)
+			return;
+		if (hands_down(own->parent_fd) ||
+		    (cgroup->moved_self =
+			     is_ours(own->parent_fd) && step_aside(own->parent_fd, wanted))) {
+			adopt_unified(cgroup, own);
+			return;
+		}
+		close_fd(&own->parent_fd);
+	}
+	open_in_scope(cgroup, wanted, scope);
+}
+
+void cgroup_open(struct cgroup *cgroup, unsigned wanted, struct scope *scope)
 {
 	*cgroup = (struct cgroup){ .version = cgroup_is_unified() ? 2 : 1 };
 	if (wanted == 0)
@@ -174,7 +223,7 @@ void cgroup_open(struct cgroup *cgroup, unsigned wanted)
 		 (unsigned long long)clock_now_us());
 
 	if (cgroup->version == 2) {
-		open_unified(cgroup, wanted);
+		open_unified(cgroup, wanted, scope);
 		return;
 	}
 	struct hierarchy found[CONTROLLER_COUNT];

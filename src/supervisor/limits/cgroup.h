@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "init/messages.h"
+#include "supervisor/limits/scope.h"
 
 enum controller {
 	CONTROLLER_MEMORY = 1 << 0,
@@ -30,14 +31,19 @@ struct cgroup {
 	size_t count;
 	char name[CGROUP_NAME_MAX];
 	bool moved_self;   /* v2: hutch stepped into a leaf, and must step back */
-	uint64_t scope_us; /* time spent getting a scope from systemd */
+	uint64_t scope_us; /* time spent waiting for a scope from systemd */
 };
 
 /* Whether the host mounts cgroup v2 alone. */
 bool cgroup_is_unified(void);
 
-/* Takes as many of the `wanted` controllers as can be had; maybe none. */
-void cgroup_open(struct cgroup *cgroup, unsigned wanted);
+/* Whether only systemd can give us a v2 cgroup. */
+bool cgroup_needs_scope(unsigned wanted);
+void cgroup_request_scope(struct scope *scope, unsigned wanted, pid_t child);
+
+/* Takes as many of the `wanted` controllers as can be had; maybe none. `scope` may have been
+ * requested already. */
+void cgroup_open(struct cgroup *cgroup, unsigned wanted, struct scope *scope);
 
 /* Removes the cgroup, whose processes must be gone. */
 void cgroup_close(struct cgroup *cgroup);

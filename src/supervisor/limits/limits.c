@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/host.h"
 #include "init/syscalls.h"
 #include "plan/core/tier.h"
@@ -30,6 +31,11 @@ void limits_init(struct limits *limits, const struct plan *plan)
 {
 	const struct policy *policy = plan->policy;
 	*limits = (struct limits){ .policy = policy, .is_lasting = plan->lasting.folder };
+
+	/* A lasting sandbox's helpers must all leave the login's cgroup, and systemd moves for a
+	 * user only processes that have that user's id. */
+	limits->may_ask_ahead =
+		!limits->is_lasting && !plan->identity.has_sudo && !policy_tier(policy)->has_guest;
 	for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
 		limits->values[limit] = policy_limits(policy, limit) ? policy->limits[limit] : 0;
 
@@ -109,12 +115,40 @@ static int limit_tasks_by_cgroup(struct limits *limits, struct error *err)
 	return 0;
 }
 
+int limits_before_init(struct limits *limits, struct error *err)
+{
+	if (!cgroup_is_unified())
+		return 0;
+	limits->asks_ahead =
+		limits->may_ask_ahead && cgroup_needs_scope(wanted_controllers(limits));
+	return limits->asks_ahead ? 0 : limits_open(limits, err);
+}
+
+void limits_after_init(struct limits *limits, pid_t init)
+{
+	if (!limits->asks_ahead)
+		return;
+	limits->waiting_init = init;
+	cgroup_request_scope(&limits->scope, wanted_controllers(limits), init);
+}
+
+static int move_waiting_init(const struct limits *limits, struct error *err)
+{
+	int fd = cgroup_folder(&limits->cgroup, CONTROLLER_CPU_TIME);
+	int status = limits->waiting_init && fd >= 0
+			     ? write_setting(fd, "cgroup.procs", "%d", limits->waiting_init)
+			     : 0;
+	return status < 0 ? fail(err, status, "move the sandbox into its cgroup") : 0;
+}
+
 int limits_open(struct limits *limits, struct error *err)
 {
 	struct cgroup *cgroup = &limits->cgroup;
 	const uint64_t *values = limits->values;
 	unsigned wanted = wanted_controllers(limits);
-	cgroup_open(cgroup, wanted);
+	cgroup_open(cgroup, wanted, &limits->scope);
+	if (move_waiting_init(limits, err) < 0)
+		return err->code;
 	unsigned usable = wanted & cgroup->held;
 
 	if (usable & CONTROLLER_MEMORY) {
@@ -139,6 +173,7 @@ int limits_open(struct limits *limits, struct error *err)
 
 void limits_close(struct limits *limits)
 {
+	scope_abandon(&limits->scope);
 	cgroup_close(&limits->cgroup);
 }
 

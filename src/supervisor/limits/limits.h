@@ -11,6 +11,9 @@ struct limits {
 	enum enforcement by[LIMIT_COUNT];
 	bool is_lasting; /* a process may die of them, and the rest go on */
 	struct cgroup cgroup;
+	bool may_ask_ahead, asks_ahead; /* init is born before its scope is there */
+	struct scope scope;
+	pid_t waiting_init;    /* which was, and has yet to be moved; or 0 */
 	uint64_t memory_bytes; /* what the host holds the sandbox to, its engine included */
 	struct {
 		uint64_t engine_tasks; /* what the host holds the engine to, in place of --pids */
@@ -29,7 +32,13 @@ uint64_t limits_tasks(const struct limits *limits);
 uint64_t limits_memory_kills(const struct limits *limits);
 uint64_t limits_refused_tasks(const struct limits *limits);
 
-/* Makes the cgroup. Refuses a limit that can be neither enforced nor supervised. */
+/* Init is born into a v2 cgroup, so this calls limits_open(), unless that would wait for systemd.
+ * Then the scope is asked for once init is born, and is made while the sandbox is. */
+int limits_before_init(struct limits *limits, struct error *err);
+void limits_after_init(struct limits *limits, pid_t init);
+
+/* Makes the cgroup, and moves a waiting init into it. Refuses a limit that can be neither enforced
+ * nor supervised. */
 int limits_open(struct limits *limits, struct error *err);
 void limits_close(struct limits *limits);
 
