@@ -6,6 +6,20 @@
 
 static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
+#define VALUE(c)                                                                                   \
+	((c) >= 'A' && (c) <= 'Z'   ? (c) - 'A'                                                    \
+	 : (c) >= 'a' && (c) <= 'z' ? (c) - 'a' + 26                                               \
+	 : (c) >= '0' && (c) <= '9' ? (c) - '0' + 52                                               \
+	 : (c) == '+'               ? 62                                                           \
+	 : (c) == '/'               ? 63                                                           \
+				    : -1)
+#define VALUES_4(c) VALUE(c), VALUE((c) + 1), VALUE((c) + 2), VALUE((c) + 3)
+#define VALUES_16(c) VALUES_4(c), VALUES_4((c) + 4), VALUES_4((c) + 8), VALUES_4((c) + 12)
+#define VALUES_64(c) VALUES_16(c), VALUES_16((c) + 16), VALUES_16((c) + 32), VALUES_16((c) + 48)
+
+/* What each byte stands for, or -1. */
+static const int8_t VALUES[] = { VALUES_64(0), VALUES_64(64), VALUES_64(128), VALUES_64(192) };
+
 void base64_encode(const void *bytes, size_t size, struct text *out)
 {
 	for (const unsigned char *at = bytes; size > 0;) {
@@ -22,21 +36,38 @@ void base64_encode(const void *bytes, size_t size, struct text *out)
 	}
 }
 
+/* Of four bytes that are all digits, the 24 bits; otherwise more than that. */
+static uint32_t decode_group(const unsigned char *at)
+{
+	return (uint32_t)VALUES[at[0]] << 18 | (uint32_t)VALUES[at[1]] << 12 |
+	       (uint32_t)VALUES[at[2]] << 6 | (uint32_t)VALUES[at[3]];
+}
+
 bool base64_decode(const char *text, size_t size, struct text *out)
 {
+	if (!text_reserve(out, size / 4 * 3 + 2))
+		return false;
+	const unsigned char *at = (const unsigned char *)text, *end = at + size;
+	char *next = out->data + out->size;
+	for (uint32_t group; end - at >= 4 && (group = decode_group(at)) >> 24 == 0; at += 4) {
+		*next++ = (char)(group >> 16);
+		*next++ = (char)(group >> 8);
+		*next++ = (char)group;
+	}
+
 	uint32_t bits = 0, bit_count = 0;
-	bool is_padded = false;
-	for (size_t i = 0; i < size; i++) {
-		const char *digit = memchr(DIGITS, text[i], 1U << DIGIT_BITS);
-		is_padded |= text[i] == '=';
-		if (text[i] == '=' || isspace((unsigned char)text[i]))
+	for (bool is_padded = false; at < end; at++) {
+		is_padded |= *at == '=';
+		if (*at == '=' || isspace(*at))
 			continue;
-		if (!digit || is_padded)
-			return false;
-		bits = bits << DIGIT_BITS | (uint32_t)(digit - DIGITS);
+		if (VALUES[*at] < 0 || is_padded)
+			break;
+		bits = bits << DIGIT_BITS | (uint32_t)VALUES[*at];
 		bit_count += DIGIT_BITS;
 		if (bit_count >= 8)
-			text_add(out, &(char){ (char)(bits >> (bit_count -= 8)) }, 1);
+			*next++ = (char)(bits >> (bit_count -= 8));
 	}
-	return bit_count < DIGIT_BITS;
+	*next = '\0';
+	out->size = (size_t)(next - out->data);
+	return at == end && bit_count < DIGIT_BITS;
 }

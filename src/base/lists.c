@@ -10,9 +10,10 @@
 void lists_pack(const struct strings *lists, size_t count, struct text *out)
 {
 	for (size_t list = 0; list < count; list++)
-		for (size_t i = 0; i < lists[list].count; i++)
-			text_printf(out, "%c%s%c", FIRST_TAG + (int)list, lists[list].items[i],
-				    '\0');
+		for (size_t i = 0; i < lists[list].count; i++) {
+			text_put_number(out, FIRST_TAG + list, 1);
+			text_add(out, lists[list].items[i], strlen(lists[list].items[i]) + 1);
+		}
 }
 
 bool lists_unpack(struct pool *pool, const struct text *text, struct strings *lists, size_t count)

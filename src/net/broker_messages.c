@@ -4,6 +4,7 @@
 #define TEXT MESSAGE_OF(broker_text_message, 0), MESSAGE_TEXT(broker_text_message, text)
 
 static const struct message_rule RULES[] = {
+	[TO_BROKER_EXPECT_TLS] = { BROKER_AWAITS_CONFIG },
 	[TO_BROKER_CONFIG] = { BROKER_AWAITS_CONFIG | BROKER_SERVES,
 			       MESSAGE_OF(broker_config_message, 4) },
 	[TO_BROKER_LISTEN] = { BROKER_SERVES, MESSAGE_OF(broker_listen_message, 1) },

@@ -7,7 +7,8 @@
 #define BROKER_TARGET_BYTES 272 /* a host name and a port */
 
 enum broker_message_kind {
-	TO_BROKER_CONFIG, /* answered by READY; a later one changes the rules */
+	TO_BROKER_EXPECT_TLS, /* so that it can make its authority while the plan is made */
+	TO_BROKER_CONFIG,     /* answered by READY; a later one changes the rules */
 	TO_BROKER_LISTEN,
 	TO_BROKER_GO,
 	TO_BROKER_ANSWER,

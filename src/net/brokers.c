@@ -30,7 +30,11 @@ int brokers_start_one(struct brokers *brokers, enum broker_kind kind, struct err
 	AUTO_CLOSE int far_end = ends[1];
 	process->pidfd = program_start(path, (const char *const[]){ BROKER_PROGRAM, NULL },
 				       (const char *const[]){ NULL }, far_end);
-	return process->pidfd < 0 ? fail(err, process->pidfd, "start %s", path) : 0;
+	if (process->pidfd < 0)
+		return fail(err, process->pidfd, "start %s", path);
+	if (kind == BROKER_OUTWARD && brokers->reads_tls)
+		broker_send(process->channel_fd, (struct broker_message){ TO_BROKER_EXPECT_TLS });
+	return 0;
 }
 
 /* Without the folder, no one could be asked. A run that doesn't ask goes on, and a `draft` says so.

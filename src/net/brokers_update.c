@@ -75,7 +75,7 @@ static int start_deferred(struct brokers *brokers, int scratch_fd, struct error 
 	if (brokers->reads_tls || proxy_variable(PROXY_FOR_HTTPS) ||
 	    proxy_variable(PROXY_FOR_HTTP)) {
 		trust_store_read_system(&pool, &trusted);
-		strings_add(&pool, &config.lists[BROKER_TRUST], trust_store_text(&pool, &trusted));
+		trust_store_configure(&pool, &trusted, &config);
 	}
 
 	struct broker_message reply;

@@ -141,7 +141,7 @@ int plan_trust(struct plan *plan, struct error *err)
 	if (reads_tls)
 		announce_to_chromium(plan);
 	if (reads_tls || has_https_proxy)
-		plan_configure_broker(plan, BROKER_TRUST, trust_store_text(pool, certificates));
+		trust_store_configure(pool, certificates, &plan->broker);
 	return 0;
 }
 

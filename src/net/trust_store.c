@@ -64,11 +64,14 @@ void trust_store_read_system(struct pool *pool, struct strings *certificates)
 		trust_store_read_folder(pool, folder.path, certificates);
 }
 
-const char *trust_store_text(struct pool *pool, const struct strings *certificates)
+void trust_store_configure(struct pool *pool, const struct strings *certificates,
+			   struct broker_config *config)
 {
-	AUTO_TEXT struct text text = { 0 };
-	pem_write(certificates, 0, &text);
-	return pool_text(pool, &text);
+	struct strings *trusted = &config->lists[BROKER_TRUST];
+	*trusted = (struct strings){ 0 };
+	strings_add(pool, trusted, "");
+	for (size_t i = 0; i < certificates->count; i++)
+		strings_add(pool, trusted, certificates->items[i]);
 }
 
 static void write_nss_database(const char *base64, struct text *database)
@@ -77,6 +80,21 @@ static void write_nss_database(const char *base64, struct text *database)
 	if (base64_decode(base64, strlen(base64), &certificate))
 		nss_write_database(cursor_over(text_string(&certificate), certificate.size),
 				   database);
+}
+
+struct output {
+	trust_store_writer *write;
+	void *context;
+	struct text *content;
+};
+
+static int flush(const struct output *output, const char *path, struct error *err)
+{
+	struct text *content = output->content;
+	int status = content->failed ? -ENOMEM : output->write(output->context, path, content);
+	content->size = 0;
+	text_put(content, "");
+	return status < 0 ? fail(err, status, "write %s in the sandbox", path) : 0;
 }
 
 int trust_store_write(struct pool *pool, struct strings *certificates, size_t system_count,
@@ -89,28 +107,19 @@ int trust_store_write(struct pool *pool, struct strings *certificates, size_t sy
 	if (pool_check(pool, err) < 0)
 		return err->code;
 
-	AUTO_TEXT struct text bundle = { 0 }, extras = { 0 }, keystore = { 0 }, database = { 0 };
-	pem_write(certificates, 0, &bundle);
-	pem_write(certificates, system_count, &extras);
-	pem_write_keystore(certificates, &keystore);
+	/* One buffer serves them all, since most of the cost is in touching new pages. */
+	AUTO_TEXT struct text content = { 0 };
+	const struct output output = { write, context, &content };
+	pem_write(certificates, 0, &content);
+	if (flush(&output, REDIRECT_BUNDLE_PATH, err) < 0)
+		return err->code;
+	pem_write(certificates, system_count, &content);
+	if (flush(&output, TRUST_EXTRAS_PATH, err) < 0)
+		return err->code;
+	pem_write_keystore(certificates, &content);
+	if (flush(&output, TRUST_KEYSTORE_PATH, err) < 0)
+		return err->code;
 	if (authority[0])
-		write_nss_database(certificates->items[certificates->count - 1], &database);
-
-	const struct {
-		const char *path;
-		const struct text *content;
-	} files[] = {
-		{ REDIRECT_BUNDLE_PATH, &bundle },
-		{ TRUST_EXTRAS_PATH, &extras },
-		{ TRUST_KEYSTORE_PATH, &keystore },
-		{ TRUST_NSS_PATH, &database },
-	};
-	for (size_t i = 0; i < COUNT_OF(files); i++) {
-		int status = files[i].content->failed
-				     ? -ENOMEM
-				     : write(context, files[i].path, files[i].content);
-		if (status < 0)
-			return fail(err, status, "write %s in the sandbox", files[i].path);
-	}
-	return 0;
+		write_nss_database(certificates->items[certificates->count - 1], &content);
+	return flush(&output, TRUST_NSS_PATH, err);
 }

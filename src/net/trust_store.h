@@ -22,8 +22,10 @@ int trust_store_read_file(struct pool *pool, const char *path, struct strings *c
 void trust_store_read_folder(struct pool *pool, const char *path, struct strings *certificates);
 void trust_store_read_system(struct pool *pool, struct strings *certificates);
 
-/* The certificates as the broker takes them. */
-const char *trust_store_text(struct pool *pool, const struct strings *certificates);
+/* Gives a broker the certificates. An empty item leads them, so that the setting is there even if
+ * they are none. */
+void trust_store_configure(struct pool *pool, const struct strings *certificates,
+			   struct broker_config *config);
 
 /* Returns a negative errno on failure. */
 typedef int trust_store_writer(void *context, const char *path, const struct text *content);

@@ -71,6 +71,12 @@ def test_it_runs_only_when_needed_and_confines_itself(box):
         assert box.host(f"cat /proc/{pid}/environ").out == ""
 
 
+def test_it_loads_openssl_only_to_read_tls(root_box):
+    for rule, is_loaded in [("a.test", False), ("GET a.test/*", True)]:
+        (pid,) = brokers(root_box.start("echo ready; read end", *allow(rule)))
+        assert ("libcrypto" in Path(f"/proc/{pid}/maps").read_text()) == is_loaded
+
+
 def test_its_death_closes_the_network(box, web):
     script = """
         curl -s a.test >/dev/null && echo ready; read go

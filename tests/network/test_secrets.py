@@ -223,7 +223,11 @@ def test_http2_streams_both_ways_at_once(box, web, mocks):
 
 
 def test_each_sandbox_has_its_own_authority_and_placeholder(box):
-    script = "cksum </run/hutch/ca-extra.pem; echo $TOKEN"
+    script = """
+        tac /run/hutch/ca-extra.pem | sed /BEGIN/q | tac >/tmp/own.pem
+        openssl verify -x509_strict -check_ss_sig -CAfile /tmp/own.pem /tmp/own.pem >&2 || exit
+        cksum </tmp/own.pem; echo $TOKEN
+    """
     one, other = (box.sh(script, *USE).ok().split("\n") for _ in range(2))
     assert one[0] != other[0] and one[1] != other[1]
 

@@ -4,12 +4,15 @@
 #include <openssl/x509.h>
 
 #include "base/error.h"
+#include "net/broker/authority_root.h"
 #include "net/rules/host.h"
 
 #define AUTHORITY_LEAVES_KEPT 64
 
 struct authority {
-	EVP_PKEY *key, *leaf_key;
+	struct root_key root;
+	struct text der;
+	EVP_PKEY *key, *leaf_key; /* these three wait for the first leaf */
 	X509 *certificate;
 	struct leaf {
 		struct host host;

@@ -379,9 +379,8 @@ static bool greet_proxy(struct connection *connection)
 		return true;
 	}
 	dial->state = DIAL_SECURING;
-	const char *trusted_pem = broker_config_first(&broker->settings.config, BROKER_TRUST);
-	return stream_start_tls(&connection->server, tls_toward_proxy(&broker->tls, trusted_pem,
-								      &dial->proxy->target.host)) ||
+	return stream_start_tls(&connection->server,
+				tls_toward_proxy(&broker->tls, &dial->proxy->target.host)) ||
 	       give_up(connection, "its TLS handshake failed", tls_problem(NULL));
 }
 

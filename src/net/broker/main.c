@@ -8,6 +8,7 @@
 #include "net/broker/confine.h"
 #include "net/broker/connection.h"
 #include "net/broker/listener.h"
+#include "net/broker/openssl.h"
 #include "net/broker/queries.h"
 #include "net/namespace.h"
 #include "net/ssh/proxy.h"
@@ -145,11 +146,12 @@ static int obey(struct service *service, struct broker_config_message *config, s
 	broker->audit.log_fd = take_fd(&config->log_fd);
 	broker->audit.refusals_fd = -1;
 
-	struct broker_message ready = { FROM_BROKER_READY, .ready = { "" } };
-	if (broker_config_first(read, BROKER_TRUST) &&
-	    tls_open(&broker->tls, broker_config_first(read, BROKER_TRUST), ready.ready.text,
-		     sizeof(ready.ready.text), err) < 0)
+	broker->tls.trusted = read->lists[BROKER_TRUST];
+	if ((broker->tls.trusted.count > 0 && tls_open(&broker->tls, err) < 0) ||
+	    (broker_config_first(read, BROKER_SSH_AGENT) && openssl_load(err) < 0))
 		return err->code;
+	struct broker_message ready = { FROM_BROKER_READY, .ready = { "" } };
+	snprintf(ready.ready.text, sizeof(ready.ready.text), "%s", broker->tls.authority_pem);
 	if (confine_complete(broker_config_first(read, BROKER_BY_ROOT), config->network_fd, err) <
 	    0)
 		return err->code;
@@ -169,8 +171,12 @@ static int serve(struct service *service, struct error *err)
 	struct broker_message first;
 	if (confine_detach(err) < 0 || open_loop(service, err) < 0)
 		return err->code;
-	if (broker_receive(BROKER_CHANNEL_FD, BROKER_AWAITS_CONFIG, &first) < 0)
-		return refuse(err, "the broker got no configuration");
+	do {
+		if (broker_receive(BROKER_CHANNEL_FD, BROKER_AWAITS_CONFIG, &first) < 0)
+			return refuse(err, "the broker got no configuration");
+		if (first.kind == TO_BROKER_EXPECT_TLS && tls_open(&broker->tls, err) < 0)
+			return err->code;
+	} while (first.kind != TO_BROKER_CONFIG);
 	int status = obey(service, &first.config, err);
 	broker_close_fds(&first);
 

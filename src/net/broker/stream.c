@@ -75,7 +75,8 @@ int stream_take_socket(struct stream *stream)
 	event_del(&stream->event);
 	discard_output(stream);
 	buffer_free(&stream->in);
-	SSL_free(stream->tls);
+	if (stream->tls)
+		SSL_free(stream->tls);
 	*stream = (struct stream){ 0 };
 	return fd;
 }

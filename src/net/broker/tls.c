@@ -3,6 +3,9 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
+#include "base/base64.h"
+#include "net/broker/openssl.h"
+
 static const unsigned char HTTP2[] = "\x02h2", HTTP1[] = "\x08http/1.1",
 			   BOTH[] = "\x02h2\x08http/1.1";
 static const char PROXY_MARK[] = "proxy";
@@ -33,41 +36,48 @@ static SSL_CTX *new_context(const SSL_METHOD *method)
 	return context;
 }
 
-static bool open_outward(struct tls *tls, const char *trusted_pem)
+static bool open_inward(struct tls *tls)
 {
-	tls->trusted_pem = trusted_pem;
+	if (!(tls->inward = new_context(TLS_server_method())))
+		return false;
+	SSL_CTX_set_alpn_select_cb(tls->inward, choose_protocol, NULL);
+	return true;
+}
+
+int tls_open(struct tls *tls, struct error *err)
+{
+	if (tls->authority_pem[0])
+		return 0;
+	return openssl_load(err)
+		       ?: authority_create(&tls->authority, tls->authority_pem,
+					   sizeof(tls->authority_pem), err);
+}
+
+/* One certificate that can't be read must not cost us those after it. */
+static void load_trust(struct tls *tls)
+{
+	for (size_t i = 0; i < tls->trusted.count; i++) {
+		AUTO_TEXT struct text bytes = { 0 };
+		base64_decode(tls->trusted.items[i], strlen(tls->trusted.items[i]), &bytes);
+		const unsigned char *der = (const unsigned char *)text_string(&bytes);
+		X509 *certificate = d2i_X509(NULL, &der, (long)bytes.size);
+		if (certificate)
+			X509_STORE_add_cert(SSL_CTX_get_cert_store(tls->outward), certificate);
+		X509_free(certificate);
+	}
+	ERR_clear_error();
+}
+
+static bool open_outward(struct tls *tls)
+{
 	if (!(tls->outward = new_context(TLS_client_method())))
 		return false;
 	SSL_CTX_set_verify(tls->outward, SSL_VERIFY_PEER, NULL);
 
 	/* A company's bundle often holds an intermediate authority and no root. */
 	X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls->outward), X509_V_FLAG_PARTIAL_CHAIN);
+	load_trust(tls);
 	return true;
-}
-
-int tls_open(struct tls *tls, const char *trusted_pem, char *pem, size_t size, struct error *err)
-{
-	tls->inward = new_context(TLS_server_method());
-	if (!tls->inward || !open_outward(tls, trusted_pem))
-		return refuse(err, "cannot set up TLS: %s", tls_problem(NULL));
-	SSL_CTX_set_alpn_select_cb(tls->inward, choose_protocol, NULL);
-	return authority_create(&tls->authority, pem, size, err);
-}
-
-/* One certificate that can't be read must not cost us those after it. */
-static void load_trust(struct tls *tls)
-{
-	BIO *text = BIO_new_mem_buf(tls->trusted_pem, -1);
-	for (size_t left = SIZE_MAX; text && BIO_ctrl_pending(text) < left;) {
-		left = BIO_ctrl_pending(text);
-		X509 *certificate = PEM_read_bio_X509(text, NULL, NULL, NULL);
-		if (certificate)
-			X509_STORE_add_cert(SSL_CTX_get_cert_store(tls->outward), certificate);
-		X509_free(certificate);
-		tls->trusted_pem = NULL;
-	}
-	BIO_free(text);
-	ERR_clear_error();
 }
 
 static bool expect_host(SSL *session, const struct host *host)
@@ -82,8 +92,8 @@ static bool expect_host(SSL *session, const struct host *host)
 
 SSL *tls_toward_host(struct tls *tls, const struct host *host, const struct hello *hello)
 {
-	if (tls->trusted_pem)
-		load_trust(tls);
+	if (tls->trusted.count == 0 || (!tls->outward && !open_outward(tls)))
+		return NULL;
 	const unsigned char *offer = HTTP1;
 	if (hello->offers_http2)
 		offer = hello->offers_http1 ? BOTH : HTTP2;
@@ -97,11 +107,9 @@ SSL *tls_toward_host(struct tls *tls, const struct host *host, const struct hell
 	return session;
 }
 
-SSL *tls_toward_proxy(struct tls *tls, const char *trusted_pem, const struct host *host)
+SSL *tls_toward_proxy(struct tls *tls, const struct host *host)
 {
-	SSL *session = tls->outward || open_outward(tls, trusted_pem)
-			       ? tls_toward_host(tls, host, &(struct hello){ 0 })
-			       : NULL;
+	SSL *session = tls_toward_host(tls, host, &(struct hello){ 0 });
 	if (!session || !SSL_set_app_data(session, PROXY_MARK)) {
 		SSL_free(session);
 		return NULL;
@@ -132,7 +140,8 @@ bool tls_nest(SSL *session, SSL *tunnel)
 SSL *tls_toward_command(struct tls *tls, const struct host *host, bool speaks_http2)
 {
 	X509 *certificate = authority_issue(&tls->authority, host);
-	SSL *session = certificate ? SSL_new(tls->inward) : NULL;
+	SSL *session =
+		certificate && (tls->inward || open_inward(tls)) ? SSL_new(tls->inward) : NULL;
 	if (!session || !SSL_set_app_data(session, speaks_http2 ? HTTP2 : HTTP1) ||
 	    !SSL_use_cert_and_key(session, certificate, tls->authority.leaf_key, NULL, 1)) {
 		SSL_free(session);

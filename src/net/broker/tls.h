@@ -3,23 +3,25 @@
 
 #include <openssl/ssl.h>
 
+#include "base/pool.h"
 #include "net/broker/authority.h"
 #include "net/wire/hello.h"
 
 struct tls {
 	struct authority authority;
-	SSL_CTX *inward, *outward;
-	const char *trusted_pem; /* until it is first needed: reading it is slow */
+	char authority_pem[ERROR_TEXT_MAX]; /* what the sandbox must trust */
+	struct strings trusted;             /* what hosts are checked against, in base64 */
+	SSL_CTX *inward, *outward; /* until they are first needed, NULL: they are slow to make */
 };
 
-/* Writes the certificate that the sandbox must trust into `pem`. */
-int tls_open(struct tls *tls, const char *trusted_pem, char *pem, size_t size, struct error *err);
+/* Loads OpenSSL and makes the authority, unless that is done. */
+int tls_open(struct tls *tls, struct error *err);
 
 /* Verifies the host, and offers it the protocols that the command offered. Or returns NULL. */
 SSL *tls_toward_host(struct tls *tls, const struct host *host, const struct hello *hello);
 
-/* Verifies the proxy. This needs no tls_open(). Or returns NULL. */
-SSL *tls_toward_proxy(struct tls *tls, const char *trusted_pem, const struct host *host);
+/* Verifies the proxy. Or returns NULL. */
+SSL *tls_toward_proxy(struct tls *tls, const struct host *host);
 
 /* Takes NULL too. */
 bool tls_is_toward_proxy(const SSL *session);

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "net/login/store.h"
+#include "net/pem.h"
 #include "net/rules/proxy.h"
 
 static bool has_key(const struct network_policy *network)
@@ -63,7 +64,9 @@ static void add_route(struct pool *pool, const struct plan *plan, struct strings
 	if (job[LOGIN_JOB_ADDRESS].count == 0 &&
 	    !(bypassed && proxy_is_bypassed(bypassed, &target)))
 		job[LOGIN_JOB_PROXY] = plan->broker.lists[BROKER_HTTPS_PROXY];
-	job[LOGIN_JOB_TRUST] = plan->broker.lists[BROKER_TRUST];
+	AUTO_TEXT struct text trusted = { 0 };
+	pem_write(&plan->broker.lists[BROKER_TRUST], 1, &trusted);
+	strings_add(pool, &job[LOGIN_JOB_TRUST], pool_text(pool, &trusted));
 }
 
 /* It has a session of its own, so it stores what a refresh has brought even if hutch is killed. */
