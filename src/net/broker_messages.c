@@ -4,7 +4,7 @@
 #define TEXT MESSAGE_OF(broker_text_message, 0), MESSAGE_TEXT(broker_text_message, text)
 
 static const struct message_rule RULES[] = {
-	[TO_BROKER_EXPECT_TLS] = { BROKER_AWAITS_CONFIG },
+	[TO_BROKER_MAKE_AUTHORITY] = { BROKER_AWAITS_CONFIG },
 	[TO_BROKER_CONFIG] = { BROKER_AWAITS_CONFIG | BROKER_SERVES,
 			       MESSAGE_OF(broker_config_message, 4) },
 	[TO_BROKER_LISTEN] = { BROKER_SERVES, MESSAGE_OF(broker_listen_message, 1) },
@@ -12,8 +12,9 @@ static const struct message_rule RULES[] = {
 	[TO_BROKER_ANSWER] = { BROKER_SERVES, MESSAGE_OF(broker_answer_message, 0) },
 	[TO_BROKER_REPORT] = { BROKER_SERVES },
 
-	[FROM_BROKER_READY] = { BROKER_STARTING | BROKER_RELOADING, TEXT },
-	[FROM_BROKER_FAILED] = { BROKER_STARTING | BROKER_UP, TEXT },
+	[FROM_BROKER_AUTHORITY] = { BROKER_MAKING_AUTHORITY, TEXT },
+	[FROM_BROKER_READY] = { BROKER_STARTING | BROKER_RELOADING },
+	[FROM_BROKER_FAILED] = { BROKER_MAKING_AUTHORITY | BROKER_STARTING | BROKER_UP, TEXT },
 	[FROM_BROKER_QUESTION] = { BROKER_UP, MESSAGE_OF(broker_question_message, 0),
 				   MESSAGE_TEXT(broker_question_message, target) },
 	[FROM_BROKER_NOTICE] = { BROKER_UP, TEXT },

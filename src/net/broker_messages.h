@@ -7,14 +7,15 @@
 #define BROKER_TARGET_BYTES 272 /* a host name and a port */
 
 enum broker_message_kind {
-	TO_BROKER_EXPECT_TLS, /* so that it can make its authority while the plan is made */
-	TO_BROKER_CONFIG,     /* answered by READY; a later one changes the rules */
+	TO_BROKER_MAKE_AUTHORITY, /* answered by AUTHORITY, while the plan is still being made */
+	TO_BROKER_CONFIG,         /* answered by READY; a later one changes the rules */
 	TO_BROKER_LISTEN,
 	TO_BROKER_GO,
 	TO_BROKER_ANSWER,
 	TO_BROKER_REPORT, /* answered by any REFUSED, and SUMMARY; so is the channel's end */
 
-	FROM_BROKER_READY, /* with its authority's certificate, if it has one */
+	FROM_BROKER_AUTHORITY, /* its certificate */
+	FROM_BROKER_READY,
 	FROM_BROKER_FAILED,
 	FROM_BROKER_QUESTION,
 	FROM_BROKER_NOTICE, /* of a refusal that the command may be stuck on */
@@ -32,6 +33,7 @@ enum broker_phase {
 	BROKER_RUNNING = 1 << 3,
 	BROKER_RELOADING = 1 << 4,
 	BROKER_REPORTING = 1 << 5,
+	BROKER_MAKING_AUTHORITY = 1 << 6,
 };
 
 struct broker_config_message {
@@ -82,7 +84,7 @@ struct broker_message {
 		struct broker_listen_message listen;
 		struct broker_go_message go;
 		struct broker_answer_message answer;
-		struct broker_text_message ready, failed, notice;
+		struct broker_text_message authority, failed, notice;
 		struct broker_question_message question;
 		struct broker_refused_message refused;
 		struct broker_summary_message summary;

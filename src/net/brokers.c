@@ -33,7 +33,8 @@ int brokers_start_one(struct brokers *brokers, enum broker_kind kind, struct err
 	if (process->pidfd < 0)
 		return fail(err, process->pidfd, "start %s", path);
 	if (kind == BROKER_OUTWARD && brokers->reads_tls)
-		broker_send(process->channel_fd, (struct broker_message){ TO_BROKER_EXPECT_TLS });
+		broker_send(process->channel_fd,
+			    (struct broker_message){ TO_BROKER_MAKE_AUTHORITY });
 	return 0;
 }
 
@@ -141,20 +142,37 @@ static int receive_by(const struct broker_process *process, uint64_t end_ms,
 	return count > 0 ? broker_receive(wait.fd, phase, message) : -ETIMEDOUT;
 }
 
-int broker_await_ready(struct broker_process *process, struct broker_message *reply,
-		       struct error *err)
+static int await_step(const struct broker_process *process, enum broker_phase phase,
+		      struct broker_message *reply, struct error *err)
 {
-	if (process->channel_fd < 0 || process->is_ready)
-		return 0;
-	int status = receive_by(process, clock_now_ms() + START_MS, BROKER_STARTING, reply);
+	int status = receive_by(process, clock_now_ms() + START_MS, phase, reply);
 	if (status == -EPIPE)
 		return refuse(
 			err, BROKER_PROGRAM
 			" ended at its start. If it lacks a library, running it by hand names that");
 	if (status < 0)
 		return fail(err, status, "hear from " BROKER_PROGRAM);
-	process->is_ready = reply->kind == FROM_BROKER_READY;
-	return process->is_ready ? 0 : refuse(err, BROKER_PROGRAM ": %s", reply->failed.text);
+	return reply->kind == FROM_BROKER_FAILED
+		       ? refuse(err, BROKER_PROGRAM ": %s", reply->failed.text)
+		       : 0;
+}
+
+int brokers_await_authority(const struct brokers *brokers, struct broker_message *reply,
+			    struct error *err)
+{
+	*reply = (struct broker_message){ FROM_BROKER_AUTHORITY, .authority = { "" } };
+	return brokers->reads_tls ? await_step(&brokers->all[BROKER_OUTWARD],
+					       BROKER_MAKING_AUTHORITY, reply, err)
+				  : 0;
+}
+
+int broker_await_ready(struct broker_process *process, struct error *err)
+{
+	if (process->channel_fd < 0 || process->is_ready)
+		return 0;
+	int status = await_step(process, BROKER_STARTING, &(struct broker_message){ 0 }, err);
+	process->is_ready = status == 0;
+	return status;
 }
 
 int brokers_send_config(struct brokers *brokers, enum broker_kind kind, struct broker_config config,
@@ -202,18 +220,18 @@ int brokers_configure(struct brokers *brokers, struct plan *plan, struct error *
 	if ((plan->policy->network.source_count > 0 || plan->policy->network.login) &&
 	    (brokers->source_pidfd = source_start(plan, &brokers->source_fd, err)) < 0)
 		return err->code;
-	struct broker_message reply = { FROM_BROKER_READY, .ready = { "" } };
+	struct broker_message reply;
 	if (brokers_open_log(brokers, plan, err) < 0 ||
 	    brokers_send_config(brokers, BROKER_OUTWARD, plan->broker, brokers->log_fd, err) < 0 ||
-	    (brokers->reads_tls && broker_await_ready(outward, &reply, err) < 0))
+	    brokers_await_authority(brokers, &reply, err) < 0)
 		return err->code;
-	return plan_add_authority(plan, reply.ready.text, err);
+	return plan_add_authority(plan, reply.authority.text, err);
 }
 
 int broker_hand_over(struct broker_process *process, const struct listenings *listenings,
 		     struct error *err)
 {
-	if (broker_await_ready(process, &(struct broker_message){ 0 }, err) < 0)
+	if (broker_await_ready(process, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < listenings->count; i++) {
 		const struct broker_message message = { TO_BROKER_LISTEN,

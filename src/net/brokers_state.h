@@ -34,8 +34,11 @@ int brokers_start_one(struct brokers *brokers, enum broker_kind kind, struct err
 int brokers_open_store(struct brokers *brokers, struct plan *draft, struct error *err);
 
 /* A failure to send shows here, with the broker's own reason if it gave one. */
-int broker_await_ready(struct broker_process *process, struct broker_message *reply,
-		       struct error *err);
+int broker_await_ready(struct broker_process *process, struct error *err);
+
+/* Comes before that. Without an authority, the certificate is "". */
+int brokers_await_authority(const struct brokers *brokers, struct broker_message *reply,
+			    struct error *err);
 
 /* The outward broker gets the rules as they are now. `log_fd` is borrowed. */
 int brokers_send_config(struct brokers *brokers, enum broker_kind kind, struct broker_config config,

@@ -83,10 +83,11 @@ static int start_deferred(struct brokers *brokers, int scratch_fd, struct error 
 	    brokers_open_store(brokers, NULL, err) < 0 ||
 	    brokers_open_log(brokers, NULL, err) < 0 ||
 	    brokers_send_config(brokers, BROKER_OUTWARD, config, brokers->log_fd, err) < 0 ||
-	    broker_await_ready(&brokers->all[BROKER_OUTWARD], &reply, err) < 0)
+	    brokers_await_authority(brokers, &reply, err) < 0 ||
+	    broker_await_ready(&brokers->all[BROKER_OUTWARD], err) < 0)
 		return err->code;
 	return brokers->reads_tls
-		       ? trust_store_write(&pool, &trusted, trusted.count, reply.ready.text,
+		       ? trust_store_write(&pool, &trusted, trusted.count, reply.authority.text,
 					   brokers_write_to_guide, &scratch_fd, err)
 		       : 0;
 }

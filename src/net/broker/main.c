@@ -79,8 +79,7 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 	} else if (message.kind == TO_BROKER_CONFIG) {
 		service->status =
 			reload_rules(broker, message.config.config_fd, service->err)
-				?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY,
-									    .ready = { "" } });
+				?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY });
 		connections_wake_waiting(broker);
 	} else if (message.kind == TO_BROKER_REPORT) {
 		ages_report(&broker->ages, &broker->settings.policy.network, fd);
@@ -134,6 +133,16 @@ static int hear_source(struct service *service, int *source_fd, struct error *er
 						     : 0;
 }
 
+static int make_authority(struct broker *broker, struct error *err)
+{
+	struct broker_message made = { FROM_BROKER_AUTHORITY, .authority = { "" } };
+	if (openssl_load(err) < 0 || authority_create(&broker->tls.authority, made.authority.text,
+						      sizeof(made.authority.text), err) < 0)
+		return err->code;
+	int status = broker_send(BROKER_CHANNEL_FD, made);
+	return status < 0 ? fail(err, status, "report to the supervisor") : 0;
+}
+
 static int obey(struct service *service, struct broker_config_message *config, struct error *err)
 {
 	struct broker *broker = &service->broker;
@@ -147,15 +156,13 @@ static int obey(struct service *service, struct broker_config_message *config, s
 	broker->audit.refusals_fd = -1;
 
 	broker->tls.trusted = read->lists[BROKER_TRUST];
-	if ((broker->tls.trusted.count > 0 && tls_open(&broker->tls, err) < 0) ||
-	    (broker_config_first(read, BROKER_SSH_AGENT) && openssl_load(err) < 0))
+	if ((broker->tls.trusted.count > 0 || broker_config_first(read, BROKER_SSH_AGENT)) &&
+	    openssl_load(err) < 0)
 		return err->code;
-	struct broker_message ready = { FROM_BROKER_READY, .ready = { "" } };
-	snprintf(ready.ready.text, sizeof(ready.ready.text), "%s", broker->tls.authority_pem);
 	if (confine_complete(broker_config_first(read, BROKER_BY_ROOT), config->network_fd, err) <
 	    0)
 		return err->code;
-	int status = broker_send(BROKER_CHANNEL_FD, ready);
+	int status = broker_send(BROKER_CHANNEL_FD, (struct broker_message){ FROM_BROKER_READY });
 	return status < 0 ? fail(err, status, "report to the supervisor") : 0;
 }
 
@@ -174,7 +181,7 @@ static int serve(struct service *service, struct error *err)
 	do {
 		if (broker_receive(BROKER_CHANNEL_FD, BROKER_AWAITS_CONFIG, &first) < 0)
 			return refuse(err, "the broker got no configuration");
-		if (first.kind == TO_BROKER_EXPECT_TLS && tls_open(&broker->tls, err) < 0)
+		if (first.kind == TO_BROKER_MAKE_AUTHORITY && make_authority(broker, err) < 0)
 			return err->code;
 	} while (first.kind != TO_BROKER_CONFIG);
 	int status = obey(service, &first.config, err);

@@ -4,7 +4,6 @@
 #include <openssl/x509v3.h>
 
 #include "base/base64.h"
-#include "net/broker/openssl.h"
 
 static const unsigned char HTTP2[] = "\x02h2", HTTP1[] = "\x08http/1.1",
 			   BOTH[] = "\x02h2\x08http/1.1";
@@ -42,15 +41,6 @@ static bool open_inward(struct tls *tls)
 		return false;
 	SSL_CTX_set_alpn_select_cb(tls->inward, choose_protocol, NULL);
 	return true;
-}
-
-int tls_open(struct tls *tls, struct error *err)
-{
-	if (tls->authority_pem[0])
-		return 0;
-	return openssl_load(err)
-		       ?: authority_create(&tls->authority, tls->authority_pem,
-					   sizeof(tls->authority_pem), err);
 }
 
 /* One certificate that can't be read must not cost us those after it. */

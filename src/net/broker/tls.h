@@ -9,13 +9,9 @@
 
 struct tls {
 	struct authority authority;
-	char authority_pem[ERROR_TEXT_MAX]; /* what the sandbox must trust */
-	struct strings trusted;             /* what hosts are checked against, in base64 */
+	struct strings trusted;    /* what hosts are checked against, in base64 */
 	SSL_CTX *inward, *outward; /* until they are first needed, NULL: they are slow to make */
 };
-
-/* Loads OpenSSL and makes the authority, unless that is done. */
-int tls_open(struct tls *tls, struct error *err);
 
 /* Verifies the host, and offers it the protocols that the command offered. Or returns NULL. */
 SSL *tls_toward_host(struct tls *tls, const struct host *host, const struct hello *hello);
