@@ -62,9 +62,9 @@ __asm__(".pushsection .text\n"
 	".popsection\n");
 #endif
 
-/* It has its pages to itself. */
-static void *openssl_table[PAGE_BYTES_MAX / sizeof(void *)]
-	__attribute__((used, aligned(PAGE_BYTES_MAX)));
+/* It has its pages to itself. Link-time optimisation could rename it, if it were static. */
+void *openssl_table[PAGE_BYTES_MAX / sizeof(void *)]
+	__attribute__((used, visibility("hidden"), aligned(PAGE_BYTES_MAX)));
 
 int openssl_load(struct error *err)
 {
