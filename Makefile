@@ -79,6 +79,7 @@ test-systems test-systems-short:
 bench: all
 	@scripts/dependencies bench
 	$(PYTHON) bench/bench.py build/hutch
+	$(PYTHON) bench/start_options.py build/hutch
 	$(PYTHON) bench/workspace.py build/hutch
 	$(PYTHON) bench/network.py build/hutch
 	$(PYTHON) bench/cow.py build/hutch

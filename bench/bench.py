@@ -4,7 +4,6 @@ Every figure is a ratio to a peer that ran in turns with it, so drift in the mac
 Run by root, it measures an ordinary user too.
 """
 
-import json
 import os
 import shutil
 import statistics
@@ -132,20 +131,10 @@ def measure_launches(hutch: list[str], small: Path, env: Environment) -> None:
         ours_s, peer_s = in_turns(list(trials), START_ROUNDS)
         report(name, ours_s * 1000, peer_s * 1000, "ms", "at most 0.7")
 
-    allowing = [*hutch, "--allow=mock.test", "--add-host=mock.test=127.0.0.1", "/bin/true"]
-    trials = [partial(run_timed, argv, small, env) for argv in [allowing, peer]]
-    ours_s, peer_s = in_turns(list(trials), START_ROUNDS)
-    report("  with an allow rule", ours_s * 1000, peer_s * 1000, "ms", "at most 1.5")
-
     for at_once in sorted({1, CORES}):
         rates = [partial(launch_rate, argv, small, env, at_once) for argv in [ours, peer]]
         ours_rate, peer_rate = in_turns(list(rates), RATE_ROUNDS)
         report(f"launches, {at_once} at a time", ours_rate, peer_rate, "/s", "at least 1.4")
-
-    result = small.parent / "result.json"
-    subprocess.run([*hutch, "--result", result, "true"], cwd=small, env=env, check=True)
-    scope_ms = json.loads(result.read_text())["scope_ms"]
-    print(f"  of each start, asking systemd for a scope: {scope_ms:.2f} ms")
 
 
 def measure_memory(hutch: list[str], small: Path, env: Environment) -> None:

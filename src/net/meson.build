@@ -84,6 +84,7 @@ plain_fuzzers += [
 subdir('login')
 
 # Linked dynamically, so that the system's updates to OpenSSL and its name services reach it.
+# OpenSSL is loaded by broker/openssl.c, so the linker drops it as not needed.
 broker_libraries = [
   dependency('libevent_core'),
   dependency('libnghttp2'),
@@ -129,6 +130,7 @@ helpers += {
       'broker/ask.c',
       'broker/audit.c',
       'broker/authority.c',
+      'broker/authority_root.c',
       'broker/confine.c',
       'broker/connection.c',
       'broker/detect.c',
@@ -137,6 +139,7 @@ helpers += {
       'broker/listener.c',
       'broker/main.c',
       'broker/names.c',
+      'broker/openssl.c',
       'broker/queries.c',
       'broker/relay.c',
       'broker/reload.c',
@@ -146,6 +149,9 @@ helpers += {
       'broker/tls.c',
     ),
     'dependencies': broker_libraries,
+    'c_args': '-DOPENSSL_FOLDER="@0@"'.format(
+      dependency('openssl').get_variable(pkgconfig: 'libdir', default_value: '/usr/lib'),
+    ),
   },
 }
 fuzzers += {

@@ -96,15 +96,17 @@ static int write_spec(struct supervisor *supervisor, struct plan *plan, struct e
 	return open_session(supervisor, err);
 }
 
-/* Init is born into a v2 cgroup. It joins v1 ones later. */
+/* Init is born into a v2 cgroup, unless systemd has yet to make one. It joins others later. */
 static int start_init(struct supervisor *supervisor, struct error *err)
 {
 	struct limits *limits = &supervisor->limits;
-	if (cgroup_is_unified() && limits_open(limits, err) < 0)
+	if (limits_before_init(limits, err) < 0)
 		return err->code;
 	int status =
 		spawn_init(&supervisor->spec, cgroup_folder(&limits->cgroup, CONTROLLER_CPU_TIME),
 			   &supervisor->init, err);
+	if (status == 0)
+		limits_after_init(limits, supervisor->init.pid);
 	if (!supervisor->spec.has_guest)
 		streams_close_theirs(&supervisor->streams);
 	return status;

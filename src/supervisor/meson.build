@@ -25,6 +25,7 @@ core_sources += files(
   'write_back_private.c',
   'limits/cgroup.c',
   'limits/cgroup_files.c',
+  'limits/dbus.c',
   'limits/disk.c',
   'limits/limits.c',
   'limits/monitor.c',
@@ -36,4 +37,4 @@ core_sources += files(
   'terminal/streams.c',
   'terminal/terminal.c',
 )
-plain_fuzzers += ['complaints', 'escape']
+plain_fuzzers += ['complaints', 'dbus', 'escape']

@@ -23,7 +23,7 @@ enum broker_setting {
 	BROKER_HTTP_PROXY,
 	BROKER_HTTPS_PROXY,
 	BROKER_NO_PROXY,
-	BROKER_TRUST, /* the certificates to verify hosts against, as PEM */
+	BROKER_TRUST, /* "", and then each certificate to verify hosts against, in base64 */
 	BROKER_COUNT,
 };
 
