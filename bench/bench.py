@@ -4,7 +4,6 @@ Every figure is a ratio to a peer that ran in turns with it, so drift in the mac
 Run by root, it measures an ordinary user too.
 """
 
-import json
 import os
 import shutil
 import statistics
@@ -138,8 +137,7 @@ def measure_launches(hutch: list[str], small: Path, env: Environment) -> None:
         ("start to exit", ours, env, "at most 0.7"),
         ("  with pyenv and rustup", ours, equipped, "at most 0.7"),
         ("  with four package caches", ours, cached, "at most 0.7"),
-        ("  with an allow rule", allowing, env, "at most 1.5"),
-        ("  with that and four package caches", allowing, cached, "at most 1.5"),
+        ("  with those and an allow rule", allowing, cached, "at most 1.5"),
     ]:
         trials = [partial(run_timed, argv, small, variables) for argv in [start, peer]]
         rounds = START_ROUNDS if (start, variables) == (ours, env) else VARIANT_ROUNDS
@@ -150,11 +148,6 @@ def measure_launches(hutch: list[str], small: Path, env: Environment) -> None:
         rates = [partial(launch_rate, argv, small, env, at_once) for argv in [ours, peer]]
         ours_rate, peer_rate = in_turns(list(rates), RATE_ROUNDS)
         report(f"launches, {at_once} at a time", ours_rate, peer_rate, "/s", "at least 1.4")
-
-    result = small.parent / "result.json"
-    subprocess.run([*hutch, "--result", result, "true"], cwd=small, env=env, check=True)
-    scope_ms = json.loads(result.read_text())["scope_ms"]
-    print(f"  of each start, asking systemd for a scope: {scope_ms:.2f} ms")
 
 
 def measure_memory(hutch: list[str], small: Path, env: Environment) -> None:

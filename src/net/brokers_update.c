@@ -75,7 +75,7 @@ static int start_deferred(struct brokers *brokers, int scratch_fd, struct error 
 	if (brokers->reads_tls || proxy_variable(PROXY_FOR_HTTPS) ||
 	    proxy_variable(PROXY_FOR_HTTP)) {
 		trust_store_read_system(&pool, &trusted);
-		strings_add(&pool, &config.lists[BROKER_TRUST], trust_store_text(&pool, &trusted));
+		trust_store_configure(&pool, &trusted, &config);
 	}
 
 	struct broker_message reply;
@@ -83,10 +83,11 @@ static int start_deferred(struct brokers *brokers, int scratch_fd, struct error 
 	    brokers_open_store(brokers, NULL, err) < 0 ||
 	    brokers_open_log(brokers, NULL, err) < 0 ||
 	    brokers_send_config(brokers, BROKER_OUTWARD, config, brokers->log_fd, err) < 0 ||
-	    broker_await_ready(&brokers->all[BROKER_OUTWARD], &reply, err) < 0)
+	    brokers_await_authority(brokers, &reply, err) < 0 ||
+	    broker_await_ready(&brokers->all[BROKER_OUTWARD], err) < 0)
 		return err->code;
 	return brokers->reads_tls
-		       ? trust_store_write(&pool, &trusted, trusted.count, reply.ready.text,
+		       ? trust_store_write(&pool, &trusted, trusted.count, reply.authority.text,
 					   brokers_write_to_guide, &scratch_fd, err)
 		       : 0;
 }

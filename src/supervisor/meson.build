@@ -26,6 +26,7 @@ core_sources += files(
   'write_back_private.c',
   'limits/cgroup.c',
   'limits/cgroup_files.c',
+  'limits/dbus.c',
   'limits/disk.c',
   'limits/limits.c',
   'limits/monitor.c',
@@ -37,4 +38,4 @@ core_sources += files(
   'terminal/streams.c',
   'terminal/terminal.c',
 )
-plain_fuzzers += ['complaints', 'escape']
+plain_fuzzers += ['complaints', 'dbus', 'escape']

@@ -78,8 +78,7 @@ static void on_message(evutil_socket_t fd, short what, void *context)
 	} else if (message.kind == TO_BROKER_CONFIG) {
 		service->status =
 			reload_rules(broker, message.config.config_fd, service->err)
-				?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY,
-									    .ready = { "" } });
+				?: broker_send(fd, (struct broker_message){ FROM_BROKER_READY });
 		connections_wake_waiting(broker);
 	} else if (message.kind == TO_BROKER_REPORT) {
 		ages_report(&broker->ages, &broker->settings.policy.network, fd);
@@ -133,6 +132,16 @@ static int hear_source(struct service *service, int *source_fd, struct error *er
 						     : 0;
 }
 
+static int make_authority(struct broker *broker, struct error *err)
+{
+	struct broker_message made = { FROM_BROKER_AUTHORITY, .authority = { "" } };
+	if (authority_create(&broker->tls.authority, made.authority.text,
+			     sizeof(made.authority.text), err) < 0)
+		return err->code;
+	int status = broker_send(BROKER_CHANNEL_FD, made);
+	return status < 0 ? fail(err, status, "report to the supervisor") : 0;
+}
+
 static int obey(struct service *service, struct broker_config_message *config, struct error *err)
 {
 	struct broker *broker = &service->broker;
@@ -145,15 +154,14 @@ static int obey(struct service *service, struct broker_config_message *config, s
 	broker->audit.log_fd = take_fd(&config->log_fd);
 	broker->audit.refusals_fd = -1;
 
-	struct broker_message ready = { FROM_BROKER_READY, .ready = { "" } };
-	if (broker_config_first(read, BROKER_TRUST) &&
-	    tls_open(&broker->tls, broker_config_first(read, BROKER_TRUST), ready.ready.text,
-		     sizeof(ready.ready.text), err) < 0)
-		return err->code;
+	broker->tls.trusted = read->lists[BROKER_TRUST];
+	if ((broker->tls.trusted.count > 0 || broker_config_first(read, BROKER_SSH_AGENT)) &&
+	    !OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL)) /* while its files are in reach */
+		return refuse(err, "cannot load OpenSSL's settings");
 	if (confine_complete(broker_config_first(read, BROKER_BY_ROOT), config->network_fd, err) <
 	    0)
 		return err->code;
-	int status = broker_send(BROKER_CHANNEL_FD, ready);
+	int status = broker_send(BROKER_CHANNEL_FD, (struct broker_message){ FROM_BROKER_READY });
 	return status < 0 ? fail(err, status, "report to the supervisor") : 0;
 }
 
@@ -169,8 +177,12 @@ static int serve(struct service *service, struct error *err)
 	struct broker_message first;
 	if (confine_detach(err) < 0 || open_loop(service, err) < 0)
 		return err->code;
-	if (broker_receive(BROKER_CHANNEL_FD, BROKER_AWAITS_CONFIG, &first) < 0)
-		return refuse(err, "the broker got no configuration");
+	do {
+		if (broker_receive(BROKER_CHANNEL_FD, BROKER_AWAITS_CONFIG, &first) < 0)
+			return refuse(err, "the broker got no configuration");
+		if (first.kind == TO_BROKER_MAKE_AUTHORITY && make_authority(broker, err) < 0)
+			return err->code;
+	} while (first.kind != TO_BROKER_CONFIG);
 	int status = obey(service, &first.config, err);
 	broker_close_fds(&first);
 
