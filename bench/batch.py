@@ -46,7 +46,7 @@ def measure(binary: Path, top: Path, is_first: bool) -> None:
     before_s = run_peer(JOBS // 2, project, env)
     rate, (early, late) = run_batch([str(binary), "batch", f"-j{CORES}"], project, env)
     peer_rate = JOBS / (before_s + run_peer(JOBS // 2, project, env))
-    report("10,000 jobs, to bubblewrap under xargs", rate, peer_rate, "/s", "at least 1.5")
+    report("10,000 jobs, to bubblewrap under xargs", rate, peer_rate, "/s", "at least 3")
     report("  peak memory, to that after 1,000", late, early, "KiB", "about 1")
 
 

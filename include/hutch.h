@@ -18,6 +18,7 @@ extern "C" {
 #endif
 
 typedef struct hutch_policy hutch_policy;
+typedef struct hutch_prepared hutch_prepared;
 typedef struct hutch_process hutch_process;
 
 /* What a command wrote. If there was too much, `omitted` bytes are missing at offset `gap`. */
@@ -75,6 +76,25 @@ int hutch_exec(const char *name, const hutch_policy *policy, const char *const a
 
 /* Any other subcommand, such as { "rm", "dev", NULL }. Its output is the result's. */
 int hutch_manage(const char *const words[], hutch_process **process);
+
+/*
+ * Keeps `spares` fresh sandboxes ready, from 1 to 4096, for commands that share a policy. Returns
+ * at once. They have the caller's folder, variables, ids and resource limits as of this call, and
+ * they end with the caller.
+ */
+int hutch_prepare(const hutch_policy *policy, unsigned spares, hutch_prepared **prepared);
+
+/*
+ * As hutch_run(), with the same result, but sooner. No sandbox is used twice. `more` adds options,
+ * and may be NULL; with any but "env", nothing is gained. Threads may call this at the same time.
+ * It waits while some twenty earlier commands have yet to be taken up.
+ * Gives -EPIPE if the processes behind `prepared` have been killed.
+ */
+int hutch_run_prepared(const hutch_prepared *prepared, const hutch_policy *more,
+		       const char *const argv[], hutch_process **process);
+
+/* Cancels its commands that still run, and waits until nothing is left. Free those as usual. */
+void hutch_prepared_free(hutch_prepared *prepared);
 
 /*
  * Hands over the pipe to the command's stream 0, 1 or 2, which the caller must close. It is as

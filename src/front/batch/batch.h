@@ -3,6 +3,7 @@
 
 #include "front/batch/job.h"
 #include "front/batch/journal.h"
+#include "front/batch/prepared.h"
 #include "front/batch/report.h"
 #include "front/batch/source.h"
 
@@ -64,6 +65,7 @@ struct batch {
 	int signal_fd;
 	struct slot *slots;
 	size_t busy_count;
+	struct prepared_set prepared;
 	struct nomad *nomad;
 };
 
@@ -91,6 +93,6 @@ void local_skip_definitions(struct pool *pool, struct setting_list *settings);
 int local_spawn(const struct setting_list *settings, const char *const *command,
 		hutch_process **process, struct error *err);
 
-/* The same for a job, with its input and a cap on its output. */
-int local_start(const struct job *job, size_t output_bytes, hutch_process **process,
-		struct error *err);
+/* The same for a job, with its input and a cap on its output. `set` may be NULL. */
+int local_start(struct prepared_set *set, const struct job *job, size_t output_bytes,
+		hutch_process **process, struct error *err);

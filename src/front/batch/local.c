@@ -1,4 +1,5 @@
-/* Runs jobs on this machine, each as a `hutch run`. */
+/* Runs jobs on this machine, each as a `hutch run`, in a prepared sandbox if others share its
+ * policy. */
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/resource.h>
@@ -9,7 +10,8 @@
 #include "policy/definition/merge.h"
 
 #define FDS_FOR_EACH_JOB 8
-#define FDS_BESIDES 32
+#define FDS_BESIDES (32 + 2 * PREPARED_POLICIES_MAX)
+#define SPARES_MAX 8
 
 int local_resolve(const struct setting_list *settings, struct policy *policy, struct error *err)
 {
@@ -43,13 +45,14 @@ void local_skip_definitions(struct pool *pool, struct setting_list *settings)
 	setting_list_add(pool, settings, (struct setting){ option_find("profile"), "none" });
 }
 
-int local_spawn(const struct setting_list *settings, const char *const *command,
-		hutch_process **process, struct error *err)
+static int spawn(struct prepared_set *set, const struct setting_list *settings,
+		 const char *const *command, hutch_process **process, struct error *err)
 {
 	hutch_policy *policy = hutch_policy_new();
 	int status =
 		policy ? make_policy(policy, settings, err) : fail(err, -ENOMEM, "start hutch");
-	if (status == 0 && (status = hutch_run(policy, command, process)) < 0)
+	if (status == 0 && (status = set ? prepared_set_run(set, policy, command, process)
+					 : hutch_run(policy, command, process)) < 0)
 		fail(err, status, "start the sandbox");
 	if (status == -E2BIG)
 		error_advise(
@@ -59,10 +62,16 @@ int local_spawn(const struct setting_list *settings, const char *const *command,
 	return status;
 }
 
-int local_start(const struct job *job, size_t output_bytes, hutch_process **process,
-		struct error *err)
+int local_spawn(const struct setting_list *settings, const char *const *command,
+		hutch_process **process, struct error *err)
 {
-	if (local_spawn(&job->settings, job->command.items, process, err) < 0)
+	return spawn(NULL, settings, command, process, err);
+}
+
+int local_start(struct prepared_set *set, const struct job *job, size_t output_bytes,
+		hutch_process **process, struct error *err)
+{
+	if (spawn(set, &job->settings, job->command.items, process, err) < 0)
 		return err->code;
 	int status = hutch_limit_output(*process, output_bytes)
 			     ?: hutch_feed(*process, job->input.data, job->input.size);
@@ -72,6 +81,7 @@ int local_start(const struct job *job, size_t output_bytes, hutch_process **proc
 /* Jobs inherit the limit, so it is raised no further than need be. */
 static int open_local(struct batch *batch, struct error *err)
 {
+	batch->prepared.spares = (unsigned)min_u64(batch->at_once, SPARES_MAX);
 	struct rlimit limit;
 	rlim_t needed = batch->at_once * FDS_FOR_EACH_JOB + FDS_BESIDES;
 	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= needed)
@@ -87,7 +97,8 @@ static int open_local(struct batch *batch, struct error *err)
 
 static int start(struct batch *batch, struct slot *slot, struct error *err)
 {
-	int status = local_start(&slot->job, batch->output_bytes, &slot->process, err);
+	int status =
+		local_start(&batch->prepared, &slot->job, batch->output_bytes, &slot->process, err);
 	return status == -EINVAL || status == -E2BIG ? batch_refuse(batch, slot, err) : status;
 }
 
@@ -136,6 +147,7 @@ static void close_local(struct batch *batch, bool has_failed)
 		if (journal_add(&batch->journal, &slot->key, record, &err) < 0 && !has_failed)
 			report_say(&batch->report, "%s", err.text);
 	}
+	prepared_set_close(&batch->prepared);
 }
 
 const struct runner LOCAL_RUNNER = { "local", 0, open_local, start, wait_for_jobs, close_local };

@@ -169,7 +169,8 @@ static int run_command(struct task *task, json_t **record, struct error *err)
 
 	hutch_process *process = NULL;
 	size_t output_bytes = (size_t)json_whole(task->spec, "output_bytes");
-	int status = pool_check(&task->pool, err) ?: local_start(&job, output_bytes, &process, err);
+	int status = pool_check(&task->pool, err)
+			     ?: local_start(NULL, &job, output_bytes, &process, err);
 	if (status == 0 && hutch_wait(process, -1) == 0)
 		*record = record_of_run(hutch_result(process));
 	hutch_free(process);

@@ -14,6 +14,8 @@ enum pipe_slot {
 	PIPE_COUNT
 };
 
+#define PIPE_RECORD_OPTION "--result=/dev/fd/3"
+
 struct hutch_policy {
 	struct pool pool;
 	struct strings words;
@@ -21,7 +23,8 @@ struct hutch_policy {
 };
 
 struct hutch_process {
-	int pidfd; /* -1 if someone else reaped it at once */
+	int pidfd;  /* -1 if someone else reaped it at once */
+	int job_fd; /* in its place, the lifeline of a prepared sandbox's job; or -1 */
 	int epoll_fd;
 	int fds[PIPE_COUNT];
 	int spare_input_fd;         /* the child's end, which keeps SIGPIPE from us while we feed */
@@ -37,7 +40,19 @@ struct hutch_process {
 };
 
 /* spawn.c. Starts `hutch WORDS`, and fills in the pidfd and the pipes. */
-int lib_spawn(hutch_process *process, const struct strings *words);
+int lib_spawn(hutch_process *process, const struct strings *words, const void *unused);
+
+/* Its parts. What they open lies above the slots, where lib_move_up() puts a descriptor. */
+int lib_move_up(int *fd);
+int lib_open_pipes(int *ours, int *theirs, int count);
+int lib_open_sockets(int *ours, int *theirs);
+int lib_start_program(const struct strings *words, const int *theirs, pid_t *pid);
+
+/* prepared.c. `options` are all of the job's, and not only those that it adds. */
+int lib_run_prepared(const hutch_prepared *prepared, const struct strings *options,
+		     const char *const *argv, hutch_process **process);
 
 /* process.c */
-int lib_start(const struct strings *words, bool has_record, hutch_process **process);
+typedef int lib_starter(hutch_process *process, const struct strings *words, const void *context);
+int lib_start_by(lib_starter *start, const void *context, const struct strings *words,
+		 bool has_record, hutch_process **process);

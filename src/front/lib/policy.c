@@ -65,7 +65,7 @@ static int start(const char *const *first, const hutch_policy *policy, const cha
 	for (; *first; first++)
 		strings_add(&pool, &words, *first);
 	if (argv)
-		strings_add(&pool, &words, pool_printf(&pool, "--result=/dev/fd/%d", PIPE_RECORD));
+		strings_add(&pool, &words, PIPE_RECORD_OPTION);
 	for (size_t i = 0; policy && i < policy->words.count; i++)
 		strings_add(&pool, &words, policy->words.items[i]);
 	if (argv)
@@ -74,7 +74,7 @@ static int start(const char *const *first, const hutch_policy *policy, const cha
 		strings_add(&pool, &words, argv[i]);
 	if (hutch_policy_error(policy))
 		return policy->error.code;
-	return pool.failed ? -ENOMEM : lib_start(&words, argv, process);
+	return pool.failed ? -ENOMEM : lib_start_by(lib_spawn, NULL, &words, argv, process);
 }
 
 static bool is_name(const char *name)

@@ -1,9 +1,11 @@
 /* A started process's pipes, and its end. */
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,13 +43,21 @@ static void close_pipe(hutch_process *process, int slot)
 	close_fd(&(int){ release(process, slot) });
 }
 
-int lib_start(const struct strings *words, bool has_record, hutch_process **out)
+/* It is readable once the process has ended. */
+static int end_fd(const hutch_process *process)
+{
+	return process->job_fd >= 0 ? process->job_fd : process->pidfd;
+}
+
+int lib_start_by(lib_starter *start, const void *context, const struct strings *words,
+		 bool has_record, hutch_process **out)
 {
 	hutch_process *process = malloc(sizeof(*process));
 	if (!process)
 		return -ENOMEM;
 	*process = (hutch_process){
 		.pidfd = -1,
+		.job_fd = -1,
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.fds = { -1, -1, -1, -1, -1 },
 		.spare_input_fd = -1,
@@ -59,11 +69,11 @@ int lib_start(const struct strings *words, bool has_record, hutch_process **out)
 		.has_record = has_record,
 		.wait_status = -1,
 	};
-	int status = process->epoll_fd < 0 ? -errno : lib_spawn(process, words);
+	int status = process->epoll_fd < 0 ? -errno : start(process, words, context);
 	for (int slot = 0; status == 0 && slot < PIPE_LIFELINE; slot++)
 		status = watch(process, process->fds[slot], slot);
 	if (status == 0)
-		status = watch(process, process->pidfd, ENDED);
+		status = watch(process, end_fd(process), ENDED);
 	if (status < 0)
 		hutch_free(process);
 	*out = status < 0 ? NULL : process;
@@ -138,8 +148,13 @@ static size_t gather(hutch_process *process, int slot)
 static void conclude(hutch_process *process)
 {
 	siginfo_t info = { 0 };
-	if (syscall(SYS_waitid, WAIT_FOR_PIDFD, process->pidfd, &info, WEXITED | WNOHANG, NULL) ==
-	    0)
+	uint8_t code;
+	if (process->job_fd >= 0)
+		process->wait_status = recv(process->job_fd, &code, 1, MSG_PEEK | MSG_DONTWAIT) == 1
+					       ? W_EXITCODE(code, 0)
+					       : SIGKILL;
+	else if (syscall(SYS_waitid, WAIT_FOR_PIDFD, process->pidfd, &info, WEXITED | WNOHANG,
+			 NULL) == 0)
 		process->wait_status =
 			info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
 	for (int slot = 0; slot < PIPE_LIFELINE; slot++) {
@@ -175,7 +190,7 @@ int hutch_wait(hutch_process *process, int timeout_ms)
 {
 	uint64_t end_ms = clock_now_ms() + (uint64_t)timeout_ms;
 	process->has_waited = true;
-	if (process->pidfd < 0 && !process->has_ended)
+	if (end_fd(process) < 0 && !process->has_ended)
 		conclude(process);
 	while (!process->has_ended) {
 		int wait_ms = timeout_ms < 0 ? -1 : (int)excess(end_ms, clock_now_ms());
@@ -189,6 +204,8 @@ int hutch_wait(hutch_process *process, int timeout_ms)
 int hutch_cancel(hutch_process *process)
 {
 	process->is_cancelled = true;
+	if (process->job_fd >= 0)
+		return shutdown(process->job_fd, SHUT_WR) < 0 ? -errno : 0;
 	if (process->pidfd < 0)
 		return 0;
 	if (syscall(SYS_pidfd_send_signal, process->pidfd, SIGNAL_CANCEL, NULL, 0) < 0 &&
@@ -224,6 +241,10 @@ void hutch_free(hutch_process *process)
 	for (int slot = 0; slot < PIPE_COUNT; slot++)
 		close_pipe(process, slot);
 	program_wait(&process->pidfd);
+	while (process->job_fd >= 0 &&
+	       poll(&(struct pollfd){ process->job_fd, POLLIN }, 1, -1) < 0 && errno == EINTR)
+		continue;
+	close_fd(&process->job_fd);
 	close_fd(&process->epoll_fd);
 	for (size_t i = 0; i < COUNT_OF(process->captures); i++)
 		text_free(&process->captures[i].kept);

@@ -4,6 +4,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -47,7 +48,7 @@ static int find_program(char path[PATH_MAX])
 }
 
 /* Otherwise one could be in the way of another, or pass for a stream that the caller has closed. */
-static int move_up(int *fd)
+int lib_move_up(int *fd)
 {
 	if (*fd >= PIPE_COUNT)
 		return 0;
@@ -55,19 +56,29 @@ static int move_up(int *fd)
 	return (*fd = fcntl(low_fd, F_DUPFD_CLOEXEC, PIPE_COUNT)) < 0 ? -errno : 0;
 }
 
-static int open_pipes(int *ours, int *theirs)
+int lib_open_pipes(int *ours, int *theirs, int count)
 {
 	int status = 0;
-	for (int slot = 0; status == 0 && slot < PIPE_COUNT; slot++) {
+	for (int slot = 0; status == 0 && slot < count; slot++) {
 		int ends[2];
 		bool we_write = slot == STDIN_FILENO || slot == PIPE_LIFELINE;
 		if (pipe2(ends, O_CLOEXEC) < 0)
 			return -errno;
 		ours[slot] = ends[we_write];
 		theirs[slot] = ends[!we_write];
-		status = move_up(&ours[slot]) ?: move_up(&theirs[slot]);
+		status = lib_move_up(&ours[slot]) ?: lib_move_up(&theirs[slot]);
 	}
 	return status;
+}
+
+int lib_open_sockets(int *ours, int *theirs)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+	*ours = ends[0];
+	*theirs = ends[1];
+	return lib_move_up(ours) ?: lib_move_up(theirs);
 }
 
 /* Returns a positive errno, as posix_spawn() does. */
@@ -108,7 +119,7 @@ static struct strings make_environment(struct pool *pool)
 	return variables;
 }
 
-static int start_program(const struct strings *words, const int *theirs, pid_t *pid)
+int lib_start_program(const struct strings *words, const int *theirs, pid_t *pid)
 {
 	char path[PATH_MAX];
 	int status = find_program(path);
@@ -139,11 +150,13 @@ static void tie(int lifeline_fd, pid_t pid)
 		fcntl(lifeline_fd, F_SETFL, O_ASYNC);
 }
 
-int lib_spawn(hutch_process *process, const struct strings *words)
+int lib_spawn(hutch_process *process, const struct strings *words, const void *unused)
 {
+	(void)unused;
 	int theirs[PIPE_COUNT] = { -1, -1, -1, -1, -1 };
 	pid_t pid = 0;
-	int status = open_pipes(process->fds, theirs) ?: start_program(words, theirs, &pid);
+	int status = lib_open_pipes(process->fds, theirs, PIPE_COUNT)
+			     ?: lib_start_program(words, theirs, &pid);
 	if (status == 0)
 		tie(theirs[PIPE_LIFELINE], pid);
 

@@ -1,0 +1,216 @@
+#include "supervisor/spare.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "plan/sketch.h"
+#include "plan/stages.h"
+#include "supervisor/supervisor.h"
+
+/* What a path on the host led to. File systems reuse inode numbers at once. */
+struct sighting {
+	uint64_t major, minor, inode, born_s, born_ns;
+};
+
+struct spare {
+	struct run_request request;
+	struct result result;
+	struct supervisor supervisor;
+	uint64_t scratch_bytes;
+	bool is_removed;
+	int mounts_fd;              /* tells when the host's mounts have changed */
+	struct sighting *sightings; /* for each step, from before init mounted it */
+};
+
+static struct sighting sight(const struct step *step)
+{
+	const char *path = step_has_underlay(step) ? step->lowers[0] : step->source;
+	struct statx st = { 0 };
+	if (path && path[0] == '/')
+		statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &st);
+	return (struct sighting){ st.stx_dev_major, st.stx_dev_minor, st.stx_ino,
+				  (uint64_t)st.stx_btime.tv_sec, st.stx_btime.tv_nsec };
+}
+
+static void say_nothing(const char *text)
+{
+	(void)text;
+}
+
+/* Left unread, its descriptors would count against the few that a user may have in flight. */
+static bool becomes_ready(struct spare *spare)
+{
+	struct init_message message;
+	if (init_receive(spare->supervisor.init.channel_fd, SANDBOX_STARTING, &message) < 0 ||
+	    message.kind != FROM_INIT_READY)
+		return false;
+	spare->supervisor.handles = message.ready.handles;
+	spare->scratch_bytes = message.ready.scratch_bytes;
+	return true;
+}
+
+static bool build(struct spare *spare, const struct layout *layout)
+{
+	struct supervisor *supervisor = &spare->supervisor;
+	struct error err;
+	int status = supervisor_begin(supervisor, &spare->request, &spare->result, &err);
+
+	/* Signals are the run's, and must not be read away when this supervisor ends. */
+	close_fd(&supervisor->signal_fd);
+	spare->mounts_fd = open_trusted(AT_FDCWD, "/proc/self/mounts", O_RDONLY);
+	spare->sightings = pool_alloc(&supervisor->pool, layout->count * sizeof(struct sighting));
+	if (status < 0 || spare->mounts_fd < 0 || !spare->sightings)
+		return false;
+	for (size_t i = 0; i < layout->count; i++)
+		spare->sightings[i] = sight(&layout->steps[i]);
+	return supervisor_launch(supervisor, &err) == 0 && becomes_ready(spare);
+}
+
+struct spare *spare_new(const struct policy *policy, const struct shared *sketch)
+{
+	struct spare *spare = sketch_suits(policy) ? calloc(1, sizeof(*spare)) : NULL;
+	if (!spare)
+		return NULL;
+	spare->request = (struct run_request){ policy, .notice = say_nothing, .sketch = sketch };
+	if (build(spare, &sketch->config.layout))
+		return spare;
+	spare_remove(spare);
+	free(spare);
+	return NULL;
+}
+
+void spare_remove(struct spare *spare)
+{
+	if (!spare || spare->is_removed)
+		return;
+	spare->is_removed = true;
+	supervisor_end(&spare->supervisor, &(struct error){ .code = -ECANCELED });
+	result_free(&spare->result);
+	close_fd(&spare->mounts_fd);
+}
+
+/* Returns the next word that is not for a variable, or NULL. */
+static const char *next_word(const struct strings *words, size_t *index)
+{
+	while (*index < words->count)
+		if (!after_prefix(words->items[(*index)++], "--env="))
+			return words->items[*index - 1];
+	return NULL;
+}
+
+/* Variables reach init with the command. */
+static bool suits(const struct spare *spare, const struct policy *policy)
+{
+	for (size_t i = 0, j = 0;;) {
+		const char *ours = next_word(&spare->request.policy->words, &i);
+		const char *theirs = next_word(&policy->words, &j);
+		if (!ours || !theirs || !same(ours, theirs))
+			return !ours && !theirs;
+	}
+}
+
+/* A mount stays with its file, so one whose path now leads to another file is in the wrong place.
+ */
+static bool has_same_files(const struct spare *spare, const struct layout *layout)
+{
+	for (size_t i = 0; i < layout->count; i++) {
+		const struct sighting now = sight(&layout->steps[i]);
+		if (memcmp(&now, &spare->sightings[i], sizeof(now)) != 0)
+			return false;
+	}
+	return true;
+}
+
+static bool fits(const struct spare *spare, const struct plan *plan)
+{
+	struct pollfd changes[] = { { spare->mounts_fd, POLLPRI },
+				    { spare->supervisor.init.pidfd, POLLIN } };
+	return sketch_matches(spare->supervisor.plan, plan) &&
+	       has_same_files(spare, &plan->layout) && poll(changes, COUNT_OF(changes), 0) == 0;
+}
+
+/* Moves what the kernel has made for the spare. The caches' layer stays, since the mounts will. */
+static void take_over(struct supervisor *supervisor, struct plan *plan, struct supervisor *spare)
+{
+	const struct spawned no_init = supervisor->init;
+	const struct network no_network = supervisor->network;
+	const struct debug_log debug = supervisor->spec.debug;
+	supervisor->spec = spare->spec;
+	supervisor->spec.debug = debug;
+	supervisor->init = spare->init;
+	supervisor->network = spare->network;
+	supervisor->limits = spare->limits;
+	supervisor->schedule.started_at = spare->schedule.started_at; /* of the pins */
+	for (size_t i = 0; i < plan->layout.count; i++)
+		plan->layout.steps[i].layer = spare->plan->layout.steps[i].layer;
+	spare->init = no_init;
+	spare->network = no_network;
+	spare->limits = (struct limits){ 0 };
+}
+
+/* Whoever closes a mount namespace last waits for its mounts to go. That need not be the run. */
+static struct ready_message take_handles(struct spare *spare)
+{
+	struct handles *handles = &spare->supervisor.handles;
+	const struct ready_message ready = { *handles, -1, spare->scratch_bytes };
+	*handles = HANDLES_NONE;
+	handles->mount_namespace_fd = fcntl(ready.handles.mount_namespace_fd, F_DUPFD_CLOEXEC, 0);
+	return ready;
+}
+
+/* Each cover is checked, and laid again if it is missing, before there is a command to see it. */
+static int attend(struct supervisor *supervisor, struct plan *plan, struct error *err)
+{
+	struct session *session = &supervisor->session;
+	*session = (struct session){ { STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO } };
+	if (streams_open(&supervisor->streams, &supervisor->pool, &plan->identity, session, err) <
+		    0 ||
+	    live_guards_open(&supervisor->guards, plan_freeze(plan), err) < 0 ||
+	    supervisor_open_monitor(supervisor, err) < 0)
+		return err->code;
+	if (signals_ask_to_end())
+		return fail(err, -ECANCELED, "start the sandbox");
+	const struct ready_message ready = take_handles(supervisor->request->spare);
+	supervisor_on_ready(supervisor, &ready);
+	supervisor->result->started = false;
+	cover_watch_forget(&supervisor->cover_watch, 0);
+	return supervisor_is_ending(supervisor) ? refuse(err, "%s", supervisor->result->message)
+						: 0;
+}
+
+static int start_command(struct supervisor *supervisor, struct error *err)
+{
+	const struct init_config config = supervisor_init_config(supervisor);
+	if (shared_put_config(&supervisor->init.writer, &config, err) < 0)
+		return err->code;
+	supervisor_give_notices(supervisor);
+	struct init_message message = { TO_INIT_COMMAND };
+	memcpy(message.command.streams, supervisor->session.streams,
+	       sizeof(message.command.streams));
+	int status = init_send(supervisor->init.channel_fd, message);
+	if (status < 0)
+		return fail(err, status, "start the sandbox");
+	supervisor->result->started = true;
+	debug_log_step(supervisor->spec.debug, "supervisor", "command released in a spare");
+	supervisor_start_watcher(supervisor);
+	return 0;
+}
+
+int spare_launch(struct supervisor *supervisor, struct error *err)
+{
+	const struct run_request *request = supervisor->request;
+	if (!suits(request->spare, request->policy))
+		return request->start_over(request, &(struct strings){ 0 }, err);
+	struct plan *plan = pool_alloc(&supervisor->pool, sizeof(*plan));
+	if (!(supervisor->plan = plan))
+		return pool_check(&supervisor->pool, err);
+	if (supervisor_plan(supervisor, plan, err) < 0)
+		return err->code;
+	if (!fits(request->spare, plan)) {
+		watcher_client_drop(&supervisor->watcher);
+		return request->start_over(request, &plan->notices, err);
+	}
+	take_over(supervisor, plan, &request->spare->supervisor);
+	return attend(supervisor, plan, err) ?: start_command(supervisor, err);
+}

@@ -1,0 +1,247 @@
+"""Prepared sandboxes: a job has a plain run's guards and result, and inherits nothing."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import IS_SANITIZED, SECRET, Done, children_of, descendants, finish, wait_until
+
+TOP = Path(__file__).resolve().parents[2]
+IN_A_SPARE = "command released in a spare"
+FILTERS = re.compile(r"Seccomp_filters:\s(\d+)")
+OWN_FILTERS = FILTERS.findall(Path("/proc/self/status").read_text())
+OWN_CGROUP = "".join(re.findall(r":memory:(.*)", Path("/proc/self/cgroup").read_text()))
+
+# Each probe tries to find what the job before it left, and then leaves the same.
+PROBES = """
+import ctypes, os, socket, subprocess
+libc = ctypes.CDLL(None, use_errno=True)
+found = set()
+def probe(name, is_there):
+    if is_there:
+        found.add(name)
+
+for folder in ["/tmp", "/var/tmp", "/run", "/dev/shm", os.environ["HOME"]]:
+    probe("file", os.path.exists(f"{folder}/left"))
+    open(f"{folder}/left", "w").close()
+
+names = [open(f"/proc/{pid}/comm").read() for pid in os.listdir("/proc") if pid.isdigit()]
+probe("process", "sleep\\n" in names)
+probe("pty", os.listdir("/dev/pts") != ["ptmx"])
+probe("socket", "@left" in open("/proc/net/unix").read())
+probe("port", ":1F90 " in open("/proc/net/tcp").read())
+probe("traffic", int(open("/proc/net/dev").read().split("lo:")[1].split()[0]) > 0)
+pty, abstract = os.openpty()[0], socket.socket(socket.AF_UNIX)
+if "socket" not in found:
+    abstract.bind("\\0left")
+subprocess.Popen(["sleep", "60"], pass_fds=[pty, abstract.fileno()], start_new_session=True,
+                 stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+with socket.create_server(("127.0.0.1", 8080)) as server:
+    with socket.create_connection(("127.0.0.1", 8080)):
+        server.accept()[0].close()  # which leaves the port in TIME_WAIT
+
+for name, get in [("shm", lambda flags: libc.shmget(17, 4096, flags)),
+                  ("sem", lambda flags: libc.semget(17, 1, flags)),
+                  ("msg", lambda flags: libc.msgget(17, flags))]:
+    probe(name, get(0) >= 0)
+    assert get(0o1600) >= 0, (name, ctypes.get_errno())
+probe("mq", libc.mq_unlink(b"/left") == 0)
+libc.mq_open(b"/left", os.O_CREAT, 0o600, None)  # Landlock refuses to open what this has made
+
+# These can't be left at all.
+ADD_KEY = {"x86_64": 248, "aarch64": 217}[os.uname().machine]
+probe("key", libc.syscall(ADD_KEY, b"user", b"left", b"x", 1, -4) >= 0)
+probe("host name", libc.sethostname(b"left", 4) == 0 or socket.gethostname() != "hutch")
+for name in ["mem", "environ"]:
+    probe("init's memory", libc.open(f"/proc/1/{name}".encode(), os.O_RDONLY) >= 0)
+print(*sorted(found))
+"""
+
+
+@pytest.fixture(scope="module")
+def program(scratch):
+    """It lies beside the library, and that beside the program, as in a build folder."""
+    build = Path(os.environ.get("HUTCH", "build/hutch")).resolve().parent
+    folder = scratch / "prepared"
+    folder.mkdir(0o755)
+    for path in [build / "hutch", build / "libhutch.so.0", *build.glob("hutch-*")]:
+        if path.is_file():
+            shutil.copy(path, folder)
+    flags = [f"-I{TOP}/include", folder / "libhutch.so.0", f"-Wl,-rpath,{folder}"]
+    flags += ["-fsanitize=address,undefined"] * IS_SANITIZED
+    source = TOP / "tests/embed/prepared_caller.c"
+    subprocess.run(["cc", "-D_GNU_SOURCE", source, "-o", folder / "caller", *flags], check=True)
+    return folder / "caller"
+
+
+class Caller:
+    def __init__(self, box, program, *options):
+        self.process = box.spawn([program, *options], env={**box.env, "HUTCH_DEBUG": "1"})
+
+    def send(self, line):
+        print(line, file=self.process.stdin, flush=True)
+
+    def read(self):
+        line = self.process.stdout.readline()
+        assert line, finish(self.process)
+        return line.strip()
+
+    def ask(self, line):
+        self.send(line)
+        self.record = json.loads(self.read())
+        out, err = (bytes.fromhex(self.read()).decode() for _ in range(2))
+        self.had_spare = IN_A_SPARE in err
+        lines = [line for line in err.splitlines(True) if not line.startswith("hutch: debug:")]
+        return Done(self.record["exit_code"], out, "".join(lines))
+
+    def spare(self):
+        """Waits until one is confined, and returns its init."""
+
+        def inits():
+            for pid in descendants(self.process.pid):
+                with contextlib.suppress(OSError):
+                    status = Path(f"/proc/{pid}/status").read_text()
+                    is_confined = FILTERS.findall(status) != OWN_FILTERS
+                    if "hutch-init" in status and is_confined and not children_of(pid):
+                        return pid
+            return None
+
+        wait_until(inits)
+        return inits()
+
+    def run(self, script):
+        self.spare()
+        done = self.ask(f"run {script}")
+        assert self.had_spare, done
+        return done
+
+    def outcome(self):
+        varying = ["wall_ms", "cpu_ms", "peak_memory_bytes", "scope_ms"]
+        return {key: value for key, value in self.record.items() if key not in varying}
+
+
+def holds(pid, word):
+    """Whether a process has this in its own memory."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            if line.split()[1] == "rw-p":
+                memory.seek(start)
+                if word.encode() in memory.read(end - start):
+                    return True
+    return False
+
+
+def test_nothing_passes_from_one_job_to_the_next(box, program):
+    box.write("probes.py", PROBES)
+    box.write("~/.npmrc", f"//registry.example.org/:_authToken={SECRET}\n")
+    caller = Caller(box, program, "env=ALWAYS=for-every-job")
+    caller.send("with env=ONCE=for-one-job")
+    twice = caller.run("echo $ONCE; python3 -IS probes.py && python3 -IS probes.py").ok()
+    assert twice == "for-one-job\n\nfile mq msg port process pty sem shm socket traffic"
+    if os.geteuid() == 0 and not IS_SANITIZED:
+        init = caller.spare()
+        assert holds(init, "for-every-job")
+        assert not holds(init, "for-one-job") and not holds(init, SECRET)
+    assert caller.run("echo $ALWAYS $ONCE; python3 -IS probes.py").ok() == "for-every-job"
+
+
+def test_a_job_has_the_guards_and_the_result_of_a_plain_run(repo, program):
+    repo.write(".env")
+    caller = Caller(repo, program, "memory=64M", "pids=32")
+    script = (
+        "cut -d' ' -f5,6 /proc/self/mountinfo | sort;"
+        "grep -E '^(Cap|NoNew|Secc|Sig[BI])' /proc/self/status;"
+        "cat /proc/self/limits $HUTCH .env; env; ls /proc/self/fd; unshare -r true;"
+        "echo x >/dev/stderr; echo two >file; echo x >.envrc; mkdir -p .vscode;"
+        "echo {} >.vscode/tasks.json; exit 3"
+    )
+    prepared, outcome = caller.run(script), caller.outcome()
+    assert SECRET not in prepared.out and not repo.path(".vscode/tasks.json").exists()
+    repo.call("undo").ok()
+    assert repo.read("file") == "one\n"
+    plain = caller.ask(f"plain {script}")
+    assert prepared.out.splitlines() == plain.out.splitlines()
+    assert (prepared.code, outcome) == (3, caller.outcome())
+    caller.spare()
+    caller.ask("run true")
+    caller.run("python3 -c 'bytearray(b\"x\") * 200_000_000'")
+    assert caller.record["outcome"] == "out-of-memory"
+
+
+def test_a_spare_is_not_used_once_the_host_has_changed(repo, program):
+    caller = Caller(repo, program)
+    caller.spare()
+    repo.write(".env")
+    os.link(repo.write("~/linked"), repo.path("linked"))
+    done = caller.ask("run cat .env")
+    assert SECRET not in done.out and not caller.had_spare
+    assert done.err.count("is a copy now") == 1
+
+    # The plan is the same, but the cover has gone with the old file.
+    caller.spare()
+    repo.path(".env").rename(repo.path("~/old"))
+    repo.write(".env")
+    assert SECRET not in caller.ask("run cat .env").out and not caller.had_spare
+
+    caller.spare()
+    repo.write("~/.gitconfig", "[user]\nname = Another User\n")
+    assert caller.ask("run git config user.name").ok() == "Another User"
+
+    caller.spare()
+    caller.send("with timeout=1ms")
+    caller.ask("run sleep 60")
+    assert (caller.record["outcome"], caller.had_spare) == ("timeout", False)
+    assert SECRET not in caller.run("cat .env").out
+
+
+def test_what_cannot_be_built_ahead_runs_as_usual(box, program):
+    caller = Caller(box, program, "cow")
+    assert caller.ask("run echo x >new; cat new").ok() == "x"
+    assert caller.record["sandbox"] and not box.path("new").exists()
+    caller.send("with read=missing")
+    assert caller.ask("run true").code == 125 and "missing" in caller.record["message"]
+
+
+def test_jobs_end_on_request_and_with_their_caller(box, program):
+    caller = Caller(box, program, "no-workspace")
+    caller.send("threads")
+    assert caller.read() == "done"
+    for ending in ["cancel", "free"]:
+        caller.send("start echo ready; sleep 600")
+        assert caller.read() == "ready"
+        caller.ask(ending)
+        assert caller.record["outcome"] == "cancelled"
+    assert not children_of(caller.process.pid)
+
+    caller = Caller(box, program, "no-workspace")
+    caller.send("start echo ready; sleep 600")
+    assert caller.read() == "ready"
+    caller.spare()
+    pids = descendants(caller.process.pid)
+    caller.process.kill()
+    wait_until(lambda: not any(is_alive(pid) for pid in pids))
+    for pid in pids:
+        assert not list(Path("/sys/fs/cgroup").glob(f"memory{OWN_CGROUP}/hutch-*-{pid}-*"))
+
+
+def is_alive(pid):
+    try:
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return False
+
+
+def test_a_batch_uses_them_for_jobs_that_share_a_policy(box):
+    jobs = [{"command": "sleep 0.02; echo $N", "env": {"N": number}} for number in range(6)]
+    box.write("~/jobs", "".join(json.dumps(job) + "\n" for job in jobs))
+    done = box.call("batch", "-j1", box.path("~/jobs"), env={**box.env, "HUTCH_DEBUG": "1"}).ok()
+    results = [json.loads(line) for line in done.splitlines()]
+    assert [result["stdout"] for result in results] == [f"{number}\n" for number in range(6)]
+    assert any(IN_A_SPARE in result["stderr"] for result in results)
+    assert not box.survivors()
