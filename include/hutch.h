@@ -93,7 +93,10 @@ int hutch_prepare(const hutch_policy *policy, unsigned spares, hutch_prepared **
 int hutch_run_prepared(const hutch_prepared *prepared, const hutch_policy *more,
 		       const char *const argv[], hutch_process **process);
 
-/* Cancels its commands that still run, and waits until nothing is left. Free those as usual. */
+/*
+ * Cancels its commands that still run, and waits until nothing is left. One whose output is full
+ * can't end, and is given up on after 5 seconds, so free the processes first.
+ */
 void hutch_prepared_free(hutch_prepared *prepared);
 
 /*

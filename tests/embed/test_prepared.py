@@ -120,6 +120,13 @@ class Caller:
         assert self.had_spare, done
         return done
 
+    def catch_up(self):
+        """The spare that follows a miss was begun before it, and may be out of date too."""
+        self.spare()
+        self.ask("run true")
+        self.run("true")
+        self.spare()
+
     def outcome(self):
         varying = ["wall_ms", "cpu_ms", "peak_memory_bytes", "scope_ms"]
         return {key: value for key, value in self.record.items() if key not in varying}
@@ -153,7 +160,7 @@ def test_nothing_passes_from_one_job_to_the_next(box, program):
 
 def test_a_job_has_the_guards_and_the_result_of_a_plain_run(repo, program):
     repo.write(".env")
-    caller = Caller(repo, program, "memory=64M", "pids=32")
+    caller = Caller(repo, program, "memory=32M", "pids=32")
     script = (
         "cut -d' ' -f5,6 /proc/self/mountinfo | sort;"
         "grep -E '^(Cap|NoNew|Secc|Sig[BI])' /proc/self/status;"
@@ -170,7 +177,7 @@ def test_a_job_has_the_guards_and_the_result_of_a_plain_run(repo, program):
     assert (prepared.code, outcome) == (3, caller.outcome())
     caller.spare()
     caller.ask("run true")
-    caller.run("python3 -c 'bytearray(b\"x\") * 200_000_000'")
+    caller.run("dd if=/dev/zero of=/dev/null bs=100M count=1")
     assert caller.record["outcome"] == "out-of-memory"
 
 
@@ -184,16 +191,16 @@ def test_a_spare_is_not_used_once_the_host_has_changed(repo, program):
     assert done.err.count("is a copy now") == 1
 
     # The plan is the same, but the cover has gone with the old file.
-    caller.spare()
+    caller.catch_up()
     repo.path(".env").rename(repo.path("~/old"))
     repo.write(".env")
     assert SECRET not in caller.ask("run cat .env").out and not caller.had_spare
 
-    caller.spare()
+    caller.catch_up()
     repo.write("~/.gitconfig", "[user]\nname = Another User\n")
     assert caller.ask("run git config user.name").ok() == "Another User"
 
-    caller.spare()
+    caller.catch_up()
     caller.send("with timeout=1ms")
     caller.ask("run sleep 60")
     assert (caller.record["outcome"], caller.had_spare) == ("timeout", False)
@@ -228,6 +235,17 @@ def test_jobs_end_on_request_and_with_their_caller(box, program):
     wait_until(lambda: not any(is_alive(pid) for pid in pids))
     for pid in pids:
         assert not list(Path("/sys/fs/cgroup").glob(f"memory{OWN_CGROUP}/hutch-*-{pid}-*"))
+
+
+@pytest.mark.slow
+def test_unread_output_does_not_keep_it_from_being_freed(box, program):
+    caller = Caller(box, program)
+    caller.send("start echo ready; until [ -e go ]; do sleep 0.01; done; touch going; yes >&2")
+    assert caller.read() == "ready"
+    box.write("go")
+    wait_until(box.path("going").exists)
+    caller.ask("free")
+    assert caller.record["outcome"] == "cancelled"
 
 
 def is_alive(pid):

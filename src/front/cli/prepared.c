@@ -25,6 +25,7 @@
 /* While other spares are left, a short job may end before its successor takes a core from it. */
 #define REFILL_DELAY_MS 20
 #define RETRY_MS 100
+#define STUCK_MS 5000
 
 /* A spare that misses costs more than none. If most do, none is built for so many jobs. */
 #define MISS_WEIGHT 3
@@ -213,6 +214,16 @@ static bool open_server(struct server *server)
 	return fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0;
 }
 
+/* One may be stuck on a full pipe that its caller will read only once we have gone. */
+static void cancel_children(struct server *server)
+{
+	for (size_t i = 0; i < server->child_count; i++)
+		kill(server->children[i].pid, SIGNAL_CANCEL);
+	struct pollfd ended = { server->ended_fd, POLLIN };
+	while (server->child_count > 0 && poll(&ended, 1, STUCK_MS) != 0)
+		reap(server);
+}
+
 /* Each gets the result of a cancelled run. */
 static void cancel_queued(struct server *server)
 {
@@ -220,7 +231,7 @@ static void cancel_queued(struct server *server)
 	server->rest_jobs = REST_JOBS;
 	server->order.is_cancelled = true;
 	for (int bytes; ioctl(QUEUE_FD, FIONREAD, &bytes) == 0 && bytes > 0 && add_child(server);)
-		wait(NULL);
+		waitpid(server->children[server->child_count - 1].pid, NULL, 0);
 }
 
 int prepared_serve(const char *const *words)
@@ -242,10 +253,7 @@ int prepared_serve(const char *const *words)
 
 	shutdown(QUEUE_FD, SHUT_RDWR);
 	close_fd(&server.notes_fd);
-	for (size_t i = 0; i < server.child_count; i++)
-		kill(server.children[i].pid, SIGNAL_CANCEL);
-	while (wait(NULL) > 0)
-		continue;
+	cancel_children(&server);
 	cancel_queued(&server);
 	free(server.children);
 	return is_open ? 0 : EXIT_HUTCH_FAILED;
