@@ -86,6 +86,7 @@ bench: all
 	$(PYTHON) bench/sudo.py build/hutch
 	$(PYTHON) bench/tiers.py build/hutch
 	$(PYTHON) bench/mcp.py build/hutch
+	$(PYTHON) bench/prepared.py build/hutch
 	$(PYTHON) bench/batch.py build/hutch
 
 compare: all

@@ -28,7 +28,7 @@ subdir('front')
 # What it takes to read a command line, and no more.
 policy_sources = base_essentials + option_sources + rule_sources
 policy_sources += files('base/percent.c', 'base/suggest.c', 'base/units.c')
-library_sources = api_sources + policy_sources + files('base/json.c', 'base/program.c')
+library_sources = api_sources + policy_sources + files('base/channel.c', 'base/json.c', 'base/lists.c', 'base/program.c')
 
 core = declare_dependency(
   link_with: static_library(

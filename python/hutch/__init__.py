@@ -4,6 +4,7 @@ with hutch.Sandbox(memory="512M") as box:
     print(box.run(["python3", "-c", "print(6 * 7)"]).stdout)
 """
 
+from ._prepared import Prepared
 from ._results import Change, Chunk, CommandError, Denial, Diff, Error, Result
 from ._sandbox import AsyncSandbox, Sandbox
 from ._stream import AsyncStream, Stream
@@ -17,6 +18,7 @@ __all__ = [
     "Denial",
     "Diff",
     "Error",
+    "Prepared",
     "Result",
     "Sandbox",
     "Stream",

@@ -12,6 +12,8 @@ cli_sources = files(
   'cli/log.c',
   'cli/login.c',
   'cli/main.c',
+  'cli/prepared.c',
+  'cli/prepared_job.c',
   'cli/result_file.c',
   'cli/run.c',
   'cli/trust.c',
@@ -20,7 +22,9 @@ cli_sources = files(
 api_sources = files(
   'lib/capture.c',
   'lib/policy.c',
+  'lib/prepared.c',
   'lib/process.c',
+  'lib/queue.c',
   'lib/result.c',
   'lib/spawn.c',
 )

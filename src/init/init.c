@@ -27,6 +27,7 @@
 #include "init/nested.h"
 #include "init/privileges.h"
 #include "init/root.h"
+#include "init/spare.h"
 #include "init/sudo.h"
 
 struct init {
@@ -296,6 +297,8 @@ static int confine_and_run(struct init *init, struct error *err)
 		return engine_exec(init->channel_fd, err);
 	if (init->config->layout.is_lasting)
 		return exec_serve(init->config, init->channel_fd, err);
+	if (init->spec->is_spare && spare_await_command(init->channel_fd, err) < 0)
+		return err->code;
 	return command_run(init->config, init->channel_fd, init->terminal_fd, err);
 }
 

@@ -30,6 +30,7 @@ core_sources += files(
   'reaper.c',
   'root.c',
   'session.c',
+  'spare.c',
   'spawn.c',
   'spec.c',
   'stack.c',

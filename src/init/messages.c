@@ -14,6 +14,7 @@ static const struct message_rule RULES[] = {
 				  MESSAGE_TEXT(show_cgroup_message, hierarchy) },
 	[TO_INIT_CGROUPS_DONE] = { INIT_JOINS_CGROUPS | INIT_SHOWS_CGROUPS },
 	[TO_INIT_GO] = { INIT_AWAITS_GO },
+	[TO_INIT_COMMAND] = { INIT_AWAITS_COMMAND, MESSAGE_OF(command_message, 3) },
 	[TO_INIT_SIGNAL] = { INIT_RUNS_COMMAND, MESSAGE_OF(signal_message, 0) },
 	[TO_INIT_SIGNAL_ALL] = { INIT_RUNS_COMMAND | INIT_SERVES_EXECS,
 				 MESSAGE_OF(signal_message, 0) },

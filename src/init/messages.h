@@ -19,7 +19,8 @@ enum init_message_kind {
 	TO_INIT_SHOW_CGROUP,
 	TO_INIT_CGROUPS_DONE,
 	TO_INIT_GO,
-	TO_INIT_SIGNAL, /* for the command's process group */
+	TO_INIT_COMMAND, /* for a spare; it is in the shared memory */
+	TO_INIT_SIGNAL,  /* for the command's process group */
 	TO_INIT_SIGNAL_ALL,
 	TO_INIT_EXEC,
 	TO_INIT_END_EXEC,
@@ -52,6 +53,7 @@ enum init_phase {
 	INIT_RUNS_COMMAND = 1 << 7,
 	INIT_SERVES_EXECS = 1 << 8,
 	ENGINE_AWAITS_CONFIG = 1 << 9,
+	INIT_AWAITS_COMMAND = 1 << 15,
 
 	/* Of the supervisor. */
 	SANDBOX_UNBORN = 1 << 10, /* until init has sent itself, or its network */
@@ -72,6 +74,10 @@ struct join_cgroup_message {
 
 struct show_cgroup_message {
 	char hierarchy[CGROUP_NAME_MAX];
+};
+
+struct command_message {
+	int streams[3];
 };
 
 struct signal_message {
@@ -158,6 +164,7 @@ struct init_message {
 		struct mounts_message mounts;
 		struct join_cgroup_message join_cgroup;
 		struct show_cgroup_message show_cgroup;
+		struct command_message command;
 		struct signal_message signal;
 		struct exec_message exec;
 		struct end_exec_message end_exec;

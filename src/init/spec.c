@@ -22,6 +22,12 @@ void shared_unmap(struct shared_writer *writer)
 	writer->shared = NULL;
 }
 
+int shared_withhold(const struct shared_writer *writer)
+{
+	return writer->shared && madvise(writer->shared, SHARED_BYTES, MADV_DONTFORK) < 0 ? -errno
+											  : 0;
+}
+
 static void *copy(struct shared_writer *writer, const void *bytes, size_t size)
 {
 	size_t padded = (size + sizeof(void *) - 1) / sizeof(void *) * sizeof(void *);

@@ -18,6 +18,7 @@ struct spec {
 	bool counts_memory;
 	bool lends_agent; /* for --ssh */
 	bool has_guest;
+	bool is_spare; /* the config is written again, with the command, once init is ready */
 	struct debug_log debug;
 };
 
@@ -50,6 +51,9 @@ struct shared_writer {
 
 int shared_map(struct shared_writer *writer, struct error *err);
 void shared_unmap(struct shared_writer *writer);
+
+/* Keeps it from this process's children. */
+int shared_withhold(const struct shared_writer *writer);
 
 /* These copy all that their argument points to. */
 int shared_put_base(struct shared_writer *writer, const struct layout *base, struct error *err);

@@ -12,6 +12,7 @@
 #include "lasting/control.h"
 #include "lasting/update_live.h"
 #include "policy/paths.h"
+#include "supervisor/spare.h"
 
 #define NAME_PREFIX "run-"
 #define NAME_RANDOM_BYTES 3
@@ -191,8 +192,10 @@ void run_serve(struct policy *policy, struct run_request request, struct result 
 				     .recipe.words = policy->words };
 	struct supervisor supervisor;
 	struct error err;
-	int status = supervisor_begin(&supervisor, &request, result, &err)
-			     ?: supervisor_launch(&supervisor, &err);
+	int status = supervisor_begin(&supervisor, &request, result, &err);
+	if (status == 0)
+		status = request.spare ? spare_launch(&supervisor, &err)
+				       : supervisor_launch(&supervisor, &err);
 	while (status == 0 && take_turn(&server, &supervisor, policy))
 		continue;
 	close_fd(&server.client_fd);

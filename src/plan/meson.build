@@ -26,6 +26,7 @@ core_sources += files(
   'renewal.c',
   'settings.c',
   'shared_files.c',
+  'sketch.c',
   'ssh.c',
   'stages.c',
   'survey.c',

@@ -17,6 +17,7 @@
 #include "net/brokers.h"
 #include "plan/core/tier.h"
 #include "plan/shared_files.h"
+#include "plan/sketch.h"
 #include "plan/stages.h"
 #include "supervisor/caches.h"
 #include "supervisor/kept.h"
@@ -34,7 +35,7 @@ static int begin_plan(struct supervisor *supervisor, struct plan *plan, struct e
 	plan->draft->survey = watcher_client_open(&supervisor->watcher);
 	if (request->lasting)
 		plan->lasting.folder = path_join(&plan->pool, request->lasting->path, LAYER_DATA);
-	return 0;
+	return request->sketch ? sketch_follow(plan, request->sketch, err) : 0;
 }
 
 static int open_rootfs(struct supervisor *supervisor, struct plan *plan, struct error *err)
@@ -83,6 +84,7 @@ static int write_spec(struct supervisor *supervisor, struct plan *plan, struct e
 	spec->counts_memory = supervisor->limits.values[LIMIT_MEMORY] > 0;
 	spec->lends_agent = network_lends_agent(&plan->policy->network);
 	spec->has_guest = tier->has_guest;
+	spec->is_spare = supervisor->request->sketch;
 	if (spec->landlock_abi < 0)
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
 
@@ -138,7 +140,7 @@ static int send_underlay(const struct supervisor *supervisor, const struct plan 
 
 static int send_base(struct supervisor *supervisor, struct plan *plan, struct error *err)
 {
-	if (plan_base(plan, err) < 0)
+	if (!supervisor->spec.is_spare && plan_base(plan, err) < 0)
 		return err->code;
 	if (!policy_tier(plan->policy)->has_namespaces)
 		return 0;
@@ -169,7 +171,7 @@ static int complete_plan(struct supervisor *supervisor, struct plan *plan, struc
 {
 	struct watcher_client *watcher = &supervisor->watcher;
 	const struct layer *lasting = supervisor->request->lasting;
-	if (plan_complete(plan, err) < 0)
+	if (!supervisor->spec.is_spare && plan_complete(plan, err) < 0)
 		return err->code;
 	watcher_client_take_findings(watcher, &plan->pool, &plan->notices);
 
@@ -179,6 +181,13 @@ static int complete_plan(struct supervisor *supervisor, struct plan *plan, struc
 					    err);
 	watcher_client_drop(watcher);
 	return 0;
+}
+
+int supervisor_plan(struct supervisor *supervisor, struct plan *plan, struct error *err)
+{
+	if (begin_plan(supervisor, plan, err) < 0)
+		return err->code;
+	return plan_base(plan, err) ?: complete_plan(supervisor, plan, err);
 }
 
 /* Creates what the plan names, which tells it the last things that it lacks. */
@@ -196,9 +205,11 @@ static int freeze_plan(struct supervisor *supervisor, struct plan *plan, struct 
 	return live_guards_open(&supervisor->guards, plan_freeze(plan), err);
 }
 
-static int open_monitor(struct supervisor *supervisor, struct error *err)
+int supervisor_open_monitor(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = supervisor->plan;
+	if (supervisor->request->sketch)
+		return 0;
 	return monitor_open(&supervisor->monitor, &supervisor->limits, &plan->layout,
 			    plan->identity.by_root ? -1 : supervisor->init.users_fd, err);
 }
@@ -370,12 +381,13 @@ static int make_network(struct supervisor *supervisor, struct error *err)
 	return status;
 }
 
-static void give_notices(struct supervisor *supervisor)
+void supervisor_give_notices(struct supervisor *supervisor)
 {
 	const struct plan *plan = supervisor->plan;
 	void (*notice)(const char *text) = supervisor->request->notice;
 	for (size_t i = 0; i < plan->notices.count; i++)
-		notice(plan->notices.items[i]);
+		if (!strings_have(&supervisor->request->told, plan->notices.items[i]))
+			notice(plan->notices.items[i]);
 	const char *supervised = limits_supervision_notice(&supervisor->limits, &supervisor->pool);
 	if (supervised)
 		notice(supervised);
@@ -386,7 +398,7 @@ static void give_notices(struct supervisor *supervisor)
 static int start_command(struct supervisor *supervisor, struct error *err)
 {
 	const struct plan *plan = supervisor->plan;
-	give_notices(supervisor);
+	supervisor_give_notices(supervisor);
 
 	/* Someone who pressed Ctrl-C meanwhile doesn't want the command to start. */
 	if (signals_ask_to_end())
@@ -420,7 +432,7 @@ static const struct launch_step {
 	{ "brokers started", .run_with_plan = start_brokers },
 	{ "plan completed", .run_with_plan = complete_plan },
 	{ "plan frozen", .run_with_plan = freeze_plan },
-	{ "monitor", open_monitor },
+	{ "monitor", supervisor_open_monitor },
 	{ "config sent", send_config, .needs_namespaces = true },
 	{ "mounts sent", send_mounts, .needs_namespaces = true },
 	{ "cgroups sent", send_cgroups, .needs_namespaces = true },

@@ -128,7 +128,7 @@ static void suspend(struct supervisor *supervisor, bool whole_job)
 	set_paused(supervisor, false);
 }
 
-static void on_ready(struct supervisor *supervisor, const struct ready_message *ready)
+void supervisor_on_ready(struct supervisor *supervisor, const struct ready_message *ready)
 {
 	const struct handles *handles = &supervisor->handles;
 	bool has_guest = supervisor->spec.has_guest;
@@ -273,7 +273,7 @@ static bool on_message(struct supervisor *supervisor)
 
 	switch (message.kind) {
 	case FROM_INIT_READY:
-		on_ready(supervisor, &message.ready);
+		supervisor_on_ready(supervisor, &message.ready);
 		break;
 	case FROM_INIT_STARTED:
 		on_booted(supervisor, &message.started);

@@ -19,6 +19,7 @@ core_sources += files(
   'saves.c',
   'setgid.c',
   'setup.c',
+  'spare.c',
   'suspend.c',
   'watcher_client.c',
   'write_back_config.c',

@@ -154,6 +154,11 @@ void supervisor_describe(const struct supervisor *supervisor, struct result *res
 /* Makes the plan and the sandbox, and tells init to start the command. */
 int supervisor_launch(struct supervisor *supervisor, struct error *err);
 
+/* Steps of that, for a command whose sandbox is built already. */
+int supervisor_plan(struct supervisor *supervisor, struct plan *plan, struct error *err);
+int supervisor_open_monitor(struct supervisor *supervisor, struct error *err);
+void supervisor_give_notices(struct supervisor *supervisor);
+
 /* Starts the clock for --timeout, unless a guest has yet to boot. */
 void supervisor_start_clock(struct supervisor *supervisor);
 
@@ -165,6 +170,9 @@ struct init_config supervisor_init_config(struct supervisor *supervisor);
 /* Waits `most_ms` at most, also for `other`, and attends to the sandbox. Returns false when that
  * has ended. */
 bool supervisor_turn(struct supervisor *supervisor, struct pollfd *other, uint64_t most_ms);
+
+/* Takes the message's descriptors, and begins to attend the sandbox. */
+void supervisor_on_ready(struct supervisor *supervisor, const struct ready_message *ready);
 
 /* Tells the user now. A minor thing is left out where it would disturb a program's screen. */
 void supervisor_tell(struct supervisor *supervisor, const char *news, bool is_minor);

@@ -70,7 +70,7 @@ class Workshop:
         run("meson", "setup", "build", "-Dtests=disabled", "-Dbuildtype=plain", cwd=top)
         run("ninja", "-j1", "-C", "build", "programs", cwd=top)
         self.whole.mkdir()
-        for program in top.glob("build/hutch*"):
+        for program in [*top.glob("build/hutch*"), top / "build/libhutch.so.0"]:
             if program.is_file():
                 shutil.copy(program, self.whole)
         shutil.copytree(self.whole, self.mutant)

@@ -15,6 +15,7 @@ helpers += {
       'nomad_api.c',
       'nomad_exec.c',
       'nomad_spec.c',
+      'prepared.c',
       'record.c',
       'report.c',
       'source.c',

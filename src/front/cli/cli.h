@@ -4,6 +4,7 @@
 
 #include "base/console.h"
 #include "result/result.h"
+#include "supervisor/request.h"
 
 int cli_run(const char *const *words);
 int cli_create(const char *const *words);
@@ -21,6 +22,9 @@ int cli_login(const char *const *words);
 int cli_logout(const char *const *words);
 int cli_init(const char *const *words);
 int cli_trust(const char *const *words);
+
+/* cli_run(), with what a prepared sandbox adds to the request. */
+int cli_run_as(const char *const *words, struct run_request request);
 
 /* Checks that the first word is a sandbox's name. */
 int cli_check_name(const char *const *words, struct error *err);

@@ -9,6 +9,8 @@
 #include "base/suggest.h"
 #include "changes/mount/cow.h"
 #include "front/cli/cli.h"
+#include "front/cli/prepared.h"
+#include "front/lib/queue.h"
 #include "lasting/control.h"
 #include "lasting/control_run.h"
 #include "policy/options.h"
@@ -249,10 +251,14 @@ int main(int argc, char **argv)
 		return console_refuse(&err);
 	}
 
+	const char *const *words = (const char *const *)argv + 2;
+	if (same(argv[1], QUEUE_FLAG))
+		return prepared_serve(words);
+	if (same(argv[1], PREPARED_AGAIN_FLAG))
+		return prepared_job_again(words);
 	const struct subcommand *subcommand = find_subcommand(argv[1]);
 	if (!subcommand)
 		return refuse_unknown(argv[1], argc > 2);
-	const char *const *words = (const char *const *)argv + 2;
 	if (has_flag(subcommand, words, "--help") || has_flag(subcommand, words, "-h"))
 		return cli_help(subcommand->name);
 

@@ -26,7 +26,7 @@ static void pass_on_interruption(enum interruption interruption)
  * command, it attaches to the one that has that `number`.
  */
 static int run_and_record(struct policy *policy, struct layer *lasting, int number,
-			  const struct error *refusal)
+			  const struct error *refusal, struct run_request request)
 {
 	struct result result = { 0 };
 	struct result_file file;
@@ -34,7 +34,11 @@ static int run_and_record(struct policy *policy, struct layer *lasting, int numb
 	if (result_file_open(&file, policy, &err) < 0 && !refusal)
 		refusal = &err;
 	for (size_t i = 0; !refusal && i < policy->notices.count; i++)
-		console_say(policy->notices.items[i]);
+		if (!strings_have(&request.told, policy->notices.items[i]))
+			console_say(policy->notices.items[i]);
+	request.policy = policy;
+	request.result_path = file.path;
+	request.notice = console_say;
 	if (refusal)
 		result_fail(&result, refusal);
 	else if (lasting && policy->command.count == 0)
@@ -42,7 +46,7 @@ static int run_and_record(struct policy *policy, struct layer *lasting, int numb
 	else if (lasting)
 		lasting_exec(lasting, policy, console_say, &result);
 	else
-		run_serve(policy, (struct run_request){ policy, file.path, console_say }, &result);
+		run_serve(policy, request, &result);
 
 	/* A result has the error in it, and may go to the same descriptor. */
 	if (result.outcome == OUTCOME_ERROR && file.fd < 0)
@@ -60,7 +64,7 @@ static int run_and_record(struct policy *policy, struct layer *lasting, int numb
 	return status;
 }
 
-int cli_run(const char *const *words)
+int cli_run_as(const char *const *words, struct run_request request)
 {
 	struct policy policy = { 0 };
 	struct error err;
@@ -70,9 +74,14 @@ int cli_run(const char *const *words)
 				   "there is no command to run. Usage: hutch run [OPTIONS] [--] "
 				   "COMMAND [ARG...]");
 
-	status = run_and_record(&policy, NULL, 0, status < 0 ? &err : NULL);
+	status = run_and_record(&policy, NULL, 0, status < 0 ? &err : NULL, request);
 	policy_free(&policy);
 	return status;
+}
+
+int cli_run(const char *const *words)
+{
+	return cli_run_as(words, (struct run_request){ 0 });
 }
 
 static int read_exec(const char *const *words, struct policy *policy, struct error *err)
@@ -120,7 +129,8 @@ int cli_exec(const char *const *words)
 		status = layer_find(&layer, paths_store(&policy.pool), words[0], false, &err);
 	if (status == 0)
 		mention_profile(&policy, &layer);
-	status = run_and_record(&policy, &layer, 0, status < 0 ? &err : NULL);
+	status = run_and_record(&policy, &layer, 0, status < 0 ? &err : NULL,
+				(struct run_request){ 0 });
 	policy_free(&policy);
 	return status;
 }
@@ -145,7 +155,8 @@ int cli_attach(const char *const *words)
 	int number = 0, status = read_attach(words, &number, &err)
 					 ?: layer_find(&layer, paths_store(&policy.pool), words[0],
 						       false, &err);
-	status = run_and_record(&policy, &layer, number, status < 0 ? &err : NULL);
+	status = run_and_record(&policy, &layer, number, status < 0 ? &err : NULL,
+				(struct run_request){ 0 });
 	policy_free(&policy);
 	return status;
 }
