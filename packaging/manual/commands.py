@@ -14,6 +14,7 @@ BORROWERS = {"update": "create", "mcp": "create", "batch": "create"}
 # Each completion.* file has a function for each of these sources.
 SOURCES = {
     "NAME": ["sandboxes"],
+    "NAME[@TAG]": ["sandboxes"],
     "NAME:PATH": ["sandbox_paths"],
     "TAG": ["snapshots"],
     "PATH": ["files"],

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
@@ -74,6 +75,28 @@ int tree_read(int root_fd, const char *path, size_t limit, struct text *text)
 		return read_exact(folder_fd, name, limit, text);
 	text_add(text, target, (size_t)size);
 	return text->failed ? -ENOMEM : 0;
+}
+
+static int open_locked(int folder_fd, const char *path, int operation)
+{
+	AUTO_CLOSE int fd = open_exact(folder_fd, path, O_RDONLY | O_DIRECTORY);
+	if (fd < 0 || flock(fd, operation) < 0)
+		return fd < 0 ? fd : -errno;
+	struct stat held = { 0 }, named = { 0 };
+	int status = fstat(fd, &held) < 0 ? -errno : stat_exact(folder_fd, path, &named);
+	if (status < 0)
+		return status;
+	return held.st_ino == named.st_ino ? take_fd(&fd) : -ENOENT;
+}
+
+int tree_hold(const char *path)
+{
+	return open_locked(AT_FDCWD, path, LOCK_SH);
+}
+
+int tree_seize(int folder_fd, const char *name)
+{
+	return open_locked(folder_fd, name, LOCK_EX | LOCK_NB);
 }
 
 /* A folder that lies too deep is moved to the top, to be removed in the next round. */

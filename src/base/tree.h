@@ -25,6 +25,12 @@ int tree_stat(int folder_fd, const char *name, struct stat *st);
 /* The content of a regular file, or the target of a link. */
 int tree_read(int root_fd, const char *path, size_t limit, struct text *text);
 
+/* Returns a descriptor with a shared lock on a folder, or -ENOENT if that has been taken away. */
+int tree_hold(const char *path);
+
+/* The same with the only lock, or -EWOULDBLOCK. */
+int tree_seize(int folder_fd, const char *name);
+
 /* At any depth, and whatever the modes. Nothing else may be changing the tree. */
 int tree_remove(int folder_fd, const char *name);
 

@@ -91,13 +91,11 @@ struct copy {
 	json_t *seen;      /* NULL unless hard links are kept */
 };
 
-/* Returns whether the file has been copied under another name, and now has this one too. */
-static bool link_to_earlier(const struct copy *copy, const struct walk_entry *entry)
+bool walk_link_to_earlier(json_t *seen, const struct walk_entry *entry, int top_fd, int to_fd)
 {
-	const char *first =
-		copy->seen ? walk_first_path(copy->seen, &entry->st, entry->path) : NULL;
-	AUTO_CLOSE int fd = first ? tree_open_parent(copy->top_fd, first, O_PATH) : -1;
-	return fd >= 0 && linkat(fd, path_name(first), copy->to_fd, path_name(entry->path), 0) == 0;
+	const char *first = seen ? walk_first_path(seen, &entry->st, entry->path) : NULL;
+	AUTO_CLOSE int fd = first ? tree_open_parent(top_fd, first, O_PATH) : -1;
+	return fd >= 0 && linkat(fd, path_name(first), to_fd, path_name(entry->path), 0) == 0;
 }
 
 static int copy_entry(const struct walk_entry *entry, void *context, struct error *err)
@@ -106,7 +104,7 @@ static int copy_entry(const struct walk_entry *entry, void *context, struct erro
 	const struct walk_copier *copier = copy->copier;
 	const char *name = path_name(entry->path);
 	if ((copier->wants && !copier->wants(entry, copier->context)) ||
-	    link_to_earlier(copy, entry))
+	    walk_link_to_earlier(copy->seen, entry, copy->top_fd, copy->to_fd))
 		return 0;
 	int status = tree_copy_file(entry->folder_fd, entry->name, &entry->st, copy->to_fd, name);
 	if (entry->is_lower && is_out_of_reach(status))

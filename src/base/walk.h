@@ -57,5 +57,9 @@ int walk_copy(const struct walk_entry *top, int to_fd, const struct walk_copier 
  */
 const char *walk_first_path(json_t *seen, const struct stat *st, const char *path);
 
+/* Returns whether the file has been copied beneath `top_fd` under another name, and now has this
+ * one too, in `to_fd`. */
+bool walk_link_to_earlier(json_t *seen, const struct walk_entry *entry, int top_fd, int to_fd);
+
 /* The space that a tree takes. */
 uint64_t walk_size(int folder_fd, const char *name);

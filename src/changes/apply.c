@@ -7,6 +7,8 @@
 #include "base/path.h"
 #include "changes/commands.h"
 #include "changes/runs.h"
+#include "changes/seal.h"
+#include "changes/shadows.h"
 #include "changes/show.h"
 #include "lasting/control.h"
 #include "policy/paths.h"
@@ -291,7 +293,8 @@ int command_apply(struct invocation *call, struct error *err)
 			err,
 			"the sandbox '%s' is running, and may still change. First: hutch stop %s",
 			layer.name, layer.name);
-	if (sandboxes_lock(&layer, LAYER_TIMEOUT_MS, err) < 0)
+	if (sandboxes_lock(&layer, LAYER_TIMEOUT_MS, err) < 0 ||
+	    seal_open_workspace(&layer, err) < 0 || shadows_remove(&layer, err) < 0)
 		return err->code;
 
 	/* Of two sandboxes that are applied at once, the second must see what the first has done.

@@ -91,13 +91,11 @@ int apply_open_parent(int root_fd, const char *path, bool creates)
 		       ?: tree_open_parent(root_fd, path, O_PATH);
 }
 
-static int write_draft(const struct review *review, const struct change *change, int folder_fd,
-		       const char *draft)
+static int write_draft(const struct change *change, int folder_fd, const char *draft)
 {
-	AUTO_CLOSE int fd =
-		change->content
-			? create_exact(folder_fd, draft, O_WRONLY | O_EXCL, 0600)
-			: tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
+	AUTO_CLOSE int fd = change->content
+				    ? create_exact(folder_fd, draft, O_WRONLY | O_EXCL, 0600)
+				    : tree_open_parent(change->own_fd, change->path, O_PATH);
 	if (fd < 0)
 		return fd;
 	int status = change->content ? write_all(fd, change->content, change->content_size)
@@ -132,7 +130,7 @@ static int place(const struct review *review, const struct change *change)
 
 	const char *draft = review->draft;
 	unlinkat(folder_fd, draft, 0);
-	int status = write_draft(review, change, folder_fd, draft)
+	int status = write_draft(change, folder_fd, draft)
 			     ?: check_unchanged(change, folder_fd, must_clear(change));
 	if (status == 0 && renameat(folder_fd, draft, folder_fd, name) < 0)
 		status = -errno;

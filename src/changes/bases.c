@@ -104,7 +104,7 @@ void bases_record_unchanged(struct review *review, const struct change *change)
 	struct pool *pool = &review->pool;
 	set_note(review, UNCHANGED, change,
 		 pool_printf(pool, "%s=%s", own_stamp(pool, &change->own),
-			     digest_file(pool, review->own_fds[change->root], change->path)));
+			     digest_file(pool, change->own_fd, change->path)));
 }
 
 /* A checkout may have written it again. */
@@ -116,8 +116,7 @@ bool bases_is_unchanged(struct review *review, const struct change *change)
 	if (!digest || mode_in(known) != change->own.st_mode)
 		return false;
 	return after_prefix(known, own_stamp(&pool, &change->own)) == digest ||
-	       (digest[1] &&
-		same(digest + 1, digest_file(&pool, review->own_fds[change->root], change->path)));
+	       (digest[1] && same(digest + 1, digest_file(&pool, change->own_fd, change->path)));
 }
 
 void bases_mark_changed(struct review *review, const struct change *change)
@@ -225,10 +224,14 @@ int bases_read(struct review *review, const struct change *change, struct text *
 	AUTO_TEXT struct text saved = { 0 };
 	const size_t lead = SHA256_DIGEST_STRING_LENGTH;
 	const char *known = records_get(review->stamps, change->key);
-	if (!known ||
-	    read_exact(review->layer->data_fd, base_name(&pool, change, known),
-		       lead + REVIEW_SMALL_BYTES, &saved) < 0 ||
-	    saved.size < lead ||
+	if (!known)
+		return -ENOENT;
+	const struct sealed *sealed = &review->layer->sealed;
+	const char *name = base_name(&pool, change, known);
+	int status = read_exact(review->layer->data_fd, name, lead + REVIEW_SMALL_BYTES, &saved);
+	for (size_t i = 0; status == -ENOENT && i < sealed->workspace_count; i++)
+		status = read_exact(sealed->fds[i], name, lead + REVIEW_SMALL_BYTES, &saved);
+	if (status < 0 || saved.size < lead ||
 	    !same(saved.data, bases_digest(&pool, saved.data + lead, saved.size - lead)))
 		return -ENOENT;
 	text_add(text, saved.data + lead, saved.size - lead);
@@ -298,13 +301,8 @@ static void forget_outside_layer(struct review *review)
 	void *next;
 	json_object_foreach_safe(review->stamps, next, key, value)
 	{
-		size_t root = key[0] == '1';
-		if (!strchr("01", key[0]) || !key[0] || key[1] != '/' ||
-		    json_object_get(review->places, key))
-			continue;
-		AUTO_CLOSE int fd =
-			tree_open(review->own_fds[root], key + strlen("0/"), O_PATH | O_NOFOLLOW);
-		if (fd == -ENOENT)
+		if (strchr("01", key[0]) && key[0] && key[1] == '/' &&
+		    !json_object_get(review->places, key) && !layer_has(review->layer, key))
 			bases_forget(review,
 				     &(struct change){ .key = pool_string(&review->pool, key) });
 	}
@@ -331,7 +329,7 @@ static bool merge(struct review *review, struct change *change, mode_t base_mode
 {
 	AUTO_TEXT struct text base = { 0 }, host = { 0 }, own = { 0 };
 	if (!S_ISREG(change->own.st_mode) || bases_read(review, change, &base) < 0 ||
-	    tree_read(review->own_fds[change->root], change->path, REVIEW_SMALL_BYTES, &own) < 0)
+	    tree_read(change->own_fd, change->path, REVIEW_SMALL_BYTES, &own) < 0)
 		return false;
 	change->has_base = true;
 	if (same_text(&base, &own) && change->own.st_mode == base_mode)

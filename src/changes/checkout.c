@@ -68,15 +68,13 @@ struct position checkout_locate(struct review *review, const struct change *git_
 bool checkout_has_base_entries(struct review *review, const struct change *index)
 {
 	const char *base = bases_meaning(review, index);
-	return base &&
-	       same(base, digest_entries(review, review->own_fds[index->root], index->path) ?: "");
+	return base && same(base, digest_entries(review, index->own_fd, index->path) ?: "");
 }
 
 bool checkout_has_same_entries(struct review *review, const struct change *index)
 {
 	const char *host = digest_entries(review, review->host_fds[index->root], index->path);
-	return host &&
-	       same(host, digest_entries(review, review->own_fds[index->root], index->path) ?: "");
+	return host && same(host, digest_entries(review, index->own_fd, index->path) ?: "");
 }
 
 /* What the user has staged, against their HEAD. */

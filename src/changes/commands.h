@@ -2,6 +2,7 @@
 #pragma once
 
 #include "changes/review.h"
+#include "changes/sweep.h"
 
 #define NAMED_MAX 50 /* paths in one kind of message */
 
@@ -11,7 +12,8 @@ struct invocation {
 	struct strings flags, names, paths; /* `paths` are those after "--" */
 	const char *value;                  /* of the one flag that takes a value */
 	bool has_dashes;
-	int loan_fd; /* to the server that holds a sandbox still; or negative */
+	int sweep_fd; /* to the process that takes the chores on; or negative */
+	struct chores chores;
 };
 
 typedef int command_fn(struct invocation *call, struct error *err);
@@ -21,6 +23,12 @@ command_fn command_diff, command_apply, command_ls, command_rm, command_prune, c
 static inline bool invocation_has(const struct invocation *call, const char *flag)
 {
 	return strings_have(&call->flags, flag);
+}
+
+/* Before anything is changed, and with the rights to remove any of our files. */
+static inline void invocation_start_sweep(struct invocation *call)
+{
+	call->sweep_fd = sweep_start(call->store);
 }
 
 int sandboxes_list(struct invocation *call, struct strings *names, struct error *err);
@@ -42,14 +50,14 @@ int sandboxes_choose_cow(struct invocation *call, struct layer *layer, struct er
 /* Locks it, and takes in what a run that was killed has left. */
 int sandboxes_lock(struct layer *layer, unsigned timeout_ms, struct error *err);
 
+/* The same; but of one that is in use, it only says so. */
+int sandboxes_lock_to_look(struct layer *layer, struct error *err);
+
 /* Sets `is_chosen` for the changes at or beneath the typed paths, or for all if there are none. */
 int review_choose(struct review *review, const struct strings *typed, struct error *err);
 
 /* Lets us read and remove our own files whatever their modes, as far as the host allows. */
 void raise_file_access(void);
-
-/* Copies a tree that a sandbox wrote. Returns a negative errno on failure. */
-int copy_layer(int from_fd, const char *name, int to_fd, const char *new_name);
 
 /* Makes the whole copy that a run works on, with that owner. */
 int mirror_make(struct layer *layer, uid_t uid, gid_t gid, struct error *err);

@@ -1,67 +1,177 @@
-/* Copies a layer as faithfully as a system's files need: owners, hard links and attributes. */
-#include <linux/limits.h>
+#include "changes/copy_layer.h"
+
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "base/walk.h"
-#include "changes/commands.h"
+#include "base/path.h"
+#include "changes/merged.h"
+#include "store/layer.h"
 
-struct xattr_buffers {
-	char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
-};
-
-/* Those of overlayfs, but for one, tell of inodes that the copy doesn't have. */
+/* Those of overlayfs tell of inodes that the copy doesn't have. */
 static bool is_carried(const char *name)
 {
-	return same(name, LAYER_OPAQUE_XATTR) || after_prefix(name, "system.posix_acl_") ||
+	return after_prefix(name, "system.posix_acl_") ||
 	       (after_prefix(name, "user.") && !after_prefix(name, "user.overlay."));
 }
 
-static int copy_xattrs(struct xattr_buffers *buffers, int from_fd, const char *name, int to_fd,
-		       const char *new_name)
+static int copy_xattrs(struct copier *copier, int from_fd, const char *name, int to_fd)
 {
 	AUTO_CLOSE int source = open_exact(from_fd, name, O_RDONLY | O_NONBLOCK), copy = -1;
-	ssize_t size = source < 0 ? source : flistxattr(source, buffers->names, XATTR_LIST_MAX);
+	ssize_t size = source < 0 ? source : flistxattr(source, copier->names, XATTR_LIST_MAX);
 	if (size < 0)
 		return error_is_transient(-errno) ? -errno : 0;
-	for (const char *at = buffers->names; at < buffers->names + size; at += strlen(at) + 1) {
+	for (const char *at = copier->names; at < copier->names + size; at += strlen(at) + 1) {
 		if (!is_carried(at))
 			continue;
-		ssize_t bytes = fgetxattr(source, at, buffers->value, XATTR_SIZE_MAX);
+		ssize_t bytes = fgetxattr(source, at, copier->value, XATTR_SIZE_MAX);
 		if (bytes < 0 && error_is_transient(-errno))
 			return -errno;
-		if (bytes >= 0 && copy < 0 && (copy = open_exact(to_fd, new_name, O_RDONLY)) < 0)
+		if (bytes >= 0 && copy < 0 && (copy = open_exact(to_fd, name, O_RDONLY)) < 0)
 			return copy;
-		if (bytes >= 0 && fsetxattr(copy, at, buffers->value, (size_t)bytes, 0) < 0 &&
+		if (bytes >= 0 && fsetxattr(copy, at, copier->value, (size_t)bytes, 0) < 0 &&
 		    errno != EINVAL)
 			return -errno;
 	}
 	return 0;
 }
 
-static int copy_attributes(const struct walk_entry *entry, int to_fd, const char *name,
-			   void *buffers)
+int copy_attributes(struct copier *copier, const struct walk_entry *entry, int to_fd)
 {
 	const struct stat *st = &entry->st;
 	int status = 0;
 	if (S_ISDIR(st->st_mode) || S_ISREG(st->st_mode))
-		status = copy_xattrs(buffers, entry->folder_fd, entry->name, to_fd, name);
+		status = copy_xattrs(copier, entry->folder_fd, entry->name, to_fd);
 
 	/* In our user namespace, we can give files to our subordinate ids. */
 	if (status == 0 && geteuid() != 0 && (st->st_uid != geteuid() || st->st_gid != getegid()) &&
-	    fchownat(to_fd, name, st->st_uid, st->st_gid, AT_SYMLINK_NOFOLLOW) < 0 &&
+	    fchownat(to_fd, entry->name, st->st_uid, st->st_gid, AT_SYMLINK_NOFOLLOW) < 0 &&
 	    errno != EINVAL && errno != EPERM)
 		return -errno;
-	return status ?: tree_copy_attributes(st, to_fd, name);
+	return status ?: tree_copy_attributes(st, to_fd, entry->name);
 }
 
-int copy_layer(int from_fd, const char *name, int to_fd, const char *new_name)
+int copy_file(struct copier *copier, const struct walk_entry *entry, int to_fd)
+{
+	if (walk_link_to_earlier(copier->seen, entry, copier->top_fd, to_fd))
+		return 0;
+	return tree_copy_file(entry->folder_fd, entry->name, &entry->st, to_fd, entry->name)
+		       ?: copy_attributes(copier, entry, to_fd);
+}
+
+int copy_mark_folder(int fd, bool is_opaque, bool has_origin)
+{
+	return (is_opaque && fsetxattr(fd, LAYER_OPAQUE_XATTR, "y", 1, 0) < 0) ||
+			       (has_origin && fsetxattr(fd, LAYER_ORIGIN_XATTR, "", 0, 0) < 0)
+		       ? -errno
+		       : 0;
+}
+
+bool copy_is_content(const struct walk_entry *entry)
+{
+	const char *path = entry->path;
+	if (entry->depth > 2 || after_prefix(path, "0/") || after_prefix(path, "1/") ||
+	    after_prefix(path, "home/"))
+		return true;
+	if (!S_ISDIR(entry->st.st_mode))
+		return entry->depth == 2 && !after_prefix(path, LAYER_KEPT "/");
+	return !ends_with(path, LAYER_WORK);
+}
+
+struct folder {
+	struct copier *copier;
+	const struct flattening *layers;
+	const struct merged *from;
+	const char *path;
+	int depth, to_fd;
+	bool is_closed; /* nothing will lie beneath it, so it needs no whiteout */
+};
+
+static int copy_entries(const struct folder *folder, bool *has_whiteouts);
+
+/* No folder of the host's or an image's lies beneath these. */
+static bool is_private(const char *part)
+{
+	return same(part, "home") || same(part, LAYER_KEPT);
+}
+
+static int copy_folder(const struct folder *outer, const struct walk_entry *entry,
+		       const struct merged *from)
+{
+	const struct flattening *layers = outer->layers;
+	AUTO_MERGED struct merged inner = { 0 };
+	int status = merged_enter(from, entry->name, &inner);
+	if (status < 0 || inner.count == 0)
+		return status ?: -ESTALE;
+	if (mkdirat(outer->to_fd, entry->name, 0700) < 0 && (errno != EEXIST || entry->depth > 1))
+		return -errno;
+	AUTO_CLOSE int fd = open_exact(outer->to_fd, entry->name, O_RDONLY | O_DIRECTORY);
+	bool has_whiteouts = false,
+	     is_closed = outer->is_closed || inner.is_opaque ||
+			 (entry->depth == 1 && layers->count == layers->sealed->count &&
+			  is_private(entry->name));
+	status = fd < 0 ? fd
+			: copy_entries(&(struct folder){ outer->copier, layers, &inner, entry->path,
+							 entry->depth, fd, is_closed },
+				       &has_whiteouts);
+	if (status == 0)
+		status = copy_mark_folder(fd, inner.is_opaque,
+					  (has_whiteouts && inner.count > 1) ||
+						  merged_has_origin(&inner));
+	return status ?: copy_attributes(outer->copier, entry, outer->to_fd);
+}
+
+static int copy_entry(const struct folder *folder, const char *name, bool *has_whiteouts)
 {
 	AUTO_POOL struct pool pool = { 0 };
-	const struct walk_entry top = walk_top(from_fd, name, new_name);
-	const struct walk_copier copier = { .finish = copy_attributes,
-					    .context =
-						    pool_alloc(&pool, sizeof(struct xattr_buffers)),
-					    .keeps_hard_links = true };
-	return pool.failed ? -ENOMEM : walk_copy(&top, to_fd, &copier, &(struct error){ 0 });
+	const struct flattening *layers = folder->layers;
+	struct merged from = *folder->from;
+	if (folder->depth == 0 && sealed_is_of_workspace(name))
+		from.count = (layers->upper_fd >= 0) +
+			     min_u64(layers->count, layers->sealed->workspace_count);
+	else if (folder->depth == 0 && layers->is_only_workspace)
+		return 0;
+
+	struct walk_entry entry = { .name = name,
+				    .path = folder->depth ? path_join(&pool, folder->path, name)
+							  : name,
+				    .depth = folder->depth + 1 };
+	int index = pool.failed ? -ENOMEM : merged_find(&from, name, &entry.st);
+	if (index < 0 || !entry.st.st_mode || !copy_is_content(&entry))
+		return index < 0 ? index : 0;
+	entry.folder_fd = from.fds[index];
+	if (S_ISDIR(entry.st.st_mode))
+		return entry.depth < TREE_DEPTH_MAX ? copy_folder(folder, &entry, &from) : -ELOOP;
+	if (S_ISCHR(entry.st.st_mode) && folder->is_closed && from.count > 1)
+		return 0;
+	*has_whiteouts |= S_ISCHR(entry.st.st_mode);
+	return copy_file(folder->copier, &entry, folder->to_fd);
+}
+
+static int copy_entries(const struct folder *folder, bool *has_whiteouts)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names = { 0 };
+	int status = merged_list(&pool, folder->from, &names);
+	for (size_t i = 0; status == 0 && i < names.count; i++)
+		if (i == 0 || !same(names.items[i], names.items[i - 1]))
+			status = copy_entry(folder, names.items[i], has_whiteouts);
+	return status;
+}
+
+int copy_flattened(const struct flattening *layers, int to_fd)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_MERGED struct merged top = { 0 };
+	json_auto_t *seen = json_object();
+	struct copier *copier = pool_alloc(&pool, sizeof(*copier));
+	if (!copier || !seen)
+		return -ENOMEM;
+	copier->top_fd = to_fd;
+	copier->seen = seen;
+	int status = layers->upper_fd < 0 ? 0 : merged_add(&top, layers->upper_fd, ".");
+	for (size_t i = 0; status == 0 && i < layers->count; i++)
+		status = merged_add(&top, layers->sealed->fds[i], ".");
+	return status
+		       ?: copy_entries(&(struct folder){ copier, layers, &top, "", 0, to_fd },
+				       &(bool){ false });
 }

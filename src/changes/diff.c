@@ -149,17 +149,9 @@ static int show(struct invocation *call, const struct patch_style *style, struct
 	if (sandboxes_choose_cow(call, &layer, err) < 0)
 		return err->code;
 
-	/* A look at a sandbox that is running does no harm, and a pager must not keep others out.
-	 */
-	int status = sandboxes_lock(&layer, 0, err);
-	if (status == -EBUSY)
-		console_say(
-			layer.is_copy
-				? "this sandbox is in use, and this shows it as it was before that"
-				: "this sandbox is in use, and may still change");
-	else if (status < 0)
-		return status;
-	if (review_open(&review, &layer, err) < 0 || review_choose(&review, &call->paths, err) < 0)
+	/* A pager must not keep others out. */
+	if (sandboxes_lock_to_look(&layer, err) < 0 || review_open(&review, &layer, err) < 0 ||
+	    review_choose(&review, &call->paths, err) < 0)
 		return err->code;
 	close_fd(&layer.fd);
 	struct change *change;
@@ -169,10 +161,10 @@ static int show(struct invocation *call, const struct patch_style *style, struct
 
 	bool has_git = call->paths.count == 0 || review.git_root.is_chosen,
 	     is_brief = invocation_has(call, "--stat");
-	if (invocation_has(call, "--json"))
-		return (status = print_json(&review, has_git)) < 0
-			       ? fail(err, status, "write to standard output")
-			       : 0;
+	if (invocation_has(call, "--json")) {
+		int status = print_json(&review, has_git);
+		return status < 0 ? fail(err, status, "write to standard output") : 0;
+	}
 	if (has_git)
 		print_git(&review, style, is_brief);
 	bool has_ignored = print_ignored(&review, style, false);
@@ -216,8 +208,11 @@ int command_diff(struct invocation *call, struct error *err)
 	signal(SIGPIPE, pager ? SIG_IGN : SIG_DFL);
 	raise_file_access();
 	int status = call->names.count > 0 ? 1 : show_run(call, &style, err);
+	const char *tag, *name = layer_split_name(
+				 &call->pool, call->names.count ? call->names.items[0] : "", &tag);
 	if (status > 0)
-		status = show(call, &style, err);
+		status = tag ? snapshot_diff_show(call, name, tag, &style, err)
+			     : show(call, &style, err);
 	if (status < 0 && call->names.count > 0 && access(call->names.items[0], F_OK) == 0)
 		error_advise(err, "For a path: hutch diff -- PATH");
 	if (pager) {

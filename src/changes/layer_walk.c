@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/path.h"
@@ -21,7 +20,8 @@ static struct change *add(struct review *review, size_t root, const char *key,
 		review->pool.failed = true;
 		return NULL;
 	}
-	*change = (struct change){ parent, root, key, key + strlen("0/") };
+	*change = (struct change){ parent, root, key, key + strlen("0/"),
+				   .own_fd = review->own_fds[root] };
 	all[review->count++] = change;
 	review->changes = all;
 	if (parent)
@@ -39,7 +39,7 @@ static bool same_bytes(int one_fd, int other_fd)
 	return true;
 }
 
-static bool is_same(const struct change *change, int host_fd, int own_fd, const char *name)
+bool review_is_same(const struct change *change, int host_fd, int own_fd, const char *name)
 {
 	mode_t mode = change->own.st_mode;
 	if ((change->host.st_mode ^ mode) & (S_IFMT | ACCESSPERMS | S_ISVTX))
@@ -58,11 +58,12 @@ static bool is_same(const struct change *change, int host_fd, int own_fd, const 
 	       same(text_string(&host), text_string(&own));
 }
 
-/* The two sides of one folder. A descriptor is -1 where that side has no folder. */
+/* The two sides of one folder. Either is -1 or empty where that side has no folder. */
 struct pair {
 	struct change *folder; /* NULL for a root */
 	size_t root;
-	int host_fd, own_fd;
+	int host_fd;
+	const struct merged *own;
 	int depth;
 };
 
@@ -74,29 +75,44 @@ static int descend(struct review *review, const struct pair *outer, struct chang
 	AUTO_CLOSE int host_fd = S_ISDIR(change->host.st_mode)
 					 ? open_exact(outer->host_fd, name, O_PATH | O_DIRECTORY)
 					 : -1;
-	AUTO_CLOSE int own_fd = S_ISDIR(change->own.st_mode)
-					? open_exact(outer->own_fd, name, O_RDONLY | O_DIRECTORY)
-					: -1;
-	if ((S_ISDIR(change->host.st_mode) && host_fd < 0) ||
-	    (S_ISDIR(change->own.st_mode) && own_fd < 0))
-		return fail(err, -errno, "open %.300s", review_name(review, change));
-	int is_opaque = own_fd < 0 ? true : layer_is_opaque(own_fd);
-	if (is_opaque < 0)
-		return fail(err, is_opaque, "inspect %.300s", review_name(review, change));
-	change->is_opaque = is_opaque || (change->parent && change->parent->is_opaque);
-	change->is_made_inside = own_fd >= 0 && !review->layer->is_copy &&
-				 fgetxattr(own_fd, "user.overlay.origin", NULL, 0) < 0;
+	if (S_ISDIR(change->host.st_mode) && host_fd < 0)
+		return fail(err, host_fd, "open %.300s", review_name(review, change));
+	AUTO_MERGED struct merged own = { 0 };
+	int status = S_ISDIR(change->own.st_mode) ? merged_enter(outer->own, name, &own) : 0;
+	if (status < 0)
+		return fail(err, status, "open %.300s", review_name(review, change));
+	change->is_opaque =
+		own.count == 0 || own.is_opaque || (change->parent && change->parent->is_opaque);
+	change->is_made_inside =
+		own.count > 0 && !review->layer->is_copy && !merged_has_origin(&own);
 	change->is_moved |= host_fd >= 0 && bases_folder_is_moved(review, change);
 	change->first = change->end = review->count;
 	if (review->skips_new_folders && change->is_made_inside && !change->host.st_mode &&
 	    change->root == 0 && !after_prefix(change->path, ".git/") &&
 	    !strstr(change->path, "/.git/") && !bases_is_unchanged(review, change))
 		return 0;
-	int status =
-		walk(review,
-		     &(struct pair){ change, outer->root, host_fd, own_fd, outer->depth + 1 }, err);
+	status = walk(review,
+		      &(struct pair){ change, outer->root, host_fd, &own, outer->depth + 1 }, err);
 	change->end = review->count;
 	return status;
+}
+
+/* Returns whether it is one. */
+static bool note_shadow(struct review *review, const struct change *found)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *stamp = records_get(review->shadows, found->key);
+	if (!stamp || !found->own.st_mode || S_ISDIR(found->host.st_mode) ||
+	    (found->parent && found->parent->is_opaque) ||
+	    !same(stamp, layer_shadow_stamp(&pool, &found->own)))
+		return false;
+	struct change *all = pool_grow(&review->pool, review->shadow_changes, review->shadow_count,
+				       sizeof(*all));
+	if (all) {
+		all[review->shadow_count++] = *found;
+		review->shadow_changes = all;
+	}
+	return true;
 }
 
 static int visit(struct review *review, const struct pair *pair, const char *name,
@@ -112,13 +128,19 @@ static int visit(struct review *review, const struct pair *pair, const char *nam
 			"at %.80s..., the layer has more than %d paths, %d levels, or %d KiB in a path. Remove that part in another run of this sandbox",
 			key + strlen("0/"), REVIEW_CHANGES_MAX, REVIEW_DEPTH_MAX,
 			(int)(REVIEW_PATH_BYTES_MAX / KIB));
+	struct change found = { pair->folder, pair->root, key, key + strlen("0/") };
+	int index = tree_stat(pair->host_fd, name, &found.host)
+			    ?: merged_find(pair->own, name, &found.own);
+	if (index < 0)
+		return fail(err, index, "inspect %.300s", review_name(review, &found));
+	found.own_fd =
+		review->stacks[pair->root].fds[found.own.st_mode ? pair->own->layers[index] : 0];
+	if (note_shadow(review, &found))
+		return 0;
 	struct change *change = add(review, pair->root, key, pair->folder);
 	if (!change)
 		return pool_check(&review->pool, err);
-	int status = tree_stat(pair->host_fd, name, &change->host)
-			     ?: tree_stat(pair->own_fd, name, &change->own);
-	if (status < 0)
-		return fail(err, status, "inspect %.300s", review_name(review, change));
+	*change = found;
 
 	mode_t mode = change->own.st_mode;
 	change->is_in_layer = mode != 0;
@@ -127,7 +149,7 @@ static int visit(struct review *review, const struct pair *pair, const char *nam
 		change->own = (struct stat){ 0 };
 	change->is_moved = pair->folder && pair->folder->is_moved;
 	change->is_same = bases_is_unchanged(review, change) ||
-			  is_same(change, pair->host_fd, pair->own_fd, name);
+			  review_is_same(change, pair->host_fd, pair->own->fds[index], name);
 	return S_ISDIR(change->host.st_mode) || S_ISDIR(change->own.st_mode)
 		       ? descend(review, pair, change, name, err)
 		       : 0;
@@ -137,7 +159,7 @@ static int walk(struct review *review, const struct pair *pair, struct error *er
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings names = { 0 };
-	int status = pair->own_fd >= 0 ? tree_list(&pool, pair->own_fd, &names) : 0;
+	int status = merged_list(&pool, pair->own, &names);
 	if (status == 0 && pair->host_fd >= 0 && pair->folder && pair->folder->is_opaque)
 		status = tree_list(&pool, pair->host_fd, &names);
 	if (status < 0)
@@ -147,6 +169,19 @@ static int walk(struct review *review, const struct pair *pair, struct error *er
 		if ((i == 0 || !same(names.items[i], names.items[i - 1])) &&
 		    !same(names.items[i], review->draft))
 			status = visit(review, pair, names.items[i], err);
+	return status;
+}
+
+static int open_stack(struct review *review, size_t root)
+{
+	const struct layer *layer = review->layer;
+	struct merged *stack = &review->stacks[root];
+	int status = merged_add(stack, layer->data_fd, layer_root_name(root));
+	review->own_fds[root] = status ?: stack->fds[0];
+	for (size_t i = 0; status == 0 && i < layer->sealed.workspace_count; i++) {
+		status = merged_add(stack, layer->sealed.fds[i], layer_root_name(root));
+		status = status == -ENOENT ? 0 : status;
+	}
 	return status;
 }
 
@@ -163,6 +198,7 @@ int review_walk(struct review *review, struct layer *layer, struct error *err)
 	review->held = json_object();
 	review->configs = json_array();
 	if (!(review->stamps = records_load(layer->data_fd, LAYER_STAMPS, err)) ||
+	    !(review->shadows = records_load(layer->data_fd, LAYER_SHADOWS, err)) ||
 	    !(review->journal = records_load(layer->data_fd, LAYER_JOURNAL, err)))
 		return error_prefix(err, "the sandbox '%s'", layer->name);
 	for (size_t i = 0; i < layer->root_count; i++) {
@@ -171,11 +207,11 @@ int review_walk(struct review *review, struct layer *layer, struct error *err)
 			return fail(err, review->host_fds[i],
 				    "open %s, where the sandbox '%s' belongs", layer->roots[i],
 				    layer->name);
-		if ((review->own_fds[i] = open_exact(layer->data_fd, layer_root_name(i),
-						     O_RDONLY | O_DIRECTORY)) < 0)
-			return fail(err, review->own_fds[i], "open the layer in %s", layer->path);
+		int status = open_stack(review, i);
+		if (status < 0)
+			return fail(err, status, "open the layer in %s", layer->path);
 		review->git_root.first = review->count;
-		if (walk(review, &(struct pair){ NULL, i, review->host_fds[i], review->own_fds[i] },
+		if (walk(review, &(struct pair){ NULL, i, review->host_fds[i], &review->stacks[i] },
 			 err) < 0)
 			return err->code;
 	}
@@ -187,9 +223,10 @@ void review_close(struct review *review)
 {
 	for (size_t i = 0; i < LAYER_ROOTS_MAX; i++) {
 		close_fd(&review->host_fds[i]);
-		close_fd(&review->own_fds[i]);
+		merged_close(&review->stacks[i]);
 	}
 	json_decref(review->stamps);
+	json_decref(review->shadows);
 	json_decref(review->journal);
 	json_decref(review->places);
 	json_decref(review->held);
@@ -246,7 +283,7 @@ const char *review_read_view(struct review *review, size_t root, const char *pat
 {
 	const struct change *change = review_find(review, root, path);
 	if (change && change->is_in_layer)
-		return read_small_file(review, review->own_fds[root], path);
+		return read_small_file(review, change->own_fd, path);
 	return change && !change->own.st_mode ? NULL : review_read_host(review, root, path);
 }
 

@@ -36,7 +36,7 @@ static const struct command {
 	{ "prune",    command_prune,    0, 0,        false, { AGE_FLAG, "--dry-run" } },
 	{ "snapshot", command_snapshot, 2, 2,        false, { "--remove" } },
 	{ "restore",  command_restore,  2, 2 },
-	{ "fork",     command_fork,     2, 2 },
+	{ "fork",     command_fork,     2, SIZE_MAX },
 };
 /* clang-format on */
 
@@ -127,7 +127,7 @@ int main(int argc, char **argv)
 	     argc > 1 && command < COMMANDS + COUNT_OF(COMMANDS); command++) {
 		if (!same(command->name, argv[1]))
 			continue;
-		struct invocation call = { .loan_fd = -1 };
+		struct invocation call = { .sweep_fd = -1 };
 		struct error err;
 		call.store = paths_store(&call.pool);
 		int status = parse(command, (const char *const *)argv + 2, &call, &err)
@@ -135,6 +135,8 @@ int main(int argc, char **argv)
 		if (status >= 0)
 			status = libgit2_check(&err);
 		libgit2_stop();
+		call.chores.sweeps |= status < 0;
+		sweep_release(&call.sweep_fd, &call.chores);
 		pool_free(&call.pool);
 		return console_finish_output(status < 0 ? console_refuse(&err) : EXIT_SUCCESS);
 	}

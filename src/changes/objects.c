@@ -1,6 +1,7 @@
 #include "changes/objects.h"
 
 #include "base/path.h"
+#include "base/walk.h"
 #include "workspace/git/repo.h"
 
 #define TAG_DEPTH_MAX 16
@@ -13,24 +14,38 @@ static const char *host_path(struct review *review, const struct change *git_dir
 			 git_dir_path(review, git_dir, name));
 }
 
-static const char *own_path(struct review *review, const struct change *git_dir, const char *name)
+/* libgit2 would follow a link among the sandbox's objects, or wait on a FIFO. */
+static int check_plain(const struct walk_entry *entry, void *context, struct error *err)
 {
-	return pool_printf(&review->pool, "%s/" LAYER_DATA "/%s/%s", review->layer->path,
-			   git_dir->key, name);
+	if (S_ISLNK(entry->st.st_mode) || S_ISFIFO(entry->st.st_mode))
+		return -EINVAL;
+	return S_ISDIR(entry->st.st_mode) ? walk_folder(entry, check_plain, context, err) : 0;
 }
 
-/* libgit2 would follow a link among the sandbox's objects, or wait on a FIFO. */
-static bool has_plain_objects(struct review *review, const struct change *git_dir)
+static void add_objects(struct review *review, const struct change *folder, int layer_fd,
+			const char *layer_path, struct strings *paths)
 {
-	const struct change *folder = review_find(review, git_dir->root,
-						  git_dir_path(review, git_dir, "objects")),
-			    *change;
+	AUTO_CLOSE int fd = tree_open_parent(layer_fd, folder->key, O_PATH);
+	const struct walk_entry top = walk_top(fd, path_name(folder->key), "");
+	int status = fd < 0 ? fd : walk_folder(&top, check_plain, NULL, &(struct error){ 0 });
+	if (pool_note(&review->pool, status, folder->key) == 0)
+		strings_add(&review->pool, paths,
+			    path_join(&review->pool, layer_path, folder->key));
+}
+
+/* Objects are named by their content, so those of all layers can be read together. */
+static void list_objects(struct review *review, const struct change *git_dir, struct strings *paths)
+{
+	const struct layer *layer = review->layer;
+	const struct change *folder =
+		review_find(review, git_dir->root, git_dir_path(review, git_dir, "objects"));
+	strings_add(&review->pool, paths, host_path(review, git_dir, "objects"));
 	if (!folder || !folder->is_in_layer || !S_ISDIR(folder->own.st_mode))
-		return false;
-	FOR_EACH_WITHIN (change, review, folder)
-		if (S_ISLNK(change->own.st_mode) || S_ISFIFO(change->own.st_mode))
-			return false;
-	return true;
+		return;
+	add_objects(review, folder, layer->data_fd,
+		    path_join(&review->pool, layer->path, layer->place), paths);
+	for (size_t i = 0; i < layer->sealed.workspace_count; i++)
+		add_objects(review, folder, layer->sealed.fds[i], layer->sealed.paths[i], paths);
 }
 
 struct objects *objects_open(struct review *review, const struct change *git_dir)
@@ -43,9 +58,7 @@ struct objects *objects_open(struct review *review, const struct change *git_dir
 		return objects;
 	*objects = (struct objects){ review->objects, review, git_dir, .listed = json_object() };
 	review->objects = objects;
-	objects->folders.host = host_path(review, git_dir, "objects");
-	if (has_plain_objects(review, git_dir))
-		objects->folders.own = own_path(review, git_dir, "objects");
+	list_objects(review, git_dir, &objects->folders.paths);
 	return objects;
 }
 
@@ -303,5 +316,5 @@ const struct index *objects_own_index(struct review *review, struct pool *pool,
 		review_find(review, git_dir->root, git_dir_path(review, git_dir, "index"));
 	if (!change || !change->is_in_layer || !S_ISREG(change->own.st_mode))
 		return NULL;
-	return objects_read_index(review, pool, review->own_fds[change->root], change->path);
+	return objects_read_index(review, pool, change->own_fd, change->path);
 }

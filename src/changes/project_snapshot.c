@@ -32,29 +32,35 @@ static int open_project(struct invocation *call, struct layer *layer, struct wor
 	return status;
 }
 
+static const char *manifest_path(struct invocation *call, const struct layer *layer,
+				 const char *place)
+{
+	return pool_printf(&call->pool, "%s/%s/" PROJECT_SNAPSHOT, layer->path, place);
+}
+
 /* The manifest lies in the snapshot. The store's link to it keeps the files that it names. */
 int project_snapshot_save(struct invocation *call, struct layer *layer, const char *place,
-			  struct error *err)
+			  int folder_fd, struct workspace *workspace, struct error *err)
 {
-	AUTO_WORKSPACE struct workspace workspace = WORKSPACE_CLOSED;
 	const char *folder;
-	int status = open_project(call, layer, &workspace, &folder, err);
+	int status = open_project(call, layer, workspace, &folder, err);
 	if (status < 0 || !folder)
 		return status;
 
-	struct store *store = &workspace.survey.store;
-	const char *path = pool_printf(&call->pool, "%s/%s/" PROJECT_SNAPSHOT, layer->path, place);
+	struct store *store = &workspace->survey.store;
+	const char *path = manifest_path(call, layer, place);
 	const char *link = pool_printf(&call->pool, STORE_SNAPSHOTS "%s",
 				       store_digest(&call->pool, path, &(struct text){ 0 }));
 	AUTO_TEXT struct text text = { 0 };
-	manifest_write(&workspace.survey.manifest, &text);
+	manifest_write(&workspace->survey.manifest, &text);
 	mkdirat(store->fd, STORE_SNAPSHOTS, 0700);
 	AUTO_CLOSE int fd =
-		text.failed ? -ENOMEM : create_exact(AT_FDCWD, path, O_WRONLY | O_TRUNC, 0600);
+		text.failed ? -ENOMEM
+			    : create_exact(folder_fd, PROJECT_SNAPSHOT, O_WRONLY | O_EXCL, 0600);
 	status = fd < 0 ? fd : write_all(fd, text.data, text.size);
-	if (status == 0 &&
-	    ((symlinkat(path, store->fd, link) < 0 && errno != EEXIST) || syncfs(store->fd) < 0))
+	if (status == 0 && symlinkat(path, store->fd, link) < 0 && errno != EEXIST)
 		status = -errno;
+	call->chores.syncs = true;
 	return status < 0 ? fail(err, status, "write %s", path) : 0;
 }
 
@@ -117,13 +123,58 @@ static int revert_as_run(struct workspace *workspace, const struct record *recor
 	return status ?: workspace_checkpoint(workspace, OTHERS_ADOPT, err);
 }
 
+/* What differs from the snapshot, as if a run that may write all of the project had done it. */
+static int compare(struct invocation *call, struct layer *layer, struct workspace *workspace,
+		   const char *folder, const struct manifest *snapshot, struct record *record,
+		   struct error *err)
+{
+	struct run *run = &workspace->run;
+	run_add(run, RUN_WRITABLE, folder);
+	for (const struct manifest_root *root = snapshot->roots; root; root = root->next)
+		if (root->flags == ROOT_PROJECT)
+			run_add(run, RUN_WRITABLE,
+				folder_has(root->top, ENTRY_GIT)
+					? root->top->path
+					: path_join(&call->pool, root->top->path, ".git"));
+	run->lists[RUN_GRANTED] = run->lists[RUN_WRITABLE];
+	if (exclude_guarded(layer, run, err) < 0)
+		return err->code;
+	record->time_ns = clock_real_ns();
+	record_compare(record, &workspace->survey.store, run, snapshot,
+		       &workspace->survey.manifest);
+	exclude_users_files(record);
+	return pool_check(&record->pool, err);
+}
+
+int project_snapshot_show(struct invocation *call, struct layer *layer, const char *place,
+			  const struct patch_style *style, struct error *err)
+{
+	AUTO_WORKSPACE struct workspace workspace = WORKSPACE_CLOSED;
+	AUTO_MANIFEST struct manifest snapshot = { 0 };
+	AUTO_RECORD struct record record = { 0 };
+	AUTO_CLOSE int here_fd = open_trusted(AT_FDCWD, ".", O_PATH);
+	const char *folder;
+	if (open_project(call, layer, &workspace, &folder, err) < 0)
+		return err->code;
+	if (!folder)
+		return refuse_as(err, ERROR_USAGE, "the sandbox '%s' has no workspace to compare",
+				 layer->name);
+	if (store_load_manifest(&workspace.survey.store, manifest_path(call, layer, place),
+				&snapshot, err) < 0 ||
+	    compare(call, layer, &workspace, folder, &snapshot, &record, err) < 0)
+		return err->code;
+	if (fchdir(here_fd) < 0)
+		return fail(err, -errno, "return to the current folder");
+	return run_diff_show_since(call, style, &workspace.survey.store, &record, layer->name,
+				   path_name(place), err);
+}
+
 int project_snapshot_restore(struct invocation *call, struct layer *layer, const char *place,
 			     struct error *err)
 {
 	AUTO_WORKSPACE struct workspace workspace = WORKSPACE_CLOSED;
 	AUTO_MANIFEST struct manifest snapshot = { 0 };
-	const char *folder,
-		*path = pool_printf(&call->pool, "%s/%s/" PROJECT_SNAPSHOT, layer->path, place);
+	const char *folder, *path = manifest_path(call, layer, place);
 
 	int status = open_project(call, layer, &workspace, &folder, err);
 	if (status < 0 || !folder)
@@ -136,24 +187,11 @@ int project_snapshot_restore(struct invocation *call, struct layer *layer, const
 	if (status < 0)
 		return status == -ENOENT ? 0 : status;
 
-	struct run *run = &workspace.run;
-	run_add(run, RUN_LABEL,
+	AUTO_RECORD struct record record = { 0 };
+	run_add(&workspace.run, RUN_LABEL,
 		pool_printf(&call->pool, "hutch restore %s %s", layer->name, path_name(place)));
-	run_add(run, RUN_WRITABLE, folder);
-	for (const struct manifest_root *root = snapshot.roots; root; root = root->next)
-		if (root->flags == ROOT_PROJECT)
-			run_add(run, RUN_WRITABLE,
-				folder_has(root->top, ENTRY_GIT)
-					? root->top->path
-					: path_join(&call->pool, root->top->path, ".git"));
-	run->lists[RUN_GRANTED] = run->lists[RUN_WRITABLE];
-	if (exclude_guarded(layer, run, err) < 0)
+	if (compare(call, layer, &workspace, folder, &snapshot, &record, err) < 0)
 		return err->code;
-
-	AUTO_RECORD struct record record = { .time_ns = clock_real_ns() };
-	record_compare(&record, &workspace.survey.store, run, &snapshot,
-		       &workspace.survey.manifest);
-	exclude_users_files(&record);
 	const struct strings left_out = runs_format_left_out(&call->pool, &record);
 	for (size_t i = 0; i < left_out.count; i++)
 		console_say(left_out.items[i]);

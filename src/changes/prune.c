@@ -146,6 +146,9 @@ int command_prune(struct invocation *call, struct error *err)
 			return err->code;
 		report_removal(name, bytes, is_dry, &freed);
 	}
+	uint64_t swept = sweep_now(call->store, is_dry);
+	if (swept > 0)
+		report_removal("layers that nothing uses", swept, is_dry, &freed);
 	static const char *const KINDS[] = { ROOTS_PASSING, PLAN_SETUPS, SYSTEM_COPY_FOLDER };
 	for (size_t i = 0; i < COUNT_OF(KINDS); i++)
 		if (prune_lowers(call, KINDS[i], is_dry, &freed, err) < 0)

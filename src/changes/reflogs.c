@@ -9,7 +9,7 @@ static bool only_grows(struct review *review, const struct change *log)
 	return !log->host.st_mode ||
 	       (S_ISREG(log->host.st_mode) &&
 		tree_read(review->host_fds[log->root], log->path, LOG_BYTES_MAX, &host) == 0 &&
-		tree_read(review->own_fds[log->root], log->path, LOG_BYTES_MAX, &own) == 0 &&
+		tree_read(log->own_fd, log->path, LOG_BYTES_MAX, &own) == 0 &&
 		after_prefix(text_string(&own), text_string(&host)));
 }
 

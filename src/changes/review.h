@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/tree.h"
+#include "changes/merged.h"
 #include "store/layer.h"
 
 #define REVIEW_CHANGES_MAX 4000000
@@ -27,6 +27,7 @@ struct change {
 	size_t root;
 	const char *key, *path; /* "0/a/b", and "a/b" */
 	struct stat host, own;  /* a mode of 0: there is none */
+	int own_fd;             /* the root of the layer that has `own` */
 	size_t first, end;      /* the indexes of what it holds */
 	bool is_in_layer, is_opaque, has_children;
 	bool is_made_inside; /* a folder that the overlay didn't copy from the host */
@@ -67,6 +68,10 @@ struct review {
 	struct pool pool;
 	struct layer *layer;
 	int host_fds[LAYER_ROOTS_MAX], own_fds[LAYER_ROOTS_MAX];
+	struct merged stacks[LAYER_ROOTS_MAX]; /* `own_fds`, and the sealed layers beneath */
+	json_t *shadows;                       /* the stamp of each; see shadows.h */
+	struct change *shadow_changes;         /* those that the walk has passed over */
+	size_t shadow_count;
 	json_t *stamps, *journal, *places; /* `places` gives the index of each key */
 	struct change **changes;           /* a folder comes before what it holds */
 	size_t count;
@@ -108,6 +113,9 @@ static inline bool same_text(const struct text *one, const struct text *other)
 /* Walks the layer, and the host's folders only where the layer has them. */
 int review_walk(struct review *review, struct layer *layer, struct error *err);
 void review_close(struct review *review);
+
+/* Whether `host` and `own`, which are `name` in these two folders, are alike. */
+bool review_is_same(const struct change *change, int host_fd, int own_fd, const char *name);
 
 /* NULL if the review has no such path. */
 struct change *review_find(struct review *review, size_t root, const char *path);

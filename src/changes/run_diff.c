@@ -15,8 +15,9 @@
 struct run_diff {
 	struct invocation *call;
 	const struct patch_style *style;
-	const struct store *store;
+	struct store *store;
 	const struct record *record;
+	const char *name, *tag; /* of the snapshot that it starts from; or NULL for a run */
 	struct strings paths;
 };
 
@@ -163,8 +164,9 @@ static void print_remarks(const struct run_diff *diff)
 {
 	struct pool *pool = &diff->call->pool;
 	const struct record *record = diff->record;
-	patch_note(diff->style, false, "what %s did. To take it back: hutch undo",
-		   runs_describe(pool, record));
+	if (!diff->tag)
+		patch_note(diff->style, false, "what %s did. To take it back: hutch undo",
+			   runs_describe(pool, record));
 	print_git(diff);
 
 	const struct strings ignored = list_ignored(diff);
@@ -214,16 +216,39 @@ static int print_json(const struct run_diff *diff)
 	}
 	const struct strings ignored = list_ignored(diff);
 	/* clang-format off */
-	return json_write(STDOUT_FILENO, json_pack("{si sn so s{so sI} so s{so} so so}",
+	json_t *all = json_pack("{si ss? ss* so s{so sI} so s{so} so so}",
 		"version", JSON_FORMAT_VERSION,
-		"name",
+		"name", diff->name,
+		"snapshot", diff->tag,
 		"workspace", json_printable(diff->store->top),
 		"run", "command", json_printable(record->label), "ended_ms", (json_int_t)(record->time_ns / NS_PER_MS),
 		"changes", changes,
 		"ignored", "paths", json_printable_list(&ignored),
 		"git", describe_git(diff, &(json_int_t){ 0 }),
-		"left_out", left_out));
+		"left_out", left_out);
 	/* clang-format on */
+	if (diff->tag)
+		json_object_del(all, "run");
+	return json_write(STDOUT_FILENO, all);
+}
+
+static int show(struct run_diff *diff, struct error *err)
+{
+	/* A pager must not keep runs from starting. */
+	store_unlock(diff->store);
+	const struct record *record = diff->record;
+	if (runs_choose(diff->call, record, &diff->paths, err) < 0)
+		return err->code;
+	if (invocation_has(diff->call, "--json")) {
+		int status = print_json(diff);
+		return status < 0 ? fail(err, status, "write to standard output") : 0;
+	}
+	print_remarks(diff);
+	for (const struct path_change *change = record->changes;
+	     change < record->changes + record->count; change++)
+		if (is_listed(diff, change))
+			print_file(diff, change);
+	return 0;
 }
 
 static bool has_changes(const struct record *record)
@@ -246,20 +271,14 @@ int run_diff_show(struct invocation *call, const struct patch_style *style, int6
 	if (id == 0)
 		console_say("this run is still in progress, and may change more");
 
-	/* A pager must not keep runs from starting. */
-	store_unlock(&workspace.survey.store);
-	struct run_diff diff = { call, style, &workspace.survey.store, &record };
-	if (runs_choose(call, &record, &diff.paths, err) < 0)
-		return err->code;
-	if (invocation_has(call, "--json"))
-		return (status = print_json(&diff)) < 0
-			       ? fail(err, status, "write to standard output")
-			       : 0;
-	print_remarks(&diff);
+	return show(&(struct run_diff){ call, style, &workspace.survey.store, &record }, err);
+}
 
-	for (const struct path_change *change = record.changes;
-	     change < record.changes + record.count; change++)
-		if (is_listed(&diff, change))
-			print_file(&diff, change);
-	return 0;
+int run_diff_show_since(struct invocation *call, const struct patch_style *style,
+			struct store *store, const struct record *record, const char *name,
+			const char *tag, struct error *err)
+{
+	if (record->count == 0)
+		console_say(pool_printf(&call->pool, "nothing has changed since %s@%s", name, tag));
+	return show(&(struct run_diff){ call, style, store, record, name, tag }, err);
 }

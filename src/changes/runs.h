@@ -41,10 +41,24 @@ struct strings runs_format_left_out(struct pool *pool, const struct record *reco
 int run_diff_show(struct invocation *call, const struct patch_style *style, int64_t since_ns,
 		  struct error *err);
 
-/* project_snapshot.c. Each does nothing for a sandbox that has --cow, or no workspace. */
+/* The same for what has changed since the snapshot `tag` of the sandbox `name`. */
+int run_diff_show_since(struct invocation *call, const struct patch_style *style,
+			struct store *store, const struct record *record, const char *name,
+			const char *tag, struct error *err);
+
+/* snapshot_diff.c */
+int snapshot_diff_show(struct invocation *call, const char *name, const char *tag,
+		       const struct patch_style *style, struct error *err);
+
+/*
+ * project_snapshot.c. The first two do nothing for a sandbox that has --cow, or no workspace.
+ * `folder_fd` is the snapshot's, which must get its place before `workspace` is closed.
+ */
 int project_snapshot_save(struct invocation *call, struct layer *layer, const char *place,
-			  struct error *err);
+			  int folder_fd, struct workspace *workspace, struct error *err);
 int project_snapshot_restore(struct invocation *call, struct layer *layer, const char *place,
 			     struct error *err);
+int project_snapshot_show(struct invocation *call, struct layer *layer, const char *place,
+			  const struct patch_style *style, struct error *err);
 
 #define PROJECT_SNAPSHOT "checkpoint" /* the manifest, in a snapshot's folder */

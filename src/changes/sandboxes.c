@@ -13,6 +13,7 @@
 #include "lasting/control_run.h"
 #include "policy/paths.h"
 #include "store/recipe.h"
+#include "store/turn.h"
 
 int sandboxes_list(struct invocation *call, struct strings *names, struct error *err)
 {
@@ -91,6 +92,17 @@ int sandboxes_lock(struct layer *layer, unsigned timeout_ms, struct error *err)
 	return status ?: mirror_write_back(layer, err);
 }
 
+int sandboxes_lock_to_look(struct layer *layer, struct error *err)
+{
+	int status = sandboxes_lock(layer, 0, err);
+	if (status != -EBUSY)
+		return status;
+	console_say(layer->is_copy
+			    ? "this sandbox is in use, and this shows it as it was before that"
+			    : "this sandbox is in use, and may still change");
+	return 0;
+}
+
 struct strings sandboxes_list_snapshots(struct layer *layer)
 {
 	struct strings tags = { 0 };
@@ -162,7 +174,33 @@ static json_t *describe_run(struct pool *pool, const char *name)
 	/* clang-format on */
 }
 
-static json_t *describe(struct invocation *call, const char *name)
+/* For each sealed layer, the space that falls to each of the sandboxes that lie on it. */
+static json_t *divide_sealed(struct invocation *call, const struct strings *names)
+{
+	json_t *shares = json_object(), *users;
+	for (size_t i = 0; i < names->count; i++)
+		sweep_count_users(call->store, names->items[i], shares);
+	AUTO_CLOSE int fd =
+		open_exact(AT_FDCWD, path_join(&call->pool, call->store, SEALED_FOLDER), O_PATH);
+	const char *id;
+	json_object_foreach (shares, id, users)
+		json_integer_set(users, (json_int_t)walk_size(fd, id) / json_integer_value(users));
+	return shares;
+}
+
+static json_int_t size_of(const struct layer *layer, const json_t *shares)
+{
+	json_auto_t *used = json_object();
+	sweep_count_users(layer->store, layer->name, used);
+	json_int_t bytes = (json_int_t)walk_size(layer->all_fd, layer->name);
+	const char *id;
+	json_t *value;
+	json_object_foreach (used, id, value)
+		bytes += json_whole(shares, id);
+	return bytes;
+}
+
+static json_t *describe(struct invocation *call, const char *name, const json_t *shares)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct error err;
@@ -186,7 +224,7 @@ static json_t *describe(struct invocation *call, const char *name)
 		"state", state_of(&layer),
 		"workspace", json_printable(recipe.workspace),
 		"method", method_of(&layer),
-		"bytes", (json_int_t)walk_size(layer.all_fd, name),
+		"bytes", size_of(&layer, shares),
 		"used_ms", (json_int_t)(layer.used_ns / NS_PER_MS),
 		"in_use", is_in_use,
 		"changes", json_printable(summary),
@@ -276,10 +314,13 @@ int command_ls(struct invocation *call, struct error *err)
 		json_decref(runs);
 		return err->code;
 	}
+	if ((call->chores.sweeps = sweep_is_due(call->store)))
+		invocation_start_sweep(call);
+	json_auto_t *shares = divide_sealed(call, &names);
 	json_t *rows = json_array();
 	for (size_t i = 0; i < names.count; i++)
 		if (names.items[i][0] != '.')
-			json_array_append_new(rows, describe(call, names.items[i]));
+			json_array_append_new(rows, describe(call, names.items[i], shares));
 	if (invocation_has(call, "--json")) {
 		int status = json_write(STDOUT_FILENO,
 					json_pack("{si so so}", "version", JSON_FORMAT_VERSION,
@@ -304,7 +345,7 @@ int command_ls(struct invocation *call, struct error *err)
 static int stop(const struct layer *layer, struct error *err)
 {
 	struct result result = { 0 };
-	int status = control_stop(layer, &result, err);
+	int status = control_stop_to_remove(layer, &result, err);
 	for (size_t i = 0; i < result.denial_count; i++)
 		console_say(result.denials[i].message);
 	result_free(&result);
@@ -314,6 +355,7 @@ static int stop(const struct layer *layer, struct error *err)
 /* One that is damaged, or of a later version, can be removed too. */
 static int remove_one(struct invocation *call, const char *name, struct error *err)
 {
+	AUTO_TURN int turn_fd = turn_take(call->store, name, TURN_ALONE);
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	if (run_refuse_name(name, err) < 0 ||
 	    layer_find(&layer, call->store, name, false, err) < 0 || stop(&layer, err) < 0 ||
@@ -323,6 +365,8 @@ static int remove_one(struct invocation *call, const char *name, struct error *e
 	if (layer_check_journal(&layer, err) < 0 && !invocation_has(call, "--force"))
 		return error_advise(err, "To leave your files half changed: hutch rm --force %s",
 				    layer.name);
+	if (call->sweep_fd >= 0 && sweep_discard(call->store, layer.all_fd, name) == 0)
+		return 0;
 	return layer_remove(&layer, err);
 }
 
@@ -330,6 +374,8 @@ static int remove_one(struct invocation *call, const char *name, struct error *e
 int command_rm(struct invocation *call, struct error *err)
 {
 	raise_file_access();
+	invocation_start_sweep(call);
+	call->chores.sweeps = true;
 	int status = 0;
 	for (size_t i = 0; i < call->names.count; i++) {
 		struct error own;

@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "workspace/git/index.h"
 
-static bool read_side(struct patch_side *side, int root_fd, const char *path, const struct stat *st)
+bool show_read_side(struct patch_side *side, int root_fd, const char *path, const struct stat *st)
 {
 	side->mode = st->st_mode;
 	return !(S_ISREG(st->st_mode) || S_ISLNK(st->st_mode)) ||
@@ -15,14 +15,14 @@ static bool read_side(struct patch_side *side, int root_fd, const char *path, co
 bool show_read_sides(struct review *review, const struct change *change, struct patch_sides *sides)
 {
 	sides->old.mode = sides->new.mode = change->own.st_mode;
-	bool has_old =
-		(change->is_conflict && change->has_base &&
-		 bases_read(review, change, &sides->old.text) == 0) ||
-		read_side(&sides->old, review->host_fds[change->root], change->path, &change->host);
+	bool has_old = (change->is_conflict && change->has_base &&
+			bases_read(review, change, &sides->old.text) == 0) ||
+		       show_read_side(&sides->old, review->host_fds[change->root], change->path,
+				      &change->host);
 	if (change->content)
 		text_add(&sides->new.text, change->content, change->content_size);
-	return has_old && (change->content || read_side(&sides->new, review->own_fds[change->root],
-							change->path, &change->own));
+	return has_old && (change->content ||
+			   show_read_side(&sides->new, change->own_fd, change->path, &change->own));
 }
 
 static void print_notes(struct review *review, const struct change *change,

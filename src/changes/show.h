@@ -13,6 +13,9 @@ static inline bool show_is_listed(const struct change *change)
 	       (!change->ignored || change->risk || change->is_conflict);
 }
 
+/* Returns false if it is too large, or unreadable. */
+bool show_read_side(struct patch_side *side, int root_fd, const char *path, const struct stat *st);
+
 /*
  * The patch of a merged file leads to the merge. That of a conflict starts from the base, if it
  * can. Returns false if a side is too large, or unreadable.

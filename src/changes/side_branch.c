@@ -20,7 +20,7 @@ static const char *find_branch(struct review *review, const struct change *git_d
 	return found;
 }
 
-static bool holds(struct review *review, const struct change *change, const struct git_entry *entry)
+static bool holds(const struct change *change, const struct git_entry *entry)
 {
 	AUTO_TEXT struct text text = { 0 };
 	mode_t mode = change->own.st_mode;
@@ -28,8 +28,7 @@ static bool holds(struct review *review, const struct change *change, const stru
 	if (!S_ISREG(mode) && !S_ISLNK(mode))
 		return !entry->mode || entry->mode == GITINDEX_MODE_SUBMODULE;
 	return !((mode ^ entry->mode) & (S_ISLNK(mode) ? S_IFMT : S_IFMT | S_IXUSR)) &&
-	       tree_read(review->own_fds[change->root], change->path, PATCH_FILE_BYTES_MAX,
-			 &text) == 0 &&
+	       tree_read(change->own_fd, change->path, PATCH_FILE_BYTES_MAX, &text) == 0 &&
 	       object_id_is_same(object_hash(OBJECT_BLOB, &text), entry->id);
 }
 
@@ -71,7 +70,7 @@ void side_branch_plan(struct review *review, const struct change *git_dir)
 		if (!change || change->git_dir || !change_counts(change))
 			continue;
 		change->branch = branch;
-		change->is_ahead = !holds(review, change, &delta->new);
+		change->is_ahead = !holds(change, &delta->new);
 		if (change->is_ahead && S_ISREG(delta->new.mode) &&
 		    objects_read_entry(objects, &delta->new, &text) &&
 		    text.size <= REVIEW_SMALL_BYTES)

@@ -81,11 +81,12 @@ struct step {
 	bool in_host;   /* the step lies in a host folder, where nothing may be created */
 	bool past_host; /* the way to it leads through a host folder, which others may change */
 	bool is_layered;           /* under --cow: writes go elsewhere than to the source */
-	bool is_overlay;           /* as against a whole copy */
+	bool is_overlay;           /* as against a whole copy, or a KEPT folder by itself */
 	bool is_socket;            /* of a SHARE: the command may connect to it */
 	bool is_program;           /* of a FILE */
 	bool is_over_host;         /* beneath a STACK's lowers lies the host's folder at its path */
 	const char *const *lowers; /* of a STACK or an underlay, topmost first, then NULL */
+	const char *const *sealed; /* what lies right beneath `layer`, likewise; or NULL */
 	const char *const *omitted; /* of a cache: what stays outside; NULL, or it ends with that */
 	size_t size;                /* of a FILE's content, which may then hold NULs; or 0 */
 	const char *layer;          /* where its writes go, once it is mounted */
@@ -115,6 +116,14 @@ static inline bool step_is_cover(const struct step *step)
 	return step->kind >= STEP_PIN;
 }
 
+static inline size_t step_count_sealed(const struct step *step)
+{
+	size_t count = 0;
+	while (step->sealed && step->sealed[count])
+		count++;
+	return count;
+}
+
 static inline bool step_is_cache(const struct step *step)
 {
 	return step->origin.kind == ORIGIN_CACHE;
@@ -131,7 +140,7 @@ static inline bool step_has_underlay(const struct step *step)
 static inline bool step_is_mounted_for_init(const struct step *step, bool by_root)
 {
 	return (step->kind == STEP_SHARE || step->kind == STEP_KEPT || step->kind == STEP_DEVICE) &&
-	       (step->is_layered || (by_root && !step->is_base));
+	       (step->is_layered || step->is_overlay || (by_root && !step->is_base));
 }
 
 static inline bool step_is_writable_share(const struct step *step)

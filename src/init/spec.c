@@ -66,6 +66,7 @@ static struct layout copy_layout(struct shared_writer *writer, struct layout lay
 		steps[i].layer = copy_string(writer, steps[i].layer);
 		steps[i].omitted = steps[i].omitted ? copy_list(writer, steps[i].omitted) : NULL;
 		steps[i].lowers = steps[i].lowers ? copy_list(writer, steps[i].lowers) : NULL;
+		steps[i].sealed = steps[i].sealed ? copy_list(writer, steps[i].sealed) : NULL;
 		steps[i].origin.label = NULL;
 	}
 	layout.steps = steps;

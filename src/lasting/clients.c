@@ -12,9 +12,6 @@
 #include "lasting/server.h"
 #include "lasting/update_live.h"
 
-/* A signal takes a moment to stop a process that is in a system call. */
-#define SETTLE_MS 50
-
 int client_watch(const struct server *server, struct socket_end *end, int fd)
 {
 	if (end->fd >= 0)
@@ -108,37 +105,7 @@ static int open_files(struct server *server, struct client *client, struct error
 	return status < 0 ? fail(err, status, "open the sandbox's files") : 0;
 }
 
-/* New callers wait meanwhile. The copier shares the lock, in case we are killed. */
-static void pause_for(struct server *server, struct client *client)
-{
-	client->state = CLIENT_PAUSING;
-	server->held_at_ms = clock_now_ms();
-	epoll_ctl(server->epoll_fd, EPOLL_CTL_MOD, server->listen_fd, &(struct epoll_event){ 0 });
-	supervisor_hold(&server->supervisor, true);
-	if (!server_is_quiet(server)) {
-		clock_sleep_ms(SETTLE_MS);
-		findings_collect(server, false, WATCHER_RECORD, NULL);
-	}
-	client_answer(client,
-		      (struct server_message){ FROM_SERVER_LOCK, .lock = { server->layer->fd } });
-}
-
-/* The pause doesn't count toward a command's time, nor end its Ctrl-Z. */
-static void resume(struct server *server)
-{
-	epoll_ctl(server->epoll_fd, EPOLL_CTL_MOD, server->listen_fd,
-		  &(struct epoll_event){ EPOLLIN });
-	supervisor_hold(&server->supervisor, false);
-	struct client *client;
-	LIST_FOREACH(client, &server->clients, link)
-	{
-		client->due_ms += client->due_ms > 0 ? clock_now_ms() - server->held_at_ms : 0;
-		if (client->is_suspended)
-			init_send_signal(client->reaper.fd, TO_INIT_SIGNAL, SIGSTOP);
-	}
-}
-
-static void stop_for(struct server *server, struct client *client, enum client_state state)
+void clients_stop_for(struct server *server, struct client *client, enum client_state state)
 {
 	client->state = state;
 	LIST_FOREACH(client, &server->clients, link)
@@ -155,12 +122,9 @@ static int take_request(struct server *server, struct client *client,
 		return refuse(
 			err, "the sandbox '%s' takes no requests from another sandbox or container",
 			name);
-	if (server->supervisor.lasting.is_held && request->kind != TO_SERVER_STOP)
-		return refuse_as(err, ERROR_BUSY,
-				 "the sandbox '%s' is being copied. Try again when that has ended",
-				 name);
-	if (request->kind == TO_SERVER_STOP) {
-		stop_for(server, client, CLIENT_STOPPING);
+	if (request->kind == TO_SERVER_STOP || request->kind == TO_SERVER_STOP_TO_REMOVE) {
+		server->layer->skips_summary = request->kind == TO_SERVER_STOP_TO_REMOVE;
+		clients_stop_for(server, client, CLIENT_STOPPING);
 		return 0;
 	}
 	if (supervisor_is_ending(&server->supervisor))
@@ -182,11 +146,13 @@ static int take_request(struct server *server, struct client *client,
 	case TO_SERVER_OPEN_FILES:
 		return open_files(server, client, err);
 	case TO_SERVER_PAUSE:
-		pause_for(server, client);
+		lending_pause(server, client);
 		return 0;
 	case TO_SERVER_YIELD:
-		stop_for(server, client, CLIENT_YIELDING);
+		lending_yield(server, client);
 		return 0;
+	case TO_SERVER_YIELD_IF_IDLE:
+		return lending_yield_if_idle(server, client, err);
 	default:
 		return refuse(err, "the sandbox '%s' doesn't know that request", name);
 	}
@@ -195,10 +161,8 @@ static int take_request(struct server *server, struct client *client,
 /* A command doesn't outlive the caller that started it, unless that has detached. */
 static void on_caller_gone(struct server *server, struct client *client)
 {
-	if (client->state == CLIENT_PAUSING) {
-		resume(server);
-		server_send(client->caller.fd, (struct server_message){ FROM_SERVER_DONE });
-	}
+	if (client->state == CLIENT_PAUSING || client->state == CLIENT_DRAINING)
+		lending_on_caller_gone(server, client);
 	if (client->state == CLIENT_RUNNING && client->was_attached) {
 		detached_begin(server, client, "");
 		return;

@@ -128,14 +128,9 @@ int control_ask(const struct layer *layer, int fd, const struct server_message *
 	return refuse_as(err, answer->failed.error.kind, "%s", answer->failed.error.text);
 }
 
-int control_stop(const struct layer *layer, struct result *result, struct error *err)
-{
-	return control_stop_at(layer, control_connect(layer, err), result, err);
-}
-
 /* A server of any version stops on SIGTERM. */
-int control_stop_at(const struct layer *layer, int connection_fd, struct result *result,
-		    struct error *err)
+static int stop(const struct layer *layer, int connection_fd, enum server_message_kind kind,
+		struct result *result, struct error *err)
 {
 	AUTO_CLOSE int fd = connection_fd;
 	if (fd < 0)
@@ -145,8 +140,8 @@ int control_stop_at(const struct layer *layer, int connection_fd, struct result 
 	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, server.pid, 0);
 
 	struct server_message answer = { 0 };
-	int status = control_ask(layer, fd, &(struct server_message){ TO_SERVER_STOP },
-				 CLIENT_AWAITS_RESULT, &answer, err);
+	int status = control_ask(layer, fd, &(struct server_message){ kind }, CLIENT_AWAITS_RESULT,
+				 &answer, err);
 	if (status == 0) {
 		result_read(result, answer.result.result_fd);
 		server_close_fds(&answer);
@@ -159,11 +154,26 @@ int control_stop_at(const struct layer *layer, int connection_fd, struct result 
 	return 0;
 }
 
-int control_borrow(struct layer *layer, bool must_stop, struct error *err)
+int control_stop(const struct layer *layer, struct result *result, struct error *err)
+{
+	return stop(layer, control_connect(layer, err), TO_SERVER_STOP, result, err);
+}
+
+int control_stop_at(const struct layer *layer, int connection_fd, struct result *result,
+		    struct error *err)
+{
+	return stop(layer, connection_fd, TO_SERVER_STOP, result, err);
+}
+
+int control_stop_to_remove(const struct layer *layer, struct result *result, struct error *err)
+{
+	return stop(layer, control_connect(layer, err), TO_SERVER_STOP_TO_REMOVE, result, err);
+}
+
+int control_borrow(struct layer *layer, enum server_message_kind kind, struct error *err)
 {
 	AUTO_CLOSE int fd = control_connect(layer, err);
-	struct server_message request = { must_stop ? TO_SERVER_YIELD : TO_SERVER_PAUSE },
-			      answer = { 0 };
+	struct server_message request = { kind }, answer = { 0 };
 	if (fd < 0 || control_ask(layer, fd, &request, CLIENT_AWAITS_LOCK, &answer, err) < 0)
 		return err->code;
 	if (answer.lock.layer_fd >= 0) {

@@ -34,15 +34,18 @@ int control_explain_silence(const struct layer *layer, struct error *err);
 /* Does nothing to a sandbox that isn't running. `result` gets what its server has to report. */
 int control_stop(const struct layer *layer, struct result *result, struct error *err);
 
+/* The same, with no summary of its changes. */
+int control_stop_to_remove(const struct layer *layer, struct result *result, struct error *err);
+
 /* The same for a run too. Takes the connection over, or the failure to make one. */
 int control_stop_at(const struct layer *layer, int connection_fd, struct result *result,
 		    struct error *err);
 
 /*
- * Keeps a running sandbox from changing its layer. With `must_stop`, the caller may change it.
- * Returns the connection, or -ECONNREFUSED.
+ * Keeps a running sandbox from changing its layer. Unless `kind` is PAUSE, the caller may change
+ * it. Returns the connection, or -ECONNREFUSED.
  */
-int control_borrow(struct layer *layer, bool must_stop, struct error *err);
+int control_borrow(struct layer *layer, enum server_message_kind kind, struct error *err);
 
 /* Whether the server is still there. Takes a negative one too. */
 bool control_still_lends(int fd);

@@ -17,6 +17,7 @@
 #include "lasting/control.h"
 #include "lasting/copy_stream.h"
 #include "policy/paths.h"
+#include "store/turn.h"
 #include "tiers/guest/config.h"
 
 /* One end of the copy. */
@@ -175,6 +176,9 @@ int lasting_copy(const struct layer *layer, const char *inside, const char *outs
 				     { &pool, .writable = &parts[FILES_WRITABLE] },
 				     goes_in };
 	struct server_message request = { TO_SERVER_OPEN_FILES }, answer = { 0 };
+
+	/* We write through its mounts, so its layer must not be sealed meanwhile. */
+	AUTO_TURN int turn_fd = goes_in ? turn_take(layer->store, layer->name, TURN_SHARED) : -1;
 	AUTO_CLOSE int fd = control_connect(layer, err);
 	if (fd < 0 || paths_absolute(&pool, outside, &transfer.outside.path, err) < 0 ||
 	    control_ask(layer, fd, &request, CLIENT_AWAITS_FILES, &answer, err) < 0)

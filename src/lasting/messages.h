@@ -36,7 +36,9 @@ enum server_message_kind {
 
 	TO_SERVER_DESCRIBE, /* a request, answered by DESCRIPTION */
 	FROM_SERVER_DESCRIPTION,
-	TO_SERVER_BLAME, /* after a RESULT; answered by another, with only notes */
+	TO_SERVER_BLAME,          /* after a RESULT; answered by another, with only notes */
+	TO_SERVER_YIELD_IF_IDLE,  /* a request like YIELD, if nothing would be lost by that */
+	TO_SERVER_STOP_TO_REMOVE, /* like STOP, but the changes are not summed up */
 };
 
 enum server_phase {

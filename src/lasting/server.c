@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "lasting/temp_files.h"
 #include "store/log.h"
 
 /* While services run and no command does, their git config is carried over, and the log kept up. */
@@ -37,6 +38,7 @@ static int load_policy(struct server *server, struct error *err)
 	    recipe_load(layer, &server->recipe, err) < 0 ||
 	    recipe_parse(&server->recipe, &server->policy, err) < 0)
 		return err->code;
+	layer->skips_summary = false;
 	server->policy.name = server->policy.cow ? layer->name : NULL;
 	AUTO_CLOSE int fd = open_exact(AT_FDCWD, server->recipe.folder, O_PATH | O_DIRECTORY);
 	if (fd < 0 && !has_relative_path(&server->policy))
@@ -100,6 +102,18 @@ static void note_start(struct server *server)
 	dup2(STDOUT_FILENO, STDERR_FILENO);
 }
 
+/* What the last start has left for this one. */
+static void take_over(struct server *server)
+{
+	struct error err;
+	if (server->temp_fd >= 0 &&
+	    temp_files_bring(server->temp_fd, &server->supervisor, &err) < 0)
+		result_note(&server->findings,
+			    "not all temporary files have outlasted a snapshot: %s", err.text);
+	close_fd(&server->temp_fd);
+	lending_admit_callers(server, true);
+}
+
 static uint64_t inspect_if_due(struct server *server)
 {
 	const struct supervisor *supervisor = &server->supervisor;
@@ -125,11 +139,13 @@ static void serve(struct server *server)
 		if (wait.revents)
 			clients_serve(server);
 		wait_ms = min_u64(execs_check_deadlines(server), inspect_if_due(server));
+		wait_ms = min_u64(wait_ms, lending_check(server));
 	}
 	server->supervisor.lasting.is_inspected = server_is_quiet(server);
 }
 
-/* Returns the connection of a client that waits for the lock, or -1. */
+/* Returns the connection of a client that waits for the lock, or -1. New ones stay, for the next
+ * start. */
 static int disconnect_clients(struct server *server, struct result *result)
 {
 	int yield_fd = -1;
@@ -140,13 +156,20 @@ static int disconnect_clients(struct server *server, struct result *result)
 	findings_log(server, result);
 	findings_log_line(server, "stop", "%s", result->message ?: "stopped");
 	findings_move(server, result);
-	while ((client = LIST_FIRST(&server->clients))) {
+	struct error stopped;
+	refuse_as(&stopped, ERROR_STOPPED, "the sandbox '%s' is stopping", server->layer->name);
+	for (struct client *next = LIST_FIRST(&server->clients); (client = next);) {
+		next = LIST_NEXT(client, link);
+		if (client->state == CLIENT_NEW)
+			continue;
 		if (client->state == CLIENT_RUNNING || client->state == CLIENT_KILLING)
 			execs_cut_off(server, client, result);
 		else if (client->state == CLIENT_STOPPING)
 			client_send_result(client, 0, result);
 		else if (client->state == CLIENT_YIELDING && !must_stop && yield_fd < 0)
 			yield_fd = take_fd(&client->caller.fd);
+		else if (client->state == CLIENT_YIELDING || client->state == CLIENT_DRAINING)
+			client_refuse(client, &stopped);
 		client_free(client);
 	}
 	return yield_fd;
@@ -183,6 +206,7 @@ static int run_until_stopped(struct server *server, int starter_fd,
 				 ?: launch(server, &err);
 		if (status == 0 && supervisor_is_up(&server->supervisor) && !result.message) {
 			note_start(server);
+			take_over(server);
 			server->inspected_number = server->supervisor.spec.has_guest ? -1 : 0;
 			server_send(starter_fd, (struct server_message){ FROM_SERVER_DONE });
 			close_fd(&starter_fd);
@@ -230,9 +254,12 @@ void server_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 	if (listen_fd < 0)
 		server_send(starter_fd,
 			    (struct server_message){ FROM_SERVER_FAILED, .failed = { err } });
+	struct server server = { .temp_fd = -1 };
 	while (listen_fd >= 0 && starter_fd >= 0) {
-		struct server server = { layer, .listen_fd = listen_fd, .epoll_fd = -1,
-					 .log_fd = -1 };
+		server = (struct server){
+			layer,        .listen_fd = listen_fd,    .epoll_fd = -1,
+			.log_fd = -1, .clients = server.clients, .temp_fd = server.temp_fd
+		};
 		starter_fd = run_until_stopped(&server, starter_fd, notice);
 		server_close(&server);
 		setrlimit(RLIMIT_NOFILE, &files);
@@ -241,4 +268,7 @@ void server_run(struct layer *layer, int starter_fd, void (*notice)(const char *
 			server_receive(starter_fd, SERVER_HAS_REQUEST, &message);
 	}
 	unlinkat(layer->fd, CONTROL_SOCKET, 0);
+	close_fd(&server.temp_fd);
+	while (LIST_FIRST(&server.clients))
+		client_free(LIST_FIRST(&server.clients));
 }

@@ -22,6 +22,7 @@ enum client_state {
 	CLIENT_ATTACHING, /* it waits for another terminal to let go of command `number` */
 	CLIENT_PAUSING,
 	CLIENT_STOPPING,
+	CLIENT_DRAINING, /* it waits for the commands to end, and will then be yielded to */
 	CLIENT_YIELDING,
 };
 
@@ -66,6 +67,7 @@ struct server {
 	uint64_t sudo_count; /* the supervisor's, when the sandbox was last without a process */
 	int last_service;    /* the last command that left processes behind */
 	uint64_t held_at_ms;
+	int temp_fd; /* the private folders of the last start, for the next; or negative */
 	uint64_t inspect_at_ms;
 	int inspected_number; /* the last command that had left nothing running when it was
 				 inspected */
@@ -98,6 +100,23 @@ void client_tell(const struct client *client, enum server_message_kind kind, con
 void client_refuse(struct client *client, const struct error *err);
 void client_send_result(struct client *client, int wait_status, const struct result *result);
 void client_free(struct client *client);
+
+/* Stops the sandbox, and gives `client` that state meanwhile. */
+void clients_stop_for(struct server *server, struct client *client, enum client_state state);
+
+/* lending.c */
+void lending_pause(struct server *server, struct client *client);
+void lending_yield(struct server *server, struct client *client);
+int lending_yield_if_idle(struct server *server, struct client *client, struct error *err);
+
+/* For a client that is PAUSING or DRAINING. */
+void lending_on_caller_gone(struct server *server, struct client *client);
+
+/* Does what is due, and returns how long it is until the next thing is. */
+uint64_t lending_check(struct server *server);
+
+/* Those that have made no request yet wait while it doesn't. */
+void lending_admit_callers(const struct server *server, bool admits);
 
 /* execs.c */
 int execs_start(struct server *server, struct client *client, struct exec_message request,

@@ -9,6 +9,7 @@
 #include "base/tree.h"
 #include "lasting/server.h"
 #include "policy/paths.h"
+#include "store/turn.h"
 
 /* Until the sandbox is up, the server is part of our job, and its errors and progress go where ours
  * do. */
@@ -91,6 +92,7 @@ int lasting_create(const struct lasting_request *request, const struct policy *p
 
 int lasting_start(const struct lasting_request *request, struct error *err)
 {
+	AUTO_TURN int turn_fd = turn_take(request->store, request->name, TURN_ALONE);
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	if (layer_find(&layer, request->store, request->name, false, err) < 0)
 		return err->code;

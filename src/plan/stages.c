@@ -245,8 +245,10 @@ static void note_layer(struct step *mount, const struct layout *layout)
 {
 	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
 	     step++) {
-		if (step->is_layered && same(step->path, mount->path)) {
+		if ((step->is_layered || step->is_overlay) && step->kind == mount->kind &&
+		    same(step->path, mount->path)) {
 			mount->layer = step->layer;
+			mount->sealed = step->sealed;
 			mount->is_overlay = step->is_overlay;
 		}
 	}

@@ -9,6 +9,7 @@
 #include "base/expand.h"
 #include "base/fd.h"
 #include "init/nodes.h"
+#include "plan/kept_layers.h"
 #include "plan/left_out.h"
 #include "plan/parts.h"
 #include "plan/toolchains_filter.h"
@@ -132,15 +133,19 @@ static const char *moved_to(const char *variable)
 /* What a command has put in a kept folder stays in sight. A mount point is empty. */
 static bool has_its_own(struct plan *plan, const struct step *kept, const char *path)
 {
-	struct stat st;
 	struct strings names = { 0 };
-	const char *own = path_join(&plan->pool, kept->source, path_below(path, kept->path));
-	if (stat_exact(AT_FDCWD, own, &st) < 0)
-		return false;
-	if (!S_ISDIR(st.st_mode))
-		return st.st_mode != NODES_POINT_MODE || st.st_size > 0;
-	return expand_pattern(&plan->pool, own, "*", &names, &(struct error){ 0 }) < 0 ||
-	       names.count > 0;
+	const struct strings own = kept_layers_find(plan, kept, path);
+	for (size_t i = 0; i < own.count && names.count == 0; i++) {
+		struct stat st;
+		if (stat_exact(AT_FDCWD, own.items[i], &st) < 0)
+			return false;
+		if (!S_ISDIR(st.st_mode))
+			return st.st_mode != NODES_POINT_MODE || st.st_size > 0;
+		if (expand_pattern(&plan->pool, own.items[i], "*", &names, &(struct error){ 0 }) <
+		    0)
+			return true;
+	}
+	return names.count > 0;
 }
 
 /* Whatever an option says about a path, or about anything in it, decides. */

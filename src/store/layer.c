@@ -14,9 +14,31 @@
 #include "policy/name.h"
 
 #define LOCK_RETRY_MS 10
+#define LOAD_TRIES_MAX 4
 #define COARSE_CLOCK_NS 2000000000 /* of a file system that keeps only seconds */
 
 static const char *const ROOT_KEYS[LAYER_ROOTS_MAX] = { "workspace", "git folder" };
+
+/*
+ * A layer that lies on sealed ones has format 2, and any other still has 1. A hutch that knows only
+ * 1 would take the first for an empty layer. So that spells two keys otherwise, without which it
+ * refuses the layer.
+ */
+#define FORMAT_KEY "format"
+#define FORMAT_STACKED "2"
+static const char *const RESPELLED[][2] = { { "workspace", "stacked workspace" },
+					    { "lasting", "stacked lasting" } };
+
+static bool respell(json_t *facts, bool as_stacked)
+{
+	for (size_t i = 0; i < COUNT_OF(RESPELLED); i++) {
+		json_t *value = json_object_get(facts, RESPELLED[i][!as_stacked]);
+		if (value && json_object_set(facts, RESPELLED[i][as_stacked], value) < 0)
+			return false;
+		json_object_del(facts, RESPELLED[i][!as_stacked]);
+	}
+	return true;
+}
 
 int64_t layer_now_ns(void)
 {
@@ -35,6 +57,7 @@ void layer_close(struct layer *layer)
 	close_fd(&layer->all_fd);
 	close_fd(&layer->fd);
 	close_fd(&layer->data_fd);
+	sealed_release(&layer->sealed);
 	json_decref(layer->metadata);
 	pool_free(&layer->pool);
 	*layer = LAYER_CLOSED;
@@ -51,6 +74,8 @@ int layer_find(struct layer *layer, const char *store, const char *name, bool cr
 	       struct error *err)
 {
 	const char *all = path_join(&layer->pool, store, LAYER_SANDBOXES);
+	layer->store = pool_string(&layer->pool, store);
+	layer->place = LAYER_DATA;
 	layer->name = pool_string(&layer->pool, name);
 	layer->path = path_join(&layer->pool, all, name);
 	if (name_check(name, err) < 0 || pool_check(&layer->pool, err) < 0)
@@ -105,11 +130,12 @@ static int64_t number_in(const json_t *metadata, const char *key)
 	return strtoll(records_get(metadata, key) ?: "0", NULL, 10);
 }
 
-int layer_load(struct layer *layer, struct error *err)
+static int load_facts(struct layer *layer, struct error *err)
 {
+	sealed_release(&layer->sealed);
 	close_fd(&layer->data_fd);
 	json_decref(layer->metadata);
-	layer->data_fd = open_exact(layer->fd, LAYER_DATA, O_RDONLY | O_DIRECTORY);
+	layer->data_fd = open_exact(layer->fd, layer->place, O_RDONLY | O_DIRECTORY);
 	layer->metadata = layer->data_fd == -ENOENT
 				  ? json_object()
 				  : records_load(layer->data_fd, LAYER_METADATA, err);
@@ -117,6 +143,34 @@ int layer_load(struct layer *layer, struct error *err)
 		return error_prefix(err, "the sandbox '%s'", layer->name);
 	if (json_object_size(layer->metadata) == 0)
 		return refuse_missing(layer, err);
+	if (!same(records_get(layer->metadata, FORMAT_KEY) ?: FORMAT_STACKED, FORMAT_STACKED))
+		return refuse(err, "the sandbox '%s': a later version of hutch wrote it",
+			      layer->name);
+	layer->pool.failed |= !respell(layer->metadata, false);
+	json_object_del(layer->metadata, FORMAT_KEY);
+	int status = sealed_hold(&layer->sealed, &layer->pool, layer->store, layer->metadata, err);
+
+	/* A sandbox that lacks a layer must not pass for one that doesn't exist. */
+	if (status == -ENOENT)
+		err->code = -ESTALE;
+	return status < 0 ? error_prefix(err, "the sandbox '%s'", layer->name) : 0;
+}
+
+/* Without the lock, a restore may put another layer in place, and the sweep take the old one. */
+static bool has_been_replaced(const struct layer *layer)
+{
+	struct stat loaded, named;
+	return layer->data_fd >= 0 && fstat(layer->data_fd, &loaded) == 0 &&
+	       tree_stat(layer->fd, layer->place, &named) == 0 && loaded.st_ino != named.st_ino;
+}
+
+int layer_load(struct layer *layer, struct error *err)
+{
+	int status = load_facts(layer, err);
+	for (int i = 1; status < 0 && i < LOAD_TRIES_MAX && has_been_replaced(layer); i++)
+		status = load_facts(layer, err);
+	if (status < 0)
+		return status;
 
 	const char *root;
 	for (layer->root_count = 0;
@@ -136,6 +190,46 @@ int layer_load(struct layer *layer, struct error *err)
 		       : refuse(err, "the sandbox '%s' names no workspace", layer->name);
 }
 
+int layer_refuse_snapshot(const struct layer *layer, const char *tag, struct error *err)
+{
+	return refuse_as(
+		err, ERROR_NOT_FOUND,
+		"the sandbox '%s' has no snapshot '%s'. To see those that it has: hutch ls",
+		layer->name, tag);
+}
+
+int layer_load_snapshot(struct layer *layer, const char *tag, struct error *err)
+{
+	layer->place = path_join(&layer->pool, LAYER_SNAPSHOTS, tag);
+	int status = name_check(tag, err) ?: pool_check(&layer->pool, err) ?: layer_load(layer, err);
+	return status == -ENOENT ? layer_refuse_snapshot(layer, tag, err) : status;
+}
+
+const char *layer_split_name(struct pool *pool, const char *word, const char **tag)
+{
+	size_t size = strcspn(word, "@");
+	*tag = word[size] ? word + size + 1 : NULL;
+	return pool_copy(pool, word, size);
+}
+
+static int write_facts(int folder_fd, const json_t *metadata, bool is_durable, struct error *err)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	json_auto_t *facts = json_deep_copy(metadata);
+	records_set(&pool, facts, "used", pool_printf(&pool, "%" PRId64, layer_now_ns()));
+	if (records_get(metadata, SEALED_KEY)) {
+		records_set(&pool, facts, FORMAT_KEY, FORMAT_STACKED);
+		pool.failed |= !respell(facts, true);
+	}
+	return pool_check(&pool, err)
+		       ?: records_save(folder_fd, LAYER_METADATA, facts, is_durable, err);
+}
+
+int layer_write_facts(int folder_fd, const json_t *metadata)
+{
+	return write_facts(folder_fd, metadata, true, &(struct error){ 0 });
+}
+
 int layer_save(struct layer *layer, struct error *err)
 {
 	struct pool *pool = &layer->pool;
@@ -145,10 +239,8 @@ int layer_save(struct layer *layer, struct error *err)
 		records_set(pool, layer->metadata, "lasting", "yes");
 	records_set(pool, layer->metadata, "method", layer->is_copy ? "copy" : "overlay");
 	records_set(pool, layer->metadata, "began", pool_printf(pool, "%" PRId64, layer->began_ns));
-	records_set(pool, layer->metadata, "used", pool_printf(pool, "%" PRId64, layer_now_ns()));
 	return pool_check(pool, err)
-		       ?: records_save(layer->data_fd, LAYER_METADATA, layer->metadata,
-				       !layer->skips_sync, err);
+		       ?: write_facts(layer->data_fd, layer->metadata, !layer->skips_sync, err);
 }
 
 int layer_refuse_taken(const struct layer *layer, struct error *err)
@@ -189,12 +281,56 @@ bool layer_is_whiteout(const struct layer *layer, const struct stat *st)
 
 int layer_make_whiteout(const struct layer *layer, int folder_fd, const char *name)
 {
+	/* A shadow may be in the way. */
+	if (layer->sealed.workspace_count > 0)
+		unlinkat(folder_fd, name, 0);
 	return mknodat(folder_fd, name, layer->is_copy ? S_IFIFO | S_ISVTX : S_IFCHR, 0) < 0
 		       ? -errno
 		       : 0;
 }
 
-static bool is_later(const struct stat *st, int64_t since_ns)
+static int stat_key(int layer_fd, const char *key, struct stat *st)
+{
+	AUTO_CLOSE int fd = tree_open_parent(layer_fd, key, O_PATH);
+	if (fd < 0 && fd != -ENOENT && fd != -ENOTDIR && fd != -ELOOP)
+		return fd;
+	return tree_stat(fd, path_name(key), st) ?: st->st_mode != 0;
+}
+
+static int stat_sealed(const struct layer *layer, const char *key, struct stat *st)
+{
+	int status = 0;
+	for (size_t i = 0; status == 0 && i < layer->sealed.workspace_count; i++)
+		status = stat_key(layer->sealed.fds[i], key, st);
+	return status;
+}
+
+int layer_is_sealed(const struct layer *layer, const char *key)
+{
+	return stat_sealed(layer, key, &(struct stat){ 0 });
+}
+
+const char *layer_shadow_stamp(struct pool *pool, const struct stat *st)
+{
+	if (!st->st_mode || S_ISCHR(st->st_mode))
+		return "-";
+	return pool_printf(pool, "%o %jd %" PRId64, st->st_mode, (intmax_t)st->st_size,
+			   clock_ns(st->st_mtim));
+}
+
+bool layer_has(const struct layer *layer, const char *key)
+{
+	struct stat st;
+	int status = stat_key(layer->data_fd, key, &st) ?: stat_sealed(layer, key, &st);
+	if (status <= 0 || layer->sealed.workspace_count == 0)
+		return status != 0;
+	AUTO_POOL struct pool pool = { 0 };
+	json_auto_t *shadows = records_load(layer->data_fd, LAYER_SHADOWS, &(struct error){ 0 });
+	const char *stamp = records_get(shadows, key);
+	return !stamp || !same(stamp, layer_shadow_stamp(&pool, &st));
+}
+
+bool layer_is_later(const struct stat *st, int64_t since_ns)
 {
 	return st->st_mode &&
 	       clock_ns(st->st_ctim) + (st->st_ctim.tv_nsec ? 0 : COARSE_CLOCK_NS) > since_ns;
@@ -202,7 +338,7 @@ static bool is_later(const struct stat *st, int64_t since_ns)
 
 bool layer_is_recent(const struct layer *layer, const struct stat *st)
 {
-	return is_later(st, layer->began_ns);
+	return layer_is_later(st, layer->began_ns);
 }
 
 int layer_is_opaque(int folder_fd)
@@ -231,7 +367,7 @@ static bool has_changed(struct overlap at, bool of_host, int64_t since_ns)
 	if (tree_stat(at.own_fd, at.own_name, &own) < 0)
 		return true;
 	if (!S_ISDIR(host.st_mode))
-		return is_later(of_host ? &host : &own, since_ns);
+		return layer_is_later(of_host ? &host : &own, since_ns);
 
 	AUTO_CLOSE int host_fd = open_exact(at.host_fd, at.host_name, O_PATH | O_DIRECTORY),
 		       own_fd = S_ISDIR(own.st_mode)
@@ -240,7 +376,7 @@ static bool has_changed(struct overlap at, bool of_host, int64_t since_ns)
 	if (host_fd < 0 || (S_ISDIR(own.st_mode) && own_fd < 0))
 		return true;
 	bool is_hidden = at.is_hidden || own_fd < 0 || layer_is_opaque(own_fd) != 0;
-	if (of_host ? is_later(&host, since_ns) : is_hidden && is_later(&own, since_ns))
+	if (of_host ? layer_is_later(&host, since_ns) : is_hidden && layer_is_later(&own, since_ns))
 		return true;
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings names = { 0 };
@@ -253,13 +389,16 @@ static bool has_changed(struct overlap at, bool of_host, int64_t since_ns)
 	return is_found;
 }
 
-static bool any_root_has_changed(const struct layer *layer, bool of_host, int64_t since_ns)
+static bool any_root_has_changed(const struct layer *layer, int data_fd, bool of_host,
+				 int64_t since_ns)
 {
 	for (size_t i = 0; i < layer->root_count; i++) {
+		if (data_fd != layer->data_fd &&
+		    stat_key(data_fd, layer_root_name(i), &(struct stat){ 0 }) == 0)
+			continue;
 		AUTO_CLOSE int fd = open_exact(AT_FDCWD, layer->roots[i], O_PATH | O_DIRECTORY);
-		if (fd < 0 ||
-		    has_changed((struct overlap){ fd, layer->data_fd, ".", layer_root_name(i) },
-				of_host, since_ns))
+		if (fd < 0 || has_changed((struct overlap){ fd, data_fd, ".", layer_root_name(i) },
+					  of_host, since_ns))
 			return true;
 	}
 	return false;
@@ -267,10 +406,13 @@ static bool any_root_has_changed(const struct layer *layer, bool of_host, int64_
 
 bool layer_host_has_changed(const struct layer *layer)
 {
-	return any_root_has_changed(layer, true, layer->began_ns);
+	for (size_t i = 0; i < layer->sealed.workspace_count; i++)
+		if (any_root_has_changed(layer, layer->sealed.fds[i], true, layer->began_ns))
+			return true;
+	return any_root_has_changed(layer, layer->data_fd, true, layer->began_ns);
 }
 
 bool layer_own_has_changed(const struct layer *layer, int64_t since_ns)
 {
-	return any_root_has_changed(layer, false, since_ns);
+	return any_root_has_changed(layer, layer->data_fd, false, since_ns);
 }

@@ -10,14 +10,7 @@
 
 int lowers_hold(const char *path)
 {
-	AUTO_CLOSE int fd = open_exact(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
-	if (fd < 0 || flock(fd, LOCK_SH) < 0)
-		return fd < 0 ? fd : -errno;
-	struct stat held, named;
-	return fstat(fd, &held) == 0 && stat_exact(AT_FDCWD, path, &named) == 0 &&
-			       held.st_ino == named.st_ino
-		       ? take_fd(&fd)
-		       : -ENOENT;
+	return tree_hold(path);
 }
 
 /* Facts that can't be read might. */

@@ -6,17 +6,26 @@
 #include "base/path.h"
 #include "base/records.h"
 #include "base/tree.h"
+#include "changes/mount/overlay.h"
 #include "init/nodes.h"
 #include "net/login/agent_files.h"
 #include "plan/inherit/inherit.h"
+#include "store/layer.h"
 
 #define POINTS_SUFFIX                                                                              \
 	".points" /* beside a kept folder: the files that were made in it as mount points */
 #define MERGED_SUFFIX ".inherited" /* the settings that were last merged into its files */
 
+struct kept_folder {
+	const char *source;
+	int fd;                   /* as the command sees it; it has a shared lock */
+	int mount_fd, context_fd; /* of an overlay; or -1 */
+};
+
 struct kept {
-	int fds[POLICY_KEEPS_MAX + 1]; /* each has a shared lock */
+	struct kept_folder folders[POLICY_KEEPS_MAX + 1];
 	size_t count;
+	int init_pidfd;
 };
 
 int kept_make_folder(struct plan *plan, const char *path)
@@ -81,6 +90,24 @@ static int renew_settings(struct plan *plan, const struct step *kept, int fd, in
 	return status;
 }
 
+/* A new upper folder is given the mode of the one beneath, since the overlay's top has that. */
+static int mount_overlay(const struct kept *kept, struct kept_folder *folder, struct plan *plan,
+			 struct step *step, struct error *err)
+{
+	struct stat beneath;
+	const char *work = pool_printf(&plan->pool, "%s" LAYER_WORK, step->source);
+	if (mkdir(work, 0700) < 0 ? errno != EEXIST
+				  : stat(step->sealed[0], &beneath) < 0 ||
+					    chmod(step->source, beneath.st_mode | S_IRWXU) < 0)
+		return fail(err, -errno, "create %s", work);
+	step->is_overlay = true;
+	step->layer = step->source;
+	const struct overlay overlay = { &plan->identity, kept->init_pidfd, step, step->source,
+					 work };
+	folder->mount_fd = overlay_mount(&overlay, &folder->context_fd, err);
+	return folder->mount_fd < 0 ? error_prefix(err, "the sealed layers of %s", step->path) : 0;
+}
+
 static int open_one(struct kept *kept, struct plan *plan, size_t index, struct error *err)
 {
 	struct step *step = &plan->layout.steps[index];
@@ -90,10 +117,17 @@ static int open_one(struct kept *kept, struct plan *plan, size_t index, struct e
 	if (status == 0 && (st.st_mode & S_IRWXU) != S_IRWXU &&
 	    chmod(step->source, st.st_mode | S_IRWXU) < 0)
 		status = -errno;
-	int fd = status ?: open_exact(AT_FDCWD, step->source, O_RDONLY | O_DIRECTORY);
+	struct kept_folder *folder = &kept->folders[kept->count++];
+	*folder = (struct kept_folder){ step->source, -1, -1, -1 };
+	if (status == 0 && step->sealed && mount_overlay(kept, folder, plan, step, err) < 0)
+		return err->code;
+	if (status == 0)
+		folder->fd = step->sealed
+				     ? open_exact(folder->mount_fd, ".", O_RDONLY | O_DIRECTORY)
+				     : open_exact(AT_FDCWD, step->source, O_RDONLY | O_DIRECTORY);
+	int fd = status ?: folder->fd;
 	if (fd < 0)
 		return fail(err, fd, "create %s, to keep %s in", step->source, step->path);
-	kept->fds[kept->count++] = fd;
 	step->dev = st.st_dev;
 	step->ino = st.st_ino;
 
@@ -105,18 +139,60 @@ static int open_one(struct kept *kept, struct plan *plan, size_t index, struct e
 		       ?: renew_settings(plan, step, fd, all_fd, err);
 }
 
-int kept_open(struct kept **kept, struct plan *plan, struct error *err)
+/* The folder of a lasting sandbox's layer that takes the step's writes; or NULL. */
+static const char *part_of(struct plan *plan, const struct step *step)
 {
-	if (!(*kept = pool_alloc(&plan->pool, sizeof(**kept))))
+	const char *folder = step_is_cache(step) ? step->layer : step_own_folder(step);
+	if (folder && step->kind != STEP_KEPT)
+		folder = path_join(&plan->pool, folder,
+				   step_is_cache(step) ? step->text : step->source);
+	return folder ? path_below(folder, plan->lasting.folder) : NULL;
+}
+
+int kept_open(struct kept **out, struct plan *plan, int init_pidfd, struct error *err)
+{
+	struct kept *kept = *out = pool_alloc(&plan->pool, sizeof(*kept));
+	int *step_fds = pool_alloc(&plan->pool, plan->layout.count * sizeof(int));
+	if (!kept || !step_fds)
 		return pool_check(&plan->pool, err);
-	for (size_t i = 0; i < plan->layout.count; i++)
-		if (plan->layout.steps[i].kind == STEP_KEPT && open_one(*kept, plan, i, err) < 0)
+	const struct sealed *sealed = plan->lasting.sealed;
+	kept->init_pidfd = init_pidfd;
+	for (size_t i = 0; i < plan->layout.count; i++) {
+		struct step *step = &plan->layout.steps[i];
+		const char *part = sealed ? part_of(plan, step) : NULL;
+		if (part)
+			step->sealed = sealed_lowers(&plan->pool, sealed, part);
+		if (pool_check(&plan->pool, err) < 0 ||
+		    (step->kind == STEP_KEPT && open_one(kept, plan, i, err) < 0))
 			return err->code;
-	return plan->policy->network.login ? agent_files_prepare(plan, err) : 0;
+		step_fds[i] = step->kind == STEP_KEPT ? kept->folders[kept->count - 1].fd : -1;
+	}
+	return plan->policy->network.login ? agent_files_prepare(plan, step_fds, err) : 0;
+}
+
+bool kept_has_overlay(const struct kept *kept)
+{
+	for (size_t i = 0; kept && i < kept->count; i++)
+		if (kept->folders[i].mount_fd >= 0)
+			return true;
+	return false;
+}
+
+int kept_take_mount(const struct kept *kept, const struct step *step, struct error *err)
+{
+	const struct kept_folder *folder = kept->folders;
+	while (!same(folder->source, step->source))
+		folder++;
+	int fd = fcntl(folder->mount_fd, F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? fail(err, -errno, "mount %s", step->path) : fd;
 }
 
 void kept_close(struct kept *kept)
 {
-	while (kept->count > 0)
-		close_fd(&kept->fds[--kept->count]);
+	while (kept->count > 0) {
+		struct kept_folder *folder = &kept->folders[--kept->count];
+		close_fd(&folder->fd);
+		close_fd(&folder->mount_fd);
+		overlay_release(&folder->context_fd, 1, &(int){ -1 });
+	}
 }

@@ -5,9 +5,18 @@
 
 struct kept;
 
-/* Once the plan is complete: makes those that are missing. Close it even on failure, unless it is
- * NULL. */
-int kept_open(struct kept **kept, struct plan *plan, struct error *err);
+/*
+ * Once the plan is complete: makes those that are missing. It lays each folder of a
+ * lasting sandbox over its sealed layers, its root and its caches too. Close it even on failure,
+ * unless it is NULL.
+ */
+int kept_open(struct kept **kept, struct plan *plan, int init_pidfd, struct error *err);
+
+/* Takes NULL too. */
+bool kept_has_overlay(const struct kept *kept);
+
+/* The mount for a KEPT step that is an overlay. The caller owns it. */
+int kept_take_mount(const struct kept *kept, const struct step *step, struct error *err);
 
 void kept_close(struct kept *kept);
 

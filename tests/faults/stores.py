@@ -149,9 +149,13 @@ class Store:
         return done
 
     def view(self, layer):
+        words = (layer / "facts").read_text().split("\0")
+        if "sealed" in words and "whole workspace" not in words:
+            beneath = self.view(self.disk / "hutch/sealed" / words[words.index("sealed") + 1])
+        else:
+            beneath = contents(self.box.workspace)
         opaque = [at.name for at in layer.glob("0/*") if "user.overlay.opaque" in os.listxattr(at)]
-        host = contents(self.box.workspace).items()
-        files = {name: text for name, text in host if name.split("/")[0] not in opaque}
+        files = {name: text for name, text in beneath.items() if name.split("/")[0] not in opaque}
         files |= contents(layer / "0")
         files |= {f"~/{name}": text for name, text in contents(layer / "home").items()}
         return {name: text for name, text in files.items() if text is not None}

@@ -36,14 +36,14 @@ static int start(struct worker *worker, const struct object_folders *folders)
 	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
 	const char *path = path_join(&pool, path_parent(&pool, self), LIBGIT2_PROGRAM);
-	const char *const for_text[] = { path, LIBGIT2_TEXT_TASK, NULL };
-	const char *const *argv = for_text;
-	const char *const for_objects[] = { path, LIBGIT2_OBJECTS_TASK,
-					    folders ? folders->host : NULL,
-					    folders ? folders->own : NULL, NULL };
-	if (folders)
-		argv = for_objects;
-	int pidfd = program_start(path, argv, (const char *const[]){ NULL }, ends[1]);
+	struct strings argv = { 0 };
+	strings_add(&pool, &argv, path);
+	strings_add(&pool, &argv, folders ? LIBGIT2_OBJECTS_TASK : LIBGIT2_TEXT_TASK);
+	for (size_t i = 0; folders && i < folders->paths.count; i++)
+		strings_add(&pool, &argv, folders->paths.items[i]);
+	int pidfd = pool.failed ? -ENOMEM
+				: program_start(path, argv.items, (const char *const[]){ NULL },
+						ends[1]);
 	close(ends[1]);
 	if (pidfd < 0) {
 		close(ends[0]);

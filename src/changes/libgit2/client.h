@@ -20,7 +20,7 @@ bool libgit2_merge(const struct text *base, const struct text *ours, const struc
 
 /* The objects folders of one repository. */
 struct object_folders {
-	const char *host, *own; /* `own` is the layer's, and may be NULL */
+	struct strings paths; /* the host's, and then the layers' */
 };
 
 /* Its type is OBJECT_NONE unless it matches its hash. The caller frees it. */

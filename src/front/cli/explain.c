@@ -215,8 +215,10 @@ static int explain(const struct policy *policy, const struct layer *lasting,
 	struct limits limits = { 0 };
 	struct error err;
 	int status = plan_begin(&plan, policy, &err);
-	if (lasting)
+	if (lasting) {
 		plan.lasting.folder = path_join(&plan.pool, lasting->path, LAYER_DATA);
+		plan.lasting.sealed = &lasting->sealed;
+	}
 	if (status == 0)
 		status = plan_base(&plan, &err) ?: plan_complete(&plan, &err);
 
@@ -276,7 +278,7 @@ static int explain_sandbox(struct layer *layer, const struct questions *question
 {
 	struct policy policy = { 0 };
 	struct error err;
-	int status = load_sandbox(layer, &policy, &err) < 0
+	int status = load_sandbox(layer, &policy, &err) < 0 || layer_load(layer, &err) < 0
 			     ? console_refuse(&err)
 			     : explain(&policy, layer, questions, as_json);
 	policy_free(&policy);

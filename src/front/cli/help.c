@@ -27,7 +27,7 @@ static const char OVERVIEW[] =
 	"  hutch diff NAME | apply [NAME]              review or take what a --cow run did\n"
 	"  hutch ls | rm NAME | prune                  list or remove sandboxes\n"
 	"  hutch snapshot | restore NAME TAG           mark a state, or go back to it\n"
-	"  hutch fork NAME NEW                         copy a sandbox\n"
+	"  hutch fork NAME[@TAG] NEW...                make more sandboxes of one\n"
 	"  hutch approve [ID|HOST ANSWER]              answer a run that has --ask\n"
 	"  hutch log [NAME] [--json]                   show what was reached, or refused\n"
 	"  hutch doctor [--json]                       check what this host can enforce\n"
@@ -180,12 +180,13 @@ static const char LOG[] =
 	"For a lasting sandbox, it also shows each start, command, update and stop.\n";
 
 static const char DIFF[] =
-	"Usage: hutch diff [NAME] [--stat|--json] [--ignored] [-- PATH...]\n"
+	"Usage: hutch diff [NAME[@TAG]] [--stat|--json] [--ignored] [-- PATH...]\n"
 	"\n"
 	"Shows what a run changed, as a patch that 'git apply' takes: a --cow sandbox by\n"
 	"its name, or else this project's last run or latest sandbox. Lines that begin\n"
 	"with # tell of git's own state, and mark risky files. What git ignores is summed\n"
-	"up in one line, unless you give --ignored.\n";
+	"up in one line, unless you give --ignored. With @TAG, it shows what has changed\n"
+	"in the workspace since that snapshot.\n";
 
 static const char UNDO[] =
 	"Usage: hutch undo [--dry-run] [PATH...]\n"
@@ -231,12 +232,14 @@ static const char SNAPSHOT[] =
 	"Usage: hutch snapshot NAME TAG   save the sandbox's changes as they are now\n"
 	"       hutch snapshot --remove NAME TAG\n"
 	"       hutch restore NAME TAG    go back to that, and lose what came after\n"
-	"       hutch fork NAME NEW       start another sandbox with the same changes\n"
+	"       hutch fork NAME[@TAG] NEW...\n"
+	"                                 make other sandboxes from its state, or a snapshot\n"
 	"\n"
 	"With --cow they cover the layer, and your own later edits show through where it has\n"
 	"none. Without, a snapshot covers the project itself, as far as 'hutch undo' does.\n"
-	"A lasting sandbox's home and root are covered too. One that runs is paused for a\n"
-	"snapshot or a fork, and is stopped and started again for a restore.\n";
+	"A lasting sandbox's home and root are covered too. Snapshots and forks share what\n"
+	"they have in common. A sandbox with a process in it is paused while its latest\n"
+	"changes are copied. One that runs is stopped and started again for a restore.\n";
 
 static const char IMAGE[] =
 	"Usage: hutch image pull [--platform OS/ARCH] NAME...\n"

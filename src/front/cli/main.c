@@ -46,9 +46,8 @@ static int review(const char *const *words)
 static int fork_sandbox(const char *const *words)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	if (!words[0] ||
-	    layer_find(&layer, paths_store(&layer.pool), words[0], false, &(struct error){ 0 }) <
-		    0 ||
+	const char *tag, *name = layer_split_name(&layer.pool, words[0] ?: "", &tag);
+	if (layer_find(&layer, paths_store(&layer.pool), name, false, &(struct error){ 0 }) < 0 ||
 	    !control_is_running(&layer))
 		return review(words);
 	int status = -1;
@@ -61,7 +60,9 @@ static int fork_sandbox(const char *const *words)
 	if (cli_start(words + 1) == 0)
 		return 0;
 	struct error err;
-	refuse_as(&err, ERROR_STOPPED, "the fork has been made, but is stopped");
+	refuse_as(&err, ERROR_STOPPED,
+		  words[2] ? "the forks have been made, but not all have started"
+			   : "the fork has been made, but is stopped");
 	return console_refuse(&err);
 }
 

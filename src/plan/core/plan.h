@@ -12,6 +12,7 @@
 #include "init/layout.h"
 #include "plan/core/broker_config.h"
 #include "policy/policy.h"
+#include "store/sealed.h"
 #include "workspace/git/repo.h"
 
 #define PLAN_STEPS_MAX POLICY_PATHS_MAX
@@ -105,9 +106,10 @@ struct plan_tier {
 
 /* What a lasting sandbox needs to look for its guards afresh; see plan/live_guards.h. */
 struct plan_lasting {
-	const char *folder;   /* where it keeps its home and root; NULL for a run */
-	struct layout mounts; /* the layout as it was before its covers */
-	struct guard *fixed;  /* the guards that are not surveyed */
+	const char *folder;          /* where it keeps its home and root; NULL for a run */
+	const struct sealed *sealed; /* what that lies on; or NULL */
+	struct layout mounts;        /* the layout as it was before its covers */
+	struct guard *fixed;         /* the guards that are not surveyed */
 	size_t fixed_count;
 };
 

@@ -13,6 +13,7 @@
 #include "plan/inherit/source.h"
 #include "plan/inherit/syntax.h"
 #include "plan/inherit/tree.h"
+#include "plan/kept_layers.h"
 #include "plan/left_out.h"
 #include "plan/parts.h"
 #include "policy/inherit.h"
@@ -208,10 +209,11 @@ static int add_text(struct plan *plan, struct inherits parts, struct error *err)
 	AUTO_TEXT struct text text = { 0 };
 	const char *dest = parts.items[0].dest;
 	const struct step *outer = layout_step_at(&plan->layout, dest);
-	if (outer && outer->kind == STEP_KEPT)
-		read_exact(AT_FDCWD,
-			   path_join(&plan->pool, outer->source, path_below(dest, outer->path)),
-			   TEXT_BYTES_MAX, &text);
+	const struct strings kept = outer && outer->kind == STEP_KEPT
+					    ? kept_layers_find(plan, outer, dest)
+					    : (struct strings){ 0 };
+	if (kept.count > 0)
+		read_exact(AT_FDCWD, kept.items[0], TEXT_BYTES_MAX, &text);
 	text_put(&text, given_text(plan, dest) ?: "");
 	for (const struct inherit *part = parts.items; part < parts.items + parts.count; part++) {
 		AUTO_TEXT struct text more = { 0 };
