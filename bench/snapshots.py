@@ -1,4 +1,7 @@
-"""Measures snapshot, fork, restore and rm of a large state. Usage: snapshots.py PATH_TO_HUTCH"""
+"""Measures snapshot, fork, restore and rm of a large state. Usage: snapshots.py PATH_TO_HUTCH
+
+With HUTCH_BENCH_LARGE=1, it measures ten times the size too, which takes minutes.
+"""
 
 import os
 import statistics
@@ -12,6 +15,7 @@ from bench import Environment, report, run_timed
 
 FILES, FILE_BYTES = 14_000, 16_357  # 229 MB
 ROUNDS = 9
+START_ROUNDS = 50
 FORKS = 100
 
 FILL = """
@@ -37,6 +41,7 @@ def measure_state(hutch: str, small: Path, env: Environment, files: int, size: i
     call([hutch, "create", "big", "--no-workspace"])
     call([hutch, "exec", "big", "--", "python3", "-c", FILL, str(files), str(size)])
     os.sync()
+    start = statistics.median(timed("run", "/bin/true") for _ in range(START_ROUNDS))
     samples = {"the first snapshot, of it running": [timed("snapshot", "big", "base")]}
     for state in ["running", "stopped"]:
         for n in range(ROUNDS):
@@ -45,14 +50,12 @@ def measure_state(hutch: str, small: Path, env: Environment, files: int, size: i
             if state == "stopped":
                 call([hutch, "stop", "big"])
             for name, words in [
-                ("start", ["run", "/bin/true"]),
                 (f"snapshot, {state}", ["snapshot", "big", f"{state}{n}"]),
                 (f"fork, {state}", ["fork", "big@base", "other"]),
                 (f"rm, {state}", ["rm", "other"]),
                 (f"restore, {state}", ["restore", "big", "base"]),
             ]:
                 samples.setdefault(name, []).append(timed(*words))
-    start = statistics.median(samples.pop("start"))
     print(f"  {files * size / 1e6:.0f} MB in {files:,} files, to a cold start")
     for name, times in samples.items():
         report(f"  {name}", statistics.median(times), start, "ms", "at most 5")

@@ -67,10 +67,9 @@ for letter in b"abc":
 
 
 def test_open_files_and_mappings_reach_no_snapshot_afterwards(box):
-    box.write("service.py", SERVICE)
-    box.create()
+    box.create("--no-workspace")
     box.exec(f"{FILL.format('~/d')}; mkdir ~/gone; touch ~/gone/x").ok()
-    service = box.start_exec("python3 service.py")
+    service = box.start_exec(f"python3 -c '{SERVICE}'")
     for tag in "ab":
         box.call("snapshot", "dev", tag).ok()
         print(file=service.stdin, flush=True)
@@ -314,5 +313,6 @@ def test_commands_at_once_wait_or_work(box, steps):
 
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(work, range(5)))
+    assert not box.path("~/d").exists() and len(sealed(box)) > 0
     box.call("rm", "dev").ok()
     wait_until_all_is_freed(box)
