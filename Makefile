@@ -84,6 +84,7 @@ bench: all
 	$(PYTHON) bench/network.py build/hutch
 	$(PYTHON) bench/cow.py build/hutch
 	$(PYTHON) bench/lasting.py build/hutch
+	$(PYTHON) bench/snapshots.py build/hutch
 	$(PYTHON) bench/sudo.py build/hutch
 	$(PYTHON) bench/tiers.py build/hutch
 	$(PYTHON) bench/mcp.py build/hutch

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "changes/commands.h"
 #include "changes/libgit2/client.h"
+#include "changes/shadows.h"
 
 #define DRAFT "draft-file"
 #define CONFLICTS_NAMED_MAX 10
@@ -96,7 +97,7 @@ static int open_parent(const struct follow *follow, size_t root, const char *pat
 		if (status < 0)
 			return status;
 	}
-	return tree_open_parent(review->own_fds[root], path, O_PATH);
+	return shadows_open_parent(review, follow->mount_fds, root, path);
 }
 
 void follow_pin(struct follow *follow, size_t root, const char *path, mode_t mode,
@@ -130,6 +131,10 @@ void follow_take_out(struct follow *follow, struct change *change)
 	if (!change || (change->parent && change->parent->is_opaque))
 		return;
 	if (change->is_in_layer) {
+		int is_sealed = shadows_take_out(review, follow->mount_fds, change);
+		note(follow, is_sealed < 0 ? is_sealed : 0);
+		if (is_sealed != 0)
+			return;
 		AUTO_CLOSE int folder_fd =
 			tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
 		if (unlinkat(folder_fd, path_name(change->path),
@@ -147,7 +152,7 @@ static void take_merge(struct follow *follow, struct change *change)
 {
 	struct review *review = follow->review;
 	AUTO_CLOSE int folder_fd =
-		tree_open_parent(review->own_fds[change->root], change->path, O_PATH);
+		shadows_open_parent(review, follow->mount_fds, change->root, change->path);
 	note(follow,
 	     folder_fd < 0 ? folder_fd
 			   : put(review, change, folder_fd,
@@ -200,10 +205,11 @@ int follow_host(struct layer *layer, const int *mount_fds, struct text *report, 
 	review.skips_new_folders = true;
 	if (mirror_write_back(layer, err) < 0 || review_open(&review, layer, err) < 0)
 		return err->code;
+	note(&follow, shadows_renew(&review, mount_fds));
 	follow_files(&follow, pins_follow_checkout(&follow, report));
 	report_conflicts(&review, report);
 	bases_renew(&review);
-	if (pool_check(&review.pool, err) < 0 ||
+	if (pool_check(&review.pool, err) < 0 || shadows_save(&review, err) < 0 ||
 	    records_save(layer->data_fd, LAYER_STAMPS, review.stamps, true, err) < 0)
 		return err->code;
 	if (follow.status < 0)

@@ -57,15 +57,20 @@ static int attach_host(const struct root *root, const struct step *cache, int sh
 }
 
 /* Without "volatile", the end of a run would wait until the whole disk had been synced. */
-static int mount_overlay(const struct step *cache, const char *place, bool is_volatile)
+static int mount_overlay(const struct step *cache, const char *place, bool is_volatile,
+			 bool has_host)
 {
-	char upper[NAME_MAX], work[NAME_MAX], options[3 * NAME_MAX];
+	char upper[NAME_MAX], work[NAME_MAX], options[4 * NAME_MAX], sealed[NAME_MAX] = "";
+	for (size_t i = 0; i < step_count_sealed(cache); i++)
+		snprintf(strchr(sealed, '\0'), sizeof(sealed) - strlen(sealed), "%zu%s", i,
+			 has_host || cache->sealed[i + 1] ? ":" : "");
 	snprintf(upper, sizeof(upper), "%s/%s", place, cache->text);
 	snprintf(work, sizeof(work), "%s/%s.work", place, cache->text);
 	snprintf(options, sizeof(options),
-		 "userxattr,index=off,%slowerdir=%s" HOST ",upperdir=%s,workdir=%s",
-		 is_volatile ? "volatile," : "",
-		 cache->omitted && *cache->omitted ? WHITEOUTS ":" : "", upper, work);
+		 "userxattr,index=off,%slowerdir=%s%s%s,upperdir=%s,workdir=%s",
+		 is_volatile ? "volatile," : "", sealed,
+		 has_host && cache->omitted && *cache->omitted ? WHITEOUTS ":" : "",
+		 has_host ? HOST : "", upper, work);
 	int status = make_folder(upper) ?: make_folder(work) ?: make_folder(WHOLE);
 	if (status == 0 && mount("hutch", WHOLE, "overlay", 0, options) < 0)
 		status = -errno;
@@ -86,9 +91,11 @@ static int mount_best(const struct root *root, const struct step *cache, int sha
 		return status;
 
 	bool has_host = attach_host(root, cache, share_fd) == 0;
-	int tree_fd = has_host ? mount_overlay(cache, place, cache->layer && !is_lasting) : -1;
+	int tree_fd = has_host || cache->sealed
+			      ? mount_overlay(cache, place, cache->layer && !is_lasting, has_host)
+			      : -1;
 	if (tree_fd < 0 && has_host && cache->layer && !is_lasting)
-		tree_fd = mount_overlay(cache, MEMORY, false);
+		tree_fd = mount_overlay(cache, MEMORY, false, true);
 	if (tree_fd >= 0)
 		return tree_fd;
 
@@ -111,6 +118,15 @@ int cache_mount(const struct root *root, const struct step *cache, bool is_lasti
 		return layer_fd;
 
 	int status = mkdir(cache->text, 0700) < 0 || chdir(cache->text) < 0 ? -errno : 0;
+	for (size_t i = 0; status == 0 && i < step_count_sealed(cache); i++) {
+		char name[24];
+		snprintf(name, sizeof(name), "%zu", i);
+		AUTO_CLOSE int fd =
+			by_root ? root->take_share(root->context, err)
+				: cache_clone_layer(&(struct step){ .layer = cache->sealed[i] },
+						    err);
+		status = fd < 0 ? fd : make_folder(name) ?: mount_attach(fd, AT_FDCWD, name);
+	}
 	AUTO_CLOSE int tree_fd = status ?: mount_best(root, cache, share_fd, layer_fd, is_lasting);
 	status = fchdir(root->scratch_fd) < 0 ? -errno : tree_fd;
 	return status < 0 ? fail(err, status, "lay a private layer over %s", cache->source)

@@ -30,6 +30,9 @@ const char *stack_part(const struct step *stack, size_t index)
 {
 	if (stack->writable && index-- == 0)
 		return stack->layer;
+	if (index < step_count_sealed(stack))
+		return stack->sealed[index];
+	index -= step_count_sealed(stack);
 	size_t count = 0;
 	while (stack->lowers[count])
 		count++;
@@ -165,8 +168,13 @@ static void write_options(char *options, const struct step *stack, bool is_durab
 		options += snprintf(options, (size_t)(end - options),
 				    "%supperdir=%s.0/%s,workdir=%s.0/%s.work,",
 				    is_durable ? "" : "volatile,", name, name, name, name);
-	options += snprintf(options, (size_t)(end - options), "lowerdir=%s", name);
-	for (size_t i = stack->writable; options < end && stack_part(stack, i); i++)
+	options += snprintf(options, (size_t)(end - options), "lowerdir=");
+	size_t i = stack->writable;
+	for (; i < stack->writable + step_count_sealed(stack); i++)
+		options +=
+			snprintf(options, (size_t)(end - options), "%s:", name_of(stack, i).text);
+	options += snprintf(options, (size_t)(end - options), "%s", name);
+	for (; options < end && stack_part(stack, i); i++)
 		options +=
 			snprintf(options, (size_t)(end - options), ":%s", name_of(stack, i).text);
 }

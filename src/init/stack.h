@@ -1,7 +1,8 @@
 /*
  * A stack is an overlay that stands for the root, or for /usr. From the top, it has a writable
- * folder if there is --sudo; a skeleton in the scratch tmpfs, with the nodes of the steps that lie
- * in it; and its lowers. Init mounts it, so it has no right that the sandbox's root lacks.
+ * folder if there is --sudo, and the sealed layers beneath that; a skeleton in the scratch tmpfs,
+ * with the nodes of the steps that lie in it; and its lowers. Init mounts it, so it has no right
+ * that the sandbox's root lacks.
  */
 #pragma once
 

@@ -9,10 +9,12 @@ core_sources += files(
   'detached.c',
   'execs.c',
   'findings.c',
+  'lending.c',
   'messages.c',
   'refresh.c',
   'server.c',
   'start.c',
+  'temp_files.c',
   'update.c',
   'update_live.c',
 )

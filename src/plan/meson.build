@@ -19,6 +19,7 @@ core_sources += files(
   'inherit/syntax.c',
   'inherit/tree.c',
   'kept.c',
+  'kept_layers.c',
   'live_guards.c',
   'protects.c',
   'reach.c',

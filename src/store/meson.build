@@ -7,5 +7,7 @@ core_sources += files(
   'lowers.c',
   'questions.c',
   'recipe.c',
+  'sealed.c',
+  'turn.c',
 )
 plain_fuzzers += ['approvals', 'image_name', 'image_record']

@@ -35,6 +35,7 @@ static int begin_plan(struct supervisor *supervisor, struct plan *plan, struct e
 	plan->draft->survey = watcher_client_open(&supervisor->watcher);
 	if (request->lasting)
 		plan->lasting.folder = path_join(&plan->pool, request->lasting->path, LAYER_DATA);
+	plan->lasting.sealed = request->lasting ? &request->lasting->sealed : NULL;
 	return request->sketch ? sketch_follow(plan, request->sketch, err) : 0;
 }
 
@@ -199,8 +200,8 @@ static int freeze_plan(struct supervisor *supervisor, struct plan *plan, struct 
 	const struct tier_operations *tier = plan->tier.operations;
 	bool has_kept = plan->policy->keeps.count > 0 || plan->lasting.folder;
 	if ((parts->brokers && brokers_configure(parts->brokers, plan, err) < 0) ||
-	    (has_kept && kept_open(&parts->kept, plan, err) < 0) ||
 	    caches_open(&parts->caches, plan, err) < 0 ||
+	    (has_kept && kept_open(&parts->kept, plan, supervisor->init.pidfd, err) < 0) ||
 	    (parts->cow && cow_open(parts->cow, plan, supervisor->init.pidfd, err) < 0) ||
 	    (tier->create && tier->create(supervisor, plan, err) < 0))
 		return err->code;
@@ -238,6 +239,7 @@ struct init_config supervisor_init_config(struct supervisor *supervisor)
 		.directory = plan->directory,
 		.asks_about_renames =
 			plan_takes_saves(supervisor->plan) ||
+			kept_has_overlay(supervisor->parts.kept) ||
 			(supervisor->parts.cow && cow_is_overlay(supervisor->parts.cow)),
 		.deadline_ms = deadline_ms > 0 ? deadline_ms + SUPERVISOR_BACKSTOP_MS : 0,
 	};
@@ -292,14 +294,21 @@ static int add_mounts(const struct supervisor *supervisor, const struct layout *
 				return err->code;
 		if (!step_is_mounted_for_init(step, identity->by_root))
 			continue;
-		int tree_fd = step->is_layered
-				      ? cow_take_mount(supervisor->parts.cow, step, err)
+		int tree_fd = step->is_layered ? cow_take_mount(supervisor->parts.cow, step, err)
+			      : step->is_overlay
+				      ? kept_take_mount(supervisor->parts.kept, step, err)
 				      : identity_clone_share(identity, step, &batch->map, err);
 		if (add_to_batch(supervisor, batch, tree_fd, err) < 0)
 			return err->code;
 		if (step_is_cache(step) && step->layer &&
 		    add_to_batch(supervisor, batch, cache_clone_layer(step, err), err) < 0)
 			return err->code;
+		for (size_t i = 0; step_is_cache(step) && i < step_count_sealed(step); i++)
+			if (add_to_batch(supervisor, batch,
+					 cache_clone_layer(
+						 &(struct step){ .layer = step->sealed[i] }, err),
+					 err) < 0)
+				return err->code;
 	}
 	return 0;
 }

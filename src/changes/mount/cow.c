@@ -168,6 +168,9 @@ static int mount_root(struct cow *cow, struct plan *plan, size_t root, int init_
 	const char *scratch = pool_printf(&plan->pool, "%s/" LAYER_SCRATCH "/%s", layer->path,
 					  layer_root_name(root));
 	share->is_overlay = !layer->is_copy;
+	share->sealed = sealed_lowers(&plan->pool, &layer->sealed, layer_root_name(root));
+	if (pool_check(&plan->pool, err) < 0)
+		return err->code;
 	share->layer = layer->is_copy ? scratch
 				      : pool_printf(&plan->pool, "%s/" LAYER_DATA "/%s",
 						    layer->path, layer_root_name(root));
@@ -195,6 +198,7 @@ static int mount_roots(struct cow *cow, struct plan *plan, int init_pidfd, struc
 	AUTO_TEXT struct text report = { 0 };
 	const char *owner =
 		pool_printf(&plan->pool, "%u:%u", plan->identity.host_uid, plan->identity.host_gid);
+	records_set(&layer->pool, layer->metadata, LAYER_MOUNTED, "yes");
 	if (layer_save(layer, err) < 0)
 		return err->code;
 	if (layer->is_copy && !call_helper(cow, "--mirror", owner, &report))
@@ -235,7 +239,8 @@ static bool is_untouched(const struct cow *cow)
 	struct strings names = { 0 };
 	for (size_t i = 0; i < cow->layer.root_count; i++) {
 		AUTO_CLOSE int fd = open_exact(cow->layer.data_fd, layer_root_name(i), O_PATH);
-		if (fd < 0 || tree_list(&pool, fd, &names) < 0)
+		if (fd < 0 || tree_list(&pool, fd, &names) < 0 ||
+		    sealed_lowers(&pool, &cow->layer.sealed, layer_root_name(i)) || pool.failed)
 			return false;
 	}
 	return names.count == 0 && json_object_size(cow->configs) == 0 &&
@@ -281,8 +286,7 @@ static bool has_git_file(struct pool *pool, const struct layer *layer, const cha
 {
 	size_t root = layer->root_count - 1;
 	const char *below = path_below(path_join(pool, folder, name), layer->roots[root]);
-	return below && stat_exact(layer->data_fd, path_join(pool, layer_root_name(root), below),
-				   &(struct stat){ 0 }) == 0;
+	return below && layer_has(layer, path_join(pool, layer_root_name(root), below));
 }
 
 static bool set_fact(struct layer *layer, const char *key, const char *value)
@@ -559,6 +563,7 @@ static bool settle(const struct cow *cow, bool is_disposable, struct text *repor
 static void sum_up(struct cow *cow, bool is_disposable, const char *known, struct result *result)
 {
 	AUTO_TEXT struct text report = { 0 };
+	json_object_del(cow->layer.metadata, LAYER_MOUNTED);
 	cow->layer.skips_sync = false;
 	layer_save(&cow->layer, &(struct error){ 0 });
 	if (known)
@@ -588,7 +593,7 @@ void cow_close(struct cow *cow, struct result *result)
 	close_mounts(cow);
 	if (cow->is_new && !result->started && !cow->lasting)
 		layer_remove(layer, &(struct error){ 0 });
-	else if (cow->is_open && result->started)
+	else if (cow->is_open && result->started && !(cow->lasting && cow->lasting->skips_summary))
 		sum_up(cow, cow->is_new && !cow->policy->name, known, result);
 	if (cow->is_open && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
 		result->sandbox = pool_string(&result->pool, layer->name);

@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/helper.h"
 #include "init/mounts.h"
+#include "store/sealed.h"
 
 #define MAP_WAIT_MS 5000
 
@@ -54,6 +55,27 @@ static int open_lower(const struct job *job)
 		       ?: open_trusted(job->mapped_fd, ".", O_PATH);
 }
 
+/*
+ * An option's value has room for 255 bytes, so the lowers of a stack are named by their numbers
+ * alone, from /proc/self/fd. A kept folder has no host's beneath it.
+ */
+static int open_lowers(const struct job *job, int *fds, char *list, int *here_fd)
+{
+	const struct step *share = job->overlay->share;
+	size_t sealed = step_count_sealed(share), count = sealed + (share->kind != STEP_KEPT);
+	for (size_t i = 0; i < count; i++) {
+		fds[i] = i < sealed ? open_exact(AT_FDCWD, share->sealed[i], O_PATH | O_DIRECTORY)
+				    : open_lower(job);
+		if (fds[i] < 0)
+			return fds[i];
+		list += sprintf(list, "%s%s%d", i > 0 ? ":" : "", sealed ? "" : "/proc/self/fd/",
+				fds[i]);
+	}
+	if (sealed > 0 && (*here_fd = open_trusted(AT_FDCWD, ".", O_PATH)) < 0)
+		return *here_fd;
+	return sealed > 0 && chdir("/proc/self/fd") < 0 ? -errno : 0;
+}
+
 /* Init maps its own ids, and may not have come that far. */
 static int join_user_namespace(int init_pidfd)
 {
@@ -83,17 +105,23 @@ static int mount_in_private(void *argument, struct error *err)
 
 	AUTO_CLOSE int work_fd =
 		upper_fd < 0 ? upper_fd : open_exact(AT_FDCWD, overlay->work, O_PATH);
-	AUTO_CLOSE int lower_fd = work_fd < 0 ? work_fd : open_lower(job);
-	struct fd_path lower = path_of(lower_fd), upper = path_of(upper_fd),
-		       work = path_of(work_fd);
+	int lower_fds[SEALED_MAX + 1];
+	char lowers[COUNT_OF(lower_fds) * sizeof(":2147483647")];
+	memset(lower_fds, -1, sizeof(lower_fds));
+	AUTO_CLOSE int here_fd = -1;
+	int status = work_fd < 0 ? work_fd : open_lowers(job, lower_fds, lowers, &here_fd);
+	struct fd_path upper = path_of(upper_fd), work = path_of(work_fd);
 	/* clang-format off */
 	const char *const options[] = {
-		"source", "hutch", "lowerdir", lower.text, "upperdir", upper.text, "workdir", work.text,
+		"source", "hutch", "lowerdir", lowers, "upperdir", upper.text, "workdir", work.text,
 		"index", "off", "userxattr", NULL, NULL,
 	};
 	/* clang-format on */
-	AUTO_CLOSE int tree_fd =
-		lower_fd < 0 ? lower_fd : mount_create("overlay", options, MOUNT_WRITABLE);
+	AUTO_CLOSE int tree_fd = status ?: mount_create("overlay", options, MOUNT_WRITABLE);
+	for (size_t i = 0; i < COUNT_OF(lower_fds); i++)
+		close_fd(&lower_fds[i]);
+	if (here_fd >= 0 && fchdir(here_fd) < 0)
+		return fail(err, -errno, "return to the current folder");
 	if (tree_fd < 0)
 		return fail(err, tree_fd, "mount an overlay");
 	*job->context_fd =
@@ -105,7 +133,7 @@ int overlay_mount(const struct overlay *overlay, int *context_fd, struct error *
 {
 	const struct identity *identity = overlay->identity;
 	const struct step *share = overlay->share;
-	bool needs_map = identity->by_root && overlay->work &&
+	bool needs_map = identity->by_root && overlay->work && share->kind != STEP_KEPT &&
 			 (share->uid != identity->host_uid || share->gid != identity->host_gid);
 	struct owner_map map = { .fd = -1 };
 	AUTO_CLOSE int mapped_fd =

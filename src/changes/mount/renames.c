@@ -112,11 +112,16 @@ static int rebuild(void *context, struct error *err)
 	return status;
 }
 
-/* Whether the host's folder at that path shows through. */
+/* Whether a folder of the host's or a sealed layer's shows through at that path. */
 static bool has_lower_part(struct pool *pool, const struct step *share, const char *below)
 {
-	AUTO_CLOSE int lower_fd =
-		open_exact(AT_FDCWD, path_join(pool, share->source, below), O_PATH | O_DIRECTORY);
+	AUTO_CLOSE int lower_fd = -ENOENT;
+	size_t sealed = step_count_sealed(share);
+	for (size_t i = 0; lower_fd < 0 && i < sealed + (share->kind != STEP_KEPT); i++)
+		lower_fd = open_exact(
+			AT_FDCWD,
+			path_join(pool, i < sealed ? share->sealed[i] : share->source, below),
+			O_PATH | O_DIRECTORY);
 	AUTO_CLOSE int fd = lower_fd < 0 ? lower_fd : open_exact(AT_FDCWD, share->layer, O_PATH);
 	char *rest = (char *)pool_string(pool, below);
 	for (const char *name; fd >= 0 && (name = strsep(&rest, "/"));) {
@@ -136,8 +141,8 @@ static bool needs_rebuilding(struct pool *pool, const struct layout *layout, con
 	     step++) {
 		if (path_within(step->path, path))
 			return false;
-		if (step->is_overlay && path_within(path, step->path))
-			share = step;
+		if (!step_is_cover(step) && path_within(path, step->path))
+			share = step->is_overlay ? step : NULL;
 	}
 	return share && has_lower_part(pool, share, path_below(path, share->path));
 }

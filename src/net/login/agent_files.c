@@ -205,7 +205,7 @@ static int update_files(const struct folder *folder, const json_t *stored, struc
 	return save_file(folder, &file, err) ?: update_settings(folder, tokens_exist(stored), err);
 }
 
-int agent_files_prepare(struct plan *plan, struct error *err)
+int agent_files_prepare(struct plan *plan, const int *step_fds, struct error *err)
 {
 	struct folder folder = { plan, plan->policy->network.login };
 	if (login_place_find(&plan->pool, plan, &folder.place, err) < 0)
@@ -218,10 +218,7 @@ int agent_files_prepare(struct plan *plan, struct error *err)
 		return 0;
 	}
 
-	const char *source = folder.place.kept->source;
-	AUTO_CLOSE int fd = folder.fd = open_exact(AT_FDCWD, source, O_PATH | O_DIRECTORY);
-	if (fd < 0)
-		return fail(err, fd, "open %s", source);
+	folder.fd = step_fds[folder.place.kept - plan->layout.steps];
 	if (move_tokens(&folder, err) < 0)
 		return error_prefix(err, "--login %s", folder.login->name);
 	AUTO_JSON json_t *stored = choose_login(&folder, err);

@@ -9,4 +9,5 @@
 
 #include "plan/core/plan.h"
 
-int agent_files_prepare(struct plan *plan, struct error *err);
+/* `step_fds` has the folder of each KEPT step, as the command will see it. */
+int agent_files_prepare(struct plan *plan, const int *step_fds, struct error *err);
