@@ -160,7 +160,10 @@ void plan_etc_copy(struct plan *plan)
 
 	struct step etc = { STEP_SEALED, "/etc", "etc", .origin = FROM_SYSTEM };
 	struct error err;
-	if (use(plan, copy, &etc, &err) < 0 && use_in_store(plan, copy, &etc, &err) < 0) {
+	int status = use(plan, copy, &etc, &err);
+	if (status < 0 && !error_is_transient(status))
+		status = use_in_store(plan, copy, &etc, &err);
+	if (status < 0) {
 		debug_log_step(plan->draft->debug, "plan", err.text);
 		return;
 	}

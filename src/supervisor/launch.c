@@ -479,7 +479,7 @@ int supervisor_launch(struct supervisor *supervisor, struct error *err)
 		if (step->run && step->run(supervisor, err) < 0)
 			return take_init_failure(supervisor, err);
 		if (step->run_with_plan && step->run_with_plan(supervisor, plan, err) < 0)
-			return err->code;
+			return err->code == -EPIPE ? take_init_failure(supervisor, err) : err->code;
 		debug_log_step(supervisor->spec.debug, "supervisor", step->name);
 	}
 	return 0;
