@@ -54,6 +54,7 @@ test-slow: all
 	scripts/fixtures debian deb docker nomad
 	HUTCH=build/hutch HUTCH_TEST_ALL=1 $(PYTHON) -m pytest -m slow tests
 	HUTCH_TEST_ALL=1 $(MAKE) --no-print-directory -f tests/passes.mk sanitized
+	$(PYTHON) tests/stubs/check.py
 
 test-guest: all
 	@scripts/dependencies test test-all guest

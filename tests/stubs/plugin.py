@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import zlib
 
 import pytest
 from harness import Box
@@ -15,6 +16,10 @@ STUB = os.environ["HUTCH_STUB"]
 PATIENCE_S = 3
 
 
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, default=1, help="check a fixed sample of the tests")
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_collection_modifyitems(config, items):
     reasons = [*PASS_REFUSED.values(), *(PASS_UNCONFINED.values() if STUB == "unconfined" else [])]
@@ -23,6 +28,8 @@ def pytest_collection_modifyitems(config, items):
 
     # No test reaches hutch without that fixture.
     items[:] = [item for item in items if "scratch" in item.fixturenames]
+    one_in = config.getoption("one_in")
+    items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % one_in == 0]
     for item in items:
         # No reason holds on the wasm tier, since no stub can run a WebAssembly module.
         if item in explained and not item.name.endswith("wasm]"):
