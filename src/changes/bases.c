@@ -22,7 +22,8 @@
 #define MEANING "meaning "
 #define UNCHANGED "unchanged "
 #define CONFLICT "conflict "
-static const char *const NOTES[] = { MEANING, UNCHANGED, CONFLICT };
+#define SPENT "spent "
+static const char *const NOTES[] = { MEANING, UNCHANGED, CONFLICT, SPENT };
 
 /* Replacing one name of a file changes the ctime of its other names, so this leaves that out. */
 static const char *light_stamp(struct pool *pool, const struct stat *st)
@@ -117,6 +118,20 @@ bool bases_is_unchanged(struct review *review, const struct change *change)
 		return false;
 	return after_prefix(known, own_stamp(&pool, &change->own)) == digest ||
 	       (digest[1] && same(digest + 1, digest_file(&pool, change->own_fd, change->path)));
+}
+
+void bases_record_spent(struct pool *pool, json_t *stamps, const char *key, const char *time)
+{
+	records_set(pool, stamps, key, STAMP_ABSENT);
+	records_set(pool, stamps, pool_printf(pool, SPENT "%s", key), time);
+}
+
+/* The note may have outlived its whiteout. */
+bool bases_is_spent(struct review *review, const struct change *change)
+{
+	const char *known = change->whiteout_ns ? get_note(review, SPENT, change) : NULL;
+	return known && strtoll(known, NULL, 10) == change->whiteout_ns &&
+	       same(records_get(review->stamps, change->key) ?: "", STAMP_ABSENT);
 }
 
 void bases_mark_changed(struct review *review, const struct change *change)
@@ -287,9 +302,16 @@ void bases_record_all(struct review *review)
 	FOR_EACH_CHANGE (change, review) {
 		bool is_new_folder = S_ISDIR(change->own.st_mode) &&
 				     (!change->parent || change->parent->host.st_mode);
-		if ((change->host.st_mode || is_new_folder) && !change->is_taken_out &&
-		    !bases_host_has_changed(review, change))
+		if (change->is_taken_out ||
+		    !(change->host.st_mode || is_new_folder || change->whiteout_ns) ||
+		    bases_host_has_changed(review, change))
+			continue;
+		if (change->host.st_mode || is_new_folder)
 			bases_record(review, change, &change->host);
+		else if (!change->git_dir)
+			bases_record_spent(
+				&review->pool, review->stamps, change->key,
+				pool_printf(&review->pool, "%" PRId64, change->whiteout_ns));
 	}
 }
 

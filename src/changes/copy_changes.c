@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/path.h"
 #include "changes/copy_layer.h"
-#include "store/layer.h"
 
 /*
  * A path's key is a hash, which bounds its size. A file's record is its stamp. A folder's is a
@@ -21,12 +21,21 @@
 #define OPAQUE 'o'
 #define UNKNOWN "?"
 
+/* A power cut may have emptied a copy's files, so a copy is built on only until the next boot. */
+#define BOOT "boot"
+
+/* Before a path in the workspace at which a copy has a whiteout that the layer doesn't have. */
+#define HIDDEN "hidden "
+#define HIDDEN_MAX 4096
+
 struct job {
 	struct pool pool;
 	struct copier copier;
 	const json_t *before;
 	json_t *after;
+	const struct layer *layer;
 	int64_t began_ns;
+	size_t hidden_count;
 	bool has_changed;
 };
 
@@ -102,6 +111,23 @@ static int take_file(struct folder *outer, const struct walk_entry *entry, const
 		       ?: copy_file(&job->copier, entry, to_fd);
 }
 
+/* Such a whiteout must not hide a file that the user has made since, and that the sandbox sees. */
+static int note_hidden(struct job *job, const char *key, const char *time)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	for (size_t i = 0; i < job->layer->root_count; i++) {
+		const char *path = after_prefix(key, pool_printf(&pool, "%s/", layer_root_name(i)));
+		if (!path)
+			continue;
+		const char *own = path_join(&pool, job->layer->roots[i], path);
+		int status = stat_exact(AT_FDCWD, own, &(struct stat){ 0 });
+		if ((status != -ENOENT && status != -ENOTDIR) || ++job->hidden_count > HIDDEN_MAX)
+			return -ESTALE;
+		records_set(&job->pool, job->after, pool_printf(&pool, HIDDEN "%s", key), time);
+	}
+	return pool.failed ? -ENOMEM : 0;
+}
+
 /* `names` are those that the folder had. */
 static int hide_removed(struct folder *folder, const char *names)
 {
@@ -111,8 +137,14 @@ static int hide_removed(struct folder *folder, const char *names)
 		if (records_get(folder->job->after, key_of(&pool, folder, name)))
 			continue;
 		int fd = pool.failed || folder->job->pool.failed ? -ENOMEM : make_folder(folder);
-		if (fd < 0 || mknodat(fd, name, S_IFCHR, 0) < 0)
+		struct stat st;
+		if (fd < 0 || mknodat(fd, name, S_IFCHR, 0) < 0 ||
+		    fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
 			return fd < 0 ? fd : -errno;
+		int status = note_hidden(folder->job, path_join(&pool, folder->entry->path, name),
+					 pool_printf(&pool, "%" PRId64, clock_ns(st.st_mtim)));
+		if (status < 0)
+			return status;
 	}
 	return 0;
 }
@@ -171,27 +203,57 @@ static int take_entry(const struct walk_entry *found, void *context, struct erro
 					 : take_file(outer, &entry, key, known ?: "");
 }
 
-int copy_changes(int layer_fd, const json_t *before, json_t *after, int to_fd)
+json_t *copy_find_hidden(const json_t *stamps)
+{
+	json_t *hidden = json_object(), *time;
+	const char *key;
+	json_object_foreach ((json_t *)stamps, key, time)
+		if (after_prefix(key, HIDDEN))
+			json_object_set_nocheck(hidden, after_prefix(key, HIDDEN), time);
+	return hidden;
+}
+
+/* Returns -ESTALE if the last copy can't be built on. */
+static int go_on_from_last(struct job *job)
+{
+	char boot[64] = "";
+	read_small(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
+	records_set(&job->pool, job->after, BOOT, boot);
+	if (job->before && (!boot[0] || !same(records_get(job->before, BOOT) ?: "", boot)))
+		return -ESTALE;
+	int status = 0;
+	json_auto_t *hidden = copy_find_hidden(job->before);
+	const char *key;
+	json_t *time;
+	json_object_foreach (hidden, key, time)
+		status = status ?: note_hidden(job, key, json_string_value(time));
+	return status;
+}
+
+int copy_changes(const struct layer *layer, const json_t *before, json_t *after, int to_fd)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	json_auto_t *seen = json_object();
 	struct job *job = pool_alloc(&pool, sizeof(*job));
 	struct statfs disk;
-	if (!job || !seen || fstatfs(layer_fd, &disk) < 0)
+	if (!job || !seen || fstatfs(layer->data_fd, &disk) < 0)
 		return -ENOMEM;
 	job->copier.top_fd = to_fd;
 	job->copier.seen = seen;
 	job->before = before;
 	job->after = after;
+	job->layer = layer;
 
 	/* A tmpfs takes no note of writes through a mapping, so no time can be trusted there. */
 	job->began_ns = disk.f_type == TMPFS_MAGIC ? 0 : clock_coarse_ns();
 	signal(SIGIO, SIG_IGN);
-	const struct walk_entry top = walk_top(layer_fd, ".", ".");
+	const struct walk_entry top = walk_top(layer->data_fd, ".", ".");
 	struct folder folder = { job, .key = "", .to_fd = to_fd };
-	int status = walk_folder(&top, take_entry, &folder, &(struct error){ 0 });
+	int status = go_on_from_last(job)
+			     ?: walk_folder(&top, take_entry, &folder, &(struct error){ 0 });
 	text_free(&folder.names);
 	if (status == 0 && job->pool.failed)
 		status = -ENOMEM;
+	pool_free(&job->pool);
 	return status ?: job->has_changed;
 }

@@ -4,10 +4,14 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "store/layer.h"
 
 /*
- * `before` has the stamps that the last copy left, or is empty; `after` gets the new ones. Returns
- * whether anything has changed, or a negative errno.
+ * `before` has the stamps that the last copy left, or is NULL; `after` gets the new ones. Returns
+ * whether anything has changed, or a negative errno: -ESTALE if the last copy can't be built on.
  */
-int copy_changes(int layer_fd, const json_t *before, json_t *after, int to_fd);
+int copy_changes(const struct layer *layer, const json_t *before, json_t *after, int to_fd);
+
+/* Where the copies have a whiteout and the host has nothing: its mtime, under a key like "0/a/b".
+ */
+json_t *copy_find_hidden(const json_t *stamps);

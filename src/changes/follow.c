@@ -188,14 +188,22 @@ static void report_conflicts(struct review *review, struct text *report)
 {
 	size_t count = 0;
 	const struct change *change;
-	FOR_EACH_CHANGE (change, review)
-		if (change->is_conflict && change_is_shown(change) && !change->is_kept &&
-		    !change->is_taken_out && layer_is_recent(review->layer, &change->host) &&
-		    count++ < CONFLICTS_NAMED_MAX) {
-			text_put(report, "conflict: you and the sandbox have both changed ");
-			text_put_printable(report, review_name(review, change));
-			text_put(report, ", so it goes on with its own\n");
-		}
+	FOR_EACH_CHANGE (change, review) {
+		if (!(change->is_spent || (change->is_conflict && change_is_shown(change))) ||
+		    change->is_kept || change->is_taken_out ||
+		    !layer_is_recent(review->layer, &change->host) ||
+		    count++ >= CONFLICTS_NAMED_MAX)
+			continue;
+		text_put(report, change->is_spent
+					 ? "the sandbox can't see your new "
+					 : "conflict: you and the sandbox have both changed ");
+		text_put_printable(report, review_name(review, change));
+		text_put(
+			report,
+			change->is_spent
+				? ", since it removed its own after a snapshot. An apply leaves yours as it is\n"
+				: ", so it goes on with its own\n");
+	}
 }
 
 int follow_host(struct layer *layer, const int *mount_fds, struct text *report, struct error *err)

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "changes/objects.h"
 #include "changes/patch.h"
@@ -69,6 +70,11 @@ struct pair {
 
 static int walk(struct review *review, const struct pair *pair, struct error *err);
 
+static bool is_in_git(const struct change *change)
+{
+	return change->root != 0 || strstr(change->key, "/.git/");
+}
+
 static int descend(struct review *review, const struct pair *outer, struct change *change,
 		   const char *name, struct error *err)
 {
@@ -88,8 +94,7 @@ static int descend(struct review *review, const struct pair *outer, struct chang
 	change->is_moved |= host_fd >= 0 && bases_folder_is_moved(review, change);
 	change->first = change->end = review->count;
 	if (review->skips_new_folders && change->is_made_inside && !change->host.st_mode &&
-	    change->root == 0 && !after_prefix(change->path, ".git/") &&
-	    !strstr(change->path, "/.git/") && !bases_is_unchanged(review, change))
+	    !is_in_git(change) && !bases_is_unchanged(review, change))
 		return 0;
 	status = walk(review,
 		      &(struct pair){ change, outer->root, host_fd, &own, outer->depth + 1 }, err);
@@ -144,10 +149,16 @@ static int visit(struct review *review, const struct pair *pair, const char *nam
 
 	mode_t mode = change->own.st_mode;
 	change->is_in_layer = mode != 0;
+	if (layer_is_whiteout(review->layer, &change->own) &&
+	    !(pair->folder && pair->folder->is_opaque))
+		change->whiteout_ns = clock_ns(change->own.st_mtim);
 	if (layer_is_whiteout(review->layer, &change->own) ||
 	    !(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode)))
 		change->own = (struct stat){ 0 };
 	change->is_moved = pair->folder && pair->folder->is_moved;
+	if ((change->is_same = change->is_spent =
+		     bases_is_spent(review, change) && !is_in_git(change)))
+		return 0;
 	change->is_same = bases_is_unchanged(review, change) ||
 			  review_is_same(change, pair->host_fd, pair->own->fds[index], name);
 	return S_ISDIR(change->host.st_mode) || S_ISDIR(change->own.st_mode)

@@ -159,9 +159,14 @@ int project_snapshot_show(struct invocation *call, struct layer *layer, const ch
 	if (!folder)
 		return refuse_as(err, ERROR_USAGE, "the sandbox '%s' has no workspace to compare",
 				 layer->name);
-	if (store_load_manifest(&workspace.survey.store, manifest_path(call, layer, place),
-				&snapshot, err) < 0 ||
-	    compare(call, layer, &workspace, folder, &snapshot, &record, err) < 0)
+	int status = store_load_manifest(&workspace.survey.store, manifest_path(call, layer, place),
+					 &snapshot, err);
+	if (status == -ENOENT)
+		return refuse(
+			err,
+			"an older hutch made the snapshot '%s', so it has no checkpoint of %s to compare",
+			path_name(place), folder);
+	if (status < 0 || compare(call, layer, &workspace, folder, &snapshot, &record, err) < 0)
 		return err->code;
 	if (fchdir(here_fd) < 0)
 		return fail(err, -errno, "return to the current folder");

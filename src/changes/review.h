@@ -27,12 +27,14 @@ struct change {
 	size_t root;
 	const char *key, *path; /* "0/a/b", and "a/b" */
 	struct stat host, own;  /* a mode of 0: there is none */
+	int64_t whiteout_ns;    /* its mtime, which every copy keeps; or 0 if there is none */
 	int own_fd;             /* the root of the layer that has `own` */
 	size_t first, end;      /* the indexes of what it holds */
 	bool is_in_layer, is_opaque, has_children;
 	bool is_made_inside; /* a folder that the overlay didn't copy from the host */
 	bool is_same;        /* there is nothing to do */
 	bool is_moved;       /* it is, or lies in, a folder that the user has put there since */
+	bool is_spent;       /* see bases_is_spent() */
 	bool has_base, is_merged, is_conflict;
 	bool is_resolved;    /* the user has edited their file since apply named the conflict */
 	const char *content; /* to be written in place of the layer's file; or NULL */
@@ -203,6 +205,13 @@ void bases_mark_changed(struct review *review, const struct change *change);
 /* Has the sandbox's side count as no change, for as long as it stays as it is. */
 void bases_record_unchanged(struct review *review, const struct change *change);
 bool bases_is_unchanged(struct review *review, const struct change *change);
+
+/*
+ * Removing a sealed file leaves a whiteout even if the host has no such file. That is spent: it
+ * says nothing of one that the user makes later. `time` is its `whiteout_ns`, spelled out.
+ */
+void bases_record_spent(struct pool *pool, json_t *stamps, const char *key, const char *time);
+bool bases_is_spent(struct review *review, const struct change *change);
 
 /* Records that the user has been told of a conflict, so that their next edit resolves it. */
 void bases_note_conflict(struct review *review, const struct change *change);

@@ -13,6 +13,7 @@
 #include "changes/copy_changes.h"
 #include "changes/copy_layer.h"
 #include "changes/flatten.h"
+#include "changes/review.h"
 #include "init/mounts.h"
 #include "store/recipe.h"
 
@@ -24,6 +25,7 @@ void saved_close(struct saved *saved)
 	sealed_release(&saved->sealed);
 	draft_close(&saved->draft);
 	json_decref(saved->facts);
+	json_decref(saved->hidden);
 }
 
 static int try_overlay(void *context, struct error *err)
@@ -171,7 +173,7 @@ static int seal_in_place(struct layer *layer, struct saved *saved, struct draft 
 	return 0;
 }
 
-/* If the last copy has been swept away, all is copied again. */
+/* If the last copy has been swept away, or can't be built on, all is copied again. */
 static int seal_changes(struct layer *layer, struct saved *saved, struct draft *draft,
 			struct chores *chores)
 {
@@ -186,11 +188,17 @@ static int seal_changes(struct layer *layer, struct saved *saved, struct draft *
 	    flatten_stack(layer->store, last, &ignored) < 0)
 		return ignored.code;
 
-	int status =
-		draft_open(draft, layer->store)
-			?: copy_changes(layer->data_fd, last ? before : NULL, after, draft->fd);
+	int status = draft_open(draft, layer->store)
+			     ?: copy_changes(layer, last ? before : NULL, after, draft->fd);
+	if (status == -ESTALE && last && unlinkat(layer->data_fd, LAYER_COPIED, 0) == 0) {
+		draft_close(draft);
+		*draft = DRAFT_CLOSED;
+		chores->sweeps = true;
+		return seal_changes(layer, saved, draft, chores);
+	}
 	if (status < 0)
 		return status;
+	saved->hidden = copy_find_hidden(after);
 	if (status == 0 && last) {
 		chores->sweeps |= rmdir(draft->path) < 0;
 		return set_beneath(saved->facts, last);
@@ -198,6 +206,9 @@ static int seal_changes(struct layer *layer, struct saved *saved, struct draft *
 	status = draft_lay_on(draft, last ?: records_get(layer->metadata, SEALED_KEY),
 			      !last && records_get(layer->metadata, SEALED_WHOLE_KEY))
 			 ?: set_beneath(after, draft->id);
+
+	if (status == 0)
+		snprintf(chores->copy_id, sizeof(chores->copy_id), "%s", draft->id);
 
 	/* Without this, the next copy would only be larger. */
 	if (status == 0)
@@ -247,6 +258,23 @@ static int write_saved(const struct layer *layer, int from_fd, const struct seal
 	return status < 0 ? fail(err, status, "copy the layer of %s", layer->path) : 0;
 }
 
+/* So a review takes none of those whiteouts for the removal of a file that the user makes later. */
+static int record_hidden(struct saved *saved, struct error *err)
+{
+	struct draft *draft = &saved->draft;
+	if (json_object_size(saved->hidden) == 0)
+		return 0;
+	json_auto_t *stamps = records_load(draft->fd, LAYER_STAMPS, err);
+	if (!stamps)
+		return err->code;
+	const char *key;
+	json_t *time;
+	json_object_foreach (saved->hidden, key, time)
+		bases_record_spent(&draft->pool, stamps, key, json_string_value(time));
+	return pool_check(&draft->pool, err)
+		       ?: records_save(draft->fd, LAYER_STAMPS, stamps, true, err);
+}
+
 int seal_save(struct layer *layer, enum seal_method method, struct saved *saved,
 	      struct chores *chores, struct error *err)
 {
@@ -254,11 +282,13 @@ int seal_save(struct layer *layer, enum seal_method method, struct saved *saved,
 	if (!(saved->facts = json_deep_copy(layer->metadata)))
 		return fail(err, -ENOMEM, "save %s", layer->path);
 	json_object_del(saved->facts, LAYER_MOUNTED);
+	chores->syncs |= !saved->is_stacked;
 	if (!saved->is_stacked)
 		set_beneath(saved->facts, NULL);
 	else if (save_stacked(layer, method, saved, chores, err) < 0)
 		return err->code;
-	return write_saved(layer, layer->data_fd, &layer->sealed, saved, err);
+	return write_saved(layer, layer->data_fd, &layer->sealed, saved, err)
+		       ?: record_hidden(saved, err);
 }
 
 int seal_clone(const struct layer *layer, const struct saved *saved, struct saved *clone,

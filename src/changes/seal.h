@@ -13,6 +13,7 @@ struct saved {
 	struct draft draft;
 	struct sealed sealed; /* what it lies on */
 	json_t *facts;
+	json_t *hidden; /* see copy_find_hidden() */
 	bool is_stacked;
 };
 

@@ -23,6 +23,9 @@
 
 #define NICENESS 10
 
+/* Past this, one sync of the whole file system is the cheaper. */
+#define SYNCED_ENTRIES_MAX 1024
+
 /* A command may hold a layer for a moment after its last user has gone. */
 #define TRIES_MAX 4
 #define RETRY_MS 100
@@ -184,6 +187,34 @@ static bool sweep_in_turn(const char *store)
 	return sweep(store, NULL, false);
 }
 
+static int sync_entry(const struct walk_entry *entry, void *context, struct error *err)
+{
+	size_t *count = context;
+	if (++*count > SYNCED_ENTRIES_MAX)
+		return -EFBIG;
+	if (S_ISDIR(entry->st.st_mode))
+		return walk_folder(entry, sync_entry, count, err);
+	if (!S_ISREG(entry->st.st_mode) || entry->st.st_size == 0)
+		return 0;
+	AUTO_CLOSE int fd = open_regular(entry->folder_fd, entry->name, O_RDONLY);
+	return fd < 0 || fsync(fd) < 0 ? -EIO : 0;
+}
+
+/* Until a copy is on the disk, a power cut would leave its files empty. */
+static void sync_copies(const char *store, const struct chores *chores)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const struct walk_entry top =
+		walk_top(AT_FDCWD,
+			 pool_printf(&pool, "%s/" SEALED_FOLDER "/%s", store, chores->copy_id), "");
+	if (!chores->syncs && (!chores->copy_id[0] || walk_folder(&top, sync_entry, &(size_t){ 0 },
+								  &(struct error){ 0 }) == 0))
+		return;
+	AUTO_CLOSE int fd = open_exact(AT_FDCWD, store, O_RDONLY | O_DIRECTORY);
+	if (fd >= 0)
+		syncfs(fd);
+}
+
 static void do_chores(const void *context, int channel_fd)
 {
 	const char *store = context;
@@ -192,13 +223,11 @@ static void do_chores(const void *context, int channel_fd)
 	if (recv(channel_fd, &chores, sizeof(chores), 0) != sizeof(chores))
 		chores = (struct chores){ .sweeps = true };
 	setpriority(PRIO_PROCESS, 0, NICENESS);
+	sync_copies(store, &chores);
 	if (chores.deep_id[0] && flatten_stack(store, chores.deep_id, &(struct error){ 0 }) != 0)
 		chores.sweeps = true;
 	for (int i = 1; chores.sweeps && sweep_in_turn(store) && i < TRIES_MAX; i++)
 		clock_sleep_ms(RETRY_MS);
-	AUTO_CLOSE int fd = chores.syncs ? open_exact(AT_FDCWD, store, O_RDONLY | O_DIRECTORY) : -1;
-	if (fd >= 0)
-		syncfs(fd);
 }
 
 int sweep_start(const char *store)

@@ -12,6 +12,7 @@
 /* What a command leaves for it. */
 struct chores {
 	bool sweeps, syncs;
+	char copy_id[2 * SEALED_ID_BYTES + 1]; /* a sealed layer to write to the disk; or "" */
 	char deep_id[2 * SEALED_ID_BYTES + 1]; /* the top of a stack to flatten; or "" */
 };
 

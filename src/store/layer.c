@@ -362,10 +362,12 @@ static bool has_changed(struct overlap at, bool of_host, int64_t since_ns)
 	struct stat host, own;
 	if (at.depth > TREE_DEPTH_MAX || tree_stat(at.host_fd, at.host_name, &host) < 0)
 		return true;
-	if (!host.st_mode)
+	if (!host.st_mode && of_host)
 		return false;
 	if (tree_stat(at.own_fd, at.own_name, &own) < 0)
 		return true;
+	if (!host.st_mode)
+		return S_ISCHR(own.st_mode) && layer_is_later(&own, since_ns);
 	if (!S_ISDIR(host.st_mode))
 		return layer_is_later(of_host ? &host : &own, since_ns);
 

@@ -128,7 +128,8 @@ bool layer_is_recent(const struct layer *layer, const struct stat *st);
 
 /*
  * Where the layer lies over something of the host's: whether the host's side has changed since the
- * layer began, and whether the sandbox's has since `since_ns`. In doubt, each says yes.
+ * layer began, and whether the sandbox's has since `since_ns`. A whiteout over nothing counts for
+ * the latter. In doubt, each says yes.
  */
 bool layer_host_has_changed(const struct layer *layer);
 bool layer_own_has_changed(const struct layer *layer, int64_t since_ns);

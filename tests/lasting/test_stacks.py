@@ -5,6 +5,7 @@ import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from harness import finish, picture, wait_until
@@ -83,6 +84,46 @@ def test_open_files_and_mappings_reach_no_snapshot_afterwards(box):
         assert box.exec("cd; cat mapped log; echo $(ls -d d gone 2>&-)").ok() == expected
 
 
+def test_a_copy_is_built_on_only_while_it_shows_what_the_sandbox_sees(box):
+    box.create("--cow")
+    for tag, script in [("made", "mkdir d; touch d/t; echo kept >~/f"), ("removed", "rm -r d")]:
+        box.exec(script).ok()
+        box.call("snapshot", "dev", tag).ok()
+    box.write("d/mine", "mine\n")
+    box.call("fork", "dev", "a").ok()
+    assert box.exec("cat d/*", name="a").ok() == "mine"
+
+    # After a power cut, the boot is another, and a copy's files may be empty.
+    for copy in box.path(STORE).glob("sealed/*/home/f"):
+        copy.write_text("")
+    record = box.path(f"{STORE}/sandboxes/dev/layer/copied")
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    record.write_text(record.read_text().replace(boot, "another"))
+    box.call("fork", "dev", "b").ok()
+    assert box.exec("cat ~/f", name="b").ok() == "kept"
+
+
+@pytest.mark.parametrize("is_copied", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_removing_its_own_sealed_file_is_no_change_to_yours(box, is_copied):
+    box.create("--cow")
+    box.exec("mkdir d; touch d/t f").ok()
+    if not is_copied:
+        box.call("stop", "dev").ok()
+    box.call("snapshot", "dev", "made").ok()
+    box.call("start", "dev").ok()
+    box.exec("rm -r d f; echo new >new").ok()
+    name = "a" if is_copied else "dev"
+    if is_copied:
+        box.call("fork", "dev", name).ok()
+    for path in ["d/mine", "f"]:
+        box.write(path, "mine\n")
+    done = box.exec("cat f; rm f", name=name)
+    assert done.ok() == "mine" and "can't see your new d," in done.err
+    box.call("stop", name).ok()
+    box.call("apply", name).ok()
+    assert box.host("grep -r . | sort").ok().split() == ["d/mine:mine", "new:new"]
+
+
 def test_a_snapshot_renews_no_limit(box):
     box.create("--disk=3M", "--no-workspace")
     box.exec(FILL.format("~/d")).ok()
@@ -106,6 +147,9 @@ def test_diff_shows_what_came_after_a_snapshot(repo, options):
     patch = repo.call("diff", "dev@base", "--", "file").ok()
     assert "-two\n+three" in patch and "new" not in patch
     repo.call("diff", "dev@other").refused("no snapshot 'other'")
+    if not options:
+        repo.path(f"{STORE}/sandboxes/dev/snapshots/base/checkpoint").unlink()
+        repo.call("diff", "dev@base").refused("an older hutch made the snapshot")
 
 
 def test_a_stack_follows_the_host_and_is_applied(repo):
