@@ -86,7 +86,7 @@ def measure_work(hutch: str, folder: Path, env: Environment) -> None:
     inside: list[list[float]] = []
     outside: list[list[float]] = []
     for number in range(WORK_ROUNDS):
-        for times, prefix in [(inside, [hutch, "run", "--cow"]), (outside, [])]:
+        for times, prefix in [(inside, [hutch, "run", "--cow"]), (outside, ["env"])]:
             os.sync()
             out = quietly([*prefix, "/usr/bin/python3", "-c", WORK, f"tree{number}"]).stdout
             times.append([float(line) * 1000 for line in out.split()])

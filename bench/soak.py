@@ -5,6 +5,7 @@ It exits with 1 if anything is. Run it alone, since the machine's memory is part
 
 import argparse
 import collections
+import ctypes
 import os
 import resource
 import sys
@@ -78,7 +79,7 @@ def hold(hutch: Path, count: int, switches: list[str]) -> None:
 def churn(hutch: Path, count: int, switches: list[str]) -> None:
     prepared = Prepared(hutch, CORES, *switches)
     server, start, before_kib = family(os.getpid())[0], time.perf_counter(), held_kib()
-    running: collections.deque = collections.deque()
+    running: collections.deque[ctypes.c_void_p] = collections.deque()
     print("    jobs  a second  server KiB  its fds  caller KiB  machine KiB")
     for number in range(1, count + 1):
         running.append(prepared.start(b"/bin/true"))
@@ -119,6 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("--sandboxes", type=int, default=1000)
     parser.add_argument("--jobs", type=int, default=100_000)
     parser.add_argument("--workspace", action="store_true", help="share a small repository")
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with tempfile.TemporaryDirectory(prefix="hutch-soak.", dir="/var/tmp") as scratch:
         sys.exit(0 if soak(parser.parse_args(), Path(scratch)) else 1)

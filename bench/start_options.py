@@ -62,8 +62,8 @@ def measure_scope(hutch: list[str], small: Path, env: Environment) -> None:
         print("  with a scope: systemd gives this user none here")
         return
     trials = [
-        partial(run_timed, [*hutch, *options, "/bin/true"], small, env)
-        for options in [[], ["--memory=none"]]
+        partial(run_timed, [*start, "/bin/true"], small, env)
+        for start in [hutch, [*hutch, "--memory=none"]]
     ]
     ours_s, plain_s = in_turns(list(trials), ROUNDS)
     report(

@@ -106,7 +106,7 @@ def make_devices() -> None:
         for name in ["null", "zero", "full", "random", "urandom", "tty"]
     }
     call("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/dev")
-    for folder in ["/dev/pts", "/dev/shm", DEVICE.parent]:
+    for folder in ["/dev/pts", "/dev/shm", str(DEVICE.parent)]:
         os.mkdir(folder)
     for name, number in {**numbers, str(DEVICE.relative_to("/dev")): numbers["zero"]}.items():
         os.mknod(f"/dev/{name}", stat.S_IFCHR, number)

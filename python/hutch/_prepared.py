@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from errno import EAGAIN
+from typing import Any
 
 from ._command import (
     OUTPUT_BYTES,
@@ -96,7 +97,8 @@ def _read(result: _Result) -> Result:
     record = json.loads(result.json)
     if record["outcome"] == "error" and record["exit_code"] == _HUTCH_FAILED:
         raise Error(record["message"], record["error_code"])
-    fields = {"wall_ms": 0, "cpu_ms": 0, "peak_memory_bytes": 0, **known_fields(Result, record)}
+    fields: dict[str, Any] = {"wall_ms": 0, "cpu_ms": 0, "peak_memory_bytes": 0}
+    fields.update(known_fields(Result, record))
     fields["denials"] = tuple(Denial(**known_fields(Denial, one)) for one in record["denials"])
     for name, output in [("stdout", result.out), ("stderr", result.err)]:
         data = fields[f"{name}_bytes"] = ctypes.string_at(output.bytes, output.size)

@@ -63,7 +63,7 @@ TEST(a_command_loses_its_secrets)
 TEST(what_is_no_secret_stays)
 {
 	CHECK(blank_command, "", "/nix/store/0123456789abcdfghijklmnpqrsvwxyz-a/bin/a",
-	      "uvx git+https://a.test/a@" HASH " image@sha256:" HASH,
+	      ("uvx git+https://a.test/a@" HASH " image@sha256:" HASH),
 	      "GH_TOKEN=$(gh auth token) gh --token \"$TOKEN\" ${TOKEN:?}",
 	      "git push -u origin a:b; docker run -u 1000:1000; serve -u https://a.test",
 	      "--model Meta-Llama-3-70B-Instruct-Turbo --tenant 01234567-89ab-cdef-0123-456789abcdef");
