@@ -66,18 +66,10 @@ static const char *const TOKEN_PREFIXES[] = { "ghp_",   "gho_", "ghs_",    "ghu_
 					      "xox",    "AKIA", "AIza",    "hf_",  "eyJ",
 					      "sbp_",   "ntn_", "lin_api_" };
 
-bool blanking_is_secret_key(struct span key)
+static bool has_secret_word(struct span key)
 {
-	key.at += excess(span_size(key), KEY_BYTES_MAX);
-	for (size_t i = 0; i < COUNT_OF(PLAIN_ENDINGS); i++)
-		if (span_ends(key, PLAIN_ENDINGS[i]))
-			return false;
-	char lower[KEY_BYTES_MAX + 1];
-	for (size_t i = 0; i < span_size(key); i++)
-		lower[i] = (char)tolower((unsigned char)key.at[i] ?: ' ');
-	lower[span_size(key)] = '\0';
 	for (size_t i = 0; i < COUNT_OF(SECRET_WORDS); i++)
-		if (strstr(lower, SECRET_WORDS[i]))
+		if (span_has(key, SECRET_WORDS[i]))
 			return true;
 
 	/* Bundler keeps a host's login under its name, with "__" for each dot. */
@@ -89,6 +81,15 @@ bool blanking_is_secret_key(struct span key)
 		span_ends(key, "key") && *(key.end - strlen("key")) == 'K' && key.end[-1] == 'y';
 	return is_host || is_camel_case || span_is(key, "key") || span_is(key, "pass") ||
 	       span_is(key, "pwd") || span_ends(key, "_pass") || span_ends(key, "-pass");
+}
+
+bool blanking_is_secret_key(struct span key)
+{
+	key.at += excess(span_size(key), KEY_BYTES_MAX);
+	bool is_secret = has_secret_word(key);
+	for (size_t i = 0; is_secret && i < COUNT_OF(PLAIN_ENDINGS); i++)
+		is_secret = !span_ends(key, PLAIN_ENDINGS[i]);
+	return is_secret;
 }
 
 /* Codex's env_http_headers has the names of variables. */
