@@ -201,6 +201,10 @@ def test_a_spare_is_not_used_once_the_host_has_changed(repo, program):
     assert caller.ask("run git config user.name").ok() == "Another User"
 
     caller.catch_up()
+    repo.write("hutch.yaml", "pids: 50\n")
+    assert "51" in caller.ask("run grep processes /proc/self/limits").out and not caller.had_spare
+
+    caller.catch_up()
     caller.send("with timeout=1ms")
     caller.ask("run sleep 60")
     assert (caller.record["outcome"], caller.had_spare) == ("timeout", False)
@@ -257,9 +261,17 @@ def is_alive(pid):
 
 def test_a_batch_uses_them_for_jobs_that_share_a_policy(box):
     jobs = [{"command": "sleep 0.02; echo $N", "env": {"N": number}} for number in range(6)]
+    jobs[-1]["command"] = "touch waiting; until [ -e go ]; do sleep 0.01; done; echo $N"
     box.write("~/jobs", "".join(json.dumps(job) + "\n" for job in jobs))
-    done = box.call("batch", "-j1", box.path("~/jobs"), env={**box.env, "HUTCH_DEBUG": "1"}).ok()
-    results = [json.loads(line) for line in done.splitlines()]
+    argv = [box.hutch, "batch", "-j1", box.path("~/jobs")]
+    batch = box.spawn(argv, env={**box.env, "HUTCH_DEBUG": "1"})
+    wait_until(box.path("waiting").exists)
+
+    # Every init is a copy of the server, which must not have been told of a job's variables.
+    (server,) = [Path(f"/proc/{pid}/cmdline").read_text() for pid in children_of(batch.pid)]
+    assert "--serve-prepared" in server and "N=" not in server
+    box.write("go")
+    results = [json.loads(line) for line in finish(batch).ok().splitlines()]
     assert [result["stdout"] for result in results] == [f"{number}\n" for number in range(6)]
     assert any(IN_A_SPARE in result["stderr"] for result in results)
     assert not box.survivors()

@@ -2,13 +2,21 @@
 
 #include "front/lib/lib.h"
 
-static struct key key_of(const hutch_policy *policy)
+/* A job's variables would otherwise stay in the server's arguments, and in each later init. */
+static struct strings without_variables(struct pool *pool, const struct strings *words)
+{
+	struct strings rest = { 0 };
+	for (size_t i = 0; i < words->count; i++)
+		if (!after_prefix(words->items[i], "--env="))
+			strings_add(pool, &rest, words->items[i]);
+	return rest;
+}
+
+static struct key key_of(const struct strings *words)
 {
 	struct key key = table_key("policy", "", 0);
-	for (size_t i = 0; i < policy->words.count; i++)
-		if (!after_prefix(policy->words.items[i], "--env="))
-			key = table_key(key.text, policy->words.items[i],
-					strlen(policy->words.items[i]));
+	for (size_t i = 0; i < words->count; i++)
+		key = table_key(key.text, words->items[i], strlen(words->items[i]));
 	return key;
 }
 
@@ -26,13 +34,17 @@ static void remember(struct prepared_set *set, struct key key)
 
 static const hutch_prepared *find(struct prepared_set *set, const hutch_policy *policy)
 {
-	const struct key key = key_of(policy);
+	AUTO_POOL struct pool pool = { 0 };
+	const hutch_policy common = { .words = without_variables(&pool, &policy->words) };
+	if (pool.failed)
+		return NULL;
+	const struct key key = key_of(&common.words);
 	for (struct prepared_entry *entry = set->entries;
 	     entry < set->entries + PREPARED_POLICIES_MAX; entry++) {
 		if (!same(entry->key.text, key.text))
 			continue;
 		if (!entry->prepared)
-			hutch_prepare(policy, set->spares, &entry->prepared);
+			hutch_prepare(&common, set->spares, &entry->prepared);
 		return entry->prepared;
 	}
 	remember(set, key);
