@@ -1,4 +1,4 @@
-"""Measures snapshot, fork, restore and rm of a large state. Usage: snapshots.py PATH_TO_HUTCH
+"""Measures snapshot, fork, restore, rm and --from. Usage: snapshots.py PATH_TO_HUTCH
 
 With HUTCH_BENCH_LARGE=1, it measures ten times the size too, which takes minutes.
 """
@@ -52,6 +52,7 @@ def measure_state(hutch: str, small: Path, env: Environment, files: int, size: i
             for name, words in [
                 (f"snapshot, {state}", ["snapshot", "big", f"{state}{n}"]),
                 (f"fork, {state}", ["fork", "big@base", "other"]),
+                (f"run --from, {state}", ["run", "--from=big@base", "/bin/true"]),
                 (f"rm, {state}", ["rm", "other"]),
                 (f"restore, {state}", ["restore", "big", "base"]),
             ]:

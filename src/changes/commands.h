@@ -2,7 +2,7 @@
 #pragma once
 
 #include "changes/review.h"
-#include "changes/sweep.h"
+#include "changes/seal.h"
 
 #define NAMED_MAX 50 /* paths in one kind of message */
 
@@ -30,6 +30,10 @@ static inline void invocation_start_sweep(struct invocation *call)
 {
 	call->sweep_fd = sweep_start(call->store);
 }
+
+/* Puts a saved state into the draft `passing`, as a sandbox's layer. */
+int snapshots_make_passing(struct invocation *call, const char *from, struct saved *saved,
+			   struct draft *passing, struct error *err);
 
 int sandboxes_list(struct invocation *call, struct strings *names, struct error *err);
 struct strings sandboxes_list_snapshots(struct layer *layer);

@@ -1,7 +1,9 @@
 /* hutch-review: hutch runs it for the subcommands that concern layers, and around a --cow run. */
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/channel.h"
@@ -11,6 +13,7 @@
 #include "changes/commands.h"
 #include "changes/follow.h"
 #include "changes/libgit2/client.h"
+#include "changes/mount/passing.h"
 #include "policy/paths.h"
 #include "result/result.h"
 
@@ -107,8 +110,10 @@ static int serve_run(char **words)
 	if (channel_take_fds(PROGRAM_PASSED_FD, fds) < 0)
 		return EXIT_FAILURE;
 	raise_file_access();
-	int status =
-		layer_find(&layer, words[1], words[2], false, &err) ?: layer_load(&layer, &err);
+	const char *id = after_prefix(words[2], SEALED_FOLDER "/");
+	int status = (id ? layer_find_passing(&layer, words[1], id, &err)
+			 : layer_find(&layer, words[1], words[2], false, &err))
+			     ?: layer_load(&layer, &err);
 	if (status == 0)
 		status = do_task(words, &layer, fds + 1, &report, &err);
 	libgit2_stop();
@@ -118,9 +123,32 @@ static int serve_run(char **words)
 	return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+/* The run takes our channel to the sweep over. A deep stack can't wait for its end. */
+static int serve_passing(const char *store, const char *from)
+{
+	struct invocation call = { .store = store, .sweep_fd = -1 };
+	AUTO_SAVED struct saved saved = SAVED_CLOSED;
+	AUTO_DRAFT struct draft draft = DRAFT_CLOSED;
+	struct passing_answer answer = { 0 };
+	answer.status = snapshots_make_passing(&call, from, &saved, &draft, &answer.err);
+	snprintf(answer.id, sizeof(answer.id), "%s", draft.id ?: "");
+	if (call.chores.deep_id[0]) {
+		sweep_release(&call.sweep_fd, &call.chores);
+		invocation_start_sweep(&call);
+	}
+	if (send(PROGRAM_PASSED_FD, &answer, sizeof(answer), MSG_NOSIGNAL) > 0 &&
+	    answer.status == 0 &&
+	    channel_pass_fds(PROGRAM_PASSED_FD, (const int[]){ draft.fd, call.sweep_fd, -1 }) == 0)
+		recv(PROGRAM_PASSED_FD, &answer, 1, 0);
+	libgit2_stop();
+	pool_free(&call.pool);
+	return EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
-
+	if (argc == 4 && same(argv[1], PASSING_TASK))
+		return serve_passing(argv[2], argv[3]);
 	if (argc == 5 && listed(TASKS, argv[1]))
 		return serve_run(argv + 1);
 	for (const struct command *command = COMMANDS;

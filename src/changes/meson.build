@@ -1,4 +1,4 @@
-core_sources += files('mount/cow.c', 'mount/overlay.c', 'mount/renames.c')
+core_sources += files('mount/cow.c', 'mount/overlay.c', 'mount/passing.c', 'mount/renames.c')
 core_sources += files('mount/host_ctimes.c', 'mount/layer_watch.c', 'mount/summary.c')
 
 git_parsers = files('git_index.c', 'git_object.c')

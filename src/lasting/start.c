@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/tree.h"
+#include "changes/mount/passing.h"
 #include "lasting/server.h"
 #include "policy/paths.h"
 #include "store/turn.h"
@@ -67,6 +68,16 @@ static int save_sandbox(struct layer *layer, const struct policy *policy, struct
 	struct recipe recipe = { paths_cwd(&layer->pool), .words = policy->words };
 	if (!recipe.folder)
 		return fail(err, -ENOENT, "find the current folder");
+	if (policy->from) {
+		AUTO_PASSING struct passing passing = PASSING_CLOSED;
+		int status = passing_open(&passing, policy, layer->store, &(struct strings){ 0 }, err)
+				     ?: recipe_save(layer, &recipe, err)
+				     ?: passing_keep(&passing, layer, true, err);
+
+		/* The server takes a hold of its own. */
+		sealed_release(&layer->sealed);
+		return status;
+	}
 	if (mkdirat(layer->fd, LAYER_DATA, 0700) < 0 && errno != EEXIST)
 		return fail(err, -errno, "create a layer in %s", layer->path);
 	layer_load(layer, err);

@@ -109,7 +109,7 @@ static const char *choose_placeholder(struct plan *plan, const char *variable, c
 	     i++)
 		if (secret[0] && same(lists[BROKER_SECRET].items[i], secret))
 			return lists[BROKER_PLACEHOLDER].items[i];
-	if (plan->policy->keeps.count == 0 && !plan->lasting.folder)
+	if (plan->policy->keeps.count == 0 && !plan_own_layer(plan))
 		return pool_printf(&plan->pool, "hutch-secret-%s",
 				   random_hex(&plan->pool, PLACEHOLDER_BYTES));
 

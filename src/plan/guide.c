@@ -146,11 +146,15 @@ void plan_write_guide(const struct plan *plan, const struct layout *layout,
 		      const struct guarded *guarded, struct text *text)
 {
 	describe_system(text, plan);
-	list_paths(text, layout, "These are private, and are kept:", is_kept);
+	if (!plan->lasting.passing)
+		list_paths(text, layout, "These are private, and are kept:", is_kept);
 	describe_network(text, &plan->policy->network);
 	list_paths(text, layout, "You can change these, and the changes are real:", is_writable);
 	list_paths(text, layout,
-		   "You can change these, and the user will review the changes:", is_layered);
+		   plan->lasting.passing && !plan->policy->name
+			   ? "You can change these, and the changes are thrown away at the end:"
+			   : "You can change these, and the user will review the changes:",
+		   is_layered);
 	list_paths(text, layout, "You can read these:", is_read_only_grant);
 	list_paths(text, layout, "You can connect to these sockets:", is_socket);
 	list_paths(text, layout, "These are read-only, and can't be moved:", is_protected);

@@ -23,13 +23,13 @@ static int find_place(struct plan *plan, const char *typed, const char **path, s
 
 static int add_kept(struct plan *plan, const char *typed, struct error *err)
 {
-	const char *path, *store = plan->lasting.folder;
+	const char *path, *store = plan_own_layer(plan);
 	if (find_place(plan, typed, &path, err) < 0 ||
 	    (!store && plan_find_store(&plan->pool, plan, &store, err) < 0))
 		return err->code;
-	if (plan->lasting.folder && same(path, plan->host.real_home))
+	if (plan_own_layer(plan) && same(path, plan->host.real_home))
 		return 0;
-	const char *parts[] = { path, plan->lasting.folder ? "" : plan_project(plan) };
+	const char *parts[] = { path, plan_own_layer(plan) ? "" : plan_project(plan) };
 	const char *source =
 		pool_printf(&plan->pool, "%s/kept/%d-%s", store, KEPT_FORMAT_VERSION,
 			    plan_digest(&plan->pool, &(struct strings){ parts, COUNT_OF(parts) }));
@@ -51,9 +51,9 @@ void plan_home(struct plan *plan)
 	/* Someone who grants a folder that holds their home means their real one. */
 	if (layout_step_at(&plan->layout, plan->host.real_home)->requested)
 		return;
-	if (plan->lasting.folder)
+	if (plan_own_layer(plan))
 		plan_add(plan, (struct step){ STEP_KEPT, plan->host.real_home,
-					      path_join(&plan->pool, plan->lasting.folder, "home"),
+					      path_join(&plan->pool, plan_own_layer(plan), "home"),
 					      .origin = FROM("home"), .writable = true });
 	else
 		plan_add(plan, (struct step){ STEP_PRIVATE, plan->host.real_home, "home",

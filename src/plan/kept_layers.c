@@ -31,6 +31,6 @@ struct strings kept_layers_find(struct plan *plan, const struct step *kept, cons
 		if (!sealed || i == sealed->count || hides(pool, top, below))
 			return found;
 		top = path_join(pool, sealed->paths[i],
-				path_below(kept->source, plan->lasting.folder));
+				path_below(kept->source, plan_own_layer(plan)));
 	}
 }

@@ -20,6 +20,7 @@ core_sources += [option_sources, profile_rows]
 core_sources += files(
   'paths.c',
   'definition/aws.c',
+  'definition/from.c',
   'definition/lend.c',
   'definition/load.c',
   'definition/merge.c',

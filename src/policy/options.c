@@ -33,6 +33,16 @@ static int set_cow(struct policy *policy, const struct option_spec *option, cons
 	return 0;
 }
 
+static int set_from(struct policy *policy, const struct option_spec *option, const char *value,
+		    struct error *err)
+{
+	(void)option;
+	const char *at = strchr(policy->from = value, '@');
+	return name_check(pool_copy(&policy->pool, value, strcspn(value, "@")), err)
+		       ?: at ? name_check(at + 1, err)
+			     : 0;
+}
+
 static int add_grant(struct policy *policy, const struct option_spec *option, const char *value,
 		     struct error *err)
 {
@@ -246,6 +256,8 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(set_cow), .effect = EFFECT_TIGHTENS },
 	{ "name", "NAME", "Files", "name that layer's sandbox, or go on with it",
 	  PLAIN(set_cow) },
+	{ "from", "NAME[@TAG]", "Files", "start from that sandbox's state, or a snapshot's",
+	  PLAIN(set_from) },
 	{ "image", "IMAGE", "Root", "a registry reference, OCI layout, archive or root folder",
 	  PLAIN(set_root), .value = VALUE_IMAGE },
 	{ "sudo", NULL, "Root", "a private, writable root, with sudo",
@@ -428,9 +440,11 @@ int options_apply(struct policy *policy, const struct setting *setting, struct e
 	if (status < 0 && error_classify(err, ERROR_USAGE) < 0)
 		return setting->origin ? error_prefix(err, "%s: %s", setting->origin, option->name)
 				       : error_prefix(err, "--%s", option->name);
-	strings_add(&policy->pool, &policy->words,
-		    pool_printf(&policy->pool, "--%s%s%s", option->name,
-				option->argument ? "=" : "", setting->value));
+	/* A sandbox needs its source only once. */
+	if (option->apply != set_from)
+		strings_add(&policy->pool, &policy->words,
+			    pool_printf(&policy->pool, "--%s%s%s", option->name,
+					option->argument ? "=" : "", setting->value));
 	setting_list_add(&policy->pool, &policy->settings, *setting);
 	return 0;
 }

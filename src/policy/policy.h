@@ -72,7 +72,9 @@ struct policy {
 	const char *workspace;   /* NULL: the current folder */
 	bool no_workspace;
 	bool cow, cow_copies;
-	const char *name; /* of the sandbox that keeps the layer; or NULL */
+	const char *name;          /* of the sandbox that keeps the layer; or NULL */
+	const char *from;          /* NAME[@TAG]; or NULL */
+	const char *from_settings; /* what that brought; see definition/from.h */
 	struct grant *grants;
 	size_t grant_count;
 	struct strings hides, protects;

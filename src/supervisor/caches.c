@@ -51,7 +51,7 @@ int caches_open(struct caches **out, struct plan *plan, struct error *err)
 	if (step == end)
 		return 0;
 
-	const char *lasting = plan->lasting.folder;
+	const char *lasting = plan_own_layer(plan);
 	const char *layer =
 		lasting ? path_join(&plan->pool, lasting, LASTING_CACHES) : make_for_run(out, plan);
 	int status = lasting ? kept_make_folder(plan, layer) : 0;

@@ -102,8 +102,12 @@ static int mount_overlay(const struct kept *kept, struct kept_folder *folder, st
 		return fail(err, -errno, "create %s", work);
 	step->is_overlay = true;
 	step->layer = step->source;
-	const struct overlay overlay = { &plan->identity, kept->init_pidfd, step, step->source,
-					 work };
+	const struct overlay overlay = { &plan->identity,
+					 kept->init_pidfd,
+					 step,
+					 step->source,
+					 work,
+					 plan->lasting.passing && !plan->policy->name };
 	folder->mount_fd = overlay_mount(&overlay, &folder->context_fd, err);
 	return folder->mount_fd < 0 ? error_prefix(err, "the sealed layers of %s", step->path) : 0;
 }
@@ -146,7 +150,7 @@ static const char *part_of(struct plan *plan, const struct step *step)
 	if (folder && step->kind != STEP_KEPT)
 		folder = path_join(&plan->pool, folder,
 				   step_is_cache(step) ? step->text : step->source);
-	return folder ? path_below(folder, plan->lasting.folder) : NULL;
+	return folder ? path_below(folder, plan_own_layer(plan)) : NULL;
 }
 
 int kept_open(struct kept **out, struct plan *plan, int init_pidfd, struct error *err)

@@ -253,6 +253,7 @@ static int add_share(struct late_share *late, struct plan *trial, struct error *
 	if (check_overlaps(&supervisor->guards, &late->share, err) < 0)
 		return err->code;
 	trial->lasting.folder = supervisor->plan->lasting.folder;
+	trial->lasting.passing = supervisor->plan->lasting.passing;
 	trial->lasting.sealed = supervisor->plan->lasting.sealed;
 	trial->draft->result_path = supervisor->request->result_path;
 	if (plan_base(trial, err) < 0 || plan_complete(trial, err) < 0 ||

@@ -75,9 +75,9 @@ static int make_passing(struct rootfs_use *use, struct plan *plan)
 
 static int make_upper(struct rootfs_use *use, struct plan *plan, struct error *err)
 {
-	if (plan->lasting.folder)
-		plan->root.upper = path_join(&plan->pool, plan->lasting.folder, "root");
-	int status = plan->lasting.folder ? kept_make_folder(plan, plan->root.upper)
+	if (plan_own_layer(plan))
+		plan->root.upper = path_join(&plan->pool, plan_own_layer(plan), "root");
+	int status = plan_own_layer(plan) ? kept_make_folder(plan, plan->root.upper)
 					  : make_passing(use, plan);
 	return status < 0 ? fail(err, status, "create a layer for --sudo in %s", use->store) : 0;
 }
@@ -174,9 +174,8 @@ static int hold_setup(struct rootfs_use *use, struct plan *plan, const struct ru
 }
 
 int rootfs_open(struct rootfs_use **out, struct plan *plan, const struct run_request *request,
-		run_fn *run, struct error *err)
+		struct layer *layer, run_fn *run, struct error *err)
 {
-	struct layer *layer = request->lasting;
 	struct rootfs_use *use = *out = pool_alloc(&plan->pool, sizeof(*use));
 	if (!use)
 		return pool_check(&plan->pool, err);

@@ -12,7 +12,7 @@ struct rootfs_use;
  * for the lines of --setup. Close it even on failure, unless it is NULL.
  */
 int rootfs_open(struct rootfs_use **out, struct plan *plan, const struct run_request *request,
-		run_fn *run, struct error *err);
+		struct layer *layer, run_fn *run, struct error *err);
 
 /* Makes a folder for a run's writes, and removes those that killed runs have left. Returns a
  * descriptor that keeps it from being removed, or a negative errno. */

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "changes/mount/cow.h"
+#include "changes/mount/passing.h"
 #include "net/brokers.h"
 #include "plan/core/tier.h"
 #include "supervisor/blame.h"
@@ -143,6 +144,10 @@ static void release(struct supervisor *supervisor)
 		kept_close(parts->kept);
 	if (parts->rootfs)
 		rootfs_close(parts->rootfs, supervisor->result);
+	if (parts->passing && !supervisor->result->started)
+		passing_unname(parts->passing);
+	if (parts->passing)
+		passing_close(parts->passing);
 	watcher_client_close(&supervisor->watcher);
 	live_guards_close(&supervisor->guards);
 	late_writes_close(parts->writes);
@@ -169,9 +174,13 @@ int supervisor_begin(struct supervisor *supervisor, const struct run_request *re
 	terminal_init(&supervisor->terminal);
 	streams_init(&supervisor->streams);
 	clock_gettime(CLOCK_REALTIME_COARSE, &supervisor->schedule.started_at);
+	struct optional_parts *parts = &supervisor->parts;
+	if (request->policy->from &&
+	    (parts->passing = pool_alloc(&supervisor->pool, sizeof(*parts->passing))))
+		*parts->passing = PASSING_CLOSED;
+	supervisor->layer = parts->passing ? &parts->passing->layer : request->lasting;
 	if (request->policy->cow)
-		supervisor->parts.cow =
-			cow_new(&supervisor->pool, request->policy, request->lasting);
+		parts->cow = cow_new(&supervisor->pool, request->policy, supervisor->layer);
 	supervisor->signal_fd = signals_take(&supervisor->mask_before);
 	if (supervisor->signal_fd < 0)
 		return fail(err, supervisor->signal_fd, "watch for signals");

@@ -73,7 +73,8 @@ struct port_watch {
 /* The parts that an option calls for. Each is NULL without that, and private to its own file. */
 struct optional_parts {
 	struct brokers *brokers; /* net/brokers.c */
-	struct cow *cow;         /* changes/mount/cow.c */
+	struct passing *passing;
+	struct cow *cow; /* changes/mount/cow.c */
 	struct caches *caches;
 	struct kept *kept;
 	struct late_write *writes; /* a list */
@@ -84,6 +85,7 @@ struct optional_parts {
 struct supervisor {
 	struct pool pool;
 	const struct run_request *request;
+	struct layer *layer; /* a lasting sandbox's, or that of --from; or NULL */
 	struct result *result;
 	const struct plan *plan;
 	struct live_guards guards;

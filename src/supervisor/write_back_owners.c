@@ -48,7 +48,7 @@ static int give_all_back(void *context, struct error *err)
 	for (const struct step *step = plan->layout.steps;
 	     step < plan->layout.steps + plan->layout.count; step++)
 		if (step_is_writable_share(step) ||
-		    (step->kind == STEP_KEPT && !plan->lasting.folder))
+		    (step->kind == STEP_KEPT && !plan_own_layer(plan)))
 			give_back(walk, AT_FDCWD, step->path, 0);
 	return walk->is_partial;
 }

@@ -61,7 +61,7 @@ def test_all_that_loosens_needs_it(box):
         setup: x|env: X|env: X=1|env-file: x|allow: a.test|add-host: a.test=10.0.0.1|ask: true
         secret: X@a.test|publish: 1|host-port: 1|result: x|profile: none|cow: false|cow-copy: false
         timeout: 61m|timeout: none|cpus: 2|pids: 4097|memory: none|memory: 900T|disk: 900T
-        disk: none"""
+        disk: none|from: dev"""
     for line in lines.replace("\n", "|").split("|"):
         box.write("hutch.yaml", line.strip())
         box.sh("echo ran", "--profile=strict").refused("loosens the sandbox")

@@ -28,6 +28,7 @@ EVERY_KEY = {
     "cow": ("true", "--cow"),
     "cow-copy": ("true", "--cow-copy"),
     "name": ("fix\ncow: true", "--name=fix --cow"),
+    "from": ("dev", "--from=dev"),
     "image": ("debian:12", "--image=debian:12"),
     "isolation": ("gvisor", "--isolation=gvisor"),
     "vm-accel": ("tcg\nisolation: vm", "--vm-accel=tcg --isolation=vm"),
@@ -106,6 +107,7 @@ def test_each_key_does_what_its_flag_does(box):
     box.write("~/.vimrc", "set number\n")
     os.mknod(box.top / "db", stat.S_IFSOCK)
     os.chown(box.top / "db", box.uid, box.gid)
+    box.sh("true", "--cow", "--name=dev").ok()
     for key, (value, flags) in EVERY_KEY.items():
         trusted(box, text := f"{key}: {value}\n")
         by_flags = box.call("explain", "--json", "--config=none", *flags.split())

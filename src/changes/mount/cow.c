@@ -30,7 +30,7 @@ struct cow {
 	const struct policy *policy;
 	struct layer layer;
 	const char *store, *helper;
-	const struct layer *lasting; /* the server's, which holds the lock; or NULL */
+	const struct layer *lasting; /* the server's or --from's, which holds the lock; or NULL */
 	int64_t started_ns;
 	int64_t recorded_ns; /* the bases of what was written before then are recorded */
 	uint64_t opened_ms;
@@ -62,9 +62,9 @@ static bool call_helper(const struct cow *cow, const char *task, const char *arg
 			struct text *report)
 {
 	int ends[2] = { -1, -1 }, pidfd = -1;
-	const char *const argv[] = {
-		COW_PROGRAM, task, cow->store, cow->layer.name, argument, NULL
-	};
+	const char *name =
+		cow->layer.is_passing ? path_below(cow->layer.path, cow->store) : cow->layer.name;
+	const char *const argv[] = { COW_PROGRAM, task, cow->store, name, argument, NULL };
 	const int fds[] = { cow->layer.fd, cow->mount_fds[0], cow->mount_fds[1] };
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 &&
 	    channel_pass_fds(ends[0], fds) == 0)
@@ -178,8 +178,10 @@ static int mount_root(struct cow *cow, struct plan *plan, size_t root, int init_
 		return err->code;
 	if (!layer->is_copy && mkdir(scratch, 0700) < 0)
 		return fail(err, -errno, "create %s", scratch);
-	struct overlay overlay = { &plan->identity, init_pidfd, share, share->layer,
-				   layer->is_copy ? NULL : scratch };
+	struct overlay overlay = {
+		&plan->identity,  init_pidfd, share, share->layer, layer->is_copy ? NULL : scratch,
+		layer->is_passing
+	};
 	return (cow->mount_fds[root] = overlay_mount(&overlay, &cow->context_fds[root], err)) < 0
 		       ? err->code
 		       : 0;
@@ -367,7 +369,10 @@ static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 	    plan_find_store(&plan->pool, plan, &store, err) < 0)
 		return error_prefix(err, "--cow");
 	cow->store = pool_string(&layer->pool, store);
-	if (layer_find(layer, store, plan->policy->name ?: invent_name(plan), true, err) < 0)
+	if (cow->lasting && cow->lasting->is_passing
+		    ? layer_find_passing(layer, store, cow->lasting->name, err) < 0
+		    : layer_find(layer, store, plan->policy->name ?: invent_name(plan), true, err) <
+			      0)
 		return err->code;
 	if (cow->lasting && dup3(cow->lasting->fd, layer->fd, O_CLOEXEC) < 0)
 		return fail(err, -errno, "lock %s", layer->path);
@@ -580,6 +585,17 @@ void cow_drop_if_unused(struct cow *cow)
 		cow->is_new = cow->is_open = false;
 }
 
+/* A mere look may write to git's folder, but not to its logs. */
+static bool has_own_files(const struct layer *layer)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings names = { 0 };
+	AUTO_CLOSE int fd = open_exact(layer->data_fd, layer_root_name(0), O_PATH);
+	return fd >= 0 && tree_list(&pool, fd, &names) == 0 &&
+	       (names.count > (size_t)strings_have(&names, ".git") ||
+		stat_exact(fd, ".git/logs", &(struct stat){ 0 }) == 0);
+}
+
 void cow_close(struct cow *cow, struct result *result)
 {
 	struct layer *layer = &cow->layer;
@@ -595,7 +611,12 @@ void cow_close(struct cow *cow, struct result *result)
 		layer_remove(layer, &(struct error){ 0 });
 	else if (cow->is_open && result->started && !(cow->lasting && cow->lasting->skips_summary))
 		sum_up(cow, cow->is_new && !cow->policy->name, known, result);
-	if (cow->is_open && faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
+	if (layer->is_passing && result->started && has_own_files(layer))
+		result_note(
+			result,
+			"with --from, changes to the workspace are thrown away. To keep them, add --name NAME");
+	if (cow->is_open && !layer->is_passing &&
+	    faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
 		result->sandbox = pool_string(&result->pool, layer->name);
 	json_decref(cow->summary.saved);
 	json_decref(cow->configs);

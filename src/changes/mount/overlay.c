@@ -114,7 +114,7 @@ static int mount_in_private(void *argument, struct error *err)
 	/* clang-format off */
 	const char *const options[] = {
 		"source", "hutch", "lowerdir", lowers, "upperdir", upper.text, "workdir", work.text,
-		"index", "off", "userxattr", NULL, NULL,
+		"index", "off", "userxattr", NULL, overlay->is_volatile ? "volatile" : NULL, NULL, NULL,
 	};
 	/* clang-format on */
 	AUTO_CLOSE int tree_fd = status ?: mount_create("overlay", options, MOUNT_WRITABLE);

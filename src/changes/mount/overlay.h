@@ -10,7 +10,8 @@ struct overlay {
 	int init_pidfd;
 	const struct step *share;
 	const char *upper,
-		*work; /* with no `work`, `upper` is a whole copy, and is mounted as it is */
+		*work;    /* with no `work`, `upper` is a whole copy, and is mounted as it is */
+	bool is_volatile; /* the upper folder is thrown away, so nothing waits for the disk */
 };
 
 /* Returns a detached mount. For an overlay, `*context_fd` is set to a handle on its file system. */

@@ -107,7 +107,8 @@ struct plan_tier {
 /* What a lasting sandbox needs to look for its guards afresh; see plan/live_guards.h. */
 struct plan_lasting {
 	const char *folder;          /* where it keeps its home and root; NULL for a run */
-	const struct sealed *sealed; /* what that lies on; or NULL */
+	const char *passing;         /* the same for a run with --from; else NULL */
+	const struct sealed *sealed; /* what either lies on; or NULL */
 	struct layout mounts;        /* the layout as it was before its covers */
 	struct guard *fixed;         /* the guards that are not surveyed */
 	size_t fixed_count;
@@ -143,6 +144,12 @@ struct plan {
 	struct broker_config broker; /* it holds the secrets */
 	struct strings notices;      /* what the user should know before the run */
 };
+
+/* The layer that takes the writes to the home and the root; or NULL. */
+static inline const char *plan_own_layer(const struct plan *plan)
+{
+	return plan->lasting.folder ?: plan->lasting.passing;
+}
 
 static inline bool plan_has_rootfs(const struct plan *plan)
 {

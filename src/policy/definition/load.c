@@ -5,6 +5,7 @@
 #include "base/expand.h"
 #include "base/path.h"
 #include "policy/definition/aws.h"
+#include "policy/definition/from.h"
 #include "policy/definition/lend.h"
 #include "policy/definition/merge.h"
 #include "policy/definition/profile.h"
@@ -21,6 +22,7 @@ struct loader {
 	struct source user, profile, project, srt;
 	const char *profile_origin;
 	struct setting_list all;
+	struct setting_list from; /* what --from brings */
 	bool is_lasting;
 	const char *workspace;   /* resolved; or NULL */
 	struct strings writable; /* in this run, or in an earlier one from this folder */
@@ -374,9 +376,32 @@ static int read_srt(struct loader *in, struct error *err)
 	return check_trust(in, &in->srt, &(struct setting_list){ 0 }, err);
 }
 
+/* The project whose file is read is the source's. */
+static int read_from_flag(struct loader *in, struct error *err)
+{
+	if (in->flags.from && from_find_settings(in->pool, in->flags.from, &in->from, err) < 0)
+		return err->code;
+	const struct setting *workspace = merge_find(&in->from, "workspace");
+	if (workspace)
+		in->flags.workspace = workspace->value;
+	return 0;
+}
+
+static int merge_from(struct loader *in, struct error *err)
+{
+	const struct setting *from = merge_find(&in->all, "from");
+	if (!from)
+		return 0;
+	if (!in->flags.from && from_find_settings(in->pool, from->value, &in->from, err) < 0)
+		return error_prefix(err, "%s", from->origin);
+	in->policy->from_settings = from_describe(in->pool, &in->from);
+	return from_merge(in->pool, &in->from, &in->line.settings, in->is_lasting, &in->all, err);
+}
+
 static int load(struct loader *in, struct error *err)
 {
-	if (source_read_users(in->pool, DEFINITION_FILE_NAME, &in->user, err) < 0 ||
+	if (read_from_flag(in, err) < 0 ||
+	    source_read_users(in->pool, DEFINITION_FILE_NAME, &in->user, err) < 0 ||
 	    read_project(in, err) < 0 || read_profile(in, err) < 0 || read_srt(in, err) < 0)
 		return err->code;
 
@@ -388,6 +413,13 @@ static int load(struct loader *in, struct error *err)
 		merge_settings(in->pool, &in->all, &sources[i]->settings);
 	merge_settings(in->pool, &in->all, &in->line.settings);
 	merge_finish(&in->all);
+	if (merge_from(in, err) < 0) {
+		/* A file that lacks trust is refused for that, whatever its source is like. */
+		struct error untrusted;
+		if (check_all_trust(in, &untrusted) < 0)
+			*err = untrusted;
+		return err->code;
+	}
 	in->srt.extras.is_lasting = in->is_lasting;
 	if (in->srt.name &&
 	    srt_translate(in->pool, &in->srt, &in->all, &in->policy->notices, err) < 0)

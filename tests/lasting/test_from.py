@@ -1,0 +1,80 @@
+"""--from: runs, jobs and new sandboxes that start from a sandbox's saved state."""
+
+import json
+
+from harness import finish, picture
+from test_stacks import sealed, wait_until_all_is_freed
+
+FILES = "~/note /kept/note note"
+LOOK = f"cat {FILES} | xargs"
+CHANGE = f"echo mine | tee -a {FILES} >/tmp/note"
+
+
+def test_runs_jobs_and_sandboxes_start_from_one_state(box):
+    box.write("secret")
+    box.mkdir("../elsewhere")
+    box.create("--cow", "--keep=/kept", "--hide=secret", "--env=OWN=1")
+    box.exec(f"echo base | tee {FILES}").ok()
+    box.call("snapshot", "dev", "base").ok()
+    box.exec("echo later >~/note").ok()
+    [layer] = sealed(box)
+    before = picture(layer)
+
+    done = box.sh(f"{LOOK}; cat secret; echo $OWN; {CHANGE}", "--from=dev@base", cwd="../elsewhere")
+    assert done.ok() == "base base base" and "thrown away" in done.err
+    job = {"command": ["sh", "-c", f"{LOOK}; {CHANGE}"]}
+    jobs = [{"id": str(n), **job} for n in range(3)] + [{"id": "now", "from": "dev", **job}]
+    box.write("../jobs", "\n".join(map(json.dumps, jobs)))
+    records = box.call("batch", "-j3", "--from=dev@base", "../jobs").ok().splitlines()
+    seen = sorted(json.loads(record)["stdout"] for record in records)
+    assert seen == ["base base base\n"] * 3 + ["later base base\n"]
+
+    box.write("note", "the user's")
+    box.sh("echo mine >new", "--from=dev@base", "--name=kept").ok()
+    assert "+mine" in box.call("diff", "kept").ok()
+    box.path("note").unlink()
+    box.create("--from=dev@base", name="new")
+    assert box.exec(f"{LOOK}; {CHANGE}", name="new").ok() == "base base base"
+    assert box.exec(LOOK).ok() == "later base base"
+    assert picture(layer) == before and not box.path("note").exists()
+    assert sorted(box.states()) == ["dev", "kept", "new"]
+
+
+def test_a_run_outlives_its_source_and_a_kill_leaves_nothing(box):
+    box.create("--no-workspace")
+    box.exec("echo base >~/note").ok()
+    box.call("stop", "dev").ok()
+    lives, dies = (
+        box.start("touch ~/x; echo ready; read x; cat ~/note", "--from=dev") for _ in "ab"
+    )
+    box.call("rm", "dev").ok()
+    box.call("prune").ok()
+    assert finish(lives, "\n").ok() == "base"
+    dies.kill()
+    wait_until_all_is_freed(box)
+
+
+def test_what_cannot_be_served_is_refused(box):
+    box.create("--cow")
+    for option in ["--sudo", "--image=a", "--cow=false", "--workspace=..", "--keep=/k"]:
+        box.sh("true", "--from=dev", option).refused(option.split("=")[0], "conflicts", "--cow")
+    box.sh("true", "--from=dev@none").refused("no snapshot 'none'")
+    box.sh("true", "--from=../dev").refused("--from")
+    box.sh("true", "--from=dev", "--name=dev").refused("already")
+    box.sh("touch new", "--cow-copy", "--name=copy").ok()
+    box.sh("true", "--from=copy").refused("hutch fork")
+
+    box.write("hutch.yaml", "from: dev")
+    box.sh("true").refused("loosens")
+    box.call("trust", "--yes").ok()
+    assert "(--from)" in box.call("explain").ok()
+
+
+def test_a_root_comes_along(any_box, small_root):
+    box = any_box
+    box.create("--image", small_root, "--setup=echo made >/made", "--sudo", "--no-workspace")
+    box.exec("sudo sh -c 'echo base >/note'").ok()
+    for _ in range(2):
+        assert box.sh("cat /made /note; sudo rm /note", "--from=dev").ok() == "made\nbase"
+    box.call("rm", "dev").ok()
+    wait_until_all_is_freed(box)
