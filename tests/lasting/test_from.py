@@ -49,6 +49,7 @@ def test_a_run_outlives_its_source_and_a_kill_leaves_nothing(box):
     )
     box.call("rm", "dev").ok()
     box.call("prune").ok()
+    assert sealed(box) and not box.path("~/x").exists()
     assert finish(lives, "\n").ok() == "base"
     dies.kill()
     wait_until_all_is_freed(box)

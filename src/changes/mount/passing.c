@@ -23,7 +23,7 @@ static int take_answer(struct passing *passing, const char *store, int channel_f
 		if (signals_ask_to_end())
 			return fail(err, -ECANCELED, "wait for its turn");
 	struct passing_answer answer;
-	int fds[CHANNEL_PASSED_FDS];
+	int fds[CHANNEL_PASSED_FDS] = { -1, -1, -1 };
 	if (recv(channel_fd, &answer, sizeof(answer), 0) != sizeof(answer) ||
 	    (answer.status == 0 && channel_take_fds(channel_fd, fds) < 0))
 		return refuse(err, COW_PROGRAM
