@@ -123,7 +123,7 @@ static int serve_run(char **words)
 	return status < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* The run takes our channel to the sweep over. A deep stack can't wait for its end. */
+/* The run takes our channel to the sweep over. Other chores can't wait for its end. */
 static int serve_passing(const char *store, const char *from)
 {
 	struct invocation call = { .store = store, .sweep_fd = -1 };
@@ -132,7 +132,7 @@ static int serve_passing(const char *store, const char *from)
 	struct passing_answer answer = { 0 };
 	answer.status = snapshots_make_passing(&call, from, &saved, &draft, &answer.err);
 	snprintf(answer.id, sizeof(answer.id), "%s", draft.id ?: "");
-	if (call.chores.deep_id[0]) {
+	if (call.chores.deep_id[0] || call.chores.copy_id[0]) {
 		sweep_release(&call.sweep_fd, &call.chores);
 		invocation_start_sweep(&call);
 	}
