@@ -143,9 +143,9 @@ static int copy_records(int from_fd, int to_fd)
 }
 
 /* Fills a draft with a layer that has the records of the one at `from_fd`, and these facts. */
-static int fill(struct draft *draft, int from_fd, json_t *facts)
+static int fill(struct draft *draft, int from_fd, json_t *facts, bool is_durable)
 {
-	return copy_records(from_fd, draft->fd) ?: layer_write_facts(draft->fd, facts);
+	return copy_records(from_fd, draft->fd) ?: layer_write_facts(draft->fd, facts, is_durable);
 }
 
 /* `id` may be NULL. */
@@ -160,7 +160,7 @@ static int set_beneath(json_t *facts, const char *id)
 static int seal_in_place(struct layer *layer, struct saved *saved, struct draft *draft)
 {
 	int status = draft_open(draft, layer->store) ?: set_beneath(saved->facts, draft->id);
-	if (status < 0 || (status = fill(draft, layer->data_fd, saved->facts)) < 0)
+	if (status < 0 || (status = fill(draft, layer->data_fd, saved->facts, true)) < 0)
 		return status;
 	AUTO_CLOSE int held_fd = tree_hold(path_join(&draft->pool, layer->path, layer->place));
 	if (held_fd < 0)
@@ -251,7 +251,7 @@ static int write_saved(const struct layer *layer, int from_fd, const struct seal
 {
 	int status = saved->facts ? draft_open(&saved->draft, layer->store) : -ENOMEM;
 	if (status == 0)
-		status = fill(&saved->draft, from_fd, saved->facts);
+		status = fill(&saved->draft, from_fd, saved->facts, !saved->skips_sync);
 	if (status == 0 && !saved->is_stacked)
 		status = copy_flattened(&(struct flattening){ from_fd, beneath, beneath->count },
 					saved->draft.fd);

@@ -15,6 +15,7 @@ struct saved {
 	json_t *facts;
 	json_t *hidden; /* see copy_find_hidden() */
 	bool is_stacked;
+	bool skips_sync; /* the draft need not reach the disk */
 };
 
 #define AUTO_SAVED __attribute__((cleanup(saved_close)))

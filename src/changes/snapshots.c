@@ -302,3 +302,36 @@ int command_fork(struct invocation *call, struct error *err)
 	}
 	return 0;
 }
+
+/* Nothing is changed for a source that would need a whole copy. */
+static int save_passing(struct invocation *call, struct source *source, const char *tag,
+			struct saved *saved, struct draft *passing, struct error *err)
+{
+	struct layer *layer = &source->layer;
+	if (!seal_can_stack(layer))
+		return refuse_as(
+			err, ERROR_UNSUPPORTED,
+			"its files can't lie in an overlay, because of --cow-copy, --nested, a VM's disk or the state folder's file system. For a whole copy: hutch fork");
+	saved->skips_sync = true;
+	if ((tag ? save_snapshot(call, layer->name, tag, saved, err)
+		 : save_present(call, source, saved, err)) < 0)
+		return err->code;
+	int status = draft_open(passing, call->store);
+	if (status == 0 && (renameat(AT_FDCWD, saved->draft.path, passing->fd, LAYER_DATA) < 0 ||
+			    (layer->is_lasting &&
+			     linkat(layer->fd, RECIPE_FILE, passing->fd, RECIPE_FILE, 0) < 0)))
+		status = -errno;
+	close_fd(&saved->draft.fd);
+	return status < 0 ? fail(err, status, "create a layer in %s", call->store) : 0;
+}
+
+int snapshots_make_passing(struct invocation *call, const char *from, struct saved *saved,
+			   struct draft *passing, struct error *err)
+{
+	AUTO_SOURCE struct source source = SOURCE_CLOSED;
+	const char *tag, *name = layer_split_name(&call->pool, from, &tag);
+	if (source_open(call, name, &source, err) < 0)
+		return err->code;
+	return source_give_back(&source, save_passing(call, &source, tag, saved, passing, err),
+				err);
+}

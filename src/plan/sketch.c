@@ -10,7 +10,7 @@ bool sketch_suits(const struct policy *policy)
 {
 	return policy->tier == TIER_PROCESS && !network_is_used(&policy->network) && !policy->cow &&
 	       !policy->image && !policy->sudo && policy->setup.count == 0 &&
-	       policy->keeps.count == 0;
+	       policy->keeps.count == 0 && !policy->from;
 }
 
 /* Someone could remove or move its mount point on the host, and the plan would not show that. */

@@ -73,7 +73,8 @@ static int refuse_missing(const struct layer *layer, struct error *err)
 int layer_find(struct layer *layer, const char *store, const char *name, bool creates,
 	       struct error *err)
 {
-	const char *all = path_join(&layer->pool, store, LAYER_SANDBOXES);
+	const char *all =
+		path_join(&layer->pool, store, layer->is_passing ? SEALED_FOLDER : LAYER_SANDBOXES);
 	layer->store = pool_string(&layer->pool, store);
 	layer->place = LAYER_DATA;
 	layer->name = pool_string(&layer->pool, name);
@@ -95,6 +96,12 @@ int layer_find(struct layer *layer, const char *store, const char *name, bool cr
 	if (layer->fd == -ENOENT && !creates)
 		return refuse_missing(layer, err);
 	return layer->fd < 0 ? fail(err, layer->fd, "open %s", layer->path) : 0;
+}
+
+int layer_find_passing(struct layer *layer, const char *store, const char *id, struct error *err)
+{
+	layer->is_passing = true;
+	return layer_find(layer, store, id, false, err);
 }
 
 int layer_lock(struct layer *layer, unsigned timeout_ms, struct error *err)
@@ -225,9 +232,9 @@ static int write_facts(int folder_fd, const json_t *metadata, bool is_durable, s
 		       ?: records_save(folder_fd, LAYER_METADATA, facts, is_durable, err);
 }
 
-int layer_write_facts(int folder_fd, const json_t *metadata)
+int layer_write_facts(int folder_fd, const json_t *metadata, bool is_durable)
 {
-	return write_facts(folder_fd, metadata, true, &(struct error){ 0 });
+	return write_facts(folder_fd, metadata, is_durable, &(struct error){ 0 });
 }
 
 int layer_save(struct layer *layer, struct error *err)
@@ -237,10 +244,13 @@ int layer_save(struct layer *layer, struct error *err)
 		records_set(pool, layer->metadata, ROOT_KEYS[i], layer->roots[i]);
 	if (layer->is_lasting)
 		records_set(pool, layer->metadata, "lasting", "yes");
+	else
+		json_object_del(layer->metadata, "lasting");
 	records_set(pool, layer->metadata, "method", layer->is_copy ? "copy" : "overlay");
 	records_set(pool, layer->metadata, "began", pool_printf(pool, "%" PRId64, layer->began_ns));
 	return pool_check(pool, err)
-		       ?: write_facts(layer->data_fd, layer->metadata, !layer->skips_sync, err);
+		       ?: write_facts(layer->data_fd, layer->metadata,
+				      !layer->skips_sync && !layer->is_passing, err);
 }
 
 int layer_refuse_taken(const struct layer *layer, struct error *err)

@@ -56,6 +56,7 @@ struct layer {
 	const char *roots[LAYER_ROOTS_MAX];
 	size_t root_count; /* 0 for a lasting sandbox with no --cow */
 	bool is_lasting;
+	bool is_passing;    /* it lies among the drafts; see changes/mount/passing.h */
 	bool skips_summary; /* its server stops only for it to be sealed, replaced or removed */
 	bool is_copy;       /* each run works on a whole copy, since overlayfs can't serve */
 	int64_t began_ns, used_ns;
@@ -74,6 +75,8 @@ void layer_close(struct layer *layer);
 int layer_find(struct layer *layer, const char *store, const char *name, bool creates,
 	       struct error *err);
 
+int layer_find_passing(struct layer *layer, const char *store, const char *id, struct error *err);
+
 /* Waits `timeout_ms` at most, and then returns -EBUSY. */
 int layer_lock(struct layer *layer, unsigned timeout_ms, struct error *err);
 #define LAYER_TIMEOUT_MS 2000
@@ -89,7 +92,7 @@ int layer_refuse_snapshot(const struct layer *layer, const char *tag, struct err
 const char *layer_split_name(struct pool *pool, const char *word, const char **tag);
 
 /* For a new layer, which counts as used now. Returns a negative errno on failure. */
-int layer_write_facts(int folder_fd, const json_t *metadata);
+int layer_write_facts(int folder_fd, const json_t *metadata, bool is_durable);
 
 /* Saves the metadata, with `used_ns` as now. */
 int layer_save(struct layer *layer, struct error *err);

@@ -4,12 +4,11 @@
 
 #include "policy/options.h"
 
-#define FILE_NAME "recipe"
 #define WORD_KEY "word "
 
 int recipe_load(struct layer *layer, struct recipe *recipe, struct error *err)
 {
-	json_t *records = records_load(layer->fd, FILE_NAME, err);
+	json_t *records = records_load(layer->fd, RECIPE_FILE, err);
 	if (!records)
 		return error_prefix(err, "the sandbox '%s'", layer->name);
 	const char *folder = records_get(records, "folder"),
@@ -35,7 +34,7 @@ int recipe_save(struct layer *layer, const struct recipe *recipe, struct error *
 		records_set(&layer->pool, records, "workspace", recipe->workspace);
 	records_set_list(&layer->pool, records, WORD_KEY, &recipe->words);
 	int status = pool_check(&layer->pool, err)
-			     ?: records_save(layer->fd, FILE_NAME, records, true, err);
+			     ?: records_save(layer->fd, RECIPE_FILE, records, true, err);
 	json_decref(records);
 	return status;
 }

@@ -4,6 +4,8 @@
 #include "policy/policy.h"
 #include "store/layer.h"
 
+#define RECIPE_FILE "recipe"
+
 struct recipe {
 	const char *folder;
 	const char *workspace; /* as it was found at the first start; or NULL */

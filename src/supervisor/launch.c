@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "changes/mount/cow.h"
+#include "changes/mount/passing.h"
 #include "init/apparmor.h"
 #include "init/cache.h"
 #include "init/landlock.h"
@@ -25,6 +26,18 @@
 #include "supervisor/run.h"
 #include "supervisor/supervisor.h"
 
+static int open_passing(struct passing *passing, struct plan *plan, struct error *err)
+{
+	const char *store, *name = plan->policy->name;
+	if (plan_find_store(&plan->pool, plan, &store, err) < 0 ||
+	    passing_open(passing, plan->policy, store, &plan->writable, err) < 0 ||
+	    (name && passing_name(passing, name, err) < 0))
+		return err->code;
+	plan->lasting.passing = path_join(&plan->pool, passing->layer.path, LAYER_DATA);
+	plan->lasting.sealed = &passing->layer.sealed;
+	return 0;
+}
+
 static int begin_plan(struct supervisor *supervisor, struct plan *plan, struct error *err)
 {
 	const struct run_request *request = supervisor->request;
@@ -36,14 +49,17 @@ static int begin_plan(struct supervisor *supervisor, struct plan *plan, struct e
 	if (request->lasting)
 		plan->lasting.folder = path_join(&plan->pool, request->lasting->path, LAYER_DATA);
 	plan->lasting.sealed = request->lasting ? &request->lasting->sealed : NULL;
+	if (supervisor->parts.passing)
+		return open_passing(supervisor->parts.passing, plan, err);
 	return request->sketch ? sketch_follow(plan, request->sketch, err) : 0;
 }
 
 static int open_rootfs(struct supervisor *supervisor, struct plan *plan, struct error *err)
 {
-	return plan_has_rootfs(plan) ? rootfs_open(&supervisor->parts.rootfs, plan,
-						   supervisor->request, sandbox_run, err)
-				     : 0;
+	return plan_has_rootfs(plan)
+		       ? rootfs_open(&supervisor->parts.rootfs, plan, supervisor->request,
+				     supervisor->layer, sandbox_run, err)
+		       : 0;
 }
 
 static int open_session(struct supervisor *supervisor, struct error *err)
@@ -198,7 +214,7 @@ static int freeze_plan(struct supervisor *supervisor, struct plan *plan, struct 
 {
 	struct optional_parts *parts = &supervisor->parts;
 	const struct tier_operations *tier = plan->tier.operations;
-	bool has_kept = plan->policy->keeps.count > 0 || plan->lasting.folder;
+	bool has_kept = plan->policy->keeps.count > 0 || plan_own_layer(plan);
 	if ((parts->brokers && brokers_configure(parts->brokers, plan, err) < 0) ||
 	    caches_open(&parts->caches, plan, err) < 0 ||
 	    (has_kept && kept_open(&parts->kept, plan, supervisor->init.pidfd, err) < 0) ||

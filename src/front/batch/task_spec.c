@@ -11,7 +11,7 @@
 static const char *const LOCAL_ONLY[] = { "cow",     "cow-copy",  "name",  "keep",
 					  "publish", "host-port", "ask",   "secret-from",
 					  "ssh",     "sign",      "login", "socket",
-					  "gpu",     "inherit",   NULL };
+					  "gpu",     "inherit",   "from",  NULL };
 static const char *const OF_FILES[] = { "workspace", "no-workspace", "read", "write",
 					"hide",      "protect",      NULL };
 
