@@ -12,6 +12,10 @@
 #include "rootfs/image_lookup.h"
 #include "rootfs/system_copy/system_copy.h"
 
+#ifndef FUSE_SUPER_MAGIC /* before Linux 5.17 */
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
 #define SETUP_FORMAT_VERSION 1
 #define YAMA_NO_ATTACH '3'
 
