@@ -21,7 +21,8 @@ static bool is_ours(const struct walk_entry *entry)
 	return same(entry->path, PLAN_GIT_COPIES) || same(entry->path, PLAN_GUIDE_FOLDER);
 }
 
-/* A copy would belong to the command, so that must be the owner, and able to read it. */
+/* A copy would belong to the command, so that must be the owner, and able to read it. It would also
+ * part a hard link. */
 static int check_entry(const struct walk_entry *entry, void *context, struct error *err)
 {
 	struct tally *tally = context;
@@ -32,7 +33,8 @@ static int check_entry(const struct walk_entry *entry, void *context, struct err
 		return 0;
 	if (++tally->entries > ENTRIES_MAX || tally->bytes > BYTES_MAX ||
 	    entry->depth > DEPTH_MAX || st->st_uid != tally->identity->host_uid ||
-	    st->st_gid != tally->identity->host_gid || (st->st_mode & needed) != needed)
+	    st->st_gid != tally->identity->host_gid || (st->st_mode & needed) != needed ||
+	    (!S_ISDIR(st->st_mode) && st->st_nlink > 1))
 		return -EFBIG;
 	return S_ISDIR(st->st_mode) ? walk_folder(entry, check_entry, tally, err) : 0;
 }
@@ -53,10 +55,16 @@ int temp_files_keep(const struct supervisor *supervisor)
 	return fd < 0 ? -errno : fd;
 }
 
+/* tree_copy_attributes() would need /proc/self, which we lack in there. Nothing runs inside yet
+ * that could put a link in a copy's place. */
 static int finish_copy(const struct walk_entry *entry, int to_fd, const char *name, void *context)
 {
 	(void)context;
-	return tree_copy_attributes(&entry->st, to_fd, name);
+	const struct stat *st = &entry->st;
+	const struct timespec times[] = { st->st_atim, st->st_mtim };
+	if (!S_ISLNK(st->st_mode) && fchmodat(to_fd, name, st->st_mode & (0777 | S_ISVTX), 0) < 0)
+		return -errno;
+	return utimensat(to_fd, name, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
 }
 
 static int bring_folder(const struct walk_entry *folder, int outer_fd, struct error *err);
@@ -73,9 +81,7 @@ static int bring_entry(const struct walk_entry *entry, void *context, struct err
 			       ? bring_folder(entry, to_fd, err)
 			       : 0;
 	const struct walk_entry top = walk_top(entry->folder_fd, entry->name, entry->name);
-	return walk_copy(&top, to_fd,
-			 &(struct walk_copier){ .finish = finish_copy, .keeps_hard_links = true },
-			 err);
+	return walk_copy(&top, to_fd, &(struct walk_copier){ .finish = finish_copy }, err);
 }
 
 static int bring_folder(const struct walk_entry *folder, int outer_fd, struct error *err)

@@ -35,7 +35,12 @@ def test_an_idle_sandbox_is_sealed_with_no_copy(box):
     box.exec(f"{FILL.format('~/d')}; {own}").ok()
     box.write("~/.cache/yarn/host")
     inode = box.path(f"{STORE}/sandboxes/dev/layer/home/d/large").stat().st_ino
+    temporary = "find /tmp/* /var/tmp/t -printf '%p %M %s %T@ %n %l\\n' | sort"
+    box.exec("cd /tmp; mkdir -p a/b; cp /bin/true a/b; ln -s t soft; cp t /var/tmp").ok()
+    listed = box.exec(temporary).ok()
     box.call("snapshot", "dev", "base").ok()
+    after = box.exec(temporary)
+    assert (after.ok(), after.err) == (listed, "")
     [layer] = sealed(box)
     assert (layer / "home/d/large").stat().st_ino == inode
     before = picture(layer / "home")
