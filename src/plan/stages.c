@@ -92,8 +92,8 @@ int plan_base(struct plan *plan, struct error *err)
 	plan_host_names(plan);
 	if (plan_has_rootfs(plan))
 		plan_stacks(plan);
-	else if (policy_tier(plan->policy)->has_namespaces)
-		plan_etc_copy(plan);
+	else if (policy_tier(plan->policy)->has_namespaces && plan_etc_copy(plan, err) < 0)
+		return err->code;
 	if (plan->tier.operations->plan_base)
 		plan->tier.operations->plan_base(plan);
 	if (pool_check(&plan->pool, err) < 0 || plan_settle(plan, err) < 0)

@@ -143,13 +143,13 @@ static bool is_shared_part(const struct step *step)
 	return step->kind == STEP_SHARE && path_within(step->path, "/etc");
 }
 
-void plan_etc_copy(struct plan *plan)
+int plan_etc_copy(struct plan *plan, struct error *err)
 {
 	struct pool *pool = &plan->pool;
 	struct layout *layout = &plan->layout;
 	struct etc_copy *copy = pool_alloc(pool, sizeof(*copy));
 	if (!copy)
-		return;
+		return pool_check(pool, err);
 	for (const struct step *step = layout->steps; step < layout->steps + layout->count; step++)
 		if (is_shared_part(step))
 			strings_add(pool,
@@ -159,13 +159,12 @@ void plan_etc_copy(struct plan *plan)
 	copy->prefix = pool_printf(pool, "v%d-%s-", FORMAT_VERSION, stamp(pool, &copy->choice));
 
 	struct step etc = { STEP_SEALED, "/etc", "etc", .origin = FROM_SYSTEM };
-	struct error err;
-	int status = use(plan, copy, &etc, &err);
+	int status = use(plan, copy, &etc, err);
 	if (status < 0 && !error_is_transient(status))
-		status = use_in_store(plan, copy, &etc, &err);
+		status = use_in_store(plan, copy, &etc, err);
 	if (status < 0) {
-		debug_log_step(plan->draft->debug, "plan", err.text);
-		return;
+		debug_log_step(plan->draft->debug, "plan", err->text);
+		return error_is_transient(status) ? status : 0;
 	}
 	size_t kept = 0;
 	for (size_t i = 0; i < layout->count; i++)
@@ -174,6 +173,7 @@ void plan_etc_copy(struct plan *plan)
 	layout->count = kept;
 	plan_add(plan, etc);
 	plan->draft->etc_copy = copy;
+	return 0;
 }
 
 int plan_etc_hides(struct plan *plan, struct error *err)

@@ -8,9 +8,10 @@ const char *etc_copy_folder(struct pool *pool);
 
 /*
  * Puts the copy in the place of the system's shares of files in /etc. Shares of folders stay, since
- * a mount costs less than a look at each file in one. If no copy can be had, nothing changes.
+ * a mount costs less than a look at each file in one. If there is no place for a copy, nothing
+ * changes.
  */
-void plan_etc_copy(struct plan *plan);
+int plan_etc_copy(struct plan *plan, struct error *err);
 
 /* Changes to a copy that lacks what is hidden. */
 int plan_etc_hides(struct plan *plan, struct error *err);

@@ -153,13 +153,13 @@ def test_ports_and_files_cross_while_it_runs(box, tier):
 
 
 def test_job_control_from_the_keyboard(box, tier, terminal):
-    script = "echo up; read word; echo got-$word; sleep 60"
+    script = "echo up; read word; echo got-$word; read rest"
     terminal.run(f"hutch run {' '.join(tier.options)} sh -c '{script}'")
     terminal.expect("up\r\n")
     terminal.type("\x1a")
     terminal.expect("Stopped")
     terminal.run("fg")
-    terminal.expect("sleep 60")
+    terminal.expect("read rest")
     terminal.type("back\n")
     terminal.expect("got-back")
     terminal.type("\x03")
