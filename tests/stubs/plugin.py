@@ -17,7 +17,9 @@ PATIENCE_S = 3
 
 
 def pytest_addoption(parser):
-    parser.addoption("--one-in", type=int, default=1, help="check a fixed sample of the tests")
+    parser.addoption(
+        "--one-in", type=int, default=1, help="sample the tests, before users are chosen"
+    )
 
 
 @pytest.hookimpl(hookwrapper=True)
