@@ -81,17 +81,26 @@ static bool has_same_flags(const struct step *a, const struct step *b)
 	return memcmp((const char *)a + first, (const char *)b + first, last + 1 - first) == 0;
 }
 
+static bool is_guide(const struct step *step)
+{
+	return step->kind == STEP_FILE && same(step->path, PLAN_GUIDE_FOLDER "/README");
+}
+
+static bool has_same_text(const struct step *a, const struct step *b)
+{
+	if (a->size > 0 || b->size > 0)
+		return a->size == b->size && memcmp(a->text, b->text, a->size) == 0;
+	return is_same_text(a->text, b->text);
+}
+
 /* Only a cache has a layer here, and the fresh plan has yet to name that. */
 static bool is_same_step(const struct step *a, const struct step *b)
 {
 	return a->kind == b->kind && same(a->path, b->path) && is_same_text(a->source, b->source) &&
-	       a->size == b->size &&
-	       (a->size > 0 ? memcmp(a->text, b->text, a->size) == 0
-			    : is_same_text(a->text, b->text)) &&
-	       a->origin.kind == b->origin.kind && has_same_flags(a, b) &&
-	       is_same_list(a->lowers, b->lowers) && is_same_list(a->omitted, b->omitted) &&
-	       a->outer == b->outer && a->dev == b->dev && a->ino == b->ino && a->uid == b->uid &&
-	       a->gid == b->gid;
+	       (is_guide(a) || has_same_text(a, b)) && a->origin.kind == b->origin.kind &&
+	       has_same_flags(a, b) && is_same_list(a->lowers, b->lowers) &&
+	       is_same_list(a->omitted, b->omitted) && a->outer == b->outer && a->dev == b->dev &&
+	       a->ino == b->ino && a->uid == b->uid && a->gid == b->gid;
 }
 
 static bool is_same_layout(const struct layout *a, const struct layout *b)
@@ -116,4 +125,14 @@ bool sketch_matches(const struct plan *followed, const struct plan *fresh)
 	       same(followed->directory, fresh->directory) &&
 	       plan_writes_to_disk(followed) == plan_writes_to_disk(fresh) &&
 	       plan_takes_saves(followed) == plan_takes_saves(fresh);
+}
+
+const struct step *sketch_other_guide(const struct plan *followed, const struct plan *fresh)
+{
+	for (size_t i = 0; i < fresh->layout.count; i++) {
+		const struct step *step = &fresh->layout.steps[i];
+		if (is_guide(step) && !has_same_text(step, &followed->layout.steps[i]))
+			return step;
+	}
+	return NULL;
 }

@@ -20,5 +20,8 @@ int sketch_draw(struct shared_writer *sketch, const struct policy *policy, struc
 /* Takes the place of plan_base() and plan_complete(). The plan points into the sketch. */
 int sketch_follow(struct plan *plan, const struct shared *sketch, struct error *err);
 
-/* Whether init would be told to build the same for both plans. */
+/* Whether init would be told to build the same for both plans, but for the text of the guide. */
 bool sketch_matches(const struct plan *followed, const struct plan *fresh);
+
+/* For plans that match: the fresh guide if its text differs, as with another --timeout; or NULL. */
+const struct step *sketch_other_guide(const struct plan *followed, const struct plan *fresh);

@@ -90,16 +90,17 @@ void spare_remove(struct spare *spare)
 	close_fd(&spare->mounts_fd);
 }
 
-/* Returns the next word that is not for a variable, or NULL. */
+/* Skips variables and the time limit, which reach init with the command. */
 static const char *next_word(const struct strings *words, size_t *index)
 {
-	while (*index < words->count)
-		if (!after_prefix(words->items[(*index)++], "--env="))
-			return words->items[*index - 1];
+	while (*index < words->count) {
+		const char *word = words->items[(*index)++];
+		if (!after_prefix(word, "--env=") && !after_prefix(word, "--timeout="))
+			return word;
+	}
 	return NULL;
 }
 
-/* Variables reach init with the command. */
 static bool suits(const struct spare *spare, const struct policy *policy)
 {
 	for (size_t i = 0, j = 0;;) {
@@ -140,6 +141,9 @@ static void take_over(struct supervisor *supervisor, struct plan *plan, struct s
 	supervisor->spec.debug = debug;
 	supervisor->init = spare->init;
 	supervisor->network = spare->network;
+	limits_init(&supervisor->limits, plan);
+	spare->limits.values[LIMIT_TIMEOUT] = supervisor->limits.values[LIMIT_TIMEOUT];
+	spare->limits.by[LIMIT_TIMEOUT] = supervisor->limits.by[LIMIT_TIMEOUT];
 	supervisor->limits = spare->limits;
 	supervisor->schedule.started_at = spare->schedule.started_at; /* of the pins */
 	for (size_t i = 0; i < plan->layout.count; i++)
@@ -179,6 +183,16 @@ static int attend(struct supervisor *supervisor, struct plan *plan, struct error
 						: 0;
 }
 
+static int renew_guide(struct supervisor *supervisor, struct error *err)
+{
+	const struct step *guide =
+		sketch_other_guide(supervisor->request->spare->supervisor.plan, supervisor->plan);
+	if (!guide)
+		return 0;
+	const char *file[] = { guide->path, guide->text };
+	return supervisor_write_files(supervisor, &(struct strings){ file, COUNT_OF(file) }, err);
+}
+
 static int start_command(struct supervisor *supervisor, struct error *err)
 {
 	const struct init_config config = supervisor_init_config(supervisor);
@@ -212,5 +226,5 @@ int spare_launch(struct supervisor *supervisor, struct error *err)
 		return request->start_over(request, &plan->notices, err);
 	}
 	take_over(supervisor, plan, &request->spare->supervisor);
-	return attend(supervisor, plan, err) ?: start_command(supervisor, err);
+	return attend(supervisor, plan, err) ?: renew_guide(supervisor, err) ?: start_command(supervisor, err);
 }

@@ -205,10 +205,26 @@ def test_a_spare_is_not_used_once_the_host_has_changed(repo, program):
     assert "51" in caller.ask("run grep processes /proc/self/limits").out and not caller.had_spare
 
     caller.catch_up()
-    caller.send("with timeout=1ms")
-    caller.ask("run sleep 60")
-    assert (caller.record["outcome"], caller.had_spare) == ("timeout", False)
+    caller.send("with pids=40")
+    assert "41" in caller.ask("run grep processes /proc/self/limits").out and not caller.had_spare
     assert SECRET not in caller.run("cat .env").out
+
+
+@pytest.mark.parametrize("common", [[], ["timeout=7m"]])
+def test_a_command_with_its_own_time_limit_gets_a_spare(box, program, common):
+    caller = Caller(box, program, *common)
+    script = "cat $HUTCH; stat -c '%a %u' $HUTCH"
+    caller.send("with timeout=9m")
+    prepared, outcome = caller.run(script).ok(), caller.outcome()
+    assert "--timeout 9m" in prepared and "--timeout 7m" not in prepared
+    caller.send("with timeout=1ms")
+    caller.run("sleep 60")
+    assert caller.record["outcome"] == "timeout" and "1ms" in caller.record["message"]
+
+    # Neither limit stays for the next command.
+    assert re.findall("--timeout (.*)", caller.run("cat $HUTCH").ok()) == ["7m"] * len(common)
+    plain = Caller(box, program, "timeout=9m")
+    assert (plain.ask(f"plain {script}").ok(), plain.outcome()) == (prepared, outcome)
 
 
 def test_what_cannot_be_built_ahead_runs_as_usual(box, program):
@@ -261,6 +277,8 @@ def is_alive(pid):
 
 def test_a_batch_uses_them_for_jobs_that_share_a_policy(box):
     jobs = [{"command": "sleep 0.02; echo $N", "env": {"N": number}} for number in range(6)]
+    for number, job in enumerate(jobs):
+        job["timeout"] = f"{number + 1}m"
     jobs[-1]["command"] = "touch waiting; until [ -e go ]; do sleep 0.01; done; echo $N"
     box.write("~/jobs", "".join(json.dumps(job) + "\n" for job in jobs))
     argv = [box.hutch, "batch", "-j1", box.path("~/jobs")]

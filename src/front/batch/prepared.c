@@ -12,11 +12,13 @@ static struct strings without_variables(struct pool *pool, const struct strings 
 	return rest;
 }
 
+/* A spare serves any time limit. */
 static struct key key_of(const struct strings *words)
 {
 	struct key key = table_key("policy", "", 0);
 	for (size_t i = 0; i < words->count; i++)
-		key = table_key(key.text, words->items[i], strlen(words->items[i]));
+		if (!after_prefix(words->items[i], "--timeout="))
+			key = table_key(key.text, words->items[i], strlen(words->items[i]));
 	return key;
 }
 
