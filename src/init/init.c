@@ -246,6 +246,8 @@ static int filter_calls(struct init *init, struct error *err)
 		purpose |= FILTER_FOR_OVERLAY;
 	if (spec->identity->has_sudo)
 		purpose |= FILTER_FOR_SUDO;
+	if (spec->template.kind == TEMPLATE_COPY)
+		purpose |= FILTER_FOR_TEMPLATE;
 	purpose |= spec->has_guest ? FILTER_FOR_ENGINE : FILTER_FOR_REPORTS;
 	if (!spec->identity->has_sudo && !spec->identity->ids.has_range && !spec->has_guest &&
 	    !init->nested_filter)
@@ -262,6 +264,17 @@ static int hand_over(struct init *init, struct error *err)
 	return status < 0 ? fail(err, status, "hand the sandbox over") : 0;
 }
 
+static int end_with_template(struct init *init, struct error *err)
+{
+	if (init->spec->template.kind != TEMPLATE_MAKE)
+		return 0;
+	init->ready.agent_fd = -1;
+	init->ready.handles.root_fd = template_make(init->root.root_fd, err);
+	if (init->ready.handles.root_fd < 0 || await_go(init, err) < 0 || hand_over(init, err) < 0)
+		return err->code;
+	_exit(0);
+}
+
 static const struct {
 	const char *name;
 	int (*take)(struct init *init, struct error *err);
@@ -272,6 +285,7 @@ static const struct {
 	{ "the system's mounts", mount_base },
 	{ "the other mounts, and the covers", mount_rest },
 	{ "cgroups", join_cgroups },
+	{ "template", end_with_template },
 	{ "pivot_root", enter_root },
 	{ "session", start_session },
 	{ "handles", open_handles },
@@ -316,7 +330,8 @@ void init_run(const struct spec *spec, const struct shared *shared, int channel_
 		.config = &shared->config,
 		.channel_fd = channel_fd,
 		.terminal_fd = -1,
-		.root = { -1, -1, take_share, &init, spec->identity, .engine_root_fd = -1 },
+		.root = { -1, -1, take_share, &init, spec->identity, .engine_root_fd = -1,
+			  .template = spec->template },
 		.mounts_taken = CHANNEL_FDS_MAX,
 		.ready.handles = HANDLES_NONE,
 	};

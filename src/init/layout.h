@@ -135,6 +135,14 @@ static inline bool step_has_underlay(const struct step *step)
 	return step->kind == STEP_SEALED && step->lowers;
 }
 
+/* These are mounted first, so that one call can make them all read-only. */
+static inline bool step_is_plain_system_share(const struct layout *layout, const struct step *step)
+{
+	return step_has_underlay(step) ||
+	       (step->kind == STEP_SHARE && step->trusted && !step->past_host &&
+		(step->outer == 0 || step_has_underlay(&layout->steps[step->outer])));
+}
+
 /* The supervisor mounts layers. Started by root, it also clones the shares that init can't reach.
  */
 static inline bool step_is_mounted_for_init(const struct step *step, bool by_root)

@@ -35,5 +35,6 @@ core_sources += files(
   'spec.c',
   'stack.c',
   'sudo.c',
+  'template.c',
   'underlay.c',
 )

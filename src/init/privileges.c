@@ -88,6 +88,8 @@ static struct sock_fprog complete_filter(unsigned purpose, struct sock_filter st
 					  : SECCOMP_FILTER_FLAG_NEW_LISTENER;
 		if (step->k == FILTER_REFUSED_NAMESPACES)
 			step->k = purpose & FILTER_FOR_CGROUPS ? 0 : CLONE_NEWCGROUP;
+		if (step->k == FILTER_CHECKED_FCNTL && (purpose & FILTER_FOR_TEMPLATE))
+			step->k = 0;
 		if (step->k != FILTER_OWN_UID && step->k != FILTER_OWN_GID)
 			continue;
 		step->k = step->k == FILTER_OWN_UID ? uid : gid;

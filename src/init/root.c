@@ -140,20 +140,17 @@ static int place_by_descriptor(struct root *root, const struct layout *layout,
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
 }
 
-/* These are mounted first, so that one call can make them all read-only. */
-static bool is_plain_system_share(const struct layout *layout, const struct step *step)
-{
-	return step_has_underlay(step) ||
-	       (step->kind == STEP_SHARE && step->trusted && !step->past_host &&
-		(step->outer == 0 || step_has_underlay(&layout->steps[step->outer])));
-}
-
 static int place(struct root *root, const struct layout *layout, const struct step *step,
 		 struct error *err)
 {
-	bool has_node = step->in_host || layout->steps[step->outer].kind == STEP_STACK;
+	bool has_node = step->in_host || layout->steps[step->outer].kind == STEP_STACK ||
+			(root->template.kind == TEMPLATE_COPY && template_has_node(layout, step));
 	if (!has_node && nodes_place(root->root_fd, layout, step, err) < 0)
 		return err->code;
+	if (root->template.kind == TEMPLATE_COPY && template_has_mount(layout, step))
+		return 0;
+	if (root->template.kind == TEMPLATE_MAKE && !template_has_mount(layout, step))
+		return 0;
 	if (step->kind == STEP_LINK ||
 	    (step->kind == STEP_FILE && layout->steps[step->outer].kind != STEP_KEPT))
 		return 0;
@@ -170,7 +167,7 @@ static int place(struct root *root, const struct layout *layout, const struct st
 		status = make_private(step);
 	if (status == 0)
 		status = mount_bind(step->source, path,
-				    step->trusted && !is_plain_system_share(layout, step)
+				    step->trusted && !step_is_plain_system_share(layout, step)
 					    ? mount_attributes(step)
 					    : 0);
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
@@ -195,20 +192,22 @@ static int place_top(struct root *root, const struct layout *layout, struct erro
 	root->scratch_fd = make_scratch(layout);
 	if (root->scratch_fd < 0)
 		return fail(err, root->scratch_fd, "mount the sandbox's private space");
-	if (top->kind != STEP_SHARE && (root->root_fd = make_tree(root, layout, top, err)) < 0)
+	if (root->template.kind == TEMPLATE_COPY)
+		root->root_fd = template_copy(root->template.fd);
+	else if (top->kind != STEP_SHARE && (root->root_fd = make_tree(root, layout, top, err)) < 0)
 		return root->root_fd;
 
-	int status = attach_top(root);
+	int status = root->root_fd < 0 ? root->root_fd : attach_top(root);
 	return status < 0 ? fail(err, status, "mount the sandbox's root")
 			  : cover_prepare_scratch(root->scratch_fd, err);
 }
 
 static int place_system_shares(struct root *root, const struct layout *layout, struct error *err)
 {
-	if (layout->steps[0].kind != STEP_SEALED)
+	if (layout->steps[0].kind != STEP_SEALED || root->template.kind == TEMPLATE_COPY)
 		return 0;
 	for (size_t i = 1; i < layout->count; i++)
-		if (is_plain_system_share(layout, &layout->steps[i]) &&
+		if (step_is_plain_system_share(layout, &layout->steps[i]) &&
 		    place(root, layout, &layout->steps[i], err) < 0)
 			return err->code;
 	int status = mount_make_read_only(root->root_fd);
@@ -224,7 +223,9 @@ static int build(struct root *root, const struct layout *layout, bool has_base, 
 		status = err->code;
 	for (size_t i = 1; status == 0 && i < layout->count; i++) {
 		const struct step *step = &layout->steps[i];
-		if (has_base ? step->is_base : is_plain_system_share(layout, step))
+		if (has_base ? step->is_base : step_is_plain_system_share(layout, step))
+			continue;
+		if (root->template.kind == TEMPLATE_MAKE && !template_has_node(layout, step))
 			continue;
 		status = step_is_cover(step)
 				 ? cover_apply(root->scratch_fd, root->root_fd, layout, i, err)
@@ -272,7 +273,7 @@ int root_show_cgroup(const struct root *root, const char *hierarchy, struct erro
 		mount_create_cgroup(hierarchy, MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC);
 	int status = tree_fd < 0 ? tree_fd : nodes_make(path, &(struct step){ .is_dir = true });
 	const char *inside = strchr(path, '/');
-	if (status == 0)
+	if (status == 0 && root->template.kind != TEMPLATE_MAKE)
 		status = mount_attach(tree_fd, root->root_fd, inside + 1);
 	return status < 0 ? fail(err, status, "mount %s", inside) : 0;
 }

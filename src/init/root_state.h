@@ -2,6 +2,7 @@
 #pragma once
 
 #include "init/identity.h"
+#include "init/template.h"
 
 struct root {
 	int scratch_fd; /* the tmpfs that holds every private folder, each under its step's source
@@ -14,4 +15,5 @@ struct root {
 	const struct identity *identity;
 	int engine_root_fd;  /* or -1 */
 	bool is_engine_root; /* that is what is being built */
+	struct template_use template;
 };

@@ -139,6 +139,19 @@ static unsigned check_fallocate_length(struct bpf *program, unsigned yes, unsign
 	return bpf_load(program, offsetof(struct seccomp_data, args[3]) + sizeof(uint32_t));
 }
 
+/* A write lease or a delegation holds up whoever opens the file, and a write hint stays with it. */
+static unsigned check_fcntl(struct bpf *program, unsigned allow)
+{
+	static const uint32_t REFUSED[] = { 1036 /* F_SET_RW_HINT */, 1040 /* F_SETDELEG */ };
+	unsigned invalid = bpf_return(program, SECCOMP_RET_ERRNO | EINVAL);
+	unsigned lease = bpf_if_one_of(program, 2, &(uint32_t){ F_WRLCK }, 1, invalid, allow);
+	unsigned next = bpf_jump(program, BPF_JEQ, F_SETLEASE, lease, allow);
+	for (size_t i = 0; i < COUNT_OF(REFUSED); i++)
+		next = bpf_jump(program, BPF_JEQ, REFUSED[i], invalid, next);
+	bpf_jump(program, BPF_JGE, FILTER_CHECKED_FCNTL, next, allow);
+	return bpf_load_argument(program, 1);
+}
+
 /*
  * A mount namespace must begin as a copy of the whole of ours, pins included. Newer kernels have
  * flags that make one with less in it, so only the flags that we know pass.
@@ -215,6 +228,7 @@ static void write_sandbox_verdicts(struct bpf *program, unsigned purpose,
 	unsigned taken = bpf_return(
 		program, SECCOMP_RET_ERRNO | (purpose & FILTER_FOR_ENGINE ? EINVAL : EBUSY));
 	labels[VERDICT_SECCOMP] = bpf_if_any_bit(program, 1, FILTER_REFUSED_LISTENER, taken, allow);
+	labels[VERDICT_FCNTL] = check_fcntl(program, allow);
 	labels[VERDICT_SOCKET] = check_socket(program, allow);
 	labels[VERDICT_PERSONALITY] =
 		bpf_if_one_of(program, 0, PERSONAS, COUNT_OF(PERSONAS), allow, forbid);

@@ -5,6 +5,7 @@
 #include "init/identity.h"
 #include "init/layout.h"
 #include "init/session.h"
+#include "init/template.h"
 
 #define SPEC_HOSTNAME "hutch"
 
@@ -19,6 +20,7 @@ struct spec {
 	bool lends_agent; /* for --ssh */
 	bool has_guest;
 	bool is_spare; /* the config is written again, with the command, once init is ready */
+	struct template_use template;
 	struct debug_log debug;
 };
 

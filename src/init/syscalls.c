@@ -8,7 +8,7 @@
 const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_ALLOW,
 	  "read write pread64 pwrite64 readv writev preadv pwritev preadv2 pwritev2 lseek close "
-	  "close_range dup dup2 dup3 fcntl flock pipe pipe2 sendfile splice tee vmsplice "
+	  "close_range dup dup2 dup3 flock pipe pipe2 sendfile splice tee vmsplice "
 	  "copy_file_range fsync fdatasync sync syncfs sync_file_range readahead fadvise64 truncate "
 	  "ftruncate io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents" },
 	{ VERDICT_ALLOW,
@@ -81,6 +81,7 @@ const struct syscall_group SYSCALL_GROUPS[] = {
 	{ VERDICT_NO_SETID_IN_1, "creat mknod" },
 	{ VERDICT_NO_SETID_IN_2, "open mknodat mq_open" },
 	{ VERDICT_NO_SETID_IN_3, "openat" },
+	{ VERDICT_FCNTL, "fcntl" },
 	{ VERDICT_IOCTL, "ioctl" },
 	{ VERDICT_SOCKET, "socket socketpair" },
 	{ VERDICT_PERSONALITY, "personality" },

@@ -24,6 +24,7 @@ enum verdict {
 	VERDICT_CHMOD_IN_1,
 	VERDICT_CHMOD_IN_2,
 	VERDICT_SECCOMP,
+	VERDICT_FCNTL,
 	VERDICT_IOCTL,
 	VERDICT_SOCKET,
 	VERDICT_PERSONALITY,
@@ -83,6 +84,11 @@ enum verdict {
  * one, so that it can name them. See supervisor/refused_calls.h. */
 #define FILTER_FOR_REPORTS 1024U
 #define FILTER_REPORT_MARK 1
+
+/* Nor this. It refuses what the owner of a template's file could do to the others who see it. The
+ * stand-in is for the least fcntl command that is looked at. */
+#define FILTER_FOR_TEMPLATE 2048U
+#define FILTER_CHECKED_FCNTL 0xfffffff9U
 
 struct syscall_group {
 	enum verdict verdict;

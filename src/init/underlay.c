@@ -47,6 +47,11 @@ int underlay_mount(const struct root *root, const struct step *step, const char 
 			     ? -errno
 			     : mount_attach(lower_fd, AT_FDCWD, LOWER);
 
+	/* A file in a tmpfs keeps the memory policy that any reader gives it. */
+	if (status == 0 && root->template.kind == TEMPLATE_MAKE &&
+	    mount("hutch", step->source, "ramfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0)
+		status = -errno;
+
 	/* Some hosts allow an ordinary user no overlay, and some file systems can't be in one. */
 	if (status == 0 &&
 	    mount("hutch", target, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, options) < 0)

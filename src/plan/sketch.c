@@ -28,8 +28,7 @@ static int put(struct shared_writer *sketch, const struct plan *plan, struct err
 	const struct init_config config = { .layout = plan->layout,
 					    .envp = NO_VARIABLES,
 					    .directory = plan->directory };
-	return shared_put_base(sketch, &plan->draft->base, err)
-		       ?: shared_put_config(sketch, &config, err);
+	return shared_put_config(sketch, &config, err);
 }
 
 int sketch_draw(struct shared_writer *sketch, const struct policy *policy, struct error *err)
@@ -47,7 +46,6 @@ int sketch_draw(struct shared_writer *sketch, const struct policy *policy, struc
 int sketch_follow(struct plan *plan, const struct shared *sketch, struct error *err)
 {
 	const struct layout *layout = &sketch->config.layout;
-	plan->draft->base = sketch->base;
 	plan->directory = sketch->config.directory;
 	plan->env = (struct strings){ (const char **)NO_VARIABLES };
 
@@ -55,6 +53,7 @@ int sketch_follow(struct plan *plan, const struct shared *sketch, struct error *
 	plan->layout = *layout;
 	plan->layout.steps = NULL;
 	plan->layout.count = 0;
+	plan->layout.keeps_base = false; /* all is known at once */
 	for (size_t i = 0; i < layout->count; i++)
 		layout_add(&plan->pool, &plan->layout, layout->steps[i]);
 	return pool_check(&plan->pool, err);

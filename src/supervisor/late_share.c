@@ -111,6 +111,12 @@ static int find_covers(struct late_share *late, struct plan *plan, struct error 
 static int find_way(struct late_share *late, struct pool *pool, struct error *err)
 {
 	late->outer = *layout_step_at(&late->supervisor->guards.layout, late->share.path);
+	if (late->outer.kind == STEP_SEALED &&
+	    late->supervisor->spec.template.kind == TEMPLATE_COPY)
+		return refuse_as(
+			err, ERROR_UNSUPPORTED,
+			"this run shares its read-only root with other jobs, so %s can't appear there. Give it a place in /tmp, as with SOURCE:/tmp/NAME",
+			late->share.path);
 	char *rest = (char *)pool_string(pool, path_below(late->share.path, late->outer.path));
 	for (const char *name; !pool->failed && (name = strsep(&rest, "/"));)
 		strings_add(pool, &late->way, name);

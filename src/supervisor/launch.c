@@ -102,6 +102,7 @@ static int write_spec(struct supervisor *supervisor, struct plan *plan, struct e
 	spec->lends_agent = network_lends_agent(&plan->policy->network);
 	spec->has_guest = tier->has_guest;
 	spec->is_spare = supervisor->request->sketch;
+	spec->template = supervisor->request->template;
 	if (spec->landlock_abi < 0)
 		return fail(err, spec->landlock_abi, "ask the kernel about Landlock");
 
@@ -146,7 +147,8 @@ static int send_underlay(const struct supervisor *supervisor, const struct plan 
 {
 	for (size_t i = 0; plan->identity.by_root && !layout->keeps_base && i < layout->count;
 	     i++) {
-		if (!step_has_underlay(&layout->steps[i]))
+		if (!step_has_underlay(&layout->steps[i]) ||
+		    supervisor->spec.template.kind == TEMPLATE_COPY)
 			continue;
 		AUTO_CLOSE int tree_fd = mount_clone_share(&layout->steps[i], err);
 		struct init_message message = { TO_INIT_MOUNTS };
@@ -300,6 +302,8 @@ static int add_mounts(const struct supervisor *supervisor, const struct layout *
 {
 	const struct plan *plan = supervisor->plan;
 	const struct identity *identity = &plan->identity;
+	if (supervisor->spec.template.kind == TEMPLATE_MAKE)
+		return 0;
 	for (const struct step *step = layout->steps; step < layout->steps + layout->count;
 	     step++) {
 		bool clones_parts = identity->by_root && step->kind == STEP_STACK;

@@ -1,6 +1,7 @@
 /* What a front asks a supervisor for. */
 #pragma once
 
+#include "init/template.h"
 #include "plan/core/plan.h"
 #include "result/result.h"
 #include "store/layer.h"
@@ -19,8 +20,9 @@ struct run_request {
 	int log_fd;            /* that one's */
 
 	/* For prepared sandboxes; see spare.h. */
-	const struct shared *sketch; /* to build a spare from, with no command; or NULL */
-	struct spare *spare;         /* to run the command in; or NULL */
+	const struct shared *sketch;  /* to build a spare from, with no command; or NULL */
+	struct template_use template; /* for that spare */
+	struct spare *spare;          /* to run the command in; or NULL */
 
 	/* Runs the command without the spare, and returns only if it can't. */
 	int (*start_over)(const struct run_request *request, const struct strings *notices,

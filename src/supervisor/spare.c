@@ -1,11 +1,14 @@
 #include "supervisor/spare.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/helper.h"
 #include "plan/sketch.h"
 #include "plan/stages.h"
+#include "policy/definition/load.h"
 #include "supervisor/supervisor.h"
 
 /* What a path on the host led to. File systems reuse inode numbers at once. */
@@ -22,6 +25,18 @@ struct spare {
 	int mounts_fd;              /* tells when the host's mounts have changed */
 	struct sighting *sightings; /* for each step, from before init mounted it */
 };
+
+struct spare_template {
+	int fd;
+	int mounts_fd;
+	int lent_mounts_fd; /* each tells of a change only once, so a spare gets its own */
+	struct sighting sightings[];
+};
+
+static int watch_mounts(void)
+{
+	return open_trusted(AT_FDCWD, "/proc/self/mounts", O_RDONLY);
+}
 
 static struct sighting sight(const struct step *step)
 {
@@ -50,7 +65,8 @@ static bool becomes_ready(struct spare *spare)
 	return true;
 }
 
-static bool build(struct spare *spare, const struct layout *layout)
+static bool build(struct spare *spare, const struct layout *layout,
+		  const struct spare_template *template)
 {
 	struct supervisor *supervisor = &spare->supervisor;
 	struct error err;
@@ -58,26 +74,112 @@ static bool build(struct spare *spare, const struct layout *layout)
 
 	/* Signals are the run's, and must not be read away when this supervisor ends. */
 	close_fd(&supervisor->signal_fd);
-	spare->mounts_fd = open_trusted(AT_FDCWD, "/proc/self/mounts", O_RDONLY);
+	spare->mounts_fd = template ? template->lent_mounts_fd : watch_mounts();
 	spare->sightings = pool_alloc(&supervisor->pool, layout->count * sizeof(struct sighting));
 	if (status < 0 || spare->mounts_fd < 0 || !spare->sightings)
 		return false;
 	for (size_t i = 0; i < layout->count; i++)
-		spare->sightings[i] = sight(&layout->steps[i]);
+		spare->sightings[i] = template && template_has_mount(layout, &layout->steps[i])
+					      ? template->sightings[i]
+					      : sight(&layout->steps[i]);
 	return supervisor_launch(supervisor, &err) == 0 && becomes_ready(spare);
 }
 
-struct spare *spare_new(const struct policy *policy, const struct shared *sketch)
+static struct spare *make(const struct policy *policy, const struct shared *sketch,
+			  struct template_use use, const struct spare_template *template)
 {
 	struct spare *spare = sketch_suits(policy) ? calloc(1, sizeof(*spare)) : NULL;
 	if (!spare)
 		return NULL;
-	spare->request = (struct run_request){ policy, .notice = say_nothing, .sketch = sketch };
-	if (build(spare, &sketch->config.layout))
+	spare->request = (struct run_request){ policy, .notice = say_nothing, .sketch = sketch,
+					       .template = use };
+	if (build(spare, &sketch->config.layout, template))
 		return spare;
 	spare_remove(spare);
 	free(spare);
 	return NULL;
+}
+
+struct spare *spare_new(const struct policy *policy, const struct shared *sketch,
+			const struct spare_template *template)
+{
+	struct template_use use = { TEMPLATE_NONE };
+	if (template)
+		use = (struct template_use){ TEMPLATE_COPY, template->fd };
+	return make(policy, sketch, use, template);
+}
+
+struct template_order {
+	const char *const *words;
+	const struct shared *sketch;
+	int channel_fd;
+};
+
+/* In a helper, since building may move the process to another cgroup. */
+static int send_template(void *context, struct error *err)
+{
+	const struct template_order *order = context;
+	struct policy policy = { 0 };
+	if (definition_load(&policy, order->words, &(struct front_switches){ 0 }, err) < 0)
+		return err->code;
+	struct spare *spare =
+		make(&policy, order->sketch, (struct template_use){ TEMPLATE_MAKE }, NULL);
+	if (spare)
+		init_send(order->channel_fd,
+			  (struct init_message){ FROM_INIT_READY,
+						 .ready = { spare->supervisor.handles, -1 } });
+	spare_remove(spare);
+	return 0;
+}
+
+static int receive_template(const char *const *words, const struct shared *sketch)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+	AUTO_CLOSE int fd = ends[0];
+	struct init_message message;
+	int status =
+		helper_run((struct helper){ send_template,
+					    &(struct template_order){ words, sketch, ends[1] } },
+			   &(struct error){ 0 });
+	close_fd(&ends[1]);
+	return status ?: init_receive(fd, SANDBOX_STARTING, &message) ?: message.ready.handles.root_fd;
+}
+
+struct spare_template *spare_template_new(const char *const *words, const struct shared *sketch)
+{
+	const struct layout *layout = &sketch->config.layout;
+	struct spare_template *template =
+		malloc(sizeof(*template) + layout->count * sizeof(struct sighting));
+	if (!template)
+		return NULL;
+	*template = (struct spare_template){ -1, watch_mounts(), -1 };
+	for (size_t i = 0; i < layout->count; i++)
+		template->sightings[i] = sight(&layout->steps[i]);
+	if (template->mounts_fd >= 0 && template_suits(layout) &&
+	    (template->fd = receive_template(words, sketch)) >= 0)
+		return template;
+	spare_template_free(template);
+	return NULL;
+}
+
+/* In this order, one of the two descriptors hears of each change. */
+bool spare_template_lend(struct spare_template *template)
+{
+	close_fd(&template->lent_mounts_fd);
+	template->lent_mounts_fd = watch_mounts();
+	return poll(&(struct pollfd){ template->mounts_fd, POLLPRI }, 1, 0) == 0;
+}
+
+void spare_template_free(struct spare_template *template)
+{
+	if (!template)
+		return;
+	close_fd(&template->fd);
+	close_fd(&template->mounts_fd);
+	close_fd(&template->lent_mounts_fd);
+	free(template);
 }
 
 void spare_remove(struct spare *spare)

@@ -62,6 +62,37 @@ for name in ["mem", "environ"]:
 print(*sorted(found))
 """
 
+# The same for what a template's files could keep, or could do to a job that runs alongside.
+TEMPLATE_PROBES = """
+import ctypes, fcntl, os, struct
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+MBIND, GET_POLICY = {"x86_64": (237, 239), "aarch64": (235, 236)}[os.uname().machine]
+GET_HINT, SET_HINT, SET_DELEGATION, SHORT, INTERLEAVE, BY_ADDRESS = 1035, 1036, 1040, 2, 3, 2
+found, long = set(), ctypes.c_long
+def probe(name, is_there):
+    if is_there:
+        found.add(name)
+
+for path in ["/", "/dev", "/etc", "/etc/passwd"]:
+    fd, hint = os.open(path, os.O_RDONLY), ctypes.c_uint64()
+    probe("hint", libc.fcntl(fd, GET_HINT, ctypes.byref(hint)) == 0 and hint.value)
+    libc.fcntl(fd, SET_HINT, ctypes.byref(ctypes.c_uint64(SHORT)))
+    probe("mode", libc.fchmod(fd, 0o777) == 0)
+    probe("file", libc.mkdirat(fd, b"left", 0o700) == 0)
+probe("lease", libc.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_WRLCK) == 0)
+libc.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+probe("lease", libc.fcntl(fd, SET_DELEGATION, struct.pack("IHH", 0, fcntl.F_WRLCK, 0)) == 0)
+page, mode = ctypes.c_void_p(libc.mmap(None, long(1), 1, 1, fd, long(0))), ctypes.c_int()
+libc.syscall(GET_POLICY, ctypes.byref(mode), None, long(0), page, long(BY_ADDRESS))
+probe("memory policy", mode.value == INTERLEAVE)
+libc.syscall(MBIND, page, long(1), long(INTERLEAVE), ctypes.byref(long(1)), long(64), long(0))
+print(*sorted(found))
+"""
+KERNEL = tuple(int(part) for part in re.findall(r"\d+", os.uname().release)[:2])
+HAS_TEMPLATES = KERNEL >= (6, 15)
+needs_templates = pytest.mark.skipif(not HAS_TEMPLATES, reason="a template needs Linux 6.15")
+
 
 @pytest.fixture(scope="module")
 def program(scratch):
@@ -102,17 +133,19 @@ class Caller:
     def spare(self):
         """Waits until one is confined, and returns its init."""
 
-        def inits():
-            for pid in descendants(self.process.pid):
-                with contextlib.suppress(OSError):
+        found = []
+
+        def find():
+            with contextlib.suppress(OSError):  # a process has gone meanwhile
+                for pid in descendants(self.process.pid):
                     status = Path(f"/proc/{pid}/status").read_text()
                     is_confined = FILTERS.findall(status) != OWN_FILTERS
                     if "hutch-init" in status and is_confined and not children_of(pid):
-                        return pid
-            return None
+                        found.append(pid)
+            return found
 
-        wait_until(inits)
-        return inits()
+        wait_until(find)
+        return found[0]
 
     def run(self, script):
         self.spare()
@@ -126,6 +159,14 @@ class Caller:
         self.ask("run true")
         self.run("true")
         self.spare()
+
+    def reach_template(self):
+        """Runs jobs until their root is on another file system than their /tmp."""
+        for _ in range(8):
+            self.spare()
+            if len(set(self.ask("run stat -c %d / /tmp").ok().split())) == 2:
+                return
+        assert not HAS_TEMPLATES
 
     def outcome(self):
         varying = ["wall_ms", "cpu_ms", "peak_memory_bytes", "scope_ms"]
@@ -148,6 +189,7 @@ def test_nothing_passes_from_one_job_to_the_next(box, program):
     box.write("probes.py", PROBES)
     box.write("~/.npmrc", f"//registry.example.org/:_authToken={SECRET}\n")
     caller = Caller(box, program, "env=ALWAYS=for-every-job")
+    caller.reach_template()
     caller.send("with env=ONCE=for-one-job")
     twice = caller.run("echo $ONCE; python3 -IS probes.py && python3 -IS probes.py").ok()
     assert twice == "for-one-job\n\nfile mq msg port process pty sem shm socket traffic"
@@ -158,12 +200,58 @@ def test_nothing_passes_from_one_job_to_the_next(box, program):
     assert caller.run("echo $ALWAYS $ONCE; python3 -IS probes.py").ok() == "for-every-job"
 
 
+@needs_templates
+def test_a_template_keeps_nothing_of_a_job(box, program):
+    box.write("probes.py", TEMPLATE_PROBES)
+    caller = Caller(box, program, "nested")
+    twice = "python3 -IS probes.py >/dev/null && python3 -IS probes.py"
+    assert {"hint", "lease"} <= set(caller.ask(f"plain {twice}").ok().split())
+    caller.reach_template()
+    assert caller.run(twice).ok() == ""
+    remount = "mount -o remount,rw,bind / || mount -o remount,rw,bind /etc || umount -l /dev/null"
+    assert caller.run(f"unshare -rm sh -c '{remount} || echo refused'").ok() == "refused"
+
+    # Its mount point would appear in every job.
+    caller.spare()
+    caller.send("start echo ready; sleep 600")
+    assert caller.read() == "ready"
+    (name,) = re.findall(r"run-[0-9a-f]{6}", box.call("ls").ok())
+    source = box.write("~/late/file", "x").parent
+    done = box.call("update", name, f"--read={source}:/late")
+    assert done.code == 125 and "shares its read-only root" in done.err
+    box.call("update", name, f"--read={source}:/tmp/late").ok()
+    caller.ask("cancel")
+    assert caller.run("ls /tmp; test ! -e /late").ok() == ""
+
+
+@needs_templates
+def test_a_template_is_not_used_once_the_host_has_changed(root_box, program):
+    """In a mount namespace of the caller's own, where a device can be replaced."""
+    devices = " ".join(f"/dev/{name}" for name in "null zero full random urandom tty".split())
+    prelude = (
+        f"mount -t tmpfs x /usr/src; cp -a {devices} /usr/src; mount -B /usr/src /dev; exec $0"
+    )
+    caller = Caller(root_box, "unshare", "-m", "sh", "-ec", prelude, program)
+    inside = ["nsenter", "-m", "-t", str(caller.process.pid), "sh", "-ec"]
+    changes = ["cp -a /dev/full /dev/new; mv /dev/new /dev/full", "mount -t tmpfs x /usr/src"]
+    script = "stat -c %d:%i /dev/full /usr/src"
+    for change in changes:
+        caller.reach_template()
+        caller.spare()
+        wanted = subprocess.check_output([*inside, f"{change}; {script}"], text=True).strip()
+        for _ in range(3):
+            caller.spare()
+            assert caller.ask(f"run {script}").ok() == wanted
+
+
 def test_a_job_has_the_guards_and_the_result_of_a_plain_run(repo, program):
     repo.write(".env")
     caller = Caller(repo, program, "memory=32M", "pids=32")
+    caller.reach_template()
     script = (
         "cut -d' ' -f5,6 /proc/self/mountinfo | sort;"
         "grep -E '^(Cap|NoNew|Secc|Sig[BI])' /proc/self/status;"
+        "stat -c '%n %a %u' /* /etc/* /dev/* /sys/*/*; cat /etc/passwd;"
         "cat /proc/self/limits $HUTCH .env; env; ls /proc/self/fd; unshare -r true;"
         "echo x >/dev/stderr; echo two >file; echo x >.envrc; mkdir -p .vscode;"
         "echo {} >.vscode/tasks.json; exit 3"

@@ -32,6 +32,9 @@
 #define MISS_SCORE_MAX 8
 #define REST_JOBS 100
 
+/* A template costs as much as a spare, so it is made only for a sketch that has lasted. */
+#define SPARES_BEFORE_TEMPLATE 3
+
 struct child {
 	pid_t pid;
 	bool is_waiting;
@@ -42,6 +45,7 @@ struct server {
 	struct shared_writer sketch;
 	bool needs_sketch;
 	size_t miss_score, rest_jobs;
+	size_t spare_count; /* since the sketch or the host's mounts last changed */
 	struct child *children;
 	size_t child_count, waiting_count, wanted_count;
 	uint64_t refill_at_ms, retry_at_ms;
@@ -60,11 +64,19 @@ static int draw(void *context, struct error *err)
 	return status;
 }
 
+static void drop_template(struct server *server)
+{
+	spare_template_free(server->order.template);
+	server->order.template = NULL;
+	server->spare_count = 0;
+}
+
 /* In new memory, since spares still refer to the old. Whatever is wrong, a job will say so itself.
  */
 static void renew_sketch(struct server *server)
 {
 	struct error err;
+	drop_template(server);
 	shared_unmap(&server->sketch);
 	server->order.generation++;
 	server->needs_sketch = false;
@@ -73,6 +85,15 @@ static void renew_sketch(struct server *server)
 		return;
 	server->needs_sketch = true;
 	server->rest_jobs = REST_JOBS;
+}
+
+static void attend_template(struct server *server)
+{
+	struct prepared_order *order = &server->order;
+	if (order->sketch && server->spare_count++ == SPARES_BEFORE_TEMPLATE)
+		order->template = spare_template_new(order->words, order->sketch);
+	if (order->template && !spare_template_lend(order->template))
+		drop_template(server);
 }
 
 static bool add_child(struct server *server)
@@ -85,6 +106,7 @@ static bool add_child(struct server *server)
 	if (server->needs_sketch && server->rest_jobs == 0)
 		renew_sketch(server);
 	server->order.sketch = server->needs_sketch ? NULL : server->sketch.shared;
+	attend_template(server);
 
 	pid_t pid = fork();
 	if (pid == 0) {
@@ -255,6 +277,7 @@ int prepared_serve(const char *const *words)
 	close_fd(&server.notes_fd);
 	cancel_children(&server);
 	cancel_queued(&server);
+	drop_template(&server);
 	free(server.children);
 	return is_open ? 0 : EXIT_HUTCH_FAILED;
 }

@@ -1,7 +1,7 @@
 /* The processes behind libhutch's prepared sandboxes. No user starts these. */
 #pragma once
 
-#include "init/spec.h"
+#include "supervisor/spare.h"
 
 /* hutch PREPARED_AGAIN_FLAG FD: a job whose spare did not fit starts over. */
 #define PREPARED_AGAIN_FLAG "--run-again"
@@ -18,8 +18,9 @@ struct prepared_note {
 
 /* What such a supervisor starts with. */
 struct prepared_order {
-	const char *const *words;    /* the options that jobs are expected to have */
-	const struct shared *sketch; /* or NULL, to build nothing ahead */
+	const char *const *words;        /* the options that jobs are expected to have */
+	const struct shared *sketch;     /* or NULL, to build nothing ahead */
+	struct spare_template *template; /* of that sketch; or NULL */
 	unsigned generation;
 	int notes_fd;
 	bool is_cancelled; /* the server is ending */

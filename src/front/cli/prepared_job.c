@@ -120,13 +120,14 @@ _Noreturn static void end(int status, struct spare *spare)
 
 static struct spare *build_spare(const struct prepared_order *order, struct policy *policy)
 {
-	/* A job that waits already would gain nothing. */
-	if (!order->sketch || poll(&(struct pollfd){ QUEUE_FD, POLLIN }, 1, 0) != 0)
+	/* A job that waits already gains only from a template. */
+	if (!order->sketch ||
+	    (!order->template && poll(&(struct pollfd){ QUEUE_FD, POLLIN }, 1, 0) != 0))
 		return NULL;
 	struct spare *spare = NULL;
 	if (definition_load(policy, order->words, &(struct front_switches){ 0 },
 			    &(struct error){ 0 }) == 0)
-		spare = spare_new(policy, order->sketch);
+		spare = spare_new(policy, order->sketch, order->template);
 	if (!spare)
 		note(order, NOTE_MISSED);
 	return spare;
