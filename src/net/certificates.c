@@ -7,6 +7,7 @@
 #include "net/plan.h"
 #include "net/redirect.h"
 #include "net/rules/proxy.h"
+#include "net/trust_copy.h"
 #include "net/trust_store.h"
 #include "policy/paths.h"
 
@@ -51,11 +52,8 @@ static int add_custom(struct plan *plan, const char *file, const char *folders, 
 	return 0;
 }
 
-static void announce(struct plan *plan, const char *system)
+static void point_to_files(struct plan *plan, const char *system)
 {
-	plan_add_file(plan, REDIRECT_BUNDLE_PATH, "", FROM_SYSTEM);
-	plan_add_file(plan, TRUST_EXTRAS_PATH, "", FROM_SYSTEM);
-	plan_add_file(plan, TRUST_KEYSTORE_PATH, "", FROM_SYSTEM);
 	for (size_t i = 0; i < COUNT_OF(BUNDLE_VARIABLES); i++)
 		plan_set_variable(plan, BUNDLE_VARIABLES[i], REDIRECT_BUNDLE_PATH);
 	plan_set_variable(plan, "NODE_EXTRA_CA_CERTS", TRUST_EXTRAS_PATH);
@@ -70,6 +68,25 @@ static void announce(struct plan *plan, const char *system)
 	else if (system)
 		plan_add_guard(plan, (struct guard){ STEP_REDIRECT, system, FROM("certificates"),
 						     REDIRECT_BUNDLE_PATH });
+}
+
+static void announce(struct plan *plan, const char *system)
+{
+	plan_add_file(plan, REDIRECT_BUNDLE_PATH, "", FROM_SYSTEM);
+	plan_add_file(plan, TRUST_EXTRAS_PATH, "", FROM_SYSTEM);
+	plan_add_file(plan, TRUST_KEYSTORE_PATH, "", FROM_SYSTEM);
+	point_to_files(plan, system);
+}
+
+static bool share_copy(struct plan *plan, const char *system, const char *file)
+{
+	struct resolved own;
+	if (!system || !plan->draft->is_launch ||
+	    paths_resolve(&plan->pool, plan->policy, file, &own, &(struct error){ 0 }) < 0 ||
+	    !plan_trust_copy(plan, system, own.path))
+		return false;
+	point_to_files(plan, system);
+	return true;
 }
 
 /* NSS opens our database beside the one in the home folder, which stays the command's own. */
@@ -118,7 +135,7 @@ int plan_trust(struct plan *plan, struct error *err)
 	bool reads_tls = plan_may_read_tls(plan);
 	bool has_https_proxy =
 		is_https_proxy(plan, BROKER_HTTP_PROXY) || is_https_proxy(plan, BROKER_HTTPS_PROXY);
-	if (!reads_tls && !has_https_proxy && !file && !folders)
+	if (!reads_tls && !has_https_proxy && !folders && (!file || share_copy(plan, system, file)))
 		return 0;
 
 	if (!(file && folders))

@@ -16,7 +16,7 @@ int plan_derive(struct plan *plan, const struct live_guards *sandbox, const stru
 		struct error *err)
 {
 	*plan = *sandbox->plan;
-	plan->root.holds_etc = false;
+	plan->root.copy_count = 0;
 	plan->pool = (struct pool){ 0 };
 	plan->command = plan->env = plan->notices = (struct strings){ 0 };
 	for (size_t i = 0; i < command->count; i++)

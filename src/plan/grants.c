@@ -2,7 +2,7 @@
 #include "base/fd.h"
 #include "plan/parts.h"
 #include "policy/paths.h"
-#include "rootfs/etc_copy.h"
+#include "rootfs/copies.h"
 
 /* Too broad to become the workspace just because hutch was started there. */
 static const char *const NO_PROJECT[] = {
@@ -177,10 +177,11 @@ static int hide_own(struct plan *plan, const char *folder, struct error *err)
 	return 0;
 }
 
-/* The copies of /etc hold nothing private, but later sandboxes load libraries by them. */
+/* The copies of /etc and of the certificates hold nothing private, but later sandboxes trust them.
+ */
 int plan_hide_own_state(struct plan *plan, struct error *err)
 {
-	const char *copies = etc_copy_folder(&plan->pool);
+	const char *copies = copies_folder(&plan->pool);
 	for (size_t i = 0; i < plan->writable.count; i++)
 		if (path_within(plan->writable.items[i], copies))
 			return refuse(err,

@@ -25,7 +25,7 @@ static void begin(const struct live_guards *live, struct plan_draft *draft, stru
 {
 	const struct plan *sandbox = live->plan;
 	*now = *sandbox;
-	now->root.holds_etc = false;
+	now->root.copy_count = 0;
 	now->lasting = live->lasting;
 	now->pool = (struct pool){ 0 };
 	now->draft = draft;

@@ -1,10 +1,8 @@
-/* A read-only copy of the public part of /etc, of which each user keeps one. */
+/* A read-only copy of the public part of /etc, of which each user keeps one. If the usual
+ * folder for copies can't be used, it lies in the state folder. */
 #pragma once
 
 #include "plan/core/builder.h"
-
-/* Where the copies lie, whatever HOME is. If it can't be used, they lie in the state folder. */
-const char *etc_copy_folder(struct pool *pool);
 
 /*
  * Puts the copy in the place of the system's shares of files in /etc. Shares of folders stay, since

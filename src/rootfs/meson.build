@@ -1,4 +1,5 @@
 core_sources += files(
+  'copies.c',
   'etc_contents.c',
   'etc_copy.c',
   'image_lookup.c',

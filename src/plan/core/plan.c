@@ -128,8 +128,8 @@ struct strings plan_list_layers(struct pool *pool, const struct plan *plan, int 
 
 void plan_free(const struct plan *plan)
 {
-	if (plan->root.holds_etc)
-		close(plan->root.etc_fd);
+	for (size_t i = 0; i < plan->root.copy_count; i++)
+		close(plan->root.copy_fds[i]);
 	struct pool pool = plan->pool;
 	pool_free(&pool);
 }

@@ -79,9 +79,10 @@ struct rootfs {
 	const char *usr_outline; /* for an ordinary user, what lies over it: see system_copy.h */
 	struct strings env;      /* the image's */
 
-	/* Without such a root: keeps the copy of /etc from being removed, until plan_free(). */
-	int etc_fd;
-	bool holds_etc;
+	/* With such a root or without: these keep the copies of /etc and of the certificates from
+	 * being removed, until plan_free(). --hide may call for a second copy of /etc. */
+	int copy_fds[3];
+	size_t copy_count;
 };
 
 /* Where hutch was started, and by whom. */
