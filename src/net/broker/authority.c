@@ -27,6 +27,20 @@ static bool add_extensions(X509 *certificate, X509 *issuer, const struct extensi
 	return is_added;
 }
 
+/* X509_set_pubkey() also reads the key back, and setting up its decoders takes a millisecond. No
+ * one here needs the key of the authority's certificate. */
+static bool set_own_key(X509 *certificate, EVP_PKEY *key)
+{
+	unsigned char *point = NULL;
+	size_t size = EVP_PKEY_get1_encoded_public_key(key, &point);
+	if (size > 0 && X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate),
+					       OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
+					       OBJ_nid2obj(NID_X9_62_prime256v1), point, (int)size))
+		return true;
+	OPENSSL_free(point);
+	return false;
+}
+
 /* Until the authority has a certificate, the new one is its own. */
 static X509 *sign(const struct authority *authority, EVP_PKEY *key, const char *role,
 		  const struct extension *extensions)
@@ -48,7 +62,9 @@ static X509 *sign(const struct authority *authority, EVP_PKEY *key, const char *
 	    X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
 				       (const unsigned char *)name, -1, -1, 0) &&
 	    X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) &&
-	    X509_set_pubkey(certificate, key) && add_extensions(certificate, issuer, extensions) &&
+	    (issuer == certificate ? set_own_key(certificate, key)
+				   : X509_set_pubkey(certificate, key)) &&
+	    add_extensions(certificate, issuer, extensions) &&
 	    X509_sign(certificate, authority->key, EVP_sha256()))
 		return certificate;
 	X509_free(certificate);
