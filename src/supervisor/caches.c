@@ -1,17 +1,15 @@
 #include "supervisor/caches.h"
 
-#include <pthread.h>
-
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "changes/mount/overlay.h"
 #include "supervisor/kept.h"
 #include "supervisor/rootfs.h"
 
 #define LASTING_CACHES "caches-1" /* with the version of its format */
-#define HELD_MAX 128
+#define HELD_MAX OVERLAY_RELEASED_MAX
 #define SLOW_CLOSE_US 100
-#define THREAD_STACK_BYTES (128 * KIB)
 
 /* What a cache has in the layer even if nothing was written, after its name. */
 static const char *const FOLDERS[] = { "", ".work", ".work/work", ".work/work/incompat",
@@ -85,37 +83,19 @@ static size_t hold_folders(const struct caches *caches, int fds[HELD_MAX])
 	return count;
 }
 
-static void *close_in_thread(void *fd)
-{
-	close_fd(fd);
-	return NULL;
-}
-
 /*
  * A removed folder is freed when it is closed. Some file systems then wait for the disk, as ext4
- * does with "discard" and no journal. After a slow close, the others wait side by side.
+ * does with "discard" and no journal. After a slow close, the others are left to the background.
  */
 static void close_folders(int *fds, size_t count)
 {
-	bool is_slow = false;
-	pthread_t threads[HELD_MAX];
-	size_t started = 0;
-	pthread_attr_t attributes;
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-	for (int *fd = fds; fd < fds + count; fd++) {
-		if (is_slow &&
-		    pthread_create(&threads[started], &attributes, close_in_thread, fd) == 0) {
-			started++;
-			continue;
-		}
+	for (bool is_slow = false; count > 0 && !is_slow;) {
 		uint64_t start_us = clock_now_us();
-		close_fd(fd);
+		close_fd(&fds[--count]);
 		is_slow = clock_now_us() - start_us > SLOW_CLOSE_US;
 	}
-	pthread_attr_destroy(&attributes);
-	while (started > 0)
-		pthread_join(threads[--started], NULL);
+	if (count > 0)
+		overlay_release(fds, count, &(int){ -1 });
 }
 
 /* What can't be removed now is left to a later run, like the layer of one that was killed. */

@@ -3,7 +3,7 @@
 
 #include "init/identity.h"
 
-#define OVERLAY_RELEASED_MAX 2
+#define OVERLAY_RELEASED_MAX 128
 
 struct overlay {
 	const struct identity *identity;
@@ -23,5 +23,6 @@ int overlay_drop_cache(int context_fd);
 /*
  * Closes the handles, and an inotify descriptor if `*watch_fd` is one. Whoever lets go of an
  * overlay last waits until its whole disk has been synced, so that is left to a process of its own.
+ * Any other descriptors that are slow to close may stand in for the handles.
  */
 void overlay_release(int *context_fds, size_t count, int *watch_fd);
