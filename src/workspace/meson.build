@@ -26,6 +26,8 @@ core_sources += files(
   'secrets.c',
   'store.c',
   'survey.c',
+  'suspect.c',
+  'suspect_git.c',
   'tracked.c',
   'trusted.c',
   'walk.c',
