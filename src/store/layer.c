@@ -219,6 +219,14 @@ const char *layer_split_name(struct pool *pool, const char *word, const char **t
 	return pool_copy(pool, word, size);
 }
 
+int layer_open_state(struct layer *layer, const char *store, const char *word, struct error *err)
+{
+	const char *tag, *name = layer_split_name(&layer->pool, word, &tag);
+	if (layer_find(layer, store, name, false, err) < 0)
+		return err->code;
+	return tag ? layer_load_snapshot(layer, tag, err) : layer_load(layer, err);
+}
+
 static int write_facts(int folder_fd, const json_t *metadata, bool is_durable, struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };

@@ -91,6 +91,9 @@ int layer_refuse_snapshot(const struct layer *layer, const char *tag, struct err
 /* The NAME of NAME[@TAG]. Sets `*tag`, to NULL if there is none. */
 const char *layer_split_name(struct pool *pool, const char *word, const char **tag);
 
+/* Finds and loads the sandbox or the snapshot that NAME[@TAG] means. It takes no lock. */
+int layer_open_state(struct layer *layer, const char *store, const char *word, struct error *err);
+
 /* For a new layer, which counts as used now. Returns a negative errno on failure. */
 int layer_write_facts(int folder_fd, const json_t *metadata, bool is_durable);
 

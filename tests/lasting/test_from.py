@@ -71,6 +71,15 @@ def test_what_cannot_be_served_is_refused(box):
     assert "(--from)" in box.call("explain").ok()
 
 
+def test_explain_shows_what_comes_from_the_source(box):
+    box.create("--keep=/kept")
+    box.call("snapshot", "dev", "base").ok()
+    for source in ["dev", "dev@base"]:
+        paths = box.explain("--from", source)["paths"]
+        copies = {one["origin"]: one["access"] for one in paths if one["source"] == source}
+        assert copies == {"home": "copy", "--keep": "copy"}
+
+
 def test_a_root_comes_along(any_box, small_root):
     box = any_box
     box.create("--image", small_root, "--setup=echo made >/made", "--sudo", "--no-workspace")

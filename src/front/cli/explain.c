@@ -23,8 +23,17 @@
 #include "supervisor/limits/disk.h"
 #include "supervisor/limits/limits.h"
 
+/* It begins as the source of --from has it, and takes the run's writes. */
+static bool is_from_source(const struct plan *plan, const struct step *step)
+{
+	return plan->lasting.passing &&
+	       (step->kind == STEP_KEPT || (step->kind == STEP_STACK && step->writable));
+}
+
 static const char *shown_source(const struct plan *plan, const struct step *step)
 {
+	if (is_from_source(plan, step))
+		return plan->policy->from;
 	if (step->kind == STEP_STACK)
 		return plan->policy->image;
 	if (step_has_underlay(step))
@@ -37,11 +46,12 @@ static json_t *paths_json(const struct plan *plan)
 	json_t *paths = json_array();
 	for (size_t i = 0; i < plan->layout.count; i++) {
 		const struct step *step = &plan->layout.steps[i];
-		if (!step_access_name(step))
+		const char *access = is_from_source(plan, step) ? "copy" : step_access_name(step);
+		if (!access)
 			continue;
 		json_array_append_new(paths,
 				      json_pack("{so ss so ss}", "path", json_printable(step->path),
-						"access", step_access_name(step), "source",
+						"access", access, "source",
 						json_printable(shown_source(plan, step)), "origin",
 						step->origin.label));
 	}
@@ -206,11 +216,22 @@ static void print_plan(json_t *document)
 		       json_string_value(json_array_get(gaps, i)));
 }
 
+/* A run would lie on a saved state of the source. To save one could pause or restart that. */
+static int plan_on_source(struct plan *plan, struct layer *source, struct error *err)
+{
+	if (layer_open_state(source, paths_store(&plan->pool), plan->policy->from, err) < 0)
+		return error_prefix(err, "--from %s", plan->policy->from);
+	plan->lasting.passing = path_join(&plan->pool, source->path, source->place);
+	plan->lasting.sealed = &source->sealed;
+	return 0;
+}
+
 /* `lasting` is NULL for a run. */
 static int explain(const struct policy *policy, const struct layer *lasting,
 		   const struct questions *questions, bool as_json)
 {
 	bool is_whole = !questions_are_asked(questions);
+	AUTO_LAYER struct layer source = LAYER_CLOSED;
 	struct plan plan;
 	struct limits limits = { 0 };
 	struct error err;
@@ -219,6 +240,8 @@ static int explain(const struct policy *policy, const struct layer *lasting,
 		plan.lasting.folder = path_join(&plan.pool, lasting->path, LAYER_DATA);
 		plan.lasting.sealed = &lasting->sealed;
 	}
+	if (status == 0 && policy->from)
+		status = plan_on_source(&plan, &source, &err);
 	if (status == 0)
 		status = plan_base(&plan, &err) ?: plan_complete(&plan, &err);
 
