@@ -1,5 +1,7 @@
 core_sources += files('mount/cow.c', 'mount/overlay.c', 'mount/passing.c', 'mount/renames.c')
-core_sources += files('mount/host_ctimes.c', 'mount/layer_watch.c', 'mount/summary.c')
+core_sources += files(
+  'mount/git_state.c', 'mount/host_ctimes.c', 'mount/layer_watch.c', 'mount/summary.c',
+)
 
 git_parsers = files('git_index.c', 'git_object.c')
 fuzzers += {'git_objects': declare_dependency(sources: git_parsers)}

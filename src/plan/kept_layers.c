@@ -16,9 +16,9 @@ static bool hides(struct pool *pool, const char *top, const char *below)
 	return false;
 }
 
-struct strings kept_layers_find(struct plan *plan, const struct step *kept, const char *path)
+struct strings kept_layers_find(struct pool *pool, const struct plan *plan, const struct step *kept,
+				const char *path)
 {
-	struct pool *pool = &plan->pool;
 	const struct sealed *sealed = plan->lasting.sealed;
 	const char *below = path_below(path, kept->path), *top = kept->source;
 	struct strings found = { 0 };

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "plan/kept_layers.h"
 #include "plan/parts.h"
 #include "plan/shared_files.h"
 #include "workspace/rules.h"
@@ -319,9 +320,18 @@ static void judge_unshared(struct query *in, const char *host_path)
 /* What a kept folder has by the same name is what the command finds. */
 static bool is_kept(const struct query *in)
 {
-	const char *below = path_below(in->reach.path, in->step->path);
-	return !first_held(in) && stat_exact(AT_FDCWD, path_join(in->pool, in->step->source, below),
-					     &(struct stat){ 0 }) == 0;
+	return !first_held(in) &&
+	       kept_layers_find(in->pool, in->plan, in->step, in->reach.path).count > 0;
+}
+
+static void judge_kept(struct query *in)
+{
+	if (!in->plan->lasting.passing)
+		return conclude(in, REACH_WRITE, "private, and kept between runs in %s",
+				in->step->source);
+	in->reach.access = "copy";
+	conclude(in, REACH_WRITE, "private, and starts as %s has it (--from)",
+		 in->plan->policy->from);
 }
 
 static void judge_own(struct query *in, const char *host_path)
@@ -330,7 +340,7 @@ static void judge_own(struct query *in, const char *host_path)
 	bool is_top = same(step->path, in->reach.path);
 	if (step->kind == STEP_KEPT &&
 	    (is_top || step->requested || !in->reach.exists || is_kept(in)))
-		conclude(in, REACH_WRITE, "private, and kept between runs in %s", step->source);
+		judge_kept(in);
 	else if (step->kind == STEP_STACK)
 		conclude(in, step->writable ? REACH_WRITE : REACH_READ,
 			 "part of the sandbox's own root, which is %s",

@@ -134,7 +134,7 @@ static const char *moved_to(const char *variable)
 static bool has_its_own(struct plan *plan, const struct step *kept, const char *path)
 {
 	struct strings names = { 0 };
-	const struct strings own = kept_layers_find(plan, kept, path);
+	const struct strings own = kept_layers_find(&plan->pool, plan, kept, path);
 	for (size_t i = 0; i < own.count && names.count == 0; i++) {
 		struct stat st;
 		if (stat_exact(AT_FDCWD, own.items[i], &st) < 0)

@@ -71,6 +71,32 @@ def test_what_cannot_be_served_is_refused(box):
     assert "(--from)" in box.call("explain").ok()
 
 
+def test_a_hidden_glob_holds_in_a_folder_with_brackets(box):
+    project = box.mkdir("../p[1]")
+    for name in ["a.private", "a.[id]", "a.public"]:
+        (project / name).write_text(name)
+    box.call("create", "dev", "--hide=*.private", "--hide=a.[id]", cwd=project).ok()
+    assert box.sh("cat a.*", "--from=dev").out == "a.public"
+
+
+def test_a_profiles_kept_folder_is_no_conflict(box):
+    box.create()
+    box.exec("echo base >~/note").ok()
+    script = "ls ~/.claude/mark; touch ~/.claude/mark && cat ~/note"
+    for _ in range(2):
+        assert box.sh(script, "--from=dev", "--profile=claude").ok() == "base"
+
+
+def test_explain_looks_into_the_sealed_home(box):
+    box.write("~/note", "the user's")
+    box.create()
+    box.exec("echo base >~/note").ok()
+    box.call("stop", "dev").ok()
+    box.call("snapshot", "dev", "base").ok()
+    for words, access in [(["dev"], "kept"), (["--from=dev@base"], "copy")]:
+        assert box.explain("--path=~/note", *words)["paths"][0]["access"] == access
+
+
 def test_explain_shows_what_comes_from_the_source(box):
     box.create("--keep=/kept")
     box.call("snapshot", "dev", "base").ok()

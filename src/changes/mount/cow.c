@@ -10,17 +10,16 @@
 #include "base/program.h"
 #include "base/random.h"
 #include "base/tree.h"
+#include "changes/mount/git_state.h"
 #include "changes/mount/overlay.h"
 #include "changes/mount/summary.h"
 #include "init/mounts.h"
 #include "plan/core/builder.h"
 #include "policy/name.h"
-#include "workspace/git/lines.h"
 #include "workspace/workspace.h"
 
 #define NAME_STEM_MAX 32
 #define REPORT_BYTES_MAX (64 * KIB)
-#define GIT_FILE_BYTES_MAX (256 * MIB)
 #define CLOCK_TICK_NS (INT64_C(10) * NS_PER_MS) /* by which a file's time may lag */
 
 /* A sandbox with no name that is removed within this time never has to reach the disk. */
@@ -250,85 +249,11 @@ static bool is_untouched(const struct cow *cow)
 		(faccessat(cow->layer.fd, LAYER_SCRATCH, F_OK, 0) < 0 && errno == ENOENT));
 }
 
-static const char *config_key(struct pool *pool, const char *kind, const struct config_copy *copy)
-{
-	return pool_printf(pool, "%s %s", kind, copy->host_path);
-}
-
-static int resume_configs(struct cow *cow, struct plan *plan, struct error *err)
-{
-	if (!(cow->configs = records_load(cow->layer.data_fd, LAYER_CONFIGS, err)))
-		return error_prefix(err, "the sandbox '%s'", cow->layer.name);
-	for (size_t i = 0; i < plan->guarded.copy_count; i++) {
-		const char *wanted = records_get(
-			cow->configs, config_key(&plan->pool, "wanted", &plan->guarded.copies[i]));
-		if (wanted)
-			plan_resume_config(plan, &plan->guarded.copies[i], wanted);
-	}
-	return 0;
-}
-
 static void add_lines(struct pool *pool, struct strings *lines, struct text *report)
 {
 	for (char *rest = report->data, *line; (line = strsep(&rest, "\n"));)
 		if (line[0])
 			strings_add(pool, lines, pool_string(pool, line));
-}
-
-static const char *read_git_file(struct pool *pool, const char *folder, const char *name)
-{
-	AUTO_TEXT struct text text = { 0 };
-	return read_exact(AT_FDCWD, path_join(pool, folder, name), GIT_FILE_BYTES_MAX, &text) == 0
-		       ? pool_text(pool, &text)
-		       : NULL;
-}
-
-static bool has_git_file(struct pool *pool, const struct layer *layer, const char *folder,
-			 const char *name)
-{
-	size_t root = layer->root_count - 1;
-	const char *below = path_below(path_join(pool, folder, name), layer->roots[root]);
-	return below && layer_has(layer, path_join(pool, layer_root_name(root), below));
-}
-
-static bool set_fact(struct layer *layer, const char *key, const char *value)
-{
-	if (same(records_get(layer->metadata, key) ?: "", value ?: ""))
-		return false;
-	if (value)
-		records_set(&layer->pool, layer->metadata, key, value);
-	else
-		json_object_del(layer->metadata, key);
-	return true;
-}
-
-/* Until the sandbox has a checkout of its own, it sets out from the host's. Returns whether that is
- * news. */
-static bool note_checkout(struct layer *layer)
-{
-	AUTO_POOL struct pool pool = { 0 };
-	struct gitrepo repo = { 0 };
-	for (const char *top = layer->roots[0];
-	     !gitrepo_open(&pool, top, &repo) && layer->root_count > 1 && strlen(top) > 1;)
-		top = path_parent(&pool, top);
-	if (!repo.top || has_git_file(&pool, layer, repo.git_dir, "index") ||
-	    has_git_file(&pool, layer, repo.git_dir, "HEAD"))
-		return false;
-	const char *head = gitlines_ref(&pool, read_git_file(&pool, repo.git_dir, "HEAD")),
-		   *branch = after_prefix(head ?: "", "ref: ");
-	if (branch && (!after_prefix(branch, "refs/") || strstr(branch, "..") ||
-		       has_git_file(&pool, layer, repo.common_dir, branch)))
-		return false;
-	const char *commit =
-		branch ? gitlines_ref(&pool, read_git_file(&pool, repo.common_dir, branch)) : head;
-	json_t *packed = branch && !commit
-				 ? gitlines_packed(&pool, read_git_file(&pool, repo.common_dir,
-									"packed-refs"))
-				 : NULL;
-	bool is_news = set_fact(layer, LAYER_HEAD, head);
-	is_news |= set_fact(layer, LAYER_COMMIT, packed ? records_get(packed, branch) : commit);
-	json_decref(packed);
-	return is_news;
 }
 
 static bool host_has_changed(const struct cow *cow)
@@ -358,7 +283,7 @@ static bool follow(struct cow *cow, int64_t now_ns, struct pool *pool, struct st
 	if (!is_followed)
 		return false;
 	layer->began_ns = now_ns;
-	return note_checkout(layer) || is_called;
+	return git_state_note_checkout(layer) || is_called;
 }
 
 static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
@@ -392,7 +317,7 @@ static int open_layer(struct cow *cow, struct plan *plan, struct error *err)
 	if (!cow->is_new && !cow->lasting && plan->draft->survey)
 		cow->host = host_ctimes_find(layer, &plan->draft->survey->survey.manifest);
 	note_risks(layer, plan);
-	if (resume_configs(cow, plan, err) < 0)
+	if (git_state_resume_configs(layer, &cow->configs, plan, err) < 0)
 		return err->code;
 	follow(cow, cow->started_ns, &plan->pool, &plan->notices);
 	return 0;
@@ -519,39 +444,10 @@ void cow_after_command(struct cow *cow, const struct live_guards *live)
 		cow->recorded_ns = now_ns;
 }
 
-static void keep_config(struct cow *cow, struct pool *pool, const char *kind,
-			const struct config_copy *copy, const struct gitconfig *config)
-{
-	AUTO_TEXT struct text text = { 0 };
-	gitconfig_write(config, &text);
-	if (!records_get(cow->configs, config_key(pool, kind, copy)))
-		records_set(pool, cow->configs, config_key(pool, kind, copy), text_string(&text));
-}
-
 void cow_keep_configs(struct cow *cow, const struct live_guards *live, int scratch_fd,
 		      struct result *result)
 {
-	AUTO_POOL struct pool scratch = { 0 };
-	struct pool *pool = &scratch;
-	for (const struct config_copy *copy = live->guarded.copies;
-	     copy < live->guarded.copies + live->guarded.copy_count; copy++) {
-		AUTO_TEXT struct text shown = { 0 }, wanted = { 0 };
-		gitconfig_write(&copy->shown, &shown);
-		if (!path_holder(copy->host_path, &live->plan->layered) ||
-		    read_exact(scratch_fd, copy->scratch_path, GITCONFIG_BYTES_MAX, &wanted) < 0 ||
-		    (same(text_string(&shown), text_string(&wanted)) &&
-		     !records_get(cow->configs, config_key(pool, "wanted", copy))))
-			continue;
-		keep_config(cow, pool, "host", copy, &copy->host);
-		keep_config(cow, pool, "shown", copy, &copy->shown);
-		records_set(pool, cow->configs, config_key(pool, "wanted", copy),
-			    text_string(&wanted));
-	}
-	struct error err;
-	if (json_object_size(cow->configs) > 0 &&
-	    records_save(cow->layer.data_fd, LAYER_CONFIGS, cow->configs, false, &err) < 0)
-		result_deny(result, ACTION_HELD_BACK, "", "changes to git config were not kept: %s",
-			    err.text);
+	git_state_keep_configs(&cow->layer, cow->configs, live, scratch_fd, result);
 }
 
 static bool settle(const struct cow *cow, bool is_disposable, struct text *report)

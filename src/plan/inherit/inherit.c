@@ -210,7 +210,7 @@ static int add_text(struct plan *plan, struct inherits parts, struct error *err)
 	const char *dest = parts.items[0].dest;
 	const struct step *outer = layout_step_at(&plan->layout, dest);
 	const struct strings kept = outer && outer->kind == STEP_KEPT
-					    ? kept_layers_find(plan, outer, dest)
+					    ? kept_layers_find(&plan->pool, plan, outer, dest)
 					    : (struct strings){ 0 };
 	if (kept.count > 0)
 		read_exact(AT_FDCWD, kept.items[0], TEXT_BYTES_MAX, &text);

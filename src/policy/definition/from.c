@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "policy/definition/merge.h"
 #include "policy/definition/setting.h"
+#include "policy/definition/source.h"
 #include "policy/paths.h"
 #include "store/recipe.h"
 
@@ -39,9 +40,14 @@ int from_read_settings(struct pool *pool, struct layer *source, struct setting_l
 				       .source = SETTING_FROM_FILE };
 		if (!one.option || !(is_of_state(&one) || listed(GUARDS, one.option->name)))
 			continue;
-		if ((one.option->value == VALUE_PATH || one.option->value == VALUE_PATTERN) &&
-		    !strchr("/~", one.value[0]))
-			one.value = path_join(pool, recipe.folder, one.value);
+
+		/* What looks like a glob also hides a file of that very name. */
+		struct setting literal = one;
+		literal.value = path_join(pool, recipe.folder, one.value);
+		if (source_anchor(pool, &one, recipe.folder) &&
+		    one.option->value == VALUE_PATTERN && !same(one.value, literal.value) &&
+		    lstat(literal.value, &(struct stat){ 0 }) == 0)
+			setting_list_add(pool, settings, literal);
 		if (setting_has_name(&one, "workspace"))
 			workspace = workspace ?: one.value;
 		else
@@ -59,9 +65,7 @@ int from_find_settings(struct pool *pool, const char *from, struct setting_list 
 		       struct error *err)
 {
 	AUTO_LAYER struct layer source = LAYER_CLOSED;
-	const char *tag, *name = layer_split_name(pool, from, &tag);
-	if (layer_find(&source, paths_store(pool), name, false, err) < 0 ||
-	    (tag ? layer_load_snapshot(&source, tag, err) : layer_load(&source, err)) < 0 ||
+	if (layer_open_state(&source, paths_store(pool), from, err) < 0 ||
 	    from_read_settings(pool, &source, settings, err) < 0)
 		return error_prefix(err, "--from %s", from);
 	return 0;
@@ -80,9 +84,11 @@ const char *from_describe(struct pool *pool, const struct setting_list *settings
 
 static bool is_same_value(struct pool *pool, const struct setting *a, const struct setting *b)
 {
+	struct setting anchored = *b;
+	source_anchor(pool, &anchored, paths_cwd(pool) ?: "/");
 	return a->option->value == VALUE_PATH
 		       ? same(setting_real_path(pool, a->value), setting_real_path(pool, b->value))
-		       : same(a->value, b->value);
+		       : same(a->value, anchored.value);
 }
 
 static bool asks_for_none(const struct setting *setting)
@@ -125,14 +131,15 @@ int from_merge(struct pool *pool, const struct setting_list *source,
 		if (is_of_state(one) && asks_for_none(one) && !agrees(pool, source, one))
 			return refuse_conflict(pool, source, one, err);
 
-	/* Only a lasting sandbox has a place for a kept folder of its own. */
+	/* A run can keep no folder. A profile's, which can't be left out, goes with the run. */
 	struct setting_list merged = { 0 };
 	for (size_t i = 0; i < source->count; i++)
 		setting_list_add(pool, &merged, source->items[i]);
 	for (const struct setting *one = all->items; one < all->items + all->count; one++) {
 		if (is_of_state(one) && agrees(pool, source, one))
 			continue;
-		if (is_of_state(one) && !(is_lasting && setting_has_name(one, "keep")))
+		bool may_keep = is_lasting || one->source == SETTING_FROM_PROFILE;
+		if (is_of_state(one) && !(may_keep && setting_has_name(one, "keep")))
 			return refuse_conflict(pool, source, one, err);
 		setting_list_add(pool, &merged, *one);
 	}
