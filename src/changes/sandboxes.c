@@ -123,9 +123,7 @@ const char *sandboxes_summarize(struct layer *layer, int *status, struct error *
 
 static const char *state_of(const struct layer *layer)
 {
-	if (!layer->is_lasting)
-		return NULL;
-	return control_is_running(layer) ? "running" : "stopped";
+	return layer->is_lasting ? control_state(layer) : NULL;
 }
 
 static const char *method_of(const struct layer *layer)

@@ -32,4 +32,6 @@ core_sources += api_sources + files('lib/output.c')
 plain_fuzzers += ['capture']
 
 subdir('batch')
+subdir('envd')
 subdir('mcp')
+subdir('serve')

@@ -88,7 +88,7 @@ static int open_files(struct server *server, struct client *client, struct error
 	const struct plan *plan = server->supervisor.plan;
 	struct strings parts[FILES_PART_COUNT] = {
 		[FILES_WRITABLE] = plan->writable,
-		[FILES_HOME] = { (const char *[]){ plan->host.real_home }, 1 },
+		[FILES_HOME] = { (const char *[]){ plan->home }, 1 },
 		[FILES_DIRECTORY] = { (const char *[]){ plan->workspace ?: plan->directory }, 1 },
 	};
 	parts[FILES_GUEST_MOUNTS] = plan->tier.disk_mounts;
@@ -132,7 +132,15 @@ static int take_request(struct server *server, struct client *client,
 
 	AUTO_POOL struct pool pool = { 0 };
 	switch (request->kind) {
+	case TO_SERVER_SUSPEND:
+	case TO_SERVER_CONTINUE:
+		return lending_suspend(server, client, request->kind == TO_SERVER_SUSPEND, err);
 	case TO_SERVER_EXEC:
+		if (server->is_suspended)
+			return refuse_as(
+				err, ERROR_STOPPED,
+				"the sandbox '%s' is paused. To let it go on: hutch start %s", name,
+				name);
 		return execs_start(server, client, request->exec, err);
 	case TO_SERVER_ATTACH:
 		return detached_attach(server, client, request->attach.number, err);

@@ -128,6 +128,37 @@ int control_ask(const struct layer *layer, int fd, const struct server_message *
 	return refuse_as(err, answer->failed.error.kind, "%s", answer->failed.error.text);
 }
 
+int control_mark_paused(const struct layer *layer, bool is_paused)
+{
+	if (is_paused)
+		return mknodat(layer->fd, CONTROL_PAUSED, S_IFREG | 0600, 0) == 0 || errno == EEXIST
+			       ? 0
+			       : -errno;
+	return unlinkat(layer->fd, CONTROL_PAUSED, 0) == 0 || errno == ENOENT ? 0 : -errno;
+}
+
+static bool is_marked_paused(const struct layer *layer)
+{
+	return faccessat(layer->fd, CONTROL_PAUSED, F_OK, 0) == 0;
+}
+
+const char *control_state(const struct layer *layer)
+{
+	if (!control_is_running(layer))
+		return "stopped";
+	return is_marked_paused(layer) ? "paused" : "running";
+}
+
+int control_suspend(const struct layer *layer, bool suspends, struct error *err)
+{
+	if (!suspends && !is_marked_paused(layer))
+		return 0;
+	AUTO_CLOSE int fd = control_connect(layer, err);
+	struct server_message request = { suspends ? TO_SERVER_SUSPEND : TO_SERVER_CONTINUE },
+			      answer;
+	return fd < 0 ? fd : control_ask(layer, fd, &request, CLIENT_AWAITS_DONE, &answer, err);
+}
+
 /* A server of any version stops on SIGTERM. */
 static int stop(const struct layer *layer, int connection_fd, enum server_message_kind kind,
 		struct result *result, struct error *err)

@@ -7,6 +7,7 @@
 #include "store/layer.h"
 
 #define CONTROL_SOCKET "control"
+#define CONTROL_PAUSED "paused" /* an empty file, which counts only while the server lives */
 
 /* For the holder of the layer's lock. */
 int control_listen(const struct layer *layer, struct error *err);
@@ -15,6 +16,15 @@ int control_listen(const struct layer *layer, struct error *err);
 int control_connect(const struct layer *layer, struct error *err);
 
 bool control_is_running(const struct layer *layer);
+
+/* For the server. */
+int control_mark_paused(const struct layer *layer, bool is_paused);
+
+/* "running", "paused" or "stopped". */
+const char *control_state(const struct layer *layer);
+
+/* Pauses a running sandbox, or lets a paused one go on. */
+int control_suspend(const struct layer *layer, bool suspends, struct error *err);
 
 /* Whether the peer is one of the user's own programs, and no sandbox or broker. `from_afar` says
  * what to make of one that our pid namespace doesn't hold. */

@@ -1,6 +1,7 @@
 /*
  * The server's side of a snapshot, a fork or a restore. It lends the sandbox's lock, with its
- * processes paused or with the sandbox stopped. All other callers wait meanwhile.
+ * processes paused or with the sandbox stopped. All other callers wait meanwhile. `hutch pause`
+ * holds the processes in the same way, but until it is undone.
  */
 #include <sys/epoll.h>
 
@@ -26,13 +27,19 @@ void lending_admit_callers(const struct server *server, bool admits)
 			  client->caller.fd, &(struct epoll_event){ EPOLLIN, { &client->caller } });
 }
 
+static void hold(struct server *server)
+{
+	if (!server->supervisor.lasting.is_held)
+		server->held_at_ms = clock_now_ms();
+	supervisor_hold(&server->supervisor, true);
+}
+
 /* The copier shares the lock, in case we are killed. */
 void lending_pause(struct server *server, struct client *client)
 {
 	client->state = CLIENT_PAUSING;
-	server->held_at_ms = clock_now_ms();
 	lending_admit_callers(server, false);
-	supervisor_hold(&server->supervisor, true);
+	hold(server);
 	if (!server_is_quiet(server)) {
 		clock_sleep_ms(SETTLE_MS);
 		findings_collect(server, false, WATCHER_RECORD, NULL);
@@ -44,6 +51,8 @@ void lending_pause(struct server *server, struct client *client)
 /* The pause doesn't count toward a command's time, nor end its Ctrl-Z. */
 static void resume(struct server *server)
 {
+	if (server->is_suspended || !server->supervisor.lasting.is_held)
+		return;
 	supervisor_hold(&server->supervisor, false);
 	struct client *client;
 	LIST_FOREACH(client, &server->clients, link)
@@ -52,6 +61,21 @@ static void resume(struct server *server)
 		if (client->is_suspended)
 			init_send_signal(client->reaper.fd, TO_INIT_SIGNAL, SIGSTOP);
 	}
+}
+
+int lending_suspend(struct server *server, struct client *client, bool suspends, struct error *err)
+{
+	int status = control_mark_paused(server->layer, suspends);
+	if (status < 0)
+		return fail(err, status, "note the pause in %s", server->layer->path);
+	server->is_suspended = suspends;
+	if (suspends)
+		hold(server);
+	else
+		resume(server);
+	client_answer(client, (struct server_message){ FROM_SERVER_DONE });
+	client->state = CLIENT_DONE;
+	return 0;
 }
 
 void lending_yield(struct server *server, struct client *client)
@@ -80,8 +104,9 @@ static bool has_news(const struct server *server)
 int lending_yield_if_idle(struct server *server, struct client *client, struct error *err)
 {
 	const struct supervisor *supervisor = &server->supervisor;
-	if (supervisor->spec.has_guest || !server_is_quiet(server) || has_news(server) ||
-	    has_budget(&server->policy) || (server->temp_fd = temp_files_keep(supervisor)) < 0)
+	if (supervisor->spec.has_guest || server->is_suspended || !server_is_quiet(server) ||
+	    has_news(server) || has_budget(&server->policy) ||
+	    (server->temp_fd = temp_files_keep(supervisor)) < 0)
 		return refuse_as(err, ERROR_BUSY, "the sandbox '%s' is not idle",
 				 server->layer->name);
 	lending_yield(server, client);

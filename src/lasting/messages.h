@@ -39,6 +39,8 @@ enum server_message_kind {
 	TO_SERVER_BLAME,          /* after a RESULT; answered by another, with only notes */
 	TO_SERVER_YIELD_IF_IDLE,  /* a request like YIELD, if nothing would be lost by that */
 	TO_SERVER_STOP_TO_REMOVE, /* like STOP, but the changes are not summed up */
+	TO_SERVER_SUSPEND, /* a request, answered by DONE. The processes stand still from then on */
+	TO_SERVER_CONTINUE, /* likewise, and they go on */
 };
 
 enum server_phase {

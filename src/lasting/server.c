@@ -39,6 +39,7 @@ static int load_policy(struct server *server, struct error *err)
 	    recipe_parse(&server->recipe, &server->policy, err) < 0)
 		return err->code;
 	layer->skips_summary = false;
+	control_mark_paused(layer, false);
 	server->policy.name = server->policy.cow ? layer->name : NULL;
 	AUTO_CLOSE int fd = open_exact(AT_FDCWD, server->recipe.folder, O_PATH | O_DIRECTORY);
 	if (fd < 0 && !has_relative_path(&server->policy))

@@ -67,7 +67,8 @@ struct server {
 	uint64_t sudo_count; /* the supervisor's, when the sandbox was last without a process */
 	int last_service;    /* the last command that left processes behind */
 	uint64_t held_at_ms;
-	int temp_fd; /* the private folders of the last start, for the next; or negative */
+	bool is_suspended; /* by `hutch pause` */
+	int temp_fd;       /* the private folders of the last start, for the next; or negative */
 	uint64_t inspect_at_ms;
 	int inspected_number; /* the last command that had left nothing running when it was
 				 inspected */
@@ -108,6 +109,8 @@ void clients_stop_for(struct server *server, struct client *client, enum client_
 void lending_pause(struct server *server, struct client *client);
 void lending_yield(struct server *server, struct client *client);
 int lending_yield_if_idle(struct server *server, struct client *client, struct error *err);
+
+int lending_suspend(struct server *server, struct client *client, bool suspends, struct error *err);
 
 /* For a client that is PAUSING or DRAINING. */
 void lending_on_caller_gone(struct server *server, struct client *client);

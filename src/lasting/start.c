@@ -111,7 +111,7 @@ int lasting_start(const struct lasting_request *request, struct error *err)
 	for (unsigned waited_ms = 0; status == -EBUSY && waited_ms < LAYER_TIMEOUT_MS;
 	     waited_ms += 50) {
 		if (control_is_running(&layer))
-			return 0;
+			return control_suspend(&layer, false, err);
 		status = layer_lock(&layer, 50, err);
 	}
 	return status ?: fork_server(&layer, request, err);

@@ -14,7 +14,7 @@
 /* What is stored depends on these. */
 static const char *const FIXED[] = { "workspace", "no-workspace", "cow",   "cow-copy", "name",
 				     "image",     "sudo",         "setup", "result",   "config",
-				     "profile",   "isolation",    "from",  NULL };
+				     "profile",   "isolation",    "from",  "user",     NULL };
 
 static int check_word(const struct recipe *recipe, const char *word, struct error *err)
 {

@@ -93,7 +93,7 @@ static bool share_copy(struct plan *plan, const char *system, const char *file)
 static void announce_to_chromium(struct plan *plan)
 {
 	plan_add_file(plan, TRUST_NSS_PATH, "", FROM_SYSTEM);
-	plan_add_file(plan, path_join(&plan->pool, plan->host.real_home, ".pki/nssdb/pkcs11.txt"),
+	plan_add_file(plan, path_join(&plan->pool, plan->home, ".pki/nssdb/pkcs11.txt"),
 		      "library=libsoftokn3.so\n"
 		      "name=hutch\n"
 		      "parameters=configdir='sql:" TRUST_NSS_FOLDER "' tokenDescription='hutch' "

@@ -116,7 +116,13 @@ void plan_environment(struct plan *plan)
 
 	plan_set_defaults(plan, &plan->root.env);
 	plan_set_variable(plan, "PATH", plan_variable(plan, "PATH") ?: FALLBACK_PATH);
-	plan_set_variable(plan, "HOME", plan->host.home);
+	if (plan->policy->user) {
+		plan_set_variable(plan, "LANG", plan_variable(plan, "LANG") ?: "C.UTF-8");
+		plan_set_variable(plan, "PATH",
+				  pool_printf(&plan->pool, "%s/.local/bin:%s", plan->home,
+					      plan_variable(plan, "PATH")));
+	}
+	plan_set_variable(plan, "HOME", plan_home_as_spelled(plan));
 	plan_set_variable(plan, "USER", plan->user);
 	plan_set_variable(plan, "LOGNAME", plan->user);
 	plan_set_variable(plan, "PWD", plan->directory);
@@ -133,9 +139,9 @@ void plan_environment(struct plan *plan)
 	/* A layer is a file system of its own, and git would stop at its top. */
 	if (plan->layered.count > 1)
 		plan_set_variable(plan, "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
-	for (size_t i = 0; PASSED_ALWAYS[i]; i++)
+	for (size_t i = 0; !plan->policy->user && PASSED_ALWAYS[i]; i++)
 		plan_set_variable(plan, PASSED_ALWAYS[i], getenv(PASSED_ALWAYS[i]));
-	for (size_t i = 0; !plan->policy->image && PASSED_WITH_SYSTEM[i]; i++)
+	for (size_t i = 0; policy_brings_tools(plan->policy) && PASSED_WITH_SYSTEM[i]; i++)
 		plan_set_variable(plan, PASSED_WITH_SYSTEM[i], getenv(PASSED_WITH_SYSTEM[i]));
 	if (plan->policy->sudo)
 		plan_set_variable(

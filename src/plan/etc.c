@@ -9,14 +9,12 @@
 #include "policy/paths.h"
 #include "rootfs/steps.h"
 
-#define USER_NAME_MAX 32
-
 static bool is_user_name(const char *name)
 {
 	for (const char *at = name; *at; at++)
 		if (!isalnum((unsigned char)*at) && !strchr("._-@", *at))
 			return false;
-	return name[0] && strlen(name) <= USER_NAME_MAX && !same(name, "root");
+	return name[0] && strlen(name) <= POLICY_USER_NAME_MAX && !same(name, "root");
 }
 
 static const char *find_user(struct pool *pool, const struct identity *identity)
@@ -39,11 +37,11 @@ static void add_accounts(struct plan *plan, const char *path, const char *first,
 void plan_account(struct plan *plan)
 {
 	const struct identity *identity = &plan->identity;
-	plan->user = find_user(&plan->pool, identity);
+	plan->user = plan->policy->user ?: find_user(&plan->pool, identity);
 	add_accounts(plan, "/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n",
 		     pool_printf(&plan->pool, "%s:%s:%u:%u:%s:%s:/bin/sh\n", plan->user,
 				 plan_has_rootfs(plan) ? "*" : "x", identity->uid, identity->gid,
-				 plan->user, plan->host.home),
+				 plan->user, plan_home_as_spelled(plan)),
 		     identity->uid, "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n");
 	add_accounts(plan, "/etc/group", "root:x:0:\n",
 		     pool_printf(&plan->pool, "%s:x:%u:\n", plan->user, identity->gid),

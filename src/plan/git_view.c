@@ -252,6 +252,12 @@ void plan_personal_git(struct plan *plan)
 		plan_protect(plan, load.files.items[i], FROM_GIT_CONFIG);
 	plan->draft->personal_git = load.config;
 
+	if (plan->policy->user) {
+		plan->personal_ignores = "";
+		plan_add_file(plan, GIT_VIEW_SYSTEM_CONFIG, "", FROM_GIT);
+		return;
+	}
+
 	struct git_named named = { plan, &load };
 	for (size_t i = 1; i <= load.last_part; i++) {
 		struct gitconfig part = { 0 };

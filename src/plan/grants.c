@@ -40,7 +40,7 @@ static int refuse_default_workspace(const struct plan *plan, const char *path, s
 int plan_workspace(struct plan *plan, struct error *err)
 {
 	const struct policy *policy = plan->policy;
-	plan->directory = plan->host.real_home;
+	plan->directory = plan->home;
 	if (policy->no_workspace)
 		return 0;
 
@@ -108,7 +108,7 @@ static int add_grant(struct plan *plan, const struct grant *grant, struct error 
 
 	const char *below_home = dest ? path_below(dest, plan->host.home) : NULL;
 	if (below_home)
-		dest = path_join(&plan->pool, plan->host.real_home, below_home);
+		dest = path_join(&plan->pool, plan->home, below_home);
 	bool is_open_to_all = grant->is_socket && (source.st.st_mode & S_IWOTH);
 	plan_add_share(
 		plan, &source,

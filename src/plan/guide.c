@@ -127,8 +127,9 @@ static void describe_network(struct text *text, const struct network_policy *net
 static void describe_system(struct text *text, const struct plan *plan)
 {
 	text_printf(text, "You are in a hutch sandbox. You can run %s.\n",
-		    plan->policy->image ? "the programs of its image"
-					: "the system's programs and the user's toolchains");
+		    plan->policy->image  ? "the programs of its image"
+		    : plan->policy->user ? "the system's programs"
+					 : "the system's programs and the user's toolchains");
 	text_put(text,
 		 plan->policy->sudo
 			 ? "sudo works with no password. What it installs stays in this sandbox.\n"

@@ -13,8 +13,7 @@ static int find_place(struct plan *plan, const char *typed, const char **path, s
 		return err->code;
 	*path = path_clean(&plan->pool, *path);
 	if (path_within(*path, plan->host.home))
-		*path = path_join(&plan->pool, plan->host.real_home,
-				  path_below(*path, plan->host.home));
+		*path = path_join(&plan->pool, plan->home, path_below(*path, plan->host.home));
 	for (size_t i = 0; i < COUNT_OF(OWN_PLACES); i++)
 		if (path_within(*path, OWN_PLACES[i]) || path_within(OWN_PLACES[i], *path))
 			return refuse(err, "the sandbox has its own %s", OWN_PLACES[i]);
@@ -27,7 +26,7 @@ static int add_kept(struct plan *plan, const char *typed, struct error *err)
 	if (find_place(plan, typed, &path, err) < 0 ||
 	    (!store && plan_find_store(&plan->pool, plan, &store, err) < 0))
 		return err->code;
-	if (plan_own_layer(plan) && same(path, plan->host.real_home))
+	if (plan_own_layer(plan) && same(path, plan->home))
 		return 0;
 	const char *parts[] = { path, plan_own_layer(plan) ? "" : plan_project(plan) };
 	const char *source =
@@ -49,13 +48,13 @@ int plan_kept(struct plan *plan, struct error *err)
 void plan_home(struct plan *plan)
 {
 	/* Someone who grants a folder that holds their home means their real one. */
-	if (layout_step_at(&plan->layout, plan->host.real_home)->requested)
+	if (layout_step_at(&plan->layout, plan->home)->requested)
 		return;
 	if (plan_own_layer(plan))
-		plan_add(plan, (struct step){ STEP_KEPT, plan->host.real_home,
+		plan_add(plan, (struct step){ STEP_KEPT, plan->home,
 					      path_join(&plan->pool, plan_own_layer(plan), "home"),
 					      .origin = FROM("home"), .writable = true });
 	else
-		plan_add(plan, (struct step){ STEP_PRIVATE, plan->host.real_home, "home",
-					      .origin = FROM("home") });
+		plan_add(plan,
+			 (struct step){ STEP_PRIVATE, plan->home, "home", .origin = FROM("home") });
 }

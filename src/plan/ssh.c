@@ -86,7 +86,7 @@ static int add_hosts(struct plan *plan, struct ssh_grants *grants, struct error 
 	}
 	plan_configure_broker(plan, BROKER_SSH_AGENT, agent);
 	plan_add_file(plan, KNOWN_HOSTS, pool_text(&plan->pool, &known), FROM_SYSTEM);
-	plan_add_file(plan, path_join(&plan->pool, plan->host.real_home, ".ssh/config"),
+	plan_add_file(plan, path_join(&plan->pool, plan->home, ".ssh/config"),
 		      pool_text(&plan->pool, &config), FROM("--ssh"));
 	return 0;
 }

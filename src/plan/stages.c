@@ -1,6 +1,7 @@
 #include "plan/stages.h"
 
 #include "base/host.h"
+#include "base/path.h"
 #include "net/plan.h"
 #include "plan/core/tier.h"
 #include "plan/inherit/inherit.h"
@@ -44,8 +45,11 @@ static void find_host(struct plan *plan)
 
 	struct resolved home;
 	resolve_path(&plan->pool, host->home, &home);
-	host->real_home = home.path;
-	plan_add_links(plan, &home, FROM("home"));
+	host->real_home = plan->home = home.path;
+	if (plan->policy->user)
+		plan->home = path_join(&plan->pool, "/home", plan->policy->user);
+	else
+		plan_add_links(plan, &home, FROM("home"));
 	host->state_folder = paths_state_folder(&plan->pool, host->real_home);
 }
 
@@ -115,6 +119,21 @@ static void add_own_files(struct plan *plan)
 		plan_add_file(plan, PLAN_STAND_IN, PLAN_STAND_IN "\n", FROM_SYSTEM);
 	if (plan->draft->result_path)
 		plan_protect(plan, plan->draft->result_path, FROM_RESULT);
+}
+
+static int plan_envd(struct plan *plan, struct error *err)
+{
+	const char *path;
+	struct resolved program;
+	if (plan_find_helper(&plan->pool, &(struct strings){ 0 }, "hutch-envd", &path, err) < 0)
+		return err->code;
+	resolve_path(&plan->pool, path, &program);
+	if (!path_holder(path, &plan->draft->hidden))
+		plan_add_share(plan, &program,
+			       (struct step){ .path = PLAN_ENVD,
+					      .origin = FROM_SYSTEM,
+					      .as_owner = true });
+	return 0;
 }
 
 static int survey(struct plan *plan, struct error *err)
@@ -195,13 +214,14 @@ int plan_complete(struct plan *plan, struct error *err)
 		  plan_network },
 		{ "--keep", policy->keeps.count > 0, plan_kept },
 		{ "--sudo", policy->sudo, plan_sudo },
+		{ "envd", is_lasting, plan_envd },
 		{ "home", true, .add = plan_home },
 		{ "account", true, .add = plan_account },
 		{ "certificates", true, .add = plan_protect_trust },
-		{ "toolchains", !policy->image, .add = plan_toolchains },
+		{ "toolchains", policy_brings_tools(policy), .add = plan_toolchains },
 		{ "--gpu", policy->gpu, plan_gpu },
 		{ "--file", policy->files.count > 0, .add = plan_files },
-		{ "package files", !policy->image, .add = plan_package_files },
+		{ "package files", policy_brings_tools(policy), .add = plan_package_files },
 		{ "--inherit", true, plan_inherit },
 		{ "--ssh", network_lends_agent(network), plan_ssh },
 		{ "own files", true, .add = add_own_files },
@@ -221,7 +241,7 @@ int plan_complete(struct plan *plan, struct error *err)
 		{ "--secret", network->secret_count > 0, plan_secrets },
 		{ "git's credentials", network->secret_count > 0, .add = plan_git_credentials },
 		{ "registries", network->secret_count > 0, .add = plan_registries },
-		{ "package variables", !policy->image, .add = plan_package_variables },
+		{ "package variables", policy_brings_tools(policy), .add = plan_package_variables },
 		{ "git's ignores", true, .add = plan_git_ignores },
 		{ "guide", true, .add = plan_guide },
 		{ "tier", true, finish },

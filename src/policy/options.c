@@ -123,6 +123,20 @@ static int set_root(struct policy *policy, const struct option_spec *option, con
 	return pool_check(&policy->pool, err);
 }
 
+static int set_user(struct policy *policy, const struct option_spec *option, const char *value,
+		    struct error *err)
+{
+	(void)option;
+	if (!islower((unsigned char)value[0]) || strlen(value) > POLICY_USER_NAME_MAX ||
+	    value[strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789_-")])
+		return refuse(err, "use up to %d small letters, digits, hyphens and underscores",
+			      POLICY_USER_NAME_MAX);
+	if (same(value, "root") || same(value, "nobody"))
+		return refuse(err, "that is another account's name. To be root inside, use --sudo");
+	policy->user = value;
+	return 0;
+}
+
 static int set_tier(struct policy *policy, const struct option_spec *option, const char *value,
 		    struct error *err)
 {
@@ -264,6 +278,8 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(set_root) },
 	{ "setup", "LINE", "Root", "a shell line that prepares the root; run once, as root",
 	  PLAIN(set_root), .is_list = true, .value = VALUE_SCRIPT },
+	{ "user", "NAME", "Root", "an account in /home/NAME, with none of your tools or settings",
+	  PLAIN(set_user) },
 	{ "isolation", "TIER", "Boundary", "process (the default), gvisor, vm, wasm or landlock",
 	  PLAIN(set_tier) },
 	{ "vm-accel", "kvm|tcg", "Boundary", "tcg emulates a VM: slow, and no hardware boundary",
@@ -477,6 +493,11 @@ int options_finish(struct policy *policy, struct error *err)
 			"--name needs --cow. Without that, the command would change your real files");
 	if (policy->cow && policy->no_workspace)
 		return refuse_as(err, ERROR_USAGE, "--cow needs a workspace");
+	for (size_t i = 0; policy->user && i < policy->words.count; i++)
+		if (after_prefix(policy->words.items[i], "--inherit=") || policy->network.login)
+			return refuse_as(
+				err, ERROR_USAGE,
+				"--user leaves your settings out, so it can't go with --inherit, --login or an agent's profile");
 	return check_tier(policy, err) ?: pool_check(&policy->pool, err);
 }
 

@@ -9,6 +9,7 @@
 #define POLICY_GRANTS_MAX 256
 #define POLICY_KEEPS_MAX 16
 #define POLICY_APPARMOR_NAME_MAX 64
+#define POLICY_USER_NAME_MAX 32
 
 /* A limit's value when no flag set it, and when a flag said "none". */
 #define LIMIT_DEFAULT UINT64_C(0)
@@ -81,6 +82,7 @@ struct policy {
 	struct strings keeps;
 	struct strings files; /* DEST=TEXT */
 	const char *image;    /* or NULL */
+	const char *user;     /* the account inside, if that is not a likeness of the launcher's */
 	bool sudo;
 	struct strings setup; /* shell lines */
 	struct strings env;   /* NAME or NAME=VALUE */
@@ -106,6 +108,12 @@ static inline void policy_free(struct policy *policy)
 static inline const struct tier_abilities *policy_tier(const struct policy *policy)
 {
 	return &TIERS[policy->tier];
+}
+
+/* Whether the launcher's toolchains and package settings come along. */
+static inline bool policy_brings_tools(const struct policy *policy)
+{
+	return !policy->image && !policy->user;
 }
 
 /* Landlock forbids all mounts, in any namespace. */

@@ -35,7 +35,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 		"wasm", .has_namespaces = true, .has_landlock = true,
 		.gaps = {
 			{ { NETWORK_OPTIONS }, "a WASI module can't open a socket" },
-			{ { "image", "sudo", "setup" }, "a WASI module can't run a root's programs" },
+			{ { "image", "sudo", "setup", "user" }, "a WASI module can't run a root's programs" },
 			{ { "apparmor" }, "the profile would bind the runtime, not the module" },
 			{ { "socket", "nested", "gpu" }, "a WASI module can use only files" },
 		},
@@ -44,7 +44,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 		"landlock", .has_landlock = true,
 		.gaps = {
 			{ { NETWORK_OPTIONS }, "it has no network" },
-			{ { "cow", "cow-copy", "name", "keep", "file", "inherit", "image", "sudo", "setup" },
+			{ { "cow", "cow-copy", "name", "keep", "file", "inherit", "image", "sudo", "setup", "user" },
 			  "it can mount nothing" },
 			{ { "socket", "nested", "gpu" }, "it has no namespaces" },
 		},

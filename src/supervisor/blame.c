@@ -146,9 +146,8 @@ static void name_sockets(struct inquiry *in, const char *text, bool is_printed)
 	struct strings paths = complaints_find_paths(pool, text);
 	for (size_t i = 0; i < paths.count; i++) {
 		const char *in_home = after_prefix(paths.items[i], "~/");
-		const char *path =
-			in_home ? path_join(pool, in->supervisor->plan->host.real_home, in_home)
-				: paths.items[i];
+		const char *path = in_home ? path_join(pool, in->supervisor->plan->home, in_home)
+					   : paths.items[i];
 		struct reach reach;
 		if (!look_at(in, path, &reach) || !reach.is_socket || reach.level > REACH_BLANK)
 			continue;

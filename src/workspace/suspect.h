@@ -2,7 +2,7 @@
 #pragma once
 
 #include "workspace/git_files.h"
-#include "workspace/judge.h"
+#include "workspace/judge_state.h"
 #include "workspace/rules.h"
 
 /* A host-run file that differs from the baseline's. */

@@ -11,6 +11,7 @@ int cli_create(const char *const *words);
 int cli_exec(const char *const *words);
 int cli_attach(const char *const *words);
 int cli_start(const char *const *words);
+int cli_pause(const char *const *words);
 int cli_stop(const char *const *words);
 int cli_update(const char *const *words);
 int cli_cp(const char *const *words);

@@ -14,10 +14,11 @@ static const char OVERVIEW[] =
 	"  hutch create NAME [OPTIONS]                 make a sandbox that lasts, and start it\n"
 	"  hutch exec NAME [--] COMMAND [ARG...]       run a command in a lasting sandbox\n"
 	"  hutch attach NAME [NUMBER]                  return to one whose terminal was closed\n"
-	"  hutch stop | start NAME                     end its processes, or bring it back\n"
+	"  hutch stop | pause | start NAME             end or halt its processes, or bring it back\n"
 	"  hutch update NAME [OPTIONS]                 change its rules, ports or limits\n"
 	"  hutch cp NAME:PATH PATH | PATH NAME:PATH    copy files out or in\n"
 	"  hutch mcp [OPTIONS]                         serve a sandbox's tools to an MCP client\n"
+	"  hutch serve [OPTIONS]                       serve sandboxes to programs written for E2B\n"
 	"  hutch batch [OPTIONS] FILE                  run many jobs, each in its own sandbox\n"
 	"  hutch image pull|import|ls|rm               manage the images for --image\n"
 	"  hutch explain [NAME] [OPTIONS] [--json]     show what a run would be allowed\n"
@@ -102,7 +103,8 @@ static const char ATTACH[] =
 
 static const char STOP[] =
 	"Usage: hutch stop NAME...    end its processes: SIGTERM, and SIGKILL after 5 seconds\n"
-	"       hutch start NAME...   bring it back, with its files but not its processes\n"
+	"       hutch pause NAME...   halt them, and keep their memory\n"
+	"       hutch start NAME...   let a paused one go on, or bring a stopped one back\n"
 	"\n"
 	"A start takes secrets and passed variables from your environment afresh.\n";
 
@@ -273,6 +275,28 @@ static const char MCP[] =
 	"  --attach NAME   also serve a sandbox that exists; with no other option, only that\n"
 	"  --forks N       let the client make up to N forks, each with limits of its own\n";
 
+static const char SERVE[] =
+	"Usage: hutch serve [OPTIONS]\n"
+	"\n"
+	"Serves E2B's API, and prints the variables that its SDKs need, as lines for a shell.\n"
+	"The key is your E2B_API_KEY, or a random one. Each sandbox has the options of\n"
+	"'hutch create' that you give here, and no client can get more. It shares no folder\n"
+	"unless you name one. --timeout is the longest life that a client may ask for.\n"
+	"\n"
+	"  --listen ADDR:PORT       by default 127.0.0.1:49982; other addresses need TLS\n"
+	"  --tls-cert FILE          the certificate chain, in PEM\n"
+	"  --tls-key FILE           its private key\n"
+	"  --domain HOST[:PORT]     how clients reach the server; ports are at PORT-ID.HOST\n"
+	"  --template NAME=SOURCE   offer SANDBOX[@TAG] or image:IMAGE under that name\n"
+	"  --max-sandboxes N        running, paused and snapshots together; by default 1000\n"
+	"  --spares N               keep that many ready for each default template; 2\n"
+	"  --node NAME              this server's name, which is part of each sandbox's id\n"
+	"  --peer NAME=URL          another server, to pass requests on to\n"
+	"  --peer-ca FILE           the authority of the peers' certificates\n"
+	"\n"
+	"Example:\n"
+	"  hutch serve --allow @pypi\n";
+
 static const char BATCH[] =
 	"Usage: hutch batch [OPTIONS] FILE\n"
 	"\n"
@@ -298,7 +322,7 @@ static const struct {
 	{ "prune", MANAGE }, { "snapshot", SNAPSHOT }, { "restore", SNAPSHOT }, { "fork", SNAPSHOT },
 	{ "undo", UNDO }, { "redo", UNDO }, { "accept", ACCEPT },
 	{ "create", CREATE }, { "exec", EXEC }, { "stop", STOP }, { "start", STOP },
-	{ "attach", ATTACH },
+	{ "attach", ATTACH }, { "pause", STOP }, { "serve", SERVE },
 	{ "update", UPDATE }, { "cp", CP }, { "image", IMAGE },
 	{ "init", INIT }, { "trust", TRUST }, { "mcp", MCP }, { "batch", BATCH },
 	{ "login", LOGIN }, { "logout", LOGIN },

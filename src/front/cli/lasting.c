@@ -101,6 +101,13 @@ static int stop(const char *name, struct error *err)
 	return status;
 }
 
+static int pause_one(const char *name, struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	return find_lasting(&layer, name, &(struct recipe){ 0 }, err)
+		       ?: control_suspend(&layer, true, err);
+}
+
 /* One that fails doesn't hold up the others. */
 static int for_each_name(const char *const *words, int (*act)(const char *name, struct error *err))
 {
@@ -123,6 +130,11 @@ static int for_each_name(const char *const *words, int (*act)(const char *name, 
 int cli_start(const char *const *words)
 {
 	return for_each_name(words, start);
+}
+
+int cli_pause(const char *const *words)
+{
+	return for_each_name(words, pause_one);
 }
 
 int cli_stop(const char *const *words)
@@ -190,7 +202,7 @@ static int show_sandbox(struct layer *layer, const struct recipe *recipe, bool a
 	return json_print(json_pack("{si so ss ss?}",
 		"version", JSON_FORMAT_VERSION,
 		"options", json_printable_list(&options),
-		"state", is_run || control_is_running(layer) ? "running" : "stopped",
+		"state", is_run ? "running" : control_state(layer),
 		"method", layer->root_count > 0 ? method : NULL), 0);
 	/* clang-format on */
 }

@@ -83,6 +83,11 @@ static int mcp(const char *const *words)
 	return hand_over("hutch-mcp", words);
 }
 
+static int serve(const char *const *words)
+{
+	return hand_over("hutch-serve", words);
+}
+
 static int batch(const char *const *words)
 {
 	return hand_over("hutch-batch", words);
@@ -118,6 +123,7 @@ static const struct subcommand {
 	{ "create",    cli_create },
 	{ "start",     cli_start },
 	{ "stop",      cli_stop,    .is_destructive = true },
+	{ "pause",     cli_pause },
 	{ "update",    cli_update },
 	{ "cp",        cli_cp,      .is_destructive = true },
 	{ "diff",      review },
@@ -133,6 +139,7 @@ static const struct subcommand {
 	{ "fork",      fork_sandbox },
 	{ "image",     image },
 	{ "mcp",       mcp },
+	{ "serve",     serve },
 	{ "batch",     batch },
 	{ "help",      help },
 	{ "--help",    help },

@@ -39,8 +39,9 @@ struct hutch_process {
 	struct hutch_result result;
 };
 
-/* spawn.c. Starts `hutch WORDS`, and fills in the pidfd and the pipes. */
-int lib_spawn(hutch_process *process, const struct strings *words, const void *unused);
+/* spawn.c. Starts `hutch WORDS`, and fills in the pidfd and the pipes. It is cancelled if the
+ * caller dies, unless `outlives` is other than NULL. */
+int lib_spawn(hutch_process *process, const struct strings *words, const void *outlives);
 
 /* Its parts. What they open lies above the slots, where lib_move_up() puts a descriptor. */
 int lib_move_up(int *fd);

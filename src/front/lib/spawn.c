@@ -150,14 +150,13 @@ static void tie(int lifeline_fd, pid_t pid)
 		fcntl(lifeline_fd, F_SETFL, O_ASYNC);
 }
 
-int lib_spawn(hutch_process *process, const struct strings *words, const void *unused)
+int lib_spawn(hutch_process *process, const struct strings *words, const void *outlives)
 {
-	(void)unused;
 	int theirs[PIPE_COUNT] = { -1, -1, -1, -1, -1 };
 	pid_t pid = 0;
 	int status = lib_open_pipes(process->fds, theirs, PIPE_COUNT)
 			     ?: lib_start_program(words, theirs, &pid);
-	if (status == 0)
+	if (status == 0 && !outlives)
 		tie(theirs[PIPE_LIFELINE], pid);
 
 	/* This leaves descriptors free for the pidfd. */

@@ -190,7 +190,7 @@ static int read_location(struct pool *pool, const char *text, struct rule *rule,
 	return 0;
 }
 
-static const char *spell(struct pool *pool, const struct rule *rule)
+const char *rule_spell(struct pool *pool, const struct rule *rule)
 {
 	AUTO_TEXT struct text text = { 0 };
 	for (size_t i = 0; i < rule->methods.count; i++)
@@ -251,7 +251,7 @@ int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct e
 	if (has_methods && rule->kind == RULE_CIDR && rule->cidr.bits < ADDRESS_BITS)
 		return refuse(err, "a method goes with one host, not with a range");
 
-	rule->text = spell(pool, rule);
+	rule->text = rule_spell(pool, rule);
 	const char *blank = strrchr(rule->text, ' ');
 	if (rule->path.exact && is_cidr(blank ? blank + 1 : rule->text))
 		return refuse(err, "its path looks like the length of a range");
@@ -265,7 +265,7 @@ int rule_parse_denial(struct pool *pool, const char *typed, struct rule *rule, s
 	     add_below(pool, rule, err) < 0))
 		return err->code;
 	rule->ports = rule->port_is_implied ? RULE_PORTS_UNSAID : rule->ports;
-	rule->text = spell(pool, rule);
+	rule->text = rule_spell(pool, rule);
 	return pool_check(pool, err);
 }
 

@@ -49,6 +49,9 @@ int rule_parse(struct pool *pool, const char *typed, struct rule *rule, struct e
  */
 int rule_parse_denial(struct pool *pool, const char *typed, struct rule *rule, struct error *err);
 
+/* What `text` would be. */
+const char *rule_spell(struct pool *pool, const struct rule *rule);
+
 /* Running out of memory shows in the pool. */
 void rules_add(struct pool *pool, struct rules *rules, const struct rule *rule);
 

@@ -20,6 +20,7 @@
 #define PLAN_GUIDE_FOLDER "/run/hutch"
 #define PLAN_GUIDE_SOURCE "guide" /* its name in the scratch tmpfs */
 #define PLAN_REFUSALS_NAME "refusals"
+#define PLAN_ENVD PLAN_GUIDE_FOLDER "/envd" /* in a lasting sandbox; see front/envd/main.c */
 #define PLAN_STAND_IN PLAN_GUIDE_FOLDER "/worktree" /* holds its own path */
 #define PLAN_GIT_COPIES "/run/hutch-git"
 #define PLAN_MACHINES "machines" /* in the state folder; for saved boots */
@@ -125,6 +126,7 @@ struct plan {
 	struct plan_lasting lasting;
 
 	/* Who runs what. */
+	const char *home; /* inside, with no link in it */
 	const char *user;
 	struct identity identity;
 	struct ids ids; /* looked up only for a root of the sandbox's own */
@@ -145,6 +147,11 @@ struct plan {
 	struct broker_config broker; /* it holds the secrets */
 	struct strings notices;      /* what the user should know before the run */
 };
+
+static inline const char *plan_home_as_spelled(const struct plan *plan)
+{
+	return plan->policy->user ? plan->home : plan->host.home;
+}
 
 /* The layer that takes the writes to the home and the root; or NULL. */
 static inline const char *plan_own_layer(const struct plan *plan)

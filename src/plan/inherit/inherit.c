@@ -34,8 +34,8 @@ struct inherits {
 
 const char *plan_inherit_path(struct plan *plan, const char *typed)
 {
-	return path_clean(&plan->pool, path_join(&plan->pool, plan->host.real_home,
-						 after_prefix(typed, "~/") ?: typed));
+	return path_clean(&plan->pool,
+			  path_join(&plan->pool, plan->home, after_prefix(typed, "~/") ?: typed));
 }
 
 static struct inherits list_inherits(struct plan *plan)

@@ -9,7 +9,9 @@
 
 static const char *const OF_STATE[] = { "workspace", "no-workspace", "cow",  "cow-copy",  "image",
 					"sudo",      "setup",        "keep", "isolation", NULL };
-static const char *const GUARDS[] = { "hide", "protect", NULL };
+
+/* These come along too, but need not agree. */
+static const char *const INHERITED[] = { "hide", "protect", "user", NULL };
 
 static bool is_of_state(const struct setting *setting)
 {
@@ -38,7 +40,7 @@ int from_read_settings(struct pool *pool, struct layer *source, struct setting_l
 		struct setting one = { recipe_option(word),
 				       pool_string(pool, equals ? equals + 1 : ""), origin,
 				       .source = SETTING_FROM_FILE };
-		if (!one.option || !(is_of_state(&one) || listed(GUARDS, one.option->name)))
+		if (!one.option || !(is_of_state(&one) || listed(INHERITED, one.option->name)))
 			continue;
 
 		/* What looks like a glob also hides a file of that very name. */

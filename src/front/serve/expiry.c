@@ -1,0 +1,186 @@
+#include "front/serve/expiry.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/console.h"
+#include "base/fd.h"
+#include "front/serve/lifecycle.h"
+
+#define SERVER_LOCK                                                                                \
+	"server.lock" /* the folder's own lock is that of whoever may change the records */
+#define STAND_IN_TURN_MS 100
+#define TAKE_OVER_TRIES 20
+#define RETRY_MS 5000
+
+struct search {
+	enum sandbox_state state;
+	int64_t until_ms;
+	json_t *ids;
+};
+
+struct job {
+	struct server *server;
+	struct sandbox sandbox;
+};
+
+static bool collect(const struct sandbox *sandbox, void *context)
+{
+	struct search *search = context;
+	if (sandbox->state == search->state && sandbox->end_ms <= search->until_ms)
+		json_array_append_new(search->ids, json_string(sandbox->id));
+	return false;
+}
+
+static json_t *list(struct server *server, enum sandbox_state state, int64_t until_ms)
+{
+	struct search search = { state, until_ms, json_array() };
+	registry_visit(&server->registry, collect, &search);
+	return search.ids;
+}
+
+static bool is_running(const struct sandbox *sandbox, void *unused)
+{
+	(void)unused;
+	return sandbox->state == STATE_RUNNING;
+}
+
+static void expire(struct server *server, struct sandbox *sandbox)
+{
+	struct error err;
+	bool pauses = json_is_true(json_object_get(sandbox->config, "autoPause"));
+	bool keeps_memory = !json_is_false(json_object_get(sandbox->config, "autoPauseMemory"));
+	if (sandbox->state != STATE_RUNNING || sandbox->end_ms > wall_clock_ms())
+		return;
+	if ((pauses ? lifecycle_pause(sandbox, keeps_memory, &err)
+		    : lifecycle_remove(sandbox, &err)) == 0) {
+		server->expired++;
+		return;
+	}
+	console_say(err.text);
+	clock_sleep_ms(RETRY_MS);
+}
+
+static void *expire_and_free(void *context)
+{
+	struct job *job = context;
+	expire(job->server, &job->sandbox);
+	sandbox_release(&job->sandbox);
+	free(job);
+	return NULL;
+}
+
+/* A removal can take seconds, and must not hold up the next. */
+bool expiry_check(struct server *server)
+{
+	json_auto_t *due = list(server, STATE_RUNNING, wall_clock_ms());
+	for (size_t i = 0; i < json_array_size(due); i++) {
+		struct job *job = calloc(1, sizeof(*job));
+		if (!job ||
+		    !registry_try_lock(&server->registry, json_string_value(json_array_get(due, i)),
+				       &job->sandbox)) {
+			free(job);
+			continue;
+		}
+		job->server = server;
+		if (thread_start(expire_and_free, job) < 0)
+			expire_and_free(job);
+	}
+	return registry_visit(&server->registry, is_running, NULL);
+}
+
+static void remove_unclaimed(struct server *server)
+{
+	json_auto_t *ids = list(server, STATE_UNCLAIMED, INT64_MAX);
+	for (size_t i = 0; i < json_array_size(ids); i++) {
+		AUTO_SANDBOX struct sandbox sandbox = { 0 };
+		struct error err;
+		if (registry_lock(&server->registry, json_string_value(json_array_get(ids, i)),
+				  &sandbox) &&
+		    lifecycle_remove(&sandbox, &err) < 0)
+			console_say(err.text);
+	}
+}
+
+void expiry_recover(struct server *server)
+{
+	remove_unclaimed(server);
+	json_auto_t *ids = list(server, STATE_RUNNING, INT64_MAX);
+	for (size_t i = 0; i < json_array_size(ids); i++) {
+		AUTO_SANDBOX struct sandbox sandbox = { 0 };
+		struct error err;
+		if (registry_lock(&server->registry, json_string_value(json_array_get(ids, i)),
+				  &sandbox) &&
+		    sandbox.end_ms > wall_clock_ms() && lifecycle_start(server, &sandbox, &err) < 0)
+			console_say(err.text);
+	}
+}
+
+static bool is_wanted_no_more(int lock_fd)
+{
+	struct flock lock = { F_WRLCK };
+	struct stat st;
+	return fcntl(lock_fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK ||
+	       fstat(lock_fd, &st) < 0 || st.st_nlink == 0;
+}
+
+static _Noreturn void stand_in(struct server *server, int folder_fd, int lifeline_fd)
+{
+	prctl(PR_SET_NAME, "hutch-expiry");
+	setsid();
+	int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		dup2(null_fd, fd);
+	close_others((int[]){ folder_fd, lifeline_fd }, 2);
+	while (read(lifeline_fd, &(char){ 0 }, 1) < 0 && errno == EINTR)
+		continue;
+
+	/* The server's own commands are being cancelled. The folder's lock has passed to us. */
+	clock_sleep_ms(STAND_IN_TURN_MS);
+	int lock_fd = open_exact(folder_fd, SERVER_LOCK, O_RDWR);
+	if (is_wanted_no_more(lock_fd) ||
+	    registry_open(&server->registry, folder_fd, &(struct error){ 0 }) < 0)
+		_exit(EXIT_SUCCESS);
+	remove_unclaimed(server);
+	while (expiry_check(server)) {
+		clock_sleep_ms(STAND_IN_TURN_MS);
+		if (is_wanted_no_more(lock_fd))
+			_exit(EXIT_SUCCESS);
+	}
+	remove_unclaimed(server);
+	_exit(EXIT_SUCCESS);
+}
+
+/* A server that has just been killed may take a moment to let go. */
+static int lock_server(const struct server *server, int folder_fd, struct error *err)
+{
+	int fd = openat(folder_fd, SERVER_LOCK, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (fd < 0)
+		return fail(err, -errno, "create " SERVER_LOCK);
+	for (int tries = 0; fcntl(fd, F_OFD_SETLK, &(struct flock){ F_WRLCK }) < 0;
+	     clock_sleep_ms(10))
+		if (++tries == TAKE_OVER_TRIES)
+			return refuse_as(
+				err, ERROR_BUSY,
+				"a server for the node '%s' is running already. For a second one, give another --node",
+				server->settings.node);
+	return 0;
+}
+
+int expiry_take_over(struct server *server, int folder_fd, struct error *err)
+{
+	int lifeline[2];
+	if (lock_server(server, folder_fd, err) < 0)
+		return err->code;
+	pid_t pid = flock(folder_fd, LOCK_EX) < 0 || pipe2(lifeline, O_CLOEXEC) < 0 ? -1 : fork();
+	if (pid < 0)
+		return fail(err, -errno, "start the process that ends sandboxes on time");
+	if (pid == 0)
+		stand_in(server, folder_fd, lifeline[0]);
+	close(lifeline[0]);
+	return 0;
+}

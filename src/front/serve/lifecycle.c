@@ -1,0 +1,193 @@
+#include "front/serve/lifecycle.h"
+
+#include <hutch.h>
+
+#include "front/serve/ceiling.h"
+#include "lasting/control.h"
+#include "store/recipe.h"
+
+/* What a source of --from brings by itself. */
+static const char *const OF_ROOT[] = { "--image=", "--setup=", "--sudo", NULL };
+
+static int manage(const char *const *words, struct error *err)
+{
+	hutch_process *process = NULL;
+	int status = hutch_manage(words, &process) ?: hutch_wait(process, -1);
+	const struct hutch_result *result = status == 0 ? hutch_result(process) : NULL;
+	if (!result) {
+		status = fail(err, status ?: -ENOMEM, "start hutch");
+	} else if (result->exit_code != 0) {
+		status = fail_saying(err, -EIO, "%s", result->message ?: result->err.bytes);
+		err->kind = error_kind_parse(result->error_code ?: "");
+	}
+	hutch_free(process);
+	return status;
+}
+
+static bool is_of_root(const char *word)
+{
+	for (const char *const *prefix = OF_ROOT; *prefix; prefix++)
+		if (after_prefix(word, *prefix))
+			return true;
+	return false;
+}
+
+static bool wants(const struct template *template, const char *word)
+{
+	if (after_prefix(word, "--timeout="))
+		return false;
+	if (template->from)
+		return !is_of_root(word);
+	return !template->image || !after_prefix(word, "--image=");
+}
+
+/* Programs for E2B count on sudo. Under vm it needs a disk, which makes a fork a whole copy. */
+static int create(const struct server *server, const struct template *template, const char *name,
+		  struct error *err)
+{
+	const struct policy *ceiling = &server->settings.ceiling;
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings words = { 0 };
+	const char *const first[] = { "create", name, "--config=none", "--profile=none",
+				      pool_printf(&pool, "--isolation=%s",
+						  policy_tier(ceiling)->name) };
+	for (size_t i = 0; i < COUNT_OF(first); i++)
+		strings_add(&pool, &words, first[i]);
+	for (size_t i = 0; i < ceiling->words.count; i++)
+		if (wants(template, ceiling->words.items[i]))
+			strings_add(&pool, &words, ceiling->words.items[i]);
+	if (template->from)
+		strings_add(&pool, &words, pool_printf(&pool, "--from=%s", template->from));
+	else if (ceiling->tier == TIER_PROCESS)
+		strings_add_new(&pool, &words, "--sudo");
+	if (template->image)
+		strings_add(&pool, &words, pool_printf(&pool, "--image=%s", template->image));
+	return pool_check(&pool, err) ?: manage(words.items, err);
+}
+
+static int give_up(struct sandbox *sandbox, const struct error *err)
+{
+	lifecycle_remove(sandbox, &(struct error){ 0 });
+	return err->code;
+}
+
+int lifecycle_make(struct server *server, const struct template *template, struct sandbox *sandbox,
+		   struct error *err)
+{
+	if (registry_add(&server->registry, server->settings.node, sandbox, err) < 0)
+		return err->code;
+	return create(server, template, sandbox->name, err) < 0 ? give_up(sandbox, err) : 0;
+}
+
+/* --from gives it today's ceiling, but can't share a VM's disk or a --nested sandbox's files. */
+int lifecycle_fork(struct server *server, const struct sandbox *source, bool is_snapshot,
+		   struct sandbox *sandbox, struct error *err)
+{
+	const struct policy *ceiling = &server->settings.ceiling;
+	bool needs_copy = (ceiling->tier == TIER_VM && ceiling->sudo) || ceiling->nested ||
+			  ceiling->cow_copies;
+	if (!is_snapshot && !needs_copy)
+		return lifecycle_make(server, &(struct template){ .from = source->name }, sandbox,
+				      err);
+	if (registry_add(&server->registry, server->settings.node, sandbox, err) < 0)
+		return err->code;
+	if (manage((const char *[]){ "fork", source->name, sandbox->name, NULL }, err) < 0 ||
+	    manage((const char *[]){ is_snapshot ? "stop" : "start", sandbox->name, NULL }, err) <
+		    0)
+		return give_up(sandbox, err);
+	return 0;
+}
+
+static void add_missing(struct pool *pool, const struct strings *rules, const struct strings *from,
+			struct strings *words)
+{
+	for (size_t i = 0; i < rules->count; i++)
+		if (ceiling_is_rule(rules->items[i]) && !strings_have(from, rules->items[i]))
+			strings_add_new(pool, words, rules->items[i]);
+}
+
+int lifecycle_set_rules(struct server *server, const struct sandbox *sandbox, struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct pool *pool = &layer.pool;
+	struct recipe recipe;
+	struct strings wanted = { 0 }, words = { 0 };
+	if (layer_find(&layer, server->store, sandbox->name, false, err) < 0 ||
+	    recipe_load(&layer, &recipe, err) < 0)
+		return fail_saying(err, -EIO, "the files of the sandbox %s are gone or damaged",
+				   sandbox->name);
+
+	/* If the ceiling has been lowered beneath what a client asked for, nothing is allowed. */
+	json_auto_t *closed = json_pack("{sb}", "allow_internet_access", false);
+	if (ceiling_narrow(pool, &server->settings.ceiling, sandbox->config, &wanted, err) < 0) {
+		wanted = (struct strings){ 0 };
+		if (ceiling_narrow(pool, &server->settings.ceiling, closed, &wanted, err) < 0)
+			return err->code;
+	}
+	strings_add(pool, &words, "update");
+	strings_add(pool, &words, sandbox->name);
+	size_t unchanged = words.count + 1;
+	add_missing(pool, &wanted, &recipe.words, &words);
+	strings_add(pool, &words, "--remove");
+	add_missing(pool, &recipe.words, &wanted, &words);
+	return pool_check(pool, err) ?: words.count > unchanged ? manage(words.items, err) : 0;
+}
+
+bool lifecycle_is_up(const struct server *server, const struct sandbox *sandbox)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	return layer_find(&layer, server->store, sandbox->name, false, &(struct error){ 0 }) == 0 &&
+	       same(control_state(&layer), "running");
+}
+
+int lifecycle_pause(struct sandbox *sandbox, bool keeps_memory, struct error *err)
+{
+	if (manage((const char *[]){ keeps_memory ? "pause" : "stop", sandbox->name, NULL }, err) <
+		    0 &&
+	    err->kind != ERROR_STOPPED)
+		return err->code;
+	sandbox->state = STATE_PAUSED;
+	sandbox->end_ms = wall_clock_ms();
+	return registry_save(sandbox, err);
+}
+
+int lifecycle_start(struct server *server, const struct sandbox *sandbox, struct error *err)
+{
+	if (lifecycle_set_rules(server, sandbox, err) < 0)
+		return err->code;
+	return lifecycle_is_up(server, sandbox)
+		       ? 0
+		       : manage((const char *[]){ "start", sandbox->name, NULL }, err);
+}
+
+/* The record comes first, or a kill in between would leave it running with no end. */
+int lifecycle_resume(struct server *server, struct sandbox *sandbox, int64_t timeout_ms,
+		     struct error *err)
+{
+	int64_t now_ms = wall_clock_ms(), old_end_ms = sandbox->end_ms;
+	enum sandbox_state old_state = sandbox->state;
+	if (sandbox->state == STATE_PAUSED)
+		sandbox->started_ms = now_ms;
+	sandbox->state = STATE_RUNNING;
+	sandbox->end_ms = now_ms + timeout_ms > old_end_ms ? now_ms + timeout_ms : old_end_ms;
+	if (registry_save(sandbox, err) == 0 && lifecycle_start(server, sandbox, err) == 0)
+		return 0;
+	sandbox->state = old_state;
+	sandbox->end_ms = old_end_ms;
+	registry_save(sandbox, &(struct error){ 0 });
+	return err->code;
+}
+
+/* If it fails, the record stays, for the next start to try again. */
+int lifecycle_remove(struct sandbox *sandbox, struct error *err)
+{
+	if (sandbox->state != STATE_UNCLAIMED) {
+		sandbox->state = STATE_UNCLAIMED;
+		registry_save(sandbox, err);
+	}
+	if (manage((const char *[]){ "rm", "--force", sandbox->name, NULL }, err) < 0 &&
+	    err->kind != ERROR_NOT_FOUND)
+		return err->code;
+	registry_remove(sandbox);
+	return 0;
+}
