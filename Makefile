@@ -45,7 +45,7 @@ test-all: test-supplies test
 
 test-supplies:
 	@echo "These tests need servers, engines and other packages, which are named before any is installed."
-	@echo "They also fetch a Debian root, four agents and the MCP SDK from npm, and Wasmer, into /var/tmp."
+	@echo "They also fetch a Debian root, four agents and the SDKs of MCP and E2B from npm, and Wasmer, into /var/tmp."
 	@scripts/dependencies build test test-all
 	@scripts/fixtures >/dev/null
 
