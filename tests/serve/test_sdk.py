@@ -6,7 +6,8 @@ def test_commands_terminals_and_files(serve, fixtures):
     import { Sandbox, CommandExitError, TimeoutError, FileNotFoundError } from 'e2b'
     const box = await Sandbox.create({ envs: { A: 'one' }, metadata: { 'a b': 'c&d' } })
     const run = async (...all) => (await box.commands.run(...all)).stdout
-    assert.equal(await run('echo $A $B $USER $PWD', { envs: { B: 'two' } }), 'one two user /home/user\n')
+    const said = await run('echo $A $B $USER $PWD', { envs: { B: 'two' } })
+    assert.equal(said, 'one two user /home/user\n')
     assert.equal(await run('id -u; pwd', { user: 'root' }), '0\n/root\n')
     await assert.rejects(run('exit 3'), (e) => e instanceof CommandExitError && e.exitCode == 3)
     await assert.rejects(run('sleep 60', { timeoutMs: 200 }), TimeoutError)
@@ -18,7 +19,8 @@ def test_commands_terminals_and_files(serve, fixtures):
     assert.equal((await cat.wait()).stdout, 'HI')
 
     let screen = ''
-    const pty = await box.pty.create({ cols: 80, rows: 24, onData: (d) => (screen += Buffer.from(d)) })
+    const onData = (bytes) => (screen += Buffer.from(bytes))
+    const pty = await box.pty.create({ cols: 80, rows: 24, onData })
     await box.pty.resize(pty.pid, { cols: 111, rows: 33 })
     await box.pty.sendInput(pty.pid, Buffer.from('stty size; exit\n'))
     await pty.wait()
@@ -26,7 +28,8 @@ def test_commands_terminals_and_files(serve, fixtures):
 
     let heard
     const event = new Promise((resolve) => (heard = resolve))
-    const watch = await box.files.watchDir('.', (e) => e.name == 'a/b.txt' && heard(), { recursive: true })
+    const onEvent = (e) => e.name == 'a/b.txt' && heard()
+    const watch = await box.files.watchDir('.', onEvent, { recursive: true })
     await box.files.write([{ path: 'a/b.txt', data: 'text' }, { path: '/opt/c', data: '' }])
     await event
     await watch.stop()
