@@ -19,5 +19,9 @@ handler watch_stream, watch_create, watch_get_events, watch_remove;
 /* transfer.c */
 handler transfer_download, transfer_upload;
 
+/* interpreter.c */
+handler interpreter_execute, interpreter_create_context, interpreter_list_contexts,
+	interpreter_restart_context, interpreter_remove_context;
+
 /* metrics.c */
 handler metrics_sample;
