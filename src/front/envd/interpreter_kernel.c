@@ -20,9 +20,9 @@ const struct language LANGUAGES[] = {
 	  "py",
 	  { "python3", "-u", "-" },
 	  HUTCH_KERNEL_PY,
-	  { "hutch_display", HUTCH_DISPLAY_PY, "hutch_magics", HUTCH_MAGICS_PY, "hutch_plots",
+	  { "hutch_charts", HUTCH_CHARTS_PY, "hutch_display", HUTCH_DISPLAY_PY, "hutch_magics", HUTCH_MAGICS_PY, "hutch_plots",
 	    HUTCH_PLOTS_PY } },
-	{ "javascript", "js", { "node", "--expose-internals", "-" }, KERNEL_JS },
+	{ "javascript", "js", { "node", "-" }, KERNEL_JS },
 	{ "bash", "sh", { "bash", "-s" }, KERNEL_BASH },
 	{ NULL },
 };

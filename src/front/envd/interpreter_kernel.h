@@ -17,9 +17,9 @@
 
 struct language {
 	const char *name, *alias;
-	const char *words[5];
+	const char *words[4];
 	const char *source;
-	const char *modules[7];
+	const char *modules[9];
 };
 
 /* The last has no name. */

@@ -1,8 +1,9 @@
 kernel_sources = custom_target(
   'kernel_sources',
   input: [
-    'kernels/embed.awk', 'kernels/hutch_display.py', 'kernels/hutch_kernel.py',
-    'kernels/hutch_magics.py', 'kernels/hutch_plots.py', 'kernels/kernel.bash', 'kernels/kernel.js',
+    'kernels/embed.awk', 'kernels/hutch_charts.py', 'kernels/hutch_display.py',
+    'kernels/hutch_kernel.py', 'kernels/hutch_magics.py', 'kernels/hutch_plots.py',
+    'kernels/kernel.bash', 'kernels/kernel.js',
   ],
   output: 'kernel_sources.h',
   command: [find_program('awk'), '-f', '@INPUT@'],

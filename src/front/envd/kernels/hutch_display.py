@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import binascii
+import functools
 import json
 import os
 import sys
@@ -163,17 +164,30 @@ def display(*values: Any, raw: bool = False, **ignored: object) -> None:
 
 def show_figures() -> None:
     if "hutch_plots" in sys.modules:
-        sys.modules["hutch_plots"].show_new()
+        sys.modules["hutch_plots"].show_figures()
 
 
 def close_figures() -> None:
     if "hutch_plots" in sys.modules:
-        sys.modules["hutch_plots"].close_new()
+        sys.modules["hutch_plots"].close_figures()
 
 
 def adapt_matplotlib(matplotlib: Any) -> None:
     """MPLBACKEND would do, but child processes would inherit it, and can't import the module."""
     matplotlib.rcParams["backend"] = "module://hutch_plots"
+
+
+def adapt_axes(module: Any) -> None:
+    """A box plot is drawn as plain lines, so its numbers are kept for hutch_charts."""
+    draw = module.Axes.bxp
+
+    @functools.wraps(draw)
+    def draw_and_keep(axes: Any, bxpstats: Any, *more: Any, **options: Any) -> Any:
+        parts = draw(axes, bxpstats, *more, **options)
+        axes.hutch_boxes = bxpstats, parts
+        return parts
+
+    module.Axes.bxp = draw_and_keep
 
 
 def adapt_pillow(module: Any) -> None:
@@ -195,6 +209,7 @@ def adapt_ipython(module: Any) -> None:
 
 ADAPTERS = {
     "matplotlib": adapt_matplotlib,
+    "matplotlib.axes": adapt_axes,
     "PIL.Image": adapt_pillow,
     "IPython.display": adapt_ipython,
 }

@@ -6,6 +6,7 @@ import importlib
 import io
 from typing import Any
 
+import hutch_charts
 import hutch_display
 
 FigureCanvas = importlib.import_module("matplotlib.backends.backend_agg").FigureCanvasAgg
@@ -18,16 +19,19 @@ def describe(figure: Any) -> dict[str, Any]:
     image = io.BytesIO()
     figure.savefig(image, format="png", bbox_inches="tight")
     shown.append(figure)
-    return {"png": hutch_display.encode(image.getvalue())}
+    result = {"png": hutch_display.encode(image.getvalue())}
+    if any(axes.has_data() for axes in figure.axes):
+        result["chart"] = hutch_display.plain(hutch_charts.describe_figure(figure), str)
+    return result
 
 
 def show(*ignored: object, **also_ignored: object) -> None:
     """What pyplot.show() calls."""
     shown.clear()
-    show_new()
+    show_figures()
 
 
-def show_new() -> None:
+def show_figures() -> None:
     """At the end of a call, the open figures are shown, as in a notebook."""
     try:
         for manager in figures.get_all_fig_managers():
@@ -35,9 +39,9 @@ def show_new() -> None:
             if figure not in shown and len(figure.get_children()) > 1:
                 hutch_display.show(figure)
     finally:
-        close_new()
+        close_figures()
 
 
-def close_new() -> None:
+def close_figures() -> None:
     shown.clear()
     figures.destroy_all()
