@@ -91,6 +91,7 @@ bench: all
 	$(PYTHON) bench/mcp.py build/hutch
 	$(PYTHON) bench/prepared.py build/hutch
 	$(PYTHON) bench/batch.py build/hutch
+	$(PYTHON) bench/serve.py build/hutch
 
 compare: all
 	@scripts/dependencies compare

@@ -48,7 +48,7 @@ def test_commands_terminals_and_files(serve, fixtures):
     assert.equal(await box.isRunning(), false)
     console.log('done')
     """
-    assert serve().node(fixtures, source).ok() == "done"
+    assert serve(sudo=True).node(fixtures, source).ok() == "done"
 
 
 def test_pauses_snapshots_and_forks(serve, fixtures):
@@ -74,4 +74,4 @@ def test_pauses_snapshots_and_forks(serve, fixtures):
     await assert.rejects(Sandbox.create('ready'), /was not found/)
     console.log('done')
     """
-    assert serve().node(fixtures, source).ok() == "done"
+    assert serve(sudo=True).node(fixtures, source).ok() == "done"

@@ -288,6 +288,7 @@ static const char SERVE[] =
 	"  --tls-key FILE           its private key\n"
 	"  --domain HOST[:PORT]     how clients reach the server; ports are at PORT-ID.HOST\n"
 	"  --template NAME=SOURCE   offer SANDBOX[@TAG] or image:IMAGE under that name\n"
+	"  --no-sudo                give sandboxes no sudo, and a read-only root\n"
 	"  --max-sandboxes N        running, paused and snapshots together; by default 1000\n"
 	"  --spares N               keep that many ready for each default template; 2\n"
 	"  --node NAME              this server's name, which is part of each sandbox's id\n"

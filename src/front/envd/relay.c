@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,14 +23,17 @@ static int dial(struct address address, uint16_t port)
 	return take_fd(&fd);
 }
 
+/* gVisor can fail a blocking read with EAGAIN. */
 static int pump(int from_fd, int to_fd)
 {
-	char bytes[64 * KIB];
-	ssize_t size;
-	while ((size = read(from_fd, bytes, sizeof(bytes))) > 0)
-		if (write_all(to_fd, bytes, (size_t)size) < 0)
+	for (char bytes[64 * KIB];;) {
+		poll(&(struct pollfd){ from_fd, POLLIN }, 1, -1);
+		ssize_t size = read(from_fd, bytes, sizeof(bytes));
+		if (size == 0 || (size < 0 && errno != EAGAIN))
+			return 0;
+		if (size > 0 && write_all(to_fd, bytes, (size_t)size) < 0)
 			return -EPIPE;
-	return 0;
+	}
 }
 
 int relay_port(uint16_t port)

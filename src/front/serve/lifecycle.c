@@ -58,7 +58,7 @@ static int create(const struct server *server, const struct template *template, 
 			strings_add(&pool, &words, ceiling->words.items[i]);
 	if (template->from)
 		strings_add(&pool, &words, pool_printf(&pool, "--from=%s", template->from));
-	else if (ceiling->tier == TIER_PROCESS)
+	else if (ceiling->tier == TIER_PROCESS && !server->settings.has_no_sudo)
 		strings_add_new(&pool, &words, "--sudo");
 	if (template->image)
 		strings_add(&pool, &words, pool_printf(&pool, "--image=%s", template->image));

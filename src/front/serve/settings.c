@@ -39,10 +39,13 @@ static int set_node(struct settings *settings, const char *value, struct error *
 	return read_node(settings, value, strlen(value), &settings->node, err);
 }
 
+/* For a connection 0.0.0.0 is the loopback too, but to listen there is to listen everywhere. */
 static bool is_loopback(const struct host *host)
 {
-	return host->is_address ? same(address_restriction(&host->address) ?: "", "loopback")
-				: host_is_localhost(host);
+	if (!host->is_address)
+		return host_is_localhost(host);
+	return address_is_v4(&host->address) ? host->address.bytes[ADDRESS_V4_AT] == IN_LOOPBACKNET
+					     : same(host->name, "::1");
 }
 
 static const char *peer_authority(const char *url)
@@ -174,7 +177,10 @@ static int read_word(struct settings *settings, const char *const **words, struc
 			       ? error_prefix(err, "%s %.200s", flag->name, value)
 			       : 0;
 	}
-	strings_add(&settings->pool, &settings->options, **words);
+	if (same(**words, "--no-sudo"))
+		settings->has_no_sudo = true;
+	else
+		strings_add(&settings->pool, &settings->options, **words);
 	return 0;
 }
 
@@ -210,6 +216,9 @@ static int read_all_words(struct settings *settings, const char *const *words, s
 	set_listen(settings, DEFAULT_LISTEN, err);
 	strings_add(&settings->pool, &settings->options, "--config=none");
 	strings_add(&settings->pool, &settings->options, "--user=user");
+
+	/* On E2B it is part of the disk, and so of each snapshot. */
+	strings_add(&settings->pool, &settings->options, "--keep=/tmp");
 	for (; *words; words++)
 		if (read_word(settings, &words, err) < 0)
 			return err->code;
@@ -289,6 +298,8 @@ static int check_ceiling(const struct settings *settings, struct error *err)
 	const struct policy *policy = &settings->ceiling;
 	if (policy->command.count > 0)
 		return refuse_as(err, ERROR_USAGE, "serve takes no command. See: hutch help serve");
+	if (settings->has_no_sudo && policy->sudo)
+		return refuse_as(err, ERROR_USAGE, "--sudo and --no-sudo contradict each other");
 	for (size_t i = 0; i < policy->settings.count; i++) {
 		const struct setting *setting = &policy->settings.items[i];
 		if (listed(REFUSED, setting->option->name) && !same(setting->value, "none"))

@@ -36,6 +36,7 @@ struct settings {
 	const char *peer_ca; /* or NULL */
 	struct template templates[SERVE_TEMPLATES_MAX];
 	size_t template_count;
+	bool has_no_sudo;
 	uint64_t sandboxes_max, spares, lifetime_ms;
 	struct strings options; /* of `hutch create` */
 	struct policy ceiling;

@@ -1,0 +1,212 @@
+"""Who may call the server, and what a client or a sandbox can get."""
+
+import base64
+import hashlib
+import resource
+import socket
+import time
+
+import pytest
+from island import OTHER_V4
+from mocks import allow
+from serving import KEY
+
+WEB = "python3 -u -m http.server 8000"
+CURL = "for h in a b; do curl -sf -m 20 -o /dev/null http://$h.test/ && echo $h; done; true"
+
+
+def test_each_route_needs_its_own_secret(serve):
+    server = serve()
+    mine, other = server.create(), server.create()
+    for headers in [{}, {"X-API-Key": KEY}, {"X-API-Key": server.key[:-1]}]:
+        server.fetch("GET", "/v2/sandboxes", None, headers).refused(401, "API key")
+        server.fetch("GET", "/metrics", None, headers).refused(401, "API key")
+    assert server.fetch("GET", "/health").status == 200
+    assert b'hutch_sandboxes{state="running"} 2\n' in server.api("GET", "/metrics").body
+
+    assert mine.envd("GET", "/envs").json()["E2B_SANDBOX_ID"] == mine.id
+    for token in ["", server.key, other.info["envdAccessToken"]]:
+        mine.envd("GET", "/envs", None, {"X-Access-Token": token}).refused(401, "Token")
+    traffic = {
+        "X-Access-Token": "",
+        "E2b-Sandbox-Port": "49999",
+        "E2B-Traffic-Access-Token": mine.info["trafficAccessToken"],
+    }
+    mine.envd("GET", "/files?path=/etc/passwd", None, traffic).refused(401, "Token")
+
+    page = {"Origin": "https://page.test"}
+    server.api("GET", "/v2/sandboxes", None, page).refused(403, "web pages")
+    mine.envd("GET", "/envs", None, page).refused(403, "web pages")
+
+
+def test_a_signed_address_opens_one_file_in_one_way(serve):
+    server = serve()
+    sandbox = server.create()
+    sandbox.run("echo one >a; echo two >b").ok()
+
+    def address(path="a", until=None):
+        parts = ["a", "read", "", sandbox.info["envdAccessToken"], *([str(until)] if until else [])]
+        digest = base64.b64encode(hashlib.sha256(":".join(parts).encode()).digest()).decode()
+        signature = "v1_" + digest.rstrip("=").replace("+", "%2B")
+        expiry = f"&signature_expiration={until}" if until else ""
+        return f"/files?path={path}&signature={signature}{expiry}"
+
+    answer = server.fetch("GET", address())
+    assert answer.body == b"one\n" and answer.headers["Content-Security-Policy"] == "sandbox"
+    assert server.fetch("GET", address() + "&path=b").body != b"two\n"
+    server.fetch("GET", address("b")).refused(401, "invalid signature")
+    server.fetch("POST", address(), b"x").refused(401, "invalid signature")
+    server.fetch("GET", address(until=int(time.time()) - 9)).refused(401, "expired")
+
+
+def test_a_port_is_reached_by_the_whole_id_or_the_traffic_token(serve):
+    server = serve()
+    public, private = server.create(), server.create(network={"allowPublicTraffic": False})
+
+    def get(id, port=8000, headers=()):
+        host = {"Host": f"{port}-{id}.{public.info['domain']}"}
+        return server.fetch("GET", "/", None, {**host, **dict(headers)})
+
+    for sandbox in [public, private]:
+        sandbox.background(WEB)
+    assert b"Directory listing" in get(public.id).body
+    get(public.id, 8001).refused(502, "port is not open")
+    get(public.id[:12] + "0" * 20 + "local").refused(502, "was not found")
+    get(private.id).refused(403, "access-token")
+    token = {"E2B-Traffic-Access-Token": private.info["trafficAccessToken"]}
+    assert get(private.id, headers=token).status == 200
+
+
+def test_a_sandbox_has_nothing_of_the_hosts_unless_it_is_named(serve, box):
+    box.write("~/.gitconfig", "[user]\nname = Test User\n")
+    box.write("~/.npmrc", "registry=https://a.test/\n")
+    box.write("hutch.yaml", "env: {FROM_FILE: 1}\n")
+    tool, named = box.script("~/tools/bin/tool", "true"), box.write("named/file", "shared")
+    path = f"{tool.parent}:{box.env['PATH']}"
+    server = serve(
+        f"--read={named.parent}:/home/user/in",
+        E2B_API_KEY=KEY,
+        PATH=path,
+        GIT_AUTHOR_NAME="Test User",
+    )
+    seen = (
+        server.create()
+        .run(f"cat in/file; env; cat $GIT_CONFIG_SYSTEM; ls -A . {box.top}; true")
+        .out
+    )
+    assert seen.startswith("shared") and "HOME=/home/user\n" in seen
+    for word in [KEY, "Test User", "npmrc", "FROM_FILE", "tools", "project"]:
+        assert word not in seen
+
+
+@pytest.mark.needs("curl")
+def test_a_client_can_only_narrow_the_rules(serve, web):
+    server = serve(*allow("a.test", "b.test"))
+    sandbox = server.create()
+    assert sandbox.run(CURL).ok() == "a\nb"
+    for network, reached in [
+        ({"allowOut": ["b.test"], "denyOut": ["0.0.0.0/0"]}, "b"),
+        ({"allow_internet_access": False}, ""),
+        ({"denyOut": ["b.test"]}, "a"),
+        ({"allowOut": ["0.0.0.0/0"]}, "a\nb"),
+    ]:
+        sandbox.api("PUT", "/network", network).json(204)
+        assert sandbox.run(CURL).ok() == reached
+    assert server.create(allow_internet_access=False).run(CURL).ok() == ""
+
+    wider = {"allowOut": ["api.test"]}
+    sandbox.api("PUT", "/network", wider).refused(403, "--allow api.test")
+    server.api("POST", "/sandboxes", {"templateID": "base", "network": wider}).refused(
+        403, "api.test"
+    )
+
+    server.kill()
+    assert sandbox.through(serve(*allow("b.test"))).run(CURL).ok() == "b"
+
+
+@pytest.mark.needs("curl")
+def test_closing_the_network_closes_a_secrets_host_too(serve, web, box, authority):
+    trust = str(box.write("ca.pem", authority.certificate.read_text()))
+    server = serve(*allow(), "--secret=TOKEN@a.test", TOKEN="made-up-token", SSL_CERT_FILE=trust)
+    script = CURL.replace("http:", "https:")
+    assert server.create().run(script).ok() == "a"
+    assert server.create(allow_internet_access=False).run(script).ok() == ""
+
+
+@pytest.mark.needs("curl")
+def test_a_sandbox_cannot_call_the_server(serve, web, authority):
+    tls = [f"--tls-cert={authority.leaf}", f"--tls-key={authority.key}"]
+    rules = [f"--add-host=a.test={OTHER_V4}", "--allow=a.test:*", f"--allow={OTHER_V4}:*"]
+    server = serve("--listen=0.0.0.0:0", *tls, *rules)
+    server.url = server.url._replace(netloc=f"localhost:{server.port}")
+    server.authority = authority.certificate
+    sandbox = server.create()
+    with socket.create_server((OTHER_V4, 0)) as neighbour:
+        neighbour.settimeout(60)
+        port = neighbour.getsockname()[1]
+        sandbox.background(f"echo; curl -s -m 20 http://{OTHER_V4}:{port}")
+        neighbour.accept()[0].close()
+    for host in [OTHER_V4, "a.test", "127.0.0.1"]:
+        assert sandbox.run(f"curl -sk -m 20 https://{host}:{server.port}/health").out == ""
+
+
+@pytest.mark.parametrize(
+    "options, key, said",
+    [
+        (["--listen=0.0.0.0:0"], "", "--tls-cert"),
+        (["--listen=[::]:0"], "", "--tls-cert"),
+        (["--listen=localhost"], "", "an address and a port"),
+        ([], "short", "at least 16"),
+        (["--listen=127.0.0.1:45678", "--host-port=45678"], "", "call the server"),
+        (["--publish=8000"], "", "can't take --publish"),
+        (["--node=a", "--peer=b=http://a.test:1"], KEY, "https://"),
+        (["--no-sudo", "--template=t=missing"], "", "--template t"),
+        (["--isolation=landlock"], "", "landlock"),
+    ],
+)
+def test_options_that_are_unsafe_or_wrong_are_refused(root_box, options, key, said):
+    env = {**root_box.env, "E2B_API_KEY": key}
+    root_box.call("serve", "--listen=127.0.0.1:0", *options, env=env).refused(said)
+
+
+def test_what_is_unsupported_or_too_much_gets_an_error(serve):
+    server = serve("--max-sandboxes=1", "--timeout=10m")
+
+    def create(**config):
+        return server.api("POST", "/sandboxes", {"templateID": "base", **config})
+
+    create(templateID="dev").refused(404, "--template")
+    create(timeout=601).refused(400, "at most 10m")
+    create(envVars={"A": 1}).refused(400, "envVars")
+    create(envVars={"A": "x" * 40_000}).refused(413, "32 KiB")
+    create(volumeMounts=[{"name": "a"}]).refused(501, "volumeMounts")
+    create(network={"egressProxy": {"address": "a.test:1"}}).refused(501, "egressProxy")
+    server.api("POST", "/sandboxes", b"{").refused(400, "JSON")
+    server.api("POST", "/sandboxes", b" " * 2_000_000).refused(413, "1024 KiB")
+    server.api("POST", "/sandboxes", iter([b" " * 2_000_000])).refused(413, "1024 KiB")
+    server.api("POST", "/v3/templates", {}).refused(501, "/v3/templates")
+
+    sandbox = server.create()
+    create().refused(429, "--max-sandboxes")
+    sandbox.api("POST", "/timeout", {"timeout": 601}).refused(400, "at most 10m")
+    sandbox.api("POST", "/snapshots", {"memory": True}).refused(501, "memory")
+    sandbox.envd("GET", "/files?path=a&username=root").refused(401, "no sudo")
+    sandbox.api("DELETE").json(204)
+    assert create().status == 201
+
+
+def test_idle_and_slow_clients_hold_up_nobody(serve, box):
+    box.hutch = box.script("limited", f'ulimit -n 600; exec {box.hutch} "$@"')
+    server = serve()
+    sandbox = server.create()
+    unread = sandbox.start("yes")
+    assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 300
+    idle = []
+    for _ in range(200):
+        idle.append(socket.create_connection(("127.0.0.1", server.port)))
+        idle[-1].sendall(b"GET /health HTTP/1.1\r\nHost")
+        time.sleep(0.002)
+    assert sandbox.run("echo served").ok() == "served"
+    assert unread.read(1_000_000)
+    for connection in [*idle, unread.connection]:
+        connection.close()
