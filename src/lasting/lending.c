@@ -16,6 +16,10 @@
 /* Commands that are under way have this long to end before a restore cuts them off. */
 #define DRAIN_MS 2000
 
+/* A process can set a timer that sends it SIGCONT. A paused sandbox that goes on is stopped. */
+#define SUSPENDED_CHECK_MS 2000
+#define SUSPENDED_CPU_MS_MAX 200
+
 void lending_admit_callers(const struct server *server, bool admits)
 {
 	epoll_ctl(server->epoll_fd, EPOLL_CTL_MOD, server->listen_fd,
@@ -68,6 +72,10 @@ int lending_suspend(struct server *server, struct client *client, bool suspends,
 	int status = control_mark_paused(server->layer, suspends);
 	if (status < 0)
 		return fail(err, status, "note the pause in %s", server->layer->path);
+	if (!server->is_suspended) {
+		server->suspended_cpu_ms = UINT64_MAX;
+		server->suspended_check_ms = clock_now_ms() + SUSPENDED_CHECK_MS;
+	}
 	server->is_suspended = suspends;
 	if (suspends)
 		hold(server);
@@ -113,6 +121,26 @@ int lending_yield_if_idle(struct server *server, struct client *client, struct e
 	return 0;
 }
 
+static uint64_t check_suspended(struct server *server)
+{
+	struct supervisor *supervisor = &server->supervisor;
+	struct processes *processes = &supervisor->monitor.processes;
+	if (!server->is_suspended || supervisor_is_ending(supervisor))
+		return UINT64_MAX;
+	if (clock_now_ms() >= server->suspended_check_ms) {
+		server->suspended_check_ms = clock_now_ms() + SUSPENDED_CHECK_MS;
+		processes_update(processes, false);
+		server->suspended_cpu_ms =
+			min_u64(server->suspended_cpu_ms, processes->cpu_ms.total);
+		if (processes->cpu_ms.total - server->suspended_cpu_ms > SUSPENDED_CPU_MS_MAX) {
+			result_end(supervisor->result, OUTCOME_CANCELLED,
+				   "a process went on running during a pause");
+			supervisor_stop(supervisor, 1);
+		}
+	}
+	return excess(server->suspended_check_ms, clock_now_ms());
+}
+
 uint64_t lending_check(struct server *server)
 {
 	struct client *client;
@@ -130,7 +158,7 @@ uint64_t lending_check(struct server *server)
 		clients_stop_for(server, client, CLIENT_YIELDING);
 		return 0;
 	}
-	return UINT64_MAX;
+	return check_suspended(server);
 }
 
 void lending_on_caller_gone(struct server *server, struct client *client)

@@ -68,7 +68,8 @@ struct server {
 	int last_service;    /* the last command that left processes behind */
 	uint64_t held_at_ms;
 	bool is_suspended; /* by `hutch pause` */
-	int temp_fd;       /* the private folders of the last start, for the next; or negative */
+	uint64_t suspended_cpu_ms, suspended_check_ms;
+	int temp_fd; /* the private folders of the last start, for the next; or negative */
 	uint64_t inspect_at_ms;
 	int inspected_number; /* the last command that had left nothing running when it was
 				 inspected */

@@ -190,3 +190,30 @@ def test_a_definition_is_read_when_the_sandbox_is_created(box):
     box.write("hutch.yaml", "env: [A=2]\n")
     box.call("start", "dev").ok()
     assert box.exec("echo $A").ok() == "1"
+
+
+WAKES_ITSELF = """
+import ctypes, signal, struct, time
+libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
+libc.timer_create(1, struct.pack("Qii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
+libc.timer_settime(timer, 0, struct.pack("4q", 0, 10**7, 0, 10**7), None)
+print("ready", flush=True)
+end = time.monotonic() + 60
+while time.monotonic() < end:
+    sum(range(10**5))
+    time.sleep(0.003)
+"""
+
+
+@pytest.mark.costly
+def test_a_paused_sandbox_that_goes_on_running_is_stopped(box):
+    for name in ["dev", "calm"]:
+        box.create(name=name)
+    box.write("wakes.py", WAKES_ITSELF)
+    box.start_exec("exec python3 wakes.py")
+    box.start_exec("echo ready; exec sleep 600", name="calm")
+    box.call("pause", "calm", "dev").ok()
+    wait_until(lambda: box.states() == {"dev": "stopped", "calm": "paused"})
+    assert "during a pause" in box.call("log", "dev").out
+    box.call("start", "calm").ok()
+    assert box.exec("pgrep -c sleep", name="calm").ok() == "1"
