@@ -195,8 +195,9 @@ def test_a_definition_is_read_when_the_sandbox_is_created(box):
 WAKES_ITSELF = """
 import ctypes, signal, struct, time
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
-libc.timer_create(1, struct.pack("Qii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
-libc.timer_settime(timer, 0, struct.pack("4q", 0, 10**7, 0, 10**7), None)
+for second in range(1, 30):
+    libc.timer_create(1, struct.pack("Qii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
+    libc.timer_settime(timer, 0, struct.pack("4q", 0, 0, second, 0), None)
 print("ready", flush=True)
 end = time.monotonic() + 60
 while time.monotonic() < end:

@@ -78,9 +78,10 @@ static int begin_file(struct request *request, const char *typed, struct upload 
 	const char *path = upload->path = user_path(&request->pool, &request->user, typed);
 	if (entry_make_folders(request, path_parent(&request->pool, path), err) < 0)
 		return err->code;
+	bool is_new = access(path, F_OK) < 0; /* to truncate it would give watchers a false write */
 	upload->fd = open_file(path, O_WRONLY | O_CREAT);
 	int status = upload->fd < 0 ? upload->fd : entry_give(request, path) ?: set_metadata(request, path);
-	if (status < 0 || ftruncate(upload->fd, 0) < 0)
+	if (status < 0 || (!is_new && ftruncate(upload->fd, 0) < 0))
 		return fail(err, status ?: -errno, "write '%s'", path);
 	json_array_append_new(request->answer,
 			      json_pack("{so so ss so*}", "name", json_unicode(path_name(path)),

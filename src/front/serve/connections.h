@@ -8,8 +8,9 @@
 
 #define CONNECTIONS_MAX 4096
 
-/* From the connection, or the end of a response, until a request has been admitted. */
-#define CONNECTION_WAIT_MS 30000
+/* From the connection, or the end of a response, until a request has been admitted. It is no
+ * round number, since a client that polls at this very interval would race with the closing. */
+#define CONNECTION_WAIT_MS 33000
 
 struct connections {
 	pthread_mutex_t mutex;

@@ -234,6 +234,9 @@ static void *on_target(void *server, const char *target, struct MHD_Connection *
 	if (!request)
 		return NULL;
 	*request = (struct request){ server, connection };
+
+	/* The time that the connection lay idle must not count against this request. */
+	connections_set_waiting(&request->server->connections, connection, true);
 	request->target = pool_string(&request->pool, target);
 	return request;
 }
