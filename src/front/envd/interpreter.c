@@ -20,7 +20,8 @@ static int find_language(const struct request *request, const char *name,
 				   "hutch can't run '%.64s': it runs python, javascript and bash",
 				   name);
 	if (!language_is_installed(*language, request->env))
-		return fail_saying(err, -ENOENT, "the sandbox has no %s in its PATH, to run %s with",
+		return fail_saying(err, -ENOENT,
+				   "the sandbox has no %s in its PATH, to run %s with",
 				   (*language)->words[0], (*language)->name);
 	return 0;
 }

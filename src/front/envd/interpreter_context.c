@@ -29,10 +29,10 @@ struct context {
 	struct kernel kernel;
 	struct call waiting[CALLS_MAX];
 	size_t waiting_count;
-	int client_fd;        /* of the present call, until it has all of `answer` or has gone */
-	struct text answer;   /* while there is any, the kernel's output waits */
-	bool is_busy;         /* the kernel has not ended its call */
-	bool has_lost_state;  /* and nobody has been told */
+	int client_fd;       /* of the present call, until it has all of `answer` or has gone */
+	struct text answer;  /* while there is any, the kernel's output waits */
+	bool is_busy;        /* the kernel has not ended its call */
+	bool has_lost_state; /* and nobody has been told */
 	uint64_t interrupt_at_ms;
 };
 
@@ -111,7 +111,8 @@ static void read_output(struct kernel *kernel, enum kernel_output which)
 	int held = 0, *fd = &kernel->output_fds[which];
 	ioctl(*fd, FIONREAD, &held);
 	size_t most = (size_t)held ?: 1;
-	ssize_t size = text_reserve(unread, most) ? read(*fd, unread->data + unread->size, most) : 0;
+	ssize_t size =
+		text_reserve(unread, most) ? read(*fd, unread->data + unread->size, most) : 0;
 	if (size > 0)
 		unread->data[unread->size += (size_t)size] = '\0';
 	else if (size == 0)
@@ -289,7 +290,13 @@ static void answer_client(struct context *context, bool has_hung_up)
 
 static void turn(struct context *context)
 {
-	enum { LISTEN, SIGNAL, CLIENT, INPUT, OUTPUTS };
+	enum {
+		LISTEN,
+		SIGNAL,
+		CLIENT,
+		INPUT,
+		OUTPUTS
+	};
 	struct kernel *kernel = &context->kernel;
 	bool is_behind = context->answer.size > 0;
 	struct pollfd polls[OUTPUTS + KERNEL_OUTPUT_COUNT] = {
@@ -299,7 +306,8 @@ static void turn(struct context *context)
 		[INPUT] = { kernel->unsent.size > 0 ? kernel->input_fd : -1, POLLOUT },
 	};
 	for (size_t i = 0; i < KERNEL_OUTPUT_COUNT; i++)
-		polls[OUTPUTS + i] = (struct pollfd){ is_behind ? -1 : kernel->output_fds[i], POLLIN };
+		polls[OUTPUTS + i] =
+			(struct pollfd){ is_behind ? -1 : kernel->output_fds[i], POLLIN };
 	poll(polls, COUNT_OF(polls), interrupt_if_abandoned(context));
 
 	if (polls[INPUT].revents && !write_some(kernel->input_fd, &kernel->unsent))

@@ -12,7 +12,12 @@
 
 #define CONTEXT_PREFIX "context/"
 
-enum context_request { CONTEXT_DESCRIBE, CONTEXT_EXECUTE, CONTEXT_RESTART, CONTEXT_REMOVE };
+enum context_request {
+	CONTEXT_DESCRIBE,
+	CONTEXT_EXECUTE,
+	CONTEXT_RESTART,
+	CONTEXT_REMOVE
+};
 
 json_t *context_describe(const char *id, const struct language *language, const char *folder);
 

@@ -31,7 +31,12 @@ const struct language *language_find(const char *name);
 /* `env` holds the sandbox's variables, and may be NULL. */
 bool language_is_installed(const struct language *language, const json_t *env);
 
-enum kernel_output { KERNEL_STDOUT, KERNEL_STDERR, KERNEL_EVENTS, KERNEL_OUTPUT_COUNT };
+enum kernel_output {
+	KERNEL_STDOUT,
+	KERNEL_STDERR,
+	KERNEL_EVENTS,
+	KERNEL_OUTPUT_COUNT
+};
 
 /* Its descriptors don't block. */
 struct kernel {

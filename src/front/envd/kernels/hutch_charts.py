@@ -61,7 +61,8 @@ def describe_labels(x_axis: Any, y_axis: Any) -> dict[str, Any]:
 
 def describe_points(axes: Any, kind: str, series: list[tuple[str, Any]]) -> dict[str, Any]:
     require(sum(len(points) for _, points in series) <= POINTS_MAX)
-    chart = {"type": kind, **describe_labels(axes.xaxis, axes.yaxis), "elements": []}
+    chart: dict[str, Any] = {"type": kind, "elements": []}
+    chart.update(describe_labels(axes.xaxis, axes.yaxis))
     for name, axis in ("x", axes.xaxis), ("y", axes.yaxis):
         ticks = ticks_of(axis)
         chart[f"{name}_ticks"] = values_on(axis, list(ticks))
@@ -144,7 +145,9 @@ def describe_boxes(axes: Any) -> dict[str, Any]:
     require((start != end).any())
     stands = start[1] == end[1]
     names, values = (axes.xaxis, axes.yaxis) if stands else (axes.yaxis, axes.xaxis)
-    members = dict(min="whislo", first_quartile="q1", median="med", third_quartile="q3", max="whishi")
+    members = dict(
+        min="whislo", first_quartile="q1", median="med", third_quartile="q3", max="whishi"
+    )
     elements = []
     for i, box in enumerate(statistics):
         place = parts["medians"][i].get_xydata()[:, 0 if stands else 1].mean()

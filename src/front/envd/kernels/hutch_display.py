@@ -48,21 +48,26 @@ class Events:
 
     def send(self, event: dict[str, Any] | None) -> None:
         """None ends the call."""
-        for stream in sys.__stdout__, sys.__stderr__, sys.stdout, sys.stderr:
+        streams: list[Any] = [sys.__stdout__, sys.__stderr__, sys.stdout, sys.stderr]
+        for stream in streams:
             try:
-                stream.flush()  # type: ignore[union-attr]
+                stream.flush()
             except Exception:
                 continue
         if os.getpid() != KERNEL_PID:
             return
-        line = memoryview((json.dumps(event) if event else "").encode() + b"\n")
+        text = json.dumps(event) if event else ""
+        if "\\ud" in text:  # strict parsers reject a lone surrogate
+            valid = json.dumps(event, ensure_ascii=False).encode(errors="replace")
+            text = json.dumps(json.loads(valid))
+        line = memoryview(text.encode() + b"\n")
         with self.lock:
             self.writer = _thread.get_ident()
             while line:
                 line = line[os.write(self.fd, line) :]
             self.writer = None
-        if self.is_interrupted:
-            self.interrupt()
+            if self.is_interrupted:
+                self.interrupt()
 
 
 events = Events()

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 LINE = re.compile(r"(\s*)((?:[\w.]+\s*=\s*)?)([!%].*)", re.S)
 CELL = re.compile(r"\s*%%(\S+)[ \t]*([^\n]*)\n?(.*)", re.S)
-REFERENCE = re.compile(r"(?<![$\\])\{(([A-Za-z_]\w*)[^{}]*)\}|(?<!\\)\$([A-Za-z_]\w*)")
+REFERENCE = re.compile(r"(?<![$\\])\{([^{}]+)\}|(?<!\\)\$([A-Za-z_]\w*)")
 SHELL = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
 
 run_code: Callable[[str], object]
@@ -50,11 +50,14 @@ def parse(code: str, name: str, run: Callable[[str], object]) -> ast.Module:
 
 
 def expand(text: str, names: dict[str, object]) -> str:
-    """Fills in {expression} and $name, where they begin with one of the code's own names."""
+    """Fills in {expression} and $name, where they use one of the code's own names."""
 
     def value(match: re.Match[str]) -> str:
-        is_known = (match[2] or match[3]) in names
-        return str(eval(match[1] or match[3], names)) if is_known else match[0]
+        try:
+            code = compile((match[1] or match[2]).strip(), "<expansion>", "eval")
+        except SyntaxError:  # such as a program for awk
+            return match[0]
+        return str(eval(code, names)) if names.keys() & code.co_names else match[0]
 
     return REFERENCE.sub(value, text)
 

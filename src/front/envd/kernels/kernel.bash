@@ -1,4 +1,4 @@
-_hutch_begin() { IFS= read -rd '' _hutch_rest; eval "$_hutch_rest"; }; _hutch_begin; while { _hutch_status=$?; _hutch_next; } 2>/dev/null; do for _ in once; do eval "$_hutch_string" 250<&- 251>&-; done; done
+_hutch_begin() { IFS= read -rd '' _hutch_rest; eval "$_hutch_rest"; }; _hutch_begin; while { _hutch_status=$?; _hutch_next; } 2>/dev/null; do for _hutch_once in $$; do eval "$_hutch_string" 250<&- 251>&-; done; done
 # The bash kernel. interpreter_kernel.h has its protocol. The code shares this shell, hence the names.
 #
 # The first line reads the rest, and then runs the calls. It has to be the first, since bash counts
@@ -35,9 +35,10 @@ _hutch_end_call() {
 
 # A script has no way to jump out of its functions and loops. With extdebug, a DEBUG trap that fails
 # skips the next command, so this one leaves them one by one, until it is back in the first line.
-# shellcheck disable=SC2016 # the trap expands them
+# shellcheck disable=SC2016,SC2089 # the trap expands them
 _hutch_unwind='if [[ $BASH_COMMAND == _hutch_status=* ]]; then trap - DEBUG; shopt -u extdebug
-	elif [[ ${FUNCNAME-} ]]; then return 130; else ! continue 1000; fi'
+	elif [[ ${FUNCNAME-} ]]; then return 130
+	elif [[ $BASH_COMMAND != "for _hutch_once "* ]]; then ! break; fi'
 
 _hutch_next() {
 	trap : INT
@@ -45,6 +46,7 @@ _hutch_next() {
 	_hutch_has_run=1
 	_hutch_set_variables
 	_hutch_read
+	# shellcheck disable=SC2090 # so does this one
 	trap 'shopt -s extdebug; trap "$_hutch_unwind" DEBUG' INT
 }
 

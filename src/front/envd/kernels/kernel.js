@@ -11,7 +11,8 @@
 
   function send(event) {
     const escape = (one) => '\\u' + one.charCodeAt(0).toString(16).padStart(4, '0')
-    const line = event ? JSON.stringify(event).replace(/[^\0-~]/g, escape) : ''
+    const valid = (_, one) => (typeof one === 'string' ? Buffer.from(one).toString() : one)
+    const line = event ? JSON.stringify(event, valid).replace(/[^\0-~]/g, escape) : ''
     fs.writeFileSync(EVENTS_FD, line + '\n')
   }
 
