@@ -72,6 +72,9 @@ def test_contexts_and_other_languages(check):
     await assert.rejects(run('1', { context }), /there is no context/)
     await assert.rejects(box.createCodeContext({ cwd: '/nowhere' }), /No such file/)
     await assert.rejects(run('1', { language: 'cobol' }), /can't run 'cobol'/)
+    const bare = await Sandbox.create({ envs: { PATH: '/nowhere' } })
+    await assert.rejects(bare.runCode('1'), /no python3 in its PATH/)
+    await bare.kill()
 
     const bash = { language: 'bash' }, js = { language: 'js' }
     assert.equal(await text('declare x=1; echo $A', { ...bash, envs: { A: 'two' } }), 'two\n')
