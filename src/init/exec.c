@@ -24,6 +24,7 @@ struct host {
 	} reapers[EXECS_MAX];
 	size_t count;
 	int last_number;
+	bool is_supervised; /* the server now checks that they stay stopped */
 	bool all_stopped, is_ending, has_orphans;
 };
 
@@ -153,6 +154,7 @@ static bool obey(struct host *host)
 		end_exec(host, &message.end_exec);
 	} else if (message.kind == TO_INIT_SIGNAL_ALL) {
 		command_signal_all(message.signal.number, &host->all_stopped);
+		host->is_supervised = message.signal.number == 0;
 		host->is_ending |=
 			message.signal.number == SIGTERM || message.signal.number == SIGKILL;
 	}
@@ -168,7 +170,7 @@ int exec_serve(const struct init_config *config, int channel_fd, struct error *e
 	struct host host = { .channel_fd = channel_fd };
 	int told_number = 0;
 	for (int news; (news = command_wait(channel_fd, signal_fd, config->deadline_ms,
-					    host.all_stopped)) >= 0;) {
+					    host.all_stopped && !host.is_supervised)) >= 0;) {
 		if (news > 0 && !obey(&host))
 			break;
 		bool is_idle = !reap(&host);

@@ -16,7 +16,8 @@
 /* Commands that are under way have this long to end before a restore cuts them off. */
 #define DRAIN_MS 2000
 
-/* A process can set a timer that sends it SIGCONT. A paused sandbox that goes on is stopped. */
+/* A process can set a timer that sends it SIGCONT. Init stops it again and again, which costs too
+ * much for a long pause. So signal 0 ends that, and a sandbox that then goes on is stopped. */
 #define SUSPENDED_CHECK_MS 2000
 #define SUSPENDED_CPU_MS_MAX 200
 
@@ -129,6 +130,8 @@ static uint64_t check_suspended(struct server *server)
 		return UINT64_MAX;
 	if (clock_now_ms() >= server->suspended_check_ms) {
 		server->suspended_check_ms = clock_now_ms() + SUSPENDED_CHECK_MS;
+		if (server->suspended_cpu_ms == UINT64_MAX && !supervisor->spec.has_guest)
+			init_send_signal(supervisor->init.channel_fd, TO_INIT_SIGNAL_ALL, 0);
 		processes_update(processes, false);
 		server->suspended_cpu_ms =
 			min_u64(server->suspended_cpu_ms, processes->cpu_ms.total);
