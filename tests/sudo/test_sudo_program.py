@@ -54,6 +54,22 @@ def test_other_ways_to_change_user(guest):
     assert lines(guest.as_root(script)) == ["man", "games", "lp", "mail", "1"]
 
 
+def test_path_keeps_its_order_but_for_packages(guest):
+    script = """
+        mkdir /tmp/mine && printf '#!/bin/sh\\necho $PATH\\n' | tee /tmp/mine/id >/tmp/mine/dpkg
+        chmod +x /tmp/mine/*
+        PATH=/tmp/mine:/usr/bin:relative:/run/hutch/bin
+        sudo id
+        sudo /tmp/mine/dpkg
+        sudo -D '~' pwd
+    """
+    assert lines(guest.sudo(script)) == [
+        "/tmp/mine:/usr/bin:/run/hutch/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin:/bin",
+        "/run/hutch/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/tmp/mine",
+        "/root",
+    ]
+
+
 def test_environment_and_shells(guest):
     script = """
         export KEPT=yes

@@ -17,27 +17,39 @@
 /* The sandbox's user can signal every process in it, while root can't signal that user's. */
 static const char *const KILL_PROGRAMS[] = { "kill", "pkill", "killall", NULL };
 
-/* The system's folders come first, so that packages' scripts find the programs that they expect. */
-static const char *search_path(struct pool *pool)
+/* Packages' scripts expect the system's python3 or perl, and not that of a version manager. */
+static const char *const PACKAGE_PROGRAMS[] = { "apt",  "apt-get",          "aptitude",
+						"dpkg", "dpkg-reconfigure", NULL };
+
+static void add_folders(struct pool *pool, struct strings *folders, const char *path)
 {
-	AUTO_TEXT struct text path = { 0 };
-	text_put(&path, SYSTEM_PATH);
-	for (const char *at = getenv("PATH") ?: ""; *at; at += strspn(at, ":")) {
-		int size = (int)strcspn(at, ":");
-		if (*at == '/' &&
-		    !strstr(":" SYSTEM_PATH ":", pool_printf(pool, ":%.*s:", size, at)))
-			text_printf(&path, ":%.*s", size, at);
+	for (const char *at = path; *at; at += strspn(at, ":")) {
+		size_t size = strcspn(at, ":");
+		if (*at == '/')
+			strings_add_new(pool, folders, pool_copy(pool, at, size));
 		at += size;
 	}
-	return pool_text(pool, &path);
 }
 
-static const char *joined(struct pool *pool, const struct strings *words)
+static const char *joined(struct pool *pool, const struct strings *words, const char *separator)
 {
 	AUTO_TEXT struct text line = { 0 };
 	for (size_t i = 0; i < words->count; i++)
-		text_printf(&line, "%s%s", i > 0 ? " " : "", words->items[i]);
+		text_printf(&line, "%s%s", i > 0 ? separator : "", words->items[i]);
 	return pool_text(pool, &line);
+}
+
+static const char *search_path(struct pool *pool, const char *program)
+{
+	struct strings folders = { 0 };
+	const char *callers = getenv("PATH") ?: "";
+	if (!strstr(pool_printf(pool, ":%s:", callers), ":" SUDO_FOLDER ":"))
+		add_folders(pool, &folders, SUDO_FOLDER);
+	if (listed(PACKAGE_PROGRAMS, basename(program)))
+		add_folders(pool, &folders, SYSTEM_PATH);
+	add_folders(pool, &folders, callers);
+	add_folders(pool, &folders, SYSTEM_PATH);
+	return joined(pool, &folders, ":");
 }
 
 static struct strings command_for(struct pool *pool, const struct request *request,
@@ -68,12 +80,12 @@ static int set_environment(struct pool *pool, const struct request *request,
 		{ "USER", target->name },
 		{ "LOGNAME", target->name },
 		{ "SHELL", target->shell },
-		{ "PATH", search_path(pool) },
+		{ "PATH", search_path(pool, command->items[0]) },
 		{ "SUDO_USER", is_known ? caller.name : number },
 		{ "SUDO_UID", pool_printf(pool, "%u", getuid()) },
 		{ "SUDO_GID", pool_printf(pool, "%u", getgid()) },
 		{ "SUDO_COMMAND",
-		  pool_printf(pool, "%.*s", COMMAND_SHOWN_MAX, joined(pool, command)) },
+		  pool_printf(pool, "%.*s", COMMAND_SHOWN_MAX, joined(pool, command, " ")) },
 	};
 	for (size_t i = 0; i < COUNT_OF(values); i++)
 		pool->failed |= setenv(values[i][0], values[i][1], true) < 0;
@@ -94,12 +106,15 @@ static bool needs_change(const struct account *target, const char *program)
 			      !listed(KILL_PROGRAMS, basename(program)));
 }
 
-static int change_folder(const struct request *request, const struct account *target,
-			 struct error *err)
+static int change_folder(struct pool *pool, const struct request *request,
+			 const struct account *target, struct error *err)
 {
-	if (request->directory && chdir(request->directory) < 0)
-		return fail(err, -errno, "enter %s", request->directory);
-	if (!request->directory && request->wants_login && chdir(target->home) < 0)
+	const char *folder = request->directory;
+	if (folder && (same(folder, "~") || after_prefix(folder, "~/")))
+		folder = pool_printf(pool, "%s%s", target->home, folder + 1);
+	if (folder && chdir(folder) < 0)
+		return fail(err, -errno, "enter %s", folder);
+	if (!folder && request->wants_login && chdir(target->home) < 0)
 		fprintf(stderr, "sudo: cannot enter %s: %s\n", target->home, error_reason(-errno));
 	return 0;
 }
@@ -120,7 +135,7 @@ static int run(struct pool *pool, const struct request *request, char **argv, st
 	if (request->wants_login)
 		command.items[0] = pool_printf(pool, "-%s", basename(program));
 	if ((needs_change(&target, program) && become(&target, program, argv, err) < 0) ||
-	    change_folder(request, &target, err) < 0)
+	    change_folder(pool, request, &target, err) < 0)
 		return err->code;
 	umask(umask(0) | S_IWGRP | S_IWOTH);
 
@@ -147,7 +162,7 @@ static int dispatch(struct pool *pool, char **argv, struct error *err)
 		puts("sudo of hutch " HUTCH_VERSION);
 	if (request.action == ACTION_LIST)
 		puts(request.command.count > 0
-			     ? joined(pool, &request.command)
+			     ? joined(pool, &request.command, " ")
 			     : "You may run these commands in this sandbox:\n    (ALL : ALL) NOPASSWD: ALL");
 	return 0;
 }
