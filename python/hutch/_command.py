@@ -1,6 +1,7 @@
 """A command in a sandbox: from its arguments to its result."""
 
 import json
+import os
 import signal
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -12,20 +13,19 @@ from ._results import Denial, Error, Result, known_fields
 
 Command: TypeAlias = str | Sequence[Path]
 Duration: TypeAlias = float | str | timedelta
+User: TypeAlias = str | int
 Variables: TypeAlias = Mapping[str, Scalar] | Sequence[str]
 
 OUTPUT_BYTES = 1 << 20
 _HUTCH_FAILED = 125
+_SUDO = "sudo"
+_SET_BY_SUDO = ("HOME", "USER", "LOGNAME", "SHELL")
 
-# Gives the first argument as $path, in a form that can't pass for an option.
-_WITH_PATH = "case $1 in /*) path=$1;; '~'|'~/'*) path=$HOME${1#?};; *) path=./$1;; esac; shift; "
 
-
-def on_path(script: str, path: Path, *arguments: str) -> list[str]:
-    """The words that run a script on a path inside."""
+def path_word(path: Path) -> str:
     if not (text := word("path", path)):
         raise ValueError("the path is empty")
-    return ["sh", "-c", _WITH_PATH + script, "sh", text, *arguments]
+    return text
 
 
 def as_bytes(what: str, data: str | bytes) -> bytes:
@@ -40,27 +40,63 @@ def check_size(what: str, size: int) -> int:
     return size
 
 
-def exec_words(
-    command: Command, timeout: Duration | None, env: Variables | None, cwd: Path | None
-) -> list[str]:
-    """What follows `hutch exec NAME`."""
+def command_words(command: Command) -> list[str]:
     if isinstance(command, bytes) or not isinstance(command, Sequence):
         raise TypeError(f"command: give a string or a list, not {type(command).__name__}")
     parts: Sequence[Path] = ["sh", "-c", "--", command] if isinstance(command, str) else command
     if not (argv := [word("command", part) for part in parts]):
         raise ValueError("command: the list is empty")
+    return argv
+
+
+def variables(env: Variables | None) -> dict[str, str]:
+    """One that is given by name alone has our value, if we have one."""
+    found = {}
+    for flag in to_flags({"env": env}):
+        name, equals, value = flag.removeprefix("--env=").partition("=")
+        if equals or name in os.environ:
+            found[name] = value if equals else os.environ[name]
+    return found
+
+
+def sudo_words(user: User, env: Variables | None = None, cwd: Path | None = None) -> list[str]:
+    """What goes before a command. The folder may be one that only that user can enter."""
+    name = word("user", user)
+    words = [_SUDO, "-u", f"#{name}" if name.isdecimal() else name]
     if cwd is not None:
-        argv = on_path('cd "$path" && exec "$@"', cwd, *argv)
-    return [*to_flags({"timeout": timeout, "env": env}), "--", *argv]
+        words += ["-D", path_word(cwd)]
+    kept = [f"{key}={value}" for key, value in variables(env).items() if key in _SET_BY_SUDO]
+    return [*words, *kept, "--"]
+
+
+def exec_words(
+    command: Command,
+    timeout: Duration | None,
+    env: Variables | None,
+    cwd: Path | None,
+    user: User | None = None,
+) -> list[str]:
+    """What follows `hutch exec NAME`."""
+    argv, flags = command_words(command), to_flags({"timeout": timeout, "env": env})
+    if user is not None:
+        return [*flags, "--", *sudo_words(user, env, cwd), *argv]
+    if cwd is not None:
+        flags.append(f"--cwd={path_word(cwd)}")
+    return [*flags, "--", *argv]
 
 
 def start_exec(
-    argv: Sequence[str], environment: Mapping[str, str], input: str | bytes | None, max_output: int
+    argv: Sequence[str],
+    environment: Mapping[str, str],
+    input: str | bytes | None,
+    max_output: int,
+    keeps_stdin: bool,
 ) -> Process:
     return Process(
         argv,
         environment,
         input=b"" if input is None else as_bytes("input", input),
+        keeps_stdin=keeps_stdin,
         output_bytes_max=check_size("max_output", max_output),
         cancel_signal=signal.SIGALRM,
         has_record=True,

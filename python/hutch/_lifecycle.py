@@ -1,5 +1,6 @@
 """A sandbox from its creation to its removal, and the hutch processes that act on it."""
 
+import json
 import logging
 import os
 import signal
@@ -11,7 +12,7 @@ from ._command import start_exec
 from ._options import Path, Value, name_word, to_flags
 from ._process import Process, without_prefix
 from ._program import find_program
-from ._results import Error
+from ._results import Error, SandboxInfo
 from ._steps import Steps, T, followed_by
 
 _OUTPUT_BYTES_MAX = 256 << 20
@@ -28,6 +29,24 @@ def _succeed(process: Process) -> Steps[Process]:
     if process.status != 0:
         raise process.error()
     return process
+
+
+def list_sandboxes(*, program: Path | None = None) -> Steps[list[SandboxInfo]]:
+    """The user's lasting sandboxes, whoever made them. attach() takes their names."""
+    argv = [find_program(program, None), "ls", "--json"]
+    process = yield from _succeed(
+        Process(argv, os.environ, output_bytes_max=_OUTPUT_BYTES_MAX, cancel_signal=signal.SIGINT)
+    )
+    return [
+        SandboxInfo(
+            one["name"],
+            one["state"],
+            one["workspace"],
+            {port["port"]: port["published"] for port in one["ports"] if port["published"]},
+        )
+        for one in json.loads(process.stdout.data())["sandboxes"]
+        if one["state"]
+    ]
 
 
 class Lifecycle:
@@ -53,6 +72,8 @@ class Lifecycle:
         self._is_closed = False
         self._lock = threading.Lock()
         self._owner_pid = os.getpid()
+        self.start_folder: str | None = None  # inside, once it is known
+        self.default_contexts: dict[str, str] = {}  # the id for each language
 
     @classmethod
     def of_new(cls, program: Path | None, options: dict[str, Value]) -> "Lifecycle":
@@ -168,7 +189,11 @@ class Lifecycle:
         _log_messages(process.stderr.text())
 
     def start_command(
-        self, words: Sequence[str], input: str | bytes | None, max_output: int
+        self,
+        words: Sequence[str],
+        input: str | bytes | None,
+        max_output: int,
+        keeps_stdin: bool = False,
     ) -> Steps[Process]:
         yield from self._wait_until_unlocked()
 
@@ -177,4 +202,4 @@ class Lifecycle:
         environment = {name: value for name, value in os.environ.items() if name not in pinned}
         environment |= {name: value for name, value in self._environment.items() if name in pinned}
         argv = [self._program, "exec", self.name, *words]
-        return start_exec(argv, environment, input, max_output)
+        return start_exec(argv, environment, input, max_output, keeps_stdin)

@@ -1,53 +1,25 @@
-"""All that can be done with a sandbox, written once for both kinds of caller."""
+"""What can be done with a sandbox as a whole, written once for both kinds of caller."""
 
 import json
 import os
+import re
 from typing import TypeVar
 
 from ._command import (
     OUTPUT_BYTES,
     Command,
     Duration,
+    User,
     Variables,
-    as_bytes,
-    check_size,
     exec_words,
-    on_path,
+    path_word,
     read_result,
 )
 from ._lifecycle import Lifecycle
-from ._options import Path, Value, name_word, word
-from ._results import (
-    Change,
-    CommandError,
-    Diff,
-    Error,
-    MissingFileError,
-    Result,
-    known_fields,
-    printable,
-)
+from ._options import Path, Value, name_word, to_flags, word
+from ._results import Change, Diff, Error, Result, command_error, known_fields
 from ._steps import Steps
 from ._stream import Start
-
-_FILE_BYTES = 64 << 20
-
-# Another command in the sandbox could hold a read or a write up for ever.
-_FILE_TIMEOUT = "5m"
-_NO_SUCH_FILE = 44
-_ONLY_PLAIN = """
-if [ -e "$path" ] && [ ! -f "$path" ]; then echo "it is not a plain file" >&2; exit 1; fi
-"""
-# A file in a folder that can't be searched may well exist.
-_ONLY_EXISTING = f"""
-found=$path
-while [ ! -e "$found" ] && [ "$found" != "${{found%/*}}" ]; do found=${{found%/*}}; done
-if [ "$found" != "$path" ] && {{ [ ! -d "$found" ] || [ -x "$found" ]; }}; then
-    exit {_NO_SUCH_FILE}
-fi
-"""
-_READ = _ONLY_PLAIN + _ONLY_EXISTING + 'exec head -c "$1" "$path"'
-_WRITE = _ONLY_PLAIN + 'mkdir -p "${path%/*}/" && exec cat >"$path"'
 
 H = TypeVar("H", bound="Handle")
 
@@ -79,16 +51,17 @@ def run(
     timeout: Duration | None = None,
     env: Variables | None = None,
     cwd: Path | None = None,
+    user: User | None = None,
     check: bool = False,
     max_output: int = OUTPUT_BYTES,
 ) -> Steps[Result]:
     """Runs a list of words, or a string as a shell line, to its end."""
-    words = exec_words(command, timeout, env, cwd)
+    words = exec_words(command, timeout, env, cwd, user)
     process = yield from self._lifecycle.start_command(words, input, max_output)
     yield from process.finish()
     result = read_result(process)
     if check and not result.ok:
-        raise CommandError(result)
+        raise command_error(result)
     return result
 
 
@@ -100,56 +73,37 @@ def stream(
     timeout: Duration | None = None,
     env: Variables | None = None,
     cwd: Path | None = None,
+    user: User | None = None,
     check: bool = False,
     max_output: int = OUTPUT_BYTES,
 ) -> tuple[Start, bool]:
     """Like run(), but gives the output as it comes."""
-    words = exec_words(command, timeout, env, cwd)
+    words = exec_words(command, timeout, env, cwd, user)
     return lambda: self._lifecycle.start_command(words, input, max_output), check
 
 
-def _file_error(action: str, path: Path, result: Result) -> Error:
-    what = f"can't {action} {os.fspath(path)!r} in the sandbox"
-    if result.exit_code == _NO_SUCH_FILE:
-        return MissingFileError(f"{what}: there is no such file", "not-found")
-    cause = result.message or printable(result.stderr.strip()) or f"status {result.exit_code}"
-    return Error(f"{what}: {cause}")
+def publish(self: Handle, port: int, host_port: int = 0) -> Steps[int]:
+    """Puts a port of the sandbox on the host's localhost, and returns its number there."""
+    for name, value in [("port", port), ("host_port", host_port)]:
+        if isinstance(value, bool) or not isinstance(value, int):
+            raise TypeError(f"{name}: give a number, not {type(value).__name__}")
+    update = self._lifecycle.manage("update", f"--publish={host_port}:{port}", is_quiet=True)
+    process = yield from self._lifecycle.locked(update)
+    if host_port:
+        return host_port
+    if chosen := re.search(rf"port {port} is published at \S*:(\d+)$", process.stderr.text(), re.M):
+        return int(chosen[1])
+    raise Error(f"the sandbox {self.name} is not running", "stopped")
 
 
-def read_bytes(self: Handle, path: Path, *, max_bytes: int = _FILE_BYTES) -> Steps[bytes]:
-    """Reads a file inside. One of more than `max_bytes` is an error."""
-    enough = check_size("max_bytes", max_bytes) + 1
-    command = on_path(_READ, path, str(enough))
-    result = yield from run(
-        self, command, timeout=_FILE_TIMEOUT, max_output=max(enough, OUTPUT_BYTES)
-    )
-    if not result.ok:
-        raise _file_error("read", path, result)
-    if len(result.stdout_bytes) > max_bytes:
-        raise Error(
-            f"{os.fspath(path)!r} has more than {max_bytes} bytes. "
-            "Give a larger max_bytes, or use copy_out()",
-            "usage",
-        )
-    return result.stdout_bytes
-
-
-def read_text(self: Handle, path: Path, *, max_bytes: int = _FILE_BYTES) -> Steps[str]:
-    """Reads a UTF-8 file inside."""
-    return (yield from read_bytes(self, path, max_bytes=max_bytes)).decode()
-
-
-def write(self: Handle, path: Path, data: str | bytes) -> Steps[None]:
-    """Writes a file inside, and makes the folders above it."""
-    command, content = on_path(_WRITE, path), as_bytes("data", data)
-    result = yield from run(self, command, input=content, timeout=_FILE_TIMEOUT)
-    if not result.ok:
-        raise _file_error("write", path, result)
+def set_timeout(self: Handle, timeout: Duration | None) -> Steps[None]:
+    """Has the sandbox stop that long from now, in place of any earlier limit. None is never."""
+    flags = to_flags({"timeout": "none" if timeout is None else timeout})
+    yield from self._lifecycle.locked(self._lifecycle.manage("update", *flags, is_quiet=True))
 
 
 def _on_host(path: Path) -> str:
-    if not (text := word("path", path)):
-        raise ValueError("the path is empty")
+    text = path_word(path)
     return text if os.path.isabs(text) else os.path.join(os.getcwd(), text)
 
 

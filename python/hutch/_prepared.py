@@ -22,7 +22,7 @@ from ._command import (
 )
 from ._options import Path, Value, to_flags
 from ._program import find_program
-from ._results import CommandError, Denial, Error, Result, known_fields
+from ._results import Denial, Error, Result, command_error, known_fields
 
 _LIBRARY = "libhutch.so.0"
 _SPARES_MAX = 4096
@@ -176,5 +176,5 @@ class Prepared:
         finally:
             library.hutch_free(process)
         if check and not result.ok:
-            raise CommandError(result)
+            raise command_error(result)
         return result

@@ -73,7 +73,8 @@ class Process:
     """Its `cancel_signal` goes to its group on cancellation, and if Python dies.
 
     With none, it is left to finish. With `has_record`, --result follows the sandbox's name, and
-    `record` gets the result. Otherwise it gets any error, as a line of JSON.
+    `record` gets the result. Otherwise it gets any error, as a line of JSON. With
+    `keeps_stdin`, its standard input stays open after `input`.
     """
 
     def __init__(
@@ -85,6 +86,7 @@ class Process:
         cancel_signal: int | None,
         folder: str | None = "/",
         input: bytes = b"",
+        keeps_stdin: bool = False,
         has_record: bool = False,
         held_fds: Sequence[int] = (),
     ) -> None:
@@ -94,6 +96,7 @@ class Process:
         self.record = Capture(_RECORD_BYTES_MAX)
         self.status: int | None = None
         self._input, self._cancel_signal = memoryview(input), cancel_signal
+        self._keeps_stdin = keeps_stdin
         try:
             with NO_FORKS, ExitStack() as self._ours, ExitStack() as self._theirs:
                 self._epoll = self._ours.enter_context(select.epoll())
@@ -160,7 +163,9 @@ class Process:
             self._input = self._input[self._stdin.write(self._input) or 0 :]
         except BrokenPipeError:
             self._input = self._input[:0]
-        if not self._input:
+        if not self._input and self._keeps_stdin:
+            self._epoll.unregister(self._stdin)
+        elif not self._input:
             self._close_pipe(self._stdin)
 
     def _gather(self, pipe: FileIO, bytes_max: int) -> bytes:
@@ -192,12 +197,16 @@ class Process:
         while self.status is None:
             yield from self.poll()
 
+    def cancel(self) -> None:
+        """Any thread may call this."""
+        if self._cancel_signal and self._child.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._child.pid, self._cancel_signal)
+
     def end(self) -> Steps[None]:
         """Cancels it if it still runs, and waits for it."""
         try:
-            if self._cancel_signal and self._child.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(self._child.pid, self._cancel_signal)
+            self.cancel()
             if not self._epoll.closed:
                 yield from self._drain()
         finally:

@@ -1,5 +1,6 @@
 """What the package returns and raises."""
 
+import errno
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -71,6 +72,16 @@ class Diff:
         return bool(self.patch)
 
 
+@dataclass(frozen=True)
+class SandboxInfo:
+    """A lasting sandbox. `ports` has the host's address for each port that is published."""
+
+    name: str
+    state: str
+    workspace: str | None
+    ports: Mapping[int, str]
+
+
 class Error(Exception):
     """hutch failed or refused. Its `code`, such as "busy", is for programs to tell errors apart."""
 
@@ -81,6 +92,48 @@ class Error(Exception):
 
 class MissingFileError(Error, FileNotFoundError):
     """There is no such file in the sandbox."""
+
+    errno = errno.ENOENT
+
+
+class _PermissionError(Error, PermissionError):
+    errno = errno.EACCES
+
+
+class _IsADirectoryError(Error, IsADirectoryError):
+    errno = errno.EISDIR
+
+
+class _NotADirectoryError(Error, NotADirectoryError):
+    errno = errno.ENOTDIR
+
+
+class _ProcessLookupError(Error, ProcessLookupError):
+    errno = errno.ESRCH
+
+
+class _BrokenPipeError(Error, BrokenPipeError):
+    errno = errno.EPIPE
+
+
+class LimitError(Error):
+    """A limit was reached. Each kind has a subclass."""
+
+
+class TimeLimitError(LimitError, TimeoutError):
+    """A time-out has passed, or the processor time is used up."""
+
+
+class MemoryLimitError(LimitError):
+    """The sandbox ran out of memory."""
+
+
+class DiskLimitError(LimitError):
+    """The sandbox has no more room for files."""
+
+
+class SizeLimitError(LimitError):
+    """There is more data than the caller allowed for, or than one call can carry."""
 
 
 class CommandError(Error):
@@ -94,6 +147,51 @@ class CommandError(Error):
         cause = self.result.message or f"the command ended with status {self.result.exit_code}"
         stderr = self.result.stderr.removesuffix(f"hutch: {cause}\n")
         return f"{cause}\n{printable(stderr[-_QUOTED_CHARACTERS_MAX:])}".rstrip()
+
+
+class _CommandTimeLimitError(CommandError, TimeLimitError):
+    pass
+
+
+class _CommandMemoryLimitError(CommandError, MemoryLimitError):
+    pass
+
+
+class _CommandDiskLimitError(CommandError, DiskLimitError):
+    pass
+
+
+_BY_OUTCOME: dict[str, type[CommandError]] = {
+    "timeout": _CommandTimeLimitError,
+    "cpu-time": _CommandTimeLimitError,
+    "out-of-memory": _CommandMemoryLimitError,
+    "disk-full": _CommandDiskLimitError,
+}
+_BY_ERRNO: dict[int, tuple[type[Error], str]] = {
+    errno.ENOENT: (MissingFileError, "not-found"),
+    errno.EACCES: (_PermissionError, "failed"),
+    errno.EPERM: (_PermissionError, "failed"),
+    errno.EROFS: (_PermissionError, "failed"),
+    errno.EISDIR: (_IsADirectoryError, "failed"),
+    errno.ENOTDIR: (_NotADirectoryError, "failed"),
+    errno.ESRCH: (_ProcessLookupError, "not-found"),
+    errno.EPIPE: (_BrokenPipeError, "failed"),
+    errno.ETIMEDOUT: (TimeLimitError, "failed"),
+    errno.ENOSPC: (DiskLimitError, "failed"),
+    errno.EDQUOT: (DiskLimitError, "failed"),
+    errno.EFBIG: (SizeLimitError, "failed"),
+    errno.ENOSYS: (Error, "unsupported"),
+    errno.EINVAL: (Error, "usage"),
+}
+
+
+def command_error(result: Result) -> CommandError:
+    return _BY_OUTCOME.get(result.outcome, CommandError)(result)
+
+
+def errno_error(number: int, message: str) -> Error:
+    kind, code = _BY_ERRNO.get(number, (Error, "failed"))
+    return kind(message, code)
 
 
 def printable(text: str) -> str:

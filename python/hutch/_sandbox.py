@@ -4,8 +4,10 @@ import functools
 from collections.abc import Callable, Generator
 from typing import Any
 
+from . import _code, _files
 from . import _operations as operations
-from ._lifecycle import Lifecycle
+from ._background import AsyncCommandHandle, CommandHandle, Starter, start
+from ._lifecycle import Lifecycle, list_sandboxes
 from ._options import Path, Value
 from ._steps import P, T, awaitable, blocking, run_blocking, run_in_loop
 from ._stream import AsyncStream, Start, Stream
@@ -21,7 +23,7 @@ def _streaming(
     return method
 
 
-class Sandbox(operations.Handle):
+class Sandbox(Starter[CommandHandle]):
     """A running sandbox, which lasts until it is closed or Python ends.
 
     The keywords are the options of `hutch create`, with underscores for hyphens. `program` is the
@@ -51,9 +53,22 @@ class Sandbox(operations.Handle):
 
     run = blocking(operations.run)
     stream = _streaming(operations.stream, Stream)
-    read_bytes = blocking(operations.read_bytes)
-    read_text = blocking(operations.read_text)
-    write = blocking(operations.write)
+    _command_handle = CommandHandle
+    start = blocking(start)
+    run_code = blocking(_code.run_code)
+    create_context = blocking(_code.create_context)
+    list_contexts = blocking(_code.list_contexts)
+    restart_context = blocking(_code.restart_context)
+    remove_context = blocking(_code.remove_context)
+    read_bytes = blocking(_files.read_bytes)
+    read_text = blocking(_files.read_text)
+    write = blocking(_files.write)
+    stat = blocking(_files.stat)
+    list = blocking(_files.list_folder)
+    watch = blocking(_files.watch)
+    publish = blocking(operations.publish)
+    set_timeout = blocking(operations.set_timeout)
+    list_all = staticmethod(blocking(list_sandboxes))
     copy_in = blocking(operations.copy_in)
     copy_out = blocking(operations.copy_out)
     snapshot = blocking(operations.snapshot)
@@ -63,7 +78,7 @@ class Sandbox(operations.Handle):
     close = blocking(operations.close)
 
 
-class AsyncSandbox(operations.Handle):
+class AsyncSandbox(Starter[AsyncCommandHandle]):
     """A Sandbox for asyncio. It starts at `async with`, or when it is awaited."""
 
     @classmethod
@@ -87,9 +102,22 @@ class AsyncSandbox(operations.Handle):
 
     run = awaitable(operations.run)
     stream = _streaming(operations.stream, AsyncStream)
-    read_bytes = awaitable(operations.read_bytes)
-    read_text = awaitable(operations.read_text)
-    write = awaitable(operations.write)
+    _command_handle = AsyncCommandHandle
+    start = awaitable(start)
+    run_code = awaitable(_code.run_code)
+    create_context = awaitable(_code.create_context)
+    list_contexts = awaitable(_code.list_contexts)
+    restart_context = awaitable(_code.restart_context)
+    remove_context = awaitable(_code.remove_context)
+    read_bytes = awaitable(_files.read_bytes)
+    read_text = awaitable(_files.read_text)
+    write = awaitable(_files.write)
+    stat = awaitable(_files.stat)
+    list = awaitable(_files.list_folder)
+    watch = _files.watch_async
+    publish = awaitable(operations.publish)
+    set_timeout = awaitable(operations.set_timeout)
+    list_all = staticmethod(awaitable(list_sandboxes))
     copy_in = awaitable(operations.copy_in)
     copy_out = awaitable(operations.copy_out)
     snapshot = awaitable(operations.snapshot)

@@ -1,53 +1,62 @@
 """Lets one piece of logic serve both blocking and asyncio callers.
 
-The logic is a generator, which yields a descriptor to wait for, or None for a short pause. What
-interrupts a wait, such as Ctrl-C or a task's cancellation, is thrown into the generator. It may
-then go on waiting while it tidies up.
+The logic is a generator, which yields a descriptor to wait for, that and the most seconds to wait,
+or None for a short pause. What interrupts a wait, such as Ctrl-C or a task's cancellation, is
+thrown into the generator. It may then go on waiting while it tidies up.
 """
 
 import asyncio
 import functools
 import select
 from collections.abc import Callable, Coroutine, Generator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Steps: TypeAlias = Generator[int | None, None, T]
+Wait: TypeAlias = int | tuple[int, float] | None
+Steps: TypeAlias = Generator[Wait, None, T]
 
-_PAUSE_MS = 10
+_PAUSE_S = 0.01
 
 
-def _wait_blocking(fd: int | None) -> None:
+def _split(wait: Wait) -> tuple[int | None, float | None]:
+    if isinstance(wait, tuple):
+        return wait
+    return wait, _PAUSE_S if wait is None else None
+
+
+def _wait_blocking(wait: Wait) -> None:
+    fd, seconds = _split(wait)
     poll = select.poll()
     if fd is not None:
         poll.register(fd, select.POLLIN)
-    poll.poll(_PAUSE_MS if fd is None else None)
+    poll.poll(None if seconds is None else seconds * 1000)
 
 
-async def _wait_in_loop(fd: int | None) -> None:
-    if fd is None:
-        return await asyncio.sleep(_PAUSE_MS / 1000)
+async def _wait_in_loop(wait: Wait) -> None:
+    fd, seconds = _split(wait)
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(fd, ready.set)
-    try:
+    with ExitStack() as stack:
+        if fd is not None:
+            loop.add_reader(fd, ready.set)
+            stack.callback(loop.remove_reader, fd)
+        if seconds is not None:
+            stack.callback(loop.call_later(seconds, ready.set).cancel)
         await ready.wait()
-    finally:
-        loop.remove_reader(fd)
 
 
 def run_blocking(steps: Steps[T]) -> T:
     with closing(steps):
         try:
-            fd = next(steps)
+            wait = next(steps)
             while True:
                 try:
-                    _wait_blocking(fd)
+                    _wait_blocking(wait)
                 except BaseException as interruption:
-                    fd = steps.throw(interruption)
+                    wait = steps.throw(interruption)
                 else:
-                    fd = next(steps)
+                    wait = next(steps)
         except StopIteration as end:
             value: T = end.value
             return value
@@ -56,14 +65,14 @@ def run_blocking(steps: Steps[T]) -> T:
 async def run_in_loop(steps: Steps[T]) -> T:
     with closing(steps):
         try:
-            fd = next(steps)
+            wait = next(steps)
             while True:
                 try:
-                    await _wait_in_loop(fd)
+                    await _wait_in_loop(wait)
                 except BaseException as interruption:
-                    fd = steps.throw(interruption)
+                    wait = steps.throw(interruption)
                 else:
-                    fd = next(steps)
+                    wait = next(steps)
         except StopIteration as end:
             value: T = end.value
             return value

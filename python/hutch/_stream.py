@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from ._command import read_result
 from ._process import Process
-from ._results import Chunk, CommandError, Error, Result
+from ._results import Chunk, Error, Result, command_error
 from ._steps import Steps, run_blocking, run_in_loop
 
 Start: TypeAlias = Callable[[], Steps[Process]]
@@ -55,7 +55,7 @@ class _Reader:
             return self._chunks.popleft()
         self._result = read_result(process)
         if self._check and not self._result.ok:
-            raise CommandError(self._result)
+            raise command_error(self._result)
         return None
 
     def _close(self) -> Steps[None]:

@@ -14,11 +14,11 @@ from harness import Box
 from python_support import REPOSITORY
 
 
-class Awaited:
-    """Gives an AsyncSandbox the face of a Sandbox, so that one test serves both."""
+class Face:
+    """Gives an object for asyncio the face of its blocking twin, so that one test serves both."""
 
-    def __init__(self, **options):
-        self.box = asyncio.run(hutch.AsyncSandbox(**options).__aenter__())
+    def __init__(self, box):
+        self.box = asyncio.run(box.__aenter__())
 
     def __enter__(self):
         return self
@@ -31,6 +31,14 @@ class Awaited:
         if not inspect.iscoroutinefunction(member):
             return member
         return lambda *args, **keywords: asyncio.run(member(*args, **keywords))
+
+
+class Awaited(Face):
+    def __init__(self, **options):
+        super().__init__(hutch.AsyncSandbox(**options))
+
+    def start(self, *args, **keywords):
+        return Face(asyncio.run(self.box.start(*args, **keywords)))
 
 
 @pytest.fixture

@@ -44,13 +44,20 @@ def test_env_and_cwd_belong_to_one_command(sandbox, host):
     os.environ["HOME"] = str(host.mkdir(host.top / "other"))
     assert sandbox.run(["pwd"], cwd="-sub").stdout == f"{host.workspace}/-sub\n"
     assert sandbox.run(["pwd"]).stdout == f"{host.workspace}\n"
-    assert "can't cd" in sandbox.run(["pwd"], cwd="absent").stderr
+    assert sandbox.run("pwd; echo $PWD", cwd="~").stdout == 2 * sandbox.run("echo ~").stdout
+    with pytest.raises(hutch.Error, match="cannot enter .*/absent: No such"):
+        sandbox.run(["pwd"], cwd="absent")
+    for program in ["no-such-program", "/etc/passwd"]:
+        here, there = sandbox.run([program]), sandbox.run([program], cwd="/tmp")
+        assert here.error_code == there.error_code == "cannot-run"
+        assert (here.exit_code, here.stderr) == (there.exit_code, there.stderr)
 
 
 def test_timeout_and_check(sandbox):
     with pytest.raises(hutch.CommandError, match="out of time") as caught:
         sandbox.run("sleep 60", timeout=timedelta(milliseconds=50), check=True)
     assert pickle.loads(pickle.dumps(caught.value)).result.outcome == "timeout"
+    assert isinstance(caught.value, hutch.TimeLimitError) and isinstance(caught.value, TimeoutError)
     with pytest.raises(hutch.CommandError, match=r"status 3\n\\x1bwhy"):
         sandbox.run(r"printf '\033why' >&2; exit 3", check=True)
 
@@ -134,3 +141,17 @@ def test_async_stream(host):
             assert not holder_lives(host)
 
     asyncio.run(main())
+
+
+@pytest.mark.costly
+def test_another_user(host):
+    with hutch.Sandbox(sudo=True, no_workspace=True) as box:
+        result = box.run("id -un; pwd; echo $HOME", user=0, cwd="~", env={"HOME": "/given"})
+        assert result.stdout.split() == ["root", "/root", "/given"]
+        assert box.start(["id", "-un"], user="man").wait().stdout == "man\n"
+        assert "nobody-here" in box.run("true", user="nobody-here").stderr
+        for user in ["root", "man"]:
+            box.write(f"/tmp/{user}/file", "text", user=user)
+            assert box.stat(f"/tmp/{user}/file", user="root").owner == user
+        box.write("/etc/made-up", "text", user="root")
+        assert box.read_text("/etc/made-up") == "text"

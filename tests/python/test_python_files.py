@@ -1,5 +1,7 @@
 """Files, snapshots, and the changes of a copy-on-write sandbox."""
 
+import asyncio
+import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -41,6 +43,58 @@ def test_files_that_are_out_of_reach(sandbox, host):
     ]:
         with pytest.raises(hutch.Error, match=message):
             action()
+
+
+def test_errors_have_types(sandbox):
+    sandbox.run("printf 12345 >five; touch shut; chmod 0 shut; mkdir folder", check=True)
+    for kind, action in [
+        (PermissionError, lambda: sandbox.read_text("shut")),
+        (PermissionError, lambda: sandbox.write("/usr/made-up", "")),
+        (IsADirectoryError, lambda: sandbox.read_text("folder")),
+        (IsADirectoryError, lambda: sandbox.write("folder", "")),
+        (IsADirectoryError, lambda: sandbox.write("new/", "")),
+        (NotADirectoryError, lambda: sandbox.list("five")),
+        (FileNotFoundError, lambda: sandbox.stat("absent")),
+        (hutch.SizeLimitError, lambda: sandbox.read_text("five", max_bytes=4)),
+    ]:
+        with pytest.raises(kind) as caught:
+            action()
+        assert isinstance(caught.value, hutch.Error)
+
+
+def test_list_and_stat(sandbox, host):
+    sandbox.run("mkdir d; echo hi >d/f; chmod 640 d/f; ln -s d l; mkfifo p", check=True)
+    os.utime(host.path("d/f"), (0, 86400.5))
+    assert [(one.name, one.kind) for one in sandbox.list(depth=2)] == [
+        ("d", "directory"),
+        ("f", "file"),
+        ("l", "symlink"),
+        ("p", "other"),
+    ]
+    file = sandbox.stat("d/f")
+    assert (file.path, file.size, file.mode) == (str(host.path("d/f")), 3, 0o640)
+    assert file.modified.timestamp() == 86400.5 and sandbox.list("l/")[0].size == 3
+    assert sandbox.stat("l").target == str(host.path("d"))
+
+
+def test_watch(host):
+    expected = [hutch.Event("create", "d/f"), hutch.Event("write", "d/f")]
+    with hutch.Sandbox(no_workspace=True) as box:
+        box.run("mkdir -p w/d", check=True)
+        with box.watch("w", recursive=True) as events:
+            box.run("echo >w/d/f", check=True)
+            assert list(itertools.islice(events, 2)) == expected
+        assert list(box.watch("w", timeout=1)) == []
+        with pytest.raises(FileNotFoundError, match="'absent'"):
+            box.watch("absent")
+
+        async def main():
+            async with hutch.AsyncSandbox.attach(box.name) as same, same.watch("w/d") as events:
+                await same.run("rm w/d/f")
+                async for event in events:
+                    return event
+
+        assert asyncio.run(main()) == hutch.Event("remove", "f")
 
 
 def test_a_hidden_file_is_not_called_missing(host):
