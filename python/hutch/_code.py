@@ -42,6 +42,7 @@ class Output:
     pdf: bytes | None = field(default=None, repr=False)
     json: Any = field(default=None, repr=False)
     table: Mapping[str, list[Any]] | None = field(default=None, repr=False)
+    chart: Mapping[str, Any] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ def _read_output(record: dict[str, Any]) -> Output:
     forms |= {name: base64.b64decode(record[name]) for name in _BINARIES if name in record}
     if "data" in record:
         forms["table"] = {name: [*column] for name, column in record["data"].items()}
+    if "chart" in record:
+        forms["chart"] = {**record["chart"]}
     return Output(bool(record.get("is_main_result")), json=record.get("json"), **forms)
 
 

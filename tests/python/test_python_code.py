@@ -51,4 +51,5 @@ def test_tables_and_plots(host):
     with hutch.Sandbox(no_workspace=True) as box:
         results = box.run_code(code).results
     assert [one.table for one in results if one.is_main] == [{"a": [1, 2]}]
-    assert [one.png[:4] for one in results if one.png] == [b"\x89PNG"]
+    [plot] = [one for one in results if one.png]
+    assert (plot.png[:4], plot.chart["type"]) == (b"\x89PNG", "line")
