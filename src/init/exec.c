@@ -24,6 +24,7 @@ struct host {
 	} reapers[EXECS_MAX];
 	size_t count;
 	int last_number;
+	uint64_t deadline_ms;
 	bool is_supervised; /* the server now checks that they stay stopped */
 	bool all_stopped, is_ending, has_orphans;
 };
@@ -152,6 +153,8 @@ static bool obey(struct host *host)
 		start_exec(host, &message.exec);
 	} else if (message.kind == TO_INIT_END_EXEC) {
 		end_exec(host, &message.end_exec);
+	} else if (message.kind == TO_INIT_DEADLINE) {
+		host->deadline_ms = message.deadline.at_ms;
 	} else if (message.kind == TO_INIT_SIGNAL_ALL) {
 		command_signal_all(message.signal.number, &host->all_stopped);
 		host->is_supervised = message.signal.number == 0;
@@ -167,9 +170,9 @@ int exec_serve(const struct init_config *config, int channel_fd, struct error *e
 	AUTO_CLOSE int signal_fd = command_watch_children(err);
 	if (signal_fd < 0)
 		return signal_fd;
-	struct host host = { .channel_fd = channel_fd };
+	struct host host = { .channel_fd = channel_fd, .deadline_ms = config->deadline_ms };
 	int told_number = 0;
-	for (int news; (news = command_wait(channel_fd, signal_fd, config->deadline_ms,
+	for (int news; (news = command_wait(channel_fd, signal_fd, host.deadline_ms,
 					    host.all_stopped && !host.is_supervised)) >= 0;) {
 		if (news > 0 && !obey(&host))
 			break;

@@ -18,6 +18,7 @@ enum exec_part {
 	EXEC_DIRECTORY,
 	EXEC_TIMEOUT, /* in milliseconds; for the server alone */
 	EXEC_AMBIENT, /* likewise: variables that describe the caller's terminal */
+	EXEC_CWD,     /* likewise: --cwd */
 	EXEC_PART_COUNT,
 };
 

@@ -313,6 +313,8 @@ static int confine_and_run(struct init *init, struct error *err)
 		return exec_serve(init->config, init->channel_fd, err);
 	if (init->spec->is_spare && spare_await_command(init->channel_fd, err) < 0)
 		return err->code;
+	if (init->spec->is_spare && chdir(init->config->directory) < 0)
+		return fail(err, -errno, "enter %s", init->config->directory);
 	return command_run(init->config, init->channel_fd, init->terminal_fd, err);
 }
 

@@ -20,6 +20,7 @@ static const struct message_rule RULES[] = {
 				 MESSAGE_OF(signal_message, 0) },
 	[TO_INIT_EXEC] = { INIT_SERVES_EXECS, MESSAGE_OF(exec_message, 5) },
 	[TO_INIT_END_EXEC] = { INIT_SERVES_EXECS, MESSAGE_OF(end_exec_message, 1) },
+	[TO_INIT_DEADLINE] = { INIT_SERVES_EXECS, MESSAGE_OF(deadline_message, 0) },
 	[TO_REAPER_HANG_UP] = { INIT_RUNS_COMMAND },
 	[TO_REAPER_KEY] = { INIT_RUNS_COMMAND, MESSAGE_OF(signal_message, 0) },
 	[TO_REAPER_LEFTOVERS] = { INIT_RUNS_COMMAND, MESSAGE_OF(leftovers_message, 2) },

@@ -24,6 +24,7 @@ enum init_message_kind {
 	TO_INIT_SIGNAL_ALL,
 	TO_INIT_EXEC,
 	TO_INIT_END_EXEC,
+	TO_INIT_DEADLINE,  /* replaces that of the config */
 	TO_REAPER_HANG_UP, /* the sandbox is stopping */
 	TO_REAPER_KEY,     /* a signal for its terminal's foreground job */
 	TO_REAPER_LEFTOVERS,
@@ -98,6 +99,10 @@ struct end_exec_message {
 	int number;
 };
 
+struct deadline_message {
+	uint64_t at_ms; /* or 0 */
+};
+
 /* The pipes that the caller has read the output from, for the reaper to drain. */
 struct leftovers_message {
 	int output_fd, error_fd;
@@ -168,6 +173,7 @@ struct init_message {
 		struct signal_message signal;
 		struct exec_message exec;
 		struct end_exec_message end_exec;
+		struct deadline_message deadline;
 		struct leftovers_message leftovers;
 		struct engine_config_message engine_config;
 		struct failed_message failed;

@@ -65,6 +65,8 @@ static int write_lists(struct caller *caller, const struct policy *policy)
 			strings_add(pool, &parts[EXEC_AMBIENT],
 				    pool_printf(pool, "%s=%s", AMBIENT[i], getenv(AMBIENT[i])));
 	strings_add(pool, &parts[EXEC_DIRECTORY], paths_cwd(pool) ?: "/");
+	if (policy->cwd)
+		strings_add(pool, &parts[EXEC_CWD], policy->cwd);
 	if (policy_limits(policy, LIMIT_TIMEOUT))
 		strings_add(pool, &parts[EXEC_TIMEOUT],
 			    pool_printf(pool, "%" PRIu64, policy->limits[LIMIT_TIMEOUT]));

@@ -43,7 +43,8 @@ static int write_command(struct server *server, struct client *client, int lists
 	struct plan plan;
 	status = plan_derive(&plan, &server->supervisor.guards, &parts[EXEC_ARGUMENTS],
 			     &parts[EXEC_VARIABLES], &parts[EXEC_AMBIENT],
-			     strings_first(&parts[EXEC_DIRECTORY]), err);
+			     strings_first(&parts[EXEC_DIRECTORY]), strings_first(&parts[EXEC_CWD]),
+			     err);
 	if (status == 0) {
 		client->program = pool_string(&result->pool, plan.command.items[0]);
 		client->directory = pool_string(&result->pool, plan.directory);

@@ -53,6 +53,9 @@ static int check_policy(const struct policy *policy, struct error *err)
 	if (policy->result_path)
 		return refuse_as(err, ERROR_USAGE,
 				 "--result belongs to a command: hutch exec NAME --result FILE");
+	if (policy->cwd)
+		return refuse_as(err, ERROR_USAGE,
+				 "--cwd belongs to a command: hutch exec NAME --cwd DIR");
 	for (size_t i = 0; i < policy->env_files.count; i++)
 		if (paths_is_stream(policy->env_files.items[i]))
 			return refuse_as(

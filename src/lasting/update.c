@@ -12,9 +12,10 @@
 #include "policy/paths.h"
 
 /* What is stored depends on these. */
-static const char *const FIXED[] = { "workspace", "no-workspace", "cow",   "cow-copy", "name",
-				     "image",     "sudo",         "setup", "result",   "config",
-				     "profile",   "isolation",    "from",  "user",     NULL };
+static const char *const FIXED[] = { "workspace", "no-workspace", "cow",     "cow-copy",
+				     "name",      "image",        "sudo",    "setup",
+				     "result",    "config",       "profile", "isolation",
+				     "from",      "user",         "cwd",     NULL };
 
 static int check_word(const struct recipe *recipe, const char *word, struct error *err)
 {

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/lists.h"
 #include "lasting/update.h"
@@ -20,6 +21,7 @@ static int check_word(const struct supervisor *supervisor, const char *word, enu
 	const struct option_spec *option = recipe_option(word);
 	const struct run_request *request = supervisor->request;
 	if (!option || listed(LIVE, option->name) ||
+	    (request->lasting && same(option->name, "timeout")) ||
 	    (part == UPDATE_ADDED && update_shared_path(word) &&
 	     (!request->lasting || same(option->name, "read"))))
 		return 0;
@@ -211,6 +213,38 @@ static int commit(const struct updatable *sandbox, const struct recipe *recipe,
 	return status;
 }
 
+static bool names_timeout(const struct strings *parts)
+{
+	for (size_t part = 0; part < UPDATE_PART_COUNT; part++)
+		for (size_t i = 0; i < parts[part].count; i++)
+			if (recipe_option(parts[part].items[i]) == option_for_limit(LIMIT_TIMEOUT))
+				return true;
+	return false;
+}
+
+/* Init ends the sandbox if we fail to, so it is told first. A guest's engine does no such thing. */
+static int restart_clock(const struct updatable *sandbox, const struct policy *next,
+			 struct error *err)
+{
+	struct supervisor *supervisor = sandbox->supervisor;
+	uint64_t timeout_ms = policy_limits(next, LIMIT_TIMEOUT) ? next->limits[LIMIT_TIMEOUT] : 0,
+		 deadline_ms = timeout_ms > 0 ? clock_now_ms() + timeout_ms : 0;
+	struct init_message message = {
+		TO_INIT_DEADLINE,
+		.deadline = { deadline_ms > 0 ? deadline_ms + SUPERVISOR_BACKSTOP_MS : 0 }
+	};
+	int status =
+		supervisor->spec.has_guest ? 0 : init_send(supervisor->init.channel_fd, message);
+	if (status < 0)
+		return fail(err, status, "change the time limit before the next start");
+	supervisor->schedule.deadline_ms = deadline_ms;
+	supervisor->limits.values[LIMIT_TIMEOUT] = timeout_ms;
+	supervisor->limits.by[LIMIT_TIMEOUT] =
+		timeout_ms > 0 ? ENFORCED_BY_SUPERVISION : ENFORCED_NOT;
+	sandbox->policy->limits[LIMIT_TIMEOUT] = next->limits[LIMIT_TIMEOUT];
+	return 0;
+}
+
 static int change(const struct updatable *sandbox, const struct strings *parts,
 		  struct strings *notices, struct error *err)
 {
@@ -229,7 +263,9 @@ static int change(const struct updatable *sandbox, const struct strings *parts,
 	    check_authority(sandbox, &next.network, err) < 0 ||
 	    brokers_check(supervisor->plan, &next.network, err) < 0 || prepare(supervisor, err) < 0)
 		return err->code;
-	return commit(sandbox, &recipe, &next, notices, err);
+	if (commit(sandbox, &recipe, &next, notices, err) < 0)
+		return err->code;
+	return names_timeout(parts) ? restart_clock(sandbox, &next, err) : 0;
 }
 
 static int describe(const struct updatable *sandbox, int fd, struct error *err)

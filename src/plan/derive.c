@@ -13,7 +13,7 @@ static bool is_set_by_option(const struct plan *plan, const char *setting)
 
 int plan_derive(struct plan *plan, const struct live_guards *sandbox, const struct strings *command,
 		const struct strings *variables, const struct strings *ambient, const char *cwd,
-		struct error *err)
+		const char *typed_cwd, struct error *err)
 {
 	*plan = *sandbox->plan;
 	plan->root.copy_count = 0;
@@ -26,7 +26,7 @@ int plan_derive(struct plan *plan, const struct live_guards *sandbox, const stru
 
 	if (plan->workspace)
 		plan->directory = cwd && path_within(cwd, plan->workspace) ? cwd : plan->workspace;
-	plan_check_directory(plan, &sandbox->layout);
+	plan_choose_directory(plan, &sandbox->layout, typed_cwd);
 	plan_set_variable(plan, "PWD", plan->directory);
 	for (size_t i = 0; i < ambient->count; i++)
 		if (!is_set_by_option(plan, ambient->items[i]))

@@ -101,16 +101,21 @@ int plan_given_variables(struct plan *plan, struct error *err)
 	return 0;
 }
 
-void plan_check_directory(struct plan *plan, const struct layout *layout)
+void plan_choose_directory(struct plan *plan, const struct layout *layout, const char *typed)
 {
 	enum step_kind here = layout_step_at(layout, plan->directory)->kind;
 	if (plan->workspace && here != STEP_SHARE && here != STEP_PROTECT)
 		plan->directory = plan->workspace;
+	if (!typed)
+		return;
+	if (same(typed, "~") || after_prefix(typed, "~/"))
+		typed = pool_printf(&plan->pool, "%s%s", plan->home, typed + 1);
+	plan->directory = path_clean(&plan->pool, path_join(&plan->pool, plan->directory, typed));
 }
 
 void plan_environment(struct plan *plan)
 {
-	plan_check_directory(plan, &plan->layout);
+	plan_choose_directory(plan, &plan->layout, plan->policy->cwd);
 	for (size_t i = 0; i < plan->policy->command.count; i++)
 		strings_add(&plan->pool, &plan->command, plan->policy->command.items[i]);
 

@@ -77,7 +77,7 @@ int plan_given_variables(struct plan *plan, struct error *err);
 void plan_environment(struct plan *plan);
 
 /* Leads a command to the workspace if it would start in a part that it doesn't see. */
-void plan_check_directory(struct plan *plan, const struct layout *layout);
+void plan_choose_directory(struct plan *plan, const struct layout *layout, const char *typed);
 
 /* guide.c and git_view.c: texts that follow from an arranged layout. */
 void plan_guide(struct plan *plan);

@@ -48,4 +48,4 @@ void renewal_pools_free(struct renewal_pools *pools);
  */
 int plan_derive(struct plan *plan, const struct live_guards *sandbox, const struct strings *command,
 		const struct strings *variables, const struct strings *ambient, const char *cwd,
-		struct error *err);
+		const char *typed_cwd, struct error *err);

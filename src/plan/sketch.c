@@ -121,7 +121,6 @@ bool sketch_matches(const struct plan *followed, const struct plan *fresh)
 {
 	return is_same_layout(&followed->layout, &fresh->layout) &&
 	       is_same_identity(&followed->identity, &fresh->identity) &&
-	       same(followed->directory, fresh->directory) &&
 	       plan_writes_to_disk(followed) == plan_writes_to_disk(fresh) &&
 	       plan_takes_saves(followed) == plan_takes_saves(fresh);
 }

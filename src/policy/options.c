@@ -208,6 +208,14 @@ static int set_limit(struct policy *policy, const struct option_spec *option, co
 	return 0;
 }
 
+static int set_cwd(struct policy *policy, const struct option_spec *option, const char *value,
+		   struct error *err)
+{
+	(void)option;
+	policy->cwd = value;
+	return pool_check(&policy->pool, err);
+}
+
 static int set_result(struct policy *policy, const struct option_spec *option, const char *value,
 		      struct error *err)
 {
@@ -248,6 +256,8 @@ const struct option_spec OPTIONS[] = {
 	  PLAIN(set_workspace), .value = VALUE_PATH },
 	{ "no-workspace", NULL, "Files", "share no project folder",
 	  PLAIN(set_workspace), .effect = EFFECT_TIGHTENS },
+	{ "cwd", "DIR", "Files", "start the command in that folder inside",
+	  PLAIN(set_cwd) },
 	{ "read", "PATH[:DEST]", "Files", "share a host path read-only, at DEST if given",
 	  PLAIN(add_grant), .is_list = true, .value = VALUE_GRANT },
 	{ "write", "PATH[:DEST]", "Files", "share a host path writable, at DEST if given",

@@ -90,6 +90,7 @@ struct policy {
 	struct network_policy network;
 	uint64_t limits[LIMIT_COUNT];
 	const char *result_path;
+	const char *cwd; /* inside, as typed; or NULL */
 	struct strings command;
 
 	/* Every option that was applied, as "--name" or "--name=value". They make this policy

@@ -36,6 +36,7 @@ const struct tier_abilities TIERS[TIER_COUNT] = {
 		.gaps = {
 			{ { NETWORK_OPTIONS }, "a WASI module can't open a socket" },
 			{ { "image", "sudo", "setup", "user" }, "a WASI module can't run a root's programs" },
+			{ { "cwd" }, "a WASI module has no current folder of its own" },
 			{ { "apparmor" }, "the profile would bind the runtime, not the module" },
 			{ { "socket", "nested", "gpu" }, "a WASI module can use only files" },
 		},

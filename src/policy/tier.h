@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-#define TIER_GAPS_MAX 4
+#define TIER_GAPS_MAX 5
 
 enum tier {
 	TIER_PROCESS,

@@ -192,12 +192,13 @@ void spare_remove(struct spare *spare)
 	close_fd(&spare->mounts_fd);
 }
 
-/* Skips variables and the time limit, which reach init with the command. */
+/* Skips variables, the folder and the time limit, which reach init with the command. */
 static const char *next_word(const struct strings *words, size_t *index)
 {
 	while (*index < words->count) {
 		const char *word = words->items[(*index)++];
-		if (!after_prefix(word, "--env=") && !after_prefix(word, "--timeout="))
+		if (!after_prefix(word, "--env=") && !after_prefix(word, "--cwd=") &&
+		    !after_prefix(word, "--timeout="))
 			return word;
 	}
 	return NULL;

@@ -91,6 +91,7 @@ static const char EXEC[] =
 	"\n"
 	"  --timeout TIME        then end it, and all that it started\n"
 	"  --env NAME[=VALUE]    pass a variable in, or set it\n"
+	"  --cwd DIR             start it in that folder inside\n"
 	"  --result FILE         write how it ended, as JSON\n";
 
 static const char ATTACH[] =
@@ -334,7 +335,8 @@ static void print_options(bool is_lasting)
 {
 	const char *group = "";
 	for (const struct option_spec *option = OPTIONS; option->name; option++) {
-		if (is_lasting && (same(option->name, "name") || same(option->name, "result")))
+		if (is_lasting &&
+		    listed((const char *const[]){ "name", "cwd", "result", NULL }, option->name))
 			continue;
 		if (!same(group, option->group))
 			printf("\n%s:\n", group = option->group);

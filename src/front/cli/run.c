@@ -91,10 +91,11 @@ static int read_exec(const char *const *words, struct policy *policy, struct err
 		return err->code;
 	for (size_t i = 0; i < policy->settings.count; i++) {
 		const char *option = policy->settings.items[i].option->name;
-		if (!listed((const char *const[]){ "timeout", "env", "result", NULL }, option))
+		if (!listed((const char *const[]){ "timeout", "env", "cwd", "result", NULL },
+			    option))
 			return refuse_as(
 				err, ERROR_USAGE,
-				"--%s belongs to the whole sandbox: give it to 'hutch create' or 'hutch update'. A command can have --timeout, --env and --result",
+				"--%s belongs to the whole sandbox: give it to 'hutch create' or 'hutch update'. A command can have --timeout, --env, --cwd and --result",
 				option);
 	}
 	if (policy->command.count == 0)

@@ -75,6 +75,8 @@ static int begin_file(struct request *request, const char *typed, struct upload 
 {
 	if (!typed || !typed[0])
 		return refuse(err, "the upload has no path");
+	if (ends_with(typed, "/"))
+		return fail(err, -EISDIR, "write '%s'", typed);
 	const char *path = upload->path = user_path(&request->pool, &request->user, typed);
 	if (entry_make_folders(request, path_parent(&request->pool, path), err) < 0)
 		return err->code;
@@ -98,7 +100,7 @@ static int add_bytes(const struct upload *upload, const void *bytes, size_t size
 
 static int take_whole(struct request *request, const char *path, struct error *err)
 {
-	struct upload upload;
+	struct upload upload = { .fd = -1 };
 	AUTO_TEXT struct text bytes = { 0 };
 	int status = begin_file(request, path, &upload, err);
 	for (; status >= 0 && (status = request_read(request, &bytes, err)) > 0; bytes.size = 0)
