@@ -11,6 +11,9 @@ import island
 import pytest
 from harness import SECRET, finish, wait_until
 
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+PLOT = f"display({{'image/png': '{PNG}'}}, raw=True)"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_network(scratch):
@@ -57,9 +60,9 @@ class Client:
         return result["content"][0]["text"]
 
 
-def with_sdk(box, fixtures, calls, *server):
+def with_sdk(box, fixtures, calls, *server, sdk="mcp"):
     script = shutil.copy(Path(__file__).parent / "sdk_client.js", box.top)
-    argv = ["node", script, fixtures / "mcp", json.dumps(calls), box.hutch, *server]
+    argv = ["node", script, fixtures / sdk, json.dumps(calls), box.hutch, *server]
     return json.loads(finish(box.spawn(argv)).ok())
 
 
@@ -73,8 +76,9 @@ def test_the_official_client_works_with_every_tool(box, fixtures):
         ["restore", {"name": "before"}],
         ["read_file", {"path": "notes"}],
         ["list_files", {"path": "src"}],
+        ["run_code", {"code": "6 * 7"}],
         ["run", {"command": "cat src/a.txt; exit 3"}],
-        ["run", {"command": "trap '' TERM; sleep 100"}, 1000],
+        ["run", {"command": "trap '' TERM; sleep 100"}, {"timeout": 1000}],
         ["run", {"command": "while pgrep -x sleep; do :; done >/dev/null", "background": True}],
         ["job", {"job": 1, "wait": 50}],
     ]
@@ -86,6 +90,7 @@ def test_the_official_client_works_with_every_tool(box, fixtures):
     assert not any(answer["isError"] for answer in early), early
     texts = [answer["content"][0]["text"] for answer in early]
     assert "-one\n+two" in texts[3] and texts[5] == "one\n" and "a.txt" in texts[6]
+    assert texts[7] == "42\n"
     assert (ran["structuredContent"]["stdout"], ran["structuredContent"]["exit_code"]) == (
         "é☃\n",
         3,
@@ -96,6 +101,20 @@ def test_the_official_client_works_with_every_tool(box, fixtures):
     assert not box.path("src").exists()
     box.call("apply", "work").ok()
     assert box.read("src/a.txt") == "é☃\n"
+
+
+@pytest.mark.parametrize("sdk", ["mcp", "mcp2"])
+def test_progress_keeps_an_official_client_waiting(box, fixtures, sdk):
+    patient = {"timeout": 2500, "resetTimeoutOnProgress": True}
+    calls = [["run", {"command": "sleep 3.2; echo done"}, patient], ["run_code", {"code": PLOT}]]
+    seen = with_sdk(box, fixtures, calls, "mcp", sdk=sdk)
+    ran, plotted = seen["answers"]
+    assert ran["structuredContent"]["stdout"] == "done\n"
+    assert len(seen["progress"]) > 1 and seen["progress"] == sorted(set(seen["progress"]))
+    assert plotted["content"][1] == {"type": "image", "mimeType": "image/png", "data": PNG}
+    assert "no network" in seen["rules"].lower()
+    if sdk == "mcp2":
+        assert (seen["revision"], seen["subscription"]) == ("2026-07-28", "graceful")
 
 
 def test_a_request_can_name_its_own_revision(box):
@@ -221,6 +240,100 @@ def test_jobs_and_cancelling(box):
     wait_until(box.path("up").exists)
     client.post("notifications/cancelled", requestId=number)
     client.ok("run", command="while pgrep -x sleep; do :; done", timeout=50)
+
+
+def test_code_keeps_its_state_through_errors_time_outs_and_cancelling(box):
+    client = Client(box)
+    number = client.post(
+        "tools/call",
+        name="run_code",
+        arguments={"code": "import os, time; n = 6; open('up', 'w'); time.sleep(100)"},
+    )
+    wait_until(box.path("up").exists)
+    client.post("notifications/cancelled", requestId=number)
+    assert client.ok("run_code", code=f"print('é') # {'x' * 500_000}\nn * 7") == "é\n42\n"
+    text = client.refused("run_code", code="print('x' * 9_000_000)\nn / 0")
+    assert "bytes left out" in text and len(text) < 33_000 and "line 2" in text
+    assert text.endswith("ZeroDivisionError: division by zero\n")
+    assert "interrupted" in client.refused("run_code", code="time.sleep(100)", timeout=0.2)
+    for code in ["time.sleep(0.1); n += 1", "n"]:
+        client.post("tools/call", name="run_code", arguments={"code": code})
+    assert [client.hear()["result"]["content"][0]["text"] for _ in "ab"] == ["[no output]", "7\n"]
+
+    deaf = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(100)"
+    client.refused("run_code", code=deaf, timeout=0.2)
+    assert "NameError" in client.refused("run_code", code="n", restart=True)
+    assert "at most 1 MiB" in client.refused("run_code", code="#" * 1_100_000)
+
+
+def test_only_so_many_real_images_come_out_of_code(box):
+    client = Client(box)
+    content = client.call("run_code", code=f"for _ in range(9): {PLOT}")["content"]
+    assert [one.get("data") for one in content[1:]] == [PNG] * 8 and "8 at" in content[0]["text"]
+    for data, reason in [
+        ("'<script>'", "neither a PNG"),
+        ("b'GIF89a'", "neither a PNG"),
+        (f"'{PNG[:12]}' + 'A' * 5_000_000", "3 MiB"),
+        ("'A' * 9_000_000", "over 8 MiB"),
+    ]:
+        code = f"display({{'image/png': {data}}}, raw=True); 7"
+        (text,) = client.call("run_code", code=code)["content"]
+        assert reason in text["text"] and text["text"].endswith("\n7\n")
+
+
+def test_a_fresh_sandbox_shares_only_the_workspace(box):
+    box.write("~/secret")
+    box.write("hidden")
+    box.create("--hide=hidden", "--env=GIVEN=yes", "--publish=0:3000")
+    box.write("hutch.yaml", "env: [GIVEN=no]\n")
+    client = Client(box, "--attach=dev", "--fresh=1", cwd=box.mkdir("../elsewhere"))
+    client.ok("run", command="touch ~/mark /tmp/mark; sleep 100 >/dev/null 2>&1 &")
+    probe = "echo $GIVEN >>log; cat hidden ~/secret; ls ~/mark /tmp/mark; pgrep -x sleep"
+    for _ in range(3):
+        result = client.call("run", command=f"{probe}; touch ~/mark /tmp/mark", fresh=True)
+        assert not result["isError"] and result["structuredContent"]["stdout"] == "", result
+        assert "3000" not in result["structuredContent"]["stderr"]
+    assert box.read("log") == "yes\n" * 3
+    assert "--timeout 100ms" in client.refused("run", command="sleep 9", timeout=0.1, fresh=True)
+    finish(client.process).ok()
+
+
+def test_a_fresh_sandbox_throws_away_what_a_lasting_one_keeps(box):
+    client = Client(box, "--cow", "--keep=~/kept", "--fresh=1")
+    client.ok("run", command="echo old | tee file ~/kept/file")
+    for is_fresh in [True, True, False]:
+        command = "cat file ~/kept/file && echo new | tee file >~/kept/file"
+        assert client.ok("run", command=command, fresh=is_fresh).startswith("old\nold\n[")
+        assert os.listdir(box.workspace) == []
+    assert len(box.states()) == 1
+
+
+def test_a_fresh_sandbox_never_has_more_than_the_lasting_one(box):
+    def refusal(client):
+        return client.refused("run", command="true", fresh=True)
+
+    shared = box.write("~/shared/file").parent
+    box.create("--allow=a.test", "--add-host=a.test=127.0.0.1")
+    client = Client(box, "--attach=dev")
+    assert "--fresh N" in refusal(client) and "fresh" not in str(
+        client.ask("tools/list")["result"]["tools"][0]["inputSchema"]
+    )
+    client = Client(box, "--attach=dev", "--fresh=1")
+    settings = box.write("~/.config/hutch/hutch.yaml", f"write: [{shared}]\n")
+    assert "--write that this sandbox lacks" in refusal(client)
+    settings.unlink()
+
+    for job, change in enumerate([["update", "dev", "--deny=a.test"], ["stop", "dev"]], 1):
+        client.ok("run", command=f"touch up{job}; sleep 100", fresh=True, background=True)
+        assert "1 fresh at a time" in refusal(client)
+        wait_until(box.path(f"up{job}").exists)
+        box.call(*change).ok()
+        assert "[cancelled" in client.refused("job", job=job, wait=50)
+        after = client.refused("run", command="curl -fs http://a.test/", fresh=True)
+        assert ("--deny" if job == 1 else "stopped") in after
+    box.call("update", "dev", "--cpu-time=1h").ok()
+    box.call("start", "dev").ok()
+    assert "--cpu-time=1h" in refusal(client)
 
 
 def test_bad_messages_get_an_error_and_the_server_goes_on(box):

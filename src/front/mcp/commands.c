@@ -6,7 +6,6 @@
 #include "front/mcp/mcp.h"
 #include "policy/name.h"
 
-#define DEFAULT_TIMEOUT_S 120
 #define COMMAND_BYTES_MAX (100 * KIB) /* the kernel takes little more in one word */
 #define SNAPSHOTS_MAX 32
 #define KILL_TIMEOUT_S 30
@@ -23,37 +22,41 @@ int call_exec(struct call *call, const char *const *argv, double timeout_s, stru
 	snprintf(timeout, sizeof(timeout), "%.0fms", timeout_s < 0.001 ? 1 : timeout_s * 1000);
 	hutch_policy *policy = hutch_policy_new();
 	int status = hutch_policy_set(policy, "timeout", timeout_s > 0 ? timeout : "none");
-	if (status == 0)
+	if (status == 0 && !call->is_fresh)
 		status = hutch_exec(call->sandbox->name, policy, argv, &call->process);
 	if (hutch_policy_error(policy))
 		status = refuse_as(err, ERROR_USAGE, "%s", hutch_policy_error(policy));
+	else if (status == 0 && call->is_fresh && fresh_run(call, policy, argv, err) < 0)
+		status = err->code;
 	else
 		status = note_start(call, status, err);
 	hutch_policy_free(policy);
 	return status;
 }
 
-static void end_line(struct text *text)
+void call_end_line(struct call *call)
 {
+	struct text *text = &call->text;
 	if (text->size > 0 && text->data[text->size - 1] != '\n')
 		text_put(text, "\n");
 }
 
-static json_t *show(struct text *text, const char *heading, const struct hutch_output *output)
+static json_t *show(struct call *call, const char *heading, const struct hutch_output *output)
 {
+	struct text *text = &call->text;
 	text_put(text, output->size > 0 ? heading : "");
 	size_t start = text->size;
 	output_put(text, output);
 	json_t *shown = json_string(text_string(text) + start);
-	end_line(text);
+	call_end_line(call);
 	return shown;
 }
 
 /* hutch says on standard error what it refused and why, and that comes last. */
 static int report(struct call *call, const struct hutch_result *result)
 {
-	json_t *out = show(&call->text, "", &result->out),
-	       *errors = show(&call->text, "[standard error]\n", &result->err);
+	json_t *out = show(call, "", &result->out),
+	       *errors = show(call, "[standard error]\n", &result->err);
 	call->structured = result->outcome ? json_loads(result->json, 0, NULL) : json_object();
 	static const char *const LEFT_OUT[] = { "version", "scope_ms", "layers", "limits",
 						"sandbox" };
@@ -88,6 +91,7 @@ int tool_run(struct call *call, const struct hutch_result *last, struct error *e
 	struct server *server = call->server;
 	const char *command = call_string(call, "command");
 	bool is_job = call_is_set(call, "background");
+	call->is_fresh = call_is_set(call, "fresh");
 	size_t job_count = 0;
 	find_job(server, 0, &job_count);
 	if (strlen(command) > COMMAND_BYTES_MAX)
@@ -108,7 +112,7 @@ int tool_run(struct call *call, const struct hutch_result *last, struct error *e
 		command,
 		NULL
 	};
-	if (call_exec(call, argv, call_number(call, "timeout", is_job ? 0 : DEFAULT_TIMEOUT_S),
+	if (call_exec(call, argv, call_number(call, "timeout", is_job ? 0 : MCP_DEFAULT_TIMEOUT_S),
 		      err) < 0)
 		return err->code;
 	if (is_job) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <hutch.h>
+#include <poll.h>
 #include <sys/queue.h>
 
 #include "front/mcp/rpc.h"
@@ -14,7 +15,10 @@
 #define MCP_JOBS_MAX 32
 #define MCP_ATTACHED_MAX 16
 #define MCP_FORKS_MAX 64
+#define MCP_SANDBOXES_MAX (1 + MCP_ATTACHED_MAX + MCP_FORKS_MAX)
+#define MCP_FRESH_MAX 64
 #define MCP_OUTPUT_BYTES (32 * KIB)
+#define MCP_DEFAULT_TIMEOUT_S 120
 
 struct sandbox {
 	const char *name;
@@ -23,15 +27,24 @@ struct sandbox {
 	const char *budget; /* a limit that a restart would renew; or NULL */
 };
 
+/* Fresh sandboxes in the likeness of a lasting one. */
+struct fresh {
+	struct pool pool;
+	struct strings words;     /* its options, when these were prepared */
+	hutch_prepared *prepared; /* NULL until the first is wanted */
+};
+
 struct server {
 	struct pool pool;
 
 	/* All that the client can reach: the user's, and then their forks. The first is the
 	 * default. */
-	struct sandbox sandboxes[1 + MCP_ATTACHED_MAX + MCP_FORKS_MAX];
+	struct sandbox sandboxes[MCP_SANDBOXES_MAX];
+	struct fresh fresh[MCP_SANDBOXES_MAX]; /* for each of those */
 	size_t sandbox_count;
 	const char *fork_prefix; /* a number from 1 follows it */
 	unsigned fork_count, forks_max;
+	unsigned fresh_max; /* at a time */
 
 	int cleanup_fds[2 + MCP_ATTACHED_MAX]; /* to close one has sandboxes stopped or removed */
 	size_t cleanup_count;
@@ -53,12 +66,23 @@ struct call {
 	hutch_process *process;
 	bool is_stateless; /* the request names its own revision */
 	bool has_begun, has_ended;
+	bool is_fresh;
 	int step;
 	int job;         /* its number, if it runs in the background */
-	uint64_t due_ms; /* when to look at it again, though it has no process; or 0 */
+	uint64_t due_ms; /* when to look at it again, though nothing has happened; or 0 */
+
+	/* Unless NULL, it is called on every turn while the process runs, and names what to poll.
+	 */
+	void (*attend)(struct call *call);
+	struct pollfd streams[2];
+	struct exchange *exchange; /* run_code's; or NULL */
+
+	json_t *progress_token; /* or NULL */
+	uint64_t came_ms, progress_due_ms;
 
 	/* The answer. */
 	struct text text;
+	json_t *images;     /* more content; or NULL */
 	json_t *structured; /* its structuredContent; or NULL */
 	bool has_failed;
 	enum error_kind error_kind;
@@ -108,12 +132,22 @@ void call_answer(struct call *call);
 
 /* commands.c. A `timeout_s` of 0 is none. */
 int call_exec(struct call *call, const char *const *argv, double timeout_s, struct error *err);
+void call_end_line(struct call *call);
 int tool_run(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_job(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_diff(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_snapshot(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_restore(struct call *call, const struct hutch_result *last, struct error *err);
 int tool_fork(struct call *call, const struct hutch_result *last, struct error *err);
+
+/* code.c */
+int tool_run_code(struct call *call, const struct hutch_result *last, struct error *err);
+void exchange_free(struct exchange *exchange);
+
+/* fresh.c. As hutch_exec() in the call's sandbox, but in a fresh one like it. */
+int fresh_run(struct call *call, const hutch_policy *more, const char *const *argv,
+	      struct error *err);
+void fresh_close(struct server *server);
 
 /* files.c */
 int tool_read(struct call *call, const struct hutch_result *last, struct error *err);
@@ -136,6 +170,9 @@ int sandboxes_open(struct server *server, const char *const *words, struct error
 
 /* Even if that failed. Waits until they are stopped or removed. */
 void sandboxes_close(struct server *server);
+
+/* A limit among the options that a start would renew; or NULL. */
+const char *sandbox_find_budget(struct pool *pool, const struct strings *options);
 
 bool sandbox_is_running(const struct sandbox *sandbox);
 

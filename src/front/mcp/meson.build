@@ -1,8 +1,11 @@
 helpers += {
   'hutch-mcp': {
     'sources': files(
+      'code.c',
       'commands.c',
+      'execution.c',
       'files.c',
+      'fresh.c',
       'main.c',
       'rpc.c',
       'sandbox.c',
@@ -13,4 +16,7 @@ helpers += {
   },
 }
 
-fuzzers += {'mcp': declare_dependency(sources: files('rpc.c'))}
+fuzzers += {
+  'mcp': declare_dependency(sources: files('rpc.c')),
+  'mcp_execution': declare_dependency(sources: files('execution.c')),
+}

@@ -96,7 +96,7 @@ static int start_cleanup_process(struct server *server, const struct strings *na
 
 /* The user's words, with the server's own flags apart from the options of `hutch create`. */
 struct request {
-	const char *name, *forks;
+	const char *name, *forks, *fresh;
 	struct strings attached, options;
 };
 
@@ -119,6 +119,8 @@ static int split(struct pool *pool, const char *const *words, struct request *re
 			request->name = value;
 		else if ((value = take_value(&words, "--forks")))
 			request->forks = value;
+		else if ((value = take_value(&words, "--fresh")))
+			request->fresh = value;
 		else if ((value = take_value(&words, "--attach")))
 			strings_add_new(pool, &request->attached, value);
 		else
@@ -162,17 +164,17 @@ static int check_same(const struct recipe *recipe, struct policy *policy, const 
 	return 0;
 }
 
-static void note_options(struct pool *pool, struct sandbox *sandbox, const struct strings *options)
+const char *sandbox_find_budget(struct pool *pool, const struct strings *options)
 {
 	static const char *const BUDGETS[] = { "--timeout=", "--cpu-time=", "--disk=" };
-	sandbox->has_cow = has_cow(options);
 	for (size_t i = 0; i < COUNT_OF(BUDGETS); i++) {
 		const char *value = "none";
 		for (size_t at = 0; at < options->count; at++)
 			value = after_prefix(options->items[at], BUDGETS[i]) ?: value;
 		if (!same(value, "none"))
-			sandbox->budget = pool_printf(pool, "%s%s", BUDGETS[i], value);
+			return pool_printf(pool, "%s%s", BUDGETS[i], value);
 	}
+	return NULL;
 }
 
 /* `existing` is the sandbox of that name, or NULL. */
@@ -187,7 +189,9 @@ static int load_options(struct pool *pool, struct sandbox *sandbox, struct layer
 					 &(struct front_switches){ .is_lasting = true }, err);
 	if (status == 0 && existing && options[0])
 		status = check_same(&recipe, &policy, sandbox->name, err);
-	note_options(pool, sandbox, existing ? &recipe.words : &policy.words);
+	const struct strings *words = existing ? &recipe.words : &policy.words;
+	sandbox->has_cow = has_cow(words);
+	sandbox->budget = sandbox_find_budget(pool, words);
 	policy_free(&policy);
 	return status ?: pool_check(pool, err);
 }
@@ -243,17 +247,25 @@ static int open_sandbox(struct server *server, const char *name, const struct st
 	return 0;
 }
 
+static int read_count(const char *flag, const char *text, unsigned most, unsigned *count,
+		      struct error *err)
+{
+	unsigned long number = strtoul(text, NULL, 10);
+	if (!text[0] || text[strspn(text, "0123456789")] || number > most)
+		return refuse_as(err, ERROR_USAGE,
+				 "%s takes a number from 0 to %u, and not '%.32s'", flag, most,
+				 text);
+	*count = (unsigned)number;
+	return 0;
+}
+
 /* The forks' names are chosen now. A process that began later would hold the pipes of calls open.
  */
 static int allow_forks(struct server *server, const char *count, struct error *err)
 {
 	struct pool *pool = &server->pool;
-	unsigned long number = strtoul(count, NULL, 10);
-	if (!count[0] || count[strspn(count, "0123456789")] || number > MCP_FORKS_MAX)
-		return refuse_as(err, ERROR_USAGE,
-				 "--forks takes a number from 0 to %d, and not '%.32s'",
-				 MCP_FORKS_MAX, count);
-	server->forks_max = (unsigned)number;
+	if (read_count("--forks", count, MCP_FORKS_MAX, &server->forks_max, err) < 0)
+		return err->code;
 	server->fork_prefix = pool_printf(pool, "mcp-%s-", random_hex(pool, 6));
 	struct strings names = { 0 };
 	for (unsigned i = 1; i <= server->forks_max; i++)
@@ -270,6 +282,8 @@ int sandboxes_open(struct server *server, const char *const *words, struct error
 {
 	struct request request = { 0 };
 	if (split(&server->pool, words, &request, err) < 0 ||
+	    read_count("--fresh", request.fresh ?: "0", MCP_FRESH_MAX, &server->fresh_max, err) <
+		    0 ||
 	    (request.forks && allow_forks(server, request.forks, err) < 0))
 		return err->code;
 	bool has_own = request.name || request.options.count > 0 || request.attached.count == 0;

@@ -1,5 +1,4 @@
 /* Answers requests, and moves the calls of tools along side by side. */
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -7,6 +6,7 @@
 #include "front/mcp/mcp.h"
 
 #define WAIT_MAX_MS 60000
+#define PROGRESS_EVERY_MS 1000
 
 #define SANDBOX_KEY "sandbox"
 
@@ -41,10 +41,9 @@ static bool write_line(const char *line, size_t size)
 	return true;
 }
 
-/* Takes `content` over. */
-static void send_message(struct server *server, json_t *id, const char *kind, json_t *content)
+/* Each of these takes its last argument over. */
+static void send_line(struct server *server, json_t *message)
 {
-	json_t *message = json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", id, kind, content);
 	char *line = json_dumps(message, JSON_COMPACT);
 	json_decref(message);
 	size_t size = line ? strlen(line) : 0;
@@ -52,6 +51,18 @@ static void send_message(struct server *server, json_t *id, const char *kind, js
 		line[size++] = '\n';
 	server->is_broken |= !line || !write_line(line, size);
 	free(line);
+}
+
+/* MCP has no null id. */
+static void send_message(struct server *server, json_t *id, const char *kind, json_t *content)
+{
+	send_line(server, json_pack("{ss sO* so}", "jsonrpc", "2.0", "id", id, kind, content));
+}
+
+static void notify(struct server *server, const char *method, json_t *parameters)
+{
+	send_line(server, json_pack("{ss ss so}", "jsonrpc", "2.0", "method", method, "params",
+				    parameters));
 }
 
 static void send_error(struct server *server, json_t *id, enum rpc_code code, const char *problem)
@@ -69,14 +80,16 @@ static json_t *server_info(void)
 /* Takes `result` over. */
 static void send_result(struct server *server, json_t *id, bool has_type, json_t *result)
 {
-	if (has_type)
-		json_object_update_new(result,
-				       json_pack("{ss s{so}}", "resultType", "complete", "_meta",
-						 META "serverInfo", server_info()));
+	if (has_type) {
+		json_t *common = json_pack("{ss s{so}}", "resultType", "complete", "_meta",
+					   META "serverInfo", server_info());
+		json_object_update_recursive(result, common);
+		json_decref(common);
+	}
 	send_message(server, id, "result", result);
 }
 
-static const json_t *meta_of(const struct rpc_message *request, const char *key)
+static json_t *meta_of(const struct rpc_message *request, const char *key)
 {
 	return json_object_get(json_object_get(request->parameters, "_meta"), key);
 }
@@ -93,21 +106,43 @@ void call_answer(struct call *call)
 		call->structured =
 			json_pack("{ss so}", "error_code", error_kind_name(call->error_kind),
 				  "message", unicode(call->text.data, call->text.size));
-	if (call->id)
-		send_result(call->server, call->id, call->is_stateless,
-			    json_pack("{s[{ss so}] sO* sb}", "content", "type", "text", "text",
-				      unicode(call->text.data, call->text.size),
-				      "structuredContent", call->structured, "isError",
-				      call->has_failed));
+	if (!call->id)
+		return;
+	json_t *content = json_pack("[{ss so}]", "type", "text", "text",
+				    unicode(call->text.data, call->text.size));
+	json_array_extend(content, call->images);
+	send_result(call->server, call->id, call->is_stateless,
+		    json_pack("{so sO* sb}", "content", content, "structuredContent",
+			      call->structured, "isError", call->has_failed));
 	json_decref(call->id);
 	call->id = NULL;
+}
+
+static bool wants_progress(const struct call *call)
+{
+	return call->id && call->progress_token;
+}
+
+/* In seconds since the request came. A client can then tell a long call from a lost one. */
+static void report_progress(struct call *call)
+{
+	uint64_t now_ms = clock_now_ms();
+	if (!wants_progress(call) || now_ms < call->progress_due_ms)
+		return;
+	call->progress_due_ms = now_ms + PROGRESS_EVERY_MS;
+	notify(call->server, "notifications/progress",
+	       json_pack("{sO sI}", "progressToken", call->progress_token, "progress",
+			 (json_int_t)((now_ms - call->came_ms) / 1000)));
 }
 
 static void call_free(struct call *call)
 {
 	TAILQ_REMOVE(&call->server->calls, call, link);
 	call->server->call_count--;
+	exchange_free(call->exchange);
 	hutch_free(call->process);
+	json_decref(call->progress_token);
+	json_decref(call->images);
 	json_decref(call->id);
 	json_decref(call->arguments);
 	json_decref(call->structured);
@@ -185,6 +220,8 @@ static void move_calls(struct server *server)
 			call_free(call);
 			continue;
 		}
+		if (call->process && !call->has_ended && call->attend)
+			call->attend(call);
 		if (call->process && !call->has_ended && hutch_wait(call->process, 0) == 0) {
 			call->has_ended = true;
 			next = TAILQ_FIRST(&server->calls);
@@ -192,6 +229,7 @@ static void move_calls(struct server *server)
 			continue;
 		}
 		is_serial_running |= is_serial;
+		report_progress(call);
 	}
 }
 
@@ -208,12 +246,18 @@ static void take_call(struct server *server, const struct rpc_message *request)
 				      : "there is no tool of that name");
 		return;
 	}
-	*call = (struct call){ .server = server,
-			       .tool = tool,
-			       .is_stateless = is_stateless(request),
-			       .id = json_incref(request->id),
-			       .arguments = json_incref(
-				       json_object_get(request->parameters, "arguments")) };
+	json_t *token = meta_of(request, "progressToken");
+	*call = (struct call){
+		.server = server,
+		.progress_token =
+			json_is_string(token) || json_is_integer(token) ? json_incref(token) : NULL,
+		.came_ms = clock_now_ms(),
+		.tool = tool,
+		.is_stateless = is_stateless(request),
+		.id = json_incref(request->id),
+		.arguments = json_incref(json_object_get(request->parameters, "arguments"))
+	};
+	call->progress_due_ms = call->came_ms + PROGRESS_EVERY_MS;
 	TAILQ_INSERT_TAIL(&server->calls, call, link);
 	server->call_count++;
 }
@@ -227,7 +271,7 @@ static void cancel(struct server *server, const json_t *id)
 			continue;
 		json_decref(call->id);
 		call->id = NULL;
-		if (call->process && !call->tool->is_serial)
+		if (call->process && !call->tool->is_serial && !call->exchange)
 			hutch_cancel(call->process);
 	}
 }
@@ -270,6 +314,8 @@ static json_t *discover_result(const struct server *server)
 static json_t *describe_arguments(const struct server *server, const struct tool *tool)
 {
 	json_t *schema = rpc_describe(tool->parameters);
+	if (server->fresh_max == 0)
+		json_object_del(json_object_get(schema, "properties"), "fresh");
 	if (!tool->is_for_job && server->sandbox_count + server->forks_max > 1)
 		json_object_set_new(json_object_get(schema, "properties"), SANDBOX_KEY,
 				    json_pack("{ss ss+}", "type", "string", "description",
@@ -288,6 +334,14 @@ static json_t *list_tools(const struct server *server)
 						 describe_arguments(server, tool), "annotations",
 						 "readOnlyHint", tool->only_reads));
 	return json_pack("{so}", "tools", tools);
+}
+
+/* Nothing here changes, so a subscription is to nothing, and ends at once. */
+static void subscribe(struct server *server, json_t *id)
+{
+	notify(server, "notifications/subscriptions/acknowledged",
+	       json_pack("{s{sO} s{}}", "_meta", META "subscriptionId", id, "notifications"));
+	send_result(server, id, true, json_pack("{s{sO}}", "_meta", META "subscriptionId", id));
 }
 
 static void answer_stateless(struct server *server, const struct rpc_message *request)
@@ -309,6 +363,8 @@ static void answer_stateless(struct server *server, const struct rpc_message *re
 		send_result(server, id, true, uncached(list_tools(server)));
 	else if (same(request->method, "tools/call"))
 		take_call(server, request);
+	else if (same(request->method, "subscriptions/listen"))
+		subscribe(server, id);
 	else
 		send_error(server, id, RPC_NO_METHOD, "this server has no such method");
 }
@@ -327,7 +383,7 @@ static void dispatch(struct server *server, const struct rpc_message *message)
 		send_message(server, id, "result",
 			     initialize_result(server,
 					       json_text(message->parameters, "protocolVersion")));
-	else if (is_stateless(message))
+	else if (is_stateless(message) || same(method, "server/discover"))
 		answer_stateless(server, message);
 	else if (same(method, "ping"))
 		send_message(server, id, "result", json_object());
@@ -355,12 +411,26 @@ static bool read_requests(struct server *server)
 	return got > 0;
 }
 
+/* Adds what to poll for it, and returns when it needs a turn at the latest. */
+static uint64_t watch(const struct call *call, struct pollfd *waits, size_t *count)
+{
+	if (call->has_ended)
+		return UINT64_MAX;
+	if (call->process)
+		waits[(*count)++] = (struct pollfd){ hutch_fd(call->process), POLLIN };
+	for (size_t i = 0; i < COUNT_OF(call->streams); i++)
+		if (call->streams[i].events)
+			waits[(*count)++] = call->streams[i];
+	return min_u64(call->due_ms ?: UINT64_MAX,
+		       wants_progress(call) ? call->progress_due_ms : UINT64_MAX);
+}
+
 void server_serve(struct server *server)
 {
 	TAILQ_INIT(&server->calls);
 	for (bool has_input = true; !server->is_broken; move_calls(server)) {
-		struct pollfd waits[1 + MCP_CALLS_MAX] = { { has_input ? STDIN_FILENO : -1,
-							     POLLIN } };
+		struct pollfd waits[1 + 3 * MCP_CALLS_MAX] = { { has_input ? STDIN_FILENO : -1,
+								 POLLIN } };
 		size_t count = 1;
 		uint64_t wait_ms = WAIT_MAX_MS;
 		bool has_work = has_input;
@@ -368,10 +438,8 @@ void server_serve(struct server *server)
 		TAILQ_FOREACH(call, &server->calls, link)
 		{
 			has_work |= call->job == 0 && !call->has_ended;
-			if (call->process && !call->has_ended)
-				waits[count++] = (struct pollfd){ hutch_fd(call->process), POLLIN };
-			if (call->due_ms > 0)
-				wait_ms = min_u64(wait_ms, excess(call->due_ms, clock_now_ms()));
+			wait_ms = min_u64(wait_ms,
+					  excess(watch(call, waits, &count), clock_now_ms()));
 		}
 		if (!has_work || (poll(waits, count, (int)wait_ms) < 0 && errno != EINTR))
 			break;
@@ -382,5 +450,6 @@ void server_serve(struct server *server)
 		next = TAILQ_NEXT(call, link);
 		call_free(call);
 	}
+	fresh_close(server);
 	text_free(&server->reader.line);
 }

@@ -11,8 +11,17 @@ const struct tool TOOLS[] = {
 	  "last, but variables and cd don't. Long output keeps its start and its end.",
 	  { { "command", JSON_STRING, REQUIRED, "For bash, or for sh where there is none" },
 	    { "timeout", JSON_REAL, OPTIONAL, "Seconds. Default: 120, or none in the background" },
-	    { "background", JSON_TRUE, OPTIONAL, "Return at once, with a number for the job tool" } },
+	    { "background", JSON_TRUE, OPTIONAL, "Return at once, with a number for the job tool" },
+	    { "fresh", JSON_TRUE, OPTIONAL, "Use a new sandbox with the same rules, and throw it away afterwards. "
+	      "It shares no process, port or /tmp. Its changes to the workspace last unless the user gave --cow" } },
 	  tool_run },
+	{ "run_code",
+	  "Runs Python in the sandbox, as a notebook's cell. Variables last between calls. Returns what "
+	  "it printed, the value of its last expression, its plots as images, and any traceback.",
+	  { { "code", JSON_STRING, REQUIRED, "Any number of lines" },
+	    { "timeout", JSON_REAL, OPTIONAL, "Seconds until it is interrupted. Default: 120" },
+	    { "restart", JSON_TRUE, OPTIONAL, "First kill the interpreter, which loses all variables" } },
+	  tool_run_code },
 	{ "job",
 	  "Shows a background job's output so far, and how it ended. An ended job is shown once.",
 	  { { "job", JSON_INTEGER, REQUIRED, "The number that run gave" },
