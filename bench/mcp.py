@@ -37,10 +37,10 @@ def measure(binary: Path, top: Path, is_first: bool) -> None:
         execs = [partial(run_timed, [argv[0], "exec", "dev", *c], project, env) for c in commands]
         ours_s, shell_s, plain_s = in_turns([run, *execs], START_ROUNDS)
         cold = partial(run_timed, [argv[0], "run", *commands[0]], project, env)
-        fresh_s, cold_s = in_turns([partial(run, fresh=True), cold], START_ROUNDS)
+        fresh_s, cold_s = in_turns([partial(run, fresh=True), cold], START_ROUNDS // 5)
         code = partial(call_timed, server, "run_code", code="1 + 1")
         python = partial(call_timed, server, "run", command="python3 -c 'print(1 + 1)'")
-        code_s, python_s = in_turns([code, python], START_ROUNDS)
+        code_s, python_s = in_turns([code, python], START_ROUNDS // 10)
     report("MCP run, to exec of the same line", ours_s * 1000, shell_s * 1000, "ms", "at most 1.5")
     report("  to exec with no shell", ours_s * 1000, plain_s * 1000, "ms", "")
     report("MCP run with fresh, to hutch run", fresh_s * 1000, cold_s * 1000, "ms", "")
