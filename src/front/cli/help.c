@@ -265,7 +265,8 @@ static const char IMAGE[] =
 	"  hutch image import ./app.tar app:1 && hutch run --image app:1 -- make test\n";
 
 static const char MCP[] =
-	"Usage: hutch mcp [--name NAME] [--attach NAME]... [--forks N] [OPTIONS]\n"
+	"Usage: hutch mcp [--name NAME] [--attach NAME]... [--forks N] [--fresh N]\n"
+	"                 [OPTIONS]\n"
 	"\n"
 	"Serves the Model Context Protocol on standard input and output. Its tools run\n"
 	"commands and edit files in one lasting sandbox, which has the options of\n"
@@ -274,7 +275,8 @@ static const char MCP[] =
 	"The sandbox is removed at the end, unless it has a --name, or changes under --cow.\n"
 	"\n"
 	"  --attach NAME   also serve a sandbox that exists; with no other option, only that\n"
-	"  --forks N       let the client make up to N forks, each with limits of its own\n";
+	"  --forks N       let the client make up to N forks, each with limits of its own\n"
+	"  --fresh N       let it run N commands at a time in fresh sandboxes, likewise\n";
 
 static const char SERVE[] =
 	"Usage: hutch serve [OPTIONS]\n"

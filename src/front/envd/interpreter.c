@@ -25,6 +25,13 @@ static int find_language(const struct request *request, const char *name,
 	return 0;
 }
 
+/* E2B's is the home folder. With ?here=1 it is where commands start. */
+static const char *default_folder(struct request *request)
+{
+	const char *here = request_parameter(request, "here") ? getcwd(NULL, 0) : NULL;
+	return here ?: request->user.home;
+}
+
 /* A language's default context has its name for an id, and is made when first asked for. */
 static int connect_to(struct request *request, const char *id)
 {
@@ -33,7 +40,7 @@ static int connect_to(struct request *request, const char *id)
 	bool is_default = language && same(id, language->name);
 	int fd = daemon_connect(name);
 	for (unsigned tries = 0; fd == -ESRCH && is_default && tries < START_TRIES; tries++) {
-		int status = context_start(id, language, request->user.home);
+		int status = context_start(id, language, default_folder(request));
 		if (status < 0 && status != -EADDRINUSE)
 			return status;
 		clock_sleep_ms(tries);
