@@ -12,11 +12,13 @@ def test_commands_files_ports_pauses_and_forks(tier):
     sandbox = server.create()
     sandbox.envd("POST", "/files?path=a", b"hello").json()
     pid = sandbox.background("exec python3 -u -m http.server 8000")
+    sandbox.envd("POST", "/execute", {"code": "x = 41"})
     sandbox.api("POST", "/pause").json(204)
     sandbox.api("POST", "/connect").json(201)
     [listed] = sandbox.envd("POST", "/process.Process/List", {}).json()["processes"]
     assert listed["pid"] == pid
     assert sandbox.envd("GET", "/a", None, {"E2b-Sandbox-Port": "8000"}).body == b"hello"
+    assert b'"42\\n"' in sandbox.envd("POST", "/execute", {"code": "print(x + 1)"}).body
     snapshot = sandbox.api("POST", "/snapshots").json()["snapshotID"]
     assert server.create(templateID=snapshot).run("cat ~/a; id -un").ok() == "hellouser"
     server.kill()
