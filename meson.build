@@ -100,6 +100,7 @@ configure_file(
   install_dir: 'lib/pkgconfig',
 )
 install_data('schema/hutch.schema.json', 'packaging/hutch.apparmor', install_dir: 'share/hutch')
+install_data('packaging/serve/hutch-serve.service', install_dir: 'lib/systemd/user')
 install_data(
   'README.md', 'CHANGELOG.md', 'SECURITY.md', 'CONTRIBUTING.md', 'LICENSE',
   install_dir: 'share/doc/hutch',
