@@ -9,7 +9,7 @@ from help_text import Help, Row, read_help, read_rows
 
 # The help of these says in words whose options they take. Those of create lack only --result,
 # which they refuse too, and --name.
-BORROWERS = {"update": "create", "mcp": "create", "batch": "create"}
+BORROWERS = {"update": "create", "mcp": "create", "batch": "create", "serve": "create"}
 
 # Each completion.* file has a function for each of these sources.
 SOURCES = {
@@ -101,6 +101,8 @@ class Reader:
             value.words = self.lists["presets"]
         elif flag in self.lists["paths"]:
             value.sources = ["folders" if argument == "DIR" else "files"]
+        elif argument == "FILE":
+            value.sources = ["files"]
         elif flag == "--profile":
             value = Value([*self.lists["profiles"], "none"], ["profiles"])
         elif flag == "--name":

@@ -29,6 +29,11 @@ JOBS = f"""
     hutch image ls --json >/dev/null
     hutch mcp </dev/null
     echo '{{"command": "true"}}' | hutch batch - >/dev/null
+    hutch serve --listen nowhere 2>&1 | grep -o 'write an address'
+    hutch create dev >/dev/null
+    printf 'GET /health HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n' |
+        hutch exec dev -- /run/hutch/envd | grep -o 'HTTP/1.1 204'
+    hutch rm --force dev >/dev/null
 """
 
 
@@ -38,7 +43,7 @@ def check_jobs(shell):
         shell(f"printf %s {shlex.quote((TOP / 'examples' / name).read_text())} >{name}").ok()
     totals, *rest = shell(JOBS).ok().splitlines()
     assert json.loads(totals) == {"north": 165, "south": 80, "west": 200}
-    assert rest == ["hidden", "brokered", "made"]
+    assert rest == ["hidden", "brokered", "made", "write an address", "HTTP/1.1 204"]
 
 
 def output_of(*argv, **how):

@@ -50,6 +50,8 @@ LINES = {
     "apply fix -- notes.\t": "apply fix -- notes.txt",
     "approve a.test al\t": "approve a.test always",
     "batch --on no\t --memo\t 1G notes.\t": "batch --on nomad --memory 1G notes.txt",
+    "pause f\t": "pause fix",
+    "serve --tls-c\t notes.\t --memo\t 1G": "serve --tls-cert notes.txt --memory 1G",
     "image pu\t --plat\t": "image pull --platform",
     "image ls --j\t": "image ls --json",
 }
