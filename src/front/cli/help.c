@@ -91,6 +91,7 @@ static const char EXEC[] =
 	"\n"
 	"  --timeout TIME        then end it, and all that it started\n"
 	"  --env NAME[=VALUE]    pass a variable in, or set it\n"
+	"  --cwd DIR             start it in that folder inside\n"
 	"  --result FILE         write how it ended, as JSON\n";
 
 static const char ATTACH[] =
@@ -264,7 +265,8 @@ static const char IMAGE[] =
 	"  hutch image import ./app.tar app:1 && hutch run --image app:1 -- make test\n";
 
 static const char MCP[] =
-	"Usage: hutch mcp [--name NAME] [--attach NAME]... [--forks N] [OPTIONS]\n"
+	"Usage: hutch mcp [--name NAME] [--attach NAME]... [--forks N] [--fresh N]\n"
+	"                 [OPTIONS]\n"
 	"\n"
 	"Serves the Model Context Protocol on standard input and output. Its tools run\n"
 	"commands and edit files in one lasting sandbox, which has the options of\n"
@@ -273,7 +275,8 @@ static const char MCP[] =
 	"The sandbox is removed at the end, unless it has a --name, or changes under --cow.\n"
 	"\n"
 	"  --attach NAME   also serve a sandbox that exists; with no other option, only that\n"
-	"  --forks N       let the client make up to N forks, each with limits of its own\n";
+	"  --forks N       let the client make up to N forks, each with limits of its own\n"
+	"  --fresh N       let it run N commands at a time in fresh sandboxes, likewise\n";
 
 static const char SERVE[] =
 	"Usage: hutch serve [OPTIONS]\n"
@@ -334,7 +337,8 @@ static void print_options(bool is_lasting)
 {
 	const char *group = "";
 	for (const struct option_spec *option = OPTIONS; option->name; option++) {
-		if (is_lasting && (same(option->name, "name") || same(option->name, "result")))
+		if (is_lasting &&
+		    listed((const char *const[]){ "name", "cwd", "result", NULL }, option->name))
 			continue;
 		if (!same(group, option->group))
 			printf("\n%s:\n", group = option->group);
