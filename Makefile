@@ -51,7 +51,7 @@ test-supplies:
 
 test-slow: all
 	@scripts/dependencies test test-all deb slow
-	scripts/fixtures debian deb docker nomad
+	scripts/fixtures debian deb docker nomad kubernetes
 	HUTCH=build/hutch HUTCH_TEST_ALL=1 $(PYTHON) -m pytest -m slow tests
 	HUTCH_TEST_ALL=1 $(MAKE) --no-print-directory -f tests/passes.mk sanitized
 	$(PYTHON) tests/stubs/check.py

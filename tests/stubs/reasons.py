@@ -17,6 +17,7 @@ PASS_REFUSED = {
         packaging/test_manual.py::test_each_subcommand_has_a_page_that_the_first_leads_to
         packaging/test_manual.py::test_man_finds_them_by_the_path_and_can_index_them
         packaging/test_manual.py::test_they_render_without_warnings
+        serve/test_deploy.py::test_systemd_finds_no_fault_in_the_unit
         sudo/test_sudo_program.py::test_it_does_nothing_outside_a_sandbox
     """,
     "It reads the source.": """
