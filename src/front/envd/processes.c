@@ -7,6 +7,7 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/lists.h"
 #include "front/envd/daemon.h"
 #include "front/envd/monitor.h"
 #include "front/envd/routes.h"
@@ -113,7 +114,8 @@ static void add_sudo(struct request *request, const json_t *variables, struct co
 {
 	static const char *const KEPT[] = { "PATH", "HOME", "SHELL" };
 	struct pool *pool = &request->pool;
-	const char *const words[] = { SUDO_PATH, "-u", request->user.name, "-D", command->folder };
+	const char *sudo = SUDO_PATH;
+	const char *const words[] = { sudo, "-u", request->user.name, "-D", command->folder };
 	for (size_t i = 0; i < COUNT_OF(words); i++)
 		strings_add(pool, &command->words, words[i]);
 	for (size_t i = 0; i < COUNT_OF(KEPT); i++)
@@ -166,7 +168,7 @@ int processes_start(struct request *request, json_t *message, struct error *err)
 	AUTO_CLOSE int fd = monitor_start(&command);
 	int status = follow(request, fd, 0, err);
 	if (status < 0 && !request->has_replied)
-		return refuse(err, "cannot run '%s': %s", command.words.items[0],
+		return refuse(err, "cannot run '%s': %s", strings_first(&command.words),
 			      error_reason(status));
 	return status;
 }

@@ -160,7 +160,7 @@ static int inflate_some(struct request *request, struct text *out, struct error 
 
 int request_read(struct request *request, struct text *out, struct error *err)
 {
-	struct cursor piece;
+	struct cursor piece = { 0 };
 	int status = request->is_gzip ? inflate_some(request, out, err)
 				      : next_piece(request, &piece, err);
 	if (status > 0 && !request->is_gzip)

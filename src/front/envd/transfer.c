@@ -117,7 +117,8 @@ static int take_parts(struct request *request, struct multipart *parts, const ch
 	for (int status = 0; status >= 0;) {
 		switch (multipart_next(&request->pool, parts, &in, &piece)) {
 		case MULTIPART_INCOMPLETE:
-			if ((bytes.size = in.left) > 0)
+			bytes.size = in.left;
+			if (bytes.data)
 				memmove(bytes.data, in.at, in.left);
 			status = request_read(request, &bytes, err)
 					 ?: refuse(err, "the form is cut short");

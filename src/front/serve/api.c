@@ -136,7 +136,7 @@ static int launch(struct server *server, const struct template *template,
 		  const struct sandbox *source, json_t *config, json_t **answer, struct error *err)
 {
 	AUTO_SANDBOX struct sandbox sandbox = { 0 };
-	int64_t timeout_ms;
+	int64_t timeout_ms = 0;
 	if (api_read_timeout(&server->settings, config, &timeout_ms, err) < 0 ||
 	    (template ? spares_take(server, template, &sandbox, err)
 		      : lifecycle_fork(server, source, false, &sandbox, err)) < 0)
@@ -262,7 +262,7 @@ int api_connect(struct request *request, const char *id, json_t *body, struct er
 {
 	struct server *server = request->server;
 	AUTO_SANDBOX struct sandbox sandbox = { 0 };
-	int64_t timeout_ms;
+	int64_t timeout_ms = 0;
 	if (api_check_members(body, (const char *[]){ "timeout", "memory", NULL }, err) < 0 ||
 	    api_read_timeout(&server->settings, body, &timeout_ms, err) < 0 ||
 	    api_lock(request, id, &sandbox, err) < 0)
@@ -294,7 +294,7 @@ int api_set_timeout(struct request *request, const char *id, json_t *body, struc
 {
 	const struct settings *settings = &request->server->settings;
 	AUTO_SANDBOX struct sandbox sandbox = { 0 };
-	int64_t timeout_ms;
+	int64_t timeout_ms = 0;
 	if (api_read_timeout(settings, body, &timeout_ms, err) < 0 ||
 	    api_lock(request, id, &sandbox, err) < 0 || check_running(&sandbox, err) < 0)
 		return err->code;

@@ -97,11 +97,16 @@ static const char *position(const json_t *item, char text[POSITION_BYTES])
 	return text;
 }
 
-static int compare(const void *a, const void *b, void *direction)
+static int compare_positions(const char *a, const char *b, bool ascends)
+{
+	return ascends ? strcmp(a, b) : strcmp(b, a);
+}
+
+static int compare(const void *a, const void *b, void *ascends)
 {
 	char first[POSITION_BYTES], second[POSITION_BYTES];
-	return *(int *)direction *
-	       strcmp(position(*(json_t *const *)a, first), position(*(json_t *const *)b, second));
+	return compare_positions(position(*(json_t *const *)a, first),
+				 position(*(json_t *const *)b, second), *(bool *)ascends);
 }
 
 /* A peer gets one item more than a page, which tells whether there is another. */
@@ -114,7 +119,7 @@ static int answer_page(struct request *request, json_t *items, struct error *err
 		return refuse(err, "limit must be from 1 to %d", PAGE_MAX);
 	if (peers_gather(request, items, err) < 0)
 		return err->code;
-	int direction = same(request_parameter(request, "order") ?: "", "asc") ? 1 : -1;
+	bool ascends = same(request_parameter(request, "order") ?: "", "asc");
 	size_t count = 0;
 	char text[POSITION_BYTES];
 	json_t **sorted =
@@ -123,9 +128,9 @@ static int answer_page(struct request *request, json_t *items, struct error *err
 		return pool_check(&request->pool, err);
 	for (size_t i = 0; i < json_array_size(items); i++)
 		if (!after[0] ||
-		    direction * strcmp(position(json_array_get(items, i), text), after) > 0)
+		    compare_positions(position(json_array_get(items, i), text), after, ascends) > 0)
 			sorted[count++] = json_array_get(items, i);
-	qsort_r(sorted, count, sizeof(json_t *), compare, &direction);
+	qsort_r(sorted, count, sizeof(json_t *), compare, &ascends);
 
 	json_t *page = json_array();
 	for (size_t i = 0;

@@ -58,7 +58,7 @@ static int create(const struct server *server, const struct template *template, 
 			strings_add(&pool, &words, ceiling->words.items[i]);
 	if (template->from)
 		strings_add(&pool, &words, pool_printf(&pool, "--from=%s", template->from));
-	else if (ceiling->tier == TIER_PROCESS && !server->settings.has_no_sudo)
+	else if (!policy_tier(ceiling)->has_guest && !server->settings.has_no_sudo)
 		strings_add_new(&pool, &words, "--sudo");
 	if (template->image)
 		strings_add(&pool, &words, pool_printf(&pool, "--image=%s", template->image));
@@ -84,7 +84,7 @@ int lifecycle_fork(struct server *server, const struct sandbox *source, bool is_
 		   struct sandbox *sandbox, struct error *err)
 {
 	const struct policy *ceiling = &server->settings.ceiling;
-	bool needs_copy = (ceiling->tier == TIER_VM && ceiling->sudo) || ceiling->nested ||
+	bool needs_copy = (policy_tier(ceiling)->has_guest && ceiling->sudo) || ceiling->nested ||
 			  ceiling->cow_copies;
 	if (!is_snapshot && !needs_copy)
 		return lifecycle_make(server, &(struct template){ .from = source->name }, sandbox,

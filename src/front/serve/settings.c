@@ -219,6 +219,9 @@ static int read_all_words(struct settings *settings, const char *const *words, s
 
 	/* On E2B it is part of the disk, and so of each snapshot. */
 	strings_add(&settings->pool, &settings->options, "--keep=/tmp");
+
+	/* A distribution's pip would refuse the `pip install` that programs for E2B count on. */
+	strings_add(&settings->pool, &settings->options, "--env=PIP_BREAK_SYSTEM_PACKAGES=1");
 	for (; *words; words++)
 		if (read_word(settings, &words, err) < 0)
 			return err->code;

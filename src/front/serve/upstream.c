@@ -17,6 +17,7 @@
 #define ANSWER_BYTES_MAX (128 * MIB)
 #define ERROR_OUTPUT_BYTES KIB
 #define CONNECT_MS 5000
+#define KEEPALIVE_SECONDS 3 /* a peer that has vanished is noticed after ten of these */
 #define FAILURE_MS 2000
 
 struct upstream {
@@ -53,8 +54,9 @@ static struct upstream *upstream_new(int client_fd, struct error *err)
 static int start_envd(struct upstream *upstream, const char *name, const char *argument,
 		      struct error *err)
 {
-	const char *words[] = { "hutch", "exec",    name,     PIPE_RECORD_OPTION,
-				"--",    PLAN_ENVD, argument, NULL };
+	const char *envd = PLAN_ENVD;
+	const char *words[] = { "hutch", "exec", name,     PIPE_RECORD_OPTION,
+				"--",    envd,   argument, NULL };
 	int status = lib_start_by(lib_spawn, "outlives the server",
 				  &(struct strings){ words, COUNT_OF(words) - 1 - !argument }, true,
 				  &upstream->process);
@@ -101,6 +103,8 @@ struct upstream *upstream_to_peer(const struct settings *settings, const struct 
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+	curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_SECONDS);
+	curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_SECONDS);
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	if (settings->peer_ca) {
