@@ -1,12 +1,15 @@
 """Who may call the server, and what a client or a sandbox can get."""
 
 import base64
+import contextlib
 import hashlib
 import resource
 import socket
 import time
+from pathlib import Path
 
 import pytest
+from harness import wait_until
 from island import OTHER_V4
 from mocks import allow
 from serving import KEY
@@ -210,3 +213,99 @@ def test_idle_and_slow_clients_hold_up_nobody(serve, box):
     assert unread.read(1_000_000)
     for connection in [*idle, unread.connection]:
         connection.close()
+
+
+def crowd(server, request, count=60):
+    """Connections that each send that and fall silent: more than `ulimit -n 600` lets it have."""
+    connections = []
+    for _ in range(count):
+        connections.append(socket.create_connection(("127.0.0.1", server.port)))
+        connections[-1].sendall(request.encode())
+        time.sleep(0.01)
+    return connections
+
+
+def test_a_body_that_never_comes_does_not_keep_its_connection(serve, box):
+    box.hutch = box.script("limited", f'ulimit -n 600; exec {box.hutch} "$@"')
+    with socket.create_server(("127.0.0.1", 0)) as peer:
+        url = f"http://127.0.0.1:{peer.getsockname()[1]}"
+        server = serve("--node=a", f"--peer=b={url}", E2B_API_KEY=KEY)
+        head = f"POST / HTTP/1.1\r\nHost: 80-{'0' * 32}b\r\nContent-Length: 9\r\n\r\n"
+        silent = crowd(server, head)
+        assert server.fetch("GET", "/health").status == 200
+    for connection in silent:
+        connection.close()
+
+
+RAW_SERVICE = """exec python3 -uc '
+import socket, sys, time
+with socket.create_server(("127.0.0.1", 8000)) as listener:
+    print()
+    one = listener.accept()[0]
+    head = one.recv(9999)
+    %s'"""
+
+
+def test_an_open_websocket_is_not_taken_for_idle(serve, box):
+    box.hutch = box.script("limited", f'ulimit -n 600; exec {box.hutch} "$@"')
+    server = serve()
+    sandbox = server.create()
+    sandbox.background(
+        RAW_SERVICE
+        % r'one.send(b"HTTP/1.1 101 OK\r\nUpgrade: a\r\n\r\n"); one.recv(1); one.send(head)'
+    )
+    head = f"GET / HTTP/1.1\r\nHost: 8000-{sandbox.id}\r\nAuthorization: Bearer {server.key}\r\n"
+    [tunnel] = crowd(server, head + "Connection: Upgrade\r\nUpgrade: a\r\n\r\n", 1)
+    assert b" 101 " in tunnel.recv(9999)
+    idle = crowd(server, "")
+    tunnel.send(b"x")
+    echoed = tunnel.recv(9999).decode()
+    assert "Upgrade: a" in echoed and server.key not in echoed
+    for connection in [*idle, tunnel]:
+        connection.close()
+
+
+def test_a_service_that_hangs_does_not_keep_the_requests_of_those_who_left(serve):
+    server = serve()
+
+    def children():
+        lists = Path(f"/proc/{server.process.pid}/task").glob("*/children")
+        with contextlib.suppress(OSError):
+            return {pid for one in lists for pid in one.read_text().split()}
+
+    before, sandbox = children(), server.create()
+    assert before
+    sandbox.background(RAW_SERVICE % 'open("called", "w"); time.sleep(600)')
+    head = f"POST / HTTP/1.1\r\nHost: 8000-{sandbox.id}\r\nContent-Length: 9\r\n\r\n"
+    [visitor] = crowd(server, head, 1)
+    stop = "until [ -e called ]; do sleep 0.02; done; grep -lxz 8000 /proc/[0-9]*/cmdline"
+    sandbox.run(f"kill -STOP $({stop} | cut -d/ -f3 | grep -vx $$); true").ok()
+    visitor.close()
+    wait_until(lambda: children() == before)
+
+
+def test_a_host_port_is_not_one_of_the_sandboxs(serve, web):
+    server = serve("--host-port=80")
+    sandbox = server.create()
+    server.fetch("GET", "/", None, {"Host": f"80-{sandbox.id}"}).refused(403, "--host-port")
+
+
+@pytest.mark.needs("curl")
+@pytest.mark.parametrize("rules", [[], ["--allow=GET a.test/*"]])
+def test_a_secret_that_the_server_has_dropped_opens_nothing(serve, web, box, authority, rules):
+    trust = str(box.write("ca.pem", authority.certificate.read_text()))
+    variables = {"TOKEN": "made-up-token", "SSL_CERT_FILE": trust}
+    server = serve(*allow(), *rules, "--secret=TOKEN@a.test", **variables)
+    script = CURL.replace("http:", "https:")
+    sandbox = server.create()
+    assert sandbox.run(script).ok() == "a"
+    server.kill()
+    assert sandbox.through(serve(*allow("b.test"), **variables)).run(script).ok() == "b"
+
+
+def test_a_sandbox_that_cannot_take_the_new_rules_is_halted(serve, box):
+    server = serve("--allow=GET a.test/*", "--secret=TOKEN@a.test", TOKEN="made-up-token")
+    sandbox = server.create()
+    server.kill()
+    assert "--secret would allow" in serve("--secret=TOKEN@a.test", TOKEN="made-up-token").said()
+    assert box.states() == {sandbox.name: "paused"}

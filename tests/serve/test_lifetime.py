@@ -1,6 +1,10 @@
 """Sandboxes outlive the server, and end on time."""
 
 import json
+import resource
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 from harness import wait_until
@@ -111,3 +115,69 @@ def test_a_record_that_cannot_be_read_is_left_alone(serve, box, change, said):
     record.write_text(json.dumps({**json.loads(record.read_text()), **change}))
     box.call("serve", "--listen=127.0.0.1:0").refused(record.name, said)
     assert box.states() == {sandbox.name: "running"}
+
+
+def test_no_request_can_make_a_record_that_is_unreadable(serve):
+    server = serve()
+    deep = "[" * 2047 + "]" * 2047
+    large = "[" + "0.1," * 250_000 + "1]"
+    for member in [
+        f'"secure":{deep}',
+        f'"autoResume":{{"enabled":{large}}}',
+        f'"autoResume":{{"other":{large}}}',
+        f'"network":{{"maskRequestHost":{large}}}',
+    ]:
+        body = f'{{"templateID":"base",{member}}}'.encode()
+        assert server.api("POST", "/sandboxes", body).status in (400, 501), member[:30]
+    sandbox = server.create(network={"unknown": None})
+    assert sandbox.api("GET").json()["network"] == {}
+
+
+def test_a_busy_client_cannot_keep_a_sandbox_past_its_end(serve):
+    sandbox = serve().create(timeout=1)
+    end = time.monotonic() + 1.01
+
+    def keep_busy(_):
+        while time.monotonic() < end:
+            sandbox.api("POST", "/snapshots")
+        return sandbox.api("POST", "/snapshots").status
+
+    with ThreadPoolExecutor(12) as pool:
+        assert set(pool.map(keep_busy, range(12))) == {404}
+
+
+def test_waking_keeps_within_a_lowered_timeout(serve):
+    server = serve()
+    sandbox = server.create(timeout=3600, autoResume={"enabled": True})
+    sandbox.api("POST", "/pause").json(204)
+    server.kill()
+    sandbox = sandbox.through(serve("--timeout=1m"))
+    sandbox.run("true").ok()
+    info = sandbox.api("GET").json()
+    start, end = (datetime.fromisoformat(info[name][:-1]) for name in ["startedAt", "endAt"])
+    assert (end - start).total_seconds() == 60
+
+
+def test_one_that_was_removed_by_hand_still_expires(serve, box):
+    server = serve()
+    sandbox = server.create(autoPause=True)
+    box.call("rm", "--force", sandbox.name).ok()
+    sandbox.api("POST", "/timeout", {"timeout": 0}).json(204)
+    wait_until(lambda: server.ids() == [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("box", ["root"], indirect=True)
+def test_a_removal_that_fails_is_tried_again(serve, box):
+    server = serve()
+    sandbox = server.create()
+    with server.send("GET", "/health") as response:
+        response.read()
+    pid, connection = server.process.pid, response.connection
+    soft, hard = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, hard))
+    connection.request("DELETE", f"/sandboxes/{sandbox.id}", headers={"X-API-Key": server.key})
+    assert connection.getresponse().status == 500
+    connection.close()
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (soft, hard))
+    wait_until(lambda: box.states() == {})

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "front/serve/ceiling.h"
+#include "front/serve/expiry.h"
 #include "front/serve/lifecycle.h"
 #include "front/serve/spares.h"
 #include "policy/name.h"
@@ -23,9 +24,14 @@ int api_check_members(json_t *object, const char *const *known, struct error *er
 {
 	const char *name;
 	json_t *value;
-	json_object_foreach (object, name, value)
-		if (!listed(known, name) && !is_unset(value))
+	json_auto_t *members = json_copy(object);
+	json_object_foreach (members, name, value) {
+		if (listed(known, name))
+			continue;
+		if (!is_unset(value))
 			return fail_saying(err, -ENOSYS, "hutch does not support '%.64s'", name);
+		json_object_del(object, name);
+	}
 	return 0;
 }
 
@@ -74,23 +80,28 @@ static int check_network(const struct settings *settings, const json_t *config, 
 	return check_type(config, "network", JSON_OBJECT, "an object", err)
 		       ?: check_flag(config, "allow_internet_access", err)
 		       ?: check_flag(network, "allowPublicTraffic", err)
+		       ?: check_type(network, "maskRequestHost", JSON_STRING, "a host", err)
 		       ?: api_check_members(network, KNOWN, err)
 		       ?: ceiling_narrow(&pool, &settings->ceiling, config, &(struct strings){ 0 }, err);
 }
 
-/* Every sandbox is `secure`. */
+/* It goes into the record, so each member must have a bound. Every sandbox is `secure`. */
 static int check_config(const struct settings *settings, json_t *config, struct error *err)
 {
 	static const char *const KNOWN[] = { "templateID", "timeout",   "metadata",
 					     "envVars",    "secure",    "allow_internet_access",
 					     "network",    "autoPause", "autoPauseMemory",
 					     "autoResume", NULL };
+	json_t *resume = json_object_get(config, "autoResume");
 	return api_check_members(config, KNOWN, err)
+		       ?: check_flag(config, "secure", err)
 		       ?: check_strings(config, "envVars", API_VARIABLES_BYTES_MAX, err)
 		       ?: check_strings(config, "metadata", API_METADATA_BYTES_MAX, err)
 		       ?: check_flag(config, "autoPause", err)
 		       ?: check_flag(config, "autoPauseMemory", err)
 		       ?: check_type(config, "autoResume", JSON_OBJECT, "an object", err)
+		       ?: api_check_members(resume, (const char *[]){ "enabled", NULL }, err)
+		       ?: check_flag(resume, "enabled", err)
 		       ?: check_network(settings, config, err);
 }
 
@@ -232,9 +243,12 @@ static int check_found(const char *id, const struct sandbox *sandbox, struct err
 	return fail_saying(err, -ESRCH, "the sandbox %.64s was not found", id);
 }
 
+/* Requests that queue for the lock would otherwise keep expiry_check() from ever getting it. */
 int api_lock(struct request *request, const char *id, struct sandbox *sandbox, struct error *err)
 {
-	registry_lock(&request->server->registry, id, sandbox);
+	if (registry_lock(&request->server->registry, id, sandbox) &&
+	    expiry_apply(request->server, sandbox, err) < 0)
+		return err->code;
 	return check_found(id, sandbox, err);
 }
 
@@ -264,6 +278,7 @@ int api_connect(struct request *request, const char *id, json_t *body, struct er
 	AUTO_SANDBOX struct sandbox sandbox = { 0 };
 	int64_t timeout_ms = 0;
 	if (api_check_members(body, (const char *[]){ "timeout", "memory", NULL }, err) < 0 ||
+	    check_flag(body, "memory", err) < 0 ||
 	    api_read_timeout(&server->settings, body, &timeout_ms, err) < 0 ||
 	    api_lock(request, id, &sandbox, err) < 0)
 		return err->code;
@@ -271,12 +286,7 @@ int api_connect(struct request *request, const char *id, json_t *body, struct er
 	if (is_paused && json_is_false(json_object_get(body, "memory")) &&
 	    lifecycle_pause(&sandbox, false, err) < 0)
 		return err->code;
-
-	/* Its time-out is only a wish to stay, so near the ceiling it is cut short. */
-	uint64_t left_ms = excess(server->settings.lifetime_ms,
-				  is_paused ? 0 : (uint64_t)(wall_clock_ms() - sandbox.started_ms));
-	if (lifecycle_resume(server, &sandbox, (int64_t)min_u64((uint64_t)timeout_ms, left_ms),
-			     err) < 0)
+	if (lifecycle_resume(server, &sandbox, timeout_ms, err) < 0)
 		return err->code;
 	request_answer(request, is_paused ? MHD_HTTP_CREATED : MHD_HTTP_OK,
 		       describe_briefly(server, &sandbox));
@@ -295,7 +305,8 @@ int api_set_timeout(struct request *request, const char *id, json_t *body, struc
 	const struct settings *settings = &request->server->settings;
 	AUTO_SANDBOX struct sandbox sandbox = { 0 };
 	int64_t timeout_ms = 0;
-	if (api_read_timeout(settings, body, &timeout_ms, err) < 0 ||
+	if (api_check_members(body, (const char *[]){ "timeout", NULL }, err) < 0 ||
+	    api_read_timeout(settings, body, &timeout_ms, err) < 0 ||
 	    api_lock(request, id, &sandbox, err) < 0 || check_running(&sandbox, err) < 0)
 		return err->code;
 	sandbox.end_ms = wall_clock_ms() + timeout_ms;
@@ -308,7 +319,8 @@ int api_set_timeout(struct request *request, const char *id, json_t *body, struc
 int api_pause(struct request *request, const char *id, json_t *body, struct error *err)
 {
 	AUTO_SANDBOX struct sandbox sandbox = { 0 };
-	return check_flag(body, "memory", err)
+	return api_check_members(body, (const char *[]){ "memory", NULL }, err)
+		       ?: check_flag(body, "memory", err)
 		       ?: api_lock(request, id, &sandbox, err)
 		       ?: check_running(&sandbox, err)
 		       ?: lifecycle_pause(&sandbox, !json_is_false(json_object_get(body, "memory")), err);
@@ -369,12 +381,14 @@ int api_metrics(struct request *request, const char *id, json_t *body, struct er
 						json_text(sample, "message"));
 	const struct policy *ceiling = &server->settings.ceiling;
 	int64_t now_ms = wall_clock_ms();
+	double share = json_number_value(json_object_get(sample, "cores_used")) /
+		       (double)api_cpu_count(ceiling);
 	/* clang-format off */
 	request_answer(request, MHD_HTTP_OK, json_pack("[{so sI sI sf sI sI si sI sI}]",
 		"timestamp", api_time(now_ms),
 		"timestampUnix", (json_int_t)(now_ms / 1000),
 		"cpuCount", api_cpu_count(ceiling),
-		"cpuUsedPct", json_number_value(json_object_get(sample, "cores_used")) * 100 / (double)api_cpu_count(ceiling),
+		"cpuUsedPct", share >= 1 ? 100 : share > 0 ? share * 100 : 0,
 		"memUsed", json_whole(sample, "mem_used"),
 		"memTotal", (json_int_t)api_memory_bytes(ceiling),
 		"memCache", 0,

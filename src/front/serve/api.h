@@ -16,7 +16,7 @@ api_handler api_create, api_get, api_kill, api_connect, api_set_timeout, api_pau
 /* Finds and locks one that is running or paused. */
 int api_lock(struct request *request, const char *id, struct sandbox *sandbox, struct error *err);
 
-/* Refuses any member that is set and not among `known`. */
+/* Of the members that are not among `known`, it refuses any that is set, and removes the rest. */
 int api_check_members(json_t *object, const char *const *known, struct error *err);
 
 /* Takes a place beneath --max-sandboxes, until registry_unclaim(). */

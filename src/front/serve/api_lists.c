@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/host.h"
-#include "base/percent.h"
 #include "front/serve/api.h"
+#include "front/serve/parse.h"
 #include "front/serve/peers.h"
 
 #define PAGE_DEFAULT 100
@@ -177,47 +177,19 @@ static enum MHD_Result add_states(void *context, enum MHD_ValueKind kind, const 
 	return MHD_YES;
 }
 
-/* A query within the query, whose keys and values the SDKs encode once more. */
-static void read_metadata(struct listing *listing)
-{
-	struct pool *pool = &listing->request->pool;
-	for (const char *at = request_parameter(listing->request, "metadata") ?: ""; *at;) {
-		size_t size = strcspn(at, "&"), key_size = min_u64(strcspn(at, "="), size);
-		const char *const ends[][2] = { { at, at + key_size },
-						{ at + min_u64(key_size + 1, size), at + size } };
-		for (size_t i = 0; i < COUNT_OF(ends); i++) {
-			AUTO_TEXT struct text once = { 0 }, twice = { 0 };
-			percent_decode(ends[i][0], (size_t)(ends[i][1] - ends[i][0]), &once);
-			percent_decode(text_string(&once), once.size, &twice);
-			strings_add(pool, &listing->pairs, pool_text(pool, &twice));
-		}
-		at += size + (at[size] == '&');
-	}
-}
-
-static int read_time(const char *text, int64_t *ms, struct error *err)
-{
-	struct tm parts = { 0 }, zone = { 0 };
-	char *rest = strptime(text, "%Y-%m-%dT%T", &parts);
-	double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
-	if (!rest || fraction >= 1 || !(rest = strptime(rest, "%z", &zone)) || *rest)
-		return refuse(err, "startedAfter must be a time such as 2030-01-31T12:00:00Z");
-	*ms = (timegm(&parts) - zone.tm_gmtoff) * 1000 + (int64_t)(fraction * 1000 + 0.001);
-	return 0;
-}
-
 int api_list(struct request *request, const char *unused, json_t *body, struct error *err)
 {
 	(void)unused, (void)body;
 	json_auto_t *items = json_array();
 	struct listing listing = { request, items };
 	const char *after = request_parameter(request, "startedAfter");
-	if (after && read_time(after, &listing.after_ms, err) < 0)
+	if (after && parse_time(after, &listing.after_ms, err) < 0)
 		return err->code;
 	if (same(request->path, "/sandboxes"))
 		strings_add(&request->pool, &listing.states, STATE_NAMES[STATE_RUNNING]);
 	MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, add_states, &listing);
-	read_metadata(&listing);
+	parse_metadata(&request->pool, request_parameter(request, "metadata") ?: "",
+		       &listing.pairs);
 	if (pool_check(&request->pool, err) < 0)
 		return err->code;
 	registry_visit(&request->server->registry, add_sandbox, &listing);

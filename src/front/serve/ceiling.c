@@ -102,8 +102,8 @@ static void add_closed(struct pool *pool, const struct network_policy *ceiling,
 static int add_denials(struct pool *pool, const struct rules *allowed, const struct rules *denied,
 		       struct strings *words, struct error *err)
 {
-	for (const struct rule *rule = denied->items; rule < denied->items + denied->count;
-	     rule++) {
+	for (size_t at = 0; at < denied->count; at++) {
+		const struct rule *rule = &denied->items[at];
 		if (is_covered(rule, allowed))
 			continue;
 		for (size_t i = 0; i < allowed->count; i++)

@@ -11,15 +11,14 @@
 #include "base/fd.h"
 #include "front/serve/lifecycle.h"
 
-#define SERVER_LOCK                                                                                \
-	"server.lock" /* the folder's own lock is that of whoever may change the records */
+/* The folder's own lock is that of whoever may change the records. */
+#define SERVER_LOCK "server.lock"
 #define STAND_IN_TURN_MS 100
 #define TAKE_OVER_TRIES 20
 #define RETRY_MS 5000
 
 struct search {
-	enum sandbox_state state;
-	int64_t until_ms;
+	bool (*is_wanted)(const struct sandbox *sandbox);
 	json_t *ids;
 };
 
@@ -31,44 +30,71 @@ struct job {
 static bool collect(const struct sandbox *sandbox, void *context)
 {
 	struct search *search = context;
-	if (sandbox->state == search->state && sandbox->end_ms <= search->until_ms)
+	if (search->is_wanted(sandbox))
 		json_array_append_new(search->ids, json_string(sandbox->id));
 	return false;
 }
 
-static json_t *list(struct server *server, enum sandbox_state state, int64_t until_ms)
+static json_t *list(struct server *server, bool (*is_wanted)(const struct sandbox *sandbox))
 {
-	struct search search = { state, until_ms, json_array() };
+	struct search search = { is_wanted, json_array() };
 	registry_visit(&server->registry, collect, &search);
 	return search.ids;
 }
 
-static bool is_running(const struct sandbox *sandbox, void *unused)
+static bool is_running(const struct sandbox *sandbox)
 {
-	(void)unused;
 	return sandbox->state == STATE_RUNNING;
 }
 
-static void expire(struct server *server, struct sandbox *sandbox)
+static bool is_unclaimed(const struct sandbox *sandbox)
 {
-	struct error err;
-	bool pauses = json_is_true(json_object_get(sandbox->config, "autoPause"));
+	return sandbox->state == STATE_UNCLAIMED;
+}
+
+static bool has_end(const struct sandbox *sandbox, void *unused)
+{
+	(void)unused;
+	return is_running(sandbox) || (is_unclaimed(sandbox) && sandbox->end_ms > 0);
+}
+
+static bool is_due(const struct sandbox *sandbox)
+{
+	return has_end(sandbox, NULL) && sandbox->end_ms <= wall_clock_ms();
+}
+
+/* One that can't be paused is stopped, so that it doesn't run on. */
+static int pause_or_remove(struct sandbox *sandbox, struct error *err)
+{
 	bool keeps_memory = !json_is_false(json_object_get(sandbox->config, "autoPauseMemory"));
-	if (sandbox->state != STATE_RUNNING || sandbox->end_ms > wall_clock_ms())
-		return;
-	if ((pauses ? lifecycle_pause(sandbox, keeps_memory, &err)
-		    : lifecycle_remove(sandbox, &err)) == 0) {
-		server->expired++;
-		return;
+	if (is_running(sandbox) && json_is_true(json_object_get(sandbox->config, "autoPause"))) {
+		if ((keeps_memory && lifecycle_pause(sandbox, true, err) == 0) ||
+		    lifecycle_pause(sandbox, false, err) == 0)
+			return 0;
+		if (err->kind != ERROR_NOT_FOUND)
+			return err->code;
 	}
-	console_say(err.text);
-	clock_sleep_ms(RETRY_MS);
+	return lifecycle_remove(sandbox, err);
+}
+
+int expiry_apply(struct server *server, struct sandbox *sandbox, struct error *err)
+{
+	bool was_running = is_running(sandbox);
+	if (!is_due(sandbox))
+		return 0;
+	int status = pause_or_remove(sandbox, err);
+	server->expired += was_running && !is_running(sandbox);
+	return status;
 }
 
 static void *expire_and_free(void *context)
 {
 	struct job *job = context;
-	expire(job->server, &job->sandbox);
+	struct error err;
+	if (expiry_apply(job->server, &job->sandbox, &err) < 0) {
+		console_say(err.text);
+		clock_sleep_ms(RETRY_MS);
+	}
 	sandbox_release(&job->sandbox);
 	free(job);
 	return NULL;
@@ -77,7 +103,7 @@ static void *expire_and_free(void *context)
 /* A removal can take seconds, and must not hold up the next. */
 bool expiry_check(struct server *server)
 {
-	json_auto_t *due = list(server, STATE_RUNNING, wall_clock_ms());
+	json_auto_t *due = list(server, is_due);
 	for (size_t i = 0; i < json_array_size(due); i++) {
 		struct job *job = calloc(1, sizeof(*job));
 		if (!job ||
@@ -90,12 +116,12 @@ bool expiry_check(struct server *server)
 		if (thread_start(expire_and_free, job) < 0)
 			expire_and_free(job);
 	}
-	return registry_visit(&server->registry, is_running, NULL);
+	return registry_visit(&server->registry, has_end, NULL);
 }
 
 static void remove_unclaimed(struct server *server)
 {
-	json_auto_t *ids = list(server, STATE_UNCLAIMED, INT64_MAX);
+	json_auto_t *ids = list(server, is_unclaimed);
 	for (size_t i = 0; i < json_array_size(ids); i++) {
 		AUTO_SANDBOX struct sandbox sandbox = { 0 };
 		struct error err;
@@ -109,13 +135,13 @@ static void remove_unclaimed(struct server *server)
 void expiry_recover(struct server *server)
 {
 	remove_unclaimed(server);
-	json_auto_t *ids = list(server, STATE_RUNNING, INT64_MAX);
+	json_auto_t *ids = list(server, is_running);
 	for (size_t i = 0; i < json_array_size(ids); i++) {
 		AUTO_SANDBOX struct sandbox sandbox = { 0 };
 		struct error err;
 		if (registry_lock(&server->registry, json_string_value(json_array_get(ids, i)),
 				  &sandbox) &&
-		    sandbox.end_ms > wall_clock_ms() && lifecycle_start(server, &sandbox, &err) < 0)
+		    !is_due(&sandbox) && lifecycle_start(server, &sandbox, &err) < 0)
 			console_say(err.text);
 	}
 }
@@ -151,7 +177,6 @@ static _Noreturn void stand_in(struct server *server, int folder_fd, int lifelin
 		if (is_wanted_no_more(lock_fd))
 			_exit(EXIT_SUCCESS);
 	}
-	remove_unclaimed(server);
 	_exit(EXIT_SUCCESS);
 }
 

@@ -12,5 +12,8 @@ int expiry_take_over(struct server *server, int folder_fd, struct error *err);
 /* Removes what an earlier server left unclaimed, and starts what a reboot has stopped. */
 void expiry_recover(struct server *server);
 
-/* Starts a thread for each that is due. Returns whether any runs still. */
+/* Removes or pauses one that is locked, if it is due. */
+int expiry_apply(struct server *server, struct sandbox *sandbox, struct error *err);
+
+/* Starts a thread for each that is due. Returns whether any has yet to end. */
 bool expiry_check(struct server *server);

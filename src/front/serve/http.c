@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "front/serve/api.h"
+#include "front/serve/parse.h"
 #include "front/serve/peers.h"
 #include "front/serve/proxy.h"
 #include "front/serve/traffic.h"
@@ -60,7 +61,6 @@ static int knows_signature(struct request *request, const char *unused, json_t *
 	return 0;
 }
 
-/* Each may have "/v2" before it. */
 static const struct route ROUTES[] = {
 	{ "POST", "/sandboxes", api_create },
 	{ "GET", "/sandboxes", api_list },
@@ -82,22 +82,15 @@ static const struct route ROUTES[] = {
 /* Returns what stands for the "*", or "", or NULL if the route is another. */
 static const char *match(struct request *request, const struct route *route)
 {
-	const char *path = after_prefix(request->path, "/v2") ?: request->path;
-	size_t fixed = strcspn(route->path, "*");
-	if (!same(request->method, route->method) || strncmp(path, route->path, fixed) != 0)
-		return NULL;
-	size_t size = route->path[fixed] ? strcspn(path + fixed, "/") : 0;
-	return same(path + fixed + size, route->path + fixed + (route->path[fixed] != '\0'))
-		       ? pool_copy(&request->pool, path + fixed, size)
+	return same(request->method, route->method)
+		       ? parse_route(&request->pool, route->path, request->path)
 		       : NULL;
 }
 
 static bool has_key(const struct request *request)
 {
-	const char *given =
-		request_header(request, "X-API-Key")
-			?: after_prefix(request_header(request, "Authorization") ?: "", "Bearer ");
-	return secret_matches(given, request->server->settings.key);
+	return secret_matches(request_header(request, "X-API-Key") ?: request_bearer(request),
+			      request->server->settings.key);
 }
 
 static int refuse_large(struct error *err)
@@ -158,19 +151,23 @@ static int call_route(struct request *request, struct error *err)
 	return 0;
 }
 
-static void admit(const struct request *request)
+static void set_waiting(const struct request *request, bool waits)
 {
-	connections_set_waiting(&request->server->connections, request->connection, false);
+	connections_set_waiting(&request->server->connections, request->connection, waits);
 }
 
 static enum MHD_Result respond(struct request *request)
 {
 	struct error err;
 	if (!request->response)
-		admit(request);
+		set_waiting(request, false);
 	if ((!request->response && !request->upstream && call_route(request, &err) < 0) ||
 	    (!request->response && request->upstream && proxy_respond(request, &err) < 0))
 		request_fail(request, &err);
+
+	/* Anybody can get a peer's refusal, and then leave it unread. */
+	if (request->status >= MHD_HTTP_BAD_REQUEST)
+		set_waiting(request, true);
 	request->server->responses[min_u64(request->status / 100,
 					   COUNT_OF(request->server->responses) - 1)]++;
 	return request->response
@@ -187,8 +184,8 @@ static enum MHD_Result begin(struct request *request)
 		if (!request->response)
 			return MHD_NO;
 	}
-	if (request->upstream)
-		admit(request);
+	if (request->has_token && request->upstream)
+		set_waiting(request, false);
 	return request->response && stated_length(request) > DROPPED_BYTES_MAX ? respond(request)
 									       : MHD_YES;
 }
@@ -199,7 +196,9 @@ static enum MHD_Result take_body(struct request *request, const char *bytes, siz
 	if (request->response)
 		return (request->dropped_bytes += size) > DROPPED_BYTES_MAX ? MHD_NO : MHD_YES;
 	if (request->upstream) {
+		set_waiting(request, false);
 		proxy_send(request, bytes, size);
+		set_waiting(request, !request->has_token);
 		return MHD_YES;
 	}
 	text_add(&request->body, bytes, size);
@@ -236,7 +235,7 @@ static void *on_target(void *server, const char *target, struct MHD_Connection *
 	*request = (struct request){ server, connection };
 
 	/* The time that the connection lay idle must not count against this request. */
-	connections_set_waiting(&request->server->connections, connection, true);
+	set_waiting(request, true);
 	request->target = pool_string(&request->pool, target);
 	return request;
 }
@@ -244,11 +243,13 @@ static void *on_target(void *server, const char *target, struct MHD_Connection *
 static void on_end(void *unused, struct MHD_Connection *connection, void **context,
 		   enum MHD_RequestTerminationCode why)
 {
-	(void)unused, (void)why;
+	(void)unused, (void)connection, (void)why;
 	struct request *request = *context;
 	if (!request)
 		return;
-	connections_set_waiting(&request->server->connections, connection, true);
+
+	/* After an upgrade this comes at the tunnel's start. */
+	set_waiting(request, request->status != MHD_HTTP_SWITCHING_PROTOCOLS);
 	if (request->response)
 		MHD_destroy_response(request->response);
 	upstream_close(request->upstream);

@@ -9,6 +9,10 @@
 /* What a source of --from brings by itself. */
 static const char *const OF_ROOT[] = { "--image=", "--setup=", "--sudo", NULL };
 
+/* These open a way out whatever the rules are, and only a stopped sandbox can lose them. */
+static const char *const OPENINGS[] = { "--secret=", "--secret-from=", "--any-credential=",
+					"--host-port=", NULL };
+
 static int manage(const char *const *words, struct error *err)
 {
 	hutch_process *process = NULL;
@@ -24,10 +28,15 @@ static int manage(const char *const *words, struct error *err)
 	return status;
 }
 
-static bool is_of_root(const char *word)
+static int order(const char *command, const struct sandbox *sandbox, struct error *err)
 {
-	for (const char *const *prefix = OF_ROOT; *prefix; prefix++)
-		if (after_prefix(word, *prefix))
+	return manage((const char *[]){ command, sandbox->name, NULL }, err);
+}
+
+static bool is_among(const char *word, const char *const *prefixes)
+{
+	for (; *prefixes; prefixes++)
+		if (after_prefix(word, *prefixes))
 			return true;
 	return false;
 }
@@ -37,7 +46,7 @@ static bool wants(const struct template *template, const char *word)
 	if (after_prefix(word, "--timeout="))
 		return false;
 	if (template->from)
-		return !is_of_root(word);
+		return !is_among(word, OF_ROOT);
 	return !template->image || !after_prefix(word, "--image=");
 }
 
@@ -92,8 +101,7 @@ int lifecycle_fork(struct server *server, const struct sandbox *source, bool is_
 	if (registry_add(&server->registry, server->settings.node, sandbox, err) < 0)
 		return err->code;
 	if (manage((const char *[]){ "fork", source->name, sandbox->name, NULL }, err) < 0 ||
-	    manage((const char *[]){ is_snapshot ? "stop" : "start", sandbox->name, NULL }, err) <
-		    0)
+	    order(is_snapshot ? "stop" : "start", sandbox, err) < 0)
 		return give_up(sandbox, err);
 	return 0;
 }
@@ -130,7 +138,19 @@ int lifecycle_set_rules(struct server *server, const struct sandbox *sandbox, st
 	add_missing(pool, &wanted, &recipe.words, &words);
 	strings_add(pool, &words, "--remove");
 	add_missing(pool, &recipe.words, &wanted, &words);
-	return pool_check(pool, err) ?: words.count > unchanged ? manage(words.items, err) : 0;
+	size_t live = words.count;
+	for (size_t i = 0; i < recipe.words.count; i++)
+		if (is_among(recipe.words.items[i], OPENINGS) &&
+		    !strings_have(&server->settings.ceiling.words, recipe.words.items[i]))
+			strings_add_new(pool, &words, recipe.words.items[i]);
+	if (pool_check(pool, err) < 0)
+		return err->code;
+	if (words.count == live)
+		return words.count > unchanged ? manage(words.items, err) : 0;
+	bool was_up = lifecycle_is_up(server, sandbox);
+	if (order("stop", sandbox, err) < 0 || manage(words.items, err) < 0)
+		return err->code;
+	return was_up ? order("start", sandbox, err) : 0;
 }
 
 bool lifecycle_is_up(const struct server *server, const struct sandbox *sandbox)
@@ -142,9 +162,7 @@ bool lifecycle_is_up(const struct server *server, const struct sandbox *sandbox)
 
 int lifecycle_pause(struct sandbox *sandbox, bool keeps_memory, struct error *err)
 {
-	if (manage((const char *[]){ keeps_memory ? "pause" : "stop", sandbox->name, NULL }, err) <
-		    0 &&
-	    err->kind != ERROR_STOPPED)
+	if (order(keeps_memory ? "pause" : "stop", sandbox, err) < 0 && err->kind != ERROR_STOPPED)
 		return err->code;
 	sandbox->state = STATE_PAUSED;
 	sandbox->end_ms = wall_clock_ms();
@@ -153,11 +171,12 @@ int lifecycle_pause(struct sandbox *sandbox, bool keeps_memory, struct error *er
 
 int lifecycle_start(struct server *server, const struct sandbox *sandbox, struct error *err)
 {
-	if (lifecycle_set_rules(server, sandbox, err) < 0)
-		return err->code;
-	return lifecycle_is_up(server, sandbox)
-		       ? 0
-		       : manage((const char *[]){ "start", sandbox->name, NULL }, err);
+	if (lifecycle_set_rules(server, sandbox, err) == 0)
+		return lifecycle_is_up(server, sandbox) ? 0 : order("start", sandbox, err);
+
+	/* It must not run on with the rules of an earlier server. */
+	order("pause", sandbox, &(struct error){ 0 });
+	return err->code;
 }
 
 /* The record comes first, or a kill in between would leave it running with no end. */
@@ -169,7 +188,10 @@ int lifecycle_resume(struct server *server, struct sandbox *sandbox, int64_t tim
 	if (sandbox->state == STATE_PAUSED)
 		sandbox->started_ms = now_ms;
 	sandbox->state = STATE_RUNNING;
-	sandbox->end_ms = now_ms + timeout_ms > old_end_ms ? now_ms + timeout_ms : old_end_ms;
+	uint64_t end_ms = min_u64((uint64_t)(now_ms + timeout_ms),
+				  (uint64_t)sandbox->started_ms +
+					  min_u64(server->settings.lifetime_ms, INT64_MAX));
+	sandbox->end_ms = (int64_t)max_u64(end_ms, (uint64_t)old_end_ms);
 	if (registry_save(sandbox, err) == 0 && lifecycle_start(server, sandbox, err) == 0)
 		return 0;
 	sandbox->state = old_state;
@@ -178,13 +200,11 @@ int lifecycle_resume(struct server *server, struct sandbox *sandbox, int64_t tim
 	return err->code;
 }
 
-/* If it fails, the record stays, for the next start to try again. */
 int lifecycle_remove(struct sandbox *sandbox, struct error *err)
 {
-	if (sandbox->state != STATE_UNCLAIMED) {
-		sandbox->state = STATE_UNCLAIMED;
-		registry_save(sandbox, err);
-	}
+	sandbox->state = STATE_UNCLAIMED;
+	sandbox->end_ms = wall_clock_ms();
+	registry_save(sandbox, err);
 	if (manage((const char *[]){ "rm", "--force", sandbox->name, NULL }, err) < 0 &&
 	    err->kind != ERROR_NOT_FOUND)
 		return err->code;

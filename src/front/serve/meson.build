@@ -10,8 +10,10 @@ helpers += {
       'http.c',
       'lifecycle.c',
       'main.c',
+      'parse.c',
       'peers.c',
       'proxy.c',
+      'record.c',
       'registry.c',
       'request.c',
       'settings.c',
@@ -27,4 +29,7 @@ helpers += {
   },
 }
 
-fuzzers += {'ceiling': declare_dependency(sources: files('ceiling.c'))}
+fuzzers += {
+  'ceiling': declare_dependency(sources: files('ceiling.c')),
+  'serve': declare_dependency(sources: files('parse.c', 'record.c')),
+}

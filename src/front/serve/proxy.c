@@ -142,11 +142,12 @@ static void add_fields(const struct request *request, const struct head *head)
 						 "strict-transport-security",
 						 "alt-svc",
 						 NULL };
-	for (const struct field *field = head->fields.items;
-	     field < head->fields.items + head->fields.count; field++)
+	for (size_t i = 0; i < head->fields.count; i++) {
+		const struct field *field = &head->fields.items[i];
 		if (!is_among(field, HOP_BY_HOP) &&
 		    (request->is_of_own_origin || !is_among(field, OF_ORIGIN)))
 			MHD_add_response_header(request->response, field->name, field->value);
+	}
 	if (request->is_of_own_origin)
 		return;
 	MHD_add_response_header(request->response, "Content-Security-Policy", "sandbox");
@@ -166,12 +167,17 @@ int proxy_respond(struct request *request, struct error *err)
 
 	const char *length = fields_find(&head.fields, "Content-Length");
 	uint64_t size = head.framing == FRAMING_LENGTH ? head.length : MHD_SIZE_UNKNOWN;
+
+	/* These state the size of a body that they lack. With MHD_SIZE_UNKNOWN, a chunk would
+	 * follow. */
+	if (length && (is_head || head.status == MHD_HTTP_NOT_MODIFIED))
+		size = strtoull(length, NULL, 10) & INT64_MAX;
 	request->status = (unsigned)head.status;
-	request->response = head.status == MHD_HTTP_SWITCHING_PROTOCOLS
-				    ? MHD_create_response_for_upgrade(upgrade, NULL)
-				    : MHD_create_response_from_callback(
-					      is_head && length ? strtoull(length, NULL, 10) : size,
-					      BLOCK_BYTES, read_body, request->upstream, NULL);
+	request->response =
+		head.status == MHD_HTTP_SWITCHING_PROTOCOLS
+			? MHD_create_response_for_upgrade(upgrade, NULL)
+			: MHD_create_response_from_callback(size, BLOCK_BYTES, read_body,
+							    request->upstream, NULL);
 	if (!request->response)
 		return fail(err, -ENOMEM, "pass the response on");
 	add_fields(request, &head);

@@ -10,11 +10,8 @@
 #include "base/random.h"
 #include "base/tree.h"
 
-#define RECORD_VERSION 1
 #define RECORD_BYTES_MAX (4 * MIB)
 #define RECORD_SUFFIX ".json"
-
-const char *const STATE_NAMES[] = { "unclaimed", "running", "paused", "snapshot", NULL };
 
 struct registry_entry {
 	struct sandbox sandbox;
@@ -37,15 +34,6 @@ bool secret_matches(const char *given, const char *secret)
 	return given && SHA256((const unsigned char *)given, strlen(given), theirs) &&
 	       SHA256((const unsigned char *)secret, strlen(secret), ours) &&
 	       CRYPTO_memcmp(ours, theirs, sizeof(ours)) == 0;
-}
-
-const char *id_node(const char *id)
-{
-	size_t size = strlen(id);
-	bool is_id = size > ID_NODE_AT && size <= ID_BYTES_MAX &&
-		     strspn(id, "0123456789abcdef") >= ID_NODE_AT &&
-		     strspn(id, "0123456789abcdefghijklmnopqrstuvwxyz") == size;
-	return is_id ? id + ID_NODE_AT : NULL;
 }
 
 int64_t wall_clock_ms(void)
@@ -92,16 +80,6 @@ void sandbox_configure(struct sandbox *sandbox, const char *name, json_t *value)
 	sandbox->config = config;
 }
 
-static void set_identity(struct sandbox *sandbox, const char *id, const char *access,
-			 const char *traffic)
-{
-	snprintf(sandbox->id, sizeof(sandbox->id), "%s", id);
-	snprintf(sandbox->name, sizeof(sandbox->name), SANDBOX_NAME_PREFIX "%.*s", ID_PUBLIC_BYTES,
-		 id);
-	snprintf(sandbox->access_token, sizeof(sandbox->access_token), "%s", access);
-	snprintf(sandbox->traffic_token, sizeof(sandbox->traffic_token), "%s", traffic);
-}
-
 static int append(struct registry *registry, struct registry_entry entry, struct error *err)
 {
 	HOLD(registry);
@@ -125,22 +103,9 @@ static int load(struct registry *registry, const char *file, struct error *err)
 	if (text.size == 0)
 		return unlinkat(registry->folder_fd, file, 0) < 0 ? fail(err, -errno, "remove it")
 								  : 0;
-	json_auto_t *record = json_loadb(text.data, text.size, 0, NULL);
-	if (json_whole(record, "version") > RECORD_VERSION)
-		return refuse(err, "a later version of hutch wrote it");
-	struct sandbox sandbox = { .started_ms = json_whole(record, "started_ms"),
-				   .end_ms = json_whole(record, "end_ms") };
-	set_identity(&sandbox, json_text(record, "id"), json_text(record, "access_token"),
-		     json_text(record, "traffic_token"));
-	while (sandbox.state < STATE_COUNT &&
-	       !same(STATE_NAMES[sandbox.state], json_text(record, "state")))
-		sandbox.state++;
-	if (sandbox.state == STATE_COUNT || !id_node(sandbox.id) ||
-	    strlen(sandbox.access_token) < TOKEN_BYTES ||
-	    strlen(sandbox.traffic_token) < TOKEN_BYTES)
-		return refuse(err, "it is damaged. Remove it, and the sandbox of that name");
-	sandbox.config = json_incref(json_object_get(record, "config"));
-	return append(registry, (struct registry_entry){ sandbox }, err);
+	struct sandbox sandbox;
+	return record_parse(text.data, text.size, &sandbox, err)
+		       ?: append(registry, (struct registry_entry){ sandbox }, err);
 }
 
 int registry_open(struct registry *registry, int folder_fd, struct error *err)
@@ -164,8 +129,9 @@ int registry_add(struct registry *registry, const char *node, struct sandbox *sa
 {
 	AUTO_POOL struct pool pool = { 0 };
 	*sandbox = (struct sandbox){ 0 };
-	set_identity(sandbox, pool_printf(&pool, "%s%s", random_hex(&pool, ID_NODE_AT / 2), node),
-		     random_hex(&pool, TOKEN_BYTES / 2), random_hex(&pool, TOKEN_BYTES / 2));
+	sandbox_identify(sandbox,
+			 pool_printf(&pool, "%s%s", random_hex(&pool, ID_NODE_AT / 2), node),
+			 random_hex(&pool, TOKEN_BYTES / 2), random_hex(&pool, TOKEN_BYTES / 2));
 	if (pool_check(&pool, err) < 0 ||
 	    append(registry, (struct registry_entry){ *sandbox, true }, err) < 0)
 		return err->code;
@@ -211,20 +177,9 @@ bool registry_try_lock(struct registry *registry, const char *id, struct sandbox
 
 static int write_record(int folder_fd, const struct sandbox *sandbox)
 {
-	/* clang-format off */
-	json_auto_t *record = json_pack("{si ss ss ss ss sI sI sO*}",
-		"version", RECORD_VERSION,
-		"id", sandbox->id,
-		"state", STATE_NAMES[sandbox->state],
-		"access_token", sandbox->access_token,
-		"traffic_token", sandbox->traffic_token,
-		"started_ms", (json_int_t)sandbox->started_ms,
-		"end_ms", (json_int_t)sandbox->end_ms,
-		"config", sandbox->config);
-	/* clang-format on */
 	AUTO_POOL struct pool pool = { 0 };
 	const char *draft = pool_printf(&pool, "%s.new", sandbox->name);
-	char *text = json_dumps(record, JSON_COMPACT);
+	char *text = record_format(sandbox);
 	AUTO_CLOSE int fd =
 		text ? create_exact(folder_fd, draft, O_WRONLY | O_TRUNC, 0600) : -ENOMEM;
 	int status = fd < 0 ? fd : write_all(fd, text, strlen(text));

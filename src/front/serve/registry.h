@@ -6,36 +6,7 @@
 
 #include <pthread.h>
 
-#include "base/json.h"
-
-/* An id is two runs of hexadecimal digits and the node's name. Only the first run is in the name
- * that `ps` shows to all users, since the id opens a sandbox's public ports. */
-#define ID_PUBLIC_BYTES 12
-#define ID_NODE_AT 32
-#define ID_BYTES_MAX 56
-#define TOKEN_BYTES 32
-#define SANDBOX_NAME_PREFIX "e2b-"
-
-enum sandbox_state {
-	STATE_UNCLAIMED, /* a spare, or one that is being made or removed */
-	STATE_RUNNING,
-	STATE_PAUSED,
-	STATE_SNAPSHOT,
-	STATE_COUNT,
-};
-
-extern const char *const STATE_NAMES[];
-
-struct sandbox {
-	char id[ID_BYTES_MAX + 1];
-	char name[sizeof(SANDBOX_NAME_PREFIX) + ID_PUBLIC_BYTES];
-	char access_token[TOKEN_BYTES + 1], traffic_token[TOKEN_BYTES + 1];
-	enum sandbox_state state;
-	int64_t started_ms, end_ms; /* since 1970 */
-	json_t *config;             /* E2B's NewSandbox. It is shared, so replace it to change it */
-
-	struct registry *locked_in; /* while this copy has the right to change it; or NULL */
-};
+#include "front/serve/record.h"
 
 struct registry {
 	int folder_fd;
@@ -43,8 +14,7 @@ struct registry {
 	pthread_cond_t unlocked;
 	struct registry_entry *entries;
 	size_t count;
-	uint64_t claimed; /* places that count toward the limit, but whose state doesn't show it yet
-			   */
+	uint64_t claimed; /* places beneath the limit that no state shows yet */
 };
 
 #define AUTO_SANDBOX __attribute__((cleanup(sandbox_release)))
@@ -57,9 +27,6 @@ void sandbox_configure(struct sandbox *sandbox, const char *name, json_t *value)
 
 /* In constant time. `given` may be NULL. */
 bool secret_matches(const char *given, const char *secret);
-
-/* The node that an id names, or NULL if it is none. */
-const char *id_node(const char *id);
 
 int64_t wall_clock_ms(void);
 

@@ -9,6 +9,11 @@ const char *request_header(const struct request *request, const char *name)
 	return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
+const char *request_bearer(const struct request *request)
+{
+	return after_prefix(request_header(request, "Authorization") ?: "", "Bearer ");
+}
+
 const char *request_parameter(const struct request *request, const char *name)
 {
 	return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);

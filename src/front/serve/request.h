@@ -15,6 +15,7 @@ struct request {
 	const char *method, *path;
 	const char *target; /* the path and the query, as they came */
 	bool has_begun;
+	bool has_token;   /* of a sandbox here, so its body may take any time */
 	struct text body; /* of a control route */
 	uint64_t dropped_bytes;
 
@@ -30,6 +31,7 @@ struct request {
 
 /* Each may return NULL. */
 const char *request_header(const struct request *request, const char *name);
+const char *request_bearer(const struct request *request);
 const char *request_parameter(const struct request *request, const char *name);
 
 int request_socket(const struct request *request);

@@ -6,11 +6,13 @@
 #include "base/base64.h"
 #include "base/percent.h"
 #include "front/serve/lifecycle.h"
+#include "front/serve/parse.h"
 #include "front/serve/peers.h"
 #include "front/serve/proxy.h"
 
 #define ENVD_PORT 49983
 #define INTERPRETER_PORT 49999
+#define SIGNED_BYTES_MAX (8 * KIB) /* anybody can have it hashed once for each sandbox */
 #define TRAFFIC_TOKEN "e2b-traffic-access-token"
 
 /* An address of /files that a client has signed with a sandbox's access token. */
@@ -94,6 +96,14 @@ static bool is_service(uint16_t port)
 	return port == ENVD_PORT || port == INTERPRETER_PORT;
 }
 
+static bool is_host_port(const struct network_policy *network, uint16_t port)
+{
+	for (size_t i = 0; i < network->host_port_count; i++)
+		if (network->host_ports[i] == port)
+			return !is_service(port);
+	return false;
+}
+
 /* The interpreter's SDK sends only the traffic token to some routes. */
 static int authorize(struct request *request, const struct sandbox *sandbox, uint16_t port,
 		     struct error *err)
@@ -104,6 +114,9 @@ static int authorize(struct request *request, const struct sandbox *sandbox, uin
 		secret_matches(request_header(request, TRAFFIC_TOKEN), sandbox->traffic_token);
 	bool is_private = json_is_false(
 		json_object_get(json_object_get(sandbox->config, "network"), "allowPublicTraffic"));
+	if (is_host_port(&request->server->settings.ceiling.network, port))
+		return fail_saying(err, -EACCES,
+				   "port %u is a --host-port, and not the sandbox's own", port);
 	if (!is_service(port))
 		return has_traffic || !is_private
 			       ? 0
@@ -111,6 +124,7 @@ static int authorize(struct request *request, const struct sandbox *sandbox, uin
 					     "this sandbox's ports need the header " TRAFFIC_TOKEN);
 	if (request_header(request, "Origin"))
 		return fail_saying(err, -EACCES, "web pages can't call this server");
+	request->has_token = has_access;
 	if (has_access)
 		return 0;
 	if (port == ENVD_PORT && is_signed(request))
@@ -159,8 +173,11 @@ static int connect_inside(struct request *request, const struct sandbox *sandbox
 	struct fields own = { 0 };
 	fields_add(pool, &own, TRAFFIC_TOKEN, NULL);
 	fields_add(pool, &own, "hutch-*", NULL);
-	if (secret_matches(request_header(request, "X-API-Key"), request->server->settings.key))
+	const char *key = request->server->settings.key;
+	if (secret_matches(request_header(request, "X-API-Key"), key))
 		fields_add(pool, &own, "x-api-key", NULL);
+	if (secret_matches(request_bearer(request), key))
+		fields_add(pool, &own, "authorization", NULL);
 	if (is_service(port)) {
 		argument = after_prefix(request->path, "/files") ? "--root" : NULL;
 		fields_add(pool, &own, "x-access-token", NULL);
@@ -214,6 +231,9 @@ static int pass_to(struct request *request, const char *id, uint16_t port, struc
 static int pass_signed(struct request *request, struct error *err)
 {
 	struct signed_address address = read_signed(request, request->method);
+	if (strlen(request->target) > SIGNED_BYTES_MAX)
+		return refuse(err, "a signed address may have at most %d KiB",
+			      (int)(SIGNED_BYTES_MAX / KIB));
 	if (registry_visit(&request->server->registry, has_signed, &address))
 		return pass_to(request, address.id, ENVD_PORT, err);
 	const struct peer *peer = NULL;
@@ -226,22 +246,10 @@ static int pass_signed(struct request *request, struct error *err)
 		    : fail_saying(err, -EKEYREJECTED, "invalid signature");
 }
 
-/* PORT-ID.DOMAIN. Returns the id, or NULL. */
-static const char *read_host(struct request *request, uint16_t *port)
-{
-	const char *host = request_header(request, "Host") ?: "";
-	size_t digits = strcspn(host, "-");
-	if (!host[digits] || !port_parse(host, digits, port))
-		return NULL;
-	const char *id =
-		pool_copy(&request->pool, host + digits + 1, strcspn(host + digits + 1, ".:"));
-	return id_node(id) ? id : NULL;
-}
-
 int traffic_route(struct request *request, struct error *err)
 {
 	uint16_t port = ENVD_PORT;
-	const char *id = read_host(request, &port);
+	const char *id = parse_host(&request->pool, request_header(request, "Host") ?: "", &port);
 	request->is_of_own_origin = id && !is_service(port);
 	if (id)
 		return pass_to(request, id, port, err) ?: 1;

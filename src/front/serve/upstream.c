@@ -19,6 +19,7 @@
 #define CONNECT_MS 5000
 #define KEEPALIVE_SECONDS 3 /* a peer that has vanished is noticed after ten of these */
 #define FAILURE_MS 2000
+#define RELAY_LINGER_MS 500
 
 struct upstream {
 	int read_fd, write_fd, client_fd;
@@ -33,12 +34,15 @@ struct upstream {
 	const struct peer *peer;
 
 	hutch_process *process;
+	bool is_relay;      /* to a port */
+	uint64_t closed_ms; /* or 0 */
 	struct registry *registry;
 	char id[ID_BYTES_MAX + 1];
 	struct upstream *next;
 };
 
-/* Cancelling a `hutch exec` would kill the command that it has started, so each is left to end. */
+/* Cancelling a `hutch exec` would kill the command that it has started, so each is left to end.
+ * A relay starts none, and a service that doesn't read would keep it from ending. */
 static _Atomic(struct upstream *) lingering;
 
 static struct upstream *upstream_new(int client_fd, struct error *err)
@@ -78,9 +82,10 @@ struct upstream *upstream_to_envd(struct registry *registry, const struct sandbo
 		return NULL;
 	upstream->registry = registry;
 	memcpy(upstream->id, sandbox->id, sizeof(upstream->id));
-	if (registry_count_requests(registry, sandbox->id, 1) > UPSTREAM_REQUESTS_MAX)
-		fail_saying(err, -EDQUOT, "a sandbox takes at most %d requests at once",
-			    UPSTREAM_REQUESTS_MAX);
+	upstream->is_relay = argument && argument[0] != '-';
+	unsigned most = upstream->is_relay ? UPSTREAM_PORT_REQUESTS_MAX : UPSTREAM_REQUESTS_MAX;
+	if (registry_count_requests(registry, sandbox->id, 1) > most)
+		fail_saying(err, -EDQUOT, "a sandbox takes at most %u requests at once", most);
 	else if (start_envd(upstream, sandbox->name, argument, err) == 0)
 		return upstream;
 	upstream_close(upstream);
@@ -134,6 +139,11 @@ void upstream_close(struct upstream *upstream)
 		close_fd(&upstream->write_fd);
 	}
 	if (upstream->process && hutch_wait(upstream->process, 0) == -EAGAIN) {
+		upstream->closed_ms = upstream->closed_ms ?: clock_now_ms();
+		if (upstream->is_relay && clock_now_ms() - upstream->closed_ms > RELAY_LINGER_MS) {
+			upstream->is_relay = false;
+			hutch_cancel(upstream->process);
+		}
 		upstream->next = lingering;
 		while (!atomic_compare_exchange_weak(&lingering, &upstream->next, upstream))
 			continue;

@@ -8,7 +8,8 @@
 #include "front/serve/settings.h"
 #include "net/wire/http.h"
 
-#define UPSTREAM_REQUESTS_MAX 256 /* that are open to one sandbox */
+#define UPSTREAM_REQUESTS_MAX 256      /* that are open to one sandbox */
+#define UPSTREAM_PORT_REQUESTS_MAX 224 /* so that a port's visitors leave room for commands */
 #define UPSTREAM_FORWARDED                                                                         \
 	"hutch-forwarded" /* a header that keeps a peer from passing it on again */
 
