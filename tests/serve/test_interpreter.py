@@ -45,6 +45,12 @@ def test_python(check):
       '41 one b 4\n')
     assert.equal(await text('os.getenv("B", "gone")'), 'gone')
     assert.equal((await run('%nothing')).error.name, 'UsageError')
+    assert.deepEqual([await text('"é" # a;'), await text('("é") ; # a')], ['é', ''])
+
+    // pip makes the user's folder of packages only when it first installs there.
+    assert.equal((await run('import late')).error.name, 'ModuleNotFoundError')
+    await box.commands.run('d=$(python3 -m site --user-site); mkdir -p $d; echo n=7 >$d/late.py')
+    assert.equal(await text('import late; late.n'), '7')
 
     let release
     const onStdout = () => (release = box.files.write('go', ''))

@@ -14,6 +14,7 @@ import importlib.machinery  # noqa: E402
 import linecache  # noqa: E402
 import os  # noqa: E402
 import signal  # noqa: E402
+import site  # noqa: E402
 import traceback  # noqa: E402
 import types  # noqa: E402
 
@@ -80,6 +81,11 @@ def dedent(code: str) -> str:
     return "\n".join(line[len(indent) :] if line.startswith(indent) else line for line in lines)
 
 
+def has_semicolon(code: str, last: ast.stmt) -> bool:
+    lines = code.encode().splitlines()[(last.end_lineno or 1) - 1 :]
+    return any(line[last.end_col_offset :].lstrip().startswith(b";") for line in lines[:1])
+
+
 def describe_error(error: BaseException) -> dict[str, str]:
     report = traceback.TracebackException.from_exception(error)
     frames = report.stack
@@ -140,7 +146,7 @@ class Kernel:
 
             tree = hutch_magics.parse(code, name, self.run)
         last = tree.body[-1] if tree.body else None
-        if not isinstance(last, ast.Expr) or code.rstrip().endswith(";"):
+        if not isinstance(last, ast.Expr) or has_semicolon(code, last):
             return self.evaluate(tree, name)
         tree.body.pop()
         self.evaluate(tree, name)
@@ -183,6 +189,24 @@ class Kernel:
             hutch_display.send(None)
 
 
+def add_user_site(path: list[str]) -> None:
+    """Python leaves that folder out if it is missing at the start, and pip makes it only later."""
+    folder = site.getusersitepackages()
+    if not site.ENABLE_USER_SITE or folder in path:
+        return
+    shared = site.getsitepackages()
+    path.insert(next((i for i, one in enumerate(path) if one in shared), len(path)), folder)
+
+    # A search would note that it is missing, and never look again.
+    kinds = importlib.machinery
+    sys.path_importer_cache[folder] = kinds.FileFinder(
+        folder,
+        (kinds.ExtensionFileLoader, kinds.EXTENSION_SUFFIXES),
+        (kinds.SourceFileLoader, kinds.SOURCE_SUFFIXES),
+        (kinds.SourcelessFileLoader, kinds.BYTECODE_SUFFIXES),
+    )
+
+
 def open_stream(fd: int) -> Any:
     return open(fd, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
@@ -198,6 +222,7 @@ if __name__ == "__main__":
     vars(builtins)["display"] = hutch_display.display
     vars(sys).update(stdout=open_stream(1), stderr=open_stream(2))
     vars(sys).update(__stdout__=sys.stdout, __stderr__=sys.stderr)
+    add_user_site(USER_PATH)
     kernel, own_module = Kernel(), sys.modules["__main__"]
     sys.modules["__main__"], sys.path[:], sys.argv = kernel.main, USER_PATH, [""]
     kernel.serve(strings)
