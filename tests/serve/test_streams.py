@@ -43,7 +43,8 @@ def test_uploads_in_each_form_come_back_the_same(serve):
     )
     sandbox.envd("POST", "/files?path=/usr/a", data).refused(403, "/usr/a")
     sandbox.run("mkfifo pipe").ok()
-    sandbox.envd("GET", "/files?path=pipe").refused(400, "pipe")
+    sandbox.envd("GET", "/files?path=pipe").refused(400, "pipe': it is not a regular file")
+    sandbox.envd("POST", "/files?path=pipe", b"a").refused(400, "pipe': it is not a regular file")
 
 
 def test_output_is_whole_and_a_service_does_not_hold_up_the_end(serve):

@@ -57,7 +57,20 @@ static const char *type_name(mode_t mode)
 	return S_ISDIR(mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE";
 }
 
-json_t *entry_describe(const char *path)
+static json_t *name_of(json_t *names, bool is_group, unsigned id)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	const char *key = pool_printf(&pool, "%c%u", is_group ? 'g' : 'u', id);
+	json_t *name = json_incref(json_object_get(names, key));
+	if (name)
+		return name;
+	name = json_unicode(is_group ? user_group_of(&pool, id) : user_name_of(&pool, id));
+	if (names)
+		json_object_set(names, key, name);
+	return name;
+}
+
+json_t *entry_describe(const char *path, json_t *names)
 {
 	struct stat own, st;
 	if (lstat(path, &own) < 0)
@@ -71,7 +84,6 @@ json_t *entry_describe(const char *path)
 			return NULL;
 	}
 
-	AUTO_POOL struct pool pool = { 0 };
 	/* clang-format off */
 	return json_pack("{so ss so so si so so so so so* so*}",
 		"name", json_unicode(path_name(path)),
@@ -80,8 +92,8 @@ json_t *entry_describe(const char *path)
 		"size", json_sprintf("%lld", (long long)own.st_size),
 		"mode", (int)(st.st_mode & ACCESSPERMS),
 		"permissions", permissions(own.st_mode),
-		"owner", json_unicode(user_name_of(&pool, own.st_uid)),
-		"group", json_unicode(user_group_of(&pool, own.st_gid)),
+		"owner", name_of(names, false, own.st_uid),
+		"group", name_of(names, true, own.st_gid),
 		"modifiedTime", timestamp(own.st_mtim),
 		"symlinkTarget", target[0] ? json_unicode(target) : NULL,
 		"metadata", entry_metadata(path));

@@ -5,8 +5,9 @@
 
 #define ENTRY_ATTRIBUTE_PREFIX "user.e2b."
 
-/* Returns NULL and sets errno if there is no such file. A link has the type of its target. */
-json_t *entry_describe(const char *path);
+/* Returns NULL and sets errno if there is no such file. A link has the type of its target.
+ * `names` is NULL, or an object that keeps users' and groups' names for later calls. */
+json_t *entry_describe(const char *path, json_t *names);
 
 /* Or NULL if it has none. */
 json_t *entry_metadata(const char *path);

@@ -19,7 +19,7 @@ static const char *path_of(struct request *request, const json_t *message, const
 
 static int answer_entry(struct request *request, const char *path, struct error *err)
 {
-	json_t *entry = entry_describe(path);
+	json_t *entry = entry_describe(path, NULL);
 	if (!entry)
 		return fail(err, errno == ENOTDIR ? -ENOENT : -errno, "find '%s'", path);
 	request->answer = json_pack("{so}", "entry", entry);
@@ -69,7 +69,8 @@ int filesystem_move(struct request *request, json_t *message, struct error *err)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a path's length bounds it */
-static int list(const char *folder, long long depth, json_t *entries, struct error *err)
+static int list(const char *folder, long long depth, json_t *entries, json_t *owners,
+		struct error *err)
 {
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings names = { 0 };
@@ -82,9 +83,9 @@ static int list(const char *folder, long long depth, json_t *entries, struct err
 		if (json_array_size(entries) == LISTED_MAX)
 			return fail_saying(err, -EFBIG, "a listing may have at most %d entries",
 					   LISTED_MAX);
-		json_array_append_new(entries, entry_describe(path));
+		json_array_append_new(entries, entry_describe(path, owners));
 		if (depth > 1 && lstat(path, &st) == 0 && S_ISDIR(st.st_mode) &&
-		    list(path, depth - 1, entries, err) < 0 && err->code != -ENOENT)
+		    list(path, depth - 1, entries, owners, err) < 0 && err->code != -ENOENT)
 			return err->code;
 	}
 	return 0;
@@ -93,8 +94,10 @@ static int list(const char *folder, long long depth, json_t *entries, struct err
 int filesystem_list_dir(struct request *request, json_t *message, struct error *err)
 {
 	json_t *entries = json_array();
+	json_auto_t *owners = json_object();
 	request->answer = json_pack("{so}", "entries", entries);
-	return list(path_of(request, message, "path"), json_whole(message, "depth"), entries, err);
+	return list(path_of(request, message, "path"), json_whole(message, "depth"), entries,
+		    owners, err);
 }
 
 static int remove_one(const char *path, const struct stat *st, int type, struct FTW *where)

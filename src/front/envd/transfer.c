@@ -12,14 +12,17 @@
 #define METADATA_HEADER "X-Metadata-"
 
 /* A FIFO would hold the request for ever, and a device has no end. */
-static int open_file(const char *path, int flags)
+static int open_file(const char *path, int flags, struct error *err)
 {
+	const char *verb = flags & O_WRONLY ? "write" : "read";
 	struct stat st;
 	AUTO_CLOSE int fd = open(path, flags | O_NONBLOCK | O_CLOEXEC | O_NOCTTY, 0666);
-	if (fd < 0 || fstat(fd, &st) < 0)
-		return errno == ENXIO ? -EINVAL : -errno;
-	if (!S_ISREG(st.st_mode))
-		return S_ISDIR(st.st_mode) ? -EISDIR : -EINVAL;
+	if (fd < 0 ? errno != ENXIO : fstat(fd, &st) < 0)
+		return fail(err, -errno, "%s '%s'", verb, path);
+	if (fd >= 0 && S_ISDIR(st.st_mode))
+		return fail(err, -EISDIR, "%s '%s'", verb, path);
+	if (fd < 0 || !S_ISREG(st.st_mode))
+		return refuse(err, "cannot %s '%s': it is not a regular file", verb, path);
 	return take_fd(&fd);
 }
 
@@ -28,11 +31,13 @@ int transfer_download(struct request *request, json_t *message, struct error *er
 	(void)message;
 	const char *path =
 		user_path(&request->pool, &request->user, request_parameter(request, "path") ?: "");
-	AUTO_CLOSE int fd = open_file(path, O_RDONLY);
+	AUTO_CLOSE int fd = open_file(path, O_RDONLY, err);
+	if (fd < 0)
+		return fd;
 	char bytes[64 * KIB];
 	for (ssize_t size = 1; size > 0;) {
-		if (fd < 0 || (size = read(fd, bytes, sizeof(bytes))) < 0)
-			return fail(err, fd < 0 ? fd : -errno, "read '%s'", path);
+		if ((size = read(fd, bytes, sizeof(bytes))) < 0)
+			return fail(err, -errno, "read '%s'", path);
 		if (!request->has_replied)
 			reply_begin(request, "application/octet-stream");
 		reply_chunk(bytes, (size_t)size);
@@ -81,8 +86,10 @@ static int begin_file(struct request *request, const char *typed, struct upload 
 	if (entry_make_folders(request, path_parent(&request->pool, path), err) < 0)
 		return err->code;
 	bool is_new = access(path, F_OK) < 0; /* to truncate it would give watchers a false write */
-	upload->fd = open_file(path, O_WRONLY | O_CREAT);
-	int status = upload->fd < 0 ? upload->fd : entry_give(request, path) ?: set_metadata(request, path);
+	upload->fd = open_file(path, O_WRONLY | O_CREAT, err);
+	if (upload->fd < 0)
+		return upload->fd;
+	int status = entry_give(request, path) ?: set_metadata(request, path);
 	if (status < 0 || (!is_new && ftruncate(upload->fd, 0) < 0))
 		return fail(err, status ?: -errno, "write '%s'", path);
 	json_array_append_new(request->answer,

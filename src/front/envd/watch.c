@@ -51,7 +51,7 @@ static void note(struct watch *watch, uint32_t mask, const char *path)
 					  EVENTS[i].name, "entry",
 					  watch->includes_entries &&
 							  !(mask & (IN_DELETE | IN_MOVED_FROM))
-						  ? entry_describe(path)
+						  ? entry_describe(path, NULL)
 						  : NULL));
 }
 
