@@ -21,6 +21,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from ._command import (
     OUTPUT_BYTES,
+    SUDO,
     Command,
     User,
     Variables,
@@ -55,6 +56,7 @@ _SIGNALS = {f"signal: {signal.strsignal(one)}": int(one) for one in signal.valid
 _INPUT_BYTES = 4 << 20  # in one request
 _WAIT_S_MAX = 3600
 _TIMED_OUT, _SIGNAL_BASE = 124, 128
+_OUT_OF_MEMORY = "the sandbox ran out of memory"
 _TERMINAL_SIZE = (24, 80)
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
@@ -96,9 +98,9 @@ def _terminal(rows: int, columns: int) -> dict[str, Any]:
 
 class _Running:
     def __init__(
-        self, lifecycle: Lifecycle, reply: Reply, pid: int, has_terminal: bool, max_output: int
+        self, lifecycle: Lifecycle, reply: Reply, has_terminal: bool, max_output: int
     ) -> None:
-        self.pid = pid
+        self.pid = 0
         self._lifecycle, self._reply, self._has_terminal = lifecycle, reply, has_terminal
         self._max_output = max_output
         self._lock = threading.Lock()  # for all that follows
@@ -144,6 +146,18 @@ class _Running:
         self._has_timed_out = True
         self._reply.process.cancel()
 
+    def _begin(self, timeout: Seconds | None) -> Steps[None]:
+        """The limit holds from the outset, since another command could hold the start up."""
+        self.set_timeout(timeout)
+        try:
+            self.pid = yield from self._reply.or_end(_read_pid(self._reply))
+        except BaseException as error:
+            self.set_timeout(None)
+            if self._has_timed_out and isinstance(error, CommandError):
+                raise TimeLimitError("out of time before the command had started") from None
+            raise
+        threading.Thread(target=self._attend, name=f"hutch-{self.pid}", daemon=True).start()
+
     def _wake_waiters(self) -> None:
         for fd in self._waiters:
             with suppress(BlockingIOError):
@@ -177,6 +191,9 @@ class _Running:
         try:
             exit_code, outcome = run_blocking(self._reply.conclude(self._follow()))
             result, message = read_result(self._reply.process), None
+            # hutch sees only envd's end, so this blames a failure on the limit as it would.
+            if exit_code != 0 and _OUT_OF_MEMORY in result.stderr:
+                outcome, message = "out-of-memory", _OUT_OF_MEMORY
         except CommandError as error:
             result = error.result
             exit_code, outcome, message = result.exit_code, result.outcome, result.message
@@ -329,6 +346,8 @@ def _read_pid(reply: Reply) -> Steps[int]:
     try:
         message = yield from reply.read_message()
     except Error as error:
+        if str(error).startswith(f"cannot run '{SUDO}'"):
+            raise Error("user: only a sandbox with sudo=True has others", "cannot-run") from None
         if str(error).startswith("cannot run "):
             error.code = "cannot-run"
         raise
@@ -364,8 +383,6 @@ def start(
 
     body = in_envelope(message)
     reply = yield from send(lifecycle, PROCESS + "Start", body, timeout=None, env=env)
-    pid = yield from reply.or_end(_read_pid(reply))
-    running = self._command_handle(lifecycle, reply, pid, bool(pty), max_output)
-    running.set_timeout(timeout)
-    threading.Thread(target=running._attend, name=f"hutch-{pid}", daemon=True).start()
+    running = self._command_handle(lifecycle, reply, bool(pty), max_output)
+    yield from running._begin(timeout)
     return running

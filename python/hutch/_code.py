@@ -1,17 +1,19 @@
 """Code that runs in an interpreter, which keeps its state between calls."""
 
 import base64
+import io
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from ._command import Duration, Variables, check_size, variables
+from ._command import Duration, Variables, check_size, read_result, variables
 from ._envd import ANSWER_BYTES_MAX, Reply, ask, resolve, send, text_in, understood
 from ._operations import Handle
 from ._options import Path, word
-from ._results import SizeLimitError, TimeLimitError
+from ._results import CommandError, Denial, Result, SizeLimitError, TimeLimitError
 from ._steps import Steps
 
 _TEXTS = ("text", "html", "markdown", "latex", "svg")
@@ -62,6 +64,7 @@ class Execution:
     stderr: str
     results: tuple[Output, ...]
     error: CodeError | None
+    denials: tuple[Denial, ...]
 
     @property
     def ok(self) -> bool:
@@ -83,11 +86,12 @@ def _read_output(record: dict[str, Any]) -> Output:
     return Output(bool(record.get("is_main_result")), json=record.get("json"), **forms)
 
 
-def _read_execution(body: bytearray, ending: CodeError | None) -> Execution:
+def _read_execution(body: bytearray, ended: Result) -> Execution:
     texts: dict[str, list[str]] = {"stdout": [], "stderr": []}
     results, error = [], None
     with understood():
-        for record in map(json.loads, body.split(b"\n")[:-1]):
+        # One line at a time, since a list of very short ones would take far more memory.
+        for record in (json.loads(line) for line in io.BytesIO(body) if line.endswith(b"\n")):
             if record["type"] in texts:
                 texts[record["type"]].append(text_in(record, "text"))
             elif record["type"] == "result":
@@ -95,7 +99,9 @@ def _read_execution(body: bytearray, ending: CodeError | None) -> Execution:
             elif record["type"] == "error":
                 error = CodeError(*(text_in(record, key) for key in ("name", "value", "traceback")))
     stdout, stderr = ("".join(parts) for parts in texts.values())
-    return Execution(stdout, stderr, tuple(results), ending or error)
+    if ended.outcome in ("timeout", "cpu-time"):
+        error = CodeError("Timeout", ended.message or "", "")
+    return Execution(stdout, stderr + ended.stderr, tuple(results), error, ended.denials)
 
 
 def _gather(reply: Reply, body: bytearray, max_output: int) -> Steps[None]:
@@ -134,9 +140,11 @@ def run_code(
         try:
             reply = yield from send(self._lifecycle, "POST /execute", request, timeout=timeout)
             yield from reply.conclude(_gather(reply, body, max_output))
-        except TimeLimitError as error:
-            return _read_execution(body, CodeError("Timeout", str(error), ""))
-        return _read_execution(body, None)
+        except CommandError as error:
+            if not isinstance(error, TimeLimitError):
+                raise
+            return _read_execution(body, error.result)
+        return _read_execution(body, read_result(reply.process))
 
     if context is not None:
         return (yield from execute(_id(context)))
@@ -175,9 +183,14 @@ def list_contexts(self: Handle) -> Steps[list[Context]]:
         return [_read_context(one) for one in answer]
 
 
-def restart_context(self: Handle, context: Context | str) -> Steps[None]:
-    """Throws its state away."""
-    yield from ask(self._lifecycle, f"POST /contexts/{quote(_id(context), safe='')}/restart")
+def restart_context(self: Handle, context: Context | str | None = None) -> Steps[None]:
+    """Ends its code and throws its state away. With none, that is done to this object's own."""
+    if context is not None:
+        yield from ask(self._lifecycle, f"POST /contexts/{quote(_id(context), safe='')}/restart")
+        return
+    for own in [*self._lifecycle.default_contexts.values()]:
+        with suppress(ProcessLookupError):
+            yield from restart_context(self, own)
 
 
 def remove_context(self: Handle, context: Context | str) -> Steps[None]:

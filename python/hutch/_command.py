@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -17,8 +18,9 @@ User: TypeAlias = str | int
 Variables: TypeAlias = Mapping[str, Scalar] | Sequence[str]
 
 OUTPUT_BYTES = 1 << 20
-_HUTCH_FAILED = 125
-_SUDO = "sudo"
+_HUTCH_FAILED, _NOT_FOUND = 125, 127
+SUDO = "/run/hutch/bin/sudo"  # whatever PATH the command is given
+_NO_FOLDER = re.compile("(the guest says: )?cannot enter ")
 _SET_BY_SUDO = ("HOME", "USER", "LOGNAME", "SHELL")
 
 
@@ -62,7 +64,7 @@ def variables(env: Variables | None) -> dict[str, str]:
 def sudo_words(user: User, env: Variables | None = None, cwd: Path | None = None) -> list[str]:
     """What goes before a command. The folder may be one that only that user can enter."""
     name = word("user", user)
-    words = [_SUDO, "-u", f"#{name}" if name.isdecimal() else name]
+    words = [SUDO, "-u", f"#{name}" if name.isdecimal() else name]
     if cwd is not None:
         words += ["-D", path_word(cwd)]
     kept = [f"{key}={value}" for key, value in variables(env).items() if key in _SET_BY_SUDO]
@@ -103,27 +105,30 @@ def start_exec(
     )
 
 
-def _read_record(process: Process) -> dict[str, Any]:
+def result_fields(record: dict[str, Any]) -> dict[str, Any]:
+    """A Result's, from hutch's JSON. Raises if hutch failed, as opposed to the command."""
+    fields: dict[str, Any] = {"wall_ms": 0, "cpu_ms": 0, "peak_memory_bytes": 0}
+    fields.update(known_fields(Result, record))
+    if record["outcome"] == "error" and record["exit_code"] == _HUTCH_FAILED:
+        if not _NO_FOLDER.match(record["message"]):
+            raise Error(record["message"], record["error_code"])
+        fields.update(exit_code=_NOT_FOUND, error_code="cannot-run")
+    fields["denials"] = tuple(Denial(**known_fields(Denial, one)) for one in record["denials"])
+    return fields
+
+
+def read_result(process: Process) -> Result:
     try:
-        record: dict[str, Any] = json.loads(process.record.data())
+        record = json.loads(process.record.data())
     except ValueError:
         raise process.error() from None
     if "outcome" not in record:
         raise process.error()
-    if record["outcome"] == "error" and record["exit_code"] == _HUTCH_FAILED:
-        raise Error(record["message"], record["error_code"])
-    return record
-
-
-def read_result(process: Process) -> Result:
-    """Raises if hutch failed, as opposed to the command."""
-    record = known_fields(Result, _read_record(process))
-    record["denials"] = tuple(Denial(**known_fields(Denial, one)) for one in record["denials"])
-    record.update(
+    return Result(
+        **result_fields(record),
         stdout=process.stdout.text(),
         stderr=process.stderr.text(),
         stdout_bytes=process.stdout.data(),
         stderr_bytes=process.stderr.data(),
         truncated=process.stdout.omitted + process.stderr.omitted > 0,
     )
-    return Result(**record)

@@ -24,6 +24,7 @@ ANSWER_BYTES_MAX = 64 << 20
 PATIENCE = "5m"
 
 _PROGRAM = "/run/hutch/envd"
+_OWN_FOLDER = "/proc/self/cwd"
 _LINE_BYTES_MAX = 64 << 10
 _ENVELOPE_BYTES = 5  # in a Connect stream: a byte of flags, and the message's length
 _ENDS_STREAM = 2
@@ -54,6 +55,7 @@ class Reply:
     def __init__(self, process: Process) -> None:
         self.process = process
         self._unread, self._messages = bytearray(), bytearray()
+        self._has_head = False
         self._length: int | None = None  # that is left, unless the body is in chunks
 
     def _fill(self) -> Steps[None]:
@@ -78,8 +80,9 @@ class Reply:
             yield from self._fill()
         return (yield from self._take(size + len(end)))[:size]
 
-    def begin(self) -> Steps[None]:
-        """Reads the head, and raises if that is a failure's."""
+    def _read_head(self) -> Steps[None]:
+        """Raises if it is a failure's."""
+        self._has_head = True
         with understood():
             first, *lines = (yield from self._take_until(b"\r\n\r\n")).decode().split("\r\n")
             fields = dict(line.lower().split(": ", 1) for line in lines)
@@ -90,6 +93,8 @@ class Reply:
 
     def read(self) -> Steps[bytes]:
         """More of the body, or nothing at its end."""
+        if not self._has_head:
+            yield from self._read_head()
         if self._length is not None:
             size, self._length = self._length, 0
             return (yield from self._take(size))
@@ -157,7 +162,7 @@ def send(
     env: Variables | None = None,
     user: User | None = None,
 ) -> Steps[Reply]:
-    """The caller must conclude the reply, or end its process."""
+    """It doesn't wait for the answer. The caller must conclude the reply, or end its process."""
     head = f"{route} HTTP/1.1\r\nHost: sandbox\r\nContent-Type: application/json\r\n"
     request = f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
     argv = [_PROGRAM]
@@ -166,9 +171,7 @@ def send(
         argv = [*sudo_words(user)[:-1], "SUDO_UID=0", "SUDO_GID=0", "--", _PROGRAM]
     words = [*to_flags({"timeout": timeout, "env": env}), "--", *argv]
     process = yield from lifecycle.start_command(words, request, _LINE_BYTES_MAX, keeps_stdin=True)
-    reply = Reply(process)
-    yield from reply.or_end(reply.begin())
-    return reply
+    return Reply(process)
 
 
 def ask(
@@ -186,16 +189,31 @@ def in_envelope(message: object) -> bytes:
     return len(data).to_bytes(_ENVELOPE_BYTES, "big") + data
 
 
-def resolve(lifecycle: Lifecycle, path: Path) -> Steps[str]:
-    """envd would begin a relative path at home, and not where commands start."""
+def _link_target(lifecycle: Lifecycle, path: str, user: User | None) -> Steps[str]:
+    """Where a link leads in the end, or the path itself for anything else."""
+    try:
+        answer = yield from ask(lifecycle, FILESYSTEM + "Stat", {"path": path}, user=user)
+    except FileNotFoundError:
+        return path
+    with understood():
+        return text_in({"symlinkTarget": path, **answer["entry"]}, "symlinkTarget")
+
+
+def resolve(lifecycle: Lifecycle, path: Path, user: User | None = None) -> Steps[str]:
+    """Gives a path that means to envd what this one does to a command.
+
+    envd begins a relative path at home, and takes away the name before a "..", even a link's.
+    """
     text = path_word(path)
-    if text == "~" or text.startswith(("/", "~/")):
-        return text
-    if lifecycle.start_folder is None:
-        link = "/proc/self/cwd"
-        answer = yield from ask(lifecycle, FILESYSTEM + "Stat", {"path": link})
-        with understood():
-            folder = text_in(answer["entry"], "symlinkTarget")
-        # JSON can't carry a name that isn't UTF-8.
-        lifecycle.start_folder = link if "\ufffd" in folder else folder
-    return f"{lifecycle.start_folder}/{text}"
+    if text != "~" and not text.startswith(("/", "~/")):
+        if lifecycle.start_folder is None:
+            folder = yield from _link_target(lifecycle, _OWN_FOLDER, None)
+            # JSON can't carry a name that isn't UTF-8.
+            lifecycle.start_folder = _OWN_FOLDER if "\ufffd" in folder else folder
+        text = f"{lifecycle.start_folder}/{text}"
+    found, *names = text.split("/")
+    for name in names:
+        if name == "..":
+            found = yield from _link_target(lifecycle, found or "/", user)
+        found += f"/{name}"
+    return found

@@ -64,8 +64,9 @@ def _explained(action: str, path: Path) -> Iterator[None]:
         raise type(error)(f"{what}: {cause}", error.code) from None
 
 
-def _route(lifecycle: Lifecycle, method: str, path: Path) -> Steps[str]:
-    return f"{method} /files?path={quote(os.fsencode((yield from resolve(lifecycle, path))))}"
+def _route(lifecycle: Lifecycle, method: str, path: Path, user: User | None) -> Steps[str]:
+    found = yield from resolve(lifecycle, path, user)
+    return f"{method} /files?path={quote(os.fsencode(found))}"
 
 
 def read_bytes(
@@ -75,7 +76,7 @@ def read_bytes(
     check_size("max_bytes", max_bytes)
     try:
         with _explained("read", path):
-            route = yield from _route(self._lifecycle, "GET", path)
+            route = yield from _route(self._lifecycle, "GET", path, user)
             reply = yield from send(self._lifecycle, route, user=user)
             return (yield from reply.conclude(reply.read_all(max_bytes)))
     except SizeLimitError:
@@ -99,7 +100,7 @@ def write(self: Handle, path: Path, data: str | bytes, *, user: User | None = No
     with _explained("write", path):
         if os.fsdecode(path).endswith("/"):
             raise errno_error(errno.EISDIR, "a path that ends in '/' names a directory")
-        route = yield from _route(self._lifecycle, "POST", path)
+        route = yield from _route(self._lifecycle, "POST", path, user)
         reply = yield from send(self._lifecycle, route, content, user=user)
         yield from reply.conclude(reply.read_all(_FILE_BYTES))
 
@@ -123,7 +124,7 @@ def _read_entry(record: dict[str, Any]) -> Entry:
 def stat(self: Handle, path: Path, *, user: User | None = None) -> Steps[Entry]:
     """Describes what is at a path. A link is described, and not followed."""
     with _explained("find", path):
-        message = {"path": (yield from resolve(self._lifecycle, path))}
+        message = {"path": (yield from resolve(self._lifecycle, path, user))}
         answer = yield from ask(self._lifecycle, FILESYSTEM + "Stat", message, user=user)
     with understood():
         return _read_entry(answer["entry"])
@@ -136,7 +137,7 @@ def list_folder(
     if isinstance(depth, bool) or not isinstance(depth, int) or depth < 1:
         raise ValueError(f"depth: give a number from 1 up, not {depth!r}")
     with _explained("list", path):
-        message = {"path": (yield from resolve(self._lifecycle, path)), "depth": depth}
+        message = {"path": (yield from resolve(self._lifecycle, path, user)), "depth": depth}
         answer = yield from ask(self._lifecycle, FILESYSTEM + "ListDir", message, user=user)
     with understood():
         return [_read_entry(one) for one in answer["entries"]]
@@ -156,7 +157,7 @@ class _Watcher:
             raise Error("this watch is over. To begin another, call watch() again", "usage")
         if self._reply is None:
             with _explained("watch", self._path):
-                path = yield from resolve(self._lifecycle, self._path)
+                path = yield from resolve(self._lifecycle, self._path, self._user)
                 body = in_envelope({"path": path, "recursive": self._recursive})
                 route = FILESYSTEM + "WatchDir"
                 reply = yield from send(

@@ -84,8 +84,6 @@ class HutchSandboxEnvironment(SandboxEnvironment):
                 cmd, input=input, cwd=cwd, env=env, user=user, timeout=timeout, max_output=limit
             )
         except Error as error:
-            if cwd is not None and str(error).startswith("cannot enter "):
-                return ExecResult(False, 1, "", f"{error}\n")
             if error.code == "usage":
                 raise
             raise _Unavailable(str(error)) from error

@@ -50,7 +50,8 @@ def word(what: str, value: object) -> str:
         raise TypeError(f"{what}: give a string, a path or a number, not {type(value).__name__}")
     text = str(value) if isinstance(value, int | float) else os.fsdecode(value)
     if "\0" in text:
-        raise ValueError(f"{what}: a NUL character can't be passed to a program")
+        # Inspect knows this mistake of a model's by the words that subprocess has for it.
+        raise ValueError(f"{what}: an embedded null byte (NUL) can't be passed to a program")
     return text
 
 

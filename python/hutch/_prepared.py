@@ -9,7 +9,6 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from errno import EAGAIN
-from typing import Any
 
 from ._command import (
     OUTPUT_BYTES,
@@ -19,15 +18,15 @@ from ._command import (
     as_bytes,
     check_size,
     exec_words,
+    result_fields,
 )
 from ._options import Path, Value, to_flags
 from ._program import find_program
-from ._results import Denial, Error, Result, command_error, known_fields
+from ._results import Error, Result, command_error
 
 _LIBRARY = "libhutch.so.0"
 _SPARES_MAX = 4096
 _WAIT_MS = 100  # Python sees Ctrl-C only between waits
-_HUTCH_FAILED = 125
 
 
 class _Output(ctypes.Structure):
@@ -94,12 +93,7 @@ def _text(data: bytes, output: _Output) -> str:
 
 
 def _read(result: _Result) -> Result:
-    record = json.loads(result.json)
-    if record["outcome"] == "error" and record["exit_code"] == _HUTCH_FAILED:
-        raise Error(record["message"], record["error_code"])
-    fields: dict[str, Any] = {"wall_ms": 0, "cpu_ms": 0, "peak_memory_bytes": 0}
-    fields.update(known_fields(Result, record))
-    fields["denials"] = tuple(Denial(**known_fields(Denial, one)) for one in record["denials"])
+    fields = result_fields(json.loads(result.json))
     for name, output in [("stdout", result.out), ("stderr", result.err)]:
         data = fields[f"{name}_bytes"] = ctypes.string_at(output.bytes, output.size)
         fields[name] = _text(data, output)

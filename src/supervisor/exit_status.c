@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "init/sudo.h"
 
 int ending_exit_code(int wait_status)
 {
@@ -71,7 +72,7 @@ void ending_explain(const struct plan *plan, const struct layout *layout, const 
 		explain_size(plan, name, result);
 	else if (!is_missing)
 		result_end(result, OUTCOME_ERROR, "cannot run %s: %s", name, error_reason(-error));
-	else if (same(name, "sudo") && !plan->policy->sudo)
+	else if ((same(name, "sudo") || same(name, SUDO_PATH)) && !plan->policy->sudo)
 		result_end(result, OUTCOME_ERROR,
 			   "sudo: command not found. Only a sandbox with --sudo has it");
 	else if (plan->policy->image && !strpbrk(name, "/ ="))

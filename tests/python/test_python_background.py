@@ -82,6 +82,9 @@ def test_signal_kill_and_timeout(sandbox, host):
     with pytest.raises(hutch.Error, match="no-such-program") as caught:
         sandbox.start(["no-such-program"])
     assert caught.value.code == "cannot-run"
+    with pytest.raises(hutch.Error, match="sudo=True"):
+        sandbox.start("true", user="root")
+    assert "with --sudo" in sandbox.run("true", user="root").message
 
 
 def test_terminal(sandbox):

@@ -4,6 +4,7 @@ import subprocess
 
 import hutch
 import pytest
+from harness import PATIENCE_S
 
 
 def test_state_results_and_errors(sandbox):
@@ -40,6 +41,23 @@ def test_contexts(sandbox):
     sandbox.snapshot("now")
     sandbox.restore("now")
     assert sandbox.run_code("y").error.name == "NameError"
+
+
+def test_code_that_ignores_its_timeout_can_be_ended(host):
+    with hutch.Sandbox(no_workspace=True) as box:
+        box.run_code("import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)")
+        assert box.run_code("signal.pause()", timeout=0.2).error.name == "Timeout"
+        box.restart_context()
+        assert box.run_code("signal", timeout=PATIENCE_S).error.name == "NameError"
+
+
+def test_limits_are_named(host):
+    hog = "data = b'x' * (200 << 20)"
+    with hutch.Sandbox(no_workspace=True, memory="64M") as box:
+        if box.run(["python3", "-c", hog]).outcome != "out-of-memory":
+            pytest.skip("the kernel doesn't enforce --memory here")
+        assert box.start(["python3", "-c", hog]).wait().outcome == "out-of-memory"
+        assert "out of memory" in box.run_code(hog).stderr
 
 
 @pytest.mark.costly

@@ -45,8 +45,9 @@ def test_env_and_cwd_belong_to_one_command(sandbox, host):
     assert sandbox.run(["pwd"], cwd="-sub").stdout == f"{host.workspace}/-sub\n"
     assert sandbox.run(["pwd"]).stdout == f"{host.workspace}\n"
     assert sandbox.run("pwd; echo $PWD", cwd="~").stdout == 2 * sandbox.run("echo ~").stdout
-    with pytest.raises(hutch.Error, match="cannot enter .*/absent: No such"):
-        sandbox.run(["pwd"], cwd="absent")
+    nowhere = sandbox.run(["pwd"], cwd="absent")
+    assert (nowhere.exit_code, nowhere.error_code) == (127, "cannot-run")
+    assert "/absent: No such" in nowhere.stderr
     for program in ["no-such-program", "/etc/passwd"]:
         here, there = sandbox.run([program]), sandbox.run([program], cwd="/tmp")
         assert here.error_code == there.error_code == "cannot-run"
@@ -75,7 +76,7 @@ def test_mistakes_are_named_and_leak_nothing(sandbox):
         ([], {}, ValueError, "empty"),
         (b"true", {}, TypeError, "not bytes"),
         (["echo", None], {}, TypeError, "not NoneType"),
-        ("echo \0", {}, ValueError, "NUL"),
+        ("echo \0", {}, ValueError, "embedded null byte"),
         ("x" * 3_000_000, {}, hutch.Error, "too long"),
         ("true", {"timeout": "soon"}, hutch.Error, "'soon' is not a duration"),
         ("true", {"timeout": 0}, hutch.Error, "--timeout"),
@@ -149,9 +150,15 @@ def test_another_user(host):
         result = box.run("id -un; pwd; echo $HOME", user=0, cwd="~", env={"HOME": "/given"})
         assert result.stdout.split() == ["root", "/root", "/given"]
         assert box.start(["id", "-un"], user="man").wait().stdout == "man\n"
+        assert box.run(["/usr/bin/id", "-u"], user=0, env={"PATH": "/absent"}).stdout == "0\n"
         assert "nobody-here" in box.run("true", user="nobody-here").stderr
         for user in ["root", "man"]:
             box.write(f"/tmp/{user}/file", "text", user=user)
             assert box.stat(f"/tmp/{user}/file", user="root").owner == user
         box.write("/etc/made-up", "text", user="root")
         assert box.read_text("/etc/made-up") == "text"
+
+        # envd reads this before it answers.
+        box.run("rm /etc/passwd; mkfifo /etc/passwd", user="root", check=True)
+        with pytest.raises(hutch.TimeLimitError):
+            box.start("true", timeout=0.1)

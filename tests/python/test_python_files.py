@@ -45,6 +45,15 @@ def test_files_that_are_out_of_reach(sandbox, host):
             action()
 
 
+def test_a_path_means_what_it_does_to_a_command(host):
+    with hutch.Sandbox() as box:
+        box.run("mkdir -p a/b; ln -s a/b link; echo inner >a/file; echo outer >file", check=True)
+        assert box.read_text("link/../file") == box.run("cat link/../file").stdout == "inner\n"
+        assert box.read_text("link/./../../file") == "outer\n"
+        box.write("link/../file", "new")
+    assert (host.read("a/file"), host.read("file")) == ("new", "outer\n")
+
+
 def test_errors_have_types(sandbox):
     sandbox.run("printf 12345 >five; touch shut; chmod 0 shut; mkdir folder", check=True)
     for kind, action in [

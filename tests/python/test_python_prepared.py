@@ -21,8 +21,7 @@ def test_each_command_gets_a_fresh_sandbox(host):
             prepared.run(["cat", "/tmp/left"], check=True)
         assert prepared.run(["pwd"], cwd="/tmp").stdout == "/tmp\n"
         assert prepared.run(["no-such-program"], cwd="/tmp").error_code == "cannot-run"
-        with pytest.raises(hutch.Error, match="cannot enter /absent"):
-            prepared.run(["pwd"], cwd="/absent")
+        assert prepared.run(["pwd"], cwd="/absent").message.startswith("cannot enter /absent")
         long = prepared.run(["seq", "1000"], max_output=4)
         assert long.truncated and long.stdout_bytes == b"1\n0\n" and "omitted" in long.stdout
     assert host.survivors() == [os.getpid()]
