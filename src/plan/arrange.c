@@ -56,8 +56,10 @@ static const char *host_path(struct plan *plan, const struct step *outer, const 
 
 static bool is_hidden(const struct plan *plan, const struct step *step)
 {
+	/* envd holds nothing of the user's, and the fronts need it wherever hutch is installed. */
 	if (step->kind == STEP_SHARE)
-		return path_holder(step->source, &plan->draft->hidden) != NULL;
+		return path_holder(step->source, &plan->draft->hidden) &&
+		       !same(step->path, PLAN_ENVD);
 	return (step->kind == STEP_FILE || step->kind == STEP_LINK) &&
 	       strings_have(&plan->draft->hidden, step->path);
 }

@@ -128,11 +128,8 @@ static int plan_envd(struct plan *plan, struct error *err)
 	if (plan_find_helper(&plan->pool, &(struct strings){ 0 }, "hutch-envd", &path, err) < 0)
 		return err->code;
 	resolve_path(&plan->pool, path, &program);
-	if (!path_holder(path, &plan->draft->hidden))
-		plan_add_share(plan, &program,
-			       (struct step){ .path = PLAN_ENVD,
-					      .origin = FROM_SYSTEM,
-					      .as_owner = true });
+	plan_add_share(plan, &program,
+		       (struct step){ .path = PLAN_ENVD, .origin = FROM_SYSTEM, .as_owner = true });
 	return 0;
 }
 
