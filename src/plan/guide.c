@@ -139,7 +139,7 @@ static void describe_system(struct text *text, const struct plan *plan)
 	text_put(
 		text,
 		plan->lasting.folder
-			? "Background processes live on until the sandbox is stopped. Then /tmp, /var/tmp,\n/run and /dev/shm, which are private, are emptied.\n"
+			? "Background processes live on until the sandbox is stopped. Then /tmp, /var/tmp,\n/run and /dev/shm, which are private, are emptied, unless listed as kept.\n"
 			: "Home, /tmp, /var/tmp, /run and /dev/shm are private, and are thrown away at the\nend, when all your processes are stopped too.\n");
 }
 

@@ -398,15 +398,22 @@ void supervisor_note_timeout(struct supervisor *supervisor)
 			   limits_flag_text(&supervisor->limits, LIMIT_TIMEOUT, &result->pool));
 }
 
-/* With no cgroup to pick a victim, a lasting sandbox gets one chance to fit without its commands.
- */
+/* With no cgroup to pick a victim, a lasting sandbox gets one chance to fit without a process that
+ * holds most of its memory, and one without its commands. */
 static bool sheds(struct supervisor *supervisor)
 {
 	struct result *result = supervisor->result;
 	if (!supervisor->plan->lasting.folder || result->outcome != OUTCOME_OUT_OF_MEMORY ||
 	    supervisor->lasting.has_shed)
 		return false;
-	supervisor->lasting.must_shed = supervisor->lasting.has_shed = true;
+	if (!supervisor->lasting.has_killed && !supervisor->spec.has_guest &&
+	    processes_kill_larger(&supervisor->monitor.processes,
+				  supervisor->limits.memory_bytes / 2)) {
+		supervisor->lasting.has_killed = true;
+		supervisor->limits.supervised_memory_kills++;
+	} else {
+		supervisor->lasting.must_shed = supervisor->lasting.has_shed = true;
+	}
 	supervisor->monitor.next_ms = clock_now_ms() + SHED_MS;
 	result->outcome = OUTCOME_EXITED;
 	result->exit_code = 0;
@@ -420,7 +427,7 @@ static void sample(struct supervisor *supervisor)
 	if (supervisor->schedule.kill_stage != KILL_NOT_YET) {
 		supervisor->monitor.next_ms = clock_now_ms() + MONITOR_IDLE_MS;
 	} else if (!monitor_sample(&supervisor->monitor, supervisor->result)) {
-		supervisor->lasting.has_shed = false;
+		supervisor->lasting.has_shed = supervisor->lasting.has_killed = false;
 		set_paused(supervisor,
 			   supervisor->monitor.wants_pause || supervisor->lasting.is_held);
 	} else if (!sheds(supervisor)) {
@@ -435,7 +442,7 @@ static int attend_clock(struct supervisor *supervisor)
 		supervisor->result->started && supervisor->schedule.kill_stage != KILL_DONE;
 	bool is_watched =
 		is_running && (!supervisor_is_idle(supervisor) || supervisor->schedule.is_paused ||
-			       supervisor->lasting.has_shed);
+			       supervisor->lasting.has_shed || supervisor->lasting.has_killed);
 	if (is_watched && clock_now_ms() >= supervisor->monitor.next_ms)
 		sample(supervisor);
 	else if (is_watched && supervisor->cover_watch.must_poll)

@@ -58,6 +58,7 @@ struct lasting_state {
 		idle_number;      /* the last command, and the last that is gone without trace */
 	bool is_inspected;        /* no process has lived since the last inspection */
 	bool is_held;             /* paused on request */
+	bool has_killed;          /* a process, since the sandbox last fitted in its memory */
 	bool must_shed, has_shed; /* the running commands are to go, so that the services may fit in
 				     --memory */
 };

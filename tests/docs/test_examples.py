@@ -72,10 +72,12 @@ def test_a_guide(shop, name):
     assert steps and not shop.follow(steps)
 
 
-def test_only_the_installation_is_not_run():
+def test_only_the_installation_and_the_server_are_not_run():
     found = [block for name in FIRST_PAGES for block in blocks((TOP / name).read_text())]
     assert {block.language for block in found} == {"console", "sh", "python"}
-    left_out = [step for block in found if block.reason_not_to_run for step in block.steps()]
+    here = [block for block in found if "tests/serve runs it" not in block.reason_not_to_run]
+    assert len(here) == len(found) - 1
+    left_out = [step for block in here if block.reason_not_to_run for step in block.steps()]
     assert all(re.match("(sudo )?make ", step.command) for step in left_out)
 
 

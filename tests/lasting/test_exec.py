@@ -112,6 +112,13 @@ def test_a_command_that_runs_out_of_memory_leaves_the_sandbox_running(box):
     assert sleepers(box) == ["101"]
 
 
+def test_a_service_that_runs_out_of_memory_is_the_only_one_to_go(box):
+    box.create("--memory=64M")
+    hog = "python3 -c \"import time; x = b'x' * 200_000_000; time.sleep(20)\""
+    box.exec(f"mkfifo ~/go ~/end; (cat ~/go; {hog}; echo $? >~/end) >/dev/null 2>&1 &").ok()
+    assert box.exec(": >~/go; cat ~/end").ok() == "137"
+
+
 def test_the_process_limit_holds_for_all_commands_together(box):
     box.create("--pids=8")
     box.exec("for i in 1 2 3 4; do sleep 100 & done").ok()

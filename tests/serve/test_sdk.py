@@ -1,5 +1,10 @@
 """E2B's own JavaScript SDK, unchanged, against the server."""
 
+import re
+from pathlib import Path
+
+from harness import finish
+
 
 def test_commands_terminals_and_files(serve, fixtures):
     source = r"""
@@ -77,3 +82,13 @@ def test_pauses_snapshots_and_forks(serve, fixtures):
     console.log('done')
     """
     assert serve(sudo=True).node(fixtures, source).ok() == "done"
+
+
+def test_the_readmes_example(root_box, fixtures):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    [example] = re.findall(r"tests/serve runs it -->\n```sh\n(.*?)```", readme, re.S)
+    root_box.env["PATH"] += f":{root_box.hutch.parent}"
+    argv = ["bash", "-c", f"{example}kill $!"]
+    done = finish(root_box.spawn(argv, cwd=fixtures / "e2b"))
+    (root_box.home / ".local/state/hutch/serve/local/server.lock").unlink()
+    assert done.ok() == "42"

@@ -19,7 +19,8 @@ uint64_t limits_tasks(const struct limits *limits)
 
 uint64_t limits_memory_kills(const struct limits *limits)
 {
-	return cgroup_memory_kills(&limits->cgroup) + limits->guest.memory_kills;
+	return cgroup_memory_kills(&limits->cgroup) + limits->guest.memory_kills +
+	       limits->supervised_memory_kills;
 }
 
 uint64_t limits_refused_tasks(const struct limits *limits)

@@ -20,6 +20,7 @@ struct limits {
 		uint64_t ram_bytes;    /* of a VM */
 		uint64_t memory_kills, refused_tasks; /* by its kernel, as it says */
 	} guest;
+	uint64_t supervised_memory_kills;
 };
 
 /* Fills in the values, and touches nothing. */

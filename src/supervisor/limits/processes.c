@@ -1,8 +1,10 @@
 #include "supervisor/limits/processes.h"
 
 #include <ctype.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/dir.h"
@@ -218,6 +220,23 @@ int processes_memory(const struct processes *processes, bool exact, struct proce
 		memory->shared_bytes += shared * KIB;
 	}
 	return status;
+}
+
+bool processes_kill_larger(const struct processes *processes, uint64_t bytes)
+{
+	AUTO_POOL struct pool pool = { 0 };
+	struct strings pids = { 0 };
+	list_processes(processes, &pool, &pids);
+	for (size_t i = 0; i < pids.count; i++) {
+		char text[STATUS_BYTES];
+		AUTO_CLOSE int fd =
+			open_exact(processes->proc_fd, pids.items[i], O_RDONLY | O_DIRECTORY);
+		if (fd >= 0 && !same(pids.items[i], "1") &&
+		    read_small(fd, "status", text, sizeof(text)) > 0 &&
+		    labelled_number(text, "RssAnon:") * KIB > bytes)
+			return syscall(SYS_pidfd_send_signal, fd, SIGKILL, NULL, 0) == 0;
+	}
+	return false;
 }
 
 struct seen_files {

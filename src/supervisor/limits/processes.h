@@ -50,6 +50,9 @@ int processes_update(struct processes *processes, bool with_writes);
 int processes_memory(const struct processes *processes, bool exact,
 		     struct processes_memory *memory);
 
+/* Kills a process that has more than `bytes` of private memory. Returns whether there was one. */
+bool processes_kill_larger(const struct processes *processes, uint64_t bytes);
+
 int processes_writes(const struct processes *processes, struct processes_writes *writes);
 
 int processes_unlinked(const struct processes *processes, struct processes_unlinked *unlinked);
