@@ -1,5 +1,10 @@
 """E2B's own JavaScript SDK, unchanged, against the server."""
 
+import re
+from pathlib import Path
+
+from harness import finish
+
 
 def test_commands_terminals_and_files(serve, fixtures):
     source = r"""
@@ -36,7 +41,9 @@ def test_commands_terminals_and_files(serve, fixtures):
     await box.files.write('big', 'x'.repeat(3e6), { gzip: true, metadata: { k: 'v' } })
     const big = await box.files.rename('big', 'a/big')
     assert.deepEqual([big.size, big.owner, big.metadata], [3e6, 'user', { k: 'v' }])
-    assert.deepEqual((await box.files.list('a')).map((one) => one.name), ['b.txt', 'big'])
+    await run('sudo touch a/c; sudo chown root:user a/c')
+    const listed = (await box.files.list('a')).map((one) => `${one.name} ${one.owner}:${one.group}`)
+    assert.deepEqual(listed, ['b.txt user:user', 'big user:user', 'c root:user'])
     assert.equal(await (await fetch(await box.downloadUrl('a/b.txt'))).text(), 'text')
     await box.files.remove('a')
     await assert.rejects(box.files.read('a/b.txt'), FileNotFoundError)
@@ -75,3 +82,13 @@ def test_pauses_snapshots_and_forks(serve, fixtures):
     console.log('done')
     """
     assert serve(sudo=True).node(fixtures, source).ok() == "done"
+
+
+def test_the_readmes_example(root_box, fixtures):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    [example] = re.findall(r"tests/serve runs it -->\n```sh\n(.*?)```", readme, re.S)
+    root_box.env["PATH"] += f":{root_box.hutch.parent}"
+    argv = ["bash", "-c", f"{example}kill $!"]
+    done = finish(root_box.spawn(argv, cwd=fixtures / "e2b"))
+    (root_box.home / ".local/state/hutch/serve/local/server.lock").unlink()
+    assert done.ok() == "42"
