@@ -181,3 +181,16 @@ def test_a_removal_that_fails_is_tried_again(serve, box):
     connection.close()
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (soft, hard))
     wait_until(lambda: box.states() == {})
+
+
+def test_a_sandbox_that_is_stopped_or_removed_by_hand_says_so(serve, box):
+    server = serve()
+    sandbox = server.create()
+    box.call("stop", sandbox.name).ok()
+    sandbox.envd("GET", "/health").refused(502, "Connect to it again")
+    sandbox.api("POST", "/connect").json(200)
+    assert sandbox.run("echo back").ok() == "back"
+    box.call("rm", sandbox.name).ok()
+    sandbox.envd("GET", "/health").refused(502, "was not found")
+    sandbox.api("POST", "/connect").refused(404, "removed")
+    assert server.ids() == []

@@ -120,9 +120,13 @@ int lifecycle_set_rules(struct server *server, const struct sandbox *sandbox, st
 	struct pool *pool = &layer.pool;
 	struct recipe recipe;
 	struct strings wanted = { 0 }, words = { 0 };
-	if (layer_find(&layer, server->store, sandbox->name, false, err) < 0 ||
-	    recipe_load(&layer, &recipe, err) < 0)
-		return fail_saying(err, -EIO, "the files of the sandbox %s are gone or damaged",
+	if (layer_find(&layer, server->store, sandbox->name, false, err) < 0 &&
+	    err->kind == ERROR_NOT_FOUND)
+		return fail_saying(err, -ESRCH,
+				   "the sandbox %s was not found: it was removed on the server",
+				   sandbox->id);
+	if (layer.fd < 0 || recipe_load(&layer, &recipe, err) < 0)
+		return fail_saying(err, -EIO, "the files of the sandbox %s can't be read",
 				   sandbox->name);
 
 	/* If the ceiling has been lowered beneath what a client asked for, nothing is allowed. */
@@ -194,6 +198,8 @@ int lifecycle_resume(struct server *server, struct sandbox *sandbox, int64_t tim
 	sandbox->end_ms = (int64_t)max_u64(end_ms, (uint64_t)old_end_ms);
 	if (registry_save(sandbox, err) == 0 && lifecycle_start(server, sandbox, err) == 0)
 		return 0;
+	if (err->code == -ESRCH)
+		return give_up(sandbox, err);
 	sandbox->state = old_state;
 	sandbox->end_ms = old_end_ms;
 	registry_save(sandbox, &(struct error){ 0 });

@@ -255,6 +255,13 @@ static int explain_silence(struct upstream *upstream, struct error *err)
 						    ? hutch_result(upstream->process)
 						    : NULL;
 	const char *why = result ? result->message ?: result->err.bytes : "";
+	enum error_kind kind = error_kind_parse(result ? result->error_code ?: "" : "");
+	if (kind == ERROR_NOT_FOUND)
+		return fail_saying(err, -EPROTO, "The sandbox was not found");
+	if (kind == ERROR_STOPPED)
+		return fail_saying(
+			err, -EPROTO,
+			"The sandbox has stopped, as it does at a limit such as --disk. Connect to it again to start it");
 	return fail_saying(err, -EPROTO, "The sandbox gave no answer%s%s", why[0] ? ": " : "", why);
 }
 
