@@ -91,7 +91,7 @@ static void announce(struct settings *settings, const char *authority)
 static int start(struct server *server, const char *const *words, struct error *err)
 {
 	struct settings *settings = &server->settings;
-	const char *folder;
+	const char *folder = NULL;
 	int listen_fd = settings_read(settings, words, err) ?: open_socket(settings, err);
 	int folder_fd = listen_fd < 0 ? listen_fd : settings_finish(settings, err) ?: open_folder(server, &folder, err);
 	if (folder_fd < 0)
