@@ -218,3 +218,11 @@ def test_a_paused_sandbox_that_goes_on_running_is_stopped(box):
     assert "during a pause" in box.call("log", "dev").out
     box.call("start", "calm").ok()
     assert box.exec("pgrep -c sleep", name="calm").ok() == "1"
+
+
+def test_a_sandbox_with_a_damaged_recipe_can_still_be_halted(box):
+    box.create()
+    (box.home / ".local/state/hutch/sandboxes/dev/recipe").write_text("damaged")
+    for order, state in [("pause", "paused"), ("stop", "stopped")]:
+        box.call(order, "dev").ok()
+        assert box.states() == {"dev": state}

@@ -67,6 +67,13 @@ static int find_lasting(struct layer *layer, const char *name, struct recipe *re
 	return recipe_load(layer, recipe, err);
 }
 
+/* One that runs can be halted even if its recipe is damaged. */
+static int find_to_halt(struct layer *layer, const char *name, struct error *err)
+{
+	int status = find_lasting(layer, name, &(struct recipe){ 0 }, err);
+	return status < 0 && layer->fd >= 0 && control_is_running(layer) ? 0 : status;
+}
+
 /* A run that is suspended would make the change only later, so it must answer first. */
 static int find_run(struct layer *layer, const char *name, struct recipe *recipe, struct error *err)
 {
@@ -91,7 +98,7 @@ static int stop(const char *name, struct error *err)
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	int status = find_run(&layer, name, &(struct recipe){ 0 }, err);
 	bool is_run = status != -ECONNREFUSED;
-	if (is_run ? status < 0 : find_lasting(&layer, name, &(struct recipe){ 0 }, err) < 0)
+	if (is_run ? status < 0 : find_to_halt(&layer, name, err) < 0)
 		return err->code;
 	struct result result = { 0 };
 	status = is_run ? control_stop_at(&layer, run_connect(name), &result, err)
@@ -104,8 +111,7 @@ static int stop(const char *name, struct error *err)
 static int pause_one(const char *name, struct error *err)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	return find_lasting(&layer, name, &(struct recipe){ 0 }, err)
-		       ?: control_suspend(&layer, true, err);
+	return find_to_halt(&layer, name, err) ?: control_suspend(&layer, true, err);
 }
 
 /* One that fails doesn't hold up the others. */
