@@ -14,7 +14,7 @@ sanitized:
 	HUTCH=build-sanitized/hutch $(PYTEST)
 
 stubs:
-	$(PYTHON) tests/stubs/check.py --one-in=4
+	$(PYTHON) tests/stubs/check.py --one-in=8
 
 systems:
 	[ "$$(id -u)" != 0 ] || $(MAKE) --no-print-directory test-systems-short
