@@ -59,8 +59,6 @@ def _explained(action: str, path: Path) -> Iterator[None]:
             raise errno_error(errno.ENOENT, f"{what}: there is no such file") from None
         if cause.startswith(f"cannot {action} '"):
             cause = cause.rpartition("': ")[2]
-        if cause == os.strerror(errno.EINVAL):
-            raise Error(f"{what}: it is not a plain file") from None
         raise type(error)(f"{what}: {cause}", error.code) from None
 
 

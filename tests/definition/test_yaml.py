@@ -36,6 +36,8 @@ EVERY_KEY = {
     "nested": ("true", "--nested"),
     "gpu": ("true", "--gpu"),
     "sudo": ("true", "--sudo"),
+    "user": ("dev", "--user=dev"),
+    "cwd": ("/tmp", "--cwd=/tmp"),
     "setup": ("[ls, ls]", "--setup=ls --setup=ls"),
     "env": ("{A: 1, LANG: }", "--env=A=1 --env=LANG"),
     "env-file": ("key.pem", "--env-file=key.pem"),

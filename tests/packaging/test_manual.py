@@ -35,7 +35,7 @@ def test_they_render_without_warnings(pages):
 
 @pytest.mark.parametrize("name", ["run", "explain", "create"])
 def test_each_option_has_an_entry(pages, name):
-    refused = ["--name", "--result"] if name == "create" else []
+    refused = ["--name", "--cwd", "--result"] if name == "create" else []
     entries = re.findall(r"^ {5,7}(--[a-z-]+)", pages[f"hutch-{name}"].split("\nOPTIONS")[1], re.M)
     assert entries == [flag for flag in table_flags() if flag not in refused]
 

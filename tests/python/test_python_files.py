@@ -31,8 +31,8 @@ def test_files_that_are_out_of_reach(sandbox, host):
         sandbox.read_text("link")
     sandbox.run("mkfifo fifo; printf 12345 >five", check=True)
     for action, message in [
-        (lambda: sandbox.read_bytes("fifo"), "not a plain file"),
-        (lambda: sandbox.write("fifo", ""), "not a plain file"),
+        (lambda: sandbox.read_bytes("fifo"), "not a regular file"),
+        (lambda: sandbox.write("fifo", ""), "not a regular file"),
         (lambda: sandbox.read_bytes("five", max_bytes=4), "more than 4 bytes"),
         (lambda: sandbox.write("/usr/made-up", ""), "Read-only|denied"),
         (lambda: sandbox.copy_out("absent", "."), "absent"),

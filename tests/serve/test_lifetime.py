@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
-from harness import wait_until
+from harness import IS_SANITIZED, wait_until
 from serving import messages
 
 TICKING = "echo; while sleep 0.02; do echo >>ticks; echo tick; done"
@@ -81,6 +81,7 @@ def test_a_template_is_a_sandbox_or_a_snapshot(serve, box):
     assert box.exec("cat a").ok() == "new"
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitized envd is not static")
 def test_a_template_can_be_an_image(serve, small_root):
     sandbox = serve(f"--template=small=image:{small_root}").create(templateID="small")
     assert sandbox.run("readlink /bin/sh; id -un").ok() == "busybox\nuser"

@@ -26,10 +26,10 @@ def free_ports(count):
 
 
 class Nodes:
-    def __init__(self, serve, box, image):
+    def __init__(self, serve, box):
         self.serve, self.box, self.authority = serve, box, None
         self.ports = dict(zip(["east", "west"], free_ports(2), strict=True))
-        self.options = [f"--image={image}"]
+        self.options = []
 
     def certify(self, name):
         need("openssl")
@@ -51,8 +51,8 @@ class Nodes:
 
 
 @pytest.fixture
-def nodes(serve, box, small_root):
-    return Nodes(serve, box, small_root)
+def nodes(serve, box):
+    return Nodes(serve, box)
 
 
 def signed(sandbox, operation, path):
@@ -95,7 +95,7 @@ def test_each_request_works_through_the_other_node(nodes):
     east.fetch("GET", upload).refused(401, "invalid signature")
     first.envd("GET", "/files?path=go", headers={"X-Access-Token": "0" * 32}).refused(401, "Token")
 
-    first.run("httpd -p 8000").ok()
+    first.background("python3 -u -m http.server 8000")
     assert east.fetch("GET", "/go", headers={"Host": f"8000-{first.id}.a.test"}).body == b"on"
 
     snapshot = first.api("POST", "/snapshots", {"name": "ready"}).json(201)["snapshotID"]

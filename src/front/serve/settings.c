@@ -16,8 +16,8 @@
 #define PEM_BYTES_MAX MIB
 
 /* Each needs a person, or is for one sandbox alone. */
-static const char *const REFUSED[] = { "publish", "ask",  "ssh",    "sign", "login",
-				       "inherit", "name", "result", "from", NULL };
+static const char *const REFUSED[] = { "publish", "ask",    "ssh", "sign", "login", "inherit",
+				       "name",    "result", "cwd", "from", NULL };
 
 /* An id is one label of a host name, and has no hyphen. */
 static int read_node(struct settings *settings, const char *typed, size_t size, const char **node,
