@@ -213,7 +213,8 @@ def main(program: Path, measurer: Measurer) -> None:
             measure_as(uid, binary, scratch, measurer)
     finally:
         if os.getpid() == parent:
-            shutil.rmtree(scratch)
+            # A sweep in the background may be removing some of it too.
+            subprocess.run(["rm", "-rf", scratch], check=True)
 
 
 if __name__ == "__main__":
