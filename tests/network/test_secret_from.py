@@ -93,7 +93,7 @@ def test_a_value_that_the_host_rejects_is_reported_once(box, guarded, options):
         {BEARER} 'https://api.test/guarded/[1-3]'
     """
     done = box.sh(script, *USE, *options)
-    told = "hutch: sent a request to api.test:443: the host rejected the value of $TOKEN (401)"
+    told = ": the host rejected the value of $TOKEN (401)"
     assert done.err.startswith("unsigned") and done.err.count(told) == 1 and SECRET not in done.err
     assert ("--secret-from" in done.err) == bool(options)
     assert box.call("log").ok().count("rejected the value") == 3

@@ -102,12 +102,14 @@ def test_changes_stay_when_python_is_killed(user):
 
 def test_a_kill_during_creation_leaves_nothing(user):
     # This hutch stops where the real one has made the sandbox's folder, but not yet its records.
+    # A shell can lose a SIGINT that comes just before its exec.
     slow = user.script(
         user.top / "bin/slow",
         f"""[ "$1" = create ] || exec {user.hutch} "$@"
         mkdir -p -m 700 ~/.local/state/hutch
         mkdir -p -m 700 ~/.local/state/hutch/sandboxes/"$2"
-        touch ready; exec sleep 200""",
+        exec python3 -c 'import time; open("ready", "w"); time.sleep(200)'
+        """,
     )
     python = start(user, f"hutch.Sandbox(program={str(slow)!r}, cow=True)")
     wait_until(user.path("ready").exists)
