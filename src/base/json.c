@@ -9,6 +9,18 @@ json_t *json_printable(const char *string)
 	return text.failed ? NULL : json_string(text_string(&text));
 }
 
+json_t *json_unicode_bytes(const char *bytes, size_t size)
+{
+	AUTO_TEXT struct text text = { 0 };
+	text_add_unicode(&text, bytes, size);
+	return json_string(text_string(&text));
+}
+
+json_t *json_unicode(const char *string)
+{
+	return json_unicode_bytes(string, strlen(string));
+}
+
 json_t *json_printable_list(const struct strings *list)
 {
 	json_t *array = json_array();

@@ -6,9 +6,9 @@
 #include "base/console.h"
 #include "base/fd.h"
 
-int json_write(int fd, json_t *document)
+int json_write_as(int fd, json_t *document, size_t flags)
 {
-	char *dumped = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+	char *dumped = json_dumps(document, flags);
 	json_decref(document);
 	if (!dumped)
 		return -ENOMEM;
@@ -18,6 +18,11 @@ int json_write(int fd, json_t *document)
 	int status = write_all(fd, dumped, size + 1);
 	free(dumped);
 	return status;
+}
+
+int json_write(int fd, json_t *document)
+{
+	return json_write_as(fd, document, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
 }
 
 int json_print(json_t *document, int status)

@@ -396,6 +396,16 @@ static int refuse_unknown(const char *flag, struct error *err)
 	return error_advise(err, "'hutch run --help' lists the options");
 }
 
+const char *options_take_value(const char *const **words, const char *flag)
+{
+	const char *rest = after_prefix(**words, flag);
+	if (!rest || (rest[0] && rest[0] != '='))
+		return NULL;
+	if (rest[0])
+		return rest + 1;
+	return (*words)[1] ? *++*words : "";
+}
+
 void setting_list_add(struct pool *pool, struct setting_list *list, struct setting setting)
 {
 	struct setting *items = pool_grow(pool, list->items, list->count, sizeof(setting));

@@ -55,6 +55,10 @@ const char *option_suggest(const char *typed, const char *extra);
 /* Running out of memory shows in the pool. */
 void setting_list_add(struct pool *pool, struct setting_list *list, struct setting setting);
 
+/* For a front's own flags. If the word in hand is `flag`, this returns its value, and moves on to
+ * that if it is a word of its own. Otherwise it returns NULL. */
+const char *options_take_value(const char *const **words, const char *flag);
+
 /* Switches of the front, which are no part of a policy. */
 struct front_switches {
 	bool takes_json;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/json_output.h"
 
 #define PREFIX "hutch-envd/"
 #define READ_BYTES (64 * KIB)
@@ -65,15 +66,7 @@ struct strings daemon_list(struct pool *pool, const char *prefix)
 
 int daemon_send(int fd, json_t *message)
 {
-	char *line = json_dumps(message, JSON_COMPACT);
-	json_decref(message);
-	if (!line)
-		return -ENOMEM;
-	size_t size = strlen(line);
-	line[size] = '\n';
-	int status = write_all(fd, line, size + 1);
-	free(line);
-	return status;
+	return json_write_as(fd, message, JSON_COMPACT);
 }
 
 int daemon_receive(const struct request *request, int fd, struct text *unread, uint64_t deadline_ms,

@@ -85,11 +85,10 @@ static void put_output(struct context *context, enum kernel_output which, const 
 {
 	if (size == 0 || !has_listener(context))
 		return;
-	AUTO_TEXT struct text text = { 0 };
-	text_add_unicode(&text, bytes, size);
 	put_line(&context->answer,
-		 json_pack("{ss ss sI}", "type", which == KERNEL_STDOUT ? "stdout" : "stderr",
-			   "text", text_string(&text), "timestamp", (json_int_t)clock_real_ns()));
+		 json_pack("{ss so sI}", "type", which == KERNEL_STDOUT ? "stdout" : "stderr",
+			   "text", json_unicode_bytes(bytes, size), "timestamp",
+			   (json_int_t)clock_real_ns()));
 }
 
 /* Without a last character of UTF-8 whose end is still to come. */

@@ -36,13 +36,6 @@ static const struct failure *classify(const struct error *err)
 	return failure;
 }
 
-json_t *json_unicode(const char *string)
-{
-	AUTO_TEXT struct text text = { 0 };
-	text_add_unicode(&text, string, strlen(string));
-	return json_string(text_string(&text));
-}
-
 static void send_text(const struct text *text)
 {
 	if (text->failed || write_all(STDOUT_FILENO, text->data, text->size) < 0)

@@ -22,6 +22,3 @@ void reply_message(struct request *request, json_t *message);
 
 /* Ends that stream. `err` may be NULL. */
 void reply_end_messages(struct request *request, const struct error *err);
-
-/* Any bytes as a string: what is not UTF-8 becomes U+FFFD. */
-json_t *json_unicode(const char *string);

@@ -100,28 +100,17 @@ struct request {
 	struct strings attached, options;
 };
 
-/* If the word in hand is that flag, this moves past its value and returns that. */
-static const char *take_value(const char *const **words, const char *flag)
-{
-	const char *rest = after_prefix(**words, flag);
-	if (!rest || (rest[0] && rest[0] != '='))
-		return NULL;
-	if (rest[0])
-		return rest + 1;
-	return (*words)[1] ? *++*words : "";
-}
-
 static int split(struct pool *pool, const char *const *words, struct request *request,
 		 struct error *err)
 {
 	for (const char *value; *words; words++) {
-		if ((value = take_value(&words, "--name")))
+		if ((value = options_take_value(&words, "--name")))
 			request->name = value;
-		else if ((value = take_value(&words, "--forks")))
+		else if ((value = options_take_value(&words, "--forks")))
 			request->forks = value;
-		else if ((value = take_value(&words, "--fresh")))
+		else if ((value = options_take_value(&words, "--fresh")))
 			request->fresh = value;
-		else if ((value = take_value(&words, "--attach")))
+		else if ((value = options_take_value(&words, "--attach")))
 			strings_add_new(pool, &request->attached, value);
 		else
 			strings_add(pool, &request->options, *words);

@@ -19,13 +19,6 @@
 static const char *const VERSIONS[] = { "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05",
 					NULL };
 
-static json_t *unicode(const char *bytes, size_t size)
-{
-	AUTO_TEXT struct text text = { 0 };
-	text_add_unicode(&text, bytes, size);
-	return json_string(text_string(&text));
-}
-
 /* The client may have given us a pipe that doesn't block. */
 static bool write_line(const char *line, size_t size)
 {
@@ -67,9 +60,9 @@ static void notify(struct server *server, const char *method, json_t *parameters
 
 static void send_error(struct server *server, json_t *id, enum rpc_code code, const char *problem)
 {
-	send_message(
-		server, id, "error",
-		json_pack("{si so}", "code", code, "message", unicode(problem, strlen(problem))));
+	send_message(server, id, "error",
+		     json_pack("{si so}", "code", code, "message",
+			       json_unicode_bytes(problem, strlen(problem))));
 }
 
 static json_t *server_info(void)
@@ -105,11 +98,11 @@ void call_answer(struct call *call)
 	if (call->has_failed && !call->structured)
 		call->structured =
 			json_pack("{ss so}", "error_code", error_kind_name(call->error_kind),
-				  "message", unicode(call->text.data, call->text.size));
+				  "message", json_unicode_bytes(call->text.data, call->text.size));
 	if (!call->id)
 		return;
 	json_t *content = json_pack("[{ss so}]", "type", "text", "text",
-				    unicode(call->text.data, call->text.size));
+				    json_unicode_bytes(call->text.data, call->text.size));
 	json_array_extend(content, call->images);
 	send_result(call->server, call->id, call->is_stateless,
 		    json_pack("{so sO* sb}", "content", content, "structuredContent",
@@ -280,7 +273,7 @@ static json_t *instructions(const struct server *server)
 {
 	AUTO_TEXT struct text rules = { 0 };
 	sandboxes_describe(server, &rules);
-	return unicode(rules.data, rules.size);
+	return json_unicode_bytes(rules.data, rules.size);
 }
 
 static json_t *initialize_result(const struct server *server, const char *version)

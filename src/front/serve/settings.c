@@ -167,10 +167,9 @@ static const struct flag {
 static int read_word(struct settings *settings, const char *const **words, struct error *err)
 {
 	for (const struct flag *flag = FLAGS; flag < FLAGS + COUNT_OF(FLAGS); flag++) {
-		const char *rest = after_prefix(**words, flag->name);
-		if (!rest || (rest[0] && rest[0] != '='))
+		const char *value = options_take_value(words, flag->name);
+		if (!value)
 			continue;
-		const char *value = rest[0] ? rest + 1 : (*words)[1] ? *++*words : "";
 		if (!value[0])
 			return refuse(err, "%s needs a value", flag->name);
 		return flag->set(settings, value, err) < 0
