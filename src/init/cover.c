@@ -9,6 +9,7 @@
 #include "init/mounts.h"
 
 #define PIN_POINTS "pin-points" /* in the scratch tmpfs */
+#define PIN_NAME_BYTES 80
 
 /* Each pair is a file and a folder. */
 static const char *const BLANK[] = { "blank", "blank.d" };
@@ -109,18 +110,33 @@ int cover_open_pin_points(int scratch_fd)
 	return mount_attach(fd, scratch_fd, PIN_POINTS) ?: mount_make_shared(fd) ?: take_fd(&fd);
 }
 
+/* File systems reuse inode numbers at once. */
+static void name_pin(char name[static PIN_NAME_BYTES], const struct statx *st, unsigned attempt)
+{
+	snprintf(name, PIN_NAME_BYTES, PIN_POINTS "/%llx.%llx.%x.%u", st->stx_ino,
+		 st->stx_btime.tv_sec, st->stx_btime.tv_nsec, attempt);
+}
+
+bool cover_has_pinned(int scratch_fd, const struct statx *st)
+{
+	char name[PIN_NAME_BYTES];
+	name_pin(name, st, 0);
+	return faccessat(scratch_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 /* Each has a mount point of its own. In a stack, a file that the host replaces would take the pins
  * above its own along. */
 int cover_pin(int scratch_fd, int target_fd)
 {
-	struct stat st;
+	struct statx st;
 	AUTO_CLOSE int points_fd = cover_open_pin_points(scratch_fd);
-	if (points_fd < 0 || fstat(target_fd, &st) < 0)
+	if (points_fd < 0 || statx(target_fd, "", AT_EMPTY_PATH, COVER_PIN_STATX, &st) < 0)
 		return points_fd < 0 ? points_fd : -errno;
-	bool is_dir = S_ISDIR(st.st_mode);
+	bool is_dir = S_ISDIR(st.stx_mode);
 	for (unsigned attempt = 0;; attempt++) {
-		char name[48];
-		snprintf(name, sizeof(name), "%llx.%u", (unsigned long long)st.st_ino, attempt);
+		char path[PIN_NAME_BYTES];
+		name_pin(path, &st, attempt);
+		const char *name = path_name(path);
 		if ((is_dir ? mkdirat(points_fd, name, 0) : mknodat(points_fd, name, S_IFREG, 0)) ==
 		    0)
 			return pin_at(scratch_fd, points_fd, name, target_fd, is_dir);

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "init/layout.h"
 
@@ -26,3 +28,7 @@ int cover_open_pin_points(int scratch_fd);
 
 /* Keeps a name from being renamed or removed, even once the mount on it is out of a namespace. */
 int cover_pin(int scratch_fd, int target_fd);
+
+/* Whether the file has a pin, under any of its names. `st` holds COVER_PIN_STATX. */
+#define COVER_PIN_STATX (STATX_TYPE | STATX_INO | STATX_BTIME)
+bool cover_has_pinned(int scratch_fd, const struct statx *st);

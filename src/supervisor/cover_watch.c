@@ -66,8 +66,7 @@ static int inspect(struct cover_watch *watch, size_t index, struct error *err)
 		return 0;
 
 	struct statx st;
-	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH,
-			    STATX_TYPE | STATX_INO | STATX_CTIME | STATX_BTIME, &st) < 0)
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, COVER_PIN_STATX, &st) < 0)
 		return fail(err, fd < 0 ? fd : -errno, "tell whether %s is still covered",
 			    step->source);
 	if (step->kind != STEP_PIN && watch->watched[index].inode == UINT64_MAX) {
@@ -85,10 +84,9 @@ static int inspect(struct cover_watch *watch, size_t index, struct error *err)
 	uint64_t born_ns = (uint64_t)st.stx_btime.tv_sec * 1000000000 + st.stx_btime.tv_nsec;
 	bool changed = watched->inode != st.stx_ino || watched->born_ns != born_ns;
 
-	/* At first sight, it may have been replaced since init pinned it. A second pin does no
-	 * harm. */
+	/* At first sight, it may have been replaced since init pinned it. */
 	if (!watched->inode)
-		changed = st.stx_ctime.tv_sec * 1000000000 + st.stx_ctime.tv_nsec > watch->began_ns;
+		changed = !cover_has_pinned(watch->handles->scratch_fd, &st);
 	watched->inode = st.stx_ino;
 	watched->born_ns = born_ns;
 	return changed;
@@ -191,9 +189,9 @@ int cover_watch_check(struct cover_watch *watch, struct error *err)
 }
 
 int cover_watch_start(struct cover_watch *watch, const struct live_guards *guards,
-		      const struct handles *handles, int64_t began_ns, struct error *err)
+		      const struct handles *handles, struct error *err)
 {
-	*watch = (struct cover_watch){ .handles = handles, .began_ns = began_ns };
+	*watch = (struct cover_watch){ .handles = handles };
 	watch->watched = pool_alloc(&watch->pool, guards->layout.count * sizeof(struct watched));
 	if (!watch->watched)
 		return pool_check(&watch->pool, err);

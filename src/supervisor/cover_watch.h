@@ -27,7 +27,6 @@ struct cover_watch {
 	struct pool pool;
 	const struct live_guards *guards;
 	const struct handles *handles; /* borrowed */
-	int64_t began_ns;              /* when the launch did, as the times of files go */
 	struct watched *watched;       /* one for each step */
 	int folder_fds[WATCH_FOLDERS_MAX];
 	size_t folder_count;
@@ -36,7 +35,7 @@ struct cover_watch {
 
 /* The caller has WATCH_SIGNAL blocked. */
 int cover_watch_start(struct cover_watch *watch, const struct live_guards *guards,
-		      const struct handles *handles, int64_t began_ns, struct error *err);
+		      const struct handles *handles, struct error *err);
 
 /* Lays the covers that the layout has gained since it had `old_count` steps. */
 int cover_watch_extend(struct cover_watch *watch, size_t old_count, struct error *err);

@@ -140,8 +140,7 @@ void supervisor_on_ready(struct supervisor *supervisor, const struct ready_messa
 	if (monitor_attach(
 		    &supervisor->monitor, has_guest ? handles->engine_root_fd : handles->root_fd,
 		    handles->scratch_fd, handles->sysv_memory_fd, ready->scratch_bytes, &err) < 0 ||
-	    cover_watch_start(&supervisor->cover_watch, &supervisor->guards, handles,
-			      clock_ns(supervisor->schedule.started_at), &err) < 0)
+	    cover_watch_start(&supervisor->cover_watch, &supervisor->guards, handles, &err) < 0)
 		supervisor_abort(supervisor, &err);
 	watcher_client_lend_proc(&supervisor->watcher, supervisor->monitor.processes.proc_fd);
 	terminal_attach(&supervisor->terminal, handles->terminal_fd);

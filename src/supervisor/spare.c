@@ -248,7 +248,6 @@ static void take_over(struct supervisor *supervisor, struct plan *plan, struct s
 	spare->limits.values[LIMIT_TIMEOUT] = supervisor->limits.values[LIMIT_TIMEOUT];
 	spare->limits.by[LIMIT_TIMEOUT] = supervisor->limits.by[LIMIT_TIMEOUT];
 	supervisor->limits = spare->limits;
-	supervisor->schedule.started_at = spare->schedule.started_at; /* of the pins */
 	for (size_t i = 0; i < plan->layout.count; i++)
 		plan->layout.steps[i].layer = spare->plan->layout.steps[i].layer;
 	spare->init = no_init;

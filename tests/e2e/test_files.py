@@ -190,6 +190,12 @@ def test_a_linked_home_and_dangling_links_work(box):
     assert (done.ok(), done.err) == (f"{box.top}/alias\nLinked", "")
 
 
+def test_a_link_made_just_before_the_start_is_not_taken_for_replaced(box):
+    script = f"for i in $(seq 30); do ln -sfn gone .envrc; {box.hutch} run true || exit; done"
+    done = box.host(script)
+    assert (done.ok(), done.err) == ("", "")
+
+
 def test_nothing_appears_in_the_workspace(repo):
     repo.write(".env")
     listing = "find . | sort; stat -c %y . .git"
