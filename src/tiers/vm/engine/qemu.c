@@ -12,6 +12,10 @@
 #define STATE_BYTES_MAX (64 * MIB)
 #define LAST_WORDS_MS 500
 
+/* Linux patches its own code by way of a breakpoint. With a thread for each CPU, QEMU may keep the
+ * translation of one that is gone, and the guest then traps there for ever. */
+#define EMULATOR "tcg,thread=single,tb-size=128"
+
 int qemu_open(struct qemu *qemu, struct engine *engine, struct error *err)
 {
 	const uint64_t *numbers = engine->config.numbers;
@@ -36,7 +40,7 @@ int qemu_open(struct qemu *qemu, struct engine *engine, struct error *err)
 		"on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
 		"-machine microvm,acpi=on,rtc=on,pit=on,pic=on,pcie=on,usb=off,memory-backend=ram "
 		"%s -smp %" PRIu64,
-		numbers[GUEST_EMULATES] ? "-accel tcg,tb-size=128 -cpu max,la57=off"
+		numbers[GUEST_EMULATES] ? "-accel " EMULATOR " -cpu max,la57=off"
 					: "-accel kvm -cpu host",
 		numbers[GUEST_CPUS]);
 	child_add_words(pool, child,
