@@ -134,7 +134,7 @@ static int take_request(struct server *server, struct client *client,
 	switch (request->kind) {
 	case TO_SERVER_SUSPEND:
 	case TO_SERVER_CONTINUE:
-		return lending_suspend(server, client, request->kind == TO_SERVER_SUSPEND, err);
+		return pause_set(server, client, request->kind == TO_SERVER_SUSPEND, err);
 	case TO_SERVER_EXEC:
 		if (server->is_suspended)
 			return refuse_as(

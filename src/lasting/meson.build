@@ -11,6 +11,7 @@ core_sources += files(
   'findings.c',
   'lending.c',
   'messages.c',
+  'pause.c',
   'refresh.c',
   'server.c',
   'start.c',

@@ -141,6 +141,7 @@ static void serve(struct server *server)
 			clients_serve(server);
 		wait_ms = min_u64(execs_check_deadlines(server), inspect_if_due(server));
 		wait_ms = min_u64(wait_ms, lending_check(server));
+		wait_ms = min_u64(wait_ms, pause_check(server));
 	}
 	server->supervisor.lasting.is_inspected = server_is_quiet(server);
 }

@@ -111,8 +111,6 @@ void lending_pause(struct server *server, struct client *client);
 void lending_yield(struct server *server, struct client *client);
 int lending_yield_if_idle(struct server *server, struct client *client, struct error *err);
 
-int lending_suspend(struct server *server, struct client *client, bool suspends, struct error *err);
-
 /* For a client that is PAUSING or DRAINING. */
 void lending_on_caller_gone(struct server *server, struct client *client);
 
@@ -121,6 +119,18 @@ uint64_t lending_check(struct server *server);
 
 /* Those that have made no request yet wait while it doesn't. */
 void lending_admit_callers(const struct server *server, bool admits);
+
+/* pause.c */
+void pause_hold(struct server *server);
+
+/* Does nothing while `hutch pause` is in force. */
+void pause_release(struct server *server);
+
+/* Begins or ends `hutch pause`. */
+int pause_set(struct server *server, struct client *client, bool suspends, struct error *err);
+
+/* Does what is due, and returns how long it is until the next thing is. */
+uint64_t pause_check(struct server *server);
 
 /* execs.c */
 int execs_start(struct server *server, struct client *client, struct exec_message request,
