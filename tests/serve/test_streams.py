@@ -93,9 +93,11 @@ def test_a_watcher_keeps_events_until_they_are_fetched(serve):
         return sandbox.envd("POST", f"/filesystem.Filesystem/{method}", message)
 
     watcher = call("CreateWatcher", {"path": ".", "recursive": True}).json()
-    sandbox.run("mkdir -p a/b; touch a/b/c").ok()
+    sandbox.run("seq -f %g/a/b/c 100 | xargs mkdir -p").ok()
     events = call("GetWatcherEvents", watcher).json()["events"]
-    assert {"name": "a/b/c", "type": "EVENT_TYPE_CREATE"} in events
+    made = [f"{number}{rest}" for number in range(1, 101) for rest in ["", "/a", "/a/b", "/a/b/c"]]
+    assert sorted(event["name"] for event in events) == sorted(made)
+    assert {event["type"] for event in events} == {"EVENT_TYPE_CREATE"}
     assert call("GetWatcherEvents", watcher).json()["events"] == []
     call("RemoveWatcher", watcher).json()
     call("GetWatcherEvents", watcher).refused(404, "no watcher")

@@ -38,6 +38,7 @@ struct watch {
 	bool is_recursive, includes_entries;
 	json_t *folders; /* for each watch descriptor, its path */
 	json_t *events;
+	json_t *listed; /* paths that were found in a new folder, whose own events may yet come */
 };
 
 static void note(struct watch *watch, uint32_t mask, const char *path)
@@ -76,8 +77,10 @@ static int add_folder(struct watch *watch, const char *path, bool is_new)
 	for (size_t i = 0; i < names.count; i++) {
 		const char *inner = path_join(&pool, path, names.items[i]);
 		struct stat st;
-		if (is_new)
+		if (is_new) {
 			note(watch, IN_CREATE, inner);
+			json_object_set_new_nocheck(watch->listed, inner, json_true());
+		}
 		if (lstat(inner, &st) == 0 && S_ISDIR(st.st_mode) &&
 		    add_folder(watch, inner, is_new) == -ENOSPC)
 			return -ENOSPC;
@@ -111,6 +114,9 @@ static int take_event(struct watch *watch, const struct inotify_event *event)
 	else if (folder[0] && event->len > 0) {
 		const char *path = path_join(&pool, folder, event->name);
 		bool is_folder = watch->is_recursive && (event->mask & IN_ISDIR);
+		if ((event->mask & (IN_CREATE | IN_DELETE | IN_MOVE)) &&
+		    json_object_del(watch->listed, path) == 0 && (event->mask & IN_CREATE))
+			return 0;
 		note(watch, event->mask, path);
 		if (is_folder && (event->mask & IN_MOVED_FROM))
 			drop_folder(watch, path);
@@ -131,6 +137,8 @@ static int gather(struct watch *watch)
 		status = take_event(watch, event);
 		at += (ssize_t)(sizeof(*event) + event->len);
 	}
+	if (poll(&(struct pollfd){ watch->fd, POLLIN }, 1, 0) == 0)
+		json_object_clear(watch->listed);
 	return status;
 }
 
@@ -155,6 +163,7 @@ static int begin(struct request *request, const json_t *message, struct watch *w
 		json_is_true(json_object_get(message, "includeEntry")),
 		json_object(),
 		json_array(),
+		json_object(),
 	};
 	int status = watch->fd < 0 ? -errno : add_folder(watch, watch->top, false);
 	return status < 0 && explain(status, err) ? error_prefix(err, "%s", watch->top) : 0;
