@@ -4,7 +4,7 @@ with hutch.Sandbox(memory="512M") as box:
     print(box.run(["python3", "-c", "print(6 * 7)"]).stdout)
 """
 
-from ._background import AsyncCommandHandle, CommandHandle, Exit
+from ._background import AsyncCommandHandle, CommandHandle
 from ._code import CodeError, Context, Execution, Output
 from ._files import AsyncWatch, Entry, Event, Watch
 from ._prepared import Prepared
@@ -16,6 +16,7 @@ from ._results import (
     Diff,
     DiskLimitError,
     Error,
+    Exit,
     LimitError,
     MemoryLimitError,
     Result,

@@ -9,13 +9,11 @@ import errno
 import math
 import os
 import select
-import signal
 import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
@@ -32,7 +30,7 @@ from ._command import (
     sudo_words,
     variables,
 )
-from ._envd import PROCESS, Reply, ask, in_envelope, resolve, send, text_in, understood
+from ._envd import PROCESS, Reply, ask, in_envelope, resolve, send, understood
 from ._lifecycle import Lifecycle
 from ._operations import Handle
 from ._options import Path
@@ -40,8 +38,8 @@ from ._process import Capture
 from ._results import (
     Chunk,
     CommandError,
-    Denial,
     Error,
+    Exit,
     SizeLimitError,
     TimeLimitError,
     errno_error,
@@ -52,33 +50,12 @@ Seconds: TypeAlias = float | timedelta
 Source: TypeAlias = Literal["stdout", "stderr"]
 
 _SOURCES: dict[str, Source] = {"stdout": "stdout", "stderr": "stderr", "pty": "stdout"}
-_SIGNALS = {f"signal: {signal.strsignal(one)}": int(one) for one in signal.valid_signals()}
 _INPUT_BYTES = 4 << 20  # in one request
 _WAIT_S_MAX = 3600
 _TIMED_OUT, _SIGNAL_BASE = 124, 128
 _OUT_OF_MEMORY = "the sandbox ran out of memory"
 _TERMINAL_SIZE = (24, 80)
 _Decoder = codecs.getincrementaldecoder("utf-8")
-
-
-@dataclass(frozen=True)
-class Exit:
-    """How a background command ended, and what it wrote. The fields are those of a Result."""
-
-    exit_code: int
-    outcome: str
-    message: str | None
-    stdout: str
-    stderr: str
-    stdout_bytes: bytes = field(repr=False)
-    stderr_bytes: bytes = field(repr=False)
-    truncated: bool
-    denials: tuple[Denial, ...]
-
-    @property
-    def ok(self) -> bool:
-        """Whether it ended by itself, with status 0."""
-        return self.outcome == "exited" and self.exit_code == 0
 
 
 def _seconds(timeout: Seconds | None) -> float:
@@ -185,7 +162,7 @@ class _Running:
                 if end := event.get("end"):
                     if end["exited"]:
                         return int(end["exitCode"]), "exited"
-                    return _SIGNAL_BASE + _SIGNALS[text_in(end, "status")], "signaled"
+                    return _SIGNAL_BASE + int(end["signal"]), "signaled"
 
     def _run_to_end(self) -> Exit:
         try:

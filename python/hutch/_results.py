@@ -18,7 +18,7 @@ class Denial:
 
 
 @dataclass(frozen=True)
-class Result:
+class Exit:
     """How a command ended, and what it wrote."""
 
     exit_code: int
@@ -29,16 +29,22 @@ class Result:
     stdout_bytes: bytes = field(repr=False)
     stderr_bytes: bytes = field(repr=False)
     truncated: bool
-    wall_ms: int
-    cpu_ms: int
-    peak_memory_bytes: int
     denials: tuple[Denial, ...]
-    error_code: str | None = None
 
     @property
     def ok(self) -> bool:
         """Whether it ended by itself, with status 0."""
         return self.outcome == "exited" and self.exit_code == 0
+
+
+@dataclass(frozen=True)
+class Result(Exit):
+    """An Exit with what the command used, which is not known of one in the background."""
+
+    wall_ms: int
+    cpu_ms: int
+    peak_memory_bytes: int
+    error_code: str | None = None
 
 
 @dataclass(frozen=True)

@@ -255,6 +255,7 @@ static void turn(struct monitor *monitor)
 	keep_time(monitor, clock_now_ms() - before_ms);
 }
 
+/* E2B's clients skip "signal", which is for hutch's own. */
 static json_t *describe_end(const struct monitor *monitor)
 {
 	int status = monitor->wait_status;
@@ -262,9 +263,10 @@ static json_t *describe_end(const struct monitor *monitor)
 		return json_pack("{si}", "errno", ETIMEDOUT);
 	json_t *text = WIFEXITED(status) ? json_sprintf("exit status %d", WEXITSTATUS(status))
 					 : json_sprintf("signal: %s", strsignal(WTERMSIG(status)));
-	return json_pack("{s{si sb sO* so}}", "end", "exitCode",
+	return json_pack("{s{si sb sO* so si}}", "end", "exitCode",
 			 WIFEXITED(status) ? WEXITSTATUS(status) : -1, "exited", WIFEXITED(status),
-			 "error", status != 0 ? text : NULL, "status", text);
+			 "error", status != 0 ? text : NULL, "status", text, "signal",
+			 WIFEXITED(status) ? 0 : WTERMSIG(status));
 }
 
 static bool has_outputs(const struct monitor *monitor)
