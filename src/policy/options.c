@@ -393,16 +393,17 @@ static int refuse_unknown(const char *flag, struct error *err)
 	refuse(err, "unknown option %.64s", flag);
 	if (meant)
 		return error_advise(err, "Did you mean --%s?", meant);
-	return error_advise(err, "'hutch run --help' lists the options");
+	return error_advise(err, "--help lists the options");
 }
 
 const char *options_take_value(const char *const **words, const char *flag)
 {
 	const char *rest = after_prefix(**words, flag);
-	if (!rest || (rest[0] && rest[0] != '='))
+	bool is_long = flag[1] == '-';
+	if (!rest || (is_long && rest[0] && rest[0] != '='))
 		return NULL;
 	if (rest[0])
-		return rest + 1;
+		return rest + (rest[0] == '=');
 	return (*words)[1] ? *++*words : "";
 }
 

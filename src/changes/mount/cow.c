@@ -510,7 +510,7 @@ void cow_close(struct cow *cow, struct result *result)
 	if (layer->is_passing && result->started && has_own_files(layer))
 		result_note(
 			result,
-			"with --from, changes to the workspace are thrown away. To keep them, add --name NAME");
+			"changes to the workspace are thrown away. Only a sandbox with a --name keeps them");
 	if (cow->is_open && !layer->is_passing &&
 	    faccessat(layer->all_fd, layer->name, F_OK, 0) == 0)
 		result->sandbox = pool_string(&result->pool, layer->name);

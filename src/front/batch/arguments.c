@@ -5,19 +5,6 @@
 
 static const struct runner *const RUNNERS[] = { &LOCAL_RUNNER, &NOMAD_RUNNER };
 
-/* If the next word is that option, moves past it and returns its value. */
-static const char *take_value(const char *const **words, const char *flag)
-{
-	const char *rest = after_prefix(**words, flag);
-	bool is_short = flag[1] != '-';
-	if (!rest || (rest[0] && rest[0] != '=' && !is_short))
-		return NULL;
-	++*words;
-	if (rest[0])
-		return rest + (rest[0] == '=');
-	return **words ? *(*words)++ : "";
-}
-
 static int read_amount(const char *flag, enum unit unit, const char *text, uint64_t most,
 		       uint64_t *amount, struct error *err)
 {
@@ -42,10 +29,10 @@ static int read_runner(struct batch *batch, const char *name, struct error *err)
 
 static int read_default(struct batch *batch, const char *const **words, struct error *err)
 {
-	const char *one[] = { *(*words)++, NULL, NULL };
+	const char *one[] = { **words, NULL, NULL };
 	const struct option_spec *option = option_find(after_prefix(one[0], "--"));
-	if (option && option->argument && **words && !after_prefix(**words, "--"))
-		one[1] = *(*words)++;
+	if (option && option->argument && (*words)[1] && !after_prefix((*words)[1], "--"))
+		one[1] = *++*words;
 	struct command_line line = { batch->defaults };
 	struct front_switches front = { 0 };
 	if (options_split(&batch->pool, one, &front, &line, err) < 0 ||
@@ -57,23 +44,24 @@ static int read_default(struct batch *batch, const char *const **words, struct e
 			  : job_check_setting(&line.settings.items[line.settings.count - 1], err);
 }
 
+/* Moves on to the value, if that is a word of its own. */
 static int read_option(struct batch *batch, const char *const **words, struct error *err)
 {
 	const char *value;
-	if ((value = take_value(words, "--jobs")) || (value = take_value(words, "-j")))
+	if ((value = options_take_value(words, "--jobs")) ||
+	    (value = options_take_value(words, "-j")))
 		return read_amount("--jobs", UNIT_COUNT, value, BATCH_AT_ONCE_MAX, &batch->at_once,
 				   err);
-	if ((value = take_value(words, "--max-output")))
+	if ((value = options_take_value(words, "--max-output")))
 		return read_amount("--max-output", UNIT_BYTES, value, BATCH_OUTPUT_BYTES_MAX,
 				   &batch->output_bytes, err);
-	if ((value = take_value(words, "--on")))
+	if ((value = options_take_value(words, "--on")))
 		return read_runner(batch, value, err);
 	if (same(**words, "--resume"))
 		return refuse(err,
 			      "there is no --resume: the same command resumes a batch by itself");
 	if (!same(**words, "--fresh"))
 		return read_default(batch, words, err);
-	++*words;
 	batch->is_fresh = true;
 	return 0;
 }
@@ -88,10 +76,9 @@ int arguments_parse(struct batch *batch, const char *const *words, struct error 
 {
 	batch->runner = &LOCAL_RUNNER;
 	batch->output_bytes = BATCH_OUTPUT_BYTES;
-	for (bool has_dashes = false; *words;) {
+	for (bool has_dashes = false; *words; words++) {
 		if (!has_dashes && same(*words, "--")) {
 			has_dashes = true;
-			words++;
 		} else if (!has_dashes && (*words)[0] == '-' && (*words)[1]) {
 			if (read_option(batch, &words, err) < 0)
 				return err->code;
@@ -99,7 +86,7 @@ int arguments_parse(struct batch *batch, const char *const *words, struct error 
 			return refuse(err, "a batch has one file of jobs, and '%.64s' is a second",
 				      *words);
 		} else {
-			batch->file = *words++;
+			batch->file = *words;
 		}
 	}
 	if (batch->at_once == 0)
