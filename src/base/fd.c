@@ -175,6 +175,19 @@ int write_setting(int dir_fd, const char *path, const char *format, ...)
 	return fd < 0 ? fd : write_all(fd, value, (size_t)size);
 }
 
+int nullify_streams(int last_fd)
+{
+	AUTO_CLOSE int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
+	if (null_fd < 0)
+		return null_fd;
+	for (int fd = 0; fd <= last_fd; fd++)
+		if (dup2(null_fd, fd) < 0)
+			return -errno;
+
+	/* If one of them was closed, this has taken its place. */
+	return null_fd <= last_fd && fcntl(take_fd(&null_fd), F_SETFD, 0) < 0 ? -errno : 0;
+}
+
 int close_others(const int *keep, size_t count)
 {
 	for (unsigned from = STDERR_FILENO + 1;;) {

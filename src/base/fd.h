@@ -71,6 +71,9 @@ int64_t copy_some(int from_fd, int to_fd, uint64_t most);
 /* Writes one value to a kernel file. */
 int write_setting(int dir_fd, const char *path, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* Points descriptors 0 to `last_fd` at /dev/null. */
+int nullify_streams(int last_fd);
+
 /* Closes every descriptor from 3 up that is not among `keep`. */
 int close_others(const int *keep, size_t count);
 

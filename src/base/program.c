@@ -76,9 +76,7 @@ int program_fork_server(void (*serve)(const void *context, int channel_fd), cons
 	AUTO_CLOSE int near_end = ends[0], far_end = ends[1];
 	pid_t pid = fork();
 	if (pid == 0) {
-		int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-		for (int fd = 0; fd <= STDERR_FILENO; fd++)
-			dup2(null_fd, fd);
+		nullify_streams(STDERR_FILENO);
 		const int kept[] = { far_end, kept_fd };
 		if (setsid() >= 0 && chdir("/") == 0 &&
 		    close_others(kept, kept_fd < 0 ? 1 : 2) == 0)

@@ -16,12 +16,8 @@
 /* Whoever reads the starter's output would wait for as long as we held it. */
 static int leave_input_and_output(struct error *err)
 {
-	AUTO_CLOSE int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	if (null_fd < 0)
-		return fail(err, null_fd, "open /dev/null");
-	dup2(null_fd, STDIN_FILENO);
-	dup2(null_fd, STDOUT_FILENO);
-	return 0;
+	int status = nullify_streams(STDOUT_FILENO);
+	return status < 0 ? fail(err, status, "open /dev/null") : 0;
 }
 
 static bool has_relative_path(const struct policy *policy)

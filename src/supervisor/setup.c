@@ -36,9 +36,7 @@ static int run_lines(void *context, struct error *err)
 	const struct root_job *job = context;
 	struct plan *plan = job->plan;
 	const struct run_request *outer = job->request;
-	AUTO_CLOSE int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDONLY);
-	if (null_fd < 0 || dup2(null_fd, STDIN_FILENO) < 0 ||
-	    dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+	if (nullify_streams(STDIN_FILENO) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		return fail(err, -errno, "prepare the streams for --setup");
 	struct policy policy = derive(plan);
 	struct result result = { 0 };

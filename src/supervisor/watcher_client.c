@@ -99,10 +99,7 @@ _Noreturn static void become_watcher(struct watcher_client *client, int channel_
 		kept[count++] = root->fd;
 	setsid();
 	prctl(PR_SET_NAME, "workspace-watch", 0, 0, 0);
-	int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR),
-	    status = null_fd < 0 ? null_fd : 0;
-	for (int fd = 0; status == 0 && fd <= STDERR_FILENO; fd++)
-		status = dup2(null_fd, fd) < 0 ? -errno : 0;
+	int status = nullify_streams(STDERR_FILENO);
 	if (status == 0 && chdir("/") < 0)
 		status = -errno;
 	status = status ?: close_others(kept, count);

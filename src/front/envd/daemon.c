@@ -18,10 +18,8 @@ pid_t daemon_fork(const int *keep, size_t count)
 	pid_t pid = fork();
 	if (pid != 0)
 		return pid < 0 ? -errno : pid;
-	int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (dup2(null_fd, fd) < 0)
-			_exit(EXIT_FAILURE);
+	if (nullify_streams(STDERR_FILENO) < 0)
+		_exit(EXIT_FAILURE);
 	close_others(keep, count);
 	setsid();
 	return 0;

@@ -158,9 +158,7 @@ static _Noreturn void stand_in(struct server *server, int folder_fd, int lifelin
 {
 	prctl(PR_SET_NAME, "hutch-expiry");
 	setsid();
-	int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		dup2(null_fd, fd);
+	nullify_streams(STDERR_FILENO);
 	close_others((int[]){ folder_fd, lifeline_fd }, 2);
 	while (read(lifeline_fd, &(char){ 0 }, 1) < 0 && errno == EINTR)
 		continue;

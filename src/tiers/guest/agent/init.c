@@ -30,12 +30,9 @@ static int serve(const struct guest *guest, int channel_fd, struct error *err)
 	    (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
 	     (!numbers[GUEST_HAS_SUDO] && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)))
 		status = -errno;
-	status = status ?: close_others(&channel_fd, 1);
-	AUTO_CLOSE int null_fd = status ?: open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	if (null_fd < 0)
-		return fail(err, null_fd, "become the sandbox's user");
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		dup2(null_fd, fd);
+	status = status ?: close_others(&channel_fd, 1) ?: nullify_streams(STDERR_FILENO);
+	if (status < 0)
+		return fail(err, status, "become the sandbox's user");
 	return exec_serve(&(struct init_config){ 0 }, channel_fd, err);
 }
 

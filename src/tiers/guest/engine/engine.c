@@ -183,15 +183,13 @@ static int settle_in(struct engine *engine, struct error *err)
 	sigset_t all;
 	sigfillset(&all);
 	struct rlimit files = { 0 };
-	AUTO_CLOSE int null_fd = open_trusted(AT_FDCWD, "/dev/null", O_RDWR);
-	for (int fd = 0; fd <= (IS_SANITIZED ? STDOUT_FILENO : STDERR_FILENO); fd++)
-		dup2(null_fd, fd);
-	if (null_fd < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
+	int status = nullify_streams(IS_SANITIZED ? STDOUT_FILENO : STDERR_FILENO);
+	if (status < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||
 	    sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
 	    fcntl(engine->channel_fd, F_SETFD, FD_CLOEXEC) < 0 ||
 	    getrlimit(RLIMIT_NOFILE, &files) < 0 ||
 	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }) < 0)
-		return fail(err, null_fd < 0 ? null_fd : -errno, "start the engine");
+		return fail(err, status ?: -errno, "start the engine");
 	return children_open(&engine->children, err);
 }
 
