@@ -33,7 +33,15 @@ static int open_how(int dir_fd, const char *path, int flags, mode_t mode, uint64
 		.mode = mode,
 		.resolve = resolve | RESOLVE_NO_SYMLINKS,
 	};
+
+	/* A command may have set the time of a file that we read. Only its owner can spare that. */
+	if ((flags & (O_ACCMODE | O_PATH)) == O_RDONLY)
+		how.flags |= O_NOATIME;
 	int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+	if (fd < 0 && errno == EPERM && (how.flags & O_NOATIME)) {
+		how.flags &= ~(unsigned)O_NOATIME;
+		fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+	}
 	return fd < 0 ? -errno : fd;
 }
 

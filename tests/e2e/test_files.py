@@ -206,6 +206,13 @@ def test_nothing_appears_in_the_workspace(repo):
     assert repo.host(listing).ok() == before
 
 
+def test_looking_at_the_workspace_changes_no_access_time(repo):
+    repo.write("old", "text")
+    repo.host("touch -a -d @1 old").ok()
+    repo.sh("mkdir new; echo text >new/file; touch -d @1 new new/file").ok()
+    assert repo.host("stat -c %X old new new/file").ok().split() == ["1"] * 3
+
+
 def test_parallel_runs_share_a_folder(repo):
     repo.write(".env")
     script = "cat .env; git config branch.b$0.description d$0"
