@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <linux/netlink.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -167,6 +168,26 @@ static void read_output(struct inquiry *in, const char *output)
 	name_sockets(in, output, true);
 }
 
+/* The word that a shell's <(...) becomes, by itself or as an option's value. */
+static bool names_descriptor(const char *word)
+{
+	const char *path = word[0] == '-' ? strchrnul(word, '/') : word;
+	const char *number = after_prefix(path, "/dev/fd/") ?: after_prefix(path, "/proc/self/fd/");
+	return number && strtol(number, NULL, 10) > STDERR_FILENO;
+}
+
+static void name_descriptor(const struct inquiry *in)
+{
+	const struct strings *words = &in->command->words;
+	for (size_t i = 1; i < min_u64(words->count, ARGUMENTS_MAX); i++)
+		if (names_descriptor(words->items[i])) {
+			result_note(
+				in->result,
+				"the command was given a descriptor, as by <(...), but only 0, 1 and 2 pass in. Pipe the data in and name /dev/stdin, or use a file");
+			return;
+		}
+}
+
 static void read_arguments(struct inquiry *in)
 {
 	const struct strings *words = &in->command->words;
@@ -266,6 +287,7 @@ void blame(const struct supervisor *supervisor, const struct failed_command *com
 {
 	struct inquiry in = { supervisor, command, result };
 	name_calls(&in);
+	name_descriptor(&in);
 	name_host_port(&in);
 	for (size_t i = 1; i < min_u64(command->words.count, ARGUMENTS_MAX); i++)
 		name_sockets(&in, command->words.items[i], false);

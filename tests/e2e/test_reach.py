@@ -128,6 +128,13 @@ def test_a_failed_command_is_told_of_an_argument_out_of_reach(box):
     assert (done.ok(), done.err) == (".env", "")
 
 
+def test_a_failed_command_is_told_that_a_descriptor_stayed_outside(box):
+    done = box.host(f"echo x | {box.hutch} run grep --file=/dev/fd/3 /dev/null 3<&0")
+    assert done.code == 2 and "only 0, 1 and 2 pass in" in done.err
+    done = box.host(f"echo x | {box.hutch} run grep y /dev/fd/0")
+    assert (done.code, done.err) == (1, "")
+
+
 def test_errors_on_a_terminal_are_explained_if_the_sandbox_caused_them(box):
     for name in ["kept/x", "held", "~/notes"]:
         box.write(name)
