@@ -59,7 +59,7 @@ static int redirect(int scratch_fd, int target_fd, const char *destination)
 }
 
 /* A mount keeps its file, so the name is free again at once. */
-static int show_text(int scratch_fd, int target_fd, const char *text)
+int cover_with_text(int scratch_fd, int target_fd, const char *text)
 {
 	struct stat st;
 	mode_t mode = fstat(target_fd, &st) == 0 && (st.st_mode & S_IXUSR) ? 0555 : 0444;
@@ -91,7 +91,7 @@ static int apply_to(int scratch_fd, int target_fd, const struct step *step)
 	if (step->kind == STEP_REDIRECT)
 		return redirect(scratch_fd, target_fd, step->text);
 	if (step->text && !S_ISDIR(st.stx_mode))
-		return show_text(scratch_fd, target_fd, step->text);
+		return cover_with_text(scratch_fd, target_fd, step->text);
 	return lay(scratch_fd, (step->kind == STEP_BLANK ? BLANK : DENIED)[S_ISDIR(st.stx_mode)],
 		   target_fd, "");
 }

@@ -20,6 +20,9 @@ int cover_apply(int scratch_fd, int root_fd, const struct layout *layout, size_t
 /* Mounts an empty, read-only folder on `name`. Returns a negative errno on failure. */
 int cover_with_blank_folder(int scratch_fd, int dir_fd, const char *name);
 
+/* Likewise, a read-only file with that text. */
+int cover_with_text(int scratch_fd, int target_fd, const char *text);
+
 /* Only for a sandbox that has no process, and whose covers are all in place. */
 int cover_lift_all(int scratch_fd, int root_fd, const struct layout *layout, struct error *err);
 

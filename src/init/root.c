@@ -121,6 +121,17 @@ static int mask_proc(const struct root *root, int proc_fd)
 	return fchdir(root->scratch_fd) < 0 ? -errno : status;
 }
 
+/* Process ids begin anew at each start. Programs tell by this that a lock or a pid file is stale.
+ */
+static int renew_boot_id(const struct root *root, int proc_fd)
+{
+	char id[40];
+	int size = read_small(proc_fd, "sys/kernel/random/uuid", id, sizeof(id));
+	AUTO_CLOSE int fd =
+		size < 0 ? size : open_exact(proc_fd, "sys/kernel/random/boot_id", O_PATH);
+	return fd < 0 ? fd : cover_with_text(root->scratch_fd, fd, id);
+}
+
 static int place_by_descriptor(struct root *root, const struct layout *layout,
 			       const struct step *step, struct error *err)
 {
@@ -134,8 +145,11 @@ static int place_by_descriptor(struct root *root, const struct layout *layout,
 	status = status ?: mount_attach(tree_fd, target_fd, "");
 
 	/* runsc mounts another, which the kernel allows only while one is in full view. */
-	if (status == 0 && step->kind == STEP_PROC && !layout->holds_pins)
+	bool masks = step->kind == STEP_PROC && !layout->holds_pins;
+	if (status == 0 && masks)
 		status = mask_proc(root, tree_fd);
+	if (status == 0 && masks && layout->is_lasting)
+		status = renew_boot_id(root, tree_fd);
 
 	return status < 0 ? fail(err, status, "mount %s", step->path) : 0;
 }

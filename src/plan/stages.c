@@ -91,7 +91,8 @@ int plan_base(struct plan *plan, struct error *err)
 		return status;
 
 	struct layout others = plan->layout, *base = &plan->draft->base;
-	plan->layout = (struct layout){ .temp_bytes = others.temp_bytes };
+	plan->layout = (struct layout){ .temp_bytes = others.temp_bytes,
+					.is_lasting = plan->lasting.folder };
 	plan_system(plan);
 	plan_host_names(plan);
 	if (plan_has_rootfs(plan))

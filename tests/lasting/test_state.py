@@ -155,6 +155,16 @@ def test_a_start_follows_no_link_in_the_workspaces_place(box):
     box.call("start", "dev", cwd=box.home).refused("where the sandbox was created")
 
 
+def test_each_start_has_its_own_boot_id(box):
+    read = "cat /proc/sys/kernel/random/boot_id"
+    box.create()
+    first = box.exec(read).ok()
+    assert len(first) == 36 and box.exec(read).ok() == first
+    box.call("stop", "dev").ok()
+    box.call("start", "dev").ok()
+    assert len({first, box.exec(read).ok(), box.host(read).ok()}) == 3
+
+
 def test_prune_keeps_lasting_sandboxes_unless_they_are_old_and_stopped(box):
     box.create()
     box.create(name="idle")
