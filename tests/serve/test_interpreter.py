@@ -94,6 +94,11 @@ def test_contexts_and_other_languages(check):
     await assert.rejects(run('for (;;);', { ...js, timeoutMs: 200 }), TimeoutError)
     assert.equal(await text('(await import("path")).sep + x + "import()"', js), '/1import()')
     assert.equal((await run('null.a', js)).error.name, 'TypeError')
+
+    const typed = await run('const n: number = await 6; n * 7', { language: 'ts' })
+    if (await text('typeof require("module").stripTypeScriptTypes', js) === 'function')
+      assert.deepEqual([typed.text, typed.logs.stderr], ['42', []])
+    else assert.match(typed.error.value, /needs Node 22.13/)
     """)
 
 

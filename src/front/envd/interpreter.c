@@ -16,9 +16,10 @@ static int find_language(const struct request *request, const char *name,
 			 const struct language **language, struct error *err)
 {
 	if (!(*language = language_find(name)))
-		return fail_saying(err, -ENOENT,
-				   "hutch can't run '%.64s': it runs python, javascript and bash",
-				   name);
+		return fail_saying(
+			err, -ENOENT,
+			"hutch can't run '%.64s': it runs python, javascript, typescript and bash",
+			name);
 	if (!language_is_installed(*language, request->env))
 		return fail_saying(err, -ENOENT,
 				   "the sandbox has no %s in its PATH, to run %s with",

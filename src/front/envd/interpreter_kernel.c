@@ -23,6 +23,7 @@ const struct language LANGUAGES[] = {
 	  { "hutch_charts", HUTCH_CHARTS_PY, "hutch_display", HUTCH_DISPLAY_PY, "hutch_magics",
 	    HUTCH_MAGICS_PY, "hutch_plots", HUTCH_PLOTS_PY } },
 	{ "javascript", "js", { "node", "-" }, KERNEL_JS },
+	{ "typescript", "ts", { "node", "-", "typescript" }, KERNEL_JS },
 	{ "bash", "sh", { "bash", "-s" }, KERNEL_BASH },
 	{ NULL },
 };

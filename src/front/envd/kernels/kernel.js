@@ -1,5 +1,6 @@
-// The JavaScript kernel. interpreter_kernel.h has its protocol. The inspector evaluates the code,
-// as it does for a browser's console: `await` works anywhere, and a name can be declared again.
+// The JavaScript and TypeScript kernel. interpreter_kernel.h has its protocol. The inspector
+// evaluates the code, as it does for a browser's console: `await` works anywhere, and a name can be
+// declared again.
 (() => {
   const fs = require('fs'), net = require('net'), util = require('util'), vm = require('vm')
   const INPUT_FD = 3, EVENTS_FD = 4
@@ -7,6 +8,7 @@
   const session = new (require('inspector').Session)()
   const post = util.promisify(session.post.bind(session))
   const own = { import: (name) => import(name) }
+  const isTyped = process.argv.splice(2)[0] === 'typescript'
   let count = 0, interrupt = () => {}
 
   function send(event) {
@@ -66,6 +68,19 @@
     })
   }
 
+  // Node would warn that this is experimental.
+  function stripTypes(code) {
+    const { stripTypeScriptTypes } = require('module'), { emitWarning } = process
+    if (!stripTypeScriptTypes)
+      throw new Error(`TypeScript needs Node 22.13 or later, and the sandbox has ${process.version}`)
+    process.emitWarning = () => {}
+    try {
+      return stripTypeScriptTypes(code)
+    } finally {
+      process.emitWarning = emitWarning
+    }
+  }
+
   async function evaluate(code) {
     const expression = `${rewriteImportCalls(code)}\n//# sourceURL=cell-${count}`
     own.start = () => post('Runtime.evaluate', { expression, replMode: true, objectGroup: 'call' })
@@ -101,7 +116,7 @@
     count++
     try {
       const interrupted = new Promise((_, reject) => (interrupt = reject))
-      const value = await Promise.race([evaluate(code), interrupted])
+      const value = await Promise.race([evaluate(isTyped ? stripTypes(code) : code), interrupted])
       if (value !== undefined) send({ type: 'result', ...describe(value), is_main_result: true })
     } catch (error) {
       send({ type: 'error', ...describeError(error) })
