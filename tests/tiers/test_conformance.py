@@ -217,9 +217,12 @@ def test_a_terminal(box, tier, terminal):
 def test_a_limit_ends_the_run(box, tier, limit, value, steps, code, outcome):
     if tier.refuses(limit, f"--{limit}={value}"):
         return
-    done, result = tier.recorded(["say began", *steps], f"--{limit}={value}")
+
+    # It waits to be heard, since output that is still in a guest is lost when that is killed.
+    running = tier.start(["say ready", "line", *steps], f"--{limit}={value}", tier.result_option())
+    done, result = finish(running, "go\n"), tier.result()
     assert (done.code, result["exit_code"], result["outcome"]) == (code, code, outcome), done
-    assert done.out.startswith("began\n") and "finished" not in done.out
+    assert "finished" not in done.out
     assert f"--{limit} {value}" in result["message"] and result["message"] in done.err
     assert result["started"] and limit in result["limits"]
 
