@@ -177,7 +177,7 @@ static int take_folder(struct folder *outer, const struct walk_entry *entry, con
 	if (status == 0 && folder.to_fd >= 0)
 		status = copy_mark_folder(folder.to_fd, is_opaque && !goes_on,
 					  fgetxattr(fd, LAYER_ORIGIN_XATTR, NULL, 0) >= 0)
-				 ?: copy_attributes(&job->copier, entry, outer->to_fd);
+				 ?: copy_attributes(entry, outer->to_fd);
 	records_set(&job->pool, job->after, key, text_string(&folder.names));
 	job->pool.failed |= folder.names.failed || pool.failed;
 	text_free(&folder.names);

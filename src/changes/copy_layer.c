@@ -7,40 +7,12 @@
 #include "changes/merged.h"
 #include "store/layer.h"
 
-/* Those of overlayfs tell of inodes that the copy doesn't have. */
-static bool is_carried(const char *name)
-{
-	return after_prefix(name, "system.posix_acl_") ||
-	       (after_prefix(name, "user.") && !after_prefix(name, "user.overlay."));
-}
-
-static int copy_xattrs(struct copier *copier, int from_fd, const char *name, int to_fd)
-{
-	AUTO_CLOSE int source = open_exact(from_fd, name, O_RDONLY | O_NONBLOCK), copy = -1;
-	ssize_t size = source < 0 ? source : flistxattr(source, copier->names, XATTR_LIST_MAX);
-	if (size < 0)
-		return error_is_transient(-errno) ? -errno : 0;
-	for (const char *at = copier->names; at < copier->names + size; at += strlen(at) + 1) {
-		if (!is_carried(at))
-			continue;
-		ssize_t bytes = fgetxattr(source, at, copier->value, XATTR_SIZE_MAX);
-		if (bytes < 0 && error_is_transient(-errno))
-			return -errno;
-		if (bytes >= 0 && copy < 0 && (copy = open_exact(to_fd, name, O_RDONLY)) < 0)
-			return copy;
-		if (bytes >= 0 && fsetxattr(copy, at, copier->value, (size_t)bytes, 0) < 0 &&
-		    errno != EINVAL)
-			return -errno;
-	}
-	return 0;
-}
-
-int copy_attributes(struct copier *copier, const struct walk_entry *entry, int to_fd)
+int copy_attributes(const struct walk_entry *entry, int to_fd)
 {
 	const struct stat *st = &entry->st;
 	int status = 0;
 	if (S_ISDIR(st->st_mode) || S_ISREG(st->st_mode))
-		status = copy_xattrs(copier, entry->folder_fd, entry->name, to_fd);
+		status = layer_copy_xattrs(entry->folder_fd, to_fd, entry->name);
 
 	/* In our user namespace, we can give files to our subordinate ids. */
 	if (status == 0 && geteuid() != 0 && (st->st_uid != geteuid() || st->st_gid != getegid()) &&
@@ -55,7 +27,7 @@ int copy_file(struct copier *copier, const struct walk_entry *entry, int to_fd)
 	if (walk_link_to_earlier(copier->seen, entry, copier->top_fd, to_fd))
 		return 0;
 	return tree_copy_file(entry->folder_fd, entry->name, &entry->st, to_fd, entry->name)
-		       ?: copy_attributes(copier, entry, to_fd);
+		       ?: copy_attributes(entry, to_fd);
 }
 
 int copy_mark_folder(int fd, bool is_opaque, bool has_origin)
@@ -70,7 +42,7 @@ bool copy_is_content(const struct walk_entry *entry)
 {
 	const char *path = entry->path;
 	if (entry->depth > 2 || after_prefix(path, "0/") || after_prefix(path, "1/") ||
-	    after_prefix(path, "home/"))
+	    after_prefix(path, LAYER_HOME "/"))
 		return true;
 	if (!S_ISDIR(entry->st.st_mode))
 		return entry->depth == 2 && !after_prefix(path, LAYER_KEPT "/");
@@ -91,7 +63,7 @@ static int copy_entries(const struct folder *folder, bool *has_whiteouts);
 /* No folder of the host's or an image's lies beneath these. */
 static bool is_private(const char *part)
 {
-	return same(part, "home") || same(part, LAYER_KEPT);
+	return same(part, LAYER_HOME) || same(part, LAYER_KEPT);
 }
 
 static int copy_folder(const struct folder *outer, const struct walk_entry *entry,
@@ -117,7 +89,7 @@ static int copy_folder(const struct folder *outer, const struct walk_entry *entr
 		status = copy_mark_folder(fd, inner.is_opaque,
 					  (has_whiteouts && inner.count > 1) ||
 						  merged_has_origin(&inner));
-	return status ?: copy_attributes(outer->copier, entry, outer->to_fd);
+	return status ?: copy_attributes(entry, outer->to_fd);
 }
 
 static int copy_entry(const struct folder *folder, const char *name, bool *has_whiteouts)
@@ -160,18 +132,15 @@ static int copy_entries(const struct folder *folder, bool *has_whiteouts)
 
 int copy_flattened(const struct flattening *layers, int to_fd)
 {
-	AUTO_POOL struct pool pool = { 0 };
 	AUTO_MERGED struct merged top = { 0 };
 	json_auto_t *seen = json_object();
-	struct copier *copier = pool_alloc(&pool, sizeof(*copier));
-	if (!copier || !seen)
+	if (!seen)
 		return -ENOMEM;
-	copier->top_fd = to_fd;
-	copier->seen = seen;
+	struct copier copier = { to_fd, seen };
 	int status = layers->upper_fd < 0 ? 0 : merged_add(&top, layers->upper_fd, ".");
 	for (size_t i = 0; status == 0 && i < layers->count; i++)
 		status = merged_add(&top, layers->sealed->fds[i], ".");
 	return status
-		       ?: copy_entries(&(struct folder){ copier, layers, &top, "", 0, to_fd },
+		       ?: copy_entries(&(struct folder){ &copier, layers, &top, "", 0, to_fd },
 				       &(bool){ false });
 }

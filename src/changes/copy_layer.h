@@ -5,15 +5,12 @@
  */
 #pragma once
 
-#include <linux/limits.h>
-
 #include "base/walk.h"
 #include "store/sealed.h"
 
 struct copier {
 	int top_fd;   /* of the new layer; an entry's path starts there */
 	json_t *seen; /* for hard links */
-	char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
 };
 
 /* As against hutch's own records, and the work folders of overlays. `depth` is 1 at a layer's top.
@@ -24,7 +21,7 @@ bool copy_is_content(const struct walk_entry *entry);
 int copy_file(struct copier *copier, const struct walk_entry *entry, int to_fd);
 
 /* For a folder, once it is full. */
-int copy_attributes(struct copier *copier, const struct walk_entry *entry, int to_fd);
+int copy_attributes(const struct walk_entry *entry, int to_fd);
 
 /* Tells overlayfs of a new folder. Without an origin, one that lies over no other shows its
  * whiteouts. */

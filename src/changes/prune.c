@@ -24,7 +24,9 @@ static bool is_unused(struct layer *layer, uint64_t age_ms)
 		return status == -ENOENT;
 	if (age_ms > 0)
 		return (layer_now_ns() - layer->used_ns) / NS_PER_MS > (int64_t)age_ms;
-	if (layer->is_lasting)
+
+	/* A run with --from leaves a home folder too, which no summary tells of. */
+	if (layer->is_lasting || faccessat(layer->data_fd, LAYER_HOME, F_OK, 0) == 0)
 		return false;
 	status = mirror_write_back(layer, &err);
 	return !sandboxes_summarize(layer, &status, &err) && status == 0 &&

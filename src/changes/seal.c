@@ -95,6 +95,13 @@ bool seal_is_large(const struct layer *layer)
 	return walk_folder(&top, measure, &(struct extent){ 0 }, &(struct error){ 0 }) < 0;
 }
 
+/* Whether this folder is the upper one of an overlay, and not one that holds several of those. */
+static bool is_upper(const struct walk_entry *entry)
+{
+	return entry->depth > 1 || same(entry->name, LAYER_HOME) ||
+	       same(entry->name, layer_root_name(0)) || same(entry->name, layer_root_name(1));
+}
+
 static int find_content(const struct walk_entry *found, void *context, struct error *err)
 {
 	struct walk_entry entry = *found;
@@ -102,50 +109,70 @@ static int find_content(const struct walk_entry *found, void *context, struct er
 		entry.path = entry.name;
 	if (!copy_is_content(&entry))
 		return 0;
-	return entry.depth == 1 ? walk_folder(&entry, find_content, context, err) : -EEXIST;
+	if (!is_upper(&entry))
+		return walk_folder(&entry, find_content, context, err);
+	AUTO_DIR struct dir dir;
+	dir_open(&dir, entry.folder_fd, entry.name);
+	return dir_next(&dir) ? -EEXIST : dir.error;
 }
 
-/* Whether it may have anything but records. */
+/* Whether it may have anything but records and empty upper folders. */
 static bool has_content(const struct layer *layer)
 {
 	const struct walk_entry top = walk_top(layer->data_fd, ".", ".");
 	return walk_folder(&top, find_content, NULL, &(struct error){ 0 }) < 0;
 }
 
-/* A record is only ever replaced, so layers can share one. */
-static int take_record(const struct walk_entry *entry, void *context, struct error *err)
-{
-	const int to_fd = *(const int *)context;
-	const char *name = entry->name;
-	if (S_ISREG(entry->st.st_mode)) {
-		if (same(name, LAYER_METADATA) || same(name, LAYER_COPIED) ||
-		    ends_with(name, ".new") || linkat(entry->folder_fd, name, to_fd, name, 0) == 0)
-			return 0;
-		return tree_copy_file(entry->folder_fd, name, &entry->st, to_fd, name);
-	}
+struct filling {
+	int to_fd;
+	bool is_stacked;
+};
 
-	/* An overlay's top has the owner and the mode of its upper folder. */
-	bool is_root = same(name, layer_root_name(0)) || same(name, layer_root_name(1));
-	if (entry->depth > 1 || !(is_root || same(name, LAYER_KEPT)))
+/* A record is only ever replaced, so layers can share one. */
+static int take_record(const struct walk_entry *entry, int to_fd)
+{
+	const char *name = entry->name;
+	if (same(name, LAYER_METADATA) || same(name, LAYER_COPIED) || ends_with(name, ".new") ||
+	    linkat(entry->folder_fd, name, to_fd, name, 0) == 0)
 		return 0;
-	if (mkdirat(to_fd, name, 0700) < 0)
-		return -errno;
-	if (is_root)
-		return tree_copy_attributes(&entry->st, to_fd, name);
-	AUTO_CLOSE int fd = open_exact(to_fd, name, O_PATH | O_DIRECTORY);
-	return fd < 0 ? fd : walk_folder(entry, take_record, &fd, err);
+	return tree_copy_file(entry->folder_fd, name, &entry->st, to_fd, name);
 }
 
-static int copy_records(int from_fd, int to_fd)
+/* An overlay's top has the attributes of its upper folder, whatever lies beneath. */
+static int take_entry(const struct walk_entry *found, void *context, struct error *err)
+{
+	const struct filling *filling = context;
+	struct walk_entry entry = *found;
+	if (entry.depth == 1)
+		entry.path = entry.name;
+	if (!copy_is_content(&entry))
+		return S_ISREG(entry.st.st_mode) ? take_record(&entry, filling->to_fd) : 0;
+	if (!S_ISDIR(entry.st.st_mode) || same(entry.path, REVIEW_BASES) ||
+	    (is_upper(&entry) && !filling->is_stacked))
+		return 0;
+	if (mkdirat(filling->to_fd, entry.name, 0700) < 0)
+		return -errno;
+
+	/* A start must be able to open these, and may have no rights over another owner's. */
+	if (same(entry.path, LAYER_HOME) || after_prefix(entry.path, LAYER_KEPT "/")) {
+		entry.st.st_uid = geteuid();
+		entry.st.st_gid = getegid();
+	}
+	if (is_upper(&entry))
+		return copy_attributes(&entry, filling->to_fd);
+	AUTO_CLOSE int fd = open_exact(filling->to_fd, entry.name, O_PATH | O_DIRECTORY);
+	return fd < 0 ? fd
+		      : walk_folder(&entry, take_entry,
+				    &(struct filling){ fd, filling->is_stacked }, err);
+}
+
+/* Fills a draft with a layer that has the records of the one at `from_fd`, and the saved facts. */
+static int fill(struct draft *draft, int from_fd, const struct saved *saved, bool is_durable)
 {
 	const struct walk_entry top = walk_top(from_fd, ".", ".");
-	return walk_folder(&top, take_record, &to_fd, &(struct error){ 0 });
-}
-
-/* Fills a draft with a layer that has the records of the one at `from_fd`, and these facts. */
-static int fill(struct draft *draft, int from_fd, json_t *facts, bool is_durable)
-{
-	return copy_records(from_fd, draft->fd) ?: layer_write_facts(draft->fd, facts, is_durable);
+	return walk_folder(&top, take_entry, &(struct filling){ draft->fd, saved->is_stacked },
+			   &(struct error){ 0 })
+		       ?: layer_write_facts(draft->fd, saved->facts, is_durable);
 }
 
 /* `id` may be NULL. */
@@ -160,7 +187,7 @@ static int set_beneath(json_t *facts, const char *id)
 static int seal_in_place(struct layer *layer, struct saved *saved, struct draft *draft)
 {
 	int status = draft_open(draft, layer->store) ?: set_beneath(saved->facts, draft->id);
-	if (status < 0 || (status = fill(draft, layer->data_fd, saved->facts, true)) < 0)
+	if (status < 0 || (status = fill(draft, layer->data_fd, saved, true)) < 0)
 		return status;
 	AUTO_CLOSE int held_fd = tree_hold(path_join(&draft->pool, layer->path, layer->place));
 	if (held_fd < 0)
@@ -251,7 +278,7 @@ static int write_saved(const struct layer *layer, int from_fd, const struct seal
 {
 	int status = saved->facts ? draft_open(&saved->draft, layer->store) : -ENOMEM;
 	if (status == 0)
-		status = fill(&saved->draft, from_fd, saved->facts, !saved->skips_sync);
+		status = fill(&saved->draft, from_fd, saved, !saved->skips_sync);
 	if (status == 0 && !saved->is_stacked)
 		status = copy_flattened(&(struct flattening){ from_fd, beneath, beneath->count },
 					saved->draft.fd);

@@ -51,7 +51,10 @@ static int source_open(struct invocation *call, const char *name, struct source 
 	raise_file_access();
 	invocation_start_sweep(call);
 	source->turn_fd = turn_take(call->store, name, TURN_ALONE);
-	return sandboxes_choose(call, name, &source->layer, err);
+	if (sandboxes_choose(call, name, &source->layer, err) < 0)
+		return err->code;
+	layer_note_use(&source->layer);
+	return 0;
 }
 
 /* Has its server lend it, or else takes its lock. It may be starting or stopping just now. */

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/walk.h"
 #include "init/notify.h"
+#include "store/layer.h"
 
 #define ENTRIES_MAX 4096
 #define BYTES_MAX (64 * MIB)
@@ -62,7 +63,13 @@ static int finish_copy(const struct walk_entry *entry, int to_fd, const char *na
 	(void)context;
 	const struct stat *st = &entry->st;
 	const struct timespec times[] = { st->st_atim, st->st_mtim };
-	if (!S_ISLNK(st->st_mode) && fchmodat(to_fd, name, st->st_mode & (0777 | S_ISVTX), 0) < 0)
+	mode_t kept = 0777 | S_ISVTX | (S_ISDIR(st->st_mode) ? S_ISGID : 0);
+	int status = S_ISDIR(st->st_mode) || S_ISREG(st->st_mode)
+			     ? layer_copy_xattrs(entry->folder_fd, to_fd, name)
+			     : 0;
+	if (status < 0)
+		return status;
+	if (!S_ISLNK(st->st_mode) && fchmodat(to_fd, name, st->st_mode & kept, 0) < 0)
 		return -errno;
 	return utimensat(to_fd, name, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
 }

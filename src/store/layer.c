@@ -1,6 +1,7 @@
 #include "store/layer.h"
 
 #include <inttypes.h>
+#include <linux/limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -171,6 +172,19 @@ static bool has_been_replaced(const struct layer *layer)
 	       tree_stat(layer->fd, layer->place, &named) == 0 && loaded.st_ino != named.st_ino;
 }
 
+static void count_as_use(struct layer *layer, const char *name)
+{
+	struct stat st;
+	if (stat_exact(layer->fd, name, &st) == 0 && clock_ns(st.st_mtim) > layer->used_ns)
+		layer->used_ns = clock_ns(st.st_mtim);
+}
+
+void layer_note_use(const struct layer *layer)
+{
+	if (utimensat(layer->fd, LAYER_USED, NULL, AT_SYMLINK_NOFOLLOW) < 0)
+		mknodat(layer->fd, LAYER_USED, S_IFREG | 0600, 0);
+}
+
 int layer_load(struct layer *layer, struct error *err)
 {
 	int status = load_facts(layer, err);
@@ -188,10 +202,9 @@ int layer_load(struct layer *layer, struct error *err)
 	layer->is_lasting = records_get(layer->metadata, "lasting");
 	layer->began_ns = number_in(layer->metadata, "began");
 	layer->used_ns = number_in(layer->metadata, "used");
-	struct stat log;
-	if (layer->is_lasting && stat_exact(layer->fd, LAYER_LOG, &log) == 0 &&
-	    clock_ns(log.st_mtim) > layer->used_ns)
-		layer->used_ns = clock_ns(log.st_mtim);
+	if (layer->is_lasting)
+		count_as_use(layer, LAYER_LOG);
+	count_as_use(layer, LAYER_USED);
 	return layer->root_count > 0 || layer->is_lasting
 		       ? pool_check(&layer->pool, err)
 		       : refuse(err, "the sandbox '%s' names no workspace", layer->name);
@@ -365,6 +378,35 @@ int layer_is_opaque(int folder_fd)
 	if (fgetxattr(folder_fd, LAYER_OPAQUE_XATTR, &value, 1) < 0 && error_is_transient(-errno))
 		return -errno;
 	return value == 'y';
+}
+
+/* Those of overlayfs tell of inodes that the copy doesn't have. */
+static bool is_carried(const char *name)
+{
+	return after_prefix(name, "system.posix_acl_") ||
+	       (after_prefix(name, "user.") && !after_prefix(name, "user.overlay."));
+}
+
+int layer_copy_xattrs(int from_fd, int to_fd, const char *name)
+{
+	char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
+	AUTO_CLOSE int source = open_exact(from_fd, name, O_RDONLY | O_NONBLOCK), copy = -1;
+	ssize_t size = source < 0 ? source : flistxattr(source, names, sizeof(names));
+	if (size < 0)
+		return error_is_transient(-errno) ? -errno : 0;
+	for (const char *at = names; at < names + size; at += strlen(at) + 1) {
+		if (!is_carried(at))
+			continue;
+		ssize_t bytes = fgetxattr(source, at, value, sizeof(value));
+		if (bytes < 0 && error_is_transient(-errno))
+			return -errno;
+		if (bytes >= 0 && copy < 0 && (copy = open_exact(to_fd, name, O_RDONLY)) < 0)
+			return copy;
+		if (bytes >= 0 && fsetxattr(copy, at, value, (size_t)bytes, 0) < 0 &&
+		    errno != EINVAL)
+			return -errno;
+	}
+	return 0;
 }
 
 /* One path on both sides. */

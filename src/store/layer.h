@@ -6,6 +6,7 @@
  *   layer/...        what is known of the host's files, and changes to git config
  *   layer/home, root, kept   a lasting sandbox's own files
  *   recipe, log, control     its options, its audit log, and its server's socket
+ *   used             empty; its time is when a state was last taken from here
  *   snapshots/TAG    a layer like that one, on the same sealed layers; see sealed.h
  *   discarded/TIME   what gave way in an apply's conflicts
  *   scratch          what a run or a command needs meanwhile
@@ -29,6 +30,8 @@
 #define LAYER_DISCARDED "discarded" /* the sides that gave way in conflicts */
 #define LAYER_LOG "log.jsonl"
 #define LAYER_METADATA SEALED_FACTS
+#define LAYER_USED "used"
+#define LAYER_HOME "home"
 #define LAYER_KEPT "kept"
 #define LAYER_WORK ".work"      /* after the name of an overlay's upper folder */
 #define LAYER_COPIED "copied"   /* the last copy of it that was made while it was in use */
@@ -100,6 +103,9 @@ int layer_write_facts(int folder_fd, const json_t *metadata, bool is_durable);
 /* Saves the metadata, with `used_ns` as now. */
 int layer_save(struct layer *layer, struct error *err);
 
+/* Makes `used_ns` now, with no need of the lock. */
+void layer_note_use(const struct layer *layer);
+
 /* For a name that is wanted for a new sandbox. */
 int layer_refuse_taken(const struct layer *layer, struct error *err);
 
@@ -142,6 +148,10 @@ bool layer_own_has_changed(const struct layer *layer, int64_t since_ns);
 
 /* Whether this upper folder hides all that the host has in its place; or a negative errno. */
 int layer_is_opaque(int folder_fd);
+
+/* Gives `name` in one folder the ACLs and user attributes that it has in another. Returns a
+ * negative errno on failure. */
+int layer_copy_xattrs(int from_fd, int to_fd, const char *name);
 
 #define NS_PER_MS 1000000
 

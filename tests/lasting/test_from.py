@@ -1,9 +1,11 @@
 """--from: runs, jobs and new sandboxes that start from a sandbox's saved state."""
 
 import json
+import os
+import re
 
 from harness import finish, picture
-from test_stacks import sealed, wait_until_all_is_freed
+from test_stacks import STORE, sealed, wait_until_all_is_freed
 
 FILES = "~/note /kept/note note"
 LOOK = f"cat {FILES} | xargs"
@@ -53,6 +55,24 @@ def test_a_run_outlives_its_source_and_a_kill_leaves_nothing(box):
     assert finish(lives, "\n").ok() == "base"
     dies.kill()
     wait_until_all_is_freed(box)
+
+
+def test_prune_leaves_a_named_runs_home_and_a_source_in_use(box):
+    box.create("--cow")
+    box.call("stop", "dev").ok()
+    box.call("snapshot", "dev", "base").ok()
+    folder = box.path(f"{STORE}/sandboxes/dev")
+    facts = folder / "layer/facts"
+    facts.write_text(re.sub(r"used\0\d+", "used\0" + "1", facts.read_text()))
+    for path in folder.iterdir():
+        os.utime(path, (1, 1))
+    assert "would remove dev" in box.call("prune", "--older-than=7d", "--dry-run").ok()
+
+    box.sh("echo mine >~/note", "--from=dev@base", "--name=kept").ok()
+    box.call("prune", "--older-than=7d").ok()
+    box.call("prune").ok()
+    assert sorted(box.states()) == ["dev", "kept"]
+    assert box.sh("cat ~/note", "--from=kept").ok() == "mine"
 
 
 def test_what_cannot_be_served_is_refused(box):

@@ -36,7 +36,7 @@ def test_an_idle_sandbox_is_sealed_with_no_copy(box):
     box.write("~/.cache/yarn/host")
     inode = box.path(f"{STORE}/sandboxes/dev/layer/home/d/large").stat().st_ino
     temporary = "find /tmp/* /var/tmp/t -printf '%p %M %s %T@ %n %l\\n' | sort"
-    box.exec("cd /tmp; mkdir -p a/b; cp /bin/true a/b; ln -s t soft; cp t /var/tmp").ok()
+    box.exec("cd /tmp; mkdir -pm 2755 a/b; cp /bin/true a/b; ln -s t soft; cp t /var/tmp").ok()
     listed = box.exec(temporary).ok()
     box.call("snapshot", "dev", "base").ok()
     after = box.exec(temporary)
@@ -55,6 +55,21 @@ def test_an_idle_sandbox_is_sealed_with_no_copy(box):
     assert 1_000_000 < rows(box)["a"]["bytes"] < 1_500_000
     box.call("rm", "a").ok()
     wait_until_all_is_freed(box)
+
+
+def test_folders_keep_their_attributes_on_top_of_a_stack_and_when_renamed(any_box, small_root):
+    box = any_box
+    box.create("--image", small_root, "--sudo", "--cow", "--keep=/kept")
+    box.exec("mkdir -p /kept/a/db; sudo chown 2 / /kept/a/db; sudo chmod 751 /").ok()
+    box.call("stop", "dev").ok()
+    layer = box.path(f"{STORE}/sandboxes/dev/layer")
+    for top in ["0", "home"]:
+        os.setxattr(layer / top, "user.note", b"kept")
+    box.call("snapshot", "dev", "base").ok()
+    assert [os.getxattr(layer / top, "user.note") for top in ["0", "home"]] == [b"kept"] * 2
+
+    look = "mv /kept/a /kept/b; sudo stat -c %a:%u / /kept/b/db"
+    assert box.sh(look, "--from=dev@base").ok().split() == ["751:2", "755:2"]
 
 
 SERVICE = """

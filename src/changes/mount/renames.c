@@ -71,10 +71,15 @@ static int move_entries(struct mover mover, int from_fd, const char *from, int t
 	int status = set_mode(mover, target, S_IRWXU);
 	if (status == 0)
 		status = set_mode(mover, source, st.st_mode | S_IRWXU);
+	if (status == 0 && fchownat(target, "", st.st_uid, st.st_gid, AT_EMPTY_PATH) < 0 &&
+	    errno != EINVAL && errno != EPERM)
+		status = -errno;
 	if (status == 0)
 		status = tree_list(&pool, source, &names);
 	for (size_t i = 0; status == 0 && i < names.count; i++)
 		status = move_entry(mover, source, names.items[i], target);
+	if (status == 0)
+		status = layer_copy_xattrs(source, target, ".");
 	utimensat(to_fd, to, (struct timespec[]){ st.st_atim, st.st_mtim }, AT_SYMLINK_NOFOLLOW);
 	int closed = set_mode(mover, target, st.st_mode);
 	return status ?: closed;
