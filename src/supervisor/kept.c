@@ -90,15 +90,11 @@ static int renew_settings(struct plan *plan, const struct step *kept, int fd, in
 	return status;
 }
 
-/* A new upper folder is given the mode of the one beneath, since the overlay's top has that. */
 static int mount_overlay(const struct kept *kept, struct kept_folder *folder, struct plan *plan,
 			 struct step *step, struct error *err)
 {
-	struct stat beneath;
 	const char *work = pool_printf(&plan->pool, "%s" LAYER_WORK, step->source);
-	if (mkdir(work, 0700) < 0 ? errno != EEXIST
-				  : stat(step->sealed[0], &beneath) < 0 ||
-					    chmod(step->source, beneath.st_mode | S_IRWXU) < 0)
+	if (mkdir(work, 0700) < 0 && errno != EEXIST)
 		return fail(err, -errno, "create %s", work);
 	step->is_overlay = true;
 	step->layer = step->source;
