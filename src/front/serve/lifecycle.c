@@ -9,6 +9,10 @@
 /* What a source of --from brings by itself. */
 static const char *const OF_ROOT[] = { "--image=", "--setup=", "--sudo", NULL };
 
+/* What a fork keeps of its source's options, whatever the ceiling is by now. */
+static const char *const OF_SOURCE[] = { "--image=", "--setup=",   "--sudo", "--keep=",
+					 "--hide=",  "--protect=", NULL };
+
 /* These open a way out whatever the rules are, and only a stopped sandbox can lose them. */
 static const char *const OPENINGS[] = { "--secret=", "--secret-from=", "--any-credential=",
 					"--host-port=", NULL };
@@ -43,11 +47,23 @@ static bool is_among(const char *word, const char *const *prefixes)
 
 static bool wants(const struct template *template, const char *word)
 {
-	if (after_prefix(word, "--timeout="))
+	if (after_prefix(word, "--timeout=") || after_prefix(word, "--isolation="))
 		return false;
 	if (template->from)
 		return !is_among(word, OF_ROOT);
 	return !template->image || !after_prefix(word, "--image=");
+}
+
+static struct strings options_for(struct pool *pool, const struct policy *ceiling,
+				  const struct template *template)
+{
+	struct strings options = { 0 };
+	strings_add(pool, &options,
+		    pool_printf(pool, "--isolation=%s", policy_tier(ceiling)->name));
+	for (size_t i = 0; i < ceiling->words.count; i++)
+		if (wants(template, ceiling->words.items[i]))
+			strings_add(pool, &options, ceiling->words.items[i]);
+	return options;
 }
 
 /* Programs for E2B count on sudo. Under vm it needs a disk, which makes a fork a whole copy. */
@@ -57,14 +73,12 @@ static int create(const struct server *server, const struct template *template, 
 	const struct policy *ceiling = &server->settings.ceiling;
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings words = { 0 };
-	const char *const first[] = { "create", name, "--config=none", "--profile=none",
-				      pool_printf(&pool, "--isolation=%s",
-						  policy_tier(ceiling)->name) };
+	const char *const first[] = { "create", name, "--config=none", "--profile=none" };
+	const struct strings options = options_for(&pool, ceiling, template);
 	for (size_t i = 0; i < COUNT_OF(first); i++)
 		strings_add(&pool, &words, first[i]);
-	for (size_t i = 0; i < ceiling->words.count; i++)
-		if (wants(template, ceiling->words.items[i]))
-			strings_add(&pool, &words, ceiling->words.items[i]);
+	for (size_t i = 0; i < options.count; i++)
+		strings_add(&pool, &words, options.items[i]);
 	if (template->from)
 		strings_add(&pool, &words, pool_printf(&pool, "--from=%s", template->from));
 	else if (!policy_tier(ceiling)->has_guest && !server->settings.has_no_sudo)
@@ -88,6 +102,56 @@ int lifecycle_make(struct server *server, const struct template *template, struc
 	return create(server, template, sandbox->name, err) < 0 ? give_up(sandbox, err) : 0;
 }
 
+static int load_recipe(const struct server *server, const struct sandbox *sandbox,
+		       struct layer *layer, struct recipe *recipe, struct error *err)
+{
+	if (layer_find(layer, server->store, sandbox->name, false, err) < 0 &&
+	    err->kind == ERROR_NOT_FOUND)
+		return fail_saying(err, -ESRCH,
+				   "the sandbox %s was not found: it was removed on the server",
+				   sandbox->id);
+	if (layer->fd < 0 || recipe_load(layer, recipe, err) < 0)
+		return fail_saying(err, -EIO, "the files of the sandbox %s can't be read",
+				   sandbox->name);
+	return 0;
+}
+
+/* A copy has its source's options. `hutch update` refuses another tier or workspace. */
+static int start_copy(const struct server *server, const struct sandbox *copy, struct error *err)
+{
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct pool *pool = &layer.pool;
+	struct recipe recipe = { 0 };
+	if (load_recipe(server, copy, &layer, &recipe, err) < 0)
+		return err->code;
+	const struct strings wanted = options_for(pool, &server->settings.ceiling,
+						  &(struct template){ .from = copy->name });
+	struct strings words = { 0 };
+	strings_add(pool, &words, "update");
+	strings_add(pool, &words, copy->name);
+	size_t unchanged = words.count + 1;
+
+	/* Of an option's values the last counts, so all that follow a new one are given again. */
+	struct strings changed = { 0 };
+	for (size_t i = 0; i < wanted.count; i++) {
+		const char *word = wanted.items[i],
+			   *name = pool_copy(pool, word, strcspn(word, "="));
+		if (!strings_have(&recipe.words, word))
+			strings_add_new(pool, &changed, name);
+		if (strings_have(&changed, name))
+			strings_add(pool, &words, word);
+	}
+	strings_add(pool, &words, "--remove");
+	for (size_t i = 0; i < recipe.words.count; i++)
+		if (!strings_have(&wanted, recipe.words.items[i]) &&
+		    !is_among(recipe.words.items[i], OF_SOURCE))
+			strings_add(pool, &words, recipe.words.items[i]);
+	if (pool_check(pool, err) < 0 || (words.count > unchanged && manage(words.items, err) < 0))
+		return error_prefix(err,
+				    "its source was made with other options than the server's");
+	return order("start", copy, err);
+}
+
 /* --from gives it today's ceiling, but can't share a VM's disk or a --nested sandbox's files. */
 int lifecycle_fork(struct server *server, const struct sandbox *source, bool is_snapshot,
 		   struct sandbox *sandbox, struct error *err)
@@ -101,7 +165,7 @@ int lifecycle_fork(struct server *server, const struct sandbox *source, bool is_
 	if (registry_add(&server->registry, server->settings.node, sandbox, err) < 0)
 		return err->code;
 	if (manage((const char *[]){ "fork", source->name, sandbox->name, NULL }, err) < 0 ||
-	    order(is_snapshot ? "stop" : "start", sandbox, err) < 0)
+	    (is_snapshot ? order("stop", sandbox, err) : start_copy(server, sandbox, err)) < 0)
 		return give_up(sandbox, err);
 	return 0;
 }
@@ -118,16 +182,10 @@ int lifecycle_set_rules(struct server *server, const struct sandbox *sandbox, st
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct pool *pool = &layer.pool;
-	struct recipe recipe;
+	struct recipe recipe = { 0 };
 	struct strings wanted = { 0 }, words = { 0 };
-	if (layer_find(&layer, server->store, sandbox->name, false, err) < 0 &&
-	    err->kind == ERROR_NOT_FOUND)
-		return fail_saying(err, -ESRCH,
-				   "the sandbox %s was not found: it was removed on the server",
-				   sandbox->id);
-	if (layer.fd < 0 || recipe_load(&layer, &recipe, err) < 0)
-		return fail_saying(err, -EIO, "the files of the sandbox %s can't be read",
-				   sandbox->name);
+	if (load_recipe(server, sandbox, &layer, &recipe, err) < 0)
+		return err->code;
 
 	/* If the ceiling has been lowered beneath what a client asked for, nothing is allowed. */
 	json_auto_t *closed = json_pack("{sb}", "allow_internet_access", false);
