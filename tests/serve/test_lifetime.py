@@ -147,16 +147,19 @@ def test_a_busy_client_cannot_keep_a_sandbox_past_its_end(serve):
         assert set(pool.map(keep_busy, range(12))) == {404}
 
 
-def test_waking_keeps_within_a_lowered_timeout(serve):
+def test_waking_gives_five_minutes_at_least_and_keeps_within_a_lowered_timeout(serve):
     server = serve()
-    sandbox = server.create(timeout=3600, autoResume={"enabled": True})
-    sandbox.api("POST", "/pause").json(204)
+    resumes = {"autoPause": True, "autoResume": {"enabled": True}}
+    brief, long = (server.create(timeout=seconds, **resumes) for seconds in [0, 3600])
+    for sandbox in [brief, long]:
+        assert sandbox.api("POST", "/pause").status in (204, 409)
     server.kill()
-    sandbox = sandbox.through(serve("--timeout=1m"))
-    sandbox.run("true").ok()
-    info = sandbox.api("GET").json()
-    start, end = (datetime.fromisoformat(info[name][:-1]) for name in ["startedAt", "endAt"])
-    assert (end - start).total_seconds() == 60
+    server = serve("--timeout=10m")
+    for sandbox, seconds in [(brief.through(server), 300), (long.through(server), 600)]:
+        sandbox.run("true").ok()
+        info = sandbox.api("GET").json()
+        start, end = (datetime.fromisoformat(info[name][:-1]) for name in ["startedAt", "endAt"])
+        assert (end - start).total_seconds() == seconds
 
 
 def test_one_that_was_removed_by_hand_still_expires(serve, box):

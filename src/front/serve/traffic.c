@@ -13,6 +13,7 @@
 #define ENVD_PORT 49983
 #define INTERPRETER_PORT 49999
 #define SIGNED_BYTES_MAX (8 * KIB) /* anybody can have it hashed once for each sandbox */
+#define AWAKE_MS_MIN 300000        /* as on E2B, or it could pause under the request that woke it */
 #define TRAFFIC_TOKEN "e2b-traffic-access-token"
 
 /* An address of /files that a client has signed with a sandbox's access token. */
@@ -141,9 +142,10 @@ static int wake(struct server *server, struct sandbox *found, struct error *err)
 	AUTO_SANDBOX struct sandbox sandbox = { 0 };
 	if (!registry_lock(&server->registry, found->id, &sandbox))
 		return 0;
+	uint64_t awake_ms =
+		max_u64((uint64_t)json_whole(sandbox.config, "timeout") * 1000, AWAKE_MS_MIN);
 	if (sandbox.state == STATE_PAUSED &&
-	    lifecycle_resume(server, &sandbox, json_whole(sandbox.config, "timeout") * 1000, err) <
-		    0)
+	    lifecycle_resume(server, &sandbox, (int64_t)awake_ms, err) < 0)
 		return err->code;
 	found->state = sandbox.state;
 	return 0;
