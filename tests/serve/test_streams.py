@@ -99,8 +99,21 @@ def test_a_watcher_keeps_events_until_they_are_fetched(serve):
     assert sorted(event["name"] for event in events) == sorted(made)
     assert {event["type"] for event in events} == {"EVENT_TYPE_CREATE"}
     assert call("GetWatcherEvents", watcher).json()["events"] == []
+    inner = call("CreateWatcher", {"path": "1/a/b/c"}).json()
+    call("Remove", {"path": "1/a/b/c"}).json()
+    gone = call("GetWatcherEvents", inner).json()["events"]
+    assert gone == [{"name": ".", "type": "EVENT_TYPE_REMOVE"}]
     call("RemoveWatcher", watcher).json()
     call("GetWatcherEvents", watcher).refused(404, "no watcher")
+
+
+def test_a_move_between_mounts_says_why_it_fails(serve):
+    sandbox = serve().create()
+    sandbox.run("mkdir -p /tmp/a/file full/file").ok()
+    route = "/filesystem.Filesystem/Move"
+    sandbox.envd("POST", route, {"source": "/tmp/a", "destination": "full"}).refused(500, "empty")
+    sandbox.envd("POST", route, {"source": "/tmp/a", "destination": "new"}).json()
+    assert sandbox.run("ls new; ls -d /tmp/a; true").ok() == "file"
 
 
 def test_a_connection_to_a_port_can_be_upgraded(serve):

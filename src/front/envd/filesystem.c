@@ -2,15 +2,18 @@
 #include <ftw.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/path.h"
 #include "front/envd/entry.h"
 #include "front/envd/routes.h"
 
 #define LISTED_MAX 100000
 #define OPEN_FOLDERS_MAX 32
+#define SAID_BYTES_MAX KIB
 
 static const char *path_of(struct request *request, const json_t *message, const char *name)
 {
@@ -40,14 +43,25 @@ int filesystem_make_dir(struct request *request, json_t *message, struct error *
 	return entry_make_folders(request, path, err) ?: answer_entry(request, path, err);
 }
 
-static int move_by_copying(const char *from, const char *to)
+/* Only mv knows why it failed, and whether that was before or after the copy. */
+static int move_by_copying(const char *from, const char *to, struct error *err)
 {
 	const char *words[] = { "/bin/mv", "-T", "--", from, to, NULL };
+	char said[SAID_BYTES_MAX] = "";
+	AUTO_CLOSE int said_fd = memfd_create("mv", MFD_CLOEXEC);
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, said_fd, STDERR_FILENO);
 	pid_t pid;
 	int status = -1;
-	if (posix_spawn(&pid, words[0], NULL, NULL, (char *const *)words, environ) == 0)
+	if (posix_spawn(&pid, words[0], &actions, NULL, (char *const *)words, environ) == 0)
 		waitpid(pid, &status, 0);
-	return status == 0 ? 0 : -EXDEV;
+	posix_spawn_file_actions_destroy(&actions);
+	if (status == 0)
+		return 0;
+	if (pread(said_fd, said, sizeof(said) - 1, 0) <= 0)
+		return fail(err, -EXDEV, "move '%s' to '%s' with %s", from, to, words[0]);
+	return fail_saying(err, -EXDEV, "%.*s", (int)strcspn(said, "\n"), said);
 }
 
 int filesystem_move(struct request *request, json_t *message, struct error *err)
@@ -62,7 +76,7 @@ int filesystem_move(struct request *request, json_t *message, struct error *err)
 
 	/* Home, /tmp and the root are separate mounts, and an overlay can't rename every folder. */
 	if (status == -EXDEV)
-		status = move_by_copying(from, to);
+		return move_by_copying(from, to, err) ?: answer_entry(request, to, err);
 	if (status < 0)
 		return fail(err, status, "move '%s' to '%s'", from, to);
 	return answer_entry(request, to, err);

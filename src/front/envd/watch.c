@@ -43,12 +43,12 @@ struct watch {
 
 static void note(struct watch *watch, uint32_t mask, const char *path)
 {
+	const char *name = same(path, watch->top) ? "." : path_below(path, watch->top);
 	for (size_t i = 0; i < COUNT_OF(EVENTS); i++)
 		if (mask & EVENTS[i].mask)
 			json_array_append_new(
 				watch->events,
-				json_pack("{so ss so*}", "name",
-					  json_unicode(path_below(path, watch->top)), "type",
+				json_pack("{so ss so*}", "name", json_unicode(name), "type",
 					  EVENTS[i].name, "entry",
 					  watch->includes_entries &&
 							  !(mask & (IN_DELETE | IN_MOVED_FROM))
@@ -109,6 +109,8 @@ static int take_event(struct watch *watch, const struct inotify_event *event)
 	AUTO_POOL struct pool pool = { 0 };
 	const char *number = pool_printf(&pool, "%d", event->wd),
 		   *folder = json_text(watch->folders, number);
+	if ((event->mask & IN_IGNORED) && same(folder, watch->top))
+		note(watch, IN_DELETE, folder);
 	if (event->mask & IN_IGNORED)
 		json_object_del(watch->folders, number);
 	else if (folder[0] && event->len > 0) {
