@@ -18,6 +18,7 @@ from ._steps import Steps
 
 _TEXTS = ("text", "html", "markdown", "latex", "svg")
 _BINARIES = ("png", "jpeg", "pdf")
+_ALIASES = {"": "python", "py": "python", "js": "javascript", "ts": "typescript", "sh": "bash"}
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,8 @@ def run_code(
         return (yield from execute(_id(context)))
 
     # envd's own default contexts would start at home, and not where commands do.
-    defaults, language = self._lifecycle.default_contexts, language or "python"
+    defaults, language = self._lifecycle.default_contexts, word("language", language or "").lower()
+    language = _ALIASES.get(language, language)
     if known := defaults.get(language):
         try:
             return (yield from execute(known))

@@ -35,7 +35,8 @@ def test_contexts(sandbox):
     with pytest.raises(hutch.Error, match="no context") as caught:
         sandbox.run_code("1", context=other)
     assert caught.value.code == "not-found"
-    assert sandbox.run_code("echo $((6 * 7))", language="bash").stdout == "42\n"
+    assert sandbox.run_code("z=$((6 * 7))", language="bash").ok
+    assert sandbox.run_code("echo $z", language="sh").stdout == "42\n"
 
     sandbox.run_code("y = 1")
     sandbox.snapshot("now")
