@@ -13,7 +13,7 @@
 #include "plan/core/plan.h"
 
 #define CODE_BYTES_MAX MIB
-#define GRACE_MS 2000
+#define GRACE_MS 20000 /* for a busy machine: envd ends at once, unless it is tampered with */
 #define READ_BYTES (64 * KIB)
 #define PIPE_BYTES_MAX MIB
 
