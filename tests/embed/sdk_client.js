@@ -15,7 +15,11 @@ async function main() {
   const names = tools.map((tool) => tool.name);
   const seen = { names, answers: [], progress: [], rules: client.getInstructions() };
   for (const [name, input, options] of JSON.parse(calls)) {
-    if (options) options.onprogress = ({ progress }) => seen.progress.push(progress);
+    if (options?.log)
+      options.onprogress = ({ progress }) => {
+        seen.progress.push(progress);
+        require("node:fs").appendFileSync(options.log, `${progress}\n`);
+      };
     const rest = isSecond ? [options] : [undefined, options];
     const call = client.callTool({ name, arguments: input }, ...rest);
     seen.answers.push(await call.catch((error) => ({ code: error.code })));

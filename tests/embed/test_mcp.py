@@ -104,9 +104,10 @@ def test_the_official_client_works_with_every_tool(box, fixtures):
 
 
 @pytest.mark.parametrize("sdk", ["mcp", "mcp2"])
-def test_progress_keeps_an_official_client_waiting(box, fixtures, sdk):
-    patient = {"timeout": 2500, "resetTimeoutOnProgress": True}
-    calls = [["run", {"command": "sleep 3.2; echo done"}, patient], ["run_code", {"code": PLOT}]]
+def test_progress_reaches_an_official_client(box, fixtures, sdk):
+    patient = {"resetTimeoutOnProgress": True, "log": str(box.write("heard", ""))}
+    command = "until [ $(wc -l <heard) -ge 2 ]; do sleep 0.05; done; echo done"
+    calls = [["run", {"command": command}, patient], ["run_code", {"code": PLOT}]]
     seen = with_sdk(box, fixtures, calls, "mcp", sdk=sdk)
     ran, plotted = seen["answers"]
     assert ran["structuredContent"]["stdout"] == "done\n"

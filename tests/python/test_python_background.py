@@ -4,17 +4,27 @@ import os
 import signal
 import socket
 import time
+from contextlib import suppress
 
 import hutch
 import island
 import pytest
 from harness import PATIENCE_S, wait_until
-from python_support import HOLDER, holder_lives
+from python_support import HOLDER, TIMEOUTS_S, holder_lives
 
 
 @pytest.fixture(scope="session")
 def no_route_out(scratch):
     island.enter(scratch)
+
+
+def replaces_in_time(owner, first, second):
+    """Sets two time-outs. Returns whether the first had yet to pass."""
+    began = time.monotonic()
+    owner.set_timeout(first)
+    with suppress(hutch.Error):
+        owner.set_timeout(second)
+    return time.monotonic() - began < first
 
 
 def test_publish_and_list_all(no_route_out, sandbox):
@@ -72,10 +82,12 @@ def test_signal_kill_and_timeout(sandbox, host):
         assert handle.read(PATIENCE_S).text == "ready\n" and holder_lives(host)
     assert not holder_lives(host) and handle.wait().outcome == "cancelled"
 
-    handle = sandbox.start("sleep 60", timeout=0.3)
-    handle.set_timeout(60)
+    for seconds in TIMEOUTS_S:
+        handle = sandbox.start("sleep 600")
+        if replaces_in_time(handle, seconds, 600):
+            break
     with pytest.raises(TimeoutError):
-        handle.wait(0.5)
+        handle.wait(seconds + 0.2)
     handle.set_timeout(0)
     assert (handle.wait().outcome, handle.wait().exit_code) == ("timeout", 124)
 
@@ -102,17 +114,24 @@ def test_closing_the_sandbox_ends_a_handle(host):
 
 
 def test_a_sandboxs_timeout_can_change(host):
-    with hutch.Sandbox(no_workspace=True) as box:
-        box.set_timeout(1)
-        box.set_timeout(None)
-        assert box.run("sleep 1.1").ok
-        box.set_timeout(0.05)
-        wait_until(lambda: host.states() == {box.name: "stopped"})
+    for seconds in TIMEOUTS_S:
+        with hutch.Sandbox(no_workspace=True) as box:
+            if replaces_in_time(box, seconds, None):
+                assert box.run(f"sleep {seconds + 0.1}").ok
+                box.set_timeout(0.05)
+                wait_until(lambda: host.states() == {box.name: "stopped"})
+                return
+    pytest.fail("no time-out was replaced in time")
 
 
 @pytest.mark.slow
 def test_a_longer_timeout_outlasts_inits_backstop(host):
-    with hutch.Sandbox(no_workspace=True, timeout=2) as box:
-        box.set_timeout(60)
-        time.sleep(3.5)
-        assert box.run("true").ok
+    for seconds in TIMEOUTS_S[1:]:
+        began = time.monotonic()
+        with hutch.Sandbox(no_workspace=True, timeout=seconds) as box:
+            with suppress(hutch.Error):
+                box.set_timeout(600)
+            if time.monotonic() - began < seconds:
+                assert box.run(f"sleep {seconds + 1.5}").ok
+                return
+    pytest.fail("no time-out was replaced in time")

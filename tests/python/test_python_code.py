@@ -5,6 +5,7 @@ import subprocess
 import hutch
 import pytest
 from harness import PATIENCE_S
+from python_support import TIMEOUTS_S
 
 
 def test_state_results_and_errors(sandbox):
@@ -17,7 +18,10 @@ def test_state_results_and_errors(sandbox):
     assert (failed.ok, failed.stderr, failed.error.name) == (False, "why\n", "ZeroDivisionError")
     assert "x / 0" in failed.error.traceback
 
-    late = sandbox.run_code("import time; print('so far', flush=True); time.sleep(60)", timeout=1)
+    for seconds in TIMEOUTS_S:
+        late = sandbox.run_code("import time; print('so far'); time.sleep(600)", timeout=seconds)
+        if late.stdout:
+            break
     assert (late.stdout, late.error.name) == ("so far\n", "Timeout")
     with pytest.raises(hutch.SizeLimitError):
         sandbox.run_code("print('x' * 5000)", max_output=1000)
@@ -46,9 +50,13 @@ def test_contexts(sandbox):
 
 def test_code_that_ignores_its_timeout_can_be_ended(host):
     with hutch.Sandbox(no_workspace=True) as box:
-        box.run_code("import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)")
-        assert box.run_code("signal.pause()", timeout=0.2).error.name == "Timeout"
-        box.restart_context()
+        deaf = "import signal; signal.signal(2, signal.SIG_IGN); print('deaf'); signal.pause()"
+        for seconds in TIMEOUTS_S:
+            late = box.run_code(deaf, timeout=seconds)
+            box.restart_context()
+            if late.stdout:
+                break
+        assert (late.stdout, late.error.name) == ("deaf\n", "Timeout")
         assert box.run_code("signal", timeout=PATIENCE_S).error.name == "NameError"
 
 

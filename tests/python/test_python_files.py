@@ -4,10 +4,12 @@ import asyncio
 import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import hutch
 import pytest
+from python_support import TIMEOUTS_S
 
 
 def test_files_go_in_and_out(sandbox, host):
@@ -93,7 +95,11 @@ def test_watch(host):
         with box.watch("w", recursive=True) as events:
             box.run("echo >w/d/f", check=True)
             assert list(itertools.islice(events, 2)) == expected
-        assert list(box.watch("w", timeout=1)) == []
+        for seconds in TIMEOUTS_S:
+            with suppress(hutch.TimeLimitError):
+                quiet = box.watch("w", timeout=seconds)
+                break
+        assert list(quiet) == []
         with pytest.raises(FileNotFoundError, match="'absent'"):
             box.watch("absent")
 

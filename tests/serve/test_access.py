@@ -3,19 +3,21 @@
 import base64
 import contextlib
 import hashlib
-import resource
+import http.client
+import re
+import select
 import socket
 import time
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import PATIENCE_S, wait_until
 from island import OTHER_V4
 from mocks import allow
 from serving import KEY
 
 WEB = "python3 -u -m http.server 8000"
-CURL = "for h in a b; do curl -sf -m 20 -o /dev/null http://$h.test/ && echo $h; done; true"
+CURL = "for h in a b; do curl -sf -m 150 -o /dev/null http://$h.test/ && echo $h; done; true"
 
 
 def test_each_route_needs_its_own_secret(serve):
@@ -145,12 +147,12 @@ def test_a_sandbox_cannot_call_the_server(serve, web, authority):
     server.authority = authority.certificate
     sandbox = server.create()
     with socket.create_server((OTHER_V4, 0)) as neighbour:
-        neighbour.settimeout(60)
+        neighbour.settimeout(PATIENCE_S)
         port = neighbour.getsockname()[1]
-        sandbox.background(f"echo; curl -s -m 20 http://{OTHER_V4}:{port}")
+        sandbox.background(f"echo; curl -s -m 150 http://{OTHER_V4}:{port}")
         neighbour.accept()[0].close()
     for host in [OTHER_V4, "a.test", "127.0.0.1"]:
-        assert sandbox.run(f"curl -sk -m 20 https://{host}:{server.port}/health").out == ""
+        assert sandbox.run(f"curl -sk -m 150 https://{host}:{server.port}/health").out == ""
 
 
 @pytest.mark.parametrize(
@@ -198,31 +200,44 @@ def test_what_is_unsupported_or_too_much_gets_an_error(serve):
     assert create().status == 201
 
 
+# Under `ulimit -n 600` a server takes 50 connections. Past this many it closes the oldest idle one.
+CROWDED = 44
+
+
+def admit(server):
+    """Returns a connection, once the server has let go of those that it closed to make room."""
+    connection = http.client.HTTPConnection(server.url.netloc, timeout=PATIENCE_S)
+
+    def count():
+        connection.request("GET", "/metrics", headers={"X-API-Key": server.key})
+        return int(re.search(rb"\nhutch_connections (\d+)", connection.getresponse().read())[1])
+
+    wait_until(lambda: count() <= CROWDED)
+    return connection.sock
+
+
+def crowd(server, request, count=60):
+    """Connections that each send that and fall silent."""
+    connections = []
+    for _ in range(count):
+        connections.append(admit(server))
+        connections[-1].sendall(request.encode())
+
+    # The server's time limit would have closed all that were open, and not just the oldest.
+    assert count == 1 or not select.select([connections[CROWDED - 4]], [], [], 0)[0]
+    return connections
+
+
 def test_idle_and_slow_clients_hold_up_nobody(serve, box):
     box.hutch = box.script("limited", f'ulimit -n 600; exec {box.hutch} "$@"')
     server = serve()
     sandbox = server.create()
     unread = sandbox.start("yes")
-    assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 300
-    idle = []
-    for _ in range(200):
-        idle.append(socket.create_connection(("127.0.0.1", server.port)))
-        idle[-1].sendall(b"GET /health HTTP/1.1\r\nHost")
-        time.sleep(0.002)
+    idle = crowd(server, "GET /health HTTP/1.1\r\nHost")
     assert sandbox.run("echo served").ok() == "served"
     assert unread.read(1_000_000)
     for connection in [*idle, unread.connection]:
         connection.close()
-
-
-def crowd(server, request, count=60):
-    """Connections that each send that and fall silent: more than `ulimit -n 600` lets it have."""
-    connections = []
-    for _ in range(count):
-        connections.append(socket.create_connection(("127.0.0.1", server.port)))
-        connections[-1].sendall(request.encode())
-        time.sleep(0.01)
-    return connections
 
 
 def test_a_body_that_never_comes_does_not_keep_its_connection(serve, box):

@@ -111,9 +111,9 @@ def test_a_repeated_request_makes_one_sandbox_and_lists_have_pages(serve):
 def test_a_record_that_cannot_be_read_is_left_alone(serve, box, change, said):
     server = serve()
     sandbox = server.create()
-    server.kill()
     record = box.home / f".local/state/hutch/serve/local/{sandbox.name}.json"
     record.write_text(json.dumps({**json.loads(record.read_text()), **change}))
+    server.kill()
     box.call("serve", "--listen=127.0.0.1:0").refused(record.name, said)
     assert box.states() == {sandbox.name: "running"}
 

@@ -6,6 +6,7 @@ import random
 import socket
 
 import pytest
+from harness import PATIENCE_S
 from serving import envelope, messages
 
 ECHO = """python3 -uc '
@@ -49,12 +50,11 @@ def test_uploads_in_each_form_come_back_the_same(serve):
 
 def test_output_is_whole_and_a_service_does_not_hold_up_the_end(serve):
     sandbox = serve().create()
-    done = sandbox.run(
-        "(sleep 0.5; echo late; touch alive; sleep 600) & seq 400000; echo e >&2; exit 3"
-    )
+    service = "until [ -e go ]; do sleep 0.05; done; echo late; touch alive; sleep 600"
+    done = sandbox.run(f"({service}) & seq 400000; echo e >&2; exit 3")
     assert (done.code, done.err) == (3, "e\n")
-    assert done.out.removesuffix("late\n") == "".join(f"{n}\n" for n in range(1, 400001))
-    sandbox.run("until [ -e alive ]; do sleep 0.05; done").ok()
+    assert done.out == "".join(f"{n}\n" for n in range(1, 400001))
+    sandbox.run("touch go; until [ -e alive ]; do sleep 0.05; done").ok()
 
 
 def test_a_time_out_kills_the_commands_group(serve):
@@ -79,9 +79,10 @@ def test_input_can_be_a_stream(serve):
 
 
 @pytest.mark.needs("pkill")
-def test_a_stream_that_is_cut_off_does_not_look_complete(serve):
+def test_a_stream_that_is_cut_off_does_not_look_complete(serve, box):
     sandbox = serve().create()
-    stream = sandbox.start("pkill -9 -f /run/hutch/env[d]$")
+    stream = sandbox.start("sleep 600")
+    box.exec("pkill -9 -f /run/hutch/env[d]$", name=sandbox.name).ok()
     with pytest.raises(http.client.IncompleteRead):
         stream.read()
 
@@ -120,7 +121,7 @@ def test_a_connection_to_a_port_can_be_upgraded(serve):
     server = serve()
     sandbox = server.create()
     sandbox.background(ECHO)
-    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as client:
+    with socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE_S) as client:
         head = f"Host: 8000-{sandbox.id}.localhost\r\nUpgrade: echo\r\nConnection: Upgrade"
         client.sendall(f"GET / HTTP/1.1\r\n{head}\r\n\r\n".encode())
         heard = b""
