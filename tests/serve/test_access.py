@@ -320,14 +320,16 @@ def test_a_secret_that_the_server_has_dropped_opens_nothing(serve, web, box, aut
 
 def test_a_copy_of_an_old_snapshot_gets_the_present_options(serve, box):
     shared = box.write("shared/file", "old").parent
-    server = serve("--nested", f"--read={shared}:/home/user/in", "--env=A=old", "--env=B=last")
-    snapshot = server.create().api("POST", "/snapshots").json(201)["snapshotID"]
+    box.create("--no-workspace")
+    old = [f"--read={shared}:/home/user/in", "--env=A=old", "--env=B=last", "--template=t=dev"]
+    server = serve("--nested", *old)
+    snapshot = server.create(templateID="t").api("POST", "/snapshots").json(201)["snapshotID"]
     server.kill()
     server = serve("--nested", "--env=A=new", "--env=B=first", "--env=B=last")
     assert server.create(templateID=snapshot).run("cat in/file; echo $A $B").ok() == "new last"
     server.kill()
     server = serve("--nested", f"--workspace={shared}")
-    server.api("POST", "/sandboxes", {"templateID": snapshot}).refused(500, "other options")
+    server.api("POST", "/sandboxes", {"templateID": snapshot}).refused(409, "workspace")
 
 
 def test_a_sandbox_that_cannot_take_the_new_rules_is_halted(serve, box):

@@ -4,14 +4,19 @@
 
 #include "front/serve/ceiling.h"
 #include "lasting/control.h"
+#include "policy/definition/setting.h"
 #include "store/recipe.h"
 
 /* What a source of --from brings by itself. */
 static const char *const OF_ROOT[] = { "--image=", "--setup=", "--sudo", NULL };
 
-/* What a fork keeps of its source's options, whatever the ceiling is by now. */
-static const char *const OF_SOURCE[] = { "--image=", "--setup=",   "--sudo", "--keep=",
-					 "--hide=",  "--protect=", NULL };
+/* A sandbox that exists can't change these, and a template may have spelled them otherwise. */
+static const char *const FIXED[] = { "--image=",     "--setup=",     "--sudo",
+				     "--isolation=", "--workspace=", "--no-workspace",
+				     "--cow",        "--user=",      NULL };
+
+/* A fork keeps these of its source's, as it does under --from. */
+static const char *const INHERITED[] = { "--keep=", "--hide=", "--protect=", NULL };
 
 /* These open a way out whatever the rules are, and only a stopped sandbox can lose them. */
 static const char *const OPENINGS[] = { "--secret=", "--secret-from=", "--any-credential=",
@@ -54,18 +59,6 @@ static bool wants(const struct template *template, const char *word)
 	return !template->image || !after_prefix(word, "--image=");
 }
 
-static struct strings options_for(struct pool *pool, const struct policy *ceiling,
-				  const struct template *template)
-{
-	struct strings options = { 0 };
-	strings_add(pool, &options,
-		    pool_printf(pool, "--isolation=%s", policy_tier(ceiling)->name));
-	for (size_t i = 0; i < ceiling->words.count; i++)
-		if (wants(template, ceiling->words.items[i]))
-			strings_add(pool, &options, ceiling->words.items[i]);
-	return options;
-}
-
 /* Programs for E2B count on sudo. Under vm it needs a disk, which makes a fork a whole copy. */
 static int create(const struct server *server, const struct template *template, const char *name,
 		  struct error *err)
@@ -73,12 +66,14 @@ static int create(const struct server *server, const struct template *template, 
 	const struct policy *ceiling = &server->settings.ceiling;
 	AUTO_POOL struct pool pool = { 0 };
 	struct strings words = { 0 };
-	const char *const first[] = { "create", name, "--config=none", "--profile=none" };
-	const struct strings options = options_for(&pool, ceiling, template);
+	const char *const first[] = { "create", name, "--config=none", "--profile=none",
+				      pool_printf(&pool, "--isolation=%s",
+						  policy_tier(ceiling)->name) };
 	for (size_t i = 0; i < COUNT_OF(first); i++)
 		strings_add(&pool, &words, first[i]);
-	for (size_t i = 0; i < options.count; i++)
-		strings_add(&pool, &words, options.items[i]);
+	for (size_t i = 0; i < ceiling->words.count; i++)
+		if (wants(template, ceiling->words.items[i]))
+			strings_add(&pool, &words, ceiling->words.items[i]);
 	if (template->from)
 		strings_add(&pool, &words, pool_printf(&pool, "--from=%s", template->from));
 	else if (!policy_tier(ceiling)->has_guest && !server->settings.has_no_sudo)
@@ -116,39 +111,57 @@ static int load_recipe(const struct server *server, const struct sandbox *sandbo
 	return 0;
 }
 
-/* A copy has its source's options. `hutch update` refuses another tier or workspace. */
+static bool has_tier_and_workspace(struct pool *pool, const struct recipe *recipe,
+				   const struct policy *ceiling)
+{
+	const char *tier = TIERS[TIER_PROCESS].name;
+	bool has_cow = false;
+	for (size_t i = 0; i < recipe->words.count; i++) {
+		tier = after_prefix(recipe->words.items[i], "--isolation=") ?: tier;
+		has_cow |= after_prefix(recipe->words.items[i], "--cow") != NULL;
+	}
+	return same(tier, policy_tier(ceiling)->name) && (has_cow || !ceiling->cow) &&
+	       same(recipe->workspace ?: "",
+		    ceiling->workspace ? setting_real_path(pool, ceiling->workspace) : "");
+}
+
+/* A copy has its source's options, which may be those of an earlier server. */
 static int start_copy(const struct server *server, const struct sandbox *copy, struct error *err)
 {
+	const struct policy *ceiling = &server->settings.ceiling;
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct pool *pool = &layer.pool;
 	struct recipe recipe = { 0 };
 	if (load_recipe(server, copy, &layer, &recipe, err) < 0)
 		return err->code;
-	const struct strings wanted = options_for(pool, &server->settings.ceiling,
-						  &(struct template){ .from = copy->name });
-	struct strings words = { 0 };
+	if (!has_tier_and_workspace(pool, &recipe, ceiling))
+		return fail_saying(
+			err, -EALREADY,
+			"its source has another --isolation or workspace than the server");
+	struct strings words = { 0 }, changed = { 0 };
 	strings_add(pool, &words, "update");
 	strings_add(pool, &words, copy->name);
 	size_t unchanged = words.count + 1;
 
 	/* Of an option's values the last counts, so all that follow a new one are given again. */
-	struct strings changed = { 0 };
-	for (size_t i = 0; i < wanted.count; i++) {
-		const char *word = wanted.items[i],
+	for (size_t i = 0; i < ceiling->words.count; i++) {
+		const char *word = ceiling->words.items[i],
 			   *name = pool_copy(pool, word, strcspn(word, "="));
-		if (!strings_have(&recipe.words, word))
+		if (!strings_have(&recipe.words, word) && !is_among(word, FIXED) &&
+		    !same(name, "--timeout"))
 			strings_add_new(pool, &changed, name);
 		if (strings_have(&changed, name))
 			strings_add(pool, &words, word);
 	}
 	strings_add(pool, &words, "--remove");
-	for (size_t i = 0; i < recipe.words.count; i++)
-		if (!strings_have(&wanted, recipe.words.items[i]) &&
-		    !is_among(recipe.words.items[i], OF_SOURCE))
-			strings_add(pool, &words, recipe.words.items[i]);
+	for (size_t i = 0; i < recipe.words.count; i++) {
+		const char *word = recipe.words.items[i];
+		if (!strings_have(&ceiling->words, word) && !is_among(word, FIXED) &&
+		    !is_among(word, INHERITED))
+			strings_add(pool, &words, word);
+	}
 	if (pool_check(pool, err) < 0 || (words.count > unchanged && manage(words.items, err) < 0))
-		return error_prefix(err,
-				    "its source was made with other options than the server's");
+		return err->code;
 	return order("start", copy, err);
 }
 
