@@ -4,10 +4,19 @@
 
 #include "front/serve/ceiling.h"
 #include "lasting/control.h"
+#include "policy/definition/setting.h"
 #include "store/recipe.h"
 
 /* What a source of --from brings by itself. */
 static const char *const OF_ROOT[] = { "--image=", "--setup=", "--sudo", NULL };
+
+/* A sandbox that exists can't change these, and a template may have spelled them otherwise. */
+static const char *const FIXED[] = { "--image=",     "--setup=",     "--sudo",
+				     "--isolation=", "--workspace=", "--no-workspace",
+				     "--cow",        "--user=",      NULL };
+
+/* A fork keeps these of its source's, as it does under --from. */
+static const char *const INHERITED[] = { "--keep=", "--hide=", "--protect=", NULL };
 
 /* These open a way out whatever the rules are, and only a stopped sandbox can lose them. */
 static const char *const OPENINGS[] = { "--secret=", "--secret-from=", "--any-credential=",
@@ -43,7 +52,7 @@ static bool is_among(const char *word, const char *const *prefixes)
 
 static bool wants(const struct template *template, const char *word)
 {
-	if (after_prefix(word, "--timeout="))
+	if (after_prefix(word, "--timeout=") || after_prefix(word, "--isolation="))
 		return false;
 	if (template->from)
 		return !is_among(word, OF_ROOT);
@@ -88,6 +97,74 @@ int lifecycle_make(struct server *server, const struct template *template, struc
 	return create(server, template, sandbox->name, err) < 0 ? give_up(sandbox, err) : 0;
 }
 
+static int load_recipe(const struct server *server, const struct sandbox *sandbox,
+		       struct layer *layer, struct recipe *recipe, struct error *err)
+{
+	if (layer_find(layer, server->store, sandbox->name, false, err) < 0 &&
+	    err->kind == ERROR_NOT_FOUND)
+		return fail_saying(err, -ESRCH,
+				   "the sandbox %s was not found: it was removed on the server",
+				   sandbox->id);
+	if (layer->fd < 0 || recipe_load(layer, recipe, err) < 0)
+		return fail_saying(err, -EIO, "the files of the sandbox %s can't be read",
+				   sandbox->name);
+	return 0;
+}
+
+static bool has_tier_and_workspace(struct pool *pool, const struct recipe *recipe,
+				   const struct policy *ceiling)
+{
+	const char *tier = TIERS[TIER_PROCESS].name;
+	bool has_cow = false;
+	for (size_t i = 0; i < recipe->words.count; i++) {
+		tier = after_prefix(recipe->words.items[i], "--isolation=") ?: tier;
+		has_cow |= after_prefix(recipe->words.items[i], "--cow") != NULL;
+	}
+	return same(tier, policy_tier(ceiling)->name) && (has_cow || !ceiling->cow) &&
+	       same(recipe->workspace ?: "",
+		    ceiling->workspace ? setting_real_path(pool, ceiling->workspace) : "");
+}
+
+/* A copy has its source's options, which may be those of an earlier server. */
+static int start_copy(const struct server *server, const struct sandbox *copy, struct error *err)
+{
+	const struct policy *ceiling = &server->settings.ceiling;
+	AUTO_LAYER struct layer layer = LAYER_CLOSED;
+	struct pool *pool = &layer.pool;
+	struct recipe recipe = { 0 };
+	if (load_recipe(server, copy, &layer, &recipe, err) < 0)
+		return err->code;
+	if (!has_tier_and_workspace(pool, &recipe, ceiling))
+		return fail_saying(
+			err, -EALREADY,
+			"its source has another --isolation or workspace than the server");
+	struct strings words = { 0 }, changed = { 0 };
+	strings_add(pool, &words, "update");
+	strings_add(pool, &words, copy->name);
+	size_t unchanged = words.count + 1;
+
+	/* Of an option's values the last counts, so all that follow a new one are given again. */
+	for (size_t i = 0; i < ceiling->words.count; i++) {
+		const char *word = ceiling->words.items[i],
+			   *name = pool_copy(pool, word, strcspn(word, "="));
+		if (!strings_have(&recipe.words, word) && !is_among(word, FIXED) &&
+		    !same(name, "--timeout"))
+			strings_add_new(pool, &changed, name);
+		if (strings_have(&changed, name))
+			strings_add(pool, &words, word);
+	}
+	strings_add(pool, &words, "--remove");
+	for (size_t i = 0; i < recipe.words.count; i++) {
+		const char *word = recipe.words.items[i];
+		if (!strings_have(&ceiling->words, word) && !is_among(word, FIXED) &&
+		    !is_among(word, INHERITED))
+			strings_add(pool, &words, word);
+	}
+	if (pool_check(pool, err) < 0 || (words.count > unchanged && manage(words.items, err) < 0))
+		return err->code;
+	return order("start", copy, err);
+}
+
 /* --from gives it today's ceiling, but can't share a VM's disk or a --nested sandbox's files. */
 int lifecycle_fork(struct server *server, const struct sandbox *source, bool is_snapshot,
 		   struct sandbox *sandbox, struct error *err)
@@ -101,7 +178,7 @@ int lifecycle_fork(struct server *server, const struct sandbox *source, bool is_
 	if (registry_add(&server->registry, server->settings.node, sandbox, err) < 0)
 		return err->code;
 	if (manage((const char *[]){ "fork", source->name, sandbox->name, NULL }, err) < 0 ||
-	    order(is_snapshot ? "stop" : "start", sandbox, err) < 0)
+	    (is_snapshot ? order("stop", sandbox, err) : start_copy(server, sandbox, err)) < 0)
 		return give_up(sandbox, err);
 	return 0;
 }
@@ -118,16 +195,10 @@ int lifecycle_set_rules(struct server *server, const struct sandbox *sandbox, st
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	struct pool *pool = &layer.pool;
-	struct recipe recipe;
+	struct recipe recipe = { 0 };
 	struct strings wanted = { 0 }, words = { 0 };
-	if (layer_find(&layer, server->store, sandbox->name, false, err) < 0 &&
-	    err->kind == ERROR_NOT_FOUND)
-		return fail_saying(err, -ESRCH,
-				   "the sandbox %s was not found: it was removed on the server",
-				   sandbox->id);
-	if (layer.fd < 0 || recipe_load(&layer, &recipe, err) < 0)
-		return fail_saying(err, -EIO, "the files of the sandbox %s can't be read",
-				   sandbox->name);
+	if (load_recipe(server, sandbox, &layer, &recipe, err) < 0)
+		return err->code;
 
 	/* If the ceiling has been lowered beneath what a client asked for, nothing is allowed. */
 	json_auto_t *closed = json_pack("{sb}", "allow_internet_access", false);
