@@ -3,6 +3,7 @@
  * beneath a private layer. Each shows at its usual place, wherever a variable has moved the host's.
  * An earlier command may have been granted one of these folders, so a link there is distrusted.
  */
+#include <ctype.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@
 
 #define PNPM_STORE ".local/share/pnpm/store"
 #define PNPM_SETTINGS ".config/pnpm/rc"
+#define VARIABLE_BYTES_MAX 32
 
 /*
  * Keys that are left out: logins, and what names a proxy or a path that the sandbox lacks. Even an
@@ -60,7 +62,7 @@ static const struct folder {
 	struct package_file files[9];
 } FOLDERS[] = {
 	{ ".", NULL, {
-		{ ".npmrc",                SETTINGS, NPM_KEYS, "NPM_CONFIG_USERCONFIG" },
+		{ ".npmrc",                SETTINGS, NPM_KEYS, "npm_config_userconfig" },
 		{ ".yarnrc",               SETTINGS, NPM_KEYS },
 		{ ".yarnrc.yml",           SETTINGS, YARN_KEYS },
 		{ ".bunfig.toml",          SETTINGS, "cafile dir" } } },
@@ -124,9 +126,16 @@ struct search {
 	const char *host, *inside; /* the folder in hand */
 };
 
+/* npm takes its variables in capitals too. */
 static const char *moved_to(const char *variable)
 {
 	const char *path = variable ? getenv(variable) : NULL;
+	if (!path && variable && after_prefix(variable, "npm_config_")) {
+		char capitals[VARIABLE_BYTES_MAX] = { 0 };
+		for (size_t i = 0; variable[i] && i < sizeof(capitals) - 1; i++)
+			capitals[i] = (char)toupper((unsigned char)variable[i]);
+		path = getenv(capitals);
+	}
 	return path && path[0] == '/' ? path : NULL;
 }
 

@@ -24,13 +24,13 @@ static const char *const SECRET_WORDS[] = { "token",      "secret",     "passw",
 					    "accesskey",  "privatekey", "_pwd" };
 
 /* Unless it ends with one of these. */
-static const char *const PLAIN_ENDINGS[] = { "author",       "always-auth", "alwaysauth",
-					     "auth-type",    "-provider",   "helper",
-					     "file",         "path",        "url",
-					     "name",         "email",       "authoredby",
-					     "authtype",     "auths",       "limit",
-					     "timeout",      "env_key",     "env_var",
-					     "authenticate", "registry",    "authentications" };
+static const char *const PLAIN_ENDINGS[] = {
+	"author",     "always-auth",    "alwaysauth", "auth-type", "-provider",
+	"-providers", "helper",         "file",       "path",      "url",
+	"name",       "email",          "authoredby", "authtype",  "auths",
+	"limit",      "timeout",        "env_key",    "env_var",   "authenticate",
+	"registry",   "authentications"
+};
 
 /* Each value in an object with one of these names may be a secret. So it is with headers. */
 static const char *const SECRET_OBJECTS[] = { "env",          "environment",  "set",

@@ -5,6 +5,7 @@ import re
 
 from harness import SECRET, finish, need, picture
 
+PROVIDERS = 'global-credential-providers = ["cargo:token"]'
 SETTINGS = {
     "~/.npmrc": f"""\ufeff; was {SECRET}\r
 registry=https://me:{SECRET}@npm.test/\r
@@ -16,7 +17,7 @@ https-proxy=http://proxy.test\r
     "~/.yarnrc.yml": f"enableScripts: false\nnpmAuthToken: >\n  {SECRET}\n",
     "../config/pip/pip.conf": f"[global]\nindex-url = https://{SECRET}@pip.test/simple\n",
     "../config/go/env": f"GOPROXY=https://a:{SECRET}@a.test,https://b:{SECRET}@b.test\n",
-    "~/.cargo/config.toml": f'[registry]\ndefault = "corp"\ntoken = "{SECRET}"\n',
+    "~/.cargo/config.toml": f'[registry]\ndefault = "corp"\ntoken = "{SECRET}"\n{PROVIDERS}\n',
     "~/.m2/settings.xml": f"""<settings><!-- {SECRET} -->
         <servers><server><password><![CDATA[{SECRET}]]></password></server></servers>
         <mirrors><mirror><url>https://maven.test/</url></mirror></mirrors>
@@ -46,10 +47,24 @@ def test_settings_come_without_their_logins(box):
         "index-url = https://pip.test/simple",
         "GOPROXY=https://a.test,https://b.test",
         'default = "corp"',
+        PROVIDERS,
         "<mirrors><mirror><url>https://maven.test/</url></mirror></mirrors>",
         "org.gradle.parallel=true",
         "UV_INDEX_URL=https://uv.test/",
     } <= {line.strip() for line in out.splitlines()}
+
+
+def test_variables_of_npm_count_in_either_case(box):
+    box.write("~/moved/npmrc", "ignore-scripts=true")
+    box.write("~/moved/_cacache/content-v2/a", "package")
+    moved = {
+        "npm_config_userconfig": f"{box.home}/moved/npmrc",
+        "npm_config_cache": f"{box.home}/moved",
+    }
+    for spell in [str.lower, str.upper]:
+        env = {**box.env, **{spell(name): path for name, path in moved.items()}}
+        done = box.sh("cat ~/.npmrc ~/.npm/_cacache/*/a", env=env)
+        assert done.ok().split() == ["ignore-scripts=true", "package"]
 
 
 def test_a_link_is_followed_only_to_a_dotfile(box):
