@@ -213,6 +213,12 @@ def test_looking_at_the_workspace_changes_no_access_time(repo):
     assert repo.host("stat -c %X old new new/file").ok().split() == ["1"] * 3
 
 
+def test_a_strict_umask_leaves_the_state_usable(box):
+    assert box.sh("umask; touch new", umask=0o177).ok() == "0077"
+    box.call("undo").ok()
+    assert not box.path("new").exists()
+
+
 def test_parallel_runs_share_a_folder(repo):
     repo.write(".env")
     script = "cat .env; git config branch.b$0.description d$0"

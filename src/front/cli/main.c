@@ -247,6 +247,9 @@ int main(int argc, char **argv)
 {
 	if (!fill_closed_streams())
 		return EXIT_HUTCH_FAILED;
+
+	/* Under a mask such as 177, no later run could enter the folders that this one makes. */
+	umask(umask(0) & ~(mode_t)S_IRWXU);
 	struct error err;
 	if (console_check_error_fd(&err) < 0) {
 		console_say(err.text);
