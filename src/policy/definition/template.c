@@ -21,7 +21,7 @@ static const struct {
 static const char HEAD[] =
 	"# The sandbox for this project. Each key is an option of `hutch run --help`, and a\n"
 	"# flag overrides it. Paths are relative to this file. `hutch explain` shows the result.\n"
-	"# What tightens applies at once. What loosens needs `hutch trust`, after every edit.\n";
+	"# What tightens applies at once. What loosens needs `hutch trust`, and so does each new grant.\n";
 
 static const char NETWORK[] = "\n"
 			      "# Hosts that the command may reach. Quote what begins with @ or *.\n"
@@ -39,7 +39,7 @@ static const char REST[] =
 	"# publish: [3000]\n"
 	"# host-port: [5432]\n"
 	"\n"
-	"# Out of reach, and read-only. Untracked .env files at the top are hidden anyway.\n"
+	"# Out of reach, and read-only. Untracked .env files are hidden anyway.\n"
 	"# hide: ['**/*.pem']\n"
 	"# protect: [.github]\n"
 	"\n"
