@@ -139,6 +139,12 @@ static int place_by_descriptor(struct root *root, const struct layout *layout,
 	if (tree_fd < 0)
 		return tree_fd;
 	AUTO_CLOSE int target_fd = open_exact(root->root_fd, step->path + 1, O_PATH);
+	if (target_fd == -ENOENT && step->in_host && layout->steps[step->outer].is_layered)
+		return refuse(
+			err, "cannot mount %s: %s", step->path,
+			step->is_socket
+				? "a copy of the workspace has no sockets. Give it a DEST outside, as in --socket PATH:/run/NAME"
+				: "an earlier command has removed it from the --cow layer");
 	int status = target_fd < 0 ? target_fd : 0;
 	if (status == 0 && layout->is_nested && step->in_host)
 		status = cover_pin(root->scratch_fd, target_fd);

@@ -34,6 +34,13 @@ def test_only_the_named_sockets_are_in_reach(box, more):
         assert box.python(probe, *options).ok().split() == ["True"] * 3 + ["False"] * 3
 
 
+def test_a_copy_of_the_workspace_takes_its_socket_elsewhere(box):
+    with listening(box, "own"):
+        box.sh("true", "--cow-copy", "--socket=own").refused("no sockets", "DEST")
+        done = box.python(CONNECT % ["/run/own"], "--cow-copy", "--socket=own:/run/own")
+        assert done.ok() == "True"
+
+
 def test_explain_says_what_a_socket_gives_away(box):
     with listening(box, "../docker.sock", "../keys", "../db") as paths:
         env = {**box.env, "SSH_AUTH_SOCK": paths[1]}
