@@ -149,14 +149,14 @@ static bool deserves_mounts(struct git_plan *git, const struct folder *folder)
 	       has_something_to_hide(git->plan, folder);
 }
 
-static const struct tree *add_tree(struct plan *plan, const char *top)
+static const struct tree *add_tree(struct plan *plan, const char *top, const struct gitload *load)
 {
 	struct tree *trees = pool_grow(&plan->pool, plan->guarded.trees, plan->guarded.tree_count,
 				       sizeof(*trees));
 	if (!trees)
 		return NULL;
 	plan->guarded.trees = trees;
-	trees[plan->guarded.tree_count] = (struct tree){ top, git_view_add_ignores(plan, top) };
+	trees[plan->guarded.tree_count] = git_view_add_ignores(plan, top, load);
 	return &trees[plan->guarded.tree_count++];
 }
 
@@ -178,7 +178,8 @@ static bool guard_repository(struct git_plan *git, const struct gitrepo *repo)
 		git_view_guard_include(plan, load.files.items[i]);
 	git_view_copy_config(
 		plan, path, "config",
-		&(struct git_view){ &load.config, repo->top ? add_tree(plan, repo->top) : NULL });
+		&(struct git_view){ &load.config,
+				    repo->top ? add_tree(plan, repo->top, &load) : NULL });
 	if (!folder || folder_file(folder, "config.worktree"))
 		git_view_copy_config(plan, path, "config.worktree", NULL);
 	if (folder_child(folder, "hooks"))

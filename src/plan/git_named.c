@@ -49,7 +49,7 @@ static bool comes_with_system(const struct plan *plan, const char *path)
 	       (!plan->policy->image || strstr(path, "bin/"));
 }
 
-static void notice_suspect(struct plan *plan, const char *path, const char *suspect)
+void git_named_notice(struct plan *plan, const char *path, const char *suspect)
 {
 	plan_notice(
 		plan,
@@ -77,7 +77,7 @@ static bool find(struct git_named *named, const char *path, struct resolved *fou
 	bool is_there = plan_is_shared(plan, found->path) || comes_with_system(plan, found->path);
 	const char *suspect = named->suspect_config ?: resolved_link_in(found, &named->suspects);
 	if (suspect && !is_there)
-		notice_suspect(plan, path, suspect);
+		git_named_notice(plan, path, suspect);
 	else if (!suspect && is_there)
 		plan_add_links(plan, found, FROM_GIT_CONFIG);
 	return !suspect && !is_there;
@@ -105,7 +105,7 @@ bool git_named_read(struct git_named *named, const char *path, bool is_named, si
 	const char *suspect = resolved_link_in(&file, &named->suspects)
 				      ?: (is_named ? named->suspect_config : NULL);
 	if (suspect && !plan_is_shared(plan, file.path)) {
-		notice_suspect(plan, path, suspect);
+		git_named_notice(plan, path, suspect);
 		return false;
 	}
 	return !is_secret(named, file.path) && read_exact(AT_FDCWD, file.path, limit, text) == 0;

@@ -20,5 +20,8 @@ struct git_named {
 bool git_named_read(struct git_named *named, const char *path, bool is_named, size_t limit,
 		    struct text *text);
 
+/* Says that git goes without `path`, to which only the `suspect` file leads. */
+void git_named_notice(struct plan *plan, const char *path, const char *suspect);
+
 /* A value that starts with "~/" is made absolute, since $HOME may be another inside. */
 void git_named_share(struct git_named *named, struct gitconfig_entry *entry);

@@ -279,13 +279,51 @@ void plan_personal_git(struct plan *plan)
 				      .origin = FROM_GIT });
 }
 
+/* Inside another sandbox, a repository's config is a link to that sandbox's copy. */
+static struct strings find_readable(struct plan *plan)
+{
+	struct strings paths = { 0 };
+	strings_add(&plan->pool, &paths, PLAN_GIT_COPIES);
+	for (const struct step *step = plan->layout.steps;
+	     step < plan->layout.steps + plan->layout.count; step++)
+		if (step->kind == STEP_SHARE && (step->writable || step->requested ||
+						 same(step->source, plan->draft->repo.top ?: "")))
+			strings_add(&plan->pool, &paths, step->source);
+	return paths;
+}
+
+/* Only the workspace's repository is spoken of: a command may have made another to ask for files.
+ */
+static bool is_missed(struct plan *plan, const struct gitload *load, const struct resolved *file)
+{
+	return same(load->git_dir, plan->draft->repo.git_dir ?: "") && S_ISREG(file->st.st_mode) &&
+	       !path_holder(file->path, &load->bounds) && !plan_is_kernel_path(file->path) &&
+	       !path_within(file->path, PLAN_GUIDE_FOLDER) && !plan_is_hidden(plan, file);
+}
+
+/* A file that has only credentials would stay outside anyway. */
+static void notice_unread(struct plan *plan, const struct gitload *load, const char *path)
+{
+	struct resolved file;
+	struct gitconfig all = { 0 }, safe = { 0 };
+	if (resolve_path(&plan->pool, path, &file) < 0 || !is_missed(plan, load, &file))
+		return;
+	gitrepo_read_config(&plan->pool, file.path, &all, &(struct error){ 0 });
+	gitkeys_show(&plan->pool, &all, &safe);
+	if (safe.count > 0)
+		git_named_notice(plan, file.path, load->files.items[0]);
+}
+
 struct gitload git_view_load(struct plan *plan, const char *common_dir, const char *git_dir)
 {
 	struct gitload load = { .pool = &plan->pool,
 				.home = plan->host.real_home,
 				.git_dir = git_dir,
-				.bounds = &plan->writable };
+				.bounds = find_readable(plan),
+				.hidden = &plan->draft->hidden };
 	load_or_notice(plan, &load, path_join(&plan->pool, common_dir, "config"));
+	for (size_t i = 0; i < load.files.count; i++)
+		notice_unread(plan, &load, load.files.items[i]);
 	return load;
 }
 
@@ -304,9 +342,14 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 {
 	struct pool *pool = &plan->pool;
 	struct resolved file;
-	int status = resolve_path(pool, path_join(pool, git_dir, name), &file);
+	const char *path = path_join(pool, git_dir, name);
+	int status = resolve_path(pool, path, &file);
 	plan_pin_links(plan, &file, FROM_GIT_CONFIG);
-	if (status < 0 || !S_ISREG(file.st.st_mode) || !path_holder(file.path, &plan->writable))
+
+	/* The link to an outer sandbox's copy stays, and ours takes the place that it leads to. */
+	bool is_outer = status == 0 && path_within(file.path, PLAN_GIT_COPIES);
+	if (status < 0 || !S_ISREG(file.st.st_mode) ||
+	    !(is_outer || path_holder(file.path, &plan->writable)))
 		return;
 
 	struct config_copy copy = { .host_path = file.path };
@@ -327,15 +370,18 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 		break;
 	}
 
-	const char *inside = pool_printf(pool, PLAN_GIT_COPIES "/%s.config",
-					 plan_digest(pool, &(struct strings){ &file.path, 1 }));
+	const char *inside =
+		is_outer ? file.path
+			 : pool_printf(pool, PLAN_GIT_COPIES "/%s.config",
+				       plan_digest(pool, &(struct strings){ &file.path, 1 }));
 	copy.scratch_path =
 		inside[0] ? inside + 1 : inside; /* the scratch tmpfs calls /run "run" */
 	plan_add_file(plan, inside, config_text(plan, &copy.shown), FROM_GIT);
 	plan_add_guard(plan, (struct guard){ STEP_REDIRECT, file.path, FROM_GIT_CONFIG, inside });
 
 	/* The copy still keeps credentials out of sight, but nothing is carried back from it. */
-	if (plan_was_asked_to_keep(plan, file.path))
+	if (plan_was_asked_to_keep(plan, is_outer ? path : file.path) ||
+	    (is_outer && path_holder(path, &plan->layered)))
 		return;
 	struct config_copy *copies =
 		pool_grow(pool, plan->guarded.copies, plan->guarded.copy_count, sizeof(copy));
@@ -345,12 +391,37 @@ void git_view_copy_config(struct plan *plan, const char *git_dir, const char *na
 	plan->guarded.copies = copies;
 }
 
-const char *git_view_add_ignores(struct plan *plan, const char *top)
+struct tree git_view_add_ignores(struct plan *plan, const char *top, const struct gitload *load)
 {
-	const char *path = pool_printf(&plan->pool, PLAN_GUIDE_FOLDER "/gitignore.%s",
-				       plan_digest(&plan->pool, &(struct strings){ &top, 1 }));
-	plan_add_file(plan, path, "", FROM_GIT);
-	return path;
+	struct pool *pool = &plan->pool;
+	struct tree tree = { top, pool_printf(pool, PLAN_GUIDE_FOLDER "/gitignore.%s",
+					      plan_digest(pool, &(struct strings){ &top, 1 })) };
+	plan_add_file(plan, tree.ignore_path, "", FROM_GIT);
+
+	struct resolved file;
+	const char *value = gitconfig_get(&load->config, "core", "excludesfile");
+	if (!value || resolve_path(pool, gitload_path(load, top, value), &file) < 0 ||
+	    plan_is_hidden(plan, &file))
+		return tree;
+	AUTO_TEXT struct text text = { 0 };
+	if (path_holder(file.path, &load->bounds))
+		tree.excludes_file = file.path;
+	else if (is_missed(plan, load, &file) &&
+		 read_exact(AT_FDCWD, file.path, IGNORES_BYTES_MAX, &text) == 0 &&
+		 !same(text_string(&text), plan->personal_ignores))
+		git_named_notice(plan, file.path, load->files.items[0]);
+	return tree;
+}
+
+/* A command may have chosen the file, so it counts only while no cover hides it. */
+static bool read_excludes(const struct layout *layout, const char *path, struct text *text)
+{
+	const struct step *step = layout_step_at(layout, path);
+	struct stat st;
+	return (step->kind == STEP_SHARE || step->kind == STEP_PROTECT) &&
+	       same(step->path, step->source) && stat_exact(AT_FDCWD, path, &st) == 0 &&
+	       (st.st_uid == step->uid || (st.st_mode & S_IROTH)) &&
+	       read_exact(AT_FDCWD, path, IGNORES_BYTES_MAX, text) == 0;
 }
 
 static void add_ignore_line(struct text *text, const char *path)
@@ -368,7 +439,9 @@ static void add_ignore_line(struct text *text, const char *path)
 void plan_write_ignores(const struct plan *plan, const struct layout *layout,
 			const struct tree *tree, struct text *text)
 {
-	text_printf(text, "%s\n", plan->personal_ignores);
+	AUTO_TEXT struct text own = { 0 };
+	bool has_own = tree->excludes_file && read_excludes(layout, tree->excludes_file, &own);
+	text_printf(text, "%s\n", has_own ? text_string(&own) : plan->personal_ignores);
 	for (size_t i = 0; i < layout->count; i++) {
 		const struct step *step = &layout->steps[i];
 		bool is_fixed = step_is_cover(step) && !(step->kind == STEP_PIN && step->is_dir);

@@ -24,5 +24,5 @@ bool git_view_has_ssh(struct plan *plan, const struct host *host);
 
 void git_view_guard_include(struct plan *plan, const char *path);
 
-/* Adds a file for plan_git_ignores() to fill, and returns its path inside. */
-const char *git_view_add_ignores(struct plan *plan, const char *top);
+/* Adds a file for plan_git_ignores() to fill. `load` has the config of the repository at `top`. */
+struct tree git_view_add_ignores(struct plan *plan, const char *top, const struct gitload *load);

@@ -106,7 +106,9 @@ void diagnose(const struct host_facts *facts, struct error *err)
 	if (err->has_advice)
 		return;
 	bool denied = err->code == -EPERM || err->code == -EACCES;
-	if (facts->in_hutch && (denied || err->code == -ENOSYS))
+	bool forbidden = err->code == -EPERM || err->code == -ENOSYS ||
+			 (denied && err->kind == ERROR_NO_NAMESPACES);
+	if (facts->in_hutch && forbidden)
 		error_advise(
 			err,
 			"This is a hutch sandbox already, and they don't nest unless the outer one has --nested");
@@ -118,8 +120,7 @@ void diagnose(const struct host_facts *facts, struct error *err)
 			     KERNEL_MINOR_MIN);
 	else if (err->code == -ENOSPC && err->kind == ERROR_NO_NAMESPACES)
 		advise_on_shortage(facts, err);
-	else if (err->code == -EPERM || err->code == -ENOSYS ||
-		 (denied && (facts->apparmor_restricts || err->kind == ERROR_NO_NAMESPACES)))
+	else if (forbidden || (denied && facts->apparmor_restricts && !facts->in_hutch))
 		advise_on_denial(facts, err);
 }
 

@@ -47,7 +47,23 @@ def test_config_in_the_workspace_pulls_in_no_host_file(repo):
     other = repo.write("~/other", f"[user]\nname = {SECRET}\n")
     repo.host(f"git config include.path {other}; git config core.excludesFile {other}").ok()
     assert repo.host("git config user.name").ok() == SECRET
-    assert repo.sh("git config user.name; grep -Rs made-up /run/hutch*").out == "Test User\n"
+    probe = "git config user.name; grep -Rs made-up /run/hutch*"
+    done = repo.sh(probe)
+    assert done.out == "Test User\n" and f"To share it: --read {other}" in done.err
+    done = repo.sh("git config user.name", "--read", other)
+    assert (done.ok(), done.err) == (SECRET, "")
+
+    repo.host(f"mv {other} .; git config include.path ../other").ok()
+    repo.host("git config core.excludesFile .env").ok()
+    repo.write(".env")
+    assert repo.sh(probe, "--hide=other").out == "Test User\n"
+
+
+def test_a_repository_keeps_its_own_list_of_ignores(repo):
+    repo.write(".env")
+    repo.write("local.ignore", "local.*\n")
+    repo.host("git config core.excludesFile local.ignore").ok()
+    assert repo.sh("touch local.log new; git status --short").ok() == "?? new"
 
 
 def test_remotes_and_tracking_branches_are_carried_back(repo):

@@ -22,6 +22,24 @@ def test_bubblewrap_and_hutch_run_inside_only_with_the_option(repo):
     assert "landlock" not in plan["layers"] and "Landlock is off" in " ".join(plan["gaps"])
 
 
+def test_git_has_its_config_in_an_inner_sandbox(repo):
+    repo.write(".env")
+    repo.host(f"git remote add origin https://{SECRET}@h.example/r").ok()
+    script = "git remote get-url origin; git status --short; git config user.name $0"
+    inner = f"XDG_STATE_HOME=/tmp {repo.hutch} run $option -- sh -c '{script}' Name$option"
+    done = repo.sh(
+        f"for option in '' --cow; do {inner}; done", "--nested", "--read", repo.hutch.parent
+    )
+    assert done.ok().split() == ["https://h.example/r"] * 2 and "goes without" not in done.err
+    assert repo.host("git config user.name").ok() == "Name"
+
+
+def test_a_closed_folder_is_not_blamed_on_nesting(box):
+    script = f"mkdir -m0 /tmp/hutch; XDG_STATE_HOME=/tmp {box.hutch} run --cow true"
+    done = box.sh(script, "--nested", "--read", box.hutch.parent)
+    assert "Permission denied" in done.err and "--nested" not in done.err
+
+
 # Each line of output is something that worked.
 UNDOING = """
 import ctypes, os, platform

@@ -57,6 +57,7 @@ struct private_copy {
 struct tree {
 	const char *top;
 	const char *ignore_path; /* inside: the file that keeps covered paths out of git's sight */
+	const char *excludes_file; /* on the host, if the repository's config names one */
 };
 
 /* What is guarded in the host's folders. The layout has the covers that come of it. */

@@ -128,7 +128,7 @@ static int parse_file(const struct gitload *load, const char *path, struct gitco
 {
 	struct resolved file;
 	if (resolve_path(load->pool, path, &file) < 0 || !S_ISREG(file.st.st_mode) ||
-	    (load->bounds && !path_holder(file.path, load->bounds)) ||
+	    (load->bounds.count > 0 && !path_holder(file.path, &load->bounds)) ||
 	    (load->hidden &&
 	     (path_holder(file.path, load->hidden) || resolved_link_in(&file, load->hidden))))
 		return 0;

@@ -18,9 +18,9 @@ struct gitload {
 	const char *home;
 	const char *git_dir; /* for the conditions of includeIf; may be NULL */
 
-	/* For config that a sandbox could have written: only files within these folders are read.
-	 */
-	const struct strings *bounds;
+	/* For config that a sandbox could have written. If there are any, only files within these
+	 * are read. */
+	struct strings bounds;
 	const struct strings
 		*hidden; /* files within these, or behind links there, are not; or NULL */
 
