@@ -267,11 +267,11 @@ static const char *shown_elsewhere(const struct query *in)
 	return NULL;
 }
 
-static const struct step *first_held(const struct query *in)
+static const struct step *first_held(const struct query *in, const char *folder)
 {
 	for (size_t i = 0; i < in->layout->count; i++) {
 		const struct step *step = &in->layout->steps[i];
-		if (!step_is_cover(step) && path_within(step->path, in->reach.path))
+		if (!step_is_cover(step) && path_within(step->path, folder))
 			return step;
 	}
 	return NULL;
@@ -301,7 +301,7 @@ static void judge_unshared(struct query *in, const char *host_path)
 		in->reach.flag = "--gpu";
 	if (plan_is_kernel_path(path) && !path_within(path, "/sys"))
 		return conclude(in, REACH_NONE, "not in the sandbox: it is the host kernel's");
-	const struct step *held = first_held(in);
+	const struct step *held = first_held(in, path);
 	const char *warning = may_be_secret ? ". It may hold a secret" : "";
 	in->reach.is_holder = held;
 	if (held)
@@ -320,7 +320,7 @@ static void judge_unshared(struct query *in, const char *host_path)
 /* What a kept folder has by the same name is what the command finds. */
 static bool is_kept(const struct query *in)
 {
-	return !first_held(in) &&
+	return !first_held(in, in->reach.path) &&
 	       kept_layers_find(in->pool, in->plan, in->step, in->reach.path).count > 0;
 }
 
@@ -334,18 +334,31 @@ static void judge_kept(struct query *in)
 		 in->plan->policy->from);
 }
 
+/* A new file is not meant for a private folder if its own is one that only the host has. */
+static bool is_new_and_private(const struct query *in)
+{
+	const char *folder = path_parent(in->pool, in->reach.path);
+	return !in->reach.exists &&
+	       (first_held(in, folder) ||
+		(in->step->kind == STEP_KEPT &&
+		 kept_layers_find(in->pool, in->plan, in->step, folder).count > 0) ||
+		!resolve_finds(in->pool, folder, &(struct stat){ 0 }));
+}
+
 static void judge_own(struct query *in, const char *host_path)
 {
 	const struct step *step = in->step;
 	bool is_top = same(step->path, in->reach.path);
 	if (step->kind == STEP_KEPT &&
-	    (is_top || step->requested || !in->reach.exists || is_kept(in)))
+	    (is_top || step->requested || is_new_and_private(in) || is_kept(in)))
 		judge_kept(in);
 	else if (step->kind == STEP_STACK)
 		conclude(in, step->writable ? REACH_WRITE : REACH_READ,
 			 "part of the sandbox's own root, which is %s",
 			 step->writable ? "private and writable" : "read-only");
-	else if (step->kind == STEP_PRIVATE && (is_top || !in->reach.exists))
+	else if ((step->kind == STEP_PRIVATE && (is_top || is_new_and_private(in))) ||
+		 (step->kind == STEP_FILE && is_top &&
+		  in->layout->steps[step->outer].kind == STEP_PRIVATE))
 		conclude(in, REACH_WRITE, "private: it is writable, and the host never sees it");
 	else if (step->kind == STEP_PROC || step->kind == STEP_PTYS ||
 		 (is_top && step->kind == STEP_DEVICE))

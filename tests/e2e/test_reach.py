@@ -65,11 +65,14 @@ def test_a_path_that_is_neither_plainly_shared_nor_hidden_is_explained(box):
     box.write("~/.config/git/hooks/pre-commit", "#!/bin/sh\n", 0o755)
     box.write("~/.gitconfig", "[core]\nhooksPath = ~/.config/git/hooks\n")
     box.write(".idea/x")
+    box.write("~/.npmrc", "a=b")
     given, beside = listen(box.home / "s"), listen(box.home / "db/s")
     expected = {
         "~/.npm/_cacache": "through a private layer",
         "~/.config/git/hooks": "only in part",
         "~/nots": "doesn't exist on the host",
+        "~/data/new": f"--write {box.mkdir('~/data')}",
+        "~/.npmrc": "it is writable",
         ".vscode/tasks.json": "set aside",
         str(given): "can connect to",
         str(beside): f"--socket {beside}",
