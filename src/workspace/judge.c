@@ -344,6 +344,7 @@ int judge_settle(struct judge *judge, struct error *err)
 {
 	struct workspace *workspace = judge->workspace;
 	struct survey *survey = &workspace->survey;
+	judge->is_waiting = false;
 	if (!judge_has_work(judge))
 		return 0;
 	if (load_baseline(judge, err) < 0)
