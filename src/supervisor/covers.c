@@ -55,6 +55,23 @@ int supervisor_write_files(const struct supervisor *supervisor, const struct str
 		       : 0;
 }
 
+/* The command may have written more while the cover was being laid. */
+static void finish_moving_answers(struct supervisor *supervisor, const char *copied)
+{
+	struct guarded *guarded = &supervisor->guards.guarded;
+	struct private_copy *copy = &guarded->privates[guarded->private_count - 1];
+	AUTO_POOL struct pool pool = { 0 };
+	AUTO_TEXT struct text last = { 0 };
+	if (read_exact(AT_FDCWD, copy->host_path, ANSWERS_BYTES_MAX, &last) < 0)
+		return;
+	const char *file[] = { path_join(&pool, "/", copy->scratch_path), text_string(&last) };
+	if ((same(file[1], copied) ||
+	     supervisor_write_files(supervisor, &(struct strings){ file, COUNT_OF(file) },
+				    &(struct error){ 0 }) == 0) &&
+	    answers_leave_placeholder(copy->host_path) == 0)
+		copy->shown = "";
+}
+
 static int lay_cover(struct supervisor *supervisor, struct guard guard, struct error *err)
 {
 	struct live_guards *live = &supervisor->guards;
@@ -80,8 +97,8 @@ static int lay_cover(struct supervisor *supervisor, struct guard guard, struct e
 	if (pool_check(&live->pool, err) < 0 ||
 	    cover_watch_extend(&supervisor->cover_watch, count, err) < 0)
 		return err->code;
-	if (is_answers && answers_leave_placeholder(guard.path) == 0)
-		live->guarded.privates[live->guarded.private_count - 1].shown = "";
+	if (is_answers)
+		finish_moving_answers(supervisor, text_string(&answers));
 	return 0;
 }
 
