@@ -145,8 +145,9 @@ int processes_writes(const struct processes *processes, struct processes_writes 
 	struct strings pids = { 0 };
 	int status = list_processes(processes, &pool, &pids);
 
+	/* Parents come last, since one that reaps a child meanwhile takes over its counts. */
 	*writes = (struct processes_writes){ 0 };
-	for (size_t i = 0; i < pids.count; i++) {
+	for (size_t i = pids.count; i-- > 0;) {
 		char text[1024];
 		if (read_of(processes->proc_fd, pids.items[i], "io", text, sizeof(text)) > 0) {
 			/* The first misses writes to a mapping, and the second those to a tmpfs. */
