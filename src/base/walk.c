@@ -132,26 +132,39 @@ int walk_copy(const struct walk_entry *top, int to_fd, const struct walk_copier 
 	return copy_entry(&entry, &(struct copy){ copier, to_fd, to_fd, seen }, err);
 }
 
-/* What can't be read counts for nothing. */
+struct tally {
+	uint64_t bytes;
+	int status; /* why some of the tree was left out */
+};
+
 static int add_size(const struct walk_entry *entry, void *context, struct error *err)
 {
 	const struct stat *st = &entry->st;
-	uint64_t *bytes = context, names = S_ISREG(st->st_mode) ? max_u64(st->st_nlink, 1) : 1;
-	*bytes += (uint64_t)st->st_blocks * S_BLKSIZE / names;
+	struct tally *tally = context;
+	uint64_t names = S_ISREG(st->st_mode) ? max_u64(st->st_nlink, 1) : 1;
+	tally->bytes += (uint64_t)st->st_blocks * S_BLKSIZE / names;
 
 	/* The paths of a deep tree would take much memory, and nothing here reads them. */
 	struct walk_entry folder = *entry;
 	folder.path = "";
-	if (S_ISDIR(st->st_mode))
-		walk_folder(&folder, add_size, context, err);
+	int status = S_ISDIR(st->st_mode) ? walk_folder(&folder, add_size, context, err) : 0;
+	if (status < 0 && status != -ENOENT)
+		tally->status = status;
 	return 0;
+}
+
+int walk_add_size(int folder_fd, const char *name, uint64_t *bytes)
+{
+	struct walk_entry top = walk_top(folder_fd, name, name);
+	struct tally tally = { .status = tree_stat(folder_fd, name, &top.st) };
+	add_size(&top, &tally, &(struct error){ 0 });
+	*bytes += tally.bytes;
+	return tally.status;
 }
 
 uint64_t walk_size(int folder_fd, const char *name)
 {
 	uint64_t bytes = 0;
-	struct walk_entry top = walk_top(folder_fd, name, name);
-	tree_stat(folder_fd, name, &top.st);
-	add_size(&top, &bytes, &(struct error){ 0 });
+	walk_add_size(folder_fd, name, &bytes);
 	return bytes;
 }

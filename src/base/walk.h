@@ -61,5 +61,8 @@ const char *walk_first_path(json_t *seen, const struct stat *st, const char *pat
  * one too, in `to_fd`. */
 bool walk_link_to_earlier(json_t *seen, const struct walk_entry *entry, int top_fd, int to_fd);
 
-/* The space that a tree takes. */
+/* Adds the space that a tree takes. Returns a negative errno if some of it can't be read. */
+int walk_add_size(int folder_fd, const char *name, uint64_t *bytes);
+
+/* The same, where what can't be read counts for nothing. */
 uint64_t walk_size(int folder_fd, const char *name);

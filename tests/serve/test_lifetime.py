@@ -198,3 +198,23 @@ def test_a_sandbox_that_is_stopped_or_removed_by_hand_says_so(serve, box):
     sandbox.envd("GET", "/health").refused(502, "was not found")
     sandbox.api("POST", "/connect").refused(404, "removed")
     assert server.ids() == []
+
+
+def test_restarts_and_forks_cannot_pile_up_files_past_the_disk_limit(serve, box):
+    server = serve("--disk=4M")
+    sandbox = server.create()
+    fill = "head -c 3M /dev/zero >$(mktemp -p ~)"
+    sandbox.run(fill).ok()
+    sandbox.api("POST", "/pause", {"memory": False}).json(204)
+    sandbox.api("POST", "/connect").json()
+    sandbox.run(fill).ok()
+    fork = server.create(templateID=sandbox.api("POST", "/snapshots").json(201)["snapshotID"])
+    fork.run(fill).ok()
+
+    snapshot = fork.api("POST", "/snapshots").json(201)["snapshotID"]
+    server.api("POST", "/v2/sandboxes", {"templateID": snapshot}).refused(409, "--disk 4M")
+    fork.api("POST", "/pause").json(204)
+    fork.api("POST", "/connect").json()
+    fork.api("POST", "/pause", {"memory": False}).json(204)
+    fork.api("POST", "/connect").refused(409, "--disk 4M")
+    assert sorted(server.ids()) == sorted([sandbox.id, fork.id])

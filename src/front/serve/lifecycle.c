@@ -3,6 +3,7 @@
 #include <hutch.h>
 
 #include "front/serve/ceiling.h"
+#include "front/serve/quota.h"
 #include "lasting/control.h"
 #include "policy/definition/setting.h"
 #include "store/recipe.h"
@@ -94,7 +95,10 @@ int lifecycle_make(struct server *server, const struct template *template, struc
 {
 	if (registry_add(&server->registry, server->settings.node, sandbox, err) < 0)
 		return err->code;
-	return create(server, template, sandbox->name, err) < 0 ? give_up(sandbox, err) : 0;
+	if (create(server, template, sandbox->name, err) < 0 ||
+	    quota_begin(server, sandbox, err) < 0)
+		return give_up(sandbox, err);
+	return 0;
 }
 
 static int load_recipe(const struct server *server, const struct sandbox *sandbox,
@@ -172,13 +176,19 @@ int lifecycle_fork(struct server *server, const struct sandbox *source, bool is_
 	const struct policy *ceiling = &server->settings.ceiling;
 	bool needs_copy = (policy_tier(ceiling)->has_guest && ceiling->sudo) || ceiling->nested ||
 			  ceiling->cow_copies;
-	if (!is_snapshot && !needs_copy)
-		return lifecycle_make(server, &(struct template){ .from = source->name }, sandbox,
-				      err);
 	if (registry_add(&server->registry, server->settings.node, sandbox, err) < 0)
 		return err->code;
-	if (manage((const char *[]){ "fork", source->name, sandbox->name, NULL }, err) < 0 ||
-	    (is_snapshot ? order("stop", sandbox, err) : start_copy(server, sandbox, err)) < 0)
+	sandbox->template_bytes = source->template_bytes;
+	const char *const fork[] = { "fork", source->name, sandbox->name, NULL };
+	int status;
+	if (is_snapshot)
+		status = manage(fork, err) ?: order("stop", sandbox, err);
+	else if (needs_copy)
+		status = manage(fork, err) ?: start_copy(server, sandbox, err);
+	else
+		status = create(server, &(struct template){ .from = source->name }, sandbox->name,
+				err);
+	if (status < 0 || (!is_snapshot && quota_check(server, sandbox, err) < 0))
 		return give_up(sandbox, err);
 	return 0;
 }
@@ -228,11 +238,17 @@ int lifecycle_set_rules(struct server *server, const struct sandbox *sandbox, st
 	return was_up ? order("start", sandbox, err) : 0;
 }
 
-bool lifecycle_is_up(const struct server *server, const struct sandbox *sandbox)
+static bool is_in_state(const struct server *server, const struct sandbox *sandbox,
+			const char *state)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
 	return layer_find(&layer, server->store, sandbox->name, false, &(struct error){ 0 }) == 0 &&
-	       same(control_state(&layer), "running");
+	       same(control_state(&layer), state);
+}
+
+bool lifecycle_is_up(const struct server *server, const struct sandbox *sandbox)
+{
+	return is_in_state(server, sandbox, "running");
 }
 
 int lifecycle_pause(struct sandbox *sandbox, bool keeps_memory, struct error *err)
@@ -246,12 +262,16 @@ int lifecycle_pause(struct sandbox *sandbox, bool keeps_memory, struct error *er
 
 int lifecycle_start(struct server *server, const struct sandbox *sandbox, struct error *err)
 {
-	if (lifecycle_set_rules(server, sandbox, err) == 0)
-		return lifecycle_is_up(server, sandbox) ? 0 : order("start", sandbox, err);
-
 	/* It must not run on with the rules of an earlier server. */
-	order("pause", sandbox, &(struct error){ 0 });
-	return err->code;
+	if (lifecycle_set_rules(server, sandbox, err) < 0) {
+		order("pause", sandbox, &(struct error){ 0 });
+		return err->code;
+	}
+	if (lifecycle_is_up(server, sandbox))
+		return 0;
+	if (!is_in_state(server, sandbox, "paused") && quota_check(server, sandbox, err) < 0)
+		return err->code;
+	return order("start", sandbox, err);
 }
 
 /* The record comes first, or a kill in between would leave it running with no end. */

@@ -13,6 +13,7 @@ helpers += {
       'parse.c',
       'peers.c',
       'proxy.c',
+      'quota.c',
       'record.c',
       'registry.c',
       'request.c',

@@ -32,7 +32,9 @@ int record_parse(const char *text, size_t size, struct sandbox *sandbox, struct 
 	if (json_whole(record, "version") > RECORD_VERSION)
 		return refuse(err, "a later version of hutch wrote it");
 	*sandbox = (struct sandbox){ .started_ms = json_whole(record, "started_ms"),
-				     .end_ms = json_whole(record, "end_ms") };
+				     .end_ms = json_whole(record, "end_ms"),
+				     .template_bytes =
+					     (uint64_t)json_whole(record, "template_bytes") };
 	sandbox_identify(sandbox, json_text(record, "id"), json_text(record, "access_token"),
 			 json_text(record, "traffic_token"));
 	while (sandbox->state < STATE_COUNT &&
@@ -50,7 +52,7 @@ int record_parse(const char *text, size_t size, struct sandbox *sandbox, struct 
 char *record_format(const struct sandbox *sandbox)
 {
 	/* clang-format off */
-	json_auto_t *record = json_pack("{si ss ss ss ss sI sI sO*}",
+	json_auto_t *record = json_pack("{si ss ss ss ss sI sI sI sO*}",
 		"version", RECORD_VERSION,
 		"id", sandbox->id,
 		"state", STATE_NAMES[sandbox->state],
@@ -58,6 +60,7 @@ char *record_format(const struct sandbox *sandbox)
 		"traffic_token", sandbox->traffic_token,
 		"started_ms", (json_int_t)sandbox->started_ms,
 		"end_ms", (json_int_t)sandbox->end_ms,
+		"template_bytes", (json_int_t)sandbox->template_bytes,
 		"config", sandbox->config);
 	/* clang-format on */
 	return json_dumps(record, JSON_COMPACT);

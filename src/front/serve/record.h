@@ -27,6 +27,7 @@ struct sandbox {
 	char access_token[TOKEN_BYTES + 1], traffic_token[TOKEN_BYTES + 1];
 	enum sandbox_state state;
 	int64_t started_ms, end_ms; /* since 1970. A spare has neither */
+	uint64_t template_bytes;    /* what it, or its first ancestor, began with; see quota.h */
 	json_t *config;             /* E2B's NewSandbox. It is shared, so replace it to change it */
 
 	struct registry *locked_in; /* while this copy has the right to change it; or NULL */
