@@ -152,12 +152,6 @@ static int take_entry(const struct walk_entry *found, void *context, struct erro
 		return 0;
 	if (mkdirat(filling->to_fd, entry.name, 0700) < 0)
 		return -errno;
-
-	/* A start must be able to open these, and may have no rights over another owner's. */
-	if (same(entry.path, LAYER_HOME) || after_prefix(entry.path, LAYER_KEPT "/")) {
-		entry.st.st_uid = geteuid();
-		entry.st.st_gid = getegid();
-	}
 	if (is_upper(&entry))
 		return copy_attributes(&entry, filling->to_fd);
 	AUTO_CLOSE int fd = open_exact(filling->to_fd, entry.name, O_PATH | O_DIRECTORY);

@@ -28,13 +28,21 @@ struct kept {
 	int init_pidfd;
 };
 
+/* By a command with --sudo, to another of its users. */
+static bool is_given_away(const struct plan *plan, const char *path)
+{
+	struct stat st;
+	return plan->identity.has_sudo && plan->ids.has_range && lstat(path, &st) == 0 &&
+	       st.st_uid - plan->ids.first_uid < IDS_COUNT;
+}
+
 int kept_make_folder(struct plan *plan, const char *path)
 {
 	const struct identity *identity = &plan->identity;
 	int status = make_own_folder(path_parent(&plan->pool, path));
 	if (status == 0 && mkdir(path, 0700) < 0 && errno != EEXIST)
 		return -errno;
-	if (status == 0 && identity->by_root &&
+	if (status == 0 && identity->by_root && !is_given_away(plan, path) &&
 	    lchown(path, identity->host_uid, identity->host_gid) < 0)
 		return -errno;
 	return status;
@@ -108,6 +116,15 @@ static int mount_overlay(const struct kept *kept, struct kept_folder *folder, st
 	return folder->mount_fd < 0 ? error_prefix(err, "the sealed layers of %s", step->path) : 0;
 }
 
+/* One that the command has given to another of its users may be closed to us. */
+static int open_top(const struct kept_folder *folder)
+{
+	bool is_overlay = folder->mount_fd >= 0;
+	int fd = is_overlay ? open_exact(folder->mount_fd, ".", O_RDONLY | O_DIRECTORY)
+			    : open_exact(AT_FDCWD, folder->source, O_RDONLY | O_DIRECTORY);
+	return fd == -EACCES ? open_exact(AT_FDCWD, folder->source, O_PATH | O_DIRECTORY) : fd;
+}
+
 static int open_one(struct kept *kept, struct plan *plan, size_t index, struct error *err)
 {
 	struct step *step = &plan->layout.steps[index];
@@ -115,16 +132,14 @@ static int open_one(struct kept *kept, struct plan *plan, size_t index, struct e
 	int status =
 		kept_make_folder(plan, step->source) ?: stat_exact(AT_FDCWD, step->source, &st);
 	if (status == 0 && (st.st_mode & S_IRWXU) != S_IRWXU &&
-	    chmod(step->source, st.st_mode | S_IRWXU) < 0)
+	    chmod(step->source, st.st_mode | S_IRWXU) < 0 && errno != EPERM)
 		status = -errno;
 	struct kept_folder *folder = &kept->folders[kept->count++];
 	*folder = (struct kept_folder){ step->source, -1, -1, -1 };
 	if (status == 0 && step->sealed && mount_overlay(kept, folder, plan, step, err) < 0)
 		return err->code;
 	if (status == 0)
-		folder->fd = step->sealed
-				     ? open_exact(folder->mount_fd, ".", O_RDONLY | O_DIRECTORY)
-				     : open_exact(AT_FDCWD, step->source, O_RDONLY | O_DIRECTORY);
+		folder->fd = open_top(folder);
 	int fd = status ?: folder->fd;
 	if (fd < 0)
 		return fail(err, fd, "create %s, to keep %s in", step->source, step->path);

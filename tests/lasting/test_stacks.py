@@ -72,6 +72,15 @@ def test_folders_keep_their_attributes_on_top_of_a_stack_and_when_renamed(any_bo
     assert box.sh(look, "--from=dev@base").ok().split() == ["751:2", "755:2"]
 
 
+def test_a_kept_folder_can_belong_to_another_user(any_box, small_root):
+    box, look = any_box, "sudo sh -c 'stat -c %a:%u /kept; cat /kept/data'"
+    box.create("--image", small_root, "--sudo", "--keep=/kept")
+    box.exec("echo rows >/kept/data; sudo chown 2:2 /kept; sudo chmod 750 /kept").ok()
+    for command in [["stop", "dev"], ["start", "dev"], ["snapshot", "dev", "base"]]:
+        box.call(*command).ok()
+    assert box.exec(look).ok() == box.sh(look, "--from=dev@base").ok() == "750:2\nrows"
+
+
 SERVICE = """
 import mmap, os, sys
 os.chdir(os.environ["HOME"])
