@@ -211,6 +211,7 @@ def test_looking_at_the_workspace_changes_no_access_time(repo):
     repo.host("touch -a -d @1 old").ok()
     repo.sh("mkdir new; echo text >new/file; touch -d @1 new new/file").ok()
     assert repo.host("stat -c %X old new new/file").ok().split() == ["1"] * 3
+    assert "+text" in repo.call("diff").ok()
 
 
 def test_a_strict_umask_leaves_the_state_usable(box):
