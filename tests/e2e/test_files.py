@@ -194,6 +194,7 @@ def test_a_link_made_just_before_the_start_is_not_taken_for_replaced(box):
     script = f"for i in $(seq 30); do ln -sfn gone .envrc; {box.hutch} run true || exit; done"
     done = box.host(script)
     assert (done.ok(), done.err) == ("", "")
+    assert "busy" in box.sh("rm .envrc").err
 
 
 def test_nothing_appears_in_the_workspace(repo):
