@@ -12,8 +12,9 @@ TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 # Debian's pytest belongs to Debian's Python, which need not be the first on PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
-# Most tests wait more than they compute.
-PYTEST = $(PYTHON) -m pytest -n 3 --dist loadfile
+# Most tests wait more than they compute. But xdist's workers have threads, so they can't make the
+# user namespace that anyone but root needs for a private network.
+PYTEST = $(PYTHON) -m pytest $(if $(filter 0,$(shell id -u)),-n 3 --dist loadfile)
 export PYTHON PYTEST
 
 .PHONY: all demo test test-all test-supplies test-slow test-guest test-arm64 test-systems \
