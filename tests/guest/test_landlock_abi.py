@@ -19,12 +19,12 @@ def test_the_layer_is_on_and_the_gap_is_named(tester):
     assert (status["landlock"], status["host-sockets"]) == ("ok", "gap")
 
 
-def test_the_gap_is_real_and_hiding_closes_it(tester):
+def test_a_cover_keeps_a_socket_out_of_reach_where_landlock_cannot(tester):
     path = tester.folder / "agent"
     with socket.create_server(str(path), family=socket.AF_UNIX):
         path.chmod(0o777)
-        assert tester.run("", CONNECT)[0].code == 0
-        assert tester.run("--hide agent", CONNECT)[0].code == 1
+        assert tester.run("", CONNECT)[0].code == 1
+        assert tester.run("--socket agent", CONNECT)[0].code == 0
 
 
 def test_a_file_given_as_input_cannot_be_truncated(tester):
