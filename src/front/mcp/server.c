@@ -61,8 +61,7 @@ static void notify(struct server *server, const char *method, json_t *parameters
 static void send_error(struct server *server, json_t *id, enum rpc_code code, const char *problem)
 {
 	send_message(server, id, "error",
-		     json_pack("{si so}", "code", code, "message",
-			       json_unicode_bytes(problem, strlen(problem))));
+		     json_pack("{si so}", "code", code, "message", json_unicode(problem)));
 }
 
 static json_t *server_info(void)

@@ -238,17 +238,18 @@ int lifecycle_set_rules(struct server *server, const struct sandbox *sandbox, st
 	return was_up ? order("start", sandbox, err) : 0;
 }
 
-static bool is_in_state(const struct server *server, const struct sandbox *sandbox,
-			const char *state)
+/* As `hutch ls` has it, or "" if the sandbox has gone. */
+static const char *state_of(const struct server *server, const struct sandbox *sandbox)
 {
 	AUTO_LAYER struct layer layer = LAYER_CLOSED;
-	return layer_find(&layer, server->store, sandbox->name, false, &(struct error){ 0 }) == 0 &&
-	       same(control_state(&layer), state);
+	if (layer_find(&layer, server->store, sandbox->name, false, &(struct error){ 0 }) < 0)
+		return "";
+	return control_state(&layer);
 }
 
 bool lifecycle_is_up(const struct server *server, const struct sandbox *sandbox)
 {
-	return is_in_state(server, sandbox, "running");
+	return same(state_of(server, sandbox), "running");
 }
 
 int lifecycle_pause(struct sandbox *sandbox, bool keeps_memory, struct error *err)
@@ -267,9 +268,10 @@ int lifecycle_start(struct server *server, const struct sandbox *sandbox, struct
 		order("pause", sandbox, &(struct error){ 0 });
 		return err->code;
 	}
-	if (lifecycle_is_up(server, sandbox))
+	const char *state = state_of(server, sandbox);
+	if (same(state, "running"))
 		return 0;
-	if (!is_in_state(server, sandbox, "paused") && quota_check(server, sandbox, err) < 0)
+	if (!same(state, "paused") && quota_check(server, sandbox, err) < 0)
 		return err->code;
 	return order("start", sandbox, err);
 }
